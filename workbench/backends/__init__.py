@@ -1,0 +1,1 @@
+"""Ways to run one round: a local model, or a server."""

@@ -1,0 +1,90 @@
+"""What the engine asks of a backend. A backend streams one round and reports what it saw; it judges nothing."""
+
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Protocol
+
+from workbench.prompt.turn import Counts, Turn
+from workbench.record import ModelInfo, Resume, Signals, Token
+from workbench.schemas import Json
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A step of long set-up work, or a wait."""
+
+    message: str
+    fraction: float | None = None
+
+
+@dataclass(frozen=True)
+class Delta:
+    """Whole characters added to one channel: `text`, `reasoning` or `tool_calls.N` (the arguments)."""
+
+    channel: str
+    text: str
+    call_name: str = ""
+    """Added to the name of the channel's tool call."""
+    call_id: str = ""
+    tokens: Sequence[Token] = ()
+    choice: int = 0
+
+
+@dataclass(frozen=True)
+class Report:
+    """The last item of a round: one for each choice."""
+
+    signals: Signals
+    token_ids: Sequence[int] = ()
+    """What the model wrote in this round, less any end token."""
+    raw: str = ""
+    choice: int = 0
+
+
+@dataclass(frozen=True)
+class Rendered:
+    """A turn as the model will read it."""
+
+    text: str | None
+    """None where the backend cannot show it."""
+    tokens: int
+    exact: bool
+    in_reasoning: bool = False
+    """The template leaves a reasoning block open."""
+    warnings: list[str] = field(default_factory=list)
+    """What the template drops, and what the backend will ignore."""
+
+
+class Backend(Protocol):
+    """Making one is instant and touches neither disk nor network. One instance serves many runs and threads."""
+
+    @property
+    def model(self) -> ModelInfo:
+        """As much as is known so far."""
+
+    @property
+    def resumes_by(self) -> Resume:
+        """Its best way to go on from a cut. With `ask`, it cannot take a prefill."""
+
+    def prepare(self, stop: Event) -> Iterator[Progress]:
+        """Download, load or probe; quick once done, and returns early on `stop`.
+
+        Raises InputError for a bad setting, and WorkbenchError for a set-up that failed.
+        """
+
+    def count(self, texts: Sequence[str]) -> Counts:
+        """Tokens in each text. Never waits for a running round; before `prepare` it estimates."""
+
+    def render(self, turn: Turn) -> Rendered:
+        """Like `count`, for a whole turn, prefill included. Raises InputError for a bad template."""
+
+    def request(self, turn: Turn) -> Json:
+        """The exact request, as JSON without keys. Raises InputError for a constraint that cannot be compiled."""
+
+    def stream(self, request: Json, stop: Event) -> Generator[Delta | Progress | Report]:
+        """Send a request unchanged. Always ends with a Report, within half a second of `stop`; never raises.
+
+        While nothing arrives it yields an empty text Delta about every 0.1 s, so that callers stay responsive.
+        Closing the generator ends the round.
+        """

@@ -1,0 +1,1 @@
+"""What an output means: endings, leaks, calls and seams. No I/O."""

@@ -1,0 +1,63 @@
+"""One round's prompt and settings, in terms that no backend owns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from workbench.preset import Decode
+from workbench.schemas import Json
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """The shape that decoding must keep to: `opener`, JSON that fits `schema`, `closer`."""
+
+    schema: Json
+    opener: str = ""
+    closer: str = ""
+    repeats: bool = False
+    """The whole shape may come again, after a line break."""
+    or_text: bool = False
+    """A reply that does not start with the opener is left free, so that the model can decline in words."""
+    bare_schema: Json | None = None
+    """For servers, which constrain JSON but no markers: a schema that allows the same choices. Default: `schema`."""
+
+
+@dataclass(frozen=True)
+class Bias:
+    """A push on the one step that decides whether the reply starts with `toward`."""
+
+    amount: float
+    toward: str
+    against: str | None = None
+    """The step is where the reply forks between this and `toward`. Without it, the step is the first."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    messages: list[Json]
+    decode: Decode = field(default_factory=Decode)
+    """`max_tokens` is a number or None by the time that a backend sees it."""
+    tools: list[Json] = field(default_factory=list)
+    """For the server's `tools` field or the chat template. Tools written into the prompt are in `messages`."""
+    tool_choice: Literal["auto", "required", "none"] = "auto"
+    template: str = ""
+    template_args: Json = field(default_factory=dict)
+    prefill: str = ""
+    """Text that the reply starts with. The backend streams only what follows, though a server may echo it."""
+    resume_ids: Sequence[int] = ()
+    """Tokens that the model already wrote after the prefill, where the backend resumes by `tokens`."""
+    resume_chars: int = 0
+    """How many characters of those tokens were already streamed; the rest was held back and comes now."""
+    constraint: Constraint | None = None
+    """Holds for the whole reply, prefill and resumed tokens included, like `bias`."""
+    bias: Bias | None = None
+    probabilities: bool = False
+
+
+@dataclass(frozen=True)
+class Counts:
+    tokens: list[int]
+    exact: bool
+    counter: str
+    """What counted, in a few words."""
