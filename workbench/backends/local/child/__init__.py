@@ -1,0 +1,1 @@
+"""What runs in the child process, which alone imports llama.cpp."""

@@ -1,0 +1,66 @@
+"""Set-up: find, download or convert the model, once, whoever else is at it."""
+
+import shutil
+from pathlib import Path
+
+from filelock import Timeout
+
+from workbench.backends.local.files.source import (
+    OnHub,
+    Slot,
+    Tell,
+    clear_leftovers,
+    locate,
+    refusal,
+    slot_for,
+    split_parts,
+)
+from workbench.errors import WorkbenchError
+
+
+def obtain(model: str, quantisation: str, tell: Tell) -> Path:
+    """The GGUF file to load. Raises InputError or WorkbenchError."""
+    source = locate(model)
+    if isinstance(source, Path) and not source.is_dir():
+        if not source.is_file():
+            raise refusal(f"{source} is not a regular file")
+        return Path(split_parts(str(source))[0])
+    if isinstance(source, Path) and not (source / "config.json").is_file():
+        raise refusal(f"{source} holds no config.json; name a checkpoint's folder or a .gguf file")
+    try:
+        clear_leftovers()
+        slot = slot_for(source, quantisation)
+        return slot.finished() or _fill(slot, source, quantisation, tell)
+    except OSError as error:
+        raise WorkbenchError(f"backend.model: {model} could not be set up: {error}") from None
+
+
+def _fill(slot: Slot, source: Path | OnHub, quantisation: str, tell: Tell) -> Path:
+    slot.folder.mkdir(parents=True, exist_ok=True)
+    lock = slot.lock()
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        tell("Waiting for another process that is setting up this model", None)
+        lock.acquire()
+    try:
+        slot.scratch.mkdir(exist_ok=True)
+        return slot.finished() or _make(slot, source, quantisation, tell)
+    finally:
+        shutil.rmtree(slot.scratch, ignore_errors=True)
+        lock.release()
+
+
+def _make(slot: Slot, source: Path | OnHub, quantisation: str, tell: Tell) -> Path:
+    # These are slow to import, and needed only once for a model.
+    from workbench.backends.local.files import convert, hub, quantise
+
+    fetched = hub.fetch(source, quantisation, tell) if isinstance(source, OnHub) else source
+    whole, result = slot.scratch / "whole", slot.scratch / "result"
+    if fetched.is_file():
+        result.write_text(str(fetched.absolute()), "utf-8")
+        result.replace(slot.pointer)
+        return fetched
+    convert.write_gguf(fetched, source.repo if isinstance(source, OnHub) else source.name, whole, tell)
+    quantise.quantise(whole, result, quantisation, tell)
+    return result.replace(slot.converted)

@@ -1,0 +1,135 @@
+"""What `backend.model` names, and what of it is already on disk. Nothing here touches the network."""
+
+import hashlib
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from workbench import paths
+from workbench.errors import InputError
+from workbench.preset import BackendSettings
+
+Tell = Callable[[str, float | None], None]
+"""Takes a progress message and its fraction."""
+
+_WORD = r"\w[\w.-]{0,95}"
+_HUB_NAME = re.compile(rf"(?P<repo>{_WORD}/{_WORD})(?::(?P<tag>{_WORD})|/(?P<file>.+\.gguf))?", re.ASCII | re.I)
+_SPLIT = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
+_WEIGHTS_BYTES = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": 269_060_552,
+    "HuggingFaceTB/SmolLM2-360M-Instruct": 723_674_912,
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct": 3_422_777_952,
+}
+
+
+def refusal(cause: str) -> InputError:
+    return InputError(f"backend.model: {' '.join(cause.split())}")
+
+
+@dataclass(frozen=True)
+class OnHub:
+    repo: str
+    tag: str | None
+    file: str | None
+
+
+def locate(model: str) -> Path | OnHub:
+    """A file or folder that exists, or else a name on the hub."""
+    try:
+        path = Path(model).expanduser()
+        if path.exists():
+            return path.absolute()
+    except (OSError, RuntimeError) as error:
+        raise refusal(f"{model[:200]!r} cannot be opened: {getattr(error, 'strerror', error)}") from None
+    name = _HUB_NAME.fullmatch(model)
+    if not name or name["repo"].lower().endswith(".gguf") or ".." in model or (name["file"] and path.parent.is_dir()):
+        raise refusal(f"{model[:200]!r} is neither a file, a folder nor a hub name such as owner/repo")
+    return OnHub(**name.groupdict())
+
+
+def split_parts(file: str) -> list[str]:
+    """All the files of a split GGUF, given any of them. A whole file is its own only part."""
+    if not (split := _SPLIT.search(file)):
+        return [file]
+    return [f"{file[: split.start()]}-{part:05}-of-{split[1]}.gguf" for part in range(1, int(split[1]) + 1)] or [file]
+
+
+@dataclass(frozen=True)
+class Slot:
+    """The place in the cache for one model at one quantisation."""
+
+    folder: Path
+
+    @property
+    def converted(self) -> Path:
+        return self.folder / f"{self.folder.name}.gguf"
+
+    @property
+    def pointer(self) -> Path:
+        """Holds the path of a GGUF that was downloaded into the hub's own cache."""
+        return self.folder / "downloaded.txt"
+
+    @property
+    def scratch(self) -> Path:
+        """Unfinished files. Only the holder of the lock writes here."""
+        return self.folder / "unfinished"
+
+    def lock(self) -> FileLock:
+        return FileLock(self.folder / "lock")
+
+    def finished(self) -> Path | None:
+        if self.converted.is_file():
+            return self.converted
+        if self.pointer.is_file():
+            parts = [Path(part) for part in split_parts(self.pointer.read_text("utf-8"))]
+            return parts[0] if all(part.is_file() for part in parts) else None
+        return None
+
+
+def slot_for(source: Path | OnHub, quantisation: str) -> Slot:
+    if isinstance(source, OnHub):
+        owner, name = source.repo.split("/")
+        variant = _digest(source.file) if source.file else f"tag-{source.tag.upper()}" if source.tag else quantisation
+        return Slot(paths.cache() / "models" / owner / f"{name}-{variant}")
+    # A folder that was edited, as by more training, is converted afresh.
+    files = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in source.iterdir() if file.is_file()]
+    state = _digest(repr((source.resolve(), sorted(files))))
+    return Slot(paths.cache() / "models" / "from-folders" / f"{source.name[:60]}-{state}-{quantisation}")
+
+
+def clear_leftovers() -> None:
+    """Remove what killed set-ups left behind. Running ones hold their lock, and are left alone."""
+    for scratch in paths.cache().glob("models/*/*/unfinished"):
+        try:
+            with Slot(scratch.parent).lock().acquire(blocking=False):
+                shutil.rmtree(scratch, ignore_errors=True)
+        except (Timeout, OSError):
+            continue
+
+
+def download_size(settings: BackendSettings) -> int | None:
+    """The bytes that `prepare` would download: 0 for none, None where only the hub knows."""
+    try:
+        source = None if settings.base_url else locate(settings.model)
+        if not isinstance(source, OnHub) or slot_for(source, settings.quantisation).finished():
+            return 0
+        if source.tag:
+            return None
+        from huggingface_hub import try_to_load_from_cache
+
+        needed = split_parts(source.file or "model.safetensors")
+        if all(isinstance(try_to_load_from_cache(source.repo, file), str) for file in needed):
+            return 0
+        return None if source.file else _WEIGHTS_BYTES.get(source.repo)
+    except InputError:
+        return 0
+    except (OSError, ValueError):
+        return None
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]

@@ -1,0 +1,164 @@
+"""A checkpoint's tokenizer and chat template, as GGUF metadata."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from gguf import GGUFWriter, TokenType
+
+from workbench.backends.local.files.checkpoint import USE_A_GGUF, read_json
+from workbench.backends.local.files.source import refusal
+from workbench.backends.local.wire import END_TOKENS_KEY
+from workbench.schemas import Json
+
+_CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_WORDS = _CONTRACTIONS + r"|[^\r\n\p{L}\p{N}]?\p{L}+"
+_UPPER, _LOWER = r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+_LLAMA3 = _WORDS + r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|" + _SPACES
+_QWEN2 = _WORDS + r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|" + _SPACES
+_TEKKEN = f"{_UPPER}*{_LOWER}+|{_UPPER}+{_LOWER}*" + r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|" + _SPACES
+
+# llama.cpp knows pre-tokenizers by name. The key is how tokenizer.json splits text, and its `ignore_merges`.
+_PRE_TOKENIZERS = {
+    (("ByteLevel",), False): "gpt-2",
+    (("Digits", "ByteLevel"), False): "smollm",
+    ((_LLAMA3,), True): "llama-bpe",
+    ((_LLAMA3,), False): "smaug-bpe",
+    ((_QWEN2,), False): "qwen2",
+    ((_TEKKEN,), True): "tekken",
+}
+_BYTE_TOKEN = re.compile(r"<0x[0-9A-F]{2}>")
+
+
+def add_tokenizer(writer: GGUFWriter, folder: Path, size: int) -> None:
+    tokenizer = read_json(folder, "tokenizer.json")
+    if not tokenizer:
+        raise refusal(f"the checkpoint has no tokenizer.json; save its fast tokenizer there, or {USE_A_GGUF}")
+    config = read_json(folder, "special_tokens_map.json") | read_json(folder, "tokenizer_config.json")
+    try:
+        if (kind := tokenizer["model"].get("type", "BPE")) != "BPE":
+            raise refusal(f"a {kind} tokenizer cannot be converted; {USE_A_GGUF}")
+        tokens, types = _vocabulary(tokenizer, size)
+        writer.add_token_list(tokens)
+        writer.add_token_types(types)
+        if tokenizer["model"].get("byte_fallback"):
+            _add_sentencepiece(writer, tokenizer, tokens)
+        else:
+            _add_byte_level(writer, tokenizer)
+        _add_roles(writer, folder, config, tokens)
+        writer.add_add_bos_token(_starts_with_bos(tokenizer, config))
+        _add_templates(writer, folder, config)
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise refusal(f"the tokenizer's files are not in the usual form: {error!r}") from None
+
+
+def _vocabulary(tokenizer: Json, size: int) -> tuple[list[str], list[TokenType]]:
+    model = tokenizer["model"]
+    entries = {
+        number: (
+            text,
+            TokenType.BYTE if model.get("byte_fallback") and _BYTE_TOKEN.fullmatch(text) else TokenType.NORMAL,
+        )
+        for text, number in model["vocab"].items()
+    }
+    for added in tokenizer.get("added_tokens") or []:
+        entries[added["id"]] = (added["content"], TokenType.CONTROL if added["special"] else TokenType.USER_DEFINED)
+    if max(entries) >= size:
+        raise refusal(f"the tokenizer has {max(entries) + 1} tokens, but the model only {size}")
+    # The embedding is often padded beyond the tokenizer.
+    padded = [entries.get(number, (f"[PAD{number}]", TokenType.UNUSED)) for number in range(size)]
+    return [text for text, _ in padded], [kind for _, kind in padded]
+
+
+def _steps(part: Json | None) -> list[Json]:
+    """A normalizer, pre-tokenizer or post-processor, with its sequences flattened."""
+    if not part:
+        return []
+    if part["type"] != "Sequence":
+        return [part]
+    inner = part.get("normalizers") or part.get("pretokenizers") or part.get("processors") or []
+    return [step for one in inner for step in _steps(one)]
+
+
+def _merges(tokenizer: Json) -> list[list[str]]:
+    return [merge.split(" ") if isinstance(merge, str) else merge for merge in tokenizer["model"]["merges"]]
+
+
+def _split_rule(step: Json) -> str | None:
+    """The step as it is written in _PRE_TOKENIZERS; None for one that splits nothing."""
+    match step:
+        case {"type": "Split", "pattern": {"Regex": str(pattern)}, "behavior": "Isolated", "invert": False}:
+            return pattern
+        case {"type": "Digits", "individual_digits": True}:
+            return "Digits"
+        case {"type": "ByteLevel", "add_prefix_space": False}:
+            return "ByteLevel" if step.get("use_regex", True) else None
+    return "unknown"
+
+
+def _add_byte_level(writer: GGUFWriter, tokenizer: Json) -> None:
+    steps = _steps(tokenizer.get("pre_tokenizer"))
+    name = _PRE_TOKENIZERS.get(
+        (tuple(filter(None, map(_split_rule, steps))), bool(tokenizer["model"].get("ignore_merges")))
+    )
+    normalised = any(step["type"] != "NFC" for step in _steps(tokenizer.get("normalizer")))
+    if not name or normalised or steps[-1]["type"] != "ByteLevel":
+        raise refusal(f"tokenizer.json splits text in a way that the converter does not know; {USE_A_GGUF}")
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(name)
+    writer.add_token_merges([" ".join(pair) for pair in _merges(tokenizer)])
+
+
+def _add_sentencepiece(writer: GGUFWriter, tokenizer: Json, tokens: list[str]) -> None:
+    steps = _steps(tokenizer.get("normalizer")) + _steps(tokenizer.get("pre_tokenizer"))
+    if not steps or any(step["type"] not in ("Prepend", "Replace", "Metaspace") for step in steps):
+        raise refusal(f"tokenizer.json prepares text in a way that the converter does not know; {USE_A_GGUF}")
+    # llama.cpp joins the pair with the highest score first, which is the order of the merges.
+    merges = _merges(tokenizer)
+    rank = {"".join(pair): number for number, pair in reversed(list(enumerate(merges)))}
+    writer.add_tokenizer_model("llama")
+    writer.add_token_scores([-float(rank.get(token, len(merges))) for token in tokens])
+    writer.add_add_space_prefix(any(map(_prepends_space, steps)))
+
+
+def _prepends_space(step: Json) -> bool:
+    if step["type"] == "Metaspace":
+        return bool(step.get("add_prefix_space", True)) and step.get("prepend_scheme") != "never"
+    return bool(step["type"] == "Prepend")
+
+
+def _add_roles(writer: GGUFWriter, folder: Path, config: Json, tokens: list[str]) -> None:
+    numbers = {text: number for number, text in enumerate(tokens)}
+    declared = [read_json(folder, "generation_config.json"), read_json(folder, "config.json")]
+
+    def ids(role: str) -> list[int]:
+        named = config.get(f"{role}_token")
+        found: list[Any] = [numbers.get(named["content"] if isinstance(named, dict) else named or "")]
+        for value in (file.get(f"{role}_token_id") for file in declared):
+            found += value if isinstance(value, list) else [value]
+        return [number for number in dict.fromkeys(found) if isinstance(number, int) and 0 <= number < len(tokens)]
+
+    if not (ends := ids("eos")):
+        raise refusal("the checkpoint names no end token, so the model could never finish")
+    for add, number in zip(
+        (writer.add_eos_token_id, writer.add_eot_token_id, writer.add_eom_token_id), ends, strict=False
+    ):
+        add(number)
+    writer.add_string(END_TOKENS_KEY, " ".join(map(str, ends)))
+    for role, add in (("bos", writer.add_bos_token_id), ("unk", writer.add_unk_token_id)):
+        if found := ids(role):
+            add(found[0])
+
+
+def _starts_with_bos(tokenizer: Json, config: Json) -> bool:
+    if isinstance(config.get("add_bos_token"), bool):
+        return bool(config["add_bos_token"])
+    steps = _steps(tokenizer.get("post_processor"))
+    return any(step["type"] == "TemplateProcessing" and "SpecialToken" in step["single"][0] for step in steps)
+
+
+def _add_templates(writer: GGUFWriter, folder: Path, config: Json) -> None:
+    file = folder / "chat_template.jinja"
+    if templates := file.read_text("utf-8") if file.is_file() else config.get("chat_template"):
+        writer.add_chat_template(templates)
