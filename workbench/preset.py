@@ -202,7 +202,7 @@ class Recovery(Section):
     """`auto` takes the best way that the backend has: token ids, then prefill, then asking."""
     max_rounds: int = Field(3, ge=0, le=1000)
     retries: int = Field(2, ge=0, le=100)
-    retry_on: list[str] = []
+    retry_on: list[str] = ["invalid"]
     """Outcomes and finding codes that earn a new attempt."""
     feedback: bool = True
     """Show the model its output and the finding. Otherwise retry blind."""

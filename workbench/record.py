@@ -2,15 +2,14 @@
 
 import secrets
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
+from workbench.errors import InputError, name_the_field
 from workbench.preset import Preset
 from workbench.schemas import Json
 from workbench.vocabulary import USABLE, Cause, Code, Layer, Outcome, StageName
-
-FORMAT = 1
 
 RoundKind = Literal["first", "continue", "retry", "think", "route", "answer"]
 Resume = Literal["tokens", "prefill", "ask"]
@@ -247,3 +246,16 @@ class Run(BaseModel):
     @property
     def usable(self) -> bool:
         return self.outcome in USABLE
+
+    @classmethod
+    def read(cls, record: str) -> Self:
+        """From JSON. Raises InputError, naming the cause."""
+        try:
+            run = cls.model_validate_json(record)
+        except ValidationError as error:
+            if error.errors()[0]["loc"] == ("format",):
+                raise InputError("format: this record needs a newer workbench") from None
+            raise InputError(f"not a run record: {name_the_field(error)}") from None
+        if not {"format", "rounds"} <= run.model_fields_set:
+            raise InputError("not a run record: it lacks `format` or `rounds`")
+        return run

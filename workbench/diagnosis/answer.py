@@ -1,0 +1,70 @@
+"""The answer that a run's rounds add up to, and where each round's findings fall in it."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from workbench.diagnosis.reply import Reply
+from workbench.record import Finding, Round
+
+PREPARING = ("think", "route")
+"""Rounds whose text is no part of the answer."""
+
+
+class Placed(NamedTuple):
+    round: Round
+    number: int
+    """Its place in the run, from 1."""
+    start: int
+    """Where its kept text starts in the answer."""
+    reasoning_start: int
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.round.kept_text)
+
+    def to_answer(self, found: Finding) -> Finding:
+        """A span over trimmed text shrinks to a point at the seam."""
+        if found.start is None or found.end is None or found.channel not in ("text", "reasoning"):
+            return found
+        span = [found.start + self.reasoning_start, found.end + self.reasoning_start]
+        if found.channel == "text":
+            span = [self.start + max(0, at - self.round.kept[0]) for at in (found.start, found.end)]
+        return found.model_copy(update={"start": span[0], "end": span[1]})
+
+    def to_round(self, found: Finding) -> Finding | None:
+        """The part of one of the answer's text findings that this round wrote."""
+        if found.start is None or found.end is None:
+            return None
+        start, end = max(found.start, self.start), min(found.end, self.end)
+        if start > end or (start == end and found.start != found.end):
+            return None
+        shift = self.round.kept[0] - self.start
+        return found.model_copy(update={"start": start + shift, "end": end + shift})
+
+
+def starts_over(round_: Round) -> bool:
+    """Whether the round replaces the text before it. A restart that was trimmed away does not."""
+    diverged = round_.seam is not None and round_.seam.kind == "restart" and round_.kept[0] == 0
+    return round_.kind != "continue" or diverged
+
+
+def answer_rounds(rounds: Sequence[Round]) -> Iterator[Placed]:
+    """The rounds that make up the latest answer."""
+    first = max((index for index, round_ in enumerate(rounds) if starts_over(round_)), default=0)
+    at = reasoning_at = 0
+    for number, round_ in enumerate(rounds[first:], first + 1):
+        if round_.kind not in PREPARING:
+            at += len(round_.prefill)
+            yield Placed(round_, number, at, reasoning_at)
+            at += len(round_.kept_text)
+            reasoning_at += len(round_.reasoning)
+
+
+def joined(rounds: Sequence[Round]) -> Reply:
+    parts = [placed.round for placed in answer_rounds(rounds)]
+    return Reply(
+        text="".join(part.prefill + part.kept_text for part in parts),
+        reasoning="".join(part.reasoning for part in parts),
+        tool_calls=[call for part in parts for call in part.tool_calls],
+        in_reasoning=bool(parts) and parts[0].in_reasoning,
+    )

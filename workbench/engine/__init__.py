@@ -1,0 +1,1 @@
+"""Runs a preset. The page, the command line and the Python API all come through here."""

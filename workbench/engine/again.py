@@ -1,0 +1,80 @@
+"""A stored run once more: replayed with its timing, or one of its rounds sent again."""
+
+import threading
+from collections import Counter
+from collections.abc import Generator
+from time import monotonic
+
+from workbench.backends.protocol import Backend, Delta, Report
+from workbench.diagnosis.answer import PREPARING, joined
+from workbench.diagnosis.reply import Reply
+from workbench.diagnosis.verdict import verdict
+from workbench.engine.events import Event, Finished
+from workbench.engine.player import Player, Source
+from workbench.engine.reader import Reader, share_findings
+from workbench.preset import Preset
+from workbench.prompt.estimate import estimate
+from workbench.record import Round, Run, Seam, Signals
+
+_SET_BEFORE_SENDING = {"attempt", "kind", "why", "request", "prompt", "prefill", "in_reasoning", "budget"}
+_IDENTITY = ("id", "created", "source", "parent")
+_HEARTBEAT_SECONDS = 0.1
+
+
+def replay(run: Run, stored: Run, stop: threading.Event, speed: float = 1) -> Generator[Event]:
+    """Plays `stored` into `run`. Unless it is stopped, it ends with the stored result."""
+    reader = Reader.of(stored.preset or Preset())
+    for round_ in stored.rounds:
+        yield from Player(run, reader, estimate).play(_unsent(round_), _recorded(round_, stop, speed))
+        if stop.is_set():
+            reader.read(run, run.rounds[-1].ending)
+            run.verdict = verdict(run)
+            break
+        run.rounds[-1] = round_.model_copy(deep=True, update={"kept": run.rounds[-1].kept})
+    else:
+        for field, value in stored.model_copy(deep=True):
+            if field not in _IDENTITY:
+                setattr(run, field, value)
+    yield Finished(run)
+
+
+def resend(run: Run, stored: Run, number: int, backend: Backend, stop: threading.Event) -> Generator[Event]:
+    """Sends a round's request unchanged, with no recovery. A continuation is read after the text that it continued."""
+    original = stored.rounds[number - 1]
+    round_ = _unsent(original)
+    round_.attempt, round_.why = 1, f"Round {number} of run {stored.id}, sent again."
+    if round_.kind == "continue":
+        before = joined(stored.rounds[: number - 1])
+        round_.prefill, round_.in_reasoning = before.text, before.in_reasoning
+    reader = Reader.of(Preset() if round_.kind in PREPARING else stored.preset or Preset())
+    if round_.kind in PREPARING:
+        round_.kind = "first"
+    yield from backend.prepare(stop)
+    run.model = backend.model
+    yield from Player(run, reader, backend.count, backend.echoes_prefill).play(
+        round_, backend.stream(round_.request, stop)
+    )
+    share_findings(run, reader.read(run, round_.ending))
+    run.verdict = verdict(run, "a round that is sent again is not recovered")
+    yield Finished(run)
+
+
+def _unsent(round_: Round) -> Round:
+    return Round(**round_.model_dump(include=_SET_BEFORE_SENDING), seam=round_.seam and Seam(by=round_.seam.by))
+
+
+def _recorded(round_: Round, stop: threading.Event, speed: float) -> Source:
+    began = monotonic()
+    channels = Reply(round_.text, round_.reasoning, round_.tool_calls).channels()
+    names = {f"tool_calls.{index}": call.name for index, call in enumerate(round_.tool_calls)}
+    played: Counter[str] = Counter()
+    for seconds, channel, chars in [*round_.chunks, (round_.seconds, "text", 0)]:
+        while (wait := began + seconds / speed - monotonic()) > 0 and not stop.wait(min(wait, _HEARTBEAT_SECONDS)):
+            yield Delta("text", "")
+        if stop.is_set():
+            yield Report(Signals(cancelled_by="user"))
+            return
+        text = channels.get(channel, "")[played[channel] : played[channel] + chars]
+        played[channel] += chars
+        yield Delta(channel, text, call_name=names.pop(channel, ""))
+    yield Report(round_.signals, round_.token_ids, round_.raw)

@@ -1,0 +1,107 @@
+"""Turns a preset and a conversation into the next round: its budget and its exact request."""
+
+from dataclasses import dataclass, replace
+
+from workbench.backends.protocol import Backend
+from workbench.diagnosis.answer import answer_rounds
+from workbench.diagnosis.request import cap_sent
+from workbench.preset import Decode, Preset
+from workbench.prompt import steering
+from workbench.prompt.budget import plan_budget
+from workbench.prompt.compose import Conversation
+from workbench.prompt.toolset import Toolset
+from workbench.prompt.turn import Turn
+from workbench.record import Budget, Resume, Round, RoundKind, Run, Seam
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A conversation, and how its reply is to be decoded."""
+
+    conversation: Conversation
+    turn: Turn
+    """Its messages and tools are taken from the conversation."""
+
+
+@dataclass(frozen=True)
+class Planner:
+    preset: Preset
+    backend: Backend
+
+    @property
+    def resumes_by(self) -> Resume:
+        return "ask" if self.preset.recovery.continue_by == "ask" else self.backend.resumes_by
+
+    def plain(self, conversation: Conversation, decode: Decode | None = None) -> Ask:
+        """A reply in words, without remedies."""
+        prompt = self.preset.prompt
+        turn = Turn(
+            [],
+            decode or self.preset.decode.chat,
+            tool_choice="none",
+            template=prompt.template,
+            template_args=prompt.template_args,
+            probabilities=self.preset.probabilities,
+        )
+        return Ask(conversation, turn)
+
+    def steered(self, conversation: Conversation, toolset: Toolset) -> Ask:
+        """The reply that the preset is about, with its remedies."""
+        preset = self.preset
+        decode: Decode = getattr(preset.decode, preset.profile_in_use())
+        stops = dict.fromkeys(decode.stop + steering.layered_stops(preset, self.backend.model.end_tokens))
+        after_tool_result = bool(toolset.shown) and not preset.expects_call()
+        turn = replace(
+            self.plain(conversation, decode.model_copy(update={"stop": list(stops)})).turn,
+            tool_choice="auto" if after_tool_result else preset.prompt.tool_choice,
+            prefill="" if after_tool_result else preset.remedies.prefill,
+            constraint=steering.constraint(preset, toolset.shown),
+            bias=steering.bias(preset),
+        )
+        return Ask(conversation, turn)
+
+    def continuing(self, ask: Ask, run: Run) -> Ask:
+        """The same ask, going on from the run's text."""
+        if self.resumes_by == "ask":
+            conversation = ask.conversation.followed_by(run.text, self.preset.prompt.wording.ask_to_continue)
+            return Ask(conversation, replace(ask.turn, prefill="", constraint=None, bias=None))
+        if self.resumes_by == "prefill":
+            return Ask(ask.conversation.resending(run.text), replace(ask.turn, prefill=run.text))
+        rounds = [placed.round for placed in answer_rounds(run.rounds)]
+        ids = [token for round_ in rounds for token in round_.token_ids]
+        return Ask(ask.conversation, replace(ask.turn, resume_ids=ids, resume_chars=sum(len(r.text) for r in rounds)))
+
+    def round(self, ask: Ask, kind: RoundKind) -> tuple[Round, list[str]]:
+        """The round, ready to send, and what the backend will not honour."""
+        conversation, settings = ask.conversation, self.preset.backend
+        turn = replace(ask.turn, messages=conversation.messages, tools=conversation.tools)
+        rendered = self.backend.render(replace(turn, decode=turn.decode.model_copy(update={"max_tokens": None})))
+        counts = self.backend.count(list(conversation.parts.values()))
+        counted = dict(zip(conversation.parts, counts.tokens, strict=True))
+        counted["re-sent"] = counted.get("re-sent", 0) + len(turn.resume_ids)
+        window = self.backend.model.window or settings.context
+        budget = plan_budget(counted, rendered.tokens, window, settings.margin, turn.decode.max_tokens)
+        budget.exact, budget.counter = rendered.exact, counts.counter
+        request = self.backend.request(replace(turn, decode=turn.decode.model_copy(update={"max_tokens": budget.cap})))
+        round_ = Round(
+            kind=kind,
+            request=request,
+            prompt=rendered.text,
+            in_reasoning=rendered.in_reasoning,
+            budget=_as_sent(budget, cap_sent(request)),
+        )
+        if kind == "continue":
+            round_.seam = Seam(by=self.resumes_by)
+        elif turn.prefill and self.backend.resumes_by != "ask":
+            round_.prefill = turn.prefill
+            round_.seam = Seam(by="prefill") if self.backend.resumes_by == "prefill" else None
+        unknown_window = turn.decode.max_tokens == "auto" and window is None
+        return round_, rendered.warnings + [_NO_WINDOW] * unknown_window
+
+
+_NO_WINDOW = 'max_tokens is "auto" but the window is unknown, so no cap is sent. Declare the window to get one.'
+
+
+def _as_sent(budget: Budget, cap: int | None) -> Budget:
+    """Extra request fields can replace the cap."""
+    return budget if cap == budget.cap else budget.model_copy(update={"cap": cap, "auto": False})

@@ -1,0 +1,92 @@
+"""Reads a run's answer by its preset's rules, and writes the result into the run."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from workbench.diagnosis.answer import answer_rounds, joined
+from workbench.diagnosis.endings import cut_finding
+from workbench.diagnosis.findings import finding
+from workbench.diagnosis.parser import parse
+from workbench.diagnosis.reply import Rules
+from workbench.diagnosis.request import stops_sent
+from workbench.preset import Preset
+from workbench.prompt.toolset import Toolset
+from workbench.record import Diagnosis, Ending, Finding, Run
+from workbench.schemas import parameters_by_name, violations
+
+_ABOUT_THE_ROUND = ("reason_mismatch", "prompt_dropped", "seam_repeat", "seam_restart")
+
+
+@dataclass(frozen=True)
+class Reader:
+    rules: Rules
+    toolset: Toolset
+
+    @classmethod
+    def of(cls, preset: Preset) -> Self:
+        prompt = preset.prompt
+        toolset = Toolset.of(prompt.offered_tools(), slim=preset.remedies.slim_tools)
+        markers = prompt.call.opener.strip(), prompt.call.closer.strip()
+        rules = Rules(
+            tools=toolset.readable(),
+            schema=prompt.wanted_schema(),
+            markers=markers if all(markers) else None,
+            call_required=prompt.tool_choice == "required" and preset.expects_call(),
+            skip=preset.parser.skip,
+        )
+        return cls(rules, toolset)
+
+    def read(self, run: Run, ending: Ending | None) -> Diagnosis:
+        """Bring the run's text, findings and result up to date. `ending` is None while it streams."""
+        last = run.rounds[-1]
+        rules = replace(self.rules, stop=stops_sent(last.request), special_tokens=run.model.special_tokens)
+        if any(placed.round.kind == "answer" for placed in answer_rounds(run.rounds)):
+            rules = replace(rules, tools=[], schema=None, call_required=False)
+        reply = joined(run.rounds)
+        diagnosis = parse(reply, rules, ending)
+        if self.toolset.slimmed:
+            diagnosis = self._restored(diagnosis)
+        run.text, run.reasoning, run.tool_calls = reply.text, reply.reasoning, list(reply.tool_calls)
+        run.findings = _round_findings(run) + diagnosis.findings
+        if ending:
+            run.outcome, run.calls, run.data = diagnosis.outcome, diagnosis.calls, diagnosis.data
+            run.stages = diagnosis.stages
+        return diagnosis
+
+    def _restored(self, diagnosis: Diagnosis) -> Diagnosis:
+        """Calls to slimmed tools, under their original names and checked against the original schemas."""
+        calls = [self.toolset.restore(call) for call in diagnosis.calls]
+        schemas = parameters_by_name(self.toolset.original)
+        faults = [
+            finding("schema_violation", f"The call to {call.name} breaks its original schema at {fault}.", fault)
+            for call in calls
+            if "schema" not in self.rules.skip
+            for fault in violations(call.arguments, schemas[call.name])
+        ]
+        if faults:
+            return Diagnosis(outcome="invalid", findings=diagnosis.findings + faults, stages=diagnosis.stages)
+        return diagnosis.model_copy(update={"calls": calls})
+
+
+def share_findings(run: Run, diagnosis: Diagnosis) -> None:
+    """Give each round of a finished attempt the findings on its own text, so that they outlive a retry."""
+    for placed in answer_rounds(run.rounds):
+        is_last = placed.round is run.rounds[-1]
+        for found in diagnosis.findings:
+            own = placed.to_round(found) if found.channel == "text" and found.start is not None else is_last and found
+            if own and not (own.code in ("cut_by_length", "interrupted") and _has_cut(placed.round.findings)):
+                placed.round.findings.append(own)
+
+
+def _has_cut(findings: list[Finding]) -> bool:
+    return any(found.code in ("cut_by_length", "interrupted") for found in findings)
+
+
+def _round_findings(run: Run) -> list[Finding]:
+    """Seams, the server's faults, and every cut but the last, which the parser places."""
+    findings = []
+    for placed in answer_rounds(run.rounds):
+        findings += [placed.to_answer(found) for found in placed.round.findings if found.code in _ABOUT_THE_ROUND]
+        if placed.round is not run.rounds[-1] and (cut := cut_finding(placed.round.ending, "text", placed.end)):
+            findings.append(cut)
+    return findings

@@ -1,0 +1,49 @@
+"""Gathers a backend's deltas into a round."""
+
+from collections import defaultdict
+
+from workbench.backends.protocol import Delta, Report
+from workbench.record import Chunk, Round, ToolCall
+
+
+class Transcript:
+    """Pieces wait in lists until `flush`, because growing a string for each token takes quadratic time."""
+
+    def __init__(self, round_: Round) -> None:
+        self.round = round_
+        self._waiting: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, delta: Delta, seconds: float) -> None:
+        round_ = self.round
+        round_.tokens += delta.tokens
+        if delta.channel.startswith("tool_calls."):
+            call = self._call(delta.channel)
+            call.name += delta.call_name
+            call.id = call.id or delta.call_id
+        elif not delta.text:
+            return
+        if round_.first_token_seconds is None:
+            round_.first_token_seconds = seconds
+        round_.chunks.append(Chunk(round(seconds, 4), delta.channel, len(delta.text)))
+        self._waiting[delta.channel].append(delta.text)
+
+    def flush(self) -> None:
+        for channel, pieces in self._waiting.items():
+            if channel == "text":
+                self.round.text += "".join(pieces)
+            elif channel == "reasoning":
+                self.round.reasoning += "".join(pieces)
+            else:
+                self._call(channel).arguments += "".join(pieces)
+        self._waiting.clear()
+
+    def close(self, report: Report, seconds: float) -> None:
+        self.flush()
+        round_ = self.round
+        round_.signals, round_.token_ids, round_.raw = report.signals, list(report.token_ids), report.raw
+        round_.seconds = seconds
+
+    def _call(self, channel: str) -> ToolCall:
+        index, calls = int(channel.partition(".")[2]), self.round.tool_calls
+        calls += [ToolCall() for _ in range(index + 1 - len(calls))]
+        return calls[index]
