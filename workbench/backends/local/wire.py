@@ -1,4 +1,100 @@
-"""What passes between the parent process and the child."""
+"""What passes between the parent process and the child: one JSON object a line, each with its job's number."""
+
+import json
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from workbench.preset import Decode, Section
+from workbench.record import Signals, Token, Usage
 
 END_TOKENS_KEY = "workbench.end_token_ids"
 """GGUF has room for three end tokens; a converted model lists all of its own under this key."""
+
+JobKind = Literal["load", "count", "check", "round", "cancel"]
+
+
+class Push(Section):
+    """A `Bias`, as a request holds it."""
+
+    amount: float
+    toward: str
+    against: str | None = None
+    after: str = ""
+    """The reply starts after this text, which closes the reasoning."""
+
+
+class Request(Decode):
+    """One round. Only what differs from the defaults is written out."""
+
+    prompt: str = Field(min_length=1)
+    prefill: str = ""
+    resume_ids: list[int] = Field(default_factory=list)
+    resume_chars: int = Field(0, ge=0)
+    grammar: str = ""
+    """In llguidance's Lark syntax."""
+    bias: Push | None = None
+    probabilities: bool = False
+
+
+class Loaded(BaseModel):
+    """What the parent needs to know of the model."""
+
+    path: str
+    quantisation: str | None
+    window: int
+    template: str | None
+    tool_template: str | None
+    bos: str
+    eos: str
+    adds_bos: bool
+    end_tokens: list[str]
+    control_tokens: list[str]
+    marker_ids: dict[str, int]
+    """The tokens that a grammar must name by id: control tokens, and added ones in angle brackets."""
+    warnings: list[str]
+
+
+class Output(BaseModel):
+    """What a round wrote since its last Output. With `signals`, the round is over."""
+
+    text: str = ""
+    ids: list[int] = []
+    tokens: list[Token] = []
+    held: str = ""
+    """All the text so far that is withheld because it may be the start of a stop string."""
+    usage: Usage | None = None
+    signals: Signals | None = None
+    seconds: float = 0
+    mask_seconds: float = 0
+
+
+class Job(BaseModel):
+    number: int
+    kind: JobKind
+    body: str = ""
+    """JSON: the settings, a `Counting` or a `Request`."""
+
+
+class Counting(BaseModel):
+    texts: list[str]
+    ids: list[int] = []
+    """Tokens to spell out."""
+
+
+class Answer(BaseModel):
+    """Only the fields that suit the job are set. An Answer with none set is a sign of life."""
+
+    number: int = 0
+    progress: tuple[str, float | None] | None = None
+    error: str = ""
+    blames_input: bool = False
+    loaded: Loaded | None = None
+    counts: list[int] = []
+    spelled: str = ""
+    output: Output | None = None
+
+
+def encoded(message: BaseModel) -> str:
+    """As JSON. A lone surrogate, which UTF-8 cannot hold, becomes a question mark."""
+    return json.dumps(message.model_dump(), ensure_ascii=False).encode(errors="replace").decode()

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
-from huggingface_hub import constants, hf_hub_download, model_info, try_to_load_from_cache
+from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
-from huggingface_hub.file_download import repo_folder_name
 from huggingface_hub.utils.tqdm import tqdm
 
 from workbench.backends.local.files.checkpoint import INDEX, SIDE_FILES, read_shape, weight_files
-from workbench.backends.local.files.source import OnHub, Tell, refusal, split_parts
+from workbench.backends.local.files.source import OnHub, Tell, hub_folder, refusal, split_parts
 from workbench.errors import WorkbenchError
 
 _LISTING_SECONDS = 15
@@ -59,7 +58,7 @@ def _listing(repo: str) -> tuple[list[str], bool]:
     try:
         return [file.rfilename for file in model_info(repo, timeout=_LISTING_SECONDS).siblings or []], True
     except (httpx2.HTTPError, OSError):
-        snapshots = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=repo, repo_type="model"), "snapshots")
+        snapshots = hub_folder(repo) / "snapshots"
         names = {file.relative_to(one).as_posix() for one in snapshots.glob("*") for file in one.rglob("*")}
         cached = sorted(name for name in names if isinstance(try_to_load_from_cache(repo, name), str))
         if not any(name.endswith((".gguf", ".safetensors")) for name in cached):
@@ -89,7 +88,8 @@ def _choose(files: list[str], source: OnHub, quantisation: str) -> str:
 def _bar(file: str, tell: Tell) -> type[tqdm]:
     class Bar(tqdm):
         def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options | {"disable": False, "file": io.StringIO(), "name": None})
+            options |= {"disable": False, "file": io.StringIO(), "name": None}
+            super().__init__(*arguments, **options)  # type: ignore[no-untyped-call]
 
         def display(self, *_arguments: Any, **_options: Any) -> None:
             of = f" of {self.total / 1e6:,.0f}" if self.total else ""

@@ -28,7 +28,7 @@ def obtain(model: str, quantisation: str, tell: Tell) -> Path:
     if isinstance(source, Path) and not (source / "config.json").is_file():
         raise refusal(f"{source} holds no config.json; name a checkpoint's folder or a .gguf file")
     try:
-        clear_leftovers()
+        clear_leftovers(source)
         slot = slot_for(source, quantisation)
         return slot.finished() or _fill(slot, source, quantisation, tell)
     except OSError as error:

@@ -4,10 +4,11 @@ import hashlib
 import re
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from workbench import paths
 from workbench.errors import InputError
@@ -101,14 +102,25 @@ def slot_for(source: Path | OnHub, quantisation: str) -> Slot:
     return Slot(paths.cache() / "models" / "from-folders" / f"{source.name[:60]}-{state}-{quantisation}")
 
 
-def clear_leftovers() -> None:
-    """Remove what killed set-ups left behind. Running ones hold their lock, and are left alone."""
+def hub_folder(repo: str) -> Path:
+    """The repo's place in the hub's own cache."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return Path(HF_HUB_CACHE, f"models--{repo.replace('/', '--')}")
+
+
+def clear_leftovers(source: Path | OnHub) -> None:
+    """Remove what killed set-ups left behind. Running ones hold their locks, and are left alone."""
     for scratch in paths.cache().glob("models/*/*/unfinished"):
-        try:
-            with Slot(scratch.parent).lock().acquire(blocking=False):
-                shutil.rmtree(scratch, ignore_errors=True)
-        except (Timeout, OSError):
-            continue
+        with suppress(OSError), Slot(scratch.parent).lock().acquire(blocking=False):
+            shutil.rmtree(scratch)
+    if isinstance(source, OnHub):
+        # The hub's client never resumes these, nor removes them.
+        folder = hub_folder(source.repo)
+        for part in folder.glob("blobs/*.incomplete"):
+            lock = FileLock(folder.parent / ".locks" / folder.name / f"{part.name.partition('.')[0]}.lock")
+            with suppress(OSError), lock.acquire(blocking=False):
+                part.unlink()
 
 
 def download_size(settings: BackendSettings) -> int | None:

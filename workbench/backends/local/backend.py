@@ -1,0 +1,207 @@
+"""The Backend that the engine sees. This process never loads llama.cpp."""
+
+import json
+import time
+import weakref
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from queue import Empty
+from threading import Event, Lock
+
+from pydantic import BaseModel, ValidationError
+
+from workbench.backends.local import grammar, sandbox
+from workbench.backends.local.files.source import clear_leftovers, locate
+from workbench.backends.local.process import Child
+from workbench.backends.local.relay import TICK, Relay
+from workbench.backends.local.template import FALLBACK, ChatPrompt
+from workbench.backends.local.wire import Answer, Counting, JobKind, Loaded, Push, Request, encoded
+from workbench.backends.protocol import Delta, Progress, Rendered, Report
+from workbench.errors import InputError, WorkbenchError, name_the_field
+from workbench.preset import BackendSettings
+from workbench.prompt.estimate import estimate
+from workbench.prompt.turn import Counts, Turn
+from workbench.record import Failure, ModelInfo, Resume, Signals
+from workbench.schemas import Json
+
+_ANSWER_SECONDS = 15
+_TEMPLATE_TOKENS_PER_MESSAGE = 5
+
+
+class LocalBackend:
+    resumes_by: Resume = "tokens"
+
+    def __init__(self, settings: BackendSettings) -> None:
+        self._settings = settings
+        self._child: Child | None = None
+        self._ready: Child | None = None
+        """The child, once it has loaded the model."""
+        self._loaded: Loaded | None = None
+        # Plain locks, because the steps of one generator may run on different threads.
+        self._starting, self._running = Lock(), Lock()
+
+    @property
+    def model(self) -> ModelInfo:
+        name = self._settings.model
+        if not (loaded := self._loaded):
+            return ModelInfo(name=name, backend="local", window=self._settings.context)
+        template = loaded.template or FALLBACK
+        framing = (loaded.bos, *loaded.end_tokens)
+        return ModelInfo(
+            name=name,
+            backend="local",
+            quantisation=loaded.quantisation,
+            template=template,
+            window=loaded.window,
+            special_tokens=[token for token in loaded.control_tokens if token in template or token in framing],
+            end_tokens=loaded.end_tokens,
+        )
+
+    @property
+    def path(self) -> Path | None:
+        """The GGUF file, once prepared."""
+        return Path(self._loaded.path) if self._loaded else None
+
+    @property
+    def pid(self) -> int | None:
+        """Of the child process, while there is one."""
+        return self._child.pid if self._child and self._child.alive else None
+
+    def close(self) -> None:
+        """Ends the child process. A later `prepare` starts another."""
+        if self._child:
+            self._child.kill()
+
+    def prepare(self, stop: Event) -> Iterator[Progress]:
+        if self._running_child() or not (yield from _acquire(self._starting, stop)):
+            return
+        try:
+            if not self._running_child():
+                yield from self._start(stop)
+        finally:
+            self._starting.release()
+
+    def count(self, texts: Sequence[str]) -> Counts:
+        answer = self._ask("count", Counting(texts=list(texts)))
+        return Counts(answer.counts, True, "the model's tokenizer") if answer else estimate(texts)
+
+    def render(self, turn: Turn) -> Rendered:
+        if not (loaded := self._loaded):
+            sandbox.compiled(turn.template)
+            texts = [json.dumps(part, ensure_ascii=False) for part in turn.tools]
+            texts += [turn.prefill, *(str(message.get("content") or "") for message in turn.messages)]
+            framing = _TEMPLATE_TOKENS_PER_MESSAGE * len(turn.messages)
+            return Rendered(None, sum(estimate(texts).tokens) + framing + len(turn.resume_ids), False)
+        prompt = ChatPrompt(turn, loaded)
+        text, closer = prompt.text + turn.prefill, prompt.reasoning_closer()
+        warnings = [*loaded.warnings, *prompt.warnings()]
+        if turn.constraint:
+            warnings += grammar.check(grammar.lark(turn.constraint, loaded.marker_ids, closer))
+        answer = self._ask("count", Counting(texts=[text], ids=list(turn.resume_ids)))
+        tokens = (answer.counts if answer else estimate([text]).tokens)[0] + len(turn.resume_ids)
+        return Rendered(text + (answer.spelled if answer else ""), tokens, bool(answer), bool(closer), warnings)
+
+    def request(self, turn: Turn) -> Json:
+        if not (loaded := self._loaded):
+            raise WorkbenchError("the model is not loaded yet, so its chat template is not known")
+        prompt = ChatPrompt(turn, loaded)
+        closer = prompt.reasoning_closer() if turn.constraint or turn.bias else ""
+        request = Request(
+            **turn.decode.model_dump(),
+            prompt=prompt.text.encode(errors="replace").decode(),
+            prefill=turn.prefill,
+            resume_ids=list(turn.resume_ids),
+            resume_chars=turn.resume_chars,
+            grammar=grammar.lark(turn.constraint, loaded.marker_ids, closer) if turn.constraint else "",
+            bias=Push(**asdict(turn.bias), after=closer) if turn.bias else None,
+            probabilities=turn.probabilities,
+        )
+        if request.grammar:
+            self._ask("check", request)
+        return {"prompt": request.prompt} | request.model_dump(exclude_defaults=True)
+
+    def stream(self, request: Json, stop: Event) -> Generator[Delta | Progress | Report]:
+        if not (yield from _acquire(self._running, stop)):
+            yield Report(Signals(cancelled_by="user"))
+            return
+        try:
+            report = yield from self._round(request, stop)
+        finally:
+            self._running.release()
+        # After the lock is free, since a caller may stop reading at the Report.
+        yield report
+
+    def _round(self, request: Json, stop: Event) -> Generator[Delta | Progress, None, Report]:
+        try:
+            checked = Request.model_validate(request)
+            yield from self.prepare(stop)
+        except ValidationError as error:
+            return Report(Signals(failure=Failure(message=f"not a local request: {name_the_field(error)}")))
+        except WorkbenchError as error:
+            return Report(Signals(failure=Failure(message=str(error))))
+        if stop.is_set() or not self._ready:
+            return Report(Signals(cancelled_by="user"))
+        return (yield from Relay(self._ready, self._settings).run(checked, stop))
+
+    def _running_child(self) -> Child | None:
+        return child if (child := self._ready) and child.alive else None
+
+    def _start(self, stop: Event) -> Iterator[Progress]:
+        source = locate(self._settings.model)
+        progress = Progress("Starting the model's process")
+        try:
+            child = self._child = Child()
+        except OSError as error:
+            raise WorkbenchError(f"the model's process could not be started: {error}") from None
+        weakref.finalize(self, child.kill)
+        try:
+            with child.job("load", encoded(self._settings)) as (_, answers):
+                shown = 0.0
+                while not stop.is_set():
+                    try:
+                        answer = answers.get(timeout=TICK)
+                    except Empty:
+                        answer = Answer()
+                    if answer.loaded:
+                        self._loaded, self._ready = answer.loaded, child
+                        return
+                    if answer.error:
+                        named = (
+                            answer.error if answer.error.startswith("backend.") else f"backend.model: {answer.error}"
+                        )
+                        raise (InputError if answer.blames_input else WorkbenchError)(named)
+                    before, progress = progress, Progress(*answer.progress) if answer.progress else progress
+                    if time.monotonic() - shown >= TICK or _step(progress) != _step(before):
+                        shown = time.monotonic()
+                        yield progress
+        finally:
+            if self._ready is not child:
+                child.kill()
+                clear_leftovers(source)
+
+    def _ask(self, kind: JobKind, question: BaseModel) -> Answer | None:
+        """None where no child can answer. Raises InputError where it blames the question."""
+        if not (child := self._running_child()):
+            return None
+        with child.job(kind, encoded(question)) as (_, answers):
+            try:
+                answer = answers.get(timeout=_ANSWER_SECONDS)
+            except Empty:
+                return None
+        if answer.blames_input:
+            raise InputError(answer.error)
+        return None if answer.error else answer
+
+
+def _step(progress: Progress) -> str:
+    return progress.message.partition(":")[0]
+
+
+def _acquire(lock: Lock, stop: Event) -> Generator[Progress, None, bool]:
+    """False if stopped before the lock was free."""
+    while not stop.is_set():
+        if lock.acquire(timeout=TICK):
+            return True
+        yield Progress("waiting for the model")
+    return False

@@ -1,0 +1,88 @@
+"""The child process: takes jobs on standard input, answers on standard output, and ends when its input closes."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event, Lock
+
+from workbench.backends.local.wire import Answer, Counting, Job, Request
+from workbench.errors import InputError, WorkbenchError
+from workbench.preset import BackendSettings
+
+Send = Callable[[Answer], None]
+
+
+class Worker:
+    """Rounds run one after another on one thread. Counting only reads the vocabulary, so it has its own."""
+
+    def __init__(self) -> None:
+        # Whatever a library prints must not land among the answers.
+        self._answers = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+        self._writing = Lock()
+        self._cancels: dict[int, Event] = {}
+
+    def serve(self) -> None:
+        model_thread, counting_thread = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        for line in sys.stdin.buffer:
+            job = Job.model_validate_json(line)
+            if job.kind != "cancel":
+                self._cancels[job.number] = Event()
+                (model_thread if job.kind in ("load", "round") else counting_thread).submit(self._do, job)
+            elif cancelled := self._cancels.get(job.number):
+                cancelled.set()
+
+    def _do(self, job: Job) -> None:
+        def send(answer: Answer) -> None:
+            answer.number = job.number
+            with self._writing:
+                self._answers.write(answer.model_dump_json().encode() + b"\n")
+                self._answers.flush()
+
+        try:
+            {"load": self._load, "count": self._count, "check": self._check, "round": self._round}[job.kind](job, send)
+        except Exception as error:
+            cause = str(error) if isinstance(error, WorkbenchError) else f"{type(error).__name__}: {error}"
+            line = " ".join(cause.split()).encode(errors="replace").decode()
+            send(Answer(error=line, blames_input=isinstance(error, InputError)))
+        finally:
+            del self._cancels[job.number]
+
+    def _load(self, job: Job, send: Send) -> None:
+        # Imported inside the job, so that a broken installation is reported like any other failure.
+        from workbench.backends.local.child.model import Model
+        from workbench.backends.local.files.obtain import obtain
+
+        def tell(message: str, fraction: float | None) -> None:
+            send(Answer(progress=(message, fraction)))
+
+        settings = BackendSettings.model_validate_json(job.body)
+        self._model = Model(obtain(settings.model, settings.quantisation, tell), settings, tell)
+        send(Answer(loaded=self._model.describe()))
+
+    def _count(self, job: Job, send: Send) -> None:
+        counting, vocabulary = Counting.model_validate_json(job.body), self._model.vocabulary
+        counts = [len(vocabulary.tokenize(text)) for text in counting.texts]
+        send(Answer(counts=counts, spelled=vocabulary.spell(counting.ids).decode(errors="ignore")))
+
+    def _check(self, job: Job, send: Send) -> None:
+        from workbench.backends.local.child.guide import Guide
+
+        Guide(self._model.vocabulary, Request.model_validate_json(job.body))
+        send(Answer())
+
+    def _round(self, job: Job, send: Send) -> None:
+        from workbench.backends.local.child.loop import Loop
+
+        Loop(self._model, Request.model_validate_json(job.body), send, self._cancels[job.number]).run()
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        Worker().serve()
+    finally:
+        # Without waiting for the model's thread, which may be deep inside llama.cpp.
+        os._exit(0)

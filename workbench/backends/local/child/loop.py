@@ -1,0 +1,133 @@
+"""The token loop: one round, from its prompt to the reason why it ended."""
+
+import time
+from collections.abc import Callable
+from threading import Event
+
+from workbench.backends.local.child import sampler
+from workbench.backends.local.child.bias import Bias
+from workbench.backends.local.child.guide import Guide
+from workbench.backends.local.child.model import BATCH, Model
+from workbench.backends.local.child.text import Text
+from workbench.backends.local.wire import Answer, Output, Request
+from workbench.record import Signals, Token, Usage
+
+# Each message wakes the parent, which then takes a core from the model's threads.
+_SECONDS_BETWEEN_MESSAGES = 0.05
+_CANCELLED = "cancelled"
+
+
+class Loop:
+    def __init__(self, model: Model, request: Request, send: Callable[[Answer], None], cancelled: Event) -> None:
+        self._model, self._request, self._send, self._cancelled = model, request, send, cancelled
+        self._vocabulary = vocabulary = model.vocabulary
+        resumed = vocabulary.spell(request.resume_ids)
+        self._guide = Guide(vocabulary, request) if request.grammar else None
+        self._bias = Bias(vocabulary, request.bias) if request.bias else None
+        self._began = time.perf_counter()
+        self._text = Text(request.stop, resumed, request.resume_chars)
+        self._reply = bytearray(request.prefill.encode() + resumed)
+        self._tokens = vocabulary.tokenize(request.prompt + request.prefill) + request.resume_ids
+        self._prompt_length = self._reported = len(self._tokens)
+        self._reused: int | None = None
+        self._last_message = 0.0
+
+    def run(self) -> None:
+        reason = self._generate()
+        if reason == "eos":
+            self._text.add(b"", last=True)
+        signals = (
+            Signals(cancelled_by="user")
+            if reason == _CANCELLED
+            else Signals(finish_reason=reason, done=True, matched_stop=self._text.matched)
+        )
+        self._report(signals)
+
+    def _generate(self) -> str:
+        if self._prompt_length >= self._model.window:
+            return "context_full"
+        if self._cancelled.is_set() or not self._read_prompt():
+            return _CANCELLED
+        evaluated = len(self._tokens)
+        while not self._cancelled.is_set():
+            forced = self._guide.forced() if self._guide else []
+            if not forced:
+                if self._guide and self._guide.finished:
+                    return "eos"
+                # The last sampled token and all the forced ones after it go in one batch.
+                for start in range(evaluated, len(self._tokens), BATCH):
+                    self._model.evaluate(self._tokens[start : start + BATCH])
+                evaluated = len(self._tokens)
+            for token, odds in ((one, Token(text="")) for one in forced) if forced else [self._choose()]:
+                if reason := self._take(token, odds):
+                    return reason
+            if time.perf_counter() - self._last_message >= _SECONDS_BETWEEN_MESSAGES:
+                self._report()
+        return _CANCELLED
+
+    def _read_prompt(self) -> bool:
+        # The last token is always evaluated alone, so that its logits are the same with a warm cache and a cold one.
+        *body, last = self._tokens
+        self._reused = self._model.reuse(body)
+        self._report()
+        for start in range(self._reused, len(body), BATCH):
+            if len(body) - self._reused > BATCH:
+                self._send(Answer(progress=(f"Reading the prompt: {start:,} of {len(body):,}", start / len(body))))
+            if not self._model.evaluate(body[start : start + BATCH], self._give_up):
+                return False
+        self._last_message = 0
+        return self._model.evaluate([last])
+
+    def _give_up(self) -> bool:
+        """Called from inside a long evaluation, which makes it the place to show a sign of life."""
+        if time.perf_counter() - self._last_message >= 4 * _SECONDS_BETWEEN_MESSAGES:
+            self._last_message = time.perf_counter()
+            self._send(Answer())
+        return self._cancelled.is_set()
+
+    def _choose(self) -> tuple[int, Token | None]:
+        request, own = self._request, self._model.logits()
+        logits = own.copy()
+        sampler.penalise(logits, self._tokens, request.repetition_penalty)
+        if self._bias:
+            self._bias.apply(logits, self._reply)
+        if self._guide:
+            self._guide.mask(logits)
+        token = sampler.sample(logits, request, len(request.resume_ids) + len(self._tokens) - self._prompt_length)
+        if not request.probabilities:
+            return token, None
+        logprob, best = sampler.odds(own, token)
+        return token, Token(text="", logprob=logprob, alternatives=[(self._vocabulary.name(t), p) for t, p in best])
+
+    def _take(self, token: int, odds: Token | None) -> str | None:
+        """Adds the token to the reply, and returns the reason if that ends the round."""
+        if token in self._vocabulary.ends:
+            return "eos"
+        self._tokens.append(token)
+        self._reply += self._vocabulary.pieces[token]
+        self._text.add(self._vocabulary.pieces[token], odds if self._request.probabilities else None)
+        if self._guide:
+            self._guide.accept(token)
+        if self._text.matched:
+            return "stop_sequence"
+        if len(self._tokens) >= self._model.window:
+            return "context_full"
+        return "max_tokens" if len(self._tokens) - self._prompt_length == self._request.max_tokens else None
+
+    def _report(self, signals: Signals | None = None) -> None:
+        # Only a cut at the cap can be continued, so only there may a stop string still be completed.
+        text, tokens = self._text.release(everything=bool(signals and signals.finish_reason != "max_tokens"))
+        written = len(self._tokens) - self._prompt_length
+        self._last_message = time.perf_counter()
+        output = Output(
+            text=text,
+            ids=self._tokens[self._reported :],
+            tokens=tokens + self._text.remaining_tokens() if signals else tokens,
+            held=self._text.held,
+            usage=Usage(prompt_tokens=self._prompt_length, completion_tokens=written, cached_tokens=self._reused),
+            signals=signals,
+            seconds=self._last_message - self._began,
+            mask_seconds=self._guide.seconds if self._guide else 0,
+        )
+        self._reported = len(self._tokens)
+        self._send(Answer(output=output))

@@ -1,0 +1,146 @@
+"""A loaded model with its cache, on llama.cpp's C interface."""
+
+import ctypes
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import llama_cpp
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.backends.local.child import log
+from workbench.backends.local.child.vocabulary import Vocabulary
+from workbench.backends.local.files.source import Tell, refusal
+from workbench.backends.local.prefix import shared_length
+from workbench.backends.local.wire import END_TOKENS_KEY, Loaded
+from workbench.errors import InputError, WorkbenchError
+from workbench.preset import BackendSettings
+
+Logits = NDArray[np.float32]
+
+BATCH = 512
+_DEFAULT_WINDOW = 8192
+_ABORTED = 2
+_QUANTISATIONS = {
+    str(number): name.split("_", 3)[3]
+    for name, number in vars(llama_cpp).items()
+    if name.startswith(("LLAMA_FTYPE_MOSTLY_", "LLAMA_FTYPE_ALL_"))
+}
+
+
+class Model:
+    """For one thread only, apart from `vocabulary`."""
+
+    def __init__(self, path: Path, settings: BackendSettings, tell: Tell) -> None:
+        self._path, self._settings = path, settings
+        llama_cpp.llama_backend_init()
+        self._model = self._load(tell)
+        pointer = llama_cpp.llama_model_get_vocab(self._model)
+        has_tokenizer = pointer and llama_cpp.llama_vocab_type(pointer) != llama_cpp.LLAMA_VOCAB_TYPE_NONE
+        if not pointer or not has_tokenizer or llama_cpp.llama_model_has_encoder(self._model):
+            raise refusal(f"{path} is not a decoder-only language model with a tokenizer")
+        self.vocabulary = Vocabulary(pointer, {int(end) for end in self._metadata(END_TOKENS_KEY).split()})
+        self._trained: int = llama_cpp.llama_model_n_ctx_train(self._model) or _DEFAULT_WINDOW
+        # llama.cpp rounds its cache up. The token loop keeps to this number.
+        self.window = settings.context or min(self._trained, _DEFAULT_WINDOW)
+        self._context = self._open_context()
+        self._memory = llama_cpp.llama_get_memory(self._context)
+        self._cached: list[int] = []
+
+    def describe(self) -> Loaded:
+        vocabulary, warnings = self.vocabulary, []
+        if self._settings.gpu_layers and not llama_cpp.llama_supports_gpu_offload():
+            warnings.append("backend.gpu_layers is ignored: this build of llama-cpp-python has no GPU support.")
+        if self.window > self._trained:
+            warnings.append(f"The window of {self.window:,} exceeds the {self._trained:,} tokens the model trained on.")
+        default, for_tools = (llama_cpp.llama_model_chat_template(self._model, name) for name in (None, b"tool_use"))
+        return Loaded(
+            path=str(self._path),
+            quantisation=_QUANTISATIONS.get(self._metadata("general.file_type")),
+            window=self.window,
+            template=default.decode(errors="replace") if default else None,
+            tool_template=for_tools.decode(errors="replace") if for_tools else None,
+            bos=vocabulary.name(vocabulary.bos),
+            eos=vocabulary.name(vocabulary.eos),
+            adds_bos=vocabulary.adds_bos,
+            end_tokens=[*filter(None, map(vocabulary.name, sorted(vocabulary.ends)))],
+            control_tokens=[*filter(None, map(vocabulary.name, vocabulary.controls))],
+            marker_ids={vocabulary.name(token): token for token in vocabulary.markers if vocabulary.pieces[token]},
+            warnings=warnings,
+        )
+
+    def reuse(self, tokens: Sequence[int]) -> int:
+        """Keeps the part of the cache that the tokens start with, and returns its length."""
+        self._keep(shared_length(self._cached, tokens))
+        return len(self._cached)
+
+    def evaluate(self, tokens: Sequence[int], give_up: Callable[[], bool] | None = None) -> bool:
+        """Appends at most BATCH tokens to the cache. False if `give_up`, asked between operations, ended it."""
+        array = (llama_cpp.llama_token * len(tokens))(*tokens)
+        if give_up:
+            callback = llama_cpp.ggml_abort_callback(lambda _data: give_up())
+            llama_cpp.llama_set_abort_callback(self._context, callback, ctypes.c_void_p())
+        with log.watching() as errors:
+            status = llama_cpp.llama_decode(self._context, llama_cpp.llama_batch_get_one(array, len(tokens)))
+        if give_up:
+            llama_cpp.llama_set_abort_callback(self._context, llama_cpp.ggml_abort_callback(), ctypes.c_void_p())
+        if status == 0:
+            self._cached += tokens
+            return True
+        self._keep(len(self._cached))
+        if status != _ABORTED:
+            raise WorkbenchError(f"llama.cpp could not evaluate the tokens (status {status}): {log.telling(errors)}")
+        return False
+
+    def logits(self) -> Logits:
+        """For the token after the last one evaluated. Valid until the next evaluation."""
+        row = llama_cpp.llama_get_logits_ith(self._context, -1)
+        logits: Logits = np.ctypeslib.as_array(row, (len(self.vocabulary.pieces),))
+        if not np.isfinite(logits.max()):
+            raise WorkbenchError(f"the model's output is not a number: the weights in {self._path} may be damaged")
+        return logits
+
+    def _keep(self, length: int) -> None:
+        # A recurrent model cannot drop part of its state, and starts over.
+        if not llama_cpp.llama_memory_seq_rm(self._memory, 0, length, -1):
+            llama_cpp.llama_memory_clear(self._memory, True)
+            length = 0
+        del self._cached[length:]
+
+    def _load(self, tell: Tell) -> llama_cpp.llama_model_p:
+        def progress(fraction: float, _data: object) -> bool:
+            tell("Loading the model", fraction)
+            return True
+
+        tell("Loading the model", 0)
+        options = llama_cpp.llama_model_default_params()
+        options.n_gpu_layers = min(self._settings.gpu_layers, 2**30)
+        options.progress_callback = llama_cpp.llama_progress_callback(progress)
+        with log.watching() as errors:
+            model = llama_cpp.llama_model_load_from_file(os.fsencode(self._path), options)
+        if not model:
+            raise refusal(f"{self._path} cannot be loaded: {log.telling(errors)}")
+        return llama_cpp.llama_model_p(model)
+
+    def _open_context(self) -> llama_cpp.llama_context_p:
+        options = llama_cpp.llama_context_default_params()
+        options.n_ctx = self.window
+        options.n_batch = options.n_ubatch = BATCH
+        options.n_threads = options.n_threads_batch = self._settings.threads or _usable_cores()
+        if os.environ.get("LB_FA"):
+            options.flash_attn_type = int(os.environ["LB_FA"])
+        with log.watching() as errors:
+            context = llama_cpp.llama_init_from_model(self._model, options)
+        if not context:
+            raise InputError(f"backend.context: no room for a window of {self.window:,} tokens: {log.telling(errors)}")
+        return llama_cpp.llama_context_p(context)
+
+    def _metadata(self, key: str) -> str:
+        buffer = ctypes.create_string_buffer(1024)
+        llama_cpp.llama_model_meta_val_str(self._model, key.encode(), buffer, len(buffer))
+        return buffer.value.decode(errors="replace")
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

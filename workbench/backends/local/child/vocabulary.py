@@ -1,0 +1,69 @@
+"""The model's tokens. Read-only, so any thread may use it."""
+
+import ctypes
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import llama_cpp
+from llguidance import LLTokenizer
+from llguidance.llamacpp import lltokenizer_from_vocab
+
+from workbench.errors import InputError
+
+_LONGEST_PIECE = 16 * 1024
+
+
+class Vocabulary:
+    def __init__(self, pointer: llama_cpp.llama_vocab_p, more_ends: Iterable[int]) -> None:
+        self._pointer = pointer
+        ids = range(llama_cpp.llama_vocab_n_tokens(pointer))
+        buffer = ctypes.create_string_buffer(_LONGEST_PIECE)
+        lengths = (llama_cpp.llama_token_to_piece(pointer, token, buffer, len(buffer), 0, True) for token in ids)
+        self.pieces = [ctypes.string_at(buffer, max(0, length)) for length in lengths]
+        self.ends = {token for token in ids if llama_cpp.llama_vocab_is_eog(pointer, token) or token in more_ends}
+        self.bos: int = llama_cpp.llama_vocab_bos(pointer)
+        self.eos: int = llama_cpp.llama_vocab_eos(pointer)
+        self.adds_bos: bool = llama_cpp.llama_vocab_get_add_bos(pointer)
+        kinds = [llama_cpp.llama_vocab_get_attr(pointer, token) for token in ids]
+        self.controls = [token for token in ids if kinds[token] & llama_cpp.LLAMA_TOKEN_ATTR_CONTROL]
+        added = [token for token in ids if kinds[token] & llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED]
+        self.markers = self.controls + [t for t in added if self.pieces[t][:1] + self.pieces[t][-1:] == b"<>"]
+
+    def tokenize(self, text: str) -> list[int]:
+        """Control tokens in the text count as such, and nothing is added to it."""
+        data = text.encode()
+
+        def into(size: int) -> tuple[ctypes.Array[ctypes.c_int32], int]:
+            tokens = (llama_cpp.llama_token * size)()
+            return tokens, llama_cpp.llama_tokenize(self._pointer, data, len(data), tokens, size, False, True)
+
+        tokens, count = into(len(data) + 1)
+        if count < 0:
+            tokens, count = into(-count)
+        return list(tokens[:count])
+
+    def spell(self, ids: Sequence[int]) -> bytes:
+        if not all(0 <= token < len(self.pieces) for token in ids):
+            raise InputError("resume_ids: these are not tokens of this model")
+        return b"".join(self.pieces[token] for token in ids)
+
+    def name(self, token: int) -> str:
+        """A token on its own, with the bytes of a partial character as escapes. Empty for llama.cpp's "none"."""
+        return self.pieces[token].decode(errors="backslashreplace") if token >= 0 else ""
+
+    def agreeing_with(self, text: bytes) -> list[int]:
+        """The tokens that are a start of the text, or that start with it."""
+        candidates = self._by_first_byte.get(text[:1], [])
+        return [token for token in candidates if text.startswith(self.pieces[token][: len(text)])]
+
+    @cached_property
+    def _by_first_byte(self) -> dict[bytes, list[int]]:
+        groups: dict[bytes, list[int]] = {}
+        for token, piece in enumerate(self.pieces):
+            if piece:
+                groups.setdefault(piece[:1], []).append(token)
+        return groups
+
+    @cached_property
+    def for_grammars(self) -> LLTokenizer:
+        return lltokenizer_from_vocab(self._pointer, eos_token=sorted(self.ends, key=lambda end: end != self.eos))

@@ -1,0 +1,104 @@
+"""The parent's handle on the child process."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from queue import SimpleQueue
+from threading import Event, Thread
+
+import workbench
+from workbench.backends.local.wire import Answer, Job, JobKind
+
+Answers = SimpleQueue[Answer]
+
+_ENVIRONMENT = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "GGML_NO_BACKTRACE": "1",
+    # NumPy's idle threads would compete with the model's.
+    "OPENBLAS_NUM_THREADS": "1",
+}
+_LOG_TAIL_BYTES = 4096
+
+
+class Child:
+    """Never blocks on the process: threads do the reading and writing. The child exits when its input closes."""
+
+    def __init__(self) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by the reading thread
+        search_path = [*filter(None, sys.path), str(Path(workbench.__file__).parent.parent)]
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "workbench.backends.local.child"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(str, search_path))},
+            # Out of the terminal's group, so that Ctrl+C reaches the parent alone.
+            process_group=0 if os.name == "posix" else None,
+        )
+        self.pid = self._process.pid
+        self._numbers = itertools.count(1)
+        self._outbox: SimpleQueue[Job | None] = SimpleQueue()
+        self._waiting: dict[int, Answers] = {}
+        self._ended = Event()
+        self._last_words = ""
+        Thread(target=self._read, name="model-reader", daemon=True).start()
+        Thread(target=self._write, name="model-writer", daemon=True).start()
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None and not self._ended.is_set()
+
+    @contextmanager
+    def job(self, kind: JobKind, body: str) -> Iterator[tuple[int, Answers]]:
+        """The job's number and its answers. If the child dies, the last answer is an error that says how."""
+        number = next(self._numbers)
+        answers = self._waiting[number] = Answers()
+        if self._ended.is_set():
+            answers.put(Answer(error=self._last_words))
+        self._outbox.put(Job(number=number, kind=kind, body=body))
+        try:
+            yield number, answers
+        finally:
+            del self._waiting[number]
+
+    def cancel(self, number: int) -> None:
+        self._outbox.put(Job(number=number, kind="cancel"))
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+    def _write(self) -> None:
+        assert self._process.stdin
+        with suppress(OSError), self._process.stdin as pipe:
+            for job in iter(self._outbox.get, None):
+                pipe.write(job.model_dump_json().encode() + b"\n")
+                pipe.flush()
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as pipe, self._log:
+            for line in pipe:
+                if not line.endswith(b"\n"):
+                    break
+                answer = Answer.model_validate_json(line)
+                if answers := self._waiting.get(answer.number):
+                    answers.put(answer)
+            self._last_words = self._how_it_ended()
+        self._ended.set()
+        self._outbox.put(None)
+        for answers in list(self._waiting.values()):
+            answers.put(Answer(error=self._last_words))
+
+    def _how_it_ended(self) -> str:
+        status = self._process.wait()
+        how = f"exit status {status}" if status >= 0 else f"signal {-status}, {signal.strsignal(-status)}"
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
+        last_line = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        return f"the model's process ended ({how})" + (f": {' '.join(last_line.split())[:300]}" if last_line else "")

@@ -1,0 +1,82 @@
+"""One round, as the parent sees it: the child's answers become Deltas and a Report."""
+
+import json
+import time
+from collections.abc import Generator
+from queue import Empty
+from threading import Event
+
+from workbench.backends.local.process import Child
+from workbench.backends.local.wire import Output, Request, encoded
+from workbench.backends.protocol import Delta, Progress, Report
+from workbench.preset import BackendSettings
+from workbench.record import Failure, Signals, Token
+
+TICK = 0.1
+_SECONDS_TO_CONFIRM_A_STOP = 0.2
+
+
+class Relay:
+    def __init__(self, child: Child, settings: BackendSettings) -> None:
+        self._child, self._settings = child, settings
+        self._ids: list[int] = []
+        self._texts: list[str] = []
+        self._tokens: list[Token] = []
+        self._latest = Output()
+
+    def run(self, request: Request, stop: Event) -> Generator[Delta | Progress, None, Report]:
+        signals = yield from self._follow(request, stop)
+        if not self._latest.signals:
+            # The child never got to release what it was holding back.
+            self._texts.append(self._latest.held)
+        yield self._delta()
+        body = {"seconds": self._latest.seconds, "mask_seconds": self._latest.mask_seconds}
+        held = self._latest.held if self._latest.signals else ""
+        return Report(
+            signals.model_copy(update={"usage": self._latest.usage}),
+            self._ids,
+            json.dumps(body | {"held_back": held}, ensure_ascii=False),
+        )
+
+    def _follow(self, request: Request, stop: Event) -> Generator[Delta | Progress, None, Signals]:
+        with self._child.job("round", encoded(request)) as (number, answers):
+            heard, give_up = time.monotonic(), None
+            try:
+                while give_up is None or time.monotonic() < give_up:
+                    if stop.is_set() and give_up is None:
+                        self._child.cancel(number)
+                        give_up = time.monotonic() + _SECONDS_TO_CONFIRM_A_STOP
+                    try:
+                        answer = answers.get(timeout=TICK)
+                    except Empty:
+                        if (silence := time.monotonic() - heard) > self._settings.timeout:
+                            self._child.kill()
+                            message = f"the model's process was silent for {silence:.1f} s (backend.timeout)"
+                            return Signals(failure=Failure(message=message), silence=silence)
+                        yield Delta("text", "")
+                        continue
+                    heard = time.monotonic()
+                    if answer.error:
+                        return Signals(failure=Failure(message=answer.error))
+                    if answer.output and (signals := self._note(answer.output)):
+                        return signals
+                    if answer.progress:
+                        yield Progress(*answer.progress)
+                    yield self._delta() if self._settings.stream else Delta("text", "")
+                # One operation of a large model can outlast the wait. The child stops after it.
+                return Signals(cancelled_by="user")
+            finally:
+                if not self._latest.signals:
+                    self._child.cancel(number)
+
+    def _note(self, output: Output) -> Signals | None:
+        self._latest = output
+        self._ids += output.ids
+        self._texts.append(output.text)
+        self._tokens += output.tokens
+        return output.signals
+
+    def _delta(self) -> Delta:
+        delta = Delta("text", "".join(self._texts), tokens=self._tokens)
+        self._texts, self._tokens = [], []
+        return delta
