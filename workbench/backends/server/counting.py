@@ -1,0 +1,66 @@
+"""Counts and rendered prompts from a server's own tokenizer."""
+
+from functools import lru_cache
+from typing import Any
+
+from workbench.backends.server.http import fetch
+from workbench.backends.server.probe import url_of
+from workbench.backends.server.profiles import Tokenizer
+from workbench.backends.wire.values import string, table
+from workbench.preset import BackendSettings
+from workbench.schemas import Json
+
+_SECONDS = 0.8
+"""Counting cannot be stopped, so it is given up within the time that Stop may take."""
+_CHARS_A_SECOND = 200_000
+_PROMPT_FIELDS = (
+    "messages",
+    "tools",
+    "tool_choice",
+    "chat_template",
+    "chat_template_kwargs",
+    "continue_final_message",
+    "add_generation_prompt",
+)
+
+
+class NoCount(Exception):
+    pass
+
+
+class ServerCounter:
+    """Its methods raise NoCount. Once the server has failed to answer, it is not asked again."""
+
+    def __init__(self, settings: BackendSettings, key: str | None, tokenizer: Tokenizer) -> None:
+        self.silent = False
+        self._settings, self._key, self._tokenizer = settings, key, tokenizer
+        self.count = lru_cache(maxsize=256)(self._count)
+
+    def render(self, request: Json) -> tuple[str | None, int]:
+        """The prompt, where the server shows it, and its number of tokens."""
+        tokenizer, fields = self._tokenizer, {name: request[name] for name in _PROMPT_FIELDS if name in request}
+        if tokenizer.template_path:
+            if not (prompt := string(self._post(tokenizer.template_path, fields).get("prompt"))):
+                raise NoCount
+            return prompt, len(self._ids({tokenizer.text_field: prompt, "add_special": True}))
+        ids = self._ids(fields)
+        shown = self._post(tokenizer.detokenize_path, {"tokens": ids, "skip_special_tokens": False})
+        return string(shown.get("prompt") or shown.get("text")) or None, len(ids)
+
+    def _count(self, text: str) -> int:
+        return len(self._ids({self._tokenizer.text_field: text, **self._tokenizer.plain})) if text else 0
+
+    def _ids(self, body: Json) -> list[Any]:
+        if not isinstance(ids := self._post(self._tokenizer.path, body).get("tokens"), list):
+            raise NoCount
+        return ids
+
+    def _post(self, path: str, body: Json) -> Json:
+        if self.silent:
+            return {}
+        seconds = _SECONDS + len(str(body)) / _CHARS_A_SECOND
+        answer = fetch(
+            url_of(self._settings, path), self._key, {"model": self._settings.model, **body}, seconds=seconds
+        )
+        self.silent = answer.status is None
+        return table(answer.json())

@@ -1,0 +1,45 @@
+"""tiktoken's encodings. It downloads with no time-out, so each one loads on a thread that nobody has to wait for."""
+
+import hashlib
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from threading import Event, Thread
+
+import tiktoken
+
+from workbench import paths
+
+_SOURCE = "https://openaipublic.blob.core.windows.net/encodings/{name}.tiktoken"
+
+
+@dataclass
+class Loading:
+    done: Event = field(default_factory=Event)
+    encoding: tiktoken.Encoding | None = None
+
+
+_loads: dict[str, Loading] = {}
+
+
+def load_encoding(model: str, *, may_download: bool) -> Loading | None:
+    """None unless the model is OpenAI's, and its encoding is cached or may be downloaded. Each is tried once."""
+    try:
+        name = tiktoken.encoding_name_for_model(model.removeprefix("openai/"))
+    except KeyError:
+        return None
+    folder = paths.cache() / "tiktoken"
+    cached = folder / hashlib.sha1(_SOURCE.format(name=name).encode()).hexdigest()
+    if name not in _loads and (may_download or cached.exists()):
+        os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)  # Its only setting for the folder.
+        _loads[name] = Loading()
+        Thread(target=_load, args=(name, _loads[name]), name="workbench-tiktoken", daemon=True).start()
+    return _loads.get(name)
+
+
+def _load(name: str, loading: Loading) -> None:
+    try:
+        with suppress(OSError, ValueError):
+            loading.encoding = tiktoken.get_encoding(name)
+    finally:
+        loading.done.set()

@@ -1,0 +1,180 @@
+"""One HTTP exchange through the `openai` client, on a thread of its own, so that a caller can always walk away."""
+
+import json
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import cache
+from queue import Empty, Full, Queue
+from threading import Event, Lock, Thread
+from time import monotonic
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+import openai
+
+from workbench.backends.server.keys import OPENAI_ORIGIN, origin
+from workbench.schemas import Json
+
+_TICK_SECONDS = 0.1
+_CONNECT_SECONDS = 10
+_MAX_ANSWER_BYTES = 32 * 2**20
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+@dataclass(frozen=True)
+class Head:
+    status: int
+    headers: dict[str, str]
+
+
+@dataclass(frozen=True)
+class End:
+    fault: str = ""
+    """Why the connection failed, unless the body ended in good order."""
+
+
+class _BodyTaken(openai.OpenAIError):
+    """Keeps the client from reading an error's body itself, which it would do without a limit."""
+
+
+class Exchange:
+    """A POST of `body`, or a GET without one. Nothing is retried and no redirect is followed."""
+
+    def __init__(self, url: str, key: str | None, body: Json | None = None) -> None:
+        self._url, self._key, self._body = url, key, body
+        self._items: Queue[Head | bytes | End] = Queue(maxsize=256)
+        self._closed = Event()
+        self._lock = Lock()
+        self._socket: socket.socket | None = None
+        Thread(target=self._run, name="workbench-http", daemon=True).start()
+
+    def __iter__(self) -> Iterator[Head | bytes | End | None]:
+        """A Head, the body's bytes and an End, with None for each tenth of a second in which nothing came."""
+        item = None
+        while not isinstance(item, End):
+            try:
+                item = self._items.get(timeout=_TICK_SECONDS)
+            except Empty:
+                item = None
+            yield item
+
+    def close(self) -> None:
+        """Closing a response does not wake a stalled read, but shutting its socket down does."""
+        self._closed.set()
+        with self._lock:
+            if self._socket:
+                with suppress(OSError):
+                    self._socket.shutdown(socket.SHUT_RDWR)
+                self._socket.close()
+                self._socket = None
+
+    def _run(self) -> None:
+        end = End()
+        try:
+            self._send()
+        except _BodyTaken:
+            pass
+        except Exception as error:  # Whatever it is, the caller is waiting to hear of it.
+            cause = error.__cause__ if isinstance(error, openai.APIConnectionError) and error.__cause__ else error
+            end = End(str(cause).rstrip(".") or type(cause).__name__)
+        self._put(end)
+
+    def _send(self) -> None:
+        timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
+        transport = httpx2.Client(
+            verify=_certificates(),
+            trust_env=urlsplit(self._url).hostname not in _LOOPBACK,
+            follow_redirects=False,
+            event_hooks={"request": [self._before_sending], "response": [self._take_refusal]},
+        )
+        client = openai.OpenAI(
+            api_key="unused", base_url=self._url, max_retries=0, timeout=timeout, http_client=transport
+        )
+        with client:
+            if self._body is None:
+                response = client.get(self._url, cast_to=httpx2.Response, stream=True)
+            else:
+                content = json.dumps(self._body).encode()
+                response = client.post(self._url, cast_to=httpx2.Response, content=content, stream=True)
+            self._pass_on(response)
+
+    def _before_sending(self, request: httpx2.Request) -> None:
+        """The client fills headers from OPENAI_* variables, whatever the host, so they are written afresh."""
+        headers = dict(request.headers) if origin(self._url) == OPENAI_ORIGIN else {}
+        headers.pop("authorization", None)
+        headers |= {"host": request.url.netloc.decode(), "user-agent": "llm-output-workbench"}
+        headers |= {"accept": "application/json, text/event-stream", "accept-encoding": "identity"}
+        if self._body is not None:
+            headers |= {"content-type": "application/json", "content-length": str(len(request.content))}
+        if self._key:
+            headers["authorization"] = f"Bearer {self._key}"
+        request.headers = httpx2.Headers(headers)
+        request.extensions["trace"] = self._note_socket
+
+    def _note_socket(self, event: str, details: dict[str, Any]) -> None:
+        if event.endswith("connect_tcp.complete"):
+            with self._lock:
+                # A copy, because TLS takes the original over.
+                self._socket = details["return_value"].get_extra_info("socket").dup()
+            if self._closed.is_set():
+                self.close()
+
+    def _take_refusal(self, response: httpx2.Response) -> None:
+        if not response.is_success:
+            self._pass_on(response)
+            raise _BodyTaken
+
+    def _pass_on(self, response: httpx2.Response) -> None:
+        with closing(response):
+            self._put(Head(response.status_code, dict(response.headers)))
+            for data in response.iter_bytes():
+                if self._closed.is_set():
+                    return
+                self._put(data)
+
+    def _put(self, item: Head | bytes | End) -> None:
+        while not self._closed.is_set():
+            with suppress(Full):
+                return self._items.put(item, timeout=_TICK_SECONDS)
+        return None
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    return httpx2.create_ssl_context()
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int | None = None
+    """None if no whole answer came; `fault` then says why."""
+    body: bytes = b""
+    fault: str = ""
+
+    def json(self) -> Any:
+        """None unless the request succeeded with JSON."""
+        with suppress(ValueError, RecursionError):
+            return json.loads(self.body) if self.status == 200 else None
+        return None
+
+
+def fetch(url: str, key: str | None, body: Json | None = None, *, seconds: float, stop: Event | None = None) -> Answer:
+    """A small request beside the rounds, given up after `seconds` in all or on `stop`."""
+    deadline, head, content = monotonic() + seconds, None, bytearray()
+    with closing(Exchange(url, key, body)) as exchange:
+        for item in exchange:
+            if isinstance(item, Head):
+                head = item
+            elif isinstance(item, bytes):
+                content += item
+            elif isinstance(item, End):
+                return Answer(head.status, bytes(content)) if head and not item.fault else Answer(fault=item.fault)
+            if len(content) > _MAX_ANSWER_BYTES:
+                return Answer(fault=f"the answer passed {_MAX_ANSWER_BYTES >> 20} MiB")
+            if monotonic() > deadline or (stop and stop.is_set()):
+                break
+    return Answer(fault=f"no answer within {seconds:g} s")

@@ -1,0 +1,67 @@
+"""Which key goes to which server, and how it is kept out of what is stored."""
+
+import os
+import re
+from urllib.parse import urlsplit
+
+from workbench.errors import InputError
+from workbench.preset import BackendSettings
+
+OPENAI_ORIGIN = "https://api.openai.com"
+
+_VENDOR_VARIABLES = {
+    OPENAI_ORIGIN: "OPENAI_API_KEY",
+    "https://api.deepseek.com": "DEEPSEEK_API_KEY",
+    "https://openrouter.ai": "OPENROUTER_API_KEY",
+    "https://api.anthropic.com": "ANTHROPIC_API_KEY",
+    "https://api.mistral.ai": "MISTRAL_API_KEY",
+    "https://api.groq.com": "GROQ_API_KEY",
+    "https://generativelanguage.googleapis.com": "GEMINI_API_KEY",
+}
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_WORDLIKE_CHARS = 12
+
+
+def origin(url: str) -> str:
+    """Scheme, host and port, spelt one way. A key belongs to an origin."""
+    parts = urlsplit(url.strip())
+    host = parts.hostname or ""
+    port = "" if parts.port in (None, _DEFAULT_PORTS.get(parts.scheme)) else f":{parts.port}"
+    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}"
+
+
+def key_for(settings: BackendSettings) -> str | None:
+    """The key in the variable that the settings name; else in the vendor's usual one, on the vendor's own host."""
+    server, name = origin(settings.base_url), settings.api_key_env
+    if not name:
+        return checked_key(os.environ.get(_VENDOR_VARIABLES.get(server, "")))
+    owners = {variable: host for host, variable in _VENDOR_VARIABLES.items()}
+    owner = OPENAI_ORIGIN if name.startswith("OPENAI_") else owners.get(name, server)
+    if owner != server:
+        raise InputError(f"backend.api_key_env: {name} goes only to {owner}; name another variable for {server}")
+    if not (key := checked_key(os.environ.get(name))):
+        raise InputError(f"backend.api_key_env: the variable {name} is not set")
+    return key
+
+
+def checked_key(key: str | None) -> str | None:
+    key = (key or "").strip()
+    if re.search(r"[^!-~]", key):
+        raise InputError("API key: it holds a space, a line break or a character outside ASCII; copy it again")
+    return key or None
+
+
+def without_key(text: str, key: str | None) -> str:
+    """Blanks the key, also where JSON or a URL escaped it. A short one is blanked only as a word of its own."""
+    if not key:
+        return text
+    pattern = "".join(
+        char if char.isalnum() else rf"(?:\\{{0,3}}{re.escape(char)}|(?i:%|\\{{1,2}}u00)(?i:{ord(char):02x}))"
+        for char in key
+    )
+    return re.sub(pattern if is_distinctive(key) else rf"(?<![\w-]){pattern}(?![\w-])", "[key]", text)
+
+
+def is_distinctive(key: str) -> bool:
+    """A model would not write it by chance, as it might "ollama" or "EMPTY"."""
+    return len(key) >= _WORDLIKE_CHARS

@@ -1,0 +1,45 @@
+"""Sorts the fragments of streamed tool calls into calls, whatever a server does with `index` and `id`."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class OpenCall:
+    number: int
+    id: str = ""
+    name: str = ""
+    last_char: str = ""
+    """Of the arguments so far."""
+
+
+class Calls:
+    def __init__(self) -> None:
+        self.all: list[OpenCall] = []
+        self._by_index: dict[int, OpenCall] = {}
+        self._by_id: dict[str, OpenCall] = {}
+
+    def add(self, index: int | None, id: str, name: str, arguments: str, *, whole: bool) -> tuple[int, str, str]:
+        """The number of the fragment's call, and what the fragment adds to that call's id and name."""
+        call = None if whole else self._owner(index, id, name, arguments)
+        if call is None:
+            call = OpenCall(len(self.all))
+            self.all.append(call)
+        if index is not None:
+            self._by_index[index] = call
+        new_id, new_name = "" if call.id else id, "" if name == call.name else name
+        if new_id:
+            self._by_id[new_id] = call
+        call.id += new_id
+        call.name += new_name
+        call.last_char = arguments.rstrip()[-1:] or call.last_char
+        return call.number, new_id, new_name
+
+    def _owner(self, index: int | None, id: str, name: str, arguments: str) -> OpenCall | None:
+        call = self._by_index.get(index) if index is not None else self.all[-1] if self.all else None
+        if call is None:
+            return None if name else self._by_id.get(id)
+        if id and id != call.id and (call.id or id in self._by_id):
+            # Some servers give every fragment a fresh id, but only a call's first fragment has a name.
+            return self._by_id.get(id) or (None if name else call)
+        follows_a_whole_call = name and call.name and call.last_char == "}" and arguments.lstrip()[:1] == "{"
+        return None if follows_a_whole_call else call

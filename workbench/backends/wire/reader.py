@@ -1,0 +1,116 @@
+"""The one reader of a response. However the bytes are divided, the result is the same."""
+
+import codecs
+import re
+from collections.abc import Iterable, Mapping
+from http.client import responses
+from typing import Literal
+
+from workbench.backends.protocol import Delta, Report
+from workbench.backends.wire.chat import Chat
+from workbench.backends.wire.failures import failure_in, is_error, retry_after
+from workbench.backends.wire.framing import MAX_LINE_CHARS, Frame, Framing, LineTooLong
+from workbench.backends.wire.values import table, tables
+from workbench.record import Failure
+
+MAX_BODY_BYTES = 128 * 2**20
+
+_MARKUP = re.compile(r"<[^<>]*>")
+
+
+class Reader:
+    """Call `feed` with the body's bytes until they end or it is `finished`, then `close`. It never raises."""
+
+    def __init__(self, status: int = 200, headers: Mapping[str, str] | None = None) -> None:
+        self.finished = False
+        """The end mark or an error came, or a size limit was passed: further bytes are not read."""
+        self._status = status
+        self._headers = {name.lower(): value for name, value in (headers or {}).items()}
+        self._decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
+        self._framing = Framing()
+        self._chat = Chat()
+        self._raw: list[str] = []
+        self._size = 0
+        self._done = False
+        self._failure: Failure | None = None
+        self._unfinished = False
+        self._foreign: Frame | None = None
+
+    @property
+    def has_reasons(self) -> bool:
+        """Every choice has given its reason. Counts or a filter's verdict may still follow."""
+        return self._chat.has_reasons
+
+    def feed(self, data: bytes) -> list[Delta]:
+        room = max(MAX_BODY_BYTES - self._size, 0)
+        self._size += len(data)
+        self._raw.append(self._decoder.decode(data[:room]))
+        deltas = self._read(self._framing.feed(self._raw[-1]))
+        if self._size > MAX_BODY_BYTES and not self.finished:
+            self._fail(Failure(message=f"The response passed {MAX_BODY_BYTES >> 20} MiB, so it was given up."))
+        return deltas
+
+    def close(
+        self, *, broke: str = "", silence: float = 0, cancelled_by: Literal["user", "client"] | None = None
+    ) -> list[Delta | Report]:
+        """The last Deltas, and a Report for each choice. The arguments are what only the transport knows."""
+        self._raw.append(self._decoder.decode(b"", final=True))
+        items: list[Delta | Report] = [*self._read(self._framing.feed(self._raw[-1]))]
+        items += self._read(self._framing.close()) + self._chat.close()
+        if self._unfinished and not broke:
+            broke = "The response ended in the middle of a JSON object."
+        failure, raw = self._final_failure(whole=not broke and not cancelled_by), "".join(self._raw)
+        for choice, signals in self._chat.signals().items():
+            signals.done |= self._done
+            signals.failure = signals.failure or failure
+            signals.broke, signals.silence, signals.cancelled_by = broke, silence, cancelled_by
+            items.append(Report(signals, raw=raw, choice=choice))
+        return items
+
+    def _read(self, frames: Iterable[Frame]) -> list[Delta]:
+        deltas: list[Delta] = []
+        try:
+            for frame in () if self.finished else frames:
+                deltas += self._read_frame(frame)
+                if self.finished:
+                    break
+        except LineTooLong:
+            self._fail(Failure(message=f"A line of the response passed {MAX_LINE_CHARS:,} characters."))
+        except RecursionError:
+            self._fail(Failure(message="The response is nested too deeply to read."))
+        return deltas
+
+    def _read_frame(self, frame: Frame) -> list[Delta]:
+        body = table(frame.value) or next(iter(tables(frame.value)), {})
+        deltas = self._chat.read(body)
+        if frame.kind == "done":
+            self._done = self.finished = True
+        elif frame.kind == "error" or is_error(body):
+            self._fail(failure_in(frame.value))
+        elif frame.kind == "garbled":
+            self._fail(Failure(message=f"The server sent an event that is not valid JSON: {frame.value}"))
+        elif frame.kind == "unfinished" and self._status < 300:
+            self._unfinished = True
+        elif not body.keys() & {"choices", "usage"}:
+            self._foreign = frame
+        return deltas
+
+    def _fail(self, failure: Failure) -> None:
+        self._failure, self.finished = failure, True
+
+    def _final_failure(self, *, whole: bool) -> Failure | None:
+        failure, refused = self._failure, self._status >= 300
+        if not failure and self._foreign and (refused or (whole and not self._chat.has_choices)):
+            failure = failure_in(self._foreign.value)
+            if self._foreign.kind == "stray":
+                failure.message = " ".join(_MARKUP.sub(" ", failure.message).split())
+            if not refused:
+                failure.message = f"The answer is no chat completion; check the address. It says: {failure.message}"
+        if refused:
+            failure = failure or Failure(message=responses.get(self._status, ""))
+            failure.status = self._status
+            if self._status < 400 and (target := self._headers.get("location")):
+                failure.message = f"The server redirects to {target}, and redirects are not followed."
+        if failure:
+            failure.retry_after = retry_after(self._headers)
+        return failure
