@@ -31,6 +31,7 @@ _TEMPLATE_TOKENS_PER_MESSAGE = 5
 
 class LocalBackend:
     resumes_by: Resume = "tokens"
+    echoes_prefill = False
 
     def __init__(self, settings: BackendSettings) -> None:
         self._settings = settings

@@ -19,6 +19,7 @@ Answers = SimpleQueue[Answer]
 
 _ENVIRONMENT = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_VERBOSITY": "error",
     "GGML_NO_BACKTRACE": "1",
     # NumPy's idle threads would compete with the model's.
     "OPENBLAS_NUM_THREADS": "1",

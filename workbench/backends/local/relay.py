@@ -8,7 +8,7 @@ from threading import Event
 
 from workbench.backends.local.process import Child
 from workbench.backends.local.wire import Output, Request, encoded
-from workbench.backends.protocol import Delta, Progress, Report
+from workbench.backends.protocol import Delta, Report
 from workbench.preset import BackendSettings
 from workbench.record import Failure, Signals, Token
 
@@ -24,7 +24,7 @@ class Relay:
         self._tokens: list[Token] = []
         self._latest = Output()
 
-    def run(self, request: Request, stop: Event) -> Generator[Delta | Progress, None, Report]:
+    def run(self, request: Request, stop: Event) -> Generator[Delta, None, Report]:
         signals = yield from self._follow(request, stop)
         if not self._latest.signals:
             # The child never got to release what it was holding back.
@@ -38,7 +38,7 @@ class Relay:
             json.dumps(body | {"held_back": held}, ensure_ascii=False),
         )
 
-    def _follow(self, request: Request, stop: Event) -> Generator[Delta | Progress, None, Signals]:
+    def _follow(self, request: Request, stop: Event) -> Generator[Delta, None, Signals]:
         with self._child.job("round", encoded(request)) as (number, answers):
             heard, give_up = time.monotonic(), None
             try:
@@ -60,8 +60,6 @@ class Relay:
                         return Signals(failure=Failure(message=answer.error))
                     if answer.output and (signals := self._note(answer.output)):
                         return signals
-                    if answer.progress:
-                        yield Progress(*answer.progress)
                     yield self._delta() if self._settings.stream else Delta("text", "")
                 # One operation of a large model can outlast the wait. The child stops after it.
                 return Signals(cancelled_by="user")

@@ -13,12 +13,14 @@ from workbench.backends.local.grammar import first_line
 from workbench.backends.local.wire import Request
 from workbench.errors import InputError, WorkbenchError
 
+# What to add to eight logits for each byte of a bit mask: several times as fast as unpacking the bits.
+_MASK_OF_BYTE = np.array([[0 if byte >> bit & 1 else -np.inf for bit in range(8)] for byte in range(256)], np.float32)
+
 
 class Guide:
     def __init__(self, vocabulary: Vocabulary, request: Request) -> None:
         """Starts where the prefill and the resumed tokens end. Raises InputError if the grammar refuses them."""
         tokenizer = vocabulary.for_grammars
-        began = time.perf_counter()
         self._matcher = LLMatcher(tokenizer, request.grammar, log_level=0, limits=LLParserLimits(verbose_errors=False))
         if self._matcher.is_error():
             raise InputError(f"remedies.constrain: {first_line(self._matcher.get_error())}")
@@ -27,8 +29,8 @@ class Guide:
             if (fitting := self._matcher.try_consume_tokens(tokens)) < len(tokens):
                 refused = vocabulary.spell(tokens[fitting:]).decode(errors="replace")
                 raise InputError(f"{field}: the constraint does not allow {refused[:40]!r} at this place")
-        self.seconds = time.perf_counter() - began
-        """Spent on the grammar so far."""
+        self.seconds = 0.0
+        """Spent on masks, forced tokens and following the reply."""
 
     @property
     def finished(self) -> bool:
@@ -43,7 +45,7 @@ class Guide:
     def mask(self, logits: NDArray[np.float32]) -> None:
         with self._working():
             bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
-            np.putmask(logits, np.unpackbits(~bits, count=len(logits), bitorder="little").view(bool), -np.inf)
+            logits += _MASK_OF_BYTE.take(bits, axis=0).ravel()[: len(logits)]
 
     def accept(self, token: int) -> None:
         with self._working():

@@ -20,11 +20,11 @@ _CANCELLED = "cancelled"
 class Loop:
     def __init__(self, model: Model, request: Request, send: Callable[[Answer], None], cancelled: Event) -> None:
         self._model, self._request, self._send, self._cancelled = model, request, send, cancelled
+        self._began = time.perf_counter()
         self._vocabulary = vocabulary = model.vocabulary
         resumed = vocabulary.spell(request.resume_ids)
         self._guide = Guide(vocabulary, request) if request.grammar else None
         self._bias = Bias(vocabulary, request.bias) if request.bias else None
-        self._began = time.perf_counter()
         self._text = Text(request.stop, resumed, request.resume_chars)
         self._reply = bytearray(request.prefill.encode() + resumed)
         self._tokens = vocabulary.tokenize(request.prompt + request.prefill) + request.resume_ids
@@ -66,20 +66,27 @@ class Loop:
         return _CANCELLED
 
     def _read_prompt(self) -> bool:
-        # The last token is always evaluated alone, so that its logits are the same with a warm cache and a cold one.
-        *body, last = self._tokens
-        self._reused = self._model.reuse(body)
+        """llama.cpp rounds a lone token differently from one in a batch, enough to change a close choice.
+
+        So that a cold cache gives what a warm one does, the tokens that a warm one takes alone always go alone:
+        the prompt's last, and the resumed ones, unless a grammar had them in batches.
+        """
+        tokens = self._tokens
+        self._reused = self._model.reuse(tokens[:-1])
         self._report()
-        for start in range(self._reused, len(body), BATCH):
-            if len(body) - self._reused > BATCH:
-                self._send(Answer(progress=(f"Reading the prompt: {start:,} of {len(body):,}", start / len(body))))
-            if not self._model.evaluate(body[start : start + BATCH], self._give_up):
+        alone = max(self._reused, len(tokens) - 1 - (0 if self._guide else len(self._request.resume_ids)))
+        for start in range(self._reused, alone, BATCH):
+            if not self._model.evaluate(tokens[start : min(start + BATCH, alone)], self._give_up):
                 return False
+        for token in tokens[alone:]:
+            if self._give_up():
+                return False
+            self._model.evaluate([token])
         self._last_message = 0
-        return self._model.evaluate([last])
+        return True
 
     def _give_up(self) -> bool:
-        """Called from inside a long evaluation, which makes it the place to show a sign of life."""
+        """Asked all through a long evaluation, which makes it the place to show a sign of life."""
         if time.perf_counter() - self._last_message >= 4 * _SECONDS_BETWEEN_MESSAGES:
             self._last_message = time.perf_counter()
             self._send(Answer())

@@ -46,6 +46,8 @@ class Model:
         self.window = settings.context or min(self._trained, _DEFAULT_WINDOW)
         self._context = self._open_context()
         self._memory = llama_cpp.llama_get_memory(self._context)
+        if not self._memory:
+            raise refusal(f"{path} is a model that does not generate text")
         self._cached: list[int] = []
 
     def describe(self) -> Loaded:
@@ -128,8 +130,9 @@ class Model:
         options.n_ctx = self.window
         options.n_batch = options.n_ubatch = BATCH
         options.n_threads = options.n_threads_batch = self._settings.threads or _usable_cores()
-        if os.environ.get("LB_FA"):
-            options.flash_attn_type = int(os.environ["LB_FA"])
+        if not (self._settings.gpu_layers and llama_cpp.llama_supports_gpu_offload()):
+            # On a CPU it is no faster, and it makes the logits depend on where a cached prefix ended.
+            options.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
         with log.watching() as errors:
             context = llama_cpp.llama_init_from_model(self._model, options)
         if not context:
