@@ -95,7 +95,7 @@ def _saved(new: Run, events: Generator[Event]) -> Generator[Event]:
     finally:
         events.close()
         if new.rounds and not finished:
-            Reader.of(new.preset or Preset()).read(new, new.rounds[-1].ending)
+            Reader.of(new.preset or Preset()).read(new)
             new.verdict = verdict(new)
             _save(new)
 

@@ -6,20 +6,26 @@ from workbench.backends.protocol import Backend
 from workbench.preset import BackendSettings
 
 _LOCAL_SETTINGS = {"model", "quantisation", "context", "threads", "gpu_layers", "stream", "timeout"}
+_BOOKKEEPING = {"margin", "input_price", "output_price"}
+
+_latest_local: dict[str, Backend] = {}
 
 
-def open_backend(settings: BackendSettings, api_key: str | None = None) -> Backend:
-    """The latest local model stays loaded between runs, and a server's probe is remembered."""
+def open_backend(settings: BackendSettings, api_key: str | None = None, *, to_run: bool = True) -> Backend:
+    """The latest local model stays loaded between runs, and a server's probe is remembered.
+
+    A backend that is only wanted for counting (`to_run=False`) does not push the loaded model out.
+    """
     if settings.base_url:
-        return _server(settings.model_dump_json(), api_key)
-    return _local(settings.model_dump_json(include=_LOCAL_SETTINGS))
-
-
-@lru_cache(maxsize=1)
-def _local(settings: str) -> Backend:
+        return _server(settings.model_dump_json(exclude=_BOOKKEEPING), api_key)
     from workbench.backends.local import LocalBackend
 
-    return LocalBackend(BackendSettings.model_validate_json(settings))
+    key = settings.model_dump_json(include=_LOCAL_SETTINGS)
+    backend = _latest_local.get(key) or LocalBackend(settings)
+    if to_run and key not in _latest_local:
+        _latest_local.clear()
+        _latest_local[key] = backend
+    return backend
 
 
 @lru_cache(maxsize=8)

@@ -67,6 +67,10 @@ class Backend(Protocol):
     def resumes_by(self) -> Resume:
         """Its best way to go on from a cut. With `ask`, it cannot take a prefill."""
 
+    @property
+    def echoes_prefill(self) -> bool | None:
+        """Whether a reply starts with a copy of the prefill, if that is known."""
+
     def prepare(self, stop: Event) -> Iterator[Progress]:
         """Download, load or probe; quick once done, and returns early on `stop`.
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from workbench.diagnosis.reply import Reply
-from workbench.record import Finding, Round
+from workbench.record import Ending, Finding, Round
 
 PREPARING = ("think", "route")
 """Rounds whose text is no part of the answer."""
@@ -68,3 +68,12 @@ def joined(rounds: Sequence[Round]) -> Reply:
         tool_calls=[call for part in parts for call in part.tool_calls],
         in_reasoning=bool(parts) and parts[0].in_reasoning,
     )
+
+
+def final_ending(rounds: Sequence[Round]) -> Ending:
+    """How the answer ended. A model that is asked to go on and adds nothing has not finished it."""
+    last = rounds[-1]
+    asked = last.seam is not None and last.seam.by == "ask" and len(rounds) > 1
+    if asked and last.ending.cause == "complete" and not last.kept_text.strip() and not last.tool_calls:
+        return rounds[-2].ending
+    return last.ending

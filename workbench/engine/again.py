@@ -27,7 +27,7 @@ def replay(run: Run, stored: Run, stop: threading.Event, speed: float = 1) -> Ge
     for round_ in stored.rounds:
         yield from Player(run, reader, estimate).play(_unsent(round_), _recorded(round_, stop, speed))
         if stop.is_set():
-            reader.read(run, run.rounds[-1].ending)
+            reader.read(run)
             run.verdict = verdict(run)
             break
         run.rounds[-1] = round_.model_copy(deep=True, update={"kept": run.rounds[-1].kept})
@@ -54,9 +54,18 @@ def resend(run: Run, stored: Run, number: int, backend: Backend, stop: threading
     yield from Player(run, reader, backend.count, backend.echoes_prefill).play(
         round_, backend.stream(round_.request, stop)
     )
-    share_findings(run, reader.read(run, round_.ending))
+    share_findings(run, reader.read(run))
     run.verdict = verdict(run, "a round that is sent again is not recovered")
     yield Finished(run)
+
+
+def reread(stored: Run, preset: Preset) -> Run:
+    """The same text, as another preset's parser would read it. No model runs."""
+    run = stored.model_copy(update={"preset": preset})
+    Reader.of(preset).read(run)
+    run.degraded = stored.degraded and run.outcome == "invalid"
+    run.verdict = verdict(run)
+    return run
 
 
 def _unsent(round_: Round) -> Round:

@@ -18,7 +18,7 @@ from workbench.preset import Preset
 from workbench.prompt.budget import NoBudget, require_room
 from workbench.prompt.compose import Conversation, compose, written_calls
 from workbench.prompt.toolset import Toolset
-from workbench.record import Diagnosis, Ending, RoundKind, Run
+from workbench.record import Diagnosis, RoundKind, Run
 
 log = logging.getLogger("workbench")
 
@@ -93,15 +93,7 @@ class Loop:
         self.run.warnings = list(dict.fromkeys(self.run.warnings + warnings))
         player = Player(self.run, self.reader, self.backend.count, self.backend.echoes_prefill)
         yield from player.play(round_, self.backend.stream(round_.request, self.stop))
-        self.diagnosis = self.reader.read(self.run, self._ending())
-
-    def _ending(self) -> Ending:
-        """The answer's ending. A model that is asked to go on and adds nothing has not finished it."""
-        last = self.run.rounds[-1]
-        added_nothing = not last.kept_text.strip() and not last.tool_calls
-        if last.seam and last.seam.by == "ask" and last.ending.cause == "complete" and added_nothing:
-            return self.run.rounds[-2].ending
-        return last.ending
+        self.diagnosis = self.reader.read(self.run)
 
     def _route(self, toolset: Toolset) -> Generator[Event, None, Toolset]:
         if not (self.preset.remedies.route and self.preset.expects_call() and len(toolset.shown) > routing.MAX_TOOLS):

@@ -91,7 +91,7 @@ class Player:
         yield from self._join(round_, final=False)
         round_.seconds = monotonic() - self._began
         if (started := monotonic()) >= self._next_parse:
-            self.reader.read(self.run, None)
+            self.reader.read(self.run, live=True)
             self._next_parse = started + (monotonic() - started) / _PARSE_SHARE
         else:
             reply = joined(self.run.rounds)
@@ -140,6 +140,6 @@ class Player:
         if choice.seam and (result := join(choice.prefill, choice.text, choice.seam.by)):
             choice.seam, choice.kept = result.seam, (result.start, len(choice.text))
         other = Run(parent=self.run.id, preset=self.run.preset, model=self.run.model, rounds=[choice])
-        self.reader.read(other, choice.ending)
+        self.reader.read(other)
         other.verdict = verdict(other)
         return other

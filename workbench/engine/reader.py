@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from workbench.diagnosis.answer import answer_rounds, joined
+from workbench.diagnosis.answer import answer_rounds, final_ending, joined
 from workbench.diagnosis.endings import cut_finding
 from workbench.diagnosis.findings import finding
 from workbench.diagnosis.parser import parse
@@ -11,7 +11,7 @@ from workbench.diagnosis.reply import Rules
 from workbench.diagnosis.request import stops_sent
 from workbench.preset import Preset
 from workbench.prompt.toolset import Toolset
-from workbench.record import Diagnosis, Ending, Finding, Run
+from workbench.record import Diagnosis, Finding, Run
 from workbench.schemas import parameters_by_name, violations
 
 _ABOUT_THE_ROUND = ("reason_mismatch", "prompt_dropped", "seam_repeat", "seam_restart")
@@ -36,19 +36,19 @@ class Reader:
         )
         return cls(rules, toolset)
 
-    def read(self, run: Run, ending: Ending | None) -> Diagnosis:
-        """Bring the run's text, findings and result up to date. `ending` is None while it streams."""
+    def read(self, run: Run, *, live: bool = False) -> Diagnosis:
+        """Bring the run's text, findings and result up to date. A `live` run has no result yet."""
         last = run.rounds[-1]
         rules = replace(self.rules, stop=stops_sent(last.request), special_tokens=run.model.special_tokens)
         if any(placed.round.kind == "answer" for placed in answer_rounds(run.rounds)):
             rules = replace(rules, tools=[], schema=None, call_required=False)
         reply = joined(run.rounds)
-        diagnosis = parse(reply, rules, ending)
+        diagnosis = parse(reply, rules, None if live else final_ending(run.rounds))
         if self.toolset.slimmed:
             diagnosis = self._restored(diagnosis)
         run.text, run.reasoning, run.tool_calls = reply.text, reply.reasoning, list(reply.tool_calls)
         run.findings = _round_findings(run) + diagnosis.findings
-        if ending:
+        if not live:
             run.outcome, run.calls, run.data = diagnosis.outcome, diagnosis.calls, diagnosis.data
             run.stages = diagnosis.stages
         return diagnosis

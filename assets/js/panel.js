@@ -1,0 +1,44 @@
+// Clicks inside a rendered panel: stepping, highlighting a span of the output, and actions for Python.
+
+function showStep(stepper, index) {
+  const buttons = [...stepper.querySelectorAll(":scope > .steps > [data-step]")];
+  if (!buttons[index]) return;
+  buttons.forEach((button, at) => button.setAttribute("aria-pressed", at === index));
+  stepper.querySelectorAll(":scope > .step").forEach((step, at) => (step.hidden = at !== index));
+  highlight(buttons[index].dataset.span);
+}
+
+// Spans count code points, and text nodes UTF-16 units.
+function highlight(span) {
+  CSS.highlights?.delete("picked");
+  const output = document.querySelector("#output");
+  if (!span || !output) return;
+  const [channel, start, end] = span.split(":").map((part, at) => (at ? Number(part) : part));
+  const ranges = [];
+  let at = 0;
+  for (const piece of output.querySelectorAll(`[data-channel="${channel}"]`)) {
+    const points = [...piece.textContent];
+    // A point has no width, so the character before it stands in.
+    const [from, to] = [Math.max(Math.min(start, end - 1) - at, 0), Math.min(end - at, points.length)];
+    at += points.length;
+    if (from >= to) continue;
+    const range = new Range();
+    range.setStart(piece.firstChild, points.slice(0, from).join("").length);
+    range.setEnd(piece.firstChild, points.slice(0, to).join("").length);
+    ranges.push(range);
+  }
+  if (!ranges.length) return;
+  CSS.highlights?.set("picked", new Highlight(...ranges));
+  output.scrollTop += ranges[0].getBoundingClientRect().top - output.getBoundingClientRect().top - 40;
+}
+
+element.addEventListener("click", ({ target }) => {
+  const control = target.closest("[data-action], [data-step], [data-move], [data-span]");
+  if (!control) return;
+  const { action, step, move, span } = control.dataset;
+  const stepper = control.closest(".stepper");
+  if (action) trigger("click", { ...control.dataset });
+  else if (step) showStep(stepper, Number(step));
+  else if (move) showStep(stepper, Number(stepper.querySelector("[aria-pressed=true]").dataset.step) + Number(move));
+  else highlight(span);
+});

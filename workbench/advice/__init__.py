@@ -1,0 +1,1 @@
+"""What to change: fixes for a run, notes on a preset, and the export for another application."""

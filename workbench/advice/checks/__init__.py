@@ -1,0 +1,1 @@
+"""The lint rules, by the part of the preset that they read."""

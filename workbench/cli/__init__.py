@@ -1,0 +1,36 @@
+"""The `workbench` command. Each command parses, calls down and shows."""
+
+import sys
+from typing import NoReturn
+
+import typer
+
+from workbench.cli import diagnose, export, run, serve
+from workbench.cli.terminal import tell
+from workbench.errors import InputError, WorkbenchError
+
+app = typer.Typer(
+    help="See where an LLM's output was cut or leaked, which layer broke it, and what fixes it.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (serve.serve, run.run, diagnose.diagnose, export.export):
+    app.command()(command)
+
+
+def main() -> NoReturn:
+    arguments = sys.argv[1:]
+    if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
+        arguments = ["serve", *arguments]
+    try:
+        sys.exit(app(arguments, prog_name="workbench", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(error.format_message(), 2)
+    except WorkbenchError as error:
+        _fail(str(error), 2 if isinstance(error, InputError) else 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    tell(f"workbench: {' '.join(message.split())}")
+    sys.exit(status)

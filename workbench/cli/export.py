@@ -1,0 +1,38 @@
+"""`workbench export`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from workbench.advice.deploy import deployment
+from workbench.backends.choose import open_backend
+from workbench.backends.server.keys import key_for
+from workbench.cli.model_options import PresetArgument, with_model_options
+from workbench.cli.terminal import print_json, showing_progress, stop_on_interrupt, write_file
+from workbench.options import Options, with_options
+from workbench.preset import Profile
+from workbench.preset_files import load_preset
+
+
+@with_model_options
+def export(
+    preset: PresetArgument,
+    server: Annotated[Profile | None, typer.Option(help="The server to deploy on. Default: the preset's backend.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE.json")] = None,
+    *,
+    options: Options,
+) -> None:
+    """Export a preset for an application in any language."""
+    chosen = with_options(load_preset(preset), options)
+    backend = open_backend(chosen.backend, key_for(chosen.backend) if chosen.backend.base_url else None)
+    with stop_on_interrupt() as stop:
+        list(showing_progress(backend.prepare(stop)))
+    if stop.is_set():
+        raise typer.Exit(1)
+    text = json.dumps(deployment(chosen, backend, server), indent=2, ensure_ascii=False)
+    if output:
+        write_file(output, text + "\n")
+    else:
+        print_json(text)

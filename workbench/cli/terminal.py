@@ -1,0 +1,85 @@
+"""Writing to the terminal. Standard output holds results alone; all else goes to standard error."""
+
+import re
+import signal
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from workbench.backends import protocol
+from workbench.errors import InputError
+from workbench.record import Finding
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Control characters spelt out, so that a model cannot send escape codes to the terminal."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def tell(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def print_json(line: str) -> None:
+    """JSON is UTF-8 whatever the locale. It leaves DEL and the C1 controls as they are, so they are escaped here."""
+    escaped = re.sub(r"[\x7f-\x9f\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", line)
+    sys.stdout.buffer.write(f"{escaped}\n".encode())
+    sys.stdout.flush()
+
+
+def write_file(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def describe(found: Finding) -> str:
+    place = "" if found.start is None else f" at {found.channel} {found.start}"
+    return f"  {found.code} ({found.layer}){place}: {found.message}"
+
+
+@contextmanager
+def stop_on_interrupt() -> Iterator[threading.Event]:
+    """The first Ctrl+C sets the event, so that the work ends in order. A second one interrupts."""
+    stop = threading.Event()
+
+    def on_interrupt(*_: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, previous)
+
+    previous = signal.signal(signal.SIGINT, on_interrupt)
+    try:
+        yield stop
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def showing_progress(events: Iterable[object]) -> Iterator[object]:
+    """Passes on all events but set-up progress, which is a bar on a terminal and a line for each tenth in a log."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    task, logged = bar.add_task("", total=1), None
+    try:
+        for event in events:
+            if not isinstance(event, protocol.Progress):
+                if bar.live.is_started:
+                    bar.stop()
+                yield event
+            elif console.is_terminal:
+                bar.update(task, description=printable(event.message), completed=event.fraction or 0)
+                bar.start()
+            elif (step := (event.message.partition(" ")[0], int((event.fraction or 0) * 10))) != logged:
+                logged = step
+                tell(event.message)
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,1 @@
+"""A run as HTML and Plotly figures. Pure, and free of Gradio."""

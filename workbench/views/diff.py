@@ -1,0 +1,47 @@
+"""What differs between two runs."""
+
+import re
+from difflib import SequenceMatcher, unified_diff
+from typing import Literal
+
+from workbench.errors import InputError
+from workbench.preset import Preset
+from workbench.preset_files import to_toml
+
+Change = tuple[Literal["same", "removed", "added"], str]
+
+_MOST_WORDS = 3000
+"""Matching is quadratic, so beyond this the texts are compared as a common start and two rests."""
+
+
+def text_changes(before: str, after: str) -> list[Change]:
+    old, new = (re.findall(r"[A-Za-z0-9_]+ ?|.", text, re.DOTALL) for text in (before, after))
+    common = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+    changes: list[Change] = [("same", "".join(old[:common]))]
+    old, new = old[common:], new[common:]
+    if max(len(old), len(new)) > _MOST_WORDS:
+        changes += [("removed", "".join(old)), ("added", "".join(new))]
+    else:
+        for tag, i, j, k, m in SequenceMatcher(None, old, new).get_opcodes():
+            gone, come = "".join(old[i:j]), "".join(new[k:m])
+            changes += [("same", gone)] if tag == "equal" else [("removed", gone), ("added", come)]
+    return [change for change in changes if change[1]]
+
+
+def line_changes(before: str, after: str, context: int = 1) -> list[Change]:
+    lines = list(unified_diff(before.split("\n"), after.split("\n"), n=context, lineterm=""))[2:]
+    return [
+        ("added" if line[0] == "+" else "removed" if line[0] == "-" else "same", "…" if line[0] == "@" else line)
+        for line in lines
+    ]
+
+
+def preset_changes(before: Preset | None, after: Preset | None) -> list[Change]:
+    return line_changes(_as_text(before), _as_text(after))
+
+
+def _as_text(preset: Preset | None) -> str:
+    try:
+        return to_toml(preset) if preset else ""
+    except InputError:  # It holds a null, which TOML lacks.
+        return preset.model_dump_json(indent=1, exclude_defaults=True) if preset else ""

@@ -1,0 +1,56 @@
+"""Renders the templates in assets/templates. They escape everything, so model and user text stays text."""
+
+import json
+import re
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from workbench import paths
+from workbench.advice.fixes import remedy
+from workbench.diagnosis.answer import answer_rounds
+from workbench.diagnosis.findings import KINDS
+from workbench.record import Run
+from workbench.views import diff, marks
+from workbench.views.charts import exactness
+
+
+def render(template: str, **values: Any) -> str:
+    return _ENVIRONMENT.get_template(f"{template}.html").render(values)
+
+
+def is_clean(run: Run) -> bool:
+    """Usable at the first attempt, with no leak or repair."""
+    marked = any(KINDS[found.code].family in ("leak", "syntax") for found in run.findings)
+    return run.usable and not marked and run.rounds[-1].attempt == 1
+
+
+def _split_special(prompt: str, special_tokens: list[str]) -> list[str]:
+    """Plain text and special tokens in turn."""
+    known = map(re.escape, sorted(filter(None, special_tokens), key=len, reverse=True))
+    return re.split(f"({'|'.join([*known, '<[|｜][^<> ]{1,40}[|｜]>'])})", prompt)
+
+
+_ENVIRONMENT = Environment(
+    loader=FileSystemLoader(paths.ASSETS / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_ENVIRONMENT.globals |= {
+    "KINDS": KINDS,
+    "RESUMED_BY": marks.RESUMED_BY,
+    "answer_rounds": answer_rounds,
+    "is_clean": is_clean,
+    "pieces": marks.pieces,
+    "preset_changes": diff.preset_changes,
+    "remedy": remedy,
+    "split_special": _split_special,
+    "text_changes": diff.text_changes,
+}
+_ENVIRONMENT.filters |= {
+    "exactness": exactness,
+    "number": "{:,}".format,
+    "pretty": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+}

@@ -1,0 +1,98 @@
+"""The marked output: a run's channels, cut into pieces that each carry one set of marks."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from workbench.diagnosis.answer import PREPARING, Placed, answer_rounds
+from workbench.diagnosis.findings import KINDS
+from workbench.record import Finding, Run
+
+RESUMED_BY = {"tokens": "token ids", "prefill": "prefill", "ask": "asking"}
+_PREPARING_TITLES = {"think": "thinking pass", "route": "routing pass"}
+
+
+class Piece(NamedTuple):
+    """A span element. Labels are attributes that CSS draws, so the text is the model's alone."""
+
+    attributes: dict[str, str]
+    text: str = ""
+
+
+def pieces(run: Run) -> list[Piece]:
+    placed = list(answer_rounds(run.rounds))
+    channels = [(r.kind, _PREPARING_TITLES[r.kind], r.text) for r in run.rounds if r.kind in PREPARING]
+    if run.reasoning or any(found.channel == "reasoning" for found in run.findings):
+        channels.append(("reasoning", "reasoning", run.reasoning))
+    channels.append(("text", "answer" if channels and run.text else "", run.text))
+    channels += [
+        (f"tool_calls.{index}", f"tool_calls[{index}] {call.name}", call.arguments)
+        for index, call in enumerate(run.tool_calls)
+    ]
+    names = {name for name, _, _ in channels}
+    result = []
+    for name, title, text in channels:
+        # What has no place of its own, such as a finding on the request, stands at the end of the answer.
+        findings = [found for found in run.findings if (found.channel if found.channel in names else "text") == name]
+        if title:
+            result.append(Piece({"class": "channel", "data-label": title}))
+        result += _cut_up(name, text, findings, placed)
+    return result
+
+
+def _cut_up(channel: str, text: str, findings: list[Finding], placed: list[Placed]) -> Iterator[Piece]:
+    points: dict[int, list[Piece]] = defaultdict(list)
+    opening: dict[int, list[Finding]] = defaultdict(list)
+    edges = {0, len(text)}
+    for found in findings:
+        if found.start is not None and found.end is not None and found.start < min(found.end, len(text)):
+            opening[found.start].append(found)
+            edges |= {found.start, min(found.end, len(text))}
+        else:
+            at = len(text) if found.start is None else min(found.start, len(text))
+            points[at].append(Piece(_marked([found], "point") | {"data-label": _point_label(found, placed)}))
+    if channel == "text":
+        for at, piece in _round_points(placed, findings):
+            points[min(at, len(text))].append(piece)
+    active: list[Finding] = []
+    for start, end in pairwise(sorted(edges | points.keys())):
+        yield from points[start]
+        active = [found for found in active if (found.end or 0) > start] + opening[start]
+        attributes = {"data-channel": channel} | (_marked(active, "mark") if active else {})
+        if opening[start]:
+            attributes["data-label"] = ", ".join(dict.fromkeys(KINDS[found.code].label for found in opening[start]))
+        yield Piece(attributes, text[start:end])
+    yield from points[len(text)]
+
+
+def _marked(findings: list[Finding], shape: str) -> dict[str, str]:
+    return {
+        "class": f"{shape} {KINDS[findings[-1].code].family}",
+        "data-finding": " ".join(dict.fromkeys(found.code for found in findings)),
+        "title": "\n".join(dict.fromkeys(found.message for found in findings)),
+    }
+
+
+def _point_label(found: Finding, placed: list[Placed]) -> str:
+    if found.code not in ("cut_by_length", "interrupted") or not placed:
+        return KINDS[found.code].label
+    cut = [part for part in placed if part.round.ending.cause != "complete" and part.round.ending.evidence] or placed
+    ending_here = [part for part in cut if part.end == found.start and found.channel == "text"]
+    same_evidence = [part for part in ending_here if part.round.ending.evidence == found.evidence]
+    return f"cut: {(same_evidence or ending_here or cut)[-1].round.ending.cause}"
+
+
+def _round_points(placed: list[Placed], findings: list[Finding]) -> Iterator[tuple[int, Piece]]:
+    """Seams, the end of a prefill, and a stop string that ended the text without harm."""
+    for part in placed:
+        round_ = part.round
+        if round_.kind == "continue" and round_.seam:
+            title = f"Round {part.number} goes on by {RESUMED_BY[round_.seam.by]}. {round_.seam.note}".strip()
+            label = f"seam: round {part.number}"
+            yield part.start, Piece({"class": "point seam", "data-seam": round_.seam.kind, "data-label": label, "title": title})
+        elif round_.prefill:
+            yield part.start, Piece({"class": "point seam", "data-label": "prefill ends"})
+        if round_.ending.cause == "stop_sequence" and all(found.code != "cut_by_stop" for found in findings):
+            label = f"stop string {round_.ending.stop!r}" if round_.ending.stop else "stop string"
+            yield part.end, Piece({"class": "point seam", "data-label": label, "title": round_.ending.evidence})
