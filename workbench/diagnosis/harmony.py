@@ -53,7 +53,11 @@ def read_call(source: Source, header: Header) -> Block | None:
     """The call that a header addresses, or an open one if the text ends inside the header."""
     block = Block(header.start, len(source.text), HARMONY.dialect, notes=header.notes)
     may_be_call = header.recipient or (header.channel in ("", "commentary") and source.text[header.start] == "<")
-    if may_be_call and not header.closed and _REST_OF_HEADER.fullmatch(source.text, header.end, max(header.end, source.end)):
+    if (
+        may_be_call
+        and not header.closed
+        and _REST_OF_HEADER.fullmatch(source.text, header.end, max(header.end, source.end))
+    ):
         block.payloads = [Payload(header.start, block.end, "words").leave_open(block.end, "inside a message header")]
         return block
     if not header.recipient:

@@ -82,7 +82,9 @@ def _meant(source: Source, group: list[Block], before: str, after: str, follows_
         return False
     if cue := _cue(before, follows_example):
         return cue == "action"
-    return not (follows_example or first.quoted or cues.EXPLAINED.search(after)) and _by_form(first, before, after, sound)
+    return not (follows_example or first.quoted or cues.EXPLAINED.search(after)) and _by_form(
+        first, before, after, sound
+    )
 
 
 def _is_code_sample(source: Source, block: Block) -> bool:

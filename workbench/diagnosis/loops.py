@@ -51,7 +51,9 @@ def _is_stuck(text: str, loop: Loop) -> bool:
     """Rules, leaders and rows of zeros repeat by right, so they count only when long and never ending."""
     unit = text[loop.start : loop.start + loop.unit]
     size = len(unit.encode(errors="replace"))  # In bytes, so that Chinese weighs about what it does in tokens.
-    if not _LETTER.search(unit) or _DATA.fullmatch(text, loop.start + _offset(unit), loop.start + _offset(unit) + loop.unit):
+    if not _LETTER.search(unit) or _DATA.fullmatch(
+        text, loop.start + _offset(unit), loop.start + _offset(unit) + loop.unit
+    ):
         return loop.end == len(text) and size * loop.times >= 300
     return loop.times >= (4 if size >= 60 else 6) and size * loop.times >= 150
 

@@ -55,7 +55,12 @@ def _with_matched_closer(reply: Reply, rules: Rules, ending: Ending | None) -> R
     """A closer that is known to have matched as a stop string was written, and proves what a closer proves."""
     stop = ending.stop if ending else None
     marker = lexicon(rules.markers, tuple(rules.special_tokens)).exact.get(stop.strip()) if stop else None
-    if not stop or not marker or marker.role not in ("close", "function_end") or reply.text.rstrip().endswith(marker.text):
+    if (
+        not stop
+        or not marker
+        or marker.role not in ("close", "function_end")
+        or reply.text.rstrip().endswith(marker.text)
+    ):
         return reply
     blocks = read(reply, rules).calls
     return replace(reply, text=reply.text + stop) if blocks and not blocks[-1].whole else reply
@@ -107,7 +112,9 @@ def _left_open(reading: Reading, reply: Reply, rules: Rules, ending: Ending) -> 
     if first := next(problems, None):
         channel, where = first[0], first[1].message
         if where == "inside a marker":
-            notes.append((channel, first[1]._replace(code="malformed_tag", message="This marker is only half written.")))
+            notes.append(
+                (channel, first[1]._replace(code="malformed_tag", message="This marker is only half written."))
+            )
     elif reading.layout.still_reasoning and not reply.tool_calls:
         channel, where = "text", "inside the thinking"
     elif ending.stop and reply.reasoning and not reading.answered:
@@ -128,7 +135,9 @@ def _left_open(reading: Reading, reply: Reply, rules: Rules, ending: Ending) -> 
 def _findings(notes: list[Placed], reading: Reading) -> list[Finding]:
     findings = []
     counts: Counter[str] = Counter()
-    for channel, note in sorted(notes, key=lambda placed: (placed[0] != "reasoning", placed[0] != "text", placed[1].start)):
+    for channel, note in sorted(
+        notes, key=lambda placed: (placed[0] != "reasoning", placed[0] != "text", placed[1].start)
+    ):
         if note.code is None or counts[note.code] >= MOST_PER_KIND:
             continue
         counts[note.code] += 1

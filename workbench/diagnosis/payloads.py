@@ -21,7 +21,9 @@ _GEMMA = re.compile(rf"call[:：] ?({NAME})?")
 _INDEX = re.compile(r"[:：]\d{0,9}")
 _CALL_ID = re.compile(r"[\w-]{0,64}")
 _SPARE_BRACKET = re.compile(r"\s{0,40}[}\]｝］]")
-_LEFT_OUTSIDE = re.compile(r"""\s{0,40}[,，]\s{0,40}["'“]?\w{1,64}["'”]?\s?[:：=]\s?["'“\d\[{tfnTFN<-]|[^\n<{\[]{0,200}"\s?[}\]]""")
+_LEFT_OUTSIDE = re.compile(
+    r"""\s{0,40}[,，]\s{0,40}["'“]?\w{1,64}["'”]?\s?[:：=]\s?["'“\d\[{tfnTFN<-]|[^\n<{\[]{0,200}"\s?[}\]]"""
+)
 
 
 def read_payload(source: Source, start: int) -> Payload | None:

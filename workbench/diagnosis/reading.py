@@ -193,7 +193,9 @@ def _payload_faults(payload: Payload, source: Source, *, is_data: bool) -> list[
         elif source.rules.tools is not None:
             near = get_close_matches(draft.name[:NEARBY], source.schemas, n=1)
             hint = f"; the nearest is {near[0]!r}" if near else ""
-            faults.append(Note("unknown_tool", None, *draft.span, f"No tool named {draft.name[:80]!r} was offered{hint}."))
+            faults.append(
+                Note("unknown_tool", None, *draft.span, f"No tool named {draft.name[:80]!r} was offered{hint}.")
+            )
     return faults
 
 
@@ -214,7 +216,9 @@ def _find_loops(reading: Reading) -> None:
         for loop in islice(loops(text), MOST_PER_KIND):
             if not any(start <= loop.start and loop.end <= end for start, end in settled):
                 message = f"The model is stuck: the same {loop.unit} characters come {loop.times} times in a row."
-                reading.notes.append((channel, Note("repetition_loop", None, loop.start + loop.unit, loop.end, message)))
+                reading.notes.append(
+                    (channel, Note("repetition_loop", None, loop.start + loop.unit, loop.end, message))
+                )
     for _, equal in groupby(reading.drafts, key=lambda draft: draft[:2]):
         if (times := len(list(equal))) > _MOST_EQUAL_CALLS:
             block = reading.calls[-1]

@@ -144,7 +144,9 @@ class _Chain:
         if flaw := self._tag_flaw():
             return _Step("failed", flaw, self.answer, "", self.tagged)
         dialects = ", ".join(dict.fromkeys(block.dialect for block in self.tagged))
-        return _Step("passed", f"The markers are exact ({dialects}).", self.answer, self._written(self.tagged), self.tagged)
+        return _Step(
+            "passed", f"The markers are exact ({dialects}).", self.answer, self._written(self.tagged), self.tagged
+        )
 
     def _tag_flaw(self) -> str:
         wide = [(b, note) for b, note in self.notes.get("symbols", []) if len(note.becomes or "") > 1]
@@ -158,7 +160,9 @@ class _Chain:
         if not self._tag_flaw() and "exact_tags" not in self.rules.skip:
             return _Step("skipped", "The markers need no mending.")
         if self.tagged[-1].payloads[-1].state == "open":
-            return _Step("failed", "The call itself is unfinished, so no closer is supplied.", self.answer, "", self.tagged)
+            return _Step(
+                "failed", "The call itself is unfinished, so no closer is supplied.", self.answer, "", self.tagged
+            )
         reason = "The markers are close enough to tell where each call is."
         return _Step("passed", reason, self.answer, self._written(self.tagged), self.tagged)
 
@@ -170,7 +174,9 @@ class _Chain:
 
     def bare_json(self) -> _Step:
         if blocks := [block for block in self.blocks if not block.dialect and not block.fence]:
-            return _Step("passed", "A payload stands in the text without markers.", self.answer, self._written(blocks), blocks)
+            return _Step(
+                "passed", "A payload stands in the text without markers.", self.answer, self._written(blocks), blocks
+            )
         if self.blocks:
             return _Step("skipped", "An earlier stage found the payload.")
         return _Step("failed", "The text holds no call or data that is meant.", self.answer)
@@ -194,7 +200,9 @@ class _Chain:
         if self.problem:
             return _Step("failed", _why(self.problem), self.narrowed, "", self.blocks)
         if "lenient_json" in self.notes or (self.blocks and "strict_json" in self.rules.skip):
-            return _Step("passed", "The syntax is mended; no value is changed.", self.narrowed, self.parsed, self.blocks)
+            return _Step(
+                "passed", "The syntax is mended; no value is changed.", self.narrowed, self.parsed, self.blocks
+            )
         return _Step("skipped", "Nothing needs repair.")
 
     def schema(self) -> _Step:

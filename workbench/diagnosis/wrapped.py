@@ -71,7 +71,9 @@ class Wrapped:
         self.block.notes += tag.flaws()
         wrapper = tag.marker.wrapper
         if wrapper is None:
-            self._note(Note("orphan_close_tag", "broken_tags", tag.start, tag.end, f"{tag.marker.text} closes nothing."))
+            self._note(
+                Note("orphan_close_tag", "broken_tags", tag.start, tag.end, f"{tag.marker.text} closes nothing.")
+            )
         elif tag.role == "close" or (frame.filled and tag.marker.text == frame.wrapper.closer):
             self._close(tag)
         elif wrapper != frame.wrapper and len(self.frames) == 1 and frame.wrapper.needs_closer:
@@ -102,7 +104,9 @@ class Wrapped:
             self.block.notes += missing_closer(self.source, frame.wrapper.closer, frame.opener, tag.start)
             self.frames.pop()
         elif tag.exact and frame.wrapper.closer:
-            self._note(Note("malformed_tag", "broken_tags", tag.start, tag.end, f"This should be {frame.wrapper.closer}."))
+            self._note(
+                Note("malformed_tag", "broken_tags", tag.start, tag.end, f"This should be {frame.wrapper.closer}.")
+            )
 
     def _half_closer(self, position: int) -> bool:
         """The text ends inside the closer that is due, and that cannot be the start of another call."""
