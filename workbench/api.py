@@ -68,23 +68,24 @@ def start(
     preset: Preset, backend: Backend, cancel: threading.Event, *, send_anyway: bool = False, parent: str | None = None
 ) -> Generator[Event]:
     new = Run(preset=preset, parent=parent)
-    return _saved(new, Loop(new, preset, backend, cancel, send_anyway=send_anyway).events())
+    return saved(new, Loop(new, preset, backend, cancel, send_anyway=send_anyway).events())
 
 
 def replay(stored: Run, cancel: threading.Event, speed: float = 1) -> Generator[Event]:
-    new = Run(preset=stored.preset, model=stored.model, parent=stored.id, source="replay")
-    return _saved(new, again.replay(new, stored, cancel, speed))
+    new = Run(preset=stored.preset, capture=stored.capture, model=stored.model, parent=stored.id, source="replay")
+    return saved(new, again.replay(new, stored, cancel, speed))
 
 
 def resend(stored: Run, number: int, backend: Backend, cancel: threading.Event) -> Generator[Event]:
     """Round `number` of a run, from 1, sent again alone."""
     if not 1 <= number <= len(stored.rounds):
         raise InputError(f"round: run {stored.id} has no round {number}")
-    new = Run(preset=stored.preset, parent=stored.id)
-    return _saved(new, again.resend(new, stored, number, backend, cancel))
+    new = Run(preset=stored.preset, capture=stored.capture, parent=stored.id)
+    return saved(new, again.resend(new, stored, number, backend, cancel))
 
 
-def _saved(new: Run, events: Generator[Event]) -> Generator[Event]:
+def saved(new: Run, events: Generator[Event]) -> Generator[Event]:
+    """Passes on the events that fill `new`, and stores it at their end."""
     finished = False
     try:
         for event in events:
@@ -95,7 +96,7 @@ def _saved(new: Run, events: Generator[Event]) -> Generator[Event]:
     finally:
         events.close()
         if new.rounds and not finished:
-            Reader.of(new.preset or Preset()).read(new)
+            Reader.for_run(new).read(new)
             new.verdict = verdict(new)
             _save(new)
 

@@ -13,6 +13,7 @@ from workbench.vocabulary import USABLE, Cause, Code, Layer, Outcome, StageName
 
 RoundKind = Literal["first", "continue", "retry", "think", "route", "answer"]
 Resume = Literal["tokens", "prefill", "ask"]
+Api = Literal["chat", "ollama-chat", "ollama-generate", "responses", "anthropic", "gemini"]
 Part = Literal["contract", "few-shot", "tools", "schema", "messages", "input", "re-sent", "template"]
 
 
@@ -216,6 +217,21 @@ class ModelInfo(BaseModel):
     end_tokens: list[str] = []
 
 
+class Capture(BaseModel):
+    """Where an imported or proxied exchange came from, and how far it can be trusted."""
+
+    form: str = ""
+    """What was handed in, such as "HAR file"."""
+    api: Api = "chat"
+    """The shape of the request and the response. `chat` is OpenAI's chat completions."""
+    url: str = ""
+    """Without keys. It is only ever shown: nothing is sent there until the user picks it."""
+    known: list[str] = []
+    inferred: list[str] = []
+    ask: list[str] = []
+    """What to ask the reporter for."""
+
+
 def _new_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
 
@@ -227,6 +243,8 @@ class Run(BaseModel):
     source: Literal["workbench", "replay", "import", "proxy"] = "workbench"
     parent: str | None = None
     preset: Preset | None = None
+    capture: Capture | None = None
+    """Set where the request is somebody else's: on a capture, and on a rerun of one."""
     model: ModelInfo = ModelInfo()
     verdict: str = ""
     outcome: Outcome = "failed"

@@ -16,6 +16,10 @@ class Reply:
     in_reasoning: bool = False
     """The chat template opened a reasoning block, so `text` starts inside it."""
 
+    def channels(self) -> dict[str, str]:
+        calls = {f"tool_calls.{index}": call.arguments for index, call in enumerate(self.tool_calls)}
+        return {"text": self.text, "reasoning": self.reasoning} | calls
+
 
 @dataclass(frozen=True)
 class Rules:

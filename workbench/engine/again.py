@@ -23,7 +23,7 @@ _HEARTBEAT_SECONDS = 0.1
 
 def replay(run: Run, stored: Run, stop: threading.Event, speed: float = 1) -> Generator[Event]:
     """Plays `stored` into `run`. Unless it is stopped, it ends with the stored result."""
-    reader = Reader.of(stored.preset or Preset())
+    reader = Reader.for_run(stored)
     for round_ in stored.rounds:
         yield from Player(run, reader, estimate).play(_unsent(round_), _recorded(round_, stop, speed))
         if stop.is_set():
@@ -46,7 +46,7 @@ def resend(run: Run, stored: Run, number: int, backend: Backend, stop: threading
     if round_.kind == "continue":
         before = joined(stored.rounds[: number - 1])
         round_.prefill, round_.in_reasoning = before.text, before.in_reasoning
-    reader = Reader.of(Preset() if round_.kind in PREPARING else stored.preset or Preset())
+    reader = Reader.of(Preset()) if round_.kind in PREPARING else Reader.for_run(stored)
     if round_.kind in PREPARING:
         round_.kind = "first"
     yield from backend.prepare(stop)

@@ -35,7 +35,7 @@ class Player:
     echoes_prefill: bool | None = None
 
     def play(self, round_: Round, source: Source) -> Iterator[Event]:
-        stale = starts_over(round_) and joined(self.run.rounds) != Reply("", tool_calls=[])
+        stale = starts_over(round_) and any(joined(self.run.rounds).channels().values())
         self._before = round_.prefill or joined(self.run.rounds).text
         self._joined = round_.seam is None
         self._began = self._next_tick = self._next_parse = monotonic()

@@ -8,11 +8,11 @@ from workbench.diagnosis.endings import cut_finding
 from workbench.diagnosis.findings import finding
 from workbench.diagnosis.parser import parse
 from workbench.diagnosis.reply import Rules
-from workbench.diagnosis.request import stops_sent
+from workbench.diagnosis.request import schema_sent, stops_sent, tools_sent
 from workbench.preset import Preset
 from workbench.prompt.toolset import Toolset
 from workbench.record import Diagnosis, Finding, Run
-from workbench.schemas import parameters_by_name, violations
+from workbench.schemas import Json, parameters_by_name, violations
 
 _ABOUT_THE_ROUND = ("reason_mismatch", "prompt_dropped", "seam_repeat", "seam_restart")
 
@@ -35,6 +35,17 @@ class Reader:
             skip=preset.parser.skip,
         )
         return cls(rules, toolset)
+
+    @classmethod
+    def for_run(cls, run: Run) -> Self:
+        """By the run's preset. A capture has none, so its own request says what was asked for."""
+        if run.preset or not run.rounds:
+            return cls.of(run.preset or Preset())
+        return cls.for_request(run.rounds[0].request)
+
+    @classmethod
+    def for_request(cls, request: Json) -> Self:
+        return cls(Rules(tools=tools_sent(request), schema=schema_sent(request)), Toolset.of([]))
 
     def read(self, run: Run, *, live: bool = False) -> Diagnosis:
         """Bring the run's text, findings and result up to date. A `live` run has no result yet."""

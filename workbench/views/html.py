@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from workbench import paths
-from workbench.advice.fixes import remedy
+from workbench.advice.remedies import remedy
 from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.findings import KINDS
 from workbench.record import Run

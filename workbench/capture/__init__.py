@@ -1,0 +1,1 @@
+"""Somebody else's exchanges: importing, proxying, rerunning and monitoring them."""

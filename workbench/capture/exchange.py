@@ -1,0 +1,27 @@
+"""One request and its response, as an importer or the proxy saw them."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from workbench.schemas import Json
+
+
+@dataclass
+class Exchange:
+    """Any part may be missing. It may still hold keys: they go when it becomes a run."""
+
+    form: str
+    url: str = ""
+    request: Json | None = None
+    request_headers: dict[str, str] = field(default_factory=dict)
+    """Never stored. They tell which keys to blank elsewhere."""
+    status: int = 200
+    response_headers: dict[str, str] = field(default_factory=dict)
+    response: list[tuple[float, bytes]] | None = None
+    """The body's pieces, without any content encoding, each with its seconds since the request."""
+    seconds: float | None = None
+    started: datetime | None = None
+    broke: str = ""
+    """Why the connection failed, if it did."""
+    cancelled_by: Literal["client"] | None = None

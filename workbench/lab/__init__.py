@@ -1,0 +1,1 @@
+"""Measuring presets on suites: evaluation, comparison and tuning."""
