@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.support.models", "tests.support.servers"]
+pytest_plugins = ["tests.support.browser", "tests.support.models", "tests.support.servers"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=int(os.environ.get("EXAMPLES", "100"))

@@ -227,6 +227,8 @@ class Remedies(Section):
     bias: Literal["off", "first_token", "call_or_decline"] = "off"
     bias_amount: float = Field(2, ge=-100, le=100)
     """Added to the logit of calling; negative favours declining."""
+    bias_model: str = ""
+    """The model that the amount was tuned on. On any other, the bias is off."""
     think_first: bool = False
     constrain: bool = False
     answer_after_decline: bool = False

@@ -1,5 +1,6 @@
 """The run record: all that is needed to explain and replay a run. Raw text is never rewritten."""
 
+import re
 import secrets
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple, Self
@@ -215,6 +216,24 @@ class ModelInfo(BaseModel):
     special_tokens: list[str] = []
     """The control tokens that the chat template uses."""
     end_tokens: list[str] = []
+    title: str = ""
+    """What the model's file calls itself."""
+
+    @property
+    def label(self) -> str:
+        """The name without its folder or owner, and the quantisation."""
+        name = re.sub(r"(?i)\.gguf$", "", re.split(r"[/\\]", self.name)[-1])
+        return name if (self.quantisation or "").lower() in name.lower() else f"{name} {self.quantisation}"
+
+    def answers_to(self, label: str) -> bool:
+        """Whether a label names this model, however its file is spelt."""
+        quantisation = _squeezed(self.quantisation or "")
+        names = {_squeezed(name).removesuffix(quantisation) for name in (self.label, self.title) if name}
+        return _squeezed(label) in {name + quantisation for name in names}
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
 
 
 class Capture(BaseModel):

@@ -56,7 +56,7 @@ class Planner:
             tool_choice="auto" if after_tool_result else preset.prompt.tool_choice,
             prefill="" if after_tool_result else preset.remedies.prefill,
             constraint=steering.constraint(preset, toolset.shown),
-            bias=steering.bias(preset),
+            bias=steering.bias(preset, self.backend.model),
         )
         return Ask(conversation, turn)
 
@@ -96,7 +96,8 @@ class Planner:
             round_.prefill = turn.prefill
             round_.seam = Seam(by="prefill") if self.backend.resumes_by == "prefill" else None
         unknown_window = turn.decode.max_tokens == "auto" and window is None
-        return round_, rendered.warnings + [_NO_WINDOW] * unknown_window
+        warnings = rendered.warnings + steering.bias_warnings(self.preset, self.backend.model)
+        return round_, warnings + [_NO_WINDOW] * unknown_window
 
 
 _NO_WINDOW = 'max_tokens is "auto" but the window is unknown, so no cap is sent. Declare the window to get one.'

@@ -5,6 +5,7 @@ from typing import Any
 
 from workbench.preset import Preset
 from workbench.prompt.turn import Bias, Constraint
+from workbench.record import ModelInfo
 from workbench.schemas import Json, parameters_by_name
 
 _SUBSCHEMA_TABLES = ("properties", "patternProperties", "$defs", "definitions")
@@ -22,9 +23,17 @@ def layered_stops(preset: Preset, end_tokens: Sequence[str]) -> list[str]:
     return [stop for layer in preset.remedies.stops for stop in layers[layer] if stop]
 
 
-def bias(preset: Preset) -> Bias | None:
+def bias_warnings(preset: Preset, model: ModelInfo) -> list[str]:
+    """Logits differ between models, so an amount that was tuned on one misleads another."""
+    tuned_on = preset.remedies.bias_model
+    if preset.remedies.bias == "off" or not tuned_on or model.answers_to(tuned_on):
+        return []
+    return [f"The bias was tuned on {tuned_on}, so it is off on {model.label}."]
+
+
+def bias(preset: Preset, model: ModelInfo) -> Bias | None:
     remedies, form = preset.remedies, preset.prompt.call
-    if remedies.bias == "off":
+    if remedies.bias == "off" or bias_warnings(preset, model):
         return None
     if not preset.expects_call():
         schema = preset.prompt.wanted_schema()
