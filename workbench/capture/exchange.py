@@ -25,3 +25,9 @@ class Exchange:
     broke: str = ""
     """Why the connection failed, if it did."""
     cancelled_by: Literal["client"] | None = None
+    text: str | None = None
+    """The reply's text, where that is all there is."""
+    cut_off: bool = False
+    """The log stops inside this exchange, which says nothing of how the exchange itself ended."""
+    notes: list[str] = field(default_factory=list)
+    """What the importer noticed about its input."""

@@ -7,11 +7,13 @@ from http.client import responses
 from typing import Literal
 
 from workbench.backends.protocol import Delta, Report
+from workbench.backends.wire.apis import Translator, translator_for
 from workbench.backends.wire.chat import Chat
 from workbench.backends.wire.failures import failure_in, is_error, retry_after
 from workbench.backends.wire.framing import MAX_LINE_CHARS, Frame, Framing, LineTooLong
-from workbench.backends.wire.values import table, tables
-from workbench.record import Failure
+from workbench.backends.wire.values import string, table, tables
+from workbench.record import Api, Failure
+from workbench.schemas import Json
 
 MAX_BODY_BYTES = 128 * 2**20
 
@@ -24,7 +26,10 @@ class Reader:
     def __init__(self, status: int = 200, headers: Mapping[str, str] | None = None) -> None:
         self.finished = False
         """The end mark or an error came, or a size limit was passed: further bytes are not read."""
+        self.first: Json = {}
+        """The first object that names a model. Some APIs repeat the request's settings there."""
         self._status = status
+        self._translator: Translator | None = None
         self._headers = {name.lower(): value for name, value in (headers or {}).items()}
         self._decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
         self._framing = Framing()
@@ -40,6 +45,11 @@ class Reader:
     def has_reasons(self) -> bool:
         """Every choice has given its reason. Counts or a filter's verdict may still follow."""
         return self._chat.has_reasons
+
+    @property
+    def api(self) -> Api | None:
+        """Which API's reply this is, once that shows."""
+        return self._translator.api if self._translator else "chat" if self._chat.has_choices else None
 
     def feed(self, data: bytes) -> list[Delta]:
         room = max(MAX_BODY_BYTES - self._size, 0)
@@ -81,19 +91,30 @@ class Reader:
         return deltas
 
     def _read_frame(self, frame: Frame) -> list[Delta]:
-        body = table(frame.value) or next(iter(tables(frame.value)), {})
-        deltas = self._chat.read(body)
+        bodies = tables(frame.value) or [table(frame.value)]  # Gemini streams one long list.
+        deltas = [delta for body in bodies for delta in self._read_body(body)]
         if frame.kind == "done":
             self._done = self.finished = True
-        elif frame.kind == "error" or is_error(body):
-            self._fail(failure_in(frame.value))
+        elif frame.kind == "error" or is_error(bodies[-1]):
+            self._fail(failure_in(bodies[-1] or frame.value))
+        elif self._translator and self._translator.done:
+            self._done = self.finished = True
         elif frame.kind == "garbled":
             self._fail(Failure(message=f"The server sent an event that is not valid JSON: {frame.value}"))
         elif frame.kind == "unfinished" and self._status < 300:
             self._unfinished = True
-        elif not body.keys() & {"choices", "usage"}:
+        elif not self._translator and not bodies[0].keys() & {"choices", "usage"}:
             self._foreign = frame
         return deltas
+
+    def _read_body(self, body: Json) -> list[Delta]:
+        if not self.first:
+            places = (body, table(body.get("message")), table(body.get("response")))
+            self.first = next((place for place in places if model_in(place)), {})
+        if not self.api:
+            self._translator = translator_for(body)
+        chunks = self._translator.chunks(body) if self._translator else [body]
+        return [delta for chunk in chunks for delta in self._chat.read(chunk)]
 
     def _fail(self, failure: Failure) -> None:
         self._failure, self.finished = failure, True
@@ -114,3 +135,7 @@ class Reader:
         if failure:
             failure.retry_after = retry_after(self._headers)
         return failure
+
+
+def model_in(body: Json) -> str:
+    return string(body.get("model") or body.get("modelVersion") or body.get("model_version"))
