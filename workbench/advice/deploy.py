@@ -1,6 +1,5 @@
 """A preset as plain JSON, for an application that is not written in Python."""
 
-import json
 from itertools import count
 from typing import Any, get_args
 
@@ -26,8 +25,7 @@ def deployment(preset: Preset, backend: Backend, server: Profile | None = None) 
     if server not in (None, *get_args(Profile)):
         raise InputError(f"server: {server!r} is not one of {', '.join(get_args(Profile))}")
     target = Target.of(preset, backend, server)
-    # An export with placeholders of no meaning shows all the text that a slot must differ from.
-    text = json.dumps(_export(preset, backend, target, "?", "?"), ensure_ascii=False)
+    text = preset.model_dump_json() + (backend.model.template or "")
     slot = _unused("input", text)
     last_message = not preset.input and bool(preset.prompt.messages)
     return {
@@ -40,7 +38,7 @@ def deployment(preset: Preset, backend: Backend, server: Profile | None = None) 
             "stands_for": "the content of the last message" if last_message else "the user's input",
             "how": _HOW_TO_FILL,
         },
-        **_export(preset, backend, target, slot, _unused("thought", text)),
+        **_export(_with_slot(preset, slot), target, slot, _unused("thought", text)),
     }
 
 
@@ -49,13 +47,13 @@ def _unused(name: str, text: str) -> str:
     return next(slot for slot in slots if slot not in text)
 
 
-def _export(sample: Preset, backend: Backend, target: Target, slot: str, thought_slot: str) -> Json:
-    preset = _with_slot(sample, slot)
+def _export(preset: Preset, target: Target, slot: str, thought_slot: str) -> Json:
+    backend = target.source
     toolset = Toolset.of(preset.prompt.offered_tools(), slim=preset.remedies.slim_tools)
     planner = Planner(preset, backend)
     ask = planner.steered(compose(preset.prompt, preset.input, toolset), toolset)
-    turn = target.turn(ask, slot)
-    request, rendered = target.request(turn), backend.render(turn)
+    turn = target.turn(ask)
+    request, rendered = target.request(ask), backend.render(turn)
     if rendered.text is not None and slot not in rendered.text:
         raise InputError("prompt.template: the chat template drops or rewrites the input, so it has no slot")
     constraint = turn.constraint
@@ -77,7 +75,7 @@ def _export(sample: Preset, backend: Backend, target: Target, slot: str, thought
             "grammar": backend.request(turn).get("grammar") if not preset.backend.base_url else None,
         },
         "tools": _tools(preset, toolset) if toolset.shown else None,
-        "not_reproduced": list(gaps(planner, target, ask, toolset, slot, thought_slot)),
+        "not_reproduced": list(gaps(planner, target, ask, toolset, thought_slot)),
     }
 
 

@@ -35,7 +35,13 @@ _BY_CAUSE: dict[Cause, Edits] = {
     "context_full": (budget.lower_cap, budget.larger_window, budget.smaller_margin, *_SHORTEN),
     "server_limit": (budget.send_a_cap, budget.go_on),
     "dropped": (server.longer_time_out, server.stream, budget.go_on),
-    "error": (server.rename_cap, server.cap_within_limit, server.drop_refused_field, server.stream),
+    "error": (
+        server.rename_cap,
+        server.cap_within_limit,
+        server.drop_refused_field,
+        server.stream,
+        budget.cap_behind_error,
+    ),
 }
 
 # Causes come before their effects: a loop leads to a cut, and a cut to broken syntax.
@@ -69,14 +75,18 @@ _BY_CODE: dict[Code, Edits | None] = {
 
 
 def fixes(run: Run) -> list[Fix]:
-    """Every finding's best fix, then the second best, and so on. Each is valid, and can work on the run's backend."""
+    """Every finding's best fix, then the second best, and so on. Each is valid, and can work on the run's backend.
+
+    A captured run has no preset to edit, and gets none: `remedy` says in words what would mend it.
+    """
     if run.preset is None or not run.rounds:
         return []
     ranked = [list(islice(_offers(case, edits), _PER_FINDING)) for case, edits in _faults(run, run.preset)]
     offered: list[Fix] = []
     for rank in zip_longest(*ranked):
         for fix in filter(None, rank):
-            offered += [fix] * all(fix.edits != other.edits and fix.label != other.label for other in offered)
+            if all(fix.edits != other.edits and fix.label != other.label for other in offered):
+                offered.append(fix)
     return offered
 
 

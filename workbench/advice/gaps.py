@@ -32,17 +32,17 @@ _CONTINUING: dict[Resume, str] = {
 _LENIENT: tuple[StageName, ...] = ("broken_tags", "code_fence", "bare_json", "symbols", "lenient_json")
 
 
-def gaps(planner: Planner, target: Target, ask: Ask, toolset: Toolset, slot: str, thought_slot: str) -> Iterator[Json]:
-    preset, turn = planner.preset, target.turn(ask, slot)
+def gaps(planner: Planner, target: Target, ask: Ask, toolset: Toolset, thought_slot: str) -> Iterator[Json]:
+    preset, turn = planner.preset, target.turn(ask)
     yield from _not_honoured(preset, target, turn)
     yield from _around_the_request(preset, target, ask)
-    yield from _other_rounds(planner, target, ask, toolset, slot, thought_slot)
+    yield from _other_rounds(planner, target, ask, toolset, thought_slot)
     yield from _reading(preset, target, turn, toolset)
     yield from _recovery(preset, target)
 
 
-def _gap(setting: str, reason: str, **details: object) -> Json:
-    return {"setting": setting, "reason": reason, **details}
+def _gap(setting: str, reason: str, kind: str = "application", **details: object) -> Json:
+    return {"setting": setting, "kind": kind, "reason": reason, **details}
 
 
 def _not_honoured(preset: Preset, target: Target, turn: Turn) -> Iterator[Json]:
@@ -58,7 +58,7 @@ def _not_honoured(preset: Preset, target: Target, turn: Turn) -> Iterator[Json]:
     for setting, without in unset.items() if warnings else ():
         warnings |= dict.fromkeys(warnings.keys() - {*target.backend.render(without).warnings}, setting)
     for warning, setting in warnings.items():
-        yield _gap(setting, warning)
+        yield _gap(setting, warning, "server")
     if turn.bias and target.in_process:
         how = "Add `amount` to the logit of the token that leads to `toward`, on the one step that decides."
         yield _gap("remedies.bias", f"llama.cpp's own logit bias acts on every step. {how}", **asdict(turn.bias))
@@ -73,20 +73,14 @@ def _around_the_request(preset: Preset, target: Target, ask: Ask) -> Iterator[Js
     elif settings.base_url and without_secrets(settings.extra) != settings.extra:
         yield _gap("backend.extra", "Fields that look like credentials are left out. Add them in the application.")
     if ask.turn.decode.max_tokens == "auto":
-        reason = '"auto" is window - prompt - margin: work it out for each request. '
-        reason += "Any cap in `request` holds for the preset's own input."
+        reason = '"auto" is window - prompt - margin, so `request` has no cap: work it out for each input.'
         setting = f"decode.{preset.profile_in_use()}.max_tokens"
         yield _gap(setting, reason, window=target.backend.model.window, margin=settings.margin)
 
 
-def _other_rounds(
-    planner: Planner, target: Target, ask: Ask, toolset: Toolset, slot: str, thought_slot: str
-) -> Iterator[Json]:
+def _other_rounds(planner: Planner, target: Target, ask: Ask, toolset: Toolset, thought_slot: str) -> Iterator[Json]:
     preset, remedies, wording = planner.preset, planner.preset.remedies, planner.preset.prompt.wording
-
-    def request(one: Ask) -> Json:
-        return target.request(target.turn(one, slot))
-
+    request = target.request
     if not preset.expects_call():
         return
     if remedies.route and len(toolset.shown) > routing.MAX_TOOLS:
@@ -142,6 +136,8 @@ def _recovery(preset: Preset, target: Target) -> Iterator[Json]:
     if recovery.retries and {*recovery.retry_on} - (set() if can_be_invalid else {"invalid"}):
         how = "append it as an assistant message, then `wording` as a user message, with the fault for {problem}"
         reason = f"On a reply that matches `on`, {how if recovery.feedback else 'send the request again'}."
-        reason += " Raise any seed by one." + " After the last retry, offer the text as a plain reply." * recovery.degrade
+        reason += (
+            " Raise any seed by one." + " After the last retry, offer the text as a plain reply." * recovery.degrade
+        )
         details = {"wording": wording.feedback} if recovery.feedback else {}
         yield _gap("recovery.retries", reason, retries=recovery.retries, on=recovery.retry_on, **details)

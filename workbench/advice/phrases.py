@@ -48,18 +48,20 @@ _MANUAL_TRAITS = {
     "explains how the format works": _any_of(
         r"\bhow (?:\w+ ){1,3}works?\b|\bhow to (?:use|call|invoke|format|write)\b|\bworks? (?:as follows|like this)",
         r"\b(?:tools?|functions?|json) (?:is|are) (?:an? )?(?:\w+ ){0,2}(?:functions?|way|format|that|which)\b",
-        r"\bfollowed by\b|\b(?:is|are) used to\b|\bwhich (?:is the name|holds|contains)\b|\bthis (?:tag|tells)\b",
+        r"\bfollowed by\b|\b(?:is|are) used (?:to|for)\b|\bwhich (?:is the name|holds|contains)\b",
+        r"\bthis (?:tag|tells)\b|\b(?:field|key|tags?) (?:specifies|holds|contains|indicates|marks|tells|means)\b",
         r"\b(?:in order )?to (?:use|call|invoke) (?:a|the|one|any)\b",
         r"用法|使用(?:方法|说明|指南)|如何(?:使用|调用)|工作原理|(?:工具|函数|标签)(?:是|用于|用来)|(?:然后|接着|再)写",
+        r"(?:字段|标签)(?:表示|指定|代表|包含)",
     ),
     "permits the format instead of requiring it": _any_of(
         r"\byou (?:can|could|may|might)\b(?: \w+){0,3}? (?:use|call|write|invoke|wrap|include|put|format|return)\b",
         r"\bfeel free\b|\bif you (?:want|wish|like)\b|\b(?:try|remember) to (?:use|wrap|format)\b",
-        r"可以.{0,8}?(?:使用|调用|写|输出|返回|放在)|不妨|尽量",
+        r"可以.{0,8}?(?:用|写|输出|返回|放在)|不妨|尽量",
     ),
-    "shows a call as an example in running text": _any_of(
-        r"(?:for example|for instance|e\.g|such as|something like|might look like|例如|比如|举例|举个例子)"
-        r"[^\n]{0,60}?(?:<\w|\{\s?\")"
+    "presents a call as an example": _any_of(
+        r"(?:example|for instance|e\.g|such as|something like|might look like|例如|比如|举例|例子|示例)"
+        r"[^\n]{0,60}?\s{0,4}(?:<\w|\{\s?\")"
     ),
 }
 

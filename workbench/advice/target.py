@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from workbench.backends.protocol import Backend
-from workbench.engine.planner import Ask, Planner
+from workbench.engine.planner import Ask
 from workbench.preset import BackendSettings, Preset, Profile
 from workbench.prompt.turn import Turn
 from workbench.schemas import Json
 
-_SECRET = re.compile(r"api[_-]?key|authorization|secret|password|(?:access|auth|api)[_-]?token|^(?:key|token)$", re.I)
+_SECRET = re.compile(
+    r"authorization|secret|password|credential|(?:api|access|auth|bearer|hf|session)[_-]?token$|key$|^token$", re.I
+)
 _IN_PROCESS = (
     "Tokenise `request.prompt` with special tokens parsed and no start token added, append `request.prefill`, and "
     "sample with the other fields. `request.grammar` is for llguidance, in its Lark syntax."
@@ -27,7 +29,6 @@ def unprobed_server(settings: BackendSettings, profile: Profile) -> Backend:
 @dataclass(frozen=True)
 class Target:
     preset: Preset
-    """With its own input, by which an `auto` cap is worked out."""
     source: Backend
     backend: Backend
 
@@ -55,31 +56,26 @@ class Target:
         url = self.preset.backend.base_url if self.is_own else "<base URL>"
         return _IN_PROCESS if self.in_process else f"POST `request` as JSON to {url}/chat/completions."
 
-    def turn(self, ask: Ask, slot: str) -> Turn:
-        """Another server's window is unknown, so there an `auto` cap is left out."""
-        turn = replace(ask.turn, messages=ask.conversation.messages, tools=ask.conversation.tools)
-        if turn.decode.max_tokens != "auto":
-            return turn
-        cap = self._auto_cap(ask, slot) if self.is_own else None
-        return replace(turn, decode=turn.decode.model_copy(update={"max_tokens": cap}))
+    def turn(self, ask: Ask) -> Turn:
+        """An `auto` cap depends on the input, so it is left out."""
+        decode = ask.turn.decode
+        decode = decode.model_copy(update={"max_tokens": None}) if decode.max_tokens == "auto" else decode
+        return replace(ask.turn, messages=ask.conversation.messages, tools=ask.conversation.tools, decode=decode)
 
-    def request(self, turn: Turn) -> Json:
+    def request(self, ask: Ask) -> Json:
         """Without any extra field that looks like a credential."""
-        extra = self.preset.backend.extra
-        request = self.backend.request(turn)
-        kept = {name: value for name, value in request.items() if name not in extra}
-        return kept | without_secrets({name: value for name, value in request.items() if name in extra})
-
-    def _auto_cap(self, ask: Ask, slot: str) -> int | None:
-        earlier = self.preset.prompt.messages
-        sample = self.preset.input or (earlier[-1].content if earlier else "")
-        messages = [one | {"content": one["content"].replace(slot, sample)} for one in ask.conversation.messages]
-        filled = replace(ask, conversation=replace(ask.conversation, messages=messages))
-        return Planner(self.preset, self.source).round(filled, "first")[0].budget.cap
+        request, extra = self.backend.request(self.turn(ask)), self.preset.backend.extra
+        passed_through = {name: value for name, value in request.items() if name in extra}
+        return {name: value for name, value in request.items() if name not in extra} | without_secrets(passed_through)
 
 
 def without_secrets(fields: Json) -> Json:
-    return {name: _cleaned(value) for name, value in fields.items() if not _SECRET.search(name)}
+    """A schema's `properties` only name fields, so they stay."""
+    return {
+        name: value if name == "properties" else _cleaned(value)
+        for name, value in fields.items()
+        if not _SECRET.search(name)
+    }
 
 
 def _cleaned(value: Any) -> Any:

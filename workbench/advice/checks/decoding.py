@@ -3,6 +3,7 @@
 import json
 
 from workbench.advice.checks.draft import Draft, Fault, Faults, example_name, in_tokens
+from workbench.diagnosis.request import stops_sent
 from workbench.prompt.compose import written_calls
 from workbench.schemas import parameters_by_name
 
@@ -60,10 +61,11 @@ def cap_below_examples(draft: Draft) -> Faults:
 
 
 def _stops(draft: Draft) -> dict[str, str]:
-    """Each stop string of a turn that writes a call or JSON, and the field that it comes from."""
+    """Each stop string of a turn that writes a call or JSON, and its field. An extra field replaces the others."""
     layers = {"closer": draft.prompt.call.closer.strip(), "blank_line": "\n\n"} if draft.tools else {}
     added = {layers[layer]: "remedies.stops" for layer in draft.preset.remedies.stops if layers.get(layer)}
-    return added | dict.fromkeys(draft.decode.stop, f"{draft.profile}.stop")
+    extra = dict.fromkeys(stops_sent(draft.preset.backend.extra), "backend.extra")
+    return extra or added | dict.fromkeys(draft.decode.stop, f"{draft.profile}.stop")
 
 
 def _samples(draft: Draft) -> list[str]:

@@ -54,7 +54,7 @@ def control_tokens(draft: Draft) -> Faults:
 
 
 def low_bit_quantisation(draft: Draft) -> Faults:
-    if draft.structured and (name := low_bits(draft.preset, draft.model)):
+    if draft.structured and not draft.preset.remedies.constrain and (name := low_bits(draft.preset, draft.model)):
         field = "backend.quantisation" if converts(draft.preset) else "backend.model"
         fix = "Compare with Q8_0 before tuning the prompt. If it must stay this small, constrain decoding."
         yield Fault(field, f"The model is quantised to 4 bits or fewer ({name}).", fix)

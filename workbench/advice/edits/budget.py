@@ -16,14 +16,14 @@ def raise_cap(case: Case) -> Fix | None:
         return None
     old = case.round.budget.cap or 0
     written = max(old, sum(one.usage.completion_tokens or 0 for one in case.rounds))
-    whole = case.rounds[-1].ending.cause in ("complete", "stop_sequence")
-    wanted = written * 3 // 2 if whole else max(written * 3, 256)
+    whole = case.run.outcome != "truncated" and case.rounds[-1].ending.cause in ("complete", "stop_sequence")
+    wanted = written * 2 if whole else max(written * 3, 256)
     cap = -(-wanted // _CAP_STEP) * _CAP_STEP
     if (left := room(case.rounds[0].budget)) is not None:
         cap = min(cap, left)
     if cap <= old or (not whole and cap <= written):
         return None
-    need = f"The whole reply took {written:,} tokens" if whole else f"The reply was unfinished after {written:,} tokens"
+    need = f"The reply {'took about' if whole else 'was unfinished after'} {written:,} tokens"
     return Fix(f"Raise max_tokens to {cap:,}", f"{need}. A cap costs nothing until it is used.", cap_edits(case, cap))
 
 
@@ -31,6 +31,12 @@ def send_a_cap(case: Case) -> Fix | None:
     fix = None if case.round.budget.cap else raise_cap(case)
     why = "No cap was sent, so the server may have used a low default of its own."
     return fix and Fix(fix.label.replace("Raise", "Set"), why, fix.edits)
+
+
+def cap_behind_error(case: Case) -> Fix | None:
+    """Servers fail to parse a character or a call that the cap has split, which leaves the ending in doubt."""
+    fix = None if case.round.ending.certain or not case.round.budget.cap else raise_cap(case)
+    return fix and Fix(fix.label, "A cap that falls inside a character or a call gives this error.", fix.edits)
 
 
 def lower_cap(case: Case) -> Fix | None:

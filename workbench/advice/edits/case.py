@@ -7,9 +7,9 @@ from typing import Any, get_args
 from workbench.advice.target import unprobed_server
 from workbench.backends.protocol import Backend
 from workbench.backends.server.profiles import PROFILES
-from workbench.prompt import steering
 from workbench.diagnosis.answer import answer_rounds
 from workbench.preset import Decode, Preset, Profile
+from workbench.prompt import steering
 from workbench.prompt.turn import Turn
 from workbench.record import Finding, Round, Run
 from workbench.vocabulary import Code
@@ -42,8 +42,10 @@ class Case:
 
     @cached_property
     def round(self) -> Round:
-        """The last round that did not end by itself, else the last."""
-        return next((one for one in reversed(self.rounds) if one.ending.cause != "complete"), self.rounds[-1])
+        """The last round that has the fault, else the last."""
+        codes = {found.code for found in self.findings}
+        faulty = [one for one in self.rounds if any(found.code in codes for found in one.findings)]
+        return (faulty or self.rounds)[-1]
 
     @cached_property
     def in_words(self) -> bool:

@@ -63,8 +63,11 @@ def route(case: Case) -> Fix | None:
 
 
 def think_first(case: Case) -> Fix | None:
+    """With tools in the field, only tool choice "none" keeps a server from calling in the first round."""
+    if not case.calling or not (case.local or case.preset.prompt.tools_in != "field" or case.takes_tool_choice):
+        return None
     why = "The thinking gets a round of its own, and the call a second. It costs that extra round."
-    return Fix("Think first, then call", why, {"remedies.think_first": True}) if case.calling else None
+    return Fix("Think first, then call", why, {"remedies.think_first": True})
 
 
 def retry(case: Case) -> Fix | None:
@@ -95,4 +98,4 @@ def parser_stages(case: Case) -> Fix | None:
 
 def _reads(case: Case, skip: list[StageName]) -> bool:
     reader = Reader.of(case.preset.edited({"parser.skip": skip}))
-    return reader.read(case.run.model_copy(), case.run.rounds[-1].ending).outcome in ("calls", "data")
+    return reader.read(case.run.model_copy()).outcome in ("calls", "data")
