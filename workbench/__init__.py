@@ -1,1 +1,34 @@
-"""See where an LLM's output was cut or leaked, which layer broke it, and what fixes it."""
+"""See where an LLM's output was cut or leaked, which layer broke it, and what fixes it.
+
+The names here are the public API; every submodule is internal.
+"""
+
+from workbench.api import run, stream
+from workbench.backends.protocol import Progress
+from workbench.diagnosis.standalone import diagnose
+from workbench.engine.events import Cleared, Event, Finished, OtherChoice, RoundEnded, RoundStarted, Updated, Written
+from workbench.errors import InputError, WorkbenchError
+from workbench.preset import Preset
+from workbench.preset_files import load_preset
+from workbench.record import Diagnosis, Run
+
+__all__ = [
+    "Cleared",
+    "Diagnosis",
+    "Event",
+    "Finished",
+    "InputError",
+    "OtherChoice",
+    "Preset",
+    "Progress",
+    "RoundEnded",
+    "RoundStarted",
+    "Run",
+    "Updated",
+    "WorkbenchError",
+    "Written",
+    "diagnose",
+    "load_preset",
+    "run",
+    "stream",
+]

@@ -20,9 +20,13 @@ _KEYS = inspect.signature(standalone.diagnose).parameters.keys()
 
 
 def diagnose(
-    file: Annotated[Path, typer.Argument(metavar="FILE.jsonl", help="One output a line: `text`, and what else is known.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE.jsonl", help="One output a line: `text`, and what else is known.")
+    ],
     as_json: JsonFlag = False,
-    skip: Annotated[list[str] | None, typer.Option(metavar="STAGE", help="Switch a parser stage off. Repeatable.")] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(metavar="STAGE", help="Switch a parser stage off. Repeatable.")
+    ] = None,
 ) -> None:
     """Diagnose model outputs, without a model."""
     usable, seen = True, False

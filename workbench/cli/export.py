@@ -19,7 +19,9 @@ from workbench.preset_files import load_preset
 @with_model_options
 def export(
     preset: PresetArgument,
-    server: Annotated[Profile | None, typer.Option(help="The server to deploy on. Default: the preset's backend.")] = None,
+    server: Annotated[
+        Profile | None, typer.Option(help="The server to deploy on. Default: the preset's backend.")
+    ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE.json")] = None,
     *,
     options: Options,

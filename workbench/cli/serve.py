@@ -14,7 +14,9 @@ from workbench.options import Options
 def serve(
     preset: PresetArgument = "",
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Off loopback, set WORKBENCH_PASSWORD.")] = "127.0.0.1",
-    port: Annotated[int | None, typer.Option(min=1, max=65535, metavar="N", help="Default: 7860 or the next free one.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, metavar="N", help="Default: 7860 or the next free one.")
+    ] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
     replay: Annotated[str | None, typer.Option(metavar="RUN", help="Start with the replay of this run.")] = None,
     *,
@@ -23,7 +25,7 @@ def serve(
     """Open the page. A bare `workbench` does this."""
     # Gradio reads this as it is imported.
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
-    from workbench.ui.app import serve_page
     from workbench.ui.launch import Launch
+    from workbench.ui.server import serve_page
 
     serve_page(Launch.of(preset, options, replay), host, port, open_browser=not no_browser, announce=tell)

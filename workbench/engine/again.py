@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Generator
+from dataclasses import replace
 from time import monotonic
 
 from workbench.backends.protocol import Backend, Delta, Report
@@ -15,6 +16,7 @@ from workbench.engine.reader import Reader, share_findings
 from workbench.preset import Preset
 from workbench.prompt.estimate import estimate
 from workbench.record import Round, Run, Seam, Signals
+from workbench.vocabulary import StageName
 
 _SET_BEFORE_SENDING = {"attempt", "kind", "why", "request", "prompt", "prefill", "in_reasoning", "budget"}
 _IDENTITY = ("id", "created", "source", "parent")
@@ -59,10 +61,12 @@ def resend(run: Run, stored: Run, number: int, backend: Backend, stop: threading
     yield Finished(run)
 
 
-def reread(stored: Run, preset: Preset) -> Run:
-    """The same text, as another preset's parser would read it. No model runs."""
-    run = stored.model_copy(update={"preset": preset})
-    Reader.of(preset).read(run)
+def reread(stored: Run, skip: list[StageName]) -> Run:
+    """The same text, read with these parser stages off. No model runs."""
+    run = stored.model_copy(update={"preset": stored.preset and stored.preset.edited({"parser.skip": skip})})
+    reader = Reader.for_run(run)
+    if run.rounds:
+        replace(reader, rules=replace(reader.rules, skip=skip)).read(run)
     run.degraded = stored.degraded and run.outcome == "invalid"
     run.verdict = verdict(run)
     return run

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from workbench.backends.protocol import Backend
+from workbench.backends.protocol import Backend, Rendered
 from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.request import cap_sent
 from workbench.preset import Decode, Preset
@@ -21,6 +21,9 @@ class Ask:
     conversation: Conversation
     turn: Turn
     """Its messages and tools are taken from the conversation."""
+
+    def whole_turn(self) -> Turn:
+        return replace(self.turn, messages=self.conversation.messages, tools=self.conversation.tools)
 
 
 @dataclass(frozen=True)
@@ -71,18 +74,22 @@ class Planner:
         ids = [token for round_ in rounds for token in round_.token_ids]
         return Ask(ask.conversation, replace(ask.turn, resume_ids=ids, resume_chars=sum(len(r.text) for r in rounds)))
 
-    def round(self, ask: Ask, kind: RoundKind) -> tuple[Round, list[str]]:
-        """The round, ready to send, and what the backend will not honour."""
-        conversation, settings = ask.conversation, self.preset.backend
-        turn = replace(ask.turn, messages=conversation.messages, tools=conversation.tools)
-        rendered = self.backend.render(replace(turn, decode=turn.decode.model_copy(update={"max_tokens": None})))
-        counts = self.backend.count(list(conversation.parts.values()))
-        counted = dict(zip(conversation.parts, counts.tokens, strict=True))
+    def measure(self, ask: Ask) -> tuple[Budget, Rendered]:
+        """Needs no prepared backend: until then, the counts are estimates."""
+        parts, turn, settings = ask.conversation.parts, ask.whole_turn(), self.preset.backend
+        rendered = self.backend.render(_capped(turn, None))
+        counts = self.backend.count(list(parts.values()))
+        counted = dict(zip(parts, counts.tokens, strict=True))
         counted["re-sent"] = counted.get("re-sent", 0) + len(turn.resume_ids)
         window = self.backend.model.window or settings.context
         budget = plan_budget(counted, rendered.tokens, window, settings.margin, turn.decode.max_tokens)
         budget.exact, budget.counter = rendered.exact, counts.counter
-        request = self.backend.request(replace(turn, decode=turn.decode.model_copy(update={"max_tokens": budget.cap})))
+        return budget, rendered
+
+    def round(self, ask: Ask, kind: RoundKind) -> tuple[Round, list[str]]:
+        """The round, ready to send, and what the backend will not honour."""
+        turn, (budget, rendered) = ask.whole_turn(), self.measure(ask)
+        request = self.backend.request(_capped(turn, budget.cap))
         round_ = Round(
             kind=kind,
             request=request,
@@ -95,12 +102,16 @@ class Planner:
         elif turn.prefill and self.backend.resumes_by != "ask":
             round_.prefill = turn.prefill
             round_.seam = Seam(by="prefill") if self.backend.resumes_by == "prefill" else None
-        unknown_window = turn.decode.max_tokens == "auto" and window is None
+        unknown_window = turn.decode.max_tokens == "auto" and budget.window is None
         warnings = rendered.warnings + steering.bias_warnings(self.preset, self.backend.model)
         return round_, warnings + [_NO_WINDOW] * unknown_window
 
 
 _NO_WINDOW = 'max_tokens is "auto" but the window is unknown, so no cap is sent. Declare the window to get one.'
+
+
+def _capped(turn: Turn, cap: int | None) -> Turn:
+    return replace(turn, decode=turn.decode.model_copy(update={"max_tokens": cap}))
 
 
 def _as_sent(budget: Budget, cap: int | None) -> Budget:

@@ -76,7 +76,9 @@ def growth_chart(run: Run) -> go.Figure:
             seconds, shares, tokens = zip(*line, strict=True)
             hover = f"%{{customdata:,}} tokens, %{{y:.0%}} {name}<extra></extra>"
             style = {"color": _COLOURS[part], "dash": dash}
-            figure.add_scatter(name=name, x=seconds, y=shares, customdata=tokens, mode="lines", line=style, hovertemplate=hover)
+            figure.add_scatter(
+                name=name, x=seconds, y=shares, customdata=tokens, mode="lines", line=style, hovertemplate=hover
+            )
     figure.add_hline(y=1, line={"color": _COLOURS["re-sent"], "width": 1})
     return figure.update_yaxes(tickformat=".0%", rangemode="tozero").update_xaxes(ticksuffix=" s", rangemode="tozero")
 

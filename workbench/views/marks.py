@@ -90,7 +90,10 @@ def _round_points(placed: list[Placed], findings: list[Finding]) -> Iterator[tup
         if round_.kind == "continue" and round_.seam:
             title = f"Round {part.number} goes on by {RESUMED_BY[round_.seam.by]}. {round_.seam.note}".strip()
             label = f"seam: round {part.number}"
-            yield part.start, Piece({"class": "point seam", "data-seam": round_.seam.kind, "data-label": label, "title": title})
+            yield (
+                part.start,
+                Piece({"class": "point seam", "data-seam": round_.seam.kind, "data-label": label, "title": title}),
+            )
         elif round_.prefill:
             yield part.start, Piece({"class": "point seam", "data-label": "prefill ends"})
         if round_.ending.cause == "stop_sequence" and all(found.code != "cut_by_stop" for found in findings):

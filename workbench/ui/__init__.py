@@ -1,0 +1,1 @@
+"""The page. It wires Gradio to the layers below, and holds no logic of its own about runs."""

@@ -1,0 +1,168 @@
+"""Running the form, and the buttons inside a run's panels."""
+
+import threading
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import gradio as gr
+
+from workbench import api
+from workbench.advice.fixes import fixes
+from workbench.backends.server import ServerBackend
+from workbench.engine.again import reread
+from workbench.engine.events import Event
+from workbench.errors import InputError, WorkbenchError
+from workbench.preset import Preset
+from workbench.record import Run
+from workbench.store import Store
+from workbench.ui.bench.editor import Editor
+from workbench.ui.results import Results
+from workbench.ui.session import Session, Sessions
+from workbench.ui.widgets import Values, complaint, said
+from workbench.views.html import render
+from workbench.views.tokens import token_views
+
+REPEATS = 10
+
+
+@dataclass(frozen=True)
+class Actions:
+    editor: Editor
+    results: Results
+    sessions: Sessions
+
+    def run(self, values: Values, request: gr.Request) -> Iterator[Values]:
+        session = self.sessions.of(request)
+        session.undo = None
+        yield {self.results.strip: ""}
+        yield from self._run(values, session, session.begin())
+
+    def repeat(self, values: Values, request: gr.Request) -> Iterator[Values]:
+        session, runs = self.sessions.of(request), list[Run]()
+        cancel, session.undo = session.begin(), None
+        while len(runs) < REPEATS and not cancel.is_set():
+            run = yield from self._run(values, session, cancel, lambda preset: _reseeded(preset, len(runs)))
+            if run is None:
+                return
+            runs += [run] * (not cancel.is_set())
+            yield {self.results.strip: render("strip", runs=runs, total=REPEATS, note=_sameness(run))}
+
+    def act(self, values: Values, request: gr.Request, click: gr.EventData) -> Iterator[Values]:
+        session = self.sessions.of(request)
+        try:
+            match click._data:
+                case {"action": "fix", "index": index}:
+                    yield from self._edit(values, session, _nth(fixes(session.run), index).edits)
+                case {"action": "branch", "index": index, "choice": choice}:
+                    view = _nth(token_views(session.run), index)
+                    prefill = session.run.text[: view.start] + _nth(view.alternatives, choice)[0]
+                    yield from self._edit(values, session, {"remedies.prefill": prefill})
+                case {"action": "undo"} if session.undo and session.previous:
+                    restored, session.undo = self.editor.values(session.undo), None
+                    yield restored | self.open(session, session.previous, from_form=True)
+                case {"action": "send_anyway"}:
+                    yield from self._run(values, session, session.begin(), send_anyway=True)
+                case {"action": "resend", "index": number}:
+                    yield from self._resend(values, session, int(number))
+                case {"action": "previous"} if session.previous:
+                    yield self.open(session, session.previous)
+                case {"action": "open", "run": run_id}:
+                    yield self.open(session, Store().get(run_id), from_form=True)
+        except WorkbenchError as error:
+            yield self.results.refusing(error)
+
+    def open(self, session: Session, run: Run, *, from_form: bool = False) -> Values:
+        session.begin()
+        session.show(run, self.sessions.label_of(run), from_form=from_form)
+        return self.results.showing(session)
+
+    def skip_stages(self, values: Values, request: gr.Request) -> Values:
+        session = self.sessions.of(request)
+        session.run = reread(session.run, values[self.results.skip])
+        return self.results.showing(session)
+
+    def prepare(self, values: Values, request: gr.Request) -> Iterator[Values]:
+        """Loads the local model, or asks the server what it is."""
+        session, tab = self.sessions.of(request), self.editor.model
+        cancel, unnamed = session.begin(), not values[tab.server_model]
+        try:
+            preset = self.editor.preset(values | {tab.server_model: "?"} if unnamed else values)
+            backend = self.editor.backend(preset, values, session)
+            for progress in backend.prepare(cancel):
+                yield {tab.status: render("working", message=progress.message, fraction=progress.fraction)}
+            window = f"a window of {backend.model.window:,} tokens" if backend.model.window else "its window is unknown"
+            if not isinstance(backend, ServerBackend):
+                yield {
+                    tab.status: said("Stopped." if cancel.is_set() else f"{backend.model.label} is loaded: {window}.")
+                }
+                return
+            names = backend.list_models()
+            yield {
+                tab.status: said(f"Connected ({backend.model.backend}): {window}. It lists {len(names)} model(s)."),
+                tab.server_model: gr.update(choices=names, value=names[0] if unnamed else preset.backend.model),
+            }
+        except WorkbenchError as error:
+            yield {tab.status: complaint(error)}
+
+    def _run(
+        self,
+        values: Values,
+        session: Session,
+        cancel: threading.Event,
+        adjust: Callable[[Preset], Preset] = lambda preset: preset,
+        *,
+        send_anyway: bool = False,
+        parent: str | None = None,
+    ) -> Generator[Values, None, Run | None]:
+        def job(cancel: threading.Event) -> Generator[Event]:
+            if stored := self.editor.model.run_to_replay(values):
+                return api.replay(stored, cancel)
+            preset = adjust(self.editor.preset(values))
+            backend = self.editor.backend(preset, values, session)
+            return api.start(preset, backend, cancel, send_anyway=send_anyway, parent=parent)
+
+        label = "replay" * (values[self.editor.model.kind] == "Replay")
+        return (yield from self.results.following(session, job, cancel, label, from_form=not label))
+
+    def _edit(self, values: Values, session: Session, edits: dict[str, Any]) -> Iterator[Values]:
+        """Makes the edit in the form, reruns, and shows before beside after."""
+        form, own = self.editor.preset(values), session.run.preset
+        if own is None:
+            raise InputError("This run has no preset to edit: open it on the Bench from the Reproduce tab first.")
+        edited = self.editor.values((form if session.from_form and form.name == own.name else own).edited(edits))
+        session.undo = form
+        yield edited | {self.results.strip: ""}
+        if (yield from self._run(values | edited, session, session.begin(), parent=session.run.id)):
+            yield {self.results.tabs: gr.Tabs(selected="previous")}
+
+    def _resend(self, values: Values, session: Session, number: int) -> Iterator[Values]:
+        stored = session.run
+        if stored.preset is None:
+            raise InputError("A capture is sent again from the Reproduce tab, where you pick its backend.")
+        backend = self.editor.backend(stored.preset, values, session)
+        yield from self.results.following(
+            session,
+            lambda cancel: api.resend(stored, number, backend, cancel),
+            session.begin(),
+            f"round {number} alone",
+        )
+
+
+def _nth(items: Any, index: str) -> Any:
+    for item in islice(items, int(index), None):
+        return item
+    raise InputError("That button belongs to a run which is no longer on show.")
+
+
+def _reseeded(preset: Preset, step: int) -> Preset:
+    """One seed would write the same text ten times."""
+    profile = preset.profile_in_use()
+    seed = getattr(preset.decode, profile).seed
+    return preset if seed is None or seed < 0 else preset.edited({f"decode.{profile}.seed": seed + step})
+
+
+def _sameness(run: Run) -> str:
+    greedy = run.preset and getattr(run.preset.decode, run.preset.profile_in_use()).temperature == 0
+    return "At temperature 0 every run is the same." if greedy else ""

@@ -1,0 +1,37 @@
+"""The whole form as one preset and its backend."""
+
+from dataclasses import dataclass
+
+from gradio.components import Component
+
+from workbench.backends.choose import open_backend
+from workbench.backends.protocol import Backend
+from workbench.preset import Preset
+from workbench.ui.bench.form import Form
+from workbench.ui.bench.model_tab import ModelTab
+from workbench.ui.session import Session
+from workbench.ui.widgets import Values
+
+
+@dataclass(frozen=True)
+class Editor:
+    form: Form
+    model: ModelTab
+
+    @property
+    def components(self) -> list[Component]:
+        """All but the key, which never travels to the browser."""
+        return self.form.components + self.model.components
+
+    @property
+    def inputs(self) -> list[Component]:
+        return [*self.components, self.model.key.box]
+
+    def preset(self, values: Values) -> Preset:
+        return Preset().edited(self.form.changes(values) | self.model.changes(values))
+
+    def values(self, preset: Preset) -> Values:
+        return self.form.values(preset) | self.model.values(preset.backend)
+
+    def backend(self, preset: Preset, values: Values, session: Session, *, to_run: bool = True) -> Backend:
+        return open_backend(preset.backend, self.model.key.key(values, session, preset.backend), to_run=to_run)

@@ -1,0 +1,58 @@
+"""The Bench, laid out and wired."""
+
+import gradio as gr
+
+from workbench.ui.bench import prompt_tab, remedies_tab
+from workbench.ui.bench.actions import REPEATS, Actions
+from workbench.ui.bench.editor import Editor
+from workbench.ui.bench.files import PresetFiles
+from workbench.ui.bench.form import Form
+from workbench.ui.bench.model_tab import ModelTab
+from workbench.ui.bench.preview import Preview
+from workbench.ui.launch import Launch
+from workbench.ui.results import Results
+from workbench.ui.session import Sessions
+from workbench.ui.widgets import on, panel
+
+
+class Bench:
+    def __init__(self, launch: Launch, sessions: Sessions) -> None:
+        self._sessions, self.form = sessions, Form(launch.preset)
+        self.files = PresetFiles(self.form, launch, sessions)
+        self.form.editor("input", "Input", max_lines=5, elem_id="input")
+        with gr.Row():
+            self._run = gr.Button("Run", variant="primary", scale=3, elem_id="run")
+            self._repeat = gr.Button(f"×{REPEATS}", min_width=60, elem_id="repeat")
+            self._stop = gr.Button("Stop", min_width=60, elem_id="stop")
+        gauge = panel()
+        with gr.Tabs(elem_id="editors"):
+            with gr.Tab("Prompt"):
+                prompt_tab.build(self.form)
+            with gr.Tab("Model"):
+                self.editor = Editor(self.form, ModelTab(self.form, launch, sessions))
+            with gr.Tab("Remedies"):
+                slimming = remedies_tab.build(self.form)
+        self._preview = Preview(self.editor, sessions, gauge, slimming, self._run)
+
+    def wire(self, results: Results, page: gr.Blocks) -> Actions:
+        editor, model, actions = self.editor, self.editor.model, Actions(self.editor, results, self._sessions)
+        self.files.wire(editor, page)
+        jobs = [
+            on([self._run.click], actions.run, editor.inputs, results.outputs),
+            on([self._repeat.click], actions.repeat, editor.inputs, results.outputs),
+            on([box.click for box in results.panels], actions.act, editor.inputs, results.outputs + editor.components),
+            on(
+                [model.load.click, model.connect.click],
+                actions.prepare,
+                editor.inputs,
+                [model.status, model.server_model],
+            ),
+        ]
+        on([self._stop.click], self._sessions.stop)
+        on([results.skip.input], actions.skip_stages, [results.skip], results.outputs)
+        # A job may have loaded the model, which makes the counts exact.
+        edits = [page.load, *(control.change for control in editor.inputs)]  # type: ignore[attr-defined]
+        on(edits, self._preview.refresh, editor.inputs, self._preview.outputs, trigger_mode="always_last")
+        for job in jobs:
+            on([job.then], self._preview.refresh, editor.inputs, self._preview.outputs)
+        return actions

@@ -1,0 +1,34 @@
+"""What the page starts with."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from workbench import paths
+from workbench.options import Options, with_options
+from workbench.preset import Preset
+from workbench.preset_files import find_preset, load_preset, read_toml
+from workbench.record import Run
+from workbench.store import load_run
+
+RECORDED = paths.ASSETS / "recorded" / "first-screen.json"
+
+
+@dataclass(frozen=True)
+class Launch:
+    preset: Preset
+    options: Options
+    """They also override each preset that is opened later."""
+    recorded: Run
+    replay: Run | None
+
+    @classmethod
+    def of(cls, preset: str, options: Options, replay: str | None = None) -> Self:
+        recorded = load_run(str(RECORDED))
+        assert recorded.preset
+        chosen = with_options(load_preset(preset or recorded.preset.name), options)
+        return cls(chosen, options, recorded, load_run(replay) if replay else None)
+
+    @property
+    def toml(self) -> str:
+        path = find_preset(self.preset.name)
+        return read_toml(path) if path else ""

@@ -1,0 +1,150 @@
+"""The right-hand side of the page: one run, as it streams and once it has ended. Every tab shows its runs here."""
+
+import threading
+from collections.abc import Callable, Generator
+from contextlib import closing
+from itertools import islice
+from time import monotonic
+from typing import get_args
+
+import gradio as gr
+from gradio.blocks import Block
+
+from workbench.advice.fixes import fixes
+from workbench.backends.protocol import Progress
+from workbench.engine.events import Event, Finished, RoundEnded, RoundStarted, Updated
+from workbench.errors import WorkbenchError
+from workbench.prompt.budget import NoBudget
+from workbench.record import Round, Run
+from workbench.ui.bench.form import Form
+from workbench.ui.feed import Feed
+from workbench.ui.session import Session
+from workbench.ui.widgets import Values, custom, panel
+from workbench.views import charts
+from workbench.views.html import render
+from workbench.views.tokens import token_views
+from workbench.vocabulary import StageName
+
+Job = Callable[[threading.Event], Generator[Event]]
+"""Starts a run that the event stops."""
+
+_OUTPUT = '<div id="output" class="literal output" tabindex="0" role="region" aria-label="Marked output"></div>'
+_CHART_SECONDS = 2
+_TOKENS_SHOWN = 2000
+
+
+class Results:
+    def __init__(self, form: Form) -> None:
+        self.verdict, self.strip = panel(), panel()
+        self.output = custom("output", _OUTPUT, {})
+        self.findings = panel()
+        with gr.Tabs(elem_id="details") as self.tabs:
+            with gr.Tab("Rounds"):
+                self.rounds = panel()
+            with gr.Tab("Parser"):
+                self.stages = panel()
+                with gr.Accordion("Switch stages off, as a stricter parser would", open=False):
+                    names = [(name.replace("_", " "), name) for name in get_args(StageName)]
+                    self.skip = form.several("parser.skip", "Stages that are off", names, show_label=False)
+            with gr.Tab("Budget"):
+                self.window = gr.Plot(show_label=False, container=False)
+                with gr.Row():
+                    self.growth, self.cost = (gr.Plot(show_label=False, container=False, min_width=280) for _ in "12")
+            with gr.Tab("Rendered prompt"):
+                self.prompt = panel()
+            with gr.Tab("Tokens"):
+                form.check("probabilities", "Record each token's probability and alternatives")
+                self.tokens = panel()
+            with gr.Tab("Previous", id="previous"):
+                self.compare = panel()
+        self.panels = [self.verdict, self.strip, self.findings, self.rounds, self.tokens, self.compare]
+        """Those that hold buttons."""
+
+    @property
+    def outputs(self) -> list[Block]:
+        return [*self.panels, self.output, self.stages, self.prompt, self.window, self.growth, self.cost, self.tabs]
+
+    def showing(self, session: Session, feed: Feed | None = None) -> Values:
+        run, feed = session.run, feed or Feed()
+        feed.update(run)
+        offered, tokens = fixes(run), list(token_views(run))
+        return self._so_far(run, can_act=True) | {
+            self.verdict: render("verdict", run=run, fixes=offered, can_undo=bool(session.undo), label=session.label),
+            self.output: feed.value,
+            self.findings: render("findings", run=run, fixes=offered),
+            self.stages: render("stages", run=run),
+            self.tokens: render("tokens", tokens=list(islice(tokens, _TOKENS_SHOWN)), total=len(tokens)),
+            self.compare: render("compare", before=session.previous, after=run, can_act=True),
+        }
+
+    def refusing(self, error: WorkbenchError) -> Values:
+        return {self.verdict: render("problem", message=str(error), send_anyway=isinstance(error, NoBudget))}
+
+    def following(
+        self, session: Session, job: Job, cancel: threading.Event, label: str = "", *, from_form: bool = False
+    ) -> Generator[Values, None, Run | None]:
+        """Streams a job. Gives its run, or None if it was refused or a newer job took over the page."""
+        live = _Live(self)
+        try:
+            yield {self.verdict: _working("Starting")}
+            with closing(job(cancel)) as events:
+                for event in events:
+                    if session.cancel is not cancel:
+                        continue
+                    if isinstance(event, Finished):
+                        session.show(event.run, label, from_form=from_form)
+                        yield self.showing(session, live.feed)
+                        return event.run
+                    if shown := live.after(event):
+                        yield shown
+        except WorkbenchError as error:
+            yield self.refusing(error)
+        return None
+
+    def _so_far(self, run: Run, *, can_act: bool) -> Values:
+        return {
+            self.rounds: render("rounds", run=run, can_act=can_act),
+            self.prompt: render("prompt", run=run),
+            self.window: charts.window_chart(run),
+            self.growth: charts.growth_chart(run),
+            self.cost: charts.cost_chart(run),
+        }
+
+
+class _Live:
+    """What changes on the page after each event of a running job."""
+
+    def __init__(self, results: Results) -> None:
+        self._results, self.feed = results, Feed()
+        self._run: Run | None = None
+        self._number, self._chart_due = 0, monotonic() + _CHART_SECONDS
+
+    def after(self, event: Event) -> Values:
+        results = self._results
+        shown: Values = {}
+        match event:
+            case Progress(message, fraction):
+                shown = {results.verdict: _working(message[:1].upper() + message[1:], fraction)}
+            case RoundStarted(round_):
+                self._number += 1
+                shown = {results.verdict: _working(_doing(round_, self._number)), results.findings: ""}
+            case Updated(run):
+                self._run = run
+                self.feed.update(run)
+                if monotonic() >= self._chart_due:
+                    self._chart_due = monotonic() + _CHART_SECONDS
+                    shown = {results.growth: charts.growth_chart(run)}
+            case RoundEnded() if self._run:
+                shown = results._so_far(self._run, can_act=False)
+            case _:
+                return {}
+        # Gradio would send the whole log again after a yield that left it out.
+        return shown | ({results.output: self.feed.value} if self._number else {})
+
+
+def _working(message: str, fraction: float | None = None) -> str:
+    return render("working", message=message, fraction=fraction)
+
+
+def _doing(round_: Round, number: int) -> str:
+    return f"Round {number}: {round_.kind}. {round_.why}" if number > 1 else "The model is writing"
