@@ -1,13 +1,17 @@
+"""The real model that the tests run on."""
+
 from contextlib import closing
+from pathlib import Path
 from threading import Event
 
 import pytest
 
 from tests.support import needs
 from workbench.errors import WorkbenchError
-from workbench.preset import BackendSettings
+from workbench.preset import BackendSettings, Preset
 
 TINY_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_ADVICE = f"the tests need {TINY_MODEL} from the Hugging Face hub (270 MB)"
 
 
 @pytest.fixture(scope="session")
@@ -19,5 +23,31 @@ def tiny_gguf():
         try:
             list(backend.prepare(Event()))
         except WorkbenchError as error:
-            needs.missing(f"the tests need {TINY_MODEL} from the Hugging Face hub (270 MB): {error}")
+            needs.missing(f"{_ADVICE}: {error}")
         return backend.path
+
+
+@pytest.fixture(scope="session")
+def tiny_checkpoint() -> Path:
+    """The folder of the same model as the hub has it."""
+    from workbench.backends.local.files import hub
+    from workbench.backends.local.files.source import OnHub
+
+    try:
+        return hub.fetch(OnHub(TINY_MODEL, None, None), "Q8_0", lambda *_: None)
+    except WorkbenchError as error:
+        return needs.missing(f"{_ADVICE}: {error}")
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_gguf):
+    """A greedy preset on that model, with one short round and no recovery. Change it with `edited`."""
+    return Preset().edited(
+        {
+            "input": "Tell a long story about a lighthouse.",
+            "prompt.contract": "You are a helpful assistant.",
+            "backend.model": str(tiny_gguf),
+            "decode.chat": {"temperature": 0, "max_tokens": 12},
+            "recovery": {"max_rounds": 0, "retries": 0},
+        }
+    )

@@ -14,10 +14,16 @@ _NATURAL: tuple[Meaning, ...] = ("end_token", "complete", "stop", "stop_sequence
 _WINDOW_SLACK = 2
 _NEAR = 0.9
 _PROXY_SECONDS = (30, 60, 100, 120, 125, 300)
-_PROXY_STATUSES = (504, 524)
+_USUAL_WINDOWS = tuple(2**power for power in range(11, 19))
 _STUCK_TAIL = re.compile(r"(.{1,16}?)\1{27}", re.DOTALL)
 _MAYBE_THE_CAP = re.compile(r"failed to parse input|malformed", re.IGNORECASE)
 _MESSAGE_CHARS = 400
+
+_HINTS = {
+    401: "Check the key, which backend.api_key_env names.",
+    404: "Check the model's name and backend.base_url, which usually ends in /v1.",
+    **dict.fromkeys((504, 524), "A proxy probably gave up waiting for the server."),
+}
 
 _PLAIN: dict[Cause, str] = {
     "context_full": "the context window was full",
@@ -116,13 +122,13 @@ class _Case:
 
     def mismatches(self, ending: Ending) -> list[Finding]:
         cut = ending.cause in ("max_tokens", "context_full")
-        evidence = ending.evidence
+        short, evidence = self.below_cap and ending.cause == "max_tokens", ending.evidence
         if self.far_over_cap or (self.over_cap and self.meaning in _NATURAL):
             message = "The server ignored the cap; it may know the parameter by another name."
             evidence = f"It wrote {self.written} tokens under a cap of {self.limits.cap}."
         elif self.meaning in _NATURAL and cut:
             message = f'The server said "{self.word}", but the reply had reached a limit.'
-        elif self.meaning in ("length", "max_tokens") and self.below_cap and ending.cause != "context_full":
+        elif self.meaning in ("length", "max_tokens") and (ending.cause == "server_limit" or short):
             message = f'The server said "{self.word}" well below the limits that were set.'
         else:
             return []
@@ -166,14 +172,14 @@ class _Case:
                 return self._at_cap(f"{evidence} The cap is the likely cause: {self._counts()}.", certain=False)
             evidence += " A cap that falls inside a character or a call gives this error too, so try a larger one."
             return self._is(cause, evidence, certain=False)
-        elif failure.status in _PROXY_STATUSES:
-            evidence += " A proxy probably gave up waiting for the server."
+        elif failure.status in _HINTS:
+            evidence += f" {_HINTS[failure.status]}"
         return self._is(cause, evidence)
 
     def _without_reason(self) -> Ending:
         signals = self.signals
         if signals.cancelled_by:
-            evidence = f"The {signals.cancelled_by} stopped the round before it ended."
+            evidence = f"The {signals.cancelled_by} stopped the round before it ended. {signals.broke}".strip()
             return Ending(cause="cancelled", by=signals.cancelled_by, evidence=evidence)
         if signals.broke:
             return self._is("dropped", f"{_sentence(signals.broke)} No reason had come{self._silence()}.")
@@ -263,6 +269,8 @@ def _dropped_prompt(usage: Usage, limits: Limits) -> list[Finding]:
     # Servers cut an overlong prompt to the window, or to just over half of it.
     fitted = bool(window and sent > window and any(abs(counted - size) <= 16 for size in (window, window // 2)))
     share, gap = (_NEAR, 32) if limits.sent_exact or fitted else (0.45, 256)
+    if not window and any(abs(counted - size) <= 4 for size in _USUAL_WINDOWS):
+        share = max(share, 0.8)
     if counted > sent * share or sent - counted < gap:
         return []
     about = "" if limits.sent_exact else "about "

@@ -52,6 +52,7 @@ class LocalBackend:
         return ModelInfo(
             name=name,
             backend="local",
+            title=loaded.title,
             quantisation=loaded.quantisation,
             template=template,
             window=loaded.window,

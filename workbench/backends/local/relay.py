@@ -1,6 +1,5 @@
 """One round, as the parent sees it: the child's answers become Deltas and a Report."""
 
-import json
 import time
 from collections.abc import Generator
 from queue import Empty
@@ -26,17 +25,13 @@ class Relay:
 
     def run(self, request: Request, stop: Event) -> Generator[Delta, None, Report]:
         signals = yield from self._follow(request, stop)
+        work = self._latest.work
         if not self._latest.signals:
             # The child never got to release what it was holding back.
-            self._texts.append(self._latest.held)
+            self._texts.append(work.held_back)
+            work.held_back = ""
         yield self._delta()
-        body = {"seconds": self._latest.seconds, "mask_seconds": self._latest.mask_seconds}
-        held = self._latest.held if self._latest.signals else ""
-        return Report(
-            signals.model_copy(update={"usage": self._latest.usage}),
-            self._ids,
-            json.dumps(body | {"held_back": held}, ensure_ascii=False),
-        )
+        return Report(signals.model_copy(update={"usage": self._latest.usage}), self._ids, work.model_dump_json())
 
     def _follow(self, request: Request, stop: Event) -> Generator[Delta, None, Signals]:
         with self._child.job("round", encoded(request)) as (number, answers):

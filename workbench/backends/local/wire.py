@@ -41,6 +41,7 @@ class Loaded(BaseModel):
     """What the parent needs to know of the model."""
 
     path: str
+    title: str
     quantisation: str | None
     window: int
     template: str | None
@@ -55,18 +56,31 @@ class Loaded(BaseModel):
     warnings: list[str]
 
 
+class Work(BaseModel):
+    """What a round has cost so far. It is kept as the round's `raw`."""
+
+    evaluated: int = 0
+    """Tokens that went through the model."""
+    batches: int = 0
+    """How often the model ran: once for each token that it chose."""
+    seconds: float = 0
+    model_seconds: float = 0
+    mask_seconds: float = 0
+    call_margin: float | None = None
+    """How far calling led declining, in logits, at the step that the bias pushed and before the push."""
+    held_back: str = ""
+    """The end of the text, withheld because it may be the start of a stop string."""
+
+
 class Output(BaseModel):
     """What a round wrote since its last Output. With `signals`, the round is over."""
 
     text: str = ""
     ids: list[int] = []
     tokens: list[Token] = []
-    held: str = ""
-    """All the text so far that is withheld because it may be the start of a stop string."""
     usage: Usage | None = None
     signals: Signals | None = None
-    seconds: float = 0
-    mask_seconds: float = 0
+    work: Work = Work()
 
 
 class Job(BaseModel):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from threading import Event
 from time import monotonic
 
@@ -10,7 +10,7 @@ from workbench.backends.protocol import Delta, Progress, Rendered, Report
 from workbench.backends.server.counting import NoCount, ServerCounter
 from workbench.backends.server.encodings import Loading, load_encoding
 from workbench.backends.server.http import fetch
-from workbench.backends.server.keys import OPENAI_ORIGIN, checked_key, origin, without_key
+from workbench.backends.server.keys import checked_key, origin, without_key
 from workbench.backends.server.probe import Probe, assumed, url_of
 from workbench.backends.server.profiles import MODELS
 from workbench.backends.server.requests import compose, parameters
@@ -70,8 +70,8 @@ class ServerBackend:
             yield Progress(f"Asking {origin(self._settings.base_url)} what it offers")
             self._probe(stop)
         if not self._tiktoken and not self._known.profile.tokenizer:
-            own_host = origin(self._settings.base_url) == OPENAI_ORIGIN
-            self._tiktoken = loading = load_encoding(self._settings.model, may_download=own_host)
+            may_download = self._known.profile.serves_openai_models
+            self._tiktoken = loading = load_encoding(self._settings.model, may_download=may_download)
             deadline = monotonic() + _ENCODING_SECONDS
             while loading and not loading.done.wait(0.1) and not stop.is_set() and monotonic() < deadline:
                 yield Progress("Loading tiktoken's encoding")
@@ -116,7 +116,11 @@ class ServerBackend:
 
     def stream(self, request: Json, stop: Event) -> Generator[Delta | Progress | Report]:
         url = f"{self._settings.base_url}/chat/completions"
-        return stream_round(url, self._key, request, self._settings.timeout, stop)
+        with closing(stream_round(url, self._key, request, self._settings.timeout, stop)) as items:
+            for item in items:
+                if stop.is_set() and (counter := self._counter):
+                    counter.silent = True  # Stop must not wait for a stalled server to count the text.
+                yield item
 
     def ignored(self, decode: Decode) -> list[str]:
         """A sentence for each set parameter that this server will ignore or refuse."""

@@ -4,6 +4,7 @@ import hashlib
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from threading import Event, Thread
 
 import tiktoken
@@ -28,7 +29,7 @@ def load_encoding(model: str, *, may_download: bool) -> Loading | None:
         name = tiktoken.encoding_name_for_model(model.removeprefix("openai/"))
     except KeyError:
         return None
-    folder = paths.cache() / "tiktoken"
+    folder = Path(os.environ.get("TIKTOKEN_CACHE_DIR") or paths.cache() / "tiktoken")
     cached = folder / hashlib.sha1(_SOURCE.format(name=name).encode()).hexdigest()
     if name not in _loads and (may_download or cached.exists()):
         os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)  # Its only setting for the folder.

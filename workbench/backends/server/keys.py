@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from workbench.errors import InputError
@@ -53,13 +54,16 @@ def checked_key(key: str | None) -> str | None:
 
 def without_key(text: str, key: str | None) -> str:
     """Blanks the key, also where JSON or a URL escaped it. A short one is blanked only as a word of its own."""
-    if not key:
-        return text
+    return _spellings(key).sub("[key]", text) if key else text
+
+
+@lru_cache(maxsize=8)
+def _spellings(key: str) -> re.Pattern[str]:
     pattern = "".join(
         char if char.isalnum() else rf"(?:\\{{0,3}}{re.escape(char)}|(?i:%|\\{{1,2}}u00)(?i:{ord(char):02x}))"
         for char in key
     )
-    return re.sub(pattern if is_distinctive(key) else rf"(?<![\w-]){pattern}(?![\w-])", "[key]", text)
+    return re.compile(pattern if is_distinctive(key) else rf"(?<![\w-]){pattern}(?![\w-])")
 
 
 def is_distinctive(key: str) -> bool:

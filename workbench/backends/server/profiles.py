@@ -65,6 +65,8 @@ class Profile:
     hidden_defaults: Mapping[str, float] = field(default_factory=dict)
     window: tuple[Lookup, ...] = ()
     tokenizer: Tokenizer | None = None
+    serves_openai_models: bool = False
+    """A name such as gpt-4o means OpenAI's model, so its tiktoken encoding is worth downloading."""
 
 
 def _entry(entries: Any, model: str, *keys: str) -> Json:
@@ -104,6 +106,7 @@ _ROWS = (
         fussy_models={r"o\d|gpt-5": ("temperature", "top_p"), r"o3(?!-mini)|o4-mini": ("stop",)},
         max_stops=4,
         formats="object schema",
+        serves_openai_models=True,
     ),
     Profile(
         "llama-server",
@@ -183,6 +186,7 @@ _ROWS = (
         doubtful=("top_k", "min_p", "repetition_penalty", "seed"),
         max_stops=4,
         prefill=Prefill(),
+        serves_openai_models=True,
         window=(
             Lookup(MODELS, lambda body, model: table(_listed(body, model).get("top_provider")).get("context_length")),
             Lookup(MODELS, lambda body, model: _listed(body, model).get("context_length")),

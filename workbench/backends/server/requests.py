@@ -42,8 +42,9 @@ def parameters(decode: Decode, profile: Profile, model: str) -> Draft:
 def compose(turn: Turn, settings: BackendSettings, known: Knowledge) -> Draft:
     profile = known.profile
     draft = parameters(turn.decode, profile, settings.model)
-    draft.body = {"model": settings.model, "messages": list(turn.messages), **draft.body, "stream": settings.stream}
-    if settings.stream:
+    stream = settings.extra.get("stream", settings.stream)
+    draft.body = {"model": settings.model, "messages": list(turn.messages), **draft.body, "stream": stream}
+    if stream:
         draft.body["stream_options"] = {"include_usage": True}
     for name, value in profile.hidden_defaults.items():
         if name not in draft.body | settings.extra:
@@ -55,7 +56,7 @@ def compose(turn: Turn, settings: BackendSettings, known: Knowledge) -> Draft:
     _add_template(draft, turn, profile)
     if turn.constraint:
         _add_constraint(draft, turn, turn.constraint, profile)
-    if turn.probabilities and turn.tools and settings.stream and not profile.logprobs_with_streamed_tools:
+    if turn.probabilities and turn.tools and stream and not profile.logprobs_with_streamed_tools:
         draft.warnings.append(
             f"{profile.title} gives no probabilities while it streams with tools; turn streaming off."
         )

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from threading import Event
 from time import monotonic
+from typing import Literal
 
 from workbench.backends.protocol import Delta, Report
 from workbench.backends.server.http import End, Exchange, Head
@@ -13,6 +14,10 @@ from workbench.backends.wire import Reader
 from workbench.diagnosis.stop_words import UNREACHABLE
 from workbench.record import Failure, Signals
 from workbench.schemas import Json
+
+MAX_PIECES = 400_000
+MAX_CHARS = 4_000_000
+"""Both lie above the longest reply that a model is offered with."""
 
 _TRAILER_SECONDS = 5
 """How long to wait for counts or a filter's verdict after the reason, on a stream that stays open."""
@@ -34,45 +39,65 @@ def _items(url: str, key: str | None, request: Json, timeout: float, stop: Event
     if stop.is_set():
         yield Report(Signals(cancelled_by="user"))
         return
-    reader, fault, cancelled = None, "", False
-    last_byte = last_text = monotonic()
+    reader, fault, watch = None, "", _Watch(timeout)
+    cancelled_by: Literal["user", "client"] | None = None
     with closing(Exchange(url, key, request)) as exchange:
         for item in exchange:
             if isinstance(item, End):
-                fault = item.fault and f"the connection failed ({item.fault})"
+                fault = item.fault and f"The connection failed ({item.fault})."
                 break
-            deltas = []
             if isinstance(item, Head):
                 reader = Reader(item.status, item.headers)
-            elif item and reader:
-                deltas = reader.feed(item)
+            deltas = reader.feed(item) if reader and isinstance(item, bytes) else []
             yield from deltas or [Delta("text", "")]
-            now = monotonic()
-            last_byte, last_text = now if item else last_byte, now if deltas else last_text
-            if reader and (
-                reader.finished or (reader.has_reasons and now - last_text > min(timeout, _TRAILER_SECONDS))
-            ):
+            watch.note(deltas, heard=bool(item))
+            if reader and (reader.finished or (reader.has_reasons and watch.trailer_is_over())):
                 break
-            fault, cancelled = _overdue(now - last_byte, now - last_text, timeout), stop.is_set()
-            if fault or cancelled:
+            endless = watch.endless()
+            fault, cancelled_by = endless or watch.overdue(), "user" if stop.is_set() else "client" if endless else None
+            if fault or cancelled_by:
                 break
-    silence = round(monotonic() - last_byte, 2)
+    silence = round(watch.silence(), 2)
     if reader:
-        broke = fault and f"{fault[0].upper()}{fault[1:]}."
-        yield from reader.close(broke=broke, silence=silence, cancelled_by="user" if cancelled else None)
-    elif cancelled:
-        yield Report(Signals(cancelled_by="user", silence=silence))
+        yield from reader.close(broke=fault, silence=silence, cancelled_by=cancelled_by)
+    elif cancelled_by:
+        yield Report(Signals(cancelled_by=cancelled_by, silence=silence))
     else:
-        failure = Failure(message=f"No answer from {url}: {fault}", code=UNREACHABLE)
-        yield Report(Signals(failure=failure, silence=silence))
+        message = f"No answer came from {url}; check backend.base_url and the server. {fault}"
+        yield Report(Signals(failure=Failure(message=message, code=UNREACHABLE), silence=silence))
 
 
-def _overdue(silent: float, without_text: float, timeout: float) -> str:
-    if silent > timeout:
-        return f"nothing came within the time-out of {timeout:g} s"
-    if without_text > timeout * _KEEP_ALIVE_TIMEOUTS:
-        return f"only keep-alives came for {_KEEP_ALIVE_TIMEOUTS} times the time-out of {timeout:g} s"
-    return ""
+class _Watch:
+    """When to give a stream up. `overdue` and `endless` give the reason as a sentence, or nothing."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._last_byte = self._last_text = monotonic()
+        self._pieces = self._chars = 0
+
+    def note(self, deltas: list[Delta], *, heard: bool) -> None:
+        self._last_byte = monotonic() if heard else self._last_byte
+        self._last_text = self._last_byte if deltas else self._last_text
+        self._pieces += len(deltas)
+        self._chars += sum(len(delta.text) for delta in deltas)
+
+    def silence(self) -> float:
+        return monotonic() - self._last_byte
+
+    def trailer_is_over(self) -> bool:
+        return monotonic() - self._last_text > min(self._timeout, _TRAILER_SECONDS)
+
+    def overdue(self) -> str:
+        if self.silence() > self._timeout:
+            return f"Nothing came within the time-out of {self._timeout:g} s."
+        if monotonic() - self._last_text > self._timeout * _KEEP_ALIVE_TIMEOUTS:
+            return f"Only keep-alives came for {_KEEP_ALIVE_TIMEOUTS} times the time-out of {self._timeout:g} s."
+        return ""
+
+    def endless(self) -> str:
+        if self._pieces > MAX_PIECES:
+            return f"The reply passed {MAX_PIECES:,} pieces with no end."
+        return f"The reply passed {MAX_CHARS:,} characters with no end." if self._chars > MAX_CHARS else ""
 
 
 def _storable(signals: Signals, key: str | None) -> Signals:

@@ -7,9 +7,13 @@ from workbench.backends.local.child.vocabulary import Vocabulary
 from workbench.backends.local.prefix import shared_length
 from workbench.backends.local.wire import Push
 
+_LEADING_SPACE = 64
+
 
 class Bias:
     def __init__(self, vocabulary: Vocabulary, push: Push) -> None:
+        self.margin: float | None = None
+        """How far `toward` led, in logits, before the push. At temperature 0 it wins if margin + amount > 0."""
         self._vocabulary, self._push = vocabulary, push
         self._toward, self._against = push.toward.encode(), (push.against or "").encode()
         self._shared = self._toward[: shared_length(self._toward, self._against)]
@@ -20,28 +24,36 @@ class Bias:
         self._first_own = own[:1]
 
     def apply(self, logits: NDArray[np.float32], written: bytearray) -> None:
-        """`written` is the reply so far, prefill included."""
-        amount, closer = self._push.amount, self._push.after.encode()
+        """`written` is the reply so far, prefill included. A constraint's mask must already be on the logits."""
+        tokens, sign = self._pushed(written)
+        if not tokens:
+            return
+        lead = sign * (float(logits[tokens].max()) - float(np.delete(logits, tokens).max()))
+        if np.isfinite(lead):
+            self.margin = lead if self.margin is None else min(self.margin, lead)
+        logits[tokens] += sign * self._push.amount
+
+    def _pushed(self, written: bytearray) -> tuple[list[int], int]:
+        """The tokens to push at this step, if any, with 1 if they lead to `toward` and -1 if away from it."""
+        closer = self._push.after.encode()
         if closer not in written:
-            return
+            return [], 0
         start = written.find(closer) + len(closer)
-        reply = bytes(written[start : start + len(self._toward) + 64])
+        reply = bytes(written[start : start + len(self._toward) + _LEADING_SPACE])
         if self._push.against is None:
-            if not (reply.strip() if closer else reply):
-                logits[self._vocabulary.agreeing_with(self._toward)] += amount
-            return
+            begun = reply.strip() if closer else reply
+            return [] if begun else self._vocabulary.agreeing_with(self._toward), 1
         reply = reply if self._shared.startswith(reply) else reply.lstrip()
         if not self._shared.startswith(reply):
-            return
+            return [], 0
         at = len(reply)
+        if at < self._parting and self._push.amount >= 0:
+            # Too early to push without forcing an odd tokenisation; just keep a long token from jumping the fork.
+            return self._committing(self._against, at), -1
         toward = self._committing(self._toward, at)
         if at == self._parting:
             toward = list({*toward, *self._first_own} & {*self._vocabulary.agreeing_with(self._toward[at:])})
-        if at >= self._parting or amount < 0:
-            logits[toward] += amount
-        else:
-            # Too early to push without forcing an odd tokenisation; just keep a long token from jumping the fork.
-            logits[self._committing(self._against, at)] -= amount
+        return toward, 1
 
     def _committing(self, side: bytes, at: int) -> list[int]:
         """The tokens that go on along this side to beyond the fork."""

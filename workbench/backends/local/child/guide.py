@@ -24,13 +24,19 @@ class Guide:
         self._matcher = LLMatcher(tokenizer, request.grammar, log_level=0, limits=LLParserLimits(verbose_errors=False))
         if self._matcher.is_error():
             raise InputError(f"remedies.constrain: {first_line(self._matcher.get_error())}")
-        prefill = tokenizer.tokenize_str(request.prefill, parse_special=True)
-        for field, tokens in (("remedies.prefill", prefill), ("resume_ids", request.resume_ids)):
-            if (fitting := self._matcher.try_consume_tokens(tokens)) < len(tokens):
-                refused = vocabulary.spell(tokens[fitting:]).decode(errors="replace")
-                raise InputError(f"{field}: the constraint does not allow {refused[:40]!r} at this place")
         self.seconds = 0.0
         """Spent on masks, forced tokens and following the reply."""
+        self._vocabulary = vocabulary
+        self._follow("remedies.prefill", tokenizer.tokenize_str(request.prefill, parse_special=True))
+        self.chosen: list[int] = []
+        """The places in the resumed tokens where the model had a choice."""
+        ahead: list[int] = []
+        for place, token in enumerate(request.resume_ids):
+            ahead = ahead[1:] or self.forced()
+            if ahead[:1] != [token]:
+                self.chosen.append(place)
+                ahead = []
+            self._follow("resume_ids", [token])
 
     @property
     def finished(self) -> bool:
@@ -50,6 +56,11 @@ class Guide:
     def accept(self, token: int) -> None:
         with self._working():
             self._matcher.consume_token(token)
+
+    def _follow(self, field: str, tokens: list[int]) -> None:
+        if (fitting := self._matcher.try_consume_tokens(tokens)) < len(tokens):
+            refused = self._vocabulary.spell(tokens[fitting:]).decode(errors="replace")
+            raise InputError(f"{field}: the constraint does not allow {refused[:40]!r} at this place")
 
     @contextmanager
     def _working(self) -> Iterator[None]:

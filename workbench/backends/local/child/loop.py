@@ -7,9 +7,9 @@ from threading import Event
 from workbench.backends.local.child import sampler
 from workbench.backends.local.child.bias import Bias
 from workbench.backends.local.child.guide import Guide
-from workbench.backends.local.child.model import BATCH, Model
+from workbench.backends.local.child.model import Model
 from workbench.backends.local.child.text import Text
-from workbench.backends.local.wire import Answer, Output, Request
+from workbench.backends.local.wire import Answer, Output, Request, Work
 from workbench.record import Signals, Token, Usage
 
 # Each message wakes the parent, which then takes a core from the model's threads.
@@ -30,6 +30,7 @@ class Loop:
         self._tokens = vocabulary.tokenize(request.prompt + request.prefill) + request.resume_ids
         self._prompt_length = self._reported = len(self._tokens)
         self._reused: int | None = None
+        self._work = Work()
         self._last_message = 0.0
 
     def run(self) -> None:
@@ -46,43 +47,46 @@ class Loop:
     def _generate(self) -> str:
         if self._prompt_length >= self._model.window:
             return "context_full"
-        if self._cancelled.is_set() or not self._read_prompt():
-            return _CANCELLED
-        evaluated = len(self._tokens)
+        self._report()
         while not self._cancelled.is_set():
-            forced = self._guide.forced() if self._guide else []
-            if not forced:
-                if self._guide and self._guide.finished:
-                    return "eos"
-                # The last sampled token and all the forced ones after it go in one batch.
-                for start in range(evaluated, len(self._tokens), BATCH):
-                    self._model.evaluate(self._tokens[start : start + BATCH])
-                evaluated = len(self._tokens)
-            for token, odds in ((one, Token(text="")) for one in forced) if forced else [self._choose()]:
-                if reason := self._take(token, odds):
-                    return reason
+            # Forced tokens wait, and go in one batch with the prompt or the chosen token before them.
+            while forced := self._guide.forced() if self._guide else []:
+                for token in forced:
+                    if reason := self._take(token, Token(text="")):
+                        return reason
+            if self._guide and self._guide.finished:
+                return "eos"
+            if not (self._resume() if self._reused is None else self._evaluate(len(self._tokens))):
+                break
+            if reason := self._take(*self._choose()):
+                return reason
             if time.perf_counter() - self._last_message >= _SECONDS_BETWEEN_MESSAGES:
                 self._report()
         return _CANCELLED
 
-    def _read_prompt(self) -> bool:
-        """llama.cpp rounds a lone token differently from one in a batch, enough to change a close choice.
+    def _resume(self) -> bool:
+        """The round's first evaluation. False if it was stopped.
 
-        So that a cold cache gives what a warm one does, the tokens that a warm one takes alone always go alone:
-        the prompt's last, and the resumed ones, unless a grammar had them in batches.
+        llama.cpp rounds a lone token differently from one in a batch, enough to change a close choice. So, whatever
+        the cache holds, a token goes alone just where it would in an uncut reply on an empty cache.
         """
-        tokens = self._tokens
-        self._reused = self._model.reuse(tokens[:-1])
-        self._report()
-        alone = max(self._reused, len(tokens) - 1 - (0 if self._guide else len(self._request.resume_ids)))
-        for start in range(self._reused, alone, BATCH):
-            if not self._model.evaluate(tokens[start : min(start + BATCH, alone)], self._give_up):
-                return False
-        for token in tokens[alone:]:
-            if self._give_up():
-                return False
-            self._model.evaluate([token])
+        cache, resumed = self._model.cache, self._request.resume_ids
+        chosen = self._guide.chosen if self._guide else range(len(resumed))
+        ends = [self._prompt_length - len(resumed) + place for place in chosen] + [len(self._tokens)]
+        held = cache.recall(self._tokens[:-1])
+        cache.keep(held - 1 if held and held not in ends and held + 1 in ends else held)
+        self._reused = min(len(cache.tokens), self._prompt_length)
+        whole = all(self._evaluate(end) for end in ends if end > len(cache.tokens))
         self._last_message = 0
+        return whole
+
+    def _evaluate(self, end: int) -> bool:
+        began, tokens = time.perf_counter(), self._tokens[len(self._model.cache.tokens) : end]
+        if self._give_up() or not self._model.evaluate(tokens, self._give_up):
+            return False
+        self._work.batches += 1
+        self._work.evaluated += len(tokens)
+        self._work.model_seconds += time.perf_counter() - began
         return True
 
     def _give_up(self) -> bool:
@@ -96,10 +100,10 @@ class Loop:
         request, own = self._request, self._model.logits()
         logits = own.copy()
         sampler.penalise(logits, self._tokens, request.repetition_penalty)
-        if self._bias:
-            self._bias.apply(logits, self._reply)
         if self._guide:
             self._guide.mask(logits)
+        if self._bias:
+            self._bias.apply(logits, self._reply)
         token = sampler.sample(logits, request, len(request.resume_ids) + len(self._tokens) - self._prompt_length)
         if not request.probabilities:
             return token, None
@@ -126,15 +130,17 @@ class Loop:
         text, tokens = self._text.release(everything=bool(signals and signals.finish_reason != "max_tokens"))
         written = len(self._tokens) - self._prompt_length
         self._last_message = time.perf_counter()
+        self._work.seconds = self._last_message - self._began
+        self._work.mask_seconds = self._guide.seconds if self._guide else 0
+        self._work.call_margin = self._bias.margin if self._bias else None
+        self._work.held_back = self._text.held
         output = Output(
             text=text,
             ids=self._tokens[self._reported :],
             tokens=tokens + self._text.remaining_tokens() if signals else tokens,
-            held=self._text.held,
             usage=Usage(prompt_tokens=self._prompt_length, completion_tokens=written, cached_tokens=self._reused),
             signals=signals,
-            seconds=self._last_message - self._began,
-            mask_seconds=self._guide.seconds if self._guide else 0,
+            work=self._work,
         )
         self._reported = len(self._tokens)
         self._send(Answer(output=output))

@@ -10,16 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.local.child import log
+from workbench.backends.local.child.cache import Cache
 from workbench.backends.local.child.vocabulary import Vocabulary
 from workbench.backends.local.files.source import Tell, refusal
-from workbench.backends.local.prefix import shared_length
 from workbench.backends.local.wire import END_TOKENS_KEY, Loaded
 from workbench.errors import InputError, WorkbenchError
 from workbench.preset import BackendSettings
 
 Logits = NDArray[np.float32]
 
-BATCH = 512
+_BATCH = 512
+_QUICK_BATCH = 16
+"""Up to this many tokens take so little time that they need no way to stop."""
 _DEFAULT_WINDOW = 8192
 _ABORTED = 2
 _QUANTISATIONS = {
@@ -45,10 +47,10 @@ class Model:
         # llama.cpp rounds its cache up. The token loop keeps to this number.
         self.window = settings.context or min(self._trained, _DEFAULT_WINDOW)
         self._context = self._open_context()
-        self._memory = llama_cpp.llama_get_memory(self._context)
-        if not self._memory:
+        if not llama_cpp.llama_get_memory(self._context):
             raise refusal(f"{path} is a model that does not generate text")
-        self._cached: list[int] = []
+        # A copy of a sliding window's state lacks the early tokens, so it could not be cut back to a shared start.
+        self.cache = Cache(self._context, copies=not llama_cpp.llama_model_n_swa(self._model))
 
     def describe(self) -> Loaded:
         vocabulary, warnings = self.vocabulary, []
@@ -59,6 +61,7 @@ class Model:
         default, for_tools = (llama_cpp.llama_model_chat_template(self._model, name) for name in (None, b"tool_use"))
         return Loaded(
             path=str(self._path),
+            title=self._metadata("general.name").rpartition("/")[2],
             quantisation=_QUANTISATIONS.get(self._metadata("general.file_type")),
             window=self.window,
             template=default.decode(errors="replace") if default else None,
@@ -72,28 +75,17 @@ class Model:
             warnings=warnings,
         )
 
-    def reuse(self, tokens: Sequence[int]) -> int:
-        """Keeps the part of the cache that the tokens start with, and returns its length."""
-        self._keep(shared_length(self._cached, tokens))
-        return len(self._cached)
-
-    def evaluate(self, tokens: Sequence[int], give_up: Callable[[], bool] | None = None) -> bool:
-        """Appends at most BATCH tokens to the cache. False if `give_up`, asked between operations, ended it."""
-        array = (llama_cpp.llama_token * len(tokens))(*tokens)
-        if give_up:
-            callback = llama_cpp.ggml_abort_callback(lambda _data: give_up())
-            llama_cpp.llama_set_abort_callback(self._context, callback, ctypes.c_void_p())
-        with log.watching() as errors:
-            status = llama_cpp.llama_decode(self._context, llama_cpp.llama_batch_get_one(array, len(tokens)))
-        if give_up:
+    def evaluate(self, tokens: Sequence[int], give_up: Callable[[], bool]) -> bool:
+        """Appends the tokens to the cache. False if `give_up`, asked between operations, ended it."""
+        if len(tokens) <= _QUICK_BATCH:
+            return self._decode(tokens)
+        callback = llama_cpp.ggml_abort_callback(lambda _data: give_up())
+        llama_cpp.llama_set_abort_callback(self._context, callback, ctypes.c_void_p())
+        try:
+            # In equal parts, so that no token is left to go alone.
+            return all(self._decode(part.tolist()) for part in np.array_split(tokens, -(-len(tokens) // _BATCH)))
+        finally:
             llama_cpp.llama_set_abort_callback(self._context, llama_cpp.ggml_abort_callback(), ctypes.c_void_p())
-        if status == 0:
-            self._cached += tokens
-            return True
-        self._keep(len(self._cached))
-        if status != _ABORTED:
-            raise WorkbenchError(f"llama.cpp could not evaluate the tokens (status {status}): {log.telling(errors)}")
-        return False
 
     def logits(self) -> Logits:
         """For the token after the last one evaluated. Valid until the next evaluation."""
@@ -103,12 +95,17 @@ class Model:
             raise WorkbenchError(f"the model's output is not a number: the weights in {self._path} may be damaged")
         return logits
 
-    def _keep(self, length: int) -> None:
-        # A recurrent model cannot drop part of its state, and starts over.
-        if not llama_cpp.llama_memory_seq_rm(self._memory, 0, length, -1):
-            llama_cpp.llama_memory_clear(self._memory, True)
-            length = 0
-        del self._cached[length:]
+    def _decode(self, tokens: Sequence[int]) -> bool:
+        array = (llama_cpp.llama_token * len(tokens))(*tokens)
+        with log.watching() as errors:
+            status = llama_cpp.llama_decode(self._context, llama_cpp.llama_batch_get_one(array, len(tokens)))
+        if status == 0:
+            self.cache.tokens += tokens
+            return True
+        self.cache.keep(len(self.cache.tokens))
+        if status != _ABORTED:
+            raise WorkbenchError(f"llama.cpp could not evaluate the tokens (status {status}): {log.telling(errors)}")
+        return False
 
     def _load(self, tell: Tell) -> llama_cpp.llama_model_p:
         def progress(fraction: float, _data: object) -> bool:
@@ -128,7 +125,7 @@ class Model:
     def _open_context(self) -> llama_cpp.llama_context_p:
         options = llama_cpp.llama_context_default_params()
         options.n_ctx = self.window
-        options.n_batch = options.n_ubatch = BATCH
+        options.n_batch = options.n_ubatch = _BATCH
         options.n_threads = options.n_threads_batch = self._settings.threads or _usable_cores()
         if not (self._settings.gpu_layers and llama_cpp.llama_supports_gpu_offload()):
             # On a CPU it is no faster, and it makes the logits depend on where a cached prefix ended.

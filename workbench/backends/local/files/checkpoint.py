@@ -66,7 +66,7 @@ def read_json(folder: Path, name: str) -> Json:
     if not (folder / name).is_file():
         return {}
     try:
-        content = json.loads((folder / name).read_text("utf-8"))
+        content = json.loads((folder / name).read_text("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise refusal(f"{name} is not valid JSON: {error}") from None
     if not isinstance(content, dict):

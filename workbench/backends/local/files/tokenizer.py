@@ -160,5 +160,5 @@ def _starts_with_bos(tokenizer: Json, config: Json) -> bool:
 
 def _add_templates(writer: GGUFWriter, folder: Path, config: Json) -> None:
     file = folder / "chat_template.jinja"
-    if templates := file.read_text("utf-8") if file.is_file() else config.get("chat_template"):
+    if templates := file.read_text("utf-8-sig") if file.is_file() else config.get("chat_template"):
         writer.add_chat_template(templates)

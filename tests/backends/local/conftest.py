@@ -1,0 +1,8 @@
+import pytest
+from llguidance import LLTokenizer
+
+
+@pytest.fixture(scope="session")
+def reference_tokenizer(tiny_checkpoint):
+    """Hugging Face's own tokenizer code, which llguidance embeds, on the checkpoint's tokenizer.json."""
+    return LLTokenizer(str(tiny_checkpoint / "tokenizer.json"), eos_token=2)

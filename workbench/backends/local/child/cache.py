@@ -1,0 +1,64 @@
+"""The model's KV cache: which tokens it holds, and copies of it for prompts that take turns."""
+
+import ctypes
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import llama_cpp
+
+from workbench.backends.local.prefix import shared_length
+
+_WORTH_A_COPY = 32
+"""Tokens. Copying them is about a hundred times as fast as evaluating them."""
+_MOST_COPIES = 4
+_MOST_COPIED_BYTES = 512 * 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class _Copy:
+    tokens: list[int]
+    state: ctypes.Array[ctypes.c_uint8]
+
+
+class Cache:
+    """Without copies, a routing or answer round would cost every case of a suite its shared prefix."""
+
+    def __init__(self, context: llama_cpp.llama_context_p, *, copies: bool) -> None:
+        self.tokens: list[int] = []
+        self._context, self._memory = context, llama_cpp.llama_get_memory(context)
+        self._room = _MOST_COPIED_BYTES if copies else 0
+        self._copies: list[_Copy] = []
+
+    def recall(self, tokens: Sequence[int]) -> int:
+        """Brings in the state that shares the longest start with the tokens, and returns that length."""
+        shared = shared_length(self.tokens, tokens)
+        best = max(self._copies, key=lambda copy: shared_length(copy.tokens, tokens), default=None)
+        if best and shared_length(best.tokens, tokens) < shared + _WORTH_A_COPY:
+            best = None
+        if best:
+            self._copies.remove(best)
+        lost = len(self.tokens) - shared
+        if lost >= _WORTH_A_COPY and (best or lost > shared):
+            self._set_aside()
+        if best:
+            self.keep(0)
+            if llama_cpp.llama_state_seq_set_data(self._context, best.state, len(best.state), 0):
+                self.tokens = best.tokens
+        return shared_length(self.tokens, tokens)
+
+    def keep(self, length: int) -> None:
+        """Drops all but the first tokens. A recurrent model cannot drop part of its state, and starts over."""
+        if not llama_cpp.llama_memory_seq_rm(self._memory, 0, length, -1):
+            llama_cpp.llama_memory_clear(self._memory, True)
+            length = 0
+        del self.tokens[length:]
+
+    def _set_aside(self) -> None:
+        size = llama_cpp.llama_state_seq_get_size(self._context, 0)
+        if size > self._room:
+            return
+        while len(self._copies) >= _MOST_COPIES or size + sum(len(copy.state) for copy in self._copies) > self._room:
+            del self._copies[0]
+        state = (ctypes.c_uint8 * size)()
+        if llama_cpp.llama_state_seq_get_data(self._context, state, size, 0):
+            self._copies.append(_Copy(self.tokens.copy(), state))

@@ -1,0 +1,164 @@
+"""Runs a suite: every case through the one loop, many at once on a server."""
+
+import hashlib
+import os
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+from threading import Event
+from time import monotonic
+
+from workbench import api
+from workbench.backends.choose import open_backend
+from workbench.backends.protocol import Backend, Progress
+from workbench.backends.server.keys import key_for
+from workbench.errors import WorkbenchError
+from workbench.lab.journal import Evaluation, Journal, open_journal
+from workbench.lab.results import Result
+from workbench.lab.suites.case import Case
+from workbench.lab.suites.suite import Suite
+from workbench.lab.summary import Report, report
+from workbench.lab.throttle import Throttle
+from workbench.preset import Preset
+
+CONCURRENCY = 8
+_TICK_SECONDS = 0.1
+_MOST_WARNINGS = 10
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How a suite is sent. None of it changes a case's answer."""
+
+    concurrency: int = CONCURRENCY
+    """Requests in flight on a server. A local model takes one at a time."""
+    fresh: bool = False
+    """Start over, where an interrupted start could be resumed."""
+    api_key: str | None = None
+    """For the server of the first preset only."""
+
+
+def evaluate(
+    preset: Preset, suite: Suite, cancel: Event, pace: Pace
+) -> Generator[Progress | Report]:
+    """Yields progress, and last the report. If `cancel` is set, the report is marked as incomplete."""
+    found = yield from run_cases(preset, suite, cancel, pace, preset.name or "preset")
+    if found.complete:
+        finish([found])
+    yield found
+
+
+def finish(reports: Iterable[Report]) -> None:
+    """Until now these would be resumed, whole or not: a comparison that is killed keeps its finished variants."""
+    with open_journal() as journal:
+        for one in reports:
+            journal.finish(one.evaluation)
+
+
+def run_cases(preset: Preset, suite: Suite, cancel: Event, pace: Pace, label: str) -> Generator[Progress, None, Report]:
+    settings = preset.backend
+    backend = open_backend(settings, (pace.api_key or key_for(settings)) if settings.base_url else None)
+    yield from backend.prepare(cancel)
+    with open_journal() as journal:
+        key = _resume_key(preset, suite, label)
+        evaluation = (None if pace.fresh else journal.unfinished(key)) or Evaluation(
+            label=label, suite=suite.name, suite_description=suite.description, preset=preset, planned=len(suite)
+        )
+        evaluation.model = backend.model.label
+        done = {position: result.passed for position, result in journal.results(evaluation) if not result.error}
+        evaluation.resumed = len(done)
+        journal.begin(evaluation, key)
+        todo = ((position, case) for position, case in enumerate(suite) if position not in done)
+        workers = _Workers(preset, backend, pace.concurrency if settings.base_url else 1, evaluation.warnings)
+        with closing(workers.results(todo, cancel)) as results:
+            yield from _record(results, journal, evaluation, passed=sum(done.values()))
+    return report(evaluation)
+
+
+def _record(
+    results: Iterator[tuple[int, Result] | None], journal: Journal, evaluation: Evaluation, passed: int
+) -> Iterator[Progress]:
+    began, count, next_tick = monotonic(), evaluation.resumed, 0.0
+    try:
+        for item in results:
+            if item:
+                journal.add(evaluation, *item)
+                count, passed = count + 1, passed + item[1].passed
+            if monotonic() >= next_tick or count == evaluation.planned:
+                next_tick = monotonic() + _TICK_SECONDS
+                message = f"{evaluation.label}: {count:,} of {evaluation.planned:,} cases, {passed:,} passed"
+                yield Progress(message, count / evaluation.planned)
+    finally:
+        evaluation.wall_seconds += monotonic() - began
+        journal.update(evaluation)
+
+
+def _resume_key(preset: Preset, suite: Suite, label: str) -> str:
+    """Results carry over only while the preset, the cases and the model's file are all the same."""
+    written = 0
+    with suppress(OSError, ValueError):
+        written = os.stat(os.path.expanduser(preset.backend.model)).st_mtime_ns  # noqa: PTH111, PTH116
+    return hashlib.sha256(repr((label, preset.model_dump_json(), suite.fingerprint(), written)).encode()).hexdigest()
+
+
+class _Workers:
+    def __init__(self, preset: Preset, backend: Backend, count: int, warnings: list[str]) -> None:
+        self._preset, self._backend, self._count, self._warnings = preset, backend, count, warnings
+        self._stop = Event()
+        self._throttle = Throttle(count, self._stop)
+
+    def results(self, cases: Iterator[tuple[int, Case]], cancel: Event) -> Generator[tuple[int, Result] | None]:
+        """As they finish, with None for each tick in which none did. Only the cases in flight are in memory."""
+        finished: SimpleQueue[Future[Result | None]] = SimpleQueue()
+        positions: dict[Future[Result | None], int] = {}
+        with ThreadPoolExecutor(self._count, "workbench-case") as pool:
+            try:
+                while True:
+                    if cancel.is_set():
+                        self._stop.set()
+                    while not self._stop.is_set() and len(positions) < self._count and (item := next(cases, None)):
+                        future = pool.submit(self._result, item[1])
+                        positions[future] = item[0]
+                        future.add_done_callback(finished.put)
+                    if not positions:
+                        return
+                    try:
+                        future = finished.get(timeout=_TICK_SECONDS)
+                    except Empty:
+                        yield None
+                        continue
+                    position, result = positions.pop(future), future.result()
+                    yield (position, result) if result else None
+            finally:
+                self._stop.set()
+
+    def _result(self, case: Case) -> Result | None:
+        """None if it was stopped, which says nothing about the case."""
+        try:
+            return self._answer(case)
+        except WorkbenchError as error:
+            return Result.unanswered(case, str(error))
+        except Exception as error:  # One odd reply must not cost the other cases their results.
+            return Result.unanswered(case, f"{type(error).__name__}: {error}")
+
+    def _answer(self, case: Case) -> Result | None:
+        preset, resends = case.applied_to(self._preset), 0
+        while True:
+            with self._throttle.turn():
+                if self._stop.is_set():
+                    return None
+                began = monotonic()
+                run = api.result(api.start(preset, self._backend, self._stop))
+                seconds = monotonic() - began
+                if self._stop.is_set() and not run.usable:
+                    return None
+                wait = self._throttle.wait_after(run.rounds[-1].signals.failure, resends, began)
+            if wait is None:
+                break
+            resends += 1
+            self._stop.wait(wait)
+        new = [warning for warning in run.warnings if warning not in self._warnings]
+        self._warnings += new[: max(0, _MOST_WARNINGS - len(self._warnings))]
+        return Result.of(case, run, seconds)

@@ -1,0 +1,73 @@
+"""95% intervals and the paired test. SciPy is imported late, to keep the command line quick."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+ALPHA = 0.05
+
+
+class Estimate(BaseModel):
+    value: float
+    low: float
+    high: float
+
+
+def share(hits: int, total: int) -> Estimate | None:
+    """With the exact (Clopper-Pearson) interval, which holds on few cases and near 100%."""
+    from scipy.special import betaincinv
+
+    if not total:
+        return None
+    low = betaincinv(hits, total - hits + 1, ALPHA / 2) if hits else 0
+    high = betaincinv(hits + 1, total - hits, 1 - ALPHA / 2) if hits < total else 1
+    return Estimate(value=hits / total, low=low, high=high)
+
+
+@dataclass
+class Mean:
+    """Of numbers that are never negative, without keeping them."""
+
+    count: int = 0
+    total: float = 0
+    squares: float = 0
+
+    def add(self, value: float) -> None:
+        self.count, self.total, self.squares = self.count + 1, self.total + value, self.squares + value * value
+
+    def estimate(self) -> Estimate | None:
+        """With Student's interval."""
+        from scipy.special import stdtrit
+
+        if not self.count:
+            return None
+        mean, freedom = self.total / self.count, max(self.count - 1, 1)
+        variance = max(self.squares - self.total * mean, 0) / freedom
+        reach = stdtrit(freedom, 1 - ALPHA / 2) * math.sqrt(variance / self.count)
+        return Estimate(value=mean, low=max(mean - reach, 0), high=mean + reach)
+
+
+def paired_p(gained: int, lost: int) -> float:
+    """McNemar's exact test, two-sided: how often chance alone splits the flipped cases this unevenly."""
+    from scipy.special import bdtr
+
+    return min(1.0, 2 * float(bdtr(min(gained, lost), gained + lost, 0.5))) if gained != lost else 1.0
+
+
+def paired_difference(gained: int, lost: int, total: int) -> Estimate:
+    """The change in a share, with Agresti and Min's interval for matched pairs."""
+    from scipy.special import ndtri
+
+    flipped, net, size = gained + lost + 1, gained - lost, total + 2
+    reach = ndtri(1 - ALPHA / 2) * math.sqrt(flipped - net * net / size) / size
+    return Estimate(value=net / total, low=max(net / size - reach, -1), high=min(net / size + reach, 1))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Raised to allow for several tests: of twenty useless changes, one would otherwise pass."""
+    adjusted, floor = list(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        floor = adjusted[index] = min(1.0, max(floor, p_values[index] * (len(p_values) - rank)))
+    return adjusted

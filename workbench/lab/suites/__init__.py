@@ -1,0 +1,1 @@
+"""Suites: reading cases from files, and keeping them."""

@@ -1,0 +1,46 @@
+"""One case of a suite: what to ask, and what counts as the right answer."""
+
+import json
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from workbench.preset import Message, Preset
+from workbench.record import Call
+from workbench.schemas import Json
+
+
+class Expected(BaseModel):
+    kind: Literal["calls", "accepted", "no_call", "any_call", "data", "text"]
+    """`calls` are compared exactly. With `accepted`, each argument is a list of accepted values, as in BFCL."""
+    calls: list[Call] = []
+    value: Any = None
+    """The data, or words that the text must hold."""
+
+    @property
+    def wants_call(self) -> bool:
+        return self.kind in ("calls", "accepted", "any_call")
+
+
+class Case(BaseModel):
+    id: str
+    input: str
+    messages: list[Message] = []
+    tools: list[Json] | None = None
+    """None leaves the preset's, like `output_schema`."""
+    output_schema: Json | None = None
+    language: str = "en"
+    category: str = ""
+    expected: Expected | None = None
+    """Without it the case is run and parsed, but not scored."""
+
+    def applied_to(self, preset: Preset) -> Preset:
+        """The preset that runs this case. The case was checked as it was read, so nothing is checked again."""
+        changes: Json = {"messages": self.messages} if self.messages else {}
+        if self.tools is not None or self.output_schema is not None:
+            changes |= {"tools": _as_text(self.tools), "output_schema": _as_text(self.output_schema)}
+        return preset.model_copy(update={"input": self.input, "prompt": preset.prompt.model_copy(update=changes)})
+
+
+def _as_text(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False) if value else ""

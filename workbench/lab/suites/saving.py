@@ -1,0 +1,67 @@
+"""Adding a run to a saved suite."""
+
+import json
+import re
+from pathlib import Path
+
+from filelock import FileLock
+
+from workbench import paths
+from workbench.diagnosis.request import schema_sent, tools_sent
+from workbench.errors import InputError, WorkbenchError
+from workbench.lab.suites.case import Case
+from workbench.lab.suites.reader import FORMAT, SuiteFile
+from workbench.lab.suites.suite import find_suite
+from workbench.record import Run
+from workbench.schemas import Json
+
+
+def add_run(name: str, run: Run, expect: str = "") -> Case:
+    """Appends the run's input as a case, making the suite if need be. A shipped suite is copied first.
+
+    `expect` is written as in a CSV cell. Without it, a usable run's own result is the right answer, and any other run
+    gives a case that is not scored.
+    """
+    if not re.fullmatch(r"\w[\w .-]{0,63}", name):
+        raise InputError("suite: use up to 64 letters, digits, spaces, dots, hyphens or underscores")
+    known = find_suite(name)
+    path = paths.home() / "suites" / (known.name if known else f"{name}.jsonl")
+    row = {"id": run.id} | _question(run) | ({"expect": expect} if expect.strip() else _answer(run))
+    try:
+        case = SuiteFile(path).case(row, run.id)
+    except ValueError as error:
+        raise InputError(f"run {run.id} cannot be a case: {error}") from None
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.parent / ".lock"):
+            _append(find_suite(name), row, path)
+    except OSError as error:
+        raise WorkbenchError(f"The suite could not be saved in {path.parent}: {error.strerror}") from None
+    return case
+
+
+def _append(source: Path | None, row: Json, path: Path) -> None:
+    if source and any(case.id == row["id"] for case in SuiteFile(source).cases()):
+        raise InputError(f"suite: run {row['id']} is already in {path.stem}")
+    before = source.read_text(encoding="utf-8-sig").rstrip() if source else json.dumps({"format": FORMAT})
+    draft = path.with_suffix(".draft")
+    draft.write_text(f"{before}\n{json.dumps(row, ensure_ascii=False)}\n", encoding="utf-8")
+    draft.replace(path)
+
+
+def _question(run: Run) -> Json:
+    if preset := run.preset:
+        prompt = preset.prompt
+        messages = [message.model_dump(exclude_defaults=True) for message in prompt.messages]
+        parts = {"input": preset.input, "messages": messages, "schema": prompt.wanted_schema()}
+        tools = prompt.offered_tools()
+    else:
+        request = run.rounds[0].request if run.rounds else {}
+        parts, tools = {"messages": request.get("messages"), "schema": schema_sent(request)}, tools_sent(request)
+    return {key: value for key, value in parts.items() if value} | {"tools": tools}
+
+
+def _answer(run: Run) -> Json:
+    if run.outcome == "data":
+        return {"data": json.dumps(run.data, ensure_ascii=False) if isinstance(run.data, str) else run.data}
+    return {"calls": [call.model_dump() for call in run.calls]} if run.usable else {}
