@@ -15,7 +15,7 @@ import workbench
 from workbench.api import result
 from workbench.backends.choose import open_backend
 from workbench.backends.local import LocalBackend
-from workbench.backends.local.child.threads import usable_cores
+from workbench.backends.local.child.model import usable_cores
 from workbench.backends.local.wire import Work
 from workbench.preset import DEFAULT_MODEL, Preset
 from workbench.preset_files import load_preset

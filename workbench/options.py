@@ -1,5 +1,6 @@
 """The options that override a preset wherever a model runs."""
 
+import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -19,6 +20,7 @@ class Options(TypedDict, total=False):
     context: int | None
     threads: int | None
     gpu_layers: int | None
+    lora: str | Path | None
     max_tokens: int | Literal["auto"] | None
     temperature: float | None
     seed: int | None
@@ -30,10 +32,18 @@ class Options(TypedDict, total=False):
 
 
 _SECTIONS = {
-    "backend": ("model", "base_url", "profile", "api_key_env", "context", "threads", "gpu_layers"),
+    "backend": ("model", "base_url", "profile", "api_key_env", "context", "threads", "gpu_layers", "lora"),
     "decode": ("max_tokens", "temperature", "seed", "stop"),
     "recovery": ("max_rounds", "retries"),
 }
+
+
+def typed(text: str) -> Any:
+    """A value as TOML reads it, and plain text where it is not TOML."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
 
 
 def with_options(preset: Preset, options: Options) -> Preset:
@@ -42,6 +52,8 @@ def with_options(preset: Preset, options: Options) -> Preset:
         raise InputError(f"{min(unknown)}: no such option")
     if isinstance(given.get("stop"), str):
         given["stop"] = [given["stop"]]
+    if "lora" in given:
+        given["lora"] = str(given["lora"])
     if "model" in given:
         given["model"] = str(given["model"])
         if given["model"].lower().endswith(".gguf") and Path(given["model"]).expanduser().is_file():

@@ -17,7 +17,8 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 Profile = Literal[
     "auto", "generic", "openai", "llama-server", "vllm", "sglang", "ollama", "lm-studio", "deepseek", "openrouter"
 ]
-Quantisation = Literal["Q4_0", "Q8_0", "F16"]
+Quantisation = Literal["Q4_0", "Q4_0_HIGH", "Q8_0", "F16"]
+"""Q4_0_HIGH keeps the embedding and output tensors at 16 bits."""
 
 
 class Section(BaseModel):
@@ -132,6 +133,10 @@ class BackendSettings(Section):
 
     quantisation: Quantisation = "Q4_0"
     """What a checkpoint is converted to."""
+    requantise: bool = False
+    """Convert a GGUF file too, which must then be of full precision."""
+    lora: str = ""
+    """The path of an adapter."""
     threads: int | None = Field(None, ge=1, le=512)
     gpu_layers: int = Field(0, ge=-1)
 

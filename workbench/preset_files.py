@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 import tomllib
 from collections.abc import MutableMapping
 from pathlib import Path
@@ -12,6 +11,7 @@ import tomlkit
 
 from workbench import paths
 from workbench.errors import InputError, WorkbenchError
+from workbench.files import read_text, write_text
 from workbench.preset import FORMAT, Preset
 from workbench.schemas import Json
 
@@ -30,19 +30,17 @@ def load_preset(source: str | os.PathLike[str]) -> Preset:
     return parse_preset(read_toml(path), path.name)
 
 
+def shipped_preset(name: str) -> Preset:
+    """Even where a saved one hides it."""
+    return load_preset(paths.PRESETS / f"{name}.toml")
+
+
 def find_preset(name: str) -> Path | None:
     return next((path for known, path in _files().items() if known.casefold() == name.casefold()), None)
 
 
 def read_toml(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path.name}: a preset may hold at most {MAX_BYTES // 2**20} MB")
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path.name}: not UTF-8 text; save it again as UTF-8") from None
-    except OSError as error:
-        raise InputError(f"{path.name}: {error.strerror}") from None
+    return read_text(path, MAX_BYTES)
 
 
 def parse_preset(text: str, file_name: str) -> Preset:
@@ -77,12 +75,9 @@ def save_preset(preset: Preset, name: str, original: str = "") -> Path:
     path = folder / (known.name if known else f"{name}.toml")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            draft = Path(scratch) / "draft"
-            draft.write_text(text, encoding="utf-8")
-            draft.replace(path)
     except OSError as error:
         raise WorkbenchError(f"The preset could not be saved in {folder}: {error.strerror}") from None
+    write_text(path, text)
     return path
 
 

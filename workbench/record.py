@@ -251,6 +251,14 @@ class Capture(BaseModel):
     """What to ask the reporter for."""
 
 
+def _last_text(value: Any) -> str:
+    while value and isinstance(value, list | dict):
+        value = (
+            value[-1] if isinstance(value, list) else value.get("content") or value.get("parts") or value.get("text")
+        )
+    return value if isinstance(value, str) else ""
+
+
 def _new_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
 
@@ -283,6 +291,14 @@ class Run(BaseModel):
     @property
     def usable(self) -> bool:
         return self.outcome in USABLE
+
+    @property
+    def asked(self) -> str:
+        """The input, or a captured request's last message."""
+        if self.preset or not self.rounds:
+            return self.preset.input if self.preset else ""
+        request = self.rounds[0].request
+        return _last_text(next(filter(None, map(request.get, ("messages", "prompt", "input", "contents"))), ""))
 
     @classmethod
     def read(cls, record: str) -> Self:

@@ -18,6 +18,8 @@ Cause = Literal[
     "unknown",
 ]
 
+CUTS: tuple[Cause, ...] = ("max_tokens", "context_full", "server_limit", "dropped")
+
 Layer = Literal["prompt", "budget", "decoding", "server", "transport", "parser"]
 
 Code = Literal[

@@ -86,7 +86,11 @@ def test_an_example_and_then_a_real_call(form, around):
 @opened
 @pytest.mark.parametrize(
     "around",
-    ["A request starts with `{}`, but none is needed.", "The {} marker opens a request.", "调用以 {} 开头，这里用不到。"],
+    [
+        "A request starts with `{}`, but none is needed.",
+        "The {} marker opens a request.",
+        "调用以 {} 开头，这里用不到。",
+    ],
 )
 def test_a_marker_that_is_talked_about(form, around):
     check(form, around.format(form.opener), "text", [], ["tag_as_example"])
@@ -97,7 +101,13 @@ def test_a_marker_that_is_talked_about(form, around):
 @every
 @pytest.mark.parametrize(
     "thinking",
-    ["<think>{}</think>", "{}\n</think>\n", "[THINK]{}[/THINK]", "<|channel>thought\n{}<channel|>", "◁think▷{}◁/think▷"],
+    [
+        "<think>{}</think>",
+        "{}\n</think>\n",
+        "[THINK]{}[/THINK]",
+        "<|channel>thought\n{}<channel|>",
+        "◁think▷{}◁/think▷",
+    ],
 )
 def test_a_call_in_reasoning_is_no_call(form, thinking):
     draft = thinking.format(f"Perhaps\n{form.write(MAIL)}\nNo, wait.")
@@ -125,7 +135,9 @@ def test_template_leaks(form):
     check(form, f"助手：{form.write(PAY)}", "calls", [PAY], ["role_prefix"])
     for token in ("<|im_end|>", "<|eot_id|>", "</s>", "<end_of_turn>", "<｜end▁of▁sentence｜>"):
         check(form, form.write(PAY) + token, "calls", [PAY], ["special_token_leak"])
-    text = f"{form.write(PAY)}<|im_end|>\n<|im_start|>user\nMail Li.<|im_end|>\n<|im_start|>assistant\n{form.write(MAIL)}"
+    text = (
+        f"{form.write(PAY)}<|im_end|>\n<|im_start|>user\nMail Li.<|im_end|>\n<|im_start|>assistant\n{form.write(MAIL)}"
+    )
     check(form, text, "calls", [PAY], ["special_token_leak"])
 
 
@@ -154,7 +166,7 @@ def test_one_bad_call_spoils_the_turn(form):
         "Thinking ends with </think> and a turn with <|im_end|>.",
         'Send <tool_call>{"name": "list_alarms", "arguments": {}}</tool_call> to list them.',
         "A call ends in </function> and a value in </parameter> or </arg_value>, they say.",
-        "C:\\new\\table and it's \"fine\", a < b && c > d &amp; so on",
+        'C:\\new\\table and it\'s "fine", a < b && c > d &amp; so on',
         "For example, this is only an illustration.",
     ],
 )

@@ -25,7 +25,10 @@ SYNTAX = [
 CALLS = [
     ("pay_bill", {"payee": "Ada } </tool_call> 水", "amount": 1200, "rate": 10.25}),
     ("list_alarms", {}),
-    ("send_mail", {"to": "li", "copies": ["a", [10, 2]], "body": 'A "b"\n</function>\n</tool_call>\n```\nc', "urgent": True}),
+    (
+        "send_mail",
+        {"to": "li", "copies": ["a", [10, 2]], "body": 'A "b"\n</function>\n</tool_call>\n```\nc', "urgent": True},
+    ),
 ]
 
 strings = st.lists(st.sampled_from(SYNTAX) | st.text(max_size=3), max_size=8).map("".join)
@@ -99,9 +102,13 @@ def test_any_chunking_gives_the_marks_of_the_whole_text(form):
 
 
 fragments = st.sampled_from(FORMS).flatmap(
-    lambda form: st.tuples(st.integers(0, 300), st.integers(0, 300)).map(lambda at: form.write(*CALLS)[min(at) : max(at)])
+    lambda form: st.tuples(st.integers(0, 300), st.integers(0, 300)).map(
+        lambda at: form.write(*CALLS)[min(at) : max(at)]
+    )
 )
-oddities = st.sampled_from(["\ud83d", "\\ud83d", "\x00", "NaN", "1e999", "9" * 5000, "[" * 300, "analysis", "assistant"])
+oddities = st.sampled_from(
+    ["\ud83d", "\\ud83d", "\x00", "NaN", "1e999", "9" * 5000, "[" * 300, "analysis", "assistant"]
+)
 
 
 @settings(max_examples=settings().max_examples * 4)

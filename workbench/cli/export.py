@@ -10,7 +10,8 @@ from workbench.advice.deploy import deployment
 from workbench.backends.choose import open_backend
 from workbench.backends.server.keys import key_for
 from workbench.cli.model_options import PresetArgument, with_model_options
-from workbench.cli.terminal import print_json, showing_progress, stop_on_interrupt, write_file
+from workbench.cli.terminal import print_json, showing_progress, stop_on_interrupt
+from workbench.files import write_text
 from workbench.options import Options, with_options
 from workbench.preset import Profile
 from workbench.preset_files import load_preset
@@ -35,6 +36,6 @@ def export(
         raise typer.Exit(1)
     text = json.dumps(deployment(chosen, backend, server), indent=2, ensure_ascii=False)
     if output:
-        write_file(output, text + "\n")
+        write_text(output, text + "\n")
     else:
         print_json(text)

@@ -2,13 +2,13 @@
 
 import functools
 import inspect
-import tomllib
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 from workbench.errors import InputError
+from workbench.options import typed
 
 PresetArgument = Annotated[str, typer.Argument(metavar="PRESET", help="A shipped or saved name, or a path.")]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
@@ -21,6 +21,7 @@ _FLAGS: dict[str, tuple[Any, str, str]] = {
     "context": (int, "N", "The window. For a server this only declares it."),
     "threads": (int, "N", "Threads of the local model."),
     "gpu_layers": (int, "N", "Layers of the local model on the GPU; -1 for all."),
+    "lora": (str, "ADAPTER.gguf", "A LoRA adapter for the local model."),
     "max_tokens": (str, "N", 'The cap for each round, or "auto".'),
     "max_rounds": (int, "N", "Continuations after the first round; 0 for none."),
     "retries": (int, "N", "New attempts after a bad output."),
@@ -57,11 +58,7 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _setting(assignment: str) -> tuple[str, Any]:
-    """The value is read as TOML, and is plain text where it is not."""
     path, equals, text = assignment.partition("=")
     if not equals:
         raise InputError(f"--set: expected FIELD=VALUE, not {assignment!r}")
-    try:
-        return path.strip(), tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        return path.strip(), text
+    return path.strip(), typed(text)

@@ -3,9 +3,9 @@
 from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.findings import KINDS
 from workbench.record import Round, Run
-from workbench.vocabulary import Code
+from workbench.vocabulary import CUTS, Code
 
-_CUTS = ("max_tokens", "context_full", "server_limit", "dropped", "cancelled")
+_CUTS = (*CUTS, "cancelled")
 _LEFT_OPEN: tuple[Code, ...] = ("cut_by_stop", "unfinished_structure")
 _UNUSABLE: tuple[Code, ...] = ("unknown_tool", "schema_violation", "malformed_tag", "missing_close_tag")
 _SERVER_FAULTS: dict[Code, str] = {
@@ -97,7 +97,7 @@ def _result(run: Run) -> str:
     elif not run.text.strip():
         return "the model ended without writing anything"
     elif last.cause == "unknown":
-        result = "the text looks whole, but without its ending the workbench cannot be sure"
+        result = "no call or JSON is left open, but without its ending the workbench cannot be sure that it is whole"
     elif last.cause == "stop_sequence":
         result = "the reply ended at a stop string"
     else:

@@ -21,13 +21,15 @@ from workbench.vocabulary import StageName
 _SET_BEFORE_SENDING = {"attempt", "kind", "why", "request", "prompt", "prefill", "in_reasoning", "budget"}
 _IDENTITY = ("id", "created", "source", "parent")
 _HEARTBEAT_SECONDS = 0.1
+_UNTIMED_SECONDS = 0.02
+"""Between the pieces of a capture that holds no times."""
 
 
 def replay(run: Run, stored: Run, stop: threading.Event, speed: float = 1) -> Generator[Event]:
     """Plays `stored` into `run`. Unless it is stopped, it ends with the stored result."""
     reader = Reader.for_run(stored)
     for round_ in stored.rounds:
-        yield from Player(run, reader, estimate).play(_unsent(round_), _recorded(round_, stop, speed))
+        yield from Player(run, reader, estimate).play(unsent(round_), _recorded(round_, stop, speed))
         if stop.is_set():
             reader.read(run)
             run.verdict = verdict(run)
@@ -43,7 +45,7 @@ def replay(run: Run, stored: Run, stop: threading.Event, speed: float = 1) -> Ge
 def resend(run: Run, stored: Run, number: int, backend: Backend, stop: threading.Event) -> Generator[Event]:
     """Sends a round's request unchanged, with no recovery. A continuation is read after the text that it continued."""
     original = stored.rounds[number - 1]
-    round_ = _unsent(original)
+    round_ = unsent(original)
     round_.attempt, round_.why = 1, f"Round {number} of run {stored.id}, sent again."
     if round_.kind == "continue":
         before = joined(stored.rounds[: number - 1])
@@ -53,11 +55,14 @@ def resend(run: Run, stored: Run, number: int, backend: Backend, stop: threading
         round_.kind = "first"
     yield from backend.prepare(stop)
     run.model = backend.model
-    yield from Player(run, reader, backend.count, backend.echoes_prefill).play(
-        round_, backend.stream(round_.request, stop)
-    )
+    yield from alone(run, round_, reader, backend, backend.stream(round_.request, stop))
+
+
+def alone(run: Run, round_: Round, reader: Reader, backend: Backend, source: Source) -> Generator[Event]:
+    """Plays one round as the whole of `run`."""
+    yield from Player(run, reader, backend.count, backend.echoes_prefill).play(round_, source)
     share_findings(run, reader.read(run))
-    run.verdict = verdict(run, "a round that is sent again is not recovered")
+    run.verdict = verdict(run)
     yield Finished(run)
 
 
@@ -72,7 +77,7 @@ def reread(stored: Run, skip: list[StageName]) -> Run:
     return run
 
 
-def _unsent(round_: Round) -> Round:
+def unsent(round_: Round) -> Round:
     return Round(**round_.model_dump(include=_SET_BEFORE_SENDING), seam=round_.seam and Seam(by=round_.seam.by))
 
 
@@ -81,7 +86,8 @@ def _recorded(round_: Round, stop: threading.Event, speed: float) -> Source:
     channels = Reply(round_.text, round_.reasoning, round_.tool_calls).channels()
     names = {f"tool_calls.{index}": call.name for index, call in enumerate(round_.tool_calls)}
     played: Counter[str] = Counter()
-    for seconds, channel, chars in [*round_.chunks, (round_.seconds, "text", 0)]:
+    for index, (seconds, channel, chars) in enumerate([*round_.chunks, (round_.seconds, "text", 0)]):
+        seconds = seconds if round_.seconds else index * _UNTIMED_SECONDS
         while (wait := began + seconds / speed - monotonic()) > 0 and not stop.wait(min(wait, _HEARTBEAT_SECONDS)):
             yield Delta("text", "")
         if stop.is_set():

@@ -1,17 +1,16 @@
 """Runs a suite: every case through the one loop, many at once on a server."""
 
 import hashlib
-import os
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from threading import Event
 from time import monotonic
 
 from workbench import api
-from workbench.backends.choose import open_backend
+from workbench.backends.choose import file_stamps, open_backend
 from workbench.backends.protocol import Backend, Progress
 from workbench.backends.server.keys import key_for
 from workbench.errors import WorkbenchError
@@ -38,11 +37,10 @@ class Pace:
     """Start over, where an interrupted start could be resumed."""
     api_key: str | None = None
     """For the server of the first preset only."""
+    on_result: Callable[[Result], None] = lambda _: None
 
 
-def evaluate(
-    preset: Preset, suite: Suite, cancel: Event, pace: Pace
-) -> Generator[Progress | Report]:
+def evaluate(preset: Preset, suite: Suite, cancel: Event, pace: Pace) -> Generator[Progress | Report]:
     """Yields progress, and last the report. If `cancel` is set, the report is marked as incomplete."""
     found = yield from run_cases(preset, suite, cancel, pace, preset.name or "preset")
     if found.complete:
@@ -73,18 +71,19 @@ def run_cases(preset: Preset, suite: Suite, cancel: Event, pace: Pace, label: st
         todo = ((position, case) for position, case in enumerate(suite) if position not in done)
         workers = _Workers(preset, backend, pace.concurrency if settings.base_url else 1, evaluation.warnings)
         with closing(workers.results(todo, cancel)) as results:
-            yield from _record(results, journal, evaluation, passed=sum(done.values()))
+            yield from _record(results, journal, evaluation, sum(done.values()), pace)
     return report(evaluation)
 
 
 def _record(
-    results: Iterator[tuple[int, Result] | None], journal: Journal, evaluation: Evaluation, passed: int
+    results: Iterator[tuple[int, Result] | None], journal: Journal, evaluation: Evaluation, passed: int, pace: Pace
 ) -> Iterator[Progress]:
     began, count, next_tick = monotonic(), evaluation.resumed, 0.0
     try:
         for item in results:
             if item:
                 journal.add(evaluation, *item)
+                pace.on_result(item[1])
                 count, passed = count + 1, passed + item[1].passed
             if monotonic() >= next_tick or count == evaluation.planned:
                 next_tick = monotonic() + _TICK_SECONDS
@@ -97,10 +96,8 @@ def _record(
 
 def _resume_key(preset: Preset, suite: Suite, label: str) -> str:
     """Results carry over only while the preset, the cases and the model's file are all the same."""
-    written = 0
-    with suppress(OSError, ValueError):
-        written = os.stat(os.path.expanduser(preset.backend.model)).st_mtime_ns  # noqa: PTH111, PTH116
-    return hashlib.sha256(repr((label, preset.model_dump_json(), suite.fingerprint(), written)).encode()).hexdigest()
+    parts = label, preset.model_dump_json(), suite.fingerprint(), file_stamps(preset.backend)
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 class _Workers:

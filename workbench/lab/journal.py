@@ -3,26 +3,21 @@
 import secrets
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from workbench import paths
-from workbench.errors import InputError, WorkbenchError
+from workbench import database, paths
+from workbench.errors import InputError
 from workbench.lab.results import Result
 from workbench.preset import Preset
 
 _VERSION = 1
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS evaluations (id TEXT PRIMARY KEY, resume_key TEXT, record TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS results (
-    evaluation TEXT, position INTEGER, record TEXT NOT NULL, PRIMARY KEY (evaluation, position)
-);
-PRAGMA user_version = {_VERSION};
-COMMIT;
+_SCHEMA = """
+CREATE TABLE evaluations (id TEXT PRIMARY KEY, resume_key TEXT, record TEXT NOT NULL);
+CREATE TABLE results (evaluation TEXT, position INTEGER, record TEXT NOT NULL, PRIMARY KEY (evaluation, position))
 """
 
 
@@ -90,21 +85,5 @@ class Journal:
 
 @contextmanager
 def open_journal() -> Iterator[Journal]:
-    path = paths.home() / "evaluations.sqlite"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise WorkbenchError(f"Results cannot be kept in {path.parent}: {error.strerror}") from None
-    try:
-        # The steps of one generator may run on different threads, though never at once.
-        with closing(sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)) as db:
-            (version,) = db.execute("PRAGMA user_version").fetchone()
-            if version > _VERSION:
-                raise WorkbenchError(f"{path} was written by a newer workbench; upgrade to open it")
-            if version < _VERSION:
-                db.execute("PRAGMA journal_mode = WAL")
-                db.executescript(_SCHEMA)
-            db.execute("PRAGMA synchronous = NORMAL")
-            yield Journal(db)
-    except sqlite3.Error as error:
-        raise WorkbenchError(f"The results at {path} cannot be used: {error}") from None
+    with database.opened(paths.home() / "evaluations.sqlite", _SCHEMA, _VERSION) as db:
+        yield Journal(db)

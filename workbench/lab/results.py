@@ -4,14 +4,13 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from workbench.diagnosis.findings import KINDS
+from workbench.diagnosis.faults import is_well_formed, was_cut
 from workbench.engine.reader import Reader
 from workbench.lab.scoring import mistake
 from workbench.lab.suites.case import Case
 from workbench.record import Call, Run
 from workbench.vocabulary import Code, Outcome
 
-_CUT = ("max_tokens", "context_full", "server_limit", "dropped")
 _REPAIRS = ("lenient_json", "symbols", "broken_tags", "code_fence", "bare_json", "reasoning", "exact_tags")
 """Parser stages, from the last resort back."""
 
@@ -58,8 +57,7 @@ class Result(BaseModel):
     def of(cls, case: Case, run: Run, seconds: float) -> Self:
         tools = case.tools or (run.preset.prompt.offered_tools() if run.preset else [])
         problem = mistake(case.expected, run, tools) if case.expected else "" if run.usable else run.verdict
-        parsed, format_ok = run.usable and not run.degraded, _is_well_formed(_first_attempt(run))
-        answers = [round_ for round_ in run.rounds if round_.kind not in ("think", "route")]
+        parsed, format_ok = run.usable and not run.degraded, is_well_formed(first_attempt(run))
         return cls(
             **case.model_dump(include={"id", "input", "language", "category"}),
             outcome=run.outcome,
@@ -68,7 +66,7 @@ class Result(BaseModel):
             correct=not problem if case.expected else None,
             format_ok=format_ok,
             parsed=parsed,
-            cut=run.outcome == "truncated" or any(round_.ending.cause in _CUT for round_ in answers),
+            cut=was_cut(run),
             rescued_by=_rescuer(run, format_ok) if parsed else "",
             findings=list(dict.fromkeys(found.code for found in run.findings)),
             problem=problem,
@@ -84,7 +82,7 @@ class Result(BaseModel):
         )
 
 
-def _first_attempt(run: Run) -> Run:
+def first_attempt(run: Run) -> Run:
     """The run as it stood before any retry, or any answer in words after a decline."""
     later = (at for at, round_ in enumerate(run.rounds) if round_.attempt > 1 or round_.kind == "answer")
     if (end := next(later, None)) is None:
@@ -92,10 +90,6 @@ def _first_attempt(run: Run) -> Run:
     first = run.model_copy(update={"rounds": run.rounds[:end]})
     Reader.for_run(first).read(first)
     return first
-
-
-def _is_well_formed(run: Run) -> bool:
-    return run.usable and not any(KINDS[found.code].family in ("leak", "syntax") for found in run.findings)
 
 
 def _rescuer(run: Run, format_ok: bool) -> str:

@@ -35,6 +35,8 @@ class Figures(BaseModel):
     format_ok: int
     parsed: int
     correct: int
+    passed: int
+    """Correct, or parsed where the case states no right answer."""
     cut: int
     truncated: int
     errors: int
@@ -83,7 +85,7 @@ class Report(Figures):
         """What a reader must know before trusting the figures."""
         evaluation, unscored = self.evaluation, self.cases - self.scored
         notes = {
-            f"Stopped after {self.cases:,} of {evaluation.planned:,} cases. Start it again to resume.": not self.complete,
+            f"Stopped after {self.cases:,} of {evaluation.planned:,} cases. Start again to resume.": not self.complete,
             f"{evaluation.resumed:,} results were taken over from an interrupted start.": evaluation.resumed,
             f"{self.errors:,} of the cases ended in an error, and count as failed.": self.errors,
             f"{unscored:,} of the cases state no right answer, and are left out of Correct.": unscored,
@@ -104,6 +106,7 @@ class _Tally:
             format_ok=int(result.format_ok),
             parsed=int(result.parsed),
             correct=int(bool(result.correct)),
+            passed=int(result.passed),
             cut=int(result.cut),
             truncated=int(result.outcome == "truncated"),
             errors=int(result.error),
@@ -114,7 +117,9 @@ class _Tally:
 
     def figures(self) -> Figures:
         counts = self.counts
-        rates = {name: share(counts[name], counts["scored" if name == "correct" else "cases"]) for name in get_args(Rate)}
+        rates = {
+            name: share(counts[name], counts["scored" if name == "correct" else "cases"]) for name in get_args(Rate)
+        }
         found = rates | {name: mean.estimate() for name, mean in self.means.items()}
         estimates = {name: estimate for name, estimate in found.items() if estimate}
         return Figures.model_validate({name: counts[name] for name in Figures.model_fields} | {"estimates": estimates})

@@ -13,7 +13,16 @@ FIRST_WAIT = 0.25
 _LONGEST_WAIT = 15
 _LONGEST_RETRY_AFTER = 300
 _RATE_LIMITED = 429
-_RESENDS: dict[int | str | None, int] = {_RATE_LIMITED: 7, 503: 5, 529: 5, 408: 2, 500: 2, 502: 2, 504: 2, UNREACHABLE: 2}
+_RESENDS: dict[int | str | None, int] = {
+    _RATE_LIMITED: 7,
+    503: 5,
+    529: 5,
+    408: 2,
+    500: 2,
+    502: 2,
+    504: 2,
+    UNREACHABLE: 2,
+}
 
 
 class Throttle:

@@ -62,6 +62,16 @@ class Toolset:
                 arguments |= {path[0]: parent | {path[1]: value}} if isinstance(parent, dict) else {key: value}
         return Call(name=name, arguments=arguments)
 
+    def as_shown(self, call: Call) -> Call:
+        """The reverse of `restore`."""
+        named = ((shown, paths) for shown, (original, paths) in self._origins.items() if original == call.name)
+        name, paths = next(named, (call.name, {}))
+        flat, arguments = {path: key for key, path in paths.items()}, {}
+        for key, value in call.arguments.items():
+            lifted = isinstance(value, dict) and value and all((key, inner) in flat for inner in value)
+            arguments |= {flat[key, inner]: item for inner, item in value.items()} if lifted else {key: value}
+        return Call(name=name, arguments=arguments)
+
 
 def first_sentence(text: object) -> str:
     text = str(text or "").strip()

@@ -9,20 +9,14 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from workbench import paths
 from workbench.advice.remedies import remedy
 from workbench.diagnosis.answer import answer_rounds
+from workbench.diagnosis.faults import is_clean
 from workbench.diagnosis.findings import KINDS
-from workbench.record import Run
 from workbench.views import diff, marks
 from workbench.views.charts import exactness
 
 
 def render(template: str, **values: Any) -> str:
     return _ENVIRONMENT.get_template(f"{template}.html").render(values)
-
-
-def is_clean(run: Run) -> bool:
-    """Usable at the first attempt, with no leak or repair."""
-    marked = any(KINDS[found.code].family in ("leak", "syntax") for found in run.findings)
-    return run.usable and not marked and run.rounds[-1].attempt == 1
 
 
 def _split_special(prompt: str, special_tokens: list[str]) -> list[str]:

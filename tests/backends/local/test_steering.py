@@ -10,7 +10,10 @@ from workbench.errors import InputError
 
 PARAMETERS = {
     "type": "object",
-    "properties": {"city": {"enum": ["Paris", "Rome", "北京"]}, "days": {"type": "integer", "minimum": 1, "maximum": 9}},
+    "properties": {
+        "city": {"enum": ["Paris", "Rome", "北京"]},
+        "days": {"type": "integer", "minimum": 1, "maximum": 9},
+    },
     "required": ["city", "days"],
 }
 TOOLS = json.dumps([{"type": "function", "function": {"name": "get_weather", "parameters": PARAMETERS}}])
@@ -49,7 +52,9 @@ def test_the_model_runs_once_for_each_choice_and_never_for_a_forced_token(callin
     assert len(round_.tokens) > 25
 
 
-@pytest.mark.parametrize("markers", [("<tool_call>", "</tool_call>"), ("<issue_start>", "<file_sep>"), ("【调用】", "")])
+@pytest.mark.parametrize(
+    "markers", [("<tool_call>", "</tool_call>"), ("<issue_start>", "<file_sep>"), ("【调用】", "")]
+)
 def test_markers_may_be_text_or_control_tokens(calling, markers):
     opener, closer = markers
     changes = {"prompt.call": {"opener": opener, "closer": closer}, "remedies.bias": "first_token"}
@@ -95,7 +100,9 @@ def test_the_margin_is_where_the_bias_turns_a_decline_into_a_call(listing):
 
 
 def test_the_call_or_decline_bias_needs_no_constraint(listing):
-    free = listing.edited({"remedies.constrain": False, "remedies.prefill": "<tool_call>[", "decode.chat.max_tokens": 2})
+    free = listing.edited(
+        {"remedies.constrain": False, "remedies.prefill": "<tool_call>[", "decode.chat.max_tokens": 2}
+    )
     assert biased(free, 100).text.startswith("<tool_call>[{")
     assert not biased(free, -100).text.startswith("<tool_call>[{")
 
@@ -105,7 +112,9 @@ def test_the_first_token_bias_acts_on_one_step_only(calling):
     pushed = biased(free.edited({"remedies.bias": "first_token"}), 100)
     assert pushed.text.startswith("<") and not api.run(free).text.startswith("<")
     assert pushed.text == api.run(free.edited({"remedies.prefill": "<"}), max_tokens=7).text
-    cut = api.run(free.edited({"remedies.bias": "first_token", "remedies.bias_amount": 100}), max_tokens=2, max_rounds=3)
+    cut = api.run(
+        free.edited({"remedies.bias": "first_token", "remedies.bias_amount": 100}), max_tokens=2, max_rounds=3
+    )
     assert cut.text == pushed.text
 
 

@@ -224,7 +224,9 @@ def test_an_output_schema_goes_as_the_response_format(server, run):
     assert (result.outcome, result.warnings) == ("data", [])
 
 
-@pytest.mark.parametrize(("reply", "outcome"), [('[{"name": "track_parcel", "arguments": {"code": "A"}}]', "calls"), ("[]", "text")])
+@pytest.mark.parametrize(
+    ("reply", "outcome"), [('[{"name": "track_parcel", "arguments": {"code": "A"}}]', "calls"), ("[]", "text")]
+)
 def test_constrained_calls_come_as_a_list_that_may_be_empty(server, run, reply, outcome):
     server.reply(reply)
     assert run("tool-contract", profile="vllm", settings={"remedies.constrain": True}).outcome == outcome
@@ -237,7 +239,13 @@ def test_constrained_calls_come_as_a_list_that_may_be_empty(server, run, reply, 
     [
         ("tool-contract", "vllm", {"remedies.bias": "first_token"}, "logit_bias", "every step"),
         ("tool-contract", "openai", {"remedies.constrain": True}, "response_format", "one JSON object"),
-        ("tool-contract", "vllm", {"remedies.constrain": True, "prompt.tools_in": "field"}, "response_format", "required"),
+        (
+            "tool-contract",
+            "vllm",
+            {"remedies.constrain": True, "prompt.tools_in": "field"},
+            "response_format",
+            "required",
+        ),
         ("json-article", "vllm", {"remedies.constrain": True, "remedies.prefill": "{"}, "response_format", "prefill"),
         ("json-article", "deepseek", {"remedies.constrain": True}, "json_schema", "not to the schema"),
         ("tool-contract", "llama-server", {"probabilities": True, "prompt.tools_in": "field"}, "logprobs", "streaming"),

@@ -101,7 +101,15 @@ def test_an_address_where_nothing_listens_names_the_field(run):
 
 
 @pytest.mark.parametrize(
-    "url", ["localhost:8080", "ftp://127.0.0.1/v1", "http://", "http://127.0.0.1:99999", "http://[::1", "http://u:p@127.0.0.1"]
+    "url",
+    [
+        "localhost:8080",
+        "ftp://127.0.0.1/v1",
+        "http://",
+        "http://127.0.0.1:99999",
+        "http://[::1",
+        "http://u:p@127.0.0.1",
+    ],
 )
 def test_a_malformed_address_is_one_line(run, url):
     with pytest.raises(InputError, match=r"\Abackend\.base_url: [^\n]+\Z"):

@@ -15,6 +15,9 @@ from workbench import paths
 from workbench.errors import InputError
 from workbench.lab.suites.case import Case
 from workbench.lab.suites.reader import SuiteFile
+from workbench.schemas import parameters_by_name
+
+_MANY_TOOL_SETS = 10
 
 
 class _Copy:
@@ -60,22 +63,37 @@ class Suite:
         return replace(self, _positions=positions)
 
     def halves(self, seed: int = 0) -> tuple[Self, Self]:
-        """Two parts with the same mix of languages and answers. Cases with one input stay together."""
-        kinds: dict[tuple[str, ...], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        first_kind: dict[str, tuple[str, ...]] = {}
-        for position, case in zip(self._positions, self, strict=True):
-            kind = case.language, case.category, case.expected.kind if case.expected else ""
-            kinds[first_kind.setdefault(case.input, kind)][case.input or case.id].append(position)
+        """The half to tune or train on, and the held-out one, with the same mix of languages and answers.
+
+        Cases with one input stay together. Where a suite has many sets of tools, so do the cases of each set, and the
+        held-out half then has tools that training never saw.
+        """
+        rows = [
+            (position, case.input or case.id, " ".join(sorted(parameters_by_name(case.tools or []))), _kind(case))
+            for position, case in zip(self._positions, self, strict=True)
+        ]
+        by_tools = len({tools for _, _, tools, _ in rows}) >= _MANY_TOOL_SETS
+        groups: dict[str, list[int]] = defaultdict(list)
+        group_of: dict[str, str] = {}
+        kinds: dict[tuple[str, ...], list[list[int]]] = defaultdict(list)
+        for position, asked, tools, kind in rows:
+            group = groups[group_of.setdefault(asked, tools if by_tools and tools else asked)]
+            kinds[kind] += [group] * (not group)
+            group.append(position)
         parts: tuple[list[int], list[int]] = [], []
         chance = random.Random(seed)
-        for by_input in kinds.values():
-            for twins in chance.sample(list(by_input.values()), len(by_input)):
-                min(parts, key=len).extend(twins)
+        for own in kinds.values():
+            for group in chance.sample(own, len(own)):
+                min(parts, key=len).extend(group)
         return replace(self, _positions=sorted(parts[0])), replace(self, _positions=sorted(parts[1]))
 
     def without(self, ids: set[str]) -> Self:
         kept = [at for at, case in zip(self._positions, self, strict=True) if case.id not in ids]
         return replace(self, _positions=kept)
+
+
+def _kind(case: Case) -> tuple[str, ...]:
+    return case.language, case.category, case.expected.kind if case.expected else ""
 
 
 def load_suite(*sources: str | os.PathLike[str]) -> Suite:

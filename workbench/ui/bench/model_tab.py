@@ -101,7 +101,7 @@ class ModelTab:
     def _replays(self) -> list[tuple[str, str]]:
         runs = {run.id: run.verdict for run in self._at_hand.values()}
         with suppress(WorkbenchError):
-            runs |= {summary.id: summary.verdict for summary in Store().recent(_REPLAYS_LISTED)}
+            runs |= {summary.id: summary.verdict for summary in Store().summaries(limit=_REPLAYS_LISTED)}
         return [(f"{run_id} {verdict[:70]}", run_id) for run_id, verdict in runs.items()]
 
 

@@ -152,7 +152,25 @@ def vocabulary(tiny_gguf):
     llama_cpp.llama_model_free(model)
 
 
-PIECES = [" ", "  ", "\n", "\r\n", "\t", "'s", "'LL", "word", "12", "3.5", "你好", "，", "１", "é", "🙂", "<|im_end|>", '{"']
+PIECES = [
+    " ",
+    "  ",
+    "\n",
+    "\r\n",
+    "\t",
+    "'s",
+    "'LL",
+    "word",
+    "12",
+    "3.5",
+    "你好",
+    "，",
+    "１",
+    "é",
+    "🙂",
+    "<|im_end|>",
+    '{"',
+]
 
 
 @given(st.lists(st.sampled_from(PIECES) | st.text(st.characters(min_codepoint=32, max_codepoint=126))).map("".join))

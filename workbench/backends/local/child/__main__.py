@@ -59,7 +59,8 @@ class Worker:
             send(Answer(progress=(message, fraction)))
 
         settings = BackendSettings.model_validate_json(job.body)
-        self._model = Model(obtain(settings.model, settings.quantisation, tell), settings, tell)
+        path = obtain(settings.model, settings.quantisation, tell, requantise=settings.requantise)
+        self._model = Model(path, settings, tell)
         send(Answer(loaded=self._model.describe()))
 
     def _count(self, job: Job, send: Send) -> None:

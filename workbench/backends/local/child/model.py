@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.local.child import log
+from workbench.backends.local.child.adapter import apply_adapter
 from workbench.backends.local.child.cache import Cache
 from workbench.backends.local.child.vocabulary import Vocabulary
 from workbench.backends.local.files.source import Tell, refusal
@@ -49,6 +50,8 @@ class Model:
         self._context = self._open_context()
         if not llama_cpp.llama_get_memory(self._context):
             raise refusal(f"{path} is a model that does not generate text")
+        if settings.lora:
+            apply_adapter(settings.lora, self._model, self._context)
         # A copy of a sliding window's state lacks the early tokens, so it could not be cut back to a shared start.
         self.cache = Cache(self._context, copies=not llama_cpp.llama_model_n_swa(self._model))
 
@@ -126,7 +129,7 @@ class Model:
         options = llama_cpp.llama_context_default_params()
         options.n_ctx = self.window
         options.n_batch = options.n_ubatch = _BATCH
-        options.n_threads = options.n_threads_batch = self._settings.threads or _usable_cores()
+        options.n_threads = options.n_threads_batch = self._settings.threads or usable_cores()
         if not (self._settings.gpu_layers and llama_cpp.llama_supports_gpu_offload()):
             # On a CPU it is no faster, and it makes the logits depend on where a cached prefix ended.
             options.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
@@ -142,5 +145,5 @@ class Model:
         return buffer.value.decode(errors="replace")
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

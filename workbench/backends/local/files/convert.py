@@ -50,9 +50,13 @@ class _Tensor:
         with safe_open(self.file, "numpy") as weights:
             values: NDArray[Any] = weights.get_tensor(self.key)
         if self.rotary_heads:
-            # Transformers rotates the two halves of a head against each other; llama.cpp rotates neighbours.
-            values = values.reshape(self.rotary_heads, 2, -1, *self.size[1:]).swapaxes(1, 2).reshape(self.size)
+            values = interleaved(values, self.rotary_heads)
         return values.astype(_TYPES[self.type], copy=False)
+
+
+def interleaved(rows: NDArray[Any], heads: int) -> NDArray[Any]:
+    """Transformers rotates the two halves of a head against each other; llama.cpp rotates neighbours."""
+    return rows.reshape(heads, 2, -1, *rows.shape[1:]).swapaxes(1, 2).reshape(rows.shape)
 
 
 def write_gguf(folder: Path, name: str, target: Path, tell: Tell) -> None:

@@ -18,14 +18,16 @@ from workbench.backends.local.files.source import (
 from workbench.errors import WorkbenchError
 
 
-def obtain(model: str, quantisation: str, tell: Tell) -> Path:
+def obtain(model: str, quantisation: str, tell: Tell, *, requantise: bool = False) -> Path:
     """The GGUF file to load. Raises InputError or WorkbenchError."""
     source = locate(model)
     if isinstance(source, Path) and not source.is_dir():
         if not source.is_file():
             raise refusal(f"{source} is not a regular file")
-        return Path(split_parts(str(source))[0])
-    if isinstance(source, Path) and not (source / "config.json").is_file():
+        source = Path(split_parts(str(source))[0])
+        if not requantise:
+            return source
+    elif isinstance(source, Path) and not (source / "config.json").is_file():
         raise refusal(f"{source} holds no config.json; name a checkpoint's folder or a .gguf file")
     try:
         clear_leftovers(source)
@@ -57,10 +59,13 @@ def _make(slot: Slot, source: Path | OnHub, quantisation: str, tell: Tell) -> Pa
 
     fetched = hub.fetch(source, quantisation, tell) if isinstance(source, OnHub) else source
     whole, result = slot.scratch / "whole", slot.scratch / "result"
-    if fetched.is_file():
+    if fetched.is_file() and isinstance(source, OnHub):
         result.write_text(str(fetched.absolute()), "utf-8")
         result.replace(slot.pointer)
         return fetched
-    convert.write_gguf(fetched, source.repo if isinstance(source, OnHub) else source.name, whole, tell)
+    if fetched.is_file():
+        whole = fetched
+    else:
+        convert.write_gguf(fetched, source.repo if isinstance(source, OnHub) else source.name, whole, tell)
     quantise.quantise(whole, result, quantisation, tell)
     return result.replace(slot.converted)

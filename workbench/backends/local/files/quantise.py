@@ -20,7 +20,9 @@ def quantise(source: Path, target: Path, quantisation: str, tell: Tell) -> None:
             tell(f"Quantising to {quantisation}: tensor {number[1]} of {number[2]}", int(number[1]) / int(number[2]))
 
     options = llama_cpp.llama_model_quantize_default_params()
-    options.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{quantisation}")
+    options.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{quantisation.removesuffix('_HIGH')}")
+    if quantisation.endswith("_HIGH"):
+        options.token_embedding_type = options.output_tensor_type = llama_cpp.GGML_TYPE_F16
     with log.watching(follow) as errors:
         if llama_cpp.llama_model_quantize(os.fsencode(source), os.fsencode(target), ctypes.pointer(options)):
             raise WorkbenchError(f"backend.model: quantising to {quantisation} failed: {log.telling(errors)}")

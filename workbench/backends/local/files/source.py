@@ -97,7 +97,8 @@ def slot_for(source: Path | OnHub, quantisation: str) -> Slot:
         variant = _digest(source.file) if source.file else f"tag-{source.tag.upper()}" if source.tag else quantisation
         return Slot(paths.cache() / "models" / owner / f"{name}-{variant}")
     # A folder that was edited, as by more training, is converted afresh.
-    files = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in source.iterdir() if file.is_file()]
+    held = source.iterdir() if source.is_dir() else [source]
+    files = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in held if file.is_file()]
     state = _digest(repr((source.resolve(), sorted(files))))
     return Slot(paths.cache() / "models" / "from-folders" / f"{source.name[:60]}-{state}-{quantisation}")
 

@@ -1,0 +1,84 @@
+"""Rates over many runs, and the cap that their lengths call for."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from workbench.store import Filter, Store, Summary
+
+MOST_RUNS = 10_000
+CUT_SHARE = 0.05
+LEAST_CALLS = 100
+
+GroupBy = Literal["model", "preset"]
+
+_COVERED = 0.99
+_HEADROOM = 1.1
+_LEAST_LENGTHS = 10
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    runs: Sequence[Summary]
+
+    def share(self, field: Literal["cut", "leaked", "degraded"]) -> float:
+        return sum(bool(getattr(run, field)) for run in self.runs) / len(self.runs)
+
+    @property
+    def resent(self) -> int:
+        return sum(run.resent for run in self.runs)
+
+    def alarm(self, cut_share: float, least_calls: int) -> str:
+        if len(self.runs) < least_calls or self.share("cut") <= cut_share:
+            return ""
+        return f"{self.name}: {self.share('cut'):.1%} of {len(self.runs):,} calls were cut, over {cut_share * 100:g}%."
+
+    def suggested_cap(self) -> str:
+        answered = [run for run in self.runs if run.length and run.outcome != "failed"]
+        if len(answered) < _LEAST_LENGTHS:
+            return f"needs {_LEAST_LENGTHS} answers"
+        length, beyond = covering_length([(run.length, run.outcome == "truncated") for run in answered])
+        if beyond <= 1 - _COVERED:
+            return f"{_rounded(length * _HEADROOM):,} covers {_COVERED:.0%} of answers"
+        return f"try {_rounded(2 * length):,}: about {beyond:.0%} of answers run past {length:,}, by an unknown amount"
+
+
+def watched(wanted: Filter) -> list[Summary]:
+    """The latest runs that called a model."""
+    return [run for run in Store().summaries(wanted, MOST_RUNS) if run.source != "replay"]
+
+
+def grouped(runs: Sequence[Summary], by: GroupBy) -> list[Group]:
+    """The largest group first."""
+    groups = defaultdict(list)
+    for run in runs:
+        groups[getattr(run, by) or f"(no {by})"].append(run)
+    return sorted((Group(name, members) for name, members in groups.items()), key=lambda group: -len(group.runs))
+
+
+def alarms(runs: Sequence[Summary], by: GroupBy, cut_share: float = CUT_SHARE, least: int = LEAST_CALLS) -> list[str]:
+    groups = grouped(runs, by)
+    groups = [Group("All runs", runs), *groups] if len(groups) > 1 else groups
+    return [alarm for group in groups if (alarm := group.alarm(cut_share, least))]
+
+
+def covering_length(lengths: Sequence[tuple[int, bool]]) -> tuple[int, float]:
+    """The length that nearly all answers stay within, else the longest seen; and the share that is longer.
+
+    A cut answer says only that it was longer than what came, so this is the Kaplan-Meier estimate.
+    """
+    ended, seen = Counter(length for length, cut in lengths if not cut), Counter(length for length, _ in lengths)
+    going, beyond = len(lengths), 1.0
+    for length in sorted(seen):
+        beyond *= 1 - ended[length] / going
+        going -= seen[length]
+        if beyond <= 1 - _COVERED:
+            break
+    return length, beyond
+
+
+def _rounded(tokens: float) -> int:
+    return 16 * math.ceil(tokens / 16)

@@ -1,0 +1,37 @@
+"""What went wrong in a run, in the few terms by which runs are counted and compared."""
+
+from workbench.diagnosis.answer import PREPARING
+from workbench.diagnosis.findings import KINDS
+from workbench.record import Run
+from workbench.vocabulary import CUTS, Cause, Code
+
+
+def first_cut(run: Run) -> Cause | None:
+    """Also where a later round made up for it."""
+    causes = (round_.ending.cause for round_ in run.rounds if round_.kind not in PREPARING)
+    return next((cause for cause in causes if cause in CUTS), None)
+
+
+def was_cut(run: Run) -> bool:
+    """By anything but a person's wish to stop."""
+    stopped = not run.rounds or run.rounds[-1].ending.cause == "cancelled"
+    return first_cut(run) is not None or (run.outcome == "truncated" and not stopped)
+
+
+def has_leak(run: Run) -> bool:
+    """In any attempt."""
+    return any(KINDS[code].family == "leak" for code in all_codes(run))
+
+
+def is_well_formed(run: Run) -> bool:
+    """Usable, with no leak or repair in its text."""
+    return run.usable and not any(KINDS[found.code].family in ("leak", "syntax") for found in run.findings)
+
+
+def is_clean(run: Run) -> bool:
+    """Well formed at the first attempt, and an answer to the whole prompt."""
+    return is_well_formed(run) and run.rounds[-1].attempt == 1 and "prompt_dropped" not in all_codes(run)
+
+
+def all_codes(run: Run) -> set[Code]:
+    return {found.code for holder in (run.findings, *(round_.findings for round_ in run.rounds)) for found in holder}

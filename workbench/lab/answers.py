@@ -1,0 +1,40 @@
+"""A case's right answer, written as a preset asks the model to write it."""
+
+import json
+from typing import Any
+
+from workbench.lab.suites.case import Case
+from workbench.preset import Preset
+from workbench.prompt.compose import written_calls
+from workbench.prompt.toolset import Toolset
+from workbench.record import Call
+
+
+def right_reply(case: Case, preset: Preset) -> str | None:
+    """None where the case does not fix the words, as with a decline in plain language. `preset` is the case's own."""
+    expected, form = case.expected, preset.prompt.call
+    if expected is None or expected.kind in ("text", "any_call"):
+        return None
+    if expected.kind == "data":
+        return json.dumps(expected.value, ensure_ascii=False)
+    if expected.kind == "no_call":
+        return f"{form.opener}[]{form.closer}" if form.as_list and preset.expects_call() else None
+    calls = expected.calls
+    if expected.kind == "accepted":
+        calls = [Call(name=call.name, arguments=_first_accepted(call.arguments)) for call in calls]
+    return as_written(calls, preset)
+
+
+def as_written(calls: list[Call], preset: Preset) -> str:
+    toolset = Toolset.of(preset.prompt.offered_tools(), slim=preset.remedies.slim_tools)
+    return written_calls([toolset.as_shown(call).model_dump() for call in calls], preset.prompt.call)
+
+
+def _first_accepted(value: Any) -> Any:
+    """In BFCL's form each key lists its accepted values, and "" among them lets it be left out."""
+    if isinstance(value, list):
+        return [_first_accepted(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    choices = {name: values if isinstance(values, list) else [values] for name, values in value.items()}
+    return {name: _first_accepted(values[0]) for name, values in choices.items() if values and "" not in values}
