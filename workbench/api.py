@@ -41,7 +41,7 @@ def stream(
     """
     chosen = with_options(preset if isinstance(preset, Preset) else load_preset(preset), options)
     chosen = chosen if input is None else chosen.edited({"input": input})
-    key = api_key or (key_for(chosen.backend) if chosen.backend.base_url else None)
+    key = api_key or key_for(chosen.backend)
     return start(chosen, open_backend(chosen.backend, key), cancel or threading.Event(), send_anyway=send_anyway)
 
 

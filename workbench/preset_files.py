@@ -65,10 +65,16 @@ def to_toml(preset: Preset, original: str = "") -> str:
     return tomlkit.dumps(document)
 
 
+def check_name(name: str, field: str = "name") -> str:
+    """Of a file in the user's folder, which it must not lead out of."""
+    if not re.fullmatch(r"\w[\w .-]{0,63}", name):
+        raise InputError(f"{field}: use up to 64 letters, digits, spaces, dots, hyphens or underscores")
+    return name
+
+
 def save_preset(preset: Preset, name: str, original: str = "") -> Path:
     """Write to the user's folder, all or nothing. A saved preset hides a shipped one of the same name."""
-    if not re.fullmatch(r"\w[\w .-]{0,63}", name):
-        raise InputError("name: use up to 64 letters, digits, spaces, dots, hyphens or underscores")
+    check_name(name)
     text = to_toml(preset, original)
     folder = paths.home() / "presets"
     known = find_preset(name)

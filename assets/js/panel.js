@@ -37,6 +37,7 @@ element.addEventListener("click", ({ target }) => {
   if (!control) return;
   const { action, step, move, span } = control.dataset;
   const stepper = control.closest(".stepper");
+  if (control.dataset.confirm && !confirm(control.dataset.confirm)) return;
   if (action) trigger("click", { ...control.dataset });
   else if (step) showStep(stepper, Number(step));
   else if (move) showStep(stepper, Number(stepper.querySelector("[aria-pressed=true]").dataset.step) + Number(move));

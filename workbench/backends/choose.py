@@ -8,7 +8,17 @@ from workbench.backends.protocol import Backend
 from workbench.errors import InputError
 from workbench.preset import BackendSettings
 
-_LOCAL_SETTINGS = {"model", "quantisation", "requantise", "lora", "context", "threads", "gpu_layers", "stream", "timeout"}
+_LOCAL_SETTINGS = {
+    "model",
+    "quantisation",
+    "requantise",
+    "lora",
+    "context",
+    "threads",
+    "gpu_layers",
+    "stream",
+    "timeout",
+}
 _BOOKKEEPING = {"margin", "input_price", "output_price"}
 
 _latest_local: dict[str, Backend] = {}

@@ -24,7 +24,8 @@ class Group:
     name: str
     runs: Sequence[Summary]
 
-    def share(self, field: Literal["cut", "leaked", "degraded"]) -> float:
+    def share(self, field: str) -> float:
+        """Of the runs that are `cut`, `leaked` or `degraded`."""
         return sum(bool(getattr(run, field)) for run in self.runs) / len(self.runs)
 
     @property

@@ -10,7 +10,8 @@ from workbench.vocabulary import Cause
 
 OLLAMA_WINDOW = (
     "Ollama's window is small by default, and its /v1 route cannot change it: start the server with "
-    "OLLAMA_CONTEXT_LENGTH={size}, put `PARAMETER num_ctx {size}` in the Modelfile, or send options.num_ctx to /api/chat."
+    "OLLAMA_CONTEXT_LENGTH={size}, put `PARAMETER num_ctx {size}` in the Modelfile, "
+    "or send options.num_ctx to /api/chat."
 )
 
 _ASK_BY_CAUSE: dict[Cause, str] = {

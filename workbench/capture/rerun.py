@@ -9,7 +9,6 @@ from typing import Self
 from workbench import api
 from workbench.backends.choose import open_backend
 from workbench.backends.protocol import Backend, Report
-from workbench.backends.server.keys import key_for
 from workbench.backends.wire.reader import model_in
 from workbench.capture.as_preset import as_preset, request_of
 from workbench.capture.redact import BLANK
@@ -25,8 +24,6 @@ from workbench.engine.reader import Reader
 from workbench.errors import InputError
 from workbench.options import Options, with_options
 from workbench.preset import DEFAULT_MODEL, BackendSettings, Preset
-from workbench.prompt.compose import compose
-from workbench.prompt.toolset import Toolset
 from workbench.record import Api, Capture, Round, Run
 from workbench.schemas import Json
 
@@ -42,6 +39,10 @@ def captured_server(run: Run) -> str:
     url = run.capture.url if run.capture else ""
     root = _ROUTE.sub("", url if "://" in url or not url else f"http://{url}")
     return root + "/v1" if re.search(r"/api/(chat|generate)", url) else root
+
+
+def route_of(request: Json, api: Api) -> str:
+    return _NATIVE_ROUTES.get(api, "/chat/completions" if "messages" in request else "/completions")
 
 
 def is_own(run: Run) -> bool:
@@ -62,8 +63,8 @@ class Sending:
     """How the request differs from the original's."""
 
     @classmethod
-    def of(cls, run: Run, options: Options, key: str | None = None, *, trusted: bool = True) -> Self:
-        """Only what `options` name is changed. Raises InputError where they leave the backend open."""
+    def of(cls, run: Run, options: Options, *, trusted: bool = True) -> Self:
+        """It has no key yet. Only what `options` name is changed. Raises InputError where they leave the backend open."""
         request, kind = request_of(run)
         settings = _settings(run, request, options, trusted=trusted and is_own(run))
         if settings.base_url and run.model.backend == "local":
@@ -76,8 +77,7 @@ class Sending:
             request = with_setting(request, kind, name, None if changes[name] == "auto" else getattr(checked, name))
         if settings.base_url and options.get("model") and settings.model != model_in(request):
             request, changes["model"] = request | {"model": settings.model}, settings.model
-        key = key or (key_for(settings) if settings.base_url else None)
-        return cls(run, request, kind, settings, key, ", ".join(f"{name} {value}" for name, value in changes.items()))
+        return cls(run, request, kind, settings, None, ", ".join(f"{name} {value}" for name, value in changes.items()))
 
     @property
     def backend(self) -> Backend:
@@ -108,10 +108,8 @@ class Sending:
 
     def _round(self, new: Run, backend: Backend) -> Round:
         if self.is_local and self.original.model.backend != "local":
-            preset = as_preset(self.request).model_copy(update={"backend": self.settings})
-            planner, toolset = Planner(preset, backend), Toolset.of(preset.prompt.offered_tools())
-            ask = planner.steered(compose(preset.prompt, preset.input, toolset), toolset)
-            round_, new.warnings = planner.round(ask, "first")
+            planner = Planner(as_preset(self.request).model_copy(update={"backend": self.settings}), backend)
+            round_, new.warnings = planner.round(planner.first(), "first")
             return round_
         round_ = unsent(self.original.rounds[0])
         if self.request != round_.request and not self.is_local:
@@ -142,10 +140,8 @@ class Sending:
         return Probe(self.settings, self.key, cancel).run().window
 
     def _url(self) -> str:
-        base = self.settings.base_url
-        if self.api in _NATIVE_ROUTES:
-            return base and base.removesuffix("/v1") + _NATIVE_ROUTES[self.api]
-        return base and base + ("/completions" if "messages" not in self.request else "/chat/completions")
+        base, route = self.settings.base_url, route_of(self.request, self.api)
+        return base and (base.removesuffix("/v1") if self.api in _NATIVE_ROUTES else base) + route
 
     def changed(self, change: str, request: Json | None = None, api: Api | None = None) -> Self:
         return replace(self, change=change, request=request or self.request, api=api or self.api)

@@ -46,7 +46,7 @@ def budget_of(request: Json, api: Api, failure: Failure | None, raw: str) -> Bud
 
 
 def _turns(request: Json) -> list[Any]:
-    turns = next((request[name] for name in _TURN_FIELDS if request.get(name)), [])
+    turns: Any = next((request[name] for name in _TURN_FIELDS if request.get(name)), [])
     return turns if isinstance(turns, list) else [turns]
 
 

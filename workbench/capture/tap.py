@@ -66,7 +66,8 @@ class Recorder:
 
     def __init__(self, announce: Callable[[str], None]) -> None:
         # On a thread, because a terminal that is not being read blocks.
-        self._announce = partial(ThreadPoolExecutor(1).submit, announce)
+        thread = ThreadPoolExecutor(1)
+        self._announce: Callable[[str], object] = lambda line: thread.submit(announce, line)
         self._numbers = itertools.count()
         self._pipe: asyncio.StreamWriter | None = None
         self._ready = asyncio.Event()

@@ -1,11 +1,12 @@
 """The `workbench` command. Each command parses, calls down and shows."""
 
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
 import typer
 
-from workbench.cli import diagnose, export, run, serve
+from workbench.cli import captures, diagnose, export, history, proxy, run, serve, suites, training
 from workbench.cli.terminal import tell
 from workbench.errors import InputError, WorkbenchError
 
@@ -15,8 +16,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (serve.serve, run.run, diagnose.diagnose, export.export):
-    app.command()(command)
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    *(serve.serve, run.run, diagnose.diagnose, export.export),
+    *(captures.import_, captures.rerun, proxy.proxy, history.runs, history.report, history.export_run),
+    *(suites.eval_, suites.compare, suites.tune, training.pairs, training.train),
+)
+for command in _COMMANDS:
+    app.command(command.__name__.rstrip("_").replace("_", "-"))(command)
 
 
 def main() -> NoReturn:

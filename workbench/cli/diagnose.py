@@ -32,7 +32,7 @@ def diagnose(
     usable, seen = True, False
     for number, line in _lines(file):
         try:
-            diagnosis = standalone.diagnose(**({"skip": skip} if skip else {}) | _arguments(line))
+            diagnosis = standalone.diagnose(**Json(skip=skip) | _arguments(line))
         except (InputError, ValueError) as error:
             raise InputError(f"{file.name}, line {number}: {error}") from None
         usable, seen = usable and diagnosis.outcome in USABLE, True

@@ -29,7 +29,7 @@ def export(
 ) -> None:
     """Export a preset for an application in any language."""
     chosen = with_options(load_preset(preset), options)
-    backend = open_backend(chosen.backend, key_for(chosen.backend) if chosen.backend.base_url else None)
+    backend = open_backend(chosen.backend, key_for(chosen.backend))
     with stop_on_interrupt() as stop:
         list(showing_progress(backend.prepare(stop)))
     if stop.is_set():

@@ -11,6 +11,7 @@ from workbench.errors import InputError
 from workbench.options import typed
 
 PresetArgument = Annotated[str, typer.Argument(metavar="PRESET", help="A shipped or saved name, or a path.")]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="The id of a stored run, or a record file.")]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 
 _FLAGS: dict[str, tuple[Any, str, str]] = {

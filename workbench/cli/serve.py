@@ -18,6 +18,7 @@ def serve(
         int | None, typer.Option(min=1, max=65535, metavar="N", help="Default: 7860 or the next free one.")
     ] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser.")] = False,
+    demo: Annotated[bool, typer.Option("--demo", help="Open on the tour, which needs no network or model.")] = False,
     replay: Annotated[str | None, typer.Option(metavar="RUN", help="Start with the replay of this run.")] = None,
     *,
     options: Options,
@@ -28,4 +29,4 @@ def serve(
     from workbench.ui.launch import Launch
     from workbench.ui.server import serve_page
 
-    serve_page(Launch.of(preset, options, replay), host, port, open_browser=not no_browser, announce=tell)
+    serve_page(Launch.of(preset, options, replay, demo=demo), host, port, open_browser=not no_browser, announce=tell)

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -13,6 +14,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from workbench.backends import protocol
 from workbench.record import Finding
 
+_T = TypeVar("_T")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -25,10 +27,12 @@ def tell(line: str) -> None:
     print(printable(line), file=sys.stderr, flush=True)
 
 
-def print_json(line: str) -> None:
+def print_json(line: Iterable[str]) -> None:
     """JSON is UTF-8 whatever the locale. It leaves DEL and the C1 controls as they are, so they are escaped here."""
-    escaped = re.sub(r"[\x7f-\x9f\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", line)
-    sys.stdout.buffer.write(f"{escaped}\n".encode())
+    for piece in [line] if isinstance(line, str) else line:
+        escaped = re.sub(r"[\x7f-\x9f\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", piece)
+        sys.stdout.buffer.write(escaped.encode())
+    sys.stdout.buffer.write(b"\n")
     sys.stdout.flush()
 
 
@@ -51,6 +55,13 @@ def stop_on_interrupt() -> Iterator[threading.Event]:
         yield stop
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def last_of(events: Iterable[object], kind: type[_T]) -> _T:
+    """The result of a long job, with its progress shown."""
+    *_, last = showing_progress(events)
+    assert isinstance(last, kind)
+    return last
 
 
 def showing_progress(events: Iterable[object]) -> Iterator[object]:

@@ -127,7 +127,7 @@ class Lexicon:
             for spelling in _spellings(word)
             for marker in self._by_word.get(spelling, ())
             if ("{}" in marker.text) == ("{}" in shape)
-            and (marker.role == "close" and "/" not in marker.text or slashed == ("/" in marker.text))
+            and ((marker.role == "close" and "/" not in marker.text) or slashed == ("/" in marker.text))
             and (marker.text[0] == shape[0] or len(word) >= _SHORTEST_MISSPELT_WORD or not shape.isascii())
         ]
         written = _features(shape)

@@ -136,7 +136,7 @@ class _Chain:
 
     def exact_tags(self) -> _Step:
         if not self.tagged:
-            if self.reading.data or self.blocks[-1:] and self.blocks[-1].channel != "text":
+            if self.reading.data or (self.blocks[-1:] and self.blocks[-1].channel != "text"):
                 return _Step("skipped", "No markers are called for.", self.answer)
             shown = any(note.code == "tag_as_example" for _, note in self.reading.notes)
             reason = "The markers are only shown or talked about." if shown else "There are no call markers."

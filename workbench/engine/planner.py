@@ -8,7 +8,7 @@ from workbench.diagnosis.request import cap_sent
 from workbench.preset import Decode, Preset
 from workbench.prompt import steering
 from workbench.prompt.budget import plan_budget
-from workbench.prompt.compose import Conversation
+from workbench.prompt.compose import Conversation, compose
 from workbench.prompt.toolset import Toolset
 from workbench.prompt.turn import Turn
 from workbench.record import Budget, Resume, Round, RoundKind, Run, Seam
@@ -62,6 +62,12 @@ class Planner:
             bias=steering.bias(preset, self.backend.model),
         )
         return Ask(conversation, turn)
+
+    def first(self) -> Ask:
+        """The preset's own ask, with no routing or thinking before it."""
+        preset = self.preset
+        toolset = Toolset.of(preset.prompt.offered_tools(), slim=preset.remedies.slim_tools)
+        return self.steered(compose(preset.prompt, preset.input, toolset), toolset)
 
     def continuing(self, ask: Ask, run: Run) -> Ask:
         """The same ask, going on from the run's text."""

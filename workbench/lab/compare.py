@@ -1,13 +1,11 @@
 """Variants side by side on the same cases, each tested against the first."""
 
 from collections.abc import Generator, Sequence
-from dataclasses import replace
 from threading import Event
 
 from pydantic import BaseModel
 
 from workbench.backends.protocol import Progress
-from workbench.backends.server.keys import origin
 from workbench.lab.evaluate import Pace, finish, run_cases
 from workbench.lab.stats import ALPHA, Estimate, holm, paired_difference, paired_p
 from workbench.lab.suites.suite import Suite
@@ -56,11 +54,10 @@ class Comparison(BaseModel):
 
 def compare(variants: Sequence[Variant], suite: Suite, cancel: Event, pace: Pace) -> Generator[Progress | Comparison]:
     """Yields progress, and last the comparison. Only variants that ran to their end are tested."""
-    reports, server = [], origin(variants[0].preset.backend.base_url)
+    reports = []
     for label, preset in variants:
         if not cancel.is_set():
-            own = pace if origin(preset.backend.base_url) == server else replace(pace, api_key=None)
-            reports.append((yield from run_cases(preset, suite, cancel, own, label)))
+            reports.append((yield from run_cases(preset, suite, cancel, pace, label)))
     whole = [report for report in reports if report.complete]
     differences = [difference(whole[0], other) for other in whole[1:]]
     for one, p in zip(differences, holm([one.p for one in differences]), strict=True):
@@ -78,7 +75,9 @@ def difference(baseline: Report, other: Report) -> Difference:
             counts[after.passed] += 1
             if counts[after.passed] <= CASES_LISTED:
                 problem = before.problem or after.problem
-                flips.append(Flip(id=after.id, gained=after.passed, problem=problem, before=before.run, after=after.run))
+                flips.append(
+                    Flip(id=after.id, gained=after.passed, problem=problem, before=before.run, after=after.run)
+                )
     gained, lost = counts[True], counts[False]
     return Difference(
         label=other.evaluation.label,

@@ -20,7 +20,7 @@ from workbench.lab.suites.case import Case
 from workbench.lab.suites.suite import Suite
 from workbench.lab.summary import Report, report
 from workbench.lab.throttle import Throttle
-from workbench.preset import Preset
+from workbench.preset import BackendSettings, Preset
 
 CONCURRENCY = 8
 _TICK_SECONDS = 0.1
@@ -35,8 +35,7 @@ class Pace:
     """Requests in flight on a server. A local model takes one at a time."""
     fresh: bool = False
     """Start over, where an interrupted start could be resumed."""
-    api_key: str | None = None
-    """For the server of the first preset only."""
+    keys: Callable[[BackendSettings], str | None] = key_for
     on_result: Callable[[Result], None] = lambda _: None
 
 
@@ -57,7 +56,7 @@ def finish(reports: Iterable[Report]) -> None:
 
 def run_cases(preset: Preset, suite: Suite, cancel: Event, pace: Pace, label: str) -> Generator[Progress, None, Report]:
     settings = preset.backend
-    backend = open_backend(settings, (pace.api_key or key_for(settings)) if settings.base_url else None)
+    backend = open_backend(settings, pace.keys(settings))
     yield from backend.prepare(cancel)
     with open_journal() as journal:
         key = _resume_key(preset, suite, label)

@@ -1,4 +1,4 @@
-"""The remedies that tuning tries, in order. Each gives its edits to the preset so far, or none where it has no place."""
+"""The remedies that tuning tries, in order. Each gives its edits to the preset, or none where it has no place."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -33,7 +33,9 @@ def in_order(spare: Sequence[Case], *, quantise: bool) -> dict[str, Step]:
         "stop at the closer": _stop_at_closer,
         "prefill the opener": _prefill,
         "every parser stage": lambda _: {"parser.skip": []},
-        "continue a cut": lambda preset: {"recovery.on_cut": "continue", "recovery.max_rounds": 3} if _fails(preset) else {},
+        "continue a cut": lambda preset: (
+            {"recovery.on_cut": "continue", "recovery.max_rounds": 3} if _fails(preset) else {}
+        ),
         "retry with feedback": lambda _: {"recovery.retries": 2, "recovery.feedback": True},
         "grammar": _grammar,
     }

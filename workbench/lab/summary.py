@@ -1,6 +1,7 @@
 """An evaluation's figures, worked out in one pass over its results."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import Literal, get_args
 
 from pydantic import BaseModel
@@ -76,10 +77,14 @@ class Report(Figures):
     rescued: dict[str, int]
     failures: list[FailureGroup]
 
-    @property
-    def measure(self) -> Literal["correct", "parsed"]:
-        """What passing means on this suite."""
-        return "correct" if self.scored else "parsed"
+    def missed(self, gates: Mapping[Rate, float | None]) -> list[str]:
+        """A gate is the least share, or for `truncated` the most. One on a share that was not measured is missed."""
+        lines = []
+        for name, gate in gates.items():
+            found, sign = self.estimates.get(name), -1 if name == "truncated" else 1
+            if gate is not None and (not found or sign * found.value < sign * gate):
+                lines.append(f"Gate missed. {TITLES[name]}: {self.shown(name)}, against {gate:.1%}.")
+        return lines
 
     def notes(self) -> list[str]:
         """What a reader must know before trusting the figures."""

@@ -66,7 +66,9 @@ class Tuning(BaseModel):
         if after.format_ok < _GOOD * after.cases:
             lines.append("The format is still under 85%. The rest needs training: see `workbench pairs` and `train`.")
         elif after.scored and after.correct < _GOOD * after.scored:
-            lines.append("The format is right, but under 85% of answers are. The rest needs a larger model, or training.")
+            lines.append(
+                "The format is right, but under 85% of answers are. The rest needs a larger model, or training."
+            )
         return lines
 
 
@@ -90,7 +92,9 @@ def _spare_cases(suite: Suite) -> list[Case]:
 
 
 class _Tuner:
-    def __init__(self, preset: Preset, choosing: Suite, held_out: Suite, cancel: Event, pace: Pace, allowance: Allowance) -> None:
+    def __init__(
+        self, preset: Preset, choosing: Suite, held_out: Suite, cancel: Event, pace: Pace, allowance: Allowance
+    ) -> None:
         self._first = self._preset = preset
         self._choosing, self._held_out, self._cancel, self._allowance = choosing, held_out, cancel, allowance
         self._pace, self._began, self._calls = replace(pace, on_result=self._count), monotonic(), 0

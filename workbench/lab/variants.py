@@ -5,11 +5,16 @@ from typing import Any, NamedTuple, cast
 
 from workbench.errors import InputError
 from workbench.options import Options, typed, with_options
-from workbench.preset import BackendSettings, Decode, Preset, Prompt, Recovery, Remedies
+from workbench.preset import BackendSettings, Decode, Preset, Prompt, Recovery, Remedies, Section
 
 MOST_VARIANTS = 24
 
-_SECTIONS = {"remedies": Remedies, "backend": BackendSettings, "recovery": Recovery, "prompt": Prompt}
+_SECTIONS: dict[str, type[Section]] = {
+    "remedies": Remedies,
+    "backend": BackendSettings,
+    "recovery": Recovery,
+    "prompt": Prompt,
+}
 _SWITCH = {"on": True, "off": False}
 
 

@@ -28,7 +28,7 @@ class Conversation:
     def instructed(self, instruction: str) -> Self:
         """With an instruction at the end of the last message."""
         last = self.messages[-1] | {"content": _paragraphs([self.messages[-1]["content"], instruction])}
-        parts = self.parts | {"contract": self.parts.get("contract", "") + instruction}
+        parts: dict[Part, str] = self.parts | {"contract": self.parts.get("contract", "") + instruction}
         return replace(self, messages=[*self.messages[:-1], last], parts=parts)
 
     def resending(self, text: str) -> Self:
@@ -41,7 +41,7 @@ def fill(wording: str, **slots: str) -> str:
 
 
 def compose(prompt: Prompt, user_input: str, toolset: Toolset) -> Conversation:
-    parts: dict[Part, str] = defaultdict(str, contract=fill(prompt.contract, tools="", schema=""))
+    parts: dict[Part, str] = defaultdict(str, {"contract": fill(prompt.contract, tools="", schema="")})
     in_field = toolset.shown if prompt.tools_in == "field" else []
     listing = toolset.listing() if toolset.shown and not in_field else ""
     in_user_turn = bool(listing and user_input and prompt.tools_in == "user" and "{tools}" not in prompt.contract)

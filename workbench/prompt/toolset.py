@@ -11,6 +11,8 @@ from workbench.schemas import Json
 
 MAX_ENUM_SHOWN = 5
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\betc)[.!?](?=\s+[A-Z])|[。！？]|\n")
+_ABOUT_A_DEFAULT = re.compile(r"[^.。]{0,60}(?:default|默认).*", re.IGNORECASE)
+_SEARCHED_CHARS = 500
 _PROSE_KEYS = ("title", "examples", "$comment", "$schema")
 
 Path = tuple[str, ...]
@@ -66,7 +68,7 @@ class Toolset:
         """The reverse of `restore`."""
         named = ((shown, paths) for shown, (original, paths) in self._origins.items() if original == call.name)
         name, paths = next(named, (call.name, {}))
-        flat, arguments = {path: key for key, path in paths.items()}, {}
+        flat, arguments = {path: key for key, path in paths.items()}, Json()
         for key, value in call.arguments.items():
             lifted = isinstance(value, dict) and value and all((key, inner) in flat for inner in value)
             arguments |= {flat[key, inner]: item for inner, item in value.items()} if lifted else {key: value}
@@ -79,6 +81,13 @@ def first_sentence(text: object) -> str:
     return text[: end.end()].strip() if end else text
 
 
+def _gist(description: str) -> str:
+    """A model that is not told an optional value's default makes one up."""
+    first = first_sentence(description)
+    default = _ABOUT_A_DEFAULT.search(description.strip()[len(first) :][:_SEARCHED_CHARS])
+    return f"{first} {first_sentence(default[0])}" if default else first
+
+
 def _tail(name: str) -> str:
     return re.split(r"[./:]|__", name)[-1] or name
 
@@ -89,7 +98,7 @@ def _trim(schema: Any) -> Any:
         return schema
     trimmed = {key: value for key, value in schema.items() if key not in _PROSE_KEYS}
     if "description" in trimmed:
-        trimmed["description"] = first_sentence(trimmed["description"])
+        trimmed["description"] = _gist(str(trimmed["description"] or ""))
     if "items" in trimmed:
         trimmed["items"] = _trim(trimmed["items"])
     if "properties" in trimmed:
@@ -129,9 +138,14 @@ def _signature(function: Json) -> str:
 
 def _fields(schema: Json, root: Json, depth: int = 0) -> str:
     return ", ".join(
-        f"{name}{'' if name in schema.get('required', []) else '?'}: {_type(inner, root, depth + 1)}"
+        f"{name}{'' if name in schema.get('required', []) else '?'}: {_type(inner, root, depth + 1)}{_default(inner)}"
         for name, inner in schema["properties"].items()
     )
+
+
+def _default(schema: Any) -> str:
+    has_one = isinstance(schema, dict) and schema.get("default") is not None
+    return f" = {json.dumps(schema['default'], ensure_ascii=False)}" if has_one else ""
 
 
 def _type(schema: Any, root: Json, depth: int) -> str:

@@ -1,28 +1,52 @@
 """The page: its tabs on the left, and the run that they show on the right."""
 
+import json
+
 import gradio as gr
 
+from workbench import paths
 from workbench.ui.bench.tab import Bench
+from workbench.ui.history import History
 from workbench.ui.launch import Launch
+from workbench.ui.reproduce import Reproduce
 from workbench.ui.results import Results
 from workbench.ui.session import Sessions
-from workbench.ui.widgets import Values, on
+from workbench.ui.suites.tab import Suites
+from workbench.ui.tour import Tour
+from workbench.ui.widgets import Values, custom, downloader, on
 
 
 def build_page(launch: Launch) -> gr.Blocks:
     sessions = Sessions(launch)
-    with gr.Blocks(title="LLM Output Workbench", analytics_enabled=False, fill_width=True) as page:
+    page = gr.Blocks(title="LLM Output Workbench", analytics_enabled=False, fill_width=True)
+    with page:
+        download, browser_tab = downloader(), custom("tab", "", "", "unseen")
+        chinese = json.loads((paths.ASSETS / "languages" / "zh.json").read_text(encoding="utf-8"))
+        custom("language", '<button class="plain" id="language"></button>', chinese, "language")
         with gr.Row(elem_id="page"):
-            with gr.Column(elem_id="work", min_width=400), gr.Tabs(elem_id="jobs"):
+            first = "tour" if launch.demo else "bench"
+            with gr.Column(elem_id="work", min_width=400), gr.Tabs(elem_id="jobs", selected=first) as jobs:
                 with gr.Tab("Bench", id="bench"):
-                    bench = Bench(launch, sessions)
+                    bench = Bench(launch, sessions, download)
+                with gr.Tab("Reproduce", id="reproduce", elem_classes="wide"):
+                    reproduce = Reproduce(launch, sessions)
+                with gr.Tab("History", id="history", elem_classes="wide") as tab:
+                    history = History(tab)
+                with gr.Tab("Suites", id="suites", elem_classes="wide") as tab:
+                    suites = Suites(tab, bench.editor, sessions, download)
+                with gr.Tab("Tour", id="tour", elem_classes=["wide", "stage"]) as tour_tab:
+                    tour = Tour(sessions)
             with gr.Column(elem_id="results", min_width=480):
-                results = Results(bench.form)
-        bench.wire(results, page)
+                results = Results(bench.form, sessions, reproduce.subject, download)
+        actions = bench.wire(results, page, jobs, [*reproduce.panels, history.runs, suites.outcome])
+        reproduce.wire(actions)
+        tour.wire([tour_tab.select, *[page.load] * launch.demo], results)
 
-        def first_screen(request: gr.Request) -> Values:
-            return results.showing(sessions.of(request))
+        def arrive(values: Values, request: gr.Request) -> Values:
+            session = sessions.resume(request, values[browser_tab])
+            restored = session.draft | {bench.files.picker: session.picked} if session.draft else {}
+            return results.showing(session) | restored
 
-        on([page.load], first_screen, [], results.outputs)
+        on([browser_tab.input], arrive, [browser_tab], [*actions.outputs, bench.files.picker])
         page.unload(sessions.close)
     return page

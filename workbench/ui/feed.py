@@ -22,7 +22,7 @@ class Feed:
         same = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
         record: list[object] = [same, None, "", new[same:]]
         if same < min(len(old), len(new)) and old[same].attributes == new[same].attributes:
-            kept = commonprefix([old[same].text, new[same].text])
+            kept = commonprefix([old[same].text, new[same].text])  # noqa: RUF071 - these are no paths
             # JavaScript counts UTF-16 units.
             record = [same + 1, len(kept.encode("utf-16-le")) // 2, new[same].text[len(kept) :], new[same + 1 :]]
         self._log += json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n"

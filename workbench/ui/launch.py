@@ -20,13 +20,14 @@ class Launch:
     """They also override each preset that is opened later."""
     recorded: Run
     replay: Run | None
+    demo: bool = False
 
     @classmethod
-    def of(cls, preset: str, options: Options, replay: str | None = None) -> Self:
+    def of(cls, preset: str, options: Options, replay: str | None = None, *, demo: bool = False) -> Self:
         recorded = load_run(str(RECORDED))
         assert recorded.preset
         chosen = with_options(load_preset(preset or recorded.preset.name), options)
-        return cls(chosen, options, recorded, load_run(replay) if replay else None)
+        return cls(chosen, options, recorded, load_run(replay) if replay else None, demo)
 
     @property
     def toml(self) -> str:

@@ -18,7 +18,8 @@ from workbench.prompt.budget import NoBudget
 from workbench.record import Round, Run
 from workbench.ui.bench.form import Form
 from workbench.ui.feed import Feed
-from workbench.ui.session import Session
+from workbench.ui.session import Session, Sessions
+from workbench.ui.sharing import Sharing
 from workbench.ui.widgets import Values, custom, panel
 from workbench.views import charts
 from workbench.views.html import render
@@ -34,7 +35,8 @@ _TOKENS_SHOWN = 2000
 
 
 class Results:
-    def __init__(self, form: Form) -> None:
+    def __init__(self, form: Form, sessions: Sessions, subject: gr.HTML, download: gr.HTML) -> None:
+        self.subject = subject
         self.verdict, self.strip = panel(), panel()
         self.output = custom("output", _OUTPUT, {})
         self.findings = panel()
@@ -50,19 +52,22 @@ class Results:
                 self.window = gr.Plot(show_label=False, container=False)
                 with gr.Row():
                     self.growth, self.cost = (gr.Plot(show_label=False, container=False, min_width=280) for _ in "12")
-            with gr.Tab("Rendered prompt"):
+            with gr.Tab("Request"):
                 self.prompt = panel()
             with gr.Tab("Tokens"):
                 form.check("probabilities", "Record each token's probability and alternatives")
                 self.tokens = panel()
             with gr.Tab("Previous", id="previous"):
                 self.compare = panel()
+            with gr.Tab("Share"):
+                Sharing(sessions, download)
         self.panels = [self.verdict, self.strip, self.findings, self.rounds, self.tokens, self.compare]
         """Those that hold buttons."""
 
     @property
     def outputs(self) -> list[Block]:
-        return [*self.panels, self.output, self.stages, self.prompt, self.window, self.growth, self.cost, self.tabs]
+        charts = self.window, self.growth, self.cost
+        return [*self.panels, self.output, self.stages, self.prompt, self.subject, self.tabs, *charts]
 
     def showing(self, session: Session, feed: Feed | None = None) -> Values:
         run, feed = session.run, feed or Feed()
@@ -72,6 +77,7 @@ class Results:
             self.verdict: render("verdict", run=run, fixes=offered, can_undo=bool(session.undo), label=session.label),
             self.output: feed.value,
             self.findings: render("findings", run=run, fixes=offered),
+            self.subject: render("subject", run=session.subject),
             self.stages: render("stages", run=run),
             self.tokens: render("tokens", tokens=list(islice(tokens, _TOKENS_SHOWN)), total=len(tokens)),
             self.compare: render("compare", before=session.previous, after=run, can_act=True),
@@ -81,25 +87,33 @@ class Results:
         return {self.verdict: render("problem", message=str(error), send_anyway=isinstance(error, NoBudget))}
 
     def following(
-        self, session: Session, job: Job, cancel: threading.Event, label: str = "", *, from_form: bool = False
+        self,
+        session: Session,
+        job: Job,
+        cancel: threading.Event,
+        label: str = "",
+        *,
+        from_form: bool = False,
+        also: Callable[[], Values] = dict,
     ) -> Generator[Values, None, Run | None]:
-        """Streams a job. Gives its run, or None if it was refused or a newer job took over the page."""
-        live = _Live(self)
+        """Streams a job's runs, and shows `also` after each. Gives the last, or None if it was refused or replaced."""
+        live, last = _Live(self), None
         try:
             yield {self.verdict: _working("Starting")}
             with closing(job(cancel)) as events:
                 for event in events:
                     if session.cancel is not cancel:
-                        continue
-                    if isinstance(event, Finished):
-                        session.show(event.run, label, from_form=from_form)
-                        yield self.showing(session, live.feed)
-                        return event.run
-                    if shown := live.after(event):
+                        last = None
+                    elif isinstance(event, Finished):
+                        session.show(last := event.run, label, from_form=from_form)
+                        yield self.showing(session, live.feed) | also()
+                        live = _Live(self)
+                    elif shown := live.after(event):
                         yield shown
         except WorkbenchError as error:
             yield self.refusing(error)
-        return None
+            return None
+        return last
 
     def _so_far(self, run: Run, *, can_act: bool) -> Values:
         return {

@@ -58,13 +58,14 @@ def on(
     **options: Any,
 ) -> Dependency:
     """The handler takes and gives `Values`. Handlers never queue behind each other: the model has its own lock."""
-    return gr.on(
+    event: Dependency = gr.on(
         triggers,
         handler,
         set(inputs) or None,
-        list(dict.fromkeys(outputs)),  # type: ignore[arg-type]
+        list(dict.fromkeys(outputs)),
         show_progress="hidden",
         api_visibility="private",
         concurrency_limit=None,
         **{"trigger_mode": "multiple"} | options,
     )
+    return event

@@ -1,5 +1,6 @@
 """What differs between two runs."""
 
+import json
 import re
 from difflib import SequenceMatcher, unified_diff
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 from workbench.errors import InputError
 from workbench.preset import Preset
 from workbench.preset_files import to_toml
+from workbench.record import Run
 
 Change = tuple[Literal["same", "removed", "added"], str]
 
@@ -38,6 +40,12 @@ def line_changes(before: str, after: str, context: int = 1) -> list[Change]:
 
 def preset_changes(before: Preset | None, after: Preset | None) -> list[Change]:
     return line_changes(_as_text(before), _as_text(after))
+
+
+def request_changes(before: Run, after: Run) -> list[Change]:
+    requests = (run.rounds[0].request if run.rounds else {} for run in (before, after))
+    old, new = (json.dumps(request, indent=1, ensure_ascii=False, sort_keys=True) for request in requests)
+    return line_changes(old, new)
 
 
 def _as_text(preset: Preset | None) -> str:

@@ -40,11 +40,14 @@ _ENVIRONMENT.globals |= {
     "pieces": marks.pieces,
     "preset_changes": diff.preset_changes,
     "remedy": remedy,
+    "request_changes": diff.request_changes,
     "split_special": _split_special,
     "text_changes": diff.text_changes,
 }
 _ENVIRONMENT.filters |= {
+    "arrivals": marks.arrivals,
     "exactness": exactness,
     "number": "{:,}".format,
+    "percent": "{:.1%}".format,
     "pretty": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
 }

@@ -22,7 +22,9 @@ class Piece(NamedTuple):
 
 def pieces(run: Run) -> list[Piece]:
     placed = list(answer_rounds(run.rounds))
-    channels = [(r.kind, _PREPARING_TITLES[r.kind], r.text) for r in run.rounds if r.kind in PREPARING]
+    channels: list[tuple[str, str, str]] = [
+        (r.kind, _PREPARING_TITLES[r.kind], r.text) for r in run.rounds if r.kind in PREPARING
+    ]
     if run.reasoning or any(found.channel == "reasoning" for found in run.findings):
         channels.append(("reasoning", "reasoning", run.reasoning))
     channels.append(("text", "answer" if channels and run.text else "", run.text))
@@ -39,6 +41,19 @@ def pieces(run: Run) -> list[Piece]:
             result.append(Piece({"class": "channel", "data-label": title}))
         result += _cut_up(name, text, findings, placed)
     return result
+
+
+def arrivals(run: Run | None) -> list[tuple[float, int]]:
+    """How many characters of the answer had come by when. The wait for the first token is left out."""
+    times: list[tuple[float, int]] = []
+    began, chars = 0.0, 0
+    for placed in answer_rounds(run.rounds if run else []):
+        chars += len(placed.round.prefill)
+        for seconds, _, added in placed.round.chunks:
+            chars += added
+            times.append((round(began + seconds - (placed.round.first_token_seconds or 0), 2), chars))
+        began = times[-1][0] if times else 0
+    return times
 
 
 def _cut_up(channel: str, text: str, findings: list[Finding], placed: list[Placed]) -> Iterator[Piece]:

@@ -12,7 +12,6 @@ from pathlib import Path
 from queue import SimpleQueue
 from threading import Event, Thread
 
-import workbench
 from workbench.backends.local.wire import Answer, Job, JobKind
 
 Answers = SimpleQueue[Answer]
@@ -32,7 +31,7 @@ class Child:
 
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by the reading thread
-        search_path = [*filter(None, sys.path), str(Path(workbench.__file__).parent.parent)]
+        search_path = [*filter(None, sys.path), str(Path(__file__).parents[3])]
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "workbench.backends.local.child"],
             stdin=subprocess.PIPE,

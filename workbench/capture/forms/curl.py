@@ -74,7 +74,7 @@ def _add_body(exchange: Exchange, body: str) -> None:
 
 
 def _words(text: str, at: int) -> tuple[list[str], int]:
-    words = []
+    words: list[str] = []
     while at < len(text) and text[at] not in "\n|;" and not text.startswith("&&", at):
         if here := _HERE_DOCUMENT.match(text, at):
             return [*words, here[2]], here.end()

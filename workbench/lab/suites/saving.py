@@ -1,7 +1,6 @@
 """Adding a run to a saved suite."""
 
 import json
-import re
 from pathlib import Path
 
 from filelock import FileLock
@@ -9,9 +8,11 @@ from filelock import FileLock
 from workbench import paths
 from workbench.diagnosis.request import schema_sent, tools_sent
 from workbench.errors import InputError, WorkbenchError
+from workbench.files import write_text
 from workbench.lab.suites.case import Case
 from workbench.lab.suites.reader import FORMAT, SuiteFile
 from workbench.lab.suites.suite import find_suite
+from workbench.preset_files import check_name
 from workbench.record import Run
 from workbench.schemas import Json
 
@@ -22,9 +23,7 @@ def add_run(name: str, run: Run, expect: str = "") -> Case:
     `expect` is written as in a CSV cell. Without it, a usable run's own result is the right answer, and any other run
     gives a case that is not scored.
     """
-    if not re.fullmatch(r"\w[\w .-]{0,63}", name):
-        raise InputError("suite: use up to 64 letters, digits, spaces, dots, hyphens or underscores")
-    known = find_suite(name)
+    known = find_suite(check_name(name, "suite"))
     path = paths.home() / "suites" / (known.name if known else f"{name}.jsonl")
     row = {"id": run.id} | _question(run) | ({"expect": expect} if expect.strip() else _answer(run))
     try:
@@ -44,9 +43,7 @@ def _append(source: Path | None, row: Json, path: Path) -> None:
     if source and any(case.id == row["id"] for case in SuiteFile(source).cases()):
         raise InputError(f"suite: run {row['id']} is already in {path.stem}")
     before = source.read_text(encoding="utf-8-sig").rstrip() if source else json.dumps({"format": FORMAT})
-    draft = path.with_suffix(".draft")
-    draft.write_text(f"{before}\n{json.dumps(row, ensure_ascii=False)}\n", encoding="utf-8")
-    draft.replace(path)
+    write_text(path, f"{before}\n{json.dumps(row, ensure_ascii=False)}\n")
 
 
 def _question(run: Run) -> Json:
@@ -54,7 +51,7 @@ def _question(run: Run) -> Json:
         prompt = preset.prompt
         messages = [message.model_dump(exclude_defaults=True) for message in prompt.messages]
         parts = {"input": preset.input, "messages": messages, "schema": prompt.wanted_schema()}
-        tools = prompt.offered_tools()
+        tools: list[Json] | None = prompt.offered_tools()
     else:
         request = run.rounds[0].request if run.rounds else {}
         parts, tools = {"messages": request.get("messages"), "schema": schema_sent(request)}, tools_sent(request)

@@ -51,17 +51,23 @@ class Harvest:
             rejected += written_calls([call.model_dump() for call in wrong.tool_calls], preset.prompt.call)
         if right is None:
             self.uncorrected += 1
-        elif rejected.strip() != right and (key := (pair := _pair(preset, right, rejected)).model_dump_json()) not in self._pairs:
+        elif (
+            rejected.strip() != right
+            and (key := (pair := _pair(preset, right, rejected)).model_dump_json()) not in self._pairs
+        ):
             self._pairs[key] = pair
             self._kinds[kind] += 1
 
     def notes(self) -> list[str]:
         count, prompts = len(self._pairs), len({json.dumps(pair.prompt) for pair in self.pairs})
-        tool, most = max(((k, n) for k, n in self._kinds.items() if k not in ("", "data")), key=lambda k: k[1], default=("", 0))
+        tool, most = max(
+            ((k, n) for k, n in self._kinds.items() if k not in ("", "data")), key=lambda k: k[1], default=("", 0)
+        )
         notes = {
             f"{count:,} pairs on {prompts:,} prompts, from {self.sampled:,} outputs.": True,
             f"That is too few: {ENOUGH} to 1,000 is usual. Add cases, or sample each more often.": count < ENOUGH,
-            f"Under {_LEAST_PROMPTS} prompts is too uniform: the model may learn them by heart.": prompts < _LEAST_PROMPTS,
+            f"Under {_LEAST_PROMPTS} prompts is too uniform: the model may learn them by heart.": prompts
+            < _LEAST_PROMPTS,
             f"Too uniform: {most:,} of the pairs call {tool}.": most > count / 2,
             "No pair declines, so the model may learn to always call. Add no-call cases.": most and not self._kinds[""],
             f"{self.uncorrected:,} wrong outputs were left out, having no known correction.": self.uncorrected,

@@ -46,10 +46,14 @@ class Trained:
     """With the adapter, as peft holds it."""
 
 
-def train(pairs: Sequence[Pair], model: str, target: Path, recipe: Recipe, cancel: Event) -> Generator[Progress | Trained]:
+def train(
+    pairs: Sequence[Pair], model: str, target: Path, recipe: Recipe, cancel: Event
+) -> Generator[Progress | Trained]:
     """Yields progress, and last the result. If it is stopped, the steps so far are saved."""
     if missing := [name for name in _LIBRARIES if not importlib.util.find_spec(name)]:
-        raise InputError(f"train: {', '.join(missing)} must be installed first: in the checkout, pip install '.[train]'")
+        raise InputError(
+            f"train: {', '.join(missing)} must be installed first: in the checkout, pip install '.[train]'"
+        )
     if target.is_dir() or not target.parent.is_dir():
         raise InputError(f"{target}: name a file in a folder that exists")
     yield Progress(f"Loading {model}")

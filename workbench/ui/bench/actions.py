@@ -3,14 +3,18 @@
 import threading
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import gradio as gr
+from gradio.blocks import Block
 
 from workbench import api
 from workbench.advice.fixes import fixes
 from workbench.backends.server import ServerBackend
+from workbench.capture.as_preset import as_preset, request_of
+from workbench.capture.rerun import is_own
 from workbench.engine.again import reread
 from workbench.engine.events import Event
 from workbench.errors import InputError, WorkbenchError
@@ -32,6 +36,11 @@ class Actions:
     editor: Editor
     results: Results
     sessions: Sessions
+    tabs: gr.Tabs
+
+    @property
+    def outputs(self) -> list[Block]:
+        return [*self.results.outputs, *self.editor.components, self.tabs]
 
     def run(self, values: Values, request: gr.Request) -> Iterator[Values]:
         session = self.sessions.of(request)
@@ -43,7 +52,7 @@ class Actions:
         session, runs = self.sessions.of(request), list[Run]()
         cancel, session.undo = session.begin(), None
         while len(runs) < REPEATS and not cancel.is_set():
-            run = yield from self._run(values, session, cancel, lambda preset: _reseeded(preset, len(runs)))
+            run = yield from self._run(values, session, cancel, partial(_reseeded, step=len(runs)))
             if run is None:
                 return
             runs += [run] * (not cancel.is_set())
@@ -68,10 +77,38 @@ class Actions:
                     yield from self._resend(values, session, int(number))
                 case {"action": "previous"} if session.previous:
                     yield self.open(session, session.previous)
-                case {"action": "open", "run": run_id}:
-                    yield self.open(session, Store().get(run_id), from_form=True)
+                case other:
+                    yield self._open_stored(values, session, other) or gr.skip()
         except WorkbenchError as error:
             yield self.results.refusing(error)
+
+    def _open_stored(self, values: Values, session: Session, click: Values) -> Values:
+        match click:
+            case {"action": "open", "run": run_id}:
+                return self.open(session, Store().get(run_id), from_form="own" in click)
+            case {"action": "bench", "run": run_id}:
+                return self.to_bench(values, session, Store().get(run_id))
+            case {"action": "compare", "run": run_id}:
+                session.run = Store().get(click["before"]) if "before" in click else session.run
+                return self.open(session, Store().get(run_id)) | {self.results.tabs: gr.Tabs(selected="previous")}
+        return {}
+
+    def to_bench(self, values: Values, session: Session, run: Run) -> Values:
+        """Puts the run's preset in the form, or makes one from its request."""
+        preset = self._as_chosen(values, run, run.preset or as_preset(request_of(run)[0]))
+        session.toml = ""
+        return (
+            self.editor.values(preset)
+            | self.open(session, run, from_form=True)
+            | {self.tabs: gr.Tabs(selected="bench")}
+        )
+
+    def _as_chosen(self, values: Values, run: Run, preset: Preset) -> Preset:
+        """An address that came with an import is never contacted, so the form's backend stands in for it."""
+        if run.preset and is_own(run):
+            return preset
+        kept = preset.backend.model_dump(include={"margin", "stream", "extra"})
+        return preset.model_copy(update={"backend": self.editor.preset(values).backend.model_copy(update=kept)})
 
     def open(self, session: Session, run: Run, *, from_form: bool = False) -> Values:
         session.begin()
@@ -131,7 +168,8 @@ class Actions:
         form, own = self.editor.preset(values), session.run.preset
         if own is None:
             raise InputError("This run has no preset to edit: open it on the Bench from the Reproduce tab first.")
-        edited = self.editor.values((form if session.from_form and form.name == own.name else own).edited(edits))
+        base = form if session.from_form and form.name == own.name else self._as_chosen(values, session.run, own)
+        edited = self.editor.values(base.edited(edits))
         session.undo = form
         yield edited | {self.results.strip: ""}
         if (yield from self._run(values | edited, session, session.begin(), parent=session.run.id)):
@@ -139,8 +177,10 @@ class Actions:
 
     def _resend(self, values: Values, session: Session, number: int) -> Iterator[Values]:
         stored = session.run
-        if stored.preset is None:
-            raise InputError("A capture is sent again from the Reproduce tab, where you pick its backend.")
+        if stored.preset is None or not is_own(stored):
+            raise InputError(
+                "An imported or replayed run is sent again from the Reproduce tab, where you pick its backend."
+            )
         backend = self.editor.backend(stored.preset, values, session)
         yield from self.results.following(
             session,

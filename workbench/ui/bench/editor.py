@@ -6,6 +6,7 @@ from gradio.components import Component
 
 from workbench.backends.choose import open_backend
 from workbench.backends.protocol import Backend
+from workbench.options import Options
 from workbench.preset import Preset
 from workbench.ui.bench.form import Form
 from workbench.ui.bench.model_tab import ModelTab
@@ -32,6 +33,11 @@ class Editor:
 
     def values(self, preset: Preset) -> Values:
         return self.form.values(preset) | self.model.values(preset.backend)
+
+    def local_options(self, values: Values) -> Options:
+        """The local model, whichever backend is chosen."""
+        own = self.preset(values | {self.model.kind: "Local"}).backend
+        return {"base_url": "", "model": own.model, "settings": {"backend": own.model_dump()}}
 
     def backend(self, preset: Preset, values: Values, session: Session, *, to_run: bool = True) -> Backend:
         return open_backend(preset.backend, self.model.key.key(values, session, preset.backend), to_run=to_run)

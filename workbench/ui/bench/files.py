@@ -17,13 +17,13 @@ from workbench.ui.bench.editor import Editor
 from workbench.ui.bench.form import Form
 from workbench.ui.launch import Launch
 from workbench.ui.session import Sessions
-from workbench.ui.widgets import Values, complaint, downloader, file, on, panel, said
+from workbench.ui.widgets import Values, complaint, file, on, panel, said
 
 _OWN_BACKEND = "this backend"
 
 
 class PresetFiles:
-    def __init__(self, form: Form, launch: Launch, sessions: Sessions) -> None:
+    def __init__(self, form: Form, launch: Launch, sessions: Sessions, download: gr.HTML) -> None:
         self._launch, self._sessions = launch, sessions
         self.picker = gr.Dropdown(
             preset_names(),
@@ -44,7 +44,7 @@ class PresetFiles:
                 servers = [_OWN_BACKEND, *get_args(Profile)[1:]]
                 self._server = gr.Dropdown(servers, value=_OWN_BACKEND, label="Deploy on", container=False)
                 self._deploy = gr.Button("Export for deployment", size="sm")
-        self._status, self._download = panel(), downloader()
+        self._status, self._download = panel(), download
 
     def wire(self, editor: Editor, page: gr.Blocks) -> None:
         self._editor = editor
@@ -54,7 +54,7 @@ class PresetFiles:
         on([self._save.click], self._write, editor.inputs, [self._status, self.picker])
         on([self._export.click], self._as_toml, editor.inputs, [self._status, self._download])
         on([self._deploy.click], self._as_deployment, [*editor.inputs, self._server], [self._status, self._download])
-        on([page.load], lambda: gr.update(choices=preset_names()), [], [self.picker])
+        on([page.load, self.picker.focus], lambda: gr.update(choices=preset_names()), [], [self.picker])
 
     def _open(self, values: Values, request: gr.Request) -> Values:
         # By name alone: a path here would let a visitor read files.
@@ -73,7 +73,8 @@ class PresetFiles:
             preset = with_options(own, self._launch.options)
         except InputError as error:
             return {self._status: complaint(error)}
-        self._sessions.of(request).toml = text
+        session = self._sessions.of(request)
+        session.toml, session.picked = text, preset.name
         filled = self._editor.values(preset) | {self._status: "", self.picker: preset.name}
         if not own.backend.model_fields_set & {"model", "base_url"}:
             kept = self._editor.form.controls_under("backend", but=own.backend.model_fields_set)

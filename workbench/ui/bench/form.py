@@ -51,12 +51,13 @@ class Form:
         self.headings[path] = title, panel()
 
     def text(self, path: str, label: str, codec: Codec = AS_IS, **props: Any) -> gr.Textbox:
-        props = {"max_lines": 12, "min_width": 90, "elem_classes": "mono"} | props
+        props = {"max_lines": 12, "min_width": 90, "elem_classes": "mono", **props}
         return self.bind(path, gr.Textbox(self.first(path, codec), label=label, **props), codec)
 
     def editor(self, path: str, title: str, **props: Any) -> gr.Textbox:
         self.heading(path, title)
-        return self.text(path, title, **{"show_label": False, "container": False, "lines": 2} | props)
+        props = {"show_label": False, "container": False, "lines": 2, **props}
+        return self.text(path, title, **props)
 
     def number(self, path: str, label: str, placeholder: str = "unset") -> gr.Textbox:
         return self.text(path, label, NUMBER, placeholder=placeholder, max_lines=1)
@@ -105,5 +106,5 @@ class Form:
         return _at(tree, path)
 
 
-def _at(tree: dict[str, Any], path: str) -> Any:
+def _at(tree: Any, path: str) -> Any:
     return reduce(lambda table, key: (table or {}).get(key), path.split("."), tree)

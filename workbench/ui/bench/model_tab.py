@@ -62,7 +62,8 @@ class ModelTab:
             return {"backend.model": values[self.local_model] or "", "backend.base_url": ""}
         if not (values[self.url] or "").strip():
             raise InputError("backend.base_url: give the server's address, such as http://localhost:8080/v1")
-        return {"backend.base_url": values[self.url], "backend.model": values[self.server_model] or ""}
+        named = values[self.server_model] or ""
+        return {"backend.base_url": values[self.url], "backend.model": named, "backend.lora": ""}
 
     def run_to_replay(self, values: Values) -> Run | None:
         if values[self.kind] != "Replay":
@@ -78,6 +79,8 @@ class ModelTab:
             form.bind("backend.quantisation", formats)
             form.number("backend.threads", "Threads", "auto")
             form.number("backend.gpu_layers", "GPU layers", "0")
+        form.check("backend.requantise", "Convert a full-precision GGUF too")
+        form.text("backend.lora", "LoRA adapter", placeholder="The path of a GGUF adapter", max_lines=1)
         self.load = gr.Button("Load the model, for exact counts", size="sm")
 
     def _server(self, form: Form, launch: Launch, sessions: Sessions) -> None:

@@ -13,7 +13,6 @@ from workbench.engine.planner import Planner
 from workbench.errors import InputError, WorkbenchError
 from workbench.preset import DEFAULT_MODEL, Preset
 from workbench.prompt.budget import require_room
-from workbench.prompt.compose import compose
 from workbench.prompt.toolset import Toolset
 from workbench.ui.bench.editor import Editor
 from workbench.ui.session import Sessions
@@ -37,9 +36,11 @@ class Preview:
         return [self.gauge, self.slimming, self.run_button, *(box for _, box in self.editor.form.headings.values())]
 
     def refresh(self, values: Values, request: gr.Request) -> Values:
+        session = self.sessions.of(request)
+        session.draft = {control: values[control] for control in self.editor.components}
         try:
             preset = self.editor.preset(values)
-            backend = self.editor.backend(preset, values, self.sessions.of(request), to_run=False)
+            backend = self.editor.backend(preset, values, session, to_run=False)
             shown = self._counted(preset, backend)
             button = _run_label(preset)
         except WorkbenchError as error:
@@ -48,9 +49,9 @@ class Preview:
 
     def _counted(self, preset: Preset, backend: Backend) -> Values:
         toolset = Toolset.of(preset.prompt.offered_tools(), slim=preset.remedies.slim_tools)
-        planner, conversation = Planner(preset, backend), compose(preset.prompt, preset.input, toolset)
-        budget, rendered = planner.measure(planner.steered(conversation, toolset))
-        parts = conversation.parts
+        planner = Planner(preset, backend)
+        ask = planner.first()
+        (budget, rendered), parts = planner.measure(ask), ask.conversation.parts
         texts = {
             "input": [preset.input],
             "prompt.contract": [parts.get("contract", "")],

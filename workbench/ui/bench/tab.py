@@ -16,9 +16,9 @@ from workbench.ui.widgets import on, panel
 
 
 class Bench:
-    def __init__(self, launch: Launch, sessions: Sessions) -> None:
+    def __init__(self, launch: Launch, sessions: Sessions, download: gr.HTML) -> None:
         self._sessions, self.form = sessions, Form(launch.preset)
-        self.files = PresetFiles(self.form, launch, sessions)
+        self.files = PresetFiles(self.form, launch, sessions, download)
         self.form.editor("input", "Input", max_lines=5, elem_id="input")
         with gr.Row():
             self._run = gr.Button("Run", variant="primary", scale=3, elem_id="run")
@@ -34,13 +34,14 @@ class Bench:
                 slimming = remedies_tab.build(self.form)
         self._preview = Preview(self.editor, sessions, gauge, slimming, self._run)
 
-    def wire(self, results: Results, page: gr.Blocks) -> Actions:
-        editor, model, actions = self.editor, self.editor.model, Actions(self.editor, results, self._sessions)
+    def wire(self, results: Results, page: gr.Blocks, tabs: gr.Tabs, lists: list[gr.HTML]) -> Actions:
+        """`lists` are the other tabs' panels whose buttons open a run."""
+        editor, model, actions = self.editor, self.editor.model, Actions(self.editor, results, self._sessions, tabs)
         self.files.wire(editor, page)
         jobs = [
             on([self._run.click], actions.run, editor.inputs, results.outputs),
             on([self._repeat.click], actions.repeat, editor.inputs, results.outputs),
-            on([box.click for box in results.panels], actions.act, editor.inputs, results.outputs + editor.components),
+            on([box.click for box in results.panels + lists], actions.act, editor.inputs, actions.outputs),
             on(
                 [model.load.click, model.connect.click],
                 actions.prepare,

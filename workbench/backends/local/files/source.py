@@ -124,6 +124,17 @@ def clear_leftovers(source: Path | OnHub) -> None:
                 part.unlink()
 
 
+def is_at_hand(settings: BackendSettings) -> bool:
+    """Whether the model loads with nothing to download or convert."""
+    try:
+        source = locate(settings.model)
+        return (isinstance(source, Path) and source.is_file()) or bool(
+            slot_for(source, settings.quantisation).finished()
+        )
+    except (InputError, OSError):
+        return False
+
+
 def download_size(settings: BackendSettings) -> int | None:
     """The bytes that `prepare` would download: 0 for none, None where only the hub knows."""
     try:

@@ -1,0 +1,73 @@
+"""`workbench runs`, `report` and `export-run`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from workbench.capture import monitor
+from workbench.cli.model_options import JsonFlag, RunArgument
+from workbench.cli.terminal import print_json, printable, tell
+from workbench.files import write_text
+from workbench.store import Filter, Store, load_run
+from workbench.vocabulary import Cause, Code, Outcome
+
+_LISTED = 50
+
+
+def runs(
+    search: Annotated[str, typer.Option(metavar="WORDS", help="In the id, verdict, input or answer.")] = "",
+    outcome: Annotated[Outcome | None, typer.Option()] = None,
+    cause: Annotated[Cause | None, typer.Option(metavar="CAUSE", help="Of any round's ending.")] = None,
+    finding: Annotated[Code | None, typer.Option(metavar="CODE")] = None,
+    model: Annotated[str, typer.Option(metavar="NAME", help="As the list shows it.")] = "",
+    preset: Annotated[str, typer.Option(metavar="NAME")] = "",
+    source: Annotated[Literal["workbench", "replay", "import", "proxy"] | None, typer.Option()] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, max=2**31, metavar="N", help="Default: 50, or all with --json.")
+    ] = None,
+    delete: Annotated[list[str] | None, typer.Option(metavar="RUN", help="Delete this run. Repeatable.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List stored runs, the latest first, and warn if too many were cut."""
+    store, wanted = Store(), Filter(search, outcome or "", cause or "", finding or "", model, preset, source or "")
+    if delete:
+        tell(f"Deleted {store.delete([store.get(run_id).id for run_id in delete])} run(s).")
+    elif as_json:
+        for record in store.records(wanted, limit or -1):
+            print_json(record)
+    else:
+        for run in store.summaries(wanted, limit or _LISTED):
+            print(printable(f"{run.id}  {run.outcome:9}  {run.model}  {run.verdict}"))
+        for alarm in monitor.alarms(monitor.watched(wanted), "model"):
+            tell(f"warning: {alarm}")
+
+
+def report(
+    run: RunArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.html")],
+    before: Annotated[
+        str, typer.Option(metavar="RUN", help="Show it beside this run. Default: the one it fixes.")
+    ] = "",
+    no_prompt: Annotated[bool, typer.Option("--no-prompt", help="Leave out the prompt's text.")] = False,
+) -> None:
+    """Write a run as one HTML file that opens offline."""
+    from workbench.views.report import run_report
+
+    write_text(output, run_report(load_run(run), load_run(before) if before else None, with_prompt=not no_prompt))
+    tell(f"Wrote {output}")
+
+
+def export_run(
+    run: RunArgument,
+    form: Annotated[Literal["json", "curl", "python", "pytest"], typer.Option("--as")] = "json",
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE")] = None,
+) -> None:
+    """Export a run as its record, a curl command, a Python script or a regression test."""
+    from workbench.views import exports
+
+    text = exports.export_run(load_run(run), form)
+    if output:
+        write_text(output, text)
+    else:
+        print_json(text.rstrip("\n"))

@@ -1,0 +1,72 @@
+"""`workbench pairs` and `workbench train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from workbench.cli.model_options import PresetArgument, with_model_options
+from workbench.cli.suites import Concurrency
+from workbench.cli.terminal import last_of, stop_on_interrupt, tell
+from workbench.errors import InputError
+from workbench.files import write_text
+from workbench.lab.evaluate import CONCURRENCY, Pace
+from workbench.lab.suites.suite import load_suite
+from workbench.lab.training import train as training
+from workbench.lab.training.pair_files import pair_lines, read_pairs
+from workbench.lab.training.pairs import SAMPLES, Harvest, from_history, from_suite
+from workbench.options import Options, with_options
+from workbench.preset import DEFAULT_MODEL
+from workbench.preset_files import load_preset
+from workbench.store import Filter
+
+_USUAL = training.Recipe()
+
+
+@with_model_options
+def pairs(
+    preset: PresetArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.jsonl")],
+    suite: Annotated[str, typer.Argument(metavar="SUITE", help="Without it, the preset's runs in History.")] = "",
+    samples: Annotated[int, typer.Option(min=1, max=100, metavar="N", help="Outputs for each case.")] = SAMPLES,
+    held_out: Annotated[str, typer.Option(metavar="SUITE", help="Keep out these cases, not half of SUITE.")] = "",
+    as_chat: Annotated[bool, typer.Option("--messages", help="Write plain chat, for supervised trainers.")] = False,
+    concurrency: Concurrency = CONCURRENCY,
+    *,
+    options: Options,
+) -> None:
+    """Pair the model's wrong outputs with their corrections."""
+    chosen, kept_out = with_options(load_preset(preset), options), load_suite(held_out) if held_out else None
+    if not output.parent.is_dir():
+        raise InputError(f"{output}: its folder does not exist")
+    if suite:
+        with stop_on_interrupt() as stop:
+            harvest = last_of(
+                from_suite(chosen, load_suite(suite), stop, Pace(concurrency), samples, kept_out), Harvest
+            )
+    else:
+        harvest = from_history(Filter(preset=chosen.name), kept_out or ())
+    write_text(output, pair_lines(harvest.pairs, as_chat=as_chat))
+    for note in harvest.notes():
+        tell(note)
+
+
+def train(
+    file: Annotated[Path, typer.Argument(metavar="FILE.jsonl", help="Pairs, or plain chat `messages`.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="ADAPTER.gguf")],
+    model: Annotated[str, typer.Option(metavar="HUB/NAME", help="A Llama checkpoint, or its folder.")] = DEFAULT_MODEL,
+    steps: Annotated[int, typer.Option(min=1, metavar="N")] = _USUAL.steps,
+    batch: Annotated[int, typer.Option(min=1, metavar="N", help="Examples in a step.")] = _USUAL.batch,
+    rank: Annotated[int, typer.Option(min=1, max=256, metavar="N")] = _USUAL.rank,
+    learning_rate: Annotated[float, typer.Option(min=0, max=1, metavar="X")] = _USUAL.learning_rate,
+    seed: Annotated[int, typer.Option(min=0, max=2**32, metavar="N")] = _USUAL.seed,
+) -> None:
+    """Train a LoRA adapter on the right answers, for --lora."""
+    recipe = training.Recipe(steps, batch, rank, learning_rate, seed)
+    with stop_on_interrupt() as stop:
+        trained = last_of(training.train(read_pairs(file), model, output, recipe, stop), training.Trained)
+    losses = trained.losses
+    tell(f"{len(losses)} of {steps} steps on {trained.examples:,} examples: {trained.seconds:.0f} s, {trained.device}.")
+    tell(f"The loss went from {losses[0]:.3f} to {losses[-1]:.3f}. Wrote {output}")
+    tell(f"Check it: workbench compare PRESET SUITE --model {model} --vary lora=none,{output} --split held-out")
+    raise typer.Exit(0 if len(losses) == steps else 1)

@@ -1,0 +1,1 @@
+"""The guided tour: recorded scenes, and recording them."""
