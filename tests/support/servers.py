@@ -18,7 +18,7 @@ import subprocess
 import time
 import urllib.request
 from collections import deque
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
@@ -214,10 +214,15 @@ def free_port():
 @pytest.fixture(scope="session")
 def llama_server(request, tmp_path_factory):
     """The /v1 URL of a real llama-server with SmolLM2-135M and a window of LLAMA_WINDOW."""
+    with llama_server_with(request.getfixturevalue("tiny_gguf"), tmp_path_factory.mktemp("llama-server")) as url:
+        yield url
+
+
+@contextmanager
+def llama_server_with(model, folder, slots=1):
     program = needs.program("llama-server", advice="install llama.cpp (conda-forge or Homebrew) to get llama-server")
-    model, port = request.getfixturevalue("tiny_gguf"), free_port()
-    log = tmp_path_factory.mktemp("llama-server") / "log"
-    options = f"--host 127.0.0.1 --port {port} --ctx-size {LLAMA_WINDOW} --parallel 1 --threads 2 --no-warmup"
+    log, port = folder / "log", free_port()
+    options = f"--host 127.0.0.1 --port {port} -c {LLAMA_WINDOW * slots} --parallel {slots} --threads 2 --no-warmup"
     with log.open("wb") as output:
         process = subprocess.Popen([program, "--model", model, *options.split()], stdout=output, stderr=output)
     try:

@@ -64,7 +64,7 @@ class Sending:
 
     @classmethod
     def of(cls, run: Run, options: Options, *, trusted: bool = True) -> Self:
-        """It has no key yet. Only what `options` name is changed. Raises InputError where they leave the backend open."""
+        """It has no key yet. Only what `options` name is changed. Raises InputError if they pick no backend."""
         request, kind = request_of(run)
         settings = _settings(run, request, options, trusted=trusted and is_own(run))
         if settings.base_url and run.model.backend == "local":

@@ -68,7 +68,7 @@ def _suite() -> Scene:
 
 def _lie() -> Scene:
     real = _showing("truncated", "plain", **_ONE_ROUND, **{"decode.chat.max_tokens": 32})
-    round_, at, events = real.rounds[0], 0, []
+    round_, at, events = real.rounds[0], 0, list[tuple[float, object]]()
     for seconds, _, chars in round_.chunks:
         events.append((seconds, {"choices": [{"delta": {"content": round_.text[at : at + chars]}}]}))
         at += chars

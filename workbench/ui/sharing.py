@@ -1,7 +1,5 @@
 """Handing on the run that is on show: as a report or an export, into a suite, or into the tour."""
 
-from functools import partial
-
 import gradio as gr
 
 from workbench.errors import WorkbenchError
@@ -22,7 +20,7 @@ class Sharing:
             report = gr.Button("Download the report", variant="primary", size="sm", elem_id="report")
             self._private = gr.Checkbox(label="Leave out the prompt's text", container=False)
         with gr.Row():
-            buttons = {form: gr.Button(title, size="sm", min_width=70) for form, title in _FORMS.items()}
+            self._forms = {gr.Button(title, size="sm", min_width=70): form for form, title in _FORMS.items()}
         with gr.Row(equal_height=True):
             self._suite = gr.Textbox("my-cases", label="Suite", max_lines=1, min_width=100)
             hint = "This run's own. Or: no call, or calls as JSON"
@@ -33,8 +31,7 @@ class Sharing:
             to_tour = gr.Button("Add to the tour", size="sm", min_width=100)
         self._status = panel()
         on([report.click], self._report, [self._private], [download])
-        for form, button in buttons.items():
-            on([button.click], partial(self._export, form), [], [download, self._status])
+        on([button.click for button in self._forms], self._export, [], [download, self._status])
         on([to_suite.click], self._to_suite, [self._suite, self._expect], [self._status])
         on([to_tour.click], self._to_tour, [self._caption], [self._status])
 
@@ -43,8 +40,8 @@ class Sharing:
         name = exports.file_name(run, "json").replace(".json", ".html")
         return {self._download: file(name, run_report(run, with_prompt=not values[self._private]))}
 
-    def _export(self, form: exports.Form, request: gr.Request) -> Values:
-        run = self._sessions.of(request).run
+    def _export(self, request: gr.Request, click: gr.EventData) -> Values:
+        run, form = self._sessions.of(request).run, self._forms[click.target]
         try:
             return {self._download: file(exports.file_name(run, form), exports.export_run(run, form)), self._status: ""}
         except WorkbenchError as error:

@@ -22,7 +22,7 @@ class Tour:
 
     def wire(self, opened: list[object], results: Results) -> None:
         self._results = results
-        on([on(opened, self._load, [], [self._stage]).then], _warm)
+        on([on(opened, self._load, [], [self._stage])], _warm)
         on([self._stage.click], self._live, [], results.outputs)
 
     def _load(self) -> str:

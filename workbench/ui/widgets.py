@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import gradio as gr
@@ -57,15 +58,18 @@ def on(
     outputs: Iterable[Block] = (),
     **options: Any,
 ) -> Dependency:
-    """The handler takes and gives `Values`. Handlers never queue behind each other: the model has its own lock."""
-    event: Dependency = gr.on(
-        triggers,
+    """The handler takes and gives `Values`. Handlers never queue behind each other: the model has its own lock.
+
+    A trigger may also be one earlier handler, whose end then starts this one.
+    """
+    attach = triggers[0].then if isinstance(triggers[0], Dependency) else partial(gr.on, triggers)
+    event: Dependency = attach(
         handler,
         set(inputs) or None,
         list(dict.fromkeys(outputs)),
         show_progress="hidden",
         api_visibility="private",
         concurrency_limit=None,
-        **{"trigger_mode": "multiple"} | options,
+        **{"trigger_mode": "multiple", **options},
     )
     return event

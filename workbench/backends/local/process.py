@@ -16,6 +16,8 @@ from workbench.backends.local.wire import Answer, Job, JobKind
 
 Answers = SimpleQueue[Answer]
 
+# By default a waiting thread spins for milliseconds, which slows the model tenfold once a browser wants a core too.
+_SHORT_SPIN = {"GOMP_SPINCOUNT": "5000"}
 _ENVIRONMENT = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_VERBOSITY": "error",
@@ -37,7 +39,7 @@ class Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(str, search_path))},
+            env=_SHORT_SPIN | dict(os.environ) | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(str, search_path))},
             # Out of the terminal's group, so that Ctrl+C reaches the parent alone.
             process_group=0 if os.name == "posix" else None,
         )

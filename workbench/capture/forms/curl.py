@@ -78,7 +78,8 @@ def _words(text: str, at: int) -> tuple[list[str], int]:
     while at < len(text) and text[at] not in "\n|;" and not text.startswith("&&", at):
         if here := _HERE_DOCUMENT.match(text, at):
             return [*words, here[2]], here.end()
-        word, end = _quoted_json(text, at) or _word(text, at)
+        in_powershell = words[:1] == ["curl.exe"]
+        word, end = (None if in_powershell else _quoted_json(text, at)) or _word(text, at)
         if end == at or text[end : end + 1] in ("'", '"'):
             raise ValueError("not whole: a quote never closes")
         words.append(word)

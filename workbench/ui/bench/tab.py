@@ -55,5 +55,5 @@ class Bench:
         edits = [page.load, *(control.change for control in editor.inputs)]  # type: ignore[attr-defined]
         on(edits, self._preview.refresh, editor.inputs, self._preview.outputs, trigger_mode="always_last")
         for job in jobs:
-            on([job.then], self._preview.refresh, editor.inputs, self._preview.outputs)
+            on([job], self._preview.refresh, editor.inputs, self._preview.outputs)
         return actions

@@ -1,7 +1,6 @@
 """Gathering correction pairs, and going through them one by one."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import gradio as gr
 
@@ -26,18 +25,16 @@ class PairReview:
             self._pair = panel()
             self._chosen = gr.Textbox(label="What it should have written", lines=2, elem_classes="mono")
             with gr.Row():
-                moves = {step: gr.Button(title, size="sm") for step, title in ((-1, "Previous pair"), (1, "Next pair"))}
+                back, self._next = gr.Button("Previous pair", size="sm"), gr.Button("Next pair", size="sm")
                 drop = gr.Button("Drop this pair", size="sm")
             with gr.Row():
-                saves = {False: gr.Button("Download pairs", size="sm"), True: gr.Button("Download as chat", size="sm")}
+                save, self._as_chat = gr.Button("Download pairs", size="sm"), gr.Button("Download as chat", size="sm")
         shown = [picker.status, self._pair, self._chosen]
         on([sample.click], self._sample, [*picker.inputs, self._samples], shown)
         on([recall.click], self._recall, picker.inputs, shown)
         on([drop.click], self._drop, [], shown, trigger_mode="once")
-        for step, button in moves.items():
-            on([button.click], partial(self._move, step), [self._chosen], shown, trigger_mode="once")
-        for as_chat, button in saves.items():
-            on([button.click], partial(self._save, as_chat), [self._chosen], [download])
+        on([back.click, self._next.click], self._move, [self._chosen], shown, trigger_mode="once")
+        on([save.click, self._as_chat.click], self._save, [self._chosen], [download])
 
     def _sample(self, values: Values, request: gr.Request) -> Iterator[Values]:
         session, picker = self._sessions.of(request), self._picker
@@ -66,9 +63,9 @@ class PairReview:
         count, *warnings = harvest.notes()
         return self._showing(session) | {self._picker.status: render("messages", lines=[count], warnings=warnings)}
 
-    def _move(self, step: int, values: Values, request: gr.Request) -> Values:
+    def _move(self, values: Values, request: gr.Request, click: gr.EventData) -> Values:
         session = self._with_edit(values, request)
-        session.pair += step
+        session.pair += 1 if click.target is self._next else -1
         return self._showing(session)
 
     def _drop(self, request: gr.Request) -> Values:
@@ -76,7 +73,8 @@ class PairReview:
         del session.pairs[session.pair : session.pair + 1]
         return self._showing(session)
 
-    def _save(self, as_chat: bool, values: Values, request: gr.Request) -> Values:
+    def _save(self, values: Values, request: gr.Request, click: gr.EventData) -> Values:
+        as_chat = click.target is self._as_chat
         lines = pair_lines(self._with_edit(values, request).pairs, as_chat=as_chat)
         return {self._download: file("chat.jsonl" if as_chat else "pairs.jsonl", "".join(lines))}
 

@@ -1,0 +1,206 @@
+import base64
+import json
+import re
+import shlex
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from openai.types.chat import ChatCompletion
+
+from tests.support.commands import records, workbench
+from tests.support.samples import KEY, REQUEST, TEXT, URL, chunks, pair, response, sse
+from workbench.capture.importing import import_text
+from workbench.errors import InputError
+from workbench.store import Store
+
+BODY, REPLY, STREAM = json.dumps(REQUEST, ensure_ascii=False), json.dumps(response()), sse(chunks())
+AUTH = f"Authorization: Bearer {KEY}"
+
+
+def carets(text):
+    """As Chrome copies for cmd."""
+    escaped = re.sub(r"[^a-zA-Z0-9\s_\-:=+~'/.,?;()*`]", r"^\g<0>", text.replace("\\", "\\\\").replace('"', '\\"'))
+    return '^"' + re.sub(r"%(?=\w)", "%^", escaped) + '^"'
+
+
+def har(content):
+    request = {"url": URL, "headers": [{"name": "Authorization", "value": f"Bearer {KEY}"}], "postData": {"text": BODY}}
+    chat = {
+        "request": request,
+        "response": {"status": 200, "content": content},
+        "timings": {"wait": 90, "receive": 500},
+    }
+    return json.dumps({"log": {"entries": [{"request": {"url": "http://127.0.0.1:9/app.js"}}, chat]}}, indent=2)
+
+
+BASH = f"curl {URL} \\\n  -H '{AUTH}' \\\n  --data-raw {shlex.quote(BODY)}"
+ANSI = BODY.replace("\\", "\\\\").replace("'", "\\'")
+BACKSLASHED, DOUBLED = BODY.replace("\\", "\\\\").replace('"', '\\"'), BODY.replace("\\", "\\\\").replace('"', '""')
+WITH_REQUEST = {
+    "pair": pair(),
+    "pretty pair": json.dumps(json.loads(pair()), indent=2),
+    "pair with a stream": pair(reply=STREAM),
+    "pair with chunks": pair(reply=chunks()),
+    "wrapped": json.dumps({"Request": {"headers": {"api-key": KEY}, "body": BODY}, "Response": {"body": REPLY}}),
+    "bash": f"{BASH}\n{REPLY}",
+    "bash stream": f"{BASH}\n{STREAM}",
+    "after a prompt": f"dev@box:~/app$ {BASH}\n{REPLY}dev@box:~/app$ ",
+    "with headers": f"$ curl -si {URL} -d {shlex.quote(BODY)} | cat\nHTTP/1.1 200 OK\nSet-Cookie: s={KEY}\n\n{STREAM}",
+    "ansi": f"curl '{URL}' -H '{AUTH}' --data-raw $'{ANSI}'\n{REPLY}",
+    "loose apostrophe": f"curl {URL} -d '{BODY}'\n{REPLY}",
+    "here document": f"curl {URL} -d @- <<'EOF'\n{json.dumps(REQUEST, indent=1)}\nEOF\n{REPLY}",
+    "cmd": f"C:\\Users\\dev>curl {carets(URL)} ^\n  -H {carets(AUTH)} ^\n  --data-raw {carets(BODY)}\n{REPLY}",
+    "cmd by hand": f'curl.exe {URL} ^\n -d "{BACKSLASHED}"\n{REPLY}',
+    "doubled quotes": f'curl "{URL}" --data-raw "{DOUBLED}"\n{REPLY}',
+    "powershell": f"PS C:\\app> curl.exe {URL} `\n -d '{BODY.replace(chr(39), chr(39) * 2)}'\n{REPLY}",
+    "har": har({"text": STREAM}),
+    "har in base64": har({"text": base64.b64encode(REPLY.encode()).decode(), "encoding": "base64"}),
+    "log": f"2026-01-05 INFO sent {BODY}\n\n2026-01-05 INFO got {REPLY}\n",
+    "ticket": f"It stops half-way!\n\n```json\n{BODY}\n```\nand I get {{this}}:\n```\n{REPLY}\n```\nMy key is {KEY}.",
+    "ticket, reply first": f"I got\n```\n{REPLY}\n```\nwhen I sent\n```bash\n{BASH}\n```",
+    "python": f">>> print(body)\n{REQUEST!r}\n>>> reply\n{ChatCompletion.construct(**response())!r}",
+}
+OLLAMA = [
+    {"model": "small", "created_at": "2026-01-05T10:00:00.1Z", "message": {"content": TEXT[:9]}, "done": False},
+    {"model": "small", "created_at": "2026-01-05T10:00:00.6Z", "message": {"content": TEXT[9:]}, "done": False},
+    {"model": "small", "message": {"content": ""}, "done": True, "done_reason": "length", "eval_count": 16},
+]
+ANTHROPIC = [
+    {"type": "message_start", "message": {"id": "m", "type": "message", "model": "small", "content": []}},
+    {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": TEXT}},
+    {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}, "usage": {"output_tokens": 16}},
+    {"type": "message_stop"},
+]
+RESPONSES = {"object": "response", "status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+RESPONSES["output"] = [{"type": "message", "content": [{"type": "output_text", "text": TEXT}]}]
+REPLY_ALONE = {
+    "body": REPLY,
+    "sse": STREAM,
+    "sse with times": re.sub("(?m)^data", "[10:00:01] data", STREAM),
+    "chunk lines": "\n".join(map(json.dumps, chunks())),
+    "printed": repr(ChatCompletion.construct(**response())),
+    "ollama": "\n".join(map(json.dumps, OLLAMA)),
+    "anthropic": "".join(f"event: {body['type']}\ndata: {json.dumps(body)}\n\n" for body in ANTHROPIC),
+    "responses": json.dumps(RESPONSES),
+    "gemini": json.dumps([{"candidates": [{"content": {"parts": [{"text": TEXT}]}, "finishReason": "MAX_TOKENS"}]}]),
+}
+
+
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")], ids=["clean", "windows"])
+@pytest.mark.parametrize("form", WITH_REQUEST | REPLY_ALONE)
+def test_every_form_gives_the_same_diagnosis(form, saved, home):
+    (run,) = import_text(saved((WITH_REQUEST | REPLY_ALONE)[form]))
+    assert (run.text, run.outcome, run.rounds[0].ending.cause) == (TEXT, "truncated", "max_tokens")
+    assert [found.code for found in run.findings] == ["cut_by_length"]
+    assert run.rounds[0].request == (REQUEST if form in WITH_REQUEST else {})
+    assert not any(KEY.encode() in file.read_bytes() for file in home.iterdir())
+
+
+def test_a_command_without_its_output_asks_for_it():
+    (run,) = import_text(BASH)
+    assert (run.outcome, run.rounds[0].request, run.capture.url) == ("failed", REQUEST, URL)
+    assert "raw response" in run.capture.ask[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [('{"title": "Tomatoes", "body": "Water them', "truncated"), ("Use curl to fetch it, and then", "text")],
+)
+def test_text_alone_goes_by_its_structure(text, outcome):
+    (run,) = import_text(text)
+    assert (run.text, run.outcome, run.rounds[0].ending.cause) == (text, outcome, "unknown")
+    assert not run.rounds[0].ending.certain
+
+
+def test_cut_exchanges_are_listed_first():
+    whole = pair(reply=response("Done.", "stop", {"completion_tokens": 2}))
+    assert [run.outcome for run in import_text(f"{whole}\n\n{pair()}\n{whole}\n")] == ["truncated", "text", "text"]
+
+
+def test_streams_are_told_apart_even_when_they_interleave():
+    both = zip(chunks("a" * 20, name="one"), chunks("b" * 20, name="two"), strict=True)
+    first, second, *rest = both
+    lines = [first[0], second[0], first[1], second[1], *(body for two in rest for body in two)]
+    assert sorted(run.text for run in import_text(sse(lines) + STREAM)) == [TEXT, "a" * 20, "b" * 20]
+
+
+@pytest.mark.parametrize("log", [pair(reply=response(finish="stop", usage=None)), sse(chunks(finish="stop")[:-1])])
+def test_a_log_cut_anywhere_never_passes_half_an_answer_as_whole(log):
+    said = 0
+    for end in range(len(log) - 1, len(log) - 420, -1):
+        (run,) = import_text(log[:end])
+        assert TEXT.startswith(run.text)
+        assert run.text == TEXT or not run.usable
+        said += any("cut off" in note for note in run.capture.known)
+    assert said > 350
+
+
+def test_a_broken_line_in_a_log_is_named_and_the_rest_is_kept():
+    runs = import_text(f'{pair()}\n{{"request": {{"model": oops}}}}\n{pair()}')
+    assert len(runs) == 2
+    assert "line 2" in runs[0].capture.known[0]
+
+
+def test_an_error_page_is_the_answer():
+    (run,) = import_text(f"{BASH}\nHTTP/1.1 504 Gateway Time-out\nServer: nginx\n\n<html><h1>504 Time-out</h1></html>")
+    assert (run.outcome, run.rounds[0].signals.failure.status) == ("failed", 504)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (" \n", "empty"),
+        ('{\n "request": {\n  "model": "m",,\n  "messages": []}\n}', "line 3, column 16: not valid JSON"),
+        (f"curl {URL} -d '{{\"model\": oops}}'", "line 1.*curl command's body is not valid JSON"),
+        (f'curl {URL} -d \'{{"model": ', "quote never closes"),
+        ('{"log": {"entries": []}}', "no chat request"),
+        ('{"request": ' + "[" * 100_000, "nested too deeply"),
+        ('{"format": 2, "rounds": []}', "newer workbench"),
+        ("PK\x03\x04\x00", "not text"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_unreadable_input_names_the_cause_and_stores_nothing(text, message):
+    with pytest.raises(InputError, match=message):
+        import_text(text)
+    assert not Store().summaries()
+
+
+def test_nothing_is_executed_opened_or_contacted(tmp_path, server):
+    marker = tmp_path / "ran"
+    import_text(f"curl {server.url}/chat/completions -H \"X: $(touch {marker})\" -d '{BODY}'; touch {marker}")
+    import_text(f"ChatCompletion(id=open('{marker}', 'w'), choices=[Choice(finish_reason='stop', message=None)])")
+    marker.with_name("body.json").write_text(BODY)
+    (run,) = import_text(f"curl {server.url}/chat/completions -d @{marker.with_name('body.json')}")
+    assert not marker.exists() and not server.seen and not run.rounds[0].request
+
+
+def test_the_command_prints_a_record_a_line(tmp_path):
+    (tmp_path / "log.jsonl").write_text(f"{pair()}\n{pair()}\n", encoding="utf-8")
+    done = workbench("import", tmp_path / "log.jsonl", "--json")
+    assert [record["source"] for record in records(done)] == ["import", "import"]
+    assert records(workbench("runs", "--json")) == records(done)
+    assert done.returncode == 1
+
+
+SAMPLES = st.sampled_from([*WITH_REQUEST.values(), *REPLY_ALONE.values()])
+
+
+@given(SAMPLES, st.integers(0, 3000), st.integers(0, 3000), st.text("{}[]()\"'\\^:,\n a0", max_size=4))
+def test_no_damage_crashes_an_importer(text, start, length, noise):
+    start %= len(text)
+    try:
+        runs = import_text(text[:start] + noise + text[start + length // (1 + start % 50) :])
+    except InputError as error:
+        assert str(error).startswith("the pasted text: ")
+    else:
+        assert runs and all(run.verdict for run in runs)
+
+
+@given(st.text(min_size=1).filter(lambda text: "\r" not in text))
+def test_any_message_survives_the_shells_quoting(content):
+    request = {"model": "m", "messages": [{"role": "user", "content": content}]}
+    for quote in (shlex.quote, carets):
+        (run,) = import_text(f"curl {quote(URL)} --data-raw {quote(json.dumps(request, ensure_ascii=False))}")
+        assert run.rounds[0].request == request

@@ -1,0 +1,39 @@
+import random
+
+from tests.support.samples import pair, response
+from workbench.capture import monitor
+from workbench.capture.importing import import_text
+from workbench.store import Summary
+from workbench.views.trends import MEASURES, trend_chart
+
+
+def summaries(cut, whole, model="small"):
+    runs = import_text(f"{pair()}\n{pair(reply=response('Done.', 'stop', {'completion_tokens': 2}))}")
+    first, second = (Summary.of(run)._replace(model=model) for run in runs)
+    return [first] * cut + [second] * whole
+
+
+def test_the_warning_needs_over_five_in_a_hundred():
+    assert not monitor.alarms(summaries(5, 95), "model")
+    assert not monitor.alarms(summaries(50, 49), "model")
+    assert monitor.alarms(summaries(6, 94), "model") == ["small: 6.0% of 100 calls were cut, over 5%."]
+    assert monitor.alarms(summaries(1, 19), "model", 0.01, 20)
+
+
+def test_cut_answers_count_as_longer_than_they_seem():
+    chance = random.Random(1)
+    lengths = [(chance.randint(1, 1000), chance.choice([300, 5000])) for _ in range(4000)]
+    length, _ = monitor.covering_length([(min(true, cap), true > cap) for true, cap in lengths])
+    assert 984 <= length <= 996
+
+
+def test_where_the_cap_hides_the_long_answers_it_says_so():
+    suggestion = monitor.Group("", summaries(30, 70)).suggested_cap()
+    assert suggestion == "try 32: about 30% of answers run past 16, by an unknown amount"
+
+
+def test_charts_show_the_rate_and_keep_names_as_text():
+    runs = summaries(1, 3, model="<a href=x>m</a>")
+    (line,) = trend_chart(runs, "cut", "model").data
+    assert (line.y, line.name) == ((0.25,), "&lt;a href=x&gt;m&lt;/a&gt;")
+    assert all(trend_chart(runs, measure, "preset").data for measure in MEASURES)

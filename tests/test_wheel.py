@@ -1,0 +1,36 @@
+"""The package as users install it, run away from the checkout."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from tests.support.commands import serving
+from tests.support.servers import free_port
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_an_installed_copy_has_its_presets_and_assets(route, tmp_path, tiny_gguf):
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    source = f"git+{ROOT.as_uri()}"
+    if route == "wheel":
+        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True, capture_output=True)
+        (source,) = tmp_path.glob("*.whl")
+    subprocess.run(
+        [*pip, "install", "--no-deps", "--target", tmp_path / "lib", source], check=True, capture_output=True
+    )
+    away = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "lib")}}
+    asking = [sys.executable, "-c", "from workbench import paths; print(paths.ASSETS)"]
+    assert subprocess.check_output(asking, text=True, **away).startswith(str(tmp_path / "lib"))
+
+    command = [tmp_path / "lib" / "bin" / "workbench"]
+    options = ["--model", tiny_gguf, "--sample", "1", "--max-tokens", "2", "-o", "results.html"]
+    subprocess.run([*command, "eval", "plain", "plain-questions", *options], check=True, capture_output=True, **away)
+    assert "Correct" in (tmp_path / "results.html").read_text(encoding="utf-8")
+    with serving("--demo", "--no-browser", "--port", free_port(), command=command, **away) as site:
+        assert "json-article" in httpx2.get(f"{site.url}/config", trust_env=False).text
