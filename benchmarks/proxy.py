@@ -26,7 +26,7 @@ async def measure(direct: str, proxied: str) -> bool:
         pairs = [[(await call(client, url, "0,5,0.002"))[0] for url in (direct, proxied)] for _ in range(CALLS)]
         alone, through = (1000 * statistics.median(side) for side in zip(*pairs, strict=True))
         print(
-            f"First byte: {alone:.1f} ms direct, {through:.1f} ms proxied; {through - alone:.1f} ms added, target under 5"
+            f"First byte: {alone:.1f} ms direct, {through:.1f} ms proxied: {through - alone:.1f} added, target under 5"
         )
         seconds = []
         for url in (direct, proxied):
@@ -38,7 +38,7 @@ async def measure(direct: str, proxied: str) -> bool:
         await asyncio.sleep(0.5)
     whole, kept = sum(tokens == TOKENS for _, tokens in streams), sum(run.outcome == "text" for run in runs) - CALLS
     print(
-        f"{STREAMS} streams at once: {whole} whole, {kept} stored, in {seconds[1] / seconds[0]:.2f} times the direct time"
+        f"{STREAMS} streams at once: {whole} whole, {kept} stored; {seconds[1] / seconds[0]:.2f} of the direct time"
     )
     return through - alone < 5 and whole == kept == STREAMS
 

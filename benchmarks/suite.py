@@ -90,7 +90,7 @@ def main() -> int:
     ratios = {name: sum(took for took, _ in answers) / seconds for name, answers in theirs.items()}
     for name, answers in theirs.items():
         print(
-            f"{ratios[name]:.2f} times as fast as the peer with {name} ({sum(ok for _, ok in answers)} right), target 1.5"
+            f"{ratios[name]:.2f} times as fast as the peer, {name} ({sum(ok for _, ok in answers)} right), target 1.5"
         )
     costs = [Work.model_validate_json(round_.raw) for run in runs for round_ in run.rounds]
     tokens, steps = sum(cost.evaluated for cost in costs), sum(cost.batches for cost in costs)

@@ -1,0 +1,77 @@
+"""The manual's examples run, and its generated page is current. Run this module to write that page."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+
+from workbench.cli import app
+from workbench.lab.suites.suite import load_suite
+from workbench.preset_files import parse_preset
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = typer.main.get_command(app).commands
+INTRODUCTION = """# Commands
+
+This page is generated from the commands' own help. PRESET is a shipped or saved name, or a path. With `--json`, standard
+output holds JSON alone. The exit status is 0 for a usable result; 1 for a cut, invalid or failed one, or a missed gate; and
+2 for bad input.
+"""
+
+
+def examples(language):
+    return [block for page in PAGES for block in re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)]
+
+
+def reference():
+    def rows(command):
+        context = command.context_class(command)
+        records = filter(None, (parameter.get_help_record(context) for parameter in command.params))
+        return [f"| `{name}` | {text} |".replace("|", "\\|")[1:-2].replace("` \\| ", "` | ", 1) + "|" for name, text in records]
+
+    shared = [row for row in rows(COMMANDS["run"]) if row in rows(COMMANDS["export"]) and "`--" in row]
+    sections = {"Model options": ["Each overrides the preset.", shared]}
+    for name, command in COMMANDS.items():
+        takes = " It takes the model options." * set(shared).issubset(rows(command))
+        sections[f"workbench {name}"] = [command.help + takes, [row for row in rows(command) if not takes or row not in shared]]
+    table = "| Argument | Meaning |\n|---|---|\n"
+    return INTRODUCTION + "".join(
+        f"\n## {title}\n\n{text}\n\n{table}" + "\n".join(lines) + "\n" for title, (text, lines) in sections.items()
+    )
+
+
+def test_the_reference_is_current():
+    assert (ROOT / "docs" / "commands.md").read_text("utf-8") == reference()
+
+
+@pytest.mark.parametrize("code", examples("python"), ids=lambda code: str(len(code)))
+def test_a_python_example_runs(code, tiny_gguf):
+    exec(code, {})
+
+
+def test_the_example_files_load(tmp_path):
+    (tmp_path / "cases.jsonl").write_text("".join(examples("jsonl")))
+    assert len(load_suite(tmp_path / "cases.jsonl")) == 2
+    assert all(parse_preset(text, "example.toml").input for text in examples("toml"))
+
+
+def test_every_command_in_the_manual_is_accepted():
+    lines = [line for block in examples("sh") for line in block.split("\n") if re.match(r"workbench \w", line)]
+    assert len(lines) > 15
+    for line in lines:
+        _, name, *arguments = shlex.split(line, comments=True)
+        COMMANDS[name].make_context(name, arguments)
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for target, _, heading in re.findall(r"\]\((?!http)([^)#]+)(#([^)]+))?\)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), (page.name, target)
+            assert not heading or re.search(f"(?im)^#+ {heading.replace('-', '.')}$", (page.parent / target).read_text("utf-8"))
+
+
+if __name__ == "__main__":
+    (ROOT / "docs" / "commands.md").write_text(reference(), "utf-8")
