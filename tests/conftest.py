@@ -1,3 +1,4 @@
+import itertools
 import os
 
 import pytest
@@ -15,8 +16,11 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+_NUMBERS = itertools.count()
+
 
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    monkeypatch.setenv("WORKBENCH_HOME", str(tmp_path / "home"))
-    return tmp_path / "home"
+def home(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.getbasetemp() / f"home-{next(_NUMBERS)}"
+    monkeypatch.setenv("WORKBENCH_HOME", str(folder))
+    return folder

@@ -42,6 +42,7 @@ def gaps(export):
 
 
 def post(url, body):
+    body = {name: value for name, value in body.items() if not name.startswith("stream")}
     return httpx2.post(url, json=body, timeout=120, trust_env=False).raise_for_status().json()
 
 
@@ -146,7 +147,6 @@ def test_an_exported_constraint_holds_on_llama_server(llama_server):
     tool = {"name": "set_light", "parameters": {"properties": {"on": {"type": "boolean"}}, "required": ["on"]}}
     prompt = {"contract": "Call a tool.", "tools": json.dumps([tool]), "tool_choice": "required"}
     export = exported(on(llama_server, "tool-contract", {"prompt": prompt, "remedies.constrain": True}))
-    export["request"] |= {"stream": False, "stream_options": None}
     answer = post(f"{llama_server}/chat/completions", filled(export["request"], "{{input}}", "Lights on."))
     (call,) = json.loads(answer["choices"][0]["message"]["content"])
     assert (call["name"], [*call["arguments"]]) == ("set_light", ["on"])

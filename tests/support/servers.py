@@ -173,7 +173,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_POST = do_GET
 
     def _write(self, response):
-        is_json = any(isinstance(part, dict | list) for part in response.parts)
+        is_json = isinstance(response.parts, list) and any(isinstance(part, dict | list) for part in response.parts)
         headers = {"Content-Type": "application/json" if is_json else "text/event-stream", **(response.headers or {})}
         self.send_response(response.status)
         for name, value in {**headers, "Transfer-Encoding": "chunked", "Connection": "close"}.items():

@@ -67,8 +67,8 @@ PARTS: dict[Role, tuple[str, ...]] = {
 
 # These are ordinary words or HTML once misspelt, so only their case, padding and width may vary.
 FRAMING: dict[Role, tuple[str, ...]] = {
-    "think": ("<think>", "<thinking>", "<thought>", "<reasoning>", "<seed:think>", "[THINK]", "<|channel>"),
-    "think_end": ("</think>", "</thinking>", "</thought>", "</reasoning>", "</seed:think>", "[/THINK]", "<channel|>"),
+    "think": ("<think>", "<thinking>", "<thought>", "<reasoning>", "<seed:think>", "[THINK]", "◁think▷", "<|channel>"),
+    "think_end": ("</think>", "</thinking>", "</thought>", "</reasoning>", "</seed:think>", "[/THINK]", "◁/think▷", "<channel|>"),
     "header": ("<|start|>", "<|channel|>", "<|constrain|>"),
     "message": ("<|message|>",),
 }
@@ -114,7 +114,7 @@ OTHER_TURNS = (
     "[INST]",
 )
 
-STRING_TOKENS = ('<|"|>', "<escape>")
+STRING_TOKENS = ('<|"|>', "<escape>", '＜|"|＞', "＜escape＞")
 
 NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name")
 ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input")

@@ -69,8 +69,8 @@ def _meant(source: Source, group: list[Block], before: str, after: str, follows_
     if not WORD.search(before) and not WORD.search(after):
         return True
     first = group[0]
-    if first.payloads[0].state == "open" and not first.quoted:
-        return bool(first.dialect) or _cue(before, follows_example) != "example"
+    if any(payload.state == "open" for payload in group[-1].payloads) and not group[-1].quoted:
+        return bool(group[-1].dialect) or _cue(before, follows_example) != "example"
     sound = all(block.whole for block in group) and all(
         draft.name in source.schemas or (source.rules.tools is None and bool(block.dialect))
         for block in group

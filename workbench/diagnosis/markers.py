@@ -16,7 +16,7 @@ LEFT = rf"[<\[{_WIDE_LEFT}]"
 TAG_START = rf"{LEFT}(?=[ |｜/／\\]{{0,6}}[A-Za-z])"
 _PAD = r"[ |｜/／\\]{0,6}"
 _TAG = re.compile(
-    rf"""(?:{LEFT}{{1,2}}|(?=/?tool_call>)){_PAD}(?:DSML{_PAD})?
+    rf"""(?:{LEFT}{{1,2}}|(?=/?tool_call>)){_PAD}(?:(?i:DSML){_PAD})?
     (?P<word>[A-Za-z]{{1,30}}+(?:(?:[_＿▁:-]{{1,2}}|\\_|(?<=[Tt]ool)[ ](?=[Cc]all))[A-Za-z]{{1,30}}+){{0,4}})
     (?:(?:[ ]name)?[ ]?[=＝][ ]?["'“]?(?P<name>[^\s"'”<>＜＞【】][^\n"'”<>＜＞【】]{{0,127}}+)["'”]?
        (?P<typed>[ ]string=["“](?:true|false)["”])?)?
@@ -155,7 +155,7 @@ def _spellings(word: str) -> list[str]:
 
 @lru_cache(maxsize=256)
 def _features(shape: str) -> tuple[bool, ...]:
-    narrow = _narrow(shape)
+    narrow = _narrow(shape).replace(" ", "").upper()
     return "DSML" in narrow, "/" in narrow, "|" in narrow[:3], "|" in narrow[-2:], "▁" in narrow, shape[0] in "[［"
 
 

@@ -1,5 +1,6 @@
 """From a reply and its ending to a diagnosis. It never hands back a call that the model did not finish or mean."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -24,16 +25,19 @@ _FORCED: dict[Cause, Outcome] = {
 }
 _OUT_OF_BUDGET = ("max_tokens", "context_full", "server_limit")
 _EVIDENCE_CHARS = 120
+_HALF_MARKER = re.compile(r"(?:<+(?! )[^<>\n]*|<<[^<>\n]*>|(?<!`)``?)\Z")
+_LONGEST_MARKER = 100
 
 Placed = tuple[str, Note]
 
 
 def parse(reply: Reply, rules: Rules, ending: Ending | None) -> Diagnosis:
     """`ending` is None while the text still streams. The outcome is then `truncated`, with only the certain marks."""
-    reading = read(_with_matched_closer(reply, rules, ending), _with_matched_stop(rules, ending))
-    reading.channels["text"] = reply.text
+    settled = _with_matched_closer(reply, rules, ending) if ending else _without_half_marker(reply)
+    reading = read(settled, _with_matched_stop(rules, ending))
     forced = _forced_outcome(ending)
     notes = reading.notes + reading.refusals + _block_notes(reading, settled=forced is None)
+    reading.channels["text"] = reply.text
     outcome = forced
     if ending and not forced:
         outcome, closing = _by_the_text(reading, reply, rules, ending)
@@ -51,9 +55,15 @@ def parse(reply: Reply, rules: Rules, ending: Ending | None) -> Diagnosis:
     )
 
 
-def _with_matched_closer(reply: Reply, rules: Rules, ending: Ending | None) -> Reply:
+def _without_half_marker(reply: Reply) -> Reply:
+    """A marker may be split across chunks, and half of one would be marked as something else."""
+    half = _HALF_MARKER.search(reply.text, max(0, len(reply.text) - _LONGEST_MARKER))
+    return replace(reply, text=reply.text[: half.start()]) if half else reply
+
+
+def _with_matched_closer(reply: Reply, rules: Rules, ending: Ending) -> Reply:
     """A closer that is known to have matched as a stop string was written, and proves what a closer proves."""
-    stop = ending.stop if ending else None
+    stop = ending.stop
     marker = lexicon(rules.markers, tuple(rules.special_tokens)).exact.get(stop.strip()) if stop else None
     if (
         not stop
@@ -117,7 +127,7 @@ def _left_open(reading: Reading, reply: Reply, rules: Rules, ending: Ending) -> 
             )
     elif reading.layout.still_reasoning and not reply.tool_calls:
         channel, where = "text", "inside the thinking"
-    elif ending.stop and reply.reasoning and not reading.answered:
+    elif ending.cause == "stop_sequence" and reply.reasoning and not reading.answered:
         channel, where = "reasoning", "inside the thinking"
     else:
         return []

@@ -131,7 +131,7 @@ def add_draft(source: Source, payload: Payload, name: str, arguments: Any, span:
 
 def _function(source: Source, tag: Tag) -> Payload:
     closer = dialects.PARTS["function_end"][dialects.PARTS["function"].index(tag.marker.text)]
-    if source.text.startswith(("{", "｛"), source.skip_space(tag.end)):
+    if source.text.startswith(("{", "｛", '"{'), source.skip_space(tag.end)):
         payload = json_arguments(source, tag.name, (tag.start, tag.end), tag.end)
         after = source.tag(payload.end)
         if after and after.role == "function_end":

@@ -28,6 +28,7 @@ _SPEAKER = re.compile(r"(?P<own>assistant|model)\b|(?:user|system|tool|ipython|d
 _TALK_ABOUT = re.compile(r" (?:tags?|tokens?|blocks?|markers?)\b| ?(?:标签|标记|令牌)")
 _MID_SENTENCE = re.compile(r" (?:and|or|to|is|as|at|in|when|which)\b| ?[和与或来]|[.,;)…，。、）]")
 _NAMES_A_TOOL = re.compile(rf"{QUOTE}?name{QUOTE}?\s?[:：]\s?{QUOTE}([\w.-]+)")
+_ONLY_FENCES = re.compile(r"(?:[\s,;]|`{3,}+\w{0,20})*+")
 _QUOTE_PAIRS = ('""', "''", "“”", "‘’", "「」")
 _SHORTEST_HALF_MARKER = 4
 
@@ -101,14 +102,15 @@ class _Scanner:
     def _opener(self, tag: Tag) -> int:
         if not tag.exact and re.match(r"[A-Za-z0-9]", self.text[max(0, tag.start - 1) : tag.start]):
             return tag.end  # A generic type, as in List<ToolCall>.
+        begun = tag.name and self.source.is_half(tag) and any(name.startswith(tag.name) for name in self.source.schemas)
         if tag.role == "function":
-            if tag.malformed and tag.name not in self.source.schemas:
+            if tag.malformed and tag.name not in self.source.schemas and not begun:
                 return tag.end
             payload = None if self._only_named(tag) else read_payload(self.source, tag.start)
             block = Block(tag.start, payload.end if payload else tag.end, "XML", [payload] if payload else [])
         else:
             block = Wrapped(self.source, tag).read()
-        if tag.malformed and not any(self._is_about_a_call(payload) for payload in block.payloads):
+        if tag.malformed and not begun and not any(self._is_about_a_call(payload) for payload in block.payloads):
             return block.end
         if block.payloads:
             return self._add(block, self.layout.blocks)
@@ -118,7 +120,7 @@ class _Scanner:
 
     def _only_named(self, function: Tag) -> bool:
         position = self.source.skip_space(function.end)
-        return position < self.source.end and not re.match(rf"{LEFT}|[{{｛]", self.text[position])
+        return position < self.source.end and not re.match(rf'{LEFT}|"?[{{｛]', self.text[position : position + 2])
 
     def _is_about_a_call(self, payload: Payload) -> bool:
         written = self.text[payload.start : min(payload.end, payload.start + NEARBY)]
@@ -225,7 +227,7 @@ class _Scanner:
 
     def _role(self, position: int) -> int:
         role = _ROLE.match(self.text, self.source.skip_space(position))
-        if not role or self.text.startswith("<|channel|>", role.end()):
+        if not role or self.text.startswith("assistant<|channel|>", role.start()):
             return position
         return self._leak("role_prefix", *role.span(), "The role's name is in front of the answer.")
 
@@ -256,10 +258,15 @@ class _Scanner:
             is_call = self.wants_calls and looks_like_calls(self.source, payload.value)
         else:
             name = _NAMES_A_TOOL.search(self.text, payload.start, min(payload.end, payload.start + NEARBY))
-            is_call = bool(name and name[1] in self.source.schemas)
+            is_call = bool(name and name[1] in self.source.schemas) or self._is_next_call(payload)
         if is_call:
             as_calls(self.source, payload)
         return self._add(block, self.layout.blocks if is_call else self.layout.values)
+
+    def _is_next_call(self, payload: Payload) -> bool:
+        """JSON that is left open right after a call may be cut before its name."""
+        blocks = self.layout.blocks
+        return payload.state == "open" and bool(blocks and _ONLY_FENCES.fullmatch(self.text, blocks[-1].end, payload.start))
 
     def _scalar(self, match: re.Match[str]) -> int | None:
         start = self.source.skip_space(match.start())

@@ -17,6 +17,7 @@ NEARBY = 400
 
 _SPACE = re.compile(r"\s*+")
 _WRECKAGE = re.compile(rf'\\.|"(?:[^"\\\n]++|\\.)*+"|(?P<open>[{{\[(｛［（])|(?P<close>[}}\])｝］）])|```|{TAG_START}')
+_INSIDE_A_MARKER = re.compile(r'[▁_｜|]{1,2}| ?[ns][a-z]{0,5}(?:="?[a-z]{0,5}"?)?')
 _BOUNDARIES = ("open", "close", "function_end", "think_end", "header")
 
 
@@ -72,7 +73,8 @@ class Source:
 
     def is_half(self, tag: Tag) -> bool:
         """The text ends inside this marker."""
-        return tag.malformed and tag.end >= self.end and self.text[tag.end - 1] not in ">]＞】"
+        at_end = tag.end >= self.end or bool(_INSIDE_A_MARKER.fullmatch(self.text, tag.end, self.end))
+        return tag.malformed and at_end and self.text[tag.end - 1] not in ">]＞】"
 
     def read(self, start: int, syntax: Syntax, read: Callable[[ValueReader], Any] = ValueReader.value) -> Payload:
         """A value, as a payload that is whole, open or broken."""

@@ -26,6 +26,7 @@ _LOOSE_NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)(\.[0-9]*)?|(\.[0-9]+))([e
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
 _BRACKETS = re.compile(r"[\s\])}］）｝]*+")
+_SPARE_BRACE = re.compile(r"(?<=\})\}\s{0,8}\]")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _NEXT_MEMBER = re.compile(r'(?<=\s)"[\w$.-]{1,64}"\s{0,8}:')
 _SWALLOWED_SYNTAX = re.compile(r'"\s{0,8}[,，]\s{0,8}["“][\w$.-]{1,64}["”]\s{0,8}[:：]')
@@ -134,6 +135,10 @@ class ValueReader:
             return False
         if self._closes(closer):
             return False
+        if closer == "]" and len(self.path) == 1 and (spare := _SPARE_BRACE.match(self.text, self.position)):
+            self._mend(self.position, self.position + 1, "There is a closing bracket too many.")
+            self.position = spare.end()
+            return False
         if closer == "}" and _NEXT_MEMBER.match(self.text, self.position):
             self._mend(end, end, "A comma is missing here.")
             return True
@@ -198,7 +203,8 @@ class ValueReader:
             self._foreign(*match.span(), f"{word} is Python; JSON has true, false and null.")
         elif number := _LOOSE_NUMBER.fullmatch(word):
             value = _number(number)
-            self._foreign(*match.span(), "JSON does not write a number this way.")
+            if match.end() < len(self.text):  # Or else its digits may be yet to come.
+                self._foreign(*match.span(), "JSON does not write a number this way.")
         else:
             if match.end() == len(self.text):
                 self.position = match.end()

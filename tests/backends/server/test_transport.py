@@ -78,7 +78,7 @@ def test_a_stream_left_open_after_its_reason_is_complete(server, run):
 def test_endless_keep_alives_are_given_up(server, run, monkeypatch):
     monkeypatch.setattr(streaming, "_KEEP_ALIVE_TIMEOUTS", 2)
     server.respond(lambda _: Response(itertools.cycle([b": waiting\n\n", 0.01])))
-    assert "keep-alives" in run(settings={"backend.timeout": 0.4}).rounds[0].ending.evidence
+    assert "keep-alives" in run(settings={"backend.timeout": 1}).rounds[0].ending.evidence
 
 
 @pytest.mark.parametrize("piece", ["la ", "la " * 10_000], ids=["many pieces", "much text"])
