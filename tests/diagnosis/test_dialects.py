@@ -184,6 +184,12 @@ def test_typed_values(form):
     assert same(calls_of(form.read(form.write(*calls))), calls)
 
 
+@opened
+def test_a_bad_call_after_words_is_still_a_call(form):
+    text = "Sure!\n" + form.write(("refund_bill", PAY[1]))
+    check(form, text, "invalid", [], ["unknown_tool", "prose_outside_call"])
+
+
 @every
 def test_cuts(form):
     text = form.write(MAIL, PAY)

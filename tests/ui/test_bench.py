@@ -119,10 +119,10 @@ def test_edits_survive_a_reload_and_go_out_and_in_as_toml(visit, tmp_path):
 
 
 def test_an_overflow_is_refused_and_can_be_sent_anyway(visit, server):
-    server.error(400, "This model's maximum context length is 300 tokens")
+    server.error(400, "This model's maximum context length is 100 tokens")
     visit.use(server.url)
     visit.click("Window, streaming and prices")
-    visit.field("Window").fill("300")
+    visit.field("Window").fill("100")
     visit.page.locator("#run").click()
     expect(visit.page.locator("#problem")).to_contain_text("leave no room")
     visit.click("Send anyway")

@@ -21,6 +21,7 @@ _ASK_BY_CAUSE: dict[Cause, str] = {
     "error": "The server's log for that minute.",
     "cancelled": "The client's time-out.",
 }
+_USUAL_WINDOW = 4096
 _ENDS_A_SENTENCE = re.compile(r"[.!?。！？…)\]}>\"'”’`|*]\s*$")
 
 
@@ -90,5 +91,5 @@ def window_for(round_: Round) -> int:
     """A power of two that holds this prompt and its answer, and at least doubles the window."""
     budget = round_.budget
     prompt = max(budget.prompt * 1.2, round_.usage.prompt_tokens or 0)
-    needed = max(prompt + (budget.cap or 1024), 2 * (budget.window or 0), 2 * (round_.usage.prompt_tokens or 0))
+    needed = max(prompt + (budget.cap or 1024), 2 * (budget.window or _USUAL_WINDOW), 2 * (round_.usage.prompt_tokens or 0))
     return 1 << (int(needed) - 1).bit_length()

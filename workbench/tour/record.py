@@ -20,7 +20,7 @@ from workbench.record import Run
 from workbench.tour.scenes import SHIPPED, Beat, Scene
 
 _SUITE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-_SUITE_CASES = 24
+_SUITE_CASES = 20
 _SEEDS = 5
 _ONE_ROUND = {"recovery.on_cut": "fail", "recovery.retries": 0}
 
@@ -45,9 +45,9 @@ def _cut() -> Scene:
 
 
 def _leak() -> Scene:
-    leaky, fixed = _showing("prose_outside_call", "tool-manual", **_ONE_ROUND), _showing("calls", "tool-contract")
+    leaky, fixed = _showing("tag_as_example", "tool-manual", **_ONE_ROUND), _showing("calls", "tool-contract")
     beats = [
-        Beat(caption="This prompt explains the format like a manual. The model talks around its call.", run=leaky),
+        Beat(caption="This prompt explains the format like a manual. The model explains it back, and calls nothing.", run=leaky),
         Beat(
             caption="The same model and question, with a short contract and three examples: the call alone.", run=fixed
         ),

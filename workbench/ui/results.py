@@ -5,7 +5,6 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from itertools import islice
 from time import monotonic
-from typing import get_args
 
 import gradio as gr
 from gradio.blocks import Block
@@ -24,7 +23,6 @@ from workbench.ui.widgets import Values, custom, panel
 from workbench.views import charts
 from workbench.views.html import render
 from workbench.views.tokens import token_views
-from workbench.vocabulary import StageName
 
 Job = Callable[[threading.Event], Generator[Event]]
 """Starts a run that the event stops."""
@@ -46,8 +44,8 @@ class Results:
             with gr.Tab("Parser"):
                 self.stages = panel()
                 with gr.Accordion("Switch stages off, as a stricter parser would", open=False):
-                    names = [(name.replace("_", " "), name) for name in get_args(StageName)]
-                    self.skip = form.several("parser.skip", "Stages that are off", names, show_label=False)
+                    self.skip = form.control("parser.skip")
+                    self.skip.render()
             with gr.Tab("Budget"):
                 self.window = gr.Plot(show_label=False, container=False)
                 with gr.Row():
@@ -55,7 +53,7 @@ class Results:
             with gr.Tab("Request"):
                 self.prompt = panel()
             with gr.Tab("Tokens"):
-                form.check("probabilities", "Record each token's probability and alternatives")
+                form.control("probabilities").render()
                 self.tokens = panel()
             with gr.Tab("Previous", id="previous"):
                 self.compare = panel()

@@ -1,6 +1,5 @@
 """Serving the page: on loopback unless told otherwise, and with no request to any other host."""
 
-import os
 import secrets
 from collections.abc import Callable
 
@@ -11,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workbench import paths
 from workbench.errors import InputError
-from workbench.guard import Guard, is_loopback
+from workbench.guard import Guard, password_for
 from workbench.ui.app import build_page
 from workbench.ui.launch import Launch
 
@@ -24,15 +23,13 @@ _THEME = gr.themes.Base(
     text_size="sm",
     font=["system-ui", "sans-serif"],
     font_mono=["ui-monospace", "monospace"],
-).set(button_primary_background_fill="*primary_600", button_primary_background_fill_hover="*primary_700")
+).set(body_text_color_subdued="*neutral_500", color_accent="*primary_600", button_primary_background_fill="*primary_600", button_primary_background_fill_hover="*primary_700")
 
 
 def serve_page(
     launch: Launch, host: str, port: int | None, *, open_browser: bool, announce: Callable[[str], None]
 ) -> None:
-    password = os.environ.get("WORKBENCH_PASSWORD", "")
-    if not password and not is_loopback(host):
-        raise InputError(f"--host: others can reach {host}, so set a password in WORKBENCH_PASSWORD")
+    password = password_for(host) or ""
 
     def admits(_name: str, given: str) -> bool:
         return secrets.compare_digest(given.encode(), password.encode())

@@ -35,6 +35,9 @@ class Form:
     def components(self) -> list[Component]:
         return [control for control, _ in self._fields.values()] + [switch.box for switch in self._switches]
 
+    def control(self, path: str) -> Component:
+        return self._fields[path][0]
+
     def controls_under(self, section: str, but: Collection[str]) -> list[Component]:
         named = ((path.partition("."), control) for path, (control, _) in self._fields.items())
         return [control for (head, _, key), control in named if head == section and key not in but]
@@ -62,8 +65,8 @@ class Form:
     def number(self, path: str, label: str, placeholder: str = "unset") -> gr.Textbox:
         return self.text(path, label, NUMBER, placeholder=placeholder, max_lines=1)
 
-    def check(self, path: str, label: str, info: str | None = None) -> gr.Checkbox:
-        return self.bind(path, gr.Checkbox(self.first(path), label=label, info=info, min_width=120))
+    def check(self, path: str, label: str, info: str | None = None, **props: Any) -> gr.Checkbox:
+        return self.bind(path, gr.Checkbox(self.first(path), label=label, info=info, min_width=120, **props))
 
     def choice(self, path: str, label: str, choices: Any, **props: Any) -> gr.Radio:
         return self.bind(path, gr.Radio(list(choices), value=self.first(path), label=label, **props))

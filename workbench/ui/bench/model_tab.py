@@ -79,8 +79,9 @@ class ModelTab:
             form.bind("backend.quantisation", formats)
             form.number("backend.threads", "Threads", "auto")
             form.number("backend.gpu_layers", "GPU layers", "0")
-        form.check("backend.requantise", "Convert a full-precision GGUF too")
-        form.text("backend.lora", "LoRA adapter", placeholder="The path of a GGUF adapter", max_lines=1)
+        with gr.Accordion("Adapter and conversion", open=False):
+            form.text("backend.lora", "LoRA adapter", placeholder="The path of a GGUF adapter", max_lines=1)
+            form.check("backend.requantise", "Convert a full-precision GGUF too")
         self.load = gr.Button("Load the model, for exact counts", size="sm")
 
     def _server(self, form: Form, launch: Launch, sessions: Sessions) -> None:

@@ -1,5 +1,7 @@
 """The Bench, laid out and wired."""
 
+from typing import get_args
+
 import gradio as gr
 
 from workbench.ui.bench import prompt_tab, remedies_tab
@@ -12,7 +14,8 @@ from workbench.ui.bench.preview import Preview
 from workbench.ui.launch import Launch
 from workbench.ui.results import Results
 from workbench.ui.session import Sessions
-from workbench.ui.widgets import on, panel
+from workbench.ui.widgets import custom, on, panel
+from workbench.vocabulary import StageName
 
 
 class Bench:
@@ -24,7 +27,7 @@ class Bench:
             self._run = gr.Button("Run", variant="primary", scale=3, elem_id="run")
             self._repeat = gr.Button(f"×{REPEATS}", min_width=60, elem_id="repeat")
             self._stop = gr.Button("Stop", min_width=60, elem_id="stop")
-        gauge = panel()
+        gauge, self._settled = panel(), custom("settled", "", "", "unseen")
         with gr.Tabs(elem_id="editors"):
             with gr.Tab("Prompt"):
                 prompt_tab.build(self.form)
@@ -32,6 +35,10 @@ class Bench:
                 self.editor = Editor(self.form, ModelTab(self.form, launch, sessions))
             with gr.Tab("Remedies"):
                 slimming = remedies_tab.build(self.form)
+        # These two are shown beside the results that they change.
+        stages = [(name.replace("_", " "), name) for name in get_args(StageName)]
+        self.form.several("parser.skip", "Stages that are off", stages, show_label=False, render=False)
+        self.form.check("probabilities", "Record each token's probability and alternatives", render=False)
         self._preview = Preview(self.editor, sessions, gauge, slimming, self._run)
 
     def wire(self, results: Results, page: gr.Blocks, tabs: gr.Tabs, lists: list[gr.HTML]) -> Actions:
@@ -50,10 +57,11 @@ class Bench:
             ),
         ]
         on([self._stop.click], self._sessions.stop)
-        on([results.skip.input], actions.skip_stages, [results.skip], results.outputs)
+        on([results.skip.input], actions.skip_stages, [results.skip], results.outputs)  # type: ignore[attr-defined]
         # A job may have loaded the model, which makes the counts exact.
-        edits = [page.load, *(control.change for control in editor.inputs)]  # type: ignore[attr-defined]
-        on(edits, self._preview.refresh, editor.inputs, self._preview.outputs, trigger_mode="always_last")
+        edited = {"fn": None, "js": "() => { dispatchEvent(new Event('workbench-edit')) }", "show_progress": "hidden"}
+        gr.on([page.load, *(control.change for control in editor.inputs)], **edited)  # type: ignore[attr-defined, arg-type]
         for job in jobs:
-            on([job], self._preview.refresh, editor.inputs, self._preview.outputs)
+            job.then(**edited)
+        on([self._settled.input], self._preview.refresh, editor.inputs, self._preview.outputs, trigger_mode="always_last")
         return actions

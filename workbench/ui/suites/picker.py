@@ -31,7 +31,7 @@ class SuitePicker:
                 suite_names(), value="everyday", label="Suite", allow_custom_value=True, scale=2, elem_id="suite"
             )
             self._sample = gr.Number(0, label="Cases (0 for all)", precision=0, min_width=110)
-            self._in_flight = gr.Number(CONCURRENCY, label="At once, on a server", precision=0, min_width=130)
+            self._in_flight = gr.Number(CONCURRENCY, label="At once, on a server", precision=0, min_width=165)
             with gr.Column(min_width=130):
                 upload = gr.UploadButton("Upload cases", file_count="multiple", size="sm")
                 stop = gr.Button("Stop", size="sm", elem_id="stop-suite")

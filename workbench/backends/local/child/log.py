@@ -41,4 +41,6 @@ def watching(follow: Callable[[str], None] | None = None) -> Iterator[list[str]]
 
 def telling(errors: list[str]) -> str:
     """The first error names the cause; the later ones only pass it up."""
+    if errors and "invalid magic" in errors[0]:
+        return "it is not a GGUF file"  # llama.cpp would quote the file's first bytes.
     return " ".join(_FUNCTION_NAME.sub("", errors[0]).split())[:300] if errors else "llama.cpp gave no reason"
