@@ -37,9 +37,7 @@ async def measure(direct: str, proxied: str) -> bool:
     while len(runs := Store().summaries(limit=10**6)) < CALLS + STREAMS and time.monotonic() < deadline:
         await asyncio.sleep(0.5)
     whole, kept = sum(tokens == TOKENS for _, tokens in streams), sum(run.outcome == "text" for run in runs) - CALLS
-    print(
-        f"{STREAMS} streams at once: {whole} whole, {kept} stored; {seconds[1] / seconds[0]:.2f} of the direct time"
-    )
+    print(f"{STREAMS} streams at once: {whole} whole, {kept} stored; {seconds[1] / seconds[0]:.2f} of the direct time")
     return through - alone < 5 and whole == kept == STREAMS
 
 

@@ -4,6 +4,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+# Two workers share the cores, so a waiting thread of a model must not spin.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 pytest_plugins = ["tests.support.browser", "tests.support.models", "tests.support.servers"]
 
 settings.register_profile(

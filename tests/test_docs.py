@@ -16,9 +16,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = typer.main.get_command(app).commands
 INTRODUCTION = """# Commands
 
-This page is generated from the commands' own help. PRESET is a shipped or saved name, or a path. With `--json`, standard
-output holds JSON alone. The exit status is 0 for a usable result; 1 for a cut, invalid or failed one, or a missed gate; and
-2 for bad input.
+This page is generated from the commands' own help. PRESET is a shipped or saved name, or a path. With `--json`,
+standard output holds JSON alone. The exit status is 0 for a usable result; 1 for a cut, invalid or failed one, or a
+missed gate; and 2 for bad input.
 """
 
 
@@ -30,13 +30,19 @@ def reference():
     def rows(command):
         context = command.context_class(command)
         records = filter(None, (parameter.get_help_record(context) for parameter in command.params))
-        return [f"| `{name}` | {text} |".replace("|", "\\|")[1:-2].replace("` \\| ", "` | ", 1) + "|" for name, text in records]
+        return [
+            f"| `{name}` | {text} |".replace("|", "\\|")[1:-2].replace("` \\| ", "` | ", 1) + "|"
+            for name, text in records
+        ]
 
     shared = [row for row in rows(COMMANDS["run"]) if row in rows(COMMANDS["export"]) and "`--" in row]
     sections = {"Model options": ["Each overrides the preset.", shared]}
     for name, command in COMMANDS.items():
         takes = " It takes the model options." * set(shared).issubset(rows(command))
-        sections[f"workbench {name}"] = [command.help + takes, [row for row in rows(command) if not takes or row not in shared]]
+        sections[f"workbench {name}"] = [
+            command.help + takes,
+            [row for row in rows(command) if not takes or row not in shared],
+        ]
     table = "| Argument | Meaning |\n|---|---|\n"
     return INTRODUCTION + "".join(
         f"\n## {title}\n\n{text}\n\n{table}" + "\n".join(lines) + "\n" for title, (text, lines) in sections.items()
@@ -70,7 +76,9 @@ def test_every_link_leads_somewhere():
     for page in PAGES:
         for target, _, heading in re.findall(r"\]\((?!http)([^)#]+)(#([^)]+))?\)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), (page.name, target)
-            assert not heading or re.search(f"(?im)^#+ {heading.replace('-', '.')}$", (page.parent / target).read_text("utf-8"))
+            assert not heading or re.search(
+                f"(?im)^#+ {heading.replace('-', '.')}$", (page.parent / target).read_text("utf-8")
+            )
 
 
 if __name__ == "__main__":

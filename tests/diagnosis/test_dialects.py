@@ -186,7 +186,7 @@ def test_typed_values(form):
 
 @opened
 def test_a_bad_call_after_words_is_still_a_call(form):
-    text = "Sure!\n" + form.write(("refund_bill", PAY[1]))
+    text = "Sure!\n" + form.write(("refund_bill", {"payee": "Ada..."}))
     check(form, text, "invalid", [], ["unknown_tool", "prose_outside_call"])
 
 

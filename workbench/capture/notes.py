@@ -91,5 +91,7 @@ def window_for(round_: Round) -> int:
     """A power of two that holds this prompt and its answer, and at least doubles the window."""
     budget = round_.budget
     prompt = max(budget.prompt * 1.2, round_.usage.prompt_tokens or 0)
-    needed = max(prompt + (budget.cap or 1024), 2 * (budget.window or _USUAL_WINDOW), 2 * (round_.usage.prompt_tokens or 0))
+    needed = max(
+        prompt + (budget.cap or 1024), 2 * (budget.window or _USUAL_WINDOW), 2 * (round_.usage.prompt_tokens or 0)
+    )
     return 1 << (int(needed) - 1).bit_length()

@@ -68,7 +68,16 @@ PARTS: dict[Role, tuple[str, ...]] = {
 # These are ordinary words or HTML once misspelt, so only their case, padding and width may vary.
 FRAMING: dict[Role, tuple[str, ...]] = {
     "think": ("<think>", "<thinking>", "<thought>", "<reasoning>", "<seed:think>", "[THINK]", "◁think▷", "<|channel>"),
-    "think_end": ("</think>", "</thinking>", "</thought>", "</reasoning>", "</seed:think>", "[/THINK]", "◁/think▷", "<channel|>"),
+    "think_end": (
+        "</think>",
+        "</thinking>",
+        "</thought>",
+        "</reasoning>",
+        "</seed:think>",
+        "[/THINK]",
+        "◁/think▷",
+        "<channel|>",
+    ),
     "header": ("<|start|>", "<|channel|>", "<|constrain|>"),
     "message": ("<|message|>",),
 }

@@ -266,7 +266,9 @@ class _Scanner:
     def _is_next_call(self, payload: Payload) -> bool:
         """JSON that is left open right after a call may be cut before its name."""
         blocks = self.layout.blocks
-        return payload.state == "open" and bool(blocks and _ONLY_FENCES.fullmatch(self.text, blocks[-1].end, payload.start))
+        return payload.state == "open" and bool(
+            blocks and _ONLY_FENCES.fullmatch(self.text, blocks[-1].end, payload.start)
+        )
 
     def _scalar(self, match: re.Match[str]) -> int | None:
         start = self.source.skip_space(match.start())

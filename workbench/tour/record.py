@@ -47,7 +47,10 @@ def _cut() -> Scene:
 def _leak() -> Scene:
     leaky, fixed = _showing("tag_as_example", "tool-manual", **_ONE_ROUND), _showing("calls", "tool-contract")
     beats = [
-        Beat(caption="This prompt explains the format like a manual. The model explains it back, and calls nothing.", run=leaky),
+        Beat(
+            caption="This prompt explains the format like a manual. The model explains it back, and calls nothing.",
+            run=leaky,
+        ),
         Beat(
             caption="The same model and question, with a short contract and three examples: the call alone.", run=fixed
         ),

@@ -23,7 +23,12 @@ _THEME = gr.themes.Base(
     text_size="sm",
     font=["system-ui", "sans-serif"],
     font_mono=["ui-monospace", "monospace"],
-).set(body_text_color_subdued="*neutral_500", color_accent="*primary_600", button_primary_background_fill="*primary_600", button_primary_background_fill_hover="*primary_700")
+).set(
+    body_text_color_subdued="*neutral_500",
+    color_accent="*primary_600",
+    button_primary_background_fill="*primary_600",
+    button_primary_background_fill_hover="*primary_700",
+)
 
 
 def serve_page(

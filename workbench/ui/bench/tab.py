@@ -63,5 +63,11 @@ class Bench:
         gr.on([page.load, *(control.change for control in editor.inputs)], **edited)  # type: ignore[attr-defined, arg-type]
         for job in jobs:
             job.then(**edited)
-        on([self._settled.input], self._preview.refresh, editor.inputs, self._preview.outputs, trigger_mode="always_last")
+        on(
+            [self._settled.input],
+            self._preview.refresh,
+            editor.inputs,
+            self._preview.outputs,
+            trigger_mode="always_last",
+        )
         return actions
