@@ -46,6 +46,15 @@ def test_a_call_where_none_fits_is_paired_with_a_decline(suite, server, tmp_path
     assert [one.chosen[0]["content"] for one in declines] == ["<tool_call>[]</tool_call>"] * 2
 
 
+def test_a_pairs_file_reads_as_people_save_it_and_names_a_bad_line(tmp_path):
+    line, file = pair("a").model_dump_json(exclude_defaults=True), tmp_path / "pairs.jsonl"
+    file.write_bytes(f"\ufeff{line.replace('user', ' User')}\r\n\r\n".encode())
+    assert read_pairs(file) == [pair("a")]
+    file.write_text(f"{line}\n{line.replace('user', 'human')}")
+    with pytest.raises(InputError, match="line 2: prompt: the role 'human'"):
+        read_pairs(file)
+
+
 def test_without_its_libraries_train_says_how_to_get_them(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "peft", None)
     with pytest.raises(InputError, match=r"peft.*\[train\]"):

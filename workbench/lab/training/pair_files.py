@@ -13,6 +13,7 @@ from workbench.schemas import Json, read_json
 
 MAX_BYTES = 256 * 2**20
 
+_ROLES = {"system", "developer", "user", "assistant", "tool"}
 _Messages = Annotated[list[Json], Field(min_length=1)]
 
 
@@ -30,6 +31,9 @@ class Pair(BaseModel):
     def _are_messages(cls, messages: list[Json]) -> list[Json]:
         if not all(isinstance(one.get("role"), str) and isinstance(one.get("content"), str) for one in messages):
             raise ValueError("each message needs a `role` and a `content`, as text")
+        messages = [one | {"role": one["role"].strip().lower()} for one in messages]
+        if unknown := {one["role"] for one in messages} - _ROLES:
+            raise ValueError(f"the role {min(unknown)!r} is none of {', '.join(sorted(_ROLES))}")
         return messages
 
     @classmethod
