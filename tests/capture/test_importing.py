@@ -59,6 +59,15 @@ WITH_REQUEST = {
     "log": f"2026-01-05 INFO sent {BODY}\n\n2026-01-05 INFO got {REPLY}\n",
     "ticket": f"It stops half-way!\n\n```json\n{BODY}\n```\nand I get {{this}}:\n```\n{REPLY}\n```\nMy key is {KEY}.",
     "ticket, reply first": f"I got\n```\n{REPLY}\n```\nwhen I sent\n```bash\n{BASH}\n```",
+    "curl -v": f"{BASH} -v\n*   Trying 127.0.0.1:9...\n< HTTP/1.1 200 OK\n<\n{{ [9 bytes data]\n"
+    + REPLY.replace("ready", "rea* Connection #0 to host 127.0.0.1 left intact\ndy"),
+    "quoted mail": "> " + json.dumps(json.loads(pair()), indent=1).replace("\n", "\n> "),
+    "docker": json.dumps({"log": pair() + "\n", "stream": "stdout"}, separators=(",", ":")),
+    "another line between": f'{BODY}\n{{"level": "info"}}\n{REPLY}',
+    "litellm": json.dumps(
+        {"call_type": "completion", "model": "small", "messages": REQUEST["messages"], "response": response()}
+        | {"model_parameters": {name: REQUEST[name] for name in ("tools", "max_tokens", "mirostat_tau")}}
+    ),
     "python": f">>> print(body)\n{REQUEST!r}\n>>> reply\n{ChatCompletion.construct(**response())!r}",
 }
 OLLAMA = [
@@ -80,6 +89,9 @@ REPLY_ALONE = {
     "sse with times": re.sub("(?m)^data", "[10:00:01] data", STREAM),
     "chunk lines": "\n".join(map(json.dumps, chunks())),
     "printed": repr(ChatCompletion.construct(**response())),
+    "printed choice": repr(ChatCompletion.construct(**response()).choices[0]),
+    "printed, parsed": "Parsed" + repr(ChatCompletion.construct(**response())).replace("(", "[Article](", 1),
+    "printed bytes": "\n".join(repr(line) for line in STREAM.encode().split(b"\n") if line),
     "ollama": "\n".join(map(json.dumps, OLLAMA)),
     "anthropic": "".join(f"event: {body['type']}\ndata: {json.dumps(body)}\n\n" for body in ANTHROPIC),
     "responses": json.dumps(RESPONSES),
@@ -142,6 +154,47 @@ def test_a_broken_line_in_a_log_is_named_and_the_rest_is_kept():
     assert "line 2" in runs[0].capture.known[0]
 
 
+@pytest.mark.parametrize("form", ["sse", "sse with times", "chunk lines"])
+@pytest.mark.parametrize("kept", [25, 70, 100])
+def test_a_lost_line_never_joins_up_a_stream(form, kept):
+    lines = REPLY_ALONE[form].replace('"length"', '"stop"').split("\n")
+    at = next(at for at, line in enumerate(lines) if "ready" in line or "00%" in line)
+    (run,) = import_text("\n".join([*lines[:at], lines[at][:kept], *lines[at + 1 :]]))
+    assert run.outcome == "truncated" and TEXT.startswith(run.text)
+
+
+def test_a_stream_without_its_start_and_one_that_is_retried_are_not_whole():
+    whole = sse(chunks(finish="stop"))
+    assert [run.outcome for run in import_text(whole[whole.index("00%") :])] == ["truncated"]
+    retried = sse(chunks()[:3]).replace("data: [DONE]\n\n", "") + whole
+    assert [(run.outcome, run.text) for run in import_text(retried)] == [("truncated", TEXT[:14]), ("text", TEXT)]
+
+
+def test_responses_that_could_answer_either_request_are_paired_with_neither():
+    runs = import_text("\n".join([BODY, json.dumps(REQUEST | {"max_tokens": 900}), REPLY, REPLY]))
+    assert [(run.rounds[0].ending.cause, run.rounds[0].request) for run in runs[:2]] == [("max_tokens", {})] * 2
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"azure_ad_token": "Zq81xLm0pTT4"},
+        {"extra": [["x-api-key", "Zq81xLm0pTT4"]]},
+        {"messages": [{"role": "user", "content": 'GITHUB_TOKEN=Zq81xLm0pTT4, api_key  = "Zq81xLm0pTT4"'}]},
+        {"messages": [{"role": "user", "content": "See http://127.0.0.1:9/a.png?v=1&sig=Zq81xLm0pTT4%3D"}]},
+    ],
+)
+def test_keys_in_odd_places_are_removed(more):
+    (run,) = import_text(pair(REQUEST | more | {"prompt_cache_key": "chat-2026-01"}))
+    assert "Zq81" not in run.model_dump_json()
+    assert run.rounds[0].request["prompt_cache_key"] == "chat-2026-01"
+
+
+@pytest.mark.parametrize("output", ["<html>\n<head><title>504 Gateway Time-out</title>", '{"detail": "Not Found"}'])
+def test_an_error_without_its_status_line_is_still_the_answer(output):
+    assert [run.rounds[0].ending.cause for run in import_text(f"{BASH}\n{output}")] == ["error"]
+
+
 def test_an_error_page_is_the_answer():
     (run,) = import_text(f"{BASH}\nHTTP/1.1 504 Gateway Time-out\nServer: nginx\n\n<html><h1>504 Time-out</h1></html>")
     assert (run.outcome, run.rounds[0].signals.failure.status) == ("failed", 504)
@@ -157,6 +210,7 @@ def test_an_error_page_is_the_answer():
         ('{"log": {"entries": []}}', "no chat request"),
         ('{"request": ' + "[" * 100_000, "nested too deeply"),
         ('{"format": 2, "rounds": []}', "newer workbench"),
+        ("{\n  choices: [ { message: [Object], finish_reason: 'length' } ]\n}", "ask for its JSON"),
         ("PK\x03\x04\x00", "not text"),
     ],
     ids=lambda value: value[:20],

@@ -38,6 +38,13 @@ def test_the_body_is_sent_unchanged_and_equal_replies_are_folded(server):
     assert done.returncode == 1
 
 
+def test_a_cut_in_any_choice_counts(server):
+    choices = [response("Hi", finish)["choices"][0] | {"index": at} for at, finish in enumerate(["stop", "length"])]
+    server.send({"choices": choices})
+    done = workbench("rerun", import_text(pair(REQUEST | {"n": 2}))[0].id, "--base-url", server.url)
+    assert done.returncode == 1 and "cut in 1 of 1" in done.stdout
+
+
 def test_an_imported_address_is_not_contacted_until_it_is_picked(server, tmp_path):
     server.reply("Hi", repeat=True)
     record = tmp_path / "run.json"

@@ -13,6 +13,7 @@ def site(tmp_path_factory):
     """The page, served with no model on the machine and a key in its environment."""
     folder = tmp_path_factory.mktemp("site")
     places = {"WORKBENCH_HOME": folder / "home", "WORKBENCH_CACHE": folder / "cache", "HF_HUB_CACHE": folder / "hub"}
+    places["GRADIO_TEMP_DIR"] = folder / "uploads"
     environment = os.environ | {name: str(path) for name, path in places.items()} | {"OTHER_KEY": "other-1234567890"}
     with serving("serve", "--no-browser", "--port", free_port(), env=environment) as process:
         process.folder = folder

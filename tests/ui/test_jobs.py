@@ -37,15 +37,18 @@ def test_from_a_cut_in_the_proxy_to_the_report_of_its_fix(visit, llama_server, t
     expect(visit.page.locator(".js-plotly-plot")).to_have_count(3)
 
 
-def test_a_pasted_report_is_replayed_rerun_and_opened_on_the_bench(visit, server):
+def test_a_report_is_replayed_rerun_and_opened_on_the_bench(visit, server, site, tmp_path):
     server.reply("Half", finish="length", repeat=True)
     visit.tab("Reproduce")
     visit.field("What the user sent").fill('{"request": {"messages": [oops]}}')
     visit.page.locator("#import").click()
     expect(visit.page.get_by_text("line 1, column 27")).to_be_visible()
-    visit.field("What the user sent").fill(pair(url=f"{server.url}/chat/completions"))
-    visit.page.locator("#import").click()
+    (tmp_path / "report.json").write_text(pair(url=f"{server.url}/chat/completions"), encoding="utf-8")
+    with visit.page.expect_file_chooser() as chooser:
+        visit.click("Upload a file")
+    chooser.value.set_files(tmp_path / "report.json")
     expect(visit.page.locator(".capture")).to_contain_text("cap of 16")
+    assert not list(site.folder.glob("uploads/**/report.json"))
     visit.click("Replay as it streamed")
     expect(visit.verdict).to_contain_text("replay")
     assert visit.output.text_content() == TEXT

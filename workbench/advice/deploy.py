@@ -9,7 +9,6 @@ from workbench.backends.protocol import Backend
 from workbench.engine.planner import Planner
 from workbench.errors import InputError
 from workbench.preset import Preset, Profile
-from workbench.prompt.compose import compose
 from workbench.prompt.toolset import Toolset
 from workbench.record import Call
 from workbench.schemas import Json, parameters_by_name
@@ -51,7 +50,7 @@ def _export(preset: Preset, target: Target, slot: str, thought_slot: str) -> Jso
     backend = target.source
     toolset = Toolset.of(preset.prompt.offered_tools(), slim=preset.remedies.slim_tools)
     planner = Planner(preset, backend)
-    ask = planner.steered(compose(preset.prompt, preset.input, toolset), toolset)
+    ask = planner.first()
     turn = target.turn(ask)
     request, rendered = target.request(ask), backend.render(turn)
     if rendered.text is not None and slot not in rendered.text:

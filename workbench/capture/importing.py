@@ -7,6 +7,7 @@ from pathlib import Path
 from workbench.backends.wire.values import string
 from workbench.capture.exchange import Exchange
 from workbench.capture.forms.scanner import Scanner
+from workbench.capture.forms.wrappings import unwrapped
 from workbench.capture.recording import runs_of
 from workbench.capture.redact import Redactor
 from workbench.diagnosis.faults import is_clean, was_cut
@@ -19,6 +20,8 @@ from workbench.store import Store
 MAX_BYTES = 128 * 2**20
 MAX_BARE_CHARS = 4 * 2**20
 
+_A_DUMP = re.compile(r"\s*(?:\w+[=(]|\{\s*\w+: )")
+_STATED_REASON = re.compile(r"(?:finish|done|stop)_?reason'?[:=] ?['<]", re.IGNORECASE)
 _BINARY = re.compile(r"[\x00-\x08]")
 
 
@@ -46,7 +49,7 @@ def _runs_in(text: str) -> list[Run]:
         raise InputError("it is empty")
     if _BINARY.search(text, 0, 4096):
         raise InputError("not text; unpack it if it is an archive, or save it again as UTF-8")
-    scanner = Scanner(text)
+    scanner = Scanner(unwrapped(text))
     scanner.scan()
     found, faults = scanner.found, scanner.faults
     exchanges = found.exchanges()
@@ -64,6 +67,8 @@ def _bare(text: str, scanner: Scanner) -> Exchange:
         raise InputError("the HAR file holds no chat request; record it again while the chat is sent")
     if scanner.found.last:
         raise InputError("the curl command has no body; copy the request that sends the chat")
+    if _A_DUMP.match(text) and _STATED_REASON.search(text):
+        raise InputError("it is a printed object that cannot be read; ask for its JSON, as from model_dump_json()")
     if len(text) > MAX_BARE_CHARS:
         raise InputError(f"it holds no request or response, and a bare reply may have {MAX_BARE_CHARS // 2**20} MB")
     return Exchange("text alone", text=text, notes=["No request or response is in it, so it is read as the reply."])

@@ -19,7 +19,8 @@ _NAMES = (
 _SECRET_NAME = re.compile(rf"(?:{_NAMES})$", re.IGNORECASE)
 # In a conversation or a schema, a field called `key` or `token` is data. In settings, headers and URLs it is not.
 _SECRET_SETTING = re.compile(
-    rf"(?:{_NAMES}|^(?:key|token|sig|code)|^x-.*(?:key|token)|(?:\b|_)(?:auth|jwt|signature|session(?:[-_]?id)?))$",
+    rf"(?:{_NAMES}|^(?:key|token|sig|code)|^x-.*(?:key|token)|(?<!cache)(?<!os)(?<!stop)(?<!pad)[-_](?:key|token)"
+    r"|(?:\b|_)(?:auth|jwt|signature|session(?:[-_]?id)?))$",
     re.IGNORECASE,
 )
 _CONVERSATION = frozenset(
@@ -37,9 +38,13 @@ _SHAPES = (
     re.compile(rf"((?:Bearer|bearer|: Basic) ){_OPAQUE}", re.ASCII),
     re.compile(r"(://[^\s/:@\"]{0,64}:)[^\s/@\"]{1,256}(?=@)"),
 )
-_LABELS = ("key", "token", "secret", "passw", "passphrase", "cookie", "authorization", "credential")
+_LABELS = ("key", "token", "secret", "passw", "passphrase", "cookie", "authorization", "credential", "sig")
 _LABELLED = (
-    re.compile(rf"((?:{_NAMES}|[?&](?:key|token))\\{{0,3}}[\"']? ?[:=] ?\\{{0,3}}[\"']?){_OPAQUE}", re.I | re.ASCII),
+    re.compile(
+        rf"((?:{_NAMES}|(?-i:_KEY|_TOKEN))\\{{0,3}}[\"']? {{0,16}}[:=] {{0,16}}\\{{0,3}}[\"']?){_OPAQUE}",
+        re.I | re.ASCII,
+    ),
+    re.compile(r"([?&](?:key|token|sig|[\w-]{0,16}signature)=)[\w%+/=.~-]{8,}", re.I | re.ASCII),
     re.compile(r"(cookie: )[\w.-]{1,64}=[^\r\n\"'\\]+", re.IGNORECASE),
 )
 _QUERY_FIELD = re.compile(r"(?<=[?&#])([^=&#?]+)=([^&#]*)")
@@ -100,6 +105,8 @@ class Redactor:
             self.too_deep = True
             return None
         if isinstance(value, list):
+            if len(value) == 2 and all(isinstance(item, str) for item in value) and _SECRET_NAME.search(value[0]):
+                return [value[0], BLANK] if names is _SECRET_SETTING else value
             return [self._without_fields(item, names, depth - 1) for item in value]
         kept = {}
         for name, item in value.items():

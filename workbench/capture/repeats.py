@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from workbench.capture.rerun import Sending
 from workbench.diagnosis.findings import KINDS
-from workbench.engine.events import Event, Finished
+from workbench.engine.events import Event, Finished, OtherChoice
 from workbench.record import Run
 
 MOST_REPEATS = 1000
@@ -30,11 +30,14 @@ class Repeats:
     runs: list[Run] = field(default_factory=list)
 
     def events(self, cancel: threading.Event) -> Generator[Event]:
-        """Those of every run in turn. A run that was stopped is not counted."""
+        """Those of every run in turn. A run that was stopped is not counted, and of several choices the worst is."""
         while len(self.runs) < self.planned and not cancel.is_set():
+            others = []
             for event in self.sending.events(cancel):
-                if isinstance(event, Finished) and not cancel.is_set():
-                    self.runs.append(event.run)
+                if isinstance(event, OtherChoice):
+                    others.append(event.run)
+                elif isinstance(event, Finished) and not cancel.is_set():
+                    self.runs.append(max([event.run, *others], key=lambda run: len(faults(run))))
                 yield event
 
     def showing(self, fault: str) -> int:

@@ -13,7 +13,7 @@ from workbench.diagnosis.request import stops_sent
 from workbench.diagnosis.seams import join
 from workbench.diagnosis.verdict import verdict
 from workbench.engine.events import Cleared, Event, OtherChoice, RoundEnded, RoundStarted, Updated, Written
-from workbench.engine.reader import Reader
+from workbench.engine.reader import Reader, share_findings
 from workbench.engine.transcript import Transcript
 from workbench.prompt.turn import Counts
 from workbench.record import Round, Run, Signals, Usage
@@ -139,7 +139,8 @@ class Player:
         choice.prefill, choice.kept = choice.prefill or before, (0, len(choice.text))
         if choice.seam and (result := join(choice.prefill, choice.text, choice.seam.by)):
             choice.seam, choice.kept = result.seam, (result.start, len(choice.text))
-        other = Run(parent=self.run.id, preset=self.run.preset, model=self.run.model, rounds=[choice])
-        self.reader.read(other)
+        run = self.run
+        other = Run(parent=run.id, preset=run.preset, capture=run.capture, model=run.model, rounds=[choice])
+        share_findings(other, self.reader.read(other))
         other.verdict = verdict(other)
         return other

@@ -71,11 +71,14 @@ class Reproduce:
         on([self._stop.click], self._sessions.stop)
 
     def _read(self, values: Values, request: gr.Request) -> Values:
+        upload = values.get(self._upload)
         try:
-            upload = values.get(self._upload)
             runs = import_file(Path(upload)) if upload else import_text(values[self._pasted] or "")
         except WorkbenchError as error:
             return {self._listed: complaint(error)}
+        finally:
+            if upload:
+                Path(upload).unlink(missing_ok=True)  # Gradio's copy still holds any keys.
         listed = said(f"{len(runs):,} exchanges, cut ones first. All are in History.") + render(
             "runs", runs=[Summary.of(run) for run in runs[:_LISTED]], can_delete=False, offset=0, more=False
         )

@@ -58,6 +58,8 @@ def entry_of(entry: Json, form: str) -> Exchange | None:
             exchange.text = body
     if exchange.response is None and exchange.request and fields.get("error"):
         exchange.response = [(0, encoded({"error": fields["error"]}))]
+    if exchange.response is None and exchange.status >= 300:
+        exchange.response = []
     return exchange if exchange.request or exchange.response else None
 
 
@@ -79,7 +81,10 @@ def encoded(value: Any) -> bytes:
 
 def headers_of(value: Any) -> dict[str, str]:
     pairs = table(value).items() or [(field.get("name"), field.get("value")) for field in tables(value)]
-    return {string(name).lower(): string(content) for name, content in pairs}
+    listed = (
+        [tuple(pair) for pair in value if isinstance(pair, list) and len(pair) == 2] if isinstance(value, list) else []
+    )
+    return {string(name).lower(): string(content) for name, content in [*pairs, *listed]}
 
 
 def moment(value: Any) -> datetime | None:
@@ -105,14 +110,18 @@ def _unwrapped(value: Any, exchange: Exchange, headers: dict[str, str]) -> Any:
 def _add_details(exchange: Exchange, fields: Json, headers: dict[str, str]) -> None:
     exchange.url = string(_first(fields, "url", "endpoint", "uri", "path", "baseurl", "apibase")) or exchange.url
     exchange.status = count(_first(fields, "statuscode", "status")) or exchange.status
-    headers |= headers_of(_first(fields, "headers", "requestheaders"))
+    headers |= headers_of(_first(fields, "headers", "requestheaders", "extraheaders"))
     headers |= {"api-key": key} if (key := string(fields.get("apikey"))) else {}
 
 
 def _without_reply(entry: Json) -> Json:
     """In a flat log entry, the reply stands among the request's own fields."""
+    if settings := table(_first(_plain_names(entry), "modelparameters", "optionalparams")):
+        return {name: entry[name] for name in ("model", "messages", "prompt") if name in entry} | settings
     replies = {*_RESPONSE_KEYS, "error", "headers", "url", "timestamp"} - {"stream"}
-    return {name: value for name, value in entry.items() if _plain(name) not in replies}
+    return {
+        name: value for name, value in entry.items() if _plain(name) not in replies and "header" not in _plain(name)
+    }
 
 
 def _plain_names(fields: Json) -> Json:

@@ -50,7 +50,7 @@ def read_curl(text: str, start: int) -> tuple[Exchange, int]:
                 body = value if value != "@-" else words[-1]
             elif name not in _OTHERS_WITH_A_VALUE:
                 field, _, content = (
-                    (_HEADERS[name], "", value.split(":")[-1]) if name in _HEADERS else value.partition(":")
+                    (_HEADERS[name], "", value.replace(":", ";")) if name in _HEADERS else value.partition(":")
                 )
                 exchange.request_headers[field.strip().lower()] = content.strip()
     _add_body(exchange, body)

@@ -22,6 +22,10 @@ class _Stream:
     began: datetime | None = None
     has_reason: bool = False
     closed: bool = False
+    model: str = ""
+    had_role: bool = True
+    """Its latest chunk named a role."""
+    has_hole: bool = False
 
 
 class Gathering:
@@ -37,6 +41,14 @@ class Gathering:
     def last(self) -> Exchange | None:
         return self._exchanges[-1] if self._exchanges else None
 
+    @property
+    def is_streaming(self) -> bool:
+        return bool(self._stream and self._stream.exchange.response and not self._stream.closed)
+
+    @property
+    def awaits_response(self) -> bool:
+        return bool(self.last and self.last.response is None and not self.last.text)
+
     def exchanges(self) -> list[Exchange]:
         found = [one for one in self._exchanges if one.request or one.response is not None or one.notes]
         # A ticket may tell what came back before what was sent.
@@ -49,14 +61,35 @@ class Gathering:
         last, self._stream = self.last, None
         if exchange.request and last and last.form == "curl command" and not last.request and last.response is None:
             last.request, last.notes = exchange.request, []
-        elif (
-            not exchange.request and exchange.response is not None and last and last.response is None and not last.text
-        ):
+        elif exchange.request or exchange.response is None or not last:
+            self._exchanges.append(exchange)
+        elif self.awaits_response and not self._is_in_doubt():
             exchange.request, exchange.url, exchange.form = last.request, last.url or exchange.url, last.form
             exchange.request_headers, exchange.notes = last.request_headers, last.notes + exchange.notes
             self._exchanges[-1] = exchange
         else:
+            if self.awaits_response:
+                exchange.notes.append("Several requests were waiting, so this response is paired with none.")
+            elif last.response and last.response[0][1].startswith(b'{"error"'):
+                # That was a retry, or another program's line in the same log.
+                exchange.request, exchange.url, exchange.request_headers = last.request, last.url, last.request_headers
             self._exchanges.append(exchange)
+
+    def _is_in_doubt(self) -> bool:
+        """A command's output follows it, but a log's responses may come in any order."""
+        *_, earlier, last = None, *self._exchanges[-2:]
+        waiting = earlier and earlier.request and earlier.response is None and not earlier.text
+        return bool(waiting and earlier and last and last.form != "curl command" and earlier.request != last.request)
+
+    def hole(self) -> None:
+        """A line was lost. What follows it in a stream would join up into a reply that the model never wrote."""
+        if self._stream and self.is_streaming and not self._stream.has_reason:
+            self._stream.has_hole = self._stream.exchange.cut_off = True
+
+    def lacks_start(self, note: str) -> None:
+        for first in self._exchanges[:1]:
+            first.cut_off = not first.request or first.cut_off
+            first.notes += [note] * (not first.request)
 
     def head(self, status: int, headers: dict[str, str]) -> None:
         """A status line: what follows is its body."""
@@ -77,6 +110,10 @@ class Gathering:
             self._exchanges += har.exchanges_in(value)
         elif bodies.is_response(value) and not bodies.is_request(value):
             self.event(bodies.encoded(value), value, form)
+        elif value.keys() == {"detail"} and self.awaits_response:
+            self.event(bodies.encoded({"error": {"message": str(value["detail"])}}), {"error": ""}, form)
+        elif "finish_reason" in value and isinstance(value.get("message"), dict):
+            self.value({"choices": [value]}, form, depth)
         elif exchange := bodies.entry_of(value, form):
             self.add(exchange)
         else:
@@ -92,10 +129,10 @@ class Gathering:
         self._by_id[name] = stream
         at = bodies.moment(body.get("created_at")) if "done" in body else None
         stream.began = stream.began or at
-        assert stream.exchange.response is not None
-        stream.exchange.response.append(
-            (max(0, (at - stream.began).total_seconds()) if at and stream.began else 0, data)
-        )
+        seconds = max(0, (at - stream.began).total_seconds()) if at and stream.began else 0
+        if stream.exchange.response is not None and not stream.has_hole:
+            stream.exchange.response.append((seconds, data))
+        stream.model, stream.had_role = string(body.get("model")) or stream.model, _names_a_role(body)
         stream.has_reason |= any(choice.get("finish_reason") for choice in choices)
         ends = body.get("done") is True or any(one.get("finishReason") for one in tables(body.get("candidates")))
         stream.closed = whole or ends or body.get("type") in _CLOSES or bodies.is_error(body)
@@ -103,6 +140,7 @@ class Gathering:
     def more(self, data: bytes, *, closes: bool = False) -> None:
         """Bytes that are no object, such as an end mark or an error page."""
         if (stream := self._stream) and stream.exchange.response is not None:
+            data = b"" if stream.has_hole else data
             stream.exchange.response.append((stream.exchange.response[-1][0] if stream.exchange.response else 0, data))
             stream.closed |= closes
 
@@ -120,12 +158,14 @@ class Gathering:
     def _stream_for(self, body: Json, name: str, whole: bool) -> _Stream | None:
         """Streams may interleave in a log, and some servers give each chunk an id of its own."""
         if name and not whole and (known := self._by_id.get(name)) and not known.closed:
-            return known
+            return None if _names_a_role(body) and not known.had_role else known
         if not (stream := self._stream) or stream.closed:
             return None
         if not stream.exchange.response:
             return stream
-        has_role = any(table(choice.get("delta")).get("role") for choice in tables(body.get("choices")))
+        if stream.model and string(body.get("model")) not in ("", stream.model):
+            return None
+        has_role = _names_a_role(body)
         other = name and stream.ids and (stream.has_reason or (has_role and stream.ids[0] == stream.ids[-1]))
         return None if whole or body.get("type") in _OPENS or (other and body.get("choices")) else stream
 
@@ -133,3 +173,8 @@ class Gathering:
         exchange = Exchange(form, response=[])
         self.add(exchange)
         return _Stream(exchange)
+
+
+def _names_a_role(body: Json) -> bool:
+    """In its first choice, as a stream's first chunk does."""
+    return any(table(one.get("delta")).get("role") and not one.get("index") for one in tables(body.get("choices")))

@@ -6,7 +6,7 @@ import warnings
 from typing import Any
 
 START = re.compile(
-    r"\b(?:ChatCompletion(?:Chunk)?|ModelResponse|Completion|ChatResponse|Message|Response)\((?=\s*\w+=)"
+    r"\b(?:(?:Parsed)?(?:ChatCompletion(?:Chunk)?|Choice)(?:\[\w+\])?|ModelResponse|Completion|ChatResponse|Message|Response)\((?=\s*\w+=)"
 )
 MAX_CHARS = 4 * 2**20
 
@@ -29,7 +29,7 @@ def read_printed(text: str, start: int) -> tuple[Any, int, bool]:
         source.append((re.findall(r"'[^']*'", word) or ["None"])[-1] if word[0] == "<" else word.replace("\n", " "))
         if word in _CLOSERS:
             open_.append(_CLOSERS[word])
-        elif word in ")]}" and open_ and open_.pop() and not open_:
+        elif word in ")]}" and open_ and open_.pop() and not open_ and not text.startswith("(", at):
             return _parsed("".join(source)), at, True
     if len(text) - start > MAX_CHARS:
         raise ValueError(f"a printed object may have at most {MAX_CHARS // 2**20} MB")

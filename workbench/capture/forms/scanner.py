@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -14,10 +13,15 @@ from workbench.capture.forms.gather import Gathering
 
 MOST_FAULTS = 100
 
+_GLANCE = 1000
+_STARTS_MID_EVENT = re.compile(r'(?!data:)[^\n{]*"[^\n]*\}\n+(?=data: ?\{)')
+_ERROR_TITLE = re.compile(r"\s*<(?:!DOCTYPE|html)[^\0]{0,300}?<title>\s*([45]\d\d [^<]*)", re.IGNORECASE)
 _HEAD = re.compile(r"(?:< )?HTTP/[\d.]+ (\d{3})[^\n]*((?:\n(?:< )?(?!data:|event:)[\w-]+: ?[^\n]*)*+)")
 _ERROR_PAGE = re.compile(r"\s*+(?!data:|event:|[{\[*])((?:(?!```|.{0,40}curl |HTTP/)[^\n]*+\n?){1,200})")
 _CURL_FAULT = re.compile(r"curl: \(\d+\) [^\n]+")
 _EVENT = re.compile(r"(?:[^\n{]{0,120}?\W)??(?:(event: ?error\s*$)|(data|error): ?(\{[^\n]*|\[DONE\]))")
+_NEXT_EVENT = re.compile(r"[^\n{]{0,120}(?:data|event):")
+_NEXT_ENTRY = re.compile(r'(?:[^\s"{}\]][^\n"{]{0,120})?\{"')
 _VALUE = re.compile(r"""(?:\[\s*)?\{\s*(["'])""")
 _ABOUT_AN_EXCHANGE = re.compile(
     r"""["'](?:request|response|choices|messages|candidates|log|created_at)["']\s*:""", re.I
@@ -35,18 +39,23 @@ class Scanner:
         self._text, self._misses = text, 0
 
     def scan(self) -> None:
-        """Each reader gives the place where it stopped, or None if nothing of its kind starts on the line."""
-        readers: tuple[Callable[[int, str], int | None], ...] = (self._head, self._event, self._curl, self._value)
-        text, at = self._text, 0
+        """Each reader gives the place where it stopped, or None if nothing of its kind starts there."""
+        text, at, end = self._text, 0, 0
         while at < len(text):
             if self._misses > MOST_FAULTS:
-                self.faults += [f"{self._place(at)}: reading stops here, after {MOST_FAULTS} faults"] * bool(
-                    self.faults
-                )
+                stop = f"{self._place(at)}: reading stops here, after {MOST_FAULTS} faults"
+                self.faults += [stop] * bool(self.faults)
                 return
-            end = text.find("\n", at) + 1 or len(text)
-            line = text[at:end]
-            at = next(filter(None, (read(at, line) for read in readers)), end) if line.strip() else end
+            end = end if at < end else text.find("\n", at) + 1 or len(text)
+            if at == 0 or text[at - 1] == "\n":
+                line, readers, onward = text[at:end], [self._head, self._event, self._curl, self._value], end
+            else:
+                # The rest of a long line is read a little at a time, or many values on it would take quadratic time.
+                line, readers = text[at : min(end, at + _GLANCE)], [self._curl, self._value]
+                onward = at + len(line)
+            at = next(filter(None, (read(at, line) for read in readers)), onward)
+        if _STARTS_MID_EVENT.match(text):
+            self.found.lacks_start("The log begins inside a stream, so the reply's start is missing.")
 
     def _curl(self, at: int, line: str) -> int | None:
         if (fault := _CURL_FAULT.search(line, 0, 300)) and (last := self.found.last):
@@ -63,6 +72,10 @@ class Scanner:
         return end
 
     def _head(self, at: int, _line: str) -> int | None:
+        if self.found.awaits_response and (title := _ERROR_TITLE.match(self._text, at)):
+            self.found.head(int(title[1][:3]), {})
+            self.found.more(title[1].encode(), closes=True)
+            return title.end()
         if not (head := _HEAD.match(self._text, at)):
             return None
         if (status := int(head[1])) < 200 or "established" in head[0][:60].lower():
@@ -85,7 +98,7 @@ class Scanner:
         try:
             body = {} if payload == "[DONE]" else table(_DECODER.raw_decode(payload)[0])
         except (ValueError, RecursionError):
-            if not line.lstrip().startswith("data"):
+            if not line.lstrip().startswith("data") and not self.found.is_streaming:
                 return None
             return self._broken_event(at, line, data, event.end(3) - len(fault) - len("curl: (") if fault else None)
         if not body:
@@ -101,8 +114,8 @@ class Scanner:
     def _broken_event(self, at: int, line: str, data: bytes, curl_fault: int | None) -> int:
         end = at + (curl_fault or len(line))
         after = self._text[end : end + 200].lstrip()
-        if after.startswith("data"):
-            self.found.more(data)
+        if _NEXT_EVENT.match(after):
+            self._fault(at, "an event is not whole")
         elif self.found.last and self.found.last.response:
             self.found.more(data.rstrip())
             if not after.startswith("curl"):
@@ -127,6 +140,9 @@ class Scanner:
         except ValueError as error:
             return self._unreadable(start.start(), error) or at + len(line)
         self._misses += not whole
+        if not whole and self.found.is_streaming and text[end : end + 2].strip():
+            self._fault(end - 1, "an object is not whole")
+            return end
         form = "printed Python object" if not is_json else "JSON" if not self.found.last or at == 0 else "JSON log"
         if self.found.value(value, form):
             if not whole:
@@ -142,7 +158,7 @@ class Scanner:
             return *_DECODER.raw_decode(text, start), True
         except json.JSONDecodeError:
             fence, line_end = _FENCE.search(text, start), text.find("\n", start)
-            ends = [line_end] if line_end > 0 and text.startswith('{"', line_end + 1) else []
+            ends = [line_end] if line_end > 0 and _NEXT_ENTRY.match(text, line_end + 1) else []
             for end in [*ends, fence.start() if fence else len(text)]:
                 with suppress(ValueError):
                     # Half a number would pass for a smaller one.
@@ -154,7 +170,7 @@ class Scanner:
 
     def _unreadable(self, start: int, error: ValueError) -> int | None:
         """Gives a place after which it is safe to go on: a part of a broken value must not pass for the whole."""
-        if not _ABOUT_AN_EXCHANGE.search(self._text, start, start + 400):
+        if not self.found.is_streaming and not _ABOUT_AN_EXCHANGE.search(self._text, start, start + 400):
             self._misses += 1
             return None
         if isinstance(error, json.JSONDecodeError):
@@ -167,6 +183,7 @@ class Scanner:
     def _fault(self, at: int, what: str) -> None:
         self._misses += 1
         self.faults.append(f"{self._place(at)}: {what}")
+        self.found.hole()
 
     def _ends_at(self, at: int) -> str:
         return f"The log is cut off at {self._place(at).partition(',')[0]}; this is what it holds."
