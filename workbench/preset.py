@@ -232,6 +232,8 @@ class Remedies(Section):
     bias: Literal["off", "first_token", "call_or_decline"] = "off"
     bias_amount: float = Field(2, ge=-100, le=100)
     """Added to the logit of calling; negative favours declining."""
+    bias_per_doubling: float = Field(0, ge=-10, le=10)
+    """Added for each doubling of the tools on offer: among several, a model is less sure even of the right one."""
     bias_model: str = ""
     """The model that the amount was tuned on. On any other, the bias is off."""
     think_first: bool = False

@@ -1,5 +1,6 @@
 """Continuing, retrying and giving up, through the public API."""
 
+import json
 import threading
 
 import pytest
@@ -127,6 +128,13 @@ def test_many_tools_are_routed_and_slim_names_map_back(server):
     assert "tool_3" not in server.requests[1]["messages"][0]["content"]
 
 
+def test_the_bias_grows_with_the_number_of_tools(tiny):
+    tools = json.dumps([{"name": name} for name in "abcd"])
+    remedies = {"bias": "first_token", "bias_amount": -3, "bias_per_doubling": 1.25}
+    run = workbench.run(tiny, max_tokens=1, settings={"prompt.tools": tools, "remedies": remedies})
+    assert run.rounds[0].request["bias"]["amount"] == -0.5
+
+
 def test_stopping_a_stalled_server_keeps_the_text(server):
     server.reply("Half of", finish=None, then="stall")
     cancel = threading.Event()
@@ -138,6 +146,6 @@ def test_stopping_a_stalled_server_keeps_the_text(server):
 
 @pytest.mark.parametrize("name", ["tool-tuned", "tool-tuned-zh"])
 def test_the_tuned_preset_keeps_even_a_tiny_model_in_format(tiny_gguf, name):
-    run = workbench.run(name, model=tiny_gguf, settings={"prompt.call.several": False})
+    run = workbench.run(name, model=tiny_gguf)
     assert run.usable and not run.findings
     assert any("bias was tuned on" in warning for warning in run.warnings) == (name == "tool-tuned")

@@ -99,7 +99,7 @@ def test_tuning_keeps_to_its_budget(suite, model, server):
 
 
 def test_a_real_model_is_tuned_and_its_bias_is_tried(suite, tiny_gguf):
-    settings = ("--set", "prompt.call.several=false", "--set", "prompt.examples=[]", "--set", "remedies.bias=off")
+    settings = ("--set", "prompt.examples=[]", "--set", "remedies.bias=off")
     options = ("--model", tiny_gguf, "--max-tokens", 48, "--max-rounds", 0, "--sample", 14, "--json")
     (tuning,) = records(workbench("tune", "tool-tuned", suite, *settings, *options))
     flawless = any(step["passed"] == step["format_ok"] == 1 for step in tuning["steps"])

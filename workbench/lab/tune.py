@@ -140,7 +140,8 @@ class _Tuner:
         if preset.backend.base_url or not declines or not self._typical.applied_to(preset).expects_call():
             return
         kind = "call_or_decline" if preset.prompt.call.as_list else "first_token"
-        edits = {"remedies.bias": kind, "remedies.bias_model": self._best.evaluation.model}
+        model = self._best.evaluation.model
+        edits = {"remedies.bias": kind, "remedies.bias_model": model, "remedies.bias_per_doubling": 0}
         forced = yield from self._afford(preset.edited(edits | {"remedies.bias_amount": margins.FORCING}), name)
         if forced and (seen := margins.margins(forced, self._choosing)):
             amount = margins.best_amount(seen)

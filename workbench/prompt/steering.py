@@ -1,5 +1,6 @@
 """The remedies that act on decoding: layered stops, a one-step bias, and a constraint."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,9 +40,9 @@ def bias(preset: Preset, model: ModelInfo) -> Bias | None:
         schema = preset.prompt.wanted_schema()
         return Bias(remedies.bias_amount, "[" if schema.get("type") == "array" else "{") if schema else None
     call = form.opener + ("[{" if form.as_list else "{")
-    if remedies.bias == "call_or_decline" and form.as_list:
-        return Bias(remedies.bias_amount, call, against=form.opener + "[]")
-    return Bias(remedies.bias_amount, call)
+    amount = remedies.bias_amount + remedies.bias_per_doubling * math.log2(len(preset.prompt.offered_tools()))
+    declining = form.opener + "[]" if remedies.bias == "call_or_decline" and form.as_list else None
+    return Bias(amount, call, against=declining)
 
 
 def constraint(preset: Preset, tools: list[Json]) -> Constraint | None:

@@ -34,7 +34,8 @@ def build(form: Form) -> gr.HTML:
         form.choice("remedies.bias", "The step", _BIASES)
         with gr.Row():
             form.number("remedies.bias_amount", "Added to the logit", "2")
-            form.text("remedies.bias_model", "Only on the model", placeholder="any", scale=2)
+            form.number("remedies.bias_per_doubling", "And as the tools double", "0")
+        form.text("remedies.bias_model", "Only on the model", placeholder="any")
     form.check("remedies.think_first", "Think first", "One pass to think, a second to call.")
     with form.switch("Retry", "New attempts after a bad output.", "recovery.retries", off=0, suggestion=2):
         with gr.Row():
