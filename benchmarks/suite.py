@@ -6,8 +6,8 @@ import sys
 import time
 from threading import Event
 
-from llama_cpp import Llama, LlamaGrammar
-from llama_cpp.llama_grammar import json_schema_to_gbnf
+from llama_cpp import Llama
+from llama_cpp.llama_grammar import LlamaGrammar, json_schema_to_gbnf
 
 import workbench
 from benchmarks.loopback import scratch_home
@@ -53,7 +53,7 @@ class Peer:
         return seconds, is_right(case, run)
 
     def seconds_a_prompt_token(self) -> float:
-        self._model.reset()
+        self._model.reset()  # type: ignore[no-untyped-call]
         began = time.perf_counter()
         self._model.eval(range(1000, 1256))
         return (time.perf_counter() - began) / 256

@@ -44,8 +44,7 @@ class Results:
             with gr.Tab("Parser"):
                 self.stages = panel()
                 with gr.Accordion("Switch stages off, as a stricter parser would", open=False):
-                    self.skip = form.control("parser.skip")
-                    self.skip.render()
+                    self.skip = form.place("parser.skip")
             with gr.Tab("Budget"):
                 self.window = gr.Plot(show_label=False, container=False)
                 with gr.Row():
@@ -53,7 +52,7 @@ class Results:
             with gr.Tab("Request"):
                 self.prompt = panel()
             with gr.Tab("Tokens"):
-                form.control("probabilities").render()
+                form.place("probabilities")
                 self.tokens = panel()
             with gr.Tab("Previous", id="previous"):
                 self.compare = panel()

@@ -35,8 +35,11 @@ class Form:
     def components(self) -> list[Component]:
         return [control for control, _ in self._fields.values()] + [switch.box for switch in self._switches]
 
-    def control(self, path: str) -> Component:
-        return self._fields[path][0]
+    def place(self, path: str) -> Component:
+        """Shows a control that was made with `render=False`."""
+        control, _ = self._fields[path]
+        control.render()  # type: ignore[no-untyped-call]
+        return control
 
     def controls_under(self, section: str, but: Collection[str]) -> list[Component]:
         named = ((path.partition("."), control) for path, (control, _) in self._fields.items())

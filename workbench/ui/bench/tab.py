@@ -60,7 +60,7 @@ class Bench:
         on([results.skip.input], actions.skip_stages, [results.skip], results.outputs)  # type: ignore[attr-defined]
         # A job may have loaded the model, which makes the counts exact.
         edited = {"fn": None, "js": "() => { dispatchEvent(new Event('workbench-edit')) }", "show_progress": "hidden"}
-        gr.on([page.load, *(control.change for control in editor.inputs)], **edited)  # type: ignore[attr-defined, arg-type]
+        gr.on([page.load, *(control.change for control in editor.inputs)], **edited)  # type: ignore[attr-defined]
         for job in jobs:
             job.then(**edited)
         on(
