@@ -109,7 +109,7 @@ def ollama(tiny_gguf, tmp_path):
     host = f"127.0.0.1:{free_port()}"
     settings = {"OLLAMA_HOST": host, "OLLAMA_CONTEXT_LENGTH": "256", "OLLAMA_NO_CLOUD": "1", "HOME": str(tmp_path)}
     environment = os.environ | settings
-    (tmp_path / "Modelfile").write_text(f"FROM {tiny_gguf}\nPARAMETER num_thread 2\n")
+    (tmp_path / "Modelfile").write_text(f"FROM {tiny_gguf}\nPARAMETER num_thread 1\n")
     with (tmp_path / "log").open("wb") as log:
         process = subprocess.Popen([program, "serve"], env=environment, stdout=log, stderr=log)
     try:

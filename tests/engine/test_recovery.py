@@ -146,6 +146,6 @@ def test_stopping_a_stalled_server_keeps_the_text(server):
 
 @pytest.mark.parametrize("name", ["tool-tuned", "tool-tuned-zh"])
 def test_the_tuned_preset_keeps_even_a_tiny_model_in_format(tiny_gguf, name):
-    run = workbench.run(name, model=tiny_gguf)
+    run = workbench.run(name, model=tiny_gguf, threads=1)
     assert run.usable and not run.findings
     assert any("bias was tuned on" in warning for warning in run.warnings) == (name == "tool-tuned")

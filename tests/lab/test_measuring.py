@@ -100,7 +100,7 @@ def test_tuning_keeps_to_its_budget(suite, model, server):
 
 def test_a_real_model_is_tuned_and_its_bias_is_tried(suite, tiny_gguf):
     settings = ("--set", "prompt.examples=[]", "--set", "remedies.bias=off")
-    options = ("--model", tiny_gguf, "--max-tokens", 48, "--max-rounds", 0, "--sample", 14, "--json")
+    options = ("--model", tiny_gguf, "--threads", 1, "--max-tokens", 48, "--max-rounds", 0, "--sample", 14, "--json")
     (tuning,) = records(workbench("tune", "tool-tuned", suite, *settings, *options))
     flawless = any(step["passed"] == step["format_ok"] == 1 for step in tuning["steps"])
     assert flawless or tuning["steps"][-1]["name"].startswith("call-or-decline bias of")

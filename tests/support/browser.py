@@ -7,7 +7,7 @@ from tests.support import needs
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=90_000)
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +25,7 @@ def browser():
 def page(browser):
     """A laptop-sized tab. A script error in it fails the test."""
     context = browser.new_context(viewport={"width": 1366, "height": 768}, locale="en-GB")
+    context.set_default_timeout(90_000)
     tab, errors = context.new_page(), []
     tab.on("pageerror", lambda error: errors.append(error.stack or error.message))
     yield tab

@@ -222,7 +222,7 @@ def llama_server(request, tmp_path_factory):
 def llama_server_with(model, folder, slots=1):
     program = needs.program("llama-server", advice="install llama.cpp (conda-forge or Homebrew) to get llama-server")
     log, port = folder / "log", free_port()
-    options = f"--host 127.0.0.1 --port {port} -c {LLAMA_WINDOW * slots} --parallel {slots} --threads 2 --no-warmup"
+    options = f"--host 127.0.0.1 --port {port} -c {LLAMA_WINDOW * slots} --parallel {slots} --threads 1 --no-warmup"
     with log.open("wb") as output:
         process = subprocess.Popen([program, "--model", model, *options.split()], stdout=output, stderr=output)
     try:

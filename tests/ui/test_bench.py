@@ -88,7 +88,7 @@ def test_ten_runs_make_a_strip_and_a_stage_can_be_switched_off(visit, server):
     visit.preset("tool-contract", PARCEL)
     visit.use(server.url)
     visit.page.locator("#repeat").click()
-    expect(visit.page.locator(".strip-total")).to_contain_text("9 of 10 clean", timeout=90_000)
+    expect(visit.page.locator(".strip-total")).to_contain_text("9 of 10 clean")
     visit.page.locator(".strip .bad").click()
     expect(visit.output.locator("[data-finding~=lenient_json]").first).to_be_visible()
     visit.tab("Parser")

@@ -107,7 +107,7 @@ def test_a_suite_is_uploaded_run_compared_tuned_and_turned_into_pairs(visit, ser
     expect(outcome).to_contain_text("passes and fails the same cases")
     visit.tab("Tune")
     visit.page.locator("#tune").click()
-    expect(visit.page.locator("#suite-status")).to_contain_text("Saved as the preset my-tuned", timeout=90_000)
+    expect(visit.page.locator("#suite-status")).to_contain_text("Saved as the preset my-tuned")
     expect(outcome).to_contain_text("needs a larger model")
 
     visit.tab("Pairs")

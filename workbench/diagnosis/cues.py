@@ -111,7 +111,7 @@ EXPLAINED = _any_of(
 
 # In a payload that cannot be read or names no tool.
 PLACEHOLDER = _any_of(
-    r"(?<!\w)(?:\.\.\.|…)|<(?:function|tool|args?)[-_ ](?!calls?>)[\w-]+>|\b(?:function|tool|func)[-_ ]name\b(?!\W{1,2}:)",
+    r"(?<!\w)(?:\.\.\.|…)|<(?:function|tool|args?)[-_ ](?!(?:calls?|key|value)>)[\w-]+>|\b(?:function|tool|func)[-_ ]name\b(?!\W{1,2}:)",
     r"工具名|函数名",
 )
 
