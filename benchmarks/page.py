@@ -34,8 +34,6 @@ def measure(browser: Browser, url: str, tokens: int) -> tuple[float, int, bool]:
         network.send("Network.enable")
         page.goto(site)
         expect(page.locator(".gauge")).to_contain_text("tokens", timeout=60_000)
-        page.get_by_role("tab", name="Budget").click()
-        page.locator(".js-plotly-plot").first.wait_for()
         page.wait_for_timeout(3000)
         page.evaluate(_WATCH)
         network.on("Network.dataReceived", lambda event: sizes.append(event["dataLength"]))

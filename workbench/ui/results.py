@@ -11,7 +11,7 @@ from gradio.blocks import Block
 
 from workbench.advice.fixes import fixes
 from workbench.backends.protocol import Progress
-from workbench.engine.events import Event, Finished, RoundEnded, RoundStarted, Updated
+from workbench.engine.events import Event, Finished, RoundStarted, Updated
 from workbench.errors import WorkbenchError
 from workbench.prompt.budget import NoBudget
 from workbench.record import Round, Run
@@ -102,6 +102,9 @@ class Results:
                     if session.cancel is not cancel:
                         last = None
                     elif isinstance(event, Finished):
+                        # The last words go ahead of the panels, which take far longer to draw.
+                        live.feed.update(event.run)
+                        yield {self.output: live.feed.value}
                         session.show(last := event.run, label, from_form=from_form)
                         yield self.showing(session, live.feed) | also()
                         live = _Live(self)
@@ -139,14 +142,13 @@ class _Live:
             case RoundStarted(round_):
                 self._number += 1
                 shown = {results.verdict: _working(_doing(round_, self._number)), results.findings: ""}
+                shown |= results._so_far(self._run, can_act=False) if self._run else {}
             case Updated(run):
                 self._run = run
                 self.feed.update(run)
                 if monotonic() >= self._chart_due:
                     self._chart_due = monotonic() + _CHART_SECONDS
                     shown = {results.growth: charts.growth_chart(run)}
-            case RoundEnded() if self._run:
-                shown = results._so_far(self._run, can_act=False)
             case _:
                 return {}
         # Gradio would send the whole log again after a yield that left it out.
