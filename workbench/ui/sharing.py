@@ -20,9 +20,7 @@ class Sharing:
             report = gr.Button("Download the report", variant="primary", size="sm", elem_id="report")
             self._private = gr.Checkbox(label="Leave out the prompt's text", container=False)
         with gr.Row():
-            self._forms: dict[object, exports.Form] = {
-                gr.Button(title, size="sm", min_width=70): form for form, title in _FORMS.items()
-            }
+            self._forms: Values = {gr.Button(title, size="sm", min_width=70): form for form, title in _FORMS.items()}
         with gr.Row(equal_height=True):
             self._suite = gr.Textbox("my-cases", label="Suite", max_lines=1, min_width=100)
             hint = "This run's own. Or: no call, or calls as JSON"
