@@ -11,7 +11,7 @@ run: .venv/.installed
 	$(BIN)/workbench $(ARGS)
 
 test: .venv/.installed-dev
-	@echo "The first test run downloads SmolLM2-135M-Instruct (270 MB). The tests take about a quarter of an hour on two cores."
+	@echo "The first test run downloads SmolLM2-135M-Instruct (270 MB). The tests take 15 to 20 minutes on two cores."
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/.installed-dev
