@@ -3,6 +3,7 @@
 import shutil
 import statistics
 import sys
+from itertools import product
 
 from playwright.sync_api import Browser, expect, sync_playwright
 
@@ -27,14 +28,15 @@ _WATCH = """() => {
 _KEPT = "picked === getSelection().toString() && document.querySelector('#output').scrollTop === 40"
 
 
-def measure(browser: Browser, url: str, tokens: int) -> tuple[float, int, bool]:
-    with serving("serve", "plain", "--no-browser", "--base-url", url, "--model", f"0.5,{tokens},0.002") as site:
+def measure(browser: Browser, url: str, tokens: int, tab: str) -> tuple[float, int, bool]:
+    with serving("serve", "plain", "--no-browser", "--base-url", url, "--model", f"0,{tokens},0.002") as site:
         page, sizes = browser.new_page(viewport={"width": 1366, "height": 768}), list[int]()
         network = page.context.new_cdp_session(page)
         network.send("Network.enable")
         page.goto(site)
         expect(page.locator(".gauge")).to_contain_text("tokens", timeout=60_000)
-        page.wait_for_timeout(3000)
+        page.get_by_role("tab", name=tab).click()
+        page.wait_for_timeout(5000)
         page.evaluate(_WATCH)
         network.on("Network.dataReceived", lambda event: sizes.append(event["dataLength"]))
         page.locator("#run").click()
@@ -49,12 +51,10 @@ def main() -> int:
     met = True
     with scratch_home(), upstream() as url, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for tokens in (1000, 10_000):
-            delay, size, kept = measure(browser, url, tokens)
-            print(
-                f"{tokens:,} tokens: 95% on screen within {delay:.0f} ms, target 150; {size / 1e6:.2f} MB sent; ",
-                end="",
-            )
+        for tab, tokens in product(("Rounds", "Budget"), (1000, 10_000)):
+            delay, size, kept = measure(browser, url, tokens, tab)
+            print(f"{tab} open, {tokens:,} tokens: 95% on screen within {delay:.0f} ms, target 150; ", end="")
+            print(f"{size / 1e6:.2f} MB sent; ", end="")
             print(f"scroll position and selection {'kept' if kept else 'lost'}")
             met = met and delay <= 150 and size < 5e6 and kept
     return 0 if met else 1

@@ -2,36 +2,55 @@
 const box = element.querySelector(".output");
 let logId = null;
 let read = 0;
+let followed = null;
 
-function apply([kept, tailUnits, tailText, added]) {
-  while (box.childNodes.length > kept) box.lastChild.remove();
-  if (tailUnits !== null) {
-    const tail = box.lastChild.firstChild;
-    tail.deleteData(tailUnits, tail.length);
-    tail.appendData(tailText);
-  }
+function apply([kept, edit, added]) {
+  while (box.childNodes.length > kept + Boolean(edit)) box.lastChild.remove();
+  if (edit) rewrite(box.lastChild, ...edit);
   for (const [attributes, text] of added) {
-    const piece = document.createElement("span");
-    for (const [name, value] of Object.entries(attributes)) piece.setAttribute(name, value);
-    piece.append(document.createTextNode(text));
-    box.append(piece);
+    const piece = box.appendChild(document.createElement("span"));
+    piece.append(document.createTextNode(""));
+    rewrite(piece, attributes, 0, text);
   }
 }
 
-function draw() {
-  const { id, log } = props.value ?? {};
-  if (log === undefined) return;
-  const following = id === logId && box.scrollHeight - box.scrollTop - box.clientHeight < 24;
+function rewrite(piece, attributes, unitsKept, text) {
+  for (const name of piece.getAttributeNames()) if (!(name in attributes)) piece.removeAttribute(name);
+  for (const [name, value] of Object.entries(attributes)) if (piece.getAttribute(name) !== value) piece.setAttribute(name, value);
+  piece.firstChild.replaceData(unitsKept, piece.firstChild.length, text);
+}
+
+const readOf = (id) => (id === logId ? read : 0);
+
+function draw(id, changes) {
+  if (!changes.length) return;
+  const atEnd = id === logId && box.scrollHeight - box.scrollTop - box.clientHeight < 24;
   if (id !== logId) {
     [logId, read] = [id, 0];
     box.replaceChildren();
     CSS.highlights?.delete("picked");
   }
-  const records = log.slice(read).split("\n").slice(0, -1);
-  read = log.length;
-  for (const record of records) apply(JSON.parse(record));
-  if (following && records.length) box.scrollTop = box.scrollHeight;
+  changes.forEach(apply);
+  read += changes.length;
+  if (atEnd) box.scrollTop = box.scrollHeight;
 }
 
-watch("value", draw);
-draw();
+async function follow(id) {
+  const turn = (followed = { id });
+  while (followed === turn) {
+    const changes = await server.changes([id, readOf(id)]);
+    if (!changes || followed !== turn) return;
+    draw(id, changes);
+  }
+}
+
+function show() {
+  const { id, log } = props.value ?? {};
+  if (log) {
+    followed = null;
+    draw(id, log.slice(readOf(id)));
+  } else if (id && id !== followed?.id) follow(id);
+}
+
+watch("value", show);
+show();

@@ -1,6 +1,7 @@
 import importlib.util
 import json
 import sys
+from itertools import groupby
 from threading import Event
 
 import pytest
@@ -23,7 +24,8 @@ def pair(word):
 
 def test_pairs_hold_real_faults_once_and_no_held_out_case(suite, model, server, tmp_path):
     flags = model(lambda number, right, body: right if number % 2 else f"Sure {body.get('seed', 0) % 2}! {right}")
-    done = workbench("pairs", "tool-contract", suite, *flags, "--samples", 4, "-o", tmp_path / "pairs.jsonl")
+    flags = *flags, "--samples", 4, "--concurrency", 1
+    done = workbench("pairs", "tool-contract", suite, *flags, "-o", tmp_path / "pairs.jsonl")
     lines = [json.loads(line) for line in (tmp_path / "pairs.jsonl").read_text().splitlines()]
     faulty = [case.input for case in load_suite(suite).halves()[0] if case.id[0] == "p" and int(case.id[1:]) % 2 == 0]
     assert faulty and sorted(line["prompt"][-1]["content"] for line in lines) == sorted(faulty * 2)
@@ -31,6 +33,8 @@ def test_pairs_hold_real_faults_once_and_no_held_out_case(suite, model, server, 
         assert line.keys() == {"prompt", "chosen", "rejected"}
         assert line["prompt"] in [request["messages"] for request in server.requests]
         assert line["rejected"][0]["content"].endswith(f"! {line['chosen'][0]['content']}")
+    asked = [request["messages"][-1]["content"] for request in server.requests]
+    assert len(list(groupby(asked))) == len(asked) / 4, "a case's samples follow each other, to share its prompt"
     assert "too few" in done.stderr and "always call" in done.stderr
 
     workbench("pairs", "tool-contract", "--messages", "-o", tmp_path / "chat.jsonl")

@@ -2,12 +2,13 @@
 
 import json
 import re
+from threading import Event
 
 import httpx2
 from playwright.sync_api import expect
 
 from tests.support.samples import KEY, stored
-from tests.support.servers import chunk
+from tests.support.servers import Response, chunk
 from workbench import load_preset
 
 PARCEL = "Where is parcel PX-4471?"
@@ -67,6 +68,29 @@ def test_marks_come_live_text_stays_text_and_stop_keeps_it(visit, server):
     assert visit.output.text_content() == f'{MARKUP} <tool_call>{{"name": "track_parcel", '
     assert visit.page.evaluate("window.ran") is None
     assert server.client_left.wait(10)
+
+
+def test_a_long_stream_keeps_the_selection_and_copies_as_it_was_written(visit, server):
+    lines, selected = [f"Line {n} 😀\n" + "\n" * (n % 7 == 0) for n in range(600)], Event()
+
+    def parts():
+        yield chunk("".join(lines[:150]))
+        selected.wait(90)
+        yield from (chunk(line) for line in [*lines[150:], "<|im_end|>End"])
+        yield chunk(finish="stop")
+
+    server.respond(lambda _: Response(parts()))
+    visit.preset("plain", re.compile("bread"))
+    visit.use(server.url)
+    visit.page.locator("#run").click()
+    expect(visit.output).to_contain_text("Line 149")
+    visit.output.evaluate("({ lastChild: { firstChild: end } }) => getSelection().setBaseAndExtent(end, 5, end, 8)")
+    picked = visit.page.evaluate("String(getSelection())")
+    selected.set()
+    expect(visit.verdict).to_have_attribute("data-outcome", "text")
+    assert picked == visit.page.evaluate("String(getSelection())") != ""
+    copied = visit.output.evaluate("box => (getSelection().selectAllChildren(box), String(getSelection()))")
+    assert copied == "".join(lines) + "<|im_end|>End"
 
 
 def test_a_fix_is_one_click_and_can_be_undone(visit, server):

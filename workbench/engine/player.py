@@ -18,7 +18,7 @@ from workbench.engine.transcript import Transcript
 from workbench.prompt.turn import Counts
 from workbench.record import Round, Run, Signals, Usage
 
-_TICK_SECONDS = 0.1
+_TICK_SECONDS = 0.03
 _PARSE_SHARE = 0.1
 """Live marks read the whole text again, so on a long one they come less often."""
 

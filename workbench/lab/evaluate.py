@@ -1,13 +1,14 @@
 """Runs a suite: every case through the one loop, many at once on a server."""
 
 import hashlib
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from threading import Event
 from time import monotonic
+from typing import NamedTuple
 
 from workbench import api
 from workbench.backends.choose import file_stamps, open_backend
@@ -54,21 +55,26 @@ def finish(reports: Iterable[Report]) -> None:
             journal.finish(one.evaluation)
 
 
-def run_cases(preset: Preset, suite: Suite, cancel: Event, pace: Pace, label: str) -> Generator[Progress, None, Report]:
+def run_cases(
+    preset: Preset, suite: Suite, cancel: Event, pace: Pace, label: str, samples: Sequence[Preset] = ()
+) -> Generator[Progress, None, Report]:
+    """With `samples`, each case is run with each of them in a row, so that its prompt is evaluated only once."""
+    samples = samples or [preset]
     settings = preset.backend
     backend = open_backend(settings, pace.keys(settings))
     yield from backend.prepare(cancel)
     with open_journal() as journal:
-        key = _resume_key(preset, suite, label)
+        key, planned = _resume_key(samples, suite, label), len(suite) * len(samples)
         evaluation = (None if pace.fresh else journal.unfinished(key)) or Evaluation(
-            label=label, suite=suite.name, suite_description=suite.description, preset=preset, planned=len(suite)
+            label=label, suite=suite.name, suite_description=suite.description, preset=preset, planned=planned
         )
         evaluation.model = backend.model.label
         done = {position: result.passed for position, result in journal.results(evaluation) if not result.error}
         evaluation.resumed = len(done)
         journal.begin(evaluation, key)
-        todo = ((position, case) for position, case in enumerate(suite) if position not in done)
-        workers = _Workers(preset, backend, pace.concurrency if settings.base_url else 1, evaluation.warnings)
+        jobs = enumerate(_Job(case, sample) for case in suite for sample in samples)
+        todo = ((position, job) for position, job in jobs if position not in done)
+        workers = _Workers(backend, pace.concurrency if settings.base_url else 1, evaluation.warnings)
         with closing(workers.results(todo, cancel)) as results:
             yield from _record(results, journal, evaluation, sum(done.values()), pace)
     return report(evaluation)
@@ -93,19 +99,24 @@ def _record(
         journal.update(evaluation)
 
 
-def _resume_key(preset: Preset, suite: Suite, label: str) -> str:
+def _resume_key(samples: Sequence[Preset], suite: Suite, label: str) -> str:
     """Results carry over only while the preset, the cases and the model's file are all the same."""
-    parts = label, preset.model_dump_json(), suite.fingerprint(), file_stamps(preset.backend)
+    parts = label, *(one.model_dump_json() for one in samples), suite.fingerprint(), file_stamps(samples[0].backend)
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
+class _Job(NamedTuple):
+    case: Case
+    preset: Preset
+
+
 class _Workers:
-    def __init__(self, preset: Preset, backend: Backend, count: int, warnings: list[str]) -> None:
-        self._preset, self._backend, self._count, self._warnings = preset, backend, count, warnings
+    def __init__(self, backend: Backend, count: int, warnings: list[str]) -> None:
+        self._backend, self._count, self._warnings = backend, count, warnings
         self._stop = Event()
         self._throttle = Throttle(count, self._stop)
 
-    def results(self, cases: Iterator[tuple[int, Case]], cancel: Event) -> Generator[tuple[int, Result] | None]:
+    def results(self, jobs: Iterator[tuple[int, _Job]], cancel: Event) -> Generator[tuple[int, Result] | None]:
         """As they finish, with None for each tick in which none did. Only the cases in flight are in memory."""
         finished: SimpleQueue[Future[Result | None]] = SimpleQueue()
         positions: dict[Future[Result | None], int] = {}
@@ -114,8 +125,8 @@ class _Workers:
                 while True:
                     if cancel.is_set():
                         self._stop.set()
-                    while not self._stop.is_set() and len(positions) < self._count and (item := next(cases, None)):
-                        future = pool.submit(self._result, item[1])
+                    while not self._stop.is_set() and len(positions) < self._count and (item := next(jobs, None)):
+                        future = pool.submit(self._result, *item[1])
                         positions[future] = item[0]
                         future.add_done_callback(finished.put)
                     if not positions:
@@ -130,17 +141,17 @@ class _Workers:
             finally:
                 self._stop.set()
 
-    def _result(self, case: Case) -> Result | None:
+    def _result(self, case: Case, preset: Preset) -> Result | None:
         """None if it was stopped, which says nothing about the case."""
         try:
-            return self._answer(case)
+            return self._answer(case, case.applied_to(preset))
         except WorkbenchError as error:
             return Result.unanswered(case, str(error))
         except Exception as error:  # One odd reply must not cost the other cases their results.
             return Result.unanswered(case, f"{type(error).__name__}: {error}")
 
-    def _answer(self, case: Case) -> Result | None:
-        preset, resends = case.applied_to(self._preset), 0
+    def _answer(self, case: Case, preset: Preset) -> Result | None:
+        resends = 0
         while True:
             with self._throttle.turn():
                 if self._stop.is_set():

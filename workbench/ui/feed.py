@@ -1,33 +1,73 @@
-"""The marked output as a log that only grows, since Gradio sends just the new end of a string."""
+"""The marked output as a log that only grows. While a run streams, the browser asks for its new end.
 
-import json
+Gradio's own updates would not do: each of them costs the browser time for every control on the page.
+"""
+
 import secrets
+import threading
 from os.path import commonprefix
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from workbench.record import Run
 from workbench.views.marks import Piece, pieces
 
+_WAIT_SECONDS = 1
+_feeds: WeakValueDictionary[str, "Feed"] = WeakValueDictionary()
+
+
+class Change(NamedTuple):
+    """output.js applies it."""
+
+    pieces_kept: int
+    edit: tuple[dict[str, str], int, str] | None
+    """Of the next piece, in place, so that a selection stays: its attributes, the UTF-16 units kept, and new text."""
+    added: list[Piece]
+
 
 class Feed:
-    """Each line says how many pieces stay, how the last of them changes, and which follow. output.js applies it."""
-
     def __init__(self) -> None:
-        self._id, self._log = secrets.token_hex(6), ""
+        self._id, self._grown = secrets.token_hex(16), threading.Condition()
+        self._log: list[Change] = []
         self._shown: list[Piece] = []
+        _feeds[self._id] = self
 
     def update(self, run: Run) -> None:
-        old, new = self._shown, pieces(run)
-        if old == new:
-            return
-        same = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
-        record: list[object] = [same, None, "", new[same:]]
-        if same < min(len(old), len(new)) and old[same].attributes == new[same].attributes:
-            kept = commonprefix([old[same].text, new[same].text])  # noqa: RUF071 - these are no paths
-            # JavaScript counts UTF-16 units.
-            record = [same + 1, len(kept.encode("utf-16-le")) // 2, new[same].text[len(kept) :], new[same + 1 :]]
-        self._log += json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n"
-        self._shown = new
+        new = pieces(run)
+        if new != self._shown or not self._log:
+            with self._grown:
+                self._log.append(_change(self._shown, new))
+                self._grown.notify_all()
+            self._shown = new
+
+    def after(self, count: int) -> list[Change]:
+        """Waits a little for changes past the first `count`."""
+        with self._grown:
+            self._grown.wait_for(lambda: len(self._log) > count, _WAIT_SECONDS)
+            return self._log[count:]
 
     @property
-    def value(self) -> dict[str, str]:
-        return {"id": self._id, "log": self._log}
+    def live(self) -> dict[str, Any]:
+        """The output's value that makes the browser follow the log."""
+        return {"id": self._id}
+
+    @property
+    def whole(self) -> dict[str, Any]:
+        """The value that ends the following, and holds whatever the browser may have missed."""
+        return {"id": self._id, "log": list(self._log)}
+
+
+def changes(asked: tuple[str, int]) -> list[Change] | None:
+    """What the browser calls. None once the feed's job is over."""
+    feed = _feeds.get(asked[0])
+    return feed.after(asked[1]) if feed else None
+
+
+def _change(old: list[Piece], new: list[Piece]) -> Change:
+    shorter = min(len(old), len(new))
+    same = next((at for at in range(shorter) if old[at] != new[at]), shorter)
+    if same == shorter:
+        return Change(same, None, new[same:])
+    before, (attributes, now) = old[same].text, new[same]
+    kept = before if now.startswith(before) else commonprefix([before, now])  # noqa: RUF071 - these are no paths
+    return Change(same, (attributes, len(kept.encode("utf-16-le")) // 2, now[len(kept) :]), new[same + 1 :])

@@ -16,10 +16,10 @@ from workbench.errors import WorkbenchError
 from workbench.prompt.budget import NoBudget
 from workbench.record import Round, Run
 from workbench.ui.bench.form import Form
-from workbench.ui.feed import Feed
+from workbench.ui.feed import Feed, changes
 from workbench.ui.session import Session, Sessions
 from workbench.ui.sharing import Sharing
-from workbench.ui.widgets import Values, custom, panel
+from workbench.ui.widgets import Values, custom, on, panel
 from workbench.views import charts
 from workbench.views.html import render
 from workbench.views.tokens import token_views
@@ -28,7 +28,8 @@ Job = Callable[[threading.Event], Generator[Event]]
 """Starts a run that the event stops."""
 
 _OUTPUT = '<div id="output" class="literal output" tabindex="0" role="region" aria-label="Marked output"></div>'
-_CHART_SECONDS = 2
+_BUDGET = "Budget"
+_CHART_SECONDS = 3
 _TOKENS_SHOWN = 2000
 
 
@@ -36,7 +37,7 @@ class Results:
     def __init__(self, form: Form, sessions: Sessions, subject: gr.HTML, download: gr.HTML) -> None:
         self.subject = subject
         self.verdict, self.strip = panel(), panel()
-        self.output = custom("output", _OUTPUT, {})
+        self.output = custom("output", _OUTPUT, {}, server_functions=[changes])
         self.findings = panel()
         with gr.Tabs(elem_id="details") as self.tabs:
             with gr.Tab("Rounds"):
@@ -45,7 +46,7 @@ class Results:
                 self.stages = panel()
                 with gr.Accordion("Switch stages off, as a stricter parser would", open=False):
                     self.skip = form.place("parser.skip")
-            with gr.Tab("Budget"):
+            with gr.Tab(_BUDGET):
                 self.window = gr.Plot(show_label=False, container=False)
                 with gr.Row():
                     self.growth, self.cost = (gr.Plot(show_label=False, container=False, min_width=280) for _ in "12")
@@ -61,6 +62,11 @@ class Results:
         self.panels = [self.verdict, self.strip, self.findings, self.rounds, self.tokens, self.compare]
         """Those that hold buttons."""
 
+        def note_tab(request: gr.Request, chosen: gr.SelectData) -> None:
+            sessions.of(request).sees_charts = chosen.value == _BUDGET
+
+        on([self.tabs.select], note_tab)
+
     @property
     def outputs(self) -> list[Block]:
         charts = self.window, self.growth, self.cost
@@ -72,7 +78,7 @@ class Results:
         offered, tokens = fixes(run), list(token_views(run))
         return self._so_far(run, can_act=True) | {
             self.verdict: render("verdict", run=run, fixes=offered, can_undo=bool(session.undo), label=session.label),
-            self.output: feed.value,
+            self.output: feed.whole,
             self.findings: render("findings", run=run, fixes=offered),
             self.subject: render("subject", run=session.subject),
             self.stages: render("stages", run=run),
@@ -94,9 +100,9 @@ class Results:
         also: Callable[[], Values] = dict,
     ) -> Generator[Values, None, Run | None]:
         """Streams a job's runs, and shows `also` after each. Gives the last, or None if it was refused or replaced."""
-        live, last = _Live(self), None
+        live, last = _Live(self, session), None
         try:
-            yield {self.verdict: _working("Starting")}
+            yield {self.verdict: _working("Starting"), self.output: live.feed.live}
             with closing(job(cancel)) as events:
                 for event in events:
                     if session.cancel is not cancel:
@@ -104,10 +110,9 @@ class Results:
                     elif isinstance(event, Finished):
                         # The last words go ahead of the panels, which take far longer to draw.
                         live.feed.update(event.run)
-                        yield {self.output: live.feed.value}
                         session.show(last := event.run, label, from_form=from_form)
                         yield self.showing(session, live.feed) | also()
-                        live = _Live(self)
+                        live = _Live(self, session)
                     elif shown := live.after(event):
                         yield shown
         except WorkbenchError as error:
@@ -128,8 +133,8 @@ class Results:
 class _Live:
     """What changes on the page after each event of a running job."""
 
-    def __init__(self, results: Results) -> None:
-        self._results, self.feed = results, Feed()
+    def __init__(self, results: Results, session: Session) -> None:
+        self._results, self._session, self.feed = results, session, Feed()
         self._run: Run | None = None
         self._number, self._chart_due = 0, monotonic() + _CHART_SECONDS
 
@@ -142,17 +147,15 @@ class _Live:
             case RoundStarted(round_):
                 self._number += 1
                 shown = {results.verdict: _working(_doing(round_, self._number)), results.findings: ""}
+                shown[results.output] = self.feed.live
                 shown |= results._so_far(self._run, can_act=False) if self._run else {}
             case Updated(run):
                 self._run = run
                 self.feed.update(run)
-                if monotonic() >= self._chart_due:
+                if self._session.sees_charts and monotonic() >= self._chart_due:
                     self._chart_due = monotonic() + _CHART_SECONDS
                     shown = {results.growth: charts.growth_chart(run)}
-            case _:
-                return {}
-        # Gradio would send the whole log again after a yield that left it out.
-        return shown | ({results.output: self.feed.value} if self._number else {})
+        return shown
 
 
 def _working(message: str, fraction: float | None = None) -> str:

@@ -1,5 +1,6 @@
 """Serving the page: on loopback unless told otherwise, and with no request to any other host."""
 
+import gc
 import secrets
 from collections.abc import Callable
 
@@ -63,6 +64,7 @@ def serve_page(
         )
     except OSError:
         raise InputError(f"--port: cannot listen on {host}:{port or 7860}; it may be in use") from None
+    gc.freeze()  # A full collection would walk all of Gradio, and stall a stream for a third of a second.
     announce(f"The workbench is at {url} (Ctrl+C ends it).")
     page.block_thread()
 

@@ -38,6 +38,8 @@ class Session:
     """The form as it stands, valid or not, for after a reload. It never holds a key."""
     key_origins: dict[int, str] = field(default_factory=dict)
     """For each key box, the server that its key was typed for."""
+    sees_charts: bool = False
+    """Only then are they redrawn while a run streams."""
     cancel: threading.Event = field(default_factory=threading.Event)
 
     suite_cancel: threading.Event = field(default_factory=threading.Event)

@@ -68,6 +68,7 @@ def on(
         set(inputs) or None,
         list(dict.fromkeys(outputs)),
         show_progress="hidden",
+        show_progress_on=[],
         api_visibility="private",
         concurrency_limit=None,
         **{"trigger_mode": "multiple", **options},

@@ -10,6 +10,7 @@ from workbench.diagnosis.findings import KINDS
 from workbench.record import Finding, Run
 
 RESUMED_BY = {"tokens": "token ids", "prefill": "prefill", "ask": "asking"}
+_BLOCK_CHARS = 1000
 _PREPARING_TITLES = {"think": "thinking pass", "route": "routing pass"}
 
 
@@ -77,8 +78,19 @@ def _cut_up(channel: str, text: str, findings: list[Finding], placed: list[Place
         attributes = {"data-channel": channel} | (_marked(active, "mark") if active else {})
         if opening[start]:
             attributes["data-label"] = ", ".join(dict.fromkeys(KINDS[found.code].label for found in opening[start]))
-        yield Piece(attributes, text[start:end])
+        yield from [Piece(attributes, text[start:end])] if active else _in_blocks(attributes, text, start, end)
     yield from points[len(text)]
+
+
+def _in_blocks(attributes: dict[str, str], text: str, start: int, end: int) -> Iterator[Piece]:
+    """Whole lines of a long text stand in blocks, so that the browser lays out only the one that grows."""
+    first = start
+    while stop := text.find("\n", start + _BLOCK_CHARS, end) + 1:
+        # The first may share its line with a mark.
+        yield Piece(attributes | {"class": "lines"} if start > first else attributes, text[start:stop])
+        start = stop
+    if start < end:
+        yield Piece(attributes, text[start:end])
 
 
 def _marked(findings: list[Finding], shape: str) -> dict[str, str]:

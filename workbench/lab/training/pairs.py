@@ -84,20 +84,17 @@ def from_suite(
     training = training.without({case.id for case in training if case.input in inputs})
     if not len(training):
         raise InputError("suite: no case is left once those for evaluation are held out; it needs more")
-    reports, harvest = [], Harvest()
-    for number in range(samples):
-        if not cancel.is_set():
-            label = f"sample {number + 1} of {samples}"
-            reports.append((yield from run_cases(_sampling(preset, number), training, cancel, pace, label)))
+    presets, harvest = [_sampling(preset, number) for number in range(samples)], Harvest()
+    report = yield from run_cases(presets[0], training, cancel, pace, f"{samples} samples of each", presets)
     results: dict[str, list[Result]] = {}
-    for result in (result for report in reports for result in report.evaluation.results()):
+    for result in report.evaluation.results():
         results.setdefault(result.id, []).append(result)
     if results and all(result.error for own in results.values() for result in own):
         raise WorkbenchError(f"The model gave no output to correct. {result.problem}")
     for case in training:
         _gather(harvest, case, case.applied_to(preset), [one for one in results.get(case.id, []) if not one.error])
     if not cancel.is_set():
-        finish(reports)
+        finish([report])
     yield harvest
 
 
