@@ -1,18 +1,13 @@
-"""JSON Schemas and tool definitions: reading them, and checking values against them."""
+"""JSON Schemas and tool definitions: reading and checking them."""
 
 import json
-from collections.abc import Iterator
-from functools import cache
+import re
 from typing import Any
 
-import regex
-from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
-from referencing import Registry
-from referencing.exceptions import Unresolvable
+from jsonschema import Draft202012Validator, SchemaError, validators
 
 Json = dict[str, Any]
 
-_PATTERN_SECONDS = 0.5
 _MESSAGE_CHARS = 200
 
 
@@ -26,14 +21,24 @@ def read_json(text: str) -> Any:
         raise ValueError("the JSON is nested too deeply") from None
 
 
+def editable(value: object) -> str:
+    """JSON as a preset holds it: indented, and empty for none."""
+    return json.dumps(value, indent=2, ensure_ascii=False) if value else ""
+
+
+def terminal_safe(json_text: str) -> str:
+    """JSON leaves DEL, the C1 controls and two line separators as they are, which a terminal or a reader would obey."""
+    return re.sub(r"[\x7f-\x9f\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", json_text)
+
+
 def checked_schema(schema: Any) -> Json:
     """The schema itself, if it is one. Raises ValueError otherwise."""
     if not isinstance(schema, dict):
         raise ValueError("a schema must be a JSON object")
     try:
-        _dialect(schema).check_schema(schema)
+        dialect_of(schema).check_schema(schema)
     except SchemaError as error:
-        raise ValueError(f"not a valid JSON Schema at {error.json_path}: {_short(error.message)}") from None
+        raise ValueError(f"not a valid JSON Schema at {error.json_path}: {shortened(error.message)}") from None
     except RecursionError:
         raise ValueError("the schema is nested too deeply") from None
     return schema
@@ -63,35 +68,10 @@ def parameters_by_name(tools: list[Json]) -> dict[str, Json]:
     return {tool["function"]["name"]: tool["function"].get("parameters") or {} for tool in tools}
 
 
-def violations(value: Any, schema: Json) -> Iterator[str]:
-    """How the value breaks the schema, one line each. A check that cannot be made counts as broken."""
-    # An empty registry keeps `$ref` off the network.
-    validator = _with_timed_patterns(_dialect(schema))(schema, registry=Registry())
-    try:
-        for error in validator.iter_errors(value):
-            yield f"{error.json_path}: {_short(error.message)}"
-    except Unresolvable as error:
-        yield f"the schema's $ref {error.ref!r} does not point inside the schema"
-    except RecursionError:
-        yield "the value or its schema is nested too deeply to check"
-    except TimeoutError:
-        yield "a pattern in the schema took too long to match"
-
-
-def _dialect(schema: Json) -> Any:
+def dialect_of(schema: Json) -> Any:
     return validators.validator_for(schema, default=Draft202012Validator)
 
 
-@cache
-def _with_timed_patterns(dialect: Any) -> Any:
-    return validators.extend(dialect, {"pattern": _timed_pattern})  # type: ignore[no-untyped-call]
-
-
-def _timed_pattern(_validator: object, pattern: str, value: Any, _schema: Json) -> Iterator[ValidationError]:
-    if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
-        yield ValidationError(f"{value!r} does not match {pattern!r}")
-
-
-def _short(message: str) -> str:
+def shortened(message: str) -> str:
     half = _MESSAGE_CHARS // 2
     return message if len(message) <= _MESSAGE_CHARS else f"{message[:half]}…{message[-half:]}"

@@ -48,7 +48,7 @@ def _unused(name: str, text: str) -> str:
 
 def _export(preset: Preset, target: Target, slot: str, thought_slot: str) -> Json:
     backend = target.source
-    toolset = Toolset.of(preset.prompt.offered_tools(), slim=preset.remedies.slim_tools)
+    toolset = Toolset.for_preset(preset)
     planner = Planner(preset, backend)
     ask = planner.first()
     turn = target.turn(ask)

@@ -8,7 +8,6 @@ from workbench.advice.target import Target, without_secrets
 from workbench.engine import routing
 from workbench.engine.planner import Ask, Planner
 from workbench.preset import Preset
-from workbench.prompt.compose import compose
 from workbench.prompt.toolset import Toolset
 from workbench.prompt.turn import Turn
 from workbench.record import Resume
@@ -93,10 +92,8 @@ def _other_rounds(planner: Planner, target: Target, ask: Ask, toolset: Toolset, 
         first = request(planner.plain(thinking))
         yield _gap("remedies.think_first", reason, request=first, slot=thought_slot, then=request(calling))
     if remedies.answer_after_decline and preset.prompt.tool_choice == "auto":
-        prompt = preset.prompt.model_copy(update={"contract": wording.answer, "examples": [], "output_schema": ""})
-        in_words = planner.plain(compose(prompt, preset.input, Toolset.of([])))
         reason = "When the reply is an empty list of calls, send this `request` to get an answer in words."
-        yield _gap("remedies.answer_after_decline", reason, request=request(in_words))
+        yield _gap("remedies.answer_after_decline", reason, request=request(planner.in_words()))
     if preset.decode.tool:
         chat = request(planner.plain(ask.conversation))
         parameters = {name: value for name, value in chat.items() if name not in ("messages", "prompt", "tools")}

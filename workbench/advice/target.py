@@ -60,7 +60,7 @@ class Target:
         """An `auto` cap depends on the input, so it is left out."""
         decode = ask.turn.decode
         decode = decode.model_copy(update={"max_tokens": None}) if decode.max_tokens == "auto" else decode
-        return replace(ask.turn, messages=ask.conversation.messages, tools=ask.conversation.tools, decode=decode)
+        return replace(ask.whole_turn(), decode=decode)
 
     def request(self, ask: Ask) -> Json:
         """Without any extra field that looks like a credential."""

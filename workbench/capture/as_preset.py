@@ -1,6 +1,5 @@
 """A captured request as a preset, to open on the Bench or to run on the local model."""
 
-import json
 from typing import Any
 
 from workbench.backends.wire.values import string, table, tables
@@ -8,7 +7,7 @@ from workbench.diagnosis.request import CAP_FIELDS, cap_sent, schema_sent, stops
 from workbench.errors import InputError
 from workbench.preset import Preset
 from workbench.record import Api, Run
-from workbench.schemas import Json
+from workbench.schemas import Json, editable
 
 _SAMPLING = {name: name for name in ("temperature", "top_p", "top_k", "min_p", "seed", "repetition_penalty")}
 _SAMPLING["repeat_penalty"] = "repetition_penalty"
@@ -48,10 +47,10 @@ def as_preset(request: Json, name: str = "captured") -> Preset:
             "prompt": {
                 "contract": contract,
                 "messages": turns,
-                "tools": _as_text(tools_sent(request)),
+                "tools": editable(tools_sent(request)),
                 "tools_in": "field",
                 "tool_choice": choice if choice in ("auto", "none") else "required",
-                "schema": _as_text(schema),
+                "schema": editable(schema),
                 "template_args": table(request.get("chat_template_kwargs")),
                 "wording": {"schema": ""} if schema else {},
             },
@@ -86,7 +85,3 @@ def _message(turn: Json) -> Json:
         "tool_calls": tables(turn.get("tool_calls")) or None,
         "tool_call_id": string(turn.get("tool_call_id")) or None,
     }
-
-
-def _as_text(value: object) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False) if value else ""

@@ -11,6 +11,7 @@ from workbench.cli.model_options import JsonFlag
 from workbench.cli.terminal import describe, print_json, printable
 from workbench.diagnosis import standalone
 from workbench.errors import InputError
+from workbench.files import read_lines
 from workbench.record import Diagnosis
 from workbench.schemas import Json, read_json
 from workbench.vocabulary import USABLE
@@ -47,16 +48,11 @@ def diagnose(
 
 def _lines(file: Path) -> Iterator[tuple[int, str]]:
     try:
-        with file.open(encoding="utf-8-sig") as stream:
-            for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_CHARS), ""), 1):
-                if len(line) == MAX_LINE_CHARS:
-                    raise InputError(f"{file.name}, line {number}: longer than {MAX_LINE_CHARS // 2**20} MB")
-                if line.strip():
-                    yield number, line.strip()
-    except UnicodeDecodeError:
-        raise InputError(f"{file.name}: not UTF-8 text; save it again as UTF-8") from None
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}") from None
+        for number, line in enumerate(read_lines(file, MAX_LINE_CHARS), 1):
+            if line.strip():
+                yield number, line.strip()
+    except InputError as error:
+        raise InputError(f"{file.name}: {error}") from None
 
 
 def _arguments(line: str) -> Json:

@@ -13,6 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from workbench.backends import protocol
 from workbench.record import Finding
+from workbench.schemas import terminal_safe
 
 _T = TypeVar("_T")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -28,10 +29,9 @@ def tell(line: str) -> None:
 
 
 def print_json(line: Iterable[str]) -> None:
-    """JSON is UTF-8 whatever the locale. It leaves DEL and the C1 controls as they are, so they are escaped here."""
+    """JSON is UTF-8 whatever the locale."""
     for piece in [line] if isinstance(line, str) else line:
-        escaped = re.sub(r"[\x7f-\x9f\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", piece)
-        sys.stdout.buffer.write(escaped.encode())
+        sys.stdout.buffer.write(terminal_safe(piece).encode())
     sys.stdout.buffer.write(b"\n")
     sys.stdout.flush()
 

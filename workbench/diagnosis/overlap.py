@@ -1,9 +1,10 @@
 """Whether the start of one text repeats the end or the top of another. White space is never compared."""
 
 import re
-from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import islice
+
+from workbench.prefix import shared_length
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"[{_CJK}]|[^\W_{_CJK}]+")
@@ -74,7 +75,7 @@ def starts_over(before: str, added: str, *, final: bool) -> bool | None:
     if not final and len(added.lstrip()) < _OPENING_CHARS and len(_words(added, _OPENING_WORDS + 1)) <= _OPENING_WORDS:
         return None
     top, opening = _words(before), _words(added)
-    shared = _common_start(old, new)
+    shared = shared_length(old, new)
     between_units = bool(_UNIT_END.search(before[-40:]))
     if _has_siblings(before, top, opening) or (between_units and _is_refrain(before, added, shared)):
         return False
@@ -82,7 +83,7 @@ def starts_over(before: str, added: str, *, final: bool) -> bool | None:
         return True
     if len(top) < 6:
         return not between_units and len(top) >= 3 and opening[: len(top) - 1] == top[:-1]
-    same_start = _common_start(top, opening) >= (10 if between_units or _CJK_CHAR.match(top[0]) else 5)
+    same_start = shared_length(top, opening) >= (10 if between_units or _CJK_CHAR.match(top[0]) else 5)
     numbered_apart = _first_number(top) != _first_number(opening) and between_units
     return same_start or (_likeness(top, opening) >= (0.75 if between_units else 0.55) and not numbered_apart)
 
@@ -119,11 +120,6 @@ def _is_refrain(before: str, added: str, shared: int) -> bool:
 
 def _words(text: str, count: int = _OPENING_WORDS) -> list[str]:
     return _WORD.findall(text.lstrip()[:_OPENING_CHARS].lower())[:count]
-
-
-def _common_start(first: Sequence[str], second: Sequence[str]) -> int:
-    differences = (at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
-    return next(differences, min(len(first), len(second)))
 
 
 def _first_number(words: list[str]) -> str:

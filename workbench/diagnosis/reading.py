@@ -14,7 +14,8 @@ from workbench.diagnosis.reply import Reply, Rules
 from workbench.diagnosis.scanner import scan
 from workbench.diagnosis.source import NEARBY, WORD, Source
 from workbench.record import ToolCall
-from workbench.schemas import Json, violations
+from workbench.schemas import Json
+from workbench.violations import violations
 
 MOST_PER_KIND = 20
 SURROGATE = re.compile("[\ud800-\udfff]")

@@ -27,7 +27,7 @@ class Cleared:
 
 @dataclass(frozen=True)
 class Updated:
-    """About ten times a second: the run so far, with its text and findings brought up to date."""
+    """Up to about thirty times a second: the run so far, with its text and findings brought up to date."""
 
     run: Run
 

@@ -45,7 +45,8 @@ class Loop:
             if not self._broken():
                 gave_up = yield from self._attempts(self.planner.steered(conversation, toolset), "first")
             if self.diagnosis.declined and self.run.usable and self.preset.remedies.answer_after_decline:
-                gave_up = yield from self._attempts(self._in_words(), "answer", "The model declined to call a tool.")
+                why = "The model declined to call a tool."
+                gave_up = yield from self._attempts(self.planner.in_words(), "answer", why)
         self._conclude(gave_up)
         yield Finished(self.run)
 
@@ -112,11 +113,6 @@ class Loop:
         yield from self._play(self.planner.plain(conversation), "think")
         thought = self.run.rounds[-1]
         return conversation.followed_by(thought.text or thought.reasoning, wording.after_thinking)
-
-    def _in_words(self) -> Ask:
-        prompt = self.preset.prompt
-        plain = prompt.model_copy(update={"contract": prompt.wording.answer, "examples": [], "output_schema": ""})
-        return self.planner.plain(compose(plain, self.preset.input, Toolset.of([])))
 
     def _broken(self) -> bool:
         return bool(self.run.rounds) and self.run.rounds[-1].ending.cause in _BROKEN

@@ -66,8 +66,14 @@ class Planner:
     def first(self) -> Ask:
         """The preset's own ask, with no routing or thinking before it."""
         preset = self.preset
-        toolset = Toolset.of(preset.prompt.offered_tools(), slim=preset.remedies.slim_tools)
+        toolset = Toolset.for_preset(preset)
         return self.steered(compose(preset.prompt, preset.input, toolset), toolset)
+
+    def in_words(self) -> Ask:
+        """The answer that follows a decline."""
+        prompt = self.preset.prompt
+        bare = prompt.model_copy(update={"contract": prompt.wording.answer, "examples": [], "output_schema": ""})
+        return self.plain(compose(bare, self.preset.input, Toolset.of([])))
 
     def continuing(self, ask: Ask, run: Run) -> Ask:
         """The same ask, going on from the run's text."""

@@ -12,7 +12,8 @@ from workbench.diagnosis.request import schema_sent, stops_sent, tools_sent
 from workbench.preset import Preset
 from workbench.prompt.toolset import Toolset
 from workbench.record import Diagnosis, Finding, Run
-from workbench.schemas import Json, parameters_by_name, violations
+from workbench.schemas import Json, parameters_by_name
+from workbench.violations import violations
 
 _ABOUT_THE_ROUND = ("reason_mismatch", "prompt_dropped", "seam_repeat", "seam_restart")
 
@@ -25,7 +26,7 @@ class Reader:
     @classmethod
     def of(cls, preset: Preset) -> Self:
         prompt = preset.prompt
-        toolset = Toolset.of(prompt.offered_tools(), slim=preset.remedies.slim_tools)
+        toolset = Toolset.for_preset(preset)
         markers = prompt.call.opener.strip(), prompt.call.closer.strip()
         rules = Rules(
             tools=toolset.readable(),

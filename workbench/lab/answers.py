@@ -26,7 +26,7 @@ def right_reply(case: Case, preset: Preset) -> str | None:
 
 
 def as_written(calls: list[Call], preset: Preset) -> str:
-    toolset = Toolset.of(preset.prompt.offered_tools(), slim=preset.remedies.slim_tools)
+    toolset = Toolset.for_preset(preset)
     return written_calls([toolset.as_shown(call).model_dump() for call in calls], preset.prompt.call)
 
 

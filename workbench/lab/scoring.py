@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from workbench.backends.wire.values import table
 from workbench.lab.suites.case import Expected
 from workbench.record import Call, Run
 from workbench.schemas import Json, parameters_by_name
@@ -81,7 +82,7 @@ def _unaccepted(given: Json, accepted: Json, schema: Json, *, nested: bool = Fal
     for name, value in given.items():
         if name not in choices:
             return f"{name} is not expected."
-        inner = {} if nested else _table(_table(schema.get("properties")).get(name))
+        inner = {} if nested else table(table(schema.get("properties")).get(name))
         if not any(_accepts(one, value, inner, loose_items=not nested) for one in choices[name]):
             shown = " or ".join(_shown(one) for one in choices[name] if one != _LEFT_OUT)
             return f"{name} is {_shown(value)}, not {shown or 'left out'}."
@@ -95,7 +96,7 @@ def _accepts(accepted: Any, value: Any, schema: Json, *, loose_items: bool) -> b
         return not _unaccepted(value, accepted, schema, nested=True)
     if isinstance(value, list) and loose_items:
         items = [] if accepted == _LEFT_OUT else accepted
-        inner = _table(schema.get("items"))
+        inner = table(schema.get("items"))
         return (
             isinstance(items, list)
             and len(items) == len(value)
@@ -109,10 +110,6 @@ def _accepts(accepted: Any, value: Any, schema: Json, *, loose_items: bool) -> b
 
 def _plain(text: str) -> str:
     return _IGNORED_IN_STRINGS.sub("", text).lower().replace("'", '"')
-
-
-def _table(schema: Any) -> Json:
-    return schema if isinstance(schema, dict) else {}
 
 
 def _shown(value: Any) -> str:

@@ -65,7 +65,7 @@ def _add_examples(preset: Preset, spare: Sequence[Case]) -> Edits:
     for case in spare:
         own = case.applied_to(preset)
         if reply := right_reply(case, own):
-            toolset = Toolset.of(own.prompt.offered_tools(), slim=own.remedies.slim_tools)
+            toolset = Toolset.for_preset(own)
             bare = own.prompt.model_copy(update={"examples": [], "messages": []})
             added.append({"input": compose(bare, own.input, toolset).messages[-1]["content"], "output": reply})
     return {"prompt.examples": [*(one.model_dump() for one in preset.prompt.examples), *added]}

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from workbench.preset import Preset
 from workbench.record import Call
 from workbench.schemas import Json
 
@@ -42,6 +43,10 @@ class Toolset:
             )
             origins[name] = (function["name"], paths)
         return cls(tools, shown, True, origins)
+
+    @classmethod
+    def for_preset(cls, preset: Preset) -> Self:
+        return cls.of(preset.prompt.offered_tools(), slim=preset.remedies.slim_tools)
 
     def listing(self) -> str:
         """The tools as the prompt lists them: full JSON, or signatures once slimmed."""

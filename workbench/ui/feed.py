@@ -5,10 +5,10 @@ Gradio's own updates would not do: each of them costs the browser time for every
 
 import secrets
 import threading
-from os.path import commonprefix
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+from workbench.prefix import shared_length
 from workbench.record import Run
 from workbench.views.marks import Piece, pieces
 
@@ -64,10 +64,9 @@ def changes(asked: tuple[str, int]) -> list[Change] | None:
 
 
 def _change(old: list[Piece], new: list[Piece]) -> Change:
-    shorter = min(len(old), len(new))
-    same = next((at for at in range(shorter) if old[at] != new[at]), shorter)
-    if same == shorter:
+    same = shared_length(old, new)
+    if same == min(len(old), len(new)):
         return Change(same, None, new[same:])
     before, (attributes, now) = old[same].text, new[same]
-    kept = before if now.startswith(before) else commonprefix([before, now])  # noqa: RUF071 - these are no paths
+    kept = before if now.startswith(before) else before[: shared_length(before, now)]
     return Change(same, (attributes, len(kept.encode("utf-16-le")) // 2, now[len(kept) :]), new[same + 1 :])

@@ -6,6 +6,7 @@ from difflib import SequenceMatcher, unified_diff
 from typing import Literal
 
 from workbench.errors import InputError
+from workbench.prefix import shared_length
 from workbench.preset import Preset
 from workbench.preset_files import to_toml
 from workbench.record import Run
@@ -18,7 +19,7 @@ _MOST_WORDS = 3000
 
 def text_changes(before: str, after: str) -> list[Change]:
     old, new = (re.findall(r"[A-Za-z0-9_]+ ?|.", text, re.DOTALL) for text in (before, after))
-    common = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+    common = shared_length(old, new)
     changes: list[Change] = [("same", "".join(old[:common]))]
     old, new = old[common:], new[common:]
     if max(len(old), len(new)) > _MOST_WORDS:

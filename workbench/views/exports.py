@@ -18,7 +18,7 @@ from workbench.engine.planner import Planner
 from workbench.errors import InputError
 from workbench.preset import Preset
 from workbench.record import Run
-from workbench.schemas import Json
+from workbench.schemas import Json, terminal_safe
 
 Form = Literal["json", "curl", "python", "pytest"]
 FILE_NAMES: dict[Form, str] = {"json": "{}.json", "curl": "{}.sh", "python": "run_{}.py", "pytest": "test_{}.py"}
@@ -88,6 +88,4 @@ def _script(name: str, **values: object) -> str:
 
 
 def _json(value: object) -> str:
-    """JSON leaves DEL and the C1 controls as they are, which a terminal would obey."""
-    text = json.dumps(value, indent=2, ensure_ascii=False)
-    return re.sub(r"[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", text)
+    return terminal_safe(json.dumps(value, indent=2, ensure_ascii=False))

@@ -100,6 +100,7 @@ def test_control_tokens_typed_into_the_text_are_warned_of(tiny):
         ("{{ raise_exception('Roles must alternate') }}", "Roles must alternate"),
         ("{{ messages.append(1) }}", "unsafe"),
         ("{{ 'x' * 10 ** 12 }}", "too large"),
+        ("{% set s = 'x' * 1000000 %}{% for a in s %}{% for b in s if a != b %}{% endfor %}{% endfor %}", "3 seconds"),
         ("{# nothing #}", "empty"),
     ],
 )

@@ -6,6 +6,7 @@ from tests.support.servers import Response, chunk
 from workbench.backends.server import ServerBackend
 from workbench.errors import InputError, WorkbenchError
 from workbench.preset import BackendSettings, Decode
+from workbench.prompt.turn import Turn
 
 EVERYTHING = {"temperature": 0.5, "top_p": 0.9, "top_k": 7, "min_p": 0.1, "repetition_penalty": 1.1, "seed": 3}
 COMMON = {"model", "messages", "stream", "stream_options", "temperature", "top_p"}
@@ -67,7 +68,7 @@ def test_extra_fields_pass_through_and_win(server, run):
 )
 def test_what_will_be_refused_is_known_before_sending(server, profile, model, decode, said):
     settings = BackendSettings(base_url=server.url, model=model, profile=profile)
-    (warning,) = ServerBackend(settings).ignored(Decode(**decode))
+    (warning,) = ServerBackend(settings).render(Turn([], Decode(**decode))).warnings
     assert said in warning
     assert server.seen == []
 

@@ -18,6 +18,7 @@ from workbench.errors import InputError
 _SECONDS = 3
 _LONGEST = 50_000_000
 _DEADLINE = "render deadline"
+_TURN = "_loop_turn"
 
 
 class _GenerationTag(Extension):
@@ -58,13 +59,19 @@ def _to_json(
 
 _SANDBOX = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationTag])
 _SANDBOX.filters["tojson"] = _to_json
+_SANDBOX.globals[_TURN] = lambda: True
 _SANDBOX.globals |= {"raise_exception": _fail, "strftime_now": lambda form: datetime.now().strftime(form)}
 
 
 @lru_cache(maxsize=16)
 def compiled(source: str) -> Template:
     try:
-        return _SANDBOX.from_string(source)
+        tree = _SANDBOX.parse(source)
+        for loop in list(tree.find_all(nodes.For)):
+            # The clock is read at each call, so each turn of a loop makes one.
+            call = nodes.Call(nodes.Name(_TURN, "load"), [], [], None, None)
+            loop.test = nodes.And(call, loop.test) if loop.test else call
+        return _SANDBOX.from_string(tree.set_environment(_SANDBOX))  # type: ignore[arg-type]
     except TemplateSyntaxError as error:
         raise _complaint(f"line {error.lineno}: {error.message}") from None
     except (RecursionError, SyntaxError, ValueError) as error:

@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from workbench.backends.local import sandbox
-from workbench.backends.local.prefix import shared_length
 from workbench.backends.local.wire import Loaded
 from workbench.errors import InputError
+from workbench.prefix import shared_length
 from workbench.prompt.turn import Turn
 from workbench.schemas import Json
 

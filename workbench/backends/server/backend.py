@@ -13,12 +13,12 @@ from workbench.backends.server.http import fetch
 from workbench.backends.server.keys import checked_key, origin, without_key
 from workbench.backends.server.probe import Probe, assumed, url_of
 from workbench.backends.server.profiles import MODELS
-from workbench.backends.server.requests import compose, parameters
+from workbench.backends.server.requests import compose
 from workbench.backends.server.streaming import stream_round
 from workbench.backends.wire.failures import failure_in
 from workbench.backends.wire.values import string, table, tables
 from workbench.errors import WorkbenchError
-from workbench.preset import BackendSettings, Decode
+from workbench.preset import BackendSettings
 from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Counts, Turn
 from workbench.record import ModelInfo, Resume
@@ -121,10 +121,6 @@ class ServerBackend:
                 if stop.is_set() and (counter := self._counter):
                     counter.silent = True  # Stop must not wait for a stalled server to count the text.
                 yield item
-
-    def ignored(self, decode: Decode) -> list[str]:
-        """A sentence for each set parameter that this server will ignore or refuse."""
-        return parameters(decode, self._known.profile, self._settings.model).warnings
 
     def list_models(self) -> list[str]:
         """Raises WorkbenchError if the server gives no list."""

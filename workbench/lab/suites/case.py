@@ -1,13 +1,12 @@
 """One case of a suite: what to ask, and what counts as the right answer."""
 
-import json
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from workbench.preset import Message, Preset
 from workbench.record import Call
-from workbench.schemas import Json
+from workbench.schemas import Json, editable
 
 
 class Expected(BaseModel):
@@ -38,9 +37,5 @@ class Case(BaseModel):
         """The preset that runs this case. The case was checked as it was read, so nothing is checked again."""
         changes: Json = {"messages": self.messages} if self.messages else {}
         if self.tools is not None or self.output_schema is not None:
-            changes |= {"tools": _as_text(self.tools), "output_schema": _as_text(self.output_schema)}
+            changes |= {"tools": editable(self.tools), "output_schema": editable(self.output_schema)}
         return preset.model_copy(update={"input": self.input, "prompt": preset.prompt.model_copy(update=changes)})
-
-
-def _as_text(value: object) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False) if value else ""

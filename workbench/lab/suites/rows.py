@@ -7,6 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from workbench.errors import InputError
+from workbench.files import read_lines
 from workbench.schemas import Json, read_json
 
 MAX_LINE_CHARS = 8 * 2**20
@@ -36,22 +37,7 @@ Row = tuple[int, Json | ValueError]
 def rows(path: Path) -> Iterator[Row]:
     """Keys come in one spelling. Blank rows and blank cells are left out."""
     reader = _table_rows if path.suffix.lower() in _TABLE_SUFFIXES else _json_rows
-    return reader(_lines(path))
-
-
-def _lines(path: Path) -> Iterator[str]:
-    try:
-        with path.open(encoding="utf-8-sig") as stream:
-            for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_CHARS), ""), 1):
-                if len(line) == MAX_LINE_CHARS:
-                    raise InputError(f"line {number}: longer than {MAX_LINE_CHARS // 2**20} MB")
-                if "\0" in line:
-                    raise InputError("not UTF-8 text; save it again as UTF-8 JSON Lines or CSV")
-                yield line
-    except UnicodeDecodeError:
-        raise InputError("not UTF-8 text; save it again as UTF-8 JSON Lines or CSV") from None
-    except OSError as error:
-        raise InputError(error.strerror) from None
+    return reader(read_lines(path, MAX_LINE_CHARS))
 
 
 def _json_rows(lines: Iterator[str]) -> Iterator[Row]:

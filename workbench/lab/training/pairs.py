@@ -69,7 +69,8 @@ class Harvest:
             f"Under {_LEAST_PROMPTS} prompts is too uniform: the model may learn them by heart.": prompts
             < _LEAST_PROMPTS,
             f"Too uniform: {most:,} of the pairs call {tool}.": most > count / 2,
-            "No pair declines, so the model may learn to always call. Add no-call cases.": most and not self._kinds[""],
+            "No pair declines, so it may learn to always call. Add no-call cases that it gets wrong.": most
+            and not self._kinds[""],
             f"{self.uncorrected:,} wrong outputs were left out, having no known correction.": self.uncorrected,
         }
         return [note for note, holds in notes.items() if holds]
@@ -143,7 +144,7 @@ def _sampling(preset: Preset, number: int) -> Preset:
 
 def _pair(preset: Preset, right: str, wrong: str) -> Pair:
     prompt = preset.prompt
-    conversation = compose(prompt, preset.input, Toolset.of(prompt.offered_tools(), slim=preset.remedies.slim_tools))
+    conversation = compose(prompt, preset.input, Toolset.for_preset(preset))
     return Pair(
         prompt=conversation.messages,
         chosen=[{"role": "assistant", "content": right}],

@@ -83,6 +83,8 @@ def tokenised(pair: Pair, tokenizer: Any) -> Example:
     except Exception as error:  # A template may raise anything.
         raise InputError(f"pairs: the model's chat template cannot render a prompt: {error}") from None
     answer = tokenizer.encode(pair.chosen[0]["content"], add_special_tokens=False)
+    if tokenizer.encode("")[:1] == [tokenizer.bos_token_id] and not prompt.startswith(tokenizer.bos_token):
+        prompt = tokenizer.bos_token + prompt
     return Example(tokenizer.encode(prompt, add_special_tokens=False), [*answer, tokenizer.eos_token_id])
 
 

@@ -48,7 +48,7 @@ class Preview:
         return shown | {self.run_button: "Replay" if values[self.editor.model.kind] == "Replay" else button}
 
     def _counted(self, preset: Preset, backend: Backend) -> Values:
-        toolset = Toolset.of(preset.prompt.offered_tools(), slim=preset.remedies.slim_tools)
+        toolset = Toolset.for_preset(preset)
         planner = Planner(preset, backend)
         ask = planner.first()
         (budget, rendered), parts = planner.measure(ask), ask.conversation.parts

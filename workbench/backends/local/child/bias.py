@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.local.child.vocabulary import Vocabulary
-from workbench.backends.local.prefix import shared_length
 from workbench.backends.local.wire import Push
+from workbench.prefix import shared_length
 
 _LEADING_SPACE = 64
 

@@ -1,3 +1,5 @@
+"""The start that two sequences share."""
+
 from collections.abc import Sequence
 
 
