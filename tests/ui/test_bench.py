@@ -1,14 +1,16 @@
 """The Bench in real Chromium."""
 
 import json
+import os
 import re
 from threading import Event
 
 import httpx2
 from playwright.sync_api import expect
 
+from tests.support.commands import serving
 from tests.support.samples import KEY, stored
-from tests.support.servers import Response, chunk
+from tests.support.servers import Response, chunk, free_port
 from workbench import load_preset
 
 PARCEL = "Where is parcel PX-4471?"
@@ -197,3 +199,48 @@ def test_two_tabs_keep_their_runs_apart_and_closing_one_ends_its_run(visit, serv
     assert (visit.output.text_content(), other.output.text_content()) == ("second tab", "first tab")
     other.page.close()
     assert server.client_left.wait(30)
+
+
+def test_a_server_is_connected_and_its_preset_saved_deployed_and_replayed(visit, server):
+    server.route("/v1/models", {"data": [{"id": "small"}]}).reply(CALL)
+    visit.preset("tool-contract", PARCEL)
+    visit.tab("Remedies")
+    visit.page.get_by_label("Slim the tools").check()
+    expect(visit.page.locator("#editors ins").first).to_contain_text("track_parcel(code: string)")
+    visit.tab("Model")
+    visit.field("Server").check()
+    visit.field("Base URL").fill(server.url)
+    visit.click("Connect and list its models")
+    expect(visit.field("Server's model")).to_have_value("small")
+    visit.run("calls")
+    visit.click("Save, import, export")
+    assert json.loads(visit.download("Export for deployment").read_text())["request"]["model"] == "small"
+    visit.field("Name").fill("mine")
+    visit.page.get_by_role("button", name="Save", exact=True).click()
+    expect(visit.page.get_by_text("Saved as")).to_be_visible()
+    assert load_preset("mine").remedies.slim_tools
+    visit.field("Replay").check()
+    visit.field("Run to replay").click()
+    visit.page.get_by_role("option", name="track_parcel is valid").click()
+    visit.run("calls")
+    expect(visit.verdict).to_contain_text("replay")
+    assert (visit.output.text_content(), len(server.requests)) == (CALL, 1)
+
+
+def test_off_loopback_the_page_and_its_stream_need_the_password(page, server, tmp_path):
+    server.send(chunk("Let in"), then="stall")
+    port, environment = free_port(), os.environ | {"WORKBENCH_PASSWORD": "a long one", "WORKBENCH_HOME": str(tmp_path)}
+    flags = "--no-browser", "--host", "0.0.0.0", "--port", port, "--base-url", server.url, "--model", "m"
+    with serving("serve", "plain", *flags, env=environment):
+        url = f"http://127.0.0.1:{port}"
+        assert httpx2.get(f"{url}/config", trust_env=False).status_code == 401
+        for route in ("queue/join", "component_server"):
+            assert httpx2.post(f"{url}/gradio_api/{route}", json={}, trust_env=False).status_code == 401
+        page.goto(url)
+        for password, then in (("wrong", "Incorrect Credentials"), ("a long one", "Input")):
+            page.locator("input[type=text]").fill("anyone")
+            page.locator("input[type=password]").fill(password)
+            page.get_by_role("button", name="Login").click()
+            expect(page.get_by_text(then).first).to_be_visible()
+        page.locator("#run").click()
+        expect(page.locator("#output")).to_have_text("Let in")

@@ -153,3 +153,25 @@ def test_the_interface_turns_chinese_and_model_text_does_not(visit):
     expect(visit.output).to_have_text("Stop")
     visit.page.locator("#language").click()
     expect(visit.page.locator("#find-cause")).to_have_text("Find the cause")
+
+
+def test_bfcls_two_files_are_uploaded_and_a_suite_is_stopped(visit, server, tmp_path):
+    server.reply(CALL).hang()
+    tool = {"name": "track_parcel", "parameters": {"type": "dict", "properties": {"code": {"type": "string"}}}}
+    asked = {"question": [[{"role": "user", "content": PARCEL}]], "function": [tool]}
+    files = tmp_path / "simple.json", tmp_path / "answers" / "simple.json"
+    files[1].parent.mkdir()
+    for file, row in zip(files, (asked, {"ground_truth": [{"track_parcel": {"code": ["PX-4471"]}}]}), strict=True):
+        file.write_text("\n".join(json.dumps({"id": f"simple_{n}"} | row) for n in range(3)))
+    visit.preset("tool-contract", PARCEL)
+    visit.use(server.url)
+    visit.tab("Suites")
+    with visit.page.expect_file_chooser() as chooser:
+        visit.click("Upload cases")
+    chooser.value.set_files(files)
+    expect(visit.page.locator("#suite-status")).to_contain_text("3 cases were read")
+    visit.field("At once, on a server").fill("1")
+    visit.page.locator("#evaluate").click()
+    expect(visit.page.locator("#suite-status")).to_contain_text("1 of 3 cases, 1 passed")
+    visit.page.locator("#stop-suite").click()
+    expect(visit.page.locator("#outcome")).to_contain_text("Stopped after 1 of 3 cases")

@@ -69,7 +69,7 @@ def showing_progress(events: Iterable[object]) -> Iterator[object]:
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-    task, logged = bar.add_task("", total=1), None
+    task, logged, said = bar.add_task("", total=1), None, ""
     try:
         for event in events:
             if not isinstance(event, protocol.Progress):
@@ -80,8 +80,9 @@ def showing_progress(events: Iterable[object]) -> Iterator[object]:
                 bar.update(task, description=printable(event.message), completed=event.fraction or 0)
                 bar.start()
             elif (step := (event.message.partition(" ")[0], int((event.fraction or 0) * 10))) != logged:
-                logged = step
-                tell(event.message)
+                if event.message != said:
+                    tell(event.message)
+                logged, said = step, event.message
     finally:
         if bar.live.is_started:
             bar.stop()

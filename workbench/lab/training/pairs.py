@@ -23,7 +23,7 @@ from workbench.record import Run
 from workbench.store import Filter, Store
 
 ENOUGH = 500
-SAMPLES = 8
+SAMPLES = 12
 
 _VARIED_TEMPERATURE = 0.8
 _LEAST_PROMPTS = 50

@@ -66,8 +66,8 @@ def train(
     began, losses = monotonic(), []
     for loss in _steps(network, examples, recipe):
         losses.append(loss)
-        left = (monotonic() - began) / len(losses) * (recipe.steps - len(losses))
-        message = f"Step {len(losses)} of {recipe.steps}: loss {loss:.3f}, {left // 60:.0f} min {left % 60:.0f} s left"
+        minutes, seconds = divmod(round((monotonic() - began) / len(losses) * (recipe.steps - len(losses))), 60)
+        message = f"Step {len(losses)} of {recipe.steps}: loss {loss:.3f}, {minutes} min {seconds} s left"
         yield Progress(message, len(losses) / recipe.steps)
         if cancel.is_set():
             break
