@@ -65,6 +65,7 @@ def test_marks_come_live_text_stays_text_and_stop_keeps_it(visit, server):
     visit.use(server.url)
     visit.page.locator("#input textarea").press("Control+Enter")
     expect(visit.output.locator("[data-finding~=prose_outside_call]").first).to_be_visible()
+    expect(visit.page.get_by_text("Rerun this round alone")).to_have_count(0)
     visit.page.locator("#stop").click()
     expect(visit.verdict).to_contain_text("stopped by you")
     assert visit.output.text_content() == f'{MARKUP} <tool_call>{{"name": "track_parcel", '

@@ -148,6 +148,7 @@ class _Live:
                 self._number += 1
                 shown = {results.verdict: _working(_doing(round_, self._number)), results.findings: ""}
                 shown[results.output] = self.feed.live
+                shown |= dict.fromkeys([results.rounds, results.stages, results.prompt, results.tokens], "")
                 shown |= results._so_far(self._run, can_act=False) if self._run else {}
             case Updated(run):
                 self._run = run

@@ -26,6 +26,10 @@ _THEME = gr.themes.Base(
     font_mono=["ui-monospace", "monospace"],
 ).set(
     body_text_color_subdued="*neutral_500",
+    input_placeholder_color="*neutral_500",
+    input_placeholder_color_dark="*neutral_400",
+    checkbox_border_color="*neutral_400",
+    checkbox_border_color_dark="*neutral_400",
     color_accent="*primary_600",
     button_primary_background_fill="*primary_600",
     button_primary_background_fill_hover="*primary_700",

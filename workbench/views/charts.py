@@ -21,6 +21,7 @@ _COLOURS = {
     "margin": "rgba(148,163,184,.6)",
     "free": "rgba(148,163,184,.18)",
 }
+_LABEL_COLOURS = {"output": "#111", "margin": "#111", "free": "#7b889c"}
 _GRID = "rgba(148,163,184,.25)"
 _MOST_POINTS = 60
 
@@ -49,6 +50,7 @@ def window_chart(run: Run) -> go.Figure:
                 texttemplate=f"{part} %{{x:,}}",
                 textposition="inside",
                 textangle=0,
+                textfont_color=_LABEL_COLOURS.get(part, "#fff"),
                 insidetextanchor="start",
                 hovertemplate=f"{part}: %{{x:,}} tokens<extra></extra>",
             )
