@@ -9,6 +9,7 @@ import pytest
 from tests.support import needs
 from tests.support.commands import workbench
 from tests.support.models import TINY_MODEL
+from tests.support.servers import DONE, Response, chunk
 from workbench import InputError, api
 from workbench.lab.suites.suite import load_suite
 from workbench.lab.training.pair_files import Pair, read_pairs
@@ -48,6 +49,20 @@ def test_a_call_where_none_fits_is_paired_with_a_decline(suite, server, tmp_path
     )
     declines = [one for one in read_pairs(tmp_path / "p") if "你好" in one.prompt[-1]["content"]]
     assert [one.chosen[0]["content"] for one in declines] == ["<tool_call>[]</tool_call>"] * 2
+
+
+@pytest.mark.parametrize(("finish", "chosen"), [("stop", "Hello to you."), ("length", "None of my tools can do that.")])
+def test_where_it_always_calls_the_correction_is_its_own_whole_answer(suite, server, tmp_path, finish, chosen):
+    def respond(body):
+        offered = "Tools:" in body["messages"][0]["content"]
+        text = '<tool_call>{"name": "track_parcel", "arguments": {}}</tool_call>' if offered else "Hello to you."
+        return Response([chunk(text), chunk(finish="stop" if offered else finish), DONE])
+
+    server.respond(respond, repeat=True)
+    flags = "--base-url", server.url, "--model", "m", "--samples", 1
+    workbench("pairs", "tool-contract", suite, *flags, "-o", tmp_path / "p")
+    declines = [one for one in read_pairs(tmp_path / "p") if "你好" in one.prompt[-1]["content"]]
+    assert [one.chosen[0]["content"] for one in declines] == [chosen] * 2
 
 
 def test_a_pairs_file_reads_as_people_save_it_and_names_a_bad_line(tmp_path):

@@ -28,6 +28,13 @@ SAMPLES = 12
 _VARIED_TEMPERATURE = 0.8
 _LEAST_PROMPTS = 50
 _HISTORY_RUNS = 10_000
+_IN_WORDS = {
+    "prompt.examples": [],
+    "prompt.tool_choice": "none",
+    "remedies": {},
+    "recovery": {"on_cut": "fail", "retries": 0},
+    "decode": {"chat": {"temperature": 0, "max_tokens": 96, "stop": ["\n\n"]}},
+}
 _DECLINES = {"en": "None of my tools can do that.", "zh": "我的工具做不到这件事。"}
 
 
@@ -92,8 +99,12 @@ def from_suite(
         results.setdefault(result.id, []).append(result)
     if results and all(result.error for own in results.values() for result in own):
         raise WorkbenchError(f"The model gave no output to correct. {result.problem}")
+    lacking = {case.id for case in training if _lacks_words(case, preset, results.get(case.id, []))}
+    others = {case.id for case in training} - lacking
+    in_words = yield from answers_in_words(preset, training.without(others), cancel, pace)
     for case in training:
-        _gather(harvest, case, case.applied_to(preset), [one for one in results.get(case.id, []) if not one.error])
+        own = [one for one in results.get(case.id, []) if not one.error]
+        _gather(harvest, case, case.applied_to(preset), own, in_words.get(case.id))
     if not cancel.is_set():
         finish([report])
     yield harvest
@@ -111,12 +122,33 @@ def from_history(wanted: Filter, held_out: Iterable[Case] = ()) -> Harvest:
     return harvest
 
 
-def _gather(harvest: Harvest, case: Case, preset: Preset, results: list[Result]) -> None:
+def answers_in_words(
+    preset: Preset, suite: Suite, cancel: Event, pace: Pace
+) -> Generator[Progress, None, dict[str, str]]:
+    """By case: the model's own first paragraph with no tools on offer. A fixed refusal teaches it to refuse chat."""
+    if not len(suite) or cancel.is_set():
+        return {}
+    plain = preset.edited(_IN_WORDS | {"prompt.contract": preset.prompt.wording.answer})
+    report = yield from run_cases(plain, suite, cancel, pace, "answers in words")
+    if report.complete:
+        finish([report])
+    texts = {one.id: one.text.strip() for one in report.evaluation.results() if one.passed and one.format_ok}
+    return {case_id: text for case_id, text in texts.items() if not text.endswith((":", "："))}
+
+
+def _lacks_words(case: Case, preset: Preset, results: list[Result]) -> bool:
+    """No call is right, and nothing yet says what to write instead."""
+    if not case.expected or case.expected.kind != "no_call" or right_reply(case, case.applied_to(preset)):
+        return False
+    return bool(results) and not any(result.passed and result.format_ok for result in results)
+
+
+def _gather(harvest: Harvest, case: Case, preset: Preset, results: list[Result], in_words: str | None) -> None:
     expected, right = case.expected, right_reply(case, preset)
     if right is None and expected and not expected.wants_call:
         # The model's own words keep its manner of speaking.
         right = next((result.text.strip() for result in results if result.passed and result.format_ok), "") or None
-        right = right or (_DECLINES[language_of(preset)] if expected.kind == "no_call" else None)
+        right = right or in_words or (_DECLINES[language_of(preset)] if expected.kind == "no_call" else None)
     harvest.sampled += len(results)
     for result in results:
         if not (result.passed and result.format_ok) and (run := Store().find(result.run or "")):

@@ -6,6 +6,7 @@ import random
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from threading import Event
 from time import monotonic
 from typing import Any, NamedTuple
@@ -119,6 +120,8 @@ def _steps(network: Any, examples: list[Example], recipe: Recipe) -> Iterator[fl
     weights = [weight for weight in network.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(weights, recipe.learning_rate, weight_decay=0)
     chance, waiting = random.Random(recipe.seed), list[Example]()
+    # Every token weighs the same. A mean within each answer would favour short ones, and so teach the model to decline.
+    usual_tokens = recipe.batch * fmean(len(example.answer) for example in examples)
     for step in range(recipe.steps):
         rise, fall = (step + 1) / max(1, _WARM_UP * recipe.steps), 1 - step / recipe.steps
         optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(rise, fall)
@@ -129,7 +132,8 @@ def _steps(network: Any, examples: list[Example], recipe: Recipe) -> Iterator[fl
             prompt, answer = waiting.pop()
             tokens = torch.tensor([prompt + answer], device=network.device)
             logits = network(tokens[:, :-1], logits_to_keep=len(answer), use_cache=False).logits[0]
-            loss = torch.nn.functional.cross_entropy(logits.float(), tokens[0, len(prompt) :]) / recipe.batch
+            loss = torch.nn.functional.cross_entropy(logits.float(), tokens[0, len(prompt) :], reduction="sum")
+            loss = loss / usual_tokens
             loss.backward()
             total += loss.item()
         if not math.isfinite(total):
