@@ -1,6 +1,7 @@
 """`workbench pairs` and `workbench train`."""
 
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated
 
 import typer
@@ -67,6 +68,7 @@ def train(
         trained = last_of(training.train(read_pairs(file), model, output, recipe, stop), training.Trained)
     losses = trained.losses
     tell(f"{len(losses)} of {steps} steps on {trained.examples:,} examples: {trained.seconds:.0f} s, {trained.device}.")
-    tell(f"The loss went from {losses[0]:.3f} to {losses[-1]:.3f}. Wrote {output}")
+    fifth = max(1, len(losses) // 5)  # One step's loss says more about its examples than about the training.
+    tell(f"The mean loss went from {fmean(losses[:fifth]):.3f} to {fmean(losses[-fifth:]):.3f}. Wrote {output}")
     tell(f"Check it: workbench compare PRESET SUITE --model {model} --vary lora=none,{output} --split held-out")
     raise typer.Exit(0 if len(losses) == steps else 1)

@@ -107,11 +107,19 @@ def _load(model: str, recipe: Recipe) -> tuple[Any, Any]:
     transformers.logging.disable_progress_bar()
     torch.manual_seed(recipe.seed)
     on_gpu = torch.cuda.is_available()
-    precision = torch.bfloat16 if on_gpu and torch.cuda.is_bf16_supported() else torch.float32
-    base = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=precision)
+    base = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=_precision(on_gpu))
     settings = peft.LoraConfig(r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules=_LAYERS)
     network = peft.get_peft_model(base, settings).to("cuda" if on_gpu else "cpu")
     return transformers.AutoTokenizer.from_pretrained(folder), network
+
+
+def _precision(on_gpu: bool) -> Any:
+    """Of the frozen weights. bfloat16 is much faster where the processor has it, and much slower where it has not."""
+    import torch
+
+    cpu = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases cannot say.
+    native = torch.cuda.is_bf16_supported() if on_gpu else cpu.get("avx512_bf16") or cpu.get("amx_bf16")
+    return torch.bfloat16 if native else torch.float32
 
 
 def _steps(network: Any, examples: list[Example], recipe: Recipe) -> Iterator[float]:
