@@ -24,15 +24,18 @@ const readOf = (id) => (id === logId ? read : 0);
 
 function draw(id, changes) {
   if (!changes.length) return;
-  const atEnd = id === logId && box.scrollHeight - box.scrollTop - box.clientHeight < 24;
-  if (id !== logId) {
+  const isNew = id !== logId;
+  const atEnd = !isNew && box.scrollHeight - box.scrollTop - box.clientHeight < 24;
+  if (isNew) {
     [logId, read] = [id, 0];
     box.replaceChildren();
     CSS.highlights?.delete("picked");
   }
   changes.forEach(apply);
   read += changes.length;
+  const cut = isNew && box.querySelector(".point.cut");
   if (atEnd) box.scrollTop = box.scrollHeight;
+  else if (cut) box.scrollTop += cut.getBoundingClientRect().bottom - box.getBoundingClientRect().bottom + 40;
 }
 
 async function follow(id) {

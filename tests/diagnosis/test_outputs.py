@@ -73,3 +73,9 @@ def test_the_tool_calls_field(calls, more, outcome, code):
     assert found.outcome == outcome
     assert [call.arguments for call in found.calls] == [{"n": 12}] * (outcome == "calls")
     assert code in {finding.code for finding in found.findings} if code else not found.findings
+
+
+@pytest.mark.parametrize(("tools", "failed"), [([], []), (TOOLS, ["exact_tags", "bare_json"])])
+def test_no_stage_fails_on_plain_chat_unless_a_call_was_on_offer(tools, failed):
+    found = workbench.diagnose("Bread rises because of yeast.", finish_reason="stop", tools=tools)
+    assert [stage.name for stage in found.stages if stage.status == "failed"] == failed

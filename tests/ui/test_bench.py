@@ -110,6 +110,20 @@ def test_a_fix_is_one_click_and_can_be_undone(visit, server):
     expect(visit.field("Contract")).to_have_value(load_preset("tool-manual").prompt.contract)
 
 
+def test_nothing_of_the_run_before_is_shown_or_shared_while_the_next_is_awaited(visit, server):
+    server.hang()
+    visit.use(server.url)
+    visit.page.locator("#run").click()
+    expect(visit.verdict).to_contain_text("reads the prompt")
+    expect(visit.output).to_be_empty()
+    visit.tab("Share")
+    visit.click("Download the report")
+    expect(visit.page.get_by_text("Wait until the run has ended")).to_be_visible()
+    visit.page.locator("#stop").click()
+    expect(visit.verdict).to_contain_text("stopped by you")
+    assert "stopped by you" in visit.download("Download the report").read_text(encoding="utf-8")
+
+
 def test_ten_runs_make_a_strip_and_a_stage_can_be_switched_off(visit, server):
     server.reply(CALL.replace('"code"', "code")).reply(CALL, repeat=True)
     visit.preset("tool-contract", PARCEL)

@@ -34,6 +34,7 @@ def test_from_a_cut_in_the_proxy_to_the_report_of_its_fix(visit, llama_server, t
     visit.page.goto(visit.download("Download the report").rename(tmp_path / "report.html").as_uri())
     expect(visit.page.locator(".compare [data-finding~=cut_by_length]")).to_be_visible()
     expect(visit.page.locator("#output")).to_contain_text("Paris")
+    expect(visit.page.locator("main .sentence").first).to_contain_text("The cap causes the fault")
     expect(visit.page.locator(".js-plotly-plot")).to_have_count(3)
 
 
@@ -58,9 +59,21 @@ def test_a_report_is_replayed_rerun_and_opened_on_the_bench(visit, server, site,
     visit.click("Use the captured address")
     expect(visit.field("Server's address")).to_have_value(server.url)
     visit.page.locator("#rerun").click()
-    expect(visit.page.locator("#repeats")).to_contain_text("cut in 3 of 3; 1 different reply")
+    expect(visit.page.locator("#repeats")).to_contain_text("cut in 3 of 3; the same reply each time")
     visit.click("Open on the Bench")
     expect(visit.page.locator("#input textarea")).to_have_value(re.compile("What's next"))
+
+
+def test_a_cut_far_down_is_in_view_after_an_import_and_in_the_before_box(visit):
+    visit.tab("Reproduce")
+    for text in ("A line.\n" * 200, "Another line.\n" * 200):
+        visit.field("What the user sent").fill(pair(reply=response(text + "Half", "length", None)))
+        visit.page.locator("#import").click()
+        expect(visit.output).to_contain_text(text[:5])
+        expect(visit.output.locator(".point.cut")).to_be_in_viewport()
+    visit.tab("Previous")
+    visit.page.locator(".compare").scroll_into_view_if_needed()
+    expect(visit.page.locator(".compare .point.cut").first).to_be_in_viewport()
 
 
 def test_history_is_searched_compared_watched_and_deleted(visit):
@@ -98,13 +111,23 @@ def test_a_suite_is_uploaded_run_compared_tuned_and_turned_into_pairs(visit, ser
     expect(outcome).to_contain_text("25.0% (3–65)")
     assert visit.download("Download CSV").read_text().count("tool-contract") == 8
     outcome.get_by_text("6 failed").click()
-    visit.click("c5")
-    expect(visit.page.locator("#input textarea")).to_have_value("Where is 5?")
+    for number in (4, 5):
+        visit.tab("Suites")
+        visit.click(f"c{number}")
+        expect(visit.page.locator("#input textarea")).to_have_value(f"Where is {number}?")
+    visit.click("Put the earlier form back")
+    expect(visit.page.locator("#input textarea")).to_have_value(PARCEL)
+    expect(visit.verdict).not_to_contain_text("Put the earlier form back")
 
     visit.tab("Suites", "Compare")
     visit.field("Or vary a field").fill("examples=0,3")
     visit.page.locator("#compare").click()
     expect(outcome).to_contain_text("passes and fails the same cases")
+    visit.field("Or vary a field").fill("")
+    visit.choose("Beside these presets", "tool-contract")
+    visit.page.keyboard.press("Escape")
+    visit.page.locator("#compare").click()
+    expect(outcome).to_contain_text("tool-contract on the Bench passes and fails the same cases as tool-contract.")
     visit.tab("Tune")
     visit.page.locator("#tune").click()
     expect(visit.page.locator("#suite-status")).to_contain_text("Saved as the preset my-tuned")
@@ -172,6 +195,6 @@ def test_bfcls_two_files_are_uploaded_and_a_suite_is_stopped(visit, server, tmp_
     expect(visit.page.locator("#suite-status")).to_contain_text("3 cases were read")
     visit.field("At once, on a server").fill("1")
     visit.page.locator("#evaluate").click()
-    expect(visit.page.locator("#suite-status")).to_contain_text("1 of 3 cases, 1 passed")
+    expect(visit.page.locator("#suite-status")).to_contain_text("1 of 3 cases, 1 passed, 0 min")
     visit.page.locator("#stop-suite").click()
     expect(visit.page.locator("#outcome")).to_contain_text("Stopped after 1 of 3 cases")

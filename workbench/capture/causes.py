@@ -55,6 +55,11 @@ class Search:
         """Those that came back."""
         return [fault for fault in self.unchanged.sought if self.unchanged.showing(fault)]
 
+    def covers(self, run: Run) -> bool:
+        """The run is the original, or one of the search's reruns."""
+        batches = [self.unchanged, *(trial.repeats for trial in self.trials if trial.repeats)]
+        return run.id in (self.unchanged.sending.original.id, *(one.id for batch in batches for one in batch.runs))
+
     def fixed_run(self) -> Run | None:
         """A run of the change that removes the most."""
         best = max(self.trials, key=lambda trial: sum(map(trial.removes, self.faults)), default=None)
@@ -149,4 +154,4 @@ def _larger_window(sending: Sending, size: int) -> tuple[str, Sending | None]:
         request = requests.with_setting(sending.request, sending.api, "num_ctx", size)
         return OLLAMA_WINDOW.format(size=size), sending.changed(f"{change}, through Ollama's native route", request)
     how = f"{_WINDOW_FLAGS[server]} {size}" if server in _WINDOW_FLAGS else f"a window of {size:,}"
-    return f"No request can change this server's window: start it with {how}, and rerun.", None
+    return f"No request can change this server's window. To test it, start it with {how}, and rerun.", None

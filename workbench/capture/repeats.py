@@ -59,7 +59,7 @@ class Repeats:
     def summary(self) -> str:
         total, different = len(self.runs), len(self.folded())
         counts = [f"{fault} in {self.showing(fault)} of {total}" for fault in self.sought]
-        replies = f"{different} different repl{'y' if different == 1 else 'ies'}"
+        replies = f"; {different} different replies" if different > 1 else "; the same reply each time" * (total > 1)
         failed = sum(run.outcome == "failed" for run in self.runs)
         found = f"Reruns with the fault: {', '.join(counts)}" if counts else f"No fault in {total} rerun(s)"
-        return f"{found}; {replies}." + f" {failed} failed without an answer to judge." * bool(failed)
+        return f"{found}{replies}." + f" {failed} failed without an answer to judge." * bool(failed)

@@ -140,7 +140,7 @@ class _Chain:
                 return _Step("skipped", "No markers are called for.", self.answer)
             shown = any(note.code == "tag_as_example" for _, note in self.reading.notes)
             reason = "The markers are only shown or talked about." if shown else "There are no call markers."
-            return _Step("failed", reason, self.answer)
+            return _Step("skipped" if self.rules.tools == [] else "failed", reason, self.answer)
         if flaw := self._tag_flaw():
             return _Step("failed", flaw, self.answer, "", self.tagged)
         dialects = ", ".join(dict.fromkeys(block.dialect for block in self.tagged))
@@ -179,6 +179,8 @@ class _Chain:
             )
         if self.blocks:
             return _Step("skipped", "An earlier stage found the payload.")
+        if self.rules.tools == [] and self.rules.schema is None:
+            return _Step("skipped", "No call or JSON was asked for.", self.answer)
         return _Step("failed", "The text holds no call or data that is meant.", self.answer)
 
     def symbols(self) -> _Step:

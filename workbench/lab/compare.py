@@ -40,7 +40,7 @@ class Difference(BaseModel):
         if not self.gained and not self.lost:
             return f"{self.label} passes and fails the same cases as {self.baseline}."
         change, sign = self.change, "better" if self.gained > self.lost else "worse"
-        size = f"{change.value * 100:+.1f} points ({change.low * 100:+.0f} to {change.high * 100:+.0f})"
+        size = f"{change.value * 100:+.1f} points of cases passed ({change.low * 100:+.0f} to {change.high * 100:+.0f})"
         judged = "That may be noise" if self.p >= ALPHA else f"It is {sign}, beyond chance"
         flips = f"{self.gained} gained, {self.lost} lost"
         return f"{self.label} against {self.baseline}: {size}, {flips}. {judged} (p = {self.p:.2g})."

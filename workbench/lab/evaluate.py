@@ -17,6 +17,7 @@ from workbench.backends.server.keys import key_for
 from workbench.errors import WorkbenchError
 from workbench.lab.journal import Evaluation, Journal, open_journal
 from workbench.lab.results import Result
+from workbench.lab.stats import time_left
 from workbench.lab.suites.case import Case
 from workbench.lab.suites.suite import Suite
 from workbench.lab.summary import Report, report
@@ -83,16 +84,19 @@ def run_cases(
 def _record(
     results: Iterator[tuple[int, Result] | None], journal: Journal, evaluation: Evaluation, passed: int, pace: Pace
 ) -> Iterator[Progress]:
-    began, count, next_tick = monotonic(), evaluation.resumed, 0.0
+    began = last_result = monotonic()
+    count, next_tick = evaluation.resumed, 0.0
     try:
         for item in results:
             if item:
                 journal.add(evaluation, *item)
                 pace.on_result(item[1])
-                count, passed = count + 1, passed + item[1].passed
+                count, passed, last_result = count + 1, passed + item[1].passed, monotonic()
             if monotonic() >= next_tick or count == evaluation.planned:
                 next_tick = monotonic() + _TICK_SECONDS
                 message = f"{evaluation.label}: {count:,} of {evaluation.planned:,} cases, {passed:,} passed"
+                if 0 < (ran := count - evaluation.resumed) < evaluation.planned - evaluation.resumed:
+                    message += f", {time_left(last_result - began, ran, evaluation.planned - count)}"
                 yield Progress(message, count / evaluation.planned)
     finally:
         evaluation.wall_seconds += monotonic() - began

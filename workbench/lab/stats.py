@@ -71,3 +71,9 @@ def holm(p_values: Sequence[float]) -> list[float]:
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         floor = adjusted[index] = min(1.0, max(floor, p_values[index] * (len(p_values) - rank)))
     return adjusted
+
+
+def time_left(seconds: float, done: int, to_do: int) -> str:
+    """At the mean pace so far."""
+    minutes, rest = divmod(round(seconds / done * to_do), 60)
+    return f"{minutes} min {rest} s left"

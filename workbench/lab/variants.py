@@ -23,9 +23,9 @@ class Variant(NamedTuple):
     preset: Preset
 
 
-def variants(presets: Sequence[Preset], vary: str = "") -> list[Variant]:
+def variants(presets: Sequence[Preset | Variant], vary: str = "") -> list[Variant]:
     """`vary` is FIELD=a,b,c. All are checked before any runs. Raises InputError."""
-    found = [Variant(preset.name or "preset", preset) for preset in presets]
+    found = [one if isinstance(one, Variant) else Variant(one.name or "preset", one) for one in presets]
     if vary.strip():
         field, _, listed = (part.strip() for part in vary.partition("="))
         if not listed:

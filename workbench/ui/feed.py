@@ -35,10 +35,21 @@ class Feed:
     def update(self, run: Run) -> None:
         new = pieces(run)
         if new != self._shown or not self._log:
-            with self._grown:
-                self._log.append(_change(self._shown, new))
-                self._grown.notify_all()
-            self._shown = new
+            self._show(new)
+
+    def begin(self) -> None:
+        """Empties the box."""
+        self._show([])
+
+    @property
+    def begun(self) -> bool:
+        return bool(self._log)
+
+    def _show(self, new: list[Piece]) -> None:
+        with self._grown:
+            self._log.append(_change(self._shown, new))
+            self._grown.notify_all()
+        self._shown = new
 
     def after(self, count: int) -> list[Change]:
         """Waits a little for changes past the first `count`."""

@@ -117,10 +117,12 @@ class Reproduce:
         session = self._sessions.of(request)
         if not (repeats := (yield from self._planned(values, session))):
             return
-        search, cancel = Search(repeats), session.begin()
+        search = session.search = Search(repeats)
+        cancel = session.begin()
 
         def table() -> Values:
-            return {self._result: render("causes", search=search, running=not search.done and not cancel.is_set())}
+            running = not search.done and not cancel.is_set()
+            return {self._result: render("causes", search=search, running=running, can_act=True)}
 
         if (yield from self._actions.results.following(session, search.events, cancel, "rerun", also=table)):
             yield table()

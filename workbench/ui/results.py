@@ -77,7 +77,7 @@ class Results:
         feed.update(run)
         offered, tokens = fixes(run), list(token_views(run))
         return self._so_far(run, can_act=True) | {
-            self.verdict: render("verdict", run=run, fixes=offered, can_undo=bool(session.undo), label=session.label),
+            self.verdict: render("verdict", run=run, fixes=offered, ways_back=_ways_back(session), label=session.label),
             self.output: feed.whole,
             self.findings: render("findings", run=run, fixes=offered),
             self.subject: render("subject", run=session.subject),
@@ -101,6 +101,7 @@ class Results:
     ) -> Generator[Values, None, Run | None]:
         """Streams a job's runs, and shows `also` after each. Gives the last, or None if it was refused or replaced."""
         live, last = _Live(self, session), None
+        session.streaming.add(cancel)
         try:
             yield {self.verdict: _working("Starting"), self.output: live.feed.live}
             with closing(job(cancel)) as events:
@@ -116,9 +117,15 @@ class Results:
                     elif shown := live.after(event):
                         yield shown
         except WorkbenchError as error:
-            yield self.refusing(error)
+            yield self.showing(session) | self.refusing(error)
             return None
+        finally:
+            session.streaming.discard(cancel)
         return last
+
+    def _blank(self) -> Values:
+        texts = self.findings, self.rounds, self.stages, self.prompt, self.tokens, self.compare
+        return dict.fromkeys(texts, "") | dict.fromkeys([self.window, self.growth, self.cost])
 
     def _so_far(self, run: Run, *, can_act: bool) -> Values:
         return {
@@ -141,22 +148,30 @@ class _Live:
     def after(self, event: Event) -> Values:
         results = self._results
         shown: Values = {}
+        if not self.feed.begun:
+            # Nothing of the run before may pass for this one's, not even while a model loads.
+            self.feed.begin()
+            shown = results._blank() | {results.output: self.feed.live}
         match event:
             case Progress(message, fraction):
-                shown = {results.verdict: _working(message[:1].upper() + message[1:], fraction)}
+                shown[results.verdict] = _working(message[:1].upper() + message[1:], fraction)
             case RoundStarted(round_):
                 self._number += 1
-                shown = {results.verdict: _working(_doing(round_, self._number)), results.findings: ""}
-                shown[results.output] = self.feed.live
-                shown |= dict.fromkeys([results.rounds, results.stages, results.prompt, results.tokens], "")
+                shown[results.verdict] = _working(_doing(round_, self._number))
                 shown |= results._so_far(self._run, can_act=False) if self._run else {}
             case Updated(run):
                 self._run = run
                 self.feed.update(run)
                 if self._session.sees_charts and monotonic() >= self._chart_due:
                     self._chart_due = monotonic() + _CHART_SECONDS
-                    shown = {results.growth: charts.growth_chart(run)}
+                    shown[results.growth] = charts.growth_chart(run)
         return shown
+
+
+def _ways_back(session: Session) -> dict[str, str]:
+    """Buttons, by their action."""
+    buttons = ("undo", "Undo the fix", session.undo), ("earlier_form", "Put the earlier form back", session.set_aside)
+    return {action: label for action, label, saved in buttons if saved}
 
 
 def _working(message: str, fraction: float | None = None) -> str:
@@ -164,4 +179,4 @@ def _working(message: str, fraction: float | None = None) -> str:
 
 
 def _doing(round_: Round, number: int) -> str:
-    return f"Round {number}: {round_.kind}. {round_.why}" if number > 1 else "The model is writing"
+    return f"Round {number}: {round_.kind}. {round_.why}" if number > 1 else "The model reads the prompt, then writes"

@@ -2,9 +2,11 @@
 
 import threading
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import gradio as gr
 
+from workbench.capture.causes import Search
 from workbench.lab.outcomes import Outcome
 from workbench.lab.suites.suite import Suite
 from workbench.lab.training.pair_files import Pair
@@ -15,6 +17,14 @@ from workbench.ui.widgets import Values
 
 _SOURCES = {"replay": "replay", "import": "imported", "proxy": "proxied"}
 _REMEMBERED_TABS = 50
+
+
+class SetAside(NamedTuple):
+    """The form as it was, valid or not, before a stored run's preset took its place."""
+
+    values: Values
+    toml: str
+    replaced_by: Preset | None = None
 
 
 @dataclass
@@ -30,6 +40,9 @@ class Session:
     """The run that was last sent again or replayed."""
     undo: Preset | None = None
     """The form as it was before a fix."""
+    set_aside: SetAside | None = None
+    search: Search | None = None
+    """The last search for a cause, for the report."""
     toml: str = ""
     """The preset's file, whose comments a save keeps."""
     picked: str = ""
@@ -41,6 +54,8 @@ class Session:
     sees_charts: bool = False
     """Only then are they redrawn while a run streams."""
     cancel: threading.Event = field(default_factory=threading.Event)
+    streaming: set[threading.Event] = field(default_factory=set)
+    """The stop flags of the jobs whose runs have not ended."""
 
     suite_cancel: threading.Event = field(default_factory=threading.Event)
     uploaded: Suite | None = None
@@ -53,10 +68,10 @@ class Session:
         """What a rerun sends: the run on show, or the original while one of its reruns is."""
         return self.original if self.original and self.run.parent == self.original.id else self.run
 
-    def begin(self) -> threading.Event:
+    def begin(self, undo: Preset | None = None) -> threading.Event:
         """Stops the tab's running job, and gives the new one its own stop flag."""
         self.cancel.set()
-        self.cancel = threading.Event()
+        self.cancel, self.undo = threading.Event(), undo
         return self.cancel
 
     def show(self, run: Run, label: str = "", *, from_form: bool = False) -> None:
@@ -82,7 +97,7 @@ class Sessions:
         """After a reload, a tab takes over a copy of what it had. So does a duplicate of it."""
         session = self.of(request)
         if before := self._by_tab.pop(tab, None):
-            for name in ("run", "label", "from_form", "previous", "toml", "picked", "draft"):
+            for name in ("run", "label", "from_form", "previous", "toml", "picked", "draft", "set_aside"):
                 setattr(session, name, getattr(before, name))
         self._by_tab[tab] = session
         for oldest in list(self._by_tab)[:-_REMEMBERED_TABS]:

@@ -6,6 +6,7 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 
 from workbench import paths
+from workbench.capture.causes import Search
 from workbench.capture.repeats import faults
 from workbench.diagnosis.faults import is_clean
 from workbench.preset import Preset
@@ -20,13 +21,17 @@ LEFT_OUT = "[left out]"
 _HARMLESS = ("model", "stop", "tool_choice")
 
 
-def run_report(run: Run, before: Run | None = None, *, with_prompt: bool = True) -> str:
-    """It shows the run, beside `before` or else beside the run that it fixes or that fixed it."""
+def run_report(run: Run, before: Run | None = None, *, with_prompt: bool = True, search: Search | None = None) -> str:
+    """It shows the run, beside `before` or else beside the run that it fixes or that fixed it.
+
+    A finished `search` that was about this run comes first.
+    """
+    search = search if search and search.done and search.covers(run) else None
     pair = (before, run) if before else _with_its_fix(run)
     if not with_prompt:
         run, pair = _without_prompt(run), pair and (_without_prompt(pair[0]), _without_prompt(pair[1]))
     figures = [charts.window_chart(run), charts.growth_chart(run), charts.cost_chart(run)]
-    body = render("report", run=run, pair=pair, with_prompt=with_prompt, charts=_drawn(figures))
+    body = render("report", run=run, pair=pair, search=search, with_prompt=with_prompt, charts=_drawn(figures))
     return _document(f"Run {run.id}", body)
 
 

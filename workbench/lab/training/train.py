@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from workbench.backends.protocol import Progress
 from workbench.errors import InputError, WorkbenchError
+from workbench.lab.stats import time_left
 from workbench.lab.training.pair_files import Pair
 
 _LIBRARIES = ("torch", "transformers", "peft")
@@ -67,9 +68,8 @@ def train(
     began, losses = monotonic(), []
     for loss in _steps(network, examples, recipe):
         losses.append(loss)
-        minutes, seconds = divmod(round((monotonic() - began) / len(losses) * (recipe.steps - len(losses))), 60)
-        message = f"Step {len(losses)} of {recipe.steps}: loss {loss:.3f}, {minutes} min {seconds} s left"
-        yield Progress(message, len(losses) / recipe.steps)
+        left = time_left(monotonic() - began, len(losses), recipe.steps - len(losses))
+        yield Progress(f"Step {len(losses)} of {recipe.steps}: loss {loss:.3f}, {left}", len(losses) / recipe.steps)
         if cancel.is_set():
             break
     write_adapter(network, model, target)
@@ -117,7 +117,7 @@ def _precision(on_gpu: bool) -> Any:
     """Of the frozen weights. bfloat16 is much faster where the processor has it, and much slower where it has not."""
     import torch
 
-    cpu = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases cannot say.
+    cpu: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases cannot say.
     native = torch.cuda.is_bf16_supported() if on_gpu else cpu.get("avx512_bf16") or cpu.get("amx_bf16")
     return torch.bfloat16 if native else torch.float32
 

@@ -23,7 +23,7 @@ from workbench.record import Run
 from workbench.store import Store
 from workbench.ui.bench.editor import Editor
 from workbench.ui.results import Results
-from workbench.ui.session import Session, Sessions
+from workbench.ui.session import Session, Sessions, SetAside
 from workbench.ui.widgets import Values, complaint, said
 from workbench.views.html import render
 from workbench.views.tokens import token_views
@@ -44,13 +44,12 @@ class Actions:
 
     def run(self, values: Values, request: gr.Request) -> Iterator[Values]:
         session = self.sessions.of(request)
-        session.undo = None
         yield {self.results.strip: ""}
         yield from self._run(values, session, session.begin())
 
     def repeat(self, values: Values, request: gr.Request) -> Iterator[Values]:
         session, runs = self.sessions.of(request), list[Run]()
-        cancel, session.undo = session.begin(), None
+        cancel = session.begin()
         while len(runs) < REPEATS and not cancel.is_set():
             run = yield from self._run(values, session, cancel, partial(_reseeded, step=len(runs)))
             if run is None:
@@ -69,8 +68,12 @@ class Actions:
                     prefill = session.run.text[: view.start] + _nth(view.alternatives, choice)[0]
                     yield from self._edit(values, session, {"remedies.prefill": prefill})
                 case {"action": "undo"} if session.undo and session.previous:
-                    restored, session.undo = self.editor.values(session.undo), None
-                    yield restored | self.open(session, session.previous, from_form=True)
+                    yield self.editor.values(session.undo) | self.open(session, session.previous, from_form=True)
+                case {"action": "earlier_form"} if aside := session.set_aside:
+                    typed_since = not self.editor.holds(values, aside.replaced_by)
+                    session.set_aside = self._aside(values, session) if typed_since else None
+                    session.toml = aside.toml
+                    yield aside.values | self.open(session, session.run)
                 case {"action": "send_anyway"}:
                     yield from self._run(values, session, session.begin(), send_anyway=True)
                 case {"action": "resend", "index": number}:
@@ -96,12 +99,15 @@ class Actions:
     def to_bench(self, values: Values, session: Session, run: Run) -> Values:
         """Puts the run's preset in the form, or makes one from its request."""
         preset = self._as_chosen(values, run, run.preset or as_preset(request_of(run)[0]))
-        session.toml = ""
-        return (
-            self.editor.values(preset)
-            | self.open(session, run, from_form=True)
-            | {self.tabs: gr.Tabs(selected="bench")}
-        )
+        filled, aside = self.editor.values(preset), session.set_aside
+        # Going from one stored run to the next must not push out what the user typed.
+        if aside is None or not self.editor.holds(values, aside.replaced_by):
+            aside = self._aside(values, session)
+        session.set_aside, session.toml = aside._replace(replaced_by=preset), ""
+        return filled | self.open(session, run, from_form=True) | {self.tabs: gr.Tabs(selected="bench")}
+
+    def _aside(self, values: Values, session: Session) -> SetAside:
+        return SetAside({control: values[control] for control in self.editor.components}, session.toml)
 
     def _as_chosen(self, values: Values, run: Run, preset: Preset) -> Preset:
         """An address that came with an import is never contacted, so the form's backend stands in for it."""
@@ -123,7 +129,7 @@ class Actions:
     def prepare(self, values: Values, request: gr.Request) -> Iterator[Values]:
         """Loads the local model, or asks the server what it is."""
         session, tab = self.sessions.of(request), self.editor.model
-        cancel, unnamed = session.begin(), not values[tab.server_model]
+        cancel, unnamed = session.begin(session.undo), not values[tab.server_model]
         try:
             preset = self.editor.preset(values | {tab.server_model: "?"} if unnamed else values)
             backend = self.editor.backend(preset, values, session)
@@ -170,9 +176,8 @@ class Actions:
             raise InputError("This run has no preset to edit: open it on the Bench from the Reproduce tab first.")
         base = form if session.from_form and form.name == own.name else self._as_chosen(values, session.run, own)
         edited = self.editor.values(base.edited(edits))
-        session.undo = form
         yield edited | {self.results.strip: ""}
-        if (yield from self._run(values | edited, session, session.begin(), parent=session.run.id)):
+        if (yield from self._run(values | edited, session, session.begin(form), parent=session.run.id)):
             yield {self.results.tabs: gr.Tabs(selected="previous")}
 
     def _resend(self, values: Values, session: Session, number: int) -> Iterator[Values]:

@@ -6,6 +6,7 @@ from gradio.components import Component
 
 from workbench.backends.choose import open_backend
 from workbench.backends.protocol import Backend
+from workbench.errors import InputError
 from workbench.options import Options
 from workbench.preset import Preset
 from workbench.ui.bench.form import Form
@@ -33,6 +34,13 @@ class Editor:
 
     def values(self, preset: Preset) -> Values:
         return self.form.values(preset) | self.model.values(preset.backend)
+
+    def holds(self, values: Values, preset: Preset | None) -> bool:
+        """Nothing was typed since the preset was put in the form."""
+        try:
+            return preset is not None and self.preset(values) == self.preset(values | self.values(preset))
+        except InputError:
+            return False
 
     def local_options(self, values: Values) -> Options:
         """The local model, whichever backend is chosen."""

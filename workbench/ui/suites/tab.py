@@ -12,7 +12,7 @@ from workbench.lab.evaluate import evaluate
 from workbench.lab.export import csv_lines
 from workbench.lab.outcomes import Outcome, reports_of
 from workbench.lab.tune import MOST_CALLS, Allowance, Tuning, tune
-from workbench.lab.variants import variants
+from workbench.lab.variants import Variant, variants
 from workbench.preset import Preset
 from workbench.preset_files import check_name, find_preset, load_preset, preset_names, save_preset
 from workbench.ui.bench.editor import Editor
@@ -70,8 +70,7 @@ class Suites:
         session, picker = self._sessions.of(request), self._picker
 
         def job(cancel: threading.Event) -> Generator[Progress | Outcome]:
-            own = self._editor.preset(values)
-            chosen = variants([own, *(_beside(own, name) for name in values[self._others])], values[self._vary] or "")
+            chosen = variants(_lined_up(self._editor.preset(values), values[self._others]), values[self._vary] or "")
             return compare(chosen, picker.suite(values, session), cancel, picker.pace(values, session))
 
         yield from self._show(session, job)
@@ -110,6 +109,12 @@ class Suites:
     def _html(self, request: gr.Request) -> object:
         outcome = self._sessions.of(request).outcome
         return {self._download: file("results.html", lab.as_report(outcome))} if outcome else gr.skip()
+
+
+def _lined_up(own: Preset, names: list[str]) -> list[Preset | Variant]:
+    """The first is the baseline: the Bench's preset, unless the one that it was edited from is there."""
+    others = [_beside(own, name) for name in sorted(names, key=lambda name: name != own.name)]
+    return [others[0], Variant(f"{own.name} on the Bench", own), *others[1:]] if own.name in names else [own, *others]
 
 
 def _beside(own: Preset, name: str) -> Preset:
