@@ -30,7 +30,7 @@ def test_the_cap_is_named_and_counts_are_exact(tiny, reference_tokenizer):
     (round_,) = run.rounds
     assert (run.outcome, round_.ending.cause, round_.ending.certain) == ("truncated", "max_tokens", True)
     assert round_.usage.completion_tokens == len(round_.token_ids) == 12
-    prompt_tokens = len(reference_tokenizer.tokenize_str(round_.prompt, parse_special=True))
+    prompt_tokens = len(reference_tokenizer.tokenize_str(round_.prompt))
     assert round_.usage.prompt_tokens == round_.budget.prompt == prompt_tokens
     assert round_.usage.exact and round_.budget.exact
 

@@ -111,7 +111,7 @@ def test_a_converted_folder_computes_what_its_checkpoint_does(tiny, caches, toy,
     changes = {"backend.quantisation": "F16", "probabilities": True}
     run = api.run(tiny, model=toy({"rope_scaling": scaling}), max_tokens=1, settings=changes)
     (round_,) = run.rounds
-    expected = next_logprobs(weights, reference_tokenizer.tokenize_str(round_.prompt, parse_special=True), scaling)
+    expected = next_logprobs(weights, reference_tokenizer.tokenize_str(round_.prompt), scaling)
     assert (run.model.quantisation, round_.token_ids) == ("F16", [expected.argmax()])
     logprobs = [logprob for _, logprob in round_.tokens[0].alternatives]
     assert logprobs == pytest.approx(np.sort(expected)[:-6:-1], abs=0.02)
@@ -176,8 +176,9 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES) | st.text(st.characters(min_codepoint=32, max_codepoint=126))).map("".join))
 @example('<|im_start|>user\n在2026年，price is $1,234.50!\n\n    <tool_call>[{"a": 1}]</tool_call><|im_end|>\n')
 @example("Привет, مرحبا, नमस्ते, 안녕, ｛ｆｕｌｌ｝ \u00a0\u2028 \x00\x04\x1b")
+@example("<0>)")
 def test_the_converted_tokenizer_agrees_with_tokenizer_json(vocabulary, reference_tokenizer, text):
-    assert vocabulary.tokenize(text) == reference_tokenizer.tokenize_str(text, parse_special=True)
+    assert vocabulary.tokenize(text) == reference_tokenizer.tokenize_str(text)
 
 
 def test_counts_are_estimates_until_the_model_is_loaded(tiny, reference_tokenizer):
