@@ -94,7 +94,8 @@ def test_llama_cpp_with_the_adapter_agrees_with_peft(trained, tiny, tiny_checkpo
     import transformers
 
     adapter, result = trained
-    preset = tiny.edited({"prompt.contract": "Tag it.", "input": "lemon", "probabilities": True})
+    unrounded = {"backend.model": TINY_MODEL, "backend.quantisation": "F16"}
+    preset = tiny.edited({"prompt.contract": "Tag it.", "input": "lemon", "probabilities": True} | unrounded)
     run = api.run(preset, lora=adapter)
     assert run.text == "<w>lemon</w>" != api.run(preset).text
 
@@ -103,11 +104,12 @@ def test_llama_cpp_with_the_adapter_agrees_with_peft(trained, tiny, tiny_checkpo
     example = tokenised(pair("lemon"), tokenizer)
     assert (tokenizer.decode(example.prompt), len(example.prompt)) == (round_.prompt, round_.usage.prompt_tokens)
     with torch.no_grad():
-        logits = result.model(torch.tensor([example.prompt + round_.token_ids])).logits[0, len(example.prompt) - 1 :]
+        tokens = torch.tensor([example.prompt + round_.token_ids])
+        logits = result.model.float()(tokens).logits[0, len(example.prompt) - 1 :]
     assert logits.argmax(-1).tolist() == [*round_.token_ids, tokenizer.eos_token_id]
     # The runners-up are far down, where a wrongly ordered row would show.
     theirs = logits.log_softmax(-1).topk(2).values[:-1, 1].tolist()
-    assert [token.alternatives[1][1] for token in round_.tokens] == pytest.approx(theirs, abs=0.6)
+    assert [token.alternatives[1][1] for token in round_.tokens] == pytest.approx(theirs, abs=0.05)
 
 
 def test_the_adapter_loads_on_another_quantisation(trained, tiny):
