@@ -30,6 +30,7 @@ def test_from_a_cut_in_the_proxy_to_the_report_of_its_fix(visit, llama_server, t
     expect(visit.page.locator(".cause")).to_contain_text("The cap causes the fault", timeout=180_000)
     visit.click("Show the fix")
     expect(visit.page.locator(".compare .output").last).to_contain_text("Paris")
+    expect(visit.page.locator(".diff").last.locator("del")).to_have_count(0)
     visit.tab("Share")
     visit.page.goto(visit.download("Download the report").rename(tmp_path / "report.html").as_uri())
     expect(visit.page.locator(".compare [data-finding~=cut_by_length]")).to_be_visible()
@@ -62,6 +63,9 @@ def test_a_report_is_replayed_rerun_and_opened_on_the_bench(visit, server, site,
     expect(visit.page.locator("#repeats")).to_contain_text("cut in 3 of 3; the same reply each time")
     visit.click("Open on the Bench")
     expect(visit.page.locator("#input textarea")).to_have_value(re.compile("What's next"))
+    expect(visit.field("Preset")).to_have_value("captured")
+    visit.click("Put the earlier form back")
+    expect(visit.field("Preset")).to_have_value("json-article")
 
 
 def test_a_cut_far_down_is_in_view_after_an_import_and_in_the_before_box(visit):

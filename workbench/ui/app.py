@@ -47,6 +47,6 @@ def build_page(launch: Launch) -> gr.Blocks:
             restored = session.draft | {bench.files.picker: session.picked} if session.draft else {}
             return results.showing(session) | restored
 
-        on([browser_tab.input], arrive, [browser_tab], [*actions.outputs, bench.files.picker])
+        on([browser_tab.input], arrive, [browser_tab], actions.outputs)
         page.unload(sessions.close)
     return page

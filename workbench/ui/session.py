@@ -24,6 +24,7 @@ class SetAside(NamedTuple):
 
     values: Values
     toml: str
+    picked: str
     replaced_by: Preset | None = None
 
 

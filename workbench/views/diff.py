@@ -18,7 +18,7 @@ _MOST_WORDS = 3000
 
 
 def text_changes(before: str, after: str) -> list[Change]:
-    old, new = (re.findall(r"[A-Za-z0-9_]+ ?|.", text, re.DOTALL) for text in (before, after))
+    old, new = (re.findall(r" ?[A-Za-z0-9_]+|.", text, re.DOTALL) for text in (before, after))
     common = shared_length(old, new)
     changes: list[Change] = [("same", "".join(old[:common]))]
     old, new = old[common:], new[common:]

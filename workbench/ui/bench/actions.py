@@ -37,10 +37,11 @@ class Actions:
     results: Results
     sessions: Sessions
     tabs: gr.Tabs
+    picker: gr.Dropdown
 
     @property
     def outputs(self) -> list[Block]:
-        return [*self.results.outputs, *self.editor.components, self.tabs]
+        return [*self.results.outputs, *self.editor.components, self.tabs, self.picker]
 
     def run(self, values: Values, request: gr.Request) -> Iterator[Values]:
         session = self.sessions.of(request)
@@ -72,8 +73,8 @@ class Actions:
                 case {"action": "earlier_form"} if aside := session.set_aside:
                     typed_since = not self.editor.holds(values, aside.replaced_by)
                     session.set_aside = self._aside(values, session) if typed_since else None
-                    session.toml = aside.toml
-                    yield aside.values | self.open(session, session.run)
+                    session.toml, session.picked = aside.toml, aside.picked
+                    yield aside.values | {self.picker: aside.picked} | self.open(session, session.run)
                 case {"action": "send_anyway"}:
                     yield from self._run(values, session, session.begin(), send_anyway=True)
                 case {"action": "resend", "index": number}:
@@ -99,15 +100,15 @@ class Actions:
     def to_bench(self, values: Values, session: Session, run: Run) -> Values:
         """Puts the run's preset in the form, or makes one from its request."""
         preset = self._as_chosen(values, run, run.preset or as_preset(request_of(run)[0]))
-        filled, aside = self.editor.values(preset), session.set_aside
+        filled, aside = self.editor.values(preset) | {self.picker: preset.name}, session.set_aside
         # Going from one stored run to the next must not push out what the user typed.
         if aside is None or not self.editor.holds(values, aside.replaced_by):
             aside = self._aside(values, session)
-        session.set_aside, session.toml = aside._replace(replaced_by=preset), ""
+        session.set_aside, session.toml, session.picked = aside._replace(replaced_by=preset), "", preset.name
         return filled | self.open(session, run, from_form=True) | {self.tabs: gr.Tabs(selected="bench")}
 
     def _aside(self, values: Values, session: Session) -> SetAside:
-        return SetAside({control: values[control] for control in self.editor.components}, session.toml)
+        return SetAside({control: values[control] for control in self.editor.components}, session.toml, session.picked)
 
     def _as_chosen(self, values: Values, run: Run, preset: Preset) -> Preset:
         """An address that came with an import is never contacted, so the form's backend stands in for it."""

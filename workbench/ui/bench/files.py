@@ -82,11 +82,13 @@ class PresetFiles:
         return filled
 
     def _write(self, values: Values, request: gr.Request) -> Values:
+        session = self._sessions.of(request)
         try:
             preset = self._editor.preset(values)
-            path = save_preset(preset, preset.name.strip(), self._sessions.of(request).toml)
+            path = save_preset(preset, preset.name.strip(), session.toml)
         except WorkbenchError as error:
             return {self._status: complaint(error)}
+        session.picked = path.stem
         return {
             self._status: said(f"Saved as {path}."),
             self.picker: gr.update(choices=preset_names(), value=path.stem),

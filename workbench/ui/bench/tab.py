@@ -43,7 +43,8 @@ class Bench:
 
     def wire(self, results: Results, page: gr.Blocks, tabs: gr.Tabs, lists: list[gr.HTML]) -> Actions:
         """`lists` are the other tabs' panels whose buttons open a run."""
-        editor, model, actions = self.editor, self.editor.model, Actions(self.editor, results, self._sessions, tabs)
+        editor, model = self.editor, self.editor.model
+        actions = Actions(editor, results, self._sessions, tabs, self.files.picker)
         self.files.wire(editor, page)
         jobs = [
             on([self._run.click], actions.run, editor.inputs, results.outputs),
