@@ -78,6 +78,26 @@ def test_bfcls_form_is_read_and_scored_by_its_rules(tmp_path, arguments, right):
     assert (not mistake(case.expected, run, case.tools)) == right
 
 
+def test_a_correction_keeps_what_the_schema_requires_though_the_answer_lets_it_go(tmp_path):
+    def taking(properties, *required):
+        return {"type": "dict", "properties": properties, "required": list(required)}
+
+    text = {"type": "string"}
+    stops = {"type": "array", "items": taking({"town": text, "quay": text}, "town")}
+    tool = {"name": "sail", "parameters": taking({"boat": text, "crew": text, "stops": stops}, "boat")}
+    accepted = {"boat": ["", "Tern"], "crew": ["Li", ""], "stops": [[{"town": ["Looe", ""], "quay": ["", "East"]}]]}
+    question = {"id": "own_0", "question": [[{"role": "user", "content": "Sail."}]], "function": [tool]}
+    (tmp_path / "possible_answer").mkdir()
+    (tmp_path / "own.json").write_text(json.dumps(question))
+    (tmp_path / "possible_answer/own.json").write_text(
+        json.dumps({"id": "own_0", "ground_truth": [{"sail": accepted}]})
+    )
+    (case,) = load_suite(tmp_path / "own.json")
+    found = diagnose(right_reply(case, case.applied_to(load_preset("tool-contract"))), tools=case.tools)
+    assert [call.arguments for call in found.calls] == [{"boat": "Tern", "stops": [{"town": "Looe"}]}]
+    assert not mistake(case.expected, Run(outcome=found.outcome, calls=found.calls), case.tools)
+
+
 def test_a_run_becomes_a_case():
     calls = [Call(name="track_parcel", arguments={"code": "PX-4471"})]
     add_run("mine", Run(preset=load_preset("tool-contract"), outcome="calls", calls=calls))

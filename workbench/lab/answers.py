@@ -3,11 +3,13 @@
 import json
 from typing import Any
 
+from workbench.backends.wire.values import table
 from workbench.lab.suites.case import Case
 from workbench.preset import Preset
 from workbench.prompt.compose import written_calls
 from workbench.prompt.toolset import Toolset
 from workbench.record import Call
+from workbench.schemas import parameters_by_name
 
 
 def right_reply(case: Case, preset: Preset) -> str | None:
@@ -21,7 +23,8 @@ def right_reply(case: Case, preset: Preset) -> str | None:
         return f"{form.opener}[]{form.closer}" if form.as_list and preset.expects_call() else None
     calls = expected.calls
     if expected.kind == "accepted":
-        calls = [Call(name=call.name, arguments=_first_accepted(call.arguments)) for call in calls]
+        schemas = parameters_by_name(preset.prompt.offered_tools())
+        calls = [Call(name=one.name, arguments=_first_accepted(one.arguments, schemas.get(one.name))) for one in calls]
     return as_written(calls, preset)
 
 
@@ -30,11 +33,17 @@ def as_written(calls: list[Call], preset: Preset) -> str:
     return written_calls([toolset.as_shown(call).model_dump() for call in calls], preset.prompt.call)
 
 
-def _first_accepted(value: Any) -> Any:
-    """In BFCL's form each key lists its accepted values, and "" among them lets it be left out."""
+def _first_accepted(value: Any, schema: Any) -> Any:
+    """In BFCL's form each key lists its accepted values. "" among them lets it be left out, unless it is required."""
+    schema = table(schema)
     if isinstance(value, list):
-        return [_first_accepted(item) for item in value]
+        return [_first_accepted(item, schema.get("items")) for item in value]
     if not isinstance(value, dict):
         return value
-    choices = {name: values if isinstance(values, list) else [values] for name, values in value.items()}
-    return {name: _first_accepted(values[0]) for name, values in choices.items() if values and "" not in values}
+    chosen = {}
+    for name, listed in value.items():
+        values = listed if isinstance(listed, list) else [listed]
+        if values and ("" not in values or name in schema.get("required", [])):
+            first = next((one for one in values if one != ""), "")
+            chosen[name] = _first_accepted(first, table(schema.get("properties")).get(name))
+    return chosen

@@ -93,7 +93,8 @@ def from_suite(
     if not len(training):
         raise InputError("suite: no case is left once those for evaluation are held out; it needs more")
     presets, harvest = [_sampling(preset, number) for number in range(samples)], Harvest()
-    report = yield from run_cases(presets[0], training, cancel, pace, f"{samples} samples of each", presets)
+    label = f"{samples} sample{'s' * (samples > 1)} of each"
+    report = yield from run_cases(presets[0], training, cancel, pace, label, presets)
     results: dict[str, list[Result]] = {}
     for result in report.evaluation.results():
         results.setdefault(result.id, []).append(result)
