@@ -86,7 +86,7 @@ def test_history_is_searched_compared_watched_and_deleted(visit):
     expect(visit.page.get_by_text("7.0% of 100 calls were cut")).to_be_visible()
     rows = visit.page.locator("#runs tbody tr")
     expect(rows).to_have_count(20)
-    visit.field("Search").fill("whole 150")
+    visit.field("Search").fill("whole 150.")  # Without the full stop, a random run id may match too.
     expect(rows).to_have_count(1)
     visit.page.locator("#runs").get_by_role("button", name="Compare").click()
     expect(visit.page.locator(".compare .output").last).to_have_text("Whole 150.")

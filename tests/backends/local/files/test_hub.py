@@ -53,7 +53,8 @@ def test_a_stopped_download_leaves_nothing_and_the_next_run_finishes_it(tiny, ti
 
 def test_a_checkpoint_is_converted_with_progress_though_the_set_up_is_interrupted(tiny, tiny_checkpoint, hub, caches):
     hub.repos[TINY_MODEL] = {file.name: file for file in tiny_checkpoint.iterdir()}
-    preset, cancel = tiny.edited({"backend.model": TINY_MODEL, "input": "What is the capital of France?"}), Event()
+    # At Q4_0 many replies start with a near tie, which each processor rounds its own way. This one does not.
+    preset, cancel = tiny.edited({"backend.model": TINY_MODEL, "input": "Where is the Eiffel Tower?"}), Event()
     assert download_size(preset.backend) == (tiny_checkpoint / "model.safetensors").stat().st_size
 
     events = run_until(preset, "Converting", cancel)
@@ -71,7 +72,7 @@ def test_a_checkpoint_is_converted_with_progress_though_the_set_up_is_interrupte
     *events, finished = api.stream(preset)
     steps = dict.fromkeys(event.message.split()[0] for event in events if isinstance(event, Progress))
     assert list(steps)[-3:] == ["Converting", "Quantising", "Loading"]
-    assert "Paris" in finished.run.text and finished.run.model.quantisation == "Q4_0"
+    assert finished.run.text.startswith("The Eiffel Tower is") and finished.run.model.quantisation == "Q4_0"
     assert large_files(caches / "workbench") == ["SmolLM2-135M-Instruct-Q4_0.gguf"]
     assert hub.downloaded.count("model.safetensors") == 1
 
