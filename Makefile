@@ -5,10 +5,13 @@ BIN := .venv/bin
 export CMAKE_ARGS ?= -DLLAVA_BUILD=OFF
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: run test lint
+.PHONY: run check test lint
 
 run: .venv/.installed
 	$(BIN)/workbench $(ARGS)
+
+check: lint
+	$(BIN)/pytest --numprocesses 2 -m "not slow" $(ARGS)
 
 test: .venv/.installed-dev
 	@echo "The first test run downloads SmolLM2-135M-Instruct (270 MB). The tests take 15 to 20 minutes on two cores."

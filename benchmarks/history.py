@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 from benchmarks.loopback import scratch_home
 from workbench.capture import monitor
-from workbench.diagnosis.findings import finding
-from workbench.record import Ending, ModelInfo, Round, Run
-from workbench.store import Filter, Store
+from workbench.parsing.findings import finding
+from workbench.storage.store import Filter, Store
+from workbench.types.record import Ending, ModelInfo, Round, Run
 
 QUERIES: dict[str, Callable[[], object]] = {
     "the latest page": lambda: Store().summaries(),

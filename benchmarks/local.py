@@ -12,14 +12,14 @@ from itertools import islice
 from llama_cpp import Llama
 
 import workbench
-from workbench.api import result
 from workbench.backends.choose import open_backend
 from workbench.backends.local import LocalBackend
 from workbench.backends.local.child.model import usable_cores
-from workbench.backends.local.wire import Work
-from workbench.preset import DEFAULT_MODEL, Preset
-from workbench.preset_files import load_preset
-from workbench.record import Run
+from workbench.backends.local.child_protocol import Work
+from workbench.runs.saving import result
+from workbench.storage.preset_files import load_preset
+from workbench.types.preset import DEFAULT_MODEL, Preset
+from workbench.types.record import Run
 
 WINDOW = 2048
 STORY = "Tell a very long story about a lighthouse keeper, in many chapters."

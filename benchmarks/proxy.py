@@ -8,7 +8,7 @@ import time
 import httpx2
 
 from benchmarks.loopback import scratch_home, serving, upstream
-from workbench.store import Store
+from workbench.storage.store import Store
 
 CALLS, STREAMS, TOKENS = 300, 100, 50
 

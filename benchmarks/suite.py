@@ -14,15 +14,15 @@ from benchmarks.loopback import scratch_home
 from workbench.backends.choose import open_backend
 from workbench.backends.local import LocalBackend
 from workbench.backends.local.child.model import usable_cores
-from workbench.backends.local.wire import Work
+from workbench.backends.local.child_protocol import Work
 from workbench.engine.planner import Planner
-from workbench.engine.reader import Reader
-from workbench.lab.scoring import mistake
-from workbench.lab.suites.case import Case
-from workbench.lab.suites.suite import load_suite
-from workbench.lab.variants import with_examples
-from workbench.preset import DEFAULT_MODEL, Preset
-from workbench.record import Ending, Round, Run
+from workbench.engine.reader import AnswerReader
+from workbench.evals.scoring import mistake
+from workbench.evals.suites.case import Case
+from workbench.evals.suites.suite import load_suite
+from workbench.evals.variants import with_examples
+from workbench.types.preset import DEFAULT_MODEL, Preset
+from workbench.types.record import Ending, Round, Run
 
 
 class Peer:
@@ -49,7 +49,7 @@ class Peer:
         run = Run(
             rounds=[Round(text=text, kept=(0, len(text)), ending=Ending(cause="max_tokens" if cut else "complete"))]
         )
-        Reader.of(preset).read(run)
+        AnswerReader.of(preset).read(run)
         return seconds, is_right(case, run)
 
     def seconds_a_prompt_token(self) -> float:

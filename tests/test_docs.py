@@ -8,8 +8,8 @@ import pytest
 import typer
 
 from workbench.cli import app
-from workbench.lab.suites.suite import load_suite
-from workbench.preset_files import parse_preset
+from workbench.evals.suites.suite import load_suite
+from workbench.storage.preset_files import parse_preset
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

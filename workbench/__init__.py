@@ -7,10 +7,10 @@ from workbench.api import run, stream
 from workbench.backends.protocol import Progress
 from workbench.diagnosis.standalone import diagnose
 from workbench.engine.events import Cleared, Event, Finished, OtherChoice, RoundEnded, RoundStarted, Updated, Written
-from workbench.errors import InputError, WorkbenchError
-from workbench.preset import Preset
-from workbench.preset_files import load_preset
-from workbench.record import Diagnosis, Run
+from workbench.storage.preset_files import load_preset
+from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.preset import Preset
+from workbench.types.record import Diagnosis, Run
 
 __all__ = [
     "Cleared",

@@ -1,25 +1,18 @@
-"""Starting runs. Whatever starts here is saved, also when its caller walks away."""
+"""Running a preset from Python."""
 
 import os
 import threading
-from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
 from typing import Unpack
 
 from workbench.backends.choose import open_backend
-from workbench.backends.protocol import Backend
 from workbench.backends.server.keys import key_for
-from workbench.diagnosis.verdict import verdict
-from workbench.engine import again
-from workbench.engine.events import Event, Finished, OtherChoice
-from workbench.engine.loop import Loop
-from workbench.engine.reader import Reader
-from workbench.errors import InputError, WorkbenchError
-from workbench.options import Options, with_options
-from workbench.preset import Preset
-from workbench.preset_files import load_preset
-from workbench.record import Run
-from workbench.store import Store
+from workbench.engine.events import Event
+from workbench.runs.saving import result, start
+from workbench.storage.preset_files import load_preset
+from workbench.types.options import Options, with_options
+from workbench.types.preset import Preset
+from workbench.types.record import Run
 
 PresetSource = Preset | str | os.PathLike[str]
 
@@ -56,54 +49,3 @@ def run(
 ) -> Run:
     """Run a preset to its end. Takes what `stream` takes."""
     return result(stream(preset, input, api_key=api_key, send_anyway=send_anyway, cancel=cancel, **options))
-
-
-def result(events: Iterable[Event]) -> Run:
-    (last,) = deque(events, maxlen=1)
-    assert isinstance(last, Finished)
-    return last.run
-
-
-def start(
-    preset: Preset, backend: Backend, cancel: threading.Event, *, send_anyway: bool = False, parent: str | None = None
-) -> Generator[Event]:
-    new = Run(preset=preset, parent=parent)
-    return saved(new, Loop(new, preset, backend, cancel, send_anyway=send_anyway).events())
-
-
-def replay(stored: Run, cancel: threading.Event, speed: float = 1) -> Generator[Event]:
-    new = Run(preset=stored.preset, capture=stored.capture, model=stored.model, parent=stored.id, source="replay")
-    return saved(new, again.replay(new, stored, cancel, speed))
-
-
-def resend(stored: Run, number: int, backend: Backend, cancel: threading.Event) -> Generator[Event]:
-    """Round `number` of a run, from 1, sent again alone."""
-    if not 1 <= number <= len(stored.rounds):
-        raise InputError(f"round: run {stored.id} has no round {number}")
-    new = Run(preset=stored.preset, capture=stored.capture, parent=stored.id)
-    return saved(new, again.resend(new, stored, number, backend, cancel))
-
-
-def saved(new: Run, events: Generator[Event]) -> Generator[Event]:
-    """Passes on the events that fill `new`, and stores it at their end."""
-    finished = False
-    try:
-        for event in events:
-            if isinstance(event, Finished | OtherChoice):
-                finished = finished or event.run is new
-                _save(event.run)
-            yield event
-    finally:
-        events.close()
-        if new.rounds and not finished:
-            Reader.for_run(new).read(new)
-            new.verdict = verdict(new)
-            _save(new)
-
-
-def _save(finished: Run) -> None:
-    """A full disk must not cost the user the answer."""
-    try:
-        Store().save(finished)
-    except WorkbenchError as error:
-        finished.warnings.append(f"This run was not saved. {error}")

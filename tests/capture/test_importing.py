@@ -11,8 +11,8 @@ from openai.types.chat import ChatCompletion
 from tests.support.commands import records, workbench
 from tests.support.samples import KEY, REQUEST, TEXT, URL, chunks, pair, response, sse
 from workbench.capture.importing import import_text
-from workbench.errors import InputError
-from workbench.store import Store
+from workbench.storage.store import Store
+from workbench.types.errors import InputError
 
 BODY, REPLY, STREAM = json.dumps(REQUEST, ensure_ascii=False), json.dumps(response()), sse(chunks())
 AUTH = f"Authorization: Bearer {KEY}"

@@ -3,7 +3,7 @@ import random
 from tests.support.samples import pair, response
 from workbench.capture import monitor
 from workbench.capture.importing import import_text
-from workbench.store import Summary
+from workbench.storage.store import Summary
 from workbench.views.trends import MEASURES, trend_chart
 
 

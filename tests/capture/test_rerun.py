@@ -14,10 +14,11 @@ from tests.support.samples import REQUEST, pair, response
 from tests.support.servers import Response, free_port
 from workbench import api
 from workbench.capture.as_preset import as_preset
-from workbench.capture.causes import Search
 from workbench.capture.importing import import_text
-from workbench.capture.repeats import Repeats
-from workbench.capture.rerun import Sending
+from workbench.capture.rerun.causes import Search
+from workbench.capture.rerun.repeats import Repeats
+from workbench.capture.rerun.sending import Sending
+from workbench.runs import saving
 
 SIMPLE = {"model": "m", "messages": [{"role": "user", "content": "Name a colour."}], "temperature": 0}
 
@@ -59,13 +60,13 @@ def test_an_imported_address_is_not_contacted_until_it_is_picked(server, tmp_pat
 
 def test_a_run_of_ones_own_goes_back_to_its_backend(tiny):
     run = api.run(tiny, max_rounds=2)
-    again = api.result(Sending.of(run, {}).events(Event()))
+    again = saving.result(Sending.of(run, {}).events(Event()))
     assert [(one.request, one.text) for one in again.rounds] == [(run.rounds[0].request, run.rounds[0].text)]
 
 
 def test_a_capture_runs_on_the_local_model_and_opens_as_a_preset(tiny_gguf):
     (run,) = import_text(pair(REQUEST | {"max_tokens": 3, "temperature": 0}))
-    local = api.result(Sending.of(run, {"model": tiny_gguf}).events(Event()))
+    local = saving.result(Sending.of(run, {"model": tiny_gguf}).events(Event()))
     assert "What's next?" in local.rounds[0].prompt
     assert (local.rounds[0].budget.cap, local.model.backend) == (3, "local")
     preset = as_preset(REQUEST)
@@ -142,5 +143,5 @@ def test_ollamas_dropped_prompt_is_spotted_and_its_setting_named(ollama):
 
     native = {"model": "m", "prompt": "Tell a long story.", "options": {"num_predict": 5}}
     (again,) = import_text(f"curl {ollama}/api/generate -d '{json.dumps(native)}'")
-    ending = api.result(Sending.of(again, {"base_url": f"{ollama}/v1"}).events(Event())).rounds[0].ending
+    ending = saving.result(Sending.of(again, {"base_url": f"{ollama}/v1"}).events(Event())).rounds[0].ending
     assert (ending.cause, ending.certain) == ("max_tokens", True)

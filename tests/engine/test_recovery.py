@@ -7,7 +7,7 @@ import pytest
 
 import workbench
 from tests.support.servers import LLAMA_WINDOW, call
-from workbench.store import Store
+from workbench.storage.store import Store
 
 GOOD = '<tool_call>{"name": "track_parcel", "arguments": {"code": "PX-4471"}}</tool_call>'
 BAD = GOOD.replace("code", "id")

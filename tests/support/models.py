@@ -7,8 +7,8 @@ from threading import Event
 import pytest
 
 from tests.support import needs
-from workbench.errors import WorkbenchError
-from workbench.preset import BackendSettings, Preset
+from workbench.types.errors import WorkbenchError
+from workbench.types.preset import BackendSettings, Preset
 
 TINY_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _ADVICE = f"the tests need {TINY_MODEL} from the Hugging Face hub (270 MB)"

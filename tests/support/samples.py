@@ -3,7 +3,7 @@
 import json
 import time
 
-from workbench.store import Store
+from workbench.storage.store import Store
 
 KEY = "sk-test-4f9a8b7c6d5e4f3a2b1c"
 URL = "http://127.0.0.1:9/v1/chat/completions"

@@ -12,7 +12,7 @@ from tests.support.commands import records, workbench
 from tests.support.samples import REQUEST, pair, response
 from workbench import api
 from workbench.capture.importing import import_text
-from workbench.store import Store
+from workbench.storage.store import Store
 from workbench.views.exports import export_run
 
 AWKWARD = "</script><img src=x onerror=window.ran=1>${window.ran=1} {{7*7}} '''\"\"\" $(touch ran)\nREQUEST\n\x1b[2J"

@@ -5,8 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from workbench.backends.protocol import Backend
-from workbench.errors import InputError
-from workbench.preset import BackendSettings
+from workbench.types.errors import InputError
+from workbench.types.preset import BackendSettings
 
 _LOCAL_SETTINGS = {
     "model",

@@ -6,8 +6,8 @@ from threading import Event
 from typing import Protocol
 
 from workbench.prompt.turn import Counts, Turn
-from workbench.record import ModelInfo, Resume, Signals, Token
-from workbench.schemas import Json
+from workbench.types.record import ModelInfo, Resume, Signals, Token
+from workbench.types.schemas import Json
 
 
 @dataclass(frozen=True)

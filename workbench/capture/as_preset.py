@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from workbench.backends.wire.values import string, table, tables
+from workbench.backends.apis.values import string, table, tables
 from workbench.diagnosis.request import CAP_FIELDS, cap_sent, schema_sent, stops_sent, tools_sent, window_sent
-from workbench.errors import InputError
-from workbench.preset import Preset
-from workbench.record import Api, Run
-from workbench.schemas import Json, editable
+from workbench.types.errors import InputError
+from workbench.types.preset import Preset
+from workbench.types.record import Api, Run
+from workbench.types.schemas import Json, editable
 
 _SAMPLING = {name: name for name in ("temperature", "top_p", "top_k", "min_p", "seed", "repetition_penalty")}
 _SAMPLING["repeat_penalty"] = "repetition_penalty"

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from workbench.schemas import Json
+from workbench.types.schemas import Json
 
 
 @dataclass

@@ -4,18 +4,18 @@ import json
 import re
 from pathlib import Path
 
-from workbench.backends.wire.values import string
+from workbench.backends.apis.values import string
 from workbench.capture.exchange import Exchange
-from workbench.capture.forms.scanner import Scanner
-from workbench.capture.forms.wrappings import unwrapped
+from workbench.capture.importers.scanner import Scanner
+from workbench.capture.importers.wrappings import unwrapped
 from workbench.capture.recording import runs_of
 from workbench.capture.redact import Redactor
 from workbench.diagnosis.faults import is_clean, was_cut
-from workbench.errors import InputError
-from workbench.files import read_text
-from workbench.record import Run
-from workbench.schemas import Json
-from workbench.store import Store
+from workbench.host.files import read_text
+from workbench.storage.store import Store
+from workbench.types.errors import InputError
+from workbench.types.record import Run
+from workbench.types.schemas import Json
 
 MAX_BYTES = 128 * 2**20
 MAX_BARE_CHARS = 4 * 2**20

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from workbench.store import Filter, Store, Summary
+from workbench.storage.store import Filter, Store, Summary
 
 MOST_RUNS = 10_000
 CUT_SHARE = 0.05

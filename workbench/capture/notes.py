@@ -5,8 +5,8 @@ import re
 from workbench.capture.exchange import Exchange
 from workbench.capture.redact import BLANK, Redactor
 from workbench.diagnosis.request import stops_sent
-from workbench.record import Round, Run
-from workbench.vocabulary import Cause
+from workbench.types.record import Round, Run
+from workbench.types.vocabulary import Cause
 
 OLLAMA_WINDOW = (
     "Ollama's window is small by default, and its /v1 route cannot change it: start the server with "

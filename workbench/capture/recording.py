@@ -5,22 +5,21 @@ from collections import defaultdict
 from datetime import UTC
 from typing import Literal
 
-from workbench.backends import wire
+from workbench.backends.apis.reader import ResponseReader, model_in
 from workbench.backends.protocol import Delta, Report
-from workbench.backends.wire.reader import model_in
 from workbench.capture.exchange import Exchange
 from workbench.capture.notes import add_notes
 from workbench.capture.redact import MAX_DEPTH, Redactor
 from workbench.capture.sizing import budget_of
 from workbench.diagnosis.endings import Limits, judge
-from workbench.diagnosis.reply import Reply
 from workbench.diagnosis.verdict import verdict
-from workbench.engine.player import Player
-from workbench.engine.reader import Reader, share_findings
+from workbench.engine.reader import AnswerReader, share_findings
+from workbench.engine.round_stream import RoundStream
 from workbench.engine.transcript import Transcript
+from workbench.parsing.reply import Reply
 from workbench.prompt.estimate import estimate
-from workbench.record import Api, Capture, Chunk, Ending, ModelInfo, Round, Run, Signals
-from workbench.schemas import Json
+from workbench.types.record import Api, Capture, Chunk, Ending, ModelInfo, Round, Run, Signals
+from workbench.types.schemas import Json
 
 _SEEMS_WHOLE = ("complete", "stop_sequence", "unknown", "dropped")
 _LOG_ENDS = "The log is cut off here, so how the reply itself ended is not known."
@@ -60,10 +59,10 @@ def runs_of(exchange: Exchange, source: Literal["import", "proxy"]) -> list[Run]
     redactor.learn_headers(exchange.response_headers)
     redactor.learn_url(exchange.url)
     request: Json = redactor.json(exchange.request or {})
-    response = wire.Reader(exchange.status, exchange.response_headers)
+    response = ResponseReader(exchange.status, exchange.response_headers)
     rounds = _transcribed(exchange, response)
     api = response.api or api_at(exchange.url) or api_of(request)
-    reader = Reader.for_request(request)
+    reader = AnswerReader.for_request(request)
     runs: list[Run] = []
     for round_ in rounds:
         _redact(round_, redactor)
@@ -86,7 +85,7 @@ def runs_of(exchange: Exchange, source: Literal["import", "proxy"]) -> list[Run]
     return runs
 
 
-def _transcribed(exchange: Exchange, response: wire.Reader) -> list[Round]:
+def _transcribed(exchange: Exchange, response: ResponseReader) -> list[Round]:
     if exchange.response is None:
         text = exchange.text or ""
         return [Round(text=text, chunks=[Chunk(0, "text", len(text))] * bool(text))]
@@ -122,7 +121,7 @@ def _redact(round_: Round, redactor: Redactor) -> None:
         left[chunk.channel] -= round_.chunks[index].chars
 
 
-def _judge(run: Run, round_: Round, reader: Reader, exchange: Exchange) -> None:
+def _judge(run: Run, round_: Round, reader: AnswerReader, exchange: Exchange) -> None:
     reply = Reply(round_.text, round_.reasoning, round_.tool_calls)
     # A reason can come before the text in a body, and must not vouch for half of it.
     if log_ends := exchange.cut_off and judge(round_.signals, Limits(), reply)[0].cause in _SEEMS_WHOLE:
@@ -130,7 +129,7 @@ def _judge(run: Run, round_: Round, reader: Reader, exchange: Exchange) -> None:
     # The player times a round by the clock and copies it, so the capture's own timing is set aside meanwhile.
     chunks, seconds, round_.chunks = round_.chunks, round_.seconds, []
     ending = (report for report in [Report(round_.signals, raw=round_.raw)])
-    list(Player(run, reader, estimate).play(round_, ending))
+    list(RoundStream(run, reader, estimate).play(round_, ending))
     round_.chunks, round_.seconds = chunks, seconds
     round_.ending.certain &= not log_ends
     if exchange.response is None:

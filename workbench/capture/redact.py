@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
-from workbench.backends.wire.values import string
+from workbench.backends.apis.values import string
 
 BLANK = "[key]"
 MAX_DEPTH = 100

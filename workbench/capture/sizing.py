@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from workbench.backends.wire.values import table
+from workbench.backends.apis.values import table
 from workbench.diagnosis.request import cap_sent, window_sent
 from workbench.prompt.estimate import estimate
-from workbench.record import Api, Budget, Failure, Part
-from workbench.schemas import Json
+from workbench.types.record import Api, Budget, Failure, Part
+from workbench.types.schemas import Json
 
 _FIELDS: dict[str, Part] = {
     "system": "contract",

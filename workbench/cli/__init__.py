@@ -8,7 +8,7 @@ import typer
 
 from workbench.cli import captures, diagnose, export, history, proxy, run, serve, suites, training
 from workbench.cli.terminal import tell
-from workbench.errors import InputError, WorkbenchError
+from workbench.types.errors import InputError, WorkbenchError
 
 app = typer.Typer(
     help="See where an LLM's output was cut or leaked, which layer broke it, and what fixes it.",

@@ -7,16 +7,16 @@ from typing import Annotated
 import typer
 
 from workbench.backends.server.keys import key_for
-from workbench.capture.causes import SAMPLES, Search
 from workbench.capture.importing import import_file
-from workbench.capture.repeats import MOST_REPEATS, Repeats
-from workbench.capture.rerun import Sending
+from workbench.capture.rerun.causes import SAMPLES, Search
+from workbench.capture.rerun.repeats import MOST_REPEATS, Repeats
+from workbench.capture.rerun.sending import Sending
 from workbench.cli.model_options import JsonFlag, RunArgument, with_model_options
 from workbench.cli.terminal import describe, print_json, printable, showing_progress, stop_on_interrupt, tell
 from workbench.engine.events import Finished
-from workbench.options import Options
-from workbench.record import Run
-from workbench.store import Store, load_run
+from workbench.storage.store import Store, load_run
+from workbench.types.options import Options
+from workbench.types.record import Run
 
 _REPLY_CHARS = 600
 

@@ -10,11 +10,11 @@ import typer
 from workbench.cli.model_options import JsonFlag
 from workbench.cli.terminal import describe, print_json, printable
 from workbench.diagnosis import standalone
-from workbench.errors import InputError
-from workbench.files import read_lines
-from workbench.record import Diagnosis
-from workbench.schemas import Json, read_json
-from workbench.vocabulary import USABLE
+from workbench.host.files import read_lines
+from workbench.types.errors import InputError
+from workbench.types.record import Diagnosis
+from workbench.types.schemas import Json, read_json
+from workbench.types.vocabulary import USABLE
 
 MAX_LINE_CHARS = 32 * 2**20
 _KEYS = inspect.signature(standalone.diagnose).parameters.keys()

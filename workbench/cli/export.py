@@ -6,22 +6,22 @@ from typing import Annotated
 
 import typer
 
-from workbench.advice.deploy import deployment
 from workbench.backends.choose import open_backend
 from workbench.backends.server.keys import key_for
 from workbench.cli.model_options import PresetArgument, with_model_options
 from workbench.cli.terminal import print_json, showing_progress, stop_on_interrupt
-from workbench.files import write_text
-from workbench.options import Options, with_options
-from workbench.preset import Profile
-from workbench.preset_files import load_preset
+from workbench.export.deploy import deployment
+from workbench.host.files import write_text
+from workbench.storage.preset_files import load_preset
+from workbench.types.options import Options, with_options
+from workbench.types.preset import ProfileName
 
 
 @with_model_options
 def export(
     preset: PresetArgument,
     server: Annotated[
-        Profile | None, typer.Option(help="The server to deploy on. Default: the preset's backend.")
+        ProfileName | None, typer.Option(help="The server to deploy on. Default: the preset's backend.")
     ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE.json")] = None,
     *,

@@ -8,9 +8,9 @@ import typer
 from workbench.capture import monitor
 from workbench.cli.model_options import JsonFlag, RunArgument
 from workbench.cli.terminal import print_json, printable, tell
-from workbench.files import write_text
-from workbench.store import Filter, Store, load_run
-from workbench.vocabulary import Cause, Code, Outcome
+from workbench.host.files import write_text
+from workbench.storage.store import Filter, Store, load_run
+from workbench.types.vocabulary import Cause, Code, Outcome
 
 _LISTED = 50
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from workbench.errors import InputError
-from workbench.options import typed
+from workbench.types.errors import InputError
+from workbench.types.options import typed
 
 PresetArgument = Annotated[str, typer.Argument(metavar="PRESET", help="A shipped or saved name, or a path.")]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="The id of a stored run, or a record file.")]

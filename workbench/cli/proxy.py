@@ -14,7 +14,7 @@ def proxy(
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Off loopback, set WORKBENCH_PASSWORD.")] = "127.0.0.1",
 ) -> None:
     """Sit between an application and its server, and store each chat exchange as a run."""
-    from workbench.capture.proxy import serve_proxy
+    from workbench.proxy.server import serve_proxy
 
     with suppress(KeyboardInterrupt):
         serve_proxy(upstream, host, port, tell)

@@ -7,15 +7,16 @@ from typing import Annotated
 import typer
 
 from workbench import api
-from workbench.advice.fixes import fixes
 from workbench.cli.model_options import JsonFlag, PresetArgument, with_model_options
 from workbench.cli.terminal import describe, print_json, printable, showing_progress, stop_on_interrupt, tell
 from workbench.engine.events import Cleared, Event, Finished, OtherChoice, Written
-from workbench.errors import InputError
-from workbench.options import Options
+from workbench.fixes.offers import fixes
 from workbench.prompt.budget import NoBudget
-from workbench.record import Run
-from workbench.store import load_run
+from workbench.runs import saving
+from workbench.storage.store import load_run
+from workbench.types.errors import InputError
+from workbench.types.options import Options
+from workbench.types.record import Run
 
 
 @with_model_options
@@ -34,7 +35,7 @@ def run(
     with stop_on_interrupt() as stop:
         try:
             if replay:
-                finished = follow(api.replay(load_run(replay), stop), as_json=as_json)
+                finished = follow(saving.replay(load_run(replay), stop), as_json=as_json)
             else:
                 events = api.stream(preset, input, send_anyway=send_anyway, cancel=stop, **options)
                 finished = follow(events, as_json=as_json)

@@ -7,7 +7,7 @@ import typer
 
 from workbench.cli.model_options import PresetArgument, with_model_options
 from workbench.cli.terminal import tell
-from workbench.options import Options
+from workbench.types.options import Options
 
 
 @with_model_options

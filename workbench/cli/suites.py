@@ -10,18 +10,18 @@ from rich.table import Table
 
 from workbench.cli.model_options import JsonFlag, PresetArgument, with_model_options
 from workbench.cli.terminal import last_of, print_json, printable, stop_on_interrupt, tell
-from workbench.errors import InputError
-from workbench.files import write_text
-from workbench.lab import compare as comparing
-from workbench.lab import export
-from workbench.lab import tune as tuning
-from workbench.lab.evaluate import CONCURRENCY, Pace, evaluate
-from workbench.lab.outcomes import Outcome, columns_of, reports_of
-from workbench.lab.suites.suite import Suite, load_suite
-from workbench.lab.summary import TITLES, Rate, Report
-from workbench.lab.variants import variants
-from workbench.options import Options, with_options
-from workbench.preset_files import check_name, load_preset, save_preset
+from workbench.evals import compare as comparing
+from workbench.evals import export
+from workbench.evals.evaluate import CONCURRENCY, Pace, evaluate
+from workbench.evals.measurements import Measurement, columns_of, reports_of
+from workbench.evals.suites.suite import Suite, load_suite
+from workbench.evals.summary import TITLES, EvaluationReport, Rate
+from workbench.evals.tuning import tune as tuning
+from workbench.evals.variants import variants
+from workbench.host.files import write_text
+from workbench.storage.preset_files import check_name, load_preset, save_preset
+from workbench.types.errors import InputError
+from workbench.types.options import Options, with_options
 
 SuiteArguments = Annotated[
     list[str], typer.Argument(metavar="SUITE...", help="Shipped or saved names, or JSON Lines, CSV or BFCL files.")
@@ -59,7 +59,7 @@ def eval_(
     chosen, suite = with_options(load_preset(preset), options), _suite(suites, sample, language, split)
     _check(outputs)
     with stop_on_interrupt() as stop:
-        report = last_of(evaluate(chosen, suite, stop, Pace(concurrency, fresh)), Report)
+        report = last_of(evaluate(chosen, suite, stop, Pace(concurrency, fresh)), EvaluationReport)
     _hand_over(report, outputs, export.json_pieces(report) if as_json else None)
     gates: dict[Rate, float | None] = {"format_ok": min_format, "parsed": min_parsed, "correct": min_correct}
     missed = report.missed(gates | {"truncated": max_truncated})
@@ -145,7 +145,7 @@ def _check(outputs: list[Path] | None) -> None:
             raise InputError(f"{path}: name a .csv or .html file in a folder that exists")
 
 
-def _hand_over(outcome: Outcome, outputs: list[Path] | None, as_json: Iterable[str] | None) -> None:
+def _hand_over(outcome: Measurement, outputs: list[Path] | None, as_json: Iterable[str] | None) -> None:
     if as_json:
         print_json(as_json)
     else:
@@ -154,12 +154,12 @@ def _hand_over(outcome: Outcome, outputs: list[Path] | None, as_json: Iterable[s
         if path.suffix.lower() == ".csv":
             write_text(path, export.csv_lines(reports_of(outcome)))
         else:
-            from workbench.views.lab import as_report
+            from workbench.views.evals import as_report
 
             write_text(path, as_report(outcome))
 
 
-def _print_figures(outcome: Outcome) -> None:
+def _print_figures(outcome: Measurement) -> None:
     if not (columns := columns_of(outcome)):
         return
     table = Table("Figure (95% interval)", *map(printable, columns), box=None)

@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from workbench.backends import protocol
-from workbench.record import Finding
-from workbench.schemas import terminal_safe
+from workbench.types.record import Finding
+from workbench.types.schemas import terminal_safe
 
 _T = TypeVar("_T")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

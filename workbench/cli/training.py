@@ -9,17 +9,17 @@ import typer
 from workbench.cli.model_options import PresetArgument, with_model_options
 from workbench.cli.suites import Concurrency
 from workbench.cli.terminal import last_of, stop_on_interrupt, tell
-from workbench.errors import InputError
-from workbench.files import write_text
-from workbench.lab.evaluate import CONCURRENCY, Pace
-from workbench.lab.suites.suite import load_suite
-from workbench.lab.training import train as training
-from workbench.lab.training.pair_files import pair_lines, read_pairs
-from workbench.lab.training.pairs import SAMPLES, Harvest, from_history, from_suite
-from workbench.options import Options, with_options
-from workbench.preset import DEFAULT_MODEL
-from workbench.preset_files import load_preset
-from workbench.store import Filter
+from workbench.evals.evaluate import CONCURRENCY, Pace
+from workbench.evals.suites.suite import load_suite
+from workbench.host.files import write_text
+from workbench.storage.preset_files import load_preset
+from workbench.storage.store import Filter
+from workbench.training import train as training
+from workbench.training.pair_files import pair_lines, read_pairs
+from workbench.training.pairs import SAMPLES, Harvest, from_history, from_suite
+from workbench.types.errors import InputError
+from workbench.types.options import Options, with_options
+from workbench.types.preset import DEFAULT_MODEL
 
 _USUAL = training.Recipe()
 

@@ -1,1 +1,1 @@
-"""What an output means: endings, leaks, calls and seams. No I/O."""
+"""What a round means: its ending, its seam, and the verdict on the run. No I/O."""

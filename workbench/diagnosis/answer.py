@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from workbench.diagnosis.reply import Reply
-from workbench.record import Ending, Finding, Round
+from workbench.parsing.reply import Reply
+from workbench.types.record import Ending, Finding, Round
 
 PREPARING = ("think", "route")
 """Rounds whose text is no part of the answer."""
 
 
-class Placed(NamedTuple):
+class PlacedRound(NamedTuple):
     round: Round
     number: int
     """Its place in the run, from 1."""
@@ -48,14 +48,14 @@ def starts_over(round_: Round) -> bool:
     return round_.kind != "continue" or diverged
 
 
-def answer_rounds(rounds: Sequence[Round]) -> Iterator[Placed]:
+def answer_rounds(rounds: Sequence[Round]) -> Iterator[PlacedRound]:
     """The rounds that make up the latest answer."""
     first = max((index for index, round_ in enumerate(rounds) if starts_over(round_)), default=0)
     at = reasoning_at = 0
     for number, round_ in enumerate(rounds[first:], first + 1):
         if round_.kind not in PREPARING:
             at += len(round_.prefill)
-            yield Placed(round_, number, at, reasoning_at)
+            yield PlacedRound(round_, number, at, reasoning_at)
             at += len(round_.kept_text)
             reasoning_at += len(round_.reasoning)
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from workbench.diagnosis.findings import finding
-from workbench.diagnosis.reply import Reply
-from workbench.diagnosis.stop_words import NO_REASON, UNREACHABLE, Meaning, cause_of, meaning_of
-from workbench.record import Ending, Failure, Finding, Signals, Usage
-from workbench.vocabulary import Cause, Code, Layer
+from workbench.diagnosis.stop_words import NO_REASON, Meaning, cause_of, meaning_of
+from workbench.parsing.findings import finding
+from workbench.parsing.reply import Reply
+from workbench.types.record import Ending, Failure, Finding, Signals, Usage
+from workbench.types.vocabulary import UNREACHABLE, Cause
 
 _NATURAL: tuple[Meaning, ...] = ("end_token", "complete", "stop", "stop_sequence")
 _WINDOW_SLACK = 2
@@ -35,17 +35,6 @@ _PLAIN: dict[Cause, str] = {
     "unknown": "is no known reason, so the reply may be unfinished",
 }
 
-_CUTS: dict[Cause, tuple[Code, Layer, str]] = {
-    "max_tokens": ("cut_by_length", "budget", "The reply was cut here by max_tokens."),
-    "context_full": ("cut_by_length", "budget", "The reply was cut here because the context window was full."),
-    "server_limit": ("cut_by_length", "server", "The reply was cut here by a limit of the server's own."),
-    "dropped": ("interrupted", "transport", "The stream was dropped here."),
-    "cancelled": ("interrupted", "transport", "The reply was stopped here on purpose."),
-    "filtered": ("interrupted", "server", "A content filter or a refusal ended the reply here."),
-    "error": ("interrupted", "server", "An error ended the reply here."),
-    "unknown": ("interrupted", "server", "The reply ended here for an unknown reason, and may be unfinished."),
-}
-
 
 @dataclass(frozen=True)
 class Limits:
@@ -66,18 +55,6 @@ def judge(signals: Signals, limits: Limits, reply: Reply) -> tuple[Ending, list[
     case = _Case(signals, limits, reply)
     ending = case.ending()
     return ending, [*case.mismatches(ending), *_dropped_prompt(case.usage, limits)]
-
-
-def cut_finding(ending: Ending, channel: str, at: int) -> Finding | None:
-    """The mark for the place where a round was cut short. None if it was not, or if the text was pasted."""
-    if ending.cause not in _CUTS or (ending.cause == "unknown" and ending.raw is None):
-        return None
-    code, layer, message = _CUTS[ending.cause]
-    if ending.raw == UNREACHABLE:
-        layer, message = "transport", "No answer came from the server."
-    elif ending.by == "server":
-        layer = "server"
-    return finding(code, message, ending.evidence, (at, at), channel=channel, layer=layer)
 
 
 class _Case:

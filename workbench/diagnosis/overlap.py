@@ -4,7 +4,7 @@ import re
 from difflib import SequenceMatcher
 from itertools import islice
 
-from workbench.prefix import shared_length
+from workbench.types.prefix import shared_length
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"[{_CJK}]|[^\W_{_CJK}]+")

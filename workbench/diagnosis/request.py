@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from workbench.schemas import Json, checked_schema, checked_tools
+from workbench.types.schemas import Json, checked_schema, checked_tools
 
 CAP_FIELDS = ("n_predict", "max_completion_tokens", "max_tokens")
 

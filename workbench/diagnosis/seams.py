@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import regex
 
-from workbench.diagnosis.findings import finding
 from workbench.diagnosis.overlap import index_after, is_periodic, repeated_tail, squeezed, starts_over
-from workbench.record import Finding, Resume, Seam
+from workbench.parsing.findings import finding
+from workbench.types.record import Finding, Resume, Seam
 
 # A line that speaks of continuing. The word alone is not enough: an answer can go on with "Continuing north, ...".
 _CHATTER = regex.compile(

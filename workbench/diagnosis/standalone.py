@@ -7,12 +7,12 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from workbench.diagnosis.endings import Limits, judge
-from workbench.diagnosis.parser import parse
-from workbench.diagnosis.reply import Reply, Rules
-from workbench.errors import InputError, name_the_field
-from workbench.record import Diagnosis, Ending, Signals, ToolCall, Usage
-from workbench.schemas import Json, checked_schema, checked_tools, read_json
-from workbench.vocabulary import StageName
+from workbench.parsing.parser import parse
+from workbench.parsing.reply import Reply, Rules
+from workbench.types.errors import InputError, name_the_field
+from workbench.types.record import Diagnosis, Ending, Signals, ToolCall, Usage
+from workbench.types.schemas import Json, checked_schema, checked_tools, read_json
+from workbench.types.vocabulary import StageName
 
 _T = TypeVar("_T")
 _Count = Annotated[int, Field(ge=0, lt=2**63)]

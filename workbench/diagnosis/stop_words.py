@@ -3,8 +3,8 @@
 import re
 from typing import Literal
 
-from workbench.record import Failure
-from workbench.vocabulary import Cause
+from workbench.types.record import Failure
+from workbench.types.vocabulary import UNREACHABLE, Cause
 
 Meaning = Cause | Literal["end_token", "stop", "length", "user_cancel"]
 """Besides the causes: `end_token` is a natural end that counts cannot overrule, `stop` is a natural end or a stop
@@ -13,8 +13,6 @@ string, and `length` is the cap, the window or a server's limit."""
 NO_REASON = "null"
 """The reason of a reply that came whole and named none. Text pasted without its ending has None."""
 
-UNREACHABLE = "unreachable"
-"""The code of a failure in which no HTTP answer came."""
 
 _WORDS: dict[Meaning, str] = {
     "end_token": "eos eos_token eosFound",

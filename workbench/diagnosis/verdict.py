@@ -1,9 +1,9 @@
 """What happened in a run, in one sentence."""
 
 from workbench.diagnosis.answer import answer_rounds
-from workbench.diagnosis.findings import KINDS
-from workbench.record import Round, Run
-from workbench.vocabulary import CUTS, Code
+from workbench.parsing.findings import KINDS
+from workbench.types.record import Round, Run
+from workbench.types.vocabulary import CUTS, Code
 
 _CUTS = (*CUTS, "cancelled")
 _LEFT_OPEN: tuple[Code, ...] = ("cut_by_stop", "unfinished_structure")

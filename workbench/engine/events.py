@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from workbench.backends.protocol import Progress
-from workbench.record import Round, Run
+from workbench.types.record import Round, Run
 
 
 @dataclass(frozen=True)

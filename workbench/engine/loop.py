@@ -10,15 +10,15 @@ from workbench.diagnosis.verdict import verdict
 from workbench.engine import routing
 from workbench.engine.events import Event, Finished
 from workbench.engine.planner import Ask, Planner
-from workbench.engine.player import Player
-from workbench.engine.reader import Reader, share_findings
-from workbench.engine.recovery import Step, next_step
-from workbench.errors import InputError
-from workbench.preset import Preset
+from workbench.engine.reader import AnswerReader, share_findings
+from workbench.engine.recovery import NextStep, next_step
+from workbench.engine.round_stream import RoundStream
 from workbench.prompt.budget import NoBudget, require_room
 from workbench.prompt.compose import Conversation, compose, written_calls
 from workbench.prompt.toolset import Toolset
-from workbench.record import Diagnosis, RoundKind, Run
+from workbench.types.errors import InputError
+from workbench.types.preset import Preset
+from workbench.types.record import Diagnosis, RoundKind, Run
 
 log = logging.getLogger("workbench")
 
@@ -29,7 +29,7 @@ class Loop:
     def __init__(self, run: Run, preset: Preset, backend: Backend, stop: threading.Event, *, send_anyway: bool) -> None:
         self.run, self.preset, self.backend, self.stop, self.send_anyway = run, preset, backend, stop, send_anyway
         self.planner = Planner(preset, backend)
-        self.reader = Reader.of(preset)
+        self.reader = AnswerReader.of(preset)
         self.diagnosis = Diagnosis(outcome="failed")
         self.attempt = 1
 
@@ -57,7 +57,7 @@ class Loop:
         while True:
             step = next_step(self.run, self.preset.recovery, self.planner.resumes_by)
             if step.action != "stop" and self.stop.is_set():
-                step = Step("stop", "you stopped it")
+                step = NextStep("stop", "you stopped it")
             if step.action != "continue":
                 share_findings(self.run, self.diagnosis)
             if step.action == "stop":
@@ -72,7 +72,7 @@ class Loop:
             except NoBudget:
                 return "the window has no room for another round"
 
-    def _again(self, ask: Ask, step: Step) -> Ask:
+    def _again(self, ask: Ask, step: NextStep) -> Ask:
         decode, conversation = ask.turn.decode, ask.conversation
         if step.cap:
             decode = decode.model_copy(update={"max_tokens": step.cap})
@@ -92,7 +92,7 @@ class Loop:
             require_room(round_.budget)
         round_.attempt, round_.why = self.attempt, why
         self.run.warnings = list(dict.fromkeys(self.run.warnings + warnings))
-        player = Player(self.run, self.reader, self.backend.count, self.backend.echoes_prefill)
+        player = RoundStream(self.run, self.reader, self.backend.count, self.backend.echoes_prefill)
         yield from player.play(round_, self.backend.stream(round_.request, self.stop))
         self.diagnosis = self.reader.read(self.run)
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from workbench.backends.protocol import Backend, Rendered
 from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.request import cap_sent
-from workbench.preset import Decode, Preset
 from workbench.prompt import steering
 from workbench.prompt.budget import plan_budget
 from workbench.prompt.compose import Conversation, compose
 from workbench.prompt.toolset import Toolset
 from workbench.prompt.turn import Turn
-from workbench.record import Budget, Resume, Round, RoundKind, Run, Seam
+from workbench.types.preset import Decode, Preset
+from workbench.types.record import Budget, Resume, Round, RoundKind, Run, Seam
 
 
 @dataclass(frozen=True)

@@ -4,22 +4,22 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from workbench.diagnosis.answer import answer_rounds, final_ending, joined
-from workbench.diagnosis.endings import cut_finding
-from workbench.diagnosis.findings import finding
-from workbench.diagnosis.parser import parse
-from workbench.diagnosis.reply import Rules
 from workbench.diagnosis.request import schema_sent, stops_sent, tools_sent
-from workbench.preset import Preset
+from workbench.parsing.cuts import cut_finding
+from workbench.parsing.findings import finding
+from workbench.parsing.parser import parse
+from workbench.parsing.reply import Rules
 from workbench.prompt.toolset import Toolset
-from workbench.record import Diagnosis, Finding, Run
-from workbench.schemas import Json, parameters_by_name
-from workbench.violations import violations
+from workbench.types.preset import Preset
+from workbench.types.record import Diagnosis, Finding, Run
+from workbench.types.schemas import Json, parameters_by_name
+from workbench.types.violations import violations
 
 _ABOUT_THE_ROUND = ("reason_mismatch", "prompt_dropped", "seam_repeat", "seam_restart")
 
 
 @dataclass(frozen=True)
-class Reader:
+class AnswerReader:
     rules: Rules
     toolset: Toolset
 

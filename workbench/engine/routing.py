@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 
 from workbench.engine.planner import Ask, Planner
-from workbench.preset import Decode
 from workbench.prompt.compose import Conversation, fill
 from workbench.prompt.toolset import Toolset, first_sentence
 from workbench.prompt.turn import Constraint
+from workbench.types.preset import Decode
 
 MAX_TOOLS = 10
 _SHORT_LIST = 3

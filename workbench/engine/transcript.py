@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from workbench.backends.protocol import Delta, Report
-from workbench.record import Chunk, Round, ToolCall
+from workbench.types.record import Chunk, Round, ToolCall
 
 
 class Transcript:

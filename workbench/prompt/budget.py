@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from workbench.errors import InputError
-from workbench.record import Budget, Part
+from workbench.types.errors import InputError
+from workbench.types.record import Budget, Part
 
 
 class NoBudget(InputError):

@@ -6,10 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from workbench.preset import CallFormat, Message, Prompt
 from workbench.prompt.toolset import Toolset
-from workbench.record import Part
-from workbench.schemas import Json
+from workbench.types.preset import CallFormat, ChatMessage, Prompt
+from workbench.types.record import Part
+from workbench.types.schemas import Json
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def written_calls(tool_calls: list[Json], form: CallFormat) -> str:
     return "\n".join(form.opener + payload + form.closer for payload in payloads)
 
 
-def _earlier_turn(message: Message, prompt: Prompt) -> Json:
+def _earlier_turn(message: ChatMessage, prompt: Prompt) -> Json:
     """Where the prompt teaches the call format, calls and results are text too: templates may drop the fields."""
     if prompt.tools_in == "field":
         return message.model_dump(exclude_none=True)

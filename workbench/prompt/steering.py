@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from workbench.preset import Preset
 from workbench.prompt.turn import Bias, Constraint
-from workbench.record import ModelInfo
-from workbench.schemas import Json, parameters_by_name
+from workbench.types.preset import Preset
+from workbench.types.record import ModelInfo
+from workbench.types.schemas import Json, parameters_by_name
 
 _SUBSCHEMA_TABLES = ("properties", "patternProperties", "$defs", "definitions")
 _SUBSCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf", "additionalProperties")

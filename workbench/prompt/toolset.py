@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from workbench.preset import Preset
-from workbench.record import Call
-from workbench.schemas import Json
+from workbench.types.preset import Preset
+from workbench.types.record import Call
+from workbench.types.schemas import Json
 
 MAX_ENUM_SHOWN = 5
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\betc)[.!?](?=\s+[A-Z])|[。！？]|\n")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from workbench.preset import Decode
-from workbench.schemas import Json
+from workbench.types.preset import Decode
+from workbench.types.schemas import Json
 
 
 @dataclass(frozen=True)

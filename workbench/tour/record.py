@@ -9,15 +9,15 @@ from typing import Any
 from workbench import api
 from workbench.capture.exchange import Exchange
 from workbench.capture.recording import runs_of
-from workbench.errors import WorkbenchError
-from workbench.files import write_text
-from workbench.lab.compare import Comparison, compare
-from workbench.lab.evaluate import Pace
-from workbench.lab.suites.suite import load_suite
-from workbench.lab.variants import variants
-from workbench.preset_files import shipped_preset
-from workbench.record import Run
+from workbench.evals.compare import Comparison, compare
+from workbench.evals.evaluate import Pace
+from workbench.evals.suites.suite import load_suite
+from workbench.evals.variants import variants
+from workbench.host.files import write_text
+from workbench.storage.preset_files import shipped_preset
 from workbench.tour.scenes import SHIPPED, Beat, Scene
+from workbench.types.errors import WorkbenchError
+from workbench.types.record import Run
 
 _SUITE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _SUITE_CASES = 20

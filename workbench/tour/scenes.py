@@ -5,13 +5,13 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from workbench import paths
 from workbench.backends.local.files.source import is_at_hand
-from workbench.errors import InputError, WorkbenchError, name_the_field
-from workbench.files import read_text, write_text
-from workbench.lab.compare import Comparison
-from workbench.record import Run
-from workbench.store import MAX_RECORD_BYTES
+from workbench.evals.compare import Comparison
+from workbench.host import paths
+from workbench.host.files import read_text, write_text
+from workbench.storage.store import MAX_RECORD_BYTES
+from workbench.types.errors import InputError, WorkbenchError, name_the_field
+from workbench.types.record import Run
 
 SHIPPED = paths.ASSETS / "recorded" / "tour"
 

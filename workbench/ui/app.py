@@ -4,7 +4,7 @@ import json
 
 import gradio as gr
 
-from workbench import paths
+from workbench.host import paths
 from workbench.ui.bench.tab import Bench
 from workbench.ui.history import History
 from workbench.ui.launch import Launch

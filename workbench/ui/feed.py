@@ -8,15 +8,15 @@ import threading
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from workbench.prefix import shared_length
-from workbench.record import Run
+from workbench.types.prefix import shared_length
+from workbench.types.record import Run
 from workbench.views.marks import Piece, pieces
 
 _WAIT_SECONDS = 1
 _feeds: WeakValueDictionary[str, "Feed"] = WeakValueDictionary()
 
 
-class Change(NamedTuple):
+class FeedChange(NamedTuple):
     """output.js applies it."""
 
     pieces_kept: int
@@ -28,7 +28,7 @@ class Change(NamedTuple):
 class Feed:
     def __init__(self) -> None:
         self._id, self._grown = secrets.token_hex(16), threading.Condition()
-        self._log: list[Change] = []
+        self._log: list[FeedChange] = []
         self._shown: list[Piece] = []
         _feeds[self._id] = self
 
@@ -51,7 +51,7 @@ class Feed:
             self._grown.notify_all()
         self._shown = new
 
-    def after(self, count: int) -> list[Change]:
+    def after(self, count: int) -> list[FeedChange]:
         """Waits a little for changes past the first `count`."""
         with self._grown:
             self._grown.wait_for(lambda: len(self._log) > count, _WAIT_SECONDS)
@@ -68,16 +68,16 @@ class Feed:
         return {"id": self._id, "log": list(self._log)}
 
 
-def changes(asked: tuple[str, int]) -> list[Change] | None:
+def changes(asked: tuple[str, int]) -> list[FeedChange] | None:
     """What the browser calls. None once the feed's job is over."""
     feed = _feeds.get(asked[0])
     return feed.after(asked[1]) if feed else None
 
 
-def _change(old: list[Piece], new: list[Piece]) -> Change:
+def _change(old: list[Piece], new: list[Piece]) -> FeedChange:
     same = shared_length(old, new)
     if same == min(len(old), len(new)):
-        return Change(same, None, new[same:])
+        return FeedChange(same, None, new[same:])
     before, (attributes, now) = old[same].text, new[same]
     kept = before if now.startswith(before) else before[: shared_length(before, now)]
-    return Change(same, (attributes, len(kept.encode("utf-16-le")) // 2, now[len(kept) :]), new[same + 1 :])
+    return FeedChange(same, (attributes, len(kept.encode("utf-16-le")) // 2, now[len(kept) :]), new[same + 1 :])

@@ -5,12 +5,12 @@ from typing import get_args
 import gradio as gr
 
 from workbench.capture import monitor
-from workbench.errors import WorkbenchError
-from workbench.store import Filter, Store
+from workbench.storage.store import Filter, Store
+from workbench.types.errors import WorkbenchError
+from workbench.types.vocabulary import Cause, Code, Outcome
 from workbench.ui.widgets import Values, complaint, on, panel
 from workbench.views.html import render
 from workbench.views.trends import MEASURES, trend_chart
-from workbench.vocabulary import Cause, Code, Outcome
 
 _PAGE = 20
 _ANY = ("any", "")

@@ -3,8 +3,8 @@
 import gradio as gr
 
 from workbench.backends.server.keys import key_for, origin
-from workbench.errors import InputError
-from workbench.preset import BackendSettings
+from workbench.types.errors import InputError
+from workbench.types.preset import BackendSettings
 from workbench.ui.launch import Launch
 from workbench.ui.session import Session, Sessions
 from workbench.ui.widgets import Values, on

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Self
 
-from workbench import paths
-from workbench.options import Options, with_options
-from workbench.preset import Preset
-from workbench.preset_files import find_preset, load_preset, read_toml
-from workbench.record import Run
-from workbench.store import load_run
+from workbench.host import paths
+from workbench.storage.preset_files import find_preset, load_preset, read_toml
+from workbench.storage.store import load_run
+from workbench.types.options import Options, with_options
+from workbench.types.preset import Preset
+from workbench.types.record import Run
 
 RECORDED = paths.ASSETS / "recorded" / "first-screen.json"
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import gradio as gr
 
-from workbench import api
-from workbench.capture.causes import Search
 from workbench.capture.importing import import_file, import_text
-from workbench.capture.repeats import Repeats
-from workbench.capture.rerun import Sending, captured_server, is_own
-from workbench.errors import InputError, WorkbenchError
-from workbench.options import Options
-from workbench.store import Summary
+from workbench.capture.rerun.causes import Search
+from workbench.capture.rerun.repeats import Repeats
+from workbench.capture.rerun.sending import Sending, captured_server, is_own
+from workbench.runs import saving
+from workbench.storage.store import Summary
+from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.options import Options
 from workbench.ui.bench.actions import Actions
 from workbench.ui.keys import KeyBox
 from workbench.ui.launch import Launch
@@ -92,7 +92,7 @@ class Reproduce:
         session = self._sessions.of(request)
         stored = session.original = session.subject
         yield from self._actions.results.following(
-            session, lambda cancel: api.replay(stored, cancel), session.begin(), "replay"
+            session, lambda cancel: saving.replay(stored, cancel), session.begin(), "replay"
         )
 
     def _to_bench(self, values: Values, request: gr.Request) -> Values:

@@ -9,12 +9,12 @@ from time import monotonic
 import gradio as gr
 from gradio.blocks import Block
 
-from workbench.advice.fixes import fixes
 from workbench.backends.protocol import Progress
 from workbench.engine.events import Event, Finished, RoundStarted, Updated
-from workbench.errors import WorkbenchError
+from workbench.fixes.offers import fixes
 from workbench.prompt.budget import NoBudget
-from workbench.record import Round, Run
+from workbench.types.errors import WorkbenchError
+from workbench.types.record import Round, Run
 from workbench.ui.bench.form import Form
 from workbench.ui.feed import Feed, changes
 from workbench.ui.session import Session, Sessions

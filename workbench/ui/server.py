@@ -9,9 +9,9 @@ from starlette.datastructures import MutableHeaders
 from starlette.middleware import Middleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from workbench import paths
-from workbench.errors import InputError
-from workbench.guard import Guard, password_for
+from workbench.host import paths
+from workbench.host.guard import Guard, password_for
+from workbench.types.errors import InputError
 from workbench.ui.app import build_page
 from workbench.ui.launch import Launch
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import gradio as gr
 
-from workbench.capture.causes import Search
-from workbench.lab.outcomes import Outcome
-from workbench.lab.suites.suite import Suite
-from workbench.lab.training.pair_files import Pair
-from workbench.preset import Preset
-from workbench.record import Run
+from workbench.capture.rerun.causes import Search
+from workbench.evals.measurements import Measurement
+from workbench.evals.suites.suite import Suite
+from workbench.training.pair_files import Pair
+from workbench.types.preset import Preset
+from workbench.types.record import Run
 from workbench.ui.launch import Launch
 from workbench.ui.widgets import Values
 
@@ -60,7 +60,7 @@ class Session:
 
     suite_cancel: threading.Event = field(default_factory=threading.Event)
     uploaded: Suite | None = None
-    outcome: Outcome | None = None
+    outcome: Measurement | None = None
     pairs: list[Pair] = field(default_factory=list)
     pair: int = 0
 

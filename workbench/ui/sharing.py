@@ -6,15 +6,15 @@ from typing import Any
 
 import gradio as gr
 
-from workbench.errors import WorkbenchError
-from workbench.lab.suites.saving import add_run
+from workbench.evals.suites.saving import add_run
 from workbench.tour.scenes import add_scene
+from workbench.types.errors import WorkbenchError
 from workbench.ui.session import Session, Sessions
 from workbench.ui.widgets import Values, complaint, file, on, panel, said
 from workbench.views import exports
 from workbench.views.report import run_report
 
-_FORMS: dict[exports.Form, str] = {"json": "JSON", "curl": "curl", "python": "Python", "pytest": "pytest"}
+_FORMS: dict[exports.ExportKind, str] = {"json": "JSON", "curl": "curl", "python": "Python", "pytest": "pytest"}
 
 
 class Sharing:
@@ -53,7 +53,7 @@ class Sharing:
         html = run_report(session.run, with_prompt=not values[self._private], search=session.search)
         return {self._download: file(exports.file_name(session.run, "json").replace(".json", ".html"), html)}
 
-    def _export(self, form: exports.Form, _: Values, session: Session) -> Values:
+    def _export(self, form: exports.ExportKind, _: Values, session: Session) -> Values:
         return {self._download: file(exports.file_name(session.run, form), exports.export_run(session.run, form))}
 
     def _to_suite(self, values: Values, session: Session) -> Values:

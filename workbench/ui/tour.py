@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import gradio as gr
 
-from workbench import api
 from workbench.backends.choose import open_backend
-from workbench.errors import WorkbenchError
+from workbench.runs import saving
 from workbench.tour.scenes import scenes, why_not_live
+from workbench.types.errors import WorkbenchError
 from workbench.ui.results import Results
 from workbench.ui.session import Sessions
 from workbench.ui.widgets import Values, complaint, custom, on
@@ -35,7 +35,10 @@ class Tour:
         session, beat = self._sessions.of(request), scenes()[int(click._data["scene"])].beats[int(click._data["beat"])]
         if beat.run and (preset := beat.run.preset) and not why_not_live(beat):
             yield from self._results.following(
-                session, lambda cancel: api.start(preset, open_backend(preset.backend), cancel), session.begin(), "live"
+                session,
+                lambda cancel: saving.start(preset, open_backend(preset.backend), cancel),
+                session.begin(),
+                "live",
             )
 
 

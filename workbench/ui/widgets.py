@@ -10,7 +10,7 @@ from gradio.blocks import Block
 from gradio.components import Component
 from gradio.events import Dependency
 
-from workbench import paths
+from workbench.host import paths
 from workbench.views.html import render
 
 Values = dict[Any, Any]

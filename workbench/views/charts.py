@@ -5,7 +5,7 @@ from typing import get_args
 
 import plotly.graph_objects as go
 
-from workbench.record import Part, Round, Run
+from workbench.types.record import Part, Round, Run
 from workbench.views.cost import actual_and_uncut, cache_is_known, is_exact
 
 _COLOURS = {

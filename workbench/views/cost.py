@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from workbench.diagnosis.answer import PREPARING, answer_rounds
-from workbench.record import Round, Run
+from workbench.types.record import Round, Run
 
 
 class Cost(NamedTuple):

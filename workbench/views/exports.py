@@ -8,20 +8,20 @@ from typing import Literal
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from workbench import paths
-from workbench.advice.target import unprobed_server
 from workbench.capture.as_preset import as_preset, request_of
-from workbench.capture.rerun import captured_server, route_of
-from workbench.diagnosis.findings import KINDS
+from workbench.capture.rerun.sending import captured_server, route_of
 from workbench.diagnosis.request import cap_sent, schema_sent, stops_sent, tools_sent
 from workbench.engine.planner import Planner
-from workbench.errors import InputError
-from workbench.preset import Preset
-from workbench.record import Run
-from workbench.schemas import Json, terminal_safe
+from workbench.export.target import unprobed_server
+from workbench.host import paths
+from workbench.parsing.findings import KINDS
+from workbench.types.errors import InputError
+from workbench.types.preset import Preset
+from workbench.types.record import Run
+from workbench.types.schemas import Json, terminal_safe
 
-Form = Literal["json", "curl", "python", "pytest"]
-FILE_NAMES: dict[Form, str] = {"json": "{}.json", "curl": "{}.sh", "python": "run_{}.py", "pytest": "test_{}.py"}
+ExportKind = Literal["json", "curl", "python", "pytest"]
+FILE_NAMES: dict[ExportKind, str] = {"json": "{}.json", "curl": "{}.sh", "python": "run_{}.py", "pytest": "test_{}.py"}
 
 _SOME_SERVER = "http://localhost:8080/v1"
 _SDK_FIELDS = {
@@ -40,7 +40,7 @@ _SCRIPTS = Environment(
 _SCRIPTS.filters |= {"shell": shlex.quote, "python": lambda value: pformat(value, width=100, sort_dicts=False)}
 
 
-def export_run(run: Run, form: Form) -> str:
+def export_run(run: Run, form: ExportKind) -> str:
     """Raises InputError where the run lacks what the form needs."""
     if form == "json":
         return _json(run.model_dump(mode="json")) + "\n"
@@ -62,7 +62,7 @@ def export_run(run: Run, form: Form) -> str:
     return _script("request.py", server=server, arguments=arguments, test=test)
 
 
-def file_name(run: Run, form: Form) -> str:
+def file_name(run: Run, form: ExportKind) -> str:
     return FILE_NAMES[form].format(re.sub(r"\W", "_", run.id))
 
 

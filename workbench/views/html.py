@@ -6,11 +6,12 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from workbench import paths
-from workbench.advice.remedies import remedy
 from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.faults import is_clean
-from workbench.diagnosis.findings import KINDS
+from workbench.fixes.remedies import remedy
+from workbench.host import paths
+from workbench.messages import Message, say, shown
+from workbench.parsing.findings import KINDS
 from workbench.views import diff, marks
 from workbench.views.charts import exactness
 
@@ -28,6 +29,7 @@ def _split_special(prompt: str, special_tokens: list[str]) -> list[str]:
 _ENVIRONMENT = Environment(
     loader=FileSystemLoader(paths.ASSETS / "templates"),
     autoescape=True,
+    finalize=lambda value: shown(value) if isinstance(value, Message) else value,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -41,6 +43,7 @@ _ENVIRONMENT.globals |= {
     "preset_changes": diff.preset_changes,
     "remedy": remedy,
     "request_changes": diff.request_changes,
+    "say": say,
     "split_special": _split_special,
     "text_changes": diff.text_changes,
 }

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from workbench.diagnosis.answer import PREPARING, Placed, answer_rounds
-from workbench.diagnosis.findings import KINDS
-from workbench.record import Finding, Run
+from workbench.diagnosis.answer import PREPARING, PlacedRound, answer_rounds
+from workbench.parsing.findings import KINDS
+from workbench.types.record import Finding, Run
 
 RESUMED_BY = {"tokens": "token ids", "prefill": "prefill", "ask": "asking"}
 _BLOCK_CHARS = 1000
@@ -57,7 +57,7 @@ def arrivals(run: Run | None) -> list[tuple[float, int]]:
     return times
 
 
-def _cut_up(channel: str, text: str, findings: list[Finding], placed: list[Placed]) -> Iterator[Piece]:
+def _cut_up(channel: str, text: str, findings: list[Finding], placed: list[PlacedRound]) -> Iterator[Piece]:
     points: dict[int, list[Piece]] = defaultdict(list)
     opening: dict[int, list[Finding]] = defaultdict(list)
     edges = {0, len(text)}
@@ -101,7 +101,7 @@ def _marked(findings: list[Finding], shape: str) -> dict[str, str]:
     }
 
 
-def _point_label(found: Finding, placed: list[Placed]) -> str:
+def _point_label(found: Finding, placed: list[PlacedRound]) -> str:
     if found.code not in ("cut_by_length", "interrupted") or not placed:
         return KINDS[found.code].label
     cut = [part for part in placed if part.round.ending.cause != "complete" and part.round.ending.evidence] or placed
@@ -110,7 +110,7 @@ def _point_label(found: Finding, placed: list[Placed]) -> str:
     return f"cut: {(same_evidence or ending_here or cut)[-1].round.ending.cause}"
 
 
-def _round_points(placed: list[Placed], findings: list[Finding]) -> Iterator[tuple[int, Piece]]:
+def _round_points(placed: list[PlacedRound], findings: list[Finding]) -> Iterator[tuple[int, Piece]]:
     """Seams, the end of a prefill, and a stop string that ended the text without harm."""
     for part in placed:
         round_ = part.round

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import plotly.graph_objects as go
 from markupsafe import Markup
 
-from workbench import paths
-from workbench.capture.causes import Search
-from workbench.capture.repeats import faults
+from workbench.capture.rerun.causes import Search
+from workbench.capture.rerun.repeats import faults
 from workbench.diagnosis.faults import is_clean
-from workbench.preset import Preset
-from workbench.record import Run
-from workbench.schemas import Json
-from workbench.store import Filter, Store
+from workbench.host import paths
+from workbench.storage.store import Filter, Store
+from workbench.types.preset import Preset
+from workbench.types.record import Run
+from workbench.types.schemas import Json
 from workbench.views import charts
 from workbench.views.html import render
 

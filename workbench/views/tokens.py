@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.diagnosis.answer import answer_rounds
-from workbench.record import Run
+from workbench.types.record import Run
 
 
 class TokenView(NamedTuple):

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 from plotly.colors import qualitative
 
 from workbench.capture.monitor import Group, GroupBy, grouped
-from workbench.store import Summary
+from workbench.storage.store import Summary
 from workbench.views.charts import new_figure
 
 MEASURES = {

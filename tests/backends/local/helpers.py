@@ -1,5 +1,5 @@
 from workbench.backends.choose import open_backend
-from workbench.backends.local.wire import Work
+from workbench.backends.local.child_protocol import Work
 
 
 def work(round_):

@@ -12,14 +12,15 @@ from workbench import api
 from workbench.backends.choose import open_backend
 from workbench.backends.protocol import Progress
 from workbench.engine.events import RoundStarted, Written
-from workbench.errors import InputError
+from workbench.runs import saving
+from workbench.types.errors import InputError
 
 
 def when_written(events, act):
     """Acts once, on the first text, and returns the run."""
     next(event for event in events if isinstance(event, Written))
     act()
-    return api.result(events)
+    return saving.result(events)
 
 
 def test_loading_shows_progress_once(tiny):
@@ -37,7 +38,7 @@ def test_stop_ends_a_reply_within_a_second_and_keeps_its_text(tiny):
     first = next(event for event in events if isinstance(event, Written))
     cancel.set()
     stopped = time.monotonic()
-    run = api.result(events)
+    run = saving.result(events)
     assert time.monotonic() - stopped < 1
     assert (run.outcome, causes(run), run.rounds[0].ending.by) == ("truncated", ["cancelled"], "user")
     assert run.text.startswith(first.text)
@@ -50,7 +51,7 @@ def test_stop_ends_a_long_prompt_within_a_second_and_frees_the_model(tiny):
     next(event for event in events if isinstance(event, RoundStarted))
     Timer(0.3, cancel.set).start()
     started = time.monotonic()
-    run = api.result(events)
+    run = saving.result(events)
     assert time.monotonic() - started < 1.3
     assert (run.text, causes(run)) == ("", ["cancelled"])
     assert api.run(tiny).text == expected

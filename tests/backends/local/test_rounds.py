@@ -10,6 +10,7 @@ from workbench import api
 from workbench.backends.choose import open_backend
 from workbench.engine.events import Written
 from workbench.prompt.budget import NoBudget
+from workbench.runs import saving
 
 CHINESE = {"input": "请重复：饕餮鼹鼠喜欢蘑菇。", "remedies.prefill": "饕餮鼹鼠喜欢蘑菇。饕餮鼹鼠喜欢蘑菇。饕餮"}
 SAMPLED = {"decode.chat": {"temperature": 1.2, "top_k": 40, "top_p": 0.95, "repetition_penalty": 1.1, "seed": 3}}
@@ -88,7 +89,7 @@ def test_a_continuation_evaluates_no_token_twice(tiny):
 def test_a_round_rerun_on_an_empty_cache_gives_the_same_probabilities(tiny):
     run = api.run(tiny.edited({"probabilities": True}), max_rounds=2)
     forget(tiny)
-    again = api.result(api.resend(run, 3, open_backend(tiny.backend), Event()))
+    again = saving.result(saving.resend(run, 3, open_backend(tiny.backend), Event()))
     assert again.rounds[-1].usage.cached_tokens == 0
     assert again.rounds[-1].tokens == run.rounds[2].tokens
 

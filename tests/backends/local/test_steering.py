@@ -6,7 +6,8 @@ import pytest
 from tests.backends.local.helpers import causes, forget, ids, work
 from workbench import api
 from workbench.backends.choose import open_backend
-from workbench.errors import InputError
+from workbench.runs import saving
+from workbench.types.errors import InputError
 
 PARAMETERS = {
     "type": "object",
@@ -76,7 +77,7 @@ def test_a_constrained_round_reproduces_on_an_empty_cache(tiny):
     preset = tiny.edited({"prompt.schema": schema, "remedies.constrain": True, "probabilities": True})
     run = api.run(preset.edited({"remedies.prefill": '{"story": "Once'}), max_tokens=4, max_rounds=1)
     forget(tiny)
-    again = api.result(api.resend(run, 2, open_backend(tiny.backend), Event()))
+    again = saving.result(saving.resend(run, 2, open_backend(tiny.backend), Event()))
     assert again.rounds[-1].tokens == run.rounds[1].tokens
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from workbench import api
-from workbench.errors import InputError
+from workbench.types.errors import InputError
 
 TOOL = {"type": "function", "function": {"name": "ring", "description": "响铃", "parameters": {"type": "object"}}}
 WITH_TOOLS = """\

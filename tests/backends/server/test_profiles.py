@@ -4,9 +4,9 @@ import pytest
 
 from tests.support.servers import Response, chunk
 from workbench.backends.server import ServerBackend
-from workbench.errors import InputError, WorkbenchError
-from workbench.preset import BackendSettings, Decode
 from workbench.prompt.turn import Turn
+from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.preset import BackendSettings, Decode
 
 EVERYTHING = {"temperature": 0.5, "top_p": 0.9, "top_k": 7, "min_p": 0.1, "repetition_penalty": 1.1, "seed": 3}
 COMMON = {"model", "messages", "stream", "stream_options", "temperature", "top_p"}

@@ -11,8 +11,9 @@ from tests.support.servers import Response, ScriptedServer, chunk, free_port
 from workbench import api
 from workbench.backends.server import streaming
 from workbench.backends.server.keys import key_for
-from workbench.errors import InputError
-from workbench.preset import BackendSettings
+from workbench.runs import saving
+from workbench.types.errors import InputError
+from workbench.types.preset import BackendSettings
 
 KEY = "sk-test/0123456789+abcdef"
 PATIENCE = 20
@@ -35,7 +36,7 @@ def test_stop_keeps_the_text_and_hangs_up(server):
         events.append(event)
         if getattr(event, "text", "") == "makes":
             cancel.set()
-    result = api.result(events)
+    result = saving.result(events)
     (round_,) = result.rounds
     assert (result.text, result.outcome) == ("Yeast makes", "truncated")
     assert (round_.ending.cause, round_.ending.by) == ("cancelled", "user")

@@ -12,18 +12,18 @@ from threading import Event, Lock
 from pydantic import BaseModel, ValidationError
 
 from workbench.backends.local import grammar, sandbox
+from workbench.backends.local.child_protocol import ChildAnswer, Counting, JobKind, Loaded, Push, Request, encoded
 from workbench.backends.local.files.source import clear_leftovers, locate
 from workbench.backends.local.process import Child
 from workbench.backends.local.relay import TICK, Relay
 from workbench.backends.local.template import FALLBACK, ChatPrompt
-from workbench.backends.local.wire import Answer, Counting, JobKind, Loaded, Push, Request, encoded
 from workbench.backends.protocol import Delta, Progress, Rendered, Report
-from workbench.errors import InputError, WorkbenchError, name_the_field
-from workbench.preset import BackendSettings
 from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Counts, Turn
-from workbench.record import Failure, ModelInfo, Resume, Signals
-from workbench.schemas import Json
+from workbench.types.errors import InputError, WorkbenchError, name_the_field
+from workbench.types.preset import BackendSettings
+from workbench.types.record import Failure, ModelInfo, Resume, Signals
+from workbench.types.schemas import Json
 
 _ANSWER_SECONDS = 15
 _TEMPLATE_TOKENS_PER_MESSAGE = 5
@@ -164,7 +164,7 @@ class LocalBackend:
                     try:
                         answer = answers.get(timeout=TICK)
                     except Empty:
-                        answer = Answer()
+                        answer = ChildAnswer()
                     if answer.loaded:
                         self._loaded, self._ready = answer.loaded, child
                         return
@@ -182,7 +182,7 @@ class LocalBackend:
                 child.kill()
                 clear_leftovers(source)
 
-    def _ask(self, kind: JobKind, question: BaseModel) -> Answer | None:
+    def _ask(self, kind: JobKind, question: BaseModel) -> ChildAnswer | None:
         """None where no child can answer. Raises InputError where it blames the question."""
         if not (child := self._running_child()):
             return None

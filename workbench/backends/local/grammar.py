@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Mapping
 from itertools import groupby
 
-from workbench.errors import InputError
 from workbench.prompt.turn import Constraint
+from workbench.types.errors import InputError
 
 # Spaced as models write JSON, and in no other way, so that most of it is forced.
 _JSON_OPTIONS = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False, "lenient": True}

@@ -12,9 +12,9 @@ from pathlib import Path
 from queue import SimpleQueue
 from threading import Event, Thread
 
-from workbench.backends.local.wire import Answer, Job, JobKind
+from workbench.backends.local.child_protocol import ChildAnswer, ChildJob, JobKind
 
-Answers = SimpleQueue[Answer]
+AnswerQueue = SimpleQueue[ChildAnswer]
 
 # By default a waiting thread spins for milliseconds, which slows the model tenfold once a browser wants a core too.
 _SHORT_SPIN = {"GOMP_SPINCOUNT": "5000"}
@@ -45,8 +45,8 @@ class Child:
         )
         self.pid = self._process.pid
         self._numbers = itertools.count(1)
-        self._outbox: SimpleQueue[Job | None] = SimpleQueue()
-        self._waiting: dict[int, Answers] = {}
+        self._outbox: SimpleQueue[ChildJob | None] = SimpleQueue()
+        self._waiting: dict[int, AnswerQueue] = {}
         self._ended = Event()
         self._last_words = ""
         Thread(target=self._read, name="model-reader", daemon=True).start()
@@ -57,20 +57,20 @@ class Child:
         return self._process.poll() is None and not self._ended.is_set()
 
     @contextmanager
-    def job(self, kind: JobKind, body: str) -> Iterator[tuple[int, Answers]]:
+    def job(self, kind: JobKind, body: str) -> Iterator[tuple[int, AnswerQueue]]:
         """The job's number and its answers. If the child dies, the last answer is an error that says how."""
         number = next(self._numbers)
-        answers = self._waiting[number] = Answers()
+        answers = self._waiting[number] = AnswerQueue()
         if self._ended.is_set():
-            answers.put(Answer(error=self._last_words))
-        self._outbox.put(Job(number=number, kind=kind, body=body))
+            answers.put(ChildAnswer(error=self._last_words))
+        self._outbox.put(ChildJob(number=number, kind=kind, body=body))
         try:
             yield number, answers
         finally:
             del self._waiting[number]
 
     def cancel(self, number: int) -> None:
-        self._outbox.put(Job(number=number, kind="cancel"))
+        self._outbox.put(ChildJob(number=number, kind="cancel"))
 
     def kill(self) -> None:
         self._process.kill()
@@ -89,14 +89,14 @@ class Child:
             for line in pipe:
                 if not line.endswith(b"\n"):
                     break
-                answer = Answer.model_validate_json(line)
+                answer = ChildAnswer.model_validate_json(line)
                 if answers := self._waiting.get(answer.number):
                     answers.put(answer)
             self._last_words = self._how_it_ended()
         self._ended.set()
         self._outbox.put(None)
         for answers in list(self._waiting.values()):
-            answers.put(Answer(error=self._last_words))
+            answers.put(ChildAnswer(error=self._last_words))
 
     def _how_it_ended(self) -> str:
         status = self._process.wait()

@@ -5,11 +5,11 @@ from collections.abc import Generator
 from queue import Empty
 from threading import Event
 
+from workbench.backends.local.child_protocol import Output, Request, encoded
 from workbench.backends.local.process import Child
-from workbench.backends.local.wire import Output, Request, encoded
 from workbench.backends.protocol import Delta, Report
-from workbench.preset import BackendSettings
-from workbench.record import Failure, Signals, Token
+from workbench.types.preset import BackendSettings
+from workbench.types.record import Failure, Signals, Token
 
 TICK = 0.1
 _SECONDS_TO_CONFIRM_A_STOP = 0.2

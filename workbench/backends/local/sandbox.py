@@ -13,7 +13,7 @@ from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from workbench.errors import InputError
+from workbench.types.errors import InputError
 
 _SECONDS = 3
 _LONGEST = 50_000_000
@@ -24,7 +24,7 @@ _TURN = "_loop_turn"
 class _GenerationTag(Extension):
     """`{% generation %}` marks the assistant's text for training, and changes nothing."""
 
-    tags = {"generation"}  # noqa: RUF012 - Jinja declares it so
+    tags = {"generation"}
 
     def parse(self, parser: Parser) -> list[nodes.Node]:
         next(parser.stream)

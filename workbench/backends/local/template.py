@@ -6,11 +6,11 @@ from contextlib import suppress
 from typing import Any
 
 from workbench.backends.local import sandbox
-from workbench.backends.local.wire import Loaded
-from workbench.errors import InputError
-from workbench.prefix import shared_length
+from workbench.backends.local.child_protocol import Loaded
 from workbench.prompt.turn import Turn
-from workbench.schemas import Json
+from workbench.types.errors import InputError
+from workbench.types.prefix import shared_length
+from workbench.types.schemas import Json
 
 FALLBACK = """\
 {# Fallback: the model file has no chat template, so this is ChatML. #}

@@ -6,6 +6,8 @@ from contextlib import closing, suppress
 from threading import Event
 from time import monotonic
 
+from workbench.backends.apis.failures import failure_in
+from workbench.backends.apis.values import string, table, tables
 from workbench.backends.protocol import Delta, Progress, Rendered, Report
 from workbench.backends.server.counting import NoCount, ServerCounter
 from workbench.backends.server.encodings import Loading, load_encoding
@@ -15,14 +17,12 @@ from workbench.backends.server.probe import Probe, assumed, url_of
 from workbench.backends.server.profiles import MODELS
 from workbench.backends.server.requests import compose
 from workbench.backends.server.streaming import stream_round
-from workbench.backends.wire.failures import failure_in
-from workbench.backends.wire.values import string, table, tables
-from workbench.errors import WorkbenchError
-from workbench.preset import BackendSettings
 from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Counts, Turn
-from workbench.record import ModelInfo, Resume
-from workbench.schemas import Json
+from workbench.types.errors import WorkbenchError
+from workbench.types.preset import BackendSettings
+from workbench.types.record import ModelInfo, Resume
+from workbench.types.schemas import Json
 
 _PROBE_KEEPS_SECONDS = 30
 _ENCODING_SECONDS = 3

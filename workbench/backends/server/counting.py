@@ -3,12 +3,12 @@
 from functools import lru_cache
 from typing import Any
 
+from workbench.backends.apis.values import string, table
 from workbench.backends.server.http import fetch
 from workbench.backends.server.probe import url_of
 from workbench.backends.server.profiles import Tokenizer
-from workbench.backends.wire.values import string, table
-from workbench.preset import BackendSettings
-from workbench.schemas import Json
+from workbench.types.preset import BackendSettings
+from workbench.types.schemas import Json
 
 _SECONDS = 0.8
 """Counting cannot be stopped, so it is given up within the time that Stop may take."""

@@ -9,7 +9,7 @@ from threading import Event, Thread
 
 import tiktoken
 
-from workbench import paths
+from workbench.host import paths
 
 _SOURCE = "https://openaipublic.blob.core.windows.net/encodings/{name}.tiktoken"
 

@@ -17,7 +17,7 @@ import httpx2
 import openai
 
 from workbench.backends.server.keys import OPENAI_ORIGIN, origin
-from workbench.schemas import Json
+from workbench.types.schemas import Json
 
 _TICK_SECONDS = 0.1
 _CONNECT_SECONDS = 10
@@ -41,7 +41,7 @@ class _BodyTaken(openai.OpenAIError):
     """Keeps the client from reading an error's body itself, which it would do without a limit."""
 
 
-class Exchange:
+class HttpCall:
     """A POST of `body`, or a GET without one. Nothing is retried and no redirect is followed."""
 
     def __init__(self, url: str, key: str | None, body: Json | None = None) -> None:
@@ -149,7 +149,7 @@ def _certificates() -> ssl.SSLContext:
 
 
 @dataclass(frozen=True)
-class Answer:
+class HttpAnswer:
     status: int | None = None
     """None if no whole answer came; `fault` then says why."""
     body: bytes = b""
@@ -162,19 +162,23 @@ class Answer:
         return None
 
 
-def fetch(url: str, key: str | None, body: Json | None = None, *, seconds: float, stop: Event | None = None) -> Answer:
+def fetch(
+    url: str, key: str | None, body: Json | None = None, *, seconds: float, stop: Event | None = None
+) -> HttpAnswer:
     """A small request beside the rounds, given up after `seconds` in all or on `stop`."""
     deadline, head, content = monotonic() + seconds, None, bytearray()
-    with closing(Exchange(url, key, body)) as exchange:
+    with closing(HttpCall(url, key, body)) as exchange:
         for item in exchange:
             if isinstance(item, Head):
                 head = item
             elif isinstance(item, bytes):
                 content += item
             elif isinstance(item, End):
-                return Answer(head.status, bytes(content)) if head and not item.fault else Answer(fault=item.fault)
+                return (
+                    HttpAnswer(head.status, bytes(content)) if head and not item.fault else HttpAnswer(fault=item.fault)
+                )
             if len(content) > _MAX_ANSWER_BYTES:
-                return Answer(fault=f"the answer passed {_MAX_ANSWER_BYTES >> 20} MiB")
+                return HttpAnswer(fault=f"the answer passed {_MAX_ANSWER_BYTES >> 20} MiB")
             if monotonic() > deadline or (stop and stop.is_set()):
                 break
-    return Answer(fault=f"no answer within {seconds:g} s")
+    return HttpAnswer(fault=f"no answer within {seconds:g} s")

@@ -5,8 +5,8 @@ import re
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from workbench.errors import InputError
-from workbench.preset import BackendSettings
+from workbench.types.errors import InputError
+from workbench.types.preset import BackendSettings
 
 OPENAI_ORIGIN = "https://api.openai.com"
 

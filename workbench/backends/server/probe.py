@@ -5,11 +5,11 @@ from threading import Event
 from typing import Any
 from urllib.parse import urlsplit
 
-from workbench.backends.server.http import Answer, fetch
+from workbench.backends.apis.values import count, string, table, tables
+from workbench.backends.server.http import HttpAnswer, fetch
 from workbench.backends.server.profiles import GENERIC, MODELS, PROFILES, Lookup, Profile
-from workbench.backends.wire.values import count, string, table, tables
-from workbench.preset import BackendSettings
-from workbench.schemas import Json
+from workbench.types.preset import BackendSettings
+from workbench.types.schemas import Json
 
 _SECONDS = 3
 _MARK = "prefill-probe"
@@ -47,7 +47,7 @@ def _named(settings: BackendSettings) -> Profile | None:
 class Probe:
     def __init__(self, settings: BackendSettings, key: str | None, stop: Event) -> None:
         self._settings, self._key, self._stop = settings, key, stop
-        self._answers: dict[str, Answer] = {}
+        self._answers: dict[str, HttpAnswer] = {}
         self._silent = False
 
     def run(self) -> Knowledge:
@@ -77,9 +77,9 @@ class Probe:
     def _look(self, lookup: Lookup) -> Any:
         return lookup.pick(table(self._ask(lookup.path).json()), self._settings.model)
 
-    def _ask(self, path: str, body: Json | None = None) -> Answer:
+    def _ask(self, path: str, body: Json | None = None) -> HttpAnswer:
         """A server that is down, stalled or still loading is asked only once."""
         if path not in self._answers and not self._silent:
             answer = fetch(url_of(self._settings, path), self._key, body, seconds=_SECONDS, stop=self._stop)
             self._answers[path], self._silent = answer, answer.status in (None, 503) or self._stop.is_set()
-        return self._answers.get(path, Answer())
+        return self._answers.get(path, HttpAnswer())

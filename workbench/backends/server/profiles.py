@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from workbench.backends.wire.values import table, tables
-from workbench.schemas import Json
+from workbench.backends.apis.values import table, tables
+from workbench.types.schemas import Json
 
 
 @dataclass(frozen=True)

@@ -7,21 +7,21 @@ from typing import Any
 
 from workbench.backends.server.probe import Knowledge
 from workbench.backends.server.profiles import Profile
-from workbench.preset import BackendSettings, Decode
 from workbench.prompt.turn import Constraint, Turn
-from workbench.schemas import Json
+from workbench.types.preset import BackendSettings, Decode
+from workbench.types.schemas import Json
 
 _ALTERNATIVES = 5
 
 
 @dataclass
-class Draft:
+class ComposedRequest:
     body: Json = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
-def parameters(decode: Decode, profile: Profile, model: str) -> Draft:
-    draft, server = Draft(), profile.title
+def parameters(decode: Decode, profile: Profile, model: str) -> ComposedRequest:
+    draft, server = ComposedRequest(), profile.title
     refused = {name for models, names in profile.fussy_models.items() if re.match(models, model) for name in names}
     for name, value in decode.model_dump().items():
         if value in (None, [], "auto"):
@@ -39,7 +39,7 @@ def parameters(decode: Decode, profile: Profile, model: str) -> Draft:
     return draft
 
 
-def compose(turn: Turn, settings: BackendSettings, known: Knowledge) -> Draft:
+def compose(turn: Turn, settings: BackendSettings, known: Knowledge) -> ComposedRequest:
     profile = known.profile
     draft = parameters(turn.decode, profile, settings.model)
     stream = settings.extra.get("stream", settings.stream)
@@ -68,7 +68,7 @@ def compose(turn: Turn, settings: BackendSettings, known: Knowledge) -> Draft:
     return draft
 
 
-def _add_prefill(draft: Draft, turn: Turn, known: Knowledge) -> None:
+def _add_prefill(draft: ComposedRequest, turn: Turn, known: Knowledge) -> None:
     way, server = known.profile.prefill, known.profile.title
     if not turn.prefill:
         return
@@ -81,7 +81,7 @@ def _add_prefill(draft: Draft, turn: Turn, known: Knowledge) -> None:
         draft.warnings.append(f"{server} is not known to take a prefill, so it is not sent.")
 
 
-def _add_tools(draft: Draft, turn: Turn, profile: Profile) -> None:
+def _add_tools(draft: ComposedRequest, turn: Turn, profile: Profile) -> None:
     if not turn.tools:
         return
     draft.body["tools"] = turn.tools
@@ -91,7 +91,7 @@ def _add_tools(draft: Draft, turn: Turn, profile: Profile) -> None:
             draft.warnings.append(f"{profile.title} ignores tool_choice.")
 
 
-def _add_template(draft: Draft, turn: Turn, profile: Profile) -> None:
+def _add_template(draft: ComposedRequest, turn: Turn, profile: Profile) -> None:
     if turn.template and profile.template:
         draft.body["chat_template"] = turn.template
         draft.warnings.append(f"{profile.title} may refuse the template without --trust-request-chat-template.")
@@ -103,7 +103,7 @@ def _add_template(draft: Draft, turn: Turn, profile: Profile) -> None:
         draft.warnings.append(f"{profile.title} is not known to take template arguments, so they are not sent.")
 
 
-def _add_constraint(draft: Draft, turn: Turn, constraint: Constraint, profile: Profile) -> None:
+def _add_constraint(draft: ComposedRequest, turn: Turn, constraint: Constraint, profile: Profile) -> None:
     schema, server = constraint.bare_schema or constraint.schema, profile.title
     is_object = schema.get("type") == "object" and not schema.keys() & {"anyOf", "oneOf", "allOf"}
     if turn.tools and turn.tool_choice == "required" and profile.tool_choice:
@@ -127,7 +127,7 @@ def _add_constraint(draft: Draft, turn: Turn, constraint: Constraint, profile: P
     draft.warnings.append(f"The constraint is not sent: {problem}.")
 
 
-def _add_format(draft: Draft, schema: Json, profile: Profile) -> None:
+def _add_format(draft: ComposedRequest, schema: Json, profile: Profile) -> None:
     if profile.formats == "json only":
         draft.body["response_format"] = {"type": "json_object"}
         draft.warnings.append(f"{profile.title} holds the reply to JSON, but not to the schema.")

@@ -7,13 +7,13 @@ from threading import Event
 from time import monotonic
 from typing import Literal
 
+from workbench.backends.apis.reader import ResponseReader
 from workbench.backends.protocol import Delta, Report
-from workbench.backends.server.http import End, Exchange, Head
+from workbench.backends.server.http import End, Head, HttpCall
 from workbench.backends.server.keys import is_distinctive, without_key
-from workbench.backends.wire import Reader
-from workbench.diagnosis.stop_words import UNREACHABLE
-from workbench.record import Failure, Signals
-from workbench.schemas import Json
+from workbench.types.record import Failure, Signals
+from workbench.types.schemas import Json
+from workbench.types.vocabulary import UNREACHABLE
 
 MAX_PIECES = 400_000
 MAX_CHARS = 4_000_000
@@ -41,13 +41,13 @@ def _items(url: str, key: str | None, request: Json, timeout: float, stop: Event
         return
     reader, fault, watch = None, "", _Watch(timeout)
     cancelled_by: Literal["user", "client"] | None = None
-    with closing(Exchange(url, key, request)) as exchange:
+    with closing(HttpCall(url, key, request)) as exchange:
         for item in exchange:
             if isinstance(item, End):
                 fault = item.fault and f"The connection failed ({item.fault})."
                 break
             if isinstance(item, Head):
-                reader = Reader(item.status, item.headers)
+                reader = ResponseReader(item.status, item.headers)
             deltas = reader.feed(item) if reader and isinstance(item, bytes) else []
             yield from deltas or [Delta("text", "")]
             watch.note(deltas, heard=bool(item))

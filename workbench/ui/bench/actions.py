@@ -10,17 +10,17 @@ from typing import Any
 import gradio as gr
 from gradio.blocks import Block
 
-from workbench import api
-from workbench.advice.fixes import fixes
 from workbench.backends.server import ServerBackend
 from workbench.capture.as_preset import as_preset, request_of
-from workbench.capture.rerun import is_own
-from workbench.engine.again import reread
+from workbench.capture.rerun.sending import is_own
 from workbench.engine.events import Event
-from workbench.errors import InputError, WorkbenchError
-from workbench.preset import Preset
-from workbench.record import Run
-from workbench.store import Store
+from workbench.engine.replay import reread
+from workbench.fixes.offers import fixes
+from workbench.runs import saving
+from workbench.storage.store import Store
+from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.preset import Preset
+from workbench.types.record import Run
 from workbench.ui.bench.editor import Editor
 from workbench.ui.results import Results
 from workbench.ui.session import Session, Sessions, SetAside
@@ -162,10 +162,10 @@ class Actions:
     ) -> Generator[Values, None, Run | None]:
         def job(cancel: threading.Event) -> Generator[Event]:
             if stored := self.editor.model.run_to_replay(values):
-                return api.replay(stored, cancel)
+                return saving.replay(stored, cancel)
             preset = adjust(self.editor.preset(values))
             backend = self.editor.backend(preset, values, session)
-            return api.start(preset, backend, cancel, send_anyway=send_anyway, parent=parent)
+            return saving.start(preset, backend, cancel, send_anyway=send_anyway, parent=parent)
 
         label = "replay" * (values[self.editor.model.kind] == "Replay")
         return (yield from self.results.following(session, job, cancel, label, from_form=not label))
@@ -190,7 +190,7 @@ class Actions:
         backend = self.editor.backend(stored.preset, values, session)
         yield from self.results.following(
             session,
-            lambda cancel: api.resend(stored, number, backend, cancel),
+            lambda cancel: saving.resend(stored, number, backend, cancel),
             session.begin(),
             f"round {number} alone",
         )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from workbench.schemas import Json, read_json
+from workbench.types.schemas import Json, read_json
 
 UNSET = object()
 """Leaves the setting at its default; a decode parameter is then not sent."""

@@ -6,9 +6,9 @@ from gradio.components import Component
 
 from workbench.backends.choose import open_backend
 from workbench.backends.protocol import Backend
-from workbench.errors import InputError
-from workbench.options import Options
-from workbench.preset import Preset
+from workbench.types.errors import InputError
+from workbench.types.options import Options
+from workbench.types.preset import Preset
 from workbench.ui.bench.form import Form
 from workbench.ui.bench.model_tab import ModelTab
 from workbench.ui.session import Session

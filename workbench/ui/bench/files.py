@@ -7,12 +7,12 @@ from typing import get_args
 
 import gradio as gr
 
-from workbench.advice.deploy import deployment
 from workbench.backends.local import download_size
-from workbench.errors import InputError, WorkbenchError
-from workbench.options import with_options
-from workbench.preset import Preset, Profile
-from workbench.preset_files import find_preset, parse_preset, preset_names, read_toml, save_preset, to_toml
+from workbench.export.deploy import deployment
+from workbench.storage.preset_files import find_preset, parse_preset, preset_names, read_toml, save_preset, to_toml
+from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.options import with_options
+from workbench.types.preset import Preset, ProfileName
 from workbench.ui.bench.editor import Editor
 from workbench.ui.bench.form import Form
 from workbench.ui.launch import Launch
@@ -41,7 +41,7 @@ class PresetFiles:
                 self._import = gr.UploadButton("Import TOML", size="sm", min_width=70)
                 self._export = gr.Button("Export TOML", size="sm", min_width=70)
             with gr.Row(equal_height=True):
-                servers = [_OWN_BACKEND, *get_args(Profile)[1:]]
+                servers = [_OWN_BACKEND, *get_args(ProfileName)[1:]]
                 self._server = gr.Dropdown(servers, value=_OWN_BACKEND, label="Deploy on", container=False)
                 self._deploy = gr.Button("Export for deployment", size="sm")
         self._status, self._download = panel(), download

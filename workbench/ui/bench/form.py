@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 import gradio as gr
 from gradio.components import Component
 
-from workbench.errors import InputError
-from workbench.preset import Preset
+from workbench.types.errors import InputError
+from workbench.types.preset import Preset
 from workbench.ui.bench.codecs import AS_IS, NUMBER, UNSET, Codec
 from workbench.ui.widgets import Values, panel
 

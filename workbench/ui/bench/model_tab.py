@@ -6,10 +6,10 @@ from typing import Any, get_args
 import gradio as gr
 from gradio.components import Component
 
-from workbench.errors import InputError, WorkbenchError
-from workbench.preset import DEFAULT_MODEL, BackendSettings, Decode, Profile, Quantisation
-from workbench.record import Run
-from workbench.store import Store
+from workbench.storage.store import Store
+from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.preset import DEFAULT_MODEL, BackendSettings, Decode, ProfileName, Quantisation
+from workbench.types.record import Run
 from workbench.ui.bench.codecs import JSON, STOPS
 from workbench.ui.bench.form import Form
 from workbench.ui.keys import KeyBox
@@ -95,7 +95,7 @@ class ModelTab:
             self.server_model = gr.Dropdown(
                 [name], value=name, label="Server's model", allow_custom_value=True, scale=2
             )
-            kinds = gr.Dropdown(get_args(Profile), value=settings.profile, label="Kind of server", min_width=120)
+            kinds = gr.Dropdown(get_args(ProfileName), value=settings.profile, label="Kind of server", min_width=120)
             form.bind("backend.profile", kinds)
         self.connect = gr.Button("Connect and list its models", size="sm")
         with gr.Accordion("More for servers", open=False):

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import gradio as gr
 
-from workbench.advice.lint import lint
 from workbench.backends.local import download_size
 from workbench.backends.protocol import Backend
 from workbench.engine.planner import Planner
-from workbench.errors import InputError, WorkbenchError
-from workbench.preset import DEFAULT_MODEL, Preset
+from workbench.lint.notes import lint
 from workbench.prompt.budget import require_room
 from workbench.prompt.toolset import Toolset
+from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.preset import DEFAULT_MODEL, Preset
 from workbench.ui.bench.editor import Editor
 from workbench.ui.session import Sessions
 from workbench.ui.widgets import Values

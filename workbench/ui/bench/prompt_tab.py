@@ -2,7 +2,7 @@
 
 import gradio as gr
 
-from workbench.preset import Wording
+from workbench.types.preset import Wording
 from workbench.ui.bench.codecs import BLOCKS, JSON, MESSAGES, Codec
 from workbench.ui.bench.form import Form
 from workbench.ui.widgets import custom

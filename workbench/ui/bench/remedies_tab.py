@@ -4,9 +4,9 @@ from typing import get_args
 
 import gradio as gr
 
+from workbench.types.vocabulary import Code
 from workbench.ui.bench.form import Form
 from workbench.ui.widgets import panel
-from workbench.vocabulary import Code
 
 _STOPS = [("the closer", "closer"), ("the end token", "end_token"), ("a blank line", "blank_line")]
 _BIASES = [("the first token", "first_token"), ("call or decline", "call_or_decline")]

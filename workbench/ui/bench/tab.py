@@ -4,6 +4,7 @@ from typing import get_args
 
 import gradio as gr
 
+from workbench.types.vocabulary import StageName
 from workbench.ui.bench import prompt_tab, remedies_tab
 from workbench.ui.bench.actions import REPEATS, Actions
 from workbench.ui.bench.editor import Editor
@@ -15,7 +16,6 @@ from workbench.ui.launch import Launch
 from workbench.ui.results import Results
 from workbench.ui.session import Sessions
 from workbench.ui.widgets import custom, on, panel
-from workbench.vocabulary import StageName
 
 
 class Bench:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import gradio as gr
 
-from workbench.errors import WorkbenchError
-from workbench.lab.training.pair_files import pair_lines
-from workbench.lab.training.pairs import SAMPLES, Harvest, from_history, from_suite
-from workbench.store import EVERY_RUN
+from workbench.storage.store import EVERY_RUN
+from workbench.training.pair_files import pair_lines
+from workbench.training.pairs import SAMPLES, Harvest, from_history, from_suite
+from workbench.types.errors import WorkbenchError
 from workbench.ui.session import Session
 from workbench.ui.suites.picker import SuitePicker
 from workbench.ui.widgets import Values, complaint, file, on, panel

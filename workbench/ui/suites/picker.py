@@ -12,9 +12,9 @@ import gradio as gr
 from gradio.components import Component
 
 from workbench.backends.protocol import Progress
-from workbench.errors import InputError, WorkbenchError
-from workbench.lab.evaluate import CONCURRENCY, Pace
-from workbench.lab.suites.suite import Suite, find_suite, load_suite, suite_names
+from workbench.evals.evaluate import CONCURRENCY, Pace
+from workbench.evals.suites.suite import Suite, find_suite, load_suite, suite_names
+from workbench.types.errors import InputError, WorkbenchError
 from workbench.ui.bench.editor import Editor
 from workbench.ui.session import Session, Sessions
 from workbench.ui.widgets import Values, complaint, on, panel, said

@@ -6,21 +6,21 @@ from collections.abc import Callable, Generator, Iterator
 import gradio as gr
 
 from workbench.backends.protocol import Progress
-from workbench.errors import InputError, WorkbenchError
-from workbench.lab.compare import compare
-from workbench.lab.evaluate import evaluate
-from workbench.lab.export import csv_lines
-from workbench.lab.outcomes import Outcome, reports_of
-from workbench.lab.tune import MOST_CALLS, Allowance, Tuning, tune
-from workbench.lab.variants import Variant, variants
-from workbench.preset import Preset
-from workbench.preset_files import check_name, find_preset, load_preset, preset_names, save_preset
+from workbench.evals.compare import compare
+from workbench.evals.evaluate import evaluate
+from workbench.evals.export import csv_lines
+from workbench.evals.measurements import Measurement, reports_of
+from workbench.evals.tuning.tune import MOST_CALLS, Allowance, Tuning, tune
+from workbench.evals.variants import Variant, variants
+from workbench.storage.preset_files import check_name, find_preset, load_preset, preset_names, save_preset
+from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.preset import Preset
 from workbench.ui.bench.editor import Editor
 from workbench.ui.session import Session, Sessions
 from workbench.ui.suites.pairs import PairReview
 from workbench.ui.suites.picker import SuitePicker
 from workbench.ui.widgets import Values, complaint, file, on, panel, said
-from workbench.views import lab
+from workbench.views import evals
 
 
 class Suites:
@@ -69,7 +69,7 @@ class Suites:
     def _compare(self, values: Values, request: gr.Request) -> Iterator[Values]:
         session, picker = self._sessions.of(request), self._picker
 
-        def job(cancel: threading.Event) -> Generator[Progress | Outcome]:
+        def job(cancel: threading.Event) -> Generator[Progress | Measurement]:
             chosen = variants(_lined_up(self._editor.preset(values), values[self._others]), values[self._vary] or "")
             return compare(chosen, picker.suite(values, session), cancel, picker.pace(values, session))
 
@@ -78,7 +78,7 @@ class Suites:
     def _tune(self, values: Values, request: gr.Request) -> Iterator[Values]:
         session, picker, name = self._sessions.of(request), self._picker, (values[self._name] or "").strip()
 
-        def job(cancel: threading.Event) -> Generator[Progress | Outcome]:
+        def job(cancel: threading.Event) -> Generator[Progress | Measurement]:
             check_name(name)
             allowance = Allowance(values[self._calls] or 0, values[self._minutes] or None)
             suite, pace = picker.suite(values, session), picker.pace(values, session)
@@ -93,13 +93,13 @@ class Suites:
                 yield {picker.status: complaint(error)}
 
     def _show(
-        self, session: Session, job: Callable[[threading.Event], Generator[Progress | Outcome]]
-    ) -> Generator[Values, None, Outcome | None]:
-        outcome: Outcome | None = yield from self._picker.working(session, job)
+        self, session: Session, job: Callable[[threading.Event], Generator[Progress | Measurement]]
+    ) -> Generator[Values, None, Measurement | None]:
+        outcome: Measurement | None = yield from self._picker.working(session, job)
         if outcome:
             session.outcome = outcome
-            html = lab.as_html(outcome, can_act=True)
-            yield {self._picker.status: "", self._chart: lab.chart_of(outcome), self.outcome: html}
+            html = evals.as_html(outcome, can_act=True)
+            yield {self._picker.status: "", self._chart: evals.chart_of(outcome), self.outcome: html}
         return outcome
 
     def _csv(self, request: gr.Request) -> object:
@@ -108,7 +108,7 @@ class Suites:
 
     def _html(self, request: gr.Request) -> object:
         outcome = self._sessions.of(request).outcome
-        return {self._download: file("results.html", lab.as_report(outcome))} if outcome else gr.skip()
+        return {self._download: file("results.html", evals.as_report(outcome))} if outcome else gr.skip()
 
 
 def _lined_up(own: Preset, names: list[str]) -> list[Preset | Variant]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from workbench.backends.local.child import sampler
-from workbench.preset import Decode
+from workbench.types.preset import Decode
 
 SHARES = [0.05, 0.5, 0.15, 0.3, 0]
 DRAWS = 2000

@@ -13,7 +13,7 @@ from workbench import api
 from workbench.backends.choose import open_backend
 from workbench.backends.local.child.vocabulary import Vocabulary
 from workbench.backends.local.files.convert import write_gguf
-from workbench.errors import InputError
+from workbench.types.errors import InputError
 
 WIDTH, INNER, HEADS, KV_HEADS, HEAD, TOKENS = 32, 64, 4, 2, 16, 49152
 CONFIG = {

@@ -10,8 +10,9 @@ from workbench import api
 from workbench.backends.choose import open_backend
 from workbench.backends.local import download_size
 from workbench.backends.protocol import Progress
-from workbench.errors import InputError, WorkbenchError
-from workbench.preset import BackendSettings
+from workbench.runs import saving
+from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.preset import BackendSettings
 
 
 def large_files(folder):
@@ -45,7 +46,7 @@ def test_a_stopped_download_leaves_nothing_and_the_next_run_finishes_it(tiny, ti
     events = run_until(preset, "Downloading tiny.gguf", cancel)
     assert large_files(caches)
     cancel.set()
-    assert not api.result(events).usable
+    assert not saving.result(events).usable
     assert large_files(caches) == []
     hub.flowing.set()
     assert api.run(preset).text == api.run(tiny).text
@@ -59,13 +60,13 @@ def test_a_checkpoint_is_converted_with_progress_though_the_set_up_is_interrupte
 
     events = run_until(preset, "Converting", cancel)
     cancel.set()
-    assert api.result(events).rounds == []
+    assert saving.result(events).rounds == []
     assert large_files(caches / "workbench") == []
 
     events = run_until(preset, "Quantising", Event())
     os.kill(open_backend(preset.backend).pid, signal.SIGKILL)
     with pytest.raises(WorkbenchError, match="signal 9"):
-        api.result(events)
+        saving.result(events)
     assert large_files(caches / "workbench") == []
 
     hub.down = True

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event, Lock
 
-from workbench.backends.local.wire import Answer, Counting, Job, Request
-from workbench.errors import InputError, WorkbenchError
-from workbench.preset import BackendSettings
+from workbench.backends.local.child_protocol import ChildAnswer, ChildJob, Counting, Request
+from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.preset import BackendSettings
 
-Send = Callable[[Answer], None]
+Send = Callable[[ChildAnswer], None]
 
 
 class Worker:
@@ -27,15 +27,15 @@ class Worker:
     def serve(self) -> None:
         model_thread, counting_thread = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         for line in sys.stdin.buffer:
-            job = Job.model_validate_json(line)
+            job = ChildJob.model_validate_json(line)
             if job.kind != "cancel":
                 self._cancels[job.number] = Event()
                 (model_thread if job.kind in ("load", "round") else counting_thread).submit(self._do, job)
             elif cancelled := self._cancels.get(job.number):
                 cancelled.set()
 
-    def _do(self, job: Job) -> None:
-        def send(answer: Answer) -> None:
+    def _do(self, job: ChildJob) -> None:
+        def send(answer: ChildAnswer) -> None:
             answer.number = job.number
             with self._writing:
                 self._answers.write(answer.model_dump_json().encode() + b"\n")
@@ -46,38 +46,38 @@ class Worker:
         except Exception as error:
             cause = str(error) if isinstance(error, WorkbenchError) else f"{type(error).__name__}: {error}"
             line = " ".join(cause.split()).encode(errors="replace").decode()
-            send(Answer(error=line, blames_input=isinstance(error, InputError)))
+            send(ChildAnswer(error=line, blames_input=isinstance(error, InputError)))
         finally:
             del self._cancels[job.number]
 
-    def _load(self, job: Job, send: Send) -> None:
+    def _load(self, job: ChildJob, send: Send) -> None:
         # Imported inside the job, so that a broken installation is reported like any other failure.
         from workbench.backends.local.child.model import Model
         from workbench.backends.local.files.obtain import obtain
 
         def tell(message: str, fraction: float | None) -> None:
-            send(Answer(progress=(message, fraction)))
+            send(ChildAnswer(progress=(message, fraction)))
 
         settings = BackendSettings.model_validate_json(job.body)
         path = obtain(settings.model, settings.quantisation, tell, requantise=settings.requantise)
         self._model = Model(path, settings, tell)
-        send(Answer(loaded=self._model.describe()))
+        send(ChildAnswer(loaded=self._model.describe()))
 
-    def _count(self, job: Job, send: Send) -> None:
+    def _count(self, job: ChildJob, send: Send) -> None:
         counting, vocabulary = Counting.model_validate_json(job.body), self._model.vocabulary
         counts = [len(vocabulary.tokenize(text)) for text in counting.texts]
-        send(Answer(counts=counts, spelled=vocabulary.spell(counting.ids).decode(errors="ignore")))
+        send(ChildAnswer(counts=counts, spelled=vocabulary.spell(counting.ids).decode(errors="ignore")))
 
-    def _check(self, job: Job, send: Send) -> None:
+    def _check(self, job: ChildJob, send: Send) -> None:
         from workbench.backends.local.child.guide import Guide
 
         Guide(self._model.vocabulary, Request.model_validate_json(job.body))
-        send(Answer())
+        send(ChildAnswer())
 
-    def _round(self, job: Job, send: Send) -> None:
-        from workbench.backends.local.child.loop import Loop
+    def _round(self, job: ChildJob, send: Send) -> None:
+        from workbench.backends.local.child.loop import TokenLoop
 
-        Loop(self._model, Request.model_validate_json(job.body), send, self._cancels[job.number]).run()
+        TokenLoop(self._model, Request.model_validate_json(job.body), send, self._cancels[job.number]).run()
 
 
 if __name__ == "__main__":

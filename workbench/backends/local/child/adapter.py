@@ -7,7 +7,7 @@ from pathlib import Path
 import llama_cpp
 
 from workbench.backends.local.child import log
-from workbench.errors import InputError
+from workbench.types.errors import InputError
 
 
 def apply_adapter(file: str, model: llama_cpp.llama_model_p, context: llama_cpp.llama_context_p) -> None:

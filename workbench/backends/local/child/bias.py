@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.backends.local.child.vocabulary import Vocabulary
-from workbench.backends.local.wire import Push
-from workbench.prefix import shared_length
+from workbench.backends.local.child_protocol import Push
+from workbench.types.prefix import shared_length
 
 _LEADING_SPACE = 64
 
 
-class Bias:
+class StepBias:
     def __init__(self, vocabulary: Vocabulary, push: Push) -> None:
         self.margin: float | None = None
         """How far `toward` led, in logits, before the push. At temperature 0 it wins if margin + amount > 0."""

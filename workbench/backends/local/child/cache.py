@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import llama_cpp
 
-from workbench.prefix import shared_length
+from workbench.types.prefix import shared_length
 
 _WORTH_A_COPY = 32
 """Tokens. Copying them is about a hundred times as fast as evaluating them."""

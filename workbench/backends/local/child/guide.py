@@ -9,9 +9,9 @@ from llguidance import LLMatcher, LLParserLimits
 from numpy.typing import NDArray
 
 from workbench.backends.local.child.vocabulary import Vocabulary
+from workbench.backends.local.child_protocol import Request
 from workbench.backends.local.grammar import first_line
-from workbench.backends.local.wire import Request
-from workbench.errors import InputError, WorkbenchError
+from workbench.types.errors import InputError, WorkbenchError
 
 # What to add to eight logits for each byte of a bit mask: several times as fast as unpacking the bits.
 _MASK_OF_BYTE = np.array([[0 if byte >> bit & 1 else -np.inf for bit in range(8)] for byte in range(256)], np.float32)

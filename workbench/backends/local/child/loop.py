@@ -5,26 +5,26 @@ from collections.abc import Callable
 from threading import Event
 
 from workbench.backends.local.child import sampler
-from workbench.backends.local.child.bias import Bias
+from workbench.backends.local.child.bias import StepBias
 from workbench.backends.local.child.guide import Guide
 from workbench.backends.local.child.model import Model
 from workbench.backends.local.child.text import Text
-from workbench.backends.local.wire import Answer, Output, Request, Work
-from workbench.record import Signals, Token, Usage
+from workbench.backends.local.child_protocol import ChildAnswer, Output, Request, Work
+from workbench.types.record import Signals, Token, Usage
 
 # Each message wakes the parent, which then takes a core from the model's threads.
 _SECONDS_BETWEEN_MESSAGES = 0.05
 _CANCELLED = "cancelled"
 
 
-class Loop:
-    def __init__(self, model: Model, request: Request, send: Callable[[Answer], None], cancelled: Event) -> None:
+class TokenLoop:
+    def __init__(self, model: Model, request: Request, send: Callable[[ChildAnswer], None], cancelled: Event) -> None:
         self._model, self._request, self._send, self._cancelled = model, request, send, cancelled
         self._began = time.perf_counter()
         self._vocabulary = vocabulary = model.vocabulary
         resumed = vocabulary.spell(request.resume_ids)
         self._guide = Guide(vocabulary, request) if request.grammar else None
-        self._bias = Bias(vocabulary, request.bias) if request.bias else None
+        self._bias = StepBias(vocabulary, request.bias) if request.bias else None
         self._text = Text(request.stop, resumed, request.resume_chars)
         self._reply = bytearray(request.prefill.encode() + resumed)
         self._tokens = vocabulary.tokenize(request.prompt + request.prefill) + request.resume_ids
@@ -93,7 +93,7 @@ class Loop:
         """Asked all through a long evaluation, which makes it the place to show a sign of life."""
         if time.perf_counter() - self._last_message >= 4 * _SECONDS_BETWEEN_MESSAGES:
             self._last_message = time.perf_counter()
-            self._send(Answer())
+            self._send(ChildAnswer())
         return self._cancelled.is_set()
 
     def _choose(self) -> tuple[int, Token | None]:
@@ -143,4 +143,4 @@ class Loop:
             work=self._work,
         )
         self._reported = len(self._tokens)
-        self._send(Answer(output=output))
+        self._send(ChildAnswer(output=output))

@@ -13,10 +13,10 @@ from workbench.backends.local.child import log
 from workbench.backends.local.child.adapter import apply_adapter
 from workbench.backends.local.child.cache import Cache
 from workbench.backends.local.child.vocabulary import Vocabulary
+from workbench.backends.local.child_protocol import END_TOKENS_KEY, Loaded
 from workbench.backends.local.files.source import Tell, refusal
-from workbench.backends.local.wire import END_TOKENS_KEY, Loaded
-from workbench.errors import InputError, WorkbenchError
-from workbench.preset import BackendSettings
+from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.preset import BackendSettings
 
 Logits = NDArray[np.float32]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.preset import Decode
+from workbench.types.preset import Decode
 
 PENALISED_TOKENS = 64
 """How far back the repetition penalty looks, the prompt included."""

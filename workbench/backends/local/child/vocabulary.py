@@ -8,7 +8,7 @@ import llama_cpp
 from llguidance import LLTokenizer
 from llguidance.llamacpp import lltokenizer_from_vocab
 
-from workbench.errors import InputError
+from workbench.types.errors import InputError
 
 _LONGEST_PIECE = 16 * 1024
 

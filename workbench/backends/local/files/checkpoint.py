@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
 
 from workbench.backends.local.files.source import refusal
-from workbench.errors import name_the_field
-from workbench.schemas import Json
+from workbench.types.errors import name_the_field
+from workbench.types.schemas import Json
 
 INDEX = "model.safetensors.index.json"
 SIDE_FILES = (

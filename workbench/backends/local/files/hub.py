@@ -12,7 +12,7 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from workbench.backends.local.files.checkpoint import INDEX, SIDE_FILES, read_shape, weight_files
 from workbench.backends.local.files.source import OnHub, Tell, hub_folder, refusal, split_parts
-from workbench.errors import WorkbenchError
+from workbench.types.errors import WorkbenchError
 
 _LISTING_SECONDS = 15
 _NOT_FOR_US = (401, 403, 404)

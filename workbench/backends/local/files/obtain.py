@@ -15,7 +15,7 @@ from workbench.backends.local.files.source import (
     slot_for,
     split_parts,
 )
-from workbench.errors import WorkbenchError
+from workbench.types.errors import WorkbenchError
 
 
 def obtain(model: str, quantisation: str, tell: Tell, *, requantise: bool = False) -> Path:

@@ -9,7 +9,7 @@ import llama_cpp
 
 from workbench.backends.local.child import log
 from workbench.backends.local.files.source import Tell
-from workbench.errors import WorkbenchError
+from workbench.types.errors import WorkbenchError
 
 _TENSOR_NUMBER = re.compile(r"\[\s*(\d+)/\s*(\d+)\]")
 

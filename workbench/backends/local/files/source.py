@@ -10,9 +10,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from workbench import paths
-from workbench.errors import InputError
-from workbench.preset import BackendSettings
+from workbench.host import paths
+from workbench.types.errors import InputError
+from workbench.types.preset import BackendSettings
 
 Tell = Callable[[str, float | None], None]
 """Takes a progress message and its fraction."""

@@ -6,10 +6,10 @@ from typing import Any
 
 from gguf import GGUFWriter, TokenType
 
+from workbench.backends.local.child_protocol import END_TOKENS_KEY
 from workbench.backends.local.files.checkpoint import USE_A_GGUF, read_json
 from workbench.backends.local.files.source import refusal
-from workbench.backends.local.wire import END_TOKENS_KEY
-from workbench.schemas import Json
+from workbench.types.schemas import Json
 
 _CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _WORDS = _CONTRACTIONS + r"|[^\r\n\p{L}\p{N}]?\p{L}+"

@@ -1,0 +1,121 @@
+"""`eval`, `compare` and `tune`, as commands."""
+
+import csv
+import subprocess
+from collections import Counter
+from threading import Barrier
+
+from tests.support.commands import COMMAND, records, workbench
+from tests.support.servers import Response, llama_server_with
+from workbench import load_preset
+from workbench.evals.suites.suite import load_suite
+from workbench.evals.tuning.margins import Margin, best_amount
+
+
+def test_each_kind_of_result_is_counted_where_it_belongs(suite, model, tmp_path):
+    def behave(number, right, body):
+        retried = "cannot be used" in body["messages"][-1]["content"]
+        return {
+            0: f"=1+1 Sure! {right}",
+            1: right if retried else right.replace("track_", "find_"),
+            2: right.replace("P2", "P9"),
+            3: Response([{"error": {"message": "no"}}], 400),
+        }.get(number, right)
+
+    outputs = ("-o", tmp_path / "r.csv", "-o", tmp_path / "r.html")
+    done = workbench("eval", "tool-contract", suite, *model(behave), "--json", "--min-parsed", 0.99, *outputs)
+    (report,) = records(done)
+    assert [report[name] for name in ("cases", "format_ok", "parsed", "correct", "errors")] == [24, 21, 23, 22, 1]
+    assert (report["rescued"]["retry 1"], sum(report["rescued"].values())) == (1, 2)
+    assert [report["languages"][name]["correct"] for name in ("en", "zh")] == [18, 4]
+    assert [result["id"] for result in report["results"] if not result["correct"]] == ["p2", "p3"]
+    assert done.returncode == 1 and "Gate missed" in done.stderr
+    with (tmp_path / "r.csv").open(encoding="utf-8-sig", newline="") as file:
+        assert next(csv.DictReader(file))["text"].startswith("'=1+1")
+    assert "wrong_answer" in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+def test_requests_overlap_and_back_off_on_429(suite, model):
+    together, tries = Barrier(4, timeout=60), Counter()
+
+    def behave(number, right, _):
+        tries[number] += 1
+        if number < 4 and tries[number] == 1:
+            together.wait()
+            return Response([{"error": {"message": "slow down"}}], 429, {"Retry-After": "0"})
+        return right
+
+    done = workbench("eval", "tool-contract", suite, *model(behave), "--concurrency", 4, "--min-correct", 1)
+    assert (done.returncode, sum(tries.values())) == (0, 24)
+
+
+def test_after_a_kill_finished_cases_are_not_run_again(suite, model, server):
+    tries = Counter()
+
+    def behave(number, right, _):
+        tries[number] += 1
+        return Response([], then="stall") if (number, tries[number]) == (12, 1) else right
+
+    arguments = ["eval", "tool-contract", str(suite), *model(behave), "--concurrency", "1", "--json"]
+    with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.DEVNULL) as first:
+        assert server.stalled.wait(120)
+        first.kill()
+    (report,) = records(workbench(*arguments))
+    assert (report["correct"], [number for number, count in tries.items() if count > 1]) == (24, [12])
+
+
+def test_a_comparison_tells_a_real_difference_from_noise(suite, model):
+    flags = model(lambda number, right, body: "No." if number < {0: 12, 0.5: 11, 1: 0}[body["temperature"]] else right)
+    done = workbench("compare", "tool-contract", suite, *flags, "--vary", "temperature=0,0.5,1")
+    assert "1 gained, 0 lost. That may be noise" in done.stdout and "flipped: +p11\n" in done.stdout
+    assert "12 gained, 0 lost. It is better, beyond chance" in done.stdout
+
+
+def test_quantisations_are_made_from_a_full_precision_file(tiny_gguf, tmp_path, monkeypatch):
+    monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path / "cache"))
+    options = ("plain", "plain-questions", "--sample", 1, "--max-tokens", 2, "--max-rounds", 0, "--json")
+    workbench("eval", *options, "--model", "HuggingFaceTB/SmolLM2-135M-Instruct", "--set", "backend.quantisation=F16")
+    (full,) = tmp_path.glob("cache/**/*.gguf")
+    assert workbench("compare", *options, "--model", full, "--vary", "quantisation=Q4_0,Q4_0_HIGH").returncode == 0
+    low, high = (next(tmp_path.glob(f"cache/**/*-{name}.gguf")).stat().st_size for name in ("Q4_0", "Q4_0_HIGH"))
+    assert low < high < full.stat().st_size
+    assert workbench("compare", *options, "--model", tiny_gguf, "--vary", "quantisation=Q4_0,Q8_0").returncode != 0
+
+
+def test_tuning_keeps_only_what_helps_and_reports_on_unseen_cases(suite, model, server):
+    flags = model(lambda _, right, body: right if body["temperature"] == 0 else "No.")
+    (tuning,) = records(workbench("tune", "tool-manual", suite, *flags, "--json"))
+    assert [step["name"] for step in tuning["steps"] if step["status"] == "kept"] == ["greedy decoding"]
+    assert (tuning["before"]["correct"], tuning["after"]["correct"], tuning["after"]["cases"]) == (2, 12, 12)
+    assert load_preset("tool-manual-best").decode.tool.temperature == 0
+    while_choosing = str(server.requests[:-24])
+    assert not any(case.input in while_choosing for case in load_suite(suite).halves()[1])
+
+
+def test_tuning_keeps_to_its_budget(suite, model, server):
+    (tuning,) = records(workbench("tune", "tool-manual", suite, *model(lambda *_: "No."), "--max-calls", 30, "--json"))
+    assert tuning["calls"] == len(server.requests) <= 30
+    assert tuning["after"] and tuning["steps"][-1]["status"] == "over budget"
+
+
+def test_a_real_model_is_tuned_and_its_bias_is_tried(suite, tiny_gguf):
+    settings = ("--set", "prompt.examples=[]", "--set", "remedies.bias=off")
+    options = ("--model", tiny_gguf, "--threads", 1, "--max-tokens", 48, "--max-rounds", 0, "--sample", 14, "--json")
+    (tuning,) = records(workbench("tune", "tool-tuned", suite, *settings, *options))
+    flawless = any(step["passed"] == step["format_ok"] == 1 for step in tuning["steps"])
+    assert flawless or tuning["steps"][-1]["name"].startswith("call-or-decline bias of")
+    assert tuning["after"]["correct"] >= tuning["before"]["correct"]
+
+
+def test_the_bias_parts_the_calls_from_the_declines():
+    seen = [Margin(5, True, False), Margin(4, True, False), Margin(2, False, True), Margin(1, False, True)]
+    assert best_amount(seen) == -3
+
+
+def test_a_real_server_with_several_slots_answers_as_with_one(tiny_gguf, tmp_path):
+    with llama_server_with(tiny_gguf, tmp_path, slots=4) as url:
+        options = ("plain", "plain-questions", "--base-url", url, "--model", "m", "--sample", 8, "--temperature", 0)
+        options += ("--stop", ".", "--max-tokens", 24, "--max-rounds", 0, "--json")
+        one, four = (records(workbench("eval", *options, "--concurrency", count))[0] for count in (1, 4))
+    assert (four["cases"], four["errors"]) == (8, 0)
+    assert four["correct"] >= one["correct"] - 1 >= 2

@@ -1,0 +1,384 @@
+"""Each fault is played by a server, and its fixes are applied and sent again."""
+
+import json
+from dataclasses import dataclass, field
+from typing import get_args
+
+import pytest
+
+from tests.support.servers import call
+from workbench import api
+from workbench.fixes.offers import fixes
+from workbench.fixes.remedies import remedy
+from workbench.lint.notes import lint
+from workbench.parsing.findings import finding
+from workbench.prompt.estimate import estimate
+from workbench.storage.preset_files import load_preset
+from workbench.types.record import Run
+from workbench.types.vocabulary import Code
+
+PAYLOAD = '{"name": "track_parcel", "arguments": {"code": "PX-4471"}}'
+CALL = f"<tool_call>{PAYLOAD}</tool_call>"
+ARTICLE = '{"title": "Beans", "summary": "Sow late.", "body": "They hate frost."}'
+START = "Bread rises because yeast feeds on the sugars in the flour and gives off a gas that"
+HISTORY = [{"role": role, "content": f"Turn {n}. " * 120} for n, role in enumerate(["user", "assistant"] * 2)]
+ONCE = {"recovery.retries": 0, "recovery.max_rounds": 0}
+
+
+@pytest.fixture
+def play(server):
+    def run(name, edits=(), profile="vllm"):
+        backend = {"base_url": server.url, "model": "m", "profile": profile, "context": 4096}
+        return api.run(load_preset(name).edited({"backend": backend} | ONCE | dict(edits)))
+
+    return run
+
+
+def labels(run):
+    return [fix.label for fix in fixes(run)]
+
+
+def sent_after(server, run, fix):
+    server.reply("Fine.", repeat=True)
+    return api.run(run.preset.edited(fix.edits)).rounds[0].request
+
+
+def reply(*pieces, **ending):
+    return lambda server: server.reply(*pieces, **ending)
+
+
+def error(status, message, **fields):
+    return lambda server: server.error(status, message, **fields)
+
+
+def starts_with(text):
+    return lambda request: request["messages"][-1] == {"role": "assistant", "content": text}
+
+
+def has(**fields):
+    return lambda request: {name: request.get(name) for name in fields} == fields
+
+
+def constrained(request):
+    return request["response_format"]["type"] == "json_schema"
+
+
+def is_contract(request):
+    system = request["messages"][0]["content"]
+    return "whole reply" in system and "step by step" not in system and system.count("track_parcel") == 1
+
+
+def shorter_history(request):
+    return [message["content"][:6] for message in request["messages"][1:-1]] == ["Turn 2", "Turn 3"]
+
+
+@dataclass
+class Fault:
+    code: str
+    preset: str
+    script: object
+    best: str
+    """The first fix's label."""
+    then: object
+    """What must hold of the request after that fix, and must not before."""
+    edits: dict = field(default_factory=dict)
+
+
+CAP = {"decode.chat.max_tokens": 20}
+FAULTS = [
+    Fault("prose_outside_call", "tool-manual", reply(f"Sure! {CALL}"), "Swap the manual", is_contract),
+    Fault("prose_outside_call", "tool-contract", reply(f"Sure! {CALL}"), "Start with", starts_with("<tool_call>")),
+    Fault("prose_outside_call", "tool-contract", reply(f"{CALL} Done!"), "Stop at", has(stop=["</tool_call>"])),
+    Fault("tag_as_example", "tool-manual", reply(f"For example, you could write {CALL}."), "Swap the", is_contract),
+    Fault(
+        "malformed_tag", "tool-contract", reply(CALL.replace("<tool_", "<tool-")), "Start", starts_with("<tool_call>")
+    ),
+    Fault("fullwidth_symbols", "tool-contract", reply(CALL.replace(": ", "：")), "Constrain", constrained),
+    Fault("lenient_json", "tool-contract", reply(CALL.replace('"', "'")), "Constrain", constrained),
+    Fault("unknown_tool", "tool-contract", reply(CALL.replace("track_parcel", "find")), "Constrain", constrained),
+    Fault("schema_violation", "json-article", reply('{"title": "Beans"}'), "Constrain", constrained),
+    Fault("unfinished_structure", "json-article", reply(ARTICLE[:40]), "Constrain", constrained),
+    Fault("code_fence", "json-article", reply(f"```json\n{ARTICLE}\n```"), "Start with {", starts_with("{")),
+    Fault("orphan_close_tag", "tool-contract", reply(f"{PAYLOAD}</tool_call>"), "Start", starts_with("<tool_call>")),
+    Fault(
+        "missing_close_tag",
+        "tool-manual",
+        reply(f"<tool_call>{PAYLOAD}"),
+        "Set the repetition penalty to 1.0",
+        has(repetition_penalty=1.0, temperature=0.7),
+    ),
+    Fault(
+        "reasoning_leak",
+        "plain",
+        reply("They ask about bread.</think>Yeast."),
+        "Set enable_thinking",
+        has(chat_template_kwargs={"enable_thinking": False}),
+    ),
+    Fault("special_token_leak", "plain", reply("Yeast.<|im_end|>More"), "Stop at <|im_end|>", has(stop=["<|im_end|>"])),
+    Fault(
+        "special_token_leak",
+        "plain",
+        reply("Yeast.<|im_end|>"),
+        "Use the model's own",
+        has(chat_template=None),
+        {"prompt.template": "{{ messages }}"},
+    ),
+    Fault(
+        "role_prefix",
+        "plain",
+        reply("Assistant: Yeast."),
+        "Take the role names out",
+        lambda request: [message["content"] for message in request["messages"][1:3]] == ["Hi", "你好"],
+        {"prompt.examples": [{"input": "User: Hi", "output": "助手：你好"}]},
+    ),
+    Fault("cut_by_length", "plain", reply(START, finish="length", usage=(30, 20)), "Raise", has(max_tokens=256), CAP),
+    Fault("reason_mismatch", "plain", reply(START, usage=(30, 20)), "Raise", has(max_tokens=256), CAP),
+    Fault(
+        "reason_mismatch",
+        "plain",
+        reply(START, usage=(30, 90)),
+        "Send the cap as",
+        has(max_tokens=None, max_completion_tokens=20),
+        CAP,
+    ),
+    Fault(
+        "cut_by_length",
+        "plain",
+        reply(START, finish="length", usage=(30, 16)),
+        "Set max_tokens",
+        has(max_tokens=256),
+        {"decode.chat.max_tokens": None},
+    ),
+    Fault(
+        "cut_by_length",
+        "plain",
+        reply(START, finish="length", usage=(30, 20)),
+        "Raise",
+        has(max_tokens=256),
+        {"backend.extra": {"max_tokens": 20}},
+    ),
+    Fault(
+        "cut_by_length",
+        "plain",
+        error(400, "This model's maximum context length is 4096 tokens."),
+        "Lower max_tokens",
+        lambda request: 3900 < request["max_tokens"] < 4070,
+        {"decode.chat.max_tokens": 5000},
+    ),
+    Fault(
+        "cut_by_length",
+        "plain",
+        reply(START, finish="length", usage=(4000, 96)),
+        "Keep 2 of 4",
+        shorter_history,
+        {"prompt.messages": HISTORY},
+    ),
+    Fault(
+        "prompt_dropped",
+        "plain",
+        reply("Yeast.", usage=(90, 2)),
+        "Keep 2",
+        shorter_history,
+        {"prompt.messages": HISTORY},
+    ),
+    Fault(
+        "cut_by_length",
+        "tool-contract",
+        reply(call("track_parcel", '{"code": "PX'), finish="length", usage=(400, 256)),
+        "Raise max_tokens",
+        has(max_tokens=768),
+        {"prompt.tools_in": "field"},
+    ),
+    Fault(
+        "reasoning_exhausted",
+        "plain",
+        reply({"reasoning_content": START}, finish="length", usage=(30, 20)),
+        "Raise",
+        has(max_tokens=256),
+        CAP,
+    ),
+    Fault(
+        "cut_by_stop",
+        "tool-contract",
+        reply(CALL[:50], stop_reason=":"),
+        "Remove the stop ':'",
+        has(stop=["END"]),
+        {"decode.tool.stop": [":", "END"]},
+    ),
+    Fault(
+        "cut_by_stop",
+        "tool-contract",
+        reply(CALL[:35]),
+        r"Remove the stop '\n\n'",
+        has(stop=["</tool_call>"]),
+        {"remedies.stops": ["closer", "blank_line"]},
+    ),
+    Fault("empty_output", "plain", reply(""), r"Remove the stop '\n'", has(stop=None), {"decode.chat.stop": ["\n"]}),
+    Fault(
+        "repetition_loop",
+        "plain",
+        reply("The dough rises again. " * 20, finish="length", usage=(30, 100)),
+        "Set the repetition penalty",
+        has(repetition_penalty=1.15),
+        {"decode.chat.max_tokens": 100},
+    ),
+    Fault(
+        "interrupted",
+        "plain",
+        error(504, "Time-out"),
+        "Switch streaming on",
+        has(stream=True),
+        {"backend.stream": False},
+    ),
+    Fault("interrupted", "plain", error(400, "Unknown argument: top_k"), "Stop sending top_k", has(top_k=None)),
+    Fault("interrupted", "plain", error(400, "max_tokens must be at most 16"), "Lower", has(max_tokens=16), CAP),
+    Fault("interrupted", "plain", error(500, "Failed to parse input at pos 9"), "Raise", has(max_tokens=256), CAP),
+    Fault(
+        "interrupted",
+        "plain",
+        error(400, "Use 'max_completion_tokens' instead.", param="max_tokens"),
+        "Send the cap as",
+        has(max_tokens=None, max_completion_tokens=20),
+        CAP,
+    ),
+]
+
+
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: f"{fault.code}-{fault.best}")
+def test_the_best_fix_comes_first_and_changes_the_request_as_it_says(server, play, fault):
+    fault.script(server)
+    run = play(fault.preset, fault.edits)
+    assert fault.code in {found.code for found in run.findings}
+    offered = fixes(run)
+    assert offered[0].label.startswith(fault.best)
+    assert fault.then(sent_after(server, run, offered[0]))
+    for fix in offered:
+        edited = run.preset.edited(fix.edits)
+        changes_only_recovery = edited.recovery != run.preset.recovery
+        assert changes_only_recovery or sent_after(server, run, fix) != run.rounds[0].request or "Think" in fix.label
+        assert fix.why.endswith(".")
+
+
+def test_every_code_is_played():
+    assert {fault.code for fault in FAULTS} | {"seam_repeat", "seam_restart"} == set(get_args(Code))
+
+
+@pytest.mark.parametrize(
+    ("code", "second"), [("seam_repeat", f"{START[-45:]} is trapped."), ("seam_restart", f"{START} is trapped.")]
+)
+@pytest.mark.parametrize(("profile", "offered"), [("vllm", True), ("generic", False)])
+def test_a_bad_seam_is_mended_by_prefill_where_the_server_has_it(server, play, code, second, profile, offered):
+    server.reply(START, finish="length", usage=(30, 20)).reply(second, usage=(70, 18))
+    run = play("plain", CAP | {"recovery.max_rounds": 1, "recovery.continue_by": "ask"}, profile)
+    assert code in {found.code for found in run.findings}
+    assert labels(run)[0].startswith("Raise max_tokens")
+    assert ("Continue by prefill" in labels(run)) == offered
+    if offered:
+        server.reply(START, finish="length", usage=(30, 20)).reply(" is trapped.")
+        api.run(run.preset.edited(fixes(run)[1].edits))
+        assert starts_with(START)(server.requests[-1])
+
+
+def test_a_joined_answer_gets_a_cap_that_fits_it_also_when_a_stop_ended_it(server, play):
+    server.reply(CALL[:40], finish="length", usage=(400, 16)).reply(
+        PAYLOAD[29:], stop_reason="</tool_call>", usage=(416, 9)
+    )
+    run = play("tool-contract", {"decode.tool.max_tokens": 16, "recovery.max_rounds": 1, "remedies.stops": ["closer"]})
+    assert (run.outcome, labels(run)) == ("calls", ["Raise max_tokens to 64"])
+
+
+def test_a_dropped_stream_is_continued(server, play):
+    server.reply(START, finish=None, then="sever")
+    (fix,) = fixes(run := play("plain"))
+    server.reply(START, finish=None, then="sever").reply(" is trapped.")
+    assert api.run(run.preset.edited(fix.edits)).text == f"{START} is trapped."
+
+
+def test_a_time_out_is_raised(server, play):
+    server.reply(START, finish=None, then="stall")
+    assert fixes(play("plain", {"backend.timeout": 0.25}))[0].edits == {"backend.timeout": 0.75}
+
+
+def test_a_loop_is_never_given_more_room(server, play):
+    server.reply("The dough rises again. " * 20, finish="length", usage=(30, 100))
+    run = play("plain", {"decode.chat.max_tokens": 100, "decode.chat.temperature": 0})
+    assert labels(run) == ["Set the repetition penalty to 1.15", "Raise the temperature to 0.7"]
+
+
+def test_a_retry_shows_the_model_its_fault(server, play):
+    server.reply('{"title": "Beans"}')
+    run = play("json-article", profile="deepseek")
+    server.reply('{"title": "Beans"}').reply(ARTICLE)
+    assert api.run(run.preset.edited(fixes(run)[0].edits)).outcome == "data"
+    assert "summary" in server.requests[-1]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize("profile", ["generic", "openai", "llama-server", "sglang", "ollama", "lm-studio", "deepseek"])
+@pytest.mark.parametrize("tools_in", ["system", "field"])
+@pytest.mark.parametrize("text", ["I cannot track parcels.", f"Hm.</think>Sure! {CALL[:-12]}".replace('"', "'")])
+def test_no_fix_needs_what_the_server_lacks(server, play, profile, tools_in, text):
+    server.reply(text, repeat=True)
+    run = play("tool-manual", {"prompt.tools_in": tools_in}, profile)
+    for fix in fixes(run):
+        new = set(api.run(run.preset.edited(fix.edits)).warnings) - set(run.warnings)
+        assert all("bare JSON list" in warning for warning in new), fix.label
+
+
+@pytest.mark.parametrize("name", ["tool-manual", "tool-manual-zh"])
+def test_the_offered_contract_is_in_the_presets_language_and_passes_the_lint(server, play, name):
+    server.reply(f"Sure! {CALL}")
+    run = play(name)
+    edited = run.preset.edited(fixes(run)[0].edits)
+    assert ("整条回复" in edited.prompt.contract) == name.endswith("-zh")
+    assert "manual" not in [note.rule for note in lint(edited, run.model, estimate)]
+
+
+def test_a_call_that_never_came_is_forced_in_the_servers_own_way(server, play):
+    server.reply("I cannot track parcels.")
+    run = play("tool-contract", {"prompt.tools_in": "field"})
+    (fix,) = fixes(run)
+    assert (fix.code, sent_after(server, run, fix)["tool_choice"]) == (None, "required")
+
+
+def test_a_parser_stage_is_switched_on_only_if_the_reply_needs_it(server, play):
+    server.reply(CALL.replace('"', "'"))
+    run = play("tool-contract", {"parser.skip": ["lenient_json", "code_fence"]})
+    assert fixes(run)[0].edits == {"parser.skip": ["code_fence"]}
+
+
+@pytest.mark.parametrize(("name", "text"), [("plain", "Yeast."), ("tool-contract", CALL), ("json-article", ARTICLE)])
+def test_a_good_run_needs_no_fix(server, play, name, text):
+    server.reply(text)
+    assert fixes(play(name)) == []
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        (error(401, "Bad key"), "key"),
+        (error(404, "No such model"), "model's name"),
+        (error(429, "Slow down"), "Wait"),
+        (error(500, "Oops"), "server's log"),
+        (reply("Yea", finish="content_filter"), "content filter"),
+        (reply("Yea", finish="abort"), "cancelled"),
+        (reply("Yea", finish="wibble"), "server's log"),
+        (reply("Yea", finish="length", usage=(4000, 96)), "larger window"),
+    ],
+)
+def test_what_no_edit_mends_gets_words_instead(server, play, script, words):
+    script(server)
+    run = play("plain")
+    assert fixes(run) == []
+    assert words in remedy(run.findings[-1])
+
+
+def test_a_captured_run_gets_words_instead(server, play):
+    server.reply(f"Sure! {CALL}", finish="length", usage=(400, 256))
+    record = json.loads(play("tool-contract").model_dump_json()) | {"preset": None, "source": "import"}
+    captured = Run.read(json.dumps(record))
+    assert fixes(captured) == []
+    assert "Raise max_tokens" in remedy(captured.findings[-1])
+
+
+def test_each_code_has_a_remedy_of_its_own():
+    assert len({remedy(finding(code, "It broke.")) for code in get_args(Code)}) == len(get_args(Code))

@@ -1,1 +1,0 @@
-"""What to change: fixes for a run, notes on a preset, and the export for another application."""

@@ -1,0 +1,142 @@
+"""The one reader of a response. However the bytes are divided, the result is the same."""
+
+import codecs
+import re
+from collections.abc import Iterable, Mapping
+from http.client import responses
+from typing import Literal
+
+from workbench.backends.apis.chat import Chat
+from workbench.backends.apis.failures import failure_in, is_error, retry_after
+from workbench.backends.apis.framing import MAX_LINE_CHARS, Frame, Framing, LineTooLong
+from workbench.backends.apis.registry import translator_for
+from workbench.backends.apis.translator import Translator
+from workbench.backends.apis.values import string, table, tables
+from workbench.backends.protocol import Delta, Report
+from workbench.types.record import Api, Failure
+from workbench.types.schemas import Json
+
+MAX_BODY_BYTES = 128 * 2**20
+
+_MARKUP = re.compile(r"<[^<>]*>")
+
+
+class ResponseReader:
+    """Call `feed` with the body's bytes until they end or it is `finished`, then `close`. It never raises."""
+
+    def __init__(self, status: int = 200, headers: Mapping[str, str] | None = None) -> None:
+        self.finished = False
+        """The end mark or an error came, or a size limit was passed: further bytes are not read."""
+        self.first: Json = {}
+        """The first object that names a model. Some APIs repeat the request's settings there."""
+        self._status = status
+        self._translator: Translator | None = None
+        self._headers = {name.lower(): value for name, value in (headers or {}).items()}
+        self._decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
+        self._framing = Framing()
+        self._chat = Chat()
+        self._raw: list[str] = []
+        self._size = 0
+        self._done = False
+        self._failure: Failure | None = None
+        self._unfinished = False
+        self._foreign: Frame | None = None
+
+    @property
+    def has_reasons(self) -> bool:
+        """Every choice has given its reason. Counts or a filter's verdict may still follow."""
+        return self._chat.has_reasons
+
+    @property
+    def api(self) -> Api | None:
+        """Which API's reply this is, once that shows."""
+        return self._translator.api if self._translator else "chat" if self._chat.has_choices else None
+
+    def feed(self, data: bytes) -> list[Delta]:
+        room = max(MAX_BODY_BYTES - self._size, 0)
+        self._size += len(data)
+        self._raw.append(self._decoder.decode(data[:room]))
+        deltas = self._read(self._framing.feed(self._raw[-1]))
+        if self._size > MAX_BODY_BYTES and not self.finished:
+            self._fail(Failure(message=f"The response passed {MAX_BODY_BYTES >> 20} MiB, so it was given up."))
+        return deltas
+
+    def close(
+        self, *, broke: str = "", silence: float = 0, cancelled_by: Literal["user", "client"] | None = None
+    ) -> list[Delta | Report]:
+        """The last Deltas, and a Report for each choice. The arguments are what only the transport knows."""
+        self._raw.append(self._decoder.decode(b"", final=True))
+        items: list[Delta | Report] = [*self._read(self._framing.feed(self._raw[-1]))]
+        items += self._read(self._framing.close()) + self._chat.close()
+        if self._unfinished and not broke:
+            broke = "The response ended in the middle of a JSON object."
+        failure, raw = self._final_failure(whole=not broke and not cancelled_by), "".join(self._raw)
+        for choice, signals in self._chat.signals().items():
+            signals.done |= self._done
+            signals.failure = signals.failure or failure
+            signals.broke, signals.silence, signals.cancelled_by = broke, silence, cancelled_by
+            items.append(Report(signals, raw=raw, choice=choice))
+        return items
+
+    def _read(self, frames: Iterable[Frame]) -> list[Delta]:
+        deltas: list[Delta] = []
+        try:
+            for frame in () if self.finished else frames:
+                deltas += self._read_frame(frame)
+                if self.finished:
+                    break
+        except LineTooLong:
+            self._fail(Failure(message=f"A line of the response passed {MAX_LINE_CHARS:,} characters."))
+        except RecursionError:
+            self._fail(Failure(message="The response is nested too deeply to read."))
+        return deltas
+
+    def _read_frame(self, frame: Frame) -> list[Delta]:
+        bodies = tables(frame.value) or [table(frame.value)]  # Gemini streams one long list.
+        deltas = [delta for body in bodies for delta in self._read_body(body)]
+        if frame.kind == "done":
+            self._done = self.finished = True
+        elif frame.kind == "error" or is_error(bodies[-1]):
+            self._fail(failure_in(bodies[-1] or frame.value))
+        elif self._translator and self._translator.done:
+            self._done = self.finished = True
+        elif frame.kind == "garbled":
+            self._fail(Failure(message=f"The server sent an event that is not valid JSON: {frame.value}"))
+        elif frame.kind == "unfinished" and self._status < 300:
+            self._unfinished = True
+        elif not self._translator and not bodies[0].keys() & {"choices", "usage"}:
+            self._foreign = frame
+        return deltas
+
+    def _read_body(self, body: Json) -> list[Delta]:
+        if not self.first:
+            places = (body, table(body.get("message")), table(body.get("response")))
+            self.first = next((place for place in places if model_in(place)), {})
+        if not self.api:
+            self._translator = translator_for(body)
+        chunks = self._translator.chunks(body) if self._translator else [body]
+        return [delta for chunk in chunks for delta in self._chat.read(chunk)]
+
+    def _fail(self, failure: Failure) -> None:
+        self._failure, self.finished = failure, True
+
+    def _final_failure(self, *, whole: bool) -> Failure | None:
+        failure, refused = self._failure, self._status >= 300
+        if not failure and self._foreign and (refused or (whole and not self._chat.has_choices)):
+            failure = failure_in(self._foreign.value)
+            if self._foreign.kind == "stray":
+                failure.message = " ".join(_MARKUP.sub(" ", failure.message).split())
+            if not refused:
+                failure.message = f"The answer is no chat completion; check the address. It says: {failure.message}"
+        if refused:
+            failure = failure or Failure(message=responses.get(self._status, ""))
+            failure.status = self._status
+            if self._status < 400 and (target := self._headers.get("location")):
+                failure.message = f"The server redirects to {target}, and redirects are not followed."
+        if failure:
+            failure.retry_after = retry_after(self._headers)
+        return failure
+
+
+def model_in(body: Json) -> str:
+    return string(body.get("model") or body.get("modelVersion") or body.get("model_version"))

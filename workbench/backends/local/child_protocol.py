@@ -1,0 +1,114 @@
+"""What passes between the parent process and the child: one JSON object a line, each with its job's number."""
+
+import json
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from workbench.types.preset import Decode, Section
+from workbench.types.record import Signals, Token, Usage
+
+END_TOKENS_KEY = "workbench.end_token_ids"
+"""GGUF has room for three end tokens; a converted model lists all of its own under this key."""
+
+JobKind = Literal["load", "count", "check", "round", "cancel"]
+
+
+class Push(Section):
+    """A `Bias`, as a request holds it."""
+
+    amount: float
+    toward: str
+    against: str | None = None
+    after: str = ""
+    """The reply starts after this text, which closes the reasoning."""
+
+
+class Request(Decode):
+    """One round. Only what differs from the defaults is written out."""
+
+    prompt: str = Field(min_length=1)
+    prefill: str = ""
+    resume_ids: list[int] = Field(default_factory=list)
+    resume_chars: int = Field(0, ge=0)
+    grammar: str = ""
+    """In llguidance's Lark syntax."""
+    bias: Push | None = None
+    probabilities: bool = False
+
+
+class Loaded(BaseModel):
+    """What the parent needs to know of the model."""
+
+    path: str
+    title: str
+    quantisation: str | None
+    window: int
+    template: str | None
+    tool_template: str | None
+    bos: str
+    eos: str
+    adds_bos: bool
+    end_tokens: list[str]
+    control_tokens: list[str]
+    marker_ids: dict[str, int]
+    """The tokens that a grammar must name by id: control tokens, and added ones in angle brackets."""
+    warnings: list[str]
+
+
+class Work(BaseModel):
+    """What a round has cost so far. It is kept as the round's `raw`."""
+
+    evaluated: int = 0
+    """Tokens that went through the model."""
+    batches: int = 0
+    """How often the model ran: once for each token that it chose."""
+    seconds: float = 0
+    model_seconds: float = 0
+    mask_seconds: float = 0
+    call_margin: float | None = None
+    """How far calling led declining, in logits, at the step that the bias pushed and before the push."""
+    held_back: str = ""
+    """The end of the text, withheld because it may be the start of a stop string."""
+
+
+class Output(BaseModel):
+    """What a round wrote since its last Output. With `signals`, the round is over."""
+
+    text: str = ""
+    ids: list[int] = []
+    tokens: list[Token] = []
+    usage: Usage | None = None
+    signals: Signals | None = None
+    work: Work = Work()
+
+
+class ChildJob(BaseModel):
+    number: int
+    kind: JobKind
+    body: str = ""
+    """JSON: the settings, a `Counting` or a `Request`."""
+
+
+class Counting(BaseModel):
+    texts: list[str]
+    ids: list[int] = []
+    """Tokens to spell out."""
+
+
+class ChildAnswer(BaseModel):
+    """Only the fields that suit the job are set. An Answer with none set is a sign of life."""
+
+    number: int = 0
+    progress: tuple[str, float | None] | None = None
+    error: str = ""
+    blames_input: bool = False
+    loaded: Loaded | None = None
+    counts: list[int] = []
+    spelled: str = ""
+    output: Output | None = None
+
+
+def encoded(message: BaseModel) -> str:
+    """As JSON. A lone surrogate, which UTF-8 cannot hold, becomes a question mark."""
+    return json.dumps(message.model_dump(), ensure_ascii=False).encode(errors="replace").decode()

@@ -1,0 +1,63 @@
+"""A browser's HAR file."""
+
+import base64
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from workbench.backends.apis.values import count, string, table, tables
+from workbench.capture.exchange import Exchange
+from workbench.capture.importers.bodies import headers_of, is_request, moment
+from workbench.types.schemas import Json
+
+_NOT_CHAT = ("embeddings", "tokenize", "count_tokens", "moderations", "apply-template", "/api/embed")
+
+
+def is_har(value: Json) -> bool:
+    return isinstance(table(value.get("log")).get("entries"), list)
+
+
+def exchanges_in(har: Json) -> Iterator[Exchange]:
+    """The chat exchanges, among all else that the page loaded."""
+    for entry in tables(har["log"]["entries"]):
+        request, response = table(entry.get("request")), table(entry.get("response"))
+        url, body = string(request.get("url")), None
+        with suppress(ValueError, RecursionError):
+            body = json.loads(string(table(request.get("postData")).get("text")))
+        if not is_request(body) or url.partition("?")[0].endswith(_NOT_CHAT):
+            continue
+        exchange = Exchange("HAR file", url, body, _headers(request), count(response.get("status")) or 200)
+        exchange.response_headers, exchange.started = _headers(response), moment(entry.get("startedDateTime"))
+        if fault := string(response.get("_error")):
+            exchange.broke = f"The browser reports {fault}."
+        if lines := _content(table(response.get("content"))).splitlines(keepends=True):
+            _add_timed(exchange, lines, table(entry.get("timings")))
+        elif fault or exchange.status >= 300:
+            exchange.response = []
+        else:
+            exchange.notes.append("The browser saved no body for the response; export the HAR with its content.")
+        yield exchange
+
+
+def _headers(message: Json) -> dict[str, str]:
+    cookies = {f"{name}-cookie": value for name, value in headers_of(message.get("cookies")).items()}
+    return headers_of(message.get("headers")) | cookies
+
+
+def _content(content: Json) -> bytes:
+    text = string(content.get("text"))
+    with suppress(ValueError):
+        if content.get("encoding") == "base64":
+            return base64.b64decode(text + "==")
+    return text.encode()
+
+
+def _add_timed(exchange: Exchange, lines: list[bytes], timings: Json) -> None:
+    """A HAR tells when a body began and ended, so its lines are spread evenly in between."""
+    wait, receive = _seconds(timings.get("wait")), _seconds(timings.get("receive"))
+    exchange.response = [(wait + receive * number / len(lines), line) for number, line in enumerate(lines, 1)]
+
+
+def _seconds(milliseconds: Any) -> float:
+    return milliseconds / 1000 if isinstance(milliseconds, int | float) and 0 < milliseconds < 1e9 else 0

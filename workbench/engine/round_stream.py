@@ -1,0 +1,147 @@
+"""Streams one round into a run: joins it at the seam, keeps the marks current, and judges its ending."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from time import monotonic
+
+from workbench.backends.protocol import Delta, Progress, Report
+from workbench.diagnosis.answer import PREPARING, answer_rounds, joined, starts_over
+from workbench.diagnosis.endings import Limits, judge
+from workbench.diagnosis.request import stops_sent
+from workbench.diagnosis.seams import join
+from workbench.diagnosis.verdict import verdict
+from workbench.engine.events import Cleared, Event, OtherChoice, RoundEnded, RoundStarted, Updated, Written
+from workbench.engine.reader import AnswerReader, share_findings
+from workbench.engine.transcript import Transcript
+from workbench.parsing.cuts import cut_finding
+from workbench.parsing.reply import Reply
+from workbench.prompt.turn import Counts
+from workbench.types.record import Round, Run, Signals, Usage
+
+_TICK_SECONDS = 0.03
+_PARSE_SHARE = 0.1
+"""Live marks read the whole text again, so on a long one they come less often."""
+
+RoundItems = Generator[Delta | Progress | Report]
+
+
+@dataclass
+class RoundStream:
+    """A round whose `seam` is set on entry is joined to what came before, in the way that the seam names."""
+
+    run: Run
+    reader: AnswerReader
+    count: Callable[[Sequence[str]], Counts]
+    echoes_prefill: bool | None = None
+
+    def play(self, round_: Round, source: RoundItems) -> Iterator[Event]:
+        stale = starts_over(round_) and any(joined(self.run.rounds).channels().values())
+        self._before = round_.prefill or joined(self.run.rounds).text
+        self._joined = round_.seam is None
+        self._began = self._next_tick = self._next_parse = monotonic()
+        self._blank = round_.model_copy(deep=True)
+        self._choices = {0: Transcript(round_)}
+        self.run.rounds.append(round_)
+        self._ended = False
+        try:
+            with closing(source):
+                yield from [Cleared()] * stale
+                yield RoundStarted(round_)
+                if round_.prefill:
+                    yield Written("text", round_.prefill)
+                for item in source:
+                    yield from self._take(round_, item)
+        except BaseException:
+            if not self._ended:
+                list(self._take(round_, Report(Signals(cancelled_by="client"))))
+            raise
+        yield RoundEnded(round_)
+        for choice in list(self._choices.values())[1:]:
+            yield OtherChoice(self._run_of(choice.round))
+
+    def _take(self, round_: Round, item: Delta | Progress | Report) -> Iterator[Event]:
+        if isinstance(item, Progress):
+            self._began = monotonic()
+            yield item
+            return
+        if item.choice not in self._choices:
+            self._choices[item.choice] = Transcript(self._blank.model_copy(deep=True))
+        transcript, seconds = self._choices[item.choice], monotonic() - self._began
+        if isinstance(item, Report):
+            transcript.close(item, seconds)
+            self._judge(transcript.round)
+        else:
+            transcript.add(item, seconds)
+        if item.choice:
+            return
+        if isinstance(item, Report):
+            self._ended = True
+            events = list(self._join(round_, final=True))
+            cut = cut_finding(round_.ending, "text", len(round_.text))
+            round_.findings += [cut] if cut else []
+            yield from events
+            return
+        if item.text and round_.kind not in PREPARING and (self._joined or item.channel != "text"):
+            yield Written(item.channel, item.text)
+        if monotonic() >= self._next_tick:
+            yield from self._tick(round_)
+
+    def _tick(self, round_: Round) -> Iterator[Event]:
+        self._choices[0].flush()
+        yield from self._join(round_, final=False)
+        round_.seconds = monotonic() - self._began
+        if (started := monotonic()) >= self._next_parse:
+            self.reader.read(self.run, live=True)
+            self._next_parse = started + (monotonic() - started) / _PARSE_SHARE
+        else:
+            reply = joined(self.run.rounds)
+            self.run.text, self.run.reasoning = reply.text, reply.reasoning
+        self._next_tick = monotonic() + _TICK_SECONDS
+        yield Updated(self.run)
+
+    def _join(self, round_: Round, *, final: bool) -> Iterator[Event]:
+        """Text is held back until it is clear whether it repeats what came before."""
+        if self._joined or round_.seam is None:
+            round_.kept = (round_.kept[0], len(round_.text))
+            return
+        result = join(self._before, round_.text, round_.seam.by, final=final, echoes=self.echoes_prefill)
+        if result is None:
+            return
+        earlier = list(answer_rounds(self.run.rounds))[:-1]
+        self._joined = True
+        round_.seam, round_.kept = result.seam, (result.start, len(round_.text))
+        round_.findings += result.findings
+        if result.seam.kind == "restart" and result.start == 0:
+            round_.prefill = ""
+            for placed in earlier:
+                placed.round.kept = (0, 0)
+            yield Cleared()
+        if round_.kept_text:
+            yield Written("text", round_.kept_text)
+
+    def _judge(self, round_: Round) -> None:
+        budget, reported = round_.budget, round_.signals.usage or Usage()
+        stop = stops_sent(round_.request)
+        limits = Limits(budget.cap, budget.window, stop, budget.prompt or None, budget.exact, budget.auto)
+        reply = Reply(round_.text, round_.reasoning, round_.tool_calls, round_.in_reasoning)
+        round_.ending, findings = judge(round_.signals, limits, reply)
+        round_.findings += findings
+        counted: dict[str, int] = {}
+        if reported.prompt_tokens is None:
+            counted["prompt_tokens"] = budget.prompt
+        if reported.completion_tokens is None:
+            texts = [reply.text, reply.reasoning, *(call.name + call.arguments for call in reply.tool_calls)]
+            counted["completion_tokens"] = sum(self.count(texts).tokens)
+        round_.usage = reported.model_copy(update=counted | {"exact": reported.exact and not counted})
+
+    def _run_of(self, choice: Round) -> Run:
+        before = "" if starts_over(choice) else self._before
+        choice.prefill, choice.kept = choice.prefill or before, (0, len(choice.text))
+        if choice.seam and (result := join(choice.prefill, choice.text, choice.seam.by)):
+            choice.seam, choice.kept = result.seam, (result.start, len(choice.text))
+        run = self.run
+        other = Run(parent=run.id, preset=run.preset, capture=run.capture, model=run.model, rounds=[choice])
+        share_findings(other, self.reader.read(other))
+        other.verdict = verdict(other)
+        return other

@@ -1,0 +1,101 @@
+"""What is kept of one case's run. The whole run is in the history, under `run`."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from workbench.diagnosis.faults import is_well_formed, was_cut
+from workbench.engine.reader import AnswerReader
+from workbench.evals.scoring import mistake
+from workbench.evals.suites.case import Case
+from workbench.types.record import Call, Run
+from workbench.types.vocabulary import Code, Outcome
+
+_REPAIRS = ("lenient_json", "symbols", "broken_tags", "code_fence", "bare_json", "reasoning", "exact_tags")
+"""Parser stages, from the last resort back."""
+
+
+class Result(BaseModel):
+    id: str
+    outcome: Outcome = "failed"
+    calls: list[Call] = []
+    data: Any = None
+    correct: bool | None = None
+    """None where the case states no right answer."""
+    format_ok: bool = False
+    parsed: bool = False
+    cut: bool = False
+    """A round was cut, even if a later one made up for it."""
+    rescued_by: str = ""
+    """The retry, continuation or parser stage without which it would not have parsed."""
+    findings: list[Code] = []
+    problem: str = ""
+    error: bool = False
+    """The model gave no answer to judge."""
+    retries: int = 0
+    model_calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    tokens_exact: bool = True
+    seconds: float = 0
+    input: str = ""
+    text: str = ""
+    language: str = ""
+    category: str = ""
+    run: str | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.parsed if self.correct is None else self.correct
+
+    @classmethod
+    def unanswered(cls, case: Case, problem: str) -> Self:
+        about = case.model_dump(include={"id", "input", "language", "category"})
+        return cls(**about, correct=False if case.expected else None, problem=problem, error=True)
+
+    @classmethod
+    def of(cls, case: Case, run: Run, seconds: float) -> Self:
+        tools = case.tools or (run.preset.prompt.offered_tools() if run.preset else [])
+        problem = mistake(case.expected, run, tools) if case.expected else "" if run.usable else run.verdict
+        parsed, format_ok = run.usable and not run.degraded, is_well_formed(first_attempt(run))
+        return cls(
+            **case.model_dump(include={"id", "input", "language", "category"}),
+            outcome=run.outcome,
+            calls=run.calls,
+            data=run.data,
+            correct=not problem if case.expected else None,
+            format_ok=format_ok,
+            parsed=parsed,
+            cut=was_cut(run),
+            rescued_by=_rescuer(run, format_ok) if parsed else "",
+            findings=list(dict.fromkeys(found.code for found in run.findings)),
+            problem=problem,
+            error=bool(run.rounds) and run.rounds[-1].ending.cause == "error",
+            retries=run.rounds[-1].attempt - 1 if run.rounds else 0,
+            model_calls=len(run.rounds),
+            prompt_tokens=sum(round_.usage.prompt_tokens or 0 for round_ in run.rounds),
+            completion_tokens=sum(round_.usage.completion_tokens or 0 for round_ in run.rounds),
+            tokens_exact=all(round_.usage.exact for round_ in run.rounds),
+            seconds=round(seconds, 4),
+            text=run.text,
+            run=run.id,
+        )
+
+
+def first_attempt(run: Run) -> Run:
+    """The run as it stood before any retry, or any answer in words after a decline."""
+    later = (at for at, round_ in enumerate(run.rounds) if round_.attempt > 1 or round_.kind == "answer")
+    if (end := next(later, None)) is None:
+        return run
+    first = run.model_copy(update={"rounds": run.rounds[:end]})
+    AnswerReader.for_run(first).read(first)
+    return first
+
+
+def _rescuer(run: Run, format_ok: bool) -> str:
+    if retries := run.rounds[-1].attempt - 1:
+        return f"retry {retries}"
+    if any(round_.kind == "continue" for round_ in run.rounds):
+        return "continuation"
+    passed = {stage.name for stage in run.stages if stage.status == "passed"}
+    return "" if format_ok else next((f"stage {name}" for name in _REPAIRS if name in passed), "parser")

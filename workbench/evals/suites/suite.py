@@ -1,0 +1,134 @@
+"""A suite that has been read: a checked copy of its cases, kept on disk so that memory does not grow with it."""
+
+import hashlib
+import os
+import random
+import sqlite3
+import weakref
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from workbench.evals.suites.case import Case
+from workbench.evals.suites.reader import SuiteFile
+from workbench.host import paths
+from workbench.types.errors import InputError
+from workbench.types.schemas import parameters_by_name
+
+_MANY_TOOL_SETS = 10
+
+
+class _Copy:
+    def __init__(self) -> None:
+        # An empty name makes a private file that SQLite deletes, also after a kill.
+        self.db = sqlite3.connect("", check_same_thread=False)
+        self.db.execute("CREATE TABLE cases (position INTEGER PRIMARY KEY, id TEXT UNIQUE, body TEXT)")
+        weakref.finalize(self, self.db.close)
+
+    def body(self, position: int) -> str:
+        return str(self.db.execute("SELECT body FROM cases WHERE position = ?", (position,)).fetchone()[0])
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    description: str
+    _copy: _Copy
+    _positions: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    def __iter__(self) -> Iterator[Case]:
+        return (Case.model_validate_json(self._copy.body(position)) for position in self._positions)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for position in self._positions:
+            digest.update(self._copy.body(position).encode())
+        return digest.hexdigest()
+
+    def narrowed(self, *, language: str = "", part: slice | None = None, sample: int = 0, seed: int = 0) -> Self:
+        """One language, then a slice, then a seeded sample. Cases keep their order."""
+        positions = self._positions
+        if language:
+            positions = [at for at, case in zip(positions, self, strict=True) if case.language == language.lower()]
+        positions = positions[part or slice(None)]
+        if 0 < sample < len(positions):
+            positions = sorted(random.Random(seed).sample(positions, sample))
+        if not positions:
+            raise InputError(f"suite: none of the {len(self)} cases of {self.name} is left by that choice")
+        return replace(self, _positions=positions)
+
+    def halves(self, seed: int = 0) -> tuple[Self, Self]:
+        """The half to tune or train on, and the held-out one, with the same mix of languages and answers.
+
+        Cases with one input stay together. Where a suite has many sets of tools, so do the cases of each set, and the
+        held-out half then has tools that training never saw.
+        """
+        rows = [
+            (position, case.input or case.id, " ".join(sorted(parameters_by_name(case.tools or []))), _kind(case))
+            for position, case in zip(self._positions, self, strict=True)
+        ]
+        by_tools = len({tools for _, _, tools, _ in rows}) >= _MANY_TOOL_SETS
+        groups: dict[str, list[int]] = defaultdict(list)
+        group_of: dict[str, str] = {}
+        kinds: dict[tuple[str, ...], list[list[int]]] = defaultdict(list)
+        for position, asked, tools, kind in rows:
+            group = groups[group_of.setdefault(asked, tools if by_tools and tools else asked)]
+            kinds[kind] += [group] * (not group)
+            group.append(position)
+        parts: tuple[list[int], list[int]] = [], []
+        chance = random.Random(seed)
+        for own in kinds.values():
+            for group in chance.sample(own, len(own)):
+                min(parts, key=len).extend(group)
+        return replace(self, _positions=sorted(parts[0])), replace(self, _positions=sorted(parts[1]))
+
+    def without(self, ids: set[str]) -> Self:
+        kept = [at for at, case in zip(self._positions, self, strict=True) if case.id not in ids]
+        return replace(self, _positions=kept)
+
+
+def _kind(case: Case) -> tuple[str, ...]:
+    return case.language, case.category, case.expected.kind if case.expected else ""
+
+
+def load_suite(*sources: str | os.PathLike[str]) -> Suite:
+    """The cases of these shipped or saved names, or paths, as one suite. Raises InputError, naming bad rows."""
+    copy, count = _Copy(), 0
+    files = [SuiteFile(_locate(source)) for source in sources]
+    for file in files:
+        for case in file.cases():
+            if len(files) > 1:
+                case.category = case.category or file.path.stem
+                case.id = f"{file.path.stem}/{case.id}" if case.id.isdecimal() else case.id
+            try:
+                copy.db.execute("INSERT INTO cases VALUES (?, ?, ?)", (count, case.id, case.model_dump_json()))
+            except sqlite3.IntegrityError:
+                raise InputError(f"{file.path.name}: the id {case.id!r} is also in an earlier file") from None
+            count += 1
+    name = " + ".join(file.path.stem for file in files)
+    return Suite(name, " ".join(file.description for file in files).strip(), copy, range(count))
+
+
+def suite_names() -> list[str]:
+    """Shipped and saved."""
+    return sorted(_files())
+
+
+def find_suite(name: str) -> Path | None:
+    return next((path for known, path in _files().items() if known.casefold() == name.casefold()), None)
+
+
+def _locate(source: str | os.PathLike[str]) -> Path:
+    path = find_suite(str(source)) or Path(source).expanduser()
+    if not os.path.exists(path):  # noqa: PTH110 - unlike Path.exists, it takes any text
+        raise InputError(f"suite: {str(source)!r} is neither a file nor one of {', '.join(suite_names())}")
+    return path
+
+
+def _files() -> dict[str, Path]:
+    return {path.stem: path for root in (paths.PRESETS, paths.home()) for path in root.glob("suites/*.jsonl")}

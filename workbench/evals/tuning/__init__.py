@@ -1,0 +1,1 @@
+"""Trying remedies on a suite, and keeping those that help."""

@@ -1,0 +1,1 @@
+"""A preset for use in another application."""

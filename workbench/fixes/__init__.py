@@ -1,0 +1,1 @@
+"""Edits of a preset that should mend what a run shows."""

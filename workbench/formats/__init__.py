@@ -1,0 +1,1 @@
+"""Call formats: how a model writes a call."""

@@ -1,0 +1,1 @@
+"""Notes on a preset as it is edited, before anything is run."""

@@ -1,0 +1,1 @@
+"""From a text to its calls and findings. No I/O."""

@@ -1,0 +1,177 @@
+"""From a reply and its ending to a diagnosis. It never hands back a call that the model did not finish or mean."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+from workbench.parsing.cuts import cut_finding
+from workbench.parsing.findings import finding
+from workbench.parsing.markers import lexicon
+from workbench.parsing.pieces import Flaw
+from workbench.parsing.reading import MOST_PER_KIND, Reading, read
+from workbench.parsing.reply import Reply, Rules
+from workbench.parsing.stages import missed, printable, stages
+from workbench.types.record import Call, Diagnosis, Ending, Finding
+from workbench.types.vocabulary import Cause, Outcome
+
+_FORCED: dict[Cause, Outcome] = {
+    "max_tokens": "truncated",
+    "context_full": "truncated",
+    "server_limit": "truncated",
+    "dropped": "truncated",
+    "cancelled": "truncated",
+    "filtered": "failed",
+    "error": "failed",
+}
+_OUT_OF_BUDGET = ("max_tokens", "context_full", "server_limit")
+_EVIDENCE_CHARS = 120
+_HALF_MARKER = re.compile(r"(?:<+(?! )[^<>\n]*|<<[^<>\n]*>|(?<!`)``?)\Z")
+_LONGEST_MARKER = 100
+
+ChannelFlaw = tuple[str, Flaw]
+
+
+def parse(reply: Reply, rules: Rules, ending: Ending | None) -> Diagnosis:
+    """`ending` is None while the text still streams. The outcome is then `truncated`, with only the certain marks."""
+    settled = _with_matched_closer(reply, rules, ending) if ending else _without_half_marker(reply)
+    reading = read(settled, _with_matched_stop(rules, ending))
+    forced = _forced_outcome(ending)
+    notes = reading.notes + reading.refusals + _block_notes(reading, settled=forced is None)
+    reading.channels["text"] = reply.text
+    outcome = forced
+    if ending and not forced:
+        outcome, closing = _by_the_text(reading, reply, rules, ending)
+        notes += closing
+    findings = _findings(notes, reading)
+    if ending:
+        findings += _ending_findings(reading, reply, ending)
+    return Diagnosis(
+        outcome=outcome or "truncated",
+        calls=[Call(name=draft.name, arguments=draft.arguments) for draft in reading.drafts if outcome == "calls"],
+        data=reading.data.payloads[0].value if reading.data and outcome == "data" else None,
+        findings=findings,
+        stages=stages(reading, rules),
+        declined=outcome == "text" and bool(reading.calls),
+    )
+
+
+def _without_half_marker(reply: Reply) -> Reply:
+    """A marker may be split across chunks, and half of one would be marked as something else."""
+    half = _HALF_MARKER.search(reply.text, max(0, len(reply.text) - _LONGEST_MARKER))
+    return replace(reply, text=reply.text[: half.start()]) if half else reply
+
+
+def _with_matched_closer(reply: Reply, rules: Rules, ending: Ending) -> Reply:
+    """A closer that is known to have matched as a stop string was written, and proves what a closer proves."""
+    stop = ending.stop
+    marker = lexicon(rules.markers, tuple(rules.special_tokens)).exact.get(stop.strip()) if stop else None
+    if (
+        not stop
+        or not marker
+        or marker.role not in ("close", "function_end")
+        or reply.text.rstrip().endswith(marker.text)
+    ):
+        return reply
+    blocks = read(reply, rules).calls
+    return replace(reply, text=reply.text + stop) if blocks and not blocks[-1].whole else reply
+
+
+def _with_matched_stop(rules: Rules, ending: Ending | None) -> Rules:
+    return replace(rules, stop=[*rules.stop, ending.stop]) if ending and ending.stop else rules
+
+
+def _forced_outcome(ending: Ending | None) -> Outcome | None:
+    if ending is None:
+        return "truncated"
+    return "failed" if ending.cause == "unknown" and ending.raw is not None else _FORCED.get(ending.cause)
+
+
+def _block_notes(reading: Reading, *, settled: bool) -> list[ChannelFlaw]:
+    """Until a text has ended by itself, what is missing at its end may only be yet to come."""
+    notes = []
+    for block in reading.blocks:
+        end = len(reading.channels[block.channel].rstrip()) if block is reading.blocks[-1] else block.end + 1
+        pending = not settled and block.end >= end
+        problems = [payload.problem for payload in block.payloads if payload.problem]
+        for note in block.all_notes + problems:
+            unfinished = note.code == "missing_close_tag" or (note.code == "malformed_tag" and note.end >= end)
+            if not (pending and unfinished):
+                notes.append((block.channel, note))
+    return notes
+
+
+def _by_the_text(reading: Reading, reply: Reply, rules: Rules, ending: Ending) -> tuple[Outcome, list[ChannelFlaw]]:
+    if left_open := _left_open(reading, reply, rules, ending):
+        return "truncated", left_open
+    if reading.refusals or missed(reading, rules.skip) or not all(block.whole for block in reading.blocks):
+        return "invalid", []
+    if reading.drafts:
+        return "calls", []
+    if reading.data and not rules.call_required:
+        return "data", []
+    if not rules.call_required and (rules.schema is None or reading.calls):
+        return "text", []
+    message = f"{'A call' if rules.call_required else 'JSON'} was required, but the reply has none."
+    span = (len(reply.text) - len(reply.text.lstrip()), len(reply.text.rstrip()))
+    return "invalid", [("text", Flaw("schema_violation", None, *span, message))] if reading.answered else []
+
+
+def _left_open(reading: Reading, reply: Reply, rules: Rules, ending: Ending) -> list[ChannelFlaw]:
+    problems = ((b.channel, p.problem) for b in reading.blocks for p in b.payloads if p.state == "open" and p.problem)
+    notes: list[ChannelFlaw] = []
+    if first := next(problems, None):
+        channel, where = first[0], first[1].message
+        if where == "inside a marker":
+            notes.append(
+                (channel, first[1]._replace(code="malformed_tag", message="This marker is only half written."))
+            )
+    elif reading.layout.still_reasoning and not reply.tool_calls:
+        channel, where = "text", "inside the thinking"
+    elif ending.cause == "stop_sequence" and reply.reasoning and not reading.answered:
+        channel, where = "reasoning", "inside the thinking"
+    else:
+        return []
+    at = len(reading.channels[channel])
+    if ending.stop or ending.cause == "stop_sequence" or (rules.stop and ending.cause != "unknown"):
+        stops = [ending.stop] if ending.stop else rules.stop
+        subject = "The stop string" if len(stops) == 1 else "A stop string"
+        verb = "cut" if ending.cause == "stop_sequence" else "probably cut"
+        message = " ".join([subject, *([" or ".join(map(repr, stops))] if stops else []), f"{verb} the text {where}."])
+        return [*notes, (channel, Flaw("cut_by_stop", None, at, at, message))]
+    lead = "The text ends" if ending.cause == "unknown" else "The ending looks normal, but the text stops"
+    return [*notes, (channel, Flaw("unfinished_structure", None, at, at, f"{lead} {where}."))]
+
+
+def _findings(notes: list[ChannelFlaw], reading: Reading) -> list[Finding]:
+    findings = []
+    counts: Counter[str] = Counter()
+    for channel, note in sorted(
+        notes, key=lambda placed: (placed[0] != "reasoning", placed[0] != "text", placed[1].start)
+    ):
+        if note.code is None or counts[note.code] >= MOST_PER_KIND:
+            continue
+        counts[note.code] += 1
+        text = reading.channels[channel]
+        start, end = min(note.start, len(text)), min(note.end, len(text))
+        evidence = text[start : min(end, start + _EVIDENCE_CHARS)] or text[max(0, start - _EVIDENCE_CHARS // 3) : start]
+        findings.append(finding(note.code, printable(note.message), printable(evidence), (start, end), channel=channel))
+    return findings
+
+
+def _ending_findings(reading: Reading, reply: Reply, ending: Ending) -> list[Finding]:
+    if reply.tool_calls:
+        channel = f"tool_calls.{len(reply.tool_calls) - 1}"
+    else:
+        channel = "reasoning" if reply.reasoning and not reply.text.strip() else "text"
+    at = len(reading.channels[channel])
+    findings = []
+    thought = reply.reasoning or reading.layout.reasoning
+    if not reading.answered and thought and ending.cause in _OUT_OF_BUDGET:
+        message = "Thinking used the whole budget, so no answer came; raise the cap or ask for less thinking."
+        findings.append(finding("reasoning_exhausted", message, printable(ending.evidence), (at, at), channel=channel))
+    if not reading.answered and not reading.layout.still_reasoning and _forced_outcome(ending) != "failed":
+        findings.append(finding("empty_output", "No text or call came" + (" after the thinking." if thought else ".")))
+    pasted = ending.cause == "unknown" and ending.raw is None
+    if not pasted and (cut := cut_finding(ending, channel, at)):
+        findings.append(cut)
+    return findings

@@ -1,0 +1,235 @@
+"""Reads the payload at a position. Its first characters tell which shape it has, whatever the wrapper."""
+
+import re
+from typing import Any
+
+from workbench.formats import dialects
+from workbench.parsing.markers import Tag
+from workbench.parsing.payloads.untyped import allowed_types, typed
+from workbench.parsing.payloads.values import UnreadableError, ValueReader, read_alone
+from workbench.parsing.payloads.xml import MarkedArguments
+from workbench.parsing.pieces import Flaw, Payload, Span, WrittenCall
+from workbench.parsing.source import CLOSING_FENCE, Source
+
+NAME = r"[^\W\d][\w.-]{0,127}+"
+PYTHON_LIST = rf"[\[［【]\s{{0,40}}(?P<callee>{NAME})[(（]"
+OPENING_FENCE = re.compile(r"`{3,}+[\w+-]{0,20}")
+
+_NAME = re.compile(NAME)
+_PYTHON = re.compile(rf"{PYTHON_LIST}|{NAME}[(（]")
+_GEMMA = re.compile(rf"call[:：] ?({NAME})?")
+_INDEX = re.compile(r"[:：]\d{0,9}")
+_CALL_ID = re.compile(r"[\w-]{0,64}")
+_SPARE_BRACKET = re.compile(r"\s{0,40}[}\]｝］]")
+_LEFT_OUTSIDE = re.compile(
+    r"""\s{0,40}[,，]\s{0,40}["'“]?\w{1,64}["'”]?\s?[:：=]\s?["'“\d\[{tfnTFN<-]|[^\n<{\[]{0,200}"\s?[}\]]"""
+)
+
+
+def read_payload(source: Source, start: int) -> Payload | None:
+    """None if no call begins here."""
+    text = source.text
+    tag = source.lexicon.at(text, start)
+    if tag:
+        return _function(source, tag) if tag.role == "function" else None
+    if _PYTHON.match(text, start):
+        return _python(source, start)
+    if text.startswith(tuple("{[｛［【"), start):
+        return as_calls(source, read_json(source, start))
+    if gemma := _GEMMA.match(text, start):
+        return _gemma(source, gemma)
+    name = _NAME.match(text, start)
+    return _named(source, name) if name and (name[0].isascii() or name[0] in source.schemas) else None
+
+
+def read_json(source: Source, start: int) -> Payload:
+    return _with_tail(source, source.read(start, "JSON"))
+
+
+def _with_tail(source: Source, payload: Payload) -> Payload:
+    """Takes in spare brackets, and refuses a payload that a misplaced bracket or quote ended too early."""
+    if payload.state != "whole":
+        return payload
+    end = payload.end
+    while not source.tag(payload.end) and (spare := _SPARE_BRACKET.match(source.text, payload.end)):
+        payload.end = spare.end()
+    if payload.end > end:
+        message = "There is a closing bracket too many."
+        payload.notes.append(Flaw("lenient_json", "lenient_json", source.skip_space(end), payload.end, message))
+    if rest := _LEFT_OUTSIDE.match(source.text, payload.end):
+        payload.refuse("lenient_json", "A stray bracket or quote leaves this part outside the value.", rest.span())
+    return payload
+
+
+def as_calls(source: Source, payload: Payload) -> Payload:
+    """Reads a JSON value as one call or a list of them."""
+    if payload.state != "whole":
+        return payload
+    value = _unwrapped(payload.value)
+    position = payload.start
+    for entry in map(_unwrapped, value if isinstance(value, list) else [value]):
+        keys = call_keys(entry)
+        if keys is None:
+            return payload.refuse("schema_violation", 'This is no call: it should hold just "name" and "arguments".')
+        name = entry[keys[0]]
+        found = source.text.find(name, position, payload.end)
+        position = found + len(name) if found >= 0 else payload.end
+        span = (found, position) if found >= 0 else (payload.start, payload.end)
+        if not add_draft(source, payload, name, entry.get(keys[1]), span):
+            break
+    return payload
+
+
+def call_keys(entry: Any) -> tuple[str, str] | None:
+    """The keys of a call's name and arguments. Any other key may be a misplaced argument, so it rules a call out."""
+    if not isinstance(entry, dict):
+        return None
+    name = next((key for key in dialects.NAME_KEYS if isinstance(entry.get(key), str)), None)
+    arguments = next((key for key in dialects.ARGUMENT_KEYS if key in entry), "")
+    if name is None or entry.keys() - {name, arguments, *dialects.BOOKKEEPING_KEYS}:
+        return None
+    given = entry.get(arguments)
+    is_definition = arguments == "parameters" and isinstance(given, dict) and {"type", "properties"} <= given.keys()
+    return None if is_definition else (name, arguments)
+
+
+def looks_like_calls(source: Source, value: Any) -> bool:
+    """Whether JSON with no markers around it has a call in it."""
+    value = _unwrapped(value)
+    for entry in map(_unwrapped, value if isinstance(value, list) else [value]):
+        keys = call_keys(entry)
+        if keys and (keys[1] or entry[keys[0]] in source.schemas):
+            return True
+        if isinstance(entry, dict) and "arguments" in entry and str(entry.get("name")) in source.schemas:
+            return True
+    return False
+
+
+def _unwrapped(value: Any) -> Any:
+    if isinstance(value, dict):
+        keys = value.keys() - set(dialects.BOOKKEEPING_KEYS)
+        if len(keys) == 1 and (key := keys.pop()) in dialects.ENVELOPE_KEYS and isinstance(value[key], dict | list):
+            return value[key]
+    return value
+
+
+def add_draft(source: Source, payload: Payload, name: str, arguments: Any, span: Span) -> bool:
+    if isinstance(arguments, str):
+        try:
+            arguments, repairs = read_alone(arguments, "JSON")
+        except UnreadableError as error:
+            payload.refuse("lenient_json", f"The arguments are a string that holds no whole JSON: {error}.")
+            return False
+        message = "The arguments are JSON inside a string, and are decoded a second time."
+        payload.notes.append(Flaw("lenient_json" if repairs else None, "lenient_json", *span, message))
+    if not isinstance(arguments, dict | None) or not name:
+        payload.refuse("schema_violation", "A call needs a name, and its arguments must be an object.")
+        return False
+    payload.drafts.append(WrittenCall(source.tool_name(name), arguments or {}, span))
+    return True
+
+
+def _function(source: Source, tag: Tag) -> Payload:
+    closer = dialects.PARTS["function_end"][dialects.PARTS["function"].index(tag.marker.text)]
+    if source.text.startswith(("{", "｛", '"{'), source.skip_space(tag.end)):
+        payload = json_arguments(source, tag.name, (tag.start, tag.end), tag.end)
+        after = source.tag(payload.end)
+        if after and after.role == "function_end":
+            payload.notes += after.flaws()
+            payload.end = after.end
+        elif payload.state == "whole":
+            payload.notes += missing_closer(source, closer, (tag.start, tag.end), payload.end)
+    else:
+        payload = MarkedArguments(source, tag.start, tag.name, tag.end).read(closer)
+    if not source.is_half(tag):
+        payload.notes += tag.flaws()
+    return payload
+
+
+def missing_closer(source: Source, closer: str, opener: Span, position: int) -> list[Flaw]:
+    """Nothing, if a stop string accounts for it: servers remove what matched."""
+    stops = [stop.strip() for stop in source.rules.stop if stop.strip()]
+    if position >= source.end and any(closer.startswith(stop) or closer in stop for stop in stops):
+        return []
+    return [Flaw("missing_close_tag", "broken_tags", *opener, f"This is never closed with {closer}.")]
+
+
+def json_arguments(source: Source, name: str, header: Span, position: int) -> Payload:
+    """The arguments of a call whose name came first. DeepSeek V3 fences them."""
+    position = source.skip_space(position)
+    if fence := OPENING_FENCE.match(source.text, position):
+        position = source.skip_space(fence.end())
+    if not source.text[position : position + 4].strip("` \n") and position + 4 > source.end:
+        return Payload(header[0], position).leave_open(len(source.text), f"before the arguments of {name!r}")
+    payload = read_json(source, position)
+    payload.start = header[0]
+    if payload.state == "whole":
+        add_draft(source, payload, name, payload.value, header)
+    if fence and (closer := CLOSING_FENCE.match(source.text, source.skip_space(payload.end))):
+        payload.end = closer.end()
+    return payload
+
+
+def _named(source: Source, name: re.Match[str]) -> Payload | None:
+    """Mistral, DeepSeek, Kimi and GLM all begin with the tool's name."""
+    text, start = source.text, name.start()
+    index = _INDEX.match(text, name.end())
+    position = index.end() if index else name.end()
+    tag = source.tag(position)
+    if tag and tag.role in ("key", "close") and not index:
+        return MarkedArguments(source, start, name[0], position).read(None)
+    flaws: list[Flaw] = []
+    if tag and tag.role == "call_id":
+        flaws += tag.flaws()
+        position = _CALL_ID.match(text, tag.end).end()  # type: ignore[union-attr]
+        tag = source.tag(position)
+    if tag and tag.role == "separator" and not source.is_half(tag):
+        flaws += tag.flaws()
+        position = tag.end
+        if name[0] == "function" and (real := _NAME.match(text, source.skip_space(position))):
+            name, position = real, real.end()
+    elif not text.startswith(("{", "｛"), source.skip_space(position)):
+        return None
+    payload = json_arguments(source, name[0], name.span(), position)
+    payload.start = start
+    payload.notes += flaws
+    if payload.drafts and tag and "argument" in tag.marker.text and not (index or name[0] in source.schemas):
+        payload.refuse("unknown_tool", f"{name[0]!r} is a call's id, and names no tool.", name.span())
+    return payload
+
+
+def _gemma(source: Source, header: re.Match[str]) -> Payload | None:
+    start = source.skip_space(header.end())
+    if not header[1] or not source.text.startswith(("{", "｛"), start):
+        return None
+    payload = _with_tail(source, source.read(start, "Gemma"))
+    payload.start = header.start()
+    if payload.state == "whole":
+        parameters = source.schemas.get(source.tool_name(header[1]), {})
+        for key, value in payload.value.items():
+            # FunctionGemma puts its string token around other values too.
+            if isinstance(value, str) and (types := allowed_types(parameters, key)) and "string" not in types:
+                payload.value[key] = typed(value, types)
+                message = f"The text of {key!r} is read as a typed value."
+                payload.notes.append(Flaw(None, "schema", start, payload.end, message))
+        add_draft(source, payload, header[1], payload.value, header.span(1))
+    return payload
+
+
+def _python(source: Source, start: int) -> Payload:
+    def call(reader: ValueReader) -> WrittenCall:
+        reader.peek()
+        name = _NAME.match(reader.text, reader.position)
+        if name:
+            reader.position = name.end()
+        if not name or reader.peek() != "(":
+            raise UnreadableError("a call should come here")
+        tool = name[0] if name[0] in source.schemas else name[0].removesuffix(".call")
+        return WrittenCall(source.tool_name(tool), reader.members(")", "="), name.span())
+
+    def calls(reader: ValueReader) -> list[WrittenCall]:
+        return reader.items("]", lambda: call(reader)) if reader.peek() == "[" else [call(reader)]
+
+    payload = source.read(start, "Python", calls)
+    payload.drafts, payload.value = payload.value or [], None
+    return _with_tail(source, payload)

@@ -1,0 +1,240 @@
+"""A tolerant reader for JSON, Python literals and Gemma's values. It mends syntax, and never guesses at a value."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any, Literal
+
+from workbench.formats.dialects import STRING_TOKENS
+from workbench.parsing.payloads import strings
+from workbench.parsing.pieces import Flaw
+from workbench.types.schemas import Json
+
+MAX_DEPTH = 100
+MAX_NUMBER_CHARS = 300
+
+Syntax = Literal["JSON", "Python", "Gemma"]
+
+_WIDE = dict(zip("｛｝［］【】（）：，、＝", "{}[][]():,,=", strict=True))
+_NEEDS_SKIPPING = frozenset(" \t\r\n\u3000\xa0/#")
+_SPACE = re.compile(r"[ \t\r\n]*+")
+_ASIDE = re.compile(r"[\u3000\xa0]++|(?://|# )[^\n]*+|/\*(?:.*?\*/|.*)", re.DOTALL)
+_WORD = re.compile(r"[\w.+-]++")
+_KEY = re.compile(r"[\w$][\w$.-]*+")
+_JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+_LOOSE_NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)(\.[0-9]*)?|(\.[0-9]+))([eE][+-]?[0-9]+)?")
+_JSON_WORDS = {"true": True, "false": False, "null": None}
+_PYTHON_WORDS = {"True": True, "False": False, "None": None}
+_BRACKETS = re.compile(r"[\s\])}］）｝]*+")
+_SPARE_BRACE = re.compile(r"(?<=\})\}\s{0,8}\]")
+_CONTROL = re.compile(r"[\x00-\x1f]")
+_NEXT_MEMBER = re.compile(r'(?<=\s)"[\w$.-]{1,64}"\s{0,8}:')
+_SWALLOWED_SYNTAX = re.compile(r'"\s{0,8}[,，]\s{0,8}["“][\w$.-]{1,64}["”]\s{0,8}[:：]')
+
+
+class UnreadableError(Exception):
+    """The reader stopped at its `position`, for this reason."""
+
+
+class ValueReader:
+    """`finished` says whether a closing marker stands at a position, which proves that the model had finished."""
+
+    def __init__(self, text: str, position: int, syntax: Syntax, finished: Callable[[int], bool]) -> None:
+        self.text, self.position, self.syntax, self._finished = text, position, syntax, finished
+        self.notes: list[Flaw] = []
+        self.path: list[str] = []
+        """The key being read in each open bracket."""
+        self.closed_by_marker = False
+
+    def value(self) -> Any:
+        char = self.peek()
+        if char == "{":
+            return self.members("}", ":")
+        if char == "[":
+            return self.items("]", self.value)
+        if char == "(" and self.syntax == "Python":
+            return self.items(")", self.value)
+        if quote := strings.OPENING.match(self.text, self.position):
+            return self._string(quote[0])
+        return self._word()
+
+    def items(self, closer: str, read: Callable[[], Any]) -> list[Any]:
+        items = []
+        more = self._enter(closer)
+        while more:
+            items.append(read())
+            more = self._more(closer)
+        self.path.pop()
+        return items
+
+    def members(self, closer: str, separator: str) -> Json:
+        members: Json = {}
+        more = self._enter(closer)
+        while more:
+            self.path[-1] = ""
+            key = self._key()
+            if self.peek() != separator:
+                raise UnreadableError(f"{separator!r} should follow the name {key[:40]!r}")
+            self.take()
+            self.path[-1] = key
+            value = self.value()
+            if members.setdefault(key, value) != value:
+                raise UnreadableError(f"{key[:40]!r} is given two different values")
+            more = self._more(closer)
+        self.path.pop()
+        return members
+
+    def peek(self) -> str:
+        """The next symbol, in its narrow form. Empty at the end of the text."""
+        char = self.text[self.position : self.position + 1]
+        if char in _NEEDS_SKIPPING:
+            self._skip()
+            char = self.text[self.position : self.position + 1]
+        return _WIDE.get(char, char)
+
+    def take(self) -> None:
+        if narrow := _WIDE.get(self.text[self.position]):
+            self._wide(self.position, self.position + 1, narrow)
+        self.position += 1
+
+    def _skip(self) -> None:
+        while True:
+            self.position = _SPACE.match(self.text, self.position).end()  # type: ignore[union-attr]
+            aside = _ASIDE.match(self.text, self.position)
+            if not aside:
+                return
+            if aside[0].isspace():
+                self._wide(*aside.span(), " ")
+            else:
+                self._mend(*aside.span(), "JSON has no comments.")
+            self.position = aside.end()
+
+    def _enter(self, closer: str) -> bool:
+        if len(self.path) >= MAX_DEPTH:
+            raise UnreadableError(f"it is nested more than {MAX_DEPTH} levels deep")
+        self.take()
+        self.path.append("")
+        return not self._closes(closer)
+
+    def _closes(self, closer: str) -> bool:
+        if self.peek() != closer:
+            return False
+        self.take()
+        return True
+
+    def _more(self, closer: str) -> bool:
+        if self.closed_by_marker:
+            return False
+        end = self.position
+        if self.peek() == ",":
+            comma = self.position
+            self.take()
+            if not self._closes(closer):
+                return True
+            self._foreign(comma, comma + 1, "JSON allows no comma before a closing bracket.")
+            return False
+        if self._closes(closer):
+            return False
+        if closer == "]" and len(self.path) == 1 and (spare := _SPARE_BRACE.match(self.text, self.position)):
+            self._mend(self.position, self.position + 1, "There is a closing bracket too many.")
+            self.position = spare.end()
+            return False
+        if closer == "}" and _NEXT_MEMBER.match(self.text, self.position):
+            self._mend(end, end, "A comma is missing here.")
+            return True
+        marker = _BRACKETS.match(self.text, self.position).end()  # type: ignore[union-attr]
+        if not self._finished(marker):
+            raise UnreadableError(f"a comma or {closer!r} should come here")
+        self._mend(end, end, f"A {closer!r} is missing here; the closing marker shows that the model had finished.")
+        self.position, self.closed_by_marker = marker, True
+        return False
+
+    def _key(self) -> str:
+        self.peek()
+        if quote := strings.OPENING.match(self.text, self.position):
+            return self._string(quote[0])
+        key = _KEY.match(self.text, self.position)
+        if not key:
+            raise UnreadableError("a name should come here")
+        self._foreign(*key.span(), "JSON needs double quotes around a name.")
+        self.position = key.end()
+        return key[0]
+
+    def _string(self, quote: str) -> str:
+        start, inside = self.position, self.position + len(quote)
+        end = strings.closing(self.text, inside, quote)
+        if end is None:
+            self.position = len(self.text)
+            raise UnreadableError("a string is never closed")
+        body, self.position = self.text[inside:end], end + len(quote)
+        if quote in strings.WIDE_QUOTES:
+            if _SWALLOWED_SYNTAX.search(body):
+                raise UnreadableError("a string opens and closes with different quotes")
+            self._wide(start, inside, '"')
+            self._wide(end, self.position, '"')
+        elif quote != '"':
+            self._foreign(start, self.position, "JSON needs double quotes around a string.")
+        if quote in STRING_TOKENS:
+            return body
+        if control := _CONTROL.search(body):
+            at = inside + control.start()
+            self._foreign(at, at + 1, "JSON needs line breaks and tabs in a string to be escaped.")
+        if "\\" not in body:
+            return body
+        try:
+            value, standard = strings.unescape(body, python=self.syntax == "Python" or quote == "'")
+        except ValueError as error:
+            raise UnreadableError(str(error)) from None
+        if not standard:
+            self._foreign(start, self.position, "This string has an escape that JSON does not know.")
+        return value
+
+    def _word(self) -> Any:
+        match = _WORD.match(self.text, self.position)
+        if not match:
+            raise UnreadableError("a value should come here")
+        word, value = match[0], None
+        if number := _JSON_NUMBER.fullmatch(word):
+            value = _number(number)
+        elif word in _JSON_WORDS:
+            value = _JSON_WORDS[word]
+        elif word in _PYTHON_WORDS:
+            value = _PYTHON_WORDS[word]
+            self._foreign(*match.span(), f"{word} is Python; JSON has true, false and null.")
+        elif number := _LOOSE_NUMBER.fullmatch(word):
+            value = _number(number)
+            if match.end() < len(self.text):  # Or else its digits may be yet to come.
+                self._foreign(*match.span(), "JSON does not write a number this way.")
+        else:
+            if match.end() == len(self.text):
+                self.position = match.end()
+            raise UnreadableError(f"{word[:40]!r} is not a value")
+        self.position = match.end()
+        return value
+
+    def _wide(self, start: int, end: int, narrow: str) -> None:
+        message = f"The full-width {self.text[start]!r} stands where the syntax needs {narrow!r}."
+        self.notes.append(Flaw("fullwidth_symbols", "symbols", start, end, message, narrow))
+
+    def _mend(self, start: int, end: int, message: str) -> None:
+        self.notes.append(Flaw("lenient_json", "lenient_json", start, end, message))
+
+    def _foreign(self, start: int, end: int, message: str) -> None:
+        """A fault in JSON, but at home in the other syntaxes."""
+        if self.syntax == "JSON":
+            self._mend(start, end, message)
+
+
+def _number(match: re.Match[str]) -> int | float:
+    if len(match[0]) > MAX_NUMBER_CHARS or math.isinf(float(match[0])):
+        raise UnreadableError("a number is too large to keep")
+    return float(match[0]) if match.lastindex else int(match[0])
+
+
+def read_alone(text: str, syntax: Syntax) -> tuple[Any, list[Flaw]]:
+    """A text that is one value and nothing else. Raises UnreadableError otherwise."""
+    reader = ValueReader(text, 0, syntax, lambda _: False)
+    value = reader.value()
+    if reader.peek():
+        raise UnreadableError("more follows the value")
+    return value, reader.notes

@@ -1,0 +1,136 @@
+"""Calls whose arguments are written between markers: Qwen3-Coder, DeepSeek's DSML and GLM."""
+
+import re
+from typing import Any
+
+from workbench.formats.dialects import Role
+from workbench.parsing.markers import Tag
+from workbench.parsing.payloads.untyped import allowed_types, typed
+from workbench.parsing.pieces import Flaw, Payload, WrittenCall
+from workbench.parsing.source import NEARBY, Source
+
+_KEY = re.compile(r"[^<＜【\n]{1,128}+")
+_AFTER_A_VALUE = ("parameter", "key", "function_end", "close")
+
+
+class _StoppedError(Exception):
+    """The payload already says why."""
+
+
+class MarkedArguments:
+    def __init__(self, source: Source, start: int, name: str, position: int) -> None:
+        self.source, self.text, self.position = source, source.text, position
+        self.name, self.name_span = source.tool_name(name), (start, position)
+        self.payload = Payload(start, position, "XML", ends_by_marker=True)
+        self.arguments: dict[str, Any] = {}
+
+    def read(self, own_closer: str | None) -> Payload:
+        """GLM has no closer of its own, so only its wrapper's shows that no argument is missing."""
+        try:
+            while (tag := self.source.tag(self.position)) and tag.role in ("parameter", "key"):
+                self._argument(tag)
+            self._close(tag, own_closer)
+        except _StoppedError:
+            return self.payload
+        self.payload.end = self.position
+        self.payload.drafts = [WrittenCall(self.name, self.arguments, self.name_span)]
+        return self.payload
+
+    def _close(self, tag: Tag | None, own_closer: str | None) -> None:
+        if not tag or tag.role not in ("function_end", "close") or self.source.is_half(tag):
+            raise self._stuck("An argument or the call's closing marker should come here.")
+        if tag.role == "function_end":
+            self._take(tag)
+        elif own_closer:
+            message = f"{own_closer} is missing; the wrapper's closer shows that the model had finished."
+            self.payload.notes.append(Flaw("missing_close_tag", "broken_tags", *self.name_span, message))
+
+    def _argument(self, opener: Tag) -> None:
+        self._take(opener)
+        key = opener.name if opener.role == "parameter" else self._key()
+        # Qwen puts each value on lines of its own. The others write it exactly.
+        newline = next((end for end in ("\n", "\r\n") if self.text.startswith(end, self.position)), "")
+        newline = newline if opener.marker.text == "<parameter={}>" else ""
+        closer = self._closer(key, "parameter_end" if opener.role == "parameter" else "value_end", bool(newline))
+        span = (self.position, closer.start)
+        written = self.text[slice(*span)].removeprefix(newline).removesuffix(newline)
+        self._take(closer)
+        while (spare := self.source.tag(self.position)) and spare.role == closer.role:
+            if not newline:
+                raise self._stuck(f"{closer.marker.text} comes twice, so the value of {key!r} may end at either.")
+            message = f"{spare.marker.text} closes nothing."
+            self.payload.notes.append(Flaw("orphan_close_tag", "broken_tags", spare.start, spare.end, message))
+            self.position = spare.end
+        value = self._typed(key, written, opener.typed, span)
+        if self.arguments.setdefault(key, value) != value:
+            raise self._stuck(f"{key!r} is given two different values.")
+
+    def _key(self) -> str:
+        key = _KEY.match(self.text, self.position)
+        if not key:
+            raise self._stuck("An argument's name should come here.")
+        self.position = key.end()
+        for role, marker in (("key_end", "</arg_key>"), ("value", "<arg_value>")):
+            tag = self.source.tag(self.position)
+            if not tag or tag.role != role:
+                raise self._stuck(f"{marker} should come here.")
+            self._take(tag)
+        return key[0].strip()
+
+    def _closer(self, key: str, role: Role, on_own_lines: bool) -> Tag:
+        """The marker that ends a value. One that the call's syntax does not follow is part of the value."""
+        nested = 0
+        for tag in self.source.tags(self.position, len(self.text)):
+            if tag.role in ("parameter", "key"):
+                nested += self._may_be_next_argument(tag, key)
+            elif tag.role == role:
+                if not nested and self._ends_value(tag, on_own_lines):
+                    return tag
+                nested = max(0, nested - 1)
+        self.payload.leave_open(len(self.text), f"inside {key!r}")
+        raise _StoppedError
+
+    def _may_be_next_argument(self, tag: Tag, key: str) -> bool:
+        """If so, the next closer may be that argument's, and taking it would fold two values into one."""
+        name = tag.name
+        if tag.role == "key":
+            written = _KEY.match(self.text, tag.end)
+            after = self.source.tag(written.end()) if written else None
+            return bool(after and after.role == "key_end")
+        if self.name not in self.source.schemas or self.source.starts_line(tag.start):
+            return True
+        return name in self.source.properties(self.name) and name != key and name not in self.arguments
+
+    def _ends_value(self, closer: Tag, on_own_lines: bool) -> bool:
+        position = self.source.skip_space(closer.end)
+        after = self.source.tag(position)
+        inline = on_own_lines and not self.source.starts_line(closer.start)
+        if inline and "\n" not in self.text[closer.end : position]:
+            return False
+        if after and after.role == closer.role:
+            return closer.exact and not inline
+        return bool(after and after.role in _AFTER_A_VALUE)
+
+    def _typed(self, key: str, written: str, declared: str, span: tuple[int, int]) -> Any:
+        if "true" in declared:
+            return written
+        types = allowed_types(self.source.schemas.get(self.name, {}), key)
+        value = typed(written, types or ({"any"} if declared else set()))
+        if value != written and not declared:
+            self.payload.notes.append(Flaw(None, "schema", *span, f"The text of {key!r} is read as a typed value."))
+        return value
+
+    def _take(self, tag: Tag) -> None:
+        self.payload.notes += tag.flaws()
+        self.position = tag.end
+
+    def _stuck(self, message: str) -> _StoppedError:
+        """Broken if the call is closed further on; otherwise it was never finished."""
+        at = self.source.skip_space(self.position)
+        for tag in self.source.tags(at, len(self.text)):
+            if tag.role in ("close", "function_end", "open") and not self.source.is_half(tag):
+                self.payload.end = tag.end if tag.role == "function_end" else tag.start
+                self.payload.refuse("malformed_tag", message, (at, min(tag.start, at + NEARBY)))
+                return _StoppedError()
+        self.payload.leave_open(len(self.text), f"inside the call to {self.name!r}")
+        return _StoppedError()

@@ -1,0 +1,103 @@
+"""What the scanner finds in a text. Every position is a code point offset into that text."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from workbench.types.schemas import Json
+from workbench.types.vocabulary import Code, StageName
+
+Span = tuple[int, int]
+
+
+class Flaw(NamedTuple):
+    """Something amiss. It becomes a finding if it has a code, and a change of the stage that had to mend it."""
+
+    code: Code | None
+    stage: StageName | None
+    start: int
+    end: int
+    message: str
+    becomes: str | None = None
+
+
+class WrittenCall(NamedTuple):
+    """A call as written, not yet checked."""
+
+    name: str
+    arguments: Json
+    span: Span
+
+
+@dataclass(slots=True)
+class Payload:
+    """The part of a reply that holds calls or data."""
+
+    start: int
+    end: int
+    syntax: Literal["JSON", "Python", "Gemma", "XML", "words"] = "JSON"
+    state: Literal["whole", "open", "broken"] = "whole"
+    value: Any = None
+    drafts: list[WrittenCall] = field(default_factory=list)
+    notes: list[Flaw] = field(default_factory=list)
+    problem: Flaw | None = None
+    """Why it is open or broken."""
+    sound: bool = True
+    """False for an open payload that went wrong before the text ended."""
+    ends_by_marker: bool = False
+    """Its end was taken from a marker, which might have been part of a value."""
+
+    def refuse(self, code: Code, message: str, span: Span | None = None) -> "Payload":
+        self.state, self.drafts = "broken", []
+        self.problem = Flaw(code, None, *(span or (self.start, self.end)), message)
+        return self
+
+    def leave_open(self, end: int, where: str) -> "Payload":
+        self.state, self.drafts, self.end = "open", [], end
+        self.problem = Flaw(None, None, self.start, end, where)
+        return self
+
+
+@dataclass(slots=True)
+class Fence:
+    opener: Span
+    closer: Span | None = None
+
+
+@dataclass(slots=True)
+class Block:
+    """Payloads with the markers around them, if any."""
+
+    start: int
+    end: int
+    dialect: str = ""
+    """Empty for a payload that stands bare."""
+    payloads: list[Payload] = field(default_factory=list)
+    notes: list[Flaw] = field(default_factory=list)
+    fence: Fence | None = None
+    quoted: bool = False
+    channel: str = "text"
+
+    @property
+    def drafts(self) -> list[WrittenCall]:
+        return [draft for payload in self.payloads for draft in payload.drafts]
+
+    @property
+    def whole(self) -> bool:
+        return all(payload.state == "whole" for payload in self.payloads)
+
+    @property
+    def all_notes(self) -> list[Flaw]:
+        return self.notes + [note for payload in self.payloads for note in payload.notes]
+
+
+@dataclass(slots=True)
+class Layout:
+    blocks: list[Block] = field(default_factory=list)
+    """What looks like a call, meant or not."""
+    values: list[Block] = field(default_factory=list)
+    """Other JSON."""
+    notes: list[Flaw] = field(default_factory=list)
+    reasoning: list[Span] = field(default_factory=list)
+    markup: list[Span] = field(default_factory=list)
+    """Tokens, fences and stray markers: neither prose nor payload."""
+    still_reasoning: bool = False

@@ -1,0 +1,236 @@
+"""Tells a reading as the parser's fallback chain: what each stage got, changed and gave, and why."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from workbench.parsing.pieces import Block, Flaw, Payload
+from workbench.parsing.reading import MOST_PER_KIND, SURROGATE, Reading
+from workbench.parsing.reply import Rules
+from workbench.types.record import Stage
+from workbench.types.vocabulary import StageName
+
+MOST_CHARS = 50_000
+
+# With the strict stage off, the tolerant one after it does its work.
+_STANDS_IN: dict[StageName, StageName] = {"exact_tags": "broken_tags", "strict_json": "lenient_json"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    status: Literal["passed", "failed", "skipped"]
+    reason: str
+    input: str = ""
+    output: str = ""
+    blocks: Sequence[Block] = ()
+
+
+def printable(text: str) -> str:
+    """Half a surrogate pair cannot be stored or sent."""
+    return SURROGATE.sub("\ufffd", text)
+
+
+def missed(reading: Reading, skip: Collection[StageName]) -> set[StageName]:
+    """The stages that are switched off, though this reply cannot be read without them."""
+    if not skip or not reading.blocks:
+        return set()
+    needed: set[StageName] = {"reasoning"} if reading.layout.reasoning else set()
+    for block in reading.blocks:
+        needed.update(note.stage for note in block.all_notes if note.stage)
+        if block.channel != "text":
+            needed.add("tool_calls_field")
+        elif block.dialect:
+            needed.add("exact_tags")
+        elif block.fence:
+            needed.add("code_fence")
+        elif reading.calls or any(note.code == "prose_outside_call" for _, note in reading.notes):
+            needed.add("bare_json")
+        if any(payload.syntax == "JSON" for payload in block.payloads):
+            needed.add("strict_json")
+    return {stage for stage in needed if stage in skip and _STANDS_IN.get(stage, stage) in skip}
+
+
+def stages(reading: Reading, rules: Rules) -> list[Stage]:
+    chain = _Chain(reading, rules)
+    blockers = missed(reading, rules.skip)
+    told: list[Stage] = []
+    stopped_at = None
+    for name in get_args(StageName):
+        step: _Step = getattr(chain, name)()
+        changes = chain.changes(name)
+        if name in blockers:
+            stopped_at = stopped_at or name
+            step, changes = _Step("skipped", "Switched off, and this reply needs it.", step.input, "", step.blocks), []
+        elif stopped_at:
+            step, changes = _Step("skipped", f"Not reached, since {stopped_at} is switched off."), []
+        elif name in rules.skip and not (name == "schema" and step.status == "failed"):
+            step, changes = _Step("skipped", "Switched off.", step.input), []
+        told.append(_stage(name, step, changes, reading))
+    return told
+
+
+def _stage(name: StageName, step: _Step, changes: list[str], reading: Reading) -> Stage:
+    channel = step.blocks[0].channel if step.blocks else "text"
+    spans = [(block.start, block.end) for block in step.blocks if block.channel == channel]
+    spans = reading.layout.reasoning if name == "reasoning" else spans
+    size = len(reading.channels[channel])
+    return Stage(
+        name=name,
+        status=step.status,
+        reason=printable(step.reason),
+        input=_clipped(step.input),
+        output=_clipped(step.output),
+        changes=[printable(change) for change in changes],
+        channel=channel,
+        start=min(spans[0][0], size) if spans else None,
+        end=min(spans[-1][1], size) if spans else None,
+    )
+
+
+def _clipped(text: str) -> str:
+    rest = len(text) - MOST_CHARS
+    return printable(text if rest <= 0 else f"{text[:MOST_CHARS]}… ({rest:,} more characters)")
+
+
+class _Chain:
+    """One method for each stage, named after it."""
+
+    def __init__(self, reading: Reading, rules: Rules) -> None:
+        self.reading, self.rules, self.blocks = reading, rules, reading.blocks
+        self.text = reading.channels["text"]
+        edges = [0, *(edge for span in reading.layout.reasoning for edge in span), len(self.text)]
+        self.answer = "".join(self.text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+        self.tagged = [block for block in self.blocks if block.dialect and block.channel == "text"]
+        self.payloads = [payload for block in self.blocks for payload in block.payloads]
+        self.notes: dict[StageName | None, list[tuple[Block, Flaw]]] = {}
+        for block in self.blocks:
+            for note in block.all_notes:
+                self.notes.setdefault(note.stage, []).append((block, note))
+        self.narrowed = "\n".join(self._narrowed(block, p) for block in self.blocks for p in block.payloads)
+        values = [{"name": draft.name, "arguments": draft.arguments} for draft in reading.drafts]
+        self.parsed = json.dumps(self.payloads[0].value if reading.data else values, ensure_ascii=False)
+        self.problem = next((payload for payload in self.payloads if payload.problem), None)
+
+    def changes(self, name: StageName) -> list[str]:
+        if name == "reasoning":
+            spans = self.reading.layout.reasoning[:MOST_PER_KIND]
+            return [f"At {start}: set aside {end - start} characters of thinking." for start, end in spans]
+        notes = self.notes.get(name, [])
+        changes = [f"At {note.start}: {note.message}" for _, note in notes[:MOST_PER_KIND]]
+        return changes + [f"And {len(notes) - MOST_PER_KIND} more."] * (len(notes) > MOST_PER_KIND)
+
+    def reasoning(self) -> _Step:
+        if self.reading.layout.still_reasoning:
+            return _Step("failed", "The thinking is never closed, so no answer follows it.", self.text, self.answer)
+        if self.reading.layout.reasoning:
+            return _Step("passed", "Thinking is set aside: a call in it is no call.", self.text, self.answer)
+        return _Step("skipped", "There is no thinking in the text.", self.text, self.text)
+
+    def tool_calls_field(self) -> _Step:
+        blocks = [block for block in self.blocks if block.channel != "text"]
+        if not blocks:
+            return _Step("skipped", "The server sent no tool_calls field.")
+        written = self._written(blocks)
+        return _Step("passed", "The server has already told the calls from the text.", written, written, blocks)
+
+    def exact_tags(self) -> _Step:
+        if not self.tagged:
+            if self.reading.data or (self.blocks[-1:] and self.blocks[-1].channel != "text"):
+                return _Step("skipped", "No markers are called for.", self.answer)
+            shown = any(note.code == "tag_as_example" for _, note in self.reading.notes)
+            reason = "The markers are only shown or talked about." if shown else "There are no call markers."
+            return _Step("skipped" if self.rules.tools == [] else "failed", reason, self.answer)
+        if flaw := self._tag_flaw():
+            return _Step("failed", flaw, self.answer, "", self.tagged)
+        dialects = ", ".join(dict.fromkeys(block.dialect for block in self.tagged))
+        return _Step(
+            "passed", f"The markers are exact ({dialects}).", self.answer, self._written(self.tagged), self.tagged
+        )
+
+    def _tag_flaw(self) -> str:
+        wide = [(b, note) for b, note in self.notes.get("symbols", []) if len(note.becomes or "") > 1]
+        if flaws := self.notes.get("broken_tags", []) + wide:
+            return flaws[0][1].message
+        return "The text ends before the closing marker." if self.tagged[-1].payloads[-1].state == "open" else ""
+
+    def broken_tags(self) -> _Step:
+        if not self.tagged:
+            return _Step("skipped", "There are no markers to mend.")
+        if not self._tag_flaw() and "exact_tags" not in self.rules.skip:
+            return _Step("skipped", "The markers need no mending.")
+        if self.tagged[-1].payloads[-1].state == "open":
+            return _Step(
+                "failed", "The call itself is unfinished, so no closer is supplied.", self.answer, "", self.tagged
+            )
+        reason = "The markers are close enough to tell where each call is."
+        return _Step("passed", reason, self.answer, self._written(self.tagged), self.tagged)
+
+    def code_fence(self) -> _Step:
+        blocks = [block for block in self.blocks if block.fence or any(n.code == "code_fence" for n in block.notes)]
+        if not blocks:
+            return _Step("skipped", "No call or data is in a code fence.")
+        return _Step("passed", "The fence is taken off.", self.answer, self._written(blocks), blocks)
+
+    def bare_json(self) -> _Step:
+        if blocks := [block for block in self.blocks if not block.dialect and not block.fence]:
+            return _Step(
+                "passed", "A payload stands in the text without markers.", self.answer, self._written(blocks), blocks
+            )
+        if self.blocks:
+            return _Step("skipped", "An earlier stage found the payload.")
+        if self.rules.tools == [] and self.rules.schema is None:
+            return _Step("skipped", "No call or JSON was asked for.", self.answer)
+        return _Step("failed", "The text holds no call or data that is meant.", self.answer)
+
+    def symbols(self) -> _Step:
+        if "symbols" not in self.notes:
+            return _Step("skipped", "No full-width symbol is used as syntax.", self.narrowed, self.narrowed)
+        reason = "Full-width syntax is made narrow; values are left alone."
+        return _Step("passed", reason, self._written(self.blocks), self.narrowed, self.blocks)
+
+    def strict_json(self) -> _Step:
+        if not self.blocks:
+            return _Step("skipped", "There is nothing to parse.")
+        if self.problem or "lenient_json" in self.notes:
+            reason = _why(self.problem) if self.problem else self.notes["lenient_json"][0][1].message
+            return _Step("failed", reason, self.narrowed, "", self.blocks)
+        syntaxes = " and ".join(dict.fromkeys(payload.syntax for payload in self.payloads))
+        return _Step("passed", f"The {syntaxes} parses as it is.", self.narrowed, self.parsed, self.blocks)
+
+    def lenient_json(self) -> _Step:
+        if self.problem:
+            return _Step("failed", _why(self.problem), self.narrowed, "", self.blocks)
+        if "lenient_json" in self.notes or (self.blocks and "strict_json" in self.rules.skip):
+            return _Step(
+                "passed", "The syntax is mended; no value is changed.", self.narrowed, self.parsed, self.blocks
+            )
+        return _Step("skipped", "Nothing needs repair.")
+
+    def schema(self) -> _Step:
+        if not self.blocks or self.problem:
+            return _Step("skipped", "There is nothing whole to check.")
+        if self.reading.refusals:
+            return _Step("failed", self.reading.refusals[0][1].message, self.parsed, "", self.blocks)
+        if self.reading.calls and self.rules.tools is None:
+            return _Step("skipped", "The tools on offer are not known.", self.parsed, self.parsed, self.blocks)
+        reason = "Every name and argument fits the tools." if self.reading.calls else "The JSON fits the schema."
+        return _Step("passed", reason, self.parsed, self.parsed, self.blocks)
+
+    def _written(self, blocks: list[Block]) -> str:
+        channels = self.reading.channels
+        return "\n".join(channels[b.channel][payload.start : payload.end] for b in blocks for payload in b.payloads)
+
+    def _narrowed(self, block: Block, payload: Payload) -> str:
+        text, parts, position = self.reading.channels[block.channel], [], payload.start
+        for note in sorted((note for note in payload.notes if note.stage == "symbols"), key=lambda note: note.start):
+            parts += [text[position : note.start], note.becomes or ""]
+            position = note.end
+        return "".join(parts) + text[position : payload.end]
+
+
+def _why(payload: Payload) -> str:
+    assert payload.problem
+    if payload.state == "open":
+        return f"The text ends {payload.problem.message}; closing it would be a guess."
+    return payload.problem.message

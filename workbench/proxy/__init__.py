@@ -1,0 +1,1 @@
+"""A proxy between an application and its server."""

@@ -1,0 +1,1 @@
+"""Running the loop and storing what comes of it."""

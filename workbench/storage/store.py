@@ -1,0 +1,208 @@
+"""Every run, in one SQLite file that the page, the proxy and the command line can share."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass
+from datetime import UTC
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from workbench.diagnosis.answer import answer_rounds
+from workbench.diagnosis.faults import all_codes, first_cut, has_leak, was_cut
+from workbench.host import paths
+from workbench.host.files import read_text
+from workbench.storage import database
+from workbench.types.errors import InputError
+from workbench.types.record import Run
+
+MAX_RECORD_BYTES = 256 * 2**20
+
+_VERSION = 1
+_SEARCHED_CHARS = 20_000
+_RARE = 2000
+
+
+class Summary(NamedTuple):
+    """What lists and charts need of a run."""
+
+    id: str
+    created: str
+    source: str
+    model: str
+    preset: str
+    outcome: str
+    cause: str
+    """Of the first cut, else of the last ending."""
+    cut: bool
+    leaked: bool
+    degraded: bool
+    length: int
+    """The answer's tokens, over all its rounds."""
+    resent: int
+    """Prompt tokens that continuations sent."""
+    verdict: str
+    input: str
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        return cls(
+            run.id,
+            run.created.astimezone(UTC).isoformat(timespec="seconds"),
+            run.source,
+            run.model.label,
+            run.preset.name if run.preset else "",
+            run.outcome,
+            first_cut(run) or (run.rounds[-1].ending.cause if run.rounds else "cancelled"),
+            was_cut(run),
+            has_leak(run),
+            run.degraded,
+            sum(placed.round.usage.completion_tokens or 0 for placed in answer_rounds(run.rounds)),
+            sum(round_.usage.prompt_tokens or 0 for round_ in run.rounds if round_.kind == "continue"),
+            run.verdict,
+            run.asked[:200],
+        )
+
+
+_COLUMNS = ", ".join(Summary._fields)
+_SCHEMA = f"""
+CREATE TABLE runs (number INTEGER PRIMARY KEY, {_COLUMNS}, UNIQUE (id));
+CREATE TABLE records (run INTEGER PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE tags (tag TEXT, run INTEGER, PRIMARY KEY (tag, run)) WITHOUT ROWID;
+CREATE INDEX tags_by_run ON tags (run);
+CREATE VIRTUAL TABLE words USING fts5(text, tokenize = trigram)
+"""
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A run must match all that is set."""
+
+    search: str = ""
+    """Words in the id, verdict, input or answer."""
+    outcome: str = ""
+    cause: str = ""
+    finding: str = ""
+    model: str = ""
+    preset: str = ""
+    source: str = ""
+    parent: str = ""
+
+    def tags(self) -> list[str]:
+        return [f"{name}:{value}" for name, value in asdict(self).items() if value and name != "search"]
+
+
+EVERY_RUN = Filter()
+
+
+class Store:
+    """Runs are listed in the order in which they were stored, the latest first."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = path or paths.home() / "runs.sqlite"
+
+    def save(self, *runs: Run) -> None:
+        rows = [(run, Summary.of(run), run.model_dump_json()) for run in runs]
+        with self._open() as db, database.writing(db):
+            for run, summary, record in rows:
+                _remove(db, run.id)
+                slots = ", ".join("?" * len(summary))
+                number = db.execute(f"INSERT INTO runs ({_COLUMNS}) VALUES ({slots})", summary).lastrowid
+                db.execute("INSERT INTO records VALUES (?, ?)", (number, record))
+                db.executemany("INSERT INTO tags VALUES (?, ?)", [(tag, number) for tag in _tags(run, summary)])
+                db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, _searched(run)))
+
+    def find(self, run_id: str) -> Run | None:
+        with self._open() as db:
+            row = db.execute("SELECT record FROM runs JOIN records ON run = number WHERE id = ?", (run_id,)).fetchone()
+        return Run.read(row[0]) if row else None
+
+    def get(self, run_id: str) -> Run:
+        if not (run := self.find(run_id)):
+            raise InputError(f"run: no stored run has the id {run_id!r}")
+        return run
+
+    def delete(self, run_ids: Iterable[str]) -> int:
+        with self._open() as db:
+            db.execute("PRAGMA secure_delete = ON")
+            with database.writing(db):
+                return sum(_remove(db, run_id) for run_id in run_ids)
+
+    def summaries(self, wanted: Filter = EVERY_RUN, limit: int = 50, offset: int = 0) -> list[Summary]:
+        with self._open() as db:
+            return [Summary(*row) for row in _select(db, _COLUMNS, wanted, limit, offset)]
+
+    def records(self, wanted: Filter = EVERY_RUN, limit: int = -1) -> Iterator[str]:
+        """As JSON, one at a time."""
+        with self._open() as db:
+            column = "(SELECT record FROM records WHERE records.run = number)"
+            yield from (row[0] for row in _select(db, column, wanted, limit, 0))
+
+    def values(self, field: str, most: int = 200) -> list[str]:
+        """What a field of `Filter` can be set to. It jumps from one value to the next, so its cost is theirs."""
+        found, query = [f"{field}:"], "SELECT min(tag) FROM tags WHERE tag > ? AND tag < ?"
+        with self._open() as db:
+            while len(found) <= most and (tag := db.execute(query, (found[-1], f"{field};")).fetchone()[0]):
+                found.append(tag)
+        return [tag.partition(":")[2] for tag in found[1:]]
+
+    def _open(self) -> AbstractContextManager[sqlite3.Connection]:
+        return database.opened(self.path, _SCHEMA, _VERSION)
+
+
+def load_run(source: str) -> Run:
+    """The run in this record file, or the stored run with this id."""
+    path = Path(source).expanduser()
+    if path.suffix.lower() != ".json" and not os.path.isfile(path):  # noqa: PTH113 - it takes any text
+        return Store().get(source)
+    text = read_text(path, MAX_RECORD_BYTES)
+    try:
+        return Run.read(text)
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from None
+
+
+def _tags(run: Run, summary: Summary) -> set[str]:
+    own = Filter("", run.outcome, "", "", summary.model, summary.preset, run.source, run.parent or "").tags()
+    causes = {f"cause:{round_.ending.cause}" for round_ in run.rounds}
+    return {*own, *causes, *(f"finding:{code}" for code in all_codes(run))}
+
+
+def _searched(run: Run) -> str:
+    calls = " ".join(f"{call.name} {call.arguments}" for call in run.tool_calls)
+    half = _SEARCHED_CHARS // 2
+    texts = (run.id, run.verdict, run.asked, run.text, calls)
+    return "\n".join(text if len(text) <= _SEARCHED_CHARS else f"{text[:half]}\n{text[-half:]}" for text in texts)
+
+
+def _remove(db: sqlite3.Connection, run_id: str) -> bool:
+    if row := db.execute("SELECT number FROM runs WHERE id = ?", (run_id,)).fetchone():
+        for table, key in (("runs", "number"), ("records", "run"), ("tags", "run"), ("words", "rowid")):
+            db.execute(f"DELETE FROM {table} WHERE {key} = ?", row)
+    return bool(row)
+
+
+def _select(db: sqlite3.Connection, columns: str, wanted: Filter, limit: int, offset: int) -> sqlite3.Cursor:
+    """Walks the shortest index that applies from its newest end, and stops at the limit."""
+    count = f"SELECT count(*) FROM (SELECT 1 FROM tags WHERE tag = ? LIMIT {_RARE})"
+    tags = sorted(wanted.tags(), key=lambda tag: db.execute(count, (tag,)).fetchone()[0])
+    words = wanted.search.replace("\0", " ").split()
+    # A trigram index cannot find fewer than three characters, and many Chinese words have two.
+    indexed = " ".join('"' + word.replace('"', '""') + '"' for word in words if len(word) >= 3)
+    if indexed:
+        source, order, tests = (
+            "words CROSS JOIN runs ON number = words.rowid",
+            "words.rowid",
+            [("words MATCH ?", indexed)],
+        )
+    elif tags:
+        source, order, tests = "tags CROSS JOIN runs ON number = tags.run", "tags.run", [("tag = ?", tags.pop(0))]
+    else:
+        source, order, tests = "runs", "number", []
+    tests += [("EXISTS (SELECT 1 FROM tags AS t WHERE t.tag = ? AND t.run = number)", tag) for tag in tags]
+    holds = "EXISTS (SELECT 1 FROM words AS w WHERE w.rowid = number AND instr(lower(w.text), lower(?)))"
+    tests += [(holds, word) for word in words if len(word) < 3]
+    where = " AND ".join(test for test, _ in tests) or "1"
+    query = f"SELECT {columns} FROM {source} WHERE {where} ORDER BY {order} DESC LIMIT ? OFFSET ?"
+    return db.execute(query, (*(value for _, value in tests), limit, offset))

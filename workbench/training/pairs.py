@@ -1,0 +1,188 @@
+"""Pairs each real wrong output with its correction: from a suite's cases, or from History."""
+
+import json
+from collections import Counter
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass, field
+from threading import Event
+
+from workbench.backends.protocol import Progress
+from workbench.diagnosis.faults import is_well_formed
+from workbench.evals.answers import as_written, right_reply
+from workbench.evals.evaluate import Pace, finish, run_cases
+from workbench.evals.results import Result, first_attempt
+from workbench.evals.suites.case import Case
+from workbench.evals.suites.suite import Suite
+from workbench.lint.phrases import language_of
+from workbench.prompt.compose import compose, written_calls
+from workbench.prompt.toolset import Toolset
+from workbench.storage.store import Filter, Store
+from workbench.training.pair_files import Pair
+from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.preset import Preset
+from workbench.types.record import Run
+
+ENOUGH = 500
+SAMPLES = 12
+
+_VARIED_TEMPERATURE = 0.8
+_LEAST_PROMPTS = 50
+_HISTORY_RUNS = 10_000
+_IN_WORDS = {
+    "prompt.examples": [],
+    "prompt.tool_choice": "none",
+    "remedies": {},
+    "recovery": {"on_cut": "fail", "retries": 0},
+    "decode": {"chat": {"temperature": 0, "max_tokens": 96, "stop": ["\n\n"]}},
+}
+_DECLINES = {"en": "None of my tools can do that.", "zh": "我的工具做不到这件事。"}
+
+
+@dataclass
+class Harvest:
+    """Each pair once."""
+
+    sampled: int = 0
+    uncorrected: int = 0
+    """Wrong outputs for which no right answer is known."""
+    _pairs: dict[str, Pair] = field(default_factory=dict)
+    _kinds: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return list(self._pairs.values())
+
+    def add(self, preset: Preset, wrong: Run, right: str | None, kind: str) -> None:
+        rejected = wrong.text
+        if wrong.tool_calls:
+            rejected += written_calls([call.model_dump() for call in wrong.tool_calls], preset.prompt.call)
+        if right is None:
+            self.uncorrected += 1
+        elif (
+            rejected.strip() != right
+            and (key := (pair := _pair(preset, right, rejected)).model_dump_json()) not in self._pairs
+        ):
+            self._pairs[key] = pair
+            self._kinds[kind] += 1
+
+    def notes(self) -> list[str]:
+        count, prompts = len(self._pairs), len({json.dumps(pair.prompt) for pair in self.pairs})
+        tool, most = max(
+            ((k, n) for k, n in self._kinds.items() if k not in ("", "data")), key=lambda k: k[1], default=("", 0)
+        )
+        notes = {
+            f"{count:,} pairs on {prompts:,} prompts, from {self.sampled:,} outputs.": True,
+            f"That is too few: {ENOUGH} to 1,000 is usual. Add cases, or sample each more often.": count < ENOUGH,
+            f"Under {_LEAST_PROMPTS} prompts is too uniform: the model may learn them by heart.": prompts
+            < _LEAST_PROMPTS,
+            f"Too uniform: {most:,} of the pairs call {tool}.": most > count / 2,
+            "No pair declines, so it may learn to always call. Add no-call cases that it gets wrong.": most
+            and not self._kinds[""],
+            f"{self.uncorrected:,} wrong outputs were left out, having no known correction.": self.uncorrected,
+        }
+        return [note for note, holds in notes.items() if holds]
+
+
+def from_suite(
+    preset: Preset, suite: Suite, cancel: Event, pace: Pace, samples: int = SAMPLES, held_out: Suite | None = None
+) -> Generator[Progress | Harvest]:
+    """Yields progress, and last the pairs. Without `held_out`, the suite's own held-out half is left alone."""
+    training, held_out = (suite, held_out) if held_out else suite.halves()
+    inputs = {case.input for case in held_out}
+    training = training.without({case.id for case in training if case.input in inputs})
+    if not len(training):
+        raise InputError("suite: no case is left once those for evaluation are held out; it needs more")
+    presets, harvest = [_sampling(preset, number) for number in range(samples)], Harvest()
+    label = f"{samples} sample{'s' * (samples > 1)} of each"
+    report = yield from run_cases(presets[0], training, cancel, pace, label, presets)
+    results: dict[str, list[Result]] = {}
+    for result in report.evaluation.results():
+        results.setdefault(result.id, []).append(result)
+    if results and all(result.error for own in results.values() for result in own):
+        raise WorkbenchError(f"The model gave no output to correct. {result.problem}")
+    lacking = {case.id for case in training if _lacks_words(case, preset, results.get(case.id, []))}
+    others = {case.id for case in training} - lacking
+    in_words = yield from answers_in_words(preset, training.without(others), cancel, pace)
+    for case in training:
+        own = [one for one in results.get(case.id, []) if not one.error]
+        _gather(harvest, case, case.applied_to(preset), own, in_words.get(case.id))
+    if not cancel.is_set():
+        finish([report])
+    yield harvest
+
+
+def from_history(wanted: Filter, held_out: Iterable[Case] = ()) -> Harvest:
+    """Runs whose first attempt was faulty, and that a repair or a retry then made usable."""
+    harvest, inputs = Harvest(), {case.input for case in held_out}
+    for run in map(Run.read, Store().records(wanted, _HISTORY_RUNS)):
+        if run.preset and run.rounds and run.source != "replay" and run.preset.input not in inputs:
+            harvest.sampled += 1
+            first = first_attempt(run)
+            if not is_well_formed(first) and first.outcome != "failed":
+                harvest.add(run.preset, first, _repaired(run, run.preset), run.calls[0].name if run.calls else "data")
+    return harvest
+
+
+def answers_in_words(
+    preset: Preset, suite: Suite, cancel: Event, pace: Pace
+) -> Generator[Progress, None, dict[str, str]]:
+    """By case: the model's own first paragraph with no tools on offer. A fixed refusal teaches it to refuse chat."""
+    if not len(suite) or cancel.is_set():
+        return {}
+    plain = preset.edited(_IN_WORDS | {"prompt.contract": preset.prompt.wording.answer})
+    report = yield from run_cases(plain, suite, cancel, pace, "answers in words")
+    if report.complete:
+        finish([report])
+    texts = {one.id: one.text.strip() for one in report.evaluation.results() if one.passed and one.format_ok}
+    return {case_id: text for case_id, text in texts.items() if not text.endswith((":", "："))}
+
+
+def _lacks_words(case: Case, preset: Preset, results: list[Result]) -> bool:
+    """No call is right, and nothing yet says what to write instead."""
+    if not case.expected or case.expected.kind != "no_call" or right_reply(case, case.applied_to(preset)):
+        return False
+    return bool(results) and not any(result.passed and result.format_ok for result in results)
+
+
+def _gather(harvest: Harvest, case: Case, preset: Preset, results: list[Result], in_words: str | None) -> None:
+    expected, right = case.expected, right_reply(case, preset)
+    if right is None and expected and not expected.wants_call:
+        # The model's own words keep its manner of speaking.
+        right = next((result.text.strip() for result in results if result.passed and result.format_ok), "") or None
+        right = right or in_words or (_DECLINES[language_of(preset)] if expected.kind == "no_call" else None)
+    harvest.sampled += len(results)
+    for result in results:
+        if not (result.passed and result.format_ok) and (run := Store().find(result.run or "")):
+            calls = expected.calls if expected else run.calls
+            kind = calls[0].name if calls else "data" * bool(preset.prompt.output_schema)
+            harvest.add(preset, run, right or (_repaired(run, preset) if result.passed else None), kind)
+
+
+def _repaired(run: Run, preset: Preset) -> str | None:
+    """What the parser made of it, which has passed the schema."""
+    if run.outcome == "data":
+        return json.dumps(run.data, ensure_ascii=False)
+    return as_written(run.calls, preset) if run.calls else None
+
+
+def _sampling(preset: Preset, number: int) -> Preset:
+    """The first sample is decoded as the preset says, and the others with more variety. No retry hides a fault."""
+    edits: dict[str, object] = {"recovery.retries": 0, "remedies.answer_after_decline": False}
+    for name in ("chat", "tool"):
+        if number and (decode := getattr(preset.decode, name)):
+            edits[f"decode.{name}.temperature"] = max(decode.temperature or 0, _VARIED_TEMPERATURE)
+            edits[f"decode.{name}.seed"] = max(decode.seed or 0, 0) + number
+    return preset.edited(edits)
+
+
+def _pair(preset: Preset, right: str, wrong: str) -> Pair:
+    prompt = preset.prompt
+    conversation = compose(prompt, preset.input, Toolset.for_preset(preset))
+    return Pair(
+        prompt=conversation.messages,
+        chosen=[{"role": "assistant", "content": right}],
+        rejected=[{"role": "assistant", "content": wrong}],
+        tools=conversation.tools,
+        chat_template_kwargs=prompt.template_args,
+        chat_template=prompt.template,
+    )

@@ -1,0 +1,152 @@
+"""Trains a LoRA adapter on the right answers of a pairs file. Its libraries are the `train` extra."""
+
+import importlib.util
+import math
+import random
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from threading import Event
+from time import monotonic
+from typing import Any, NamedTuple
+
+from workbench.backends.protocol import Progress
+from workbench.evals.stats import time_left
+from workbench.training.pair_files import Pair
+from workbench.types.errors import InputError, WorkbenchError
+
+_LIBRARIES = ("torch", "transformers", "peft")
+_WARM_UP = 0.05
+_LAYERS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int = 100
+    batch: int = 2
+    """Examples in a step."""
+    rank: int = 16
+    learning_rate: float = 5e-4
+    seed: int = 0
+
+
+class TrainingExample(NamedTuple):
+    prompt: list[int]
+    answer: list[int]
+    """With its end token."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    losses: list[float]
+    """One for each step."""
+    examples: int
+    seconds: float
+    device: str
+    model: Any
+    """With the adapter, as peft holds it."""
+
+
+def train(
+    pairs: Sequence[Pair], model: str, target: Path, recipe: Recipe, cancel: Event
+) -> Generator[Progress | Trained]:
+    """Yields progress, and last the result. If it is stopped, the steps so far are saved."""
+    if missing := [name for name in _LIBRARIES if not importlib.util.find_spec(name)]:
+        raise InputError(
+            f"train: {', '.join(missing)} must be installed first: in the checkout, pip install '.[train]'"
+        )
+    if target.is_dir() or not target.parent.is_dir():
+        raise InputError(f"{target}: name a file in a folder that exists")
+    yield Progress(f"Loading {model}")
+    from workbench.training.adapter import write_adapter
+
+    tokenizer, network = _load(model, recipe)
+    examples = list({repr(one): one for one in (tokenised(pair, tokenizer) for pair in pairs)}.values())
+    if (longest := max(len(one.prompt + one.answer) for one in examples)) > network.config.max_position_embeddings:
+        raise InputError(f"pairs: one has {longest:,} tokens, more than {model} was trained on")
+    began, losses = monotonic(), []
+    for loss in _steps(network, examples, recipe):
+        losses.append(loss)
+        left = time_left(monotonic() - began, len(losses), recipe.steps - len(losses))
+        yield Progress(f"Step {len(losses)} of {recipe.steps}: loss {loss:.3f}, {left}", len(losses) / recipe.steps)
+        if cancel.is_set():
+            break
+    write_adapter(network, model, target)
+    yield Trained(losses, len(examples), monotonic() - began, str(network.device), network)
+
+
+def tokenised(pair: Pair, tokenizer: Any) -> TrainingExample:
+    """The prompt as it is at run time, and the answer as the model would have to write it after that."""
+    options = {"tools": pair.tools or None, "chat_template": pair.chat_template or None, **pair.chat_template_kwargs}
+    try:
+        prompt = tokenizer.apply_chat_template(pair.prompt, tokenize=False, add_generation_prompt=True, **options)
+    except Exception as error:  # A template may raise anything.
+        raise InputError(f"pairs: the model's chat template cannot render a prompt: {error}") from None
+    answer = tokenizer.encode(pair.chosen[0]["content"], add_special_tokens=False)
+    if tokenizer.encode("")[:1] == [tokenizer.bos_token_id] and not prompt.startswith(tokenizer.bos_token):
+        prompt = tokenizer.bos_token + prompt
+    return TrainingExample(tokenizer.encode(prompt, add_special_tokens=False), [*answer, tokenizer.eos_token_id])
+
+
+def _load(model: str, recipe: Recipe) -> tuple[Any, Any]:
+    import peft
+    import torch
+    import transformers
+
+    from workbench.backends.local.files import hub
+    from workbench.backends.local.files.checkpoint import read_shape
+    from workbench.backends.local.files.source import OnHub, locate, refusal
+
+    source = locate(model)
+    folder = hub.fetch(source, "F16", lambda *_: None) if isinstance(source, OnHub) else source
+    if not (folder / "config.json").is_file():
+        raise refusal(f"training needs a checkpoint, such as HuggingFaceTB/SmolLM2-360M-Instruct, and {model} is none")
+    read_shape(folder)  # Only a plain Llama's adapter can be written for llama.cpp.
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    torch.manual_seed(recipe.seed)
+    on_gpu = torch.cuda.is_available()
+    base = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=_precision(on_gpu))
+    settings = peft.LoraConfig(r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules=_LAYERS)
+    network = peft.get_peft_model(base, settings).to("cuda" if on_gpu else "cpu")
+    return transformers.AutoTokenizer.from_pretrained(folder), network
+
+
+def _precision(on_gpu: bool) -> Any:
+    """Of the frozen weights. bfloat16 is much faster where the processor has it, and much slower where it has not."""
+    import torch
+
+    cpu: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases cannot say.
+    native = torch.cuda.is_bf16_supported() if on_gpu else cpu.get("avx512_bf16") or cpu.get("amx_bf16")
+    return torch.bfloat16 if native else torch.float32
+
+
+def _steps(network: Any, examples: list[TrainingExample], recipe: Recipe) -> Iterator[float]:
+    import torch
+
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    optimiser = torch.optim.AdamW(weights, recipe.learning_rate, weight_decay=0)
+    chance, waiting = random.Random(recipe.seed), list[TrainingExample]()
+    # Every token weighs the same. A mean within each answer would favour short ones, and so teach the model to decline.
+    usual_tokens = recipe.batch * fmean(len(example.answer) for example in examples)
+    for step in range(recipe.steps):
+        rise, fall = (step + 1) / max(1, _WARM_UP * recipe.steps), 1 - step / recipe.steps
+        optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(rise, fall)
+        total = 0.0
+        # One at a time, so that nothing is padded.
+        for _ in range(recipe.batch):
+            waiting = waiting or chance.sample(examples, len(examples))
+            prompt, answer = waiting.pop()
+            tokens = torch.tensor([prompt + answer], device=network.device)
+            logits = network(tokens[:, :-1], logits_to_keep=len(answer), use_cache=False).logits[0]
+            loss = torch.nn.functional.cross_entropy(logits.float(), tokens[0, len(prompt) :], reduction="sum")
+            loss = loss / usual_tokens
+            loss.backward()
+            total += loss.item()
+        if not math.isfinite(total):
+            raise WorkbenchError("The loss is no longer a number; lower the learning rate.")
+        torch.nn.utils.clip_grad_norm_(weights, 1)
+        optimiser.step()
+        optimiser.zero_grad()
+        yield total

@@ -1,0 +1,1 @@
+"""The values that every layer shares: presets, records, schemas and errors."""

@@ -1,0 +1,293 @@
+"""A preset: everything that decides a run, apart from keys."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, get_args
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from workbench.types.errors import InputError, name_the_field
+from workbench.types.schemas import Json, checked_schema, checked_tools, read_json
+from workbench.types.vocabulary import Code, Outcome, StageName
+
+FORMAT = 1
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+ProfileName = Literal[
+    "auto", "generic", "openai", "llama-server", "vllm", "sglang", "ollama", "lm-studio", "deepseek", "openrouter"
+]
+Quantisation = Literal["Q4_0", "Q4_0_HIGH", "Q8_0", "F16"]
+"""Q4_0_HIGH keeps the embedding and output tensors at 16 bits."""
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, validate_by_name=True, serialize_by_alias=True
+    )
+
+
+class Example(Section):
+    """One few-shot block."""
+
+    input: str = ""
+    output: str = ""
+    enabled: bool = True
+
+
+class ChatMessage(Section):
+    """An earlier turn, in OpenAI's chat form."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str = ""
+    tool_calls: list[Json] | None = None
+    tool_call_id: str | None = None
+
+
+class Wording(Section):
+    """The words that the workbench itself puts in a prompt. `{name}` is a slot."""
+
+    tools: str = "Tools:\n{tools}"
+    output_schema: str = Field("Reply with JSON that fits this schema:\n{schema}", alias="schema")
+    example: str = "### Input\n{input}\n### Output\n{output}"
+    example_separator: str = "\n\n"
+    ask_to_continue: str = Field(
+        "Your reply was cut off. Continue from exactly where it stopped. Repeat nothing and add no introduction.",
+        alias="continue",
+    )
+    feedback: str = "That reply cannot be used: {problem}\nWrite it again, correctly, with nothing else."
+    think: str = "Do not call a tool yet. In one or two sentences, say which tool fits, if any, and with which values."
+    after_thinking: str = "Now reply, in the required format."
+    route: str = "Tools:\n{tools}\n\nRequest: {input}\n\nName the tools that could serve this request, best first."
+    answer: str = "You are a helpful assistant. No tool fits this request, so answer it in plain words."
+    tool_result: str = "Tool result:\n{result}"
+
+
+class CallFormat(Section):
+    """How the contract asks for a call to be written. The parser reads this form besides the known dialects."""
+
+    opener: str = "<tool_call>"
+    closer: str = "</tool_call>"
+    as_list: bool = False
+    """One pair of markers around a JSON list, where `[]` declines. Otherwise one pair around each call."""
+    several: bool = False
+
+
+class Prompt(Section):
+    contract: str = ""
+    tools: str = ""
+    """OpenAI-style tool definitions, as JSON text."""
+    output_schema: str = Field("", alias="schema")
+    tools_in: Literal["system", "user", "field"] = "system"
+    """`field` hands the tools to the server's `tools` field, or locally to the chat template."""
+    tool_choice: Literal["auto", "required", "none"] = "auto"
+    examples_as: Literal["turns", "delimited"] = "turns"
+    examples: list[Example] = []
+    messages: list[ChatMessage] = []
+    template: str = ""
+    """Jinja text that replaces the model's own chat template."""
+    template_args: Json = {}
+    call: CallFormat = CallFormat()
+    wording: Wording = Wording()
+
+    @field_validator("tools")
+    @classmethod
+    def _tools_are_sound(cls, text: str) -> str:
+        _read_tools(text)
+        return text
+
+    @field_validator("output_schema")
+    @classmethod
+    def _schema_is_sound(cls, text: str) -> str:
+        _read_schema(text)
+        return text
+
+    def offered_tools(self) -> list[Json]:
+        return [] if self.tool_choice == "none" else _read_tools(self.tools)
+
+    def wanted_schema(self) -> Json | None:
+        return _read_schema(self.output_schema)
+
+
+def _read_tools(text: str) -> list[Json]:
+    return checked_tools(read_json(text)) if text.strip() else []
+
+
+def _read_schema(text: str) -> Json | None:
+    return checked_schema(read_json(text)) if text.strip() else None
+
+
+class BackendSettings(Section):
+    """Local unless `base_url` is set."""
+
+    model: str = DEFAULT_MODEL
+    context: int | None = Field(None, ge=16, le=2**24)
+    """Sets the window locally. For a server it only declares it."""
+    margin: int = Field(256, ge=0)
+    stream: bool = True
+    timeout: float = Field(120, gt=0)
+    """Seconds of silence after which a round is given up."""
+    input_price: float | None = Field(None, ge=0)
+    """Per million tokens, like `output_price`."""
+    output_price: float | None = Field(None, ge=0)
+
+    quantisation: Quantisation = "Q4_0"
+    """What a checkpoint is converted to."""
+    requantise: bool = False
+    """Convert a GGUF file too, which must then be of full precision."""
+    lora: str = ""
+    """The path of an adapter."""
+    threads: int | None = Field(None, ge=1, le=512)
+    gpu_layers: int = Field(0, ge=-1)
+
+    base_url: str = ""
+    profile: ProfileName = "auto"
+    api_key_env: str = ""
+    extra: Json = {}
+    """Request fields that are passed through as they are."""
+
+    @field_validator("model")
+    @classmethod
+    def _model_is_named(cls, model: str) -> str:
+        if not model.strip():
+            raise ValueError("name a model")
+        return model.strip()
+
+    @field_validator("base_url")
+    @classmethod
+    def _url_is_plain(cls, url: str) -> str:
+        url = url.strip().rstrip("/").removesuffix("/chat/completions")
+        parts = urlsplit(url)
+        if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or " " in url):
+            raise ValueError("expected an address such as http://localhost:8080/v1")
+        if "@" in parts.netloc or parts.query or parts.fragment:
+            raise ValueError("leave out any password, key or query: the address is stored with each run")
+        return url
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_a_variable_name(cls, name: str) -> str:
+        if name and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", name):
+            raise ValueError("give the name of an environment variable, such as MY_API_KEY, never the key")
+        return name
+
+
+class Decode(Section):
+    """A parameter that is None is not sent."""
+
+    temperature: float | None = Field(None, ge=0, le=100)
+    top_p: float | None = Field(None, ge=0, le=1)
+    top_k: int | None = Field(None, ge=-1, lt=2**31)
+    min_p: float | None = Field(None, ge=0, le=1)
+    repetition_penalty: float | None = Field(None, gt=0)
+    seed: int | None = Field(None, ge=-1, lt=2**63)
+    stop: list[Annotated[str, Field(min_length=1)]] = []
+    max_tokens: int | Literal["auto"] | None = None
+
+    @field_validator("max_tokens", mode="before")
+    @classmethod
+    def _cap_is_a_count(cls, cap: object) -> object:
+        text = str(cap).strip().lower()
+        if cap is None or text == "auto":
+            return cap and text
+        if not text.isdecimal() or not 0 < int(text) < 2**31:
+            raise ValueError('expected a whole number from 1 up, or "auto"')
+        return int(text)
+
+
+class DecodeProfiles(Section):
+    chat: Decode = Decode()
+    tool: Decode | None = None
+    """For turns where a call is expected. Without it, `chat` serves every turn."""
+
+
+class Recovery(Section):
+    on_cut: Literal["continue", "retry", "fail"] = "continue"
+    continue_by: Literal["auto", "ask"] = "auto"
+    """`auto` takes the best way that the backend has: token ids, then prefill, then asking."""
+    max_rounds: int = Field(3, ge=0, le=1000)
+    retries: int = Field(2, ge=0, le=100)
+    retry_on: list[str] = ["invalid"]
+    """Outcomes and finding codes that earn a new attempt."""
+    feedback: bool = True
+    """Show the model its output and the finding. Otherwise retry blind."""
+    degrade: bool = True
+
+    @field_validator("retry_on")
+    @classmethod
+    def _triggers_exist(cls, triggers: list[str]) -> list[str]:
+        for trigger in triggers:
+            if trigger not in get_args(Outcome) + get_args(Code):
+                raise ValueError(f"{trigger!r} is neither an outcome nor a finding code")
+        return triggers
+
+
+class Remedies(Section):
+    """Each is off at its default."""
+
+    slim_tools: bool = False
+    route: bool = False
+    stops: list[Literal["closer", "end_token", "blank_line"]] = []
+    prefill: str = ""
+    bias: Literal["off", "first_token", "call_or_decline"] = "off"
+    bias_amount: float = Field(2, ge=-100, le=100)
+    """Added to the logit of calling; negative favours declining."""
+    bias_per_doubling: float = Field(0, ge=-10, le=10)
+    """Added for each doubling of the tools on offer: among several, a model is less sure even of the right one."""
+    bias_model: str = ""
+    """The model that the amount was tuned on. On any other, the bias is off."""
+    think_first: bool = False
+    constrain: bool = False
+    answer_after_decline: bool = False
+
+
+class Parser(Section):
+    skip: list[StageName] = []
+
+
+class Preset(Section):
+    format: Literal[1] = 1
+    name: str = ""
+    description: str = ""
+    input: str = ""
+    probabilities: bool = False
+    """Record each token's probability and alternatives."""
+    prompt: Prompt = Prompt()
+    backend: BackendSettings = BackendSettings()
+    decode: DecodeProfiles = DecodeProfiles()
+    recovery: Recovery = Recovery()
+    remedies: Remedies = Remedies()
+    parser: Parser = Parser()
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        """Raises InputError, naming the first bad field."""
+        if isinstance(version := values.get("format"), int) and version > FORMAT:
+            raise InputError(f"format: version {version} needs a newer workbench; this one reads {FORMAT}")
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(name_the_field(error)) from None
+
+    def edited(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with new values at dotted paths, such as `decode.chat.max_tokens`."""
+        values = self.model_dump()
+        for path, value in changes.items():
+            *sections, key = path.split(".")
+            table = values
+            for section in sections:
+                if table.get(section) is None:
+                    table[section] = {}
+                table = table[section]
+                if not isinstance(table, dict):
+                    raise InputError(f"{path}: no such setting")
+            table[key] = value
+        return self.checked(values)
+
+    def expects_call(self) -> bool:
+        """Tools are on offer, and the last message is no tool result."""
+        after_result = not self.input and bool(self.prompt.messages) and self.prompt.messages[-1].role == "tool"
+        return bool(self.prompt.offered_tools()) and not after_result
+
+    def profile_in_use(self) -> Literal["tool", "chat"]:
+        return "tool" if self.decode.tool and self.expects_call() else "chat"

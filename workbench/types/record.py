@@ -1,0 +1,315 @@
+"""The run record: all that is needed to explain and replay a run. Raw text is never rewritten."""
+
+import re
+import secrets
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, Field, ValidationError
+
+from workbench.messages.stored import Worded
+from workbench.types.errors import InputError, name_the_field
+from workbench.types.preset import Preset
+from workbench.types.schemas import Json
+from workbench.types.vocabulary import USABLE, Cause, Code, Layer, Outcome, StageName
+
+RoundKind = Literal["first", "continue", "retry", "think", "route", "answer"]
+Resume = Literal["tokens", "prefill", "ask"]
+Api = Literal["chat", "ollama-chat", "ollama-generate", "responses", "anthropic", "gemini"]
+Part = Literal["contract", "few-shot", "tools", "schema", "messages", "input", "re-sent", "template"]
+
+
+class Finding(Worded):
+    code: Code
+    message: str
+    layer: Layer
+    evidence: str = ""
+    channel: str = "text"
+    """`text`, `reasoning`, `tool_calls.N` or `request`."""
+    start: int | None = None
+    """Code points into the channel. A point, such as a cut, has `start == end`."""
+    end: int | None = None
+
+
+class Stage(Worded):
+    """One step of the parser's fallback chain."""
+
+    name: StageName
+    status: Literal["passed", "failed", "skipped"]
+    reason: str
+    input: str = ""
+    output: str = ""
+    changes: list[str] = []
+    channel: str = "text"
+    start: int | None = None
+    end: int | None = None
+
+
+class Call(BaseModel):
+    """A call that the model finished and meant."""
+
+    name: str
+    arguments: Json
+
+
+class ToolCall(BaseModel):
+    """An entry of the `tool_calls` field, as it came."""
+
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+
+
+class Diagnosis(BaseModel):
+    outcome: Outcome
+    calls: list[Call] = []
+    data: Any = None
+    findings: list[Finding] = []
+    stages: list[Stage] = []
+    declined: bool = False
+    """The reply is an empty list of calls."""
+
+
+class Usage(BaseModel):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    """Reasoning included."""
+    reasoning_tokens: int | None = None
+    cached_tokens: int | None = None
+    """Prompt tokens that did not have to be evaluated again."""
+    exact: bool = True
+    """False where the backend gave no counts and these are the workbench's."""
+
+
+class Failure(Worded):
+    """An HTTP error, an error event, or a crash of the local model."""
+
+    message: str
+    status: int | None = None
+    code: str = ""
+    param: str = ""
+    retry_after: float | None = None
+
+
+class Signals(Worded):
+    """What the backend saw of a round's end. Evidence only: `Ending` is the verdict."""
+
+    finish_reason: str | None = None
+    native_reason: str | None = None
+    """A more specific word beside it, such as OpenRouter's `native_finish_reason`."""
+    matched_stop: str | int | None = None
+    """The stop string or token id that the backend names."""
+    window_full: bool | None = None
+    refusal: str = ""
+    done: bool = False
+    """The stream's own end mark arrived, or the body was whole."""
+    broke: str = ""
+    """Why the connection failed or was given up."""
+    silence: float = 0
+    """Seconds between the last byte and the end."""
+    failure: Failure | None = None
+    cancelled_by: Literal["user", "client"] | None = None
+    usage: Usage | None = None
+
+
+class Ending(Worded):
+    cause: Cause
+    raw: str | None = None
+    """The backend's own word."""
+    by: Literal["user", "client", "server"] | None = None
+    """Who cancelled."""
+    certain: bool = True
+    evidence: str = ""
+    stop: str | None = None
+    """The stop string that matched, where it is known."""
+
+
+class Budget(Worded):
+    """Where the window went, as counted before sending."""
+
+    window: int | None = None
+    margin: int = 0
+    cap: int | None = None
+    auto: bool = False
+    """The cap is window - prompt - margin."""
+    parts: dict[Part, int] = {}
+    exact: bool = False
+    counter: str = ""
+    """What did the counting."""
+
+    @property
+    def prompt(self) -> int:
+        return sum(self.parts.values())
+
+
+class Seam(Worded):
+    """How a continuation met the text before it."""
+
+    by: Resume
+    kind: Literal["clean", "repeat", "restart"] = "clean"
+    echoed: int = 0
+    """Characters in which the server only echoed the prefill."""
+    note: str = ""
+
+
+class Chunk(NamedTuple):
+    """A piece of the stream: when it came, and how many characters it added to which channel."""
+
+    seconds: float
+    channel: str
+    chars: int
+
+
+class Token(BaseModel):
+    text: str
+    logprob: float | None = None
+    """None for a token that a grammar forced."""
+    alternatives: list[tuple[str, float]] = []
+
+
+class Round(Worded):
+    """One model call."""
+
+    attempt: int = 1
+    kind: RoundKind = "first"
+    why: str = ""
+    """What led to this round, unless it is the first."""
+    request: Json = {}
+    prompt: str | None = None
+    """The rendered prompt, where the backend can show it."""
+    prefill: str = ""
+    """Text put in the model's mouth to start the attempt."""
+    in_reasoning: bool = False
+    """The chat template opened a reasoning block, so the text starts inside it."""
+    text: str = ""
+    reasoning: str = ""
+    tool_calls: list[ToolCall] = []
+    kept: tuple[int, int] = (0, 0)
+    """The span of `text` that the join kept."""
+    seam: Seam | None = None
+    ending: Ending = Ending(cause="unknown", certain=False)
+    signals: Signals = Signals()
+    usage: Usage = Usage()
+    budget: Budget = Budget()
+    first_token_seconds: float | None = None
+    seconds: float = 0
+    chunks: list[Chunk] = []
+    token_ids: list[int] = []
+    """What a local model wrote, to resume from."""
+    tokens: list[Token] = []
+    raw: str = ""
+    """The response body as it came."""
+    findings: list[Finding] = []
+    """Offsets are into this round's own channels."""
+
+    @property
+    def kept_text(self) -> str:
+        return self.text[self.kept[0] : self.kept[1]]
+
+
+class ModelInfo(BaseModel):
+    name: str = ""
+    backend: str = ""
+    """`local`, or the server's profile."""
+    quantisation: str | None = None
+    template: str | None = None
+    window: int | None = None
+    special_tokens: list[str] = []
+    """The control tokens that the chat template uses."""
+    end_tokens: list[str] = []
+    title: str = ""
+    """What the model's file calls itself."""
+
+    @property
+    def label(self) -> str:
+        """The name without its folder or owner, and the quantisation."""
+        name = re.sub(r"(?i)\.gguf$", "", re.split(r"[/\\]", self.name)[-1])
+        return name if (self.quantisation or "").lower() in name.lower() else f"{name} {self.quantisation}"
+
+    def answers_to(self, label: str) -> bool:
+        """Whether a label names this model, however its file is spelt."""
+        quantisation = _squeezed(self.quantisation or "")
+        names = {_squeezed(name).removesuffix(quantisation) for name in (self.label, self.title) if name}
+        return _squeezed(label) in {name + quantisation for name in names}
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+class Capture(Worded):
+    """Where an imported or proxied exchange came from, and how far it can be trusted."""
+
+    form: str = ""
+    """What was handed in, such as "HAR file"."""
+    api: Api = "chat"
+    """The shape of the request and the response. `chat` is OpenAI's chat completions."""
+    url: str = ""
+    """Without keys. It is only ever shown: nothing is sent there until the user picks it."""
+    known: list[str] = []
+    inferred: list[str] = []
+    ask: list[str] = []
+    """What to ask the reporter for."""
+
+
+def _last_text(value: Any) -> str:
+    while value and isinstance(value, list | dict):
+        value = (
+            value[-1] if isinstance(value, list) else value.get("content") or value.get("parts") or value.get("text")
+        )
+    return value if isinstance(value, str) else ""
+
+
+def _new_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
+
+
+class Run(Worded):
+    format: Literal[1] = 1
+    id: str = Field(default_factory=_new_id)
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    source: Literal["workbench", "replay", "import", "proxy"] = "workbench"
+    parent: str | None = None
+    preset: Preset | None = None
+    capture: Capture | None = None
+    """Set where the request is somebody else's: on a capture, and on a rerun of one."""
+    model: ModelInfo = ModelInfo()
+    verdict: str = ""
+    outcome: Outcome = "failed"
+    degraded: bool = False
+    text: str = ""
+    """The last attempt's answer: its rounds joined, prefill included."""
+    reasoning: str = ""
+    tool_calls: list[ToolCall] = []
+    calls: list[Call] = []
+    data: Any = None
+    findings: list[Finding] = []
+    stages: list[Stage] = []
+    warnings: list[str] = []
+    """What the set-up did not honour, such as a parameter that the server ignores."""
+    rounds: list[Round] = []
+
+    @property
+    def usable(self) -> bool:
+        return self.outcome in USABLE
+
+    @property
+    def asked(self) -> str:
+        """The input, or a captured request's last message."""
+        if self.preset or not self.rounds:
+            return self.preset.input if self.preset else ""
+        request = self.rounds[0].request
+        return _last_text(next(filter(None, map(request.get, ("messages", "prompt", "input", "contents"))), ""))
+
+    @classmethod
+    def read(cls, record: str) -> Self:
+        """From JSON. Raises InputError, naming the cause."""
+        try:
+            run = cls.model_validate_json(record)
+        except ValidationError as error:
+            if error.errors()[0]["loc"] == ("format",):
+                raise InputError("format: this record needs a newer workbench") from None
+            raise InputError(f"not a run record: {name_the_field(error)}") from None
+        if not {"format", "rounds"} <= run.model_fields_set:
+            raise InputError("not a run record: it lacks `format` or `rounds`")
+        return run
