@@ -6,13 +6,9 @@ import gradio as gr
 
 from workbench.host import paths
 from workbench.ui.bench.tab import Bench
-from workbench.ui.history import History
 from workbench.ui.launch import Launch
-from workbench.ui.reproduce import Reproduce
 from workbench.ui.results import Results
 from workbench.ui.session import Sessions
-from workbench.ui.suites.tab import Suites
-from workbench.ui.tour import Tour
 from workbench.ui.widgets import Values, custom, downloader, on
 
 
@@ -24,23 +20,13 @@ def build_page(launch: Launch) -> gr.Blocks:
         chinese = json.loads((paths.ASSETS / "languages" / "zh.json").read_text(encoding="utf-8"))
         custom("language", '<button class="plain" id="language"></button>', chinese, "language")
         with gr.Row(elem_id="page"):
-            first = "tour" if launch.demo else "bench"
-            with gr.Column(elem_id="work", min_width=400), gr.Tabs(elem_id="jobs", selected=first) as jobs:
+            first = "bench"
+            with gr.Column(elem_id="work", min_width=400), gr.Tabs(elem_id="jobs", selected=first) as jobs:  # noqa: SIM117
                 with gr.Tab("Bench", id="bench"):
                     bench = Bench(launch, sessions, download)
-                with gr.Tab("Reproduce", id="reproduce", elem_classes="wide"):
-                    reproduce = Reproduce(launch, sessions)
-                with gr.Tab("History", id="history", elem_classes="wide") as tab:
-                    history = History(tab)
-                with gr.Tab("Suites", id="suites", elem_classes="wide") as tab:
-                    suites = Suites(tab, bench.editor, sessions, download)
-                with gr.Tab("Tour", id="tour", elem_classes=["wide", "stage"]) as tour_tab:
-                    tour = Tour(sessions)
             with gr.Column(elem_id="results", min_width=480):
-                results = Results(bench.form, sessions, reproduce.subject, download)
-        actions = bench.wire(results, page, jobs, [*reproduce.panels, history.runs, suites.outcome])
-        reproduce.wire(actions)
-        tour.wire([tour_tab.select, *[page.load] * launch.demo], results)
+                results = Results(bench.form, sessions, gr.HTML(), download)
+        actions = bench.wire(results, page, jobs, [])
 
         def arrive(values: Values, request: gr.Request) -> Values:
             session = sessions.resume(request, values[browser_tab])
