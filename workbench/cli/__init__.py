@@ -8,6 +8,7 @@ import typer
 
 from workbench.cli import captures, diagnose, export, history, proxy, run, serve, suites, training
 from workbench.cli.terminal import tell
+from workbench.messages import shown
 from workbench.types.errors import InputError, WorkbenchError
 
 app = typer.Typer(
@@ -38,5 +39,5 @@ def main() -> NoReturn:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    tell(f"workbench: {' '.join(message.split())}")
+    tell(f"workbench: {' '.join(shown(message).split())}")
     sys.exit(status)

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from workbench.types.errors import InputError
+from workbench.messages import say
+from workbench.types.errors import InputError, about
 from workbench.types.options import typed
 
 PresetArgument = Annotated[str, typer.Argument(metavar="PRESET", help="A shipped or saved name, or a path.")]
@@ -29,6 +30,7 @@ _FLAGS: dict[str, tuple[Any, str, str]] = {
     "temperature": (float, "X", "0 is greedy."),
     "seed": (int, "N", "Makes sampling repeatable."),
     "stop": (list[str], "TEXT", "A stop string. Repeatable."),
+    "var": (list[str], "NAME=VALUE", "The value of a variable that the preset declares. Repeatable."),
     "set": (list[str], "FIELD=VALUE", "Any preset field, such as remedies.constrain=true. Repeatable."),
 }
 
@@ -39,7 +41,8 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def gathering(**arguments: Any) -> None:
         options = {name: arguments.pop(name) for name in _FLAGS}
-        options["settings"] = dict(map(_setting, options.pop("set") or []))
+        options["settings"] = {path: typed(text) for path, text in _assigned("--set", options.pop("set")).items()}
+        options["variables"] = _assigned("--var", options.pop("var")) or None
         options["stop"] = options["stop"] or None
         command(**arguments, options=options)
 
@@ -58,8 +61,11 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
     return gathering
 
 
-def _setting(assignment: str) -> tuple[str, Any]:
-    path, equals, text = assignment.partition("=")
-    if not equals:
-        raise InputError(f"--set: expected FIELD=VALUE, not {assignment!r}")
-    return path.strip(), typed(text)
+def _assigned(flag: str, assignments: list[str] | None) -> dict[str, str]:
+    values = {}
+    for assignment in assignments or []:
+        name, equals, text = assignment.partition("=")
+        if not equals:
+            raise InputError(about(flag, say("cli.no_assignment", form=_FLAGS[flag[2:]][1], given=assignment)))
+        values[name.strip()] = text
+    return values

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from workbench.backends import protocol
+from workbench.messages import Message, say, shown
 from workbench.types.record import Finding
 from workbench.types.schemas import terminal_safe
 
@@ -20,11 +21,17 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """Control characters spelt out, so that a model cannot send escape codes to the terminal."""
-    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+    """In the user's language, with control characters spelt out so that a model cannot send escape codes."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", shown(text))
+
+
+def show(line: str) -> None:
+    """A line of the result, on standard output."""
+    print(printable(line), flush=True)
 
 
 def tell(line: str) -> None:
+    """A line about the result, on standard error."""
     print(printable(line), file=sys.stderr, flush=True)
 
 
@@ -37,8 +44,10 @@ def print_json(line: Iterable[str]) -> None:
 
 
 def describe(found: Finding) -> str:
-    place = "" if found.start is None else f" at {found.channel} {found.start}"
-    return f"  {found.code} ({found.layer}){place}: {found.message}"
+    named = {"code": found.code, "layer": found.layer, "message": found.message}
+    if found.start is None:
+        return say("cli.finding", **named)
+    return say("cli.finding_at", **named, channel=found.channel, start=found.start)
 
 
 @contextmanager
@@ -79,10 +88,14 @@ def showing_progress(events: Iterable[object]) -> Iterator[object]:
             elif console.is_terminal:
                 bar.update(task, description=printable(event.message), completed=event.fraction or 0)
                 bar.start()
-            elif (step := (event.message.partition(" ")[0], int((event.fraction or 0) * 10))) != logged:
+            elif (step := (_step(event.message), int((event.fraction or 0) * 10))) != logged:
                 if event.message != said:
                     tell(event.message)
                 logged, said = step, event.message
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+def _step(message: str) -> str:
+    return message.code if isinstance(message, Message) else message.partition(" ")[0]

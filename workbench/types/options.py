@@ -27,6 +27,8 @@ class Options(TypedDict, total=False):
     stop: str | Sequence[str] | None
     max_rounds: int | None
     retries: int | None
+    variables: Mapping[str, Any] | None
+    """Values for the variables that the preset declares."""
     settings: Mapping[str, Any] | None
     """Any other setting, by its dotted path in the preset."""
 
@@ -58,7 +60,8 @@ def with_options(preset: Preset, options: Options) -> Preset:
         given["model"] = str(given["model"])
         if given["model"].lower().endswith(".gguf") and Path(given["model"]).expanduser().is_file():
             given.setdefault("base_url", "")
-    decode_profiles = ["decode.chat", "decode.tool"] if preset.decode.tool else ["decode.chat"]
+    settings = dict(given.get("settings", {}))
+    decode_profiles = ["decode.chat", "decode.tool"] if preset.edited(settings).decode.tool else ["decode.chat"]
     changes = {
         f"{table}.{name}": given[name]
         for section, names in _SECTIONS.items()
@@ -66,9 +69,8 @@ def with_options(preset: Preset, options: Options) -> Preset:
         for name in names
         if name in given
     }
-    changes = dict(given.get("settings", {})) | changes
-    edited = preset.edited(changes)
+    edited = preset.edited(settings).edited(changes)
     if preset.backend.base_url and urlsplit(edited.backend.base_url)[:2] != urlsplit(preset.backend.base_url)[:2]:
         # The preset's key and profile were given for its own server.
-        return preset.edited({"backend.api_key_env": "", "backend.profile": "auto"} | changes)
-    return edited
+        edited = preset.edited({"backend.api_key_env": "", "backend.profile": "auto"} | settings).edited(changes)
+    return edited.with_variables(given.get("variables", {}))

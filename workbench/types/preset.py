@@ -7,15 +7,29 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from workbench.types.errors import InputError, name_the_field
+from workbench.messages import say
+from workbench.types.errors import InputError, about, name_the_field
 from workbench.types.schemas import Json, checked_schema, checked_tools, read_json
+from workbench.types.variables import Text, Variables, fill, fill_all
 from workbench.types.vocabulary import Code, Outcome, StageName
 
 FORMAT = 1
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 ProfileName = Literal[
-    "auto", "generic", "openai", "llama-server", "vllm", "sglang", "ollama", "lm-studio", "deepseek", "openrouter"
+    "auto",
+    "generic",
+    "openai",
+    "llama-server",
+    "vllm",
+    "sglang",
+    "ollama",
+    "lm-studio",
+    "deepseek",
+    "openrouter",
+    "gemini",
+    "anthropic",
+    "dashscope",
 ]
 Quantisation = Literal["Q4_0", "Q4_0_HIGH", "Q8_0", "F16"]
 """Q4_0_HIGH keeps the embedding and output tensors at 16 bits."""
@@ -27,11 +41,18 @@ class Section(BaseModel):
     )
 
 
+class ExampleCall(Section):
+    name: str = Field(min_length=1)
+    arguments: Json = {}
+
+
 class Example(Section):
     """One few-shot block."""
 
     input: str = ""
     output: str = ""
+    calls: list[ExampleCall] | None = None
+    """Written in the call format in use, in place of `output`. An empty list declines."""
     enabled: bool = True
 
 
@@ -42,6 +63,10 @@ class ChatMessage(Section):
     content: str = ""
     tool_calls: list[Json] | None = None
     tool_call_id: str | None = None
+    reasoning_content: str | None = Field(None, exclude_if=lambda given: given is None)
+    """What the model thought in this turn, which some servers require back."""
+    verbatim: bool = Field(False, exclude_if=lambda given: not given)
+    """The turn has already taken place, so no variable in it is replaced."""
 
 
 class Wording(Section):
@@ -66,6 +91,8 @@ class Wording(Section):
 class CallFormat(Section):
     """How the contract asks for a call to be written. The parser reads this form besides the known dialects."""
 
+    format: Literal["declared", "native"] = "declared"
+    """`native` is the form that the model's chat template teaches. `declared` is the one set out below."""
     opener: str = "<tool_call>"
     closer: str = "</tool_call>"
     as_list: bool = False
@@ -252,6 +279,10 @@ class Preset(Section):
     input: str = ""
     probabilities: bool = False
     """Record each token's probability and alternatives."""
+    variables: Variables = {}
+    """The names that `{{name}}` may use, and their values."""
+    tool_results: dict[str, Text] = {}
+    """For a tool's name, a result to offer when it is called. Tools are never executed."""
     prompt: Prompt = Prompt()
     backend: BackendSettings = BackendSettings()
     decode: DecodeProfiles = DecodeProfiles()
@@ -277,12 +308,35 @@ class Preset(Section):
             table = values
             for section in sections:
                 if table.get(section) is None:
-                    table[section] = {}
+                    # A new tool profile starts from the one that served tool turns until now.
+                    table[section] = dict(table["chat"]) if path.startswith("decode.tool.") else {}
                 table = table[section]
                 if not isinstance(table, dict):
                     raise InputError(f"{path}: no such setting")
             table[key] = value
         return self.checked(values)
+
+    def with_variables(self, values: Mapping[str, Any]) -> Self:
+        """A copy with new values for declared variables. Raises InputError for any other name."""
+        if unknown := [name for name in values if name not in self.variables]:
+            known = (
+                say("presets.declared", names=list(self.variables)) if self.variables else say("presets.none_declared")
+            )
+            raise InputError(about("variables", say("presets.undeclared", name=unknown[0], known=known)))
+        return self.edited({"variables": self.variables | dict(values)}) if values else self
+
+    def filled(self) -> Self:
+        """A copy in which each `{{name}}` is its value. It declares no variables, so nothing is replaced twice."""
+        prompt, values = self.prompt, self.variables
+        examples = [Example(**fill_all(example.model_dump(), values)) for example in prompt.examples]
+        messages = [
+            ChatMessage(**fill_all(message.model_dump(exclude={"verbatim"}), {} if message.verbatim else values))
+            for message in prompt.messages
+        ]
+        texts = {"contract": fill(prompt.contract, values), "examples": examples, "messages": messages}
+        return self.model_copy(
+            update={"input": fill(self.input, values), "variables": {}, "prompt": prompt.model_copy(update=texts)}
+        )
 
     def expects_call(self) -> bool:
         """Tools are on offer, and the last message is no tool result."""
@@ -291,3 +345,8 @@ class Preset(Section):
 
     def profile_in_use(self) -> Literal["tool", "chat"]:
         return "tool" if self.decode.tool and self.expects_call() else "chat"
+
+    def decode_in_use(self) -> Decode:
+        """The parameters of this turn's reply. Their dotted path is `decode.` and `profile_in_use()`."""
+        decode: Decode = getattr(self.decode, self.profile_in_use())
+        return decode

@@ -11,6 +11,7 @@ from workbench.messages.stored import Worded
 from workbench.types.errors import InputError, name_the_field
 from workbench.types.preset import Preset
 from workbench.types.schemas import Json
+from workbench.types.variables import fill
 from workbench.types.vocabulary import USABLE, Cause, Code, Layer, Outcome, StageName
 
 RoundKind = Literal["first", "continue", "retry", "think", "route", "answer"]
@@ -60,7 +61,7 @@ class ToolCall(BaseModel):
     arguments: str = ""
 
 
-class Diagnosis(BaseModel):
+class Diagnosis(Worded):
     outcome: Outcome
     calls: list[Call] = []
     data: Any = None
@@ -68,6 +69,8 @@ class Diagnosis(BaseModel):
     stages: list[Stage] = []
     declined: bool = False
     """The reply is an empty list of calls."""
+    warnings: list[str] = []
+    """What could not be checked, such as a part of a schema."""
 
 
 class Usage(BaseModel):
@@ -270,6 +273,8 @@ class Run(Worded):
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
     source: Literal["workbench", "replay", "import", "proxy"] = "workbench"
     parent: str | None = None
+    experiment: bool = False
+    """Made to look into another run, as a rerun or a trial is. History does not count it as traffic."""
     preset: Preset | None = None
     capture: Capture | None = None
     """Set where the request is somebody else's: on a capture, and on a rerun of one."""
@@ -297,7 +302,7 @@ class Run(Worded):
     def asked(self) -> str:
         """The input, or a captured request's last message."""
         if self.preset or not self.rounds:
-            return self.preset.input if self.preset else ""
+            return fill(self.preset.input, self.preset.variables) if self.preset else ""
         request = self.rounds[0].request
         return _last_text(next(filter(None, map(request.get, ("messages", "prompt", "input", "contents"))), ""))
 

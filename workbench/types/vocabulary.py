@@ -48,6 +48,7 @@ Code = Literal[
     "reason_mismatch",
     "reasoning_exhausted",
     "prompt_dropped",
+    "call_not_parsed",
     "seam_repeat",
     "seam_restart",
 ]
