@@ -11,6 +11,7 @@ from threading import Event
 from time import monotonic
 from typing import Any, NamedTuple
 
+from workbench.backends.local.files.checkpoint import ModelConfig, read_config
 from workbench.backends.protocol import Progress
 from workbench.evals.stats import time_left
 from workbench.training.pair_files import Pair
@@ -18,7 +19,6 @@ from workbench.types.errors import InputError, WorkbenchError
 
 _LIBRARIES = ("torch", "transformers", "peft")
 _WARM_UP = 0.05
-_LAYERS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def train(
     yield Progress(f"Loading {model}")
     from workbench.training.adapter import write_adapter
 
-    tokenizer, network = _load(model, recipe)
+    tokenizer, network, config = _load(model, recipe)
     examples = list({repr(one): one for one in (tokenised(pair, tokenizer) for pair in pairs)}.values())
     if (longest := max(len(one.prompt + one.answer) for one in examples)) > network.config.max_position_embeddings:
         raise InputError(f"pairs: one has {longest:,} tokens, more than {model} was trained on")
@@ -72,7 +72,7 @@ def train(
         yield Progress(f"Step {len(losses)} of {recipe.steps}: loss {loss:.3f}, {left}", len(losses) / recipe.steps)
         if cancel.is_set():
             break
-    write_adapter(network, model, target)
+    write_adapter(network, config, model, target)
     yield Trained(losses, len(examples), monotonic() - began, str(network.device), network)
 
 
@@ -89,28 +89,28 @@ def tokenised(pair: Pair, tokenizer: Any) -> TrainingExample:
     return TrainingExample(tokenizer.encode(prompt, add_special_tokens=False), [*answer, tokenizer.eos_token_id])
 
 
-def _load(model: str, recipe: Recipe) -> tuple[Any, Any]:
+def _load(model: str, recipe: Recipe) -> tuple[Any, Any, ModelConfig]:
     import peft
     import torch
     import transformers
 
     from workbench.backends.local.files import hub
-    from workbench.backends.local.files.checkpoint import read_shape
     from workbench.backends.local.files.source import OnHub, locate, refusal
+    from workbench.training.adapter import adapted_modules
 
     source = locate(model)
     folder = hub.fetch(source, "F16", lambda *_: None) if isinstance(source, OnHub) else source
     if not (folder / "config.json").is_file():
         raise refusal(f"training needs a checkpoint, such as HuggingFaceTB/SmolLM2-360M-Instruct, and {model} is none")
-    read_shape(folder)  # Only a plain Llama's adapter can be written for llama.cpp.
+    config = read_config(folder)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     torch.manual_seed(recipe.seed)
     on_gpu = torch.cuda.is_available()
     base = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=_precision(on_gpu))
-    settings = peft.LoraConfig(r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules=_LAYERS)
+    settings = peft.LoraConfig(r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules=adapted_modules(config))
     network = peft.get_peft_model(base, settings).to("cuda" if on_gpu else "cpu")
-    return transformers.AutoTokenizer.from_pretrained(folder), network
+    return transformers.AutoTokenizer.from_pretrained(folder), network, config
 
 
 def _precision(on_gpu: bool) -> Any:

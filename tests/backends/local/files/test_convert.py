@@ -120,7 +120,7 @@ def test_a_converted_folder_computes_what_its_checkpoint_does(tiny, caches, toy,
 @pytest.mark.parametrize(
     ("config", "tensors", "cause"),
     [
-        ({"model_type": "qwen2"}, {}, "model_type.*not qwen2"),
+        ({"model_type": "gpt2"}, {}, "gpt2"),
         ({"rope_scaling": {"rope_type": "yarn"}}, {}, "not yarn"),
         ({"intermediate_size": 96}, {}, "config.json implies"),
         ({"num_hidden_layers": 2}, {}, "lacks the tensor model.layers.1"),

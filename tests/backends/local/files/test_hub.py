@@ -84,7 +84,7 @@ def test_what_the_hub_cannot_give_is_one_line_and_costs_no_download(tiny, tiny_g
     hub.repos["acme/many"] = {"a.Q2_K.gguf": tiny_gguf, "a.Q5_K.gguf": tiny_gguf}
     for model, cause in [
         ("acme/absent", "answered 404"),
-        ("acme/other", "only plain Llama.*gpt2"),
+        ("acme/other", "gpt2"),
         ("acme/many", "no Q4_0 files.*a.Q2_K.gguf, a.Q5_K.gguf"),
     ]:
         with pytest.raises(InputError, match=rf"\Abackend\.model: .*{cause}.*\Z"):

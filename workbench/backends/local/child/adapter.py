@@ -17,7 +17,7 @@ def apply_adapter(file: str, model: llama_cpp.llama_model_p, context: llama_cpp.
     with log.watching() as errors:
         adapter = llama_cpp.llama_adapter_lora_init(model, os.fsencode(path))
     if not adapter:
-        raise InputError(f"backend.lora: {path.name} is no adapter for this model: {log.telling(errors)}")
+        raise InputError(f"backend.lora: {path.name} is no adapter for this model: {log.cause(errors)}")
     layers, own = ctypes.create_string_buffer(16), llama_cpp.llama_model_n_layer(model)
     llama_cpp.llama_adapter_meta_val_str(adapter, b"llama.block_count", layers, len(layers))
     if layers.value and int(layers.value) != own:

@@ -39,7 +39,7 @@ def watching(follow: Callable[[str], None] | None = None) -> Iterator[list[str]]
         _watchers.remove(watch)
 
 
-def telling(errors: list[str]) -> str:
+def cause(errors: list[str]) -> str:
     """The first error names the cause; the later ones only pass it up."""
     if errors and "invalid magic" in errors[0]:
         return "it is not a GGUF file"  # llama.cpp would quote the file's first bytes.

@@ -107,7 +107,7 @@ class Model:
             return True
         self.cache.keep(len(self.cache.tokens))
         if status != _ABORTED:
-            raise WorkbenchError(f"llama.cpp could not evaluate the tokens (status {status}): {log.telling(errors)}")
+            raise WorkbenchError(f"llama.cpp could not evaluate the tokens (status {status}): {log.cause(errors)}")
         return False
 
     def _load(self, tell: Tell) -> llama_cpp.llama_model_p:
@@ -118,11 +118,13 @@ class Model:
         tell("Loading the model", 0)
         options = llama_cpp.llama_model_default_params()
         options.n_gpu_layers = min(self._settings.gpu_layers, 2**30)
+        # Built by GCC 12, llama.cpp's AMX kernels lose their tile settings and crash on the first batch.
+        options.use_extra_bufts = b"AMX" not in llama_cpp.llama_print_system_info()
         options.progress_callback = llama_cpp.llama_progress_callback(progress)
         with log.watching() as errors:
             model = llama_cpp.llama_model_load_from_file(os.fsencode(self._path), options)
         if not model:
-            raise refusal(f"{self._path} cannot be loaded: {log.telling(errors)}")
+            raise refusal(f"{self._path} cannot be loaded: {log.cause(errors)}")
         return llama_cpp.llama_model_p(model)
 
     def _open_context(self) -> llama_cpp.llama_context_p:
@@ -136,7 +138,7 @@ class Model:
         with log.watching() as errors:
             context = llama_cpp.llama_init_from_model(self._model, options)
         if not context:
-            raise InputError(f"backend.context: no room for a window of {self.window:,} tokens: {log.telling(errors)}")
+            raise InputError(f"backend.context: no room for a window of {self.window:,} tokens: {log.cause(errors)}")
         return llama_cpp.llama_context_p(context)
 
     def _metadata(self, key: str) -> str:

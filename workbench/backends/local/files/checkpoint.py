@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
 
-from workbench.backends.local.files.source import refusal
+from workbench.backends.local.files.architectures import ARCHITECTURES, Architecture, Placement
+from workbench.backends.local.files.source import refusal, unconvertible
+from workbench.messages import say
 from workbench.types.errors import name_the_field
 from workbench.types.schemas import Json
 
@@ -19,7 +21,6 @@ SIDE_FILES = (
     "chat_template.jinja",
     INDEX,
 )
-USE_A_GGUF = "use a GGUF of this model instead"
 
 
 class Rope(BaseModel):
@@ -32,17 +33,21 @@ class Rope(BaseModel):
     original_max_position_embeddings: PositiveInt = 8192
 
 
-class Shape(BaseModel):
+class ModelConfig(BaseModel):
     """config.json. A field with a single allowed value is a feature that would change the model's output."""
 
-    model_type: Literal["llama", "mistral"]
+    model_type: str
     hidden_act: Literal["silu"] = "silu"
+    layer_types: list[Literal["attention", "full_attention"]] | None = None
+    num_local_experts: Literal[0] = 0
+    position_embedding_type: Literal["rope"] = "rope"
     rope_interleaved: Literal[False] = False
     sliding_window: None = None
     quantization_config: None = None
     vocab_size: int = Field(gt=0, le=2**22)
     hidden_size: PositiveInt
     intermediate_size: PositiveInt
+    shared_intermediate_size: PositiveInt | None = None
     num_hidden_layers: int = Field(gt=0, le=512)
     num_attention_heads: PositiveInt
     num_key_value_heads: PositiveInt | None = None
@@ -50,7 +55,15 @@ class Shape(BaseModel):
     max_position_embeddings: PositiveInt = 2048
     rms_norm_eps: PositiveFloat = 1e-6
     tie_word_embeddings: bool = False
+    embedding_multiplier: PositiveFloat = 1
+    attention_multiplier: PositiveFloat = 1
+    residual_multiplier: PositiveFloat = 1
+    logits_scaling: PositiveFloat = 1
     rope: Rope
+
+    @property
+    def architecture(self) -> Architecture:
+        return ARCHITECTURES[self.model_type]
 
     @property
     def kv_heads(self) -> int:
@@ -60,6 +73,41 @@ class Shape(BaseModel):
     def head_size(self) -> int:
         return self.head_dim or self.hidden_size // self.num_attention_heads
 
+    @property
+    def mlp_size(self) -> int:
+        return self.shared_intermediate_size or self.intermediate_size
+
+    def placements(self) -> dict[str, Placement]:
+        """For every module of the checkpoint that has a weight."""
+        width, head = self.hidden_size, self.head_size
+        sizes = {
+            "attn_norm": (width,),
+            "attn_q": (self.num_attention_heads * head, width),
+            "attn_k": (self.kv_heads * head, width),
+            "attn_v": (self.kv_heads * head, width),
+            "attn_q_norm": (head,),
+            "attn_k_norm": (head,),
+            "attn_output": (width, self.num_attention_heads * head),
+            "ffn_norm": (width,),
+            "ffn_gate": (self.mlp_size, width),
+            "ffn_up": (self.mlp_size, width),
+            "ffn_down": (width, self.mlp_size),
+        }
+        rotary = {"attn_q": self.num_attention_heads, "attn_k": self.kv_heads}
+        placements = {
+            "model.embed_tokens": Placement(("token_embd",), (self.vocab_size, width)),
+            "model.norm": Placement(("output_norm",), (width,)),
+        }
+        if not self.tie_word_embeddings:
+            placements["lm_head"] = Placement(("output",), (self.vocab_size, width))
+        for layer in range(self.num_hidden_layers):
+            for module, tensors in self.architecture.modules.items():
+                rows, *columns = sizes[tensors[0]]
+                heads = rotary.get(tensors[0], 0) if self.architecture.rotates_neighbours else 0
+                names = tuple(f"blk.{layer}.{tensor}" for tensor in tensors)
+                placements[f"model.layers.{layer}.{module}"] = Placement(names, (rows * len(names), *columns), heads)
+        return placements
+
 
 def read_json(folder: Path, name: str) -> Json:
     """The file's object, or an empty one where there is no such file."""
@@ -68,26 +116,31 @@ def read_json(folder: Path, name: str) -> Json:
     try:
         content = json.loads((folder / name).read_text("utf-8-sig"))
     except (ValueError, RecursionError) as error:
-        raise refusal(f"{name} is not valid JSON: {error}") from None
+        raise refusal(say("models.not_json", file=name, cause=str(error))) from None
     if not isinstance(content, dict):
-        raise refusal(f"{name} holds no JSON object")
+        raise refusal(say("models.no_object", file=name))
     return content
 
 
-def read_shape(folder: Path) -> Shape:
+def read_config(folder: Path) -> ModelConfig:
+    """Raises InputError for a model that llama.cpp would not compute as transformers does."""
     config = read_json(folder, "config.json")
+    if (kind := str(config.get("model_type"))[:60]) not in ARCHITECTURES:
+        raise unconvertible(say("models.unknown_architecture", found=kind, known=list(ARCHITECTURES)))
+    if config.get("use_sliding_window") is False:
+        config["sliding_window"] = None
     # Rope settings have moved between versions of transformers: top level, `rope_scaling`, `rope_parameters`.
     rope: dict[str, Any] = {}
     for place in (config, config.get("rope_scaling"), config.get("rope_parameters")):
         rope |= place if isinstance(place, dict) else {}
     try:
-        return Shape.model_validate(config | {"rope": {"rope_type": rope.get("type", "default")} | rope})
+        return ModelConfig.model_validate(config | {"rope": {"rope_type": rope.get("type", "default")} | rope})
     except ValidationError as error:
         first = error.errors()[0]
-        found = "" if first["type"] == "missing" else f", not {str(first['input'])[:60]}"
-        raise refusal(
-            f"only plain Llama checkpoints are converted (config.json, {name_the_field(error)}{found}); {USE_A_GGUF}"
-        ) from None
+        if first["type"] == "missing":
+            raise unconvertible(say("models.setting_missing", setting=str(first["loc"][-1]))) from None
+        found = str(first["input"])[:60]
+        raise unconvertible(say("models.setting_unsupported", problem=name_the_field(error), found=found)) from None
 
 
 def weight_files(folder: Path) -> list[str]:

@@ -10,7 +10,7 @@ from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils.tqdm import tqdm
 
-from workbench.backends.local.files.checkpoint import INDEX, SIDE_FILES, read_shape, weight_files
+from workbench.backends.local.files.checkpoint import INDEX, SIDE_FILES, read_config, weight_files
 from workbench.backends.local.files.source import OnHub, Tell, hub_folder, refusal, split_parts
 from workbench.types.errors import WorkbenchError
 
@@ -34,7 +34,7 @@ def fetch(source: OnHub, quantisation: str, tell: Tell) -> Path:
             first, *_ = map(get, split_parts(source.file or _choose(files, source, quantisation)))
             return first
         folder = get("config.json").parent
-        read_shape(folder)  # Refuse before the gigabytes.
+        read_config(folder)  # Refuse before the gigabytes.
         for file in SIDE_FILES:
             if file in files:
                 get(file)

@@ -15,7 +15,8 @@ from workbench.backends.local.files.source import (
     slot_for,
     split_parts,
 )
-from workbench.types.errors import WorkbenchError
+from workbench.messages import say
+from workbench.types.errors import WorkbenchError, about
 
 
 def obtain(model: str, quantisation: str, tell: Tell, *, requantise: bool = False) -> Path:
@@ -23,18 +24,20 @@ def obtain(model: str, quantisation: str, tell: Tell, *, requantise: bool = Fals
     source = locate(model)
     if isinstance(source, Path) and not source.is_dir():
         if not source.is_file():
-            raise refusal(f"{source} is not a regular file")
+            raise refusal(say("models.not_a_file", path=str(source)))
         source = Path(split_parts(str(source))[0])
         if not requantise:
             return source
     elif isinstance(source, Path) and not (source / "config.json").is_file():
-        raise refusal(f"{source} holds no config.json; name a checkpoint's folder or a .gguf file")
+        raise refusal(say("models.no_config", path=str(source)))
     try:
         clear_leftovers(source)
         slot = slot_for(source, quantisation)
         return slot.finished() or _fill(slot, source, quantisation, tell)
     except OSError as error:
-        raise WorkbenchError(f"backend.model: {model} could not be set up: {error}") from None
+        raise WorkbenchError(
+            about("backend.model", say("models.set_up_failed", model=model, cause=str(error)))
+        ) from None
 
 
 def _fill(slot: Slot, source: Path | OnHub, quantisation: str, tell: Tell) -> Path:
@@ -43,7 +46,7 @@ def _fill(slot: Slot, source: Path | OnHub, quantisation: str, tell: Tell) -> Pa
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        tell("Waiting for another process that is setting up this model", None)
+        tell(say("models.waiting"), None)
         lock.acquire()
     try:
         slot.scratch.mkdir(exist_ok=True)

@@ -11,7 +11,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from workbench.host import paths
-from workbench.types.errors import InputError
+from workbench.messages import say
+from workbench.types.errors import InputError, about
 from workbench.types.preset import BackendSettings
 
 Tell = Callable[[str, float | None], None]
@@ -21,6 +22,7 @@ _WORD = r"\w[\w.-]{0,95}"
 _HUB_NAME = re.compile(rf"(?P<repo>{_WORD}/{_WORD})(?::(?P<tag>{_WORD})|/(?P<file>.+\.gguf))?", re.ASCII | re.I)
 _SPLIT = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
 _WEIGHTS_BYTES = {
+    "ibm-granite/granite-4.0-350m": 704_786_224,
     "HuggingFaceTB/SmolLM2-135M-Instruct": 269_060_552,
     "HuggingFaceTB/SmolLM2-360M-Instruct": 723_674_912,
     "HuggingFaceTB/SmolLM2-1.7B-Instruct": 3_422_777_952,
@@ -28,7 +30,11 @@ _WEIGHTS_BYTES = {
 
 
 def refusal(cause: str) -> InputError:
-    return InputError(f"backend.model: {' '.join(cause.split())}")
+    return InputError(about("backend.model", cause))
+
+
+def unconvertible(cause: str) -> InputError:
+    return refusal(say("models.use_a_gguf", cause=cause))
 
 
 @dataclass(frozen=True)
@@ -45,10 +51,11 @@ def locate(model: str) -> Path | OnHub:
         if path.exists():
             return path.absolute()
     except (OSError, RuntimeError) as error:
-        raise refusal(f"{model[:200]!r} cannot be opened: {getattr(error, 'strerror', error)}") from None
+        cause = str(getattr(error, "strerror", error))
+        raise refusal(say("models.cannot_open", model=repr(model[:200]), cause=cause)) from None
     name = _HUB_NAME.fullmatch(model)
     if not name or name["repo"].lower().endswith(".gguf") or ".." in model or (name["file"] and path.parent.is_dir()):
-        raise refusal(f"{model[:200]!r} is neither a file, a folder nor a hub name such as owner/repo")
+        raise refusal(say("models.no_such_model", model=repr(model[:200])))
     return OnHub(**name.groupdict())
 
 

@@ -7,8 +7,9 @@ from typing import Any
 from gguf import GGUFWriter, TokenType
 
 from workbench.backends.local.child_protocol import END_TOKENS_KEY
-from workbench.backends.local.files.checkpoint import USE_A_GGUF, read_json
-from workbench.backends.local.files.source import refusal
+from workbench.backends.local.files.checkpoint import read_json
+from workbench.backends.local.files.source import refusal, unconvertible
+from workbench.messages import say
 from workbench.types.schemas import Json
 
 _CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
@@ -34,11 +35,11 @@ _BYTE_TOKEN = re.compile(r"<0x[0-9A-F]{2}>")
 def add_tokenizer(writer: GGUFWriter, folder: Path, size: int) -> None:
     tokenizer = read_json(folder, "tokenizer.json")
     if not tokenizer:
-        raise refusal(f"the checkpoint has no tokenizer.json; save its fast tokenizer there, or {USE_A_GGUF}")
+        raise unconvertible(say("models.no_tokenizer"))
     config = read_json(folder, "special_tokens_map.json") | read_json(folder, "tokenizer_config.json")
     try:
         if (kind := tokenizer["model"].get("type", "BPE")) != "BPE":
-            raise refusal(f"a {kind} tokenizer cannot be converted; {USE_A_GGUF}")
+            raise unconvertible(say("models.tokenizer_kind", kind=str(kind)))
         tokens, types = _vocabulary(tokenizer, size)
         writer.add_token_list(tokens)
         writer.add_token_types(types)
@@ -50,7 +51,7 @@ def add_tokenizer(writer: GGUFWriter, folder: Path, size: int) -> None:
         writer.add_add_bos_token(_starts_with_bos(tokenizer, config))
         _add_templates(writer, folder, config)
     except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise refusal(f"the tokenizer's files are not in the usual form: {error!r}") from None
+        raise refusal(say("models.tokenizer_form", cause=repr(error))) from None
 
 
 def _vocabulary(tokenizer: Json, size: int) -> tuple[list[str], list[TokenType]]:
@@ -65,7 +66,7 @@ def _vocabulary(tokenizer: Json, size: int) -> tuple[list[str], list[TokenType]]
     for added in tokenizer.get("added_tokens") or []:
         entries[added["id"]] = (added["content"], TokenType.CONTROL if added["special"] else TokenType.USER_DEFINED)
     if max(entries) >= size:
-        raise refusal(f"the tokenizer has {max(entries) + 1} tokens, but the model only {size}")
+        raise refusal(say("models.tokenizer_size", tokens=max(entries) + 1, size=size))
     # The embedding is often padded beyond the tokenizer.
     padded = [entries.get(number, (f"[PAD{number}]", TokenType.UNUSED)) for number in range(size)]
     return [text for text, _ in padded], [kind for _, kind in padded]
@@ -90,6 +91,8 @@ def _split_rule(step: Json) -> str | None:
     match step:
         case {"type": "Split", "pattern": {"Regex": str(pattern)}, "behavior": "Isolated", "invert": False}:
             return pattern
+        case {"type": "Split", "pattern": {"Regex": str(pattern)}, "behavior": "Removed", "invert": True}:
+            return pattern  # The known patterns leave nothing between their matches to remove.
         case {"type": "Digits", "individual_digits": True}:
             return "Digits"
         case {"type": "ByteLevel", "add_prefix_space": False}:
@@ -104,7 +107,7 @@ def _add_byte_level(writer: GGUFWriter, tokenizer: Json) -> None:
     )
     normalised = any(step["type"] != "NFC" for step in _steps(tokenizer.get("normalizer")))
     if not name or normalised or steps[-1]["type"] != "ByteLevel":
-        raise refusal(f"tokenizer.json splits text in a way that the converter does not know; {USE_A_GGUF}")
+        raise unconvertible(say("models.tokenizer_steps"))
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre(name)
     writer.add_token_merges([" ".join(pair) for pair in _merges(tokenizer)])
@@ -113,7 +116,7 @@ def _add_byte_level(writer: GGUFWriter, tokenizer: Json) -> None:
 def _add_sentencepiece(writer: GGUFWriter, tokenizer: Json, tokens: list[str]) -> None:
     steps = _steps(tokenizer.get("normalizer")) + _steps(tokenizer.get("pre_tokenizer"))
     if not steps or any(step["type"] not in ("Prepend", "Replace", "Metaspace") for step in steps):
-        raise refusal(f"tokenizer.json prepares text in a way that the converter does not know; {USE_A_GGUF}")
+        raise unconvertible(say("models.tokenizer_steps"))
     # llama.cpp joins the pair with the highest score first, which is the order of the merges.
     merges = _merges(tokenizer)
     rank = {"".join(pair): number for number, pair in reversed(list(enumerate(merges)))}
@@ -140,7 +143,7 @@ def _add_roles(writer: GGUFWriter, folder: Path, config: Json, tokens: list[str]
         return [number for number in dict.fromkeys(found) if isinstance(number, int) and 0 <= number < len(tokens)]
 
     if not (ends := ids("eos")):
-        raise refusal("the checkpoint names no end token, so the model could never finish")
+        raise refusal(say("models.no_end_token"))
     for add, number in zip(
         (writer.add_eos_token_id, writer.add_eot_token_id, writer.add_eom_token_id), ends, strict=False
     ):

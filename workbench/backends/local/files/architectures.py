@@ -1,0 +1,64 @@
+"""The architectures that are converted and trained, and how llama.cpp names and lays out their weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Modules = Mapping[str, tuple[str, ...]]
+"""A layer's modules as transformers names them, each with llama.cpp's tensors. Several share a module's rows."""
+
+_ATTENTION: Modules = {
+    "input_layernorm": ("attn_norm",),
+    "self_attn.q_proj": ("attn_q",),
+    "self_attn.k_proj": ("attn_k",),
+    "self_attn.v_proj": ("attn_v",),
+    "self_attn.o_proj": ("attn_output",),
+    "post_attention_layernorm": ("ffn_norm",),
+}
+_MLP: Modules = {"mlp.gate_proj": ("ffn_gate",), "mlp.up_proj": ("ffn_up",), "mlp.down_proj": ("ffn_down",)}
+_FUSED_MLP: Modules = {"shared_mlp.input_linear": ("ffn_gate", "ffn_up"), "shared_mlp.output_linear": ("ffn_down",)}
+_HEAD_NORMS: Modules = {"self_attn.q_norm": ("attn_q_norm",), "self_attn.k_norm": ("attn_k_norm",)}
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    """In llama.cpp."""
+    modules: Modules
+    rotates_neighbours: bool = False
+    """Transformers rotates the two halves of an attention head against each other; llama.cpp may pair neighbours."""
+    has_multipliers: bool = False
+    """config.json scales the embeddings, the attention, the residuals and the logits."""
+
+
+ARCHITECTURES = {
+    "llama": Architecture("llama", {**_ATTENTION, **_MLP}, rotates_neighbours=True),
+    "mistral": Architecture("llama", {**_ATTENTION, **_MLP}, rotates_neighbours=True),
+    "granite": Architecture("granite", {**_ATTENTION, **_MLP}, rotates_neighbours=True, has_multipliers=True),
+    "granitemoehybrid": Architecture(
+        "granite", {**_ATTENTION, **_FUSED_MLP}, rotates_neighbours=True, has_multipliers=True
+    ),
+    "qwen2": Architecture("qwen2", {**_ATTENTION, **_MLP}),
+    "qwen3": Architecture("qwen3", {**_ATTENTION, **_MLP, **_HEAD_NORMS}),
+}
+"""By config.json's `model_type`."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where llama.cpp wants a module's weight."""
+
+    names: tuple[str, ...]
+    size: tuple[int, ...]
+    """Of the weight in the checkpoint."""
+    rotary_heads: int = 0
+    """The heads whose rows are put in llama.cpp's order."""
+
+    def arranged(self, rows: NDArray[Any]) -> list[NDArray[Any]]:
+        """One array for each name, from the module's weight, its bias, or the output side of its adapter."""
+        if self.rotary_heads:
+            rows = rows.reshape(self.rotary_heads, 2, -1, *rows.shape[1:]).swapaxes(1, 2).reshape(rows.shape)
+        return np.split(rows, len(self.names))
