@@ -15,6 +15,7 @@ from workbench.types.vocabulary import Code, Outcome, StageName
 
 FORMAT = 1
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_SCHEMES = ("http", "https")
 
 ProfileName = Literal[
     "auto",
@@ -27,6 +28,7 @@ ProfileName = Literal[
     "lm-studio",
     "deepseek",
     "openrouter",
+    "azure",
     "gemini",
     "anthropic",
     "dashscope",
@@ -86,18 +88,24 @@ class Wording(Section):
     route: str = "Tools:\n{tools}\n\nRequest: {input}\n\nName the tools that could serve this request, best first."
     answer: str = "You are a helpful assistant. No tool fits this request, so answer it in plain words."
     tool_result: str = "Tool result:\n{result}"
+    call: str = "To call a tool, reply in exactly this form:\n{call}"
+    example_result: str = "Done."
+    """The tool result that servers demand after a few-shot call in the `tool_calls` field."""
 
 
-class CallFormat(Section):
+class CallSettings(Section):
     """How the contract asks for a call to be written. The parser reads this form besides the known dialects."""
 
     format: Literal["declared", "native"] = "declared"
-    """`native` is the form that the model's chat template teaches. `declared` is the one set out below."""
+    """`native` is the form that the model's chat template teaches. The rest serves where it teaches none."""
     opener: str = "<tool_call>"
     closer: str = "</tool_call>"
     as_list: bool = False
     """One pair of markers around a JSON list, where `[]` declines. Otherwise one pair around each call."""
     several: bool = False
+
+
+CallFormat = CallSettings
 
 
 class Prompt(Section):
@@ -114,7 +122,7 @@ class Prompt(Section):
     template: str = ""
     """Jinja text that replaces the model's own chat template."""
     template_args: Json = {}
-    call: CallFormat = CallFormat()
+    call: CallSettings = CallSettings()
     wording: Wording = Wording()
 
     @field_validator("tools")
@@ -183,13 +191,15 @@ class BackendSettings(Section):
     @field_validator("base_url")
     @classmethod
     def _url_is_plain(cls, url: str) -> str:
-        url = url.strip().rstrip("/").removesuffix("/chat/completions")
-        parts = urlsplit(url)
-        if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or " " in url):
-            raise ValueError("expected an address such as http://localhost:8080/v1")
-        if "@" in parts.netloc or parts.query or parts.fragment:
-            raise ValueError("leave out any password, key or query: the address is stored with each run")
-        return url
+        address, mark, query = url.strip().partition("?")
+        address = address.rstrip("/").removesuffix("/chat/completions")
+        parts = urlsplit(address)
+        if url.strip() and (parts.scheme not in _SCHEMES or not parts.hostname or parts.port == 0 or " " in address):
+            raise ValueError(say("presets.not_an_address"))
+        # Azure's classic addresses need their version.
+        if "@" in parts.netloc or parts.fragment or (mark and not re.fullmatch(r"api-version=[\w.-]+", query)):
+            raise ValueError(say("presets.secret_in_address"))
+        return address + mark + query
 
     @field_validator("api_key_env")
     @classmethod

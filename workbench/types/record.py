@@ -108,6 +108,8 @@ class Signals(Worded):
     """The stream's own end mark arrived, or the body was whole."""
     broke: str = ""
     """Why the connection failed or was given up."""
+    timed_out: bool = False
+    """The stream hung and was given up, as against one that dropped."""
     silence: float = 0
     """Seconds between the last byte and the end."""
     failure: Failure | None = None
@@ -240,6 +242,16 @@ def _squeezed(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
+class Fact(BaseModel):
+    """Something that a pasted report states, such as a finish reason or a cap."""
+
+    kind: str
+    value: str
+    start: int | None = None
+    """Code points into the paste. None for a fact that the user typed."""
+    end: int | None = None
+
+
 class Capture(Worded):
     """Where an imported or proxied exchange came from, and how far it can be trusted."""
 
@@ -253,6 +265,11 @@ class Capture(Worded):
     inferred: list[str] = []
     ask: list[str] = []
     """What to ask the reporter for."""
+    paste: str = ""
+    """The loose text that `facts` were read from."""
+    facts: list[Fact] = []
+    possible: list[Cause] = []
+    """The causes that the evidence leaves open."""
 
 
 def _last_text(value: Any) -> str:
