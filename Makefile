@@ -1,20 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# llama.cpp's image tools are not used, and leaving them out saves minutes.
-export CMAKE_ARGS ?= -DLLAVA_BUILD=OFF
+# Of llama.cpp, only the library that runs a model is used. Leaving out the rest saves minutes.
+export CMAKE_ARGS ?= -DLLAVA_BUILD=OFF "-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/scripts/only-llama.cmake"
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
+# Most installed modules are never imported. Python compiles the others as it needs them.
+INSTALL := $(BIN)/pip install --no-compile
 
-.PHONY: run check test lint
+.PHONY: run demo check test lint
 
 run: .venv/.installed
 	$(BIN)/workbench $(ARGS)
+
+demo: .venv/.installed-demo
+	$(BIN)/workbench serve --demo $(ARGS)
 
 check: lint
 	$(BIN)/pytest --numprocesses 2 -m "not slow" $(ARGS)
 
 test: .venv/.installed-dev
-	@echo "The first test run downloads SmolLM2-135M-Instruct (270 MB). The tests take 15 to 20 minutes on two cores."
+	@echo "The first test run downloads SmolLM2-135M-Instruct (270 MB)."
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/.installed-dev
@@ -27,11 +32,18 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
 
-.venv/.installed: pyproject.toml | $(BIN)/python
-	@echo "Installing into .venv. The first time, llama.cpp is compiled, which takes 5 to 15 minutes."
-	$(BIN)/pip install --editable .
+.venv/.installed-demo: pyproject.toml | $(BIN)/python
+	@echo "Installing into .venv, without the local backend. Nothing is compiled."
+	$(BIN)/python scripts/demo_requirements.py > .venv/demo-requirements.txt
+	$(INSTALL) --requirement .venv/demo-requirements.txt
+	$(INSTALL) --no-deps --editable .
 	@touch $@
 
+.venv/.installed: pyproject.toml | $(BIN)/python
+	@echo "Installing into .venv. The first time, llama.cpp is compiled, which takes some minutes."
+	$(INSTALL) --editable .
+	@touch $@ .venv/.installed-demo
+
 .venv/.installed-dev: .venv/.installed
-	$(BIN)/pip install --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]'
 	@touch $@

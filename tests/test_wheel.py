@@ -25,7 +25,7 @@ def test_an_installed_copy_has_its_presets_and_assets(route, tmp_path, tiny_gguf
         [*pip, "install", "--no-deps", "--target", tmp_path / "lib", source], check=True, capture_output=True
     )
     away = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "lib")}}
-    asking = [sys.executable, "-c", "from workbench import paths; print(paths.ASSETS)"]
+    asking = [sys.executable, "-c", "from workbench.host import paths; print(paths.ASSETS)"]
     assert subprocess.check_output(asking, text=True, **away).startswith(str(tmp_path / "lib"))
 
     command = [tmp_path / "lib" / "bin" / "workbench"]
