@@ -21,7 +21,7 @@ def right_reply(case: Case, preset: Preset) -> str | None:
         return json.dumps(expected.value, ensure_ascii=False)
     if expected.kind == "no_call":
         return f"{form.opener}[]{form.closer}" if form.as_list and preset.expects_call() else None
-    calls = expected.calls
+    calls = [Call(name=one.name, arguments=one.arguments) for one in expected.calls if one.arguments is not None]
     if expected.kind == "accepted":
         schemas = parameters_by_name(preset.prompt.offered_tools())
         calls = [Call(name=one.name, arguments=_first_accepted(one.arguments, schemas.get(one.name))) for one in calls]

@@ -147,6 +147,8 @@ class _Workers:
 
     def _result(self, case: Case, preset: Preset) -> Result | None:
         """None if it was stopped, which says nothing about the case."""
+        if preset.backend.base_url and preset.prompt.tools_in == "field":
+            case = case.without_dots()
         try:
             return self._answer(case, case.applied_to(preset))
         except WorkbenchError as error:

@@ -1,109 +1,148 @@
-"""Whether a run gave a case's right answer. `accepted` answers follow the BFCL leaderboard's rules."""
+"""Whether a run gave a case's right answer: exactly, or by the rules of the BFCL leaderboard."""
 
+import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from workbench.backends.apis.values import table
-from workbench.evals.suites.case import Expected
+from workbench.engine.reader import AnswerReader
+from workbench.evals.suites.case import ANY_VALUE, Expected, ExpectedCall
+from workbench.messages import say
 from workbench.types.record import Call, Run
-from workbench.types.schemas import Json, parameters_by_name
+from workbench.types.schemas import Json, parameters_by_name, shortened
 
 _IGNORED_IN_STRINGS = re.compile(r"[ ,./\-_*^]")
 _LEFT_OUT = ""
+_STANDS_FOR_LEFT_OUT = {"string": "", "array": [], None: ""}
 
 
 def mistake(expected: Expected, run: Run, tools: list[Json]) -> str:
-    """What is wrong with the answer, or nothing. Only a whole and usable reply can be right."""
-    if not run.usable:
-        return run.verdict or f"The outcome is {run.outcome}."
+    """What is wrong with the answer, or nothing."""
+    calls = _written_calls(run) if expected.leaderboard else run.calls
+    unknown = next((found for found in run.findings if found.code == "unknown_tool"), None)
+    if expected.kind == "no_call" and expected.leaderboard and not calls:
+        return unknown.message if unknown else ""
+    if not run.usable and not calls:
+        return run.verdict or say("scoring.unusable", outcome=run.outcome)
     if expected.kind == "data":
-        return "" if run.outcome == "data" and _equal(run.data, expected.value) else "The data differs."
+        return "" if run.outcome == "data" and _equal(run.data, expected.value) else say("scoring.data_differs")
     if not expected.wants_call:
-        if run.calls:
-            return f"It called {run.calls[0].name}, where no call is right."
-        holds = expected.kind == "no_call" or str(expected.value).casefold() in run.text.casefold()
-        return "" if holds else f"The text lacks {expected.value!r}."
-    if not run.calls:
-        return "It made no call."
-    if expected.kind == "any_call":
-        return ""
-    schemas = parameters_by_name(tools)
-
-    def fault(made: Call, wanted: Call) -> str:
-        if made.name != wanted.name:
-            return f"It called {made.name}, not {wanted.name}."
-        if expected.kind == "accepted":
-            return _unaccepted(made.arguments, wanted.arguments, schemas.get(made.name, {}))
-        return _difference(made.arguments, wanted.arguments)
-
-    return _unpaired(run.calls, expected.calls, fault)
+        return say("scoring.unwanted_call", name=calls[0].name) if calls else _lacking(run.text, expected.value or [])
+    if not calls:
+        return say("scoring.no_call")
+    return "" if expected.kind == "any_call" else _unpaired(calls, expected, parameters_by_name(tools))
 
 
-def _unpaired(made: Sequence[Call], wanted: Sequence[Call], fault: Callable[[Call, Call], str]) -> str:
+def _written_calls(run: Run) -> list[Call]:
+    """Also those that break their schema."""
+    if not run.preset or not any(found.code == "schema_violation" for found in run.findings):
+        return run.calls
+    preset = run.preset.edited({"parser.skip": [*run.preset.parser.skip, "schema"]})
+    unchecked = run.model_copy(update={"preset": preset})
+    return AnswerReader.for_run(unchecked).read(unchecked).calls
+
+
+def _lacking(text: str, wanted: str | list[str]) -> str:
+    for words in [wanted] if isinstance(wanted, str) else wanted:
+        if words.casefold() not in text.casefold():
+            return say("scoring.text_lacks", words=shortened(words))
+    return ""
+
+
+def _unpaired(made: Sequence[Call], expected: Expected, schemas: dict[str, Json]) -> str:
     """Calls may come in any order, but each answers for one expected call only."""
-    if len(made) != len(wanted):
-        return f"It made {len(made)} call{'s' * (len(made) > 1)}, not {len(wanted)}."
-    if len(made) == 1:
-        return fault(made[0], wanted[0])
-    from scipy.optimize import linear_sum_assignment
+    if len(made) != len(expected.calls):
+        return say("scoring.call_count", made=len(made), wanted=len(expected.calls))
 
-    costs = [[bool(fault(call, one)) * (1 + (call.name != one.name)) for one in wanted] for call in made]
-    pairs = zip(*linear_sum_assignment(costs), strict=True)
-    return next(filter(None, (fault(made[row], wanted[column]) for row, column in pairs)), "")
+    def fault(call: Call, wanted: ExpectedCall) -> str:
+        if call.name != wanted.name:
+            return say("scoring.other_tool", made=call.name, wanted=wanted.name)
+        if wanted.arguments is None:
+            return ""
+        if expected.kind == "accepted":
+            return _unaccepted(call.arguments, wanted.arguments, schemas.get(call.name, {}))
+        return _difference(call.arguments, wanted.arguments)
+
+    taken = _matching([[at for at, one in enumerate(expected.calls) if not fault(call, one)] for call in made])
+    spare = [call for at, call in enumerate(made) if at not in taken.values()]
+    unmet = [one for at, one in enumerate(expected.calls) if at not in taken]
+    pairs = sorted(((call, one) for call in spare for one in unmet), key=lambda pair: pair[0].name != pair[1].name)
+    return fault(*pairs[0]) if pairs else ""
+
+
+def _matching(fits: list[list[int]]) -> dict[int, int]:
+    """The most pairs that can be made, as {expected: made}. `fits` lists the expected calls that each made one fits."""
+    taken: dict[int, int] = {}
+
+    def place(made: int, tried: set[int]) -> bool:
+        for wanted in sorted(fits[made], key=taken.__contains__):
+            if wanted not in tried:
+                tried.add(wanted)
+                if wanted not in taken or place(taken[wanted], tried):
+                    taken[wanted] = made
+                    return True
+        return False
+
+    for made in range(len(fits)):
+        place(made, set())
+    return taken
 
 
 def _difference(given: Json, wanted: Json) -> str:
     if missing := wanted.keys() - given.keys():
-        return f"{min(missing)} is missing."
+        return say("scoring.missing", name=min(missing))
     for name, value in given.items():
         if name not in wanted:
-            return f"{name} is not expected."
+            return say("scoring.unexpected", name=name)
         if not _equal(value, wanted[name]):
-            return f"{name} is {_shown(value)}, not {_shown(wanted[name])}."
+            return say("scoring.other_value", name=name, given=_quoted(value), wanted=_quoted(wanted[name]))
     return ""
 
 
 def _equal(given: Any, wanted: Any) -> bool:
     """As JSON values: 1 equals 1.0, but not true."""
     if isinstance(given, dict) and isinstance(wanted, dict):
-        return not _difference(given, wanted)
+        return given.keys() == wanted.keys() and all(_equal(given[name], wanted[name]) for name in given)
     if isinstance(given, list) and isinstance(wanted, list):
         return len(given) == len(wanted) and all(map(_equal, given, wanted))
-    return bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool)
+    return wanted == ANY_VALUE or (bool(given == wanted) and isinstance(given, bool) == isinstance(wanted, bool))
 
 
-def _unaccepted(given: Json, accepted: Json, schema: Json, *, nested: bool = False) -> str:
-    """`accepted` gives each key its list of accepted values."""
+def _unaccepted(given: Json, accepted: Json, schema: Json, depth: int = 0) -> str:
+    """`accepted` gives each key its list of accepted values. The schema counts only for a call's own parameters."""
     choices = {name: values if isinstance(values, list) else [values] for name, values in accepted.items()}
     needed = {name for name, values in choices.items() if _LEFT_OUT not in values}
-    if missing := (needed | set(() if nested else schema.get("required", []))) - given.keys():
-        return f"{min(missing)} is missing."
+    if missing := needed.union(schema.get("required", [])) - given.keys():
+        return say("scoring.missing", name=min(missing))
     for name, value in given.items():
         if name not in choices:
-            return f"{name} is not expected."
-        inner = {} if nested else table(table(schema.get("properties")).get(name))
-        if not any(_accepts(one, value, inner, loose_items=not nested) for one in choices[name]):
-            shown = " or ".join(_shown(one) for one in choices[name] if one != _LEFT_OUT)
-            return f"{name} is {_shown(value)}, not {shown or 'left out'}."
+            return say("scoring.unexpected", name=name)
+        inner = table(table(schema.get("properties")).get(name))
+        if not any(_accepts(one, value, inner, depth) for one in choices[name]):
+            return say("scoring.unaccepted", name=name, given=_quoted(value), accepted=_quoted(choices[name]))
     return ""
 
 
-def _accepts(accepted: Any, value: Any, schema: Json, *, loose_items: bool) -> bool:
-    if isinstance(value, str) and isinstance(accepted, str):
+def _accepts(accepted: Any, value: Any, schema: Json, depth: int) -> bool:
+    """Strings are compared loosely as a parameter (depth 0), and directly inside its list or object (depth 1)."""
+    kind = schema.get("type") if isinstance(schema.get("type"), str) else None
+    if accepted == _LEFT_OUT:
+        return kind in _STANDS_FOR_LEFT_OUT and value == _STANDS_FOR_LEFT_OUT[kind]
+    if isinstance(value, str) and isinstance(accepted, str) and depth < 2:
         return _plain(value) == _plain(accepted)
     if isinstance(value, dict) and isinstance(accepted, dict):
-        return not _unaccepted(value, accepted, schema, nested=True)
-    if isinstance(value, list) and loose_items:
-        items = [] if accepted == _LEFT_OUT else accepted
-        inner = table(schema.get("items"))
-        return (
-            isinstance(items, list)
-            and len(items) == len(value)
-            and all(_accepts(one, item, inner, loose_items=False) for one, item in zip(items, value, strict=True))
+        # Some answers write an inner object as it is, without lists of accepted values.
+        return (depth > 0 and _equal(value, accepted)) or not _unaccepted(value, accepted, {}, depth + 1)
+    if isinstance(value, list) and isinstance(accepted, list):
+        items = table(schema.get("items"))
+        return len(accepted) == len(value) and all(
+            # An object in a list is compared like one that stands alone.
+            _accepts(one, item, items, depth + (not isinstance(item, dict)))
+            for one, item in zip(accepted, value, strict=True)
         )
     # An integer may stand for a float, but not the other way round.
-    if schema.get("type") == "integer" and isinstance(value, float) and not isinstance(accepted, float):
+    if kind == "integer" and isinstance(value, float) and not isinstance(accepted, float):
         return False
     return _equal(value, accepted)
 
@@ -112,6 +151,5 @@ def _plain(text: str) -> str:
     return _IGNORED_IN_STRINGS.sub("", text).lower().replace("'", '"')
 
 
-def _shown(value: Any) -> str:
-    text = repr(value)
-    return text if len(text) <= 80 else f"{text[:79]}…"
+def _quoted(value: Any) -> str:
+    return shortened(json.dumps(value, ensure_ascii=False))

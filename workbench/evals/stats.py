@@ -1,10 +1,13 @@
-"""95% intervals and the paired test. SciPy is imported late, to keep the command line quick."""
+"""95% intervals and the paired test."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 from pydantic import BaseModel
+
+from workbench.evals.distributions import beta_cdf, beta_quantile, student_quantile
 
 ALPHA = 0.05
 
@@ -17,12 +20,10 @@ class Estimate(BaseModel):
 
 def share(hits: int, total: int) -> Estimate | None:
     """With the exact (Clopper-Pearson) interval, which holds on few cases and near 100%."""
-    from scipy.special import betaincinv
-
     if not total:
         return None
-    low = betaincinv(hits, total - hits + 1, ALPHA / 2) if hits else 0
-    high = betaincinv(hits + 1, total - hits, 1 - ALPHA / 2) if hits < total else 1
+    low = beta_quantile(hits, total - hits + 1, ALPHA / 2) if hits else 0
+    high = beta_quantile(hits + 1, total - hits, 1 - ALPHA / 2) if hits < total else 1
     return Estimate(value=hits / total, low=low, high=high)
 
 
@@ -39,29 +40,24 @@ class Mean:
 
     def estimate(self) -> Estimate | None:
         """With Student's interval."""
-        from scipy.special import stdtrit
-
         if not self.count:
             return None
         mean, freedom = self.total / self.count, max(self.count - 1, 1)
         variance = max(self.squares - self.total * mean, 0) / freedom
-        reach = stdtrit(freedom, 1 - ALPHA / 2) * math.sqrt(variance / self.count)
+        reach = student_quantile(freedom, 1 - ALPHA / 2) * math.sqrt(variance / self.count)
         return Estimate(value=mean, low=max(mean - reach, 0), high=mean + reach)
 
 
 def paired_p(gained: int, lost: int) -> float:
     """McNemar's exact test, two-sided: how often chance alone splits the flipped cases this unevenly."""
-    from scipy.special import bdtr
-
-    return min(1.0, 2 * float(bdtr(min(gained, lost), gained + lost, 0.5))) if gained != lost else 1.0
+    fewer, more = sorted((gained, lost))
+    return min(1.0, 2 * beta_cdf(more, fewer + 1, 0.5)) if fewer < more else 1.0
 
 
 def paired_difference(gained: int, lost: int, total: int) -> Estimate:
     """The change in a share, with Agresti and Min's interval for matched pairs."""
-    from scipy.special import ndtri
-
     flipped, net, size = gained + lost + 1, gained - lost, total + 2
-    reach = ndtri(1 - ALPHA / 2) * math.sqrt(flipped - net * net / size) / size
+    reach = NormalDist().inv_cdf(1 - ALPHA / 2) * math.sqrt(flipped - net * net / size) / size
     return Estimate(value=net / total, low=max(net / size - reach, -1), high=min(net / size + reach, 1))
 
 

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from workbench.evals.suites.case import Expected
-from workbench.types.record import Call
+from workbench.evals.suites.case import Expected, ExpectedCall
 from workbench.types.schemas import Json, read_json
 
 KEYS = ("ground_truth", "calls", "tool", "data", "contains", "expect")
@@ -56,8 +55,8 @@ def _calls(value: Any, key: str) -> Expected:
     if not entries:
         return Expected(kind="no_call")
     if all(map(_is_accepted, entries)) and not any(map(_is_call, entries)):
-        calls = [Call(name=name, arguments=accepted) for entry in entries for name, accepted in entry.items()]
-        return Expected(kind="accepted", calls=calls)
+        calls = [ExpectedCall(name=name, arguments=accepted) for entry in entries for name, accepted in entry.items()]
+        return Expected(kind="accepted", calls=calls, leaderboard=True)
     return Expected(kind="calls", calls=[_call(entry, key) for entry in entries])
 
 
@@ -74,10 +73,10 @@ def _is_accepted(entry: Any) -> bool:
     return isinstance(parameters, dict) and all(isinstance(values, list) for values in parameters.values())
 
 
-def _call(entry: Any, key: str) -> Call:
+def _call(entry: Any, key: str) -> ExpectedCall:
     function = entry.get("function", entry) if isinstance(entry, dict) else None
     if isinstance(function, dict) and isinstance(function.get("name"), str):
         arguments = decoded(next((function[name] for name in _ARGUMENT_KEYS if name in function), {}), "arguments")
         if isinstance(arguments, dict):
-            return Call(name=function["name"], arguments=arguments)
+            return ExpectedCall(name=function["name"], arguments=arguments)
     raise ValueError(f'`{key}` must hold calls such as {{"name": "f", "arguments": {{"x": 1}}}}')

@@ -61,7 +61,7 @@ class SuiteFile:
         """Raises ValueError."""
         json.dumps(row, ensure_ascii=False).encode()
         case_id = default_id if row.get("id") in (None, "") else str(row["id"])
-        if bfcl.is_question(row.get("input")):
+        if from_bfcl := bfcl.is_question(row.get("input")):
             row = self._from_bfcl(row, case_id)
         text, messages = _conversation(row)
         schema = decoded(row.get("schema"), "schema")
@@ -75,6 +75,8 @@ class SuiteFile:
             category=str(row.get("category") or ""),
             expected=expected_in(row),
         )
+        if case.expected and from_bfcl:
+            case.expected.leaderboard = True
         if case.expected and case.tools is not None:
             offered = {tool["function"]["name"] for tool in case.tools}
             if unknown := {call.name for call in case.expected.calls} - offered:

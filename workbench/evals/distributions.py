@@ -1,0 +1,46 @@
+"""The beta distribution, from which the binomial's and Student's follow."""
+
+import math
+from functools import lru_cache
+from itertools import count
+
+_HALVINGS = 56
+
+
+def beta_cdf(a: float, b: float, x: float) -> float:
+    """The regularised incomplete beta function, by its continued fraction (DLMF 8.17.22) and Lentz's method."""
+    if not 0 < x < 1:
+        return float(x >= 1)
+    if x > (a + 1) / (a + b + 2):
+        # The fraction converges quickly only below this point.
+        return 1 - _lower_tail(b, a, 1 - x)
+    return _lower_tail(a, b, x)
+
+
+def _lower_tail(a: float, b: float, x: float) -> float:
+    fraction, upper, lower = 1.0, 1.0, 0.0
+    for step in count(1):
+        m = step // 2
+        term = x * (-(a + m) * (a + b + m) if step % 2 else m * (b - m)) / ((a + step - 1) * (a + step))
+        upper, lower = 1 + term / upper, 1 / (1 + term * lower)
+        fraction *= upper * lower
+        if abs(upper * lower - 1) < 1e-14:
+            break
+    log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+    return math.exp(a * math.log(x) + b * math.log1p(-x) - log_beta) / (a * fraction)
+
+
+@lru_cache(maxsize=1024)
+def beta_quantile(a: float, b: float, p: float) -> float:
+    """The x at which `beta_cdf` reaches p."""
+    low, high = 0.0, 1.0
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if beta_cdf(a, b, middle) < p else (low, middle)
+    return high
+
+
+def student_quantile(freedom: int, p: float) -> float:
+    """For p above one half."""
+    x = beta_quantile(0.5, freedom / 2, 2 * p - 1)
+    return math.sqrt(freedom * x / (1 - x))
