@@ -12,7 +12,7 @@ from workbench.types.errors import InputError, name_the_field
 from workbench.types.preset import Preset
 from workbench.types.schemas import Json
 from workbench.types.variables import fill
-from workbench.types.vocabulary import USABLE, Cause, Code, Layer, Outcome, StageName
+from workbench.types.vocabulary import USABLE, Cause, Code, Layer, Outcome, Repair, StageName
 
 RoundKind = Literal["first", "continue", "retry", "think", "route", "answer"]
 Resume = Literal["tokens", "prefill", "ask"]
@@ -151,7 +151,7 @@ class Seam(Worded):
     """How a continuation met the text before it."""
 
     by: Resume
-    kind: Literal["clean", "repeat", "restart"] = "clean"
+    kind: Literal["clean", "repeat", "restart", "new_turn"] = "clean"
     echoed: int = 0
     """Characters in which the server only echoed the prefill."""
     note: str = ""
@@ -272,6 +272,15 @@ class Capture(Worded):
     """The causes that the evidence leaves open."""
 
 
+class Delivery(BaseModel):
+    """What the repairing proxy gave its client. The first round is what the client would have got without it."""
+
+    repairs: list[Repair] = []
+    text: str = ""
+    finish_reason: str | None = None
+    """None where the client got an error, or had hung up."""
+
+
 def _last_text(value: Any) -> str:
     while value and isinstance(value, list | dict):
         value = (
@@ -295,6 +304,7 @@ class Run(Worded):
     preset: Preset | None = None
     capture: Capture | None = None
     """Set where the request is somebody else's: on a capture, and on a rerun of one."""
+    delivery: Delivery | None = None
     model: ModelInfo = ModelInfo()
     verdict: str = ""
     outcome: Outcome = "failed"

@@ -53,6 +53,8 @@ Code = Literal[
     "seam_restart",
 ]
 
+Repair = Literal["continued", "larger_cap", "feedback", "call_from_text", "arguments", "reasoning", "markup", "reason"]
+
 StageName = Literal[
     "reasoning",
     "tool_calls_field",
