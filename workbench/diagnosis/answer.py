@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from workbench.diagnosis.prose import stops_mid_sentence
+from workbench.diagnosis.stop_words import meaning_of
 from workbench.parsing.reply import Reply
-from workbench.types.record import Ending, Finding, Round
+from workbench.types.record import Finding, Round
 
 PREPARING = ("think", "route")
 """Rounds whose text is no part of the answer."""
@@ -70,10 +72,26 @@ def joined(rounds: Sequence[Round]) -> Reply:
     )
 
 
-def final_ending(rounds: Sequence[Round]) -> Ending:
-    """How the answer ended. A model that is asked to go on and adds nothing has not finished it."""
+def added_nothing(round_: Round) -> bool:
+    """Whether the round is a server's continuation that brought no more of the answer."""
+    by_server = round_.kind == "continue" and round_.seam is not None and round_.seam.by != "tokens"
+    return by_server and not round_.kept_text.strip() and not round_.tool_calls
+
+
+def ending_round(rounds: Sequence[Round]) -> Round:
+    """The round whose ending is the answer's. A continuation that adds nothing leaves the cut before it standing."""
     last = rounds[-1]
-    asked = last.seam is not None and last.seam.by == "ask" and len(rounds) > 1
-    if asked and last.ending.cause == "complete" and not last.kept_text.strip() and not last.tool_calls:
-        return rounds[-2].ending
-    return last.ending
+    if len(rounds) < 2 or not added_nothing(last) or _proves_the_end(rounds):
+        return last
+    seems_whole = last.ending.cause in ("complete", "stop_sequence")
+    was_a_second_try = last.ending.cause == "error" and added_nothing(rounds[-2])
+    return ending_round(rounds[:-1]) if seems_whole or was_a_second_try else last
+
+
+def _proves_the_end(rounds: Sequence[Round]) -> bool:
+    """The cap can fall just before the end token. That takes a server that is seen to have used the prefill."""
+    last, seam = rounds[-1], rounds[-1].seam
+    if not seam or seam.by != "prefill" or seam.kind != "clean" or last.reasoning:
+        return False
+    took_it = seam.echoed or meaning_of(last.signals.native_reason or "") == "end_token"
+    return bool(took_it) and not stops_mid_sentence(joined(rounds).text)

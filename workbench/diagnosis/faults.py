@@ -18,6 +18,17 @@ def was_cut(run: Run) -> bool:
     return first_cut(run) is not None or (run.outcome == "truncated" and not stopped)
 
 
+def got_no_answer(run: Run) -> bool:
+    """An error, a drop, a time-out or a cancel ended it, so the run measures nothing about the model or the prompt."""
+    return not run.rounds or run.rounds[-1].ending.cause in ("error", "dropped", "cancelled")
+
+
+def never_answered(run: Run) -> bool:
+    """Like `got_no_answer`, except where the reply had begun when the stream was dropped."""
+    began = bool(run.text or run.reasoning or run.tool_calls)
+    return got_no_answer(run) and not (began and run.rounds[-1].ending.cause == "dropped")
+
+
 def has_leak(run: Run) -> bool:
     """In any attempt."""
     return any(KINDS[code].family == "leak" for code in all_codes(run))

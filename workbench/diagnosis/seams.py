@@ -1,4 +1,4 @@
-"""How a continuation meets the text before it: cleanly, with an echo, with a repeat, or by starting over."""
+"""How a continuation meets the text before it: cleanly, with an echo or a repeat, by starting over, or not at all."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,8 +6,14 @@ from dataclasses import dataclass, field
 import regex
 
 from workbench.diagnosis.overlap import index_after, is_periodic, repeated_tail, squeezed, starts_over
+from workbench.diagnosis.prose import may_open_a_new_turn, opens_a_new_turn
+from workbench.formats.dialects import FRAMING
+from workbench.messages import say
 from workbench.parsing.findings import finding
 from workbench.types.record import Finding, Resume, Seam
+from workbench.types.vocabulary import Code
+
+REASONING = tuple(zip(FRAMING["think"], FRAMING["think_end"], strict=True))
 
 # A line that speaks of continuing. The word alone is not enough: an answer can go on with "Continuing north, ...".
 _CHATTER = regex.compile(
@@ -50,52 +56,51 @@ def join(before: str, added: str, by: Resume, *, final: bool = True, echoes: boo
         return Join(0, Seam(by=by))
     if by == "prefill" and echoes is not False:
         # A server that moves reasoning to its own field echoes only the answer.
-        for prefill in dict.fromkeys((before, before.rpartition("</think>")[2])):
+        for prefill in dict.fromkeys((before, *(before.rpartition(closer)[2] for _, closer in REASONING))):
             size = _whole_again(prefill, added, final=final, trusted=bool(echoes))
             if size is None:
                 return None
             if size:
                 return Join(size, Seam(by=by, echoed=size))
-    skip = _preamble(before, added, final=final) if by == "ask" else 0
+    skip = _fresh_thinking(before, added, final=final)
+    if skip is not None and by == "ask":
+        skip = _preamble(before, added, skip, final=final)
     return None if skip is None else _meet(before, added, skip, by, final=final)
 
 
 def _meet(before: str, added: str, skip: int, by: Resume, *, final: bool) -> Join | None:
     body = added[skip:]
-    if not final and squeezed(body) in squeezed(before):
+    if not final and (squeezed(body) in squeezed(before) or may_open_a_new_turn(body)):
         return None
     # A server that takes the prefill without echoing it leaves the model free to say a short text again.
     size = _whole_again(before, body, final=final, trusted=False) if by == "ask" or len(before) >= 20 else 0
     if size is None:
         return None
     if size:
-        return _trimmed(added, skip + size, Seam(by=by, kind="restart", note="It started over; the copy was removed."))
+        return _trimmed(added, skip + size, Seam(by=by, kind="restart", note=say("seams.note.copy")), "restart")
     if repeated := repeated_tail(before, body, asked=by == "ask"):
         if (size := _past_space(before, body, index_after(body, repeated), final=final)) is None:
             return None
-        return _trimmed(added, skip + size, Seam(by=by, kind="repeat", note="It repeated the tail, which was removed."))
+        return _trimmed(added, skip + size, Seam(by=by, kind="repeat", note=say("seams.note.repeat")), "repeat")
     restart = starts_over(before, body, final=final)
     if restart is None:
         return None
     if restart:
-        note = "It started over and went another way, so it replaces the earlier text."
         span = (skip, skip + len(body[:40].rstrip()))
-        mark = finding("seam_restart", "The continuation starts the answer over.", _quote("It began", before), span)
-        return Join(0, Seam(by=by, kind="restart", note=note), [mark])
-    if not skip:
-        return Join(0, Seam(by=by))
-    message = "The continuation opens with an introduction of its own."
-    mark = finding("seam_repeat", message, _quote("Removed", added[:skip]), (0, skip))
-    return Join(skip, Seam(by=by, kind="repeat", note="It opened with an introduction, which was removed."), [mark])
+        mark = finding("seam_restart", say("seams.restart"), say("seams.began", text=_quoted(before)), span)
+        return Join(0, Seam(by=by, kind="restart", note=say("seams.note.restart")), [mark])
+    if opens_a_new_turn(before, body, exact=by == "prefill"):
+        seam = Seam(by=by, kind="new_turn", note=say("seams.note.new_turn"))
+        return _trimmed(added, len(added), seam, "new_turn") if final else None
+    if skip:
+        return _trimmed(added, skip, Seam(by=by, kind="repeat", note=say("seams.note.introduction")), "introduction")
+    return Join(0, Seam(by=by))
 
 
-def _trimmed(added: str, start: int, seam: Seam) -> Join:
-    evidence = _quote(f"Removed {start} characters", added[:start])
-    if seam.kind == "restart":
-        mark = finding("seam_restart", "The continuation starts the answer over.", evidence, (0, start))
-    else:
-        mark = finding("seam_repeat", "The continuation repeats the end of the earlier text.", evidence, (0, start))
-    return Join(start, seam, [mark])
+def _trimmed(added: str, start: int, seam: Seam, what: str) -> Join:
+    code: Code = "seam_repeat" if seam.kind == "repeat" else "seam_restart"
+    evidence = say("seams.removed", count=start, text=_quoted(added[:start]))
+    return Join(start, seam, [finding(code, say(f"seams.{what}"), evidence, (0, start))])
 
 
 def _whole_again(before: str, added: str, *, final: bool, trusted: bool) -> int | None:
@@ -123,9 +128,20 @@ def _past_space(before: str, added: str, at: int, *, final: bool) -> int | None:
     return at
 
 
-def _preamble(before: str, added: str, *, final: bool) -> int | None:
-    """The length of what a model puts in front when it is asked to go on: chatter, a fresh fence, an ellipsis."""
-    at = 0
+def _fresh_thinking(before: str, added: str, *, final: bool) -> int | None:
+    """The length of the reasoning with which a model opens a continuation, though the answer had begun."""
+    text = added.lstrip()
+    for opener, closer in REASONING:
+        if not final and opener.startswith(text):
+            return None
+        if text.startswith(opener) and before.count(opener) <= before.count(closer):
+            _, closed, rest = text.partition(closer)
+            return len(added) - len(rest.lstrip("\n")) if final or (closed and rest.strip()) else None
+    return 0
+
+
+def _preamble(before: str, added: str, at: int, *, final: bool) -> int | None:
+    """The end of what a model puts in front when it is asked to go on: chatter, a fresh fence, an ellipsis."""
     for pattern in (_CHATTER, _FENCE, _ELLIPSIS):
         if not final and (at == len(added) or _is_open(pattern, added, at)):
             return None
@@ -163,5 +179,5 @@ def _is_fresh_fence(before: str, added: str, fence: regex.Match[str], *, final: 
     return None if not following and not final else following not in ("", "\n")
 
 
-def _quote(label: str, text: str) -> str:
-    return f"{label}: {text[:80]!r}{'…' if len(text) > 80 else ''}"
+def _quoted(text: str) -> str:
+    return repr(text) if len(text) <= 80 else f"{text[:80]!r}…"

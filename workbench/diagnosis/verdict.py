@@ -1,118 +1,121 @@
 """What happened in a run, in one sentence."""
 
-from workbench.diagnosis.answer import answer_rounds
+from collections.abc import Sequence
+
+from workbench.diagnosis.answer import answer_rounds, ending_round
+from workbench.messages import Message, say
 from workbench.parsing.findings import KINDS
-from workbench.types.record import Round, Run
+from workbench.types.record import Ending, Round, Run
 from workbench.types.vocabulary import CUTS, Code
 
-_CUTS = (*CUTS, "cancelled")
 _LEFT_OPEN: tuple[Code, ...] = ("cut_by_stop", "unfinished_structure")
 _UNUSABLE: tuple[Code, ...] = ("unknown_tool", "schema_violation", "malformed_tag", "missing_close_tag")
-_SERVER_FAULTS: dict[Code, str] = {
-    "prompt_dropped": "the server dropped part of the prompt",
-    "reason_mismatch": "the server's stated reason disagrees with the evidence",
-}
+_SERVER_FAULTS: tuple[Code, ...] = ("call_not_parsed", "prompt_dropped", "reason_mismatch")
 
 
-def verdict(run: Run, gave_up: str = "") -> str:
-    """`gave_up` is a clause that says why a cut was not recovered."""
+def verdict(run: Run, stops: Sequence[str] = (), gave_up: str = "") -> Message:
+    """`stops` are the request's stop strings, and `gave_up` is a clause that says why a cut was not recovered."""
     if not run.rounds:
-        return "Stopped before anything was sent."
+        return say("verdict.nothing_sent")
+    last = ending_round(run.rounds)
     if run.outcome == "truncated":
-        clauses = [f"Incomplete: {_why_incomplete(run, gave_up)}"]
+        clauses = [_incomplete(run, last, gave_up)]
     elif run.outcome == "failed":
-        clauses = [f"Failed: {_why_failed(run.rounds[-1])}"]
+        clauses = [say("verdict.failed", why=_why_failed(last.ending))]
     elif run.outcome == "invalid":
-        clauses = [f"Unusable{_tries(run)}: {_why_invalid(run)}"]
-        clauses += ["the text is offered as a plain reply"] * run.degraded
+        clauses = _unusable(run)
     else:
-        clauses = [*_recovery(run), _result(run)]
+        clauses = [*_recovery(run), _result(run, last.ending, stops)]
     codes = {found.code for found in run.findings}
-    sentence = "; ".join(clauses + [fault for code, fault in _SERVER_FAULTS.items() if code in codes])
-    return f"{sentence[0].upper()}{sentence[1:]}."
+    clauses += [say(f"verdict.server.{code}") for code in _SERVER_FAULTS if code in codes]
+    return say("common.sentence", clause=say("common.clauses", clauses=clauses))
 
 
-def describe_cut(round_: Round) -> str:
+def _cut(round_: Round) -> Message:
     """How a round was cut, as a phrase."""
-    ending, budget = round_.ending, round_.budget
-    phrase = {
-        "max_tokens": "cut by max_tokens" + (f" ({budget.cap:,})" if budget.cap else ""),
-        "context_full": "cut by the full context window" + (f" ({budget.window:,})" if budget.window else ""),
-        "server_limit": "cut by the server's own limit",
-        "dropped": "cut by a dropped stream",
-        "cancelled": "stopped by you" if ending.by == "user" else f"cancelled by the {ending.by or 'server'}",
-    }.get(ending.cause, ending.cause)
-    return phrase if ending.certain else f"probably {phrase}"
+    ending, cap, window = round_.ending, round_.budget.cap, round_.budget.window
+    if ending.cause == "max_tokens" and cap:
+        phrase = say("verdict.cut.at_cap", cap=cap)
+    elif ending.cause == "context_full" and window:
+        phrase = say("verdict.cut.at_window", window=window)
+    elif ending.cause == "cancelled":
+        phrase = say(f"verdict.cut.by_{ending.by or 'server'}")
+    else:
+        phrase = say("verdict.cut.hung" if round_.signals.timed_out else f"verdict.cut.{ending.cause}")
+    return phrase if ending.certain else say("verdict.probably", cut=phrase)
 
 
-def _why_incomplete(run: Run, gave_up: str) -> str:
-    last = run.rounds[-1]
-    if last.ending.cause not in _CUTS:
-        return _first_message(run, _LEFT_OPEN) or "it was cut, and asking the model to go on added nothing"
-    where = f" in round {len(run.rounds)}" if len(run.rounds) > 1 else ""
+def _incomplete(run: Run, last: Round, gave_up: str) -> Message:
+    if last.ending.cause not in (*CUTS, "cancelled"):
+        return say("verdict.incomplete", why=_first_message(run, _LEFT_OPEN) or say("verdict.left_open"))
+    cut = _cut(last)
+    if last is not run.rounds[-1]:
+        gave_up = say("verdict.nothing_added")
+    elif len(run.rounds) > 1:
+        cut = say("verdict.in_round", cut=cut, number=len(run.rounds))
     if any(found.code == "reasoning_exhausted" for found in run.findings):
-        where += " while still thinking"
-    return describe_cut(last) + where + (f", and {gave_up}" if gave_up else "")
+        cut = say("verdict.while_thinking", cut=cut)
+    elif last.ending.cause == "cancelled" and not (run.text or run.reasoning or run.tool_calls):
+        cut = say("verdict.before_any_text", cut=cut)
+    return say("verdict.not_recovered", cut=cut, why=gave_up) if gave_up else say("verdict.incomplete", why=cut)
 
 
-def _why_failed(last: Round) -> str:
-    if last.ending.cause == "unknown":
-        said = f"an unknown reason ({last.ending.raw!r})" if last.ending.raw else "no reason"
-        return f"the server gave {said}, so the workbench cannot be sure that the answer is whole"
-    if last.ending.cause == "filtered":
-        return "a content filter or a refusal ended the answer"
-    return _clause(last.ending.evidence)
+def _why_failed(ending: Ending) -> str:
+    if ending.cause == "unknown":
+        return say("verdict.unknown_reason", word=ending.raw) if ending.raw else say("verdict.no_reason")
+    return say("verdict.filtered") if ending.cause == "filtered" else ending.evidence
 
 
-def _why_invalid(run: Run) -> str:
+def _unusable(run: Run) -> list[Message]:
     failed = next((stage.reason for stage in reversed(run.stages) if stage.status == "failed"), "")
-    return _first_message(run, _UNUSABLE) or _clause(failed) or "the reply is not in the required format"
+    why = _first_message(run, _UNUSABLE) or failed or _first_message(run, ("reason_mismatch",))
+    why, attempts = why or say("verdict.wrong_format"), run.rounds[-1].attempt
+    clause = (
+        say("verdict.still_unusable", attempts=attempts, why=why) if attempts > 1 else say("verdict.unusable", why=why)
+    )
+    return [clause, say("verdict.degraded")] if run.degraded else [clause]
 
 
-def _tries(run: Run) -> str:
-    return f" after {attempts} attempts" if (attempts := run.rounds[-1].attempt) > 1 else ""
-
-
-def _recovery(run: Run) -> list[str]:
+def _recovery(run: Run) -> list[Message]:
     rounds, attempt = [placed.round for placed in answer_rounds(run.rounds)], run.rounds[-1].attempt
-    clauses = [f"attempt {attempt} worked"] * (attempt > 1)
+    clauses = [say("verdict.attempt_worked", attempt=attempt)] if attempt > 1 else []
     if len(rounds) > 1:
         asked = any(round_.seam and round_.seam.by == "ask" for round_ in rounds)
-        clauses.append(
-            f"{describe_cut(rounds[0])} and joined in {len(rounds)} rounds" + " by asking, so check the seam" * asked
-        )
+        clauses.append(say("verdict.asked" if asked else "verdict.joined", cut=_cut(rounds[0]), rounds=len(rounds)))
     elif rounds and rounds[0].kind == "continue":
-        clauses.append("it started over after a cut" if len(run.rounds) > 1 else "one continuation was sent again")
+        clauses.append(say("verdict.started_over" if len(run.rounds) > 1 else "verdict.continuation_alone"))
     return clauses
 
 
-def _result(run: Run) -> str:
-    last, names = run.rounds[-1].ending, [call.name for call in run.calls]
-    if len(names) > 1:
-        result = f"all {len(names)} calls are valid"
-    elif names:
-        result = f"the call to {names[0]} is valid"
+def _result(run: Run, ending: Ending, stops: Sequence[str]) -> Message:
+    if len(run.calls) > 1:
+        result = say("verdict.calls", count=len(run.calls))
+    elif run.calls:
+        result = say("verdict.call", name=run.calls[0].name)
     elif run.outcome == "data":
-        result = "the JSON is whole and fits the schema"
-    elif not run.text.strip():
-        return "the model ended without writing anything"
-    elif last.cause == "unknown":
-        result = "no call or JSON is left open, but without its ending the workbench cannot be sure that it is whole"
-    elif last.cause == "stop_sequence":
-        result = "the reply ended at a stop string"
+        result = say("verdict.data")
     else:
-        result = "the reply is complete" if last.certain else "the reply ended by itself or at a stop string"
-    if run.outcome == "text" and run.preset and run.preset.expects_call():
-        result += " and calls no tool"
-    marks = dict.fromkeys(KINDS[f.code].label for f in run.findings if KINDS[f.code].family in ("leak", "syntax"))
-    return f"{result}, but it is marked for {', '.join(marks)}" if marks else result
+        result = _plain_reply(run, ending, stops)
+    kinds = (KINDS[found.code] for found in run.findings if found.code != "empty_output")
+    marks = list(dict.fromkeys(kind.label for kind in kinds if kind.family in ("leak", "syntax")))
+    return say("verdict.marked", result=result, marks=marks) if marks else result
+
+
+def _plain_reply(run: Run, ending: Ending, stops: Sequence[str]) -> Message:
+    if ending.cause == "stop_sequence":
+        result = say("verdict.at_this_stop", stop=repr(ending.stop)) if ending.stop else say("verdict.at_a_stop")
+    elif not run.text.strip():
+        result = say("verdict.empty")
+    elif ending.cause == "unknown":
+        result = say("verdict.unsure")
+    else:
+        result = say("verdict.complete" if ending.certain else "verdict.seems_complete")
+    if run.text.strip() and run.preset and run.preset.expects_call():
+        result = say("verdict.no_call", result=result)
+    if stops and not ending.certain and ending.cause != "stop_sequence":
+        return say("verdict.maybe_a_stop", result=result, stops=[repr(stop) for stop in stops])
+    return result
 
 
 def _first_message(run: Run, codes: tuple[Code, ...]) -> str:
-    return next((_clause(found.message) for code in codes for found in run.findings if found.code == code), "")
-
-
-def _clause(sentence: str) -> str:
-    """A sentence, fit to stand inside another."""
-    sentence = " ".join(sentence.split()).rstrip(".")
-    return sentence[0].lower() + sentence[1:] if sentence[1:2].islower() or sentence[1:2] == " " else sentence
+    return next((found.message for code in codes for found in run.findings if found.code == code), "")

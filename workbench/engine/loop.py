@@ -6,23 +6,31 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 from workbench.backends.protocol import Backend
-from workbench.diagnosis.verdict import verdict
 from workbench.engine import routing
 from workbench.engine.events import Event, Finished
+from workbench.engine.finishing import finish
 from workbench.engine.planner import Ask, Planner
-from workbench.engine.reader import AnswerReader, share_findings
+from workbench.engine.reader import AnswerReader
 from workbench.engine.recovery import NextStep, next_step
 from workbench.engine.round_stream import RoundStream
+from workbench.messages import say
 from workbench.prompt.budget import NoBudget, require_room
 from workbench.prompt.compose import Conversation, compose, written_calls
 from workbench.prompt.toolset import Toolset
-from workbench.types.errors import InputError
+from workbench.types.errors import InputError, about
 from workbench.types.preset import Preset
 from workbench.types.record import Diagnosis, RoundKind, Run
 
 log = logging.getLogger("workbench")
 
 _BROKEN = ("cancelled", "error", "filtered")
+
+
+def run_preset(
+    run: Run, preset: Preset, backend: Backend, stop: threading.Event, *, send_anyway: bool = False
+) -> Generator[Event]:
+    """Fills `run`, and yields its events. `send_anyway` sends a prompt that leaves no room for output."""
+    return Loop(run, preset, backend, stop, send_anyway=send_anyway).events()
 
 
 class Loop:
@@ -35,7 +43,7 @@ class Loop:
 
     def events(self) -> Generator[Event]:
         if not self.preset.input and not self.preset.prompt.messages:
-            raise InputError("input: there is nothing to send")
+            raise InputError(about("input", say("engine.nothing_to_send")))
         yield from self.backend.prepare(self.stop)
         self.run.model = self.backend.model
         gave_up = ""
@@ -45,8 +53,7 @@ class Loop:
             if not self._broken():
                 gave_up = yield from self._attempts(self.planner.steered(conversation, toolset), "first")
             if self.diagnosis.declined and self.run.usable and self.preset.remedies.answer_after_decline:
-                why = "The model declined to call a tool."
-                gave_up = yield from self._attempts(self.planner.in_words(), "answer", why)
+                gave_up = yield from self._attempts(self.planner.in_words(), "answer", say("engine.why.declined"))
         self._conclude(gave_up)
         yield Finished(self.run)
 
@@ -57,20 +64,18 @@ class Loop:
         while True:
             step = next_step(self.run, self.preset.recovery, self.planner.resumes_by)
             if step.action != "stop" and self.stop.is_set():
-                step = NextStep("stop", "you stopped it")
-            if step.action != "continue":
-                share_findings(self.run, self.diagnosis)
+                step = NextStep("stop", say("engine.gave_up.stopped"))
             if step.action == "stop":
                 return step.why
             try:
                 if step.action == "continue":
                     yield from self._play(self.planner.continuing(ask, self.run), "continue", step.why)
                 else:
-                    ask = self._again(replace(ask, conversation=original.conversation), step)
+                    ask = self._again(replace(ask, conversation=original.conversation) if step.problem else ask, step)
                     self.attempt += 1
                     yield from self._play(ask, "answer" if kind == "answer" else "retry", step.why)
             except NoBudget:
-                return "the window has no room for another round"
+                return say("engine.gave_up.window_full")
 
     def _again(self, ask: Ask, step: NextStep) -> Ask:
         decode, conversation = ask.turn.decode, ask.conversation
@@ -83,7 +88,9 @@ class Loop:
             prompt = self.preset.prompt
             calls = written_calls([call.model_dump() for call in self.run.tool_calls], prompt.call)
             feedback = prompt.wording.feedback.replace("{problem}", step.problem)
-            conversation = conversation.followed_by(self.run.text + calls * bool(self.run.tool_calls), feedback)
+            conversation = conversation.followed_by(
+                self.run.text + calls if self.run.tool_calls else self.run.text, feedback
+            )
         return Ask(conversation, replace(ask.turn, decode=decode))
 
     def _play(self, ask: Ask, kind: RoundKind, why: str = "") -> Iterator[Event]:
@@ -92,17 +99,18 @@ class Loop:
             require_room(round_.budget)
         round_.attempt, round_.why = self.attempt, why
         self.run.warnings = list(dict.fromkeys(self.run.warnings + warnings))
-        player = RoundStream(self.run, self.reader, self.backend.count, self.backend.echoes_prefill)
-        yield from player.play(round_, self.backend.stream(round_.request, self.stop))
-        self.diagnosis = self.reader.read(self.run)
+        stream = RoundStream(self.run, self.reader, self.backend.count, self.backend.echoes_prefill)
+        yield from stream.play(round_, self.backend.stream(round_.request, self.stop))
+        self.diagnosis = finish(self.run, self.reader)
 
     def _route(self, toolset: Toolset) -> Generator[Event, None, Toolset]:
         if not (self.preset.remedies.route and self.preset.expects_call() and len(toolset.shown) > routing.MAX_TOOLS):
             return toolset
-        yield from self._play(routing.ask(self.planner, toolset), "route", f"{len(toolset.shown)} tools are on offer.")
+        why = say("engine.why.many_tools", count=len(toolset.shown))
+        yield from self._play(routing.ask(self.planner, toolset), "route", why)
         chosen = routing.short_list(self.run.rounds[-1].text, toolset)
         if not chosen.shown:
-            self.run.warnings.append("Routing named no tool, so all of them were offered.")
+            self.run.warnings.append(say("engine.routing_named_none"))
         return chosen if chosen.shown else toolset
 
     def _think(self, conversation: Conversation) -> Generator[Event, None, Conversation]:
@@ -119,11 +127,10 @@ class Loop:
 
     def _conclude(self, gave_up: str) -> None:
         run, recovery = self.run, self.preset.recovery
-        if not run.rounds:
-            run.outcome = "truncated"
         if run.outcome == "invalid" and recovery.degrade and self.attempt > recovery.retries > 0:
             run.degraded = True
             log.warning(
                 "Run %s is still invalid after %d attempts, and degrades to a plain reply.", run.id, self.attempt
             )
-        run.verdict = verdict(run, gave_up)
+        if gave_up or run.degraded or not run.rounds:
+            finish(run, self.reader, gave_up)

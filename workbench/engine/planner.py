@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from workbench.backends.protocol import Backend, Rendered
 from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.request import cap_sent
+from workbench.engine.recovery import trusts_prefill
+from workbench.messages import say
 from workbench.prompt import steering
 from workbench.prompt.budget import plan_budget
 from workbench.prompt.compose import Conversation, compose
@@ -21,6 +23,8 @@ class Ask:
     conversation: Conversation
     turn: Turn
     """Its messages and tools are taken from the conversation."""
+    resumes_by: Resume | None = None
+    """How it goes on from a cut, if it does."""
 
     def whole_turn(self) -> Turn:
         return replace(self.turn, messages=self.conversation.messages, tools=self.conversation.tools)
@@ -51,7 +55,7 @@ class Planner:
     def steered(self, conversation: Conversation, toolset: Toolset) -> Ask:
         """The reply that the preset is about, with its remedies."""
         preset = self.preset
-        decode: Decode = getattr(preset.decode, preset.profile_in_use())
+        decode = preset.decode_in_use()
         stops = dict.fromkeys(decode.stop + steering.layered_stops(preset, self.backend.model.end_tokens))
         after_tool_result = bool(toolset.shown) and not preset.expects_call()
         turn = replace(
@@ -77,14 +81,15 @@ class Planner:
 
     def continuing(self, ask: Ask, run: Run) -> Ask:
         """The same ask, going on from the run's text."""
-        if self.resumes_by == "ask":
+        if self.resumes_by == "ask" or not trusts_prefill(run):
             conversation = ask.conversation.followed_by(run.text, self.preset.prompt.wording.ask_to_continue)
-            return Ask(conversation, replace(ask.turn, prefill="", constraint=None, bias=None))
+            return Ask(conversation, replace(ask.turn, prefill="", constraint=None, bias=None), "ask")
         if self.resumes_by == "prefill":
-            return Ask(ask.conversation.resending(run.text), replace(ask.turn, prefill=run.text))
+            return Ask(ask.conversation.resending(run.text), replace(ask.turn, prefill=run.text), "prefill")
         rounds = [placed.round for placed in answer_rounds(run.rounds)]
         ids = [token for round_ in rounds for token in round_.token_ids]
-        return Ask(ask.conversation, replace(ask.turn, resume_ids=ids, resume_chars=sum(len(r.text) for r in rounds)))
+        turn = replace(ask.turn, resume_ids=ids, resume_chars=sum(len(round_.text) for round_ in rounds))
+        return Ask(ask.conversation, turn, "tokens")
 
     def measure(self, ask: Ask) -> tuple[Budget, Rendered]:
         """Needs no prepared backend: until then, the counts are estimates."""
@@ -109,17 +114,15 @@ class Planner:
             in_reasoning=rendered.in_reasoning,
             budget=_as_sent(budget, cap_sent(request)),
         )
-        if kind == "continue":
-            round_.seam = Seam(by=self.resumes_by)
+        if ask.resumes_by:
+            round_.seam = Seam(by=ask.resumes_by)
         elif turn.prefill and self.backend.resumes_by != "ask":
             round_.prefill = turn.prefill
             round_.seam = Seam(by="prefill") if self.backend.resumes_by == "prefill" else None
-        unknown_window = turn.decode.max_tokens == "auto" and budget.window is None
         warnings = rendered.warnings + steering.bias_warnings(self.preset, self.backend.model)
-        return round_, warnings + [_NO_WINDOW] * unknown_window
-
-
-_NO_WINDOW = 'max_tokens is "auto" but the window is unknown, so no cap is sent. Declare the window to get one.'
+        if turn.decode.max_tokens == "auto" and budget.window is None:
+            warnings.append(say("engine.window_unknown"))
+        return round_, warnings
 
 
 def _capped(turn: Turn, cap: int | None) -> Turn:

@@ -3,19 +3,19 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from workbench.diagnosis.answer import answer_rounds, final_ending, joined
+from workbench.diagnosis.answer import added_nothing, answer_rounds, ending_round, joined
 from workbench.diagnosis.request import schema_sent, stops_sent, tools_sent
+from workbench.diagnosis.result import result_of
+from workbench.messages import say
 from workbench.parsing.cuts import cut_finding
 from workbench.parsing.findings import finding
-from workbench.parsing.parser import parse
 from workbench.parsing.reply import Rules
 from workbench.prompt.toolset import Toolset
 from workbench.types.preset import Preset
 from workbench.types.record import Diagnosis, Finding, Run
 from workbench.types.schemas import Json, parameters_by_name
 from workbench.types.violations import violations
-
-_ABOUT_THE_ROUND = ("reason_mismatch", "prompt_dropped", "seam_repeat", "seam_restart")
+from workbench.types.vocabulary import StageName
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,9 @@ class AnswerReader:
     def for_request(cls, request: Json) -> Self:
         return cls(Rules(tools=tools_sent(request), schema=schema_sent(request)), Toolset.of([]))
 
+    def skipping(self, stages: list[StageName]) -> Self:
+        return replace(self, rules=replace(self.rules, skip=stages))
+
     def read(self, run: Run, *, live: bool = False) -> Diagnosis:
         """Bring the run's text, findings and result up to date. A `live` run has no result yet."""
         last = run.rounds[-1]
@@ -55,11 +58,11 @@ class AnswerReader:
         if any(placed.round.kind == "answer" for placed in answer_rounds(run.rounds)):
             rules = replace(rules, tools=[], schema=None, call_required=False)
         reply = joined(run.rounds)
-        diagnosis = parse(reply, rules, None if live else final_ending(run.rounds))
+        diagnosis = result_of(reply, rules, None if live else ending_round(run.rounds).ending)
         if self.toolset.slimmed:
             diagnosis = self._restored(diagnosis)
         run.text, run.reasoning, run.tool_calls = reply.text, reply.reasoning, list(reply.tool_calls)
-        run.findings = _round_findings(run) + diagnosis.findings
+        run.findings = [found for found in _round_findings(run) if found not in diagnosis.findings] + diagnosis.findings
         if not live:
             run.outcome, run.calls, run.data = diagnosis.outcome, diagnosis.calls, diagnosis.data
             run.stages = diagnosis.stages
@@ -70,7 +73,7 @@ class AnswerReader:
         calls = [self.toolset.restore(call) for call in diagnosis.calls]
         schemas = parameters_by_name(self.toolset.original)
         faults = [
-            finding("schema_violation", f"The call to {call.name} breaks its original schema at {fault}.", fault)
+            finding("schema_violation", say("engine.breaks_original_schema", name=call.name, fault=fault), fault)
             for call in calls
             if "schema" not in self.rules.skip
             for fault in violations(call.arguments, schemas[call.name])
@@ -94,11 +97,17 @@ def _has_cut(findings: list[Finding]) -> bool:
     return any(found.code in ("cut_by_length", "interrupted") for found in findings)
 
 
+def is_about_the_round(found: Finding) -> bool:
+    """Whether the finding is about a seam or the server's account, which the parser does not see."""
+    return found.channel == "request" or found.code in ("seam_repeat", "seam_restart")
+
+
 def _round_findings(run: Run) -> list[Finding]:
     """Seams, the server's faults, and every cut but the last, which the parser places."""
-    findings = []
+    findings, last = [], ending_round(run.rounds)
     for placed in answer_rounds(run.rounds):
-        findings += [placed.to_answer(found) for found in placed.round.findings if found.code in _ABOUT_THE_ROUND]
-        if placed.round is not run.rounds[-1] and (cut := cut_finding(placed.round.ending, "text", placed.end)):
+        round_ = placed.round
+        findings += [placed.to_answer(found) for found in round_.findings if is_about_the_round(found)]
+        if round_ is not last and not added_nothing(round_) and (cut := cut_finding(round_.ending, "text", placed.end)):
             findings.append(cut)
     return findings

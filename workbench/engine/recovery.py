@@ -3,77 +3,115 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from workbench.diagnosis.answer import answer_rounds
+from workbench.diagnosis.answer import added_nothing, answer_rounds
+from workbench.messages import say
 from workbench.prompt.budget import room
 from workbench.types.preset import Recovery
-from workbench.types.record import Finding, Resume, Run
+from workbench.types.record import Finding, Resume, Round, Run
 
 _CONTINUED = ("max_tokens", "server_limit", "dropped")
 _NEVER_RETRIED = ("cancelled", "error")
 _LEAST_CAP_GROWTH = 128
 _WHAT_MAKES_INVALID = ("schema_violation", "unknown_tool", "unfinished_structure", "cut_by_stop")
+_NOT_THE_MODELS_FAULT = ("call_not_parsed", "prompt_dropped")
 
 
 @dataclass(frozen=True)
 class NextStep:
-    action: Literal["continue", "retry", "stop"]
+    action: Literal["continue", "retry", "resend", "stop"]
+    """A `resend` replaces a request that was refused for a value of our own choosing. It is no new attempt."""
     why: str = ""
     """For `stop`: why a cut was not recovered, as a clause."""
     cap: int | None = None
-    """A larger cap for the new attempt."""
+    """Another cap for the new request."""
     problem: str = ""
     """What to tell the model about its last reply."""
 
 
-def next_step(run: Run, recovery: Recovery, by: Resume) -> NextStep:
+def next_step(run: Run, recovery: Recovery, by: Resume, output_limit: int | None = None) -> NextStep:
     last = run.rounds[-1]
+    if _prefill_was_refused(last):
+        return NextStep("continue", say("engine.why.prefill_refused"))
     if last.ending.cause in _NEVER_RETRIED:
         return NextStep("stop")
-    step = _after_cut(run, recovery, by) if last.ending.cause in _CONTINUED else NextStep("stop")
-    if step.action != "stop" or last.attempt > recovery.retries:
+    step = NextStep("stop")
+    if last.ending.cause in _CONTINUED:
+        step = _after_cut(run, recovery, by, output_limit)
+    elif run.outcome == "truncated" and added_nothing(last) and _prefill_failed(last):
+        step = _continue(run, recovery, say("engine.why.prefill_ignored"))
+    if step.action != "stop" or last.attempt > recovery.retries or _hung_twice(run):
         return step
     named = [found for found in run.findings if found.code in recovery.retry_on]
     if not named and run.outcome not in recovery.retry_on:
         return step
     problem = _problem(named or run.findings)
-    return NextStep(
-        "retry", f"Attempt {last.attempt} was {'faulty' if named else run.outcome}. {problem}", None, problem
-    )
+    return NextStep("retry", say("engine.why.faulty", attempt=last.attempt, problem=problem), None, problem)
 
 
-def _after_cut(run: Run, recovery: Recovery, by: Resume) -> NextStep:
+def trusts_prefill(run: Run) -> bool:
+    """Whatever a server's profile promises, one prefill that it did not go on from is enough."""
+    return not any(map(_prefill_failed, run.rounds))
+
+
+def _prefill_failed(round_: Round) -> bool:
+    seam = round_.seam
+    if round_.kind != "continue" or not seam or seam.by != "prefill":
+        return False
+    wrote_elsewhere = bool(round_.reasoning) or seam.kind != "clean" or round_.ending.cause == "max_tokens"
+    return seam.kind == "restart" or _prefill_was_refused(round_) or (added_nothing(round_) and wrote_elsewhere)
+
+
+def _prefill_was_refused(round_: Round) -> bool:
+    """The same request without the prefill was taken, so a bad-request error is about the prefill."""
+    failure, seam = round_.signals.failure, round_.seam
+    if not failure or round_.kind != "continue" or not seam or seam.by != "prefill" or round_.ending.cause != "error":
+        return False
+    return failure.status in (400, 422) or "prefill" in failure.message.lower()
+
+
+def _hung_twice(run: Run) -> bool:
+    return sum(round_.signals.timed_out for round_ in run.rounds) > 1
+
+
+def _after_cut(run: Run, recovery: Recovery, by: Resume, output_limit: int | None) -> NextStep:
     last = run.rounds[-1]
     if recovery.on_cut == "fail":
-        return NextStep("stop", "the policy is to fail on a cut")
+        return NextStep("stop", say("engine.gave_up.policy"))
+    if _hung_twice(run):
+        return NextStep("stop", say("engine.gave_up.hung_twice"))
     if recovery.on_cut == "retry":
-        return _retry_cut(run, recovery, "The policy is to retry a cut")
-    if last.tool_calls:
-        return _retry_cut(run, recovery, "A cut in the tool_calls field cannot be continued")
-    if not run.text and not (by == "tokens" and last.token_ids):
-        if last.ending.cause == "dropped" and not last.reasoning:
-            return NextStep("stop", "nothing had arrived")
-        return _retry_cut(run, recovery, "The cut came before any of the answer, so there is nothing to continue")
-    attempt = [round_ for round_ in run.rounds if round_.attempt == last.attempt]
-    if sum(round_.kind == "continue" for round_ in attempt) >= recovery.max_rounds:
-        return NextStep("stop", "no continuation rounds are left" if recovery.max_rounds else "continuation is off")
-    return NextStep("continue", f"Round {len(run.rounds)} ended in {last.ending.cause}.")
-
-
-def _retry_cut(run: Run, recovery: Recovery, why: str) -> NextStep:
-    last = run.rounds[-1]
+        why = say("engine.why.in_one_piece")
+    elif last.tool_calls:
+        why = say("engine.why.cut_in_field")
+    elif run.text or (by == "tokens" and last.token_ids):
+        return _continue(run, recovery, say(f"engine.why.{last.ending.cause}", number=len(run.rounds)))
+    elif last.ending.cause == "dropped" and not last.reasoning:
+        return NextStep("stop", say("engine.gave_up.nothing_arrived"))
+    else:
+        why = say("engine.why.cut_before_answer")
     if last.attempt > recovery.retries:
-        return NextStep("stop", "no retries with a larger cap are left")
-    if last.ending.cause == "dropped":
-        return NextStep("retry", f"{why}.")
-    first = next(answer_rounds(run.rounds)).round
+        return NextStep("stop", say("engine.gave_up.no_retries"))
+    return NextStep("retry", why) if last.ending.cause == "dropped" else _with_larger_cap(run, why, output_limit)
+
+
+def _continue(run: Run, recovery: Recovery, why: str) -> NextStep:
+    attempt = [round_ for round_ in run.rounds if round_.attempt == run.rounds[-1].attempt]
+    if sum(round_.kind == "continue" and not _prefill_was_refused(round_) for round_ in attempt) < recovery.max_rounds:
+        return NextStep("continue", why)
+    return NextStep("stop", say("engine.gave_up.no_rounds" if recovery.max_rounds else "engine.gave_up.rounds_off"))
+
+
+def _with_larger_cap(run: Run, why: str, output_limit: int | None) -> NextStep:
+    last, first = run.rounds[-1], next(answer_rounds(run.rounds)).round
     old = last.budget.cap or last.usage.completion_tokens or 0
-    cap = max(2 * old, old + _LEAST_CAP_GROWTH)
-    cap = min(cap, room(first.budget) or cap)
+    wanted = max(2 * old, old + _LEAST_CAP_GROWTH)
+    cap = min(wanted, room(first.budget) or wanted, output_limit or wanted)
     if cap <= old:
-        return NextStep("stop", "the window has no room for a larger cap")
-    return NextStep("retry", f"{why}; the cap goes from {old:,} to {cap:,}.", cap)
+        return NextStep("stop", say("engine.gave_up.output_limit" if cap == output_limit else "engine.gave_up.no_room"))
+    return NextStep("retry", say("engine.why.larger_cap", why=why, old=old, new=cap), cap)
 
 
 def _problem(findings: list[Finding]) -> str:
     telling = sorted(findings, key=lambda found: found.code not in _WHAT_MAKES_INVALID)
-    return " ".join(list(dict.fromkeys(found.message for found in telling))[:2]) or "It is not in the required format."
+    messages = list(dict.fromkeys(found.message for found in telling if found.code not in _NOT_THE_MODELS_FAULT))
+    return say("common.sentences", sentences=messages[:2]) if messages else say("engine.wrong_format")

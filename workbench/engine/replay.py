@@ -1,22 +1,20 @@
-"""A stored run once more: replayed with its timing, or one of its rounds sent again."""
+"""Plays a stored run again, with its own timing."""
 
 import threading
 from collections import Counter
 from collections.abc import Generator
-from dataclasses import replace
 from time import monotonic
+from typing import Any
 
-from workbench.backends.protocol import Backend, Delta, Report
-from workbench.diagnosis.answer import PREPARING, joined
-from workbench.diagnosis.verdict import verdict
+from workbench.backends.protocol import Delta, Report
 from workbench.engine.events import Event, Finished
-from workbench.engine.reader import AnswerReader, share_findings
+from workbench.engine.finishing import finish
+from workbench.engine.finishing import reread as reread
+from workbench.engine.reader import AnswerReader
 from workbench.engine.round_stream import RoundItems, RoundStream
 from workbench.parsing.reply import Reply
 from workbench.prompt.estimate import estimate
-from workbench.types.preset import Preset
 from workbench.types.record import Round, Run, Seam, Signals
-from workbench.types.vocabulary import StageName
 
 _SET_BEFORE_SENDING = {"attempt", "kind", "why", "request", "prompt", "prefill", "in_reasoning", "budget"}
 _IDENTITY = ("id", "created", "source", "parent")
@@ -31,8 +29,7 @@ def replay(run: Run, stored: Run, stop: threading.Event, speed: float = 1) -> Ge
     for round_ in stored.rounds:
         yield from RoundStream(run, reader, estimate).play(unsent(round_), _recorded(round_, stop, speed))
         if stop.is_set():
-            reader.read(run)
-            run.verdict = verdict(run)
+            finish(run, reader)
             break
         run.rounds[-1] = round_.model_copy(deep=True, update={"kept": run.rounds[-1].kept})
     else:
@@ -42,42 +39,20 @@ def replay(run: Run, stored: Run, stop: threading.Event, speed: float = 1) -> Ge
     yield Finished(run)
 
 
-def resend(run: Run, stored: Run, number: int, backend: Backend, stop: threading.Event) -> Generator[Event]:
-    """Sends a round's request unchanged, with no recovery. A continuation is read after the text that it continued."""
-    original = stored.rounds[number - 1]
-    round_ = unsent(original)
-    round_.attempt, round_.why = 1, f"Round {number} of run {stored.id}, sent again."
-    if round_.kind == "continue":
-        before = joined(stored.rounds[: number - 1])
-        round_.prefill, round_.in_reasoning = before.text, before.in_reasoning
-    reader = AnswerReader.of(Preset()) if round_.kind in PREPARING else AnswerReader.for_run(stored)
-    if round_.kind in PREPARING:
-        round_.kind = "first"
-    yield from backend.prepare(stop)
-    run.model = backend.model
-    yield from alone(run, round_, reader, backend, backend.stream(round_.request, stop))
+def resend(*given: Any) -> Generator[Event]:
+    from workbench.engine.resend import resend
+
+    return resend(*given)
 
 
-def alone(run: Run, round_: Round, reader: AnswerReader, backend: Backend, source: RoundItems) -> Generator[Event]:
-    """Plays one round as the whole of `run`."""
-    yield from RoundStream(run, reader, backend.count, backend.echoes_prefill).play(round_, source)
-    share_findings(run, reader.read(run))
-    run.verdict = verdict(run)
-    yield Finished(run)
+def alone(*given: Any) -> Generator[Event]:
+    from workbench.engine.resend import play_alone
 
-
-def reread(stored: Run, skip: list[StageName]) -> Run:
-    """The same text, read with these parser stages off. No model runs."""
-    run = stored.model_copy(update={"preset": stored.preset and stored.preset.edited({"parser.skip": skip})})
-    reader = AnswerReader.for_run(run)
-    if run.rounds:
-        replace(reader, rules=replace(reader.rules, skip=skip)).read(run)
-    run.degraded = stored.degraded and run.outcome == "invalid"
-    run.verdict = verdict(run)
-    return run
+    return play_alone(*given)
 
 
 def unsent(round_: Round) -> Round:
+    """The round as it was before it was sent."""
     return Round(**round_.model_dump(include=_SET_BEFORE_SENDING), seam=round_.seam and Seam(by=round_.seam.by))
 
 

@@ -7,17 +7,14 @@ from time import monotonic
 
 from workbench.backends.protocol import Delta, Progress, Report
 from workbench.diagnosis.answer import PREPARING, answer_rounds, joined, starts_over
-from workbench.diagnosis.endings import Limits, judge
-from workbench.diagnosis.request import stops_sent
-from workbench.diagnosis.seams import join
-from workbench.diagnosis.verdict import verdict
+from workbench.diagnosis.seams import Join, join
 from workbench.engine.events import Cleared, Event, OtherChoice, RoundEnded, RoundStarted, Updated, Written
-from workbench.engine.reader import AnswerReader, share_findings
+from workbench.engine.finishing import finish, judge_round
+from workbench.engine.reader import AnswerReader
 from workbench.engine.transcript import Transcript
-from workbench.parsing.cuts import cut_finding
-from workbench.parsing.reply import Reply
+from workbench.messages import say
 from workbench.prompt.turn import Counts
-from workbench.types.record import Round, Run, Signals, Usage
+from workbench.types.record import Round, Run, Seam, Signals
 
 _TICK_SECONDS = 0.03
 _PARSE_SHARE = 0.1
@@ -40,13 +37,14 @@ class RoundStream:
         self._before = round_.prefill or joined(self.run.rounds).text
         self._joined = round_.seam is None
         self._began = self._next_tick = self._next_parse = monotonic()
-        self._blank = round_.model_copy(deep=True)
+        self._blank = round_.model_copy(update={"request": {}}).model_copy(deep=True)
         self._choices = {0: Transcript(round_)}
         self.run.rounds.append(round_)
         self._ended = False
         try:
             with closing(source):
-                yield from [Cleared()] * stale
+                if stale:
+                    yield Cleared()
                 yield RoundStarted(round_)
                 if round_.prefill:
                     yield Written("text", round_.prefill)
@@ -66,21 +64,19 @@ class RoundStream:
             yield item
             return
         if item.choice not in self._choices:
-            self._choices[item.choice] = Transcript(self._blank.model_copy(deep=True))
+            self._choices[item.choice] = Transcript(
+                self._blank.model_copy(update={"request": round_.request}, deep=True)
+            )
         transcript, seconds = self._choices[item.choice], monotonic() - self._began
         if isinstance(item, Report):
             transcript.close(item, seconds)
-            self._judge(transcript.round)
-        else:
-            transcript.add(item, seconds)
-        if item.choice:
+            judge_round(transcript.round, self.count)
+            if not item.choice:
+                self._ended = True
+                yield from list(self._join(round_, final=True))
             return
-        if isinstance(item, Report):
-            self._ended = True
-            events = list(self._join(round_, final=True))
-            cut = cut_finding(round_.ending, "text", len(round_.text))
-            round_.findings += [cut] if cut else []
-            yield from events
+        transcript.add(item, seconds)
+        if item.choice:
             return
         if item.text and round_.kind not in PREPARING and (self._joined or item.channel != "text"):
             yield Written(item.channel, item.text)
@@ -105,7 +101,7 @@ class RoundStream:
         if self._joined or round_.seam is None:
             round_.kept = (round_.kept[0], len(round_.text))
             return
-        result = join(self._before, round_.text, round_.seam.by, final=final, echoes=self.echoes_prefill)
+        result = self._meeting(round_, round_.seam, final=final)
         if result is None:
             return
         earlier = list(answer_rounds(self.run.rounds))[:-1]
@@ -120,28 +116,19 @@ class RoundStream:
         if round_.kept_text:
             yield Written("text", round_.kept_text)
 
-    def _judge(self, round_: Round) -> None:
-        budget, reported = round_.budget, round_.signals.usage or Usage()
-        stop = stops_sent(round_.request)
-        limits = Limits(budget.cap, budget.window, stop, budget.prompt or None, budget.exact, budget.auto)
-        reply = Reply(round_.text, round_.reasoning, round_.tool_calls, round_.in_reasoning)
-        round_.ending, findings = judge(round_.signals, limits, reply)
-        round_.findings += findings
-        counted: dict[str, int] = {}
-        if reported.prompt_tokens is None:
-            counted["prompt_tokens"] = budget.prompt
-        if reported.completion_tokens is None:
-            texts = [reply.text, reply.reasoning, *(call.name + call.arguments for call in reply.tool_calls)]
-            counted["completion_tokens"] = sum(self.count(texts).tokens)
-        round_.usage = reported.model_copy(update=counted | {"exact": reported.exact and not counted})
+    def _meeting(self, round_: Round, seam: Seam, *, final: bool) -> Join | None:
+        result = join(self._before, round_.text, seam.by, final=final, echoes=self.echoes_prefill)
+        if result and result.seam.kind == "new_turn" and round_.prefill:
+            # With no earlier round to fall back on, the new turn is the reply.
+            return Join(0, Seam(by=seam.by, kind="restart", note=say("seams.note.restart")), result.findings)
+        return result
 
     def _run_of(self, choice: Round) -> Run:
         before = "" if starts_over(choice) else self._before
         choice.prefill, choice.kept = choice.prefill or before, (0, len(choice.text))
-        if choice.seam and (result := join(choice.prefill, choice.text, choice.seam.by)):
+        if choice.seam and (result := self._meeting(choice, choice.seam, final=True)):
             choice.seam, choice.kept = result.seam, (result.start, len(choice.text))
         run = self.run
         other = Run(parent=run.id, preset=run.preset, capture=run.capture, model=run.model, rounds=[choice])
-        share_findings(other, self.reader.read(other))
-        other.verdict = verdict(other)
+        finish(other, self.reader)
         return other

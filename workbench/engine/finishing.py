@@ -1,0 +1,95 @@
+"""The one way in which a round gets its ending, and a run its result."""
+
+from collections.abc import Callable, Sequence
+
+from workbench.diagnosis.answer import answer_rounds
+from workbench.diagnosis.counts import Limits
+from workbench.diagnosis.endings import judge
+from workbench.diagnosis.request import stops_sent
+from workbench.diagnosis.verdict import verdict
+from workbench.engine.reader import AnswerReader, is_about_the_round
+from workbench.parsing.cuts import cut_finding
+from workbench.parsing.reply import Reply
+from workbench.prompt.estimate import estimate
+from workbench.prompt.turn import Counts
+from workbench.types.record import Diagnosis, Ending, Finding, Round, Run, Usage
+from workbench.types.vocabulary import StageName
+
+_CUT_MARKS = ("cut_by_length", "interrupted")
+
+
+def finish(run: Run, reader: AnswerReader | None = None, gave_up: str = "") -> Diagnosis:
+    """Sets the run's text, findings, outcome and verdict from its rounds. Doing so again changes nothing.
+
+    `gave_up` is a clause that says why a cut was not recovered.
+    """
+    if not run.rounds:
+        run.outcome, run.verdict = "truncated", verdict(run)
+        return Diagnosis(outcome=run.outcome)
+    diagnosis = (reader or AnswerReader.for_run(run)).read(run)
+    _share_findings(run, diagnosis)
+    run.warnings = list(dict.fromkeys(run.warnings + diagnosis.warnings))
+    run.degraded = run.degraded and run.outcome == "invalid"
+    run.verdict = verdict(run, stops_sent(run.rounds[-1].request), gave_up)
+    return diagnosis
+
+
+def settle(
+    run: Run,
+    round_: Round,
+    reader: AnswerReader | None = None,
+    *,
+    ending: Ending | None = None,
+    stated: Sequence[Finding] = (),
+    gave_up: str = "",
+) -> None:
+    """Finishes a run with a round that is already filled in, such as a captured one.
+
+    `ending` replaces the one that the round's signals give, and `stated` are findings that its source reports.
+    """
+    round_.kept = (0, len(round_.text))
+    judge_round(round_, estimate, ending)
+    round_.findings += [found.model_copy(update={"channel": "request"}) for found in stated]
+    run.rounds.append(round_)
+    finish(run, reader, gave_up)
+
+
+def reread(stored: Run, skip: list[StageName]) -> Run:
+    """A copy of the run, read with these parser stages off. No model runs."""
+    preset = stored.preset and stored.preset.edited({"parser.skip": skip})
+    run = stored.model_copy(update={"preset": preset, "rounds": [round_.model_copy() for round_ in stored.rounds]})
+    finish(run, AnswerReader.for_run(run).skipping(skip))
+    return run
+
+
+def judge_round(round_: Round, count: Callable[[Sequence[str]], Counts], ending: Ending | None = None) -> None:
+    """Sets the ending, the findings about it, and the usage, with our own counts where the backend gave none."""
+    budget, reported = round_.budget, round_.signals.usage or Usage()
+    stops = stops_sent(round_.request)
+    limits = Limits(budget.cap, budget.window, stops, budget.prompt or None, budget.exact, budget.auto)
+    reply = Reply(round_.text, round_.reasoning, round_.tool_calls, round_.in_reasoning)
+    round_.ending, findings = (ending, []) if ending else judge(round_.signals, limits, reply, len(round_.chunks))
+    round_.findings += findings
+    if cut := cut_finding(round_.ending, "text", len(round_.text)):
+        round_.findings.append(cut)
+    counted: dict[str, int] = {}
+    if reported.prompt_tokens is None:
+        counted["prompt_tokens"] = budget.prompt
+    if reported.completion_tokens is None:
+        texts = [reply.text, reply.reasoning, *(call.name + call.arguments for call in reply.tool_calls)]
+        counted["completion_tokens"] = sum(count(texts).tokens)
+    round_.usage = reported.model_copy(update=counted | {"exact": reported.exact and not counted})
+
+
+def _share_findings(run: Run, diagnosis: Diagnosis) -> None:
+    """Gives each round of the answer the findings on its own text, so that they outlive a retry."""
+    for placed in answer_rounds(run.rounds):
+        own = [found for found in placed.round.findings if is_about_the_round(found) or found.code in _CUT_MARKS]
+        for found in diagnosis.findings:
+            if found.code in _CUT_MARKS or found in own:
+                continue
+            if found.channel == "text" and found.start is not None:
+                own += filter(None, [placed.to_round(found)])
+            elif placed.round is run.rounds[-1]:
+                own.append(found)
+        placed.round.findings = own

@@ -1,0 +1,37 @@
+"""Sending one request again, with no recovery."""
+
+import threading
+from collections.abc import Generator
+
+from workbench.backends.protocol import Backend
+from workbench.diagnosis.answer import PREPARING, joined
+from workbench.engine.events import Event, Finished
+from workbench.engine.finishing import finish
+from workbench.engine.reader import AnswerReader
+from workbench.engine.replay import unsent
+from workbench.engine.round_stream import RoundItems, RoundStream
+from workbench.messages import say
+from workbench.types.preset import Preset
+from workbench.types.record import Round, Run
+
+
+def resend(run: Run, stored: Run, number: int, backend: Backend, stop: threading.Event) -> Generator[Event]:
+    """Sends a round's request unchanged. A continuation is read after the text that it continued."""
+    round_ = unsent(stored.rounds[number - 1])
+    round_.attempt, round_.why = 1, say("engine.why.sent_again", number=number, run=stored.id)
+    if round_.kind == "continue":
+        before = joined(stored.rounds[: number - 1])
+        round_.prefill, round_.in_reasoning = before.text, before.in_reasoning
+    reader = AnswerReader.of(Preset()) if round_.kind in PREPARING else AnswerReader.for_run(stored)
+    if round_.kind in PREPARING:
+        round_.kind = "first"
+    yield from backend.prepare(stop)
+    run.model = backend.model
+    yield from play_alone(run, round_, reader, backend, backend.stream(round_.request, stop))
+
+
+def play_alone(run: Run, round_: Round, reader: AnswerReader, backend: Backend, source: RoundItems) -> Generator[Event]:
+    """Plays one round as the whole of `run`."""
+    yield from RoundStream(run, reader, backend.count, backend.echoes_prefill).play(round_, source)
+    finish(run, reader)
+    yield Finished(run)
