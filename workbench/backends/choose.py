@@ -4,9 +4,14 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from workbench.backends.capabilities import LOCAL, Capabilities
 from workbench.backends.protocol import Backend
-from workbench.types.errors import InputError
+from workbench.backends.server.knowledge import assumed, server_behind
+from workbench.backends.server.profiles import GENERIC, PROFILES
+from workbench.messages import say
+from workbench.types.errors import InputError, about
 from workbench.types.preset import BackendSettings
+from workbench.types.record import Run
 
 _LOCAL_SETTINGS = {
     "model",
@@ -30,7 +35,7 @@ def open_backend(settings: BackendSettings, api_key: str | None = None, *, to_ru
     A backend that is only wanted for counting (`to_run=False`) does not push the loaded model out.
     """
     if settings.base_url and settings.lora:
-        raise InputError("backend.lora: only the local backend loads an adapter; give it to the server as it starts")
+        raise InputError(about("backend.lora", say("backends.adapter_on_server")))
     if settings.base_url:
         return _server(settings.model_dump_json(exclude=_BOOKKEEPING), api_key)
     from workbench.backends.local import LocalBackend
@@ -41,6 +46,32 @@ def open_backend(settings: BackendSettings, api_key: str | None = None, *, to_ru
         _latest_local.clear()
         _latest_local[key] = backend
     return backend
+
+
+def capabilities_of(settings: BackendSettings) -> Capabilities:
+    """As far as the settings tell. Nothing is loaded or contacted."""
+    return assumed(settings).capabilities(streams=settings.stream) if settings.base_url else LOCAL
+
+
+def capabilities_of_run(run: Run) -> Capabilities:
+    """Of the backend that the run was made on. A capture's server is recognised by its address or its reply."""
+    if run.model.backend == "local":
+        return LOCAL
+    if run.model.backend not in PROFILES and run.preset and not run.capture:
+        return capabilities_of(run.preset.backend)
+    url, body = run.capture.url if run.capture else "", run.rounds[0].raw if run.rounds else ""
+    server = run.model.backend if run.model.backend in PROFILES else server_behind(url, body) or GENERIC.name
+    settings = run.preset.backend if run.preset else BackendSettings().model_copy(update={"model": run.model.name})
+    return assumed(settings, server).capabilities(streams=settings.stream)
+
+
+def list_models(settings: BackendSettings, api_key: str | None) -> list[str]:
+    """Those that the settings' server offers. Raises WorkbenchError if it gives no list."""
+    if not settings.base_url:
+        raise InputError(about("backend.base_url", say("backends.no_server")))
+    from workbench.backends.server.backend import ServerBackend
+
+    return ServerBackend(settings, api_key).list_models()
 
 
 def file_stamps(settings: BackendSettings) -> str:
@@ -54,6 +85,6 @@ def file_stamps(settings: BackendSettings) -> str:
 
 @lru_cache(maxsize=8)
 def _server(settings: str, api_key: str | None) -> Backend:
-    from workbench.backends.server import ServerBackend
+    from workbench.backends.server.backend import ServerBackend
 
     return ServerBackend(BackendSettings.model_validate_json(settings), api_key)

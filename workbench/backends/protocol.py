@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from threading import Event
 from typing import Protocol
 
+from workbench.backends.capabilities import Capabilities
 from workbench.prompt.turn import Counts, Turn
-from workbench.types.record import ModelInfo, Resume, Signals, Token
+from workbench.types.record import Api, ModelInfo, Resume, Signals, Token
 from workbench.types.schemas import Json
 
 
@@ -40,6 +41,8 @@ class Report:
     """What the model wrote in this round, less any end token."""
     raw: str = ""
     choice: int = 0
+    window: int | None = None
+    """Of a server that tells it only once the round has loaded the model."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,10 @@ class Backend(Protocol):
         """As much as is known so far."""
 
     @property
+    def capabilities(self) -> Capabilities:
+        """As far as they are known so far."""
+
+    @property
     def resumes_by(self) -> Resume:
         """Its best way to go on from a cut. With `ask`, it cannot take a prefill."""
 
@@ -86,8 +93,8 @@ class Backend(Protocol):
     def request(self, turn: Turn) -> Json:
         """The exact request, as JSON without keys. Raises InputError for a constraint that cannot be compiled."""
 
-    def stream(self, request: Json, stop: Event) -> Generator[Delta | Progress | Report]:
-        """Send a request unchanged. Always ends with a Report, within half a second of `stop`; never raises.
+    def stream(self, request: Json, stop: Event, api: Api = "chat") -> Generator[Delta | Progress | Report]:
+        """Send a request of `api` unchanged. Always ends with a Report, within half a second of `stop`; never raises.
 
         While nothing arrives it yields an empty text Delta about every 0.1 s, so that callers stay responsive.
         Closing the generator ends the round.

@@ -1,1 +1,1 @@
-"""From a server's bytes to Deltas and Reports. No HTTP client is involved, so a capture reads like a live call."""
+"""One module for each API, and one reader for all their replies. It needs no HTTP client, so captures use it too."""

@@ -2,22 +2,38 @@
 
 from collections.abc import Iterator
 
-from workbench.backends.apis.translator import Translator, called, counted, ended, total, written
-from workbench.backends.apis.values import count, string, table, tables
+from workbench.backends.apis.shape import ApiShape
+from workbench.backends.apis.translator import (
+    StreamPlace,
+    Translator,
+    called,
+    counted,
+    earlier_call,
+    ended,
+    spoken,
+    tool_result,
+    total,
+    written,
+)
+from workbench.backends.apis.values import count, string, table, tables, text_of
 from workbench.types.schemas import Json
 
+_PLACES: dict[str, StreamPlace] = {"message_start": "first", "message_stop": "last"}
 
-class Anthropic(Translator):
+
+class AnthropicReply(Translator):
     def __init__(self) -> None:
-        self.api = "anthropic"
         self._usage: Json = {}
         self._has_arguments: dict[int | None, bool] = {}
         """By the index of each block that is a call. The server's own tools stream arguments too."""
 
     @staticmethod
-    def knows(body: Json) -> bool:
-        is_message = isinstance(body.get("content"), list) and (body.get("type") == "message" or "stop_reason" in body)
-        return is_message or string(body.get("type")).startswith(("message_", "content_block_"))
+    def place_of(body: Json) -> StreamPlace | None:
+        kind = string(body.get("type"))
+        if kind.startswith(("message_", "content_block_")):
+            return _PLACES.get(kind, "within")
+        is_message = isinstance(body.get("content"), list) and (kind == "message" or "stop_reason" in body)
+        return "whole" if is_message else None
 
     def chunks(self, body: Json) -> Iterator[Json]:
         index, delta = count(body.get("index")), table(body.get("delta"))
@@ -61,3 +77,47 @@ class Anthropic(Translator):
         prompt = total(usage.get("input_tokens"), usage.get("cache_creation_input_tokens"), cached)
         ending = ended(said.get("stop_reason"), matched_stop=said.get("stop_sequence"))
         return ending | counted(prompt, usage.get("output_tokens"), cached=cached)
+
+
+def _messages(request: Json) -> list[Json]:
+    messages = spoken("system", text_of(request.get("system")))
+    for turn in tables(request.get("messages")):
+        blocks = tables(turn.get("content"))
+        results = [block for block in blocks if block.get("type") == "tool_result"]
+        uses = [block for block in blocks if block.get("type") == "tool_use"]
+        messages += [tool_result(one.get("tool_use_id"), text_of(one.get("content"))) for one in results]
+        calls = [earlier_call(one.get("id"), one.get("name"), one.get("input")) for one in uses]
+        messages += spoken(turn.get("role"), text_of(turn.get("content")), calls)
+    return messages
+
+
+def _knows(request: Json) -> bool:
+    own_tools = any("input_schema" in tool for tool in tables(request.get("tools")))
+    own_fields = request.keys() & {"system", "stop_sequences", "anthropic_version"}
+    return "messages" in request and (own_tools or bool(own_fields))
+
+
+ANTHROPIC = ApiShape(
+    "anthropic",
+    "Anthropic",
+    route="/messages",
+    route_pattern="(?<=/v1)/messages",
+    knows=_knows,
+    settings={
+        "stop": ("stop_sequences",),
+        "schema": ("output_format.schema", "output_config.format.schema"),
+        **dict.fromkeys(("window", "stream_options"), ()),
+    },
+    messages=_messages,
+    translator=AnthropicReply,
+    stop_words={
+        "complete": "end_turn tool_use",
+        "stop_sequence": "stop_sequence",
+        "max_tokens": "max_tokens",
+        "context_full": "model_context_window_exceeded",
+        "server_limit": "pause_turn",
+        "filtered": "refusal",
+    },
+    key_header="x-api-key",
+    headers={"anthropic-version": "2023-06-01"},
+)

@@ -1,25 +1,31 @@
-"""Ollama's /api/chat and /api/generate."""
+"""Ollama's own routes, /api/chat and /api/generate."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 
-from workbench.backends.apis.translator import Translator, called, counted, ended
-from workbench.backends.apis.values import table, tables
+from workbench.backends.apis.chat import CHAT
+from workbench.backends.apis.shape import ApiShape
+from workbench.backends.apis.translator import StreamPlace, Translator, called, counted, earlier_call, ended, spoken
+from workbench.backends.apis.values import string, table, tables, text_of, with_value
 from workbench.types.schemas import Json
 
+V1_DEFAULTS = {"temperature": 1.0, "top_p": 1.0}
+"""What Ollama's /v1 route fills in, whatever the model's own settings are."""
 
-class Ollama(Translator):
+_V1_SETTINGS = ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty", "max_tokens", "tools")
+
+
+class OllamaChatReply(Translator):
     def __init__(self) -> None:
-        self.api = "ollama-chat"
         self._calls = 0
 
     @staticmethod
-    def knows(body: Json) -> bool:
-        replies = isinstance(body.get("message"), dict) or isinstance(body.get("response"), str)
-        return replies and (isinstance(body.get("done"), bool) or "created_at" in body)
+    def place_of(body: Json) -> StreamPlace | None:
+        return _place_of(body) if isinstance(body.get("message"), dict) else None
 
     def chunks(self, body: Json) -> Iterator[Json]:
-        if "response" in body:
-            self.api = "ollama-generate"
         message = table(body.get("message"))
         delta = {"content": message.get("content", body.get("response")), "thinking": (message or body).get("thinking")}
         yield {"choices": [{"delta": delta, "logprobs": {"content": body.get("logprobs")}}]}
@@ -30,3 +36,78 @@ class Ollama(Translator):
         if body.get("done") is True:
             self.done = True
             yield ended(body.get("done_reason")) | counted(body.get("prompt_eval_count"), body.get("eval_count"))
+
+
+class OllamaGenerateReply(OllamaChatReply):
+    @staticmethod
+    def place_of(body: Json) -> StreamPlace | None:
+        return _place_of(body) if isinstance(body.get("response"), str) else None
+
+
+def _place_of(body: Json) -> StreamPlace | None:
+    if not isinstance(body.get("done"), bool) and "created_at" not in body:
+        return None
+    return "last" if body.get("done") is True else "within"
+
+
+def _messages(request: Json) -> list[Json]:
+    messages = spoken("system", string(request.get("system"))) + spoken("user", string(request.get("prompt")))
+    for turn in tables(request.get("messages")):
+        functions = [(call.get("id"), table(call.get("function"))) for call in tables(turn.get("tool_calls"))]
+        calls = [earlier_call(id, function.get("name"), function.get("arguments")) for id, function in functions]
+        messages += spoken(turn.get("role"), text_of(turn.get("content")), calls)
+    return messages
+
+
+def from_chat(request: Json) -> Json:
+    """A chat completion, as Ollama's /v1 route would hand it to /api/chat."""
+    native = {"model": request.get("model"), "messages": [*map(_native_turn, CHAT.messages(request))]}
+    native |= {"options": V1_DEFAULTS, "stream": CHAT.is_streamed(request)}
+    stop = request.get("stop")
+    values = {name: CHAT.setting(request, name) for name in _V1_SETTINGS}
+    values |= {"stop": [stop] if isinstance(stop, str) else stop, "schema": CHAT.schema(request)}
+    for name, value in values.items():
+        native = native if value is None else OLLAMA_CHAT.with_setting(native, name, value)
+    return native
+
+
+def _native_turn(turn: Json) -> Json:
+    calls = []
+    for call in tables(turn.get("tool_calls")):
+        function = dict(table(call.get("function")))
+        with suppress(ValueError):
+            function["arguments"] = json.loads(string(function.get("arguments")))
+        calls.append(call | {"function": function})
+    return with_value(turn | {"content": text_of(turn.get("content"))}, "tool_calls", calls or None)
+
+
+OLLAMA_CHAT = ApiShape(
+    "ollama-chat",
+    "Ollama",
+    route="/api/chat",
+    route_pattern="/api/chat",
+    knows=lambda request: bool(request.keys() & {"options", "keep_alive", "think"}),
+    settings={
+        "max_tokens": ("options.num_predict",),
+        "window": ("options.num_ctx",),
+        "repetition_penalty": ("options.repeat_penalty",),
+        **dict.fromkeys(("schema", "json_mode"), ("format",)),
+        **{name: (name,) for name in ("model", "messages", "tools", "stream")},
+        **dict.fromkeys(("tool_choice", "stream_options"), ()),
+    },
+    other_settings=("options.{}",),
+    messages=_messages,
+    translator=OllamaChatReply,
+    stop_words={"stop": "stop", "length": "length"},
+    beside="/v1",
+    streams_by_default=True,
+    time_field="created_at",
+)
+OLLAMA_GENERATE = replace(
+    OLLAMA_CHAT,
+    name="ollama-generate",
+    route="/api/generate",
+    route_pattern="/api/generate",
+    knows=lambda request: "prompt" in request and not request.keys() & {"messages", "max_tokens"},
+    translator=OllamaGenerateReply,
+)

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping
 from http.client import responses
 from typing import Literal
 
-from workbench.backends.apis.chat import Chat
 from workbench.backends.apis.failures import failure_in, is_error, retry_after
-from workbench.backends.apis.framing import MAX_LINE_CHARS, Frame, Framing, LineTooLong
-from workbench.backends.apis.registry import translator_for
+from workbench.backends.apis.reading.chunks import ChunkReader
+from workbench.backends.apis.reading.framing import MAX_LINE_CHARS, Frame, Framing, LineTooLong
+from workbench.backends.apis.registry import APIS, api_of_reply
 from workbench.backends.apis.translator import Translator
 from workbench.backends.apis.values import string, table, tables
 from workbench.backends.protocol import Delta, Report
+from workbench.messages import say
 from workbench.types.record import Api, Failure
 from workbench.types.schemas import Json
 
@@ -30,11 +31,12 @@ class ResponseReader:
         self.first: Json = {}
         """The first object that names a model. Some APIs repeat the request's settings there."""
         self._status = status
+        self._api: Api | None = None
         self._translator: Translator | None = None
         self._headers = {name.lower(): value for name, value in (headers or {}).items()}
         self._decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
         self._framing = Framing()
-        self._chat = Chat()
+        self._chunks = ChunkReader()
         self._raw: list[str] = []
         self._size = 0
         self._done = False
@@ -45,12 +47,12 @@ class ResponseReader:
     @property
     def has_reasons(self) -> bool:
         """Every choice has given its reason. Counts or a filter's verdict may still follow."""
-        return self._chat.has_reasons
+        return self._chunks.has_reasons
 
     @property
     def api(self) -> Api | None:
         """Which API's reply this is, once that shows."""
-        return self._translator.api if self._translator else "chat" if self._chat.has_choices else None
+        return self._api or ("chat" if self._chunks.has_choices else None)
 
     def feed(self, data: bytes) -> list[Delta]:
         room = max(MAX_BODY_BYTES - self._size, 0)
@@ -58,23 +60,29 @@ class ResponseReader:
         self._raw.append(self._decoder.decode(data[:room]))
         deltas = self._read(self._framing.feed(self._raw[-1]))
         if self._size > MAX_BODY_BYTES and not self.finished:
-            self._fail(Failure(message=f"The response passed {MAX_BODY_BYTES >> 20} MiB, so it was given up."))
+            self._fail(Failure(message=say("backends.reply.too_large", mib=MAX_BODY_BYTES >> 20)))
         return deltas
 
     def close(
-        self, *, broke: str = "", silence: float = 0, cancelled_by: Literal["user", "client"] | None = None
+        self,
+        *,
+        broke: str = "",
+        timed_out: bool = False,
+        silence: float = 0,
+        cancelled_by: Literal["user", "client"] | None = None,
     ) -> list[Delta | Report]:
         """The last Deltas, and a Report for each choice. The arguments are what only the transport knows."""
         self._raw.append(self._decoder.decode(b"", final=True))
         items: list[Delta | Report] = [*self._read(self._framing.feed(self._raw[-1]))]
-        items += self._read(self._framing.close()) + self._chat.close()
+        items += self._read(self._framing.close()) + self._chunks.close()
         if self._unfinished and not broke:
-            broke = "The response ended in the middle of a JSON object."
+            broke = say("backends.reply.half_an_object")
         failure, raw = self._final_failure(whole=not broke and not cancelled_by), "".join(self._raw)
-        for choice, signals in self._chat.signals().items():
+        for choice, signals in self._chunks.signals().items():
             signals.done |= self._done
             signals.failure = signals.failure or failure
-            signals.broke, signals.silence, signals.cancelled_by = broke, silence, cancelled_by
+            signals.broke, signals.timed_out = broke, timed_out
+            signals.silence, signals.cancelled_by = silence, cancelled_by
             items.append(Report(signals, raw=raw, choice=choice))
         return items
 
@@ -86,9 +94,9 @@ class ResponseReader:
                 if self.finished:
                     break
         except LineTooLong:
-            self._fail(Failure(message=f"A line of the response passed {MAX_LINE_CHARS:,} characters."))
+            self._fail(Failure(message=say("backends.reply.long_line", limit=MAX_LINE_CHARS)))
         except RecursionError:
-            self._fail(Failure(message="The response is nested too deeply to read."))
+            self._fail(Failure(message=say("backends.reply.too_deep")))
         return deltas
 
     def _read_frame(self, frame: Frame) -> list[Delta]:
@@ -101,7 +109,7 @@ class ResponseReader:
         elif self._translator and self._translator.done:
             self._done = self.finished = True
         elif frame.kind == "garbled":
-            self._fail(Failure(message=f"The server sent an event that is not valid JSON: {frame.value}"))
+            self._fail(Failure(message=say("backends.reply.garbled", event=frame.value)))
         elif frame.kind == "unfinished" and self._status < 300:
             self._unfinished = True
         elif not self._translator and not bodies[0].keys() & {"choices", "usage"}:
@@ -112,27 +120,27 @@ class ResponseReader:
         if not self.first:
             places = (body, table(body.get("message")), table(body.get("response")))
             self.first = next((place for place in places if model_in(place)), {})
-        if not self.api:
-            self._translator = translator_for(body)
+        if not self.api and (api := api_of_reply(body)):
+            self._api, self._translator = api, APIS[api].translator()
         chunks = self._translator.chunks(body) if self._translator else [body]
-        return [delta for chunk in chunks for delta in self._chat.read(chunk)]
+        return [delta for chunk in chunks for delta in self._chunks.read(chunk)]
 
     def _fail(self, failure: Failure) -> None:
         self._failure, self.finished = failure, True
 
     def _final_failure(self, *, whole: bool) -> Failure | None:
         failure, refused = self._failure, self._status >= 300
-        if not failure and self._foreign and (refused or (whole and not self._chat.has_choices)):
+        if not failure and self._foreign and (refused or (whole and not self._chunks.has_choices)):
             failure = failure_in(self._foreign.value)
             if self._foreign.kind == "stray":
                 failure.message = " ".join(_MARKUP.sub(" ", failure.message).split())
             if not refused:
-                failure.message = f"The answer is no chat completion; check the address. It says: {failure.message}"
+                failure.message = say("backends.reply.foreign", text=failure.message)
         if refused:
             failure = failure or Failure(message=responses.get(self._status, ""))
             failure.status = self._status
             if self._status < 400 and (target := self._headers.get("location")):
-                failure.message = f"The server redirects to {target}, and redirects are not followed."
+                failure.message = say("backends.reply.redirect", target=target)
         if failure:
             failure.retry_after = retry_after(self._headers)
         return failure

@@ -1,15 +1,58 @@
-"""Other APIs' objects, put as chat-completions chunks, so that one reader serves them all."""
+"""The APIs, and how to tell which one an address, a request or a reply belongs to."""
 
-from workbench.backends.apis.anthropic import Anthropic
-from workbench.backends.apis.gemini import Gemini
-from workbench.backends.apis.ollama import Ollama
-from workbench.backends.apis.responses import Responses
-from workbench.backends.apis.translator import Translator
+import re
+
+from workbench.backends.apis import ollama
+from workbench.backends.apis.anthropic import ANTHROPIC
+from workbench.backends.apis.chat import CHAT
+from workbench.backends.apis.gemini import GEMINI
+from workbench.backends.apis.responses import RESPONSES
+from workbench.backends.apis.shape import ApiShape
+from workbench.backends.apis.translator import StreamPlace, Translator
+from workbench.backends.apis.values import tables
+from workbench.types.record import Api
 from workbench.types.schemas import Json
 
-_TRANSLATORS: tuple[type[Translator], ...] = (Ollama, Responses, Anthropic, Gemini)
+# The first that knows a request gets it, and chat completions take the rest.
+APIS: dict[Api, ApiShape] = {
+    api.name: api for api in (GEMINI, RESPONSES, ANTHROPIC, ollama.OLLAMA_GENERATE, ollama.OLLAMA_CHAT, CHAT)
+}
+
+
+def api_at(url: str) -> Api | None:
+    """The API whose route this is, if any."""
+    path = url.partition("?")[0]
+    return next((name for name, api in APIS.items() if re.search(f"(?i){api.route_pattern}/?$", path)), None)
+
+
+def api_of(request: Json) -> Api:
+    """By its fields, for where neither the address nor the reply tells."""
+    return next(name for name, api in APIS.items() if api.knows(request))
+
+
+def api_of_reply(body: Json) -> Api | None:
+    """For a whole reply, or one object of a stream."""
+    candidates = [CHAT] if "choices" in body else APIS.values()
+    return next((api.name for api in candidates if api.translator.place_of(body)), None)
+
+
+def place_in_stream(body: Json) -> StreamPlace | None:
+    """None for an object that is no part of a reply."""
+    return (api := api_of_reply(body)) and APIS[api].translator.place_of(body)
+
+
+def is_request(body: Json) -> bool:
+    turns = tables(body.get("messages")) or tables(body.get("contents"))
+    has_input = "model" in body and any(map(body.get, ("prompt", "input", "contents")))
+    return any(turn.keys() & {"role", "parts"} for turn in turns) or (has_input and not api_of_reply(body))
+
+
+def with_window(request: Json, api: Api, size: int) -> tuple[Json, Api]:
+    """The request with a window of its own, for a server whose capabilities have `window_per_request`."""
+    if not APIS[api].paths("window"):
+        request, api = ollama.from_chat(APIS[api].as_chat(request)), "ollama-chat"
+    return APIS[api].with_setting(request, "window", size), api
 
 
 def translator_for(body: Json) -> Translator | None:
-    """None for a chat completion, and for an object of no known API."""
-    return None if "choices" in body else next((kind() for kind in _TRANSLATORS if kind.knows(body)), None)
+    return APIS[api].translator() if (api := api_of_reply(body)) else None

@@ -2,8 +2,19 @@
 
 from collections.abc import Iterator
 
-from workbench.backends.apis.translator import Translator, called, counted, ended, written
-from workbench.backends.apis.values import count, string, table, tables
+from workbench.backends.apis.shape import ApiShape
+from workbench.backends.apis.translator import (
+    StreamPlace,
+    Translator,
+    called,
+    counted,
+    earlier_call,
+    ended,
+    spoken,
+    tool_result,
+    written,
+)
+from workbench.backends.apis.values import count, string, table, tables, text_of
 from workbench.types.schemas import Json
 
 _DELTA_FIELDS = {
@@ -15,16 +26,17 @@ _DELTA_FIELDS = {
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.cancelled", "response.done")
 
 
-class Responses(Translator):
+class ResponsesReply(Translator):
     def __init__(self) -> None:
-        self.api = "responses"
         self._streamed: set[int | None] = set()
         """The output items that are read already. Later events repeat them whole."""
 
     @staticmethod
-    def knows(body: Json) -> bool:
+    def place_of(body: Json) -> StreamPlace | None:
+        if (kind := string(body.get("type"))).startswith("response."):
+            return "first" if kind == "response.created" else "last" if kind in _ENDINGS else "within"
         is_whole = body.get("object") == "response" or (isinstance(body.get("output"), list) and "status" in body)
-        return is_whole or string(body.get("type")).startswith("response.")
+        return "whole" if is_whole else None
 
     def chunks(self, body: Json) -> Iterator[Json]:
         kind, index, item = string(body.get("type")), count(body.get("output_index", 0)), table(body.get("item"))
@@ -34,6 +46,11 @@ class Responses(Translator):
         elif kind == "response.function_call_arguments.delta":
             self._streamed.add(index)
             yield called(index, arguments=body.get("delta"))
+        elif kind == "response.custom_tool_call_input.delta":
+            self._streamed.add(index)
+            yield _custom_call(index, {"input": body.get("delta")})
+        elif kind == "response.output_item.added" and item.get("type") == "custom_tool_call":
+            yield _custom_call(index, item | {"input": ""})
         elif kind == "response.output_item.added" and item.get("type") == "function_call":
             yield called(index, item.get("call_id"), item.get("name"))
         elif kind == "response.output_item.done":
@@ -49,6 +66,8 @@ class Responses(Translator):
         self._streamed.add(index)
         if item.get("type") == "function_call":
             yield called(index, item.get("call_id"), item.get("name"), item.get("arguments"))
+        elif item.get("type") == "custom_tool_call":
+            yield _custom_call(index, item)
         elif item.get("type") == "reasoning":
             yield written(reasoning=item.get("content") or item.get("summary"))
         else:
@@ -67,3 +86,51 @@ class Responses(Translator):
             table(usage.get("output_tokens_details")).get("reasoning_tokens"),
             table(usage.get("input_tokens_details")).get("cached_tokens"),
         )
+
+
+def _custom_call(index: int | None, item: Json) -> Json:
+    return written(tool_calls=[{"index": index, "id": item.get("call_id"), "custom": item}])
+
+
+def _messages(request: Json) -> list[Json]:
+    messages = spoken("system", text_of(request.get("instructions"))) + spoken("user", string(request.get("input")))
+    for item in tables(request.get("input")):
+        kind = item.get("type")
+        if kind in ("function_call", "custom_tool_call"):
+            arguments = item.get("arguments", {"input": item.get("input")})
+            same_turn = bool(messages) and messages[-1]["role"] == "assistant"
+            turn = messages.pop() if same_turn else {"content": ""}
+            calls = [*turn.get("tool_calls", []), earlier_call(item.get("call_id"), item.get("name"), arguments)]
+            messages += spoken("assistant", turn["content"], calls)
+        elif kind in ("function_call_output", "custom_tool_call_output"):
+            messages.append(tool_result(item.get("call_id"), text_of(item.get("output"))))
+        elif "role" in item:
+            messages += spoken(item["role"], text_of(item.get("content")))
+    return messages
+
+
+RESPONSES = ApiShape(
+    "responses",
+    "OpenAI Responses",
+    route="/responses",
+    route_pattern="/responses",
+    knows=lambda request: "input" in request and "messages" not in request,
+    settings={
+        "max_tokens": ("max_output_tokens",),
+        "messages": ("input",),
+        "schema": ("text.format.schema",),
+        "json_mode": ("text.format.type",),
+        **dict.fromkeys(("stop", "seed", "window", "stream_options"), ()),
+    },
+    messages=_messages,
+    translator=ResponsesReply,
+    stop_words={
+        "complete": "completed",
+        "length": "max_output_tokens",
+        "server_limit": "max_messages reasoning_deadline_exceeded",
+        "dropped": "queued in_progress",
+        "cancelled": "cancelled canceled",
+        "user_cancel": "steered",
+        "error": "failed",
+    },
+)

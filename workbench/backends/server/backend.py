@@ -3,26 +3,32 @@
 import json
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from threading import Event
 from time import monotonic
 
 from workbench.backends.apis.failures import failure_in
-from workbench.backends.apis.values import string, table, tables
+from workbench.backends.apis.registry import APIS
+from workbench.backends.apis.values import count, string, table, tables, text_of
+from workbench.backends.capabilities import Capabilities
 from workbench.backends.protocol import Delta, Progress, Rendered, Report
 from workbench.backends.server.counting import NoCount, ServerCounter
 from workbench.backends.server.encodings import Loading, load_encoding
+from workbench.backends.server.endpoint import Endpoint
 from workbench.backends.server.http import fetch
 from workbench.backends.server.keys import checked_key, origin, without_key
-from workbench.backends.server.probe import Probe, assumed, url_of
-from workbench.backends.server.profiles import MODELS
-from workbench.backends.server.requests import compose
+from workbench.backends.server.knowledge import assumed
+from workbench.backends.server.probe import Probe
+from workbench.backends.server.profile import MODELS
+from workbench.backends.server.requests import ServerRequest
 from workbench.backends.server.streaming import stream_round
+from workbench.messages import say
 from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Counts, Turn
 from workbench.types.errors import WorkbenchError
 from workbench.types.preset import BackendSettings
-from workbench.types.record import ModelInfo, Resume
-from workbench.types.schemas import Json
+from workbench.types.record import Api, ModelInfo, Resume
+from workbench.types.schemas import Json, shortened
 
 _PROBE_KEEPS_SECONDS = 30
 _ENCODING_SECONDS = 3
@@ -35,7 +41,7 @@ class ServerBackend:
 
     def __init__(self, settings: BackendSettings, api_key: str | None = None) -> None:
         self._settings = settings
-        self._key = checked_key(api_key)
+        self._endpoint = Endpoint(settings.base_url, checked_key(api_key))
         self._known = assumed(settings)
         self._probe_due = 0.0
         self._counter: ServerCounter | None = None
@@ -55,42 +61,43 @@ class ServerBackend:
         )
 
     @property
+    def capabilities(self) -> Capabilities:
+        return self._known.capabilities(streams=self._settings.stream)
+
+    @property
     def resumes_by(self) -> Resume:
-        return "prefill" if self._known.takes_prefill else "ask"
+        return self.capabilities.resumes_by
 
     @property
     def echoes_prefill(self) -> bool | None:
-        """None where it varies between builds, so that only the reply can tell."""
-        way = self._known.profile.prefill
-        return True if way and way.echoed_unless_streamed and not self._settings.stream else None
+        return self.capabilities.echoes_prefill
 
     def prepare(self, stop: Event) -> Iterator[Progress]:
         """A server that does not answer is no error here: the round fails, and so is recorded."""
         if monotonic() >= self._probe_due or (self._counter and self._counter.silent):
-            yield Progress(f"Asking {origin(self._settings.base_url)} what it offers")
+            yield Progress(say("backends.asking", server=origin(self._settings.base_url)))
             self._probe(stop)
         if not self._tiktoken and not self._known.profile.tokenizer:
             may_download = self._known.profile.serves_openai_models
             self._tiktoken = loading = load_encoding(self._settings.model, may_download=may_download)
             deadline = monotonic() + _ENCODING_SECONDS
             while loading and not loading.done.wait(0.1) and not stop.is_set() and monotonic() < deadline:
-                yield Progress("Loading tiktoken's encoding")
+                yield Progress(say("backends.loading_encoding"))
 
     def _probe(self, stop: Event) -> None:
-        found = Probe(self._settings, self._key, stop).run()
+        found = Probe(self._settings, self._endpoint.key, stop).run()
         profile = found.profile
         if found.answered or not self._known.answered:
             self._known = found
         usable = profile.tokenizer if found.answered else None
-        self._counter = ServerCounter(self._settings, self._key, usable) if usable else None
-        # Ollama and LM Studio tell the window only once a request has loaded the model.
-        settled = found.answered and (found.window or not profile.sign)
-        self._probe_due = monotonic() + _PROBE_KEEPS_SECONDS if settled else 0
+        self._counter = ServerCounter(self._settings.model, self._endpoint, usable) if usable else None
+        self._probe_due = monotonic() + _PROBE_KEEPS_SECONDS if found.answered else 0
 
     def count(self, texts: Sequence[str]) -> Counts:
         with suppress(NoCount):
             if counter := self._counter:
-                return Counts([counter.count(text) for text in texts], True, f"{self._known.profile.title}'s tokenizer")
+                name = say("backends.tokenizer", server=self._known.profile.title)
+                return Counts([counter.count(text) for text in texts], True, name)
         return self._count_here(texts)
 
     def _count_here(self, texts: Sequence[str]) -> Counts:
@@ -99,44 +106,60 @@ class ServerBackend:
         return estimate(texts)
 
     def render(self, turn: Turn) -> Rendered:
-        draft = compose(turn, self._settings, self._known)
+        request = ServerRequest(turn, self._settings, self._known)
         with suppress(NoCount):
             if counter := self._counter:
-                text, tokens = counter.render(draft.body)
-                return Rendered(text, tokens, exact=True, warnings=draft.warnings + _dropped_tools(turn, text))
-        messages = [*turn.messages, *[{"content": turn.prefill}] * bool(turn.prefill and self._known.takes_prefill)]
+                text, tokens = counter.render(request.body)
+                return Rendered(text, tokens, exact=True, warnings=request.warnings + _dropped_tools(turn, text))
+        messages = tables(request.body["messages"])
         fields = [turn.tools, *(message.get("tool_calls") for message in messages)]
-        texts = [string(message.get("content")) for message in messages]
+        texts = [text_of(message.get("content")) for message in messages]
         texts += [json.dumps(value, ensure_ascii=False) for value in fields if value]
         tokens = sum(self._count_here(texts).tokens) + _TOKENS_AROUND_A_MESSAGE * (len(messages) + 1)
-        return Rendered(None, tokens, exact=False, warnings=draft.warnings)
+        return Rendered(None, tokens, exact=False, warnings=request.warnings)
 
     def request(self, turn: Turn) -> Json:
-        return compose(turn, self._settings, self._known).body
+        return ServerRequest(turn, self._settings, self._known).body
 
-    def stream(self, request: Json, stop: Event) -> Generator[Delta | Progress | Report]:
-        url = f"{self._settings.base_url}/chat/completions"
-        with closing(stream_round(url, self._key, request, self._settings.timeout, stop)) as items:
+    def stream(self, request: Json, stop: Event, api: Api = "chat") -> Generator[Delta | Progress | Report]:
+        settings, shape = self._settings, APIS[api]
+        url = self._endpoint.url_for(shape, {"model": settings.model} | request)
+        with closing(
+            stream_round(url, self._endpoint.key, request, settings.timeout, stop, self._endpoint.headers(shape))
+        ) as items:
             for item in items:
                 if stop.is_set() and (counter := self._counter):
                     counter.silent = True  # Stop must not wait for a stalled server to count the text.
+                if isinstance(item, Report):
+                    asked = count(shape.setting(request, "window"))
+                    item = replace(item, window=asked or self._loaded_window(item, stop))
                 yield item
+
+    def _loaded_window(self, report: Report, stop: Event) -> int | None:
+        """Each request may load the model anew, with another window."""
+        profile, came_to_an_end = self._known.profile, report.signals.finish_reason
+        if not profile.loads_on_request or self._settings.context or not came_to_an_end or stop.is_set():
+            return None
+        window = Probe(self._settings, self._endpoint.key, stop).window(profile)
+        self._known = replace(self._known, window=window or self._known.window)
+        return window
 
     def list_models(self) -> list[str]:
         """Raises WorkbenchError if the server gives no list."""
-        url = url_of(self._settings, MODELS)
-        answer = fetch(url, self._key, seconds=min(_LIST_SECONDS, self._settings.timeout))
+        answer = fetch(self._endpoint, MODELS, seconds=min(_LIST_SECONDS, self._settings.timeout))
         body = answer.json()
         entries = tables(body) or tables(table(body).get("data"))
         if names := sorted({string(entry.get("id")) for entry in entries} - {""}):
             return names
-        why = answer.fault or ("the answer names none" if answer.status == 200 else f"HTTP {answer.status}")
-        with suppress(ValueError, RecursionError):
-            why += f", {failure_in(json.loads(answer.body)).message}" if answer.status != 200 else ""
-        raise WorkbenchError(f"Cannot list the models at {url}: {' '.join(without_key(why, self._key).split())[:300]}")
+        why = answer.fault or say("backends.no_models_named")
+        if answer.status and answer.status != 200:
+            why = f"HTTP {answer.status}"
+            with suppress(ValueError, RecursionError):
+                why += ", " + shortened(without_key(failure_in(json.loads(answer.body)).message, self._endpoint.key))
+        raise WorkbenchError(say("backends.cannot_list", url=self._endpoint.url_of(MODELS), why=why))
 
 
 def _dropped_tools(turn: Turn, prompt: str | None) -> list[str]:
     if prompt and turn.tools and not any(tool["function"]["name"] in prompt for tool in turn.tools):
-        return ["The server's chat template drops the tools, so the model never sees them; put them in the prompt."]
+        return [say("backends.warning.template_drops_tools")]
     return []

@@ -4,10 +4,9 @@ from functools import lru_cache
 from typing import Any
 
 from workbench.backends.apis.values import string, table
+from workbench.backends.server.endpoint import Endpoint
 from workbench.backends.server.http import fetch
-from workbench.backends.server.probe import url_of
-from workbench.backends.server.profiles import Tokenizer
-from workbench.types.preset import BackendSettings
+from workbench.backends.server.profile import Tokenizer
 from workbench.types.schemas import Json
 
 _SECONDS = 0.8
@@ -31,9 +30,9 @@ class NoCount(Exception):
 class ServerCounter:
     """Its methods raise NoCount. Once the server has failed to answer, it is not asked again."""
 
-    def __init__(self, settings: BackendSettings, key: str | None, tokenizer: Tokenizer) -> None:
+    def __init__(self, model: str, endpoint: Endpoint, tokenizer: Tokenizer) -> None:
         self.silent = False
-        self._settings, self._key, self._tokenizer = settings, key, tokenizer
+        self._model, self._endpoint, self._tokenizer = model, endpoint, tokenizer
         self.count = lru_cache(maxsize=256)(self._count)
 
     def render(self, request: Json) -> tuple[str | None, int]:
@@ -59,8 +58,6 @@ class ServerCounter:
         if self.silent:
             return {}
         seconds = _SECONDS + len(str(body)) / _CHARS_A_SECOND
-        answer = fetch(
-            url_of(self._settings, path), self._key, {"model": self._settings.model, **body}, seconds=seconds
-        )
+        answer = fetch(self._endpoint, path, {"model": self._model, **body}, seconds=seconds)
         self.silent = answer.status is None
         return table(answer.json())

@@ -16,7 +16,9 @@ from urllib.parse import urlsplit
 import httpx2
 import openai
 
+from workbench.backends.server.endpoint import Endpoint
 from workbench.backends.server.keys import OPENAI_ORIGIN, origin
+from workbench.messages import say
 from workbench.types.schemas import Json
 
 _TICK_SECONDS = 0.1
@@ -44,8 +46,8 @@ class _BodyTaken(openai.OpenAIError):
 class HttpCall:
     """A POST of `body`, or a GET without one. Nothing is retried and no redirect is followed."""
 
-    def __init__(self, url: str, key: str | None, body: Json | None = None) -> None:
-        self._url, self._key, self._body = url, key, body
+    def __init__(self, url: str, headers: dict[str, str], body: Json | None = None) -> None:
+        self._url, self._headers, self._body = url, headers, body
         self._items: Queue[Head | bytes | End] = Queue(maxsize=256)
         self._closed = Event()
         self._lock = Lock()
@@ -110,9 +112,7 @@ class HttpCall:
         headers |= {"accept": "application/json, text/event-stream", "accept-encoding": "identity"}
         if self._body is not None:
             headers |= {"content-type": "application/json", "content-length": str(len(request.content))}
-        if self._key:
-            headers["authorization"] = f"Bearer {self._key}"
-        request.headers = httpx2.Headers(headers)
+        request.headers = httpx2.Headers(headers | self._headers)
         request.extensions["trace"] = self._note_socket
 
     def _note_socket(self, event: str, details: dict[str, Any]) -> None:
@@ -163,22 +163,20 @@ class HttpAnswer:
 
 
 def fetch(
-    url: str, key: str | None, body: Json | None = None, *, seconds: float, stop: Event | None = None
+    endpoint: Endpoint, path: str, body: Json | None = None, *, seconds: float, stop: Event | None = None
 ) -> HttpAnswer:
     """A small request beside the rounds, given up after `seconds` in all or on `stop`."""
     deadline, head, content = monotonic() + seconds, None, bytearray()
-    with closing(HttpCall(url, key, body)) as exchange:
+    with closing(HttpCall(endpoint.url_of(path), endpoint.headers(), body)) as exchange:
         for item in exchange:
             if isinstance(item, Head):
                 head = item
             elif isinstance(item, bytes):
                 content += item
             elif isinstance(item, End):
-                return (
-                    HttpAnswer(head.status, bytes(content)) if head and not item.fault else HttpAnswer(fault=item.fault)
-                )
+                return HttpAnswer(head.status if head and not item.fault else None, bytes(content), item.fault)
             if len(content) > _MAX_ANSWER_BYTES:
-                return HttpAnswer(fault=f"the answer passed {_MAX_ANSWER_BYTES >> 20} MiB")
+                return HttpAnswer(fault=say("backends.answer_too_large", mib=_MAX_ANSWER_BYTES >> 20))
             if monotonic() > deadline or (stop and stop.is_set()):
                 break
-    return HttpAnswer(fault=f"no answer within {seconds:g} s")
+    return HttpAnswer(fault=say("backends.answer_too_late", seconds=seconds))

@@ -5,7 +5,8 @@ import re
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from workbench.types.errors import InputError
+from workbench.messages import say
+from workbench.types.errors import InputError, about
 from workbench.types.preset import BackendSettings
 
 OPENAI_ORIGIN = "https://api.openai.com"
@@ -18,6 +19,7 @@ _VENDOR_VARIABLES = {
     "https://api.mistral.ai": "MISTRAL_API_KEY",
     "https://api.groq.com": "GROQ_API_KEY",
     "https://generativelanguage.googleapis.com": "GEMINI_API_KEY",
+    **{f"https://dashscope{region}.aliyuncs.com": "DASHSCOPE_API_KEY" for region in ("", "-intl", "-us")},
 }
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _WORDLIKE_CHARS = 12
@@ -38,19 +40,20 @@ def key_for(settings: BackendSettings) -> str | None:
     server, name = origin(settings.base_url), settings.api_key_env
     if not name:
         return checked_key(os.environ.get(_VENDOR_VARIABLES.get(server, "")))
-    owners = {variable: host for host, variable in _VENDOR_VARIABLES.items()}
-    owner = OPENAI_ORIGIN if name.startswith("OPENAI_") else owners.get(name, server)
-    if owner != server:
-        raise InputError(f"backend.api_key_env: {name} goes only to {owner}; name another variable for {server}")
+    usual_name = "OPENAI_API_KEY" if name.startswith("OPENAI_") else name
+    owners = [host for host, variable in _VENDOR_VARIABLES.items() if variable == usual_name]
+    if owners and server not in owners:
+        problem = say("backends.key.for_another_server", name=name, owners=owners, server=server)
+        raise InputError(about("backend.api_key_env", problem))
     if not (key := checked_key(os.environ.get(name))):
-        raise InputError(f"backend.api_key_env: the variable {name} is not set")
+        raise InputError(about("backend.api_key_env", say("backends.key.not_set", name=name)))
     return key
 
 
 def checked_key(key: str | None) -> str | None:
     key = (key or "").strip()
     if re.search(r"[^!-~]", key):
-        raise InputError("API key: it holds a space, a line break or a character outside ASCII; copy it again")
+        raise InputError(about("api_key", say("backends.key.malformed")))
     return key or None
 
 

@@ -1,71 +1,55 @@
-"""Asks a server what it is and how large its window is. Only that server is asked, and nothing is generated."""
+"""Asks a server what it is, and about its model. Only that server is asked, and nothing is generated."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 from threading import Event
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, TypeVar
 
 from workbench.backends.apis.values import count, string, table, tables
+from workbench.backends.server.endpoint import Endpoint
 from workbench.backends.server.http import HttpAnswer, fetch
-from workbench.backends.server.profiles import GENERIC, MODELS, PROFILES, Lookup, Profile
+from workbench.backends.server.knowledge import Knowledge, assumed, server_named
+from workbench.backends.server.profile import MODELS, Lookup, ModelFact, Profile
+from workbench.backends.server.profiles import GENERIC, PROFILES
 from workbench.types.preset import BackendSettings
 from workbench.types.schemas import Json
+
+_Fact = TypeVar("_Fact")
 
 _SECONDS = 3
 _MARK = "prefill-probe"
 
 
-@dataclass(frozen=True)
-class Knowledge:
-    """What is known of a server."""
-
-    profile: Profile
-    takes_prefill: bool
-    window: int | None = None
-    template: str | None = None
-    end_token: str = ""
-    answered: bool = False
-
-
-def url_of(settings: BackendSettings, path: str) -> str:
-    return f"{settings.base_url}/{path}" if path == MODELS else settings.base_url.removesuffix("/v1") + path
-
-
-def assumed(settings: BackendSettings, profile: Profile | None = None) -> Knowledge:
-    """What the settings alone tell."""
-    profile = profile or _named(settings) or GENERIC
-    prefill = profile.prefill is not None and settings.base_url.endswith(profile.prefill.base_url_ends)
-    return Knowledge(profile, prefill, settings.context)
-
-
-def _named(settings: BackendSettings) -> Profile | None:
-    host = f".{urlsplit(settings.base_url).hostname}"
-    by_host = (profile for profile in PROFILES.values() if host.endswith(tuple(f".{name}" for name in profile.hosts)))
-    return PROFILES.get(settings.profile) or next(by_host, None)
-
-
 class Probe:
     def __init__(self, settings: BackendSettings, key: str | None, stop: Event) -> None:
-        self._settings, self._key, self._stop = settings, key, stop
+        self._settings, self._endpoint, self._stop = settings, Endpoint(settings.base_url, key), stop
         self._answers: dict[str, HttpAnswer] = {}
         self._silent = False
 
     def run(self) -> Knowledge:
-        profile = _named(self._settings) or self._recognised()
-        known = assumed(self._settings, profile)
-        window = known.window or next(filter(None, (count(self._look(lookup)) for lookup in profile.window)), None)
-        props, takes_prefill = {}, known.takes_prefill
-        if profile.tokenizer and profile.tokenizer.template_path:
-            props = table(self._ask("/props").json())
-            takes_prefill = self._leaves_reply_open(profile.tokenizer.template_path)
-        template, end_token = string(props.get("chat_template")), string(props.get("eos_token"))
-        return Knowledge(profile, takes_prefill, window, template or None, end_token, answered=not self._silent)
+        known = assumed(self._settings, server_named(self._settings) or self._recognised())
+        profile = known.profile
+        renders_at = profile.tokenizer and profile.tokenizer.template_path
+        return Knowledge(
+            replace(profile, output_limit=self._fact(profile, "output_limit", count) or profile.output_limit),
+            takes_prefill=self._leaves_reply_open(renders_at) if renders_at else known.takes_prefill,
+            window=known.window or self.window(profile),
+            template=self._fact(profile, "template", string),
+            end_token=self._fact(profile, "end_token", string) or "",
+            answered=not self._silent,
+        )
 
-    def _recognised(self) -> Profile:
+    def window(self, profile: Profile) -> int | None:
+        return self._fact(profile, "window", count)
+
+    def _fact(self, profile: Profile, name: ModelFact, checked: Callable[[Any], _Fact | None]) -> _Fact | None:
+        return next(filter(None, (checked(self._look(lookup)) for lookup in profile.facts.get(name, ()))), None)
+
+    def _recognised(self) -> str:
         owners = {string(entry.get("owned_by")) for entry in tables(table(self._ask(MODELS).json()).get("data"))}
-        by_owner = (profile for profile in PROFILES.values() if owners & {*profile.owners})
-        by_sign = (profile for profile in PROFILES.values() if profile.sign and self._look(profile.sign))
-        return next(by_owner, None) or next(by_sign, GENERIC)
+        by_owner = (name for name, profile in PROFILES.items() if owners & {*profile.owners})
+        by_sign = (name for name, profile in PROFILES.items() if profile.sign and self._look(profile.sign))
+        return next(by_owner, "") or next(by_sign, GENERIC.name)
 
     def _leaves_reply_open(self, path: str) -> bool:
         """llama-server can be started with prefill off, and some builds refuse it for a thinking model."""
@@ -75,11 +59,13 @@ class Probe:
         return prompt.endswith(_MARK) if _MARK in prompt else b"prefill" not in answer.body.lower()
 
     def _look(self, lookup: Lookup) -> Any:
-        return lookup.pick(table(self._ask(lookup.path).json()), self._settings.model)
+        model = self._settings.model
+        answer = self._ask(lookup.path, {"model": model} if lookup.posts_model else None)
+        return lookup.pick(table(answer.json()), model)
 
     def _ask(self, path: str, body: Json | None = None) -> HttpAnswer:
         """A server that is down, stalled or still loading is asked only once."""
         if path not in self._answers and not self._silent:
-            answer = fetch(url_of(self._settings, path), self._key, body, seconds=_SECONDS, stop=self._stop)
+            answer = fetch(self._endpoint, path, body, seconds=_SECONDS, stop=self._stop)
             self._answers[path], self._silent = answer, answer.status in (None, 503) or self._stop.is_set()
         return self._answers.get(path, HttpAnswer())

@@ -1,72 +1,16 @@
-"""What each kind of server takes, and where it tells of itself. A new server is one row."""
+"""The kinds of server that are known. A new server is one row."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any
 
-from workbench.backends.apis.values import table, tables
+from workbench.backends.apis.ollama import V1_DEFAULTS
+from workbench.backends.apis.values import string, table, tables, values_at
+from workbench.backends.server.profile import MODELS, Lookup, Prefill, Profile, Tokenizer
+from workbench.messages import say
 from workbench.types.schemas import Json
 
-
-@dataclass(frozen=True)
-class Lookup:
-    """A GET, and how to pick one fact about the chosen model from its JSON. Paths are below the server's root."""
-
-    path: str
-    pick: Callable[[Json, str], Any]
-
-
-@dataclass(frozen=True)
-class Tokenizer:
-    path: str
-    text_field: str
-    plain: Json
-    """The fields that keep a start token out of the count of a text."""
-    template_path: str = ""
-    """Renders messages. Without it, `path` takes messages and `detokenize_path` turns the ids into text."""
-    detokenize_path: str = ""
-
-
-@dataclass(frozen=True)
-class Prefill:
-    """What makes a server go on with a last assistant message."""
-
-    request: Json = field(default_factory=dict)
-    message: Json = field(default_factory=dict)
-    base_url_ends: str = ""
-    echoed_unless_streamed: bool = False
-
-
-@dataclass(frozen=True)
-class Profile:
-    name: str
-    title: str
-    hosts: tuple[str, ...] = ()
-    owners: tuple[str, ...] = ()
-    """Its `owned_by` in the list of models."""
-    sign: Lookup | None = None
-    """Something that only this kind of server answers."""
-    names: Mapping[str, str | None] = field(default_factory=dict)
-    """Its names for decode parameters, where they are not ours. None for one that it lacks."""
-    doubtful: tuple[str, ...] = ()
-    """Parameters that are sent, but may do nothing."""
-    fussy_models: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """Parameters that are refused by the models whose names match a pattern."""
-    max_stops: int | None = None
-    prefill: Prefill | None = None
-    formats: Literal["schema", "object schema", "json only"] = "schema"
-    """What `response_format` can hold a reply to. An `object schema` has a plain object at its root."""
-    tool_choice: bool = True
-    logprobs_with_streamed_tools: bool = True
-    template_args: bool = False
-    template: bool = False
-    always: Json = field(default_factory=dict)
-    """Fields that make it say more about an ending."""
-    hidden_defaults: Mapping[str, float] = field(default_factory=dict)
-    window: tuple[Lookup, ...] = ()
-    tokenizer: Tokenizer | None = None
-    serves_openai_models: bool = False
-    """A name such as gpt-4o means OpenAI's model, so its tiktoken encoding is worth downloading."""
+SAMPLERS = ("top_k", "min_p", "repetition_penalty")
+"""The decode parameters that are not in OpenAI's schema."""
 
 
 def _entry(entries: Any, model: str, *keys: str) -> Json:
@@ -74,10 +18,19 @@ def _entry(entries: Any, model: str, *keys: str) -> Json:
     return next((entry for entry in tables(entries) if any(entry.get(key) in names for key in keys)), {})
 
 
-def _listed(body: Json, model: str) -> Json:
-    """Servers that hold one model answer to any name."""
-    entries = tables(body.get("data"))
-    return _entry(entries, model, "id") or (entries[0] if len(entries) == 1 else {})
+def _field(path: str, field: str) -> Lookup:
+    return Lookup(path, lambda body, _: next(values_at(body, [field]), None))
+
+
+def _listed(field: str) -> Lookup:
+    """A field of the model's entry in the list of models. Servers that hold one model answer to any name."""
+
+    def pick(body: Json, model: str) -> Any:
+        entries = tables(body.get("data"))
+        entry = entries[0] if len(entries) == 1 else _entry(entries, model, "id")
+        return next(values_at(entry, [field]), None)
+
+    return Lookup(MODELS, pick)
 
 
 def _lm_studio_window(body: Json, model: str) -> Any:
@@ -87,110 +40,177 @@ def _lm_studio_window(body: Json, model: str) -> Any:
     return table((_entry(loaded, model, "id") or next(iter(of_model), {})).get("config")).get("context_length")
 
 
-MODELS = "models"
-"""The one path that is below the base URL instead of the root."""
+def _ollama_window(body: Json, model: str) -> Any:
+    return _entry(body.get("models"), model, "name", "model").get("context_length")
 
-_LLAMA_WINDOW = Lookup("/props", lambda body, _: table(body.get("default_generation_settings")).get("n_ctx"))
-_MAX_MODEL_LEN = Lookup(MODELS, lambda body, model: _listed(body, model).get("max_model_len"))
-_NO_SAMPLERS = dict.fromkeys(("top_k", "min_p", "repetition_penalty"))
 
-GENERIC = Profile("generic", "This server", doubtful=("top_k", "min_p", "repetition_penalty"), window=(_MAX_MODEL_LEN,))
+def _ollama_template(body: Json, _: str) -> str:
+    """Only one in Jinja. Ollama's own templates are in Go's language."""
+    template = string(body.get("template"))
+    return template if "{%" in template else ""
+
+
+_LLAMA_WINDOW = _field("/props", "default_generation_settings.n_ctx")
+_MAX_MODEL_LEN = _listed("max_model_len")
+_SELF_HOSTED: dict[str, Any] = {"any_tool_name": True, "earlier_reasoning": "taken"}
+
+GENERIC = Profile(
+    "generic", say("backends.this_server"), "generic", doubtful=SAMPLERS, facts={"window": (_MAX_MODEL_LEN,)}
+)
+_OPENAI = Profile(
+    "openai",
+    "OpenAI",
+    address=r"([\w-]+\.)?api\.openai\.com[:/]",
+    names={"max_tokens": "max_completion_tokens"},
+    lacks=SAMPLERS,
+    max_stops=4,
+    output_limit=16_384,
+    formats="object schema",
+    serves_openai_models=True,
+)
 
 _ROWS = (
     GENERIC,
+    _OPENAI,
+    replace(
+        _OPENAI,
+        name="azure",
+        title="Azure OpenAI",
+        address=r"[\w.-]+\.(openai|services\.ai|cognitiveservices)\.azure\.(com|us|cn)[:/]|.*/openai/deployments/",
+    ),
     Profile(
-        "openai",
-        "OpenAI",
-        hosts=("api.openai.com", "openai.azure.com"),
-        names={"max_tokens": "max_completion_tokens", **_NO_SAMPLERS},
-        fussy_models={r"o\d|gpt-5": ("temperature", "top_p"), r"o3(?!-mini)|o4-mini": ("stop",)},
-        max_stops=4,
+        "anthropic",
+        "Anthropic",
+        address=r"api\.anthropic\.com[:/]",
+        lacks=(*SAMPLERS, "seed", "logprobs"),
+        top_p_with_temperature=False,
+        output_limit=32_000,
+        formats="none",
+    ),
+    Profile(
+        "gemini",
+        "Gemini",
+        address=r"generativelanguage\.googleapis\.com[:/]|.*/v1beta/openai/",
+        lacks=(*SAMPLERS, "seed", "logprobs"),
+        max_stops=5,
+        output_limit=8192,
         formats="object schema",
-        serves_openai_models=True,
     ),
     Profile(
-        "llama-server",
-        "llama-server",
-        owners=("llamacpp",),
-        sign=_LLAMA_WINDOW,
-        names={"repetition_penalty": "repeat_penalty"},
-        prefill=Prefill(echoed_unless_streamed=True),
-        logprobs_with_streamed_tools=False,
-        template_args=True,
-        always={"verbose": True},
-        window=(
-            _LLAMA_WINDOW,
-            Lookup(MODELS, lambda body, model: table(_listed(body, model).get("meta")).get("n_ctx")),
-        ),
-        tokenizer=Tokenizer("/tokenize", "content", {"add_special": False}, template_path="/apply-template"),
-    ),
-    Profile(
-        "vllm",
-        "vLLM",
-        owners=("vllm",),
-        max_stops=4,
-        prefill=Prefill({"continue_final_message": True, "add_generation_prompt": False}),
-        template_args=True,
-        template=True,
-        window=(_MAX_MODEL_LEN,),
-        tokenizer=Tokenizer("/tokenize", "prompt", {"add_special_tokens": False}, detokenize_path="/detokenize"),
-    ),
-    Profile(
-        "sglang",
-        "SGLang",
-        owners=("sglang",),
-        doubtful=("seed",),
-        prefill=Prefill({"continue_final_message": True}),
-        template_args=True,
-        window=(_MAX_MODEL_LEN,),
-        tokenizer=Tokenizer("/v1/tokenize", "prompt", {"add_special_tokens": False}, detokenize_path="/v1/detokenize"),
-    ),
-    Profile(
-        "ollama",
-        "Ollama",
-        hosts=("ollama.com",),
-        owners=("library",),
-        sign=Lookup("/api/ps", lambda body, _: isinstance(body.get("models"), list)),
-        names=_NO_SAMPLERS,
-        prefill=Prefill(),
-        tool_choice=False,
-        hidden_defaults={"temperature": 1.0, "top_p": 1.0},
-        window=(
-            Lookup(
-                "/api/ps", lambda body, model: _entry(body.get("models"), model, "name", "model").get("context_length")
-            ),
-        ),
-    ),
-    Profile(
-        "lm-studio",
-        "LM Studio",
-        owners=("organization_owner",),
-        sign=Lookup("/api/v1/models", lambda body, _: any("loaded_instances" in m for m in tables(body.get("models")))),
-        names={"repetition_penalty": "repeat_penalty"},
-        doubtful=("min_p",),
-        window=(Lookup("/api/v1/models", _lm_studio_window),),
+        "dashscope",
+        "DashScope",
+        address=r"dashscope[\w-]*\.aliyuncs\.com[:/]|.*/compatible-mode/v1/",
+        lacks=("min_p",),
+        output_limit=8192,
+        prefill=Prefill(message={"partial": True}),
+        formats="json only",
+        tool_choices=("none",),
+        own_template_args=("enable_thinking", "thinking_budget"),
     ),
     Profile(
         "deepseek",
         "DeepSeek",
-        hosts=("api.deepseek.com",),
-        names={"seed": None, **_NO_SAMPLERS},
+        address=r"api\.deepseek\.com[:/]",
+        lacks=(*SAMPLERS, "seed"),
         max_stops=16,
+        output_limit=8192,
         prefill=Prefill(message={"prefix": True}, base_url_ends="/beta"),
         formats="json only",
+        earlier_reasoning="required",
     ),
     Profile(
         "openrouter",
         "OpenRouter",
-        hosts=("openrouter.ai",),
-        doubtful=("top_k", "min_p", "repetition_penalty", "seed"),
+        address=r"([\w-]+\.)?openrouter\.ai[:/]",
+        doubtful=(*SAMPLERS, "seed"),
         max_stops=4,
         prefill=Prefill(),
+        earlier_reasoning="taken",
+        facts={
+            "window": (_listed("top_provider.context_length"), _listed("context_length")),
+            "output_limit": (_listed("top_provider.max_completion_tokens"),),
+        },
         serves_openai_models=True,
-        window=(
-            Lookup(MODELS, lambda body, model: table(_listed(body, model).get("top_provider")).get("context_length")),
-            Lookup(MODELS, lambda body, model: _listed(body, model).get("context_length")),
-        ),
+    ),
+    Profile(
+        "llama-server",
+        "llama-server",
+        "llama-server",
+        owners=("llamacpp",),
+        sign=_LLAMA_WINDOW,
+        traces=r'"(__verbose|predicted_per_second)"',
+        names={"repetition_penalty": "repeat_penalty"},
+        prefill=Prefill(echoed_unless_streamed=True),
+        logprobs_with_streamed_tools=False,
+        takes_template_args=True,
+        always={"verbose": True},
+        facts={
+            "window": (_LLAMA_WINDOW, _listed("meta.n_ctx")),
+            "template": (_field("/props", "chat_template_tool_use"), _field("/props", "chat_template")),
+            "end_token": (_field("/props", "eos_token"),),
+        },
+        tokenizer=Tokenizer("/tokenize", "content", {"add_special": False}, template_path="/apply-template"),
+        **_SELF_HOSTED,
+    ),
+    Profile(
+        "vllm",
+        "vLLM",
+        "vllm",
+        owners=("vllm",),
+        traces=r'"(prompt_logprobs|prompt_token_ids|kv_transfer_params)"',
+        max_stops=4,
+        prefill=Prefill({"continue_final_message": True, "add_generation_prompt": False}),
+        takes_template=True,
+        takes_template_args=True,
+        facts={"window": (_MAX_MODEL_LEN,), "template": (_field("/tokenizer_info", "chat_template"),)},
+        tokenizer=Tokenizer("/tokenize", "prompt", {"add_special_tokens": False}, detokenize_path="/detokenize"),
+        **_SELF_HOSTED,
+    ),
+    Profile(
+        "sglang",
+        "SGLang",
+        "sglang",
+        owners=("sglang",),
+        traces=r'"matched_stop"',
+        doubtful=("seed",),
+        prefill=Prefill({"continue_final_message": True}),
+        takes_template_args=True,
+        facts={"window": (_MAX_MODEL_LEN,)},
+        tokenizer=Tokenizer("/v1/tokenize", "prompt", {"add_special_tokens": False}, detokenize_path="/v1/detokenize"),
+        **_SELF_HOSTED,
+    ),
+    Profile(
+        "ollama",
+        "Ollama",
+        "ollama",
+        address=r"([\w-]+\.)?ollama\.com[:/]",
+        owners=("library",),
+        sign=Lookup("/api/ps", lambda body, _: isinstance(body.get("models"), list)),
+        traces=r':11434/|fp_ollama|"(done_reason|eval_count)"',
+        lacks=SAMPLERS,
+        hidden_defaults=V1_DEFAULTS,
+        prefill=Prefill(),
+        tool_choices=(),
+        facts={
+            "window": (Lookup("/api/ps", _ollama_window),),
+            "template": (Lookup("/api/show", _ollama_template, posts_model=True),),
+        },
+        loads_on_request=True,
+        window_per_request=True,
+        **_SELF_HOSTED,
+    ),
+    Profile(
+        "lm-studio",
+        "LM Studio",
+        "lm-studio",
+        owners=("organization_owner",),
+        sign=Lookup("/api/v1/models", lambda body, _: any("loaded_instances" in m for m in tables(body.get("models")))),
+        traces=r":1234/",
+        names={"repetition_penalty": "repeat_penalty"},
+        doubtful=("min_p",),
+        facts={"window": (Lookup("/api/v1/models", _lm_studio_window),)},
+        loads_on_request=True,
+        **_SELF_HOSTED,
     ),
 )
 

@@ -1,144 +1,154 @@
-"""A turn as one server's request, with a sentence for everything that the server will not honour."""
+"""A turn as one server's request, with a warning for everything that the server will not honour."""
 
 import json
-import re
-from dataclasses import dataclass, field
 from typing import Any
 
-from workbench.backends.server.probe import Knowledge
-from workbench.backends.server.profiles import Profile
+from workbench.backends.apis.values import string, table, tables, without
+from workbench.backends.server.knowledge import Knowledge
+from workbench.backends.tool_names import plain_names
+from workbench.messages import say
 from workbench.prompt.turn import Constraint, Turn
-from workbench.types.preset import BackendSettings, Decode
+from workbench.types.preset import BackendSettings
 from workbench.types.schemas import Json
 
 _ALTERNATIVES = 5
 
 
-@dataclass
-class ComposedRequest:
-    body: Json = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+class ServerRequest:
+    """What the server is known to refuse is left out of `body`. The preset's extra fields are sent as they are."""
 
+    def __init__(self, turn: Turn, settings: BackendSettings, known: Knowledge) -> None:
+        self._turn, self._profile, self._model = turn, known.profile, settings.model
+        names = [tool["function"]["name"] for tool in turn.tools]
+        self._renamed = {} if self._profile.any_tool_name else plain_names(names)
+        self.warnings: list[str] = []
+        self.body: Json = {"model": settings.model, "messages": [*map(self._message, turn.messages)]}
+        self._add_parameters(settings.extra)
+        self.body["stream"] = settings.extra.get("stream", settings.stream)
+        if self.body["stream"]:
+            self.body["stream_options"] = {"include_usage": True}
+        if turn.prefill:
+            self._add_prefill(known)
+        if turn.tools:
+            self._add_tools()
+        self._add_template()
+        if turn.constraint:
+            self._add_constraint(turn.constraint)
+        if turn.probabilities:
+            self._add_probabilities()
+        if turn.bias:
+            self._warn("bias")
+        self.body |= self._profile.always | settings.extra
 
-def parameters(decode: Decode, profile: Profile, model: str) -> ComposedRequest:
-    draft, server = ComposedRequest(), profile.title
-    refused = {name for models, names in profile.fussy_models.items() if re.match(models, model) for name in names}
-    for name, value in decode.model_dump().items():
-        if value in (None, [], "auto"):
-            continue
-        if (own_name := profile.names.get(name, name)) is None:
-            draft.warnings.append(f"{server} does not take {name}, so it is not sent.")
-            continue
-        draft.body[own_name] = value
-        if name in refused:
-            draft.warnings.append(f"{server} is likely to refuse {name} for {model}.")
-        elif name in profile.doubtful:
-            draft.warnings.append(f"{server} may ignore {name}.")
-    if profile.max_stops and len(decode.stop) > profile.max_stops:
-        draft.warnings.append(f"{server} will refuse {len(decode.stop)} stop strings; it takes {profile.max_stops}.")
-    return draft
+    def _warn(self, code: str, **params: object) -> None:
+        self.warnings.append(say(f"backends.warning.{code}", server=self._profile.title, **params))
 
+    def _message(self, message: Json) -> Json:
+        if calls := tables(message.get("tool_calls")):
+            message = message | {"tool_calls": [*map(self._plainly_named, calls)]}
+        if self._profile.earlier_reasoning == "refused":
+            return without(message, "reasoning_content")
+        if self._profile.earlier_reasoning == "required" and calls:
+            return message | {"reasoning_content": message.get("reasoning_content") or ""}
+        return message
 
-def compose(turn: Turn, settings: BackendSettings, known: Knowledge) -> ComposedRequest:
-    profile = known.profile
-    draft = parameters(turn.decode, profile, settings.model)
-    stream = settings.extra.get("stream", settings.stream)
-    draft.body = {"model": settings.model, "messages": list(turn.messages), **draft.body, "stream": stream}
-    if stream:
-        draft.body["stream_options"] = {"include_usage": True}
-    for name, value in profile.hidden_defaults.items():
-        if name not in draft.body | settings.extra:
-            draft.warnings.append(
-                f"{profile.title} takes an unset {name} as {value}, whatever the model's own setting."
-            )
-    _add_prefill(draft, turn, known)
-    _add_tools(draft, turn, profile)
-    _add_template(draft, turn, profile)
-    if turn.constraint:
-        _add_constraint(draft, turn, turn.constraint, profile)
-    if turn.probabilities and turn.tools and stream and not profile.logprobs_with_streamed_tools:
-        draft.warnings.append(
-            f"{profile.title} gives no probabilities while it streams with tools; turn streaming off."
-        )
-    elif turn.probabilities:
-        draft.body |= {"logprobs": True, "top_logprobs": _ALTERNATIVES}
-    if turn.bias:
-        draft.warnings.append("The bias is not sent: a server's logit_bias acts on every step, not on one.")
-    draft.body |= profile.always | settings.extra
-    return draft
+    def _plainly_named(self, tool_or_call: Json) -> Json:
+        function = table(tool_or_call.get("function"))
+        plain = self._renamed.get(string(function.get("name")))
+        return tool_or_call | {"function": function | {"name": plain}} if plain else tool_or_call
 
+    def _add_parameters(self, extra: Json) -> None:
+        profile, decode = self._profile, self._turn.decode
+        for name, value in decode.model_dump().items():
+            if value in (None, [], "auto"):
+                continue
+            if name in profile.lacks:
+                self._warn("lacks", name=name, model=self._model)
+            elif name == "top_p" and "temperature" in self.body | extra and not profile.top_p_with_temperature:
+                self._warn("top_p_with_temperature", model=self._model)
+            else:
+                self.body[profile.names.get(name, name)] = value
+                if name in profile.doubtful:
+                    self._warn("doubtful", name=name)
+        if profile.max_stops and (surplus := self.body.get("stop", [])[profile.max_stops :]):
+            self.body["stop"] = decode.stop[: profile.max_stops]
+            self._warn("too_many_stops", limit=profile.max_stops, stops=[*map(repr, surplus)])
+        for name, value in profile.hidden_defaults.items():
+            if name not in self.body | extra:
+                self._warn("hidden_default", name=name, value=value)
 
-def _add_prefill(draft: ComposedRequest, turn: Turn, known: Knowledge) -> None:
-    way, server = known.profile.prefill, known.profile.title
-    if not turn.prefill:
-        return
-    if way and known.takes_prefill:
-        draft.body["messages"].append({"role": "assistant", "content": turn.prefill, **way.message})
-        draft.body |= way.request
-    elif way and way.base_url_ends:
-        draft.warnings.append(f"{server} takes a prefill only at a base URL that ends in {way.base_url_ends}.")
-    else:
-        draft.warnings.append(f"{server} is not known to take a prefill, so it is not sent.")
+    def _add_prefill(self, known: Knowledge) -> None:
+        way = self._profile.prefill
+        if way and known.takes_prefill:
+            self.body["messages"].append({"role": "assistant", "content": self._turn.prefill, **way.message})
+            self.body |= way.request
+        elif way and way.base_url_ends:
+            self._warn("prefill_elsewhere", path=way.base_url_ends)
+        else:
+            self._warn("no_prefill", model=self._model)
 
+    def _add_tools(self) -> None:
+        self.body["tools"] = [*map(self._plainly_named, self._turn.tools)]
+        if self._renamed:
+            self._warn("renamed_tools", names=[*self._renamed], plain=[*self._renamed.values()])
+        if (choice := self._turn.tool_choice) in self._profile.tool_choices:
+            self.body["tool_choice"] = choice
+        elif choice != "auto":
+            self._warn("tool_choice", choice=choice, model=self._model)
 
-def _add_tools(draft: ComposedRequest, turn: Turn, profile: Profile) -> None:
-    if not turn.tools:
-        return
-    draft.body["tools"] = turn.tools
-    if turn.tool_choice != "auto":
-        draft.body["tool_choice"] = turn.tool_choice
-        if not profile.tool_choice:
-            draft.warnings.append(f"{profile.title} ignores tool_choice.")
+    def _add_template(self) -> None:
+        turn, profile = self._turn, self._profile
+        if turn.template and profile.takes_template:
+            self.body["chat_template"] = turn.template
+            self._warn("untrusted_template")
+        elif turn.template:
+            self._warn("own_template")
+        self.body |= {name: value for name, value in turn.template_args.items() if name in profile.own_template_args}
+        if (arguments := without(turn.template_args, *profile.own_template_args)) and profile.takes_template_args:
+            self.body["chat_template_kwargs"] = arguments
+        elif arguments:
+            self._warn("template_args")
 
+    def _add_probabilities(self) -> None:
+        if "logprobs" in self._profile.lacks:
+            self._warn("lacks", name="logprobs", model=self._model)
+        elif self._turn.tools and self.body["stream"] and not self._profile.logprobs_with_streamed_tools:
+            self._warn("logprobs_while_streaming")
+        else:
+            self.body |= {"logprobs": True, "top_logprobs": _ALTERNATIVES}
 
-def _add_template(draft: ComposedRequest, turn: Turn, profile: Profile) -> None:
-    if turn.template and profile.template:
-        draft.body["chat_template"] = turn.template
-        draft.warnings.append(f"{profile.title} may refuse the template without --trust-request-chat-template.")
-    elif turn.template:
-        draft.warnings.append(f"{profile.title} uses its own chat template, so the preset's is not sent.")
-    if turn.template_args and profile.template_args:
-        draft.body["chat_template_kwargs"] = turn.template_args
-    elif turn.template_args:
-        draft.warnings.append(f"{profile.title} is not known to take template arguments, so they are not sent.")
+    def _add_constraint(self, constraint: Constraint) -> None:
+        turn, formats, schema = self._turn, self._profile.formats, constraint.bare_schema or constraint.schema
+        is_object = schema.get("type") == "object" and not schema.keys() & {"anyOf", "oneOf", "allOf"}
+        if self.body.get("tool_choice") == "required":
+            return
+        if turn.tools:  # A response format would leave no room for the server's own call syntax.
+            self._warn("constraint_with_tools")
+        elif formats == "none":
+            self._warn("no_constraint")
+        elif len(self.body["messages"]) > len(turn.messages):
+            self._warn("constraint_after_prefill")
+        elif constraint.or_text and not constraint.bare_schema:
+            self._warn("constraint_without_decline")
+        elif formats != "schema" and not is_object:
+            self._warn("constraint_needs_object")
+        elif formats == "json only" and "json" not in json.dumps(turn.messages).lower():
+            self._warn("constraint_needs_the_word")
+        else:
+            self.body["response_format"] = self._response_format(schema)
+            if constraint.opener:
+                self._warn("bare_calls")
 
-
-def _add_constraint(draft: ComposedRequest, turn: Turn, constraint: Constraint, profile: Profile) -> None:
-    schema, server = constraint.bare_schema or constraint.schema, profile.title
-    is_object = schema.get("type") == "object" and not schema.keys() & {"anyOf", "oneOf", "allOf"}
-    if turn.tools and turn.tool_choice == "required" and profile.tool_choice:
-        return
-    if turn.tools:
-        # A response format would leave no room for the server's own call syntax.
-        problem = 'with tools in the field, a server constrains only through tool choice "required"'
-    elif len(draft.body["messages"]) > len(turn.messages):
-        problem = "after a prefill, a server's grammar may start the JSON again"
-    elif constraint.or_text and not constraint.bare_schema:
-        problem = "it would leave the model no way to decline"
-    elif profile.formats != "schema" and not is_object:
-        problem = f"{server} constrains only a reply that is one JSON object"
-    elif profile.formats == "json only" and "json" not in json.dumps(turn.messages).lower():
-        problem = f'{server} needs the word "JSON" in the prompt'
-    else:
-        _add_format(draft, schema, profile)
-        if constraint.opener:
-            draft.warnings.append("A server constrains JSON but no markers, so calls come as a bare JSON list.")
-        return
-    draft.warnings.append(f"The constraint is not sent: {problem}.")
-
-
-def _add_format(draft: ComposedRequest, schema: Json, profile: Profile) -> None:
-    if profile.formats == "json only":
-        draft.body["response_format"] = {"type": "json_object"}
-        draft.warnings.append(f"{profile.title} holds the reply to JSON, but not to the schema.")
-        return
-    described: Json = {"name": "reply", "schema": schema}
-    if _is_closed(schema):
-        described["strict"] = True
-    elif profile.formats == "object schema":
-        needs = "every object requires all its properties and allows no others"
-        draft.warnings.append(f"{profile.title} enforces a schema only if {needs}; this one is a hint.")
-    draft.body["response_format"] = {"type": "json_schema", "json_schema": described}
+    def _response_format(self, schema: Json) -> Json:
+        if self._profile.formats == "json only":
+            self._warn("json_without_schema")
+            return {"type": "json_object"}
+        described: Json = {"name": "reply", "schema": schema}
+        if _is_closed(schema):
+            described["strict"] = True
+        elif self._profile.formats == "object schema":
+            self._warn("open_schema")
+        return {"type": "json_schema", "json_schema": described}
 
 
 def _is_closed(schema: Json) -> bool:

@@ -11,6 +11,7 @@ from workbench.backends.apis.reader import ResponseReader
 from workbench.backends.protocol import Delta, Report
 from workbench.backends.server.http import End, Head, HttpCall
 from workbench.backends.server.keys import is_distinctive, without_key
+from workbench.messages import say
 from workbench.types.record import Failure, Signals
 from workbench.types.schemas import Json
 from workbench.types.vocabulary import UNREACHABLE
@@ -26,8 +27,12 @@ _KEEP_ALIVE_TIMEOUTS = 10
 _MESSAGE_CHARS = 4000
 
 
-def stream_round(url: str, key: str | None, request: Json, timeout: float, stop: Event) -> Generator[Delta | Report]:
-    with closing(_items(url, key, request, timeout, stop)) as items:
+def stream_round(
+    url: str, key: str | None, request: Json, timeout: float, stop: Event, headers: dict[str, str] | None = None
+) -> Generator[Delta | Report]:
+    with closing(
+        _items(url, headers or ({"authorization": f"Bearer {key}"} if key else {}), request, timeout, stop)
+    ) as items:
         for item in items:
             if isinstance(item, Report):
                 yield replace(item, signals=_storable(item.signals, key), raw=without_key(item.raw, key))
@@ -35,16 +40,16 @@ def stream_round(url: str, key: str | None, request: Json, timeout: float, stop:
                 yield replace(item, text=without_key(item.text, key)) if key and is_distinctive(key) else item
 
 
-def _items(url: str, key: str | None, request: Json, timeout: float, stop: Event) -> Generator[Delta | Report]:
+def _items(url: str, headers: dict[str, str], request: Json, timeout: float, stop: Event) -> Generator[Delta | Report]:
     if stop.is_set():
         yield Report(Signals(cancelled_by="user"))
         return
-    reader, fault, watch = None, "", _Watch(timeout)
+    reader, fault, overdue, watch = None, "", "", _Watch(timeout)
     cancelled_by: Literal["user", "client"] | None = None
-    with closing(HttpCall(url, key, request)) as exchange:
+    with closing(HttpCall(url, headers, request)) as exchange:
         for item in exchange:
             if isinstance(item, End):
-                fault = item.fault and f"The connection failed ({item.fault})."
+                fault = item.fault and say("backends.stream.connection_failed", fault=item.fault)
                 break
             if isinstance(item, Head):
                 reader = ResponseReader(item.status, item.headers)
@@ -53,18 +58,20 @@ def _items(url: str, key: str | None, request: Json, timeout: float, stop: Event
             watch.note(deltas, heard=bool(item))
             if reader and (reader.finished or (reader.has_reasons and watch.trailer_is_over())):
                 break
-            endless = watch.endless()
-            fault, cancelled_by = endless or watch.overdue(), "user" if stop.is_set() else "client" if endless else None
+            endless, overdue = watch.endless(), watch.overdue()
+            fault, cancelled_by = endless or overdue, "user" if stop.is_set() else "client" if endless else None
             if fault or cancelled_by:
                 break
     silence = round(watch.silence(), 2)
     if reader:
-        yield from reader.close(broke=fault, silence=silence, cancelled_by=cancelled_by)
+        yield from reader.close(broke=fault, timed_out=bool(overdue), silence=silence, cancelled_by=cancelled_by)
     elif cancelled_by:
         yield Report(Signals(cancelled_by=cancelled_by, silence=silence))
     else:
-        message = f"No answer came from {url}; check backend.base_url and the server. {fault}"
-        yield Report(Signals(failure=Failure(message=message, code=UNREACHABLE), silence=silence))
+        message = say("backends.stream.unreachable", url=url, fault=fault)
+        yield Report(
+            Signals(failure=Failure(message=message, code=UNREACHABLE), timed_out=bool(overdue), silence=silence)
+        )
 
 
 class _Watch:
@@ -89,15 +96,15 @@ class _Watch:
 
     def overdue(self) -> str:
         if self.silence() > self._timeout:
-            return f"Nothing came within the time-out of {self._timeout:g} s."
+            return say("backends.stream.silent", seconds=self._timeout)
         if monotonic() - self._last_text > self._timeout * _KEEP_ALIVE_TIMEOUTS:
-            return f"Only keep-alives came for {_KEEP_ALIVE_TIMEOUTS} times the time-out of {self._timeout:g} s."
+            return say("backends.stream.only_keep_alives", times=_KEEP_ALIVE_TIMEOUTS, seconds=self._timeout)
         return ""
 
     def endless(self) -> str:
         if self._pieces > MAX_PIECES:
-            return f"The reply passed {MAX_PIECES:,} pieces with no end."
-        return f"The reply passed {MAX_CHARS:,} characters with no end." if self._chars > MAX_CHARS else ""
+            return say("backends.stream.too_many_pieces", limit=MAX_PIECES)
+        return say("backends.stream.too_many_characters", limit=MAX_CHARS) if self._chars > MAX_CHARS else ""
 
 
 def _storable(signals: Signals, key: str | None) -> Signals:
@@ -105,7 +112,8 @@ def _storable(signals: Signals, key: str | None) -> Signals:
 
     def cleaned(fields: Json) -> Json:
         strings = {name: value for name, value in fields.items() if isinstance(value, str) and name != "cancelled_by"}
-        return fields | {name: without_key(value, key)[:_MESSAGE_CHARS] for name, value in strings.items()}
+        blanked = {name: without_key(value, key)[:_MESSAGE_CHARS] for name, value in strings.items()}
+        return fields | {name: value for name, value in blanked.items() if value != strings[name]}
 
     fields = cleaned(signals.model_dump())
     return Signals.model_validate(fields | {"failure": fields["failure"] and cleaned(fields["failure"])})

@@ -1,0 +1,55 @@
+"""What a request really carried, whoever built it and for whichever API."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from workbench.backends.apis.registry import APIS
+from workbench.backends.apis.values import values_at
+from workbench.types.schemas import Json, checked_schema, checked_tools
+
+
+def cap_sent(request: Json) -> int | None:
+    return _count_sent(request, "max_tokens")
+
+
+def window_sent(request: Json) -> int | None:
+    """In any API's field. `APIS[api].setting(request, "window")` says whether that API heeds it."""
+    return _count_sent(request, "window")
+
+
+def stops_sent(request: Json) -> list[str]:
+    stop = next(_sent(request, "stop"), None)
+    return [text for text in (stop if isinstance(stop, list) else [stop]) if isinstance(text, str) and text]
+
+
+def tools_sent(request: Json) -> list[Json] | None:
+    """Checked tools. None where the request does not show what was offered."""
+    with suppress(ValueError, RecursionError):
+        offers = (api.functions(request) for api in APIS.values())
+        return next((checked_tools(functions) for functions in offers if functions is not None), None)
+    return None
+
+
+def schema_sent(request: Json) -> Json | None:
+    """JSON mode counts as the schema that allows any JSON."""
+    for api in APIS.values():
+        with suppress(ValueError, RecursionError):
+            return checked_schema(api.schema(request))
+    return None
+
+
+def _sent(request: Json, name: str) -> Iterator[Any]:
+    return values_at(request, _paths(name))
+
+
+@cache
+def _paths(name: str) -> tuple[str, ...]:
+    """Anthropic's `max_tokens` must not go ahead of the names that outrank it in a chat completion."""
+    return tuple(dict.fromkeys(path for api in reversed(APIS.values()) for path in api.paths(name)))
+
+
+def _count_sent(request: Json, name: str) -> int | None:
+    counts = (value for value in _sent(request, name) if type(value) in (int, float) and 1 <= value < 2**53)
+    return next(map(int, counts), None)

@@ -1,0 +1,66 @@
+"""What a backend can do. Other code asks this, and never which backend it has."""
+
+from dataclasses import dataclass
+
+from workbench.messages import Message, say
+from workbench.types.record import Resume
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """The defaults are those of a server about which nothing is known."""
+
+    resumes_by: Resume = "ask"
+    """Its best way to go on from a cut."""
+    echoes_prefill: bool | None = None
+    """Whether a reply starts with a copy of the prefill. None where only the reply can tell."""
+    grammar: bool = False
+    """It can constrain a whole reply, markers and prefill included."""
+    one_step_bias: bool = False
+    exact_counts: bool = False
+    tool_choice: bool = True
+    """It makes a call when the request's `tool_choice` requires one."""
+    parses_calls: bool = True
+    """It has a tool parser of its own, which should move calls from the text to the `tool_calls` field."""
+    sets_window: bool = False
+    """`backend.context` sets the window, and does not only declare it."""
+    window_per_request: bool = False
+    """A request can bring its own window: see `apis.registry.with_window`."""
+    output_limit: int | None = None
+    """The largest cap that the model is sure to accept, where that is less than its window."""
+    loads_weights: bool = False
+    """The workbench downloads, quantises and loads the model and its adapter."""
+    concurrent: bool = True
+    transport: bool = True
+    """Requests go over HTTP as chat completions, so keys, streaming, time-outs and extra fields apply."""
+    advice: str = "generic"
+    """The table of the `advice` catalogue that says how this backend is set up."""
+
+    @property
+    def takes_prefill(self) -> bool:
+        return self.resumes_by != "ask"
+
+    @property
+    def parser_advice(self) -> Message:
+        """How to make it parse tool calls."""
+        return say(f"advice.{self.advice}.parser")
+
+    def window_advice(self, size: int) -> Message:
+        """How to give it a window of this size."""
+        return say(f"advice.{self.advice}.window", size=size)
+
+
+LOCAL = Capabilities(
+    resumes_by="tokens",
+    echoes_prefill=False,
+    grammar=True,
+    one_step_bias=True,
+    exact_counts=True,
+    tool_choice=False,
+    parses_calls=False,
+    sets_window=True,
+    loads_weights=True,
+    concurrent=False,
+    transport=False,
+    advice="local",
+)

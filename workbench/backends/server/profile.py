@@ -1,0 +1,94 @@
+"""The description of a kind of server: what it takes, and where it tells of itself."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from workbench.types.schemas import Json
+
+ModelFact = Literal["window", "output_limit", "template", "end_token"]
+
+MODELS = "models"
+"""The one path that is below the base URL. The others are below the server's root."""
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A small request, and how to pick one fact about the chosen model from its JSON."""
+
+    path: str
+    pick: Callable[[Json, str], Any]
+    posts_model: bool = False
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    path: str
+    text_field: str
+    plain: Json
+    """The fields that keep a start token out of the count of a text."""
+    template_path: str = ""
+    """Renders messages. Without it, `path` takes messages and `detokenize_path` turns the ids into text."""
+    detokenize_path: str = ""
+
+
+@dataclass(frozen=True)
+class Prefill:
+    """What makes a server go on with a last assistant message."""
+
+    request: Json = field(default_factory=dict)
+    message: Json = field(default_factory=dict)
+    base_url_ends: str = ""
+    echoed_unless_streamed: bool = False
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    title: str
+    advice: str = "hosted"
+    """See `Capabilities.advice`."""
+
+    address: str = ""
+    """A pattern for its base URLs, without the scheme."""
+    owners: tuple[str, ...] = ()
+    """Its `owned_by` in the list of models."""
+    sign: Lookup | None = None
+    """Something that only this kind of server answers."""
+    traces: str = ""
+    """A pattern for what it leaves in a captured exchange's URL or body."""
+
+    names: Mapping[str, str] = field(default_factory=dict)
+    """Its names for decode parameters, where they are not ours."""
+    lacks: tuple[str, ...] = ()
+    """Decode parameters that it refuses or ignores, and `logprobs`."""
+    doubtful: tuple[str, ...] = ()
+    """Parameters that are sent, but may do nothing."""
+    top_p_with_temperature: bool = True
+    hidden_defaults: Mapping[str, float] = field(default_factory=dict)
+    max_stops: int | None = None
+    output_limit: int | None = None
+    prefill: Prefill | None = None
+    formats: Literal["schema", "object schema", "json only", "none"] = "schema"
+    """What `response_format` can hold a reply to. An `object schema` has a plain object at its root."""
+    tool_choices: tuple[str, ...] = ("none", "required")
+    """The values of `tool_choice` that it honours, besides "auto"."""
+    any_tool_name: bool = False
+    logprobs_with_streamed_tools: bool = True
+    earlier_reasoning: Literal["refused", "taken", "required"] = "refused"
+    """`reasoning_content` in the assistant's earlier messages. Where it is required, it is so after a call."""
+    takes_template: bool = False
+    takes_template_args: bool = False
+    own_template_args: tuple[str, ...] = ()
+    """Template arguments that it takes as fields of the request."""
+    always: Json = field(default_factory=dict)
+    """Fields that make it say more about an ending."""
+
+    facts: Mapping[ModelFact, tuple[Lookup, ...]] = field(default_factory=dict)
+    """Where to look each one up, best place first."""
+    loads_on_request: bool = False
+    """It tells the window only once a request has loaded the model."""
+    window_per_request: bool = False
+    tokenizer: Tokenizer | None = None
+    serves_openai_models: bool = False
+    """A name such as gpt-4o means OpenAI's model, so its tiktoken encoding is worth downloading."""
