@@ -8,15 +8,17 @@ from typing import Annotated
 import typer
 
 from workbench.cli.model_options import JsonFlag
-from workbench.cli.terminal import describe, print_json, printable
-from workbench.diagnosis import standalone
-from workbench.host.files import read_lines
-from workbench.types.errors import InputError
+from workbench.cli.terminal import describe, print_json, show, tell
+from workbench.engine import standalone
+from workbench.host.files import read_lines, read_text
+from workbench.messages import say
+from workbench.types.errors import InputError, about
 from workbench.types.record import Diagnosis
 from workbench.types.schemas import Json, read_json
 from workbench.types.vocabulary import USABLE
 
 MAX_LINE_CHARS = 32 * 2**20
+_MAX_TEMPLATE_BYTES = 2**20
 _KEYS = inspect.signature(standalone.diagnose).parameters.keys()
 
 
@@ -28,22 +30,30 @@ def diagnose(
     skip: Annotated[
         list[str] | None, typer.Option(metavar="STAGE", help="Switch a parser stage off. Repeatable.")
     ] = None,
+    template: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The model's chat template, for lines that have none.")
+    ] = None,
 ) -> None:
     """Diagnose model outputs, without a model."""
-    usable, seen = True, False
+    shared = {"text": "", "skip": skip, "template": template and read_text(template, _MAX_TEMPLATE_BYTES)}
+    outcomes, warned = set(), set()
     for number, line in _lines(file):
         try:
-            diagnosis = standalone.diagnose(**Json(skip=skip) | _arguments(line))
+            diagnosis = standalone.diagnose(**shared | _arguments(line))
         except (InputError, ValueError) as error:
-            raise InputError(f"{file.name}, line {number}: {error}") from None
-        usable, seen = usable and diagnosis.outcome in USABLE, True
+            raise InputError(about(say("diagnose.place", file=file.name, line=number), str(error))) from None
+        outcomes.add(diagnosis.outcome)
+        for warning in diagnosis.warnings:
+            if warning not in warned:
+                tell(about(say("diagnose.place", file=file.name, line=number), warning))
+        warned.update(diagnosis.warnings)
         if as_json:
             print_json(diagnosis.model_dump_json())
         else:
-            print(printable(_summary(number, diagnosis)))
-    if not seen:
-        raise InputError(f"{file.name}: the file holds no lines")
-    raise typer.Exit(0 if usable else 1)
+            _show(number, diagnosis)
+    if not outcomes:
+        raise InputError(about(file.name, say("diagnose.no_lines")))
+    raise typer.Exit(0 if outcomes <= {*USABLE} else 1)
 
 
 def _lines(file: Path) -> Iterator[tuple[int, str]]:
@@ -52,20 +62,22 @@ def _lines(file: Path) -> Iterator[tuple[int, str]]:
             if line.strip():
                 yield number, line.strip()
     except InputError as error:
-        raise InputError(f"{file.name}: {error}") from None
+        raise InputError(about(file.name, str(error))) from None
 
 
 def _arguments(line: str) -> Json:
-    """Keys that mean nothing here, such as an id, are passed over."""
     row = read_json(line)
     if not isinstance(row, dict):
-        raise ValueError('expected one object on each line, such as {"text": "..."}')
-    arguments = {name: value for key, value in row.items() if (name := key.strip().lower()) in _KEYS}
-    if "text" not in arguments and "tool_calls" not in arguments:
-        raise ValueError("`text` is missing")
-    return {"text": ""} | arguments
+        raise ValueError(say("diagnose.not_an_object"))
+    named = {name if (name := key.strip().lower()) in _KEYS else key: value for key, value in row.items()}
+    if "text" not in named and "tool_calls" not in named:
+        raise ValueError(say("diagnose.no_text"))
+    return {key: value for key, value in named.items() if value is not None}
 
 
-def _summary(number: int, diagnosis: Diagnosis) -> str:
-    calls = [f"  call: {call.model_dump_json()}" for call in diagnosis.calls]
-    return "\n".join([f"line {number}: {diagnosis.outcome}", *calls, *map(describe, diagnosis.findings)])
+def _show(number: int, diagnosis: Diagnosis) -> None:
+    show(say("diagnose.result", line=number, outcome=diagnosis.outcome))
+    for call in diagnosis.calls:
+        show(say("diagnose.call", call=call.model_dump_json()))
+    for found in diagnosis.findings:
+        show(describe(found))

@@ -1,0 +1,105 @@
+"""`diagnose`, in Python and as a command."""
+
+import json
+
+import pytest
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
+
+from tests.support.commands import records
+from tests.support.commands import workbench as command
+from workbench import InputError, diagnose
+
+HALF = "The answer is a long"
+TOOLS = [{"name": "track", "parameters": {"type": "object", "properties": {"code": {"type": "string"}}}}]
+
+
+def codes(diagnosis):
+    return [found.code for found in diagnosis.findings]
+
+
+def completion(reason, usage=None, **message):
+    choice = {"index": 0, "finish_reason": reason, "message": {"role": "assistant", **message}}
+    return ChatCompletion(id="c", created=1, model="m", object="chat.completion", choices=[choice], usage=usage)
+
+
+def chunks(*deltas, reason):
+    choices = [{"index": 0, "delta": delta} for delta in deltas] + [{"index": 0, "delta": {}, "finish_reason": reason}]
+    return [
+        ChatCompletionChunk(id="c", created=1, model="m", object="chat.completion.chunk", choices=[choice])
+        for choice in choices
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keys", "outcome"),
+    [
+        ({"stop_reason": "max_tokens"}, "truncated"),
+        ({"finishReason": "MAX_TOKENS"}, "truncated"),
+        ({"done_reason": "length"}, "truncated"),
+        ({"Stop Type": "limit"}, "truncated"),
+        ({"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}, "truncated"),
+        ({"response_metadata": {"finish_reason": "length"}}, "truncated"),
+        ({"why": "max_tokens"}, "truncated"),
+        ({"truncated": True}, "truncated"),
+        ({"done": False}, "truncated"),
+        ({"finish_reason": "stop", "native_finish_reason": "MAX_TOKENS"}, "truncated"),
+        ({"done_reason": "stop", "num_predict": 5, "eval_count": 5}, "truncated"),
+        ({"stopReason": "a_word_of_tomorrow"}, "failed"),
+        ({"error": "overloaded"}, "failed"),
+        ({"stop_reason": "end_turn"}, "text"),
+        ({"finish_reason": "stop", "stop_reason": 128009}, "text"),
+        ({"id": "length", "expect": {"finish_reason": "length"}, "tool_choice": "none"}, "text"),
+    ],
+)
+def test_the_reason_is_read_under_any_key(keys, outcome):
+    assert diagnose(HALF, **keys).outcome == outcome
+
+
+def test_a_key_that_was_not_read_is_named_once(tmp_path):
+    file = tmp_path / "outputs.jsonl"
+    lines = [{"id": 1, "text": HALF, "halt": "budget"}, {"text": HALF, "halt": "budget", "stop_reason": "max_tokens"}]
+    file.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    done = command("diagnose", file, "--json")
+    assert [(line["outcome"], len(line["warnings"])) for line in records(done)] == [("text", 1), ("truncated", 1)]
+    assert (done.returncode, done.stderr.count("`halt`"), done.stderr.count("`id`")) == (1, 1, 0)
+
+
+@pytest.mark.parametrize("reason", ["tool_calls", "tool_use", "function_call", "TOOL_CALL"])
+@pytest.mark.parametrize("text", ["", "Let me look that up."])
+def test_a_reason_that_promises_a_call_needs_one(reason, text):
+    found = diagnose(text, finish_reason=reason, tools=TOOLS)
+    assert (found.outcome, codes(found)) == ("invalid", ["reason_mismatch"])
+
+
+def test_the_sdks_completion_is_read_with_its_reason_and_usage():
+    usage = {"prompt_tokens": 9, "completion_tokens": 5, "total_tokens": 14}
+    assert diagnose(completion("length", content=HALF)).outcome == "truncated"
+    assert diagnose(completion("length", content=HALF).choices[0]).outcome == "truncated"
+    assert diagnose(completion("stop", usage, content=HALF)).outcome == "text"
+    assert "reason_mismatch" in codes(diagnose(completion("stop", usage, content=HALF), max_tokens=5))
+    assert diagnose(completion("stop", refusal="I cannot.")).outcome == "failed"
+
+
+def test_the_sdks_chunks_are_joined():
+    first = {"tool_calls": [{"index": 0, "id": "a", "function": {"name": "track", "arguments": '{"code": '}}]}
+    rest = {"tool_calls": [{"index": 0, "function": {"arguments": '"PX"}'}}]}
+    stream = chunks(first, rest, reason="tool_calls")
+    assert [call.arguments for call in diagnose(stream, tools=TOOLS).calls] == [{"code": "PX"}]
+    assert diagnose(iter(stream[:-1]), tools=TOOLS).outcome == "truncated"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "field"),
+    [
+        ({"text": 5}, "text"),
+        ({"text": ["a"]}, "text"),
+        ({"text": {"a": 1}}, "text"),
+        ({"text": "", "finish_reason": 5}, "finish_reason"),
+        ({"text": "", "markers": "<a>"}, "markers"),
+        ({"text": "", "tool_calls": [5]}, "tool_calls"),
+    ],
+)
+def test_a_bad_argument_is_named(arguments, field):
+    with pytest.raises(InputError) as raised:
+        diagnose(**arguments)
+    assert raised.value.field == field
