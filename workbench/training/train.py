@@ -99,7 +99,7 @@ def _load(model: str, recipe: Recipe) -> tuple[Any, Any, ModelConfig]:
     from workbench.training.adapter import adapted_modules
 
     source = locate(model)
-    folder = hub.fetch(source, "F16", lambda *_: None) if isinstance(source, OnHub) else source
+    folder = hub.Repository(source).fetch("F16", lambda *_: None) if isinstance(source, OnHub) else source
     if not (folder / "config.json").is_file():
         raise refusal(f"training needs a checkpoint, such as HuggingFaceTB/SmolLM2-360M-Instruct, and {model} is none")
     config = read_config(folder)

@@ -1,6 +1,6 @@
 """The local backend: llama.cpp in a child process, driven by our own token loop."""
 
 from workbench.backends.local.backend import LocalBackend
-from workbench.backends.local.files.source import download_size
+from workbench.backends.local.files.preview import chat_template, download_size, installation_problem, is_at_hand
 
-__all__ = ["LocalBackend", "download_size"]
+__all__ = ["LocalBackend", "chat_template", "download_size", "installation_problem", "is_at_hand"]

@@ -11,18 +11,30 @@ from threading import Event, Lock
 
 from pydantic import BaseModel, ValidationError
 
+from workbench.backends.capabilities import LOCAL
 from workbench.backends.local import grammar, sandbox
-from workbench.backends.local.child_protocol import ChildAnswer, Counting, JobKind, Loaded, Push, Request, encoded
+from workbench.backends.local.child_protocol import (
+    ChildAnswer,
+    Counting,
+    JobKind,
+    Loaded,
+    Loading,
+    Push,
+    Request,
+    encoded,
+)
+from workbench.backends.local.files.preview import installation_problem
 from workbench.backends.local.files.source import clear_leftovers, locate
 from workbench.backends.local.process import Child
 from workbench.backends.local.relay import TICK, Relay
 from workbench.backends.local.template import FALLBACK, ChatPrompt
 from workbench.backends.protocol import Delta, Progress, Rendered, Report
+from workbench.messages import Message, say
 from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Counts, Turn
-from workbench.types.errors import InputError, WorkbenchError, name_the_field
+from workbench.types.errors import InputError, WorkbenchError, about, innermost, name_the_field
 from workbench.types.preset import BackendSettings
-from workbench.types.record import Failure, ModelInfo, Resume, Signals
+from workbench.types.record import Api, Failure, ModelInfo, Resume, Signals
 from workbench.types.schemas import Json
 
 _ANSWER_SECONDS = 15
@@ -30,8 +42,11 @@ _TEMPLATE_TOKENS_PER_MESSAGE = 5
 
 
 class LocalBackend:
+    capabilities = LOCAL
     resumes_by: Resume = "tokens"
     echoes_prefill = False
+    _plain_kernels = False
+    """Set after a crash: older versions of GCC miscompile llama.cpp's AMX kernels, which are twice as fast if sound."""
 
     def __init__(self, settings: BackendSettings) -> None:
         self._settings = settings
@@ -47,7 +62,7 @@ class LocalBackend:
         name = self._settings.model
         if not (loaded := self._loaded):
             return ModelInfo(name=name, backend="local", window=self._settings.context)
-        template = loaded.template or FALLBACK
+        template = loaded.tool_template or loaded.template or FALLBACK
         framing = (loaded.bos, *loaded.end_tokens)
         return ModelInfo(
             name=name,
@@ -86,7 +101,7 @@ class LocalBackend:
 
     def count(self, texts: Sequence[str]) -> Counts:
         answer = self._ask("count", Counting(texts=list(texts)))
-        return Counts(answer.counts, True, "the model's tokenizer") if answer else estimate(texts)
+        return Counts(answer.counts, True, say("local.counter")) if answer else estimate(texts)
 
     def render(self, turn: Turn) -> Rendered:
         if not (loaded := self._loaded):
@@ -106,7 +121,7 @@ class LocalBackend:
 
     def request(self, turn: Turn) -> Json:
         if not (loaded := self._loaded):
-            raise WorkbenchError("the model is not loaded yet, so its chat template is not known")
+            raise WorkbenchError(say("local.not_loaded"))
         prompt = ChatPrompt(turn, loaded)
         closer = prompt.reasoning_closer() if turn.constraint or turn.bias else ""
         request = Request(
@@ -123,7 +138,7 @@ class LocalBackend:
             self._ask("check", request)
         return {"prompt": request.prompt} | request.model_dump(exclude_defaults=True)
 
-    def stream(self, request: Json, stop: Event) -> Generator[Delta | Progress | Report]:
+    def stream(self, request: Json, stop: Event, api: Api = "chat") -> Generator[Delta | Progress | Report]:
         if not (yield from _acquire(self._running, stop)):
             yield Report(Signals(cancelled_by="user"))
             return
@@ -139,7 +154,7 @@ class LocalBackend:
             checked = Request.model_validate(request)
             yield from self.prepare(stop)
         except ValidationError as error:
-            return Report(Signals(failure=Failure(message=f"not a local request: {name_the_field(error)}")))
+            return Report(Signals(failure=Failure(message=say("local.not_a_request", problem=name_the_field(error)))))
         except WorkbenchError as error:
             return Report(Signals(failure=Failure(message=str(error))))
         if stop.is_set() or not self._ready:
@@ -150,33 +165,20 @@ class LocalBackend:
         return child if (child := self._ready) and child.alive else None
 
     def _start(self, stop: Event) -> Iterator[Progress]:
+        if problem := installation_problem():
+            raise InputError(problem)
         source = locate(self._settings.model)
-        progress = Progress("Starting the model's process")
-        try:
-            child = self._child = Child()
-        except OSError as error:
-            raise WorkbenchError(f"the model's process could not be started: {error}") from None
+        child = self._child = Child()
         weakref.finalize(self, child.kill)
         try:
-            with child.job("load", encoded(self._settings)) as (_, answers):
-                shown = 0.0
-                while not stop.is_set():
-                    try:
-                        answer = answers.get(timeout=TICK)
-                    except Empty:
-                        answer = ChildAnswer()
-                    if answer.loaded:
-                        self._loaded, self._ready = answer.loaded, child
-                        return
-                    if answer.error:
-                        named = (
-                            answer.error if answer.error.startswith("backend.") else f"backend.model: {answer.error}"
-                        )
-                        raise (InputError if answer.blames_input else WorkbenchError)(named)
-                    before, progress = progress, Progress(*answer.progress) if answer.progress else progress
-                    if time.monotonic() - shown >= TICK or _step(progress) != _step(before):
-                        shown = time.monotonic()
-                        yield progress
+            loading = Loading(settings=self._settings, plain_kernels=LocalBackend._plain_kernels)
+            if loaded := (yield from _load(child, loading, stop)):
+                self._loaded, self._ready = loaded, child
+        except WorkbenchError:
+            if loading.plain_kernels or not child.met_illegal_instruction:
+                raise
+            LocalBackend._plain_kernels = True
+            yield from self._start(stop)
         finally:
             if self._ready is not child:
                 child.kill()
@@ -196,8 +198,31 @@ class LocalBackend:
         return None if answer.error else answer
 
 
+def _load(child: Child, loading: Loading, stop: Event) -> Generator[Progress, None, Loaded | None]:
+    """Yields each new step at once, and the latest one every tick. None if stopped."""
+    progress, last_yield = Progress(say("local.starting")), 0.0
+    with child.job("load", encoded(loading)) as (_, answers):
+        while not stop.is_set():
+            try:
+                answer = answers.get(timeout=TICK)
+            except Empty:
+                answer = ChildAnswer()
+            if answer.loaded:
+                return answer.loaded
+            if answer.error:
+                named = answer.error if innermost(answer.error)[0] else about("backend.model", answer.error)
+                raise (InputError if answer.blames_input else WorkbenchError)(named)
+            step = _step(progress)
+            if answer.progress:
+                progress = Progress(answer.progress, answer.fraction)
+            if time.monotonic() - last_yield >= TICK or _step(progress) != step:
+                last_yield = time.monotonic()
+                yield progress
+    return None
+
+
 def _step(progress: Progress) -> str:
-    return progress.message.partition(":")[0]
+    return progress.message.code if isinstance(progress.message, Message) else progress.message
 
 
 def _acquire(lock: Lock, stop: Event) -> Generator[Progress, None, bool]:
@@ -205,5 +230,5 @@ def _acquire(lock: Lock, stop: Event) -> Generator[Progress, None, bool]:
     while not stop.is_set():
         if lock.acquire(timeout=TICK):
             return True
-        yield Progress("waiting for the model")
+        yield Progress(say("local.waiting"))
     return False

@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from workbench.types.preset import Decode, Section
+from workbench.messages.stored import Worded
+from workbench.types.preset import BackendSettings, Decode, Section
 from workbench.types.record import Signals, Token, Usage
 
 END_TOKENS_KEY = "workbench.end_token_ids"
@@ -37,7 +38,13 @@ class Request(Decode):
     probabilities: bool = False
 
 
-class Loaded(BaseModel):
+class Loading(BaseModel):
+    settings: BackendSettings
+    plain_kernels: bool
+    """Leave out the kernels that need the weights rearranged for this processor, such as those for AMX."""
+
+
+class Loaded(Worded):
     """What the parent needs to know of the model."""
 
     path: str
@@ -87,7 +94,7 @@ class ChildJob(BaseModel):
     number: int
     kind: JobKind
     body: str = ""
-    """JSON: the settings, a `Counting` or a `Request`."""
+    """JSON: a `Loading`, a `Counting` or a `Request`."""
 
 
 class Counting(BaseModel):
@@ -96,11 +103,12 @@ class Counting(BaseModel):
     """Tokens to spell out."""
 
 
-class ChildAnswer(BaseModel):
-    """Only the fields that suit the job are set. An Answer with none set is a sign of life."""
+class ChildAnswer(Worded):
+    """Only the fields that suit the job are set. One with none set is a sign of life."""
 
     number: int = 0
-    progress: tuple[str, float | None] | None = None
+    progress: str = ""
+    fraction: float | None = None
     error: str = ""
     blames_input: bool = False
     loaded: Loaded | None = None

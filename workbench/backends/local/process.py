@@ -11,8 +11,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Event, Thread
+from typing import IO
 
 from workbench.backends.local.child_protocol import ChildAnswer, ChildJob, JobKind
+from workbench.messages import say
+from workbench.types.errors import WorkbenchError
 
 AnswerQueue = SimpleQueue[ChildAnswer]
 
@@ -33,16 +36,7 @@ class Child:
 
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by the reading thread
-        search_path = [*filter(None, sys.path), str(Path(__file__).parents[3])]
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "workbench.backends.local.child"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=_SHORT_SPIN | dict(os.environ) | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(str, search_path))},
-            # Out of the terminal's group, so that Ctrl+C reaches the parent alone.
-            process_group=0 if os.name == "posix" else None,
-        )
+        self._process = _spawn(self._log)
         self.pid = self._process.pid
         self._numbers = itertools.count(1)
         self._outbox: SimpleQueue[ChildJob | None] = SimpleQueue()
@@ -55,6 +49,10 @@ class Child:
     @property
     def alive(self) -> bool:
         return self._process.poll() is None and not self._ended.is_set()
+
+    @property
+    def met_illegal_instruction(self) -> bool:
+        return self._process.poll() == -signal.SIGILL
 
     @contextmanager
     def job(self, kind: JobKind, body: str) -> Iterator[tuple[int, AnswerQueue]]:
@@ -100,7 +98,26 @@ class Child:
 
     def _how_it_ended(self) -> str:
         status = self._process.wait()
-        how = f"exit status {status}" if status >= 0 else f"signal {-status}, {signal.strsignal(-status)}"
+        if status >= 0:
+            ending = say("local.exited", status=status)
+        else:
+            ending = say("local.killed", signal=-status, name=signal.strsignal(-status))
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
         last_line = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
-        return f"the model's process ended ({how})" + (f": {' '.join(last_line.split())[:300]}" if last_line else "")
+        return say("local.last_words", ending=ending, line=" ".join(last_line.split())[:300]) if last_line else ending
+
+
+def _spawn(log: IO[bytes]) -> subprocess.Popen[bytes]:
+    search_path = [*filter(None, sys.path), str(Path(__file__).parents[3])]
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "workbench.backends.local.child"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            env=_SHORT_SPIN | dict(os.environ) | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(str, search_path))},
+            # Out of the terminal's group, so that Ctrl+C reaches the parent alone.
+            process_group=0 if os.name == "posix" else None,
+        )
+    except OSError as error:
+        raise WorkbenchError(say("local.start_failed", cause=str(error))) from None

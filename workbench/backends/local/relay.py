@@ -8,6 +8,7 @@ from threading import Event
 from workbench.backends.local.child_protocol import Output, Request, encoded
 from workbench.backends.local.process import Child
 from workbench.backends.protocol import Delta, Report
+from workbench.messages import say
 from workbench.types.preset import BackendSettings
 from workbench.types.record import Failure, Signals, Token
 
@@ -46,8 +47,8 @@ class Relay:
                     except Empty:
                         if (silence := time.monotonic() - heard) > self._settings.timeout:
                             self._child.kill()
-                            message = f"the model's process was silent for {silence:.1f} s (backend.timeout)"
-                            return Signals(failure=Failure(message=message), silence=silence)
+                            failure = Failure(message=say("local.silent", seconds=silence))
+                            return Signals(failure=failure, silence=silence, timed_out=True)
                         yield Delta("text", "")
                         continue
                     heard = time.monotonic()

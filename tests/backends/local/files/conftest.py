@@ -11,6 +11,7 @@ from threading import Event, Thread
 import pytest
 
 COMMIT = "c" * 40
+FILE_ROUTE = "/{repo_id}/resolve/{revision}/{filename}"
 
 
 class Hub(ThreadingHTTPServer):
@@ -36,7 +37,8 @@ class Handler(BaseHTTPRequestHandler):
         elif name:
             self._send_file(name.partition("/")[2], hub.repos[repo])
         else:
-            listing = {"id": repo, "sha": COMMIT, "siblings": [{"rfilename": name} for name in hub.repos[repo]]}
+            files = [{"rfilename": name, "size": file.stat().st_size} for name, file in hub.repos[repo].items()]
+            listing = {"id": repo, "sha": COMMIT, "siblings": files}
             self._start(len(body := json.dumps(listing).encode()))
             self.wfile.write(body)
 
@@ -62,7 +64,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def caches(tiny, tiny_checkpoint, tmp_path, monkeypatch):
+def caches(tmp_path, monkeypatch):
     """The folder that holds both the workbench's cache and the hub's."""
     folder = tmp_path / "caches"
     monkeypatch.setenv("WORKBENCH_CACHE", str(folder / "workbench"))
@@ -76,7 +78,10 @@ def caches(tiny, tiny_checkpoint, tmp_path, monkeypatch):
 @pytest.fixture
 def hub(caches, monkeypatch):
     with Hub() as server:
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_ENDPOINT", endpoint := f"http://127.0.0.1:{server.server_port}")
+        # This process has read the variable already.
+        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", endpoint)
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", endpoint + FILE_ROUTE)
         for name in ("HF_TOKEN", "HF_HUB_OFFLINE"):
             monkeypatch.delenv(name, raising=False)
         Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()

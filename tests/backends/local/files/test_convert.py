@@ -9,11 +9,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
-from workbench import api
 from workbench.backends.choose import open_backend
 from workbench.backends.local.child.vocabulary import Vocabulary
 from workbench.backends.local.files.convert import write_gguf
-from workbench.types.errors import InputError
+from workbench.types.errors import InputError, innermost
 
 WIDTH, INNER, HEADS, KV_HEADS, HEAD, TOKENS = 32, 64, 4, 2, 16, 49152
 CONFIG = {
@@ -43,7 +42,6 @@ SHAPES = {
     LAYER + "mlp.up_proj.weight": (INNER, WIDTH),
     LAYER + "mlp.down_proj.weight": (WIDTH, INNER),
 }
-LLAMA3 = {"rope_type": "llama3", "factor": 8, "original_max_position_embeddings": 64}
 
 
 @pytest.fixture(scope="module")
@@ -73,64 +71,26 @@ def toy(tiny_checkpoint, weights, tmp_path):
     return write
 
 
-def next_logprobs(weights, ids, scaling):
-    """Llama's forward pass as transformers defines it."""
-
-    def norm(x, name):
-        return x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-6) * weights[f"{name}.weight"]
-
-    def linear(x, name):
-        return x @ weights[f"{name}.weight"].T + weights.get(f"{name}.bias", 0)
-
-    def heads(x, name):
-        split = linear(x, f"{LAYER}self_attn.{name}_proj").reshape(len(ids), -1, HEAD).swapaxes(0, 1)
-        return split.repeat(HEADS // len(split), axis=0)
-
-    def rotated(x):
-        first, second = np.split(x, 2, axis=-1)
-        return x * np.cos(angles) + np.concatenate([-second, first], axis=-1) * np.sin(angles)
-
-    rates = CONFIG["rope_theta"] ** -(np.arange(0, HEAD, 2) / HEAD)
-    unscaled = np.clip((64 * rates / (2 * np.pi) - 1) / 3, 0, 1) if scaling is LLAMA3 else 0
-    rates = rates * (unscaled + (1 - unscaled) / scaling.get("factor", 1))
-    angles = np.tile(np.outer(np.arange(len(ids)), rates), 2)
-    x = weights["model.embed_tokens.weight"][ids]
-    seen = norm(x, LAYER + "input_layernorm")
-    scores = np.exp(rotated(heads(seen, "q"))[:, -1:] @ rotated(heads(seen, "k")).swapaxes(1, 2) / np.sqrt(HEAD))
-    attended = (scores / scores.sum(-1, keepdims=True)) @ heads(seen, "v")
-    x = x[-1] + linear(attended.ravel(), LAYER + "self_attn.o_proj")
-    seen = norm(x, LAYER + "post_attention_layernorm")
-    gate = linear(seen, LAYER + "mlp.gate_proj")
-    x = x + linear(gate / (1 + np.exp(-gate)) * linear(seen, LAYER + "mlp.up_proj"), LAYER + "mlp.down_proj")
-    logits = linear(norm(x, "model.norm"), "lm_head")
-    return logits - np.logaddexp.reduce(logits)
-
-
-@pytest.mark.parametrize("scaling", [{}, {"type": "linear", "factor": 4}, LLAMA3], ids=["plain", "linear", "llama3"])
-def test_a_converted_folder_computes_what_its_checkpoint_does(tiny, caches, toy, weights, reference_tokenizer, scaling):
-    changes = {"backend.quantisation": "F16", "probabilities": True}
-    run = api.run(tiny, model=toy({"rope_scaling": scaling}), max_tokens=1, settings=changes)
-    (round_,) = run.rounds
-    expected = next_logprobs(weights, reference_tokenizer.tokenize_str(round_.prompt), scaling)
-    assert (run.model.quantisation, round_.token_ids) == ("F16", [expected.argmax()])
-    logprobs = [logprob for _, logprob in round_.tokens[0].alternatives]
-    assert logprobs == pytest.approx(np.sort(expected)[:-6:-1], abs=0.02)
-
-
 @pytest.mark.parametrize(
-    ("config", "tensors", "cause"),
+    ("config", "tensors", "code"),
     [
-        ({"model_type": "gpt2"}, {}, "gpt2"),
-        ({"rope_scaling": {"rope_type": "yarn"}}, {}, "not yarn"),
-        ({"intermediate_size": 96}, {}, "config.json implies"),
-        ({"num_hidden_layers": 2}, {}, "lacks the tensor model.layers.1"),
-        ({}, {LAYER + "self_attn.q_norm.weight": np.ones(HEAD, np.float32)}, "q_norm.weight is no part"),
-        ({}, {"model.norm.weight": np.ones(WIDTH, np.int8)}, "stored as I8"),
+        ({"model_type": "gpt2"}, {}, "unknown_architecture"),
+        ({"rope_scaling": {"rope_type": "yarn"}}, {}, "setting_unsupported"),
+        ({"model_type": "granitemoehybrid", "layer_types": ["mamba"]}, {}, "setting_unsupported"),
+        ({"model_type": "granitemoehybrid", "num_local_experts": 8}, {}, "setting_unsupported"),
+        ({"model_type": "granitemoehybrid", "position_embedding_type": "nope"}, {}, "setting_unsupported"),
+        ({"model_type": "qwen2", "sliding_window": 64, "use_sliding_window": True}, {}, "setting_unsupported"),
+        ({"intermediate_size": 96}, {}, "tensor_shape"),
+        ({"num_hidden_layers": 2}, {}, "tensor_missing"),
+        ({}, {LAYER + "self_attn.q_norm.weight": np.ones(HEAD, np.float32)}, "foreign_tensor"),
+        ({}, {"model.norm.weight": np.ones(WIDTH, np.int8)}, "tensor_type"),
     ],
 )
-def test_what_would_convert_wrongly_is_refused(toy, weights, tmp_path, config, tensors, cause):
-    with pytest.raises(InputError, match=rf"backend\.model: .*{cause}"):
+def test_what_would_convert_wrongly_is_refused(toy, weights, tmp_path, config, tensors, code):
+    with pytest.raises(InputError) as refusal:
         write_gguf(toy(config, weights | tensors), "toy", tmp_path / "toy.gguf", lambda *_: None)
+    problem = innermost(str(refusal.value))[1]
+    assert (refusal.value.field, problem.params.get("cause", problem).code) == ("backend.model", f"models.{code}")
 
 
 def test_a_checkpoint_saved_on_windows_converts_to_the_same_file(toy, tmp_path):

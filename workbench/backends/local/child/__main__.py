@@ -7,15 +7,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event, Lock
 
-from workbench.backends.local.child_protocol import ChildAnswer, ChildJob, Counting, Request
+from workbench.backends.local.child_protocol import ChildAnswer, ChildJob, Counting, Loading, Request, encoded
 from workbench.types.errors import InputError, WorkbenchError
-from workbench.types.preset import BackendSettings
 
 Send = Callable[[ChildAnswer], None]
 
 
 class Worker:
-    """Rounds run one after another on one thread. Counting only reads the vocabulary, so it has its own."""
+    """Runs rounds one after another on one thread. Counting only reads the vocabulary, so it has its own thread."""
 
     def __init__(self) -> None:
         # Whatever a library prints must not land among the answers.
@@ -38,15 +37,14 @@ class Worker:
         def send(answer: ChildAnswer) -> None:
             answer.number = job.number
             with self._writing:
-                self._answers.write(answer.model_dump_json().encode() + b"\n")
+                self._answers.write(encoded(answer).encode() + b"\n")
                 self._answers.flush()
 
         try:
             {"load": self._load, "count": self._count, "check": self._check, "round": self._round}[job.kind](job, send)
         except Exception as error:
-            cause = str(error) if isinstance(error, WorkbenchError) else f"{type(error).__name__}: {error}"
-            line = " ".join(cause.split()).encode(errors="replace").decode()
-            send(ChildAnswer(error=line, blames_input=isinstance(error, InputError)))
+            cause = str(error) if isinstance(error, WorkbenchError) else " ".join(repr(error).split())
+            send(ChildAnswer(error=cause, blames_input=isinstance(error, InputError)))
         finally:
             del self._cancels[job.number]
 
@@ -56,11 +54,12 @@ class Worker:
         from workbench.backends.local.files.obtain import obtain
 
         def tell(message: str, fraction: float | None) -> None:
-            send(ChildAnswer(progress=(message, fraction)))
+            send(ChildAnswer(progress=message, fraction=fraction))
 
-        settings = BackendSettings.model_validate_json(job.body)
+        loading = Loading.model_validate_json(job.body)
+        settings = loading.settings
         path = obtain(settings.model, settings.quantisation, tell, requantise=settings.requantise)
-        self._model = Model(path, settings, tell)
+        self._model = Model(path, settings, tell, plain_kernels=loading.plain_kernels)
         send(ChildAnswer(loaded=self._model.describe()))
 
     def _count(self, job: ChildJob, send: Send) -> None:

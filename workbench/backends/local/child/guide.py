@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from workbench.backends.local.child.vocabulary import Vocabulary
 from workbench.backends.local.child_protocol import Request
 from workbench.backends.local.grammar import first_line
-from workbench.types.errors import InputError, WorkbenchError
+from workbench.messages import say
+from workbench.types.errors import InputError, WorkbenchError, about
 
 # What to add to eight logits for each byte of a bit mask: several times as fast as unpacking the bits.
 _MASK_OF_BYTE = np.array([[0 if byte >> bit & 1 else -np.inf for bit in range(8)] for byte in range(256)], np.float32)
@@ -23,7 +24,7 @@ class Guide:
         tokenizer = vocabulary.for_grammars
         self._matcher = LLMatcher(tokenizer, request.grammar, log_level=0, limits=LLParserLimits(verbose_errors=False))
         if self._matcher.is_error():
-            raise InputError(f"remedies.constrain: {first_line(self._matcher.get_error())}")
+            raise InputError(about("remedies.constrain", first_line(self._matcher.get_error())))
         self.seconds = 0.0
         """Spent on masks, forced tokens and following the reply."""
         self._vocabulary = vocabulary
@@ -60,7 +61,7 @@ class Guide:
     def _follow(self, field: str, tokens: list[int]) -> None:
         if (fitting := self._matcher.try_consume_tokens(tokens)) < len(tokens):
             refused = self._vocabulary.spell(tokens[fitting:]).decode(errors="replace")
-            raise InputError(f"{field}: the constraint does not allow {refused[:40]!r} at this place")
+            raise InputError(about(field, say("local.constraint_refuses", text=repr(refused[:40]))))
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -69,4 +70,4 @@ class Guide:
         self.seconds += time.perf_counter() - began
         # A failed matcher allows only the end token, which would pass for a finished answer.
         if self._matcher.is_error():
-            raise WorkbenchError(f"the constraint failed: {first_line(self._matcher.get_error())}")
+            raise WorkbenchError(say("local.constraint_failed", cause=first_line(self._matcher.get_error())))

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 import llama_cpp
 
+from workbench.messages import say
+
 _ERROR_LEVEL = 4
 _FUNCTION_NAME = re.compile(r"^\w+: ")
 _watchers: list[Callable[[int, str], None]] = []
@@ -42,5 +44,5 @@ def watching(follow: Callable[[str], None] | None = None) -> Iterator[list[str]]
 def cause(errors: list[str]) -> str:
     """The first error names the cause; the later ones only pass it up."""
     if errors and "invalid magic" in errors[0]:
-        return "it is not a GGUF file"  # llama.cpp would quote the file's first bytes.
-    return " ".join(_FUNCTION_NAME.sub("", errors[0]).split())[:300] if errors else "llama.cpp gave no reason"
+        return say("local.not_gguf")  # llama.cpp would quote the file's first bytes.
+    return " ".join(_FUNCTION_NAME.sub("", errors[0]).split())[:300] if errors else say("local.no_reason")

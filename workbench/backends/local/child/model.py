@@ -15,7 +15,8 @@ from workbench.backends.local.child.cache import Cache
 from workbench.backends.local.child.vocabulary import Vocabulary
 from workbench.backends.local.child_protocol import END_TOKENS_KEY, Loaded
 from workbench.backends.local.files.source import Tell, refusal
-from workbench.types.errors import InputError, WorkbenchError
+from workbench.messages import say
+from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.preset import BackendSettings
 
 Logits = NDArray[np.float32]
@@ -35,32 +36,35 @@ _QUANTISATIONS = {
 class Model:
     """For one thread only, apart from `vocabulary`."""
 
-    def __init__(self, path: Path, settings: BackendSettings, tell: Tell) -> None:
+    def __init__(self, path: Path, settings: BackendSettings, tell: Tell, *, plain_kernels: bool = False) -> None:
         self._path, self._settings = path, settings
         llama_cpp.llama_backend_init()
-        self._model = self._load(tell)
+        self._model = self._load(tell, plain_kernels)
         pointer = llama_cpp.llama_model_get_vocab(self._model)
         has_tokenizer = pointer and llama_cpp.llama_vocab_type(pointer) != llama_cpp.LLAMA_VOCAB_TYPE_NONE
         if not pointer or not has_tokenizer or llama_cpp.llama_model_has_encoder(self._model):
-            raise refusal(f"{path} is not a decoder-only language model with a tokenizer")
+            raise refusal(say("local.not_a_decoder", path=str(path)))
         self.vocabulary = Vocabulary(pointer, {int(end) for end in self._metadata(END_TOKENS_KEY).split()})
         self._trained: int = llama_cpp.llama_model_n_ctx_train(self._model) or _DEFAULT_WINDOW
         # llama.cpp rounds its cache up. The token loop keeps to this number.
         self.window = settings.context or min(self._trained, _DEFAULT_WINDOW)
         self._context = self._open_context()
         if not llama_cpp.llama_get_memory(self._context):
-            raise refusal(f"{path} is a model that does not generate text")
+            raise refusal(say("local.does_not_generate", path=str(path)))
         if settings.lora:
             apply_adapter(settings.lora, self._model, self._context)
         # A copy of a sliding window's state lacks the early tokens, so it could not be cut back to a shared start.
         self.cache = Cache(self._context, copies=not llama_cpp.llama_model_n_swa(self._model))
+        # Kernels that this processor cannot run crash on the first batch. Now, the parent can still try others.
+        self._decode([0, 0])
+        self.cache.keep(0)
 
     def describe(self) -> Loaded:
-        vocabulary, warnings = self.vocabulary, []
+        vocabulary, warnings = self.vocabulary, list[str]()
         if self._settings.gpu_layers and not llama_cpp.llama_supports_gpu_offload():
-            warnings.append("backend.gpu_layers is ignored: this build of llama-cpp-python has no GPU support.")
+            warnings.append(say("local.no_gpu"))
         if self.window > self._trained:
-            warnings.append(f"The window of {self.window:,} exceeds the {self._trained:,} tokens the model trained on.")
+            warnings.append(say("local.window_beyond_training", window=self.window, trained=self._trained))
         default, for_tools = (llama_cpp.llama_model_chat_template(self._model, name) for name in (None, b"tool_use"))
         return Loaded(
             path=str(self._path),
@@ -95,7 +99,7 @@ class Model:
         row = llama_cpp.llama_get_logits_ith(self._context, -1)
         logits: Logits = np.ctypeslib.as_array(row, (len(self.vocabulary.pieces),))
         if not np.isfinite(logits.max()):
-            raise WorkbenchError(f"the model's output is not a number: the weights in {self._path} may be damaged")
+            raise WorkbenchError(say("local.not_a_number", path=str(self._path)))
         return logits
 
     def _decode(self, tokens: Sequence[int]) -> bool:
@@ -107,24 +111,23 @@ class Model:
             return True
         self.cache.keep(len(self.cache.tokens))
         if status != _ABORTED:
-            raise WorkbenchError(f"llama.cpp could not evaluate the tokens (status {status}): {log.cause(errors)}")
+            raise WorkbenchError(say("local.evaluation_failed", status=status, cause=log.cause(errors)))
         return False
 
-    def _load(self, tell: Tell) -> llama_cpp.llama_model_p:
+    def _load(self, tell: Tell, plain_kernels: bool) -> llama_cpp.llama_model_p:
         def progress(fraction: float, _data: object) -> bool:
-            tell("Loading the model", fraction)
+            tell(say("local.loading"), fraction)
             return True
 
-        tell("Loading the model", 0)
+        tell(say("local.loading"), 0)
         options = llama_cpp.llama_model_default_params()
         options.n_gpu_layers = min(self._settings.gpu_layers, 2**30)
-        # Built by GCC 12, llama.cpp's AMX kernels lose their tile settings and crash on the first batch.
-        options.use_extra_bufts = b"AMX" not in llama_cpp.llama_print_system_info()
+        options.use_extra_bufts = not plain_kernels
         options.progress_callback = llama_cpp.llama_progress_callback(progress)
         with log.watching() as errors:
             model = llama_cpp.llama_model_load_from_file(os.fsencode(self._path), options)
         if not model:
-            raise refusal(f"{self._path} cannot be loaded: {log.cause(errors)}")
+            raise refusal(say("local.cannot_load", path=str(self._path), cause=log.cause(errors)))
         return llama_cpp.llama_model_p(model)
 
     def _open_context(self) -> llama_cpp.llama_context_p:
@@ -138,7 +141,9 @@ class Model:
         with log.watching() as errors:
             context = llama_cpp.llama_init_from_model(self._model, options)
         if not context:
-            raise InputError(f"backend.context: no room for a window of {self.window:,} tokens: {log.cause(errors)}")
+            raise InputError(
+                about("backend.context", say("local.no_room", window=self.window, cause=log.cause(errors)))
+            )
         return llama_cpp.llama_context_p(context)
 
     def _metadata(self, key: str) -> str:

@@ -8,7 +8,8 @@ import llama_cpp
 from llguidance import LLTokenizer
 from llguidance.llamacpp import lltokenizer_from_vocab
 
-from workbench.types.errors import InputError
+from workbench.messages import say
+from workbench.types.errors import InputError, about
 
 _LONGEST_PIECE = 16 * 1024
 
@@ -44,7 +45,7 @@ class Vocabulary:
 
     def spell(self, ids: Sequence[int]) -> bytes:
         if not all(0 <= token < len(self.pieces) for token in ids):
-            raise InputError("resume_ids: these are not tokens of this model")
+            raise InputError(about("resume_ids", say("local.foreign_tokens")))
         return b"".join(self.pieces[token] for token in ids)
 
     def name(self, token: int) -> str:

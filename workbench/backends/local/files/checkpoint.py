@@ -13,14 +13,8 @@ from workbench.types.errors import name_the_field
 from workbench.types.schemas import Json
 
 INDEX = "model.safetensors.index.json"
-SIDE_FILES = (
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "generation_config.json",
-    "special_tokens_map.json",
-    "chat_template.jinja",
-    INDEX,
-)
+TEMPLATE_FILES = ("tokenizer_config.json", "chat_template.jinja", "additional_chat_templates/tool_use.jinja")
+SIDE_FILES = (*TEMPLATE_FILES, "tokenizer.json", "generation_config.json", "special_tokens_map.json", INDEX)
 
 
 class Rope(BaseModel):
@@ -146,3 +140,13 @@ def read_config(folder: Path) -> ModelConfig:
 def weight_files(folder: Path) -> list[str]:
     shards = read_json(folder, INDEX).get("weight_map")
     return sorted(set(map(str, shards.values()))) if isinstance(shards, dict) else ["model.safetensors"]
+
+
+def chat_templates(folder: Path) -> dict[str, str]:
+    """By name, such as `default` and `tool_use`. A file of its own comes before the tokenizer's settings."""
+    settings, default, for_tools = TEMPLATE_FILES
+    declared = read_json(folder, settings).get("chat_template") or []
+    named = declared if isinstance(declared, list) else [{"name": "default", "template": declared}]
+    templates = {str(one.get("name")): str(one.get("template")) for one in named if isinstance(one, dict)}
+    files = {"default": folder / default, "tool_use": folder / for_tools}
+    return templates | {name: file.read_text("utf-8-sig") for name, file in files.items() if file.is_file()}

@@ -2,6 +2,8 @@
 
 import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,87 +14,133 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from workbench.backends.local.files.checkpoint import INDEX, SIDE_FILES, read_config, weight_files
 from workbench.backends.local.files.source import OnHub, Tell, hub_folder, refusal, split_parts
-from workbench.types.errors import WorkbenchError
+from workbench.messages import say
+from workbench.types.errors import WorkbenchError, about
+from workbench.types.preset import BackendSettings
 
 _LISTING_SECONDS = 15
 _NOT_FOR_US = (401, 403, 404)
+_USUAL_TAGS = ("Q4_K_M", "Q8_0")
+"""What llama.cpp looks for, in this order, when no tag is given."""
+_NO_MODEL = re.compile(r"(mmproj|imatrix|mtp-|eagle3-|dflash-|dspark-)[^/]*$")
+"""GGUF files that only go with a model: its image projector, its importance matrix, and draft models."""
 
 
-def fetch(source: OnHub, quantisation: str, tell: Tell) -> Path:
-    """A GGUF file, or the folder of a checkpoint."""
-    tell(f"Looking up {source.repo}", None)
-    try:
-        files, online = _listing(source.repo)
+class Repository:
+    """A model on the hub. Where the hub cannot be reached, what was downloaded before stands in for it."""
 
-        def get(file: str) -> Path:
-            if file not in files:
-                raise refusal(f"{source.repo} has no file {file}")
-            return Path(hf_hub_download(source.repo, file, local_files_only=not online, tqdm_class=_bar(file, tell)))
+    def __init__(self, source: OnHub) -> None:
+        self._source, self._repo = source, source.repo
+        with self._plain_errors():
+            self._sizes, self._online = self._listing()
 
-        is_checkpoint = "config.json" in files and (INDEX in files or "model.safetensors" in files)
-        if source.file or source.tag or not is_checkpoint:
-            first, *_ = map(get, split_parts(source.file or _choose(files, source, quantisation)))
+    @property
+    def is_checkpoint(self) -> bool:
+        has_weights = INDEX in self._sizes or "model.safetensors" in self._sizes
+        return has_weights and "config.json" in self._sizes and not (self._source.file or self._source.tag)
+
+    def fetch(self, quantisation: str, tell: Tell) -> Path:
+        """A GGUF file, or the folder of a checkpoint."""
+        if not self.is_checkpoint:
+            first, *_ = (self._get(file, tell) for file in self._gguf_parts(quantisation))
             return first
-        folder = get("config.json").parent
-        read_config(folder)  # Refuse before the gigabytes.
-        for file in SIDE_FILES:
-            if file in files:
-                get(file)
+        read_config(self._get("config.json", tell).parent)  # Refuse before the gigabytes.
+        folder = self.fetch_side_files(tell)
         for file in weight_files(folder):
-            get(file)
+            self._get(file, tell)
         return folder
-    except HFValidationError:
-        raise refusal(f"{source.repo!r} is not a valid hub name") from None
-    except httpx2.HTTPError as error:
-        if isinstance(error, HfHubHTTPError) and (status := error.response.status_code) in _NOT_FOR_US:
-            raise refusal(
-                f"{source.repo} is no file or folder here, and the hub answered {status} for it; "
-                "check the name, and set HF_TOKEN if the model is private or gated"
-            ) from None
-        cause = " ".join(str(error).split()) or type(error).__name__
-        raise WorkbenchError(f"backend.model: {source.repo} could not be downloaded: {cause}") from None
+
+    def fetch_side_files(self, tell: Tell, names: tuple[str, ...] = SIDE_FILES) -> Path:
+        """The folder of a checkpoint, with those of the files that it has."""
+        for file in names:
+            if file in self._sizes:
+                self._get(file, tell)
+        return self._get("config.json", tell).parent
+
+    def bytes_to_fetch(self, quantisation: str) -> int | None:
+        """Of the weights that are not downloaded yet. None if the hub does not say."""
+        if not self.is_checkpoint:
+            files = self._gguf_parts(quantisation)
+        elif INDEX in self._sizes:
+            files = weight_files(self._get(INDEX, lambda *_: None).parent)
+        else:
+            files = ["model.safetensors"]
+        sizes = [self._sizes.get(file) for file in files if not self._is_cached(file)]
+        return None if None in sizes else sum(filter(None, sizes))
+
+    def gguf_template(self) -> str | None:
+        """The chat template, as the hub read it from the GGUF files."""
+        with self._plain_errors():
+            header = model_info(self._repo, expand=["gguf"], timeout=_LISTING_SECONDS).gguf or {}
+        return header.get("chat_template")
+
+    def _gguf_parts(self, quantisation: str) -> list[str]:
+        return split_parts(self._source.file or choose_gguf(list(self._sizes), self._source, quantisation))
+
+    def _get(self, file: str, tell: Tell) -> Path:
+        if file not in self._sizes:
+            raise refusal(say("models.file_missing", repo=self._repo, file=file))
+        with self._plain_errors():
+            bar = _progress_bar(file, tell)
+            return Path(hf_hub_download(self._repo, file, local_files_only=not self._online, tqdm_class=bar))
+
+    def _is_cached(self, file: str) -> bool:
+        return isinstance(try_to_load_from_cache(self._repo, file), str)
+
+    def _listing(self) -> tuple[dict[str, int | None], bool]:
+        """The files with their sizes, and whether the hub answered."""
+        try:
+            files = model_info(self._repo, files_metadata=True, timeout=_LISTING_SECONDS).siblings or []
+            return {file.rfilename: file.size for file in files}, True
+        except (httpx2.HTTPError, OSError):
+            snapshots = hub_folder(self._repo) / "snapshots"
+            names = {file.relative_to(one).as_posix() for one in snapshots.glob("*") for file in one.rglob("*")}
+            cached = sorted(filter(self._is_cached, names))
+            if not any(name.endswith((".gguf", ".safetensors")) for name in cached):
+                raise
+            return dict.fromkeys(cached), False
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except HFValidationError:
+            raise refusal(say("models.bad_hub_name", repo=repr(self._repo))) from None
+        except (httpx2.HTTPError, ConnectionError) as error:
+            if isinstance(error, HfHubHTTPError) and (status := error.response.status_code) in _NOT_FOR_US:
+                raise refusal(say("models.hub_refused", repo=self._repo, status=status)) from None
+            cause = " ".join(str(error).split()) or type(error).__name__
+            failure = say("models.download_failed", repo=self._repo, cause=cause)
+            raise WorkbenchError(about("backend.model", failure)) from None
 
 
-def _listing(repo: str) -> tuple[list[str], bool]:
-    """The repo's files, and whether the hub answered. If not, those that were downloaded before."""
-    try:
-        return [file.rfilename for file in model_info(repo, timeout=_LISTING_SECONDS).siblings or []], True
-    except (httpx2.HTTPError, OSError):
-        snapshots = hub_folder(repo) / "snapshots"
-        names = {file.relative_to(one).as_posix() for one in snapshots.glob("*") for file in one.rglob("*")}
-        cached = sorted(name for name in names if isinstance(try_to_load_from_cache(repo, name), str))
-        if not any(name.endswith((".gguf", ".safetensors")) for name in cached):
-            raise
-        return cached, False
+def choose_gguf(files: list[str], source: OnHub, quantisation: str) -> str:
+    """The file that llama.cpp would take. A `quantisation` that was changed from its default is tried first."""
+    models = sorted({split_parts(file)[0] for file in files if file.endswith(".gguf") and not _NO_MODEL.search(file)})
+    if not models:
+        raise refusal(say("models.no_weights", repo=source.repo))
+    asked = [] if quantisation == BackendSettings().quantisation else [quantisation]
+    for tag in [source.tag] if source.tag else [*asked, *_USUAL_TAGS]:
+        # Q4_0 must not match Q4_0_4_8, nor F16 match BF16.
+        named = re.compile(rf"(?<![a-z0-9])f?{re.escape(tag)}[.-]", re.IGNORECASE)
+        if found := next(filter(named.search, models), None):
+            return found
+    if source.tag:
+        raise refusal(say("models.no_such_tag", repo=source.repo, tag=source.tag, files=models[:30]))
+    return models[0]
 
 
-def _choose(files: list[str], source: OnHub, quantisation: str) -> str:
-    ggufs = sorted({split_parts(file)[0] for file in files if file.lower().endswith(".gguf") and "mmproj" not in file})
-    if not ggufs:
-        wanted = "no GGUF file" if source.tag else "neither a GGUF file nor config.json with safetensors weights"
-        raise refusal(f"{source.repo} holds {wanted}")
-    tag = source.tag or quantisation
-    # Q4_0 must not match Q4_0_4_8, nor F16 match BF16.
-    named = re.compile(rf"(?<![a-z0-9])f?{re.escape(tag)}(?!\w)", re.IGNORECASE)
-    matching = [file for file in ggufs if named.search(file)]
-    if len(matching) == 1:
-        return matching[0]
-    if len(ggufs) == 1 and not source.tag:
-        return ggufs[0]
-    raise refusal(
-        f"{source.repo} has {len(matching) or 'no'} {tag} files; "
-        f"name one as {source.repo}/FILE, from: {', '.join((matching or ggufs)[:30])}"
-    )
-
-
-def _bar(file: str, tell: Tell) -> type[tqdm]:
+def _progress_bar(file: str, tell: Tell) -> type[tqdm]:
     class Bar(tqdm):
         def __init__(self, *arguments: Any, **options: Any) -> None:
             options |= {"disable": False, "file": io.StringIO(), "name": None}
             super().__init__(*arguments, **options)  # type: ignore[no-untyped-call]
 
         def display(self, *_arguments: Any, **_options: Any) -> None:
-            of = f" of {self.total / 1e6:,.0f}" if self.total else ""
-            tell(f"Downloading {file}: {self.n / 1e6:,.0f}{of} MB", min(1, self.n / self.total) if self.total else None)
+            if self.total:
+                message = say("models.downloading", file=file, done=self.n / 1e6, total=self.total / 1e6)
+                tell(message, min(1, self.n / self.total))
+            else:
+                tell(say("models.downloading_unsized", file=file, done=self.n / 1e6), None)
 
     return Bar

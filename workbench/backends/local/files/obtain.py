@@ -60,7 +60,9 @@ def _make(slot: Slot, source: Path | OnHub, quantisation: str, tell: Tell) -> Pa
     # These are slow to import, and needed only once for a model.
     from workbench.backends.local.files import convert, hub, quantise
 
-    fetched = hub.fetch(source, quantisation, tell) if isinstance(source, OnHub) else source
+    if isinstance(source, OnHub):
+        tell(say("models.looking_up", repo=source.repo), None)
+    fetched = hub.Repository(source).fetch(quantisation, tell) if isinstance(source, OnHub) else source
     whole, result = slot.scratch / "whole", slot.scratch / "result"
     if fetched.is_file() and isinstance(source, OnHub):
         result.write_text(str(fetched.absolute()), "utf-8")

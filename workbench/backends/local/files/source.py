@@ -13,7 +13,6 @@ from filelock import FileLock
 from workbench.host import paths
 from workbench.messages import say
 from workbench.types.errors import InputError, about
-from workbench.types.preset import BackendSettings
 
 Tell = Callable[[str, float | None], None]
 """Takes a progress message and its fraction."""
@@ -21,12 +20,6 @@ Tell = Callable[[str, float | None], None]
 _WORD = r"\w[\w.-]{0,95}"
 _HUB_NAME = re.compile(rf"(?P<repo>{_WORD}/{_WORD})(?::(?P<tag>{_WORD})|/(?P<file>.+\.gguf))?", re.ASCII | re.I)
 _SPLIT = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
-_WEIGHTS_BYTES = {
-    "ibm-granite/granite-4.0-350m": 704_786_224,
-    "HuggingFaceTB/SmolLM2-135M-Instruct": 269_060_552,
-    "HuggingFaceTB/SmolLM2-360M-Instruct": 723_674_912,
-    "HuggingFaceTB/SmolLM2-1.7B-Instruct": 3_422_777_952,
-}
 
 
 def refusal(cause: str) -> InputError:
@@ -131,36 +124,11 @@ def clear_leftovers(source: Path | OnHub) -> None:
                 part.unlink()
 
 
-def is_at_hand(settings: BackendSettings) -> bool:
-    """Whether the model loads with nothing to download or convert."""
-    try:
-        source = locate(settings.model)
-        return (isinstance(source, Path) and source.is_file()) or bool(
-            slot_for(source, settings.quantisation).finished()
-        )
-    except (InputError, OSError):
-        return False
-
-
-def download_size(settings: BackendSettings) -> int | None:
-    """The bytes that `prepare` would download: 0 for none, None where only the hub knows."""
-    try:
-        source = None if settings.base_url else locate(settings.model)
-        if not isinstance(source, OnHub) or slot_for(source, settings.quantisation).finished():
-            return 0
-        if source.tag:
-            return None
-        from huggingface_hub import try_to_load_from_cache
-
-        needed = split_parts(source.file or "model.safetensors")
-        if all(isinstance(try_to_load_from_cache(source.repo, file), str) for file in needed):
-            return 0
-        return None if source.file else _WEIGHTS_BYTES.get(source.repo)
-    except InputError:
-        return 0
-    except (OSError, ValueError):
-        return None
-
-
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
+
+
+def is_at_hand(settings: object) -> bool:
+    from workbench.backends import local
+
+    return local.is_at_hand(settings)  # type: ignore[arg-type]

@@ -7,7 +7,7 @@ from typing import Any
 from gguf import GGUFWriter, TokenType
 
 from workbench.backends.local.child_protocol import END_TOKENS_KEY
-from workbench.backends.local.files.checkpoint import read_json
+from workbench.backends.local.files.checkpoint import chat_templates, read_json
 from workbench.backends.local.files.source import refusal, unconvertible
 from workbench.messages import say
 from workbench.types.schemas import Json
@@ -49,7 +49,7 @@ def add_tokenizer(writer: GGUFWriter, folder: Path, size: int) -> None:
             _add_byte_level(writer, tokenizer)
         _add_roles(writer, folder, config, tokens)
         writer.add_add_bos_token(_starts_with_bos(tokenizer, config))
-        _add_templates(writer, folder, config)
+        writer.add_chat_template([{"name": name, "template": text} for name, text in chat_templates(folder).items()])
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise refusal(say("models.tokenizer_form", cause=repr(error))) from None
 
@@ -159,9 +159,3 @@ def _starts_with_bos(tokenizer: Json, config: Json) -> bool:
         return bool(config["add_bos_token"])
     steps = _steps(tokenizer.get("post_processor"))
     return any(step["type"] == "TemplateProcessing" and "SpecialToken" in step["single"][0] for step in steps)
-
-
-def _add_templates(writer: GGUFWriter, folder: Path, config: Json) -> None:
-    file = folder / "chat_template.jinja"
-    if templates := file.read_text("utf-8-sig") if file.is_file() else config.get("chat_template"):
-        writer.add_chat_template(templates)
