@@ -4,6 +4,8 @@ BIN := .venv/bin
 # Of llama.cpp, only the library that runs a model is used. Leaving out the rest saves minutes.
 export CMAKE_ARGS ?= -DLLAVA_BUILD=OFF "-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/scripts/only-llama.cmake"
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
+# Some versions of GCC optimise away the settings of llama.cpp's AMX kernels, which then cannot be used.
+export CXXFLAGS += $(shell grep -qs amx_int8 /proc/cpuinfo && $(CXX) -v 2>&1 | grep -q '^gcc version' && echo -fno-tree-dse -fno-dse)
 # Most installed modules are never imported. Python compiles the others as it needs them.
 INSTALL := $(BIN)/pip install --no-compile
 

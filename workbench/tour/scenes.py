@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from workbench.backends.local.files.source import is_at_hand
+from workbench.backends.local import is_at_hand
 from workbench.evals.compare import Comparison
 from workbench.host import paths
 from workbench.host.files import read_text, write_text
