@@ -34,7 +34,7 @@ def tiny_checkpoint() -> Path:
     from workbench.backends.local.files.source import OnHub
 
     try:
-        return hub.Repository(OnHub(TINY_MODEL, None, None)).fetch("Q8_0", lambda *_: None)
+        return hub.Repository(OnHub(TINY_MODEL, None, None)).fetch_checkpoint(lambda *_: None)
     except WorkbenchError as error:
         return needs.missing(f"{_ADVICE}: {error}")
 

@@ -12,12 +12,13 @@ from workbench.cli.terminal import last_of, stop_on_interrupt, tell
 from workbench.evals.evaluate import CONCURRENCY, Pace
 from workbench.evals.suites.suite import load_suite
 from workbench.host.files import write_text
+from workbench.messages import say
 from workbench.storage.preset_files import load_preset
 from workbench.storage.store import Filter
 from workbench.training import train as training
 from workbench.training.pair_files import pair_lines, read_pairs
 from workbench.training.pairs import SAMPLES, Harvest, from_history, from_suite
-from workbench.types.errors import InputError
+from workbench.types.errors import InputError, about
 from workbench.types.options import Options, with_options
 from workbench.types.preset import DEFAULT_MODEL
 
@@ -39,7 +40,7 @@ def pairs(
     """Pair the model's wrong outputs with their corrections."""
     chosen, kept_out = with_options(load_preset(preset), options), load_suite(held_out) if held_out else None
     if not output.parent.is_dir():
-        raise InputError(f"{output}: its folder does not exist")
+        raise InputError(about(output, say("training.no_folder")))
     if suite:
         with stop_on_interrupt() as stop:
             harvest = last_of(
@@ -55,7 +56,7 @@ def pairs(
 def train(
     file: Annotated[Path, typer.Argument(metavar="FILE.jsonl", help="Pairs, or plain chat `messages`.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="ADAPTER.gguf")],
-    model: Annotated[str, typer.Option(metavar="HUB/NAME", help="A Llama checkpoint, or its folder.")] = DEFAULT_MODEL,
+    model: Annotated[str, typer.Option(metavar="HUB/NAME", help="A checkpoint, or its folder.")] = DEFAULT_MODEL,
     steps: Annotated[int, typer.Option(min=1, metavar="N")] = _USUAL.steps,
     batch: Annotated[int, typer.Option(min=1, metavar="N", help="Examples in a step.")] = _USUAL.batch,
     rank: Annotated[int, typer.Option(min=1, max=256, metavar="N")] = _USUAL.rank,
@@ -67,8 +68,10 @@ def train(
     with stop_on_interrupt() as stop:
         trained = last_of(training.train(read_pairs(file), model, output, recipe, stop), training.Trained)
     losses = trained.losses
-    tell(f"{len(losses)} of {steps} steps on {trained.examples:,} examples: {trained.seconds:.0f} s, {trained.device}.")
+    counts = {"done": len(losses), "steps": steps, "examples": trained.examples}
+    tell(say("training.done", **counts, seconds=trained.seconds, device=trained.device))
     fifth = max(1, len(losses) // 5)  # One step's loss says more about its examples than about the training.
-    tell(f"The mean loss went from {fmean(losses[:fifth]):.3f} to {fmean(losses[-fifth:]):.3f}. Wrote {output}")
-    tell(f"Check it: workbench compare PRESET SUITE --model {model} --vary lora=none,{output} --split held-out")
+    tell(say("training.loss", first=fmean(losses[:fifth]), last=fmean(losses[-fifth:]), path=str(output)))
+    command = f"workbench compare PRESET SUITE --model {model} --vary lora=none,{output} --split held-out"
+    tell(say("training.check", command=command))
     raise typer.Exit(0 if len(losses) == steps else 1)

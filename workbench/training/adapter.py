@@ -5,9 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import gguf
-from numpy.typing import NDArray
-
 from workbench.backends.local.files.checkpoint import ModelConfig
 from workbench.messages import say
 from workbench.types.errors import WorkbenchError
@@ -20,6 +17,8 @@ def adapted_modules(config: ModelConfig) -> list[str]:
 
 
 def write_adapter(network: Any, config: ModelConfig, base: str, target: Path) -> None:
+    import gguf  # Slow to import, and every command loads this module.
+
     try:
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
             writer = gguf.GGUFWriter(Path(scratch) / "draft", config.architecture.name)
@@ -39,7 +38,7 @@ def write_adapter(network: Any, config: ModelConfig, base: str, target: Path) ->
         raise WorkbenchError(say("training.not_written", path=str(target), cause=str(error.strerror))) from None
 
 
-def _tensors(network: Any, config: ModelConfig) -> Iterator[tuple[str, NDArray[Any]]]:
+def _tensors(network: Any, config: ModelConfig) -> Iterator[tuple[str, Any]]:
     placements = config.placements()
     for module in adapted_modules(config):
         layer, placement = network.get_base_model().get_submodule(module), placements[module]

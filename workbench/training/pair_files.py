@@ -8,7 +8,8 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from workbench.host.files import read_text
-from workbench.types.errors import InputError, name_the_field
+from workbench.messages import say
+from workbench.types.errors import InputError, about, name_the_field
 from workbench.types.schemas import Json, read_json
 
 MAX_BYTES = 256 * 2**20
@@ -30,10 +31,10 @@ class Pair(BaseModel):
     @classmethod
     def _are_messages(cls, messages: list[Json]) -> list[Json]:
         if not all(isinstance(one.get("role"), str) and isinstance(one.get("content"), str) for one in messages):
-            raise ValueError("each message needs a `role` and a `content`, as text")
+            raise ValueError(say("training.not_a_message"))
         messages = [one | {"role": one["role"].strip().lower()} for one in messages]
         if unknown := {one["role"] for one in messages} - _ROLES:
-            raise ValueError(f"the role {min(unknown)!r} is none of {', '.join(sorted(_ROLES))}")
+            raise ValueError(say("training.unknown_role", role=repr(min(unknown)), roles=sorted(_ROLES)))
         return messages
 
     @classmethod
@@ -61,8 +62,8 @@ def read_pairs(path: Path) -> list[Pair]:
         try:
             pairs += [Pair.of(read_json(line))] if line.strip() else []
         except ValueError as error:
-            cause = name_the_field(error) if isinstance(error, ValidationError) else error
-            raise InputError(f"{path.name}, line {number}: {cause}") from None
+            cause = name_the_field(error) if isinstance(error, ValidationError) else str(error)
+            raise InputError(about(say("training.line", file=path.name, number=number), cause)) from None
     if not pairs:
-        raise InputError(f"{path.name}: the file holds no pairs")
+        raise InputError(about(path.name, say("training.no_pairs")))
     return pairs

@@ -14,11 +14,12 @@ from workbench.evals.results import Result, first_attempt
 from workbench.evals.suites.case import Case
 from workbench.evals.suites.suite import Suite
 from workbench.lint.phrases import language_of
+from workbench.messages import say
 from workbench.prompt.compose import compose, written_calls
 from workbench.prompt.toolset import Toolset
 from workbench.storage.store import Filter, Store
 from workbench.training.pair_files import Pair
-from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.preset import Preset
 from workbench.types.record import Run
 
@@ -28,6 +29,8 @@ SAMPLES = 12
 _VARIED_TEMPERATURE = 0.8
 _LEAST_PROMPTS = 50
 _HISTORY_RUNS = 10_000
+_DECLINE, _DATA = "", "{}"
+"""The kinds of pair that call no tool. No tool has such a name."""
 _IN_WORDS = {
     "prompt.examples": [],
     "prompt.tool_choice": "none",
@@ -35,7 +38,7 @@ _IN_WORDS = {
     "recovery": {"on_cut": "fail", "retries": 0},
     "decode": {"chat": {"temperature": 0, "max_tokens": 96, "stop": ["\n\n"]}},
 }
-_DECLINES = {"en": "None of my tools can do that.", "zh": "我的工具做不到这件事。"}
+_REFUSALS = {"en": "None of my tools can do that.", "zh": "我的工具做不到这件事。"}
 
 
 @dataclass
@@ -67,20 +70,18 @@ class Harvest:
 
     def notes(self) -> list[str]:
         count, prompts = len(self._pairs), len({json.dumps(pair.prompt) for pair in self.pairs})
-        tool, most = max(
-            ((k, n) for k, n in self._kinds.items() if k not in ("", "data")), key=lambda k: k[1], default=("", 0)
-        )
-        notes = {
-            f"{count:,} pairs on {prompts:,} prompts, from {self.sampled:,} outputs.": True,
-            f"That is too few: {ENOUGH} to 1,000 is usual. Add cases, or sample each more often.": count < ENOUGH,
-            f"Under {_LEAST_PROMPTS} prompts is too uniform: the model may learn them by heart.": prompts
-            < _LEAST_PROMPTS,
-            f"Too uniform: {most:,} of the pairs call {tool}.": most > count / 2,
-            "No pair declines, so it may learn to always call. Add no-call cases that it gets wrong.": most
-            and not self._kinds[""],
-            f"{self.uncorrected:,} wrong outputs were left out, having no known correction.": self.uncorrected,
-        }
-        return [note for note, holds in notes.items() if holds]
+        calls = Counter({kind: number for kind, number in self._kinds.items() if kind not in (_DECLINE, _DATA)})
+        notes: list[str] = [say("training.gathered", pairs=count, prompts=prompts, outputs=self.sampled)]
+        if count < ENOUGH:
+            notes.append(say("training.too_few", enough=ENOUGH))
+        if prompts < _LEAST_PROMPTS:
+            notes.append(say("training.few_prompts", least=_LEAST_PROMPTS))
+        notes += [say("training.one_tool", count=most, tool=tool) for tool, most in calls.items() if most > count / 2]
+        if calls and not self._kinds[_DECLINE]:
+            notes.append(say("training.no_decline"))
+        if self.uncorrected:
+            notes.append(say("training.uncorrected", count=self.uncorrected))
+        return notes
 
 
 def from_suite(
@@ -91,15 +92,15 @@ def from_suite(
     inputs = {case.input for case in held_out}
     training = training.without({case.id for case in training if case.input in inputs})
     if not len(training):
-        raise InputError("suite: no case is left once those for evaluation are held out; it needs more")
+        raise InputError(about("suite", say("training.all_held_out")))
     presets, harvest = [_sampling(preset, number) for number in range(samples)], Harvest()
-    label = f"{samples} sample{'s' * (samples > 1)} of each"
+    label = say("training.samples", count=samples)
     report = yield from run_cases(presets[0], training, cancel, pace, label, presets)
     results: dict[str, list[Result]] = {}
     for result in report.evaluation.results():
         results.setdefault(result.id, []).append(result)
     if results and all(result.error for own in results.values() for result in own):
-        raise WorkbenchError(f"The model gave no output to correct. {result.problem}")
+        raise WorkbenchError(say("training.no_output", problem=result.problem))
     lacking = {case.id for case in training if _lacks_words(case, preset, results.get(case.id, []))}
     others = {case.id for case in training} - lacking
     in_words = yield from answers_in_words(preset, training.without(others), cancel, pace)
@@ -119,7 +120,7 @@ def from_history(wanted: Filter, held_out: Iterable[Case] = ()) -> Harvest:
             harvest.sampled += 1
             first = first_attempt(run)
             if not is_well_formed(first) and first.outcome != "failed":
-                harvest.add(run.preset, first, _repaired(run, run.preset), run.calls[0].name if run.calls else "data")
+                harvest.add(run.preset, first, _repaired(run, run.preset), run.calls[0].name if run.calls else _DATA)
     return harvest
 
 
@@ -130,7 +131,7 @@ def answers_in_words(
     if not len(suite) or cancel.is_set():
         return {}
     plain = preset.edited(_IN_WORDS | {"prompt.contract": preset.prompt.wording.answer})
-    report = yield from run_cases(plain, suite, cancel, pace, "answers in words")
+    report = yield from run_cases(plain, suite, cancel, pace, say("training.in_words"))
     if report.complete:
         finish([report])
     texts = {one.id: one.text.strip() for one in report.evaluation.results() if one.passed and one.format_ok}
@@ -149,12 +150,12 @@ def _gather(harvest: Harvest, case: Case, preset: Preset, results: list[Result],
     if right is None and expected and not expected.wants_call:
         # The model's own words keep its manner of speaking.
         right = next((result.text.strip() for result in results if result.passed and result.format_ok), "") or None
-        right = right or in_words or (_DECLINES[language_of(preset)] if expected.kind == "no_call" else None)
+        right = right or in_words or (_REFUSALS[language_of(preset)] if expected.kind == "no_call" else None)
     harvest.sampled += len(results)
     for result in results:
         if not (result.passed and result.format_ok) and (run := Store().find(result.run or "")):
             calls = expected.calls if expected else run.calls
-            kind = calls[0].name if calls else "data" * bool(preset.prompt.output_schema)
+            kind = calls[0].name if calls else _DATA if preset.prompt.output_schema else _DECLINE
             harvest.add(preset, run, right or (_repaired(run, preset) if result.passed else None), kind)
 
 

@@ -12,10 +12,14 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from workbench.backends.local.files.checkpoint import ModelConfig, read_config
+from workbench.backends.local.files.source import OnHub, locate, refusal
 from workbench.backends.protocol import Progress
 from workbench.evals.stats import time_left
+from workbench.messages import say
+from workbench.training.adapter import adapted_modules, write_adapter
 from workbench.training.pair_files import Pair
-from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.errors import InputError, WorkbenchError, about
+from workbench.types.preset import DEFAULT_MODEL
 
 _LIBRARIES = ("torch", "transformers", "peft")
 _WARM_UP = 0.05
@@ -53,23 +57,22 @@ def train(
 ) -> Generator[Progress | Trained]:
     """Yields progress, and last the result. If it is stopped, the steps so far are saved."""
     if missing := [name for name in _LIBRARIES if not importlib.util.find_spec(name)]:
-        raise InputError(
-            f"train: {', '.join(missing)} must be installed first: in the checkout, pip install '.[train]'"
-        )
+        raise InputError(say("training.not_installed", libraries=missing))
     if target.is_dir() or not target.parent.is_dir():
-        raise InputError(f"{target}: name a file in a folder that exists")
-    yield Progress(f"Loading {model}")
-    from workbench.training.adapter import write_adapter
-
-    tokenizer, network, config = _load(model, recipe)
+        raise InputError(about(target, say("training.no_folder")))
+    folder = yield from _checkpoint(model)
+    yield Progress(say("training.loading", model=model))
+    config = read_config(folder)
+    tokenizer, network = _load(folder, config, recipe)
     examples = list({repr(one): one for one in (tokenised(pair, tokenizer) for pair in pairs)}.values())
-    if (longest := max(len(one.prompt + one.answer) for one in examples)) > network.config.max_position_embeddings:
-        raise InputError(f"pairs: one has {longest:,} tokens, more than {model} was trained on")
+    if (longest := max(len(one.prompt + one.answer) for one in examples)) > config.max_position_embeddings:
+        raise InputError(about("pairs", say("training.too_long", tokens=longest, model=model)))
     began, losses = monotonic(), []
     for loss in _steps(network, examples, recipe):
         losses.append(loss)
         left = time_left(monotonic() - began, len(losses), recipe.steps - len(losses))
-        yield Progress(f"Step {len(losses)} of {recipe.steps}: loss {loss:.3f}, {left}", len(losses) / recipe.steps)
+        step = say("training.step", step=len(losses), steps=recipe.steps, loss=loss, left=left)
+        yield Progress(step, len(losses) / recipe.steps)
         if cancel.is_set():
             break
     write_adapter(network, config, model, target)
@@ -82,27 +85,33 @@ def tokenised(pair: Pair, tokenizer: Any) -> TrainingExample:
     try:
         prompt = tokenizer.apply_chat_template(pair.prompt, tokenize=False, add_generation_prompt=True, **options)
     except Exception as error:  # A template may raise anything.
-        raise InputError(f"pairs: the model's chat template cannot render a prompt: {error}") from None
+        raise InputError(about("pairs", say("training.template_failed", cause=str(error)))) from None
     answer = tokenizer.encode(pair.chosen[0]["content"], add_special_tokens=False)
     if tokenizer.encode("")[:1] == [tokenizer.bos_token_id] and not prompt.startswith(tokenizer.bos_token):
         prompt = tokenizer.bos_token + prompt
     return TrainingExample(tokenizer.encode(prompt, add_special_tokens=False), [*answer, tokenizer.eos_token_id])
 
 
-def _load(model: str, recipe: Recipe) -> tuple[Any, Any, ModelConfig]:
+def _checkpoint(model: str) -> Generator[Progress, None, Path]:
+    """The model's folder, downloaded if need be."""
+    from workbench.backends.local.files.hub import Repository
+
+    source = locate(model)
+    if isinstance(source, OnHub) and (repository := Repository(source)).is_checkpoint:
+        if size := repository.bytes_to_fetch(quantisation=""):
+            yield Progress(say("models.downloading_unsized", file=model, done=size / 1e6))
+        return repository.fetch_checkpoint(lambda *_: None)
+    if isinstance(source, Path) and (source / "config.json").is_file():
+        return source
+    raise refusal(say("training.needs_checkpoint", example=DEFAULT_MODEL, model=model))
+
+
+def _load(folder: Path, config: ModelConfig, recipe: Recipe) -> tuple[Any, Any]:
+    """The tokenizer, and the network with a new adapter."""
     import peft
     import torch
     import transformers
 
-    from workbench.backends.local.files import hub
-    from workbench.backends.local.files.source import OnHub, locate, refusal
-    from workbench.training.adapter import adapted_modules
-
-    source = locate(model)
-    folder = hub.Repository(source).fetch("F16", lambda *_: None) if isinstance(source, OnHub) else source
-    if not (folder / "config.json").is_file():
-        raise refusal(f"training needs a checkpoint, such as HuggingFaceTB/SmolLM2-360M-Instruct, and {model} is none")
-    config = read_config(folder)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     torch.manual_seed(recipe.seed)
@@ -110,7 +119,7 @@ def _load(model: str, recipe: Recipe) -> tuple[Any, Any, ModelConfig]:
     base = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=_precision(on_gpu))
     settings = peft.LoraConfig(r=recipe.rank, lora_alpha=2 * recipe.rank, target_modules=adapted_modules(config))
     network = peft.get_peft_model(base, settings).to("cuda" if on_gpu else "cpu")
-    return transformers.AutoTokenizer.from_pretrained(folder), network, config
+    return transformers.AutoTokenizer.from_pretrained(folder), network
 
 
 def _precision(on_gpu: bool) -> Any:
@@ -145,7 +154,7 @@ def _steps(network: Any, examples: list[TrainingExample], recipe: Recipe) -> Ite
             loss.backward()
             total += loss.item()
         if not math.isfinite(total):
-            raise WorkbenchError("The loss is no longer a number; lower the learning rate.")
+            raise WorkbenchError(say("training.diverged"))
         torch.nn.utils.clip_grad_norm_(weights, 1)
         optimiser.step()
         optimiser.zero_grad()

@@ -41,9 +41,12 @@ class Repository:
 
     def fetch(self, quantisation: str, tell: Tell) -> Path:
         """A GGUF file, or the folder of a checkpoint."""
-        if not self.is_checkpoint:
-            first, *_ = (self._get(file, tell) for file in self._gguf_parts(quantisation))
-            return first
+        if self.is_checkpoint:
+            return self.fetch_checkpoint(tell)
+        first, *_ = (self._get(file, tell) for file in self._gguf_parts(quantisation))
+        return first
+
+    def fetch_checkpoint(self, tell: Tell) -> Path:
         read_config(self._get("config.json", tell).parent)  # Refuse before the gigabytes.
         folder = self.fetch_side_files(tell)
         for file in weight_files(folder):
