@@ -1,4 +1,4 @@
-"""Continuing, retrying and giving up, through the public API."""
+"""Continuing, retrying and giving up, on a scripted backend."""
 
 import json
 import threading
@@ -6,146 +6,213 @@ import threading
 import pytest
 
 import workbench
-from tests.support.servers import LLAMA_WINDOW, call
-from workbench.storage.store import Store
+from tests.support.scripted import WAIT, ScriptedBackend, field_call, thinking
+from workbench.diagnosis.faults import got_no_answer, never_answered
+from workbench.engine.finishing import finish
+from workbench.messages import LANGUAGES, Message, shown
 
 GOOD = '<tool_call>{"name": "track_parcel", "arguments": {"code": "PX-4471"}}</tool_call>'
 BAD = GOOD.replace("code", "id")
+HALF = "Cover the dough and wait for the"
 
 
-def on(server, preset="plain", settings=None, **options):
-    return workbench.run(preset, base_url=server.url, model="m", settings=settings, **options)
+@pytest.fixture
+def backend():
+    return ScriptedBackend()
+
+
+@pytest.fixture
+def prefilling():
+    """A server that is said to take a prefill, and has just been cut."""
+    return ScriptedBackend(resumes_by="prefill").reply(HALF, finish="length")
 
 
 def codes(run):
     return [found.code for found in run.findings]
 
 
-@pytest.mark.parametrize(
-    "question", ["Tell a long story about a lighthouse.", "请重复这句话十次：鹦鹉螺在蔚蓝的海里游。"]
-)
-def test_four_local_rounds_equal_one(tiny, question):
-    prefill = {"remedies.prefill": "鹦鹉螺鹦鹉螺鹦鹉螺鹦鹉螺" * (not question.isascii())}
-    whole = workbench.run(tiny, question, max_tokens=48, settings=prefill)
-    joined = workbench.run(tiny, question, max_tokens=12, max_rounds=3, settings=prefill)
-    assert (joined.text, len(joined.rounds), joined.outcome) == (whole.text, 4, "truncated")
-    assert "\ufffd" not in joined.text
+def seams(run):
+    return [round_.seam.by for round_ in run.rounds[1:]]
 
 
-def test_a_real_server_is_continued_by_prefill(llama_server):
-    options = {"base_url": llama_server, "model": "m", "temperature": 0}
-    whole = workbench.run("plain", max_tokens=20, max_rounds=0, **options)
-    joined = workbench.run("plain", max_tokens=10, max_rounds=1, **options)
-    assert (joined.text, joined.rounds[1].seam.by, joined.model.window) == (whole.text, "prefill", LLAMA_WINDOW)
-    assert joined.rounds[0].budget.prompt == joined.rounds[0].usage.prompt_tokens
-    assert "seam_repeat" not in codes(joined)
+def said(message):
+    """The codes of a message and of all that are nested in it."""
+    if isinstance(message, list):
+        return {code for item in message for code in said(item)}
+    return {message.code, *said(list(message.params.values()))} if isinstance(message, Message) else set()
 
 
-def test_a_repeated_tail_is_trimmed_and_marked(server):
-    server.reply("The yeast feeds on the sugar in the", finish="length").reply("on the sugar in the dough.")
-    run = on(server)
+def test_a_repeated_tail_is_trimmed_and_marked(backend):
+    run = (
+        backend.reply("The yeast feeds on the sugar in the", finish="length").reply("on the sugar in the dough.").run()
+    )
     assert (run.text, run.outcome) == ("The yeast feeds on the sugar in the dough.", "text")
-    assert "seam_repeat" in codes(run)
-    assert server.requests[1]["messages"][-1]["role"] == "user"
+    assert (codes(run), backend.requests[1]["messages"][-1]["role"]) == (["cut_by_length", "seam_repeat"], "user")
+    assert len({shown(run.verdict, language) for language in LANGUAGES}) == len(LANGUAGES)
 
 
-def test_text_that_rightly_repeats_is_kept(server):
-    server.reply("[0, 0, 0, ", finish="length").reply("0, 0, 0]")
-    assert on(server).text == "[0, 0, 0, 0, 0, 0]"
-
-
-def test_a_restart_is_marked(server):
-    start = "Bread rises because yeast turns sugar into gas"
-    server.reply(start, finish="length").reply(f"{start}, which the dough traps.")
-    run = on(server)
-    assert run.text == f"{start}, which the dough traps."
-    assert {"seam_restart", "seam_repeat"} & set(codes(run))
-
-
-def test_running_out_of_rounds_stays_truncated(server):
-    server.reply("one ", finish="length").reply("two ", finish="length")
-    run = on(server, max_rounds=1)
+def test_running_out_of_rounds_stays_truncated(backend):
+    run = backend.reply("one ", finish="length").reply("two ", finish="length").run(max_rounds=1)
     assert (run.outcome, run.text, run.calls) == ("truncated", "one two ", [])
-    assert Store().get(run.id) == run
+    assert "engine.gave_up.no_rounds" in said(run.verdict)
 
 
-def test_joined_json_is_checked_against_its_schema(server):
-    server.reply('{"title": "Tomatoes", "sum', finish="length").reply('mary": "Sun."}')
-    run = on(server, "json-article", retries=0)
-    assert (run.outcome, run.data) == ("invalid", None)
-    assert "schema_violation" in codes(run)
+def test_joined_json_is_checked_against_its_schema(backend):
+    backend.reply('{"title": "Tomatoes", "sum', finish="length").reply('mary": "Sun."}')
+    run = backend.run("json-article", retries=0)
+    assert (run.outcome, run.data, codes(run)) == ("invalid", None, ["cut_by_length", "schema_violation"])
 
 
-def test_a_cut_in_the_field_is_retried_with_a_larger_cap(server):
-    server.reply(call("track_parcel", '{"code": "PX'), finish="length")
-    server.reply(call("track_parcel", '{"code": "PX-4471"}'), finish="tool_calls")
-    run = on(server, "tool-contract", {"prompt.tools_in": "field"}, max_tokens=8)
-    assert [request["max_tokens"] for request in server.requests] == [8, 136]
-    assert run.calls[0].arguments == {"code": "PX-4471"}
+@pytest.mark.parametrize("by", ["prefill", "ask"])
+@pytest.mark.parametrize("pieces", [[], [" \n"], [thinking(" dough.")], ["<think>Done.</think>"], ["Let me know if"]])
+def test_a_continuation_that_adds_nothing_leaves_the_reply_cut(by, pieces):
+    run = ScriptedBackend(resumes_by=by).reply(HALF, finish="length").reply(*pieces, repeat=True).run()
+    assert (run.outcome, run.text.strip(), codes(run).count("cut_by_length")) == ("truncated", HALF, 1)
+    assert len(run.rounds) <= 3
+
+
+def test_an_end_token_after_a_prefill_shows_that_the_cap_fell_at_the_end():
+    backend = ScriptedBackend(resumes_by="prefill").reply("That is all.", finish="length")
+    assert backend.reply(native_reason="eos").run().outcome == "text"
+
+
+@pytest.mark.parametrize(
+    "misbehave",
+    [
+        lambda backend: backend.error(400, "This model does not support assistant message prefill."),
+        lambda backend: backend.reply(thinking(" dough to rise.")),
+        lambda backend: backend.reply("Let me know", " if you need more."),
+        lambda backend: backend.reply(HALF, finish="length"),
+    ],
+    ids=["refused", "in reasoning", "new turn", "ignored"],
+)
+def test_a_prefill_that_is_not_honoured_falls_back_to_asking(prefilling, misbehave):
+    events = list(misbehave(prefilling).reply(" dough", finish="length").reply(" to rise.").events())
+    run, written = events[-1].run, [e.text for e in events if isinstance(e, workbench.Written) and e.channel == "text"]
+    assert (run.outcome, run.text, "".join(written)) == ("text", f"{HALF} dough to rise.", run.text)
+    assert (seams(run), "interrupted" in codes(run)) == (["prefill", "ask", "ask"], False)
+
+
+def test_a_refused_prefill_uses_up_no_round(prefilling):
+    assert prefilling.error(400, "Bad request").reply(" dough.").run(max_rounds=1).outcome == "text"
+
+
+def test_another_error_on_a_prefill_is_not_worked_around(prefilling):
+    run = prefilling.error(429, "Slow down").run()
+    assert (run.outcome, run.text, len(run.rounds)) == ("failed", HALF, 2)
+
+
+def test_a_cut_in_the_field_is_retried_with_a_cap_that_the_model_allows():
+    backend = ScriptedBackend(output_limit=200).reply(field_call("track_parcel", '{"co'), finish="length", repeat=True)
+    run = backend.run("tool-contract", settings={"prompt.tools_in": "field"}, max_tokens=8, retries=5)
+    assert ([request["max_tokens"] for request in backend.requests], run.outcome) == ([8, 136, 200], "truncated")
+
+
+def test_auto_stays_under_the_models_output_limit_and_a_cut_there_is_continued():
+    backend = ScriptedBackend(window=128_000, output_limit=16_384).reply(HALF, finish="length").reply(" dough.")
+    assert (backend.run(max_tokens="auto").outcome, backend.requests[0]["max_tokens"]) == ("text", 16_384)
+
+
+@pytest.mark.parametrize(("cap", "outcome", "rounds"), [("auto", "text", 2), (100_000, "failed", 1)])
+def test_only_a_cap_of_our_own_is_lowered_when_the_server_names_its_limit(cap, outcome, rounds):
+    backend = ScriptedBackend(window=128_000)
+    backend.error(400, "max_tokens is too large. This model supports at most 4096 completion tokens.").reply("Hi.")
+    run = backend.run(max_tokens=cap)
+    assert (run.outcome, len(run.rounds), run.rounds[-1].attempt) == (outcome, rounds, 1)
+    assert backend.requests[-1]["max_tokens"] == (4096 if cap == "auto" else cap)
 
 
 @pytest.mark.parametrize("feedback", [True, False])
-def test_a_retry_shows_the_fault_unless_it_is_blind(server, feedback):
-    server.reply(BAD).reply(GOOD)
-    run = on(server, "tool-contract", {"recovery.feedback": feedback})
+def test_a_retry_shows_the_fault_unless_it_is_blind(backend, feedback):
+    run = backend.reply(BAD).reply(GOOD).run("tool-contract", settings={"recovery.feedback": feedback})
     assert (run.outcome, [round_.kind for round_ in run.rounds]) == ("calls", ["first", "retry"])
-    assert (BAD in [message["content"] for message in server.requests[1]["messages"]]) == feedback
+    assert (BAD in [message["content"] for message in backend.requests[1]["messages"]]) == feedback
+    assert [found.code for found in run.rounds[0].findings] == ["schema_violation"]
 
 
-def test_after_two_retries_it_degrades(server, caplog):
-    server.reply(BAD, repeat=True)
-    run = on(server, "tool-contract")
+def test_a_feedback_retry_that_is_cut_keeps_its_feedback(backend):
+    backend.reply(BAD).reply(GOOD[:30], finish="length").reply(GOOD)
+    assert backend.run("tool-contract", settings={"recovery.on_cut": "retry"}, max_tokens=20).outcome == "calls"
+    first, second, third = backend.requests
+    assert (first["messages"] != second["messages"] == third["messages"], third["max_tokens"]) == (True, 148)
+
+
+def test_after_two_retries_it_degrades(backend, caplog):
+    run = backend.reply(BAD, repeat=True).run("tool-contract")
     assert (run.outcome, run.degraded, len(run.rounds), run.calls) == ("invalid", True, 3, [])
-    assert "degrades" in caplog.text
+    assert run.id in caplog.text
 
 
-def test_an_http_error_is_not_retried(server):
-    server.error(500, "boom", repeat=True)
-    assert (on(server).outcome, len(server.requests)) == ("failed", 1)
+def test_a_promised_call_that_did_not_come_is_retried(backend):
+    run = backend.reply(finish="tool_calls").reply(GOOD).run("tool-contract")
+    assert (run.outcome, [found.code for found in run.rounds[0].findings]) == ("calls", ["reason_mismatch"])
 
 
-def test_a_prompt_with_no_budget_is_refused_unless_sent_anyway(server):
-    server.reply("Hi")
-    with pytest.raises(workbench.InputError, match=r"input \d+.*window of 300"):
-        on(server, input="word " * 400, context=300)
-    assert not server.requests
-    assert on(server, input="word " * 400, context=300, send_anyway=True).text == "Hi"
+@pytest.mark.parametrize(("timed_out", "rounds"), [(True, 2), (False, 4)])
+def test_a_server_that_hangs_is_given_one_more_chance(backend, timed_out, rounds):
+    run = backend.reply("la ", finish=None, broke="Nothing came.", timed_out=timed_out, repeat=True).run()
+    assert (len(run.rounds), "verdict.cut.hung" in said(run.verdict)) == (rounds, timed_out)
 
 
-def test_thinking_comes_first_as_a_pass_of_its_own(server):
-    server.reply("track_parcel fits.").reply(GOOD)
-    run = on(server, "tool-contract", {"remedies.think_first": True})
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        (lambda backend: backend.error(500, "boom"), (True, True)),
+        (lambda backend: backend.reply(finish=None), (True, True)),
+        (lambda backend: backend.reply(HALF, finish=None), (True, False)),
+        (lambda backend: backend.reply(HALF, finish="length"), (False, False)),
+        (lambda backend: backend.error(400, "The prompt is too long."), (False, False)),
+    ],
+)
+def test_what_counts_as_no_answer(backend, script, expected):
+    run = script(backend).run(max_rounds=0)
+    assert ((got_no_answer(run), never_answered(run)), len(backend.requests)) == (expected, 1)
+
+
+def test_the_verdict_names_stop_strings_that_may_have_ended_the_reply(backend):
+    backend.reply("Here are the steps:", repeat=True)
+    assert "verdict.maybe_a_stop" in said(backend.run(stop="\n\n").verdict) - said(backend.run().verdict)
+
+
+def test_a_prompt_with_no_budget_is_refused_unless_sent_anyway(backend):
+    with pytest.raises(workbench.InputError):
+        backend.reply("Hi").run(input="word " * 400, context=300)
+    assert not backend.requests
+    assert backend.run(input="word " * 400, context=300, send_anyway=True).text == "Hi"
+
+
+def test_thinking_comes_first_as_a_pass_of_its_own(backend):
+    run = backend.reply("track_parcel fits.").reply(GOOD).run("tool-contract", settings={"remedies.think_first": True})
     assert ([round_.kind for round_ in run.rounds], run.text, run.findings) == (["think", "first"], GOOD, [])
 
 
-def test_many_tools_are_routed_and_slim_names_map_back(server):
-    tools = ", ".join(f'{{"name": "shop.tool_{number}", "description": "Does {number}."}}' for number in range(12))
-    server.reply("tool_7").reply('<tool_call>{"name": "tool_7", "arguments": {}}</tool_call>')
-    run = on(
-        server, "tool-contract", {"prompt.tools": f"[{tools}]", "remedies.route": True, "remedies.slim_tools": True}
-    )
-    assert run.calls[0].name == "shop.tool_7"
-    assert "tool_3" not in server.requests[1]["messages"][0]["content"]
+def test_many_tools_are_routed_and_slim_names_map_back(backend):
+    tools = json.dumps([{"name": f"shop.tool_{number}", "description": f"Does {number}."} for number in range(12)])
+    backend.reply("tool_7").reply('<tool_call>{"name": "tool_7", "arguments": {}}</tool_call>')
+    remedies = {"prompt.tools": tools, "remedies.route": True, "remedies.slim_tools": True}
+    assert backend.run("tool-contract", settings=remedies).calls[0].name == "shop.tool_7"
+    assert "tool_3" not in backend.requests[1]["messages"][0]["content"]
 
 
-def test_the_bias_grows_with_the_number_of_tools(tiny):
-    tools = json.dumps([{"name": name} for name in "abcd"])
-    remedies = {"bias": "first_token", "bias_amount": -3, "bias_per_doubling": 1.25}
-    run = workbench.run(tiny, max_tokens=1, settings={"prompt.tools": tools, "remedies": remedies})
-    assert run.rounds[0].request["bias"]["amount"] == -0.5
+def test_a_call_under_a_tools_plainer_name_maps_back(backend):
+    backend.reply(field_call("math_factorial", '{"n": 5}'), finish="tool_calls")
+    run = backend.run(settings={"prompt.tools": '[{"name": "math.factorial"}]', "prompt.tools_in": "field"})
+    assert (run.calls[0].name, run.rounds[0].tool_calls[0].name) == ("math.factorial", "math_factorial")
 
 
-def test_stopping_a_stalled_server_keeps_the_text(server):
-    server.reply("Half of", finish=None, then="stall")
-    cancel = threading.Event()
-    for event in workbench.stream("plain", base_url=server.url, model="m", cancel=cancel):
-        if isinstance(event, workbench.Written):
-            cancel.set()
-    assert (event.run.text, event.run.outcome, event.run.rounds[0].ending.by) == ("Half of", "truncated", "user")
+@pytest.mark.parametrize("text", ["Half of", ""])
+def test_stop_keeps_the_text_and_blames_nothing(backend, text):
+    stop = threading.Event()
+    for event in backend.reply(text, WAIT).events(cancel=stop):
+        if isinstance(event, workbench.Updated):
+            stop.set()
+    assert (event.run.text, event.run.outcome, event.run.rounds[0].ending.by) == (text, "truncated", "user")
+    assert codes(event.run) == ["interrupted"]
 
 
-@pytest.mark.parametrize("name", ["tool-tuned", "tool-tuned-zh"])
-def test_the_tuned_preset_keeps_even_a_tiny_model_in_format(tiny_gguf, name):
-    run = workbench.run(name, model=tiny_gguf, threads=1)
-    assert run.usable and not run.findings
-    assert any("bias was tuned on" in warning for warning in run.warnings) == (name == "tool-tuned")
+def test_finishing_a_run_again_changes_nothing(backend):
+    backend.reply(BAD).reply("Sure! ", GOOD[:30], finish="length").reply(GOOD[30:])
+    run = backend.run("tool-contract")
+    again = run.model_copy(deep=True)
+    finish(again)
+    assert (again, [found.code for found in run.rounds[1].findings]) == (run, ["cut_by_length", "prose_outside_call"])

@@ -1,6 +1,6 @@
 """A backend that plays a script, behind the real protocol. It needs no model and no socket.
 
-    backend = ScriptedBackend(resumes_by="prefill", window=2048)
+    backend = ScriptedBackend(resumes_by="prefill", window=2048)  # other keywords are Capabilities' fields
     backend.reply("Hel", "lo", finish="length", usage=(12, 2))    # each text is one chunk
     backend.reply(thinking("Hm"), field_call("track", '{"code": "PX"}'), finish="tool_calls")
     backend.reply("Half", finish=None, broke="The connection failed.")  # other keywords are Signals' fields
@@ -17,6 +17,7 @@ Replies are played in order; one with `repeat=True` is played for ever.
 import threading
 from collections import deque
 
+from workbench.backends.capabilities import Capabilities
 from workbench.backends.protocol import Delta, Rendered, Report
 from workbench.engine.loop import run_preset
 from workbench.prompt.estimate import estimate
@@ -48,9 +49,9 @@ def refusal(status, message, **fields):
 
 
 class ScriptedBackend:
-    def __init__(self, resumes_by="ask", window=None, template=None):
+    def __init__(self, window=None, template=None, **capabilities):
         self.model = ModelInfo(name="scripted", backend="generic", window=window, template=template)
-        self.resumes_by, self.echoes_prefill = resumes_by, None
+        self.capabilities = Capabilities(**capabilities)
         self.requests = []
         self._script = deque()
 
@@ -65,11 +66,11 @@ class ScriptedBackend:
         self._script.append((function, repeat))
         return self
 
-    def events(self, preset="plain", input=None, *, stop=None, send_anyway=False, **options):
+    def events(self, preset="plain", input=None, *, cancel=None, send_anyway=False, **options):
         """`options` are those of `workbench.run`."""
         preset = with_options(preset if isinstance(preset, Preset) else load_preset(preset), options)
         preset = preset if input is None else preset.edited({"input": input})
-        return run_preset(Run(preset=preset), preset, self, stop or threading.Event(), send_anyway=send_anyway)
+        return run_preset(Run(preset=preset), preset, self, cancel or threading.Event(), send_anyway=send_anyway)
 
     def run(self, *arguments, **options):
         return list(self.events(*arguments, **options))[-1].run
@@ -85,12 +86,14 @@ class ScriptedBackend:
         return Rendered(None, sum(estimate(texts).tokens), exact=False)
 
     def request(self, turn):
-        prefill = [{"role": "assistant", "content": turn.prefill}] if turn.prefill and self.resumes_by != "ask" else []
+        prefill = []
+        if turn.prefill and self.capabilities.takes_prefill:
+            prefill.append({"role": "assistant", "content": turn.prefill})
         fields = turn.decode.model_dump() | {"tools": turn.tools}
         given = {name: value for name, value in fields.items() if value not in (None, [])}
         return {"model": self.model.name, "messages": turn.messages + prefill, **given}
 
-    def stream(self, request, stop):
+    def stream(self, request, stop, api="chat"):
         self.requests.append(request)
         assert self._script, "the test scripted no further reply"
         function, _ = self._script[0] if self._script[0][1] else self._script.popleft()

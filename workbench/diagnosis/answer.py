@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from workbench.backends.apis.stop_words import meaning_of
 from workbench.diagnosis.prose import stops_mid_sentence
-from workbench.diagnosis.stop_words import meaning_of
 from workbench.parsing.reply import Reply
 from workbench.types.record import Finding, Round
 

@@ -2,10 +2,10 @@
 
 import re
 
+from workbench.backends.apis.stop_words import NO_REASON, Meaning, cause_of, meaning_of
 from workbench.diagnosis.counts import Limits as Limits
 from workbench.diagnosis.counts import Tally
 from workbench.diagnosis.prose import stops_mid_sentence
-from workbench.diagnosis.stop_words import NO_REASON, Meaning, cause_of, meaning_of
 from workbench.messages import Message, say
 from workbench.parsing.findings import finding
 from workbench.parsing.reply import Reply

@@ -1,7 +1,6 @@
 """What happened in a run, in one sentence."""
 
-from collections.abc import Sequence
-
+from workbench.backends.apis.request import stops_sent
 from workbench.diagnosis.answer import answer_rounds, ending_round
 from workbench.messages import Message, say
 from workbench.parsing.findings import KINDS
@@ -13,8 +12,8 @@ _UNUSABLE: tuple[Code, ...] = ("unknown_tool", "schema_violation", "malformed_ta
 _SERVER_FAULTS: tuple[Code, ...] = ("call_not_parsed", "prompt_dropped", "reason_mismatch")
 
 
-def verdict(run: Run, stops: Sequence[str] = (), gave_up: str = "") -> Message:
-    """`stops` are the request's stop strings, and `gave_up` is a clause that says why a cut was not recovered."""
+def verdict(run: Run, gave_up: str = "") -> Message:
+    """`gave_up` is a clause that says why a cut was not recovered."""
     if not run.rounds:
         return say("verdict.nothing_sent")
     last = ending_round(run.rounds)
@@ -25,7 +24,7 @@ def verdict(run: Run, stops: Sequence[str] = (), gave_up: str = "") -> Message:
     elif run.outcome == "invalid":
         clauses = _unusable(run)
     else:
-        clauses = [*_recovery(run), _result(run, last.ending, stops)]
+        clauses = [*_recovery(run), _result(run, last)]
     codes = {found.code for found in run.findings}
     clauses += [say(f"verdict.server.{code}") for code in _SERVER_FAULTS if code in codes]
     return say("common.sentence", clause=say("common.clauses", clauses=clauses))
@@ -87,7 +86,7 @@ def _recovery(run: Run) -> list[Message]:
     return clauses
 
 
-def _result(run: Run, ending: Ending, stops: Sequence[str]) -> Message:
+def _result(run: Run, last: Round) -> Message:
     if len(run.calls) > 1:
         result = say("verdict.calls", count=len(run.calls))
     elif run.calls:
@@ -95,13 +94,13 @@ def _result(run: Run, ending: Ending, stops: Sequence[str]) -> Message:
     elif run.outcome == "data":
         result = say("verdict.data")
     else:
-        result = _plain_reply(run, ending, stops)
+        result = _plain_reply(run, last.ending, stops_sent(last.request))
     kinds = (KINDS[found.code] for found in run.findings if found.code != "empty_output")
     marks = list(dict.fromkeys(kind.label for kind in kinds if kind.family in ("leak", "syntax")))
     return say("verdict.marked", result=result, marks=marks) if marks else result
 
 
-def _plain_reply(run: Run, ending: Ending, stops: Sequence[str]) -> Message:
+def _plain_reply(run: Run, ending: Ending, stops: list[str]) -> Message:
     if ending.cause == "stop_sequence":
         result = say("verdict.at_this_stop", stop=repr(ending.stop)) if ending.stop else say("verdict.at_a_stop")
     elif not run.text.strip():

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
+from workbench.backends.apis.request import stops_sent
 from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.counts import Limits
 from workbench.diagnosis.endings import judge
-from workbench.diagnosis.request import stops_sent
 from workbench.diagnosis.verdict import verdict
 from workbench.engine.reader import AnswerReader, is_about_the_round
 from workbench.parsing.cuts import cut_finding
@@ -30,7 +30,7 @@ def finish(run: Run, reader: AnswerReader | None = None, gave_up: str = "") -> D
     _share_findings(run, diagnosis)
     run.warnings = list(dict.fromkeys(run.warnings + diagnosis.warnings))
     run.degraded = run.degraded and run.outcome == "invalid"
-    run.verdict = verdict(run, stops_sent(run.rounds[-1].request), gave_up)
+    run.verdict = verdict(run, gave_up)
     return diagnosis
 
 

@@ -10,12 +10,11 @@ from workbench.engine import routing
 from workbench.engine.events import Event, Finished
 from workbench.engine.finishing import finish
 from workbench.engine.planner import Ask, Planner
-from workbench.engine.reader import AnswerReader
 from workbench.engine.recovery import NextStep, next_step
 from workbench.engine.round_stream import RoundStream
-from workbench.messages import say
+from workbench.messages import say, shown
 from workbench.prompt.budget import NoBudget, require_room
-from workbench.prompt.compose import Conversation, compose, written_calls
+from workbench.prompt.compose import Conversation
 from workbench.prompt.toolset import Toolset
 from workbench.types.errors import InputError, about
 from workbench.types.preset import Preset
@@ -30,26 +29,34 @@ def run_preset(
     run: Run, preset: Preset, backend: Backend, stop: threading.Event, *, send_anyway: bool = False
 ) -> Generator[Event]:
     """Fills `run`, and yields its events. `send_anyway` sends a prompt that leaves no room for output."""
-    return Loop(run, preset, backend, stop, send_anyway=send_anyway).events()
+    if not preset.input and not preset.prompt.messages:
+        raise InputError(about("input", say("engine.nothing_to_send")))
+    yield from RunLoop(run, Planner(preset, backend), stop, send_anyway=send_anyway).events()
 
 
-class Loop:
-    def __init__(self, run: Run, preset: Preset, backend: Backend, stop: threading.Event, *, send_anyway: bool) -> None:
-        self.run, self.preset, self.backend, self.stop, self.send_anyway = run, preset, backend, stop, send_anyway
-        self.planner = Planner(preset, backend)
-        self.reader = AnswerReader.of(preset)
+def Loop(*given, **more):  # type: ignore[no-untyped-def]
+    from types import SimpleNamespace
+
+    return SimpleNamespace(events=lambda: run_preset(*given, **more))
+
+
+class RunLoop:
+    """Without `live`, the text is parsed only when a round ends, and no `Updated` events come."""
+
+    def __init__(
+        self, run: Run, planner: Planner, stop: threading.Event, *, send_anyway: bool, live: bool = True
+    ) -> None:
+        self.run, self.planner, self.stop, self.send_anyway, self.live = run, planner, stop, send_anyway, live
+        self.preset, self.backend, self.reader = planner.preset, planner.backend, planner.reader()
         self.diagnosis = Diagnosis(outcome="failed")
         self.attempt = 1
 
     def events(self) -> Generator[Event]:
-        if not self.preset.input and not self.preset.prompt.messages:
-            raise InputError(about("input", say("engine.nothing_to_send")))
-        yield from self.backend.prepare(self.stop)
-        self.run.model = self.backend.model
+        yield from self._prepare()
         gave_up = ""
         if not self.stop.is_set():
             toolset = yield from self._route(self.reader.toolset)
-            conversation = yield from self._think(compose(self.preset.prompt, self.preset.input, toolset))
+            conversation = yield from self._think(self.planner.conversation(toolset))
             if not self._broken():
                 gave_up = yield from self._attempts(self.planner.steered(conversation, toolset), "first")
             if self.diagnosis.declined and self.run.usable and self.preset.remedies.answer_after_decline:
@@ -57,41 +64,36 @@ class Loop:
         self._conclude(gave_up)
         yield Finished(self.run)
 
+    def _prepare(self) -> Iterator[Event]:
+        yield from self.backend.prepare(self.stop)
+        self.run.model = self.backend.model
+
     def _attempts(self, ask: Ask, kind: RoundKind, why: str = "") -> Generator[Event, None, str]:
         """Returns why a cut was not recovered, if one was not."""
-        original = ask
+        original = ask.conversation
         yield from self._play(ask, kind, why)
-        while True:
-            step = next_step(self.run, self.preset.recovery, self.planner.resumes_by)
-            if step.action != "stop" and self.stop.is_set():
-                step = NextStep("stop", say("engine.gave_up.stopped"))
-            if step.action == "stop":
-                return step.why
+        while (step := self._next_step()).action != "stop":
+            yield from self._prepare()  # A server can tell more once it has answered.
+            if self.stop.is_set():
+                return say("engine.gave_up.stopped")
+            if step.action == "retry":
+                self.attempt += 1
+                kind = "answer" if kind == "answer" else "retry"
             try:
                 if step.action == "continue":
                     yield from self._play(self.planner.continuing(ask, self.run), "continue", step.why)
                 else:
-                    ask = self._again(replace(ask, conversation=original.conversation) if step.problem else ask, step)
-                    self.attempt += 1
-                    yield from self._play(ask, "answer" if kind == "answer" else "retry", step.why)
+                    # New feedback replaces the old. A retry after a cut keeps it.
+                    ask = self.planner.again(
+                        replace(ask, conversation=original) if step.problem else ask, step, self.run
+                    )
+                    yield from self._play(ask, kind, step.why)
             except NoBudget:
                 return say("engine.gave_up.window_full")
+        return step.why
 
-    def _again(self, ask: Ask, step: NextStep) -> Ask:
-        decode, conversation = ask.turn.decode, ask.conversation
-        if step.cap:
-            decode = decode.model_copy(update={"max_tokens": step.cap})
-        elif step.problem and decode.seed is not None and decode.seed >= 0:
-            # The same seed would write the same fault again.
-            decode = decode.model_copy(update={"seed": decode.seed + 1})
-        if step.problem and self.preset.recovery.feedback:
-            prompt = self.preset.prompt
-            calls = written_calls([call.model_dump() for call in self.run.tool_calls], prompt.call)
-            feedback = prompt.wording.feedback.replace("{problem}", step.problem)
-            conversation = conversation.followed_by(
-                self.run.text + calls if self.run.tool_calls else self.run.text, feedback
-            )
-        return Ask(conversation, replace(ask.turn, decode=decode))
+    def _next_step(self) -> NextStep:
+        return next_step(self.run, self.planner.recovery(self.run), self.backend.capabilities)
 
     def _play(self, ask: Ask, kind: RoundKind, why: str = "") -> Iterator[Event]:
         round_, warnings = self.planner.round(ask, kind)
@@ -99,7 +101,7 @@ class Loop:
             require_room(round_.budget)
         round_.attempt, round_.why = self.attempt, why
         self.run.warnings = list(dict.fromkeys(self.run.warnings + warnings))
-        stream = RoundStream(self.run, self.reader, self.backend.count, self.backend.echoes_prefill)
+        stream = RoundStream(self.run, self.reader, self.backend, live=self.live)
         yield from stream.play(round_, self.backend.stream(round_.request, self.stop))
         self.diagnosis = finish(self.run, self.reader)
 
@@ -127,10 +129,8 @@ class Loop:
 
     def _conclude(self, gave_up: str) -> None:
         run, recovery = self.run, self.preset.recovery
-        if run.outcome == "invalid" and recovery.degrade and self.attempt > recovery.retries > 0:
-            run.degraded = True
-            log.warning(
-                "Run %s is still invalid after %d attempts, and degrades to a plain reply.", run.id, self.attempt
-            )
+        run.degraded = run.outcome == "invalid" and recovery.degrade and self.attempt > recovery.retries > 0
+        if run.degraded:
+            log.warning(shown(say("engine.degrades", run=run.id, attempts=self.attempt)))
         if gave_up or run.degraded or not run.rounds:
             finish(run, self.reader, gave_up)

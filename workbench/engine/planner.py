@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass, replace
 
+from workbench.backends.apis.request import cap_sent
 from workbench.backends.protocol import Backend, Rendered
 from workbench.diagnosis.answer import answer_rounds
-from workbench.diagnosis.request import cap_sent
-from workbench.engine.recovery import trusts_prefill
+from workbench.engine.reader import AnswerReader
+from workbench.engine.recovery import NextStep, trusts_prefill
 from workbench.messages import say
 from workbench.prompt import steering
 from workbench.prompt.budget import plan_budget
-from workbench.prompt.compose import Conversation, compose
+from workbench.prompt.compose import Conversation, compose, written_calls
 from workbench.prompt.toolset import Toolset
 from workbench.prompt.turn import Turn
-from workbench.types.preset import Decode, Preset
+from workbench.types.preset import Decode, Preset, Recovery
 from workbench.types.record import Budget, Resume, Round, RoundKind, Run, Seam
 
 
@@ -35,9 +36,15 @@ class Planner:
     preset: Preset
     backend: Backend
 
-    @property
-    def resumes_by(self) -> Resume:
-        return "ask" if self.preset.recovery.continue_by == "ask" else self.backend.resumes_by
+    def reader(self) -> AnswerReader:
+        return AnswerReader.of(self.preset)
+
+    def conversation(self, toolset: Toolset) -> Conversation:
+        return compose(self.preset.prompt, self.preset.input, toolset)
+
+    def recovery(self, run: Run) -> Recovery:
+        """The policy for the run as it now stands."""
+        return self.preset.recovery
 
     def plain(self, conversation: Conversation, decode: Decode | None = None) -> Ask:
         """A reply in words, without remedies."""
@@ -69,9 +76,8 @@ class Planner:
 
     def first(self) -> Ask:
         """The preset's own ask, with no routing or thinking before it."""
-        preset = self.preset
-        toolset = Toolset.for_preset(preset)
-        return self.steered(compose(preset.prompt, preset.input, toolset), toolset)
+        toolset = Toolset.for_preset(self.preset)
+        return self.steered(self.conversation(toolset), toolset)
 
     def in_words(self) -> Ask:
         """The answer that follows a decline."""
@@ -81,15 +87,30 @@ class Planner:
 
     def continuing(self, ask: Ask, run: Run) -> Ask:
         """The same ask, going on from the run's text."""
-        if self.resumes_by == "ask" or not trusts_prefill(run):
+        by = self.backend.capabilities.resumes_by
+        if "ask" in (by, self.preset.recovery.continue_by) or not trusts_prefill(run):
             conversation = ask.conversation.followed_by(run.text, self.preset.prompt.wording.ask_to_continue)
             return Ask(conversation, replace(ask.turn, prefill="", constraint=None, bias=None), "ask")
-        if self.resumes_by == "prefill":
+        if by == "prefill":
             return Ask(ask.conversation.resending(run.text), replace(ask.turn, prefill=run.text), "prefill")
         rounds = [placed.round for placed in answer_rounds(run.rounds)]
         ids = [token for round_ in rounds for token in round_.token_ids]
         turn = replace(ask.turn, resume_ids=ids, resume_chars=sum(len(round_.text) for round_ in rounds))
         return Ask(ask.conversation, turn, "tokens")
+
+    def again(self, ask: Ask, step: NextStep, run: Run) -> Ask:
+        """The same ask from the start, with the step's cap or its feedback on the run's reply."""
+        prompt, decode, conversation = self.preset.prompt, ask.turn.decode, ask.conversation
+        if step.cap:
+            decode = decode.model_copy(update={"max_tokens": step.cap})
+        elif step.problem and decode.seed is not None and decode.seed >= 0:
+            # The same seed would write the same fault again.
+            decode = decode.model_copy(update={"seed": decode.seed + 1})
+        if step.problem and self.preset.recovery.feedback:
+            calls = written_calls([call.model_dump() for call in run.tool_calls], prompt.call) if run.tool_calls else ""
+            feedback = prompt.wording.feedback.replace("{problem}", step.problem)
+            conversation = conversation.followed_by(run.text + calls, feedback)
+        return Ask(conversation, replace(ask.turn, decode=decode))
 
     def measure(self, ask: Ask) -> tuple[Budget, Rendered]:
         """Needs no prepared backend: until then, the counts are estimates."""
@@ -101,6 +122,8 @@ class Planner:
         window = self.backend.model.window or settings.context
         budget = plan_budget(counted, rendered.tokens, window, settings.margin, turn.decode.max_tokens)
         budget.exact, budget.counter = rendered.exact, counts.counter
+        if budget.auto and (limit := self.backend.capabilities.output_limit) and limit < (budget.cap or 0):
+            budget.cap, budget.auto = limit, False
         return budget, rendered
 
     def round(self, ask: Ask, kind: RoundKind) -> tuple[Round, list[str]]:
@@ -116,9 +139,9 @@ class Planner:
         )
         if ask.resumes_by:
             round_.seam = Seam(by=ask.resumes_by)
-        elif turn.prefill and self.backend.resumes_by != "ask":
+        elif turn.prefill and self.backend.capabilities.takes_prefill:
             round_.prefill = turn.prefill
-            round_.seam = Seam(by="prefill") if self.backend.resumes_by == "prefill" else None
+            round_.seam = Seam(by="prefill") if self.backend.capabilities.resumes_by == "prefill" else None
         warnings = rendered.warnings + steering.bias_warnings(self.preset, self.backend.model)
         if turn.decode.max_tokens == "auto" and budget.window is None:
             warnings.append(say("engine.window_unknown"))

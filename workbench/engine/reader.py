@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+from workbench.backends.apis.request import schema_sent, stops_sent, tools_sent
+from workbench.backends.tool_names import offered_name
 from workbench.diagnosis.answer import added_nothing, answer_rounds, ending_round, joined
-from workbench.diagnosis.request import schema_sent, stops_sent, tools_sent
 from workbench.diagnosis.result import result_of
 from workbench.messages import say
 from workbench.parsing.cuts import cut_finding
 from workbench.parsing.findings import finding
-from workbench.parsing.reply import Rules
+from workbench.parsing.reply import Reply, Rules
 from workbench.prompt.toolset import Toolset
 from workbench.types.preset import Preset
 from workbench.types.record import Diagnosis, Finding, Run
@@ -58,7 +59,9 @@ class AnswerReader:
         if any(placed.round.kind == "answer" for placed in answer_rounds(run.rounds)):
             rules = replace(rules, tools=[], schema=None, call_required=False)
         reply = joined(run.rounds)
-        diagnosis = result_of(reply, rules, None if live else ending_round(run.rounds).ending)
+        diagnosis = result_of(
+            _under_offered_names(reply, rules), rules, None if live else ending_round(run.rounds).ending
+        )
         if self.toolset.slimmed:
             diagnosis = self._restored(diagnosis)
         run.text, run.reasoning, run.tool_calls = reply.text, reply.reasoning, list(reply.tool_calls)
@@ -95,6 +98,15 @@ def share_findings(run: Run, diagnosis: Diagnosis) -> None:
 
 def _has_cut(findings: list[Finding]) -> bool:
     return any(found.code in ("cut_by_length", "interrupted") for found in findings)
+
+
+def _under_offered_names(reply: Reply, rules: Rules) -> Reply:
+    """A tool such as `math.factorial` is sent to some servers under a plainer name."""
+    if not reply.tool_calls:
+        return reply
+    offered = parameters_by_name(rules.tools or [])
+    calls = [call.model_copy(update={"name": offered_name(call.name, offered)}) for call in reply.tool_calls]
+    return replace(reply, tool_calls=calls)
 
 
 def is_about_the_round(found: Finding) -> bool:

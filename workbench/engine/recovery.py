@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from workbench.backends.apis.stop_words import limit_stated, refuses_prefill
+from workbench.backends.capabilities import Capabilities
 from workbench.diagnosis.answer import added_nothing, answer_rounds
 from workbench.messages import say
 from workbench.prompt.budget import room
 from workbench.types.preset import Recovery
-from workbench.types.record import Finding, Resume, Round, Run
+from workbench.types.record import Finding, Round, Run
 
 _CONTINUED = ("max_tokens", "server_limit", "dropped")
 _NEVER_RETRIED = ("cancelled", "error")
@@ -28,15 +30,17 @@ class NextStep:
     """What to tell the model about its last reply."""
 
 
-def next_step(run: Run, recovery: Recovery, by: Resume, output_limit: int | None = None) -> NextStep:
+def next_step(run: Run, recovery: Recovery, backend: Capabilities) -> NextStep:
     last = run.rounds[-1]
     if _prefill_was_refused(last):
         return NextStep("continue", say("engine.why.prefill_refused"))
+    if limit := _limit_below_auto_cap(last):
+        return NextStep("resend", say("engine.why.output_limit", limit=limit), limit)
     if last.ending.cause in _NEVER_RETRIED:
         return NextStep("stop")
     step = NextStep("stop")
     if last.ending.cause in _CONTINUED:
-        step = _after_cut(run, recovery, by, output_limit)
+        step = _after_cut(run, recovery, backend)
     elif run.outcome == "truncated" and added_nothing(last) and _prefill_failed(last):
         step = _continue(run, recovery, say("engine.why.prefill_ignored"))
     if step.action != "stop" or last.attempt > recovery.retries or _hung_twice(run):
@@ -66,14 +70,21 @@ def _prefill_was_refused(round_: Round) -> bool:
     failure, seam = round_.signals.failure, round_.seam
     if not failure or round_.kind != "continue" or not seam or seam.by != "prefill" or round_.ending.cause != "error":
         return False
-    return failure.status in (400, 422) or "prefill" in failure.message.lower()
+    return failure.status in (400, 422) or refuses_prefill(failure)
+
+
+def _limit_below_auto_cap(round_: Round) -> int | None:
+    """The output limit that a server names when it refuses a cap that we worked out from the window."""
+    failure, budget = round_.signals.failure, round_.budget
+    limit = limit_stated(failure.message) if failure and budget.auto else None
+    return limit if limit and limit < (budget.cap or 0) else None
 
 
 def _hung_twice(run: Run) -> bool:
     return sum(round_.signals.timed_out for round_ in run.rounds) > 1
 
 
-def _after_cut(run: Run, recovery: Recovery, by: Resume, output_limit: int | None) -> NextStep:
+def _after_cut(run: Run, recovery: Recovery, backend: Capabilities) -> NextStep:
     last = run.rounds[-1]
     if recovery.on_cut == "fail":
         return NextStep("stop", say("engine.gave_up.policy"))
@@ -83,7 +94,7 @@ def _after_cut(run: Run, recovery: Recovery, by: Resume, output_limit: int | Non
         why = say("engine.why.in_one_piece")
     elif last.tool_calls:
         why = say("engine.why.cut_in_field")
-    elif run.text or (by == "tokens" and last.token_ids):
+    elif run.text or (backend.resumes_by == "tokens" and last.token_ids):
         return _continue(run, recovery, say(f"engine.why.{last.ending.cause}", number=len(run.rounds)))
     elif last.ending.cause == "dropped" and not last.reasoning:
         return NextStep("stop", say("engine.gave_up.nothing_arrived"))
@@ -91,7 +102,9 @@ def _after_cut(run: Run, recovery: Recovery, by: Resume, output_limit: int | Non
         why = say("engine.why.cut_before_answer")
     if last.attempt > recovery.retries:
         return NextStep("stop", say("engine.gave_up.no_retries"))
-    return NextStep("retry", why) if last.ending.cause == "dropped" else _with_larger_cap(run, why, output_limit)
+    if last.ending.cause == "dropped":
+        return NextStep("retry", why)
+    return _with_larger_cap(run, why, backend.output_limit)
 
 
 def _continue(run: Run, recovery: Recovery, why: str) -> NextStep:

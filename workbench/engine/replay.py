@@ -13,7 +13,6 @@ from workbench.engine.finishing import reread as reread
 from workbench.engine.reader import AnswerReader
 from workbench.engine.round_stream import RoundItems, RoundStream
 from workbench.parsing.reply import Reply
-from workbench.prompt.estimate import estimate
 from workbench.types.record import Round, Run, Seam, Signals
 
 _SET_BEFORE_SENDING = {"attempt", "kind", "why", "request", "prompt", "prefill", "in_reasoning", "budget"}
@@ -27,7 +26,7 @@ def replay(run: Run, stored: Run, stop: threading.Event, speed: float = 1) -> Ge
     """Plays `stored` into `run`. Unless it is stopped, it ends with the stored result."""
     reader = AnswerReader.for_run(stored)
     for round_ in stored.rounds:
-        yield from RoundStream(run, reader, estimate).play(unsent(round_), _recorded(round_, stop, speed))
+        yield from RoundStream(run, reader).play(unsent(round_), _recorded(round_, stop, speed))
         if stop.is_set():
             finish(run, reader)
             break

@@ -32,6 +32,6 @@ def resend(run: Run, stored: Run, number: int, backend: Backend, stop: threading
 
 def play_alone(run: Run, round_: Round, reader: AnswerReader, backend: Backend, source: RoundItems) -> Generator[Event]:
     """Plays one round as the whole of `run`."""
-    yield from RoundStream(run, reader, backend.count, backend.echoes_prefill).play(round_, source)
+    yield from RoundStream(run, reader, backend).play(round_, source)
     finish(run, reader)
     yield Finished(run)

@@ -1,11 +1,11 @@
 """Streams one round into a run: joins it at the seam, keeps the marks current, and judges its ending."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from time import monotonic
 
-from workbench.backends.protocol import Delta, Progress, Report
+from workbench.backends.protocol import Backend, Delta, Progress, Report
 from workbench.diagnosis.answer import PREPARING, answer_rounds, joined, starts_over
 from workbench.diagnosis.seams import Join, join
 from workbench.engine.events import Cleared, Event, OtherChoice, RoundEnded, RoundStarted, Updated, Written
@@ -13,7 +13,7 @@ from workbench.engine.finishing import finish, judge_round
 from workbench.engine.reader import AnswerReader
 from workbench.engine.transcript import Transcript
 from workbench.messages import say
-from workbench.prompt.turn import Counts
+from workbench.prompt.estimate import estimate
 from workbench.types.record import Round, Run, Seam, Signals
 
 _TICK_SECONDS = 0.03
@@ -23,14 +23,23 @@ _PARSE_SHARE = 0.1
 RoundItems = Generator[Delta | Progress | Report]
 
 
+class Pause(Progress):
+    """From a backend that does not block: nothing has come yet, and whoever drives the loop has to wait for it."""
+
+
 @dataclass
 class RoundStream:
     """A round whose `seam` is set on entry is joined to what came before, in the way that the seam names."""
 
     run: Run
     reader: AnswerReader
-    count: Callable[[Sequence[str]], Counts]
-    echoes_prefill: bool | None = None
+    backend: Backend | None = None
+    """None for a recording."""
+    live: bool = True
+    """Whether to keep the run's marks current while the text streams."""
+
+    def __post_init__(self) -> None:
+        self.backend = None if callable(self.backend) else self.backend
 
     def play(self, round_: Round, source: RoundItems) -> Iterator[Event]:
         stale = starts_over(round_) and any(joined(self.run.rounds).channels().values())
@@ -60,7 +69,10 @@ class RoundStream:
 
     def _take(self, round_: Round, item: Delta | Progress | Report) -> Iterator[Event]:
         if isinstance(item, Progress):
-            self._began = monotonic()
+            if not isinstance(item, Pause):  # The round has waited its turn, and only starts now.
+                self._began = monotonic()
+            elif not self._joined:
+                yield from self._tick(round_)
             yield item
             return
         if item.choice not in self._choices:
@@ -70,7 +82,9 @@ class RoundStream:
         transcript, seconds = self._choices[item.choice], monotonic() - self._began
         if isinstance(item, Report):
             transcript.close(item, seconds)
-            judge_round(transcript.round, self.count)
+            if item.window:
+                transcript.round.budget.window = self.run.model.window = item.window
+            judge_round(transcript.round, self.backend.count if self.backend else estimate)
             if not item.choice:
                 self._ended = True
                 yield from list(self._join(round_, final=True))
@@ -80,12 +94,14 @@ class RoundStream:
             return
         if item.text and round_.kind not in PREPARING and (self._joined or item.channel != "text"):
             yield Written(item.channel, item.text)
-        if monotonic() >= self._next_tick:
+        if self.live and monotonic() >= self._next_tick:
             yield from self._tick(round_)
 
     def _tick(self, round_: Round) -> Iterator[Event]:
         self._choices[0].flush()
         yield from self._join(round_, final=False)
+        if not self.live:
+            return
         round_.seconds = monotonic() - self._began
         if (started := monotonic()) >= self._next_parse:
             self.reader.read(self.run, live=True)
@@ -117,7 +133,8 @@ class RoundStream:
             yield Written("text", round_.kept_text)
 
     def _meeting(self, round_: Round, seam: Seam, *, final: bool) -> Join | None:
-        result = join(self._before, round_.text, seam.by, final=final, echoes=self.echoes_prefill)
+        echoes = self.backend.capabilities.echoes_prefill if self.backend else None
+        result = join(self._before, round_.text, seam.by, final=final, echoes=echoes)
         if result and result.seam.kind == "new_turn" and round_.prefill:
             # With no earlier round to fall back on, the new turn is the reply.
             return Join(0, Seam(by=seam.by, kind="restart", note=say("seams.note.restart")), result.findings)

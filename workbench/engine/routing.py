@@ -23,7 +23,7 @@ def ask(planner: Planner, toolset: Toolset) -> Ask:
         [message], {"contract": fill(wording, tools="", input=""), "tools": listing, "input": preset.input}
     )
     plain = planner.plain(parts, _DECODE)
-    if planner.backend.resumes_by != "tokens" and not preset.remedies.constrain:
+    if not planner.backend.capabilities.grammar and not preset.remedies.constrain:
         return plain
     names = {"type": "array", "items": {"enum": [f["name"] for f in functions]}, "minItems": 1, "maxItems": _SHORT_LIST}
     return replace(plain, turn=replace(plain.turn, constraint=Constraint(names)))

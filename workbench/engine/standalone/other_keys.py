@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from workbench.diagnosis.stop_words import meaning_of
+from workbench.backends.apis.stop_words import meaning_of
 
 # Keys are compared in lower case, without anything but letters.
 _ALIASES = {
