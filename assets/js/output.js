@@ -1,10 +1,14 @@
-// Draws the marked output from a growing log. Text only ever enters the page as text nodes.
-const box = element.querySelector(".output");
-let logId = null;
-let read = 0;
-let followed = null;
+// Draws the marked output from the server's changes. Text only ever enters the page as text nodes.
+const revisions = new WeakMap();
 
-function apply([kept, edit, added]) {
+export const shownOutput = () => revisions.get(document.querySelector("#output") ?? document) ?? "";
+
+export function drawOutput({ revision, fresh, kept, edit, added }) {
+  const box = document.querySelector("#output");
+  if (!box || (!fresh && !revisions.has(box))) return;
+  const atEnd = !fresh && box.scrollHeight - box.scrollTop - box.clientHeight < 24;
+  revisions.set(box, revision);
+  if (fresh) CSS.highlights?.delete("picked");
   while (box.childNodes.length > kept + Boolean(edit)) box.lastChild.remove();
   if (edit) rewrite(box.lastChild, ...edit);
   for (const [attributes, text] of added) {
@@ -12,6 +16,10 @@ function apply([kept, edit, added]) {
     piece.append(document.createTextNode(""));
     rewrite(piece, attributes, 0, text);
   }
+  const cut = fresh && box.querySelector(".point.cut");
+  if (atEnd) box.scrollTop = box.scrollHeight;
+  else if (cut) box.scrollTop += cut.getBoundingClientRect().bottom - box.getBoundingClientRect().bottom + 40;
+  else if (fresh) box.scrollTop = box.ariaBusy ? box.scrollHeight : 0;
 }
 
 function rewrite(piece, attributes, unitsKept, text) {
@@ -19,41 +27,3 @@ function rewrite(piece, attributes, unitsKept, text) {
   for (const [name, value] of Object.entries(attributes)) if (piece.getAttribute(name) !== value) piece.setAttribute(name, value);
   piece.firstChild.replaceData(unitsKept, piece.firstChild.length, text);
 }
-
-const readOf = (id) => (id === logId ? read : 0);
-
-function draw(id, changes) {
-  if (!changes.length) return;
-  const isNew = id !== logId;
-  const atEnd = !isNew && box.scrollHeight - box.scrollTop - box.clientHeight < 24;
-  if (isNew) {
-    [logId, read] = [id, 0];
-    box.replaceChildren();
-    CSS.highlights?.delete("picked");
-  }
-  changes.forEach(apply);
-  read += changes.length;
-  const cut = isNew && box.querySelector(".point.cut");
-  if (atEnd) box.scrollTop = box.scrollHeight;
-  else if (cut) box.scrollTop += cut.getBoundingClientRect().bottom - box.getBoundingClientRect().bottom + 40;
-}
-
-async function follow(id) {
-  const turn = (followed = { id });
-  while (followed === turn) {
-    const changes = await server.changes([id, readOf(id)]);
-    if (!changes || followed !== turn) return;
-    draw(id, changes);
-  }
-}
-
-function show() {
-  const { id, log } = props.value ?? {};
-  if (log) {
-    followed = null;
-    draw(id, log.slice(readOf(id)));
-  } else if (id && id !== followed?.id) follow(id);
-}
-
-watch("value", show);
-show();

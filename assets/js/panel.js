@@ -1,4 +1,4 @@
-// Clicks inside a rendered panel: stepping, highlighting a span of the output, and actions for Python.
+// Clicks that need no server, on the page and in a report: stepping, and highlighting a span of the output.
 
 function showStep(stepper, index) {
   const buttons = [...stepper.querySelectorAll(":scope > .steps > [data-step]")];
@@ -32,14 +32,12 @@ function highlight(span) {
   output.scrollTop += ranges[0].getBoundingClientRect().top - output.getBoundingClientRect().top - 40;
 }
 
-element.addEventListener("click", ({ target }) => {
-  const control = target.closest("[data-action], [data-step], [data-move], [data-span]");
+document.addEventListener("click", ({ target }) => {
+  const control = target.closest("[data-step], [data-move], [data-span]");
   if (!control) return;
-  const { action, step, move, span } = control.dataset;
+  const { step, move, span } = control.dataset;
   const stepper = control.closest(".stepper");
-  if (control.dataset.confirm && !confirm(control.dataset.confirm)) return;
-  if (action) trigger("click", { ...control.dataset });
-  else if (step) showStep(stepper, Number(step));
+  if (step) showStep(stepper, Number(step));
   else if (move) showStep(stepper, Number(stepper.querySelector("[aria-pressed=true]").dataset.step) + Number(move));
   else highlight(span);
 });

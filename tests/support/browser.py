@@ -23,11 +23,13 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A laptop-sized tab. A script error in it fails the test."""
+    """A laptop-sized tab. A script error or a console error in it fails the test."""
     context = browser.new_context(viewport={"width": 1366, "height": 768}, locale="en-GB")
     context.set_default_timeout(90_000)
     tab, errors = context.new_page(), []
     tab.on("pageerror", lambda error: errors.append(error.stack or error.message))
+    tab.on("console", lambda line: errors.append(line.text) if line.type == "error" else None)
+    tab.errors = errors
     yield tab
     context.close()
     assert not errors

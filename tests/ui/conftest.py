@@ -34,12 +34,13 @@ class Visit:
     def __init__(self, page, url):
         self.page, self.output, self.verdict = page, page.locator("#output"), page.locator("#results .verdict")
         page.goto(url)
-        expect(self.verdict).to_contain_text("recorded run")
-        expect(page.locator(".gauge")).to_contain_text("tokens")
+        expect(page.locator(".masthead")).to_be_visible()
 
     def tab(self, *names):
         for name in names:
-            self.page.get_by_role("tab", name=name, exact=True).click()
+            tab = self.page.get_by_role("tab", name=name, exact=True)
+            tab.click()
+            expect(tab).to_have_attribute("aria-selected", "true")
 
     def click(self, name):
         self.page.get_by_role("button", name=name).locator("visible=true").first.click()
@@ -48,8 +49,7 @@ class Visit:
         return self.page.get_by_label(label, exact=True).locator("visible=true").first
 
     def choose(self, label, option):
-        self.field(label).click()
-        self.page.get_by_role("option", name=option, exact=True).click()
+        self.field(label).select_option(option)
 
     def preset(self, name, its_input):
         self.choose("Preset", name)
@@ -60,11 +60,14 @@ class Visit:
         self.field("Server").check()
         self.field("Base URL").fill(url)
         self.field("Server's model").fill("m")
-        self.field("Server's model").press("Enter")
 
     def run(self, outcome):
+        self.ask(self.page.locator("#run").click, outcome)
+
+    def ask(self, press, outcome):
+        """Waits for the new run that `press` starts."""
         before = self.page.locator("#results .run-id").all_text_contents()
-        self.page.locator("#run").click()
+        press()
         for run_id in before:
             expect(self.verdict).not_to_contain_text(run_id)
         expect(self.verdict).to_have_attribute("data-outcome", outcome)

@@ -1,38 +1,83 @@
-"""The page: its tabs on the left, and the run that they show on the right."""
+"""The Gradio app: one component, whose script draws the desk that the server keeps for its browser tab."""
 
-import json
+import threading
+from pathlib import Path
+from typing import Any
 
 import gradio as gr
+from gradio.utils import get_upload_folder
+from pydantic import BaseModel, Field
 
 from workbench.host import paths
-from workbench.ui.bench.tab import Bench
+from workbench.messages import Language, language
+from workbench.runs.jobs import Jobs
+from workbench.ui.frame.link import Gesture, Link, Seen
 from workbench.ui.launch import Launch
-from workbench.ui.results import Results
-from workbench.ui.session import Sessions
-from workbench.ui.widgets import Values, custom, downloader, on
+from workbench.ui.tabs import open_desk
+
+TITLE = "LLM Output Workbench"
+
+_IDLE_DESKS = 50
+_FIRST_STYLES = ("design.css", "run.css")
+"""The other stylesheets build on these."""
+_START = "import(new URL('workbench/js/page.js', location.href)).then(({ start }) => start(element, server, upload))"
+
+
+class _Visitor(BaseModel):
+    desk: str = Field(max_length=64)
+    language: Language
+    """The one that the browser prefers."""
 
 
 def build_page(launch: Launch) -> gr.Blocks:
-    sessions = Sessions(launch)
-    page = gr.Blocks(title="LLM Output Workbench", analytics_enabled=False, fill_width=True)
+    links = _Links(launch)
+
+    def act(sent: dict[str, Any]) -> bool:
+        gestures = [Gesture.model_validate(gesture) for gesture in sent["gestures"]]
+        for gesture in gestures:
+            gesture.uploads = list(filter(_was_uploaded, gesture.uploads))
+        links.of(_Visitor.model_validate(sent)).act(gestures, int(sent["serial"]))
+        return True
+
+    def watch(sent: dict[str, Any]) -> dict[str, Any]:
+        return links.of(_Visitor.model_validate(sent)).watch(Seen.model_validate(sent))
+
+    page = gr.Blocks(title=TITLE, analytics_enabled=False, fill_width=True)
     with page:
-        download, browser_tab = downloader(), custom("tab", "", "", "unseen")
-        chinese = json.loads((paths.ASSETS / "languages" / "zh.json").read_text(encoding="utf-8"))
-        custom("language", '<button class="plain" id="language"></button>', chinese, "language")
-        with gr.Row(elem_id="page"):
-            first = "bench"
-            with gr.Column(elem_id="work", min_width=400), gr.Tabs(elem_id="jobs", selected=first) as jobs:  # noqa: SIM117
-                with gr.Tab("Bench", id="bench"):
-                    bench = Bench(launch, sessions, download)
-            with gr.Column(elem_id="results", min_width=480):
-                results = Results(bench.form, sessions, gr.HTML(), download)
-        actions = bench.wire(results, page, jobs, [])
-
-        def arrive(values: Values, request: gr.Request) -> Values:
-            session = sessions.resume(request, values[browser_tab])
-            restored = session.draft | {bench.files.picker: session.picked} if session.draft else {}
-            return results.showing(session) | restored
-
-        on([browser_tab.input], arrive, [browser_tab], actions.outputs)
-        page.unload(sessions.close)
+        gr.HTML(
+            html_template='<div class="wb" id="workbench"></div>',
+            head=f"<style>{_styles()}</style>",
+            js_on_load=_START,
+            server_functions=[act, watch],
+            apply_default_css=False,
+        )
     return page
+
+
+def _styles() -> str:
+    """Gradio's own `css` option would rewrite the rules, and drop some."""
+    files = sorted(paths.ASSETS.glob("*.css"), key=lambda path: (path.name not in _FIRST_STYLES, path))
+    return "".join(file.read_text(encoding="utf-8") for file in files)
+
+
+def _was_uploaded(path: Path) -> bool:
+    """Any other path would let a visitor read and delete the server's files."""
+    return path.is_file() and path.resolve().is_relative_to(Path(get_upload_folder()).resolve())
+
+
+class _Links:
+    """The desks of the browser tabs that were seen last, and of all that have a job under way."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._launch, self._jobs, self._lock = launch, Jobs(), threading.Lock()
+        self._by_tab: dict[str, Link] = {}
+
+    def of(self, visitor: _Visitor) -> Link:
+        with self._lock:
+            if not (link := self._by_tab.pop(visitor.desk, None)):
+                spoken = visitor.language if language() == "en" else language()
+                link = Link(open_desk(self._launch, self._jobs, spoken))
+                for idle in [tab for tab, other in self._by_tab.items() if not other.desk.busy][:-_IDLE_DESKS]:
+                    del self._by_tab[idle]
+            self._by_tab[visitor.desk] = link
+            return link

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from workbench.host import paths
-from workbench.storage.preset_files import find_preset, load_preset, read_toml
+from workbench.storage.preset_files import load_preset
 from workbench.storage.store import load_run
 from workbench.types.options import Options, with_options
 from workbench.types.preset import Preset
@@ -21,6 +21,7 @@ class Launch:
     recorded: Run
     replay: Run | None
     demo: bool = False
+    has_password: bool = False
 
     @classmethod
     def of(cls, preset: str, options: Options, replay: str | None = None, *, demo: bool = False) -> Self:
@@ -28,8 +29,3 @@ class Launch:
         assert recorded.preset
         chosen = with_options(load_preset(preset or recorded.preset.name), options)
         return cls(chosen, options, recorded, load_run(replay) if replay else None, demo)
-
-    @property
-    def toml(self) -> str:
-        path = find_preset(self.preset.name)
-        return read_toml(path) if path else ""

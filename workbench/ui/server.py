@@ -3,37 +3,30 @@
 import gc
 import secrets
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlencode
 
 import gradio as gr
+import plotly
 from starlette.datastructures import MutableHeaders
 from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workbench.host import paths
-from workbench.host.guard import Guard, password_for
-from workbench.types.errors import InputError
+from workbench.host.guard import PASSWORD_VARIABLE, Guard, password_for
+from workbench.messages import say, shown
+from workbench.types.errors import InputError, about
 from workbench.ui.app import build_page
 from workbench.ui.launch import Launch
 
 _MAX_UPLOAD = "256mb"
 _POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'self'"
-_THEME = gr.themes.Base(
-    primary_hue="blue",
-    neutral_hue="slate",
-    spacing_size="sm",
-    text_size="sm",
-    font=["system-ui", "sans-serif"],
-    font_mono=["ui-monospace", "monospace"],
-).set(
-    body_text_color_subdued="*neutral_500",
-    input_placeholder_color="*neutral_500",
-    input_placeholder_color_dark="*neutral_400",
-    checkbox_border_color="*neutral_400",
-    checkbox_border_color_dark="*neutral_400",
-    color_accent="*primary_600",
-    button_primary_background_fill="*primary_600",
-    button_primary_background_fill_hover="*primary_700",
-)
+_THEME = gr.themes.Base(font=[gr.themes.LocalFont("IBM Plex Sans")], font_mono=[gr.themes.LocalFont("IBM Plex Mono")])
+_SCRIPTS = {"js": paths.ASSETS / "js", "plotly": Path(plotly.__file__).parent / "package_data"}
 
 
 def serve_page(
@@ -44,21 +37,24 @@ def serve_page(
     def admits(_name: str, given: str) -> bool:
         return secrets.compare_digest(given.encode(), password.encode())
 
-    page = build_page(launch)
+    middleware = [Middleware(Guard, host=host), Middleware(_OwnHostOnly), Middleware(_NameIsOptional)]
+    routes = [Mount(f"/workbench/{name}", StaticFiles(directory=folder)) for name, folder in _SCRIPTS.items()]
+    page = build_page(replace(launch, has_password=bool(password)))
     try:
         _, url, _ = page.launch(
             server_name=host,
             server_port=port,
             inbrowser=open_browser,
             auth=admits if password else None,
-            auth_message="Any name will do; the password is WORKBENCH_PASSWORD.",
+            auth_message=shown(say("page.sign_in_hint", variable=PASSWORD_VARIABLE)),
             theme=_THEME,
-            css_paths=sorted(paths.ASSETS.glob("*.css")),
-            app_kwargs={"middleware": [Middleware(Guard, host=host), Middleware(_OwnHostOnly)]},
+            favicon_path=paths.ASSETS / "icon.svg",
+            app_kwargs={"middleware": middleware, "routes": routes},
             max_file_size=_MAX_UPLOAD,
             prevent_thread_lock=True,
             quiet=True,
             footer_links=[],
+            pwa=True,  # Gradio's page always asks for the manifest.
             # Environment variables could switch each of these on.
             share=False,
             ssr_mode=False,
@@ -67,14 +63,14 @@ def serve_page(
             enable_monitoring=False,
         )
     except OSError:
-        raise InputError(f"--port: cannot listen on {host}:{port or 7860}; it may be in use") from None
+        raise InputError(about("--port", say("page.port_in_use", address=f"{host}:{port or 7860}"))) from None
     gc.freeze()  # A full collection would walk all of Gradio, and stall a stream for a third of a second.
-    announce(f"The workbench is at {url} (Ctrl+C ends it).")
+    announce(say("page.serving", url=url))
     page.block_thread()
 
 
 class _OwnHostOnly:
-    """Tells the browser to load nothing from elsewhere."""
+    """Tells the browser to load nothing from elsewhere, and to keep no script of an earlier release."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -82,7 +78,30 @@ class _OwnHostOnly:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def sending(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message)["Content-Security-Policy"] = _POLICY
+                headers = MutableHeaders(scope=message)
+                headers["Content-Security-Policy"] = _POLICY
+                if scope["path"].startswith("/workbench/"):
+                    headers["Cache-Control"] = "no-cache"
             await send(message)
 
         await self._app(scope, receive, sending)
+
+
+class _NameIsOptional:
+    """Gradio's sign-in refuses a blank name, but only the password counts here."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST" or scope["path"].rstrip("/") != "/login":
+            return await self._app(scope, receive, send)
+        form = await Request(scope, receive).form(max_files=0)
+        body = urlencode({"username": form.get("username") or "visitor", "password": form.get("password", "")}).encode()
+        headers = MutableHeaders(scope=scope)
+        headers.update({"Content-Type": "application/x-www-form-urlencoded", "Content-Length": str(len(body))})
+
+        async def named() -> Message:
+            return {"type": "http.request", "body": body}
+
+        return await self._app(scope, named, send)

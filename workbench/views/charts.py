@@ -5,8 +5,11 @@ from typing import get_args
 
 import plotly.graph_objects as go
 
+from workbench.messages import say, shown
 from workbench.types.record import Part, Round, Run
 from workbench.views.cost import actual_and_uncut, cache_is_known, is_exact
+from workbench.views.labels import exactness
+from workbench.views.marks import round_name
 
 _COLOURS = {
     "contract": "#3b6fd4",
@@ -26,33 +29,36 @@ _GRID = "rgba(148,163,184,.25)"
 _MOST_POINTS = 60
 
 
-def exactness(exact: bool) -> str:
-    return "exact" if exact else "estimated"
+def run_charts(run: Run) -> list[go.Figure]:
+    return [window_chart(run), growth_chart(run), cost_chart(run)]
 
 
 def window_chart(run: Run) -> go.Figure:
     """The window by part, for each round. A window that would dwarf the parts is shown in part."""
     rounds = run.rounds
     shares = [_shares(round_) for round_ in rounds]
-    names = [f"{number} {round_.kind}" for number, round_ in enumerate(rounds, 1)]
+    names = [shown(round_name(round_, number)) for number, round_ in enumerate(rounds, 1)]
     window = rounds[-1].budget.window if rounds else None
-    exact = all(round_.budget.exact and round_.usage.exact for round_ in rounds)
-    title = f"Window of {window:,} tokens" if window else "Tokens (the window is unknown)"
-    figure = new_figure(f"{title}, by part ({exactness(exact)})", 130 + 30 * len(rounds))
+    counted = exactness(all(round_.budget.exact and round_.usage.exact for round_ in rounds))
+    title = say("chart.window", window=window, counted=counted) if window else say("chart.no_window", counted=counted)
+    figure = new_figure(title, 140 + 30 * len(rounds))
     for part in (*get_args(Part), "output", "margin", "free"):
         if any(tokens := [share.get(part, 0) for share in shares]):
+            name = shown(say(f"chart.part.{part}"))
+            # A bar may be too narrow for its number, so the legend has it too.
+            least, most = min(filter(None, tokens)), max(tokens)
             figure.add_bar(
-                name=part,
+                name=f"{name} {most:,}" if least == most else f"{name} {least:,}–{most:,}",
                 x=tokens,
                 y=names,
                 orientation="h",
                 marker_color=_COLOURS[part],
-                texttemplate=f"{part} %{{x:,}}",
+                text=[f"{count:,}" if count else "" for count in tokens],
                 textposition="inside",
                 textangle=0,
                 textfont_color=_LABEL_COLOURS.get(part, "#fff"),
                 insidetextanchor="start",
-                hovertemplate=f"{part}: %{{x:,}} tokens<extra></extra>",
+                hovertemplate=f"{name}: %{{x:,}}<extra></extra>",
             )
     used = max((sum(share.values()) - share.get("free", 0) for share in shares), default=0)
     figure.update_layout(barmode="stack", uniformtext={"mode": "hide", "minsize": 10}, legend_traceorder="normal")
@@ -62,39 +68,45 @@ def window_chart(run: Run) -> go.Figure:
 
 def growth_chart(run: Run) -> go.Figure:
     """Output over time, as a share of each round's cap and, with its prompt, of the window."""
-    lines: dict[str, list[tuple[float | None, float | None, int | None]]] = {"of the cap": [], "of the window": []}
+    lines: dict[str, list[tuple[float | None, float | None, str]]] = {"cap": [], "window": []}
     for round_, began in zip(run.rounds, accumulate((r.seconds for r in run.rounds), initial=0.0), strict=False):
         budget, points = round_.budget, _growth(round_, max(2, _MOST_POINTS // len(run.rounds)))
         prompt = round_.usage.prompt_tokens or budget.prompt
-        for name, limit, base in (("of the cap", budget.cap, 0), ("of the window", budget.window, prompt)):
+        for name, limit, base in (("cap", budget.cap, 0), ("window", budget.window, prompt)):
             if limit:
-                lines[name] += [(round(began + at, 2), round((base + n) / limit, 4), base + n) for at, n in points]
-                lines[name].append((None, None, None))
+                line = [(round(began + at, 2), round((base + n) / limit, 4), "") for at, n in points]
+                lines[name] += [*line[:-1], (*line[-1][:2], f"{base + points[-1][1]:,} / {limit:,}"), (None, None, "")]
     exact = all(round_.usage.exact and round_.usage.completion_tokens is not None for round_ in run.rounds)
-    known = "exact at each round's end" if exact else "estimated"
-    figure = new_figure(f"Output against its limits ({known if any(lines.values()) else 'none is known'})", 240)
-    for (name, line), part, dash in zip(lines.items(), ("output", "contract"), ("solid", "dash"), strict=True):
-        if line:
-            seconds, shares, tokens = zip(*line, strict=True)
-            hover = f"%{{customdata:,}} tokens, %{{y:.0%}} {name}<extra></extra>"
-            style = {"color": _COLOURS[part], "dash": dash}
+    title = say("chart.growth", counted=exactness(exact)) if any(lines.values()) else say("chart.no_limit")
+    figure = new_figure(title, 240)
+    for (name, limited), part, dash in zip(lines.items(), ("output", "contract"), ("solid", "dash"), strict=True):
+        if limited:
+            seconds, shares, labels = zip(*limited, strict=True)
             figure.add_scatter(
-                name=name, x=seconds, y=shares, customdata=tokens, mode="lines", line=style, hovertemplate=hover
+                name=shown(say(f"chart.share_of.{name}")),
+                x=seconds,
+                y=shares,
+                text=labels,
+                textposition="top left",
+                cliponaxis=False,
+                mode="lines+text",
+                line={"color": _COLOURS[part], "dash": dash},
+                hovertemplate="%{y:.0%}<extra></extra>",
             )
     figure.add_hline(y=1, line={"color": _COLOURS["re-sent"], "width": 1})
     return figure.update_yaxes(tickformat=".0%", rangemode="tozero").update_xaxes(ticksuffix=" s", rangemode="tozero")
 
 
 def cost_chart(run: Run) -> go.Figure:
-    figure = new_figure(f"Tokens beside one uncut call ({exactness(is_exact(run))})", 240)
+    figure = new_figure(say("chart.cost", counted=exactness(is_exact(run))), 240)
     if not run.rounds:
         return figure
-    measures = ["sent", "evaluated" if cache_is_known(run) else "evaluated, at most", "written"]
-    names = f"{len(run.rounds)} round{'s' * (len(run.rounds) > 1)}", "one uncut call"
+    measures = ["sent", "evaluated" if cache_is_known(run) else "evaluated_at_most", "written"]
+    names = say("view.rounds", count=len(run.rounds)), say("chart.uncut")
     for name, cost, part, pattern in zip(names, actual_and_uncut(run), ("output", "template"), ("", "/"), strict=True):
         figure.add_bar(
-            name=name if cost.money is None else f"{name}: costs {cost.money:.6f}",
-            x=measures,
+            name=shown(name if cost.money is None else say("chart.costs", name=name, money=cost.money)),
+            x=[shown(say(f"chart.measure.{measure}")) for measure in measures],
             y=cost[:3],
             marker={"color": _COLOURS[part], "pattern_shape": pattern},
             texttemplate="%{y:,}",
@@ -110,7 +122,7 @@ def new_figure(title: str, height: int) -> go.Figure:
     return go.Figure(
         layout={
             "template": "none",
-            "title": {"text": title, "x": 0.01, "font": {"size": 13}},
+            "title": {"text": shown(title), "x": 0.01, "font": {"size": 13}},
             "height": height,
             "margin": {"l": 8, "r": 8, "t": 44, "b": 8},
             "paper_bgcolor": "rgba(0,0,0,0)",

@@ -5,19 +5,28 @@ import re
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2.filters import do_xmlattr
 
 from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.faults import is_clean
 from workbench.fixes.remedies import remedy
 from workbench.host import paths
-from workbench.messages import Message, say, shown
+from workbench.messages import Message, language, say, shown
 from workbench.parsing.findings import KINDS
-from workbench.views import diff, marks
-from workbench.views.charts import exactness
+from workbench.views import diff, findings, labels, marks
 
 
-def render(template: str, **values: Any) -> str:
-    return _ENVIRONMENT.get_template(f"{template}.html").render(values)
+def render(template: str, /, **values: Any) -> str:
+    return _ENVIRONMENT.get_template(f"{template}.html").render({"parts": _parts()} | values)
+
+
+def macros(template: str, /, **values: Any) -> Any:
+    """The template's macros, which see `values`."""
+    return _ENVIRONMENT.get_template(f"{template}.html").make_module(values)
+
+
+def _parts() -> Any:
+    return _ENVIRONMENT.get_template("parts.html").module
 
 
 def _split_special(prompt: str, special_tokens: list[str]) -> list[str]:
@@ -26,30 +35,46 @@ def _split_special(prompt: str, special_tokens: list[str]) -> list[str]:
     return re.split(f"({'|'.join([*known, '<[|｜][^<> ]{1,40}[|｜]>'])})", prompt)
 
 
+def _worded(value: Any) -> Any:
+    return shown(value) if isinstance(value, Message) else value
+
+
+def _attributes(values: dict[str, Any]) -> str:
+    """Attributes as HTML. One whose value is False or None is left out, and `_` in a name is written as `-`."""
+    present = {name.replace("_", "-"): _worded(value) for name, value in values.items() if value is not False}
+    return do_xmlattr(_ESCAPING, {name: "" if value is True else value for name, value in present.items()})
+
+
 _ENVIRONMENT = Environment(
     loader=FileSystemLoader(paths.ASSETS / "templates"),
     autoescape=True,
-    finalize=lambda value: shown(value) if isinstance(value, Message) else value,
+    finalize=_worded,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_ESCAPING = _ENVIRONMENT.from_string("").new_context().eval_ctx
 _ENVIRONMENT.globals |= {
     "KINDS": KINDS,
-    "RESUMED_BY": marks.RESUMED_BY,
     "answer_rounds": answer_rounds,
+    "folded": findings.folded,
     "is_clean": is_clean,
+    "label_of": labels.label_of,
+    "labelled": labels.labelled,
+    "language": language,
     "pieces": marks.pieces,
     "preset_changes": diff.preset_changes,
     "remedy": remedy,
     "request_changes": diff.request_changes,
+    "round_name": marks.round_name,
     "say": say,
     "split_special": _split_special,
     "text_changes": diff.text_changes,
 }
 _ENVIRONMENT.filters |= {
     "arrivals": marks.arrivals,
-    "exactness": exactness,
+    "attributes": _attributes,
+    "exactness": labels.exactness,
     "number": "{:,}".format,
     "percent": "{:.1%}".format,
     "pretty": lambda value: json.dumps(value, indent=2, ensure_ascii=False),

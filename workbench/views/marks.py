@@ -6,12 +6,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from workbench.diagnosis.answer import PREPARING, PlacedRound, answer_rounds
+from workbench.messages import say
 from workbench.parsing.findings import KINDS
-from workbench.types.record import Finding, Run
+from workbench.types.record import Finding, Round, Run
 
-RESUMED_BY = {"tokens": "token ids", "prefill": "prefill", "ask": "asking"}
 _BLOCK_CHARS = 1000
-_PREPARING_TITLES = {"think": "thinking pass", "route": "routing pass"}
 
 
 class Piece(NamedTuple):
@@ -24,11 +23,11 @@ class Piece(NamedTuple):
 def pieces(run: Run) -> list[Piece]:
     placed = list(answer_rounds(run.rounds))
     channels: list[tuple[str, str, str]] = [
-        (r.kind, _PREPARING_TITLES[r.kind], r.text) for r in run.rounds if r.kind in PREPARING
+        (r.kind, say(f"view.kind.{r.kind}"), r.text) for r in run.rounds if r.kind in PREPARING
     ]
     if run.reasoning or any(found.channel == "reasoning" for found in run.findings):
-        channels.append(("reasoning", "reasoning", run.reasoning))
-    channels.append(("text", "answer" if channels and run.text else "", run.text))
+        channels.append(("reasoning", say("view.reasoning"), run.reasoning))
+    channels.append(("text", say("view.answer") if channels and run.text else "", run.text))
     channels += [
         (f"tool_calls.{index}", f"tool_calls[{index}] {call.name}", call.arguments)
         for index, call in enumerate(run.tool_calls)
@@ -42,6 +41,10 @@ def pieces(run: Run) -> list[Piece]:
             result.append(Piece({"class": "channel", "data-label": title}))
         result += _cut_up(name, text, findings, placed)
     return result
+
+
+def round_name(round_: Round, number: int) -> str:
+    return say("view.round", number=number, kind=say(f"view.kind.{round_.kind}"))
 
 
 def arrivals(run: Run | None) -> list[tuple[float, int]]:
@@ -77,7 +80,8 @@ def _cut_up(channel: str, text: str, findings: list[Finding], placed: list[Place
         active = [found for found in active if (found.end or 0) > start] + opening[start]
         attributes = {"data-channel": channel} | (_marked(active, "mark") if active else {})
         if opening[start]:
-            attributes["data-label"] = ", ".join(dict.fromkeys(KINDS[found.code].label for found in opening[start]))
+            labels = dict.fromkeys(KINDS[found.code].label for found in opening[start])
+            attributes["data-label"] = say("view.mark.labels", labels=list(labels))
         yield from [Piece(attributes, text[start:end])] if active else _in_blocks(attributes, text, start, end)
     yield from points[len(text)]
 
@@ -97,7 +101,7 @@ def _marked(findings: list[Finding], shape: str) -> dict[str, str]:
     return {
         "class": f"{shape} {KINDS[findings[-1].code].family}",
         "data-finding": " ".join(dict.fromkeys(found.code for found in findings)),
-        "title": "\n".join(dict.fromkeys(found.message for found in findings)),
+        "title": say("common.sentences", sentences=list(dict.fromkeys(found.message for found in findings))),
     }
 
 
@@ -107,7 +111,8 @@ def _point_label(found: Finding, placed: list[PlacedRound]) -> str:
     cut = [part for part in placed if part.round.ending.cause != "complete" and part.round.ending.evidence] or placed
     ending_here = [part for part in cut if part.end == found.start and found.channel == "text"]
     same_evidence = [part for part in ending_here if part.round.ending.evidence == found.evidence]
-    return f"cut: {(same_evidence or ending_here or cut)[-1].round.ending.cause}"
+    cause = (same_evidence or ending_here or cut)[-1].round.ending.cause
+    return say("view.mark.cut", cause=say(f"view.cause.{cause}"))
 
 
 def _round_points(placed: list[PlacedRound], findings: list[Finding]) -> Iterator[tuple[int, Piece]]:
@@ -115,14 +120,15 @@ def _round_points(placed: list[PlacedRound], findings: list[Finding]) -> Iterato
     for part in placed:
         round_ = part.round
         if round_.kind == "continue" and round_.seam:
-            title = f"Round {part.number} goes on by {RESUMED_BY[round_.seam.by]}. {round_.seam.note}".strip()
-            label = f"seam: round {part.number}"
+            title = say("common.sentences", sentences=[say(f"view.resumed.{round_.seam.by}"), round_.seam.note])
+            label = say("view.mark.seam", number=part.number)
             yield (
                 part.start,
                 Piece({"class": "point seam", "data-seam": round_.seam.kind, "data-label": label, "title": title}),
             )
         elif round_.prefill:
-            yield part.start, Piece({"class": "point seam", "data-label": "prefill ends"})
+            yield part.start, Piece({"class": "point seam", "data-label": say("view.mark.prefill")})
         if round_.ending.cause == "stop_sequence" and all(found.code != "cut_by_stop" for found in findings):
-            label = f"stop string {round_.ending.stop!r}" if round_.ending.stop else "stop string"
+            stop = round_.ending.stop
+            label = say("view.mark.stop", stop=repr(stop)) if stop else say("view.cause.stop_sequence")
             yield part.end, Piece({"class": "point seam", "data-label": label, "title": round_.ending.evidence})

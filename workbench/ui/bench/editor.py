@@ -1,51 +1,135 @@
-"""The whole form as one preset and its backend."""
+"""The form. Each control is named by a dotted path into the draft."""
 
-from dataclasses import dataclass
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from gradio.components import Component
+from workbench.backends.choose import list_models, open_backend
+from workbench.backends.protocol import Progress
+from workbench.messages import say
+from workbench.storage.store import Store
+from workbench.types.errors import InputError, WorkbenchError, innermost
+from workbench.types.preset import ChatMessage, Example, ProfileName, Quantisation
+from workbench.types.variables import names_in
+from workbench.types.vocabulary import Code, Outcome, StageName
+from workbench.ui.bench.draft import Draft
+from workbench.ui.frame.keys import KeyBox
+from workbench.ui.frame.panel import FieldValue, Panel, action
 
-from workbench.backends.choose import open_backend
-from workbench.backends.protocol import Backend
-from workbench.types.errors import InputError
-from workbench.types.options import Options
-from workbench.types.preset import Preset
-from workbench.ui.bench.form import Form
-from workbench.ui.bench.model_tab import ModelTab
-from workbench.ui.session import Session
-from workbench.ui.widgets import Values
+if TYPE_CHECKING:
+    from workbench.ui.bench.tab import Bench
+
+BlockList = Literal["examples", "messages"]
+
+_REPLAYS_LISTED = 30
+_CHOICES = {
+    "quantisations": get_args(Quantisation),
+    "profiles": get_args(ProfileName),
+    "stages": get_args(StageName),
+    "outcomes": get_args(Outcome),
+    "codes": get_args(Code),
+}
 
 
-@dataclass(frozen=True)
-class Editor:
-    form: Form
-    model: ModelTab
+class Editor(Panel):
+    template = "bench/editor"
+
+    def __init__(self, bench: "Bench") -> None:
+        super().__init__(bench.desk, "bench.editor", pane="prompt")
+        self._bench = bench
+        self.keys = KeyBox(bench.desk, "bench.key", lambda: self.text("backend.base_url"))
+        self.listed_models: list[str] = []
 
     @property
-    def components(self) -> list[Component]:
-        """All but the key, which never travels to the browser."""
-        return self.form.components + self.model.components
+    def draft(self) -> Draft:
+        return self._bench.drafts.current
 
-    @property
-    def inputs(self) -> list[Component]:
-        return [*self.components, self.model.key.box]
+    def value(self, name: str) -> Any:
+        return self.fields[name] if name in self.fields else self.draft.value(name)
 
-    def preset(self, values: Values) -> Preset:
-        return Preset().edited(self.form.changes(values) | self.model.changes(values))
+    def set(self, name: str, value: FieldValue) -> None:
+        if name in self.fields:
+            self.fields[name] = value
+        else:
+            self.draft.type(name, value)
 
-    def values(self, preset: Preset) -> Values:
-        return self.form.values(preset) | self.model.values(preset.backend)
+    def problem_at(self, name: str) -> str:
+        path = "backend.model" if name in ("where.local", "where.server") else name
+        problems = (self._bench.preview().problem, self.problem)
+        found = next((error for error in problems if isinstance(error, InputError) and error.field == path), None)
+        return innermost(str(found))[1] if found else ""
 
-    def holds(self, values: Values, preset: Preset | None) -> bool:
-        """Nothing was typed since the preset was put in the form."""
-        try:
-            return preset is not None and self.preset(values) == self.preset(values | self.values(preset))
-        except InputError:
-            return False
+    def context(self) -> dict[str, Any]:
+        form, prompt = self.draft.form, self.draft.form["prompt"]
+        texts = [
+            form["input"],
+            prompt["contract"],
+            json.dumps(prompt["examples"] + prompt["messages"], ensure_ascii=False),
+        ]
+        undeclared = [name for name in names_in("\0".join(texts)) if name not in form["variables"]]
+        return _CHOICES | {
+            "bench": self._bench,
+            "form": form,
+            "preview": self._bench.preview(),
+            "undeclared": undeclared,
+        }
 
-    def local_options(self, values: Values) -> Options:
-        """The local model, whichever backend is chosen."""
-        own = self.preset(values | {self.model.kind: "Local"}).backend
-        return {"base_url": "", "model": own.model, "settings": {"backend": own.model_dump()}}
+    def replays(self) -> list[tuple[str, str]]:
+        launch = self.desk.launch
+        verdicts = {run.id: run.verdict for run in (launch.replay, launch.recorded) if run}
+        with suppress(WorkbenchError):
+            verdicts |= {summary.id: summary.verdict for summary in Store().summaries(limit=_REPLAYS_LISTED)}
+        return [(run_id, say("common.about", subject=run_id, problem=text)) for run_id, text in verdicts.items()]
 
-    def backend(self, preset: Preset, values: Values, session: Session, *, to_run: bool = True) -> Backend:
-        return open_backend(preset.backend, self.model.key.key(values, session, preset.backend), to_run=to_run)
+    @action
+    def declare(self, variable: str) -> None:
+        self.draft.edit({f"variables.{variable}": self.draft.value(f"variables.{variable}")})
+
+    @action
+    def undeclare(self, variable: str) -> None:
+        others = {name: value for name, value in self.draft.form["variables"].items() if name != variable}
+        self.draft.edit({"variables": others})
+
+    @action
+    def add_block(self, blocks: BlockList) -> None:
+        new = Example() if blocks == "examples" else ChatMessage(role="user")
+        self.draft.edit({f"prompt.{blocks}": [*self.draft.form["prompt"][blocks], new.model_dump()]})
+
+    @action
+    def move_block(self, blocks: BlockList, index: int, to: int | None = None) -> None:
+        """With no place to go to, the block is removed."""
+        listed = list(self.draft.form["prompt"][blocks])
+        if 0 <= index < len(listed):
+            block = listed.pop(index)
+            if to is not None:
+                listed.insert(to, block)
+            self.draft.edit({f"prompt.{blocks}": listed})
+
+    @action
+    def toggle_tool_profile(self) -> None:
+        decode = self.draft.form["decode"]
+        self.draft.edit({"decode.tool": None if decode["tool"] else dict(decode["chat"])})
+
+    @action
+    def connect(self) -> None:
+        """Loads the local model, or asks the server what it serves."""
+        draft = self.draft
+        unnamed = draft.value("where.kind") == "server" and not draft.value("where.server").strip()
+        settings = draft.preset_with({"where.server": "?"} if unnamed else {}).backend
+        backend = open_backend(settings, key := self.keys.key(settings))
+
+        def work(stop: threading.Event) -> Iterator[Progress | list[str]]:
+            yield from backend.prepare(stop)
+            if not stop.is_set():
+                yield list_models(settings, key) if backend.capabilities.transport else []
+
+        def take(models: object) -> None:
+            if isinstance(models, list):
+                self.listed_models = models
+                self.notice = say("bench.connected", count=len(models)) if models else say("bench.ready")
+                if models and not draft.value("where.server").strip():
+                    draft.edit({"where.server": models[0]})
+
+        self.start(say("bench.connecting"), work, take)

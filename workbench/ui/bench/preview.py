@@ -1,108 +1,84 @@
 """What the form shows while it is edited: token counts, lint notes, errors and the share of the window."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-import gradio as gr
-
-from workbench.backends.local import download_size
+from workbench.backends.local import download_size, installation_problem
 from workbench.backends.protocol import Backend
 from workbench.engine.planner import Planner
-from workbench.lint.notes import lint
+from workbench.lint.notes import LintNote, lint
+from workbench.messages import say
 from workbench.prompt.budget import require_room
 from workbench.prompt.toolset import Toolset
+from workbench.prompt.turn import Counts
 from workbench.types.errors import InputError, WorkbenchError
-from workbench.types.preset import DEFAULT_MODEL, Preset
-from workbench.ui.bench.editor import Editor
-from workbench.ui.session import Sessions
-from workbench.ui.widgets import Values
-from workbench.views.diff import line_changes
-from workbench.views.html import render
+from workbench.types.preset import Preset
+from workbench.types.record import Budget, ModelInfo
+from workbench.views.diff import TextChange, line_changes
+from workbench.views.labels import labelled
 
-_WEAK_IN_CHINESE = "The default model is weak in Chinese; for real work, choose one that was trained on it."
+
+class Slimming(NamedTuple):
+    counts: Counts
+    """Of the tools as given, and as slimmed."""
+    changes: list[TextChange]
 
 
 @dataclass(frozen=True)
 class Preview:
-    editor: Editor
-    sessions: Sessions
-    gauge: gr.HTML
-    slimming: gr.HTML
-    run_button: gr.Button
+    problem: WorkbenchError | None = None
+    model: ModelInfo = field(default_factory=ModelInfo)
+    download: int | None = 0
+    """The bytes that a run would fetch first. None where only the hub knows."""
+    budget: Budget | None = None
+    counts: dict[str, Counts] = field(default_factory=dict)
+    """By the path of an editor."""
+    notes: list[LintNote] = field(default_factory=list)
+    hints: list[str] = field(default_factory=list)
+    slimming: Slimming | None = None
 
-    @property
-    def outputs(self) -> list[gr.HTML | gr.Button]:
-        return [self.gauge, self.slimming, self.run_button, *(box for _, box in self.editor.form.headings.values())]
-
-    def refresh(self, values: Values, request: gr.Request) -> Values:
-        session = self.sessions.of(request)
-        session.draft = {control: values[control] for control in self.editor.components}
-        try:
-            preset = self.editor.preset(values)
-            backend = self.editor.backend(preset, values, session, to_run=False)
-            shown = self._counted(preset, backend)
-            button = _run_label(preset)
-        except WorkbenchError as error:
-            shown, button = self._refused(str(error)), "Run"
-        return shown | {self.run_button: "Replay" if values[self.editor.model.kind] == "Replay" else button}
-
-    def _counted(self, preset: Preset, backend: Backend) -> Values:
-        toolset = Toolset.for_preset(preset)
-        planner = Planner(preset, backend)
-        ask = planner.first()
-        (budget, rendered), parts = planner.measure(ask), ask.conversation.parts
-        texts = {
-            "input": [preset.input],
-            "prompt.contract": [parts.get("contract", "")],
-            "prompt.examples": [block.input + block.output for block in preset.prompt.examples if block.enabled],
-            "prompt.tools": [parts.get("tools", "")],
-            "prompt.schema": [parts.get("schema", "")],
-            "prompt.messages": [parts.get("messages", "")],
-        }
-        notes = lint(preset, backend.model, backend.count)
-        shown: Values = {}
-        for path, (title, box) in self.editor.form.headings.items():
-            counts = backend.count([text for text in texts.get(path, []) if text])
-            own = [note for note in notes if self._place(note.field) == path]
-            shown[box] = render("heading", title=title, tokens=counts.tokens, exact=counts.exact, problem="", notes=own)
-        hints = [*_hints(preset), *rendered.warnings]
-        try:
-            require_room(budget)
-        except InputError as error:
-            hints.append(str(error))
-        shown[self.gauge] = render("gauge", problem="", budget=budget, model=backend.model.label, hints=hints)
-        return shown | {self.slimming: _slimming(toolset, backend) if toolset.slimmed and toolset.shown else ""}
-
-    def _refused(self, problem: str) -> Values:
-        place = self._place(problem.partition(":")[0])
-        shown: Values = {
-            box: render("heading", title=title, tokens=[], problem=problem * (path == place), notes=[])
-            for path, (title, box) in self.editor.form.headings.items()
-        }
-        return shown | {self.gauge: render("gauge", problem=problem, hints=[])}
-
-    def _place(self, field: str) -> str:
-        """The heading that a field's notes go under."""
-        fallback = "remedies" if field.startswith("recovery") else "prompt.contract" * field.startswith("prompt")
-        return next((path for path in self.editor.form.headings if f"{field}.".startswith(f"{path}.")), fallback)
+    def notes_under(self, *paths: str) -> list[LintNote]:
+        return [note for note in self.notes if f"{note.field}.".startswith(tuple(f"{path}." for path in paths))]
 
 
-def _run_label(preset: Preset) -> str:
-    size = download_size(preset.backend)
-    if size is None:
-        return "Run (downloads the model)"
-    return f"Run (downloads {size / 1e9:.1f} GB)" if size else "Run"
+def preview(preset: Preset, backend: Backend) -> Preview:
+    """Nothing is loaded or run."""
+    planner, filled = Planner(preset, backend), preset.filled()
+    ask = planner.first()
+    (budget, rendered), parts = planner.measure(ask), ask.conversation.parts
+    texts = {
+        "input": [filled.input],
+        "prompt.contract": [parts.get("contract", "")],
+        "prompt.examples": [parts.get("few-shot", "")],
+        "prompt.tools": [parts.get("tools", "")],
+        "prompt.schema": [parts.get("schema", "")],
+        "prompt.messages": [parts.get("messages", "")],
+    }
+    hints = list(rendered.warnings)
+    if "smollm2" in preset.backend.model.lower() and re.search(
+        r"[\u4e00-\u9fff]", filled.prompt.contract + filled.input
+    ):
+        hints.append(say("bench.weak_in_chinese"))
+    if backend.capabilities.loads_weights and (missing := installation_problem()):
+        hints.append(missing)
+    try:
+        require_room(budget)
+    except InputError as error:
+        hints.append(labelled(error))
+    return Preview(
+        model=backend.model,
+        download=download_size(preset.backend),
+        budget=budget,
+        counts={path: backend.count(text) for path, text in texts.items() if any(text)},
+        notes=lint(preset, backend.model, backend.count),
+        hints=hints,
+        slimming=_slimming(Toolset.for_preset(preset), backend),
+    )
 
 
-def _hints(preset: Preset) -> Iterable[str]:
-    default = preset.backend.model == DEFAULT_MODEL or "smollm2" in preset.backend.model.lower()
-    if default and re.search(r"[\u4e00-\u9fff]", preset.prompt.contract + preset.input):
-        yield _WEAK_IN_CHINESE
-
-
-def _slimming(toolset: Toolset, backend: Backend) -> str:
+def _slimming(toolset: Toolset, backend: Backend) -> Slimming | None:
+    if not (toolset.slimmed and toolset.shown):
+        return None
     listings = Toolset.of(toolset.original).listing(), toolset.listing()
-    counts = backend.count(listings)
-    before, after = counts.tokens
-    return render("slimming", before=before, after=after, exact=counts.exact, changes=line_changes(*listings))
+    return Slimming(backend.count(listings), line_changes(*listings))

@@ -1,74 +1,270 @@
-"""The Bench, laid out and wired."""
+"""The Bench: the drafts on the left, a run on the right, and the ways from one to the other."""
 
-from typing import get_args
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-import gradio as gr
-
-from workbench.types.vocabulary import StageName
-from workbench.ui.bench import prompt_tab, remedies_tab
-from workbench.ui.bench.actions import REPEATS, Actions
+from workbench.backends.choose import open_backend
+from workbench.capture.as_preset import as_preset, request_of
+from workbench.capture.rerun.sending import is_own
+from workbench.diagnosis.faults import is_clean
+from workbench.engine.events import Event, Finished
+from workbench.fixes.offers import Fix
+from workbench.messages import say
+from workbench.prompt.budget import NoBudget
+from workbench.runs import saving
+from workbench.storage.store import Store
+from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.options import Options
+from workbench.types.preset import BackendSettings, Preset
+from workbench.types.record import Run
+from workbench.ui.bench.asking import Asking, OpenCase, question_of
+from workbench.ui.bench.draft import Form
+from workbench.ui.bench.drafts import Drafts
 from workbench.ui.bench.editor import Editor
 from workbench.ui.bench.files import PresetFiles
-from workbench.ui.bench.form import Form
-from workbench.ui.bench.model_tab import ModelTab
-from workbench.ui.bench.preview import Preview
-from workbench.ui.launch import Launch
-from workbench.ui.results import Results
-from workbench.ui.session import Sessions
-from workbench.ui.widgets import custom, on, panel
+from workbench.ui.bench.preview import Preview, preview
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.panel import Panel, action
+from workbench.ui.run.view import RunView
+from workbench.views.html import macros
+
+REPEATS = 10
+_RUNS_REMEMBERED = 500
 
 
-class Bench:
-    def __init__(self, launch: Launch, sessions: Sessions, download: gr.HTML) -> None:
-        self._sessions, self.form = sessions, Form(launch.preset)
-        self.files = PresetFiles(self.form, launch, sessions, download)
-        self.form.editor("input", "Input", max_lines=5, elem_id="input")
-        with gr.Row():
-            self._run = gr.Button("Run", variant="primary", scale=3, elem_id="run")
-            self._repeat = gr.Button(f"×{REPEATS}", min_width=60, elem_id="repeat")
-            self._stop = gr.Button("Stop", min_width=60, elem_id="stop")
-        gauge, self._settled = panel(), custom("settled", "", "", "unseen")
-        with gr.Tabs(elem_id="editors"):
-            with gr.Tab("Prompt"):
-                prompt_tab.build(self.form)
-            with gr.Tab("Model"):
-                self.editor = Editor(self.form, ModelTab(self.form, launch, sessions))
-            with gr.Tab("Remedies"):
-                slimming = remedies_tab.build(self.form)
-        # These two are shown beside the results that they change.
-        stages = [(name.replace("_", " "), name) for name in get_args(StageName)]
-        self.form.several("parser.skip", "Stages that are off", stages, show_label=False, render=False)
-        self.form.check("probabilities", "Record each token's probability and alternatives", render=False)
-        self._preview = Preview(self.editor, sessions, gauge, slimming, self._run)
+@dataclass
+class Batch:
+    """The runs of one press of ×10."""
 
-    def wire(self, results: Results, page: gr.Blocks, tabs: gr.Tabs, lists: list[gr.HTML]) -> Actions:
-        """`lists` are the other tabs' panels whose buttons open a run."""
-        editor, model = self.editor, self.editor.model
-        actions = Actions(editor, results, self._sessions, tabs, self.files.picker)
-        self.files.wire(editor, page)
-        jobs = [
-            on([self._run.click], actions.run, editor.inputs, results.outputs),
-            on([self._repeat.click], actions.repeat, editor.inputs, results.outputs),
-            on([box.click for box in results.panels + lists], actions.act, editor.inputs, actions.outputs),
-            on(
-                [model.load.click, model.connect.click],
-                actions.prepare,
-                editor.inputs,
-                [model.status, model.server_model],
-            ),
-        ]
-        on([self._stop.click], self._sessions.stop)
-        on([results.skip.input], actions.skip_stages, [results.skip], results.outputs)  # type: ignore[attr-defined]
-        # A job may have loaded the model, which makes the counts exact.
-        edited = {"fn": None, "js": "() => { dispatchEvent(new Event('workbench-edit')) }", "show_progress": "hidden"}
-        gr.on([page.load, *(control.change for control in editor.inputs)], **edited)  # type: ignore[attr-defined]
-        for job in jobs:
-            job.then(**edited)
-        on(
-            [self._settled.input],
-            self._preview.refresh,
-            editor.inputs,
-            self._preview.outputs,
-            trigger_mode="always_last",
+    greedy: bool
+    runs: list[Run] = field(default_factory=list)
+
+    @property
+    def clean(self) -> int:
+        return sum(map(is_clean, self.runs))
+
+
+class _Fixed(NamedTuple):
+    before: Run
+    form: Form
+    """The draft as the fix left it."""
+
+
+class Bench(Panel):
+    template = "bench/tab"
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk, "bench")
+        self.drafts = Drafts(desk.launch)
+        self.files, self.editor, self.view = PresetFiles(self), Editor(self), RunView(desk, "bench.run")
+        self.case: OpenCase | None = None
+        self.batch: Batch | None = None
+        self._asked: dict[str, Asking] = {}
+        """By run, for those that were made here."""
+        self._last = self._asking()
+        self._fixed: _Fixed | None = None
+        self._preview: tuple[object, Preview] = None, Preview()
+        recorded = desk.launch.recorded
+        self.view.show(recorded)
+        if recorded.preset and recorded.preset.name == self.drafts.name:
+            self._asked[recorded.id] = self._last
+
+    def preset(self) -> Preset:
+        """The draft, with no case, branch or conversation. Raises InputError."""
+        return self.drafts.current.preset()
+
+    def key(self, settings: BackendSettings) -> str | None:
+        return self.editor.keys.key(settings)
+
+    def local_options(self) -> Options:
+        """The local model, whichever backend is chosen."""
+        own = self.drafts.current.preset_with({"where.kind": "local"}).backend
+        return {"base_url": "", "model": own.model, "settings": {"backend": own.model_dump()}}
+
+    def preview(self) -> Preview:
+        try:
+            preset = self._asking().preset()
+            backend = open_backend(preset.backend, self.key(preset.backend), to_run=False)
+            if (subject := (preset, backend.model)) != self._preview[0]:
+                self._preview = subject, preview(preset, backend)
+        except WorkbenchError as error:
+            return Preview(problem=error)
+        return self._preview[1]
+
+    def offer(self, preset: Preset) -> None:
+        """Opens it as a new draft."""
+        self.drafts.add(preset)
+        self.case = None
+        self.desk.go("bench")
+
+    def open_run(self, run: Run) -> None:
+        """Shows the run beside the draft that made it, which is a new one unless it was made here."""
+        if run.id not in self._asked:
+            self.offer(self._preset_of(run))
+            self._remember(run, self._asking())
+        self.drafts.take_up(self._asked[run.id].draft)
+        self.view.show(run)
+        self.desk.go("bench")
+
+    def open_case(self, run: Run, title: str, expected: str) -> None:
+        self.case = OpenCase(title, expected, question_of(self._preset_of(run), self.drafts.current))
+        self._remember(run, self._asking())
+        self.view.show(run, title)
+        self.desk.go("bench")
+
+    def asking_of(self, run: Run) -> Asking:
+        """Takes up the draft that made the run."""
+        if run.id not in self._asked or self.view.run is not run or self.desk.tab != "bench":
+            self.open_run(run)
+        self.drafts.take_up(self._asked[run.id].draft)
+        return self._asked[run.id]
+
+    def apply_fix(self, run: Run, fix: Fix) -> None:
+        """Edits the draft and asks the same again, so that before and after differ in the fix alone."""
+        asking = self.asking_of(run).fixed(fix.edits)
+        self._fixed = _Fixed(run, asking.draft.form)
+        self._ask_beside(run, asking)
+
+    def branch(self, run: Run, prefill: str) -> None:
+        self._ask_beside(run, self.asking_of(run).plus({"remedies.prefill": prefill}), say("view.label.branch"))
+
+    def ask(
+        self,
+        asking: Asking,
+        *,
+        parent: Run | None = None,
+        label: str = "",
+        send_anyway: bool = False,
+        on_run: Callable[[Run], None] | None = None,
+    ) -> None:
+        self._last, self.problem = asking, None
+        with self.view.reporting():
+            work = self._work(asking, parent, send_anyway=send_anyway)
+
+            def take(event: Event) -> None:
+                if isinstance(event, Finished):
+                    self._remember(event.run, asking)
+                    if on_run:
+                        on_run(event.run)
+
+            self.view.play(say("bench.running", name=self.drafts.name), work, label, take)
+
+    @action
+    def run(self) -> None:
+        self.batch = None
+        if self.drafts.current.value("where.kind") != "replay":
+            self.ask(self._asking())
+            return
+        with self.view.reporting():
+            stored = self._run_to_replay()
+            label = say("view.label.replay")
+            self.view.play(label, lambda stop: saving.replay(stored, stop), label)
+
+    @action
+    def repeat(self) -> None:
+        with self.view.reporting():
+            askings = [self._asking().reseeded(step) for step in range(REPEATS)]
+            works = [self._work(asking, None) for asking in askings]
+            batch = self.batch = Batch(greedy=askings[0].preset().decode_in_use().temperature == 0)
+
+            def work(stop: threading.Event) -> Iterator[Event]:
+                for one in works:
+                    if not stop.is_set():
+                        yield from one(stop)
+
+            def take(event: Event) -> None:
+                if isinstance(event, Finished):
+                    self._remember(event.run, askings[len(batch.runs)])
+                    if not (self.view.job and self.view.job.stopped):
+                        batch.runs.append(event.run)
+
+            self._last = askings[0]
+            self.view.play(say("bench.repeating", name=self.drafts.name, count=REPEATS), work, on_event=take)
+
+    @action
+    def stop(self) -> None:
+        for panel in (self.view, self.editor):
+            panel.stop()
+
+    @action
+    def send_anyway(self) -> None:
+        self.ask(self._last, send_anyway=True)
+
+    @action
+    def show_cell(self, index: int) -> None:
+        if self.batch and 0 <= index < len(self.batch.runs):
+            self.view.show(self.batch.runs[index])
+
+    @action
+    def undo_fix(self) -> None:
+        if self._fixed and self._fixed.form is self.drafts.current.form:
+            self.drafts.current.undo()
+            self.view.show(self._fixed.before)
+            self._fixed = None
+
+    @action
+    def close_case(self) -> None:
+        self.case = None
+
+    def context(self) -> dict[str, Any]:
+        return {
+            "repeats": REPEATS,
+            "editor_ui": macros("ui", panel=self.editor),
+            "mismatch": self._mismatch(),
+            "can_undo_fix": self._fixed and self._fixed.form is self.drafts.current.form,
+            "can_send_anyway": isinstance(self.view.problem, NoBudget),
+        }
+
+    def _asking(self) -> Asking:
+        return Asking(self.drafts.current, self.case.question if self.case else {})
+
+    def _ask_beside(self, before: Run, asking: Asking, label: str = "") -> None:
+        def compare(_: Run) -> None:
+            if self.view.following:
+                self.view.previous, self.view.fields["pane"] = before, "previous"
+
+        self.ask(asking, parent=before, label=label, on_run=compare)
+
+    def _work(
+        self, asking: Asking, parent: Run | None, *, send_anyway: bool = False
+    ) -> Callable[[threading.Event], Iterator[Event]]:
+        preset = asking.preset()
+        backend = open_backend(preset.backend, self.key(preset.backend))
+        parent_id = parent.id if parent else None
+        return lambda stop: saving.start(preset, backend, stop, send_anyway=send_anyway, parent=parent_id)
+
+    def _remember(self, run: Run, asking: Asking) -> None:
+        self._asked[run.id] = asking
+        for oldest in list(self._asked)[:-_RUNS_REMEMBERED]:
+            del self._asked[oldest]
+
+    def _run_to_replay(self) -> Run:
+        launch = self.desk.launch
+        wanted = self.drafts.current.value("where.replay") or (launch.replay or launch.recorded).id
+        return next((run for run in (launch.replay, launch.recorded) if run and run.id == wanted), None) or Store().get(
+            wanted
         )
-        return actions
+
+    def _preset_of(self, run: Run) -> Preset:
+        """An address that came with an import is never contacted, so the preset of one names no backend."""
+        preset = run.preset or as_preset(request_of(run)[0])
+        if run.preset and is_own(run):
+            return preset
+        kept = preset.backend.model_dump(include={"margin", "stream", "extra"})
+        return preset.model_copy(update={"backend": BackendSettings(**kept)})
+
+    def _mismatch(self) -> str:
+        """Says so where the run on the right does not belong to the form on the left."""
+        run = self.view.run
+        if run is None or run.preset is None or run.id == self.desk.launch.recorded.id:
+            return ""
+        asking = self._asked.get(run.id)
+        if asking is None or asking.draft is not self.drafts.current:
+            return say("bench.other_preset", name=run.preset.name)
+        with suppress(InputError):
+            if asking.preset().model_copy(update={"name": run.preset.name}) == run.preset:
+                return ""
+        return say("bench.edited_since")

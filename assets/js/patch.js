@@ -1,0 +1,53 @@
+// Makes the page match new HTML with few changes, so that focus, selection, scrolling and open folds stay.
+const lastDrawn = new WeakMap();
+const keyOf = (node) => node.id || node.dataset?.key || "";
+const kindOf = (node) => `${node.nodeName} ${keyOf(node)} ${node.dataset?.script} ${node.dataset?.action} ${node.name}`;
+
+// `isBeingEdited` names the controls whose value is newer than the HTML.
+export function patch(root, html, isBeingEdited) {
+  const template = Object.assign(document.createElement("template"), { innerHTML: html });
+  patchChildren(root, template.content, isBeingEdited);
+}
+
+function patchChildren(parent, wanted, isBeingEdited) {
+  const spare = Map.groupBy(parent.childNodes, kindOf);
+  const pairs = [...wanted.childNodes].map((next) => [spare.get(kindOf(next))?.shift(), next]);
+  for (const unused of [...spare.values()].flat()) unused.remove();
+  let at = parent.firstChild;
+  for (const [old, next] of pairs) {
+    // Moving an element would take its focus away, so only what stands in its way moves.
+    if (old && old !== at && old.nodeType === Node.ELEMENT_NODE && old.contains(document.activeElement)) {
+      while (at !== old) (at = at.nextSibling).previousSibling.remove();
+    }
+    if (old && old === at) at = at.nextSibling;
+    else parent.insertBefore(old ?? remember(next), at);
+    if (old) patchNode(old, next, isBeingEdited);
+  }
+}
+
+function remember(node) {
+  for (const fold of [node, ...(node.querySelectorAll?.("details") ?? [])]) lastDrawn.set(fold, fold.open);
+  return node;
+}
+
+function patchNode(old, next, isBeingEdited) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.data !== next.data) old.data = next.data;
+    return;
+  }
+  const kept = "keep" in next.dataset && old.dataset.keep === next.dataset.keep;
+  const [value, checked, open] = [next.value, next.checked, next.open];
+  // A fold is the user's to open and close, until the server changes its mind.
+  if (old.matches("details") && lastDrawn.get(old) === open) next.open = old.open;
+  lastDrawn.set(old, open);
+  if (kept) next.setAttribute("class", old.className);
+  if (old.hasAttribute("style") && !next.hasAttribute("style") && old.matches("textarea, .literal")) next.style.cssText = old.style.cssText;
+  for (const name of old.getAttributeNames()) if (!next.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of next.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  const isControl = old.matches("textarea, select, input:not([type=password], [type=file])");
+  const typed = isControl && isBeingEdited(old) ? [old.value, old.checked] : [value, checked];
+  if (!kept && !old.matches("textarea")) patchChildren(old, next, isBeingEdited);
+  if (!isControl) return;
+  if (old.value !== typed[0]) old.value = typed[0];
+  if (old.matches("input")) old.checked = typed[1];
+}

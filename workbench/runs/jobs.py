@@ -1,0 +1,81 @@
+"""Long work that the server owns. It goes on whether or not anyone watches, until it ends or is stopped."""
+
+import logging
+import secrets
+import threading
+from collections.abc import Callable, Generator, Iterable
+from typing import Any
+
+from workbench.backends.protocol import Progress
+from workbench.messages import say
+from workbench.types.errors import WorkbenchError
+
+Work = Callable[[threading.Event], Iterable[Any]]
+"""Gives its events one by one, and ends soon after the flag is set."""
+
+
+class Job:
+    def __init__(self, title: str) -> None:
+        self.id, self.title = secrets.token_hex(8), title
+        self.progress: Progress | None = None
+        self.error: WorkbenchError | None = None
+        self._stop, self._ended = threading.Event(), threading.Event()
+
+    @property
+    def stopped(self) -> bool:
+        return self._stop.is_set()
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    def wait(self, seconds: float | None = None) -> bool:
+        """Whether it has ended."""
+        return self._ended.wait(seconds)
+
+    def carry_out(self, work: Work, on_event: Callable[[Any], None], on_end: Callable[[], None]) -> None:
+        try:
+            self._follow(work(self._stop), on_event)
+        except WorkbenchError as error:
+            self.error = error
+        except Exception as error:  # No caller is there to see a bug, so the job must report it.
+            logging.getLogger(__name__).exception("A job failed")
+            self.error = WorkbenchError(say("page.job_crashed", error=repr(error)))
+        try:
+            on_end()
+        finally:
+            self._ended.set()
+
+    def _follow(self, events: Iterable[Any], on_event: Callable[[Any], None]) -> None:
+        try:
+            for event in events:
+                if isinstance(event, Progress):
+                    self.progress = event
+                on_event(event)
+        finally:
+            if isinstance(events, Generator):
+                events.close()
+
+
+class Jobs:
+    """Every job that is under way in this process."""
+
+    def __init__(self) -> None:
+        self._running: dict[str, Job] = {}
+
+    @property
+    def running(self) -> list[Job]:
+        return list(self._running.values())
+
+    def start(self, job: Job, work: Work, on_event: Callable[[Any], None], on_end: Callable[[], None]) -> None:
+        """Both callbacks run in the job's own thread. `on_end` is called however the work ends."""
+
+        def end() -> None:
+            del self._running[job.id]
+            on_end()
+
+        self._running[job.id] = job
+        threading.Thread(target=job.carry_out, args=(work, on_event, end), name=job.title, daemon=True).start()
+
+    def stop(self, job_id: str) -> None:
+        if job := self._running.get(job_id):
+            job.stop()

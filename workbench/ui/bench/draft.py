@@ -1,0 +1,179 @@
+"""A preset as it is being edited: whatever was typed, valid or not, and every step back."""
+
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from typing import Any
+
+from workbench.messages import say
+from workbench.types.errors import InputError, about
+from workbench.types.preset import DEFAULT_MODEL, Preset
+from workbench.ui.bench.codecs import UNSET, codec_of
+
+Form = dict[str, Any]
+"""A preset's values, and under `where` the backend's kind and a model for each kind. It is never changed in place."""
+
+_MOST_STEPS = 500
+
+
+class _Typed(str):
+    """Text as it stands in a control, not yet read as a value."""
+
+
+class Draft:
+    def __init__(self, preset: Preset, toml: str = "", *, saved: bool = False) -> None:
+        self.form = _form_of(preset)
+        self.toml = toml
+        """The preset's file, whose comments a save keeps."""
+        self.own_settings = set(preset.backend.model_fields_set)
+        """The backend's settings that the preset states, or that were typed in."""
+        self._saved = self.form if saved else None
+        self._past: list[Form] = []
+        self._undone: list[Form] = []
+        self._typing_in = ""
+        self._read: tuple[Form, Preset] | None = None
+
+    @property
+    def unsaved(self) -> bool:
+        return self.form != self._saved
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._past)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._undone)
+
+    def preset(self) -> Preset:
+        """Raises InputError, naming the first bad field."""
+        if self._read is None or self._read[0] is not self.form:
+            self._read = self.form, _preset_of(self.form)
+        return self._read[1]
+
+    def preset_with(self, changes: Mapping[str, Any]) -> Preset:
+        """The preset with values laid over it for one use. The draft stays as it is."""
+        return _preset_of(_with(self.form, changes)) if changes else self.preset()
+
+    def value(self, path: str) -> Any:
+        """What the path's control shows."""
+        keys = _keys(path)
+        value = _at(self.form, keys)
+        return value if isinstance(value, _Typed) else codec_of(keys).show(value)
+
+    def type(self, path: str, value: str | bool | list[str]) -> None:
+        """Typing on in one control is one step."""
+        typed = _Typed(value) if isinstance(value, str) else value
+        if typed != self.value(path):
+            self._step(_with(self.form, {path: typed}), path if isinstance(value, str) else "")
+            self._claim([path])
+
+    def edit(self, changes: Mapping[str, Any]) -> None:
+        """New values at dotted paths, as one step."""
+        self._step(_with(self.form, changes))
+        self._claim(changes)
+
+    def replace(self, preset: Preset) -> None:
+        self._step(_form_of(preset))
+        self._claim(["where"])
+
+    def mark_saved(self) -> None:
+        self._saved = self.form
+
+    def adopt_backend(self, other: "Draft") -> None:
+        """A preset that names no backend runs on the one that was chosen last."""
+        if self.own_settings & {"model", "base_url"}:
+            return
+
+        def adopted(form: Form) -> Form:
+            own = {name: value for name, value in form["backend"].items() if name in self.own_settings}
+            return form | {"backend": other.form["backend"] | own, "where": other.form["where"]}
+
+        self.form, self._saved = adopted(self.form), self._saved and adopted(self._saved)
+        self._past, self._undone = list(map(adopted, self._past)), list(map(adopted, self._undone))
+
+    def undo(self) -> None:
+        if self._past:
+            self._undone.append(self.form)
+            self.form, self._typing_in = self._past.pop(), ""
+
+    def redo(self) -> None:
+        if self._undone:
+            self._past.append(self.form)
+            self.form, self._typing_in = self._undone.pop(), ""
+
+    def _claim(self, paths: Iterable[str]) -> None:
+        for section, *rest in map(_keys, paths):
+            if section in ("backend", "where"):
+                self.own_settings.add(rest[0] if section == "backend" else "model")
+
+    def _step(self, form: Form, typing_in: str = "") -> None:
+        if form == self.form:
+            return
+        if self._undone:  # What was undone stays within reach of Undo.
+            self._past += [self.form, *reversed(self._undone)]
+        if not typing_in or typing_in != self._typing_in:
+            self._past.append(self.form)
+        self.form, self._undone, self._typing_in = form, [], typing_in
+        del self._past[:-_MOST_STEPS]
+
+
+def _form_of(preset: Preset) -> Form:
+    model, on_server = preset.backend.model, bool(preset.backend.base_url)
+    models = {"local": DEFAULT_MODEL, "server": model} if on_server else {"local": model, "server": ""}
+    return preset.model_dump() | {"where": {"kind": "server" if on_server else "local", "replay": ""} | models}
+
+
+def _preset_of(form: Form) -> Preset:
+    where, values = form["where"], _read({key: value for key, value in form.items() if key != "where"}, ())
+    if where["kind"] != "server":
+        values["backend"] |= {"model": str(where["local"]), "base_url": ""}
+    elif values["backend"]["base_url"].strip():
+        values["backend"] |= {"model": str(where["server"]), "lora": ""}
+    else:
+        raise InputError(about("backend.base_url", say("bench.address_missing")))
+    return Preset.checked(values)
+
+
+def _read(value: Any, keys: tuple[str, ...]) -> Any:
+    if isinstance(value, dict):
+        read = {key: _read(inner, (*keys, key)) for key, inner in value.items()}
+        return {key: inner for key, inner in read.items() if inner is not UNSET}
+    if isinstance(value, list):
+        return [_read(inner, (*keys, str(index))) for index, inner in enumerate(value)]
+    try:
+        return codec_of(keys).read(str(value)) if isinstance(value, _Typed) else value
+    except ValueError as error:
+        raise InputError(about(".".join(keys), str(error))) from None
+
+
+def _keys(path: str) -> tuple[str, ...]:
+    """The name of a variable or a tool may hold a dot."""
+    return tuple(path.split(".", 1 if path.startswith(("variables.", "tool_results.")) else -1))
+
+
+def _at(tree: Any, keys: tuple[str, ...]) -> Any:
+    for key in keys:
+        if isinstance(tree, list):
+            tree = {str(index): item for index, item in enumerate(tree)}
+        tree = tree.get(key) if isinstance(tree, dict) else None
+    return tree
+
+
+def _with(form: Form, changes: Mapping[str, Any]) -> Form:
+    form = deepcopy(form)
+    for path, value in changes.items():
+        keys = _keys("where." + form["where"]["kind"] if path == "backend.model" else path)
+        if keys[:2] == ("decode", "tool") and form["decode"]["tool"] is None:
+            form["decode"]["tool"] = deepcopy(form["decode"]["chat"])
+        _put(form, keys, value)
+    return form
+
+
+def _put(form: Form, keys: tuple[str, ...], value: Any) -> None:
+    table = _at(form, keys[:-1])
+    if isinstance(table, _Typed):  # JSON that was typed, such as the extra request fields.
+        table = _read(table, keys[:-1])
+        _put(form, keys[:-1], table := {} if table is UNSET else table)
+    if not isinstance(table, dict):
+        raise InputError(about(".".join(keys), say("common.no_such_setting")))
+    table[keys[-1]] = value

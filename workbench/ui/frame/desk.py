@@ -1,0 +1,50 @@
+"""What the server keeps for one browser tab. The browser only draws it, so a reload loses nothing."""
+
+import threading
+from typing import TYPE_CHECKING
+
+from workbench.messages import Language
+from workbench.runs.jobs import Jobs
+from workbench.ui.frame.feed import Feed
+from workbench.ui.launch import Launch
+
+if TYPE_CHECKING:
+    from workbench.ui.bench.tab import Bench
+    from workbench.ui.frame.panel import Panel
+
+
+class Desk:
+    bench: "Bench"
+
+    def __init__(self, launch: Launch, jobs: Jobs, language: Language) -> None:
+        self.launch, self.jobs, self.language = launch, jobs, language
+        self.tab = "tour" if launch.demo else "bench"
+        self.tabs: dict[str, Panel] = {}
+        self.panels: dict[str, Panel] = {}
+        self.lock = threading.Condition()
+        """Held by whoever reads or changes the desk, and notified when there is something new to draw."""
+        self.version = 0
+        self.feed: Feed | None = None
+        """The output of the run that the page last drew."""
+        self.effects: list[dict[str, str]] = []
+        """What the browser has yet to do, once."""
+
+    @property
+    def busy(self) -> bool:
+        return any(panel.busy for panel in self.panels.values())
+
+    def redraw(self) -> None:
+        with self.lock:
+            self.version += 1
+            self.lock.notify_all()
+
+    def go(self, tab: str) -> None:
+        self.tab = tab
+        self.reveal(".masthead")
+
+    def reveal(self, selector: str) -> None:
+        """Scrolls to an element."""
+        self.effects.append({"reveal": selector})
+
+    def download(self, name: str, text: str) -> None:
+        self.effects.append({"download": name, "text": text})

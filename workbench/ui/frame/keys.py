@@ -1,0 +1,61 @@
+"""Which key the page may send where."""
+
+from collections.abc import Callable
+
+from workbench.backends.choose import capabilities_of
+from workbench.backends.server.keys import key_for, origin
+from workbench.messages import say
+from workbench.types.errors import InputError, about
+from workbench.types.preset import BackendSettings
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.panel import FieldValue, Panel, action
+
+
+class KeyBox(Panel):
+    """A typed key stays in the server's memory, and is never drawn.
+
+    It belongs to the address that stood beside it, or else to the first one that it is used for.
+    """
+
+    template = "frame/key"
+
+    def __init__(self, desk: Desk, name: str, address: Callable[[], str]) -> None:
+        super().__init__(desk, name)
+        self._address, self._typed, self._owner = address, "", ""
+
+    @property
+    def holds_a_key(self) -> bool:
+        return bool(self._typed)
+
+    def set(self, name: str, value: FieldValue) -> None:
+        try:
+            url = BackendSettings(base_url=self._address()).base_url
+        except ValueError:
+            url = ""
+        self._typed, self._owner = str(value).strip(), url and origin(url)
+
+    @action
+    def forget(self) -> None:
+        self._typed = self._owner = ""
+        self.desk.effects.append({"clear": f"[data-panel='{self.name}'] input"})
+
+    def key(self, settings: BackendSettings) -> str | None:
+        if not capabilities_of(settings).transport:
+            return None
+        if not self._typed:
+            return self._from_environment(settings)
+        server = origin(settings.base_url)
+        self._owner = self._owner or server
+        if self._owner != server:
+            raise InputError(about("api_key", say("page.key.other_server", owner=self._owner, server=server)))
+        return self._typed
+
+    def _from_environment(self, settings: BackendSettings) -> str | None:
+        """Whoever can open the page must not be able to pick both the variable and the address."""
+        launched = self.desk.launch.preset.backend
+        if (settings.api_key_env, origin(settings.base_url)) == (launched.api_key_env, origin(launched.base_url)):
+            return key_for(settings)
+        vendors = key_for(settings.model_copy(update={"api_key_env": ""}))
+        if settings.api_key_env and not vendors:
+            raise InputError(about("backend.api_key_env", say("page.key.variable_refused")))
+        return vendors

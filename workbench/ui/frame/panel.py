@@ -1,0 +1,165 @@
+"""A part of the page: its state, the actions that change it, and the template that draws it."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar, TypeVar
+
+from markupsafe import Markup
+from pydantic import ValidationError, create_model
+
+from workbench.messages import say
+from workbench.runs.jobs import Job, Work
+from workbench.types.errors import InputError, WorkbenchError, about, innermost
+from workbench.ui.frame.desk import Desk
+from workbench.views.html import macros, render
+from workbench.views.labels import labelled
+
+FieldValue = str | bool | list[str]
+
+_Method = TypeVar("_Method", bound=Callable[..., None])
+_ACTIONS: set[Callable[..., None]] = set()
+
+
+def action(method: _Method) -> _Method:
+    """Lets a button call the method. Its arguments are the button's `data-` attributes, converted by annotation."""
+    _ACTIONS.add(method)
+    return method
+
+
+class Panel:
+    template: ClassVar[str]
+
+    def __init__(self, desk: Desk, name: str, /, **fields: FieldValue) -> None:
+        self.desk, self.name, self.fields = desk, name, fields
+        self.problem: WorkbenchError | None = None
+        self.notice = ""
+        self.job: Job | None = None
+        self.busy = False
+        self._problem_drawn = False
+        desk.panels[name] = self
+
+    def value(self, name: str) -> Any:
+        return self.fields.get(name, "")
+
+    def set(self, name: str, value: FieldValue) -> None:
+        self.fields[name] = value
+        self.changed(name)
+
+    def changed(self, name: str) -> None:
+        """Called after a field was typed in."""
+
+    def text(self, name: str) -> str:
+        return str(self.value(name))
+
+    def flag(self, name: str) -> bool:
+        return self.value(name) is True
+
+    def chosen(self, name: str) -> list[str]:
+        return value if isinstance(value := self.value(name), list) else []
+
+    def number(self, name: str, least: int, most: int) -> int:
+        typed = self.text(name).strip().replace(",", "")
+        if not (typed.isdecimal() and len(typed) <= len(str(most)) and least <= int(typed) <= most):
+            raise InputError(about(name, say("page.number_wanted", least=least, most=most)))
+        return int(typed)
+
+    def perform(self, name: str, given: Mapping[str, Any]) -> None:
+        """Calls an action. What goes wrong in it becomes the panel's problem."""
+        self.problem, self.notice = None, ""
+        with self.reporting():
+            if (method := getattr(type(self), name, None)) is None or not _is_action(type(self), name):
+                raise InputError(say("page.stale_button"))
+            method(self, **_arguments(method, given))
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except WorkbenchError as error:
+            self.problem = error
+
+    def start(
+        self,
+        title: str,
+        work: Work,
+        on_event: Callable[[Any], None] | None = None,
+        on_end: Callable[[], None] | None = None,
+    ) -> None:
+        """Starts the panel's job in place of any earlier one, whose later events are then ignored."""
+        job, desk = Job(title), self.desk
+
+        def take(event: object) -> None:
+            with desk.lock:
+                if self.job is job:
+                    if on_event:
+                        on_event(event)
+                    self.announce(event)
+
+        def end() -> None:
+            with desk.lock, self.reporting():
+                desk.redraw()
+                if self.job is job:
+                    self.busy, self.problem = False, job.error
+                    if on_end:
+                        on_end()
+
+        if self.job:
+            self.job.stop()
+        self.job, self.busy, self.problem = job, True, None
+        desk.jobs.start(job, work, take, end)
+
+    def announce(self, event: object) -> None:
+        """Tells the browser that a job's event has changed the page."""
+        self.desk.redraw()
+
+    @action
+    def stop(self) -> None:
+        if self.job:
+            self.job.stop()
+
+    def context(self) -> dict[str, Any]:
+        """What the template gets besides `panel`, `desk`, `ui` and `parts`."""
+        return {}
+
+    def html(self, **given: Any) -> Markup:
+        self._problem_drawn = False
+        try:
+            ui = macros("ui", panel=self)
+            body = render(self.template, panel=self, desk=self.desk, ui=ui, **self.context() | given)
+        except WorkbenchError as error:
+            body = render("messages", errors=[labelled(error)])
+        if self.problem and not self._problem_drawn:
+            body = render("messages", errors=[labelled(self.problem)]) + body
+        return Markup('<div data-panel="{0}" data-key="{0}">{1}</div>').format(self.name, Markup(body))
+
+    def problem_at(self, name: str) -> str:
+        """What to say under a control."""
+        if not isinstance(self.problem, InputError) or self.problem.field != name:
+            return ""
+        self._problem_drawn = True
+        return innermost(str(self.problem))[1]
+
+    def other_problem(self) -> str:
+        """The problem, unless a control shows it."""
+        at_a_field = isinstance(self.problem, InputError) and self.problem.field in self.fields
+        if self.problem is None or self._problem_drawn or at_a_field:
+            return ""
+        self._problem_drawn = True
+        return labelled(self.problem)
+
+
+def _is_action(kind: type[Panel], name: str) -> bool:
+    """A method that overrides an action is one too."""
+    return any(vars(base).get(name) is known for base in kind.__mro__ for known in _ACTIONS)
+
+
+def _arguments(method: Callable[..., None], given: Mapping[str, Any]) -> dict[str, Any]:
+    wanted: dict[str, Any] = {
+        name: (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
+        for name, parameter in list(inspect.signature(method, eval_str=True).parameters.items())[1:]
+    }
+    try:
+        return dict(create_model("Arguments", **wanted).model_validate(given))
+    except ValidationError:
+        raise InputError(say("page.stale_button")) from None

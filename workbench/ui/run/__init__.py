@@ -1,0 +1,1 @@
+"""The one component that shows a run, on whichever tab."""

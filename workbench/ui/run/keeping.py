@@ -1,0 +1,29 @@
+"""Keeping the run on show: as a case of a suite, or as a scene of the tour."""
+
+from collections.abc import Callable
+
+from workbench.evals.suites.saving import add_run
+from workbench.messages import say
+from workbench.tour.scenes import add_scene
+from workbench.types.record import Run
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.panel import Panel, action
+
+
+class Keeping(Panel):
+    template = "run/keeping"
+
+    def __init__(self, desk: Desk, name: str, run: Callable[[], Run]) -> None:
+        super().__init__(desk, name, suite="my-cases", expect="", caption="")
+        self._run = run
+
+    @action
+    def to_suite(self) -> None:
+        suite = self.text("suite").strip()
+        case = add_run(suite, self._run(), self.text("expect"))
+        self.notice = say("view.keep.added" if case.expected else "view.keep.added_unscored", suite=suite)
+
+    @action
+    def to_tour(self) -> None:
+        add_scene(self._run(), self.text("caption"))
+        self.notice = say("view.keep.added_scene")

@@ -1,0 +1,218 @@
+"""One run, as it streams and once it has ended."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, get_args
+
+import plotly.graph_objects as go
+
+from workbench.backends.choose import open_backend
+from workbench.backends.protocol import Progress
+from workbench.capture.rerun.sending import is_own
+from workbench.engine.events import Finished, RoundStarted, Updated, Written
+from workbench.engine.finishing import reread
+from workbench.fixes.offers import Fix, fixes
+from workbench.messages import Language, language, say
+from workbench.runs import saving
+from workbench.runs.jobs import Work
+from workbench.types.errors import InputError
+from workbench.types.record import Round, Run
+from workbench.types.vocabulary import StageName
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.feed import Feed
+from workbench.ui.frame.panel import Panel, action
+from workbench.ui.run.keeping import Keeping
+from workbench.views.charts import run_charts
+from workbench.views.marks import round_name
+from workbench.views.tokens import TokenView, token_views
+
+PANES = ("rounds", "parser", "budget", "request", "tokens", "previous", "share")
+_SLOTS = ("above", "below", "budget_lead", "tokens_switch")
+"""Places in the template that the tab may fill, as arguments of `html`."""
+
+
+class Shown:
+    """A run that has ended, and what was worked out to draw it."""
+
+    def __init__(self, run: Run, label: str, feed: Feed | None = None) -> None:
+        self.run, self.label, self.feed = run, label, feed or Feed(run)
+        self.stages_off: list[StageName] = run.preset.parser.skip if run.preset else []
+        self._charts: dict[Language, list[go.Figure]] = {}
+
+    @cached_property
+    def fixes(self) -> list[Fix]:
+        return fixes(self.run)
+
+    @cached_property
+    def tokens(self) -> list[TokenView]:
+        return list(token_views(self.run))
+
+    def charts(self) -> list[go.Figure]:
+        if language() not in self._charts:
+            self._charts[language()] = run_charts(self.run)
+        return self._charts[language()]
+
+
+class Streaming:
+    """A run that has not ended."""
+
+    def __init__(self) -> None:
+        self.feed, self.progress = Feed(), Progress(say("page.starting"))
+        self.rounds: list[Round] = []
+        self.run: Run | None = None
+
+    def take(self, event: object) -> None:
+        match event:
+            case Progress():
+                self.progress = event
+            case RoundStarted(round_):
+                self.rounds.append(round_)
+                doing = say("view.round_under_way", round=round_name(round_, len(self.rounds)), why=round_.why)
+                self.progress = Progress(doing if len(self.rounds) > 1 else say("view.first_round_under_way"))
+            case Written(channel, text):
+                self.feed.append(channel, text)
+            case Updated(run) | Finished(run):
+                self.run = run
+                self.feed.update(run)
+
+
+class RunView(Panel):
+    template = "run/view"
+
+    def __init__(self, desk: Desk, name: str, *, share: bool = True) -> None:
+        super().__init__(desk, name, pane="rounds")
+        self.shown: Shown | None = None
+        self.previous: Run | None = None
+        self.streaming: Streaming | None = None
+        self.following = False
+        """The job's runs are on show. Showing another run ends that, and leaves the job alone."""
+        self._sharing = [Keeping(desk, f"{name}.keeping", self._ended_run)] if share else []
+
+    @property
+    def run(self) -> Run | None:
+        return self.shown.run if self.shown else None
+
+    def show(self, run: Run, label: str = "") -> None:
+        self.following, self.problem = False, None
+        self._put(Shown(run, label or self._origin(run)))
+
+    def compare(self, before: Run, after: Run) -> None:
+        self.show(after)
+        self.previous, self.fields["pane"] = before, "previous"
+
+    def play(
+        self,
+        title: str,
+        work: Work,
+        label: str = "",
+        on_event: Callable[[Any], None] | None = None,
+        on_end: Callable[[], None] | None = None,
+    ) -> None:
+        """Starts a job, and shows each of its runs as it streams."""
+
+        def take(event: object) -> None:
+            if isinstance(event, Progress | RoundStarted | Finished):
+                self.streaming = self.streaming or Streaming()
+            if self.streaming:
+                self.streaming.take(event)
+                if isinstance(event, Finished):
+                    if self.following:
+                        self._put(Shown(event.run, label, self.streaming.feed))
+                    self.streaming = None
+            if on_event:
+                on_event(event)
+
+        def end() -> None:
+            self.streaming = None
+            if on_end:
+                on_end()
+
+        self.streaming, self.following = Streaming(), True
+        self.start(title, work, take, end)
+
+    def announce(self, event: object) -> None:
+        if isinstance(event, Written | Updated):
+            self.desk.lock.notify_all()  # These change the output alone.
+        else:
+            self.desk.redraw()
+
+    def context(self) -> dict[str, Any]:
+        live = self.streaming if self.following else None
+        if drawn := live or self.shown:
+            self.desk.feed = drawn.feed
+        panes = [pane for pane in PANES if pane != "share" or self._sharing]
+        given = {"live": live, "shown": self.shown, "panes": panes, "sharing": self._sharing}
+        return given | {"stages": get_args(StageName)} | dict.fromkeys(_SLOTS, "")
+
+    @property
+    def on_the_bench(self) -> bool:
+        return self is self.desk.bench.view
+
+    @action
+    def follow(self) -> None:
+        self.following = True
+
+    @action
+    def fix(self, run: str, index: int) -> None:
+        shown = self._pressed_on(run)
+        self.desk.bench.apply_fix(shown.run, _nth(shown.fixes, index))
+
+    @action
+    def branch(self, run: str, index: int, choice: int) -> None:
+        shown = self._pressed_on(run)
+        token = _nth(shown.tokens, index)
+        self.desk.bench.branch(shown.run, shown.run.text[: token.start] + _nth(token.alternatives, choice)[0])
+
+    @action
+    def resend(self, run: str, number: int) -> None:
+        stored = self._pressed_on(run).run
+        if stored.preset is None or not is_own(stored):
+            raise InputError(say("view.resend_elsewhere"))
+        settings = stored.preset.backend
+        backend = open_backend(settings, self.desk.bench.key(settings))
+        label = say("view.label.round_alone", number=number)
+        self.play(label, lambda stop: saving.resend(stored, number, backend, stop), label)
+
+    @action
+    def toggle_stage(self, run: str, stage: StageName) -> None:
+        """Reads the same text again with a parser stage on or off. No preset changes."""
+        shown = self._pressed_on(run)
+        off = sorted({*shown.stages_off} ^ {stage})
+        self.shown = Shown(reread(shown.run, off), say("view.label.read_again"))
+        self.shown.stages_off = off
+
+    @action
+    def open_previous(self) -> None:
+        if self.previous:
+            self.show(self.previous)
+
+    @action
+    def to_bench(self, run: str) -> None:
+        self.desk.bench.open_run(self._pressed_on(run).run)
+
+    def _put(self, shown: Shown) -> None:
+        if self.run and self.run.id != shown.run.id:
+            self.previous = self.run
+        self.shown = shown
+
+    def _origin(self, run: Run) -> str:
+        """Says so where a run was not made here."""
+        if run.id == self.desk.launch.recorded.id:
+            return say("view.label.recorded")
+        return "" if run.source == "workbench" else say(f"view.label.{run.source}")
+
+    def _pressed_on(self, run_id: str) -> Shown:
+        if self.shown is None or self.shown.run.id != run_id:
+            raise InputError(say("page.stale_button"))
+        return self.shown
+
+    def _ended_run(self) -> Run:
+        if self.run is None or (self.streaming and self.following):
+            raise InputError(say("view.wait_for_the_end"))
+        return self.run
+
+
+def _nth(items: list[Any], index: int) -> Any:
+    if not 0 <= index < len(items):
+        raise InputError(say("page.stale_button"))
+    return items[index]

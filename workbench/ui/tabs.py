@@ -1,0 +1,18 @@
+"""A new desk, with the page's five tabs."""
+
+from workbench.messages import Language
+from workbench.runs.jobs import Jobs
+from workbench.ui.bench.tab import Bench
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.shell import Shell
+from workbench.ui.launch import Launch
+
+
+def open_desk(launch: Launch, jobs: Jobs, language: Language = "en") -> Desk:
+    desk = Desk(launch, jobs, language)
+    Shell(desk)
+    desk.bench = Bench(desk)
+    desk.tabs = {
+        "bench": desk.bench,
+    }
+    return desk

@@ -1,0 +1,31 @@
+"""A run's findings as the page lists them."""
+
+from typing import NamedTuple
+
+from workbench.parsing.findings import KINDS
+from workbench.types.record import Finding
+from workbench.types.vocabulary import Code
+
+_CAUSES: tuple[Code, ...] = ("prompt_dropped", "repetition_loop", "reasoning_exhausted", "call_not_parsed")
+"""Each of these explains other findings, as a loop explains the cuts that follow it."""
+_FAMILIES = ("cut", "syntax", "leak", "server", "seam")
+
+
+class FoldedFindings(NamedTuple):
+    """All the findings of one code."""
+
+    first: Finding
+    every: list[Finding]
+
+
+def folded(findings: list[Finding], *, usable: bool = False) -> list[FoldedFindings]:
+    """One row for each code, led by the one that decides the outcome. In a usable reply the cuts were mended."""
+    by_code: dict[Code, list[Finding]] = {}
+    for found in findings:
+        by_code.setdefault(found.code, []).append(found)
+
+    def rank(code: Code) -> tuple[bool, bool, int]:
+        family = KINDS[code].family
+        return code not in _CAUSES, usable and family == "cut", _FAMILIES.index(family)
+
+    return [FoldedFindings(by_code[code][0], by_code[code]) for code in sorted(by_code, key=rank)]
