@@ -87,7 +87,7 @@ def test_tuning_keeps_only_what_helps_and_reports_on_unseen_cases(suite, model, 
     (tuning,) = records(workbench("tune", "tool-manual", suite, *flags, "--json"))
     assert [step["name"] for step in tuning["steps"] if step["status"] == "kept"] == ["greedy decoding"]
     assert (tuning["before"]["correct"], tuning["after"]["correct"], tuning["after"]["cases"]) == (2, 12, 12)
-    assert load_preset("tool-manual-best").decode.tool.temperature == 0
+    assert load_preset("tool-manual-best").decode_in_use().temperature == 0
     while_choosing = str(server.requests[:-24])
     assert not any(case.input in while_choosing for case in load_suite(suite).halves()[1])
 

@@ -1,6 +1,5 @@
 """`workbench eval`, `compare` and `tune`."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,25 +8,35 @@ from rich.console import Console
 from rich.table import Table
 
 from workbench.cli.model_options import JsonFlag, PresetArgument, with_model_options
-from workbench.cli.terminal import last_of, print_json, printable, stop_on_interrupt, tell
+from workbench.cli.terminal import last_of, print_json, printable, show, stop_on_interrupt, tell
 from workbench.evals import compare as comparing
 from workbench.evals import export
-from workbench.evals.evaluate import CONCURRENCY, Pace, evaluate
-from workbench.evals.measurements import Measurement, columns_of, reports_of
-from workbench.evals.suites.suite import Suite, load_suite
-from workbench.evals.summary import TITLES, EvaluationReport, Rate
+from workbench.evals.measurements import Measurement, columns_of, figure_table, reports_of, step_table
+from workbench.evals.runner import CONCURRENCY, Pace, evaluate
+from workbench.evals.suites.suite import Suite, load_suite, typed_suite
+from workbench.evals.summary import EvaluationReport, Rate
 from workbench.evals.tuning import tune as tuning
 from workbench.evals.variants import variants
 from workbench.host.files import write_text
-from workbench.storage.preset_files import check_name, load_preset, save_preset
-from workbench.types.errors import InputError
+from workbench.messages import say
+from workbench.storage.preset_files import check_name, load_preset
+from workbench.storage.store import Store
+from workbench.types.errors import InputError, about
 from workbench.types.options import Options, with_options
+from workbench.types.preset import Preset
 
 SuiteArguments = Annotated[
-    list[str], typer.Argument(metavar="SUITE...", help="Shipped or saved names, or JSON Lines, CSV or BFCL files.")
+    list[str],
+    typer.Argument(metavar="SUITE...", help="Shipped or saved names, or JSON Lines, JSON, CSV or BFCL files."),
 ]
 Concurrency = Annotated[int, typer.Option(min=1, max=1024, metavar="N", help="Requests in flight on a server.")]
-_Fresh = Annotated[bool, typer.Option("--fresh", help="Start over, where an interrupted start would be resumed.")]
+_Resume = Annotated[
+    bool | None,
+    typer.Option(
+        "--resume/--fresh",
+        help="Take over an unfinished start's results, or start over. It resumes unless a gate or --input is given.",
+    ),
+]
 _Sample = Annotated[int, typer.Option(min=0, metavar="N", help="Only a seeded sample of N cases.")]
 _Language = Annotated[str, typer.Option(metavar="CODE", help="Only the cases in this language, such as en.")]
 _Split = Annotated[Literal["all", "held-out"], typer.Option(help="held-out is what tune and pairs never learn from.")]
@@ -51,27 +60,36 @@ def eval_(
     language: _Language = "",
     split: _Split = "all",
     concurrency: Concurrency = CONCURRENCY,
-    fresh: _Fresh = False,
+    resume: _Resume = None,
     *,
     options: Options,
 ) -> None:
     """Run a preset on every case of a suite, and report the rates."""
-    chosen, suite = with_options(load_preset(preset), options), _suite(suites, sample, language, split)
+    chosen = with_options(load_preset(preset), options)
+    suite = _narrowed(read_suite(suites, [chosen]), sample, language, split)
     _check(outputs)
+    given: dict[Rate, float | None] = {"format_ok": min_format, "parsed": min_parsed, "correct": min_correct}
+    gates = {name: gate for name, gate in (given | {"truncated": max_truncated}).items() if gate is not None}
+    pace = Pace(concurrency, fresh=bool(gates) if resume is None else not resume)
     with stop_on_interrupt() as stop:
-        report = last_of(evaluate(chosen, suite, stop, Pace(concurrency, fresh)), EvaluationReport)
-    _hand_over(report, outputs, export.json_pieces(report) if as_json else None)
-    gates: dict[Rate, float | None] = {"format_ok": min_format, "parsed": min_parsed, "correct": min_correct}
-    missed = report.missed(gates | {"truncated": max_truncated})
-    for line in missed:
-        tell(line)
-    raise typer.Exit(int(bool(missed) or not report.complete or report.errors == report.cases))
+        report = last_of(evaluate(chosen, suite, stop, pace), EvaluationReport)
+    if as_json:
+        print_json(export.json_pieces(report))
+    else:
+        _print_figures(report)
+    _hand_over(report, outputs, missed := report.missed(gates))
+    raise typer.Exit(1 if missed or report.stopped or not report.judged else 0)
 
 
 @with_model_options
 def compare(
-    presets: Annotated[list[str], typer.Argument(metavar="PRESET...", help="The first is the baseline.")],
-    suite: Annotated[str, typer.Argument(metavar="SUITE")],
+    names: Annotated[
+        list[str],
+        typer.Argument(metavar="PRESET... [SUITE]", help="The first is the baseline. With --input, give no suite."),
+    ],
+    inputs: Annotated[
+        list[str] | None, typer.Option("--input", metavar="TEXT", help="Print each reply to this. Repeatable.")
+    ] = None,
     vary: Annotated[str, typer.Option(metavar="FIELD=a,b,c", help="Any preset field, or `examples`.")] = "",
     as_json: JsonFlag = False,
     outputs: _Outputs = None,
@@ -79,20 +97,29 @@ def compare(
     language: _Language = "",
     split: _Split = "all",
     concurrency: Concurrency = CONCURRENCY,
-    fresh: _Fresh = False,
+    resume: _Resume = None,
     *,
     options: Options,
 ) -> None:
-    """Run presets, or values of one field, on the same cases, with a paired test."""
-    chosen = variants([with_options(load_preset(preset), options) for preset in presets], vary)
-    cases = _suite([suite], sample, language, split)
+    """Run presets, or values of one field, side by side: on a suite with a paired test, or on typed inputs."""
+    chosen = variants([with_options(load_preset(name), options) for name in (names if inputs else names[:-1])], vary)
+    if len(chosen) < 2:
+        raise InputError(about("compare", say("evals.too_few_variants")))
+    whole = typed_suite(inputs) if inputs else read_suite(names[-1:], [variant.preset for variant in chosen])
+    suite = _narrowed(whole, sample, language, split)
     _check(outputs)
+    pace = Pace(concurrency, fresh=bool(inputs) if resume is None else not resume)
     with stop_on_interrupt() as stop:
-        result = last_of(comparing.compare(chosen, cases, stop, Pace(concurrency, fresh)), comparing.Comparison)
-    _hand_over(result, outputs, [result.model_dump_json()] if as_json else None)
-    for difference in [] if as_json else result.differences:
-        flipped = ", ".join(f"{'+' if flip.gained else '-'}{flip.id}" for flip in difference.flips)
-        print(printable(difference.sentence + (flipped and f"\n  flipped: {flipped}")))
+        result = last_of(comparing.compare(chosen, suite, stop, pace), comparing.Comparison)
+    if as_json:
+        print_json(export.json_pieces(result))
+    else:
+        if inputs:
+            _print_replies(result, suite)
+        if not inputs or len(suite) >= comparing.ENOUGH_CASES:
+            _print_figures(result)
+            _print_differences(result)
+    _hand_over(result, outputs, result.notes())
     raise typer.Exit(0 if result.complete else 1)
 
 
@@ -109,32 +136,36 @@ def tune(
     sample: _Sample = 0,
     language: _Language = "",
     concurrency: Concurrency = CONCURRENCY,
-    fresh: _Fresh = False,
+    resume: _Resume = None,
     *,
     options: Options,
 ) -> None:
     """Try the remedies in order, keep those that help, and report on cases that were never seen."""
-    chosen, suite = with_options(load_preset(preset), options), _suite(suites, sample, language, "all")
+    chosen = with_options(load_preset(preset), options)
+    suite = _narrowed(read_suite(suites, [chosen]), sample, language, "all")
     name = check_name(name or f"{chosen.name}-best")
     _check(outputs)
-    allowance = tuning.Allowance(max_calls, minutes, quantise)
+    pace, allowance = Pace(concurrency, fresh=resume is False), tuning.Allowance(max_calls, minutes, quantise)
     with stop_on_interrupt() as stop:
-        result = last_of(tuning.tune(chosen, suite, stop, Pace(concurrency, fresh), allowance), tuning.Tuning)
-    for step in [] if as_json else result.steps:
-        figures = (
-            f"{step.passed:6.1%} passed ({step.gain * 100:+5.1f}), {step.tokens:5.0f} tokens, {step.seconds:5.2f} s"
-        )
-        print(f"{step.status:11}  {figures if step.calls else '':46}  {step.name}")
-    _hand_over(result, outputs, [result.model_dump_json()] if as_json else None)
-    for line in result.advice():
-        tell(line)
-    if result.after:
-        tell(f"Saved as {save_preset(result.preset, name)}")
-    raise typer.Exit(0 if result.after else 1)
+        result = last_of(tuning.tune(chosen, suite, stop, pace, allowance), tuning.Tuning)
+    if as_json:
+        print_json(result.model_dump_json())
+    else:
+        _print_table(step_table(result))
+        _print_figures(result)
+    _hand_over(result, outputs, [*result.advice(), result.save(name)])
+    raise typer.Exit(0 if result.complete else 1)
 
 
-def _suite(sources: list[str], sample: int, language: str, split: str) -> Suite:
-    suite = load_suite(*sources)
+def read_suite(sources: list[str], presets: list[Preset]) -> Suite:
+    """Loads the suite for these presets, and tells what of it is not used."""
+    suite = load_suite(*sources, presets=presets)
+    for note in suite.notes:
+        tell(note)
+    return suite
+
+
+def _narrowed(suite: Suite, sample: int, language: str, split: str) -> Suite:
     return (suite.halves()[1] if split == "held-out" else suite).narrowed(language=language, sample=sample)
 
 
@@ -142,14 +173,16 @@ def _check(outputs: list[Path] | None) -> None:
     """Before the work, which may take hours."""
     for path in outputs or []:
         if path.suffix.lower() not in (".csv", ".html") or not path.parent.is_dir():
-            raise InputError(f"{path}: name a .csv or .html file in a folder that exists")
+            raise InputError(about(path, say("evals.bad_output")))
 
 
-def _hand_over(outcome: Measurement, outputs: list[Path] | None, as_json: Iterable[str] | None) -> None:
-    if as_json:
-        print_json(as_json)
-    else:
-        _print_figures(outcome)
+def _hand_over(outcome: Measurement, outputs: list[Path] | None, conclusions: list[str]) -> None:
+    """Tells what a reader must know, and writes the files."""
+    for report in reports_of(outcome):
+        for note in report.notes():
+            tell(about(report.evaluation.label, note))
+    for line in conclusions:
+        tell(line)
     for path in outputs or []:
         if path.suffix.lower() == ".csv":
             write_text(path, export.csv_lines(reports_of(outcome)))
@@ -159,16 +192,37 @@ def _hand_over(outcome: Measurement, outputs: list[Path] | None, as_json: Iterab
             write_text(path, as_report(outcome))
 
 
-def _print_figures(outcome: Measurement) -> None:
-    if not (columns := columns_of(outcome)):
-        return
-    table = Table("Figure (95% interval)", *map(printable, columns), box=None)
-    table.add_row("Cases", *(f"{one.cases:,}" for one in columns.values()))
-    for name, title in TITLES.items():
-        table.add_row(title, *(one.shown(name) for one in columns.values()))
+def _print_table(rows: list[list[str]]) -> None:
+    table = Table(*map(printable, rows[0]), box=None)
+    for row in rows[1:]:
+        table.add_row(*map(printable, row))
     Console(markup=False, emoji=False, width=None if Console().is_terminal else 200).print(table)
+
+
+def _print_figures(outcome: Measurement) -> None:
+    if columns := columns_of(outcome):
+        _print_table(figure_table(columns))
     for report in reports_of(outcome):
-        lines = [*report.notes(), *(f"{count:,} rescued by {how}" for how, count in report.rescued.items())]
-        lines += [f"{group.count:,} failed: {group.cause}, such as {group.cases[0].id}" for group in report.failures]
-        for line in lines:
-            print(printable(f"{report.evaluation.label}: {line}"))
+        failures = [say("evals.such_as", failed=group.title, id=group.cases[0].id) for group in report.failures]
+        for line in report.rescues() + failures:
+            show(about(report.evaluation.label, line))
+
+
+def _print_differences(comparison: comparing.Comparison) -> None:
+    for difference in comparison.differences:
+        show(difference.sentence)
+        if flipped := [f"+{flip.id}" if flip.gained else f"-{flip.id}" for flip in difference.flips]:
+            show(say("evals.flipped", ids=flipped))
+
+
+def _print_replies(comparison: comparing.Comparison, suite: Suite) -> None:
+    columns = {report.evaluation.label: dict(report.evaluation.placed_results()) for report in comparison.reports}
+    for position, case in enumerate(suite):
+        show(say("evals.input", number=case.id, text=case.input))
+        for label, results in columns.items():
+            if result := results.get(position):
+                run = Store().find(result.run or "")
+                spent = {"tokens": result.completion_tokens, "seconds": result.seconds}
+                show(say("evals.reply", label=label, verdict=run.verdict if run else result.problem, **spent))
+                calls = [f"{call.name}({call.arguments})" for call in run.tool_calls] if run else []
+                show("\n".join(filter(None, [result.text, *calls])) + "\n")

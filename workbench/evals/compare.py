@@ -1,19 +1,26 @@
 """Variants side by side on the same cases, each tested against the first."""
 
+from collections import Counter
 from collections.abc import Generator, Sequence
 from threading import Event
 
 from pydantic import BaseModel
 
 from workbench.backends.protocol import Progress
-from workbench.evals.evaluate import Pace, finish, run_cases
+from workbench.evals.journal import Evaluation
+from workbench.evals.runner import Pace, SuiteRunner
 from workbench.evals.stats import ALPHA, Estimate, holm, paired_difference, paired_p
 from workbench.evals.suites.suite import Suite
-from workbench.evals.summary import CASES_LISTED, EvaluationReport
+from workbench.evals.summary import CASES_LISTED, EvaluationReport, report
 from workbench.evals.variants import Variant
+from workbench.messages import say
+from workbench.messages.stored import Worded
+
+ENOUGH_CASES = 10
+"""With fewer, the replies say more than any figure does."""
 
 
-class Flip(BaseModel):
+class Flip(Worded):
     id: str
     gained: bool
     problem: str
@@ -22,7 +29,7 @@ class Flip(BaseModel):
     after: str | None
 
 
-class Difference(BaseModel):
+class Difference(Worded):
     """One variant against the baseline."""
 
     label: str
@@ -36,41 +43,67 @@ class Difference(BaseModel):
     """The first few of each kind."""
 
     @property
+    def judgement(self) -> str:
+        return "noise" if self.p >= ALPHA else "better" if self.gained > self.lost else "worse"
+
+    @property
     def sentence(self) -> str:
+        named = {"label": self.label, "baseline": self.baseline}
         if not self.gained and not self.lost:
-            return f"{self.label} passes and fails the same cases as {self.baseline}."
-        change, sign = self.change, "better" if self.gained > self.lost else "worse"
-        size = f"{change.value * 100:+.1f} points of cases passed ({change.low * 100:+.0f} to {change.high * 100:+.0f})"
-        judged = "That may be noise" if self.p >= ALPHA else f"It is {sign}, beyond chance"
-        flips = f"{self.gained} gained, {self.lost} lost"
-        return f"{self.label} against {self.baseline}: {size}, {flips}. {judged} (p = {self.p:.2g})."
+            return say("evals.same", **named)
+        points = {name: 100 * value for name, value in self.change}
+        judged = say(f"evals.judgement.{self.judgement}")
+        return say("evals.difference", **named, **points, gained=self.gained, lost=self.lost, judged=judged, p=self.p)
 
 
 class Comparison(BaseModel):
+    """Its figures and differences are of the cases that every variant answered."""
+
     reports: list[EvaluationReport]
     differences: list[Difference]
     complete: bool
+    left_out: int = 0
+
+    @property
+    def judged(self) -> int:
+        return self.reports[0].judged if self.reports else 0
+
+    def notes(self) -> list[str]:
+        if self.complete:
+            return []
+        if not self.judged:
+            return [say("evals.nothing_judged")]
+        return [say("evals.unfinished", judged=self.judged, left_out=self.left_out)]
 
 
 def compare(variants: Sequence[Variant], suite: Suite, cancel: Event, pace: Pace) -> Generator[Progress | Comparison]:
-    """Yields progress, and last the comparison. Only variants that ran to their end are tested."""
-    reports = []
-    for label, preset in variants:
-        if not cancel.is_set():
-            reports.append((yield from run_cases(preset, suite, cancel, pace, label)))
-    whole = [report for report in reports if report.complete]
-    differences = [difference(whole[0], other) for other in whole[1:]]
+    """Runs one variant after another. Yields progress, and last the comparison."""
+    with SuiteRunner(cancel, pace) as runner:
+        for label, preset in variants:
+            if not cancel.is_set():
+                yield from runner.run(preset, suite, label)
+        if all_begun := len(runner.reports) == len(variants):
+            runner.finish()
+    yield comparison_of([one.evaluation for one in runner.reports], len(suite), all_begun=all_begun)
+
+
+def comparison_of(evaluations: Sequence[Evaluation], cases: int, *, all_begun: bool = True) -> Comparison:
+    """Of evaluations on one suite, which has this many cases."""
+    answered = [{at for at, result in one.placed_results() if not result.error} for one in evaluations]
+    shared = set.intersection(*answered) if answered and all_begun else set()
+    differences = [_difference(evaluations[0], other, shared) for other in evaluations[1:] if shared]
     for one, p in zip(differences, holm([one.p for one in differences]), strict=True):
         one.p = p
-    if complete := len(whole) == len(variants):
-        finish(reports)
-    yield Comparison(reports=reports, differences=differences, complete=complete)
+    reports = [report(one, shared) for one in evaluations]
+    left_out = cases - len(shared)
+    return Comparison(reports=reports, differences=differences, complete=not left_out, left_out=left_out)
 
 
-def difference(baseline: EvaluationReport, other: EvaluationReport) -> Difference:
-    """Both must be complete, and of the same cases."""
-    counts, flips = {True: 0, False: 0}, []
-    for before, after in zip(baseline.evaluation.results(), other.evaluation.results(), strict=True):
+def _difference(baseline: Evaluation, other: Evaluation, shared: set[int]) -> Difference:
+    sides = [(result for at, result in one.placed_results() if at in shared) for one in (baseline, other)]
+    counts: Counter[bool] = Counter()
+    flips = []
+    for before, after in zip(*sides, strict=True):
         if before.passed != after.passed:
             counts[after.passed] += 1
             if counts[after.passed] <= CASES_LISTED:
@@ -80,11 +113,11 @@ def difference(baseline: EvaluationReport, other: EvaluationReport) -> Differenc
                 )
     gained, lost = counts[True], counts[False]
     return Difference(
-        label=other.evaluation.label,
-        baseline=baseline.evaluation.label,
+        label=other.label,
+        baseline=baseline.label,
         gained=gained,
         lost=lost,
-        change=paired_difference(gained, lost, other.cases),
+        change=paired_difference(gained, lost, len(shared)),
         p=paired_p(gained, lost),
         flips=flips,
     )

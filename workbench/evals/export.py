@@ -5,26 +5,37 @@ import io
 import json
 from collections.abc import Iterable, Iterator
 
+from workbench.evals.compare import Comparison
 from workbench.evals.results import Result
 from workbench.evals.summary import EvaluationReport
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
-def json_pieces(report: EvaluationReport) -> Iterator[str]:
-    """Together, one object: the report, and each case under `results`."""
-    yield report.model_dump_json().removesuffix("}") + ',"results":['
-    for index, result in enumerate(report.evaluation.results()):
-        yield "," * bool(index) + result.model_dump_json()
+def json_pieces(outcome: EvaluationReport | Comparison) -> Iterator[str]:
+    """Together, one object. Each report holds its cases under `results`."""
+    if isinstance(outcome, Comparison):
+        reports = map(json_pieces, outcome.reports)
+        return _with_list(outcome.model_dump_json(exclude={"reports"}), "reports", reports)
+    results = ([result.model_dump_json()] for result in outcome.evaluation.results())
+    return _with_list(outcome.model_dump_json(), "results", results)
+
+
+def _with_list(json_object: str, key: str, items: Iterable[Iterable[str]]) -> Iterator[str]:
+    yield json_object.removesuffix("}") + f',"{key}":['
+    for index, pieces in enumerate(items):
+        if index:
+            yield ","
+        yield from pieces
     yield "]}"
 
 
 def csv_lines(reports: Iterable[EvaluationReport]) -> Iterator[str]:
     """A row for each case of each report. The byte-order mark makes Excel read Chinese."""
-    yield "\ufeff" + _line(["variant", *Result.model_fields])
+    yield "\ufeff" + _line(["variant", *Result.model_fields, "state"])
     for report in reports:
         for result in report.evaluation.results():
-            yield _line([report.evaluation.label, *result.model_dump().values()])
+            yield _line([report.evaluation.label, *result.model_dump(exclude={"said"}).values()])
 
 
 def _line(values: list[object]) -> str:

@@ -3,18 +3,25 @@
 import secrets
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from itertools import count
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from filelock import FileLock, Timeout
+from pydantic import Field
 
 from workbench.evals.results import Result
 from workbench.host import paths
+from workbench.messages import say
+from workbench.messages.stored import Worded
 from workbench.storage import database
-from workbench.types.errors import InputError
+from workbench.types.errors import InputError, about
 from workbench.types.preset import Preset
 
+_STAMP = "%Y%m%d-%H%M%S"
+_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60}
+_NOT_MEASURED = {"name", "description", "input", "tool_results"}
 _VERSION = 1
 _SCHEMA = """
 CREATE TABLE evaluations (id TEXT PRIMARY KEY, resume_key TEXT, record TEXT NOT NULL);
@@ -22,11 +29,11 @@ CREATE TABLE results (evaluation TEXT, position INTEGER, record TEXT NOT NULL, P
 """
 
 
-class Evaluation(BaseModel):
+class Evaluation(Worded):
     """One preset on one suite. Its results stay on disk."""
 
     format: Literal[1] = 1
-    id: str = Field(default_factory=lambda: f"eval-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}")
+    id: str = Field(default_factory=lambda: f"eval-{datetime.now(UTC):{_STAMP}}-{secrets.token_hex(3)}")
     label: str
     suite: str
     suite_description: str = ""
@@ -41,8 +48,18 @@ class Evaluation(BaseModel):
 
     def results(self) -> Iterator[Result]:
         """In the suite's order."""
+        return (result for _, result in self.placed_results())
+
+    def placed_results(self) -> Iterator[tuple[int, Result]]:
         with open_journal() as journal:
-            yield from (result for _, result in journal.results(self))
+            yield from journal.results(self)
+
+    def taken_over(self) -> str:
+        """Says how many results come from an earlier start, and how old the oldest is."""
+        began = datetime.strptime(self.id.removeprefix("eval-").rpartition("-")[0], _STAMP).replace(tzinfo=UTC)
+        seconds = max(0, int((datetime.now(UTC) - began).total_seconds()))
+        unit, size = next(((unit, size) for unit, size in _UNITS.items() if seconds >= 2 * size), ("seconds", 1))
+        return say("evals.taken_over", count=self.resumed, age=say(f"evals.age.{unit}", count=seconds // size))
 
 
 class Journal:
@@ -72,6 +89,19 @@ class Journal:
         row = evaluation.id, position, result.model_dump_json()
         self._db.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", row)
 
+    def forget_unanswered(self, evaluation: Evaluation) -> None:
+        query = "DELETE FROM results WHERE evaluation = ? AND json_extract(record, '$.error')"
+        self._db.execute(query, (evaluation.id,))
+
+    def of_preset(self, preset: Preset) -> Iterator[Evaluation]:
+        """The evaluations of a preset with just these settings, the latest first."""
+        query = """SELECT record FROM evaluations
+            WHERE json_extract(record, '$.preset.prompt.contract') = ? ORDER BY rowid DESC"""
+        for (record,) in self._db.execute(query, (preset.prompt.contract,)).fetchall():
+            evaluation = Evaluation.model_validate_json(record)
+            if evaluation.preset.model_dump(exclude=_NOT_MEASURED) == preset.model_dump(exclude=_NOT_MEASURED):
+                yield evaluation
+
     def results(self, evaluation: Evaluation) -> Iterator[tuple[int, Result]]:
         query = "SELECT position, record FROM results WHERE evaluation = ? ORDER BY position"
         for position, record in self._db.execute(query, (evaluation.id,)):
@@ -80,7 +110,7 @@ class Journal:
     def get(self, evaluation_id: str) -> Evaluation:
         row = self._db.execute("SELECT record FROM evaluations WHERE id = ?", (evaluation_id,)).fetchone()
         if row is None:
-            raise InputError(f"evaluation: none has the id {evaluation_id!r}")
+            raise InputError(about("evaluation", say("evals.no_such_evaluation", id=evaluation_id)))
         return Evaluation.model_validate_json(row[0])
 
 
@@ -88,3 +118,19 @@ class Journal:
 def open_journal() -> Iterator[Journal]:
     with database.opened(paths.home() / "evaluations.sqlite", _SCHEMA, _VERSION) as db:
         yield Journal(db)
+
+
+@contextmanager
+def claimed(key: str) -> Iterator[str]:
+    """The resume key for as long as it is in use. Whoever does the same work at the same time gets another."""
+    for number in count():
+        own = f"{key}-{number}" if number else key
+        # The system frees the lock of a process that is killed.
+        lock = FileLock(paths.home() / "running" / f"{own}.lock", blocking=False, thread_local=False)
+        with suppress(Timeout):
+            lock.acquire()
+            break
+    try:
+        yield own
+    finally:
+        lock.release()

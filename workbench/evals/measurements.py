@@ -1,22 +1,62 @@
 """What an evaluation, a comparison and a tuning have in common."""
 
+from collections.abc import Mapping
+
 from workbench.evals.compare import Comparison
-from workbench.evals.summary import EvaluationReport, Figures
+from workbench.evals.journal import open_journal
+from workbench.evals.summary import TITLES, EvaluationReport, Figures, report
 from workbench.evals.tuning.tune import Tuning
+from workbench.messages import say
+from workbench.types.preset import Preset
 
 Measurement = EvaluationReport | Comparison | Tuning
 
 
 def reports_of(outcome: Measurement) -> list[EvaluationReport]:
     if isinstance(outcome, Tuning):
-        return [report for report in (outcome.before, outcome.after) if report]
+        return [one for one in (outcome.before, outcome.after) if one]
     return outcome.reports if isinstance(outcome, Comparison) else [outcome]
 
 
 def columns_of(outcome: Measurement) -> dict[str, Figures]:
-    """One evaluation is split by language; several stand side by side, and each is split below them."""
-    if isinstance(outcome, EvaluationReport):
-        return {"all": outcome, **(outcome.languages if len(outcome.languages) > 1 else {})}
+    """One evaluation is split by language; several stand side by side."""
+    reports = reports_of(outcome)
     if isinstance(outcome, Tuning):
-        return dict(zip(("before", "after"), reports_of(outcome), strict=False))
-    return {report.evaluation.label: report for report in outcome.reports}
+        return dict(zip((say("tuning.before"), say("tuning.after")), reports, strict=False))
+    if len(reports) == 1:
+        languages = reports[0].languages
+        return {say("evals.all"): reports[0], **(languages if len(languages) > 1 else {})}
+    return {one.evaluation.label: one for one in reports}
+
+
+def figure_table(columns: Mapping[str, Figures]) -> list[list[str]]:
+    """Rows of cells, the headings first. A figure that no column has is left out."""
+    every = columns.values()
+    rows = [[say("evals.figure.heading"), *columns], [say("evals.figure.cases"), *(f"{one.cases:,}" for one in every)]]
+    if any(one.left_out for one in every):
+        rows.append([say("evals.figure.errors"), *(f"{one.errors:,}" for one in every)])
+        rows.append([say("evals.figure.judged"), *(f"{one.judged:,}" for one in every)])
+    known = [name for name in TITLES if any(name in one.estimates for one in every)]
+    return rows + [[TITLES[name], *(one.shown(name) for one in every)] for name in known]
+
+
+def step_table(tuning: Tuning) -> list[list[str]]:
+    """Rows of cells, the headings first."""
+    headings = ("step", "result", "passed", "gain", "format", "tokens", "seconds")
+    rows: list[list[str]] = [[say(f"tuning.column.{name}") for name in headings]]
+    for step in tuning.steps:
+        shares = [f"{step.passed:.1%}", f"{100 * step.gain:+.1f}", f"{step.format_ok:.1%}"]
+        figures = [*shares, f"{step.tokens:.0f}", f"{step.seconds:.2f}"]
+        rows.append([step.name, step.result, *(figure if step.calls else "" for figure in figures)])
+    return rows
+
+
+def figures_for(preset: Preset) -> list[str]:
+    """What a preset with just these settings got: a line for each suite, from its latest complete evaluation."""
+    lines: dict[str, str] = {}
+    with open_journal() as journal:
+        for evaluation in journal.of_preset(preset):
+            if evaluation.suite not in lines and (found := report(evaluation)).complete:
+                counts = {"passed": found.passed, "cases": found.cases, "share": found.passed / found.cases}
+                lines[evaluation.suite] = say("evals.got", suite=evaluation.suite, **counts)
+    return list(lines.values())

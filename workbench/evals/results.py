@@ -1,21 +1,24 @@
 """What is kept of one case's run. The whole run is in the history, under `run`."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import computed_field
 
-from workbench.diagnosis.faults import is_well_formed, was_cut
+from workbench.diagnosis.faults import got_no_answer, is_well_formed, was_cut
 from workbench.engine.reader import AnswerReader
 from workbench.evals.scoring import mistake
 from workbench.evals.suites.case import Case
+from workbench.messages.stored import Worded
 from workbench.types.record import Call, Run
 from workbench.types.vocabulary import Code, Outcome
+
+CaseState = Literal["right", "wrong", "no_answer"]
 
 _REPAIRS = ("lenient_json", "symbols", "broken_tags", "code_fence", "bare_json", "reasoning", "exact_tags")
 """Parser stages, from the last resort back."""
 
 
-class Result(BaseModel):
+class Result(Worded):
     id: str
     outcome: Outcome = "failed"
     calls: list[Call] = []
@@ -31,7 +34,7 @@ class Result(BaseModel):
     findings: list[Code] = []
     problem: str = ""
     error: bool = False
-    """The model gave no answer to judge."""
+    """No answer came to judge: an error, a drop or a time-out."""
     retries: int = 0
     model_calls: int = 0
     prompt_tokens: int = 0
@@ -46,31 +49,46 @@ class Result(BaseModel):
 
     @property
     def passed(self) -> bool:
+        """Correct, or usable where the case states no right answer."""
         return self.parsed if self.correct is None else self.correct
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def state(self) -> CaseState:
+        return "no_answer" if self.error else "right" if self.passed else "wrong"
+
+    @property
+    def fits_schema(self) -> bool | None:
+        """None where it wrote no whole call or data to check."""
+        if {"schema_violation", "unknown_tool"}.intersection(self.findings):
+            return False
+        return self.outcome in ("calls", "data") or None
 
     @classmethod
     def unanswered(cls, case: Case, problem: str) -> Self:
-        about = case.model_dump(include={"id", "input", "language", "category"})
-        return cls(**about, correct=False if case.expected else None, problem=problem, error=True)
+        named = case.model_dump(include={"id", "input", "language", "category"})
+        return cls(**named, correct=False if case.expected else None, problem=problem, error=True)
 
     @classmethod
     def of(cls, case: Case, run: Run, seconds: float) -> Self:
-        tools = case.tools or (run.preset.prompt.offered_tools() if run.preset else [])
-        problem = mistake(case.expected, run, tools) if case.expected else "" if run.usable else run.verdict
-        parsed, format_ok = run.usable and not run.degraded, is_well_formed(first_attempt(run))
+        error, problem = got_no_answer(run), "" if run.usable else run.verdict
+        if case.expected and not error:
+            problem = mistake(case.expected, run, run.preset.prompt.offered_tools() if run.preset else [])
+        parsed, format_ok = run.usable and not run.degraded, not error and is_well_formed(first_attempt(run))
         return cls(
-            **case.model_dump(include={"id", "input", "language", "category"}),
+            **case.model_dump(include={"id", "language", "category"}),
+            input=run.asked,
             outcome=run.outcome,
             calls=run.calls,
             data=run.data,
-            correct=not problem if case.expected else None,
+            correct=not (problem or error) if case.expected else None,
             format_ok=format_ok,
             parsed=parsed,
             cut=was_cut(run),
             rescued_by=_rescuer(run, format_ok) if parsed else "",
             findings=list(dict.fromkeys(found.code for found in run.findings)),
             problem=problem,
-            error=bool(run.rounds) and run.rounds[-1].ending.cause == "error",
+            error=error,
             retries=run.rounds[-1].attempt - 1 if run.rounds else 0,
             model_calls=len(run.rounds),
             prompt_tokens=sum(round_.usage.prompt_tokens or 0 for round_ in run.rounds),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from workbench.backends.apis.values import table
-from workbench.engine.reader import AnswerReader
+from workbench.engine.finishing import reread
 from workbench.evals.suites.case import ANY_VALUE, Expected, ExpectedCall
 from workbench.messages import say
 from workbench.types.record import Call, Run
@@ -36,11 +36,9 @@ def mistake(expected: Expected, run: Run, tools: list[Json]) -> str:
 
 def _written_calls(run: Run) -> list[Call]:
     """Also those that break their schema."""
-    if not run.preset or not any(found.code == "schema_violation" for found in run.findings):
+    if not any(found.code == "schema_violation" for found in run.findings):
         return run.calls
-    preset = run.preset.edited({"parser.skip": [*run.preset.parser.skip, "schema"]})
-    unchecked = run.model_copy(update={"preset": preset})
-    return AnswerReader.for_run(unchecked).read(unchecked).calls
+    return reread(run, [*(run.preset.parser.skip if run.preset else []), "schema"]).calls
 
 
 def _lacking(text: str, wanted: str | list[str]) -> str:

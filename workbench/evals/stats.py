@@ -8,6 +8,7 @@ from statistics import NormalDist
 from pydantic import BaseModel
 
 from workbench.evals.distributions import beta_cdf, beta_quantile, student_quantile
+from workbench.messages import say
 
 ALPHA = 0.05
 
@@ -72,4 +73,4 @@ def holm(p_values: Sequence[float]) -> list[float]:
 def time_left(seconds: float, done: int, to_do: int) -> str:
     """At the mean pace so far."""
     minutes, rest = divmod(round(seconds / done * to_do), 60)
-    return f"{minutes} min {rest} s left"
+    return say("evals.time_left", minutes=minutes, seconds=rest)

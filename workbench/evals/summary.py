@@ -1,7 +1,7 @@
 """An evaluation's figures, worked out in one pass over its results."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal, get_args
 
 from pydantic import BaseModel
@@ -9,41 +9,44 @@ from pydantic import BaseModel
 from workbench.evals.journal import Evaluation
 from workbench.evals.results import Result
 from workbench.evals.stats import Estimate, Mean, share
+from workbench.messages import say
+from workbench.messages.stored import Worded
 from workbench.parsing.findings import KINDS
 
-Rate = Literal["format_ok", "parsed", "correct", "cut", "truncated"]
+Rate = Literal["format_ok", "parsed", "correct", "schema_ok", "cut", "truncated"]
 Average = Literal["retries", "prompt_tokens", "completion_tokens", "seconds"]
 
-TITLES: dict[Rate | Average, str] = {
-    "format_ok": "Format right at the first try",
-    "parsed": "Parsed in the end",
-    "correct": "Correct",
-    "cut": "Cut in any round",
-    "truncated": "Still truncated at the end",
-    "retries": "Retries a case",
-    "prompt_tokens": "Prompt tokens a case",
-    "completion_tokens": "Output tokens a case",
-    "seconds": "Seconds a case",
-}
+TITLES: dict[Rate | Average, str] = {name: say(f"evals.figure.{name}") for name in get_args(Rate) + get_args(Average)}
 CASES_LISTED = 25
 _MOST_GROUPS = 30
 
 
 class Figures(BaseModel):
+    """The counts from `format_ok` on, and the estimates, are of the cases that were judged."""
+
     cases: int
     scored: int
-    """The cases that state a right answer. `correct` is a share of these."""
+    """The cases that state a right answer."""
+    errors: int
+    """The cases that got no answer."""
+    left_out: int = 0
+    """The cases that were not judged: those with no answer, here or from a variant that this is compared with."""
+    model_calls: int
     format_ok: int
     parsed: int
     correct: int
     passed: int
     """Correct, or parsed where the case states no right answer."""
+    schema_ok: int = 0
+    """Wrote calls or data that fit the schema."""
     cut: int
     truncated: int
-    errors: int
-    model_calls: int
     estimates: dict[Rate | Average, Estimate]
     """Each with its 95% interval."""
+
+    @property
+    def judged(self) -> int:
+        return self.cases - self.left_out
 
     def shown(self, name: Rate | Average) -> str:
         if not (found := self.estimates.get(name)):
@@ -54,7 +57,7 @@ class Figures(BaseModel):
         return f"{found.value:,.{places}f} ({found.low:,.{places}f}–{found.high:,.{places}f})"
 
 
-class Failed(BaseModel):
+class FailedCase(Worded):
     id: str
     problem: str
     run: str | None
@@ -62,95 +65,129 @@ class Failed(BaseModel):
 
 class FailureGroup(BaseModel):
     cause: str
-    """A finding's code, `wrong_answer` or `error`. A case with several findings is in several groups."""
+    """A finding's code, an outcome, `wrong_answer` or `error`. A case with several findings is in several groups."""
     count: int = 0
-    cases: list[Failed] = []
+    cases: list[FailedCase] = []
     """The first few."""
+
+    @property
+    def title(self) -> str:
+        code = f"evals.failed.{self.cause if self.cause in ('wrong_answer', 'error') else 'unusable'}"
+        return say(code, count=self.count, cause=self.cause)
 
 
 class EvaluationReport(Figures):
     evaluation: Evaluation
     complete: bool
+    """Every case got an answer."""
     tokens_exact: bool
     languages: dict[str, Figures]
     categories: dict[str, Figures]
     rescued: dict[str, int]
     failures: list[FailureGroup]
 
-    def missed(self, gates: Mapping[Rate, float | None]) -> list[str]:
-        """A gate is the least share, or for `truncated` the most. One on a share that was not measured is missed."""
-        lines = []
+    @property
+    def stopped(self) -> bool:
+        return self.cases < self.evaluation.planned
+
+    @property
+    def first_error(self) -> str:
+        """Why the first case that got no answer got none."""
+        return next((group.cases[0].problem for group in self.failures if group.cause == "error"), "")
+
+    def missed(self, gates: Mapping[Rate, float]) -> list[str]:
+        """A gate is the least share, or for `truncated` the most. A case with no answer goes the worst way."""
+        lines: list[str] = []
+        unrun = self.evaluation.planned - self.cases
         for name, gate in gates.items():
-            found, sign = self.estimates.get(name), -1 if name == "truncated" else 1
-            if gate is not None and (not found or sign * found.value < sign * gate):
-                lines.append(f"Gate missed. {TITLES[name]}: {self.shown(name)}, against {gate:.1%}.")
+            total = (self.scored if name == "correct" else self.cases) + unrun
+            hits = self.truncated + self.left_out + unrun if name == "truncated" else getattr(self, name)
+            if not total:
+                lines.append(say("evals.gate_unmeasured", figure=TITLES[name]))
+            elif hits / total > gate if name == "truncated" else hits / total < gate:
+                lines.append(say("evals.gate_missed", figure=TITLES[name], share=hits / total, gate=gate))
         return lines
 
     def notes(self) -> list[str]:
         """What a reader must know before trusting the figures."""
         evaluation, unscored = self.evaluation, self.cases - self.scored
         notes = {
-            f"Stopped after {self.cases:,} of {evaluation.planned:,} cases. Start again to resume.": not self.complete,
-            f"{evaluation.resumed:,} results were taken over from an interrupted start.": evaluation.resumed,
-            f"{self.errors:,} of the cases ended in an error, and count as failed.": self.errors,
-            f"{unscored:,} of the cases state no right answer, and are left out of Correct.": unscored,
-            "Token counts are estimated.": not self.tokens_exact,
+            say("evals.stopped", count=self.cases, planned=evaluation.planned): self.stopped,
+            say("evals.unanswered", count=self.errors, cases=self.cases, problem=self.first_error): self.errors,
+            evaluation.taken_over(): evaluation.resumed,
+            say("evals.unscored", count=unscored): unscored,
+            say("evals.estimated"): not self.tokens_exact,
         }
         return [note for note, holds in notes.items() if holds] + evaluation.warnings
+
+    def rescues(self) -> list[str]:
+        """How many cases each retry, continuation or parser stage made usable."""
+        split = [(*how.partition(" ")[::2], count) for how, count in self.rescued.items()]
+        return [say(f"evals.rescued.{kind}", count=count, which=which) for kind, which, count in split]
 
 
 class _Tally:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
+        self.totals: Counter[str] = Counter()
         self.means: dict[Average, Mean] = {name: Mean() for name in get_args(Average)}
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Result, *, judged: bool) -> None:
         self.counts.update(
             cases=1,
             scored=int(result.correct is not None),
-            format_ok=int(result.format_ok),
-            parsed=int(result.parsed),
-            correct=int(bool(result.correct)),
-            passed=int(result.passed),
-            cut=int(result.cut),
-            truncated=int(result.outcome == "truncated"),
             errors=int(result.error),
+            left_out=int(not judged),
             model_calls=result.model_calls,
         )
+        if not judged:
+            return
+        holds = {
+            "format_ok": result.format_ok,
+            "parsed": result.parsed,
+            "correct": result.correct,
+            "passed": result.passed,
+            "schema_ok": result.fits_schema,
+            "cut": result.cut,
+            "truncated": result.outcome == "truncated",
+        }
+        self.counts.update(name for name, value in holds.items() if value)
+        self.totals.update(name for name, value in holds.items() if value is not None)
         for name, mean in self.means.items():
             mean.add(getattr(result, name))
 
     def figures(self) -> Figures:
-        counts = self.counts
-        rates = {
-            name: share(counts[name], counts["scored" if name == "correct" else "cases"]) for name in get_args(Rate)
-        }
+        rates = {name: share(self.counts[name], self.totals[name]) for name in get_args(Rate)}
         found = rates | {name: mean.estimate() for name, mean in self.means.items()}
         estimates = {name: estimate for name, estimate in found.items() if estimate}
-        return Figures.model_validate({name: counts[name] for name in Figures.model_fields} | {"estimates": estimates})
+        counts = {name: self.counts[name] for name in Figures.model_fields}
+        return Figures.model_validate(counts | {"estimates": estimates})
 
 
-def report(evaluation: Evaluation) -> EvaluationReport:
+def report(evaluation: Evaluation, only: Collection[int] | None = None) -> EvaluationReport:
+    """`only` names the positions to judge. Without it, every case that got an answer is."""
     whole, exact = _Tally(), True
     languages: dict[str, _Tally] = defaultdict(_Tally)
     categories: dict[str, _Tally] = defaultdict(_Tally)
     rescued: Counter[str] = Counter()
     failures: dict[str, FailureGroup] = {}
-    for result in evaluation.results():
-        whole.add(result)
+    for position, result in evaluation.placed_results():
+        judged = not result.error and (only is None or position in only)
+        whole.add(result, judged=judged)
         for groups, name in ((languages, result.language), (categories, result.category or "other")):
-            groups[name if name in groups or len(groups) < _MOST_GROUPS else "other"].add(result)
-        exact = exact and result.tokens_exact
-        rescued.update([result.rescued_by] if result.rescued_by else [])
-        for cause in [] if result.passed else _causes(result):
+            groups[name if name in groups or len(groups) < _MOST_GROUPS else "other"].add(result, judged=judged)
+        if judged:
+            exact = exact and result.tokens_exact
+            rescued.update(filter(None, [result.rescued_by]))
+        for cause in _causes(result) if judged or result.error else []:
             group = failures.setdefault(cause, FailureGroup(cause=cause))
             group.count += 1
             if group.count <= CASES_LISTED:
-                group.cases.append(Failed(id=result.id, problem=result.problem, run=result.run))
+                group.cases.append(FailedCase(id=result.id, problem=result.problem, run=result.run))
     return EvaluationReport(
         **dict(whole.figures()),
         evaluation=evaluation,
-        complete=whole.counts["cases"] == evaluation.planned,
+        complete=whole.counts["cases"] - whole.counts["errors"] == evaluation.planned,
         tokens_exact=exact,
         languages={name: tally.figures() for name, tally in sorted(languages.items())},
         categories={name: tally.figures() for name, tally in categories.items()},
@@ -160,8 +197,8 @@ def report(evaluation: Evaluation) -> EvaluationReport:
 
 
 def _causes(result: Result) -> list[str]:
-    if result.error:
-        return ["error"]
+    if result.state != "wrong":
+        return ["error"] if result.error else []
     if result.parsed:
         return ["wrong_answer"]
     return [code for code in result.findings if KINDS[code].family != "seam"] or [result.outcome]

@@ -4,9 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from workbench.evals.suites.rows import rows
-from workbench.types.errors import InputError
+from workbench.messages import say
+from workbench.types.errors import InputError, about
 from workbench.types.schemas import Json
 
+ANSWERS = "possible_answer"
 _JSON_TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 _TYPES = {"dict": "object", "float": "number", "tuple": "array"} | {name: name for name in _JSON_TYPES}
 
@@ -16,7 +18,8 @@ class AcceptedAnswers:
 
     def __init__(self, questions: Path) -> None:
         self._questions = questions
-        self._path = questions.parent / "possible_answer" / questions.name
+        self._name = f"{ANSWERS}/{questions.name}"
+        self._path = questions.parent / self._name
         self._rows = rows(self._path) if self._path.is_file() else iter(())
         self._passed: Json = {}
 
@@ -27,18 +30,17 @@ class AcceptedAnswers:
             return {"ground_truth": answer}
         if "relevance" in category:
             return {"expect": "no call" if "irrelevance" in category else "any call"}
-        where = f"possible_answer/{self._path.name}"
-        raise ValueError(f"{where} has no answer for it" if self._path.is_file() else f"{where} is missing")
+        raise ValueError(say("cases.no_answer" if self._path.is_file() else "cases.no_answers", file=self._name))
 
     def _find(self, case_id: str) -> Any:
         try:
             while case_id not in self._passed and (found := next(self._rows, None)):
-                number, row = found
+                place, row = found
                 if isinstance(row, ValueError):
-                    raise InputError(f"line {number}: {row}")
+                    raise InputError(about(place, str(row)))
                 self._passed[str(row.get("id"))] = row.get("ground_truth")
         except InputError as error:
-            raise InputError(f"possible_answer/{self._path.name}: {error}") from None
+            raise InputError(about(self._name, str(error))) from None
         return self._passed.pop(case_id, None)
 
 

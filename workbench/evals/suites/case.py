@@ -1,11 +1,14 @@
 """One case of a suite: what to ask, and what counts as the right answer."""
 
-from typing import Any, Literal, Self
+import json
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from workbench.messages import say
 from workbench.types.preset import ChatMessage, Preset
-from workbench.types.schemas import Json, editable, parameters_by_name
+from workbench.types.schemas import Json, editable
+from workbench.types.variables import Variables
 
 ANY_VALUE = "<any>"
 """As an expected value: anything is right, but something must be there."""
@@ -15,6 +18,9 @@ class ExpectedCall(BaseModel):
     name: str
     arguments: Json | None = None
     """None checks the name alone."""
+
+    def __str__(self) -> str:
+        return self.name if self.arguments is None else f"{self.name}({json.dumps(self.arguments, ensure_ascii=False)})"
 
 
 class Expected(BaseModel):
@@ -30,12 +36,23 @@ class Expected(BaseModel):
     def wants_call(self) -> bool:
         return self.kind in ("calls", "accepted", "any_call")
 
+    @property
+    def described(self) -> str:
+        """The right answer, for a person to read."""
+        if self.kind == "data":
+            return json.dumps(self.value, ensure_ascii=False)
+        if self.kind == "text":
+            return say("cases.expects.text", words=self.value)
+        return "\n".join(map(str, self.calls)) or say(f"cases.expects.{self.kind}")
+
 
 class Case(BaseModel):
     id: str
     input: str
     messages: list[ChatMessage] = []
-    variables: dict[str, str] = {}
+    system: str = ""
+    """A system message to send after the preset's own."""
+    variables: Variables = {}
     tools: list[Json] | None = None
     """None leaves the preset's, like `output_schema`."""
     output_schema: Json | None = None
@@ -44,24 +61,25 @@ class Case(BaseModel):
     expected: Expected | None = None
     """Without it the case is run and parsed, but not scored."""
 
+    @property
+    def question(self) -> Json:
+        """All that the case sends."""
+        return self.model_dump(exclude={"id", "language", "category", "expected"})
+
+    @property
+    def fills_input(self) -> bool:
+        """It has no input of its own, and only gives values to the variables in the preset's."""
+        return not self.input and not self.messages
+
     def applied_to(self, preset: Preset) -> Preset:
         """The preset that runs this case. The case was checked as it was read, so nothing is checked again."""
-        changes: Json = {"messages": self.messages} if self.messages else {}
+        system = [ChatMessage(role="system", content=self.system)] if self.system else []
+        changes: Json = {"messages": system + (self.messages or preset.prompt.messages)}
         if self.tools is not None or self.output_schema is not None:
             changes |= {"tools": editable(self.tools), "output_schema": editable(self.output_schema)}
-        variables = {name: self.variables.get(name, default) for name, default in preset.variables.items()}
-        prompt = preset.prompt.model_copy(update=changes)
-        return preset.model_copy(update={"input": self.input, "variables": variables, "prompt": prompt})
-
-    def without_dots(self) -> Self:
-        """A leaderboard case as the leaderboard sends it to a server, which may refuse a dot in a tool's name."""
-        if not (self.tools and self.expected and self.expected.leaderboard):
-            return self
-        names = {name: name.replace(".", "_") for name in parameters_by_name(self.tools)}
-        if len(set(names.values())) < len(names):
-            return self
-        tools = [
-            tool | {"function": tool["function"] | {"name": names[tool["function"]["name"]]}} for tool in self.tools
-        ]
-        calls = [call.model_copy(update={"name": names[call.name]}) for call in self.expected.calls]
-        return self.model_copy(update={"tools": tools, "expected": self.expected.model_copy(update={"calls": calls})})
+        own = {
+            "input": preset.input if self.fills_input else self.input,
+            "variables": {name: self.variables.get(name, default) for name, default in preset.variables.items()},
+            "prompt": preset.prompt.model_copy(update=changes),
+        }
+        return preset.model_copy(update=own)

@@ -1,53 +1,112 @@
 """The ways in which a row can state its right answer."""
 
+import ast
+import json
+import re
+from contextlib import suppress
 from typing import Any
 
+from workbench.diagnosis.standalone import diagnose
 from workbench.evals.suites.case import Expected, ExpectedCall
-from workbench.types.schemas import Json, read_json
+from workbench.messages import say
+from workbench.types.errors import about
+from workbench.types.schemas import Json, parameters_by_name, read_json
 
 KEYS = ("ground_truth", "calls", "tool", "data", "contains", "expect")
+ABOUT_A_REPLY = ("outcome", "findings", "absent")
+"""Keys of `expect` in files that were made for `diagnose`."""
+
 _NO_CALL = ("none", "no call", "no_call", "no calls", "decline")
 _ANY_CALL = ("any call", "any_call")
 _ARGUMENT_KEYS = ("arguments", "args", "parameters")
+_LABEL_KEYS = ("name", "id", "type", "index")
 
 
 def decoded(value: Any, key: str) -> Any:
-    """A cell holds JSON as text."""
+    """A table's cell holds JSON as text."""
     try:
         return read_json(value) if isinstance(value, str) else value
     except ValueError as error:
-        raise ValueError(f"`{key}` is {error}") from None
+        raise ValueError(about(key, str(error))) from None
 
 
-def expected_in(row: Json) -> Expected | None:
-    key = next((key for key in KEYS if row.get(key) not in (None, "")), None)
-    if key is None:
-        return None
+def expected_in(row: Json, tools: list[Json]) -> Expected | None:
+    """`tools` are those on offer, by which a call is told from words. Raises ValueError."""
+    stated = {key: _stated(row, key, tools) for key in KEYS if row.get(key) not in (None, "")}
+    if "tool" not in stated and row.get("arguments") not in (None, "", {}, "{}"):
+        return _stated(row | {"tool": _only_name(stated)}, "tool", tools)
+    answers = [one for one in stated.values() if one]
+    if any(one.kind == "text" for one in answers):
+        # Expecting words already expects no call.
+        answers = [one for one in answers if one.kind != "no_call"]
+    if any(one != answers[0] for one in answers):
+        raise ValueError(say("cases.two_answers", keys=list(stated)))
+    return answers[0] if answers else None
+
+
+def _only_name(stated: dict[str, Expected | None]) -> str:
+    match list(stated.values()):
+        case [Expected(calls=[ExpectedCall(name=name, arguments=None)])]:
+            return name
+    raise ValueError(say("cases.arguments_alone"))
+
+
+def _stated(row: Json, key: str, tools: list[Json]) -> Expected | None:
     value = row[key]
-    words = value.strip().lower() if isinstance(value, str) else ""
     if key == "data":
         return Expected(kind="data", value=decoded(value, key))
-    if key != "contains" and words in _NO_CALL + _ANY_CALL:
+    if key == "contains":
+        return Expected(kind="text", value=_texts(value))
+    if (words := str(value).strip().lower()) in _NO_CALL + _ANY_CALL:
         return Expected(kind="no_call" if words in _NO_CALL else "any_call")
-    if key == "tool":
-        return _calls([{"name": value, "arguments": row.get("arguments", {})}], key)
-    if key == "contains" or (key in ("expect", "ground_truth") and _is_words(value)):
-        return Expected(kind="text", value=str(value))
+    if key == "tool" and row.get("arguments") not in (None, ""):
+        return _calls({"name": value, "arguments": row["arguments"]}, key)
+    if not isinstance(value, list | dict) and not words.startswith(("[", "{")):
+        if calls := _calls_in(str(value).strip(), tools):
+            return Expected(kind="calls", calls=calls)
+        return _calls(value, key) if key in ("tool", "calls") else Expected(kind="text", value=_texts(value))
     value = decoded(value, key)
-    return _by_shape(value) if key == "expect" else _calls(value, key)
+    return _by_shape(value, tools) if key == "expect" else _calls(value, key)
 
 
-def _is_words(value: Any) -> bool:
-    return not isinstance(value, list | dict) and not str(value).lstrip().startswith(("[", "{"))
+def _texts(value: Any) -> str | list[str]:
+    if isinstance(value, str) and re.match(r"""\[\s*["']""", value):
+        # A list in a cell, as JSON or as pandas writes one.
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError):
+            value = ast.literal_eval(value)
+    items = value if isinstance(value, list) else [value]
+    if not items or not all(isinstance(item, str | int | float) and item != "" for item in items):
+        raise ValueError(say("cases.not_texts"))
+    texts = [item if isinstance(item, str) else json.dumps(item) for item in items]
+    return texts if isinstance(value, list) else texts[0]
 
 
-def _by_shape(value: Any) -> Expected | None:
-    if isinstance(value, dict) and value.keys() <= {*KEYS, "arguments", "outcome", "findings", "absent"}:
-        return expected_in(value) or (Expected(kind="no_call") if value.get("outcome") == "text" else None)
-    entries = value if isinstance(value, list) else [value]
-    if all(_is_call(entry) or (entries is value and _is_accepted(entry)) for entry in entries):
+def _calls_in(words: str, tools: list[Json]) -> list[ExpectedCall]:
+    """Names of tools, or calls written as a model would write them."""
+    offered, names = parameters_by_name(tools), re.split(r"\s*[,;+]\s*", words)
+    if all(name in offered for name in names):
+        return [ExpectedCall(name=name) for name in names]
+    if not any(name in words for name in offered):
+        return []
+    found = diagnose(f"[{words}]" if words.endswith(")") else words, tools=tools)
+    return [ExpectedCall(name=call.name, arguments=call.arguments) for call in found.calls]
+
+
+def _by_shape(value: Any, tools: list[Json]) -> Expected | None:
+    if is_nested(value):
+        return expected_in(value, tools) or (Expected(kind="no_call") if value.get("outcome") == "text" else None)
+    entries, offered = value if isinstance(value, list) else [value], list(parameters_by_name(tools))
+    if all(
+        _is_call(one) or (entries is value and _is_accepted(one)) or one in offered or _name_alone(one) in offered
+        for one in entries
+    ):
         return _calls(entries, "expect")
     return Expected(kind="data", value=value)
+
+
+def is_nested(value: Any) -> bool:
+    """Whether `expect` holds further keys of a row, and not the answer itself."""
+    return isinstance(value, dict) and bool(value) and value.keys() <= {*KEYS, "arguments", *ABOUT_A_REPLY}
 
 
 def _calls(value: Any, key: str) -> Expected:
@@ -60,9 +119,17 @@ def _calls(value: Any, key: str) -> Expected:
     return Expected(kind="calls", calls=[_call(entry, key) for entry in entries])
 
 
-def _is_call(entry: Any) -> bool:
+def _function(entry: Any) -> Json:
     function = entry.get("function", entry) if isinstance(entry, dict) else None
-    return isinstance(function, dict) and "name" in function and any(key in function for key in _ARGUMENT_KEYS)
+    return function if isinstance(function, dict) else {}
+
+
+def _name_alone(entry: Any) -> Any:
+    return _function(entry).get("name") if len(_function(entry)) == 1 else None
+
+
+def _is_call(entry: Any) -> bool:
+    return "name" in _function(entry) and any(key in _function(entry) for key in _ARGUMENT_KEYS)
 
 
 def _is_accepted(entry: Any) -> bool:
@@ -74,9 +141,11 @@ def _is_accepted(entry: Any) -> bool:
 
 
 def _call(entry: Any, key: str) -> ExpectedCall:
-    function = entry.get("function", entry) if isinstance(entry, dict) else None
-    if isinstance(function, dict) and isinstance(function.get("name"), str):
-        arguments = decoded(next((function[name] for name in _ARGUMENT_KEYS if name in function), {}), "arguments")
-        if isinstance(arguments, dict):
-            return ExpectedCall(name=function["name"], arguments=arguments)
-    raise ValueError(f'`{key}` must hold calls such as {{"name": "f", "arguments": {{"x": 1}}}}')
+    function = {"name": entry} if isinstance(entry, str) else _function(entry)
+    if unknown := function.keys() - {*_LABEL_KEYS, *_ARGUMENT_KEYS}:
+        raise ValueError(about(key, say("cases.call_key", key=min(unknown))))
+    arguments = decoded(next((function[name] for name in _ARGUMENT_KEYS if name in function), None), "arguments")
+    name = function.get("name")
+    if not isinstance(name, str) or re.search(r"[(<{]", name) or not isinstance(arguments, dict | None):
+        raise ValueError(about(key, say("cases.not_calls")))
+    return ExpectedCall(name=name.strip(), arguments=arguments)

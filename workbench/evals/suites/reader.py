@@ -1,8 +1,8 @@
-"""Reads the cases of one file, and names every row that is not one."""
+"""Reads the cases of one file. It names every row that is not one, and every key that it does not use."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,97 +12,157 @@ from pydantic import ValidationError
 from workbench.evals.suites import bfcl, expectations
 from workbench.evals.suites.case import Case
 from workbench.evals.suites.expectations import decoded, expected_in
-from workbench.evals.suites.rows import rows
-from workbench.types.errors import InputError, name_the_field
-from workbench.types.preset import ChatMessage
-from workbench.types.schemas import Json, checked_schema, checked_tools
+from workbench.evals.suites.rows import SPELLINGS, rows
+from workbench.messages import say
+from workbench.types.errors import InputError, about, name_the_field
+from workbench.types.preset import ChatMessage, Preset
+from workbench.types.schemas import Json, checked_schema, checked_tools, parameters_by_name, shortened
 
 FORMAT = 1
 _FAULTS_NAMED = 5
+_NAMES_LISTED = 20
 _HAN = re.compile("[\u4e00-\u9fff]")
+_HEADER_KEYS = ("format", "description", "tools")
 
 
 class SuiteFile:
-    """Its first line may be a header, with `format`, a `description`, and `tools` that cases name."""
+    """Its first line may be a header, with `format`, a `description`, and `tools` that cases name.
 
-    def __init__(self, path: Path) -> None:
+    `presets` are those that will run it. They say which columns are variables, and which words name a tool.
+    """
+
+    def __init__(self, path: Path, presets: Sequence[Preset] = ()) -> None:
         self.path = path
-        self.description = ""
+        self.header: Json = {"format": FORMAT}
+        self._presets = presets
+        self._variables = list(dict.fromkeys(name for preset in presets for name in preset.variables))
+        self._offered = [tool for preset in presets for tool in preset.prompt.offered_tools()]
         self._toolbox: dict[str, Json] = {}
         self._answers = bfcl.AcceptedAnswers(path)
+        self._unused: set[str] = set()
+        self._not_offered: set[str] = set()
 
-    def cases(self) -> Iterator[Case]:
-        """Raises InputError at the end if any row was bad, so nothing may run until all are read."""
+    def notes(self) -> list[str]:
+        """What the user should know of the cases that were read."""
+        found = {"cases.unused": self._unused, "cases.not_offered": self._not_offered}
+        return [
+            about(self.path.name, say(code, names=list(map(shortened, sorted(names)[:_NAMES_LISTED]))))
+            for code, names in found.items()
+            if names
+        ]
+
+    def entries(self) -> Iterator[tuple[Json, Case]]:
+        """Each row with its case. Raises InputError at the end if any was bad, so read all before running any."""
         faults: list[str] = []
-        lines: dict[str, int] = {}
+        places: dict[str, str] = {}
         try:
-            for index, (line, row) in enumerate(rows(self.path)):
+            for index, (place, row) in enumerate(rows(self.path, self._variables)):
                 try:
                     if isinstance(row, ValueError):
                         raise row
                     if index == 0 and isinstance(row.get("format"), int) and not row.keys() & {"input", "messages"}:
                         self._read_header(row)
                         continue
-                    case = self.case(row, str(len(lines) + len(faults) + 1))
-                    if (first := lines.setdefault(case.id, line)) != line:
-                        raise ValueError(f"the id {case.id!r} is already used on line {first}")
-                    yield case
+                    case = self.case(row, str(len(places) + len(faults) + 1))
+                    if (first := places.setdefault(case.id, place)) != place:
+                        raise ValueError(say("cases.id_used", id=case.id, place=first))
+                    yield row, case
                 except (ValueError, RecursionError) as error:
-                    faults.append(f"line {line}{_named(row)}: {_worded(error)}")
+                    faults.append(_fault(place, row, error))
                     if len(faults) > _FAULTS_NAMED:
-                        faults[-1] = "and more"
+                        faults[-1] = say("cases.more_faults")
                         break
         except InputError as error:
             faults.append(str(error))
-        if faults or not lines:
-            raise InputError(f"{self.path.name}: {'; '.join(faults) or 'the file holds no cases'}")
+        if faults or not places:
+            faults = faults or [say("cases.empty")]
+            raise InputError(about(self.path.name, say("common.clauses", clauses=faults) if faults[1:] else faults[0]))
 
     def case(self, row: Json, default_id: str) -> Case:
         """Raises ValueError."""
         json.dumps(row, ensure_ascii=False).encode()
+        self._leave(row, SPELLINGS)
+        if expectations.is_nested(row.get("expect")):
+            self._leave(row["expect"], SPELLINGS, "expect.")
         case_id = default_id if row.get("id") in (None, "") else str(row["id"])
-        if from_bfcl := bfcl.is_question(row.get("input")):
+        if bfcl.is_question(row.get("input")):
             row = self._from_bfcl(row, case_id)
-        text, messages = _conversation(row)
-        schema = decoded(row.get("schema"), "schema")
+        text, messages = self._conversation(row)
+        schema, tools = decoded(row.get("schema"), "schema"), self._tools(decoded(row.get("tools"), "tools"))
         case = Case(
             id=case_id,
             input=text,
+            system=row.get("system") or "",
             messages=messages,
-            tools=self._tools(decoded(row.get("tools"), "tools")),
+            variables=decoded(row.get("variables") or {}, "variables"),
+            tools=tools,
             output_schema=None if schema is None else checked_schema(schema),
-            language=str(row.get("language") or ("zh" if _HAN.search(text) else "en")).strip().lower(),
+            language=str(row.get("language") or language_in(text or str(row.get("variables")))).strip().lower(),
             category=str(row.get("category") or ""),
-            expected=expected_in(row),
+            expected=expected_in(row, self._offered if tools is None else tools),
         )
-        if case.expected and from_bfcl:
+        if case.expected and str(row.get("leaderboard")).lower() == "true":
             case.expected.leaderboard = True
-        if case.expected and case.tools is not None:
-            offered = {tool["function"]["name"] for tool in case.tools}
-            if unknown := {call.name for call in case.expected.calls} - offered:
-                raise ValueError(f"it expects a call to {min(unknown)!r}, which is not among its tools")
+        self._check_names(case)
         return case
+
+    def _check_names(self, case: Case) -> None:
+        if self._presets and (undeclared := case.variables.keys() - self._variables):
+            raise ValueError(say("cases.undeclared", name=min(undeclared)))
+        offered = parameters_by_name(self._offered if case.tools is None else case.tools)
+        unknown = {call.name for call in case.expected.calls} - offered.keys() if case.expected else set()
+        if unknown and case.tools is not None:
+            raise ValueError(say("cases.not_its_tool", name=min(unknown)))
+        if self._presets:
+            self._not_offered |= unknown
+
+    def _leave(self, row: Json, used: Iterable[str], prefix: str = "") -> None:
+        self._unused.update(prefix + key for key in row.keys() - used if row[key] not in (None, "", []))
 
     def _read_header(self, row: Json) -> None:
         if row["format"] > FORMAT:
-            raise InputError(f"format: version {row['format']} needs a newer workbench; this one reads {FORMAT}")
-        self.description = str(row.get("description", ""))
+            raise InputError(say("cases.newer", version=row["format"], known=FORMAT))
+        self._leave(row, _HEADER_KEYS)
+        self.header = row
         self._toolbox = {tool["function"]["name"]: tool for tool in self._tools(row.get("tools")) or []}
 
     def _from_bfcl(self, row: Json, case_id: str) -> Json:
         if len(row["input"]) > 1:
-            raise ValueError("it has several turns, and only single-turn cases can be scored")
+            raise ValueError(say("cases.several_turns"))
         answer = {} if row.keys() & expectations.KEYS else self._answers.expectation(case_id)
-        return {"category": re.sub(r"_[\d-]+$", "", case_id)} | row | answer | {"input": row["input"][0]}
+        category = re.sub(r"_[\d-]+$", "", case_id)
+        return {"category": category, "leaderboard": True} | row | answer | {"input": row["input"][0]}
 
     def _tools(self, tools: Any) -> list[Json] | None:
         if tools is None:
             return None
         listed = tools if isinstance(tools, list) else [tools]
         if unknown := [tool for tool in listed if isinstance(tool, str) and tool not in self._toolbox]:
-            raise ValueError(f"the suite's header defines no tool {unknown[0]!r}")
+            raise ValueError(say("cases.undefined_tool", name=unknown[0]))
         whole = [self._toolbox[tool] if isinstance(tool, str) else bfcl.standard_tool(tool) for tool in listed]
         return _checked(json.dumps(whole))
+
+    def _conversation(self, row: Json) -> tuple[str, list[ChatMessage]]:
+        text, earlier = row.get("input") or "", decoded(row.get("messages") or [], "messages")
+        if isinstance(text, list) and not earlier:
+            text, earlier = "", text
+        if not isinstance(text, str):
+            raise ValueError(say("cases.input_not_text"))
+        if not isinstance(earlier, list) or not all(isinstance(message, dict) for message in earlier):
+            raise ValueError(say("cases.not_messages"))
+        known = ChatMessage.model_fields
+        for message in earlier:
+            self._leave(message, known, "messages.")
+        messages = [ChatMessage(**{k: v for k, v in one.items() if k in known and v is not None}) for one in earlier]
+        if not text and messages and messages[-1].role == "user":
+            text = messages.pop().content
+        if not text.strip() and not messages and "variables" not in row:
+            raise ValueError(say("cases.no_input"))
+        return text, messages
+
+
+def language_in(text: str) -> str:
+    return "zh" if _HAN.search(text) else "en"
 
 
 @lru_cache(maxsize=64)
@@ -111,30 +171,10 @@ def _checked(tools: str) -> list[Json]:
     return checked_tools(json.loads(tools))
 
 
-def _conversation(row: Json) -> tuple[str, list[ChatMessage]]:
-    text, earlier = row.get("input") or "", decoded(row.get("messages") or [], "messages")
-    if isinstance(text, list):
-        text, earlier = "", text
-    if not isinstance(text, str):
-        raise ValueError("`input` must be text")
-    if not isinstance(earlier, list) or not all(isinstance(message, dict) for message in earlier):
-        raise ValueError("`messages` must be a list of objects with a `role` and `content`")
-    known = ChatMessage.model_fields
-    messages = [ChatMessage(**{k: v for k, v in one.items() if k in known and v is not None}) for one in earlier]
-    if not text and messages and messages[-1].role == "user":
-        text = messages.pop().content
-    if not text.strip() and not messages:
-        raise ValueError("`input` is missing or empty")
-    return text, messages
-
-
-def _named(row: Json | ValueError) -> str:
-    return f" ({ascii(row['id'])[:60]})" if isinstance(row, dict) and "id" in row else ""
-
-
-def _worded(error: Exception) -> str:
-    if isinstance(error, ValidationError):
-        return name_the_field(error)
-    if isinstance(error, UnicodeEncodeError):
-        return "it holds half of a surrogate pair, which is no character"
-    return "nested too deeply" if isinstance(error, RecursionError) else str(error)
+def _fault(place: str, row: Json | ValueError, error: Exception) -> str:
+    if isinstance(row, dict) and "id" in row:
+        place = say("cases.named", place=place, id=ascii(row["id"])[:60])
+    problem = name_the_field(error) if isinstance(error, ValidationError) else str(error)
+    if isinstance(error, UnicodeEncodeError | RecursionError):
+        problem = say("cases.too_deep" if isinstance(error, RecursionError) else "cases.surrogate")
+    return say("cases.fault", place=place, problem=problem)

@@ -1,64 +1,132 @@
-"""Adding a run to a saved suite."""
+"""Growing a saved suite: a run as a new case, or a reply as a case's right answer."""
 
 import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock
 
-from workbench.diagnosis.request import schema_sent, tools_sent
-from workbench.evals.suites.case import Case
-from workbench.evals.suites.reader import FORMAT, SuiteFile
-from workbench.evals.suites.suite import find_suite
+from workbench.backends.apis.registry import APIS, api_of
+from workbench.backends.apis.request import schema_sent, tools_sent
+from workbench.evals.suites.case import Case, Expected, ExpectedCall
+from workbench.evals.suites.expectations import KEYS
+from workbench.evals.suites.reader import SuiteFile
+from workbench.evals.suites.suite import Suite, find_suite
 from workbench.host import paths
 from workbench.host.files import write_text
+from workbench.messages import say
 from workbench.storage.preset_files import check_name
-from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.record import Run
 from workbench.types.schemas import Json
 
 
 def add_run(name: str, run: Run, expect: str = "") -> Case:
-    """Appends the run's input as a case, making the suite if need be. A shipped suite is copied first.
+    """Adds any turn as a case, with its earlier turns and variables. The suite is made if need be.
 
-    `expect` is written as in a CSV cell. Without it, a usable run's own result is the right answer, and any other run
-    gives a case that is not scored.
+    `expect` is written as in a CSV cell. Without it, a usable run's own calls or data are the right answer, and any
+    other run gives a case that is not scored.
     """
-    known = find_suite(check_name(name, "suite"))
-    path = paths.home() / "suites" / (known.name if known else f"{name}.jsonl")
-    row = {"id": run.id} | _question(run) | ({"expect": expect} if expect.strip() else _answer(run))
+    row = {"id": run.id} | _question(run)
+    if expect.strip():
+        row["expect"] = expect
+    elif run.usable:
+        row |= _keys_of(Expected(kind="no_call") if run.outcome == "text" else answer_of(run))
     try:
-        case = SuiteFile(path).case(row, run.id)
+        case = SuiteFile(Path(name)).case(row, run.id)
     except ValueError as error:
-        raise InputError(f"run {run.id} cannot be a case: {error}") from None
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.parent / ".lock"):
-            _append(find_suite(name), row, path)
-    except OSError as error:
-        raise WorkbenchError(f"The suite could not be saved in {path.parent}: {error.strerror}") from None
+        raise InputError(say("cases.not_a_case", run=run.id, problem=str(error))) from None
+    with _editing(name) as entries:
+        if any(known.id == run.id for _, known in entries):
+            raise InputError(about("suite", say("cases.already_in", run=run.id, suite=name)))
+        entries.append((row, case))
     return case
 
 
-def _append(source: Path | None, row: Json, path: Path) -> None:
-    if source and any(case.id == row["id"] for case in SuiteFile(source).cases()):
-        raise InputError(f"suite: run {row['id']} is already in {path.stem}")
-    before = source.read_text(encoding="utf-8-sig").rstrip() if source else json.dumps({"format": FORMAT})
-    write_text(path, f"{before}\n{json.dumps(row, ensure_ascii=False)}\n")
+def answer_of(run: Run) -> Expected:
+    """What a case expects once this reply is called right. Where a call was possible, words stand for a decline."""
+    if not run.usable:
+        raise InputError(say("cases.not_whole"))
+    if run.outcome == "data":
+        return Expected(kind="data", value=run.data)
+    if run.calls:
+        return Expected(kind="calls", calls=[ExpectedCall(**dict(call)) for call in run.calls])
+    declined = run.preset is not None and run.preset.expects_call()
+    return Expected(kind="no_call") if declined else Expected(kind="text", value=[run.text.strip()])
+
+
+def keep_answer(name: str, case: Case) -> None:
+    """Gives the case's answer to each case of the saved suite that asks the same. If none does, the case is added."""
+    with _editing(name) as entries:
+        same = [row for row, known in entries if known.question == case.question]
+        for row in same:
+            for key in (*KEYS, "arguments", "leaderboard"):
+                row.pop(key, None)
+            row |= _keys_of(case.expected)
+        if not same:
+            taken = {known.id for _, known in entries}
+            free = next(str(number) for number in count(len(entries) + 1) if str(number) not in taken)
+            entries.append((_row_of(case) | {"id": free}, case))
+
+
+def save_copy(suite: Suite) -> str:
+    """Saves all of a suite under a name that is not taken, and gives that name."""
+    stem = "".join(char if char.isalnum() else "-" for char in suite.name).strip("-")[:40] or "suite"
+    name = next(name for name in (f"{stem}-{n}" if n > 1 else stem for n in count(1)) if not find_suite(name))
+    with _editing(name) as entries:
+        entries.extend((_row_of(case), case) for case in suite)
+    return name
+
+
+@contextmanager
+def _editing(name: str) -> Iterator[list[tuple[Json, Case]]]:
+    """The rows of a saved suite, written back at the end. A shipped suite is copied first."""
+    folder = paths.home() / "suites"
+    check_name(name, "suite")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock"):
+            source = find_suite(name)
+            file = SuiteFile(source or folder / f"{name}.jsonl")
+            entries = list(file.entries()) if source else []
+            yield entries
+            write_text(folder / file.path.name, _lines([file.header, *(row for row, _ in entries)]))
+    except OSError as error:
+        raise WorkbenchError(say("cases.not_saved", folder=str(folder), problem=error.strerror)) from None
+
+
+def _lines(rows: Iterable[Json]) -> Iterator[str]:
+    return (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
 
 def _question(run: Run) -> Json:
     if preset := run.preset:
         prompt = preset.prompt
         messages = [message.model_dump(exclude_defaults=True) for message in prompt.messages]
-        parts = {"input": preset.input, "messages": messages, "schema": prompt.wanted_schema()}
-        tools: list[Json] | None = prompt.offered_tools()
+        parts = {"input": preset.input, "messages": messages, "variables": preset.variables}
+        schema, tools = prompt.wanted_schema(), prompt.offered_tools() or None
     else:
-        request = run.rounds[0].request if run.rounds else {}
-        parts, tools = {"messages": request.get("messages"), "schema": schema_sent(request)}, tools_sent(request)
-    return {key: value for key, value in parts.items() if value} | {"tools": tools}
+        sent = run.rounds[0].request if run.rounds else {}
+        request = APIS[api_of(sent)].as_chat(sent)
+        parts, schema, tools = {"messages": request.get("messages")}, schema_sent(request), tools_sent(request)
+    return {key: value for key, value in (parts | {"schema": schema}).items() if value} | {"tools": tools or []}
 
 
-def _answer(run: Run) -> Json:
-    if run.outcome == "data":
-        return {"data": json.dumps(run.data, ensure_ascii=False) if isinstance(run.data, str) else run.data}
-    return {"calls": [call.model_dump() for call in run.calls]} if run.usable else {}
+def _row_of(case: Case) -> Json:
+    row = case.model_dump(exclude={"expected"}, exclude_defaults=True)
+    return {"schema" if key == "output_schema" else key: value for key, value in row.items()} | _keys_of(case.expected)
+
+
+def _keys_of(expected: Expected | None) -> Json:
+    if not expected:
+        return {}
+    forms: dict[str, Json] = {
+        "accepted": {"ground_truth": [{call.name: call.arguments} for call in expected.calls]},
+        "any_call": {"expect": "any call"},
+        "data": {"data": expected.value if isinstance(expected.value, list | dict) else json.dumps(expected.value)},
+        "text": {"contains": expected.value},
+    }
+    keys = forms.get(expected.kind, {"calls": [call.model_dump(exclude_none=True) for call in expected.calls]})
+    return keys | {"leaderboard": True} if expected.leaderboard else keys

@@ -6,15 +6,17 @@ import random
 import sqlite3
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from workbench.evals.suites.case import Case
-from workbench.evals.suites.reader import SuiteFile
+from workbench.evals.suites.reader import SuiteFile, language_in
 from workbench.host import paths
-from workbench.types.errors import InputError
+from workbench.messages import say
+from workbench.types.errors import InputError, about
+from workbench.types.preset import Preset
 from workbench.types.schemas import parameters_by_name
 
 _MANY_TOOL_SETS = 10
@@ -25,7 +27,12 @@ class _Copy:
         # An empty name makes a private file that SQLite deletes, also after a kill.
         self.db = sqlite3.connect("", check_same_thread=False)
         self.db.execute("CREATE TABLE cases (position INTEGER PRIMARY KEY, id TEXT UNIQUE, body TEXT)")
+        self.count, self.fills_input = 0, False
         weakref.finalize(self, self.db.close)
+
+    def add(self, case: Case) -> None:
+        self.db.execute("INSERT INTO cases VALUES (?, ?, ?)", (self.count, case.id, case.model_dump_json()))
+        self.count, self.fills_input = self.count + 1, self.fills_input or case.fills_input
 
     def body(self, position: int) -> str:
         return str(self.db.execute("SELECT body FROM cases WHERE position = ?", (position,)).fetchone()[0])
@@ -35,6 +42,8 @@ class _Copy:
 class Suite:
     name: str
     description: str
+    notes: list[str]
+    """What the user should know of it, such as a column that is not used."""
     _copy: _Copy
     _positions: Sequence[int]
 
@@ -42,7 +51,19 @@ class Suite:
         return len(self._positions)
 
     def __iter__(self) -> Iterator[Case]:
-        return (Case.model_validate_json(self._copy.body(position)) for position in self._positions)
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int) -> Case:
+        return Case.model_validate_json(self._copy.body(self._positions[index]))
+
+    def __setitem__(self, index: int, case: Case) -> None:
+        row = case.model_dump_json(), self._positions[index]
+        self._copy.db.execute("UPDATE cases SET body = ? WHERE position = ?", row)
+
+    @property
+    def fills_input(self) -> bool:
+        """Whether a case needs the preset's own input."""
+        return self._copy.fills_input
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
@@ -59,7 +80,7 @@ class Suite:
         if 0 < sample < len(positions):
             positions = sorted(random.Random(seed).sample(positions, sample))
         if not positions:
-            raise InputError(f"suite: none of the {len(self)} cases of {self.name} is left by that choice")
+            raise InputError(about("suite", say("cases.none_left", count=len(self), suite=self.name)))
         return replace(self, _positions=positions)
 
     def halves(self, seed: int = 0) -> tuple[Self, Self]:
@@ -78,7 +99,8 @@ class Suite:
         kinds: dict[tuple[str, ...], list[list[int]]] = defaultdict(list)
         for position, asked, tools, kind in rows:
             group = groups[group_of.setdefault(asked, tools if by_tools and tools else asked)]
-            kinds[kind] += [group] * (not group)
+            if not group:
+                kinds[kind].append(group)
             group.append(position)
         parts: tuple[list[int], list[int]] = [], []
         chance = random.Random(seed)
@@ -96,22 +118,38 @@ def _kind(case: Case) -> tuple[str, ...]:
     return case.language, case.category, case.expected.kind if case.expected else ""
 
 
-def load_suite(*sources: str | os.PathLike[str]) -> Suite:
-    """The cases of these shipped or saved names, or paths, as one suite. Raises InputError, naming bad rows."""
-    copy, count = _Copy(), 0
-    files = [SuiteFile(_locate(source)) for source in sources]
+def load_suite(*sources: str | os.PathLike[str], presets: Sequence[Preset] = ()) -> Suite:
+    """The cases of these shipped or saved names, or paths, as one suite. Raises InputError, naming bad rows.
+
+    `presets` are those that will run it: their variables may be columns, and their tools may be named as answers.
+    """
+    copy = _Copy()
+    files = [SuiteFile(_locate(source), presets) for source in sources]
     for file in files:
-        for case in file.cases():
+        for _, case in file.entries():
             if len(files) > 1:
                 case.category = case.category or file.path.stem
                 case.id = f"{file.path.stem}/{case.id}" if case.id.isdecimal() else case.id
             try:
-                copy.db.execute("INSERT INTO cases VALUES (?, ?, ?)", (count, case.id, case.model_dump_json()))
+                copy.add(case)
             except sqlite3.IntegrityError:
-                raise InputError(f"{file.path.name}: the id {case.id!r} is also in an earlier file") from None
-            count += 1
+                raise InputError(about(file.path.name, say("cases.id_in_earlier_file", id=case.id))) from None
     name = " + ".join(file.path.stem for file in files)
-    return Suite(name, " ".join(file.description for file in files).strip(), copy, range(count))
+    description = " ".join(str(file.header.get("description", "")) for file in files).strip()
+    return Suite(name, description, [note for file in files for note in file.notes()], copy, range(copy.count))
+
+
+def typed_suite(inputs: Sequence[str], known: Iterable[Case] = ()) -> Suite:
+    """A case for each input. It takes its right answer from a `known` case that asks the same."""
+    if not inputs or not all(text.strip() for text in inputs):
+        raise InputError(about("input", say("cases.blank_input")))
+    copy, answered = _Copy(), {case.input: case for case in known}
+    for number, text in enumerate(inputs, 1):
+        case = Case(id=str(number), input=text, language=language_in(text))
+        if (twin := answered.get(text)) and twin.question == case.question:
+            case.expected = twin.expected
+        copy.add(case)
+    return Suite(say("cases.typed"), "", [], copy, range(copy.count))
 
 
 def suite_names() -> list[str]:
@@ -126,7 +164,7 @@ def find_suite(name: str) -> Path | None:
 def _locate(source: str | os.PathLike[str]) -> Path:
     path = find_suite(str(source)) or Path(source).expanduser()
     if not os.path.exists(path):  # noqa: PTH110 - unlike Path.exists, it takes any text
-        raise InputError(f"suite: {str(source)!r} is neither a file nor one of {', '.join(suite_names())}")
+        raise InputError(about("suite", say("cases.no_such_suite", name=str(source), known=suite_names())))
     return path
 
 

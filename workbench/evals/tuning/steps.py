@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from workbench.backends.choose import capabilities_of
 from workbench.evals.answers import right_reply
 from workbench.evals.suites.case import Case
 from workbench.evals.variants import with_examples
@@ -12,6 +13,7 @@ from workbench.prompt.compose import compose
 from workbench.prompt.toolset import Toolset
 from workbench.storage.preset_files import shipped_preset
 from workbench.types.preset import Preset
+from workbench.types.record import ModelInfo
 
 Changes = dict[str, Any]
 TuningStep = Callable[[Preset], Changes]
@@ -20,29 +22,33 @@ TuningStep = Callable[[Preset], Changes]
 _FEW = 3
 
 
-def in_order(spare: Sequence[Case], *, quantise: bool) -> dict[str, TuningStep]:
-    """`spare` cases are scored nowhere, so they may become examples."""
-    steps: dict[str, TuningStep] = {"8-bit weights": _more_bits} if quantise else {}
+def in_order(spare: Sequence[Case], model: ModelInfo, *, quantise: bool) -> dict[str, TuningStep]:
+    """By the key of its name. `spare` cases are scored nowhere, so they may become examples."""
+    steps: dict[str, TuningStep] = {"more_bits": _more_bits} if quantise else {}
     return steps | {
-        "short contract": _contract,
-        "slim tools": lambda preset: {"remedies.slim_tools": True} if preset.expects_call() else {},
-        "calls as a list, with tool-tuned's examples": _list_form,
-        "examples from the suite": lambda preset: _add_examples(preset, spare),
-        "three examples only": _fewer_examples,
-        "greedy decoding": _greedy,
-        "stop at the closer": _stop_at_closer,
-        "prefill the opener": _prefill,
-        "every parser stage": lambda _: {"parser.skip": []},
-        "continue a cut": lambda preset: (
-            {"recovery.on_cut": "continue", "recovery.max_rounds": 3} if _fails(preset) else {}
-        ),
-        "retry with feedback": lambda _: {"recovery.retries": 2, "recovery.feedback": True},
+        "contract": _contract,
+        "slim_tools": lambda preset: {"remedies.slim_tools": True} if preset.expects_call() else {},
+        "list_form": _list_form,
+        "examples": lambda preset: _add_examples(preset, spare),
+        "fewer_examples": _fewer_examples,
+        "greedy": _greedy,
+        "stop": _stop_at_closer,
+        "prefill": _prefill,
+        "stages": lambda _: {"parser.skip": []},
+        "continue": _continue,
+        "retry": lambda _: {"recovery.retries": 2, "recovery.feedback": True},
         "grammar": _grammar,
     }
 
 
+def bias(preset: Preset, model: ModelInfo, amount: float) -> Changes:
+    kind = "call_or_decline" if preset.prompt.call.as_list else "first_token"
+    edits = {"bias": kind, "bias_model": model.label, "bias_per_doubling": 0, "bias_amount": amount}
+    return {f"remedies.{name}": value for name, value in edits.items()}
+
+
 def _more_bits(preset: Preset) -> Changes:
-    return {} if preset.backend.base_url else {"backend.quantisation": "Q8_0"}
+    return {"backend.quantisation": "Q8_0"} if capabilities_of(preset.backend).loads_weights else {}
 
 
 def _contract(preset: Preset) -> Changes:
@@ -55,7 +61,7 @@ def _list_form(preset: Preset) -> Changes:
     """A list lets the model decline under a grammar, and gives the bias one token to push."""
     if not preset.expects_call() or preset.prompt.call.as_list:
         return {}
-    tuned = shipped_preset("tool-tuned" + "-zh" * (language_of(preset) == "zh")).prompt.model_dump()
+    tuned = shipped_preset("tool-tuned-zh" if language_of(preset) == "zh" else "tool-tuned").prompt.model_dump()
     taken = ("contract", "examples", "examples_as", "tools_in", "call")
     return {f"prompt.{name}": tuned[name] for name in taken} | {"remedies.slim_tools": True, "remedies.prefill": ""}
 
@@ -77,9 +83,8 @@ def _fewer_examples(preset: Preset) -> Changes:
 
 
 def _greedy(preset: Preset) -> Changes:
-    profile = "tool" if preset.expects_call() else "chat"
-    own = (getattr(preset.decode, profile) or preset.decode.chat).model_dump()
-    return {f"decode.{profile}": own | {"temperature": 0, "repetition_penalty": None}}
+    profile = preset.profile_in_use()
+    return {f"decode.{profile}.temperature": 0, f"decode.{profile}.repetition_penalty": None}
 
 
 def _stop_at_closer(preset: Preset) -> Changes:
@@ -93,8 +98,9 @@ def _prefill(preset: Preset) -> Changes:
     return {"remedies.prefill": preset.prompt.call.opener} if in_text else {}
 
 
-def _fails(preset: Preset) -> bool:
-    return preset.recovery.on_cut == "fail" or not preset.recovery.max_rounds
+def _continue(preset: Preset) -> Changes:
+    gives_up = preset.recovery.on_cut == "fail" or not preset.recovery.max_rounds
+    return {"recovery.on_cut": "continue", "recovery.max_rounds": 3} if gives_up else {}
 
 
 def _grammar(preset: Preset) -> Changes:

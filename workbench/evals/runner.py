@@ -1,0 +1,150 @@
+"""Runs presets on a suite: every case through the one loop, with each result kept as it comes."""
+
+import hashlib
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from threading import Event
+from time import monotonic
+from typing import NamedTuple, Self
+
+from workbench.backends.choose import file_stamps, open_backend
+from workbench.backends.protocol import Progress
+from workbench.backends.server.keys import key_for
+from workbench.evals.journal import Evaluation, claimed, open_journal
+from workbench.evals.results import Result
+from workbench.evals.stats import time_left
+from workbench.evals.suites.suite import Suite
+from workbench.evals.summary import EvaluationReport, report
+from workbench.evals.workers import TICK_SECONDS, Workers
+from workbench.messages import say
+from workbench.types.preset import BackendSettings, Preset
+from workbench.types.record import ModelInfo, Run
+
+CONCURRENCY = 8
+
+
+class CaseNews(NamedTuple):
+    """A case's reply so far, or its result. Replies are told from the threads that run them."""
+
+    label: str
+    position: int
+    news: Run | Result
+    taken_over: bool = False
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How a suite is sent. None of it changes a case's answer."""
+
+    concurrency: int = CONCURRENCY
+    """Requests in flight on a server. A local model takes one at a time."""
+    fresh: bool = False
+    """Start over, where an unfinished start could be resumed."""
+    keys: Callable[[BackendSettings], str | None] = key_for
+    watch: Callable[[CaseNews], None] = lambda _: None
+
+
+class SuiteRunner:
+    """One measurement, of any number of evaluations. While it is open, no other can take over their results."""
+
+    def __init__(self, cancel: Event, pace: Pace) -> None:
+        self.reports: list[EvaluationReport] = []
+        self.model = ModelInfo()
+        """The one that ran last."""
+        self._cancel, self._pace, self._held = cancel, pace, ExitStack()
+
+    def __enter__(self) -> Self:
+        self._journal = self._held.enter_context(open_journal())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    def finish(self) -> None:
+        """If every case got an answer, the same work starts afresh next time. Until then it resumes."""
+        if all(one.complete for one in self.reports):
+            for one in self.reports:
+                self._journal.finish(one.evaluation)
+
+    def run(
+        self, preset: Preset, suite: Suite, label: str, samples: Sequence[Preset] = ()
+    ) -> Generator[Progress, None, EvaluationReport]:
+        """With `samples`, each case is run with each of them in a row, so that its prompt is evaluated only once."""
+        samples = [_as_measured(one, suite) for one in samples or [preset]]
+        backend = open_backend(preset.backend, self._pace.keys(preset.backend))
+        yield from backend.prepare(self._cancel)
+        key = self._held.enter_context(claimed(_resume_key(samples, suite, label)))
+        evaluation = (None if self._pace.fresh else self._journal.unfinished(key)) or Evaluation(
+            label=label,
+            suite=suite.name,
+            suite_description=suite.description,
+            preset=samples[0],
+            planned=len(suite) * len(samples),
+        )
+        self.model, evaluation.model = backend.model, backend.model.label
+        done = self._take_over(evaluation)
+        self._journal.begin(evaluation, key)
+        if done:
+            yield Progress(evaluation.taken_over())
+        every = enumerate((case, sample) for case in suite for sample in samples)
+        todo = ((position, *job) for position, job in every if position not in done)
+        workers = Workers(backend, self._pace.concurrency, lambda at, run: self._pace.watch(CaseNews(label, at, run)))
+        with closing(workers.results(todo, self._cancel)) as results:
+            yield from self._record(results, evaluation, sum(done.values()), workers)
+        self.reports.append(report(evaluation))
+        return self.reports[-1]
+
+    def _take_over(self, evaluation: Evaluation) -> dict[int, bool]:
+        """Whether each answered case passed, by its position. A case that got no answer is sent again."""
+        done = {}
+        for position, result in self._journal.results(evaluation):
+            if not result.error:
+                done[position] = result.passed
+                self._pace.watch(CaseNews(evaluation.label, position, result, taken_over=True))
+        self._journal.forget_unanswered(evaluation)
+        evaluation.resumed = len(done)
+        return done
+
+    def _record(
+        self, results: Iterator[tuple[int, Result] | None], evaluation: Evaluation, passed: int, workers: Workers
+    ) -> Iterator[Progress]:
+        began = last_result = monotonic()
+        count, planned, label, next_tick = evaluation.resumed, evaluation.planned, evaluation.label, 0.0
+        try:
+            for item in results:
+                if item:
+                    self._journal.add(evaluation, *item)
+                    self._pace.watch(CaseNews(label, *item))
+                    count, passed, last_result = count + 1, passed + item[1].passed, monotonic()
+                if monotonic() >= next_tick or count == planned:
+                    next_tick = monotonic() + TICK_SECONDS
+                    message = say("evals.progress", label=label, count=count, planned=planned, passed=passed)
+                    if evaluation.resumed < count < planned:
+                        left = time_left(last_result - began, count - evaluation.resumed, planned - count)
+                        message = say("evals.progress_and_time", progress=message, left=left)
+                    yield Progress(message, count / planned)
+        finally:
+            evaluation.wall_seconds += monotonic() - began
+            evaluation.warnings = list(dict.fromkeys([*evaluation.warnings, *workers.warnings]))
+            self._journal.update(evaluation)
+
+
+def evaluate(preset: Preset, suite: Suite, cancel: Event, pace: Pace) -> Generator[Progress | EvaluationReport]:
+    """Yields progress, and last the report. It is not complete if `cancel` was set, or a case got no answer."""
+    with SuiteRunner(cancel, pace) as runner:
+        found = yield from runner.run(preset, suite, preset.name or say("evals.unnamed"))
+        runner.finish()
+    yield found
+
+
+def _as_measured(preset: Preset, suite: Suite) -> Preset:
+    """Without its own input, unless a case only fills that input's variables."""
+    return preset if suite.fills_input else preset.model_copy(update={"input": ""})
+
+
+def _resume_key(samples: Sequence[Preset], suite: Suite, label: str) -> str:
+    """Results carry over only while the preset, the cases and the model's file are all the same."""
+    presets = (one.model_dump_json(exclude={"description", "tool_results"}) for one in samples)
+    parts = label, *presets, suite.fingerprint(), file_stamps(samples[0].backend)
+    return hashlib.sha256(repr(parts).encode()).hexdigest()

@@ -1,0 +1,93 @@
+"""Sends a suite's cases to one backend, many at once where it takes that."""
+
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import Empty, SimpleQueue
+from threading import Event
+from time import monotonic
+
+from workbench.backends.protocol import Backend
+from workbench.engine.events import Finished, Updated
+from workbench.evals.results import Result
+from workbench.evals.suites.case import Case
+from workbench.evals.throttle import Throttle
+from workbench.runs import saving
+from workbench.types.errors import WorkbenchError
+from workbench.types.preset import Preset
+from workbench.types.record import Run
+
+TICK_SECONDS = 0.1
+_MOST_WARNINGS = 10
+
+
+class Workers:
+    """`on_reply` gets a case's position and its run so far, while it streams."""
+
+    def __init__(self, backend: Backend, concurrency: int, on_reply: Callable[[int, Run], None]) -> None:
+        self.warnings: list[str] = []
+        self._backend, self._on_reply = backend, on_reply
+        self._count = concurrency if backend.capabilities.concurrent else 1
+        self._stop = Event()
+        self._throttle = Throttle(self._count, self._stop)
+
+    def results(self, jobs: Iterator[tuple[int, Case, Preset]], cancel: Event) -> Generator[tuple[int, Result] | None]:
+        """As they finish, with None for each tick in which none did. Only the cases in flight are in memory."""
+        finished: SimpleQueue[Future[Result | None]] = SimpleQueue()
+        positions: dict[Future[Result | None], int] = {}
+        with ThreadPoolExecutor(self._count, "workbench-case") as pool:
+            try:
+                while True:
+                    if cancel.is_set():
+                        self._stop.set()
+                    while not self._stop.is_set() and len(positions) < self._count and (job := next(jobs, None)):
+                        future = pool.submit(self._result, *job)
+                        positions[future] = job[0]
+                        future.add_done_callback(finished.put)
+                    if not positions:
+                        return
+                    try:
+                        future = finished.get(timeout=TICK_SECONDS)
+                    except Empty:
+                        yield None
+                        continue
+                    position, result = positions.pop(future), future.result()
+                    yield (position, result) if result else None
+            finally:
+                self._stop.set()
+
+    def _result(self, position: int, case: Case, preset: Preset) -> Result | None:
+        """None if it was stopped, which says nothing about the case."""
+        try:
+            return self._answer(position, case, case.applied_to(preset))
+        except WorkbenchError as error:
+            return Result.unanswered(case, str(error))
+        except Exception as error:  # One odd reply must not cost the other cases their results.
+            return Result.unanswered(case, f"{type(error).__name__}: {error}")
+
+    def _answer(self, position: int, case: Case, preset: Preset) -> Result | None:
+        resends = 0
+        while True:
+            with self._throttle.turn():
+                if self._stop.is_set():
+                    return None
+                began = monotonic()
+                run = self._run(position, preset)
+                seconds = monotonic() - began
+                if self._stop.is_set() and not run.usable:
+                    return None
+                wait = self._throttle.wait_after(run.rounds[-1].signals.failure, resends, began)
+            if wait is None:
+                break
+            resends += 1
+            self._stop.wait(wait)
+        new = [warning for warning in run.warnings if warning not in self.warnings]
+        self.warnings += new[: max(0, _MOST_WARNINGS - len(self.warnings))]
+        return Result.of(case, run, seconds)
+
+    def _run(self, position: int, preset: Preset) -> Run:
+        for event in saving.start(preset, self._backend, self._stop):
+            if isinstance(event, Updated):
+                # A copy, so that its text and its marks belong together.
+                self._on_reply(position, event.run.model_copy())
+        assert isinstance(event, Finished)
+        return event.run
