@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import NoReturn
 
 import typer
 
 from workbench.cli import captures, diagnose, export, history, proxy, run, serve, suites, training
 from workbench.cli.terminal import tell
+from workbench.host.notices import notices_to
 from workbench.messages import shown
 from workbench.types.errors import InputError, WorkbenchError
 
@@ -31,7 +33,9 @@ def main() -> NoReturn:
     if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
         arguments = ["serve", *arguments]
     try:
-        sys.exit(app(arguments, prog_name="workbench", standalone_mode=False))
+        # A file may be read more than once, and its notice is worth one line.
+        with notices_to(cache(tell)):
+            sys.exit(app(arguments, prog_name="workbench", standalone_mode=False))
     except typer.TyperException as error:
         _fail(error.format_message(), 2)
     except WorkbenchError as error:

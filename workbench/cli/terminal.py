@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from workbench.backends import protocol
+from workbench.host.scrubber import scrubbed
 from workbench.messages import Message, say, shown
 from workbench.types.record import Finding
 from workbench.types.schemas import terminal_safe
@@ -21,8 +22,8 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """In the user's language, with control characters spelt out so that a model cannot send escape codes."""
-    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", shown(text))
+    """In the user's language, without keys, and with control characters spelt out so that no model sends escape codes."""
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", scrubbed(shown(text)))
 
 
 def show(line: str) -> None:
@@ -38,7 +39,7 @@ def tell(line: str) -> None:
 def print_json(line: Iterable[str]) -> None:
     """JSON is UTF-8 whatever the locale."""
     for piece in [line] if isinstance(line, str) else line:
-        sys.stdout.buffer.write(terminal_safe(piece).encode())
+        sys.stdout.buffer.write(terminal_safe(scrubbed(piece)).encode())
     sys.stdout.buffer.write(b"\n")
     sys.stdout.flush()
 

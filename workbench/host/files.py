@@ -1,47 +1,47 @@
-"""Reading and writing the user's text files."""
+"""Reading the user's text files in any usual encoding, and writing files without keys."""
 
+import io
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, BinaryIO, TextIO
 
-from workbench.types.errors import InputError
+from workbench.host.notices import notice
+from workbench.host.scrubber import Scrubber
+from workbench.messages import say
+from workbench.types.errors import InputError, about
 
-_NOT_TEXT = "not UTF-8 text; save it again as UTF-8"
+_SAMPLE_BYTES = 16 * 2**20
+_UTF_8 = (None, "ascii", "utf-8", "utf-8-sig")
 
 
 def read_text(path: Path, most_bytes: int) -> str:
     """Without a byte-order mark, and with plain line ends. Raises InputError, naming the file."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with _opened(path) as file:
             # A pipe has no size until it is read.
             text = None if path.stat().st_size > most_bytes else file.read(most_bytes + 1)
-    except UnicodeDecodeError:
-        raise InputError(f"{path.name}: {_NOT_TEXT}") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    if text is None or len(text) > most_bytes:
-        raise InputError(f"{path.name}: larger than the limit of {most_bytes // 2**20} MB")
+        if text is None or len(text) > most_bytes:
+            raise InputError(say("files.too_large", megabytes=most_bytes // 2**20))
+    except InputError as error:
+        raise InputError(about(path.name, str(error))) from None
     return text
 
 
 def read_lines(path: Path, most_chars: int) -> Iterator[str]:
     """One at a time. Raises InputError with the cause alone, since callers name the file in their own ways."""
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(iter(lambda: file.readline(most_chars), ""), 1):
-                if len(line) == most_chars:
-                    raise InputError(f"line {number}: longer than {most_chars // 2**20} MB")
-                if "\0" in line:
-                    raise InputError(_NOT_TEXT)
-                yield line
-    except UnicodeDecodeError:
-        raise InputError(_NOT_TEXT) from None
-    except OSError as error:
-        raise InputError(error.strerror) from None
+    with _opened(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(most_chars), ""), 1):
+            if len(line) == most_chars:
+                raise InputError(say("files.long_line", number=number, megabytes=most_chars // 2**20))
+            if "\0" in line:
+                raise InputError(say("files.not_text"))
+            yield line
 
 
 def write_text(path: Path, pieces: Iterable[str]) -> None:
-    """All or nothing, so that a kill or a full disk leaves what was there. Raises InputError, naming the file."""
+    """Without keys, and all or nothing: a kill or a full disk leaves what was there. Raises InputError."""
     try:
         if path.exists() and not path.is_file():
             return _write(path, pieces)
@@ -49,9 +49,57 @@ def write_text(path: Path, pieces: Iterable[str]) -> None:
             _write(Path(scratch) / "draft", pieces)
             (Path(scratch) / "draft").replace(path.resolve())
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise InputError(about(path, refusal(error))) from None
+
+
+def refusal(error: OSError) -> str:
+    """Why the system would not open or write a file."""
+    match error:
+        case FileNotFoundError():
+            return say("files.missing")
+        case IsADirectoryError():
+            return say("files.is_a_folder")
+        case PermissionError():
+            return say("files.forbidden")
+    return error.strerror or str(error)
 
 
 def _write(path: Path, pieces: Iterable[str]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        file.writelines([pieces] if isinstance(pieces, str) else pieces)
+        file.writelines(map(Scrubber().text, [pieces] if isinstance(pieces, str) else pieces))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[TextIO]:
+    import chardet
+
+    try:
+        with path.open("rb") as file:
+            sample = file.read(_SAMPLE_BYTES)
+            encoding = chardet.detect(
+                sample, max_bytes=_SAMPLE_BYTES, encoding_era=chardet.EncodingEra.MODERN_WEB, compat_names=False
+            )["encoding"]
+            if encoding in _UTF_8:
+                encoding = "utf-8-sig"
+            else:
+                notice(about(path.name, say("files.read_as", encoding=encoding)))
+            yield io.TextIOWrapper(io.BufferedReader(_Rewound(sample, file)), encoding)
+    except UnicodeError:
+        raise InputError(say("files.not_text")) from None
+    except OSError as error:
+        raise InputError(refusal(error)) from None
+
+
+class _Rewound(io.RawIOBase):
+    """A file from its start again, which a pipe cannot do by seeking."""
+
+    def __init__(self, start: bytes, rest: BinaryIO) -> None:
+        self._start, self._rest = io.BytesIO(start), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._start.read(len(buffer)) or self._rest.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)

@@ -8,7 +8,8 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from workbench.types.errors import InputError
+from workbench.messages import say, shown
+from workbench.types.errors import InputError, about
 
 PASSWORD_VARIABLE = "WORKBENCH_PASSWORD"
 
@@ -29,7 +30,7 @@ def password_for(host: str) -> str | None:
     if is_loopback(host):
         return None
     if not (password := os.environ.get(PASSWORD_VARIABLE, "").strip()):
-        raise InputError(f"host: other machines can reach {host or 'every address'}, so set {PASSWORD_VARIABLE} first")
+        raise InputError(about("host", say("host.needs_password", host=host or "0.0.0.0", variable=PASSWORD_VARIABLE)))
     return password
 
 
@@ -50,14 +51,14 @@ class Guard:
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close", "code": 1008})
         else:
-            await PlainTextResponse(f"Refused: {reason}.\n", 403)(scope, receive, send)
+            await PlainTextResponse(f"{shown(reason)}\n", 403)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> str:
         headers = Headers(scope=scope)
         if self._on_loopback and not all(map(_names_this_machine, headers.getlist("host"))):
-            return "the Host header names another machine; use 127.0.0.1 or localhost"
+            return say("host.foreign_host")
         if _is_cross_site(headers) and not _is_a_followed_link(scope, headers):
-            return "the request comes from another site"
+            return say("host.cross_site")
         return ""
 
 

@@ -1,36 +1,52 @@
 """Opening a SQLite file that several processes share, and that survives a kill."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 from filelock import FileLock
+from pydantic import BaseModel
 
+from workbench.host.scrubber import scrubbed
+from workbench.messages import say
 from workbench.types.errors import WorkbenchError
+
+Step = str | Callable[[sqlite3.Connection], None]
+"""SQL statements, or a function, that lead from one version of a database to the next."""
 
 _BUSY_SECONDS = 30
 
 
 @contextmanager
-def opened(path: Path, schema: str, version: int) -> Iterator[sqlite3.Connection]:
-    """Each statement commits by itself, outside `writing`. A file of a later version is refused untouched."""
+def connected(path: Path, migrations: Sequence[Step]) -> Iterator[sqlite3.Connection]:
+    """The first migration creates the tables. A file of a later version is refused untouched.
+
+    Each statement commits by itself, outside `writing`.
+    """
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         # The steps of one generator may run on different threads, though never at once.
         with closing(sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)) as db:
-            if (found := _version(db)) > version:
-                raise WorkbenchError(f"{path} was written by a newer workbench; upgrade to open it")
-            if found < version:
+            if (found := _version(db)) > len(migrations):
+                raise WorkbenchError(say("storage.newer_database", path=str(path)))
+            if found < len(migrations):
                 # SQLite does not wait its turn to change the journal mode.
                 with FileLock(f"{path}.lock"):
-                    if _version(db) < version:
-                        db.execute("PRAGMA journal_mode = WAL")
-                        db.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {version}; COMMIT")
+                    _migrate(db, migrations)
             db.execute("PRAGMA synchronous = NORMAL")
             yield db
     except (sqlite3.Error, OSError) as error:
-        raise WorkbenchError(f"{path} cannot be used: {error}") from None
+        raise WorkbenchError(say("storage.unusable", path=str(path), why=str(error))) from None
+
+
+def opened(path: Path, schema: str, version: int) -> AbstractContextManager[sqlite3.Connection]:
+    return connected(path, [schema])
+
+
+def storable(model: BaseModel) -> str:
+    """As JSON for a row, without keys."""
+    return scrubbed(model).model_dump_json()
 
 
 @contextmanager
@@ -39,6 +55,18 @@ def writing(db: sqlite3.Connection) -> Iterator[None]:
     db.execute("BEGIN IMMEDIATE")
     with db:
         yield
+
+
+def _migrate(db: sqlite3.Connection, migrations: Sequence[Step]) -> None:
+    """Each step and its version number are committed together, so a kill leaves one version or the next."""
+    db.execute("PRAGMA journal_mode = WAL")
+    while (version := _version(db)) < len(migrations):
+        step = migrations[version]
+        with db:
+            db.executescript(f"BEGIN IMMEDIATE; {step if isinstance(step, str) else ''}")
+            if callable(step):
+                step(db)
+            db.execute(f"PRAGMA user_version = {version + 1}")
 
 
 def _version(db: sqlite3.Connection) -> int:

@@ -2,16 +2,20 @@
 
 import os
 import re
+import shutil
 import tomllib
 from collections.abc import MutableMapping
 from pathlib import Path
 from typing import Any
 
 import tomlkit
+from filelock import FileLock
 
 from workbench.host import paths
-from workbench.host.files import read_text, write_text
-from workbench.types.errors import InputError, WorkbenchError
+from workbench.host.files import read_text, refusal, write_text
+from workbench.host.scrubber import Scrubber
+from workbench.messages import say
+from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.preset import FORMAT, Preset
 from workbench.types.schemas import Json
 
@@ -23,10 +27,10 @@ def preset_names() -> list[str]:
 
 
 def load_preset(source: str | os.PathLike[str]) -> Preset:
-    """The preset with this shipped or saved name, or at this path."""
+    """The preset with this shipped or saved name, or at this path. `NAME@2` is a saved preset's second version."""
     path = find_preset(str(source)) or Path(source).expanduser()
     if not os.path.isfile(path):  # noqa: PTH113 - unlike Path.is_file, it takes any text
-        raise InputError(f"preset: {str(source)!r} is neither a file nor one of {', '.join(preset_names())}")
+        raise InputError(about("preset", say("presets.unknown", source=str(source), names=preset_names())))
     return parse_preset(read_toml(path), path.name)
 
 
@@ -36,55 +40,87 @@ def shipped_preset(name: str) -> Preset:
 
 
 def find_preset(name: str) -> Path | None:
-    return next((path for known, path in _files().items() if known.casefold() == name.casefold()), None)
+    files = {path.stem: path for path in _versions_folder().glob("*.toml")} if "@" in name else _files()
+    return next((path for known, path in files.items() if known.casefold() == name.casefold()), None)
 
 
 def read_toml(path: Path) -> str:
-    return read_text(path, MAX_BYTES)
+    # A shipped preset is known to be UTF-8, which spares each command the detector's start.
+    return path.read_text(encoding="utf-8") if path.parent == paths.PRESETS else read_text(path, MAX_BYTES)
 
 
 def parse_preset(text: str, file_name: str) -> Preset:
     try:
-        values = tomllib.loads(text)
-        if not values:
-            raise InputError("the file holds no settings")
-        return Preset.checked(values | {"name": Path(file_name).stem})
+        if values := tomllib.loads(text):
+            return Preset.checked(values | {"name": Path(file_name).stem})
+        problem: str = say("presets.empty")
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{file_name}: not valid TOML: {error}") from None
+        problem = say("presets.not_toml", problem=str(error))
     except RecursionError:
-        raise InputError(f"{file_name}: nested too deeply") from None
+        problem = say("presets.too_deep")
     except InputError as error:
-        raise InputError(f"{file_name}: {error}") from None
+        problem = str(error)
+    raise InputError(about(file_name, problem))
 
 
 def to_toml(preset: Preset, original: str = "") -> str:
-    """The settings that differ from the defaults. The comments and layout of `original` are kept."""
-    document = tomlkit.parse(original)
+    """The model, and the settings that differ from the defaults, without keys. It keeps the layout of `original`."""
+    document, scrubber = tomlkit.parse(original), Scrubber()
+    preset = scrubber.scrubbed(preset)
     changed = {"format": FORMAT} | preset.model_dump(exclude_defaults=True, exclude={"name"})
+    changed["backend"] = preset.backend.model_dump(include={"model", "quantisation"}) | changed.get("backend", {})
     _merge(document, changed, preset.model_dump(exclude={"name"}), "")
-    return tomlkit.dumps(document)
+    return scrubber.text(tomlkit.dumps(document))
 
 
 def check_name(name: str, field: str = "name") -> str:
     """Of a file in the user's folder, which it must not lead out of."""
     if not re.fullmatch(r"\w[\w .-]{0,63}", name):
-        raise InputError(f"{field}: use up to 64 letters, digits, spaces, dots, hyphens or underscores")
+        raise InputError(about(field, say("presets.bad_name")))
     return name
 
 
 def save_preset(preset: Preset, name: str, original: str = "") -> Path:
-    """Write to the user's folder, all or nothing. A saved preset hides a shipped one of the same name."""
+    """Write to the user's folder, as its next version. A saved preset hides a shipped one of the same name."""
     check_name(name)
-    text = to_toml(preset, original)
-    folder = paths.home() / "presets"
+    text, folder = to_toml(preset, original), _versions_folder().parent
     known = find_preset(name)
     path = folder / (known.name if known else f"{name}.toml")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        _versions_folder().mkdir(parents=True, exist_ok=True)
+        with FileLock(_versions_folder() / "lock"):
+            if path.is_file():
+                # It may have been edited by hand, or saved before versions were kept.
+                _keep_version(path)
+            write_text(path, text)
+            _keep_version(path)
     except OSError as error:
-        raise WorkbenchError(f"The preset could not be saved in {folder}: {error.strerror}") from None
-    write_text(path, text)
+        raise WorkbenchError(say("presets.not_saved", folder=str(folder), why=refusal(error))) from None
     return path
+
+
+def version_files(name: str) -> dict[int, Path]:
+    """A saved preset's versions by their numbers, the oldest first."""
+    named = ((path, *path.stem.rpartition("@")) for path in _versions_folder().glob("*@*.toml"))
+    own = (
+        (int(number), path)
+        for path, stem, _, number in named
+        if stem.casefold() == name.casefold() and number.isdecimal()
+    )
+    return dict(sorted(own))
+
+
+def _keep_version(path: Path) -> None:
+    text, earlier = read_toml(path), version_files(path.stem)
+    latest = max(earlier, default=0)
+    if not earlier or read_toml(earlier[latest]) != text:
+        version = _versions_folder() / f"{path.stem}@{latest + 1}.toml"
+        write_text(version, text)
+        shutil.copystat(path, version)
+
+
+def _versions_folder() -> Path:
+    return paths.home() / "presets" / "versions"
 
 
 def _files() -> dict[str, Path]:
@@ -107,7 +143,7 @@ def _merge(table: MutableMapping[str, Any], changed: Json, everything: Json, pat
 
 def _item(value: Any, path: str) -> Any:
     if value is None:
-        raise InputError(f"{path}: TOML has no null; leave the key out")
+        raise InputError(about(path, say("presets.null")))
     if isinstance(value, dict):
         return {key: _item(inner, f"{path}.{key}") for key, inner in value.items()}
     if isinstance(value, list):

@@ -1,5 +1,6 @@
 """Every run, in one SQLite file that the page, the proxy and the command line can share."""
 
+import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -7,19 +8,21 @@ from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from datetime import UTC
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.faults import all_codes, first_cut, has_leak, was_cut
 from workbench.host import paths
 from workbench.host.files import read_text
+from workbench.host.scrubber import Scrubber
+from workbench.messages import say
+from workbench.messages.stored import Worded
 from workbench.storage import database
-from workbench.types.errors import InputError
+from workbench.types.errors import InputError, about
 from workbench.types.record import Run
 
 MAX_RECORD_BYTES = 256 * 2**20
 
-_VERSION = 1
 _SEARCHED_CHARS = 20_000
 _RARE = 2000
 
@@ -44,6 +47,9 @@ class Summary(NamedTuple):
     """Prompt tokens that continuations sent."""
     verdict: str
     input: str
+    experiment: bool = False
+    repairs: str = ""
+    """What the repairing proxy did, separated by spaces."""
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -62,17 +68,38 @@ class Summary(NamedTuple):
             sum(round_.usage.prompt_tokens or 0 for round_ in run.rounds if round_.kind == "continue"),
             run.verdict,
             run.asked[:200],
+            run.experiment,
+            " ".join(run.delivery.repairs if run.delivery else ()),
         )
 
 
 _COLUMNS = ", ".join(Summary._fields)
-_SCHEMA = f"""
-CREATE TABLE runs (number INTEGER PRIMARY KEY, {_COLUMNS}, UNIQUE (id));
-CREATE TABLE records (run INTEGER PRIMARY KEY, record TEXT NOT NULL);
-CREATE TABLE tags (tag TEXT, run INTEGER, PRIMARY KEY (tag, run)) WITHOUT ROWID;
-CREATE INDEX tags_by_run ON tags (run);
-CREATE VIRTUAL TABLE words USING fts5(text, tokenize = trigram)
-"""
+_MIGRATIONS = (
+    """
+    CREATE TABLE runs (
+        number INTEGER PRIMARY KEY, id, created, source, model, preset, outcome, cause, cut, leaked, degraded, length,
+        resent, verdict, input, UNIQUE (id)
+    );
+    CREATE TABLE records (run INTEGER PRIMARY KEY, record TEXT NOT NULL);
+    CREATE TABLE tags (tag TEXT, run INTEGER, PRIMARY KEY (tag, run)) WITHOUT ROWID;
+    CREATE INDEX tags_by_run ON tags (run);
+    CREATE VIRTUAL TABLE words USING fts5(text, tokenize = trigram)
+    """,
+    """
+    ALTER TABLE runs ADD COLUMN experiment DEFAULT 0;
+    ALTER TABLE runs ADD COLUMN repairs DEFAULT '';
+    ALTER TABLE runs ADD COLUMN said DEFAULT '{}';
+    UPDATE runs SET experiment = 1 WHERE source = 'workbench'
+        AND (SELECT json_extract(record, '$.capture.form') FROM records WHERE run = number) = 'rerun';
+    INSERT INTO tags SELECT 'traffic:True', number FROM runs WHERE NOT experiment AND source != 'replay'
+    """,
+)
+
+
+class _Verdict(Worded):
+    """A listed verdict keeps its code, so that it can be shown in any language."""
+
+    verdict: str
 
 
 @dataclass(frozen=True)
@@ -88,6 +115,9 @@ class Filter:
     preset: str = ""
     source: str = ""
     parent: str = ""
+    traffic: bool = False
+    """Leave out replays, reruns and other experiments."""
+    repaired: bool = False
 
     def tags(self) -> list[str]:
         return [f"{name}:{value}" for name, value in asdict(self).items() if value and name != "search"]
@@ -102,16 +132,20 @@ class Store:
     def __init__(self, path: Path | None = None) -> None:
         self.path = path or paths.home() / "runs.sqlite"
 
-    def save(self, *runs: Run) -> None:
-        rows = [(run, Summary.of(run), run.model_dump_json()) for run in runs]
+    def save(self, *runs: Run, scrubber: Scrubber | None = None) -> list[Run]:
+        """Gives the runs as they are stored, without keys. A run replaces an earlier one of its id."""
+        stored = [(scrubber or Scrubber()).scrubbed(run) for run in runs]
+        rows = [(run, Summary.of(run), run.model_dump_json()) for run in stored]
         with self._open() as db, database.writing(db):
             for run, summary, record in rows:
                 _remove(db, run.id)
-                slots = ", ".join("?" * len(summary))
-                number = db.execute(f"INSERT INTO runs ({_COLUMNS}) VALUES ({slots})", summary).lastrowid
+                row = (*summary, json.dumps(_Verdict(verdict=run.verdict).said))
+                slots = ", ".join("?" * len(row))
+                number = db.execute(f"INSERT INTO runs ({_COLUMNS}, said) VALUES ({slots})", row).lastrowid
                 db.execute("INSERT INTO records VALUES (?, ?)", (number, record))
                 db.executemany("INSERT INTO tags VALUES (?, ?)", [(tag, number) for tag in _tags(run, summary)])
                 db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, _searched(run)))
+        return stored
 
     def find(self, run_id: str) -> Run | None:
         with self._open() as db:
@@ -120,7 +154,7 @@ class Store:
 
     def get(self, run_id: str) -> Run:
         if not (run := self.find(run_id)):
-            raise InputError(f"run: no stored run has the id {run_id!r}")
+            raise InputError(about("run", say("storage.no_such_run", id=run_id)))
         return run
 
     def delete(self, run_ids: Iterable[str]) -> int:
@@ -131,7 +165,7 @@ class Store:
 
     def summaries(self, wanted: Filter = EVERY_RUN, limit: int = 50, offset: int = 0) -> list[Summary]:
         with self._open() as db:
-            return [Summary(*row) for row in _select(db, _COLUMNS, wanted, limit, offset)]
+            return [_listed(*row) for row in _select(db, f"said, {_COLUMNS}", wanted, limit, offset)]
 
     def records(self, wanted: Filter = EVERY_RUN, limit: int = -1) -> Iterator[str]:
         """As JSON, one at a time."""
@@ -148,7 +182,7 @@ class Store:
         return [tag.partition(":")[2] for tag in found[1:]]
 
     def _open(self) -> AbstractContextManager[sqlite3.Connection]:
-        return database.opened(self.path, _SCHEMA, _VERSION)
+        return database.connected(self.path, _MIGRATIONS)
 
 
 def load_run(source: str) -> Run:
@@ -160,11 +194,25 @@ def load_run(source: str) -> Run:
     try:
         return Run.read(text)
     except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
+        raise InputError(about(path.name, str(error))) from None
+
+
+def _listed(said: str, *columns: Any) -> Summary:
+    summary = Summary(*columns)
+    worded = _Verdict.model_validate({"verdict": summary.verdict, "said": json.loads(said)})
+    return summary._replace(verdict=worded.verdict)
 
 
 def _tags(run: Run, summary: Summary) -> set[str]:
-    own = Filter("", run.outcome, "", "", summary.model, summary.preset, run.source, run.parent or "").tags()
+    own = Filter(
+        outcome=run.outcome,
+        model=summary.model,
+        preset=summary.preset,
+        source=run.source,
+        parent=run.parent or "",
+        traffic=not run.experiment and run.source != "replay",
+        repaired=bool(summary.repairs),
+    ).tags()
     causes = {f"cause:{round_.ending.cause}" for round_ in run.rounds}
     return {*own, *causes, *(f"finding:{code}" for code in all_codes(run))}
 

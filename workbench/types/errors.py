@@ -4,6 +4,23 @@ from pydantic import ValidationError
 
 from workbench.messages import Message, say
 
+_COMPLAINTS = {
+    "common.no_such_setting": ("extra_forbidden",),
+    "fields.missing": ("missing",),
+    "fields.text": ("string_type", "string_unicode"),
+    "fields.whole_number": ("int_type", "int_parsing", "int_from_float"),
+    "fields.number": ("float_type", "float_parsing", "finite_number"),
+    "fields.truth": ("bool_type", "bool_parsing"),
+    "fields.list": ("list_type", "tuple_type"),
+    "fields.table": ("dict_type", "model_type", "model_attributes_type"),
+    "fields.empty": ("string_too_short",),
+    "fields.choice": ("literal_error",),
+    "fields.above": ("greater_than",),
+    "fields.at_least": ("greater_than_equal",),
+    "fields.below": ("less_than",),
+    "fields.at_most": ("less_than_equal",),
+}
+
 
 class WorkbenchError(Exception):
     """Something failed for a reason that the message states in full."""
@@ -39,7 +56,10 @@ def innermost(message: str) -> tuple[str, str]:
 def name_the_field(error: ValidationError) -> str:
     """Pydantic's first complaint, as one line that starts with the field's dotted path."""
     first = error.errors()[0]
-    path = ".".join(str(part) for part in first["loc"])
-    raised = first.get("ctx", {}).get("error", first["msg"])
-    problem = say("common.no_such_setting") if first["type"] == "extra_forbidden" else str(raised)
+    path = ".".join(str(part) for part in first["loc"] if part != "[key]")
+    context = first.get("ctx", {})
+    if "expected" in context:
+        context["expected"] = context["expected"].replace(" or ", ", ")
+    code = next((code for code, kinds in _COMPLAINTS.items() if first["type"] in kinds), None)
+    problem = say(code, **context) if code else str(context.get("error", first["msg"]))
     return about(path, problem) if path else problem

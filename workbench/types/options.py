@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict
 from urllib.parse import urlsplit
 
-from workbench.types.errors import InputError
+from workbench.messages import say
+from workbench.types.errors import InputError, about
 from workbench.types.preset import Preset
 
 
@@ -51,7 +52,7 @@ def typed(text: str) -> Any:
 def with_options(preset: Preset, options: Options) -> Preset:
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if unknown := options.keys() - Options.__annotations__.keys():
-        raise InputError(f"{min(unknown)}: no such option")
+        raise InputError(about(min(unknown), say("presets.no_such_option")))
     if isinstance(given.get("stop"), str):
         given["stop"] = [given["stop"]]
     if "lora" in given:

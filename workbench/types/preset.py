@@ -2,19 +2,25 @@
 
 import re
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from workbench.messages import say
 from workbench.types.errors import InputError, about, name_the_field
+from workbench.types.migrations import Migration, migrated, taken_out
 from workbench.types.schemas import Json, checked_schema, checked_tools, read_json
 from workbench.types.variables import Text, Variables, fill, fill_all
 from workbench.types.vocabulary import Code, Outcome, StageName
 
-FORMAT = 1
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+MIGRATIONS: tuple[Migration, ...] = ()
+FORMAT = len(MIGRATIONS) + 1
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
+
+_FORMAT_1_BACKEND = {"model": "HuggingFaceTB/SmolLM2-1.7B-Instruct", "quantisation": "Q4_0"}
+"""What a preset of format 1 runs on unless it says otherwise, whatever the default has since become."""
 _SCHEMES = ("http", "https")
 
 ProfileName = Literal[
@@ -166,7 +172,7 @@ class BackendSettings(Section):
     """Per million tokens, like `output_price`."""
     output_price: float | None = Field(None, ge=0)
 
-    quantisation: Quantisation = "Q4_0"
+    quantisation: Quantisation = "Q8_0"
     """What a checkpoint is converted to."""
     requantise: bool = False
     """Convert a GGUF file too, which must then be of full precision."""
@@ -185,7 +191,7 @@ class BackendSettings(Section):
     @classmethod
     def _model_is_named(cls, model: str) -> str:
         if not model.strip():
-            raise ValueError("name a model")
+            raise ValueError(say("presets.no_model"))
         return model.strip()
 
     @field_validator("base_url")
@@ -205,7 +211,7 @@ class BackendSettings(Section):
     @classmethod
     def _is_a_variable_name(cls, name: str) -> str:
         if name and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[a-z_]+", name):
-            raise ValueError("give the name of an environment variable, such as MY_API_KEY, never the key")
+            raise ValueError(say("presets.key_for_variable"))
         return name
 
 
@@ -228,7 +234,7 @@ class Decode(Section):
         if cap is None or text == "auto":
             return cap and text
         if not text.isdecimal() or not 0 < int(text) < 2**31:
-            raise ValueError('expected a whole number from 1 up, or "auto"')
+            raise ValueError(say("presets.not_a_cap"))
         return int(text)
 
 
@@ -255,7 +261,7 @@ class Recovery(Section):
     def _triggers_exist(cls, triggers: list[str]) -> list[str]:
         for trigger in triggers:
             if trigger not in get_args(Outcome) + get_args(Code):
-                raise ValueError(f"{trigger!r} is neither an outcome nor a finding code")
+                raise ValueError(say("presets.not_a_trigger", trigger=trigger))
         return triggers
 
 
@@ -303,12 +309,20 @@ class Preset(Section):
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
         """Raises InputError, naming the first bad field."""
-        if isinstance(version := values.get("format"), int) and version > FORMAT:
-            raise InputError(f"format: version {version} needs a newer workbench; this one reads {FORMAT}")
         try:
-            return cls.model_validate(values)
+            return cls.model_validate(_up_to_date(values))
         except ValidationError as error:
             raise InputError(name_the_field(error)) from None
+
+    @classmethod
+    def stored(cls, values: Mapping[str, Any]) -> tuple[Self, Json]:
+        """From a record, which must open: the preset, and by dotted path the settings that no longer fit it."""
+        kept, lost = deepcopy(_up_to_date(values)), Json()
+        while True:
+            try:
+                return cls.model_validate(kept), lost
+            except ValidationError as error:
+                lost |= taken_out(kept, error.errors()[0]["loc"])
 
     def edited(self, changes: Mapping[str, Any]) -> Self:
         """A copy with new values at dotted paths, such as `decode.chat.max_tokens`."""
@@ -322,7 +336,7 @@ class Preset(Section):
                     table[section] = dict(table["chat"]) if path.startswith("decode.tool.") else {}
                 table = table[section]
                 if not isinstance(table, dict):
-                    raise InputError(f"{path}: no such setting")
+                    raise InputError(about(path, say("common.no_such_setting")))
             table[key] = value
         return self.checked(values)
 
@@ -360,3 +374,15 @@ class Preset(Section):
         """The parameters of this turn's reply. Their dotted path is `decode.` and `profile_in_use()`."""
         decode: Decode = getattr(self.decode, self.profile_in_use())
         return decode
+
+
+def _up_to_date(values: Mapping[str, Any]) -> Json:
+    if values.get("format") == 1 and isinstance(backend := values.get("backend", {}), dict):
+        values = {**values, "backend": _FORMAT_1_BACKEND | backend}
+    return migrated(values, MIGRATIONS)
+
+
+StoredPreset = Annotated[
+    Preset, BeforeValidator(lambda given: Preset.stored(given)[0] if isinstance(given, dict) else given)
+]
+"""For a field of something stored, which must open even when presets have since gained or lost a setting."""

@@ -2,17 +2,23 @@
 
 import re
 import secrets
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic_core import from_json
 
+from workbench.messages import say
 from workbench.messages.stored import Worded
 from workbench.types.errors import InputError, name_the_field
+from workbench.types.migrations import Migration, migrated
 from workbench.types.preset import Preset
 from workbench.types.schemas import Json
 from workbench.types.variables import fill
 from workbench.types.vocabulary import USABLE, Cause, Code, Layer, Outcome, Repair, StageName
+
+MIGRATIONS: tuple[Migration, ...] = ()
 
 RoundKind = Literal["first", "continue", "retry", "think", "route", "answer"]
 Resume = Literal["tokens", "prefill", "ask"]
@@ -248,7 +254,7 @@ class Fact(BaseModel):
     kind: str
     value: str
     start: int | None = None
-    """Code points into the paste. None for a fact that the user typed."""
+    """Code points into the paste, which is not stored. None for a fact that the user typed."""
     end: int | None = None
 
 
@@ -265,8 +271,6 @@ class Capture(Worded):
     inferred: list[str] = []
     ask: list[str] = []
     """What to ask the reporter for."""
-    paste: str = ""
-    """The loose text that `facts` were read from."""
     facts: list[Fact] = []
     possible: list[Cause] = []
     """The causes that the evidence leaves open."""
@@ -337,11 +341,22 @@ class Run(Worded):
     def read(cls, record: str) -> Self:
         """From JSON. Raises InputError, naming the cause."""
         try:
-            run = cls.model_validate_json(record)
-        except ValidationError as error:
-            if error.errors()[0]["loc"] == ("format",):
-                raise InputError("format: this record needs a newer workbench") from None
-            raise InputError(f"not a run record: {name_the_field(error)}") from None
-        if not {"format", "rounds"} <= run.model_fields_set:
-            raise InputError("not a run record: it lacks `format` or `rounds`")
+            values = from_json(record)
+            if not isinstance(values, dict) or not {"format", "rounds"} <= values.keys():
+                raise ValueError(say("storage.lacks_keys"))
+            return cls.model_validate(values)
+        except ValueError as error:
+            problem = name_the_field(error) if isinstance(error, ValidationError) else str(error)
+            raise InputError(say("storage.not_a_record", problem=problem)) from None
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _up_to_date(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        if not isinstance(given, dict):
+            return validate(given)
+        values, lost = migrated(given, MIGRATIONS) if "format" in given else dict(given), Json()
+        if isinstance(values.get("preset"), dict):
+            values["preset"], lost = Preset.stored(values["preset"])
+        run = validate(values)
+        run.warnings += [say("storage.lost_setting", path=path, value=repr(value)) for path, value in lost.items()]
         return run

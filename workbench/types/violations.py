@@ -1,36 +1,95 @@
 """Checking a value against a JSON Schema, with no network and no pattern that can hang."""
 
+import json
 import re
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
 from typing import Any, Self
 
-import regex
 from jsonschema import ValidationError, validators
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from workbench.types.schemas import Json, dialect_of, shortened
+from workbench.messages import Message, say
+from workbench.types.errors import about
+from workbench.types.patterns import compiled
+from workbench.types.schemas import LEFT_OUT, TABLES, Json, dialect_of, shortened
 
 _PATTERN_SECONDS = 0.5
-_TABLES = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies")
+_WORDED = (
+    *("type", "enum", "const", "pattern", "minimum", "maximum"),
+    *("minLength", "maxLength", "minItems", "maxItems"),
+)
 
 
-def violations(value: Any, schema: Json) -> Iterator[str]:
-    """How the value breaks the schema, one line each. A check that cannot be made counts as broken."""
+def violations(value: Any, schema: Json) -> Iterator[Message]:
+    """How the value breaks the schema, apart from what is `unchecked`. A check that cannot end counts as broken."""
     try:
-        # An empty registry keeps `$ref` off the network.
-        validator = _with_timed_patterns(dialect_of(schema))(
-            _without_untimed_patterns(schema, value), registry=Registry()
-        )
+        text = json.dumps(schema, default=str)
+        validator = _validator(schema, value) if '"patternProperties"' in text else _kept_validator(text)
         for error in validator.iter_errors(value):
-            yield f"{error.json_path}: {shortened(error.message)}"
+            yield about(error.json_path, _worded(error))
     except Unresolvable as error:
-        yield f"the schema's $ref {error.ref!r} does not point inside the schema"
+        yield say("schemas.outside_reference", reference=error.ref)
     except RecursionError:
-        yield "the value or its schema is nested too deeply to check"
+        yield say("schemas.too_deep_to_check")
     except TimeoutError:
-        yield "a pattern in the schema took too long to match"
+        yield say("schemas.slow_pattern")
+
+
+def unchecked(schema: Json) -> tuple[Message, ...]:
+    """A sentence for each part of the schema that `violations` has to pass over."""
+    return _unchecked(json.dumps(schema, default=str))
+
+
+@lru_cache(maxsize=1024)
+def _unchecked(schema_text: str) -> tuple[Message, ...]:
+    schema, patterns = json.loads(schema_text), list[str]()
+
+    def collected(inner: Json) -> Json:
+        patterns.extend([inner.get("pattern", ""), *inner.get("patternProperties", ())])
+        return inner
+
+    _rewritten(schema, collected)
+    unreadable = [pattern for pattern in dict.fromkeys(patterns) if not compiled(pattern)]
+    left_out = schema[LEFT_OUT] if isinstance(schema.get(LEFT_OUT), list) else []
+    return (
+        *(say("schemas.unchecked_part", place=str(place)) for place in left_out),
+        *(say("schemas.unchecked_pattern", pattern=shortened(pattern)) for pattern in unreadable),
+    )
+
+
+def _worded(error: Any) -> str:
+    """The usual faults have an entry in the catalogue, and the others keep jsonschema's words."""
+    keyword, rule, schema = error.validator, error.validator_value, error.schema
+    if keyword == "required" and isinstance(rule, list):
+        return say("schemas.broken.required", name=next(name for name in rule if error.message.startswith(repr(name))))
+    if keyword == "additionalProperties" and "patternProperties" not in schema:
+        names = [name for name in error.instance if name not in schema.get("properties", {})]
+        return say("schemas.broken.additionalProperties", names=shortened(repr(names)[1:-1]))
+    if keyword in _WORDED:
+        return say(f"schemas.broken.{keyword}", value=shortened(repr(error.instance)), rule=shortened(repr(rule)))
+    return shortened(error.message)
+
+
+@lru_cache(maxsize=1024)
+def _kept_validator(schema_text: str) -> Any:
+    return _validator(json.loads(schema_text), None)
+
+
+def _validator(schema: Json, value: Any) -> Any:
+    """jsonschema would match with `re`, which cannot be stopped: for `patternProperties`, and under a `$schema`."""
+
+    def timed(inner: Json) -> Json:
+        inner.pop("$schema", None)
+        if patterns := inner.get("patternProperties"):
+            inner["patternProperties"] = {
+                _Matched(pattern, value): rule if compiled(pattern) else {} for pattern, rule in patterns.items()
+            }
+        return inner
+
+    # An empty registry keeps `$ref` off the network.
+    return _with_timed_patterns(dialect_of(schema))(_rewritten(schema, timed), registry=Registry())
 
 
 @cache
@@ -39,26 +98,30 @@ def _with_timed_patterns(dialect: Any) -> Any:
 
 
 def _timed_pattern(_validator: object, pattern: str, value: Any, _schema: Json) -> Iterator[ValidationError]:
-    if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
-        yield ValidationError(f"{value!r} does not match {pattern!r}")
+    if isinstance(value, str) and not _matches(pattern, value):
+        yield ValidationError("")
 
 
-def _without_untimed_patterns(schema: Any, value: Any) -> Any:
-    """jsonschema would match with `re`, which cannot be stopped: for `patternProperties`, and under a `$schema`."""
+def _matches(pattern: str, text: str) -> bool:
+    """A pattern that cannot be read lets everything pass, which `unchecked` says."""
+    readable = compiled(pattern)
+    return not readable or bool(readable.search(text, timeout=_PATTERN_SECONDS))
+
+
+def _rewritten(schema: Any, change: Callable[[Json], Json]) -> Any:
+    """A copy in which the schema, and each one inside it, has been through `change`."""
     if isinstance(schema, list):
-        return [_without_untimed_patterns(inner, value) for inner in schema]
+        return [_rewritten(inner, change) for inner in schema]
     if not isinstance(schema, dict):
         return schema
     copy = {}
     for key, inner in schema.items():
-        if key in _TABLES and isinstance(inner, dict):
-            copy[key] = {
-                _Matched(name, value) if key == "patternProperties" else name: _without_untimed_patterns(one, value)
-                for name, one in inner.items()
-            }
-        elif key != "$schema":
-            copy[key] = inner if key in ("const", "enum") else _without_untimed_patterns(inner, value)
-    return copy
+        if key in TABLES and isinstance(inner, dict):
+            copy[key] = {name: _rewritten(one, change) for name, one in inner.items()}
+        else:
+            copy[key] = inner if key in ("const", "enum", "default", "examples") else _rewritten(inner, change)
+    is_a_schema = isinstance(copy.get("pattern", ""), str) and isinstance(copy.get("patternProperties", {}), dict)
+    return change(copy) if is_a_schema else copy
 
 
 class _Matched(str):
@@ -67,7 +130,7 @@ class _Matched(str):
     pattern: str
 
     def __new__(cls, pattern: str, value: Any) -> Self:
-        names = (name for name in set(_names(value)) if regex.search(pattern, name, timeout=_PATTERN_SECONDS))
+        names = (name for name in set(_names(value)) if _matches(pattern, name))
         listed = "|".join(["(?!)", *map(re.escape, names)])
         # The comment keeps two patterns apart that match the same names.
         matched = super().__new__(cls, rf"(?#{hash(pattern)})\A(?:{listed})\Z")
