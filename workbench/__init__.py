@@ -3,10 +3,10 @@
 The names here are the public API; every submodule is internal.
 """
 
-from workbench.api import run, stream
+from workbench.api import arun, astream, run, stream
 from workbench.backends.protocol import Progress
-from workbench.diagnosis.standalone import diagnose
 from workbench.engine.events import Cleared, Event, Finished, OtherChoice, RoundEnded, RoundStarted, Updated, Written
+from workbench.engine.standalone import diagnose
 from workbench.storage.preset_files import load_preset
 from workbench.types.errors import InputError, WorkbenchError
 from workbench.types.preset import Preset
@@ -27,6 +27,8 @@ __all__ = [
     "Updated",
     "WorkbenchError",
     "Written",
+    "arun",
+    "astream",
     "diagnose",
     "load_preset",
     "run",

@@ -1,14 +1,20 @@
 """Running a preset from Python."""
 
+import asyncio
+import json
 import os
 import threading
-from collections.abc import Generator
-from typing import Unpack
+from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
+from typing import Any, Unpack
 
 from workbench.backends.choose import open_backend
 from workbench.backends.server.keys import key_for
-from workbench.engine.events import Event
+from workbench.engine.events import Event, Finished
+from workbench.host.scrubber import remember
 from workbench.runs.saving import result, start
+from workbench.runs.turns import with_messages
 from workbench.storage.preset_files import load_preset
 from workbench.types.options import Options, with_options
 from workbench.types.preset import Preset
@@ -17,10 +23,26 @@ from workbench.types.record import Run
 PresetSource = Preset | str | os.PathLike[str]
 
 
+class RunOptions(Options, total=False):
+    """The keyword arguments of `stream`."""
+
+    messages: Iterable[Any] | None
+    tools: Iterable[Mapping[str, Any]] | None
+    save: bool
+    parent: str | None
+    api_key: str | None
+    send_anyway: bool
+    cancel: threading.Event | None
+
+
 def stream(
     preset: PresetSource,
     input: str | None = None,
     *,
+    messages: Iterable[Any] | None = None,
+    tools: Iterable[Mapping[str, Any]] | None = None,
+    save: bool = True,
+    parent: str | None = None,
     api_key: str | None = None,
     send_anyway: bool = False,
     cancel: threading.Event | None = None,
@@ -28,24 +50,57 @@ def stream(
 ) -> Generator[Event]:
     """Run a preset and yield its events. The last is `Finished`, which holds the `Run`.
 
-    `preset` is a name, a path or a `Preset`, and `input` replaces its own. `send_anyway` sends a prompt that leaves no
-    budget. Setting `cancel` stops the run and keeps its text. Bad input raises `InputError`; a cut or failed run does
-    not raise, so check `Run.outcome`.
+    `preset` is a name, a path or a `Preset`. `input`, `messages` and `tools` replace its own; the last two are in
+    OpenAI's form. `save=False` keeps the run out of History. `send_anyway` sends a prompt that leaves no budget.
+    Setting `cancel` stops the run and keeps its text. Bad input raises `InputError`; a cut or failed run does not
+    raise, so check `Run.outcome`.
     """
-    chosen = with_options(preset if isinstance(preset, Preset) else load_preset(preset), options)
-    chosen = chosen if input is None else chosen.edited({"input": input})
-    key = api_key or key_for(chosen.backend)
-    return start(chosen, open_backend(chosen.backend, key), cancel or threading.Event(), send_anyway=send_anyway)
+    chosen = preset if isinstance(preset, Preset) else load_preset(preset)
+    if messages is not None:
+        chosen = with_messages(chosen, [*messages, *([{"role": "user", "content": input}] if input else [])])
+    elif input is not None:
+        chosen = chosen.edited({"input": input})
+    chosen = with_options(chosen if tools is None else _with_tools(chosen, tools), options)
+    remember(key := api_key or key_for(chosen.backend))
+    backend = open_backend(chosen.backend, key)
+    return start(chosen, backend, cancel or threading.Event(), send_anyway=send_anyway, parent=parent, save=save)
 
 
-def run(
-    preset: PresetSource,
-    input: str | None = None,
-    *,
-    api_key: str | None = None,
-    send_anyway: bool = False,
-    cancel: threading.Event | None = None,
-    **options: Unpack[Options],
-) -> Run:
+def run(preset: PresetSource, input: str | None = None, **options: Unpack[RunOptions]) -> Run:
     """Run a preset to its end. Takes what `stream` takes."""
-    return result(stream(preset, input, api_key=api_key, send_anyway=send_anyway, cancel=cancel, **options))
+    return result(stream(preset, input, **options))
+
+
+async def astream(
+    preset: PresetSource, input: str | None = None, **options: Unpack[RunOptions]
+) -> AsyncGenerator[Event]:
+    """`stream` without blocking the event loop. Closing it, or cancelling its task, stops the run."""
+    own_cancel = threading.Event()
+    options["cancel"] = options.get("cancel") or own_cancel
+
+    def begun() -> Generator[Event]:
+        yield from stream(preset, input, **options)
+
+    # A thread for each run, since the loop's shared pool would let only a few go on at once.
+    events, loop, worker = begun(), asyncio.get_running_loop(), ThreadPoolExecutor(1)
+    try:
+        while event := await loop.run_in_executor(worker, next, events, None):
+            yield event
+    finally:
+        own_cancel.set()
+        closed = loop.run_in_executor(worker, events.close)
+        worker.shutdown(wait=False)
+        await asyncio.shield(closed)
+
+
+async def arun(preset: PresetSource, input: str | None = None, **options: Unpack[RunOptions]) -> Run:
+    """`run` without blocking the event loop."""
+    async with aclosing(astream(preset, input, **options)) as events:
+        return result([event async for event in events if isinstance(event, Finished)])
+
+
+def _with_tools(preset: Preset, tools: Iterable[Mapping[str, Any]]) -> Preset:
+    """A preset that has no tools of its own teaches no way to call one, so they go in the `tools` field."""
+    listed = [tools] if isinstance(tools, Mapping) else list(tools)
+    text = json.dumps(listed, indent=2, ensure_ascii=False, default=str) if listed else ""
+    return preset.edited({"prompt.tools": text} | ({} if preset.prompt.tools else {"prompt.tools_in": "field"}))

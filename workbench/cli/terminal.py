@@ -22,7 +22,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """In the user's language, without keys, and with control characters spelt out so that no model sends escape codes."""
+    """In the user's language, without keys, and with control characters spelt out, which a terminal would obey."""
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", scrubbed(shown(text)))
 
 

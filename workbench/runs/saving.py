@@ -1,19 +1,28 @@
-"""Starts runs and stores them, also when their caller walks away."""
+"""Starts runs and stores them, also when their caller walks away or the process is killed."""
 
 import threading
 from collections import deque
 from collections.abc import Generator, Iterable
+from contextlib import suppress
+from time import monotonic
 
 from workbench.backends.protocol import Backend
-from workbench.diagnosis.verdict import verdict
 from workbench.engine import replay as replaying
-from workbench.engine.events import Event, Finished, OtherChoice
-from workbench.engine.loop import Loop
-from workbench.engine.reader import AnswerReader
+from workbench.engine import resend as resending
+from workbench.engine.events import Event, Finished, OtherChoice, RoundEnded
+from workbench.engine.finishing import finish
+from workbench.engine.loop import run_preset
+from workbench.host.scrubber import BLANK, scrubbed
+from workbench.messages import say
 from workbench.storage.store import Store
-from workbench.types.errors import InputError, WorkbenchError
+from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.preset import Preset
 from workbench.types.record import Run
+
+_ANSWER = ("text", "reasoning", "tool_calls", "calls", "data")
+_ROUNDS_STORED_AT_ONCE = 16
+_SECONDS_BETWEEN_STORES = 5
+"""Each store writes the whole run, so a run of very many rounds is stored by the clock."""
 
 
 def result(events: Iterable[Event]) -> Run:
@@ -23,10 +32,20 @@ def result(events: Iterable[Event]) -> Run:
 
 
 def start(
-    preset: Preset, backend: Backend, cancel: threading.Event, *, send_anyway: bool = False, parent: str | None = None
+    preset: Preset,
+    backend: Backend,
+    cancel: threading.Event,
+    *,
+    send_anyway: bool = False,
+    parent: str | None = None,
+    experiment: bool = False,
+    save: bool = True,
 ) -> Generator[Event]:
-    new = Run(preset=preset, parent=parent)
-    return saved(new, Loop(new, preset, backend, cancel, send_anyway=send_anyway).events())
+    new = Run(preset=preset, parent=parent, experiment=experiment)
+    if BLANK in preset.backend.model_dump_json():
+        new.warnings.append(say("runs.key_was_removed", blank=BLANK))
+    events = run_preset(new, preset, backend, cancel, send_anyway=send_anyway)
+    return saved(new, events) if save else events
 
 
 def replay(stored: Run, cancel: threading.Event, speed: float = 1) -> Generator[Event]:
@@ -37,31 +56,47 @@ def replay(stored: Run, cancel: threading.Event, speed: float = 1) -> Generator[
 def resend(stored: Run, number: int, backend: Backend, cancel: threading.Event) -> Generator[Event]:
     """Round `number` of a run, from 1, sent again alone."""
     if not 1 <= number <= len(stored.rounds):
-        raise InputError(f"round: run {stored.id} has no round {number}")
-    new = Run(preset=stored.preset, capture=stored.capture, parent=stored.id)
-    return saved(new, replaying.resend(new, stored, number, backend, cancel))
+        raise InputError(about("round", say("runs.no_such_round", id=stored.id, number=number)))
+    new = Run(preset=stored.preset, capture=stored.capture, parent=stored.id, experiment=True)
+    return saved(new, resending.resend(new, stored, number, backend, cancel))
 
 
 def saved(new: Run, events: Generator[Event]) -> Generator[Event]:
-    """Passes on the events that fill `new`, and stores it at their end."""
-    finished = False
+    """Passes on the events that fill `new`, and stores it after each round and at their end."""
+    finished, stored_at = False, monotonic()
     try:
         for event in events:
             if isinstance(event, Finished | OtherChoice):
                 finished = finished or event.run is new
-                _save(event.run)
+                _store(event.run)
+            elif isinstance(event, RoundEnded) and (
+                len(new.rounds) <= _ROUNDS_STORED_AT_ONCE or monotonic() > stored_at + _SECONDS_BETWEEN_STORES
+            ):
+                _store_so_far(new)
+                stored_at = monotonic()
             yield event
     finally:
         events.close()
         if new.rounds and not finished:
-            AnswerReader.for_run(new).read(new)
-            new.verdict = verdict(new)
-            _save(new)
+            finish(new)
+            _store(new)
 
 
-def _save(finished: Run) -> None:
-    """A full disk must not cost the user the answer."""
+def _store(run: Run) -> None:
+    """The run loses its keys too, except in the answer, whose values are never altered for the caller."""
+    clean = scrubbed(run)
     try:
-        Store().save(finished)
+        Store().save(clean)
     except WorkbenchError as error:
-        finished.warnings.append(f"This run was not saved. {error}")
+        # A full disk must not cost the user the answer.
+        clean.warnings = [*clean.warnings, say("runs.not_saved", why=str(error))]
+    vars(run).update((name, value) for name, value in clean if name not in _ANSWER)
+
+
+def _store_so_far(run: Run) -> None:
+    """What a kill would leave. The finished run replaces it."""
+    rounds = [round_.model_copy() for round_ in run.rounds]
+    so_far = run.model_copy(update={"rounds": rounds, "warnings": [*run.warnings, say("runs.unfinished")]})
+    finish(so_far)
+    with suppress(WorkbenchError):
+        Store().save(so_far)

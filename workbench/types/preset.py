@@ -71,6 +71,7 @@ class ChatMessage(Section):
     content: str = ""
     tool_calls: list[Json] | None = None
     tool_call_id: str | None = None
+    name: str | None = Field(None, exclude_if=lambda given: given is None)
     reasoning_content: str | None = Field(None, exclude_if=lambda given: given is None)
     """What the model thought in this turn, which some servers require back."""
     verbatim: bool = Field(False, exclude_if=lambda given: not given)
