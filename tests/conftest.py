@@ -7,7 +7,13 @@ from hypothesis import HealthCheck, settings
 # Two workers share the cores, so a waiting thread of a model must not spin.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
-pytest_plugins = ["tests.support.browser", "tests.support.models", "tests.support.servers", "tests.support.suites"]
+pytest_plugins = [
+    "tests.support.browser",
+    "tests.support.models",
+    "tests.support.desk",
+    "tests.support.servers",
+    "tests.support.suites",
+]
 
 settings.register_profile(
     "seeded",

@@ -10,7 +10,7 @@ from workbench import api
 from workbench.capture.exchange import Exchange
 from workbench.capture.recording import runs_of
 from workbench.evals.compare import Comparison, compare
-from workbench.evals.evaluate import Pace
+from workbench.evals.runner import Pace
 from workbench.evals.suites.suite import load_suite
 from workbench.evals.variants import variants
 from workbench.host.files import write_text
