@@ -10,7 +10,7 @@ from workbench.backends.server.knowledge import assumed, server_behind
 from workbench.backends.server.profiles import GENERIC, PROFILES
 from workbench.messages import say
 from workbench.types.errors import InputError, about
-from workbench.types.preset import BackendSettings
+from workbench.types.preset import BackendSettings, ProfileName
 from workbench.types.record import Run
 
 _LOCAL_SETTINGS = {
@@ -63,6 +63,13 @@ def capabilities_of_run(run: Run) -> Capabilities:
     server = run.model.backend if run.model.backend in PROFILES else server_behind(url, body) or GENERIC.name
     settings = run.preset.backend if run.preset else BackendSettings().model_copy(update={"model": run.model.name})
     return assumed(settings, server).capabilities(streams=settings.stream)
+
+
+def unprobed_server(settings: BackendSettings, profile: ProfileName) -> Backend:
+    """To see what a kind of server would be sent. It has no key, and contacts nothing unless it is prepared."""
+    from workbench.backends.server.backend import ServerBackend
+
+    return ServerBackend(settings.model_copy(update={"profile": profile}))
 
 
 def list_models(settings: BackendSettings, api_key: str | None) -> list[str]:

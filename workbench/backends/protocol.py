@@ -7,7 +7,7 @@ from typing import Protocol
 
 from workbench.backends.capabilities import Capabilities
 from workbench.prompt.turn import Counts, Turn
-from workbench.types.record import Api, ModelInfo, Resume, Signals, Token
+from workbench.types.record import Api, ModelInfo, Signals, Token
 from workbench.types.schemas import Json
 
 
@@ -69,14 +69,6 @@ class Backend(Protocol):
     @property
     def capabilities(self) -> Capabilities:
         """As far as they are known so far."""
-
-    @property
-    def resumes_by(self) -> Resume:
-        """Its best way to go on from a cut. With `ask`, it cannot take a prefill."""
-
-    @property
-    def echoes_prefill(self) -> bool | None:
-        """Whether a reply starts with a copy of the prefill, if that is known."""
 
     def prepare(self, stop: Event) -> Iterator[Progress]:
         """Download, load or probe; quick once done, and returns early on `stop`.

@@ -1,12 +1,17 @@
 """What is sent to each kind of server, and what the workbench learns from it."""
 
+from typing import get_args
+
 import pytest
 
 from tests.support.servers import Response, chunk
-from workbench.backends.server import ServerBackend
-from workbench.prompt.turn import Turn
+from workbench.backends.choose import capabilities_of, capabilities_of_run, list_models
+from workbench.backends.server.backend import ServerBackend
+from workbench.backends.server.profiles import PROFILES
+from workbench.messages import LANGUAGES, shown
 from workbench.types.errors import InputError, WorkbenchError
-from workbench.types.preset import BackendSettings, Decode
+from workbench.types.preset import BackendSettings, ProfileName
+from workbench.types.record import Capture, Round, Run
 
 EVERYTHING = {"temperature": 0.5, "top_p": 0.9, "top_k": 7, "min_p": 0.1, "repetition_penalty": 1.1, "seed": 3}
 COMMON = {"model", "messages", "stream", "stream_options", "temperature", "top_p"}
@@ -17,15 +22,18 @@ def listing(owner, **fields):
     return {"data": [{"id": "other", "owned_by": owner}, {"id": "m", "owned_by": owner, **fields}]}
 
 
-def backend(url, **settings):
-    return ServerBackend(BackendSettings(base_url=url, model="m", **settings))
+def warned(run):
+    return [warning.code.removeprefix("backends.warning.") for warning in run.warnings]
 
 
 @pytest.mark.parametrize(
-    ("profile", "fields", "warned"),
+    ("profile", "fields", "named"),
     [
         ("generic", SAMPLERS | {"repetition_penalty"}, {"top_k", "min_p", "repetition_penalty"}),
         ("openai", {"max_completion_tokens", "seed"}, {"top_k", "min_p", "repetition_penalty"}),
+        ("azure", {"max_completion_tokens", "seed"}, {"top_k", "min_p", "repetition_penalty"}),
+        ("gemini", {"max_tokens"}, {"top_k", "min_p", "repetition_penalty", "seed"}),
+        ("dashscope", {"max_tokens", "top_k", "repetition_penalty", "seed"}, {"min_p"}),
         ("llama-server", SAMPLERS | {"repeat_penalty", "verbose"}, set()),
         ("vllm", SAMPLERS | {"repetition_penalty"}, set()),
         ("sglang", SAMPLERS | {"repetition_penalty"}, {"seed"}),
@@ -35,11 +43,11 @@ def backend(url, **settings):
         ("openrouter", SAMPLERS | {"repetition_penalty"}, {"top_k", "min_p", "repetition_penalty", "seed"}),
     ],
 )
-def test_parameters_go_by_the_servers_names_or_are_warned_of(server, run, profile, fields, warned):
+def test_parameters_go_by_the_servers_names_or_are_warned_of(server, run, profile, fields, named):
     server.reply("Yeast.")
     result = run(profile=profile, settings={"decode.chat": EVERYTHING | {"max_tokens": 64}})
     assert server.requests[0].keys() == COMMON | fields
-    assert {name for name in EVERYTHING if any(name in warning for warning in result.warnings)} == warned
+    assert {warning.params["name"] for warning in result.warnings} == named
     assert (result.rounds[0].request, result.rounds[0].budget.cap) == (server.requests[0], 64)
 
 
@@ -59,32 +67,23 @@ def test_extra_fields_pass_through_and_win(server, run):
 
 
 @pytest.mark.parametrize(
-    ("profile", "model", "decode", "said"),
-    [
-        ("openai", "o3", {"stop": ["END"]}, "refuse stop"),
-        ("openai", "gpt-5", {"temperature": 0.2}, "refuse temperature"),
-        ("vllm", "m", {"stop": list("abcde")}, "it takes 4"),
-    ],
-)
-def test_what_will_be_refused_is_known_before_sending(server, profile, model, decode, said):
-    settings = BackendSettings(base_url=server.url, model=model, profile=profile)
-    (warning,) = ServerBackend(settings).render(Turn([], Decode(**decode))).warnings
-    assert said in warning
-    assert server.seen == []
-
-
-@pytest.mark.parametrize(
     ("url", "profile"),
     [
         ("https://api.openai.com/v1", "openai"),
-        ("https://mine.openai.azure.com/openai/v1", "openai"),
+        ("https://mine.openai.azure.com/openai/v1", "azure"),
+        ("https://mine.services.ai.azure.com/openai/v1", "azure"),
+        ("https://mine.cognitiveservices.azure.com/openai/deployments/d?api-version=2024-10-21", "azure"),
+        ("https://api.anthropic.com/v1", "anthropic"),
+        ("https://generativelanguage.googleapis.com/v1beta/openai/", "gemini"),
+        ("https://dashscope-intl.aliyuncs.com/compatible-mode/v1", "dashscope"),
+        ("https://api.openai.com.example/v1", "generic"),
         ("https://api.deepseek.com/beta", "deepseek"),
         ("https://openrouter.ai/api/v1", "openrouter"),
         ("https://notopenrouter.ai/v1", "generic"),
     ],
 )
 def test_a_vendor_is_known_by_its_host(url, profile):
-    assert backend(url).model.backend == profile
+    assert ServerBackend(BackendSettings(base_url=url)).model.backend == profile
 
 
 LM_STUDIO = {"key": "m", "max_context_length": 99_999, "loaded_instances": [{"config": {"context_length": 700}}]}
@@ -120,7 +119,7 @@ def test_openrouters_window_is_the_providers(server, run):
 
 def test_a_prompt_that_fills_the_servers_window_is_not_sent(server, run):
     server.route("/v1/models", listing("vllm", max_model_len=700))
-    with pytest.raises(InputError, match=r"input \d+.*window of 700"):
+    with pytest.raises(InputError, match="700"):
         run(input="bread " * 800)
     assert server.requests == []
 
@@ -143,19 +142,19 @@ def test_without_a_tokenizer_counts_are_called_estimates(server, run):
 
 def test_a_template_that_drops_the_tools_is_warned_of(server, run):
     server.route("/apply-template", {"prompt": "<|user|>Where?"}).route("/tokenize", {"tokens": [0]}).reply("Here.")
-    warnings = run("tool-contract", profile="llama-server", settings={"prompt.tools_in": "field"}).warnings
-    assert any("drops the tools" in warning for warning in warnings)
+    result = run("tool-contract", profile="llama-server", settings={"prompt.tools_in": "field"})
+    assert warned(result) == ["template_drops_tools"]
 
 
 def test_models_are_listed(server):
     server.route("/v1/models", listing("me"))
-    assert backend(server.url).list_models() == ["m", "other"]
+    assert list_models(BackendSettings(base_url=server.url), None) == ["m", "other"]
 
 
 def test_a_refused_list_says_why_without_the_key(server):
     server.route("/v1/models", Response([{"error": {"message": "Bad key sk-0123456789abc"}}], 401))
     with pytest.raises(WorkbenchError, match=r"HTTP 401, Bad key \[key\]"):
-        ServerBackend(BackendSettings(base_url=server.url), "sk-0123456789abc").list_models()
+        list_models(BackendSettings(base_url=server.url), "sk-0123456789abc")
 
 
 @pytest.mark.parametrize(
@@ -166,6 +165,7 @@ def test_a_refused_list_says_why_without_the_key(server):
         ("sglang", "/v1", {}, {"continue_final_message": True}),
         ("ollama", "/v1", {}, {}),
         ("openrouter", "/v1", {}, {}),
+        ("dashscope", "/v1", {"partial": True}, {}),
         ("deepseek", "/beta", {"prefix": True}, {}),
     ],
 )
@@ -178,7 +178,7 @@ def test_a_cut_is_continued_by_prefill(server, run, profile, path, message, flag
     assert (result.text, [found.code for found in result.findings]) == ("Yeast makes gas.", ["cut_by_length"])
 
 
-@pytest.mark.parametrize("profile", ["auto", "openai", "lm-studio", "deepseek"])
+@pytest.mark.parametrize("profile", ["auto", "openai", "lm-studio", "deepseek", "gemini", "anthropic"])
 def test_a_cut_is_continued_by_asking_and_a_repeat_is_trimmed(server, run, profile):
     server.reply("Yeast eats sugar and makes", finish="length").reply(*"sugar and makes gas.")
     result = run(profile=profile, max_rounds=1)
@@ -205,7 +205,7 @@ def test_a_prefill_starts_the_text_only_where_it_is_sent(server, run):
     assert run(profile="vllm", settings=settings).text == "Yeast makes gas."
     refused = run(profile="openai", settings=settings)
     assert refused.text == " gas."
-    assert any("prefill" in warning for warning in refused.warnings)
+    assert "no_prefill" in warned(refused)
 
 
 @pytest.mark.parametrize(("choice", "sent"), [("auto", None), ("required", "required")])
@@ -222,7 +222,7 @@ def test_an_output_schema_goes_as_the_response_format(server, run):
     result = run("json-article", profile="openai", settings={"remedies.constrain": True})
     described = server.requests[0]["response_format"]["json_schema"]
     assert (described["schema"], described["strict"]) == (result.preset.prompt.wanted_schema(), True)
-    assert (result.outcome, result.warnings) == ("data", [])
+    assert (result.outcome, warned(result)) == ("data", [])
 
 
 @pytest.mark.parametrize(
@@ -238,27 +238,41 @@ def test_constrained_calls_come_as_a_list_that_may_be_empty(server, run, reply, 
 @pytest.mark.parametrize(
     ("preset", "profile", "settings", "absent", "said"),
     [
-        ("tool-contract", "vllm", {"remedies.bias": "first_token"}, "logit_bias", "every step"),
-        ("tool-contract", "openai", {"remedies.constrain": True}, "response_format", "one JSON object"),
+        ("tool-contract", "vllm", {"remedies.bias": "first_token"}, "logit_bias", "bias"),
+        ("tool-contract", "openai", {"remedies.constrain": True}, "response_format", "constraint_needs_object"),
         (
             "tool-contract",
             "vllm",
             {"remedies.constrain": True, "prompt.tools_in": "field"},
             "response_format",
-            "required",
+            "constraint_with_tools",
         ),
-        ("json-article", "vllm", {"remedies.constrain": True, "remedies.prefill": "{"}, "response_format", "prefill"),
-        ("json-article", "deepseek", {"remedies.constrain": True}, "json_schema", "not to the schema"),
-        ("tool-contract", "llama-server", {"probabilities": True, "prompt.tools_in": "field"}, "logprobs", "streaming"),
-        ("plain", "ollama", {"prompt.template_args": {"enable_thinking": False}}, "enable_thinking", "arguments"),
-        ("plain", "llama-server", {"prompt.template": "{{ messages }}"}, "chat_template", "own chat template"),
+        (
+            "json-article",
+            "vllm",
+            {"remedies.constrain": True, "remedies.prefill": "{"},
+            "response_format",
+            "constraint_after_prefill",
+        ),
+        ("json-article", "deepseek", {"remedies.constrain": True}, "json_schema", "json_without_schema"),
+        (
+            "tool-contract",
+            "llama-server",
+            {"probabilities": True, "prompt.tools_in": "field"},
+            "logprobs",
+            "logprobs_while_streaming",
+        ),
+        ("plain", "ollama", {"prompt.template_args": {"enable_thinking": False}}, "enable_thinking", "template_args"),
+        ("plain", "llama-server", {"prompt.template": "{{ messages }}"}, "chat_template", "own_template"),
+        ("json-article", "anthropic", {"remedies.constrain": True}, "response_format", "no_constraint"),
+        ("plain", "vllm", {"decode.chat.stop": ["1", "2", "3", "4", "fifth"]}, "fifth", "too_many_stops"),
     ],
 )
 def test_a_remedy_that_the_server_cannot_give_is_warned_of(server, run, preset, profile, settings, absent, said):
     server.reply("No.")
-    warnings = run(preset, profile=profile, settings=settings).warnings
+    result = run(preset, profile=profile, settings=settings)
     assert absent not in str(server.requests[0])
-    assert any(said in warning for warning in warnings)
+    assert said in warned(result)
 
 
 def test_probabilities_are_recorded(server, run):
@@ -267,3 +281,50 @@ def test_probabilities_are_recorded(server, run):
     (recorded,) = run(settings={"probabilities": True}).rounds[0].tokens
     assert (recorded.text, recorded.logprob, recorded.alternatives) == ("Yes", -0.5, [("No", -1.5)])
     assert server.requests[0]["logprobs"] is True
+
+
+@pytest.mark.parametrize(
+    ("profile", "path", "field", "template", "found"),
+    [
+        ("llama-server", "/props", "chat_template", "{% if tools %}", True),
+        ("vllm", "/tokenizer_info", "chat_template", "{% if tools %}", True),
+        ("ollama", "/api/show", "template", "{% if tools %}", True),
+        ("ollama", "/api/show", "template", "{{ .Prompt }}", False),
+    ],
+)
+def test_a_servers_template_is_read_if_it_is_jinja(server, run, profile, path, field, template, found):
+    server.route(path, {field: template}).reply("Yeast.")
+    assert run(profile=profile).model.template == (template if found else None)
+
+
+def test_a_window_that_shows_only_once_the_model_is_loaded_judges_that_very_round(server, run):
+    loaded = {"models": [{"name": "m:latest", "context_length": 64}]}
+    server.route("/api/ps", lambda _: loaded if server.requests else {"models": []})
+    server.reply("Yeast makes", finish="length", usage=(30, 34))
+    result = run()
+    assert (result.model.window, result.rounds[0].ending.cause) == (64, "context_full")
+
+
+def test_every_profile_can_be_named_and_has_its_advice_in_each_language():
+    assert {*PROFILES, "auto"} == {*get_args(ProfileName)}
+    servers = [BackendSettings(base_url="http://127.0.0.1:1/v1", profile=name) for name in PROFILES]
+    for capabilities in map(capabilities_of, [*servers, BackendSettings()]):
+        assert all("192" in shown(capabilities.window_advice(8192), language) for language in LANGUAGES)
+        assert shown(capabilities.parser_advice, "zh") != capabilities.parser_advice
+
+
+@pytest.mark.parametrize(
+    ("url", "body", "advice"),
+    [
+        ("localhost:11434/v1/chat/completions", "", "ollama"),
+        ("", '{"system_fingerprint": "fp_ollama"}', "ollama"),
+        ("", '{"timings": {"predicted_per_second": 9}}', "llama-server"),
+        ("http://gpu:8000/v1/chat/completions", '{"prompt_logprobs": null}', "vllm"),
+        ("", '{"choices": [{"matched_stop": 2}]}', "sglang"),
+        ("https://api.openai.com/v1/chat/completions", "", "hosted"),
+        ("", r'{"content": "The field \"matched_stop\" is for SGLang."}', "generic"),
+    ],
+)
+def test_a_captures_server_is_recognised(url, body, advice):
+    captured = Run(source="import", capture=Capture(url=url), rounds=[Round(raw=body)])
+    assert capabilities_of_run(captured).advice == advice

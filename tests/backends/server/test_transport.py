@@ -64,11 +64,11 @@ def test_after_stop_a_stalled_server_is_not_asked_to_count(server):
     assert server.seen[-1].path == "/v1/chat/completions"
 
 
-def test_silence_past_the_time_out_is_a_drop(server, run):
-    server.reply("Yeast", finish=None, then="stall")
-    result = run(settings={"backend.timeout": 0.5})
-    assert (result.text, result.rounds[0].ending.cause) == ("Yeast", "dropped")
-    assert "time-out of 0.5 s" in result.rounds[0].ending.evidence
+@pytest.mark.parametrize(("then", "hung"), [("stall", True), ("sever", False)])
+def test_a_stream_that_hangs_is_told_from_one_that_dropped(server, run, then, hung):
+    server.reply("Yeast", finish=None, then=then)
+    (round_,) = run(settings={"backend.timeout": 0.5}).rounds
+    assert (round_.text, round_.ending.cause, round_.signals.timed_out) == ("Yeast", "dropped", hung)
 
 
 def test_a_stream_left_open_after_its_reason_is_complete(server, run):
@@ -79,25 +79,26 @@ def test_a_stream_left_open_after_its_reason_is_complete(server, run):
 def test_endless_keep_alives_are_given_up(server, run, monkeypatch):
     monkeypatch.setattr(streaming, "_KEEP_ALIVE_TIMEOUTS", 2)
     server.respond(lambda _: Response(itertools.cycle([b": waiting\n\n", 0.01])))
-    assert "keep-alives" in run(settings={"backend.timeout": 1}).rounds[0].ending.evidence
+    signals = run(settings={"backend.timeout": 0.4}).rounds[0].signals
+    assert (signals.broke.code, signals.timed_out) == ("backends.stream.only_keep_alives", True)
 
 
-@pytest.mark.parametrize("piece", ["la ", "la " * 10_000], ids=["many pieces", "much text"])
-def test_an_endless_reply_is_given_up_and_not_continued(server, run, monkeypatch, piece):
+@pytest.mark.parametrize(("words", "limit"), [(1, "pieces"), (10_000, "characters")])
+def test_an_endless_reply_is_given_up_and_not_continued(server, run, monkeypatch, words, limit):
     monkeypatch.setattr(streaming, "MAX_PIECES", 500)
     monkeypatch.setattr(streaming, "MAX_CHARS", 100_000)
-    server.respond(lambda _: Response(itertools.repeat(chunk(piece))), repeat=True)
+    server.respond(lambda _: Response(itertools.repeat(chunk("la " * words))), repeat=True)
     result = run(max_rounds=3)
     (round_,) = result.rounds
     assert (result.outcome, round_.ending.cause, round_.ending.by) == ("truncated", "cancelled", "client")
-    assert "passed" in round_.ending.evidence
+    assert round_.signals.broke.code == f"backends.stream.too_many_{limit}"
     assert server.client_left.wait(PATIENCE)
 
 
 def test_an_address_where_nothing_listens_names_the_field(run):
     result = run(base_url=f"http://127.0.0.1:{free_port()}/v1")
     assert (result.outcome, result.rounds[0].ending.cause) == ("failed", "error")
-    assert "backend.base_url" in result.verdict
+    assert result.rounds[0].signals.failure.message.code == "backends.stream.unreachable"
     assert [found.layer for found in result.findings] == ["transport"]
 
 
@@ -121,7 +122,7 @@ def test_a_web_page_is_no_answer(server, run):
     server.send(b"<html><body>Welcome</body></html>", headers={"Content-Type": "text/html"})
     result = run()
     assert result.outcome == "failed"
-    assert "no chat completion" in result.verdict
+    assert result.rounds[0].signals.failure.message.code == "backends.reply.foreign"
 
 
 def test_openais_variables_reach_no_other_server(server, run, monkeypatch):
@@ -156,11 +157,12 @@ def test_a_vendors_usual_variable_belongs_to_its_own_origin(monkeypatch, url, ke
     assert key_for(BackendSettings(base_url=url)) == key
 
 
-@pytest.mark.parametrize(("name", "said"), [("OPENAI_API_KEY", "goes only to"), ("NO_SUCH_KEY", "is not set")])
+@pytest.mark.parametrize(("name", "said"), [("OPENAI_API_KEY", "for_another_server"), ("NO_SUCH_KEY", "not_set")])
 def test_a_variable_that_cannot_be_used_is_named(server, run, monkeypatch, name, said):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    with pytest.raises(InputError, match=f"backend.api_key_env: .*{said}"):
+    with pytest.raises(InputError) as refusal:
         run(api_key_env=name)
+    assert (refusal.value.field, refusal.value.code) == ("backend.api_key_env", f"backends.key.{said}")
     assert server.seen == []
 
 
@@ -174,7 +176,7 @@ def test_a_redirect_is_not_followed(server, run, status):
     finally:
         elsewhere.close()
     assert elsewhere.seen == []
-    assert "redirect" in result.verdict
+    assert result.rounds[0].signals.failure.message.code == "backends.reply.redirect"
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,16 @@ from dataclasses import replace
 
 from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.shape import ApiShape
-from workbench.backends.apis.translator import StreamPlace, Translator, called, counted, earlier_call, ended, spoken
+from workbench.backends.apis.translator import (
+    StreamPlace,
+    Translator,
+    called,
+    counted,
+    earlier_call,
+    ended,
+    spoken,
+    tool_result,
+)
 from workbench.backends.apis.values import string, table, tables, text_of, with_value
 from workbench.types.schemas import Json
 
@@ -55,7 +64,9 @@ def _messages(request: Json) -> list[Json]:
     for turn in tables(request.get("messages")):
         functions = [(call.get("id"), table(call.get("function"))) for call in tables(turn.get("tool_calls"))]
         calls = [earlier_call(id, function.get("name"), function.get("arguments")) for id, function in functions]
-        messages += spoken(turn.get("role"), text_of(turn.get("content")), calls)
+        role, text = turn.get("role"), text_of(turn.get("content"))
+        answered = turn.get("tool_call_id") or turn.get("tool_name")
+        messages += [tool_result(answered, text)] if role == "tool" else spoken(role, text, calls)
     return messages
 
 

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from http.client import responses
 from typing import Literal
 
@@ -25,7 +25,14 @@ _MARKUP = re.compile(r"<[^<>]*>")
 class ResponseReader:
     """Call `feed` with the body's bytes until they end or it is `finished`, then `close`. It never raises."""
 
-    def __init__(self, status: int = 200, headers: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        status: int = 200,
+        headers: Mapping[str, str] | None = None,
+        on_object: Callable[[Json], object] | None = None,
+    ) -> None:
+        """`on_object` gets each JSON object of the response, before it is read."""
+        self._on_object = on_object
         self.finished = False
         """The end mark or an error came, or a size limit was passed: further bytes are not read."""
         self.first: Json = {}
@@ -117,6 +124,8 @@ class ResponseReader:
         return deltas
 
     def _read_body(self, body: Json) -> list[Delta]:
+        if self._on_object:
+            self._on_object(body)
         if not self.first:
             places = (body, table(body.get("message")), table(body.get("response")))
             self.first = next((place for place in places if model_in(place)), {})

@@ -1,13 +1,13 @@
 """What a request really carried, whoever built it and for whichever API."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
 from workbench.backends.apis.registry import APIS
+from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.values import values_at
-from workbench.types.schemas import Json, checked_schema, checked_tools
+from workbench.types.schemas import Json, readable_schema, readable_tools
 
 
 def cap_sent(request: Json) -> int | None:
@@ -25,19 +25,19 @@ def stops_sent(request: Json) -> list[str]:
 
 
 def tools_sent(request: Json) -> list[Json] | None:
-    """Checked tools. None where the request does not show what was offered."""
-    with suppress(ValueError, RecursionError):
-        offers = (api.functions(request) for api in APIS.values())
-        return next((checked_tools(functions) for functions in offers if functions is not None), None)
-    return None
+    """None where the request does not show what was offered."""
+    functions = _first_read(request, ApiShape.functions)
+    return None if functions is None else readable_tools(functions)
 
 
 def schema_sent(request: Json) -> Json | None:
     """JSON mode counts as the schema that allows any JSON."""
-    for api in APIS.values():
-        with suppress(ValueError, RecursionError):
-            return checked_schema(api.schema(request))
-    return None
+    schema = _first_read(request, ApiShape.schema)
+    return None if schema is None else readable_schema(schema)
+
+
+def _first_read(request: Json, read: Callable[[ApiShape, Json], Any]) -> Any:
+    return next((found for api in APIS.values() if (found := read(api, request)) is not None), None)
 
 
 def _sent(request: Json, name: str) -> Iterator[Any]:

@@ -20,6 +20,8 @@ SAMPLING = (
     *("repetition_penalty", "frequency_penalty", "presence_penalty"),
 )
 _JSON_MODES = ("json", "json_object", "application/json")
+_LITERALS = ("const", "enum")
+_MAX_DEPTH = 100
 _TOOL_CHOICES = {"auto": "auto", "none": "none"}
 
 
@@ -129,13 +131,13 @@ def _declared(tool: Json) -> Iterator[Json]:
             yield {name: value for name, value in found.items() if value is not None}
 
 
-def _standard(schema: Any) -> Any:
+def _standard(schema: Any, depth: int = 0) -> Any:
     """Gemini writes types in capitals, and `nullable` for a type that may be null."""
-    if isinstance(schema, list):
-        return [_standard(item) for item in schema]
-    if not isinstance(schema, dict):
+    if depth > _MAX_DEPTH or not isinstance(schema, list | dict):
         return schema
-    standard = {name: value if name in ("const", "enum") else _standard(value) for name, value in schema.items()}
+    if isinstance(schema, list):
+        return [_standard(item, depth + 1) for item in schema]
+    standard = {name: item if name in _LITERALS else _standard(item, depth + 1) for name, item in schema.items()}
     if isinstance(kind := schema.get("type"), str):
         standard["type"] = [kind.lower(), "null"] if schema.get("nullable") is True else kind.lower()
     return standard

@@ -16,18 +16,19 @@ from workbench.backends.server.counting import NoCount, ServerCounter
 from workbench.backends.server.encodings import Loading, load_encoding
 from workbench.backends.server.endpoint import Endpoint
 from workbench.backends.server.http import fetch
-from workbench.backends.server.keys import checked_key, origin, without_key
+from workbench.backends.server.keys import checked_key, origin
 from workbench.backends.server.knowledge import assumed
 from workbench.backends.server.probe import Probe
 from workbench.backends.server.profile import MODELS
 from workbench.backends.server.requests import ServerRequest
 from workbench.backends.server.streaming import stream_round
+from workbench.host.scrubber import Scrubber
 from workbench.messages import say
 from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Counts, Turn
 from workbench.types.errors import WorkbenchError
 from workbench.types.preset import BackendSettings
-from workbench.types.record import Api, ModelInfo, Resume
+from workbench.types.record import Api, ModelInfo
 from workbench.types.schemas import Json, shortened
 
 _PROBE_KEEPS_SECONDS = 30
@@ -63,14 +64,6 @@ class ServerBackend:
     @property
     def capabilities(self) -> Capabilities:
         return self._known.capabilities(streams=self._settings.stream)
-
-    @property
-    def resumes_by(self) -> Resume:
-        return self.capabilities.resumes_by
-
-    @property
-    def echoes_prefill(self) -> bool | None:
-        return self.capabilities.echoes_prefill
 
     def prepare(self, stop: Event) -> Iterator[Progress]:
         """A server that does not answer is no error here: the round fails, and so is recorded."""
@@ -155,7 +148,7 @@ class ServerBackend:
         if answer.status and answer.status != 200:
             why = f"HTTP {answer.status}"
             with suppress(ValueError, RecursionError):
-                why += ", " + shortened(without_key(failure_in(json.loads(answer.body)).message, self._endpoint.key))
+                why += ", " + shortened(Scrubber(self._endpoint.key).text(failure_in(json.loads(answer.body)).message))
         raise WorkbenchError(say("backends.cannot_list", url=self._endpoint.url_of(MODELS), why=why))
 
 

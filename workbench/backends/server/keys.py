@@ -1,10 +1,10 @@
-"""Which key goes to which server, and how it is kept out of what is stored."""
+"""Which key goes to which server."""
 
 import os
 import re
-from functools import lru_cache
 from urllib.parse import urlsplit
 
+from workbench.host.scrubber import remember
 from workbench.messages import say
 from workbench.types.errors import InputError, about
 from workbench.types.preset import BackendSettings
@@ -22,7 +22,6 @@ _VENDOR_VARIABLES = {
     **{f"https://dashscope{region}.aliyuncs.com": "DASHSCOPE_API_KEY" for region in ("", "-intl", "-us")},
 }
 _DEFAULT_PORTS = {"http": 80, "https": 443}
-_WORDLIKE_CHARS = 12
 
 
 def origin(url: str) -> str:
@@ -54,23 +53,5 @@ def checked_key(key: str | None) -> str | None:
     key = (key or "").strip()
     if re.search(r"[^!-~]", key):
         raise InputError(about("api_key", say("backends.key.malformed")))
+    remember(key)
     return key or None
-
-
-def without_key(text: str, key: str | None) -> str:
-    """Blanks the key, also where JSON or a URL escaped it. A short one is blanked only as a word of its own."""
-    return _spellings(key).sub("[key]", text) if key else text
-
-
-@lru_cache(maxsize=8)
-def _spellings(key: str) -> re.Pattern[str]:
-    pattern = "".join(
-        char if char.isalnum() else rf"(?:\\{{0,3}}{re.escape(char)}|(?i:%|\\{{1,2}}u00)(?i:{ord(char):02x}))"
-        for char in key
-    )
-    return re.compile(pattern if is_distinctive(key) else rf"(?<![\w-]){pattern}(?![\w-])")
-
-
-def is_distinctive(key: str) -> bool:
-    """A model would not write it by chance, as it might "ollama" or "EMPTY"."""
-    return len(key) >= _WORDLIKE_CHARS

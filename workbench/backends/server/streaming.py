@@ -10,7 +10,8 @@ from typing import Literal
 from workbench.backends.apis.reader import ResponseReader
 from workbench.backends.protocol import Delta, Report
 from workbench.backends.server.http import End, Head, HttpCall
-from workbench.backends.server.keys import is_distinctive, without_key
+from workbench.host.key_shapes import is_distinctive
+from workbench.host.scrubber import Scrubber
 from workbench.messages import say
 from workbench.types.record import Failure, Signals
 from workbench.types.schemas import Json
@@ -34,10 +35,7 @@ def stream_round(
         _items(url, headers or ({"authorization": f"Bearer {key}"} if key else {}), request, timeout, stop)
     ) as items:
         for item in items:
-            if isinstance(item, Report):
-                yield replace(item, signals=_storable(item.signals, key), raw=without_key(item.raw, key))
-            else:
-                yield replace(item, text=without_key(item.text, key)) if key and is_distinctive(key) else item
+            yield _shortened(_without_key(item, key) if key else item)
 
 
 def _items(url: str, headers: dict[str, str], request: Json, timeout: float, stop: Event) -> Generator[Delta | Report]:
@@ -107,13 +105,18 @@ class _Watch:
         return say("backends.stream.too_many_characters", limit=MAX_CHARS) if self._chars > MAX_CHARS else ""
 
 
-def _storable(signals: Signals, key: str | None) -> Signals:
-    """Every string has the key blanked, and only then is a long one shortened."""
+def _without_key(item: Delta | Report, key: str) -> Delta | Report:
+    """A server's error may quote the key. A stand-in such as "ollama" is left in the model's own words."""
+    if isinstance(item, Delta):
+        return replace(item, text=Scrubber(key).text(item.text)) if key in item.text and is_distinctive(key) else item
+    if not item.signals.failure:
+        return item
+    scrubber = Scrubber(key)
+    return replace(item, signals=scrubber.scrubbed(item.signals), raw=scrubber.text(item.raw))
 
-    def cleaned(fields: Json) -> Json:
-        strings = {name: value for name, value in fields.items() if isinstance(value, str) and name != "cancelled_by"}
-        blanked = {name: without_key(value, key)[:_MESSAGE_CHARS] for name, value in strings.items()}
-        return fields | {name: value for name, value in blanked.items() if value != strings[name]}
 
-    fields = cleaned(signals.model_dump())
-    return Signals.model_validate(fields | {"failure": fields["failure"] and cleaned(fields["failure"])})
+def _shortened(item: Delta | Report) -> Delta | Report:
+    """Only after the key is blanked, or half of it would stay."""
+    if isinstance(item, Report) and (failure := item.signals.failure) and len(failure.message) > _MESSAGE_CHARS:
+        failure.message = failure.message[:_MESSAGE_CHARS]
+    return item
