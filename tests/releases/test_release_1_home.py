@@ -14,7 +14,7 @@ from workbench import load_preset
 from workbench.evals.journal import open_journal
 from workbench.evals.suites.suite import load_suite
 from workbench.evals.summary import report
-from workbench.tour.scenes import scenes
+from workbench.tour.scenes import read_tour
 
 OLD_HOME = Path(__file__).parents[1] / "data" / "release-1-home"
 
@@ -50,4 +50,4 @@ def test_presets_keep_their_model_and_suites_and_scenes_open():
     assert (backend.model, backend.quantisation) == ("HuggingFaceTB/SmolLM2-1.7B-Instruct", "Q4_0")
     assert load_preset("best").backend.model == "m"
     assert [case.input for case in load_suite("bread")] == ["What is in bread?"]
-    assert scenes()[-1].beats[0].run.text == "Flour and yeast."
+    assert read_tour().scenes[-1].beats[0].run.text == "Flour and yeast."

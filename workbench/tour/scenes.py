@@ -1,22 +1,28 @@
 """The tour's scenes: the shipped ones, then those that the user added."""
 
+from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import Field, ValidationError
 
+from workbench.backends.choose import capabilities_of
 from workbench.backends.local import is_at_hand
 from workbench.evals.compare import Comparison
 from workbench.host import paths
 from workbench.host.files import read_text, write_text
+from workbench.host.scrubber import scrubbed
+from workbench.messages import say
+from workbench.messages.stored import Worded
 from workbench.storage.store import MAX_RECORD_BYTES
-from workbench.types.errors import InputError, WorkbenchError, name_the_field
+from workbench.types.errors import InputError, WorkbenchError, about, name_the_field
 from workbench.types.record import Run
 
 SHIPPED = paths.ASSETS / "recorded" / "tour"
+_TITLE_CHARS = 40
 
 
-class Beat(BaseModel):
+class Beat(Worded):
     """One step of a scene: a run, or the figures of a suite."""
 
     caption: str
@@ -26,38 +32,56 @@ class Beat(BaseModel):
     """How the fault was brought about, where the model did not make it unaided."""
 
 
-class Scene(BaseModel):
+class Scene(Worded):
     format: Literal[1] = 1
     title: str
     optional: bool = True
-    beats: list[Beat]
+    beats: list[Beat] = Field(min_length=1)
 
 
-def scenes() -> list[Scene]:
-    return [_read(path) for folder in (SHIPPED, paths.home() / "tour") for path in sorted(folder.glob("*.json"))]
+class TourFiles(NamedTuple):
+    scenes: list[Scene]
+    unread: list[str]
+    """Why each file that is no scene was left out."""
+
+
+def read_tour() -> TourFiles:
+    tour = TourFiles([], [])
+    for folder in (SHIPPED, paths.home() / "tour"):
+        for path in sorted(folder.glob("*.json")):
+            try:
+                tour.scenes.append(_read(path, path.lstat().st_mtime_ns))
+            except InputError as error:
+                tour.unread.append(str(error))
+    return tour
+
+
+@lru_cache(maxsize=64)
+def _read(path: Path, _changed: int) -> Scene:
+    try:
+        return Scene.model_validate_json(read_text(path, MAX_RECORD_BYTES))
+    except ValidationError as error:
+        raise InputError(about(path.name, say("tour.not_a_scene", problem=name_the_field(error)))) from None
 
 
 def add_scene(run: Run, caption: str) -> None:
-    folder = paths.home() / "tour"
+    folder, caption = paths.home() / "tour", caption.strip()
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise WorkbenchError(f"The scene could not be saved in {folder}: {error.strerror}") from None
-    scene = Scene(title=caption.strip()[:40] or run.id, beats=[Beat(caption=caption.strip() or run.verdict, run=run)])
-    write_text(folder / f"{Run().id}.json", scene.model_dump_json())
+        raise WorkbenchError(say("tour.not_saved", folder=str(folder), problem=error.strerror)) from None
+    scene = Scene(title=caption[:_TITLE_CHARS] or run.id, beats=[Beat(caption=caption or run.verdict, run=run)])
+    write_text(folder / f"{Run().id}.json", scrubbed(scene).model_dump_json())
 
 
 def why_not_live(beat: Beat) -> str:
     run = beat.run
     if not run:
-        return "A suite takes minutes: run it from the Suites tab."
-    if not run.preset or run.source != "workbench" or run.preset.backend.base_url:
-        return "This run did not come from the local model."
-    return "" if is_at_hand(run.preset.backend) else "The model is not on this machine yet: run it once on the Bench."
+        return say("tour.not_live.suite")
+    if not run.preset or run.source != "workbench" or not capabilities_of(run.preset.backend).loads_weights:
+        return say("tour.not_live.server")
+    return "" if is_at_hand(run.preset.backend) else say("tour.not_live.no_model")
 
 
-def _read(path: Path) -> Scene:
-    try:
-        return Scene.model_validate_json(read_text(path, MAX_RECORD_BYTES))
-    except ValidationError as error:
-        raise InputError(f"{path}: not a scene of this version of the workbench: {name_the_field(error)}") from None
+def scenes() -> list[Scene]:
+    return read_tour().scenes

@@ -1,0 +1,69 @@
+"""The Tour tab: recorded scenes, one step at a time, any of which can be run live."""
+
+from typing import Any
+
+from workbench.backends.choose import open_backend
+from workbench.messages import say
+from workbench.runs import saving
+from workbench.tour.scenes import Beat, Scene, read_tour, why_not_live
+from workbench.types.errors import InputError
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.panel import Panel, action
+from workbench.ui.run.view import RunView
+
+
+class Tour(Panel):
+    template = "tour"
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk, "tour", speed="4")
+        self.view = RunView(desk, "tour.run", share=False)
+        self.place, self.is_live = 0, False
+
+    def context(self) -> dict[str, Any]:
+        scenes, unread = read_tour()
+        steps = _steps(scenes)
+        place = min(self.place, len(steps) - 1)
+        starts = [sum(len(scene.beats) for scene in scenes[:number]) for number in range(len(scenes))]
+        scene, beat = steps[place]
+        return {
+            "starts": list(zip(scenes, starts, strict=True)),
+            "scene": scene,
+            "beat": beat,
+            "place": place,
+            "steps": len(steps),
+            "unread": unread,
+            "not_live": why_not_live(beat),
+        }
+
+    @action
+    def go(self, place: int) -> None:
+        self.view.stop()
+        self.place, self.is_live = max(0, min(place, len(_steps(read_tour().scenes)) - 1)), False
+
+    @action
+    def step(self, by: int) -> None:
+        self.go(self.place + by)
+
+    @action
+    def warm(self) -> None:
+        """Loads the step's model, if it is on this machine, so that a live run starts at once."""
+        beat = self._beat()
+        if beat.run and (preset := beat.run.preset) and not why_not_live(beat):
+            self.start(say("tour.run_live"), lambda stop: open_backend(preset.backend).prepare(stop))
+
+    @action
+    def live(self) -> None:
+        beat = self._beat()
+        if (reason := why_not_live(beat)) or not (beat.run and (preset := beat.run.preset)):
+            raise InputError(reason)
+        self.is_live = True
+        self.view.play(say("tour.run_live"), lambda stop: saving.start(preset, open_backend(preset.backend), stop))
+
+    def _beat(self) -> Beat:
+        steps = _steps(read_tour().scenes)
+        return steps[min(self.place, len(steps) - 1)][1]
+
+
+def _steps(scenes: list[Scene]) -> list[tuple[Scene, Beat]]:
+    return [(scene, beat) for scene in scenes for beat in scene.beats]
