@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from workbench.diagnosis.standalone import diagnose
+from workbench import diagnose
 
 
 def tool(name, required=(), /, **properties):

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from workbench.messages import say
 from workbench.types.record import Finding
 from workbench.types.vocabulary import Code, Layer
 
@@ -13,30 +14,31 @@ class Kind(NamedTuple):
 
 
 KINDS: dict[Code, Kind] = {
-    "prose_outside_call": Kind("prose outside call", "prompt", "leak"),
-    "malformed_tag": Kind("malformed tag", "decoding", "leak"),
-    "fullwidth_symbols": Kind("full-width symbol", "decoding", "leak"),
-    "tag_as_example": Kind("tag as example", "prompt", "leak"),
-    "reasoning_leak": Kind("reasoning in answer", "prompt", "leak"),
-    "special_token_leak": Kind("special token", "server", "leak"),
-    "role_prefix": Kind("role name", "prompt", "leak"),
-    "code_fence": Kind("code fence", "prompt", "leak"),
-    "missing_close_tag": Kind("missing closer", "decoding", "syntax"),
-    "orphan_close_tag": Kind("orphan closer", "decoding", "syntax"),
-    "lenient_json": Kind("repaired JSON", "decoding", "syntax"),
-    "unknown_tool": Kind("unknown tool", "prompt", "syntax"),
-    "schema_violation": Kind("breaks schema", "prompt", "syntax"),
-    "cut_by_length": Kind("cut", "budget", "cut"),
-    "cut_by_stop": Kind("cut by stop string", "decoding", "cut"),
-    "interrupted": Kind("interrupted", "transport", "cut"),
-    "unfinished_structure": Kind("left open", "decoding", "cut"),
-    "repetition_loop": Kind("loop", "decoding", "syntax"),
-    "empty_output": Kind("empty", "prompt", "syntax"),
-    "reason_mismatch": Kind("wrong reason", "server", "server"),
-    "reasoning_exhausted": Kind("thinking used the budget", "budget", "cut"),
-    "prompt_dropped": Kind("prompt dropped", "server", "server"),
-    "seam_repeat": Kind("repeat", "prompt", "seam"),
-    "seam_restart": Kind("restart", "prompt", "seam"),
+    "prose_outside_call": Kind(say("parser.label.prose_outside_call"), "prompt", "leak"),
+    "malformed_tag": Kind(say("parser.label.malformed_tag"), "decoding", "leak"),
+    "fullwidth_symbols": Kind(say("parser.label.fullwidth_symbols"), "decoding", "leak"),
+    "tag_as_example": Kind(say("parser.label.tag_as_example"), "prompt", "leak"),
+    "reasoning_leak": Kind(say("parser.label.reasoning_leak"), "prompt", "leak"),
+    "special_token_leak": Kind(say("parser.label.special_token_leak"), "server", "leak"),
+    "role_prefix": Kind(say("parser.label.role_prefix"), "prompt", "leak"),
+    "code_fence": Kind(say("parser.label.code_fence"), "prompt", "leak"),
+    "missing_close_tag": Kind(say("parser.label.missing_close_tag"), "decoding", "syntax"),
+    "orphan_close_tag": Kind(say("parser.label.orphan_close_tag"), "decoding", "syntax"),
+    "lenient_json": Kind(say("parser.label.lenient_json"), "decoding", "syntax"),
+    "unknown_tool": Kind(say("parser.label.unknown_tool"), "prompt", "syntax"),
+    "schema_violation": Kind(say("parser.label.schema_violation"), "prompt", "syntax"),
+    "cut_by_length": Kind(say("parser.label.cut_by_length"), "budget", "cut"),
+    "cut_by_stop": Kind(say("parser.label.cut_by_stop"), "decoding", "cut"),
+    "interrupted": Kind(say("parser.label.interrupted"), "transport", "cut"),
+    "unfinished_structure": Kind(say("parser.label.unfinished_structure"), "decoding", "cut"),
+    "repetition_loop": Kind(say("parser.label.repetition_loop"), "decoding", "syntax"),
+    "empty_output": Kind(say("parser.label.empty_output"), "prompt", "syntax"),
+    "reason_mismatch": Kind(say("parser.label.reason_mismatch"), "server", "server"),
+    "reasoning_exhausted": Kind(say("parser.label.reasoning_exhausted"), "budget", "cut"),
+    "prompt_dropped": Kind(say("parser.label.prompt_dropped"), "server", "server"),
+    "call_not_parsed": Kind(say("parser.label.call_not_parsed"), "server", "server"),
+    "seam_repeat": Kind(say("parser.label.seam_repeat"), "prompt", "seam"),
+    "seam_restart": Kind(say("parser.label.seam_restart"), "prompt", "seam"),
 }
 
 

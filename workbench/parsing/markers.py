@@ -7,8 +7,13 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from workbench.formats import dialects
-from workbench.formats.dialects import Role, Wrapper
+from workbench.formats import builtin
+from workbench.formats.arguments import Bracketed
+from workbench.formats.call_format import CallFormat
+from workbench.formats.model_format import ModelFormat
+from workbench.formats.patterns import are_partners, markers_in
+from workbench.formats.roles import Marker, Role, markers_of
+from workbench.messages import say
 from workbench.parsing.pieces import Flaw
 
 _WIDE_LEFT, _WIDE_RIGHT = "＜〈《‹⟨【［〔〖", "＞〉》›⟩】］〕〗"
@@ -25,12 +30,6 @@ _TAG = re.compile(
 )
 _CONTROL_TOKEN = re.compile(r"<[|｜][\w▁:.-]{2,40}[|｜]>")
 _SHORTEST_MISSPELT_WORD = 6
-
-
-class Marker(NamedTuple):
-    text: str
-    role: Role
-    wrapper: Wrapper | None = None
 
 
 class Tag(NamedTuple):
@@ -56,30 +55,30 @@ class Tag(NamedTuple):
     def flaws(self) -> Iterator[Flaw]:
         right = self.marker.text.replace("{}", self.name)
         if self.wide:
-            message = f"The marker {right} is written with full-width symbols."
+            message = say("parser.wide_marker", marker=right)
             yield Flaw("fullwidth_symbols", "symbols", self.start, self.end, message, right)
         if self.malformed:
-            message = f"This marker should be written {right}."
+            message = say("parser.misspelt_marker", marker=right)
             yield Flaw("malformed_tag", "broken_tags", self.start, self.end, message, right)
 
 
 class Lexicon:
-    """The known markers, with those that a preset or a model adds."""
+    """The known markers, with those that a preset, a template or a model adds."""
 
-    def __init__(self, declared: tuple[str, str] | None, tokens: tuple[str, ...]) -> None:
-        wrappers = list(dialects.WRAPPERS)
-        opener, closer = (text.strip() for text in declared or ("", ""))
-        is_new = opener and (opener, closer) not in {(known.opener, known.closer) for known in wrappers}
-        if is_new:
-            wrappers.insert(0, Wrapper("declared", opener, closer, needs_closer=bool(closer)))
-        markers = [Marker(w.opener, "open", w) for w in wrappers if w.opener]
-        markers += [Marker(w.closer, "close", w) for w in wrappers if w.closer]
-        markers += [Marker(text, role) for role, texts in dialects.PARTS.items() for text in texts]
-        framing = [Marker(text, role) for role, texts in dialects.FRAMING.items() for text in texts]
-        controls = [Marker(text, "token") for text in (*dialects.CONTROL_TOKENS, *dialects.OTHER_TURNS, *tokens)]
+    def __init__(self, declared: CallFormat | None, taught: ModelFormat, tokens: tuple[str, ...]) -> None:
+        framing = _framing(taught)
+        controls = (*builtin.CONTROL_TOKENS, *builtin.OTHER_TURNS, taught.end_of_turn, *tokens)
+        markers = _call_markers(declared, taught, {marker.text for marker in framing})
+        ending = [taught.reasoning.closer] if taught.reasoning else []
+        everything = markers + framing + [Marker(text, "token") for text in (*controls, *ending)]
 
-        self.exact = {marker.text: marker for marker in reversed(markers + framing + controls) if marker.text.strip()}
+        self.exact = {marker.text: marker for marker in reversed(everything) if marker.text.strip()}
         self.starters = [m.text.partition("{}")[0] for m in markers + framing if m.role in _STARTS_A_CALL]
+        """What only a call begins with."""
+        arguments = taught.calls and taught.calls.arguments
+        own_quote = [arguments.quote] if isinstance(arguments, Bracketed) and len(arguments.quote) > 1 else []
+        self.string_tokens = (*own_quote, *builtin.STRING_TOKENS)
+        # These are ordinary words or HTML once misspelt, so only their case, padding and width may vary.
         self._framing = {_loose(marker.text): marker for marker in framing}
         self._by_word: dict[str, list[Marker]] = defaultdict(list)
         for marker in markers:
@@ -120,7 +119,7 @@ class Lexicon:
         return marker, wide, malformed
 
     def _misspelt(self, shape: str, word: str) -> Marker | None:
-        word = dialects.MISNAMED.get(word, word)
+        word = builtin.MISNAMED.get(word, word)
         slashed = any(slash in shape.replace("\\_", "") for slash in "/／\\")
         candidates = [
             marker
@@ -138,8 +137,35 @@ _STARTS_A_CALL = ("open", "function", "header")
 
 
 @lru_cache(maxsize=32)
-def lexicon(declared: tuple[str, str] | None, tokens: tuple[str, ...]) -> Lexicon:
-    return Lexicon(declared, tokens)
+def lexicon(declared: CallFormat | None, taught: ModelFormat, tokens: tuple[str, ...]) -> Lexicon:
+    return Lexicon(declared, taught, tokens)
+
+
+def _framing(taught: ModelFormat) -> list[Marker]:
+    markers = [Marker(text, "header") for text in builtin.HARMONY_HEADER] + [Marker(builtin.HARMONY_MESSAGE, "message")]
+    for opener, closer in builtin.REASONING:
+        markers += [Marker(opener, "think"), Marker(closer, "think_end")]
+    if taught.reasoning:
+        opener, closer = taught.reasoning
+        own = markers_in(opener)
+        markers += [Marker(opener, "think")] if own else []
+        # A closer that is not named after its opener ends other messages too, so alone it says nothing.
+        markers += [Marker(closer, "think_end")] if taught.opens_reasoning or are_partners("".join(own), closer) else []
+    return markers
+
+
+def _call_markers(declared: CallFormat | None, taught: ModelFormat, framing: set[str]) -> list[Marker]:
+    """A format's own wrappers outrank the built-in ones. A marker that also frames other turns opens no call."""
+    known = [marker for form in builtin.FORMATS for marker in markers_of(form) if marker.text not in framing]
+    shared = {*framing, taught.end_of_turn, *markers_in(" ".join([*taught.answer, taught.after_reasoning]))}
+    own = [*markers_of(declared)] if declared else []
+    own += [marker for marker in markers_of(taught.calls) if marker.text not in shared] if taught.calls else []
+    pairs = {marker.wrapper[1:] for marker in known if marker.wrapper}
+    first = [marker for marker in own if marker.wrapper and marker.wrapper[1:] not in pairs]
+    by_text: dict[str, Marker] = {}
+    for marker in first + known + own:
+        by_text.setdefault(marker.text, marker)
+    return [*by_text.values()]
 
 
 def _word(written: str) -> str:

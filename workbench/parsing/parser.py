@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from dataclasses import replace
 
+from workbench.messages import Message, say
 from workbench.parsing.cuts import cut_finding
 from workbench.parsing.findings import finding
-from workbench.parsing.markers import lexicon
 from workbench.parsing.pieces import Flaw
 from workbench.parsing.reading import MOST_PER_KIND, Reading, read
 from workbench.parsing.reply import Reply, Rules
@@ -51,6 +51,7 @@ def parse(reply: Reply, rules: Rules, ending: Ending | None) -> Diagnosis:
         data=reading.data.payloads[0].value if reading.data and outcome == "data" else None,
         findings=findings,
         stages=stages(reading, rules),
+        warnings=reading.unchecked,
         declined=outcome == "text" and bool(reading.calls),
     )
 
@@ -64,7 +65,7 @@ def _without_half_marker(reply: Reply) -> Reply:
 def _with_matched_closer(reply: Reply, rules: Rules, ending: Ending) -> Reply:
     """A closer that is known to have matched as a stop string was written, and proves what a closer proves."""
     stop = ending.stop
-    marker = lexicon(rules.markers, tuple(rules.special_tokens)).exact.get(stop.strip()) if stop else None
+    marker = rules.lexicon.exact.get(stop.strip()) if stop else None
     if (
         not stop
         or not marker
@@ -84,6 +85,10 @@ def _forced_outcome(ending: Ending | None) -> Outcome | None:
     if ending is None:
         return "truncated"
     return "failed" if ending.cause == "unknown" and ending.raw is not None else _FORCED.get(ending.cause)
+
+
+def _was_interrupted(ending: Ending) -> bool:
+    return ending.cause in ("cancelled", "dropped") or _forced_outcome(ending) == "failed"
 
 
 def _block_notes(reading: Reading, *, settled: bool) -> list[ChannelFlaw]:
@@ -111,7 +116,7 @@ def _by_the_text(reading: Reading, reply: Reply, rules: Rules, ending: Ending) -
         return "data", []
     if not rules.call_required and (rules.schema is None or reading.calls):
         return "text", []
-    message = f"{'A call' if rules.call_required else 'JSON'} was required, but the reply has none."
+    message = say("parser.call_required") if rules.call_required else say("parser.json_required")
     span = (len(reply.text) - len(reply.text.lstrip()), len(reply.text.rstrip()))
     return "invalid", [("text", Flaw("schema_violation", None, *span, message))] if reading.answered else []
 
@@ -121,25 +126,27 @@ def _left_open(reading: Reading, reply: Reply, rules: Rules, ending: Ending) -> 
     notes: list[ChannelFlaw] = []
     if first := next(problems, None):
         channel, where = first[0], first[1].message
-        if where == "inside a marker":
-            notes.append(
-                (channel, first[1]._replace(code="malformed_tag", message="This marker is only half written."))
-            )
+        if isinstance(where, Message) and where.code == "parser.inside_marker":
+            notes.append((channel, first[1]._replace(code="malformed_tag", message=say("parser.half_marker"))))
     elif reading.layout.still_reasoning and not reply.tool_calls:
-        channel, where = "text", "inside the thinking"
+        channel, where = "text", say("parser.inside_thinking")
     elif ending.cause == "stop_sequence" and reply.reasoning and not reading.answered:
-        channel, where = "reasoning", "inside the thinking"
+        channel, where = "reasoning", say("parser.inside_thinking")
     else:
         return []
     at = len(reading.channels[channel])
     if ending.stop or ending.cause == "stop_sequence" or (rules.stop and ending.cause != "unknown"):
-        stops = [ending.stop] if ending.stop else rules.stop
-        subject = "The stop string" if len(stops) == 1 else "A stop string"
-        verb = "cut" if ending.cause == "stop_sequence" else "probably cut"
-        message = " ".join([subject, *([" or ".join(map(repr, stops))] if stops else []), f"{verb} the text {where}."])
-        return [*notes, (channel, Flaw("cut_by_stop", None, at, at, message))]
-    lead = "The text ends" if ending.cause == "unknown" else "The ending looks normal, but the text stops"
-    return [*notes, (channel, Flaw("unfinished_structure", None, at, at, f"{lead} {where}."))]
+        return [*notes, (channel, Flaw("cut_by_stop", None, at, at, _stop_blamed(rules, ending, where)))]
+    code = "parser.text_ends" if ending.cause == "unknown" else "parser.text_stops"
+    return [*notes, (channel, Flaw("unfinished_structure", None, at, at, say(code, where=where)))]
+
+
+def _stop_blamed(rules: Rules, ending: Ending, where: str) -> str:
+    stops = [repr(stop) for stop in ([ending.stop] if ending.stop else rules.stop)]
+    if not stops:
+        return say("parser.some_stop_cut", where=where)
+    code = "parser.stop_cut" if ending.cause == "stop_sequence" else "parser.stop_probably_cut"
+    return say(code, count=len(stops), stops=stops, where=where)
 
 
 def _findings(notes: list[ChannelFlaw], reading: Reading) -> list[Finding]:
@@ -167,11 +174,10 @@ def _ending_findings(reading: Reading, reply: Reply, ending: Ending) -> list[Fin
     findings = []
     thought = reply.reasoning or reading.layout.reasoning
     if not reading.answered and thought and ending.cause in _OUT_OF_BUDGET:
-        message = "Thinking used the whole budget, so no answer came; raise the cap or ask for less thinking."
+        message = say("parser.thinking_used_budget")
         findings.append(finding("reasoning_exhausted", message, printable(ending.evidence), (at, at), channel=channel))
-    if not reading.answered and not reading.layout.still_reasoning and _forced_outcome(ending) != "failed":
-        findings.append(finding("empty_output", "No text or call came" + (" after the thinking." if thought else ".")))
-    pasted = ending.cause == "unknown" and ending.raw is None
-    if not pasted and (cut := cut_finding(ending, channel, at)):
+    if not reading.answered and not reading.layout.still_reasoning and not _was_interrupted(ending):
+        findings.append(finding("empty_output", say("parser.empty_after_thinking") if thought else say("parser.empty")))
+    if cut := cut_finding(ending, channel, at):
         findings.append(cut)
     return findings

@@ -9,6 +9,11 @@ from workbench.types.vocabulary import Code, StageName
 Span = tuple[int, int]
 
 
+def quoted(text: str, longest: int = 40) -> str:
+    """A piece of the model's text, fit to stand in a message."""
+    return repr(text[:longest])
+
+
 class Flaw(NamedTuple):
     """Something amiss. It becomes a finding if it has a code, and a change of the stage that had to mend it."""
 
@@ -98,6 +103,8 @@ class Layout:
     """Other JSON."""
     notes: list[Flaw] = field(default_factory=list)
     reasoning: list[Span] = field(default_factory=list)
+    thoughts: list[Span] = field(default_factory=list)
+    """The same spans without their markers."""
     markup: list[Span] = field(default_factory=list)
     """Tokens, fences and stray markers: neither prose nor payload."""
     still_reasoning: bool = False

@@ -6,16 +6,18 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from itertools import groupby, islice
 
+from workbench.formats.patterns import markers_in
+from workbench.messages import say
 from workbench.parsing.intent import blank_out, sort_blocks
 from workbench.parsing.loops import loops
 from workbench.parsing.payloads.shapes import add_draft, read_json
-from workbench.parsing.pieces import Block, Flaw, Layout, Payload, Span, WrittenCall
+from workbench.parsing.pieces import Block, Flaw, Layout, Payload, Span, WrittenCall, quoted
 from workbench.parsing.reply import Reply, Rules
-from workbench.parsing.scanner import scan
+from workbench.parsing.scanning.scanner import scan
 from workbench.parsing.source import NEARBY, WORD, Source
 from workbench.types.record import ToolCall
 from workbench.types.schemas import Json
-from workbench.types.violations import violations
+from workbench.types.violations import unchecked, violations
 
 MOST_PER_KIND = 20
 SURROGATE = re.compile("[\ud800-\udfff]")
@@ -37,6 +39,8 @@ class Reading:
     """With their channels."""
     refusals: list[tuple[str, Flaw]] = field(default_factory=list)
     """Why whole calls or data cannot be used."""
+    unchecked: list[str] = field(default_factory=list)
+    """What their schemas ask for that could not be checked."""
     answered: bool = False
     """There is more than reasoning and tokens."""
 
@@ -55,7 +59,7 @@ class Reading:
 
 def read(reply: Reply, rules: Rules) -> Reading:
     source = Source(reply.text, rules)
-    layout = scan(source, reply.in_reasoning)
+    layout = _lay_out(source, reply)
     reading = Reading({"text": reply.text, "reasoning": reply.reasoning}, layout)
     words = blank_out(reply.text, layout.reasoning + layout.markup)
     reading.answered = bool(words.strip() or reply.tool_calls)
@@ -66,18 +70,42 @@ def read(reply: Reply, rules: Rules) -> Reading:
     if not reading.calls:
         _pick_value(reading, source, words)
 
-    notes = layout.notes + [Flaw("reasoning_leak", None, *span, _THINKING) for span in layout.reasoning]
-    notes += [Flaw("tag_as_example", None, b.start, b.end, _EXAMPLE) for b in shown if _is_marked(b, source)]
+    notes = layout.notes + [
+        Flaw("reasoning_leak", None, *span, say("parser.thinking")) for span in _leaked(source, layout)
+    ]
+    notes += [
+        Flaw("tag_as_example", None, b.start, b.end, say("parser.example")) for b in shown if _is_marked(b, source)
+    ]
     if reading.calls or (reading.data and rules.schema is not None):
         notes += _surroundings(reading, words)
+    if rules.server_parses and not reply.tool_calls:
+        left = [block for block in reading.calls if block.drafts]
+        notes += [Flaw("call_not_parsed", None, block.start, block.end, say("parser.not_parsed")) for block in left[:1]]
     reading.notes = [("text", note) for note in notes] + _left_in_reasoning(reply.reasoning, rules)
     _check(reading, source)
     _find_loops(reading)
     return reading
 
 
-_THINKING = "The model's thinking is in the answer."
-_EXAMPLE = "This call is shown as an example, not made, so it is not handed back."
+def _lay_out(source: Source, reply: Reply) -> Layout:
+    layout = scan(source, reply.in_reasoning)
+    # The template opened the thinking and nothing closed it, so a call after words may be only a draft.
+    unclosed = source.rules.taught.opens_reasoning and not (layout.reasoning or reply.reasoning or reply.tool_calls)
+    if unclosed and layout.blocks and WORD.search(blank_out(reply.text, layout.markup), 0, layout.blocks[0].start):
+        return scan(source, in_reasoning=True)
+    return layout
+
+
+def _leaked(source: Source, layout: Layout) -> list[Span]:
+    """The thinking, but for a block that opens the reply between the template's own markers."""
+    markers = source.rules.taught.reasoning
+    if not (layout.reasoning and markers and source.rules.as_taught):
+        return layout.reasoning
+    (start, end), (first, last) = layout.reasoning[0], layout.thoughts[0]
+    opener, closer = source.text[start:first], source.text[last:end]
+    as_taught = opener in ("", markers.opener, *markers_in(markers.opener)) and closer in ("", markers.closer)
+    opens_reply = not WORD.search(blank_out(source.text[:start], layout.markup))
+    return layout.reasoning[1:] if as_taught and opens_reply else layout.reasoning
 
 
 def _is_marked(block: Block, source: Source) -> bool:
@@ -93,9 +121,9 @@ def _from_field(entry: ToolCall, channel: str, rules: Rules) -> Block:
     elif entry.name in source.schemas and not source.properties(entry.name):
         payload = Payload(0, size, value={})
     else:
-        payload = Payload(0, size).leave_open(size, "before the arguments")
+        payload = Payload(0, size).leave_open(size, say("parser.before_arguments", name=quoted(entry.name)))
     if payload.state == "whole" and payload.end < source.end:
-        payload.refuse("lenient_json", "More follows the arguments.", (payload.end, source.end))
+        payload.refuse("lenient_json", say("parser.more_follows"), (payload.end, source.end))
     if payload.state == "whole":
         add_draft(source, payload, entry.name, payload.value, (0, size))
     return Block(0, size, "tool_calls", [payload], channel=channel)
@@ -129,13 +157,14 @@ def _pick_data(reading: Reading, source: Source, schema: Json) -> None:
     fitting = [block for block in candidates if block.whole and not any(violations(block.payloads[0].value, schema))]
     reading.data = (fitting or candidates)[0] if candidates[0].whole else candidates[0]
     if rival := next((b for b in fitting if b.payloads[0].value != fitting[0].payloads[0].value), None):
-        message = "The reply holds more than one JSON value that fits, and nothing says which is meant."
+        message = say("parser.rival_json")
         reading.refusals.append(("text", Flaw("schema_violation", None, rival.start, rival.end, message)))
 
 
 def _surroundings(reading: Reading, words: str) -> list[Flaw]:
     """Fences and prose around what was meant."""
-    what = "call" if reading.calls else "JSON"
+    fenced_in = say("parser.fenced_call") if reading.calls else say("parser.fenced_json")
+    outside = say("parser.words_outside_call") if reading.calls else say("parser.words_outside_json")
     blocks = [block for block in reading.blocks if block.channel == "text"]
     fenced: set[Span] = set()
     for block in blocks:
@@ -144,7 +173,7 @@ def _surroundings(reading: Reading, words: str) -> list[Flaw]:
             spans = [span for span in (block.fence.opener, block.fence.closer) if span]
         else:
             spans = [(block.start - 1, block.start)] if block.quoted else []
-        block.notes += [Flaw("code_fence", "code_fence", *span, f"The {what} is in a code fence.") for span in spans]
+        block.notes += [Flaw("code_fence", "code_fence", *span, fenced_in) for span in spans]
     notes = []
     taken = sorted([(block.start, block.end) for block in blocks] + reading.layout.reasoning + reading.layout.markup)
     position = 0
@@ -152,7 +181,7 @@ def _surroundings(reading: Reading, words: str) -> list[Flaw]:
         if WORD.search(words, position, start):
             gap = words[position:start]
             span = (start - len(gap.lstrip()), position + len(gap.rstrip()))
-            notes.append(Flaw("prose_outside_call", None, *span, f"There are words outside the {what}."))
+            notes.append(Flaw("prose_outside_call", None, *span, outside))
         position = max(position, end)
     return notes
 
@@ -160,16 +189,24 @@ def _surroundings(reading: Reading, words: str) -> list[Flaw]:
 def _left_in_reasoning(reasoning: str, rules: Rules) -> list[tuple[str, Flaw]]:
     if not reasoning:
         return []
-    message = "A call is written inside the reasoning, where it is no call; the model may not have closed its thinking."
     source = Source(reasoning, rules)
     blocks = scan(source).blocks
     # Thinking that goes on after a call was only drafting it.
     if blocks and blocks[-1].drafts and not WORD.search(reasoning, blocks[-1].end):
-        return [("reasoning", Flaw("reasoning_leak", None, blocks[-1].start, blocks[-1].end, message))]
+        return [
+            (
+                "reasoning",
+                Flaw("reasoning_leak", None, blocks[-1].start, blocks[-1].end, say("parser.call_in_thinking")),
+            )
+        ]
     return []
 
 
 def _check(reading: Reading, source: Source) -> None:
+    if "schema" not in source.rules.skip:
+        called = dict.fromkeys(draft.name for draft in reading.drafts)
+        schemas = [source.rules.schema or {}] if reading.data else [source.schemas.get(name, {}) for name in called]
+        reading.unchecked = list(dict.fromkeys(part for schema in schemas for part in unchecked(schema)))
     for block in reading.blocks:
         for payload in block.payloads:
             if len(reading.refusals) < MOST_PER_KIND and payload.state == "whole":
@@ -181,28 +218,34 @@ def _payload_faults(payload: Payload, source: Source, *, is_data: bool) -> list[
     span = (payload.start, payload.end)
     held = payload.value if is_data else [draft[:2] for draft in payload.drafts]
     if SURROGATE.search(json.dumps(held, ensure_ascii=False)):
-        return [Flaw("lenient_json", None, *span, "A string holds half of a surrogate pair, which is no character.")]
+        return [Flaw("lenient_json", None, *span, say("parser.surrogate"))]
+    if "schema" in source.rules.skip:
+        return []
     if is_data:
-        return _violations(payload.value, source.rules.schema or {}, "The JSON breaks the schema", span)
+        broken = _violations(payload.value, source.rules.schema or {})
+        return (
+            [Flaw("schema_violation", None, *span, say("parser.json_breaks_schema", faults=broken))] if broken else []
+        )
     faults: list[Flaw] = []
-    for draft in payload.drafts:
+    for name, arguments, name_span in payload.drafts:
         if len(faults) >= MOST_PER_KIND:
             break
-        if draft.name in source.schemas:
-            lead = f"The arguments of {draft.name!r} break its schema"
-            faults += _violations(draft.arguments, source.schemas[draft.name], lead, span)
-        elif source.rules.tools is not None:
-            near = get_close_matches(draft.name[:NEARBY], source.schemas, n=1)
-            hint = f"; the nearest is {near[0]!r}" if near else ""
-            faults.append(
-                Flaw("unknown_tool", None, *draft.span, f"No tool named {draft.name[:80]!r} was offered{hint}.")
-            )
+        if name in source.schemas and (broken := _violations(arguments, source.schemas[name])):
+            message = say("parser.call_breaks_schema", name=repr(name), faults=broken)
+            faults.append(Flaw("schema_violation", None, *span, message))
+        elif name not in source.schemas and source.rules.tools is not None:
+            faults.append(Flaw("unknown_tool", None, *name_span, _not_offered(name, source)))
     return faults
 
 
-def _violations(value: object, schema: Json, lead: str, span: Span) -> list[Flaw]:
-    faults = list(islice(violations(value, schema), _MOST_VIOLATIONS))
-    return [Flaw("schema_violation", None, *span, f"{lead}: {'; '.join(faults)}.")] if faults else []
+def _violations(value: object, schema: Json) -> list[str]:
+    return list(islice(violations(value, schema), _MOST_VIOLATIONS))
+
+
+def _not_offered(name: str, source: Source) -> str:
+    if near := get_close_matches(name[:NEARBY], source.schemas, n=1):
+        return say("parser.not_offered_near", name=quoted(name, 80), nearest=repr(near[0]))
+    return say("parser.not_offered", name=quoted(name, 80))
 
 
 def _find_loops(reading: Reading) -> None:
@@ -216,13 +259,13 @@ def _find_loops(reading: Reading) -> None:
         ]
         for loop in islice(loops(text), MOST_PER_KIND):
             if not any(start <= loop.start and loop.end <= end for start, end in settled):
-                message = f"The model is stuck: the same {loop.unit} characters come {loop.times} times in a row."
+                message = say("parser.loop", unit=loop.unit, times=loop.times)
                 reading.notes.append(
                     (channel, Flaw("repetition_loop", None, loop.start + loop.unit, loop.end, message))
                 )
     for _, equal in groupby(reading.drafts, key=lambda draft: draft[:2]):
         if (times := len(list(equal))) > _MOST_EQUAL_CALLS:
             block = reading.calls[-1]
-            message = f"The same call comes {times} times in a row, so none is handed back."
+            message = say("parser.call_loop", times=times)
             reading.refusals.append((block.channel, Flaw("repetition_loop", None, block.start, block.end, message)))
             return

@@ -1,9 +1,15 @@
 """What the parser is given: a reply, and the rules to read it by."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-from workbench.types.record import ToolCall
+from workbench.formats.call_format import CallFormat
+from workbench.formats.in_use import declared_format, model_format
+from workbench.formats.model_format import UNTAUGHT, ModelFormat
+from workbench.parsing.markers import Lexicon, lexicon
+from workbench.types.preset import Prompt
+from workbench.types.record import ModelInfo, ToolCall
 from workbench.types.schemas import Json
 from workbench.types.vocabulary import StageName
 
@@ -27,9 +33,30 @@ class Rules:
     """Checked tools. None where it is not known what was offered; empty where none was."""
     schema: Json | None = None
     stop: Sequence[str] = ()
+    declared: CallFormat | None = None
+    """A format that the user describes, to read besides the built-in ones."""
+    taught: ModelFormat = UNTAUGHT
+    """What the model's chat template teaches, to read besides them too."""
+    as_taught: bool = True
+    """The markers that the template itself puts around reasoning and answers are no fault."""
+    server_parses: bool = False
+    """A server got the tools in its `tools` field, so it should have taken the calls out of the text."""
     markers: tuple[str, str] | None = None
-    """An opener and a closer to read besides the known dialects."""
     call_required: bool = False
     skip: Collection[StageName] = ()
     special_tokens: Sequence[str] = ()
     """The model's own control tokens, besides the well-known ones."""
+
+    def __post_init__(self) -> None:
+        if self.markers:
+            object.__setattr__(self, "declared", CallFormat.between(*self.markers))
+
+    def for_prompt(self, prompt: Prompt, model: ModelInfo | None) -> Self:
+        """With the formats that a preset's replies may come in."""
+        taught, native = model_format(prompt, model), prompt.call.format == "native"
+        declared = None if native and taught.calls else declared_format(prompt)
+        return replace(self, declared=declared, taught=taught, as_taught=native)
+
+    @property
+    def lexicon(self) -> Lexicon:
+        return lexicon(self.declared, self.taught, tuple(self.special_tokens))

@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from workbench.parsing.markers import TAG_START, Tag, lexicon
-from workbench.parsing.payloads.values import Syntax, UnreadableError, ValueReader
-from workbench.parsing.pieces import Payload
+from workbench.formats.arguments import Syntax
+from workbench.messages import say
+from workbench.parsing.markers import TAG_START, Tag
+from workbench.parsing.payloads.values import UnreadableError, ValueReader
+from workbench.parsing.pieces import Payload, quoted
 from workbench.parsing.reply import Rules
 from workbench.types.schemas import Json, parameters_by_name
 
@@ -24,7 +26,7 @@ _BOUNDARIES = ("open", "close", "function_end", "think_end", "header")
 class Source:
     def __init__(self, text: str, rules: Rules) -> None:
         self.text, self.rules = text, rules
-        self.lexicon = lexicon(rules.markers, tuple(rules.special_tokens))
+        self.lexicon = rules.lexicon
         self.schemas = parameters_by_name(rules.tools or [])
         self.end = len(text.rstrip())
         self._tag_start = re.compile(f"{self.lexicon.odd_pattern}|{TAG_START}")
@@ -78,7 +80,7 @@ class Source:
 
     def read(self, start: int, syntax: Syntax, read: Callable[[ValueReader], Any] = ValueReader.value) -> Payload:
         """A value, as a payload that is whole, open or broken."""
-        reader = ValueReader(self.text, start, syntax, self.finished)
+        reader = ValueReader(self.text, start, syntax, self.finished, self.lexicon.string_tokens)
         payload = Payload(start, start, syntax, notes=reader.notes)
         try:
             payload.value = read(reader)
@@ -87,10 +89,12 @@ class Source:
             if end is None:
                 key = next((key for key in reversed(reader.path) if key), "")
                 payload.sound = reader.position >= self.end
-                return payload.leave_open(len(self.text), f"inside {key[:40]!r}" if key else f"inside the {syntax}")
+                where = say("parser.inside_key", key=quoted(key)) if key else say("parser.inside_value", syntax=syntax)
+                return payload.leave_open(len(self.text), where)
             payload.end = end
             at = min(reader.position, end)
-            return payload.refuse("lenient_json", f"The {syntax} is past repair: {error}.", (at, min(at + 1, end)))
+            message = say("parser.past_repair", syntax=syntax, cause=str(error))
+            return payload.refuse("lenient_json", message, (at, min(at + 1, end)))
         payload.end = start + len(self.text[start : reader.position].rstrip())
         payload.ends_by_marker = reader.closed_by_marker
         return payload

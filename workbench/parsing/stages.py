@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from workbench.messages import say
 from workbench.parsing.pieces import Block, Flaw, Payload
 from workbench.parsing.reading import MOST_PER_KIND, SURROGATE, Reading
 from workbench.parsing.reply import Rules
@@ -28,7 +29,7 @@ class _Step:
 
 def printable(text: str) -> str:
     """Half a surrogate pair cannot be stored or sent."""
-    return SURROGATE.sub("\ufffd", text)
+    return SURROGATE.sub("\ufffd", text) if SURROGATE.search(text) else text
 
 
 def missed(reading: Reading, skip: Collection[StageName]) -> set[StageName]:
@@ -37,7 +38,7 @@ def missed(reading: Reading, skip: Collection[StageName]) -> set[StageName]:
         return set()
     needed: set[StageName] = {"reasoning"} if reading.layout.reasoning else set()
     for block in reading.blocks:
-        needed.update(note.stage for note in block.all_notes if note.stage)
+        needed.update(note.stage for note in block.all_notes if note.stage and note.stage != "schema")
         if block.channel != "text":
             needed.add("tool_calls_field")
         elif block.dialect:
@@ -61,11 +62,11 @@ def stages(reading: Reading, rules: Rules) -> list[Stage]:
         changes = chain.changes(name)
         if name in blockers:
             stopped_at = stopped_at or name
-            step, changes = _Step("skipped", "Switched off, and this reply needs it.", step.input, "", step.blocks), []
+            step, changes = _Step("skipped", say("stages.needed"), step.input, "", step.blocks), []
         elif stopped_at:
-            step, changes = _Step("skipped", f"Not reached, since {stopped_at} is switched off."), []
-        elif name in rules.skip and not (name == "schema" and step.status == "failed"):
-            step, changes = _Step("skipped", "Switched off.", step.input), []
+            step, changes = _Step("skipped", say("stages.not_reached", stage=stopped_at)), []
+        elif name in rules.skip:
+            step, changes = _Step("skipped", say("stages.off"), step.input), []
         told.append(_stage(name, step, changes, reading))
     return told
 
@@ -90,7 +91,7 @@ def _stage(name: StageName, step: _Step, changes: list[str], reading: Reading) -
 
 def _clipped(text: str) -> str:
     rest = len(text) - MOST_CHARS
-    return printable(text if rest <= 0 else f"{text[:MOST_CHARS]}… ({rest:,} more characters)")
+    return printable(text if rest <= 0 else f"{text[:MOST_CHARS]}… (+{rest:,})")
 
 
 class _Chain:
@@ -115,106 +116,105 @@ class _Chain:
     def changes(self, name: StageName) -> list[str]:
         if name == "reasoning":
             spans = self.reading.layout.reasoning[:MOST_PER_KIND]
-            return [f"At {start}: set aside {end - start} characters of thinking." for start, end in spans]
+            return [say("stages.set_aside", at=start, count=end - start) for start, end in spans]
         notes = self.notes.get(name, [])
-        changes = [f"At {note.start}: {note.message}" for _, note in notes[:MOST_PER_KIND]]
-        return changes + [f"And {len(notes) - MOST_PER_KIND} more."] * (len(notes) > MOST_PER_KIND)
+        changes: list[str] = [
+            say("stages.change", at=note.start, change=note.message) for _, note in notes[:MOST_PER_KIND]
+        ]
+        return [*changes, say("stages.more", count=more)] if (more := len(notes) - MOST_PER_KIND) > 0 else changes
 
     def reasoning(self) -> _Step:
         if self.reading.layout.still_reasoning:
-            return _Step("failed", "The thinking is never closed, so no answer follows it.", self.text, self.answer)
+            return _Step("failed", say("stages.never_closed"), self.text, self.answer)
         if self.reading.layout.reasoning:
-            return _Step("passed", "Thinking is set aside: a call in it is no call.", self.text, self.answer)
-        return _Step("skipped", "There is no thinking in the text.", self.text, self.text)
+            return _Step("passed", say("stages.thinking"), self.text, self.answer)
+        return _Step("skipped", say("stages.no_thinking"), self.text, self.text)
 
     def tool_calls_field(self) -> _Step:
         blocks = [block for block in self.blocks if block.channel != "text"]
         if not blocks:
-            return _Step("skipped", "The server sent no tool_calls field.")
+            return _Step("skipped", say("stages.no_field"))
         written = self._written(blocks)
-        return _Step("passed", "The server has already told the calls from the text.", written, written, blocks)
+        return _Step("passed", say("stages.field"), written, written, blocks)
 
     def exact_tags(self) -> _Step:
         if not self.tagged:
             if self.reading.data or (self.blocks[-1:] and self.blocks[-1].channel != "text"):
-                return _Step("skipped", "No markers are called for.", self.answer)
+                return _Step("skipped", say("stages.no_markers_due"), self.answer)
             shown = any(note.code == "tag_as_example" for _, note in self.reading.notes)
-            reason = "The markers are only shown or talked about." if shown else "There are no call markers."
+            reason = say("stages.markers_shown") if shown else say("stages.no_markers")
             return _Step("skipped" if self.rules.tools == [] else "failed", reason, self.answer)
         if flaw := self._tag_flaw():
             return _Step("failed", flaw, self.answer, "", self.tagged)
-        dialects = ", ".join(dict.fromkeys(block.dialect for block in self.tagged))
+        dialects = list(dict.fromkeys(block.dialect for block in self.tagged))
         return _Step(
-            "passed", f"The markers are exact ({dialects}).", self.answer, self._written(self.tagged), self.tagged
+            "passed", say("stages.exact", dialects=dialects), self.answer, self._written(self.tagged), self.tagged
         )
 
     def _tag_flaw(self) -> str:
         wide = [(b, note) for b, note in self.notes.get("symbols", []) if len(note.becomes or "") > 1]
         if flaws := self.notes.get("broken_tags", []) + wide:
             return flaws[0][1].message
-        return "The text ends before the closing marker." if self.tagged[-1].payloads[-1].state == "open" else ""
+        return say("stages.ends_before_closer") if self.tagged[-1].payloads[-1].state == "open" else ""
 
     def broken_tags(self) -> _Step:
         if not self.tagged:
-            return _Step("skipped", "There are no markers to mend.")
+            return _Step("skipped", say("stages.nothing_to_mend"))
         if not self._tag_flaw() and "exact_tags" not in self.rules.skip:
-            return _Step("skipped", "The markers need no mending.")
+            return _Step("skipped", say("stages.markers_sound"))
         if self.tagged[-1].payloads[-1].state == "open":
-            return _Step(
-                "failed", "The call itself is unfinished, so no closer is supplied.", self.answer, "", self.tagged
-            )
-        reason = "The markers are close enough to tell where each call is."
+            return _Step("failed", say("stages.unfinished"), self.answer, "", self.tagged)
+        reason = say("stages.close_enough")
         return _Step("passed", reason, self.answer, self._written(self.tagged), self.tagged)
 
     def code_fence(self) -> _Step:
         blocks = [block for block in self.blocks if block.fence or any(n.code == "code_fence" for n in block.notes)]
         if not blocks:
-            return _Step("skipped", "No call or data is in a code fence.")
-        return _Step("passed", "The fence is taken off.", self.answer, self._written(blocks), blocks)
+            return _Step("skipped", say("stages.no_fence"))
+        return _Step("passed", say("stages.fence"), self.answer, self._written(blocks), blocks)
 
     def bare_json(self) -> _Step:
         if blocks := [block for block in self.blocks if not block.dialect and not block.fence]:
-            return _Step(
-                "passed", "A payload stands in the text without markers.", self.answer, self._written(blocks), blocks
-            )
+            return _Step("passed", say("stages.bare"), self.answer, self._written(blocks), blocks)
         if self.blocks:
-            return _Step("skipped", "An earlier stage found the payload.")
+            return _Step("skipped", say("stages.found_earlier"))
         if self.rules.tools == [] and self.rules.schema is None:
-            return _Step("skipped", "No call or JSON was asked for.", self.answer)
-        return _Step("failed", "The text holds no call or data that is meant.", self.answer)
+            return _Step("skipped", say("stages.nothing_asked"), self.answer)
+        return _Step("failed", say("stages.nothing_meant"), self.answer)
 
     def symbols(self) -> _Step:
         if "symbols" not in self.notes:
-            return _Step("skipped", "No full-width symbol is used as syntax.", self.narrowed, self.narrowed)
-        reason = "Full-width syntax is made narrow; values are left alone."
+            return _Step("skipped", say("stages.no_symbols"), self.narrowed, self.narrowed)
+        reason = say("stages.narrowed")
         return _Step("passed", reason, self._written(self.blocks), self.narrowed, self.blocks)
 
     def strict_json(self) -> _Step:
         if not self.blocks:
-            return _Step("skipped", "There is nothing to parse.")
+            return _Step("skipped", say("stages.nothing_to_parse"))
         if self.problem or "lenient_json" in self.notes:
             reason = _why(self.problem) if self.problem else self.notes["lenient_json"][0][1].message
             return _Step("failed", reason, self.narrowed, "", self.blocks)
-        syntaxes = " and ".join(dict.fromkeys(payload.syntax for payload in self.payloads))
-        return _Step("passed", f"The {syntaxes} parses as it is.", self.narrowed, self.parsed, self.blocks)
+        syntaxes = list(dict.fromkeys(payload.syntax for payload in self.payloads))
+        return _Step("passed", say("stages.parses", syntaxes=syntaxes), self.narrowed, self.parsed, self.blocks)
 
     def lenient_json(self) -> _Step:
         if self.problem:
             return _Step("failed", _why(self.problem), self.narrowed, "", self.blocks)
         if "lenient_json" in self.notes or (self.blocks and "strict_json" in self.rules.skip):
-            return _Step(
-                "passed", "The syntax is mended; no value is changed.", self.narrowed, self.parsed, self.blocks
-            )
-        return _Step("skipped", "Nothing needs repair.")
+            return _Step("passed", say("stages.mended"), self.narrowed, self.parsed, self.blocks)
+        return _Step("skipped", say("stages.no_repair"))
 
     def schema(self) -> _Step:
         if not self.blocks or self.problem:
-            return _Step("skipped", "There is nothing whole to check.")
+            return _Step("skipped", say("stages.nothing_whole"))
         if self.reading.refusals:
             return _Step("failed", self.reading.refusals[0][1].message, self.parsed, "", self.blocks)
         if self.reading.calls and self.rules.tools is None:
-            return _Step("skipped", "The tools on offer are not known.", self.parsed, self.parsed, self.blocks)
-        reason = "Every name and argument fits the tools." if self.reading.calls else "The JSON fits the schema."
+            return _Step("skipped", say("stages.tools_unknown"), self.parsed, self.parsed, self.blocks)
+        if unchecked := self.reading.unchecked:
+            reason = say("stages.partly_checked", unchecked=unchecked)
+        else:
+            reason = say("stages.calls_fit") if self.reading.calls else say("stages.json_fits")
         return _Step("passed", reason, self.parsed, self.parsed, self.blocks)
 
     def _written(self, blocks: list[Block]) -> str:
@@ -232,5 +232,5 @@ class _Chain:
 def _why(payload: Payload) -> str:
     assert payload.problem
     if payload.state == "open":
-        return f"The text ends {payload.problem.message}; closing it would be a guess."
+        return say("stages.left_open", where=payload.problem.message)
     return payload.problem.message

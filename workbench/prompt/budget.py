@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from workbench.types.errors import InputError
+from workbench.messages import say
+from workbench.types.errors import InputError, about
 from workbench.types.record import Budget, Part
 
 
@@ -40,9 +41,9 @@ def require_room(budget: Budget) -> None:
     if left is None or left > 0:
         return
     largest_first = sorted(budget.parts.items(), key=lambda part: -part[1])
-    parts = ", ".join(f"{part} {tokens:,}" for part, tokens in largest_first if tokens)
-    margin = f" plus a margin of {budget.margin:,}" if budget.margin else ""
-    raise NoBudget(
-        f"prompt: {'' if budget.exact else 'about '}{budget.prompt:,} tokens ({parts}){margin} "
-        f"leave no room for output in a window of {budget.window:,}"
-    )
+    parts = [say("prompt.part_tokens", part=say(f"prompt.part.{part}"), count=n) for part, n in largest_first if n]
+    tokens = say("prompt.tokens" if budget.exact else "prompt.about_tokens", count=budget.prompt)
+    facts = {"tokens": tokens, "parts": parts, "window": budget.window}
+    if budget.margin:
+        raise NoBudget(about("prompt", say("prompt.no_budget_with_margin", margin=budget.margin, **facts)))
+    raise NoBudget(about("prompt", say("prompt.no_budget", **facts)))

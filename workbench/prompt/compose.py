@@ -1,15 +1,18 @@
-"""Lay out a preset's contract, tools, examples, earlier turns and input as chat messages."""
+"""Lays out a preset's contract, tools, examples, earlier turns and input as chat messages."""
 
 import json
-import re
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from workbench.formats import in_use
+from workbench.formats.call_format import CallFormat
+from workbench.formats.model_format import UNTAUGHT
 from workbench.prompt.toolset import Toolset
-from workbench.types.preset import CallFormat, ChatMessage, Prompt
-from workbench.types.record import Part
+from workbench.types import variables
+from workbench.types.preset import CallSettings, ChatMessage, Example, Preset, Prompt
+from workbench.types.record import Call, ModelInfo, Part, ToolCall
 from workbench.types.schemas import Json
+from workbench.types.variables import fill as _fill
 
 
 @dataclass(frozen=True)
@@ -35,73 +38,124 @@ class Conversation:
         return replace(self, parts=self.parts | {"re-sent": self.parts.get("re-sent", "") + text})
 
 
-def fill(wording: str, **slots: str) -> str:
-    """Replace each known `{slot}` once. Other braces, and braces in the values, stay as they are."""
-    return re.sub(r"\{(\w+)\}", lambda match: slots.get(match[1], match[0]), wording)
+def compose_conversation(preset: Preset, toolset: Toolset, model: ModelInfo | None) -> Conversation:
+    """The messages of the preset's first round, with its variables filled."""
+    return _Composer(preset, toolset, model).conversation()
 
 
-def compose(prompt: Prompt, user_input: str, toolset: Toolset) -> Conversation:
-    parts: dict[Part, str] = defaultdict(str, {"contract": fill(prompt.contract, tools="", schema="")})
-    in_field = toolset.shown if prompt.tools_in == "field" else []
-    listing = toolset.listing() if toolset.shown and not in_field else ""
-    in_user_turn = bool(listing and user_input and prompt.tools_in == "user" and "{tools}" not in prompt.contract)
-    schema = _compact(prompt.wanted_schema()) if prompt.output_schema.strip() else ""
-
-    system = [fill(prompt.contract, tools=listing, schema=schema)]
-    parts["tools"] = _compact(in_field) if in_field else listing
-    if listing and "{tools}" not in prompt.contract:
-        parts["tools"] = fill(prompt.wording.tools, tools=listing)
-        system += [] if in_user_turn else [parts["tools"]]
-    parts["schema"] = schema
-    if schema and "{schema}" not in prompt.contract:
-        parts["schema"] = fill(prompt.wording.output_schema, schema=schema)
-        system.append(parts["schema"])
-
-    parts["input"] = user_input
-    last = _paragraphs([parts["tools"] if in_user_turn else "", user_input])
-    examples = [example for example in prompt.examples if example.enabled]
-    turns: list[Json] = []
-    if prompt.examples_as == "turns":
-        for example in examples:
-            turns += [{"role": "user", "content": example.input}, {"role": "assistant", "content": example.output}]
-        parts["few-shot"] = "".join(turn["content"] for turn in turns)
-    elif examples:
-        blocks = [fill(prompt.wording.example, input=example.input, output=example.output) for example in examples]
-        parts["few-shot"] = prompt.wording.example_separator.join(blocks)
-        if last:
-            open_block = fill(prompt.wording.example.partition("{output}")[0], input=last)
-            last = parts["few-shot"] + prompt.wording.example_separator + open_block
-        else:
-            system.append(parts["few-shot"])
-
-    earlier = [_earlier_turn(message, prompt) for message in prompt.messages]
-    parts["messages"] = "".join(turn["content"] + _compact(turn.get("tool_calls")) for turn in earlier)
-    opening = [{"role": "system", "content": text}] if (text := _paragraphs(system)) else []
-    closing = [{"role": "user", "content": last}] if last else []
-    return Conversation(opening + turns + earlier + closing, {k: v for k, v in parts.items() if v}, in_field)
+def example_output(example: Example, toolset: Toolset, form: CallFormat) -> str:
+    """A few-shot block's reply as text: its calls in the format, or else its output."""
+    if example.calls is None:
+        return example.output
+    return form.write(_shown_calls(example, toolset)) or example.output
 
 
-def written_calls(tool_calls: list[Json], form: CallFormat) -> str:
-    """OpenAI-style calls, in the form that the contract asks for."""
-    payloads = []
-    for call in tool_calls:
-        function = call.get("function", call)
-        arguments = function.get("arguments", {})
-        arguments = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-        payloads.append(f'{{"name": {_compact(function.get("name", "?"))}, "arguments": {arguments}}}')
-    if form.as_list:
-        payloads = [f"[{', '.join(payloads)}]"]
-    return "\n".join(form.opener + payload + form.closer for payload in payloads)
+class _Composer:
+    def __init__(self, preset: Preset, toolset: Toolset, model: ModelInfo | None) -> None:
+        filled = preset.filled()
+        self.contract, self.variables = preset.prompt.contract, preset.variables
+        self.prompt, self.input, self.toolset = filled.prompt, filled.input, toolset
+        self.form, self.place = in_use.call_format(self.prompt, model), in_use.tools_in(self.prompt, model)
+        self.native = self.prompt.call.format == "native"
+        self.taught = in_use.model_format(self.prompt, model) if self.place == "field" else UNTAUGHT
+        self.parts: dict[Part, str] = {"input": self.input}
+
+    def conversation(self) -> Conversation:
+        prompt, parts = self.prompt, self.parts
+        in_field = self.toolset.shown if self.place == "field" else []
+        system, last = self._system_and_input(in_field)
+        examples = [example for example in prompt.examples if example.enabled]
+        turns: list[Json] = []
+        if prompt.examples_as == "turns":
+            turns = [turn for number, example in enumerate(examples) for turn in self._example_turns(example, number)]
+            parts["few-shot"] = _text_of(turns)
+        elif examples:
+            wording = prompt.wording
+            outputs = ((example.input, example_output(example, self.toolset, self.form)) for example in examples)
+            blocks = [_fill(wording.example, {}, input=asked, output=output) for asked, output in outputs]
+            parts["few-shot"] = wording.example_separator.join(blocks)
+            if last:
+                open_block = _fill(wording.example.partition("{output}")[0], {}, input=last)
+                last = parts["few-shot"] + wording.example_separator + open_block
+            else:
+                system.append(parts["few-shot"])
+        earlier = [self._earlier_turn(message) for message in prompt.messages]
+        parts["messages"] = _text_of(earlier)
+        opening = [{"role": "system", "content": text}] if (text := _paragraphs(system)) else []
+        closing = [{"role": "user", "content": last}] if last else []
+        return Conversation(opening + turns + earlier + closing, {k: v for k, v in parts.items() if v}, in_field)
+
+    def _system_and_input(self, in_field: list[Json]) -> tuple[list[str], str]:
+        """The system prompt's paragraphs and the last user turn. What has no slot in the contract is added to it."""
+        prompt, parts, contract = self.prompt, self.parts, self.contract
+        listing = self.toolset.listing() if self.toolset.shown and not in_field else ""
+        schema = _compact(prompt.wanted_schema()) if prompt.output_schema.strip() else ""
+        if self._must_show_format(listed=bool(listing)):
+            contract = _paragraphs([contract, prompt.wording.call])
+        parts["contract"] = _fill(contract, self.variables, tools="", schema="", call=self.form.sample)
+        system = [_fill(contract, self.variables, tools=listing, schema=schema, call=self.form.sample)]
+        parts["tools"], parts["schema"], last = _compact(in_field) if in_field else listing, schema, self.input
+        if listing and "{tools}" not in contract:
+            parts["tools"] = _fill(prompt.wording.tools, {}, tools=listing)
+            if self.input and self.place == "user":
+                last = _paragraphs([parts["tools"], self.input])
+            else:
+                system.append(parts["tools"])
+        if schema and "{schema}" not in contract:
+            parts["schema"] = _fill(prompt.wording.output_schema, {}, schema=schema)
+            system.append(parts["schema"])
+        return system, last
+
+    def _must_show_format(self, *, listed: bool) -> bool:
+        """The native format is asked for, but neither the template nor the contract will show it."""
+        if not (self.native and self.toolset.shown) or "{call}" in self.contract:
+            return False
+        shown = bool(self.form.opener) and self.form.opener in self.contract
+        return not shown and (listed or (self.taught.system_hides_format and bool(self.contract)))
+
+    def _example_turns(self, example: Example, number: int) -> list[Json]:
+        question = {"role": "user", "content": example.input}
+        # Text cannot hold a call where the format is unknown, or where the template would wrap it as an answer.
+        needs_field = self.taught is UNTAUGHT or (self.taught.takes_calls and any(self.taught.answer))
+        if not (example.calls and self.place == "field" and needs_field):
+            return [question, {"role": "assistant", "content": example_output(example, self.toolset, self.form)}]
+        calls = [
+            {
+                "id": f"shot{number:03}{index:02}",
+                "type": "function",
+                "function": {"name": call.name, "arguments": _compact(call.arguments)},
+            }
+            for index, call in enumerate(_shown_calls(example, self.toolset))
+        ]
+        result = {"role": "tool", "content": self.prompt.wording.example_result}
+        results = [result | {"tool_call_id": call["id"]} for call in calls]
+        return [question, {"role": "assistant", "content": "", "tool_calls": calls}, *results]
+
+    def _earlier_turn(self, message: ChatMessage) -> Json:
+        """Where the prompt teaches the call format, calls and results are text too: templates may drop the fields."""
+        drops_calls = self.native and self.taught is not UNTAUGHT and not self.taught.takes_calls
+        if self.place == "field" and not (message.tool_calls and drops_calls):
+            return message.model_dump(exclude_none=True)
+        if message.role == "tool":
+            return {"role": "user", "content": _fill(self.prompt.wording.tool_result, {}, result=message.content)}
+        calls = self.form.write(map(_entry, message.tool_calls)) if message.tool_calls else ""
+        return {"role": message.role, "content": _paragraphs([message.content, calls])}
 
 
-def _earlier_turn(message: ChatMessage, prompt: Prompt) -> Json:
-    """Where the prompt teaches the call format, calls and results are text too: templates may drop the fields."""
-    if prompt.tools_in == "field":
-        return message.model_dump(exclude_none=True)
-    if message.role == "tool":
-        return {"role": "user", "content": fill(prompt.wording.tool_result, result=message.content)}
-    calls = written_calls(message.tool_calls, prompt.call) if message.tool_calls else ""
-    return {"role": message.role, "content": _paragraphs([message.content, calls])}
+def _shown_calls(example: Example, toolset: Toolset) -> list[Call]:
+    return [toolset.as_shown(Call(name=call.name, arguments=call.arguments)) for call in example.calls or []]
+
+
+def _entry(call: Json) -> ToolCall:
+    """An entry of `tool_calls`, in OpenAI's form or flat."""
+    function = call.get("function", call)
+    arguments = function.get("arguments", {})
+    written = arguments if isinstance(arguments, str) else _compact(arguments)
+    return ToolCall.model_construct(name=str(function.get("name", "?")), arguments=written)
+
+
+def _text_of(turns: list[Json]) -> str:
+    return "".join(turn["content"] + _compact(turn.get("tool_calls")) for turn in turns)
 
 
 def _paragraphs(texts: list[str]) -> str:
@@ -110,3 +164,16 @@ def _paragraphs(texts: list[str]) -> str:
 
 def _compact(value: object) -> str:
     return "" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+# OLD NAMES
+def fill(wording: str, **slots: str) -> str:
+    return variables.fill(wording, {}, **slots)
+
+
+def compose(prompt: Prompt, user_input: str, toolset: Toolset) -> Conversation:
+    return compose_conversation(Preset().model_copy(update={"prompt": prompt, "input": user_input}), toolset, None)
+
+
+def written_calls(tool_calls: list[Json], form: CallSettings) -> str:
+    return CallFormat.between(form.opener, form.closer, as_list=form.as_list).write(map(_entry, tool_calls))

@@ -4,6 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from workbench.formats.call_format import CallFormat
+from workbench.formats.in_use import call_format, model_format
+from workbench.formats.model_format import UNTAUGHT
+from workbench.messages import say
 from workbench.prompt.turn import Bias, Constraint
 from workbench.types.preset import Preset
 from workbench.types.record import ModelInfo
@@ -13,64 +17,75 @@ _SUBSCHEMA_TABLES = ("properties", "patternProperties", "$defs", "definitions")
 _SUBSCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf", "additionalProperties")
 
 
-def layered_stops(preset: Preset, end_tokens: Sequence[str]) -> list[str]:
+def stops(preset: Preset, model: ModelInfo) -> list[str]:
     """The stops that the remedy adds. A closer and a blank line end only a turn that should be a call."""
-    calling = preset.expects_call()
-    layers = {
-        "closer": [preset.prompt.call.closer.strip()] * calling,
-        "end_token": list(end_tokens),
-        "blank_line": ["\n\n"] * calling,
-    }
-    return [stop for layer in preset.remedies.stops for stop in layers[layer] if stop]
+    layers = {"end_token": model.end_tokens}
+    if preset.expects_call():
+        layers |= {"closer": [_last_closer(preset, model)], "blank_line": ["\n\n"]}
+    return [stop for layer in preset.remedies.stops for stop in layers.get(layer, []) if stop]
 
 
-def bias_warnings(preset: Preset, model: ModelInfo) -> list[str]:
+def _last_closer(preset: Preset, model: ModelInfo) -> str:
+    """In a native format, only a marker that no further call can follow."""
+    form = call_format(preset.prompt, model)
+    if preset.prompt.call.format != "native":
+        return form.closer
+    unknown = model_format(preset.prompt, model) is UNTAUGHT
+    return "" if unknown or (form.several and form.closer not in form.section.closer) else form.closer
+
+
+def warnings(preset: Preset, model: ModelInfo) -> list[str]:
+    """What the preset asks for that this model will not get."""
+    said: list[str] = []
+    if _is_tuned_on_another(preset, model):
+        said.append(say("prompt.bias_off", tuned_on=preset.remedies.bias_model, model=model.label))
+    if preset.prompt.call.format == "native" and preset.expects_call():
+        taught = model_format(preset.prompt, model)
+        said += [say("prompt.no_native_format")] if taught is not UNTAUGHT and not taught.calls else []
+    return said
+
+
+def _is_tuned_on_another(preset: Preset, model: ModelInfo) -> bool:
     """Logits differ between models, so an amount that was tuned on one misleads another."""
     tuned_on = preset.remedies.bias_model
-    if preset.remedies.bias == "off" or not tuned_on or model.answers_to(tuned_on):
-        return []
-    return [f"The bias was tuned on {tuned_on}, so it is off on {model.label}."]
+    return preset.remedies.bias != "off" and bool(tuned_on) and not model.answers_to(tuned_on)
 
 
 def bias(preset: Preset, model: ModelInfo) -> Bias | None:
-    remedies, form = preset.remedies, preset.prompt.call
-    if remedies.bias == "off" or bias_warnings(preset, model):
+    remedies = preset.remedies
+    if remedies.bias == "off" or _is_tuned_on_another(preset, model):
         return None
     if not preset.expects_call():
         schema = preset.prompt.wanted_schema()
         return Bias(remedies.bias_amount, "[" if schema.get("type") == "array" else "{") if schema else None
-    call = form.opener + ("[{" if form.as_list else "{")
+    form = call_format(preset.prompt, model)
     amount = remedies.bias_amount + remedies.bias_per_doubling * math.log2(len(preset.prompt.offered_tools()))
-    declining = form.opener + "[]" if remedies.bias == "call_or_decline" and form.as_list else None
-    return Bias(amount, call, against=declining)
+    # Where the model declines in words, the choice falls at the first token.
+    declining = form.section.opener + "]" if remedies.bias == "call_or_decline" and form.decline else None
+    return Bias(amount, form.start, against=declining) if form.start else None
 
 
-def constraint(preset: Preset, tools: list[Json]) -> Constraint | None:
+def constraint(preset: Preset, tools: list[Json], model: ModelInfo | None = None) -> Constraint | None:
     if not preset.remedies.constrain:
         return None
     if not preset.expects_call():
         schema = preset.prompt.wanted_schema()
         return Constraint(schema) if schema else None
-    form, may_decline = preset.prompt.call, preset.prompt.tool_choice == "auto"
+    form, may_decline = call_format(preset.prompt, model), preset.prompt.tool_choice == "auto"
+    schemas = {name: {"type": "object", "properties": {}} | given for name, given in parameters_by_name(tools).items()}
+    closed = {name: _embedded(schema, "#") for name, schema in schemas.items()}
+    return Constraint(_as_json_list(schemas, form, may_decline=may_decline), form, closed, may_decline)
+
+
+def _as_json_list(schemas: dict[str, Json], form: CallFormat, *, may_decline: bool) -> Json:
     definitions, calls = {}, []
-    for number, (name, parameters) in enumerate(parameters_by_name(tools).items()):
+    for number, (name, parameters) in enumerate(schemas.items()):
         address = f"#/$defs/tool{number}"
-        definitions[f"tool{number}"] = _embedded({"type": "object", "properties": {}} | parameters, address)
+        definitions[f"tool{number}"] = _embedded(parameters, address)
         fields = {"name": {"const": name}, "arguments": {"$ref": address}}
         calls.append({"type": "object", "properties": fields, "required": [*fields], "additionalProperties": False})
-    call = {"anyOf": calls}
-    listed = {"type": "array", "items": call, "minItems": int(not may_decline), "$defs": definitions}
-    listed |= {} if form.several else {"maxItems": 1}
-    if form.as_list:
-        return Constraint(listed, form.opener, form.closer)
-    return Constraint(
-        call | {"$defs": definitions},
-        form.opener,
-        form.closer,
-        repeats=form.several,
-        or_text=may_decline,
-        bare_schema=listed,
-    )
+    listed = {"type": "array", "items": {"anyOf": calls}, "minItems": int(not may_decline), "$defs": definitions}
+    return listed if form.several else listed | {"maxItems": 1}
 
 
 def _embedded(schema: Any, address: str, *, close: bool = True) -> Any:
@@ -90,3 +105,11 @@ def _embedded(schema: Any, address: str, *, close: bool = True) -> Any:
     if close and not combined and "properties" in moved and {*moved.get("required", [])} <= moved["properties"].keys():
         moved.setdefault("additionalProperties", False)
     return moved
+
+
+# OLD NAMES
+bias_warnings = warnings
+
+
+def layered_stops(preset: Preset, end_tokens: Sequence[str]) -> list[str]:
+    return stops(preset, ModelInfo(end_tokens=list(end_tokens)))

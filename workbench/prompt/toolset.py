@@ -123,11 +123,11 @@ def _flatten(schema: Json) -> tuple[Json, dict[str, Path]]:
         # A required object with only optional fields could vanish from a flat call.
         if not flat or flat.keys() & {*outer, *properties} or (name in required and not inner.get("required")):
             properties[name] = inner
-            needed += [name] * (name in required)
+            needed += [name] if name in required else []
             continue
         for flat_name, key in flat.items():
             properties[flat_name], paths[flat_name] = fields[key], (name, key)
-            needed += [flat_name] * (name in required and key in inner.get("required", []))
+            needed += [flat_name] if name in required and key in inner.get("required", []) else []
     return schema | {"properties": properties, "required": needed}, paths
 
 
@@ -161,7 +161,7 @@ def _type(schema: Any, root: Json, depth: int) -> str:
         return _type(root.get(reference[1], {}).get(reference[2]), root, depth + 1)
     if values := schema.get("enum") or ([schema["const"]] if "const" in schema else []):
         listed = [json.dumps(value, ensure_ascii=False) for value in values[:MAX_ENUM_SHOWN]]
-        return "|".join(listed + ["..."] * (len(values) > MAX_ENUM_SHOWN))
+        return "|".join([*listed, "..."] if len(values) > MAX_ENUM_SHOWN else listed)
     if choices := schema.get("anyOf") or schema.get("oneOf"):
         return "|".join(_type(choice, root, depth + 1) for choice in choices)
     if schema.get("properties"):

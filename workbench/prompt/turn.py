@@ -4,23 +4,47 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from workbench.formats.call_format import CallFormat
 from workbench.types.preset import Decode
 from workbench.types.schemas import Json
 
 
 @dataclass(frozen=True)
 class Constraint:
-    """The shape that decoding must keep to: `opener`, JSON that fits `schema`, `closer`."""
+    """The shape that decoding must keep to: JSON that fits `schema`, or calls in a format."""
 
     schema: Json
-    opener: str = ""
-    closer: str = ""
-    repeats: bool = False
-    """The whole shape may come again, after a line break."""
-    or_text: bool = False
-    """A reply that does not start with the opener is left free, so that the model can decline in words."""
-    bare_schema: Json | None = None
-    """For servers, which constrain JSON but no markers: a schema that allows the same choices. Default: `schema`."""
+    """For calls, a JSON list that allows the same choices: servers constrain JSON, but no markers."""
+    form: CallFormat | None = None
+    parameters: dict[str, Json] = field(default_factory=dict)
+    """The tools that may be called, each with the schema of its arguments."""
+    may_decline: bool = False
+
+    @property
+    def or_words(self) -> bool:
+        """A reply that does not start as a call is left free, since the format declines in words."""
+        return self.may_decline and self.form is not None and self.form.decline is None
+
+    # OLD NAMES
+    @property
+    def or_text(self) -> bool:
+        return self.or_words
+
+    @property
+    def bare_schema(self) -> Json:
+        return self.schema
+
+    @property
+    def opener(self) -> str:
+        return self.form.opener if self.form else ""
+
+    @property
+    def closer(self) -> str:
+        return self.form.closer if self.form else ""
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.form and self.form.several and not self.form.as_list)
 
 
 @dataclass(frozen=True)

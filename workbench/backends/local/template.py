@@ -1,14 +1,19 @@
 """A turn as the text that the model reads, and what the chat template loses on the way."""
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
-from workbench.backends.local import sandbox
+from workbench.backends.local import grammar
 from workbench.backends.local.child_protocol import Loaded
+from workbench.backends.local.grammar import Thinking
+from workbench.formats.builtin import REASONING, THINK
+from workbench.formats.learning import learn
+from workbench.formats.templates.chat import render_chat
+from workbench.messages import say
 from workbench.prompt.turn import Turn
-from workbench.types.errors import InputError
+from workbench.types.errors import InputError, about
 from workbench.types.prefix import shared_length
 from workbench.types.schemas import Json
 
@@ -22,18 +27,6 @@ FALLBACK = """\
 <|im_start|>assistant
 {% endif %}"""
 
-_REASONING_CLOSERS = {
-    "<think>": "</think>",
-    "<thinking>": "</thinking>",
-    "<thought>": "</thought>",
-    "<reasoning>": "</reasoning>",
-    "<seed:think>": "</seed:think>",
-    "[THINK]": "[/THINK]",
-    "◁think▷": "◁/think▷",
-    "<|START_THINKING|>": "<|END_THINKING|>",
-    "<|channel>thought": "<channel|>",
-}
-
 
 def _reworded(role: str) -> Callable[[Json], Json]:
     return lambda message: message | {"content": f"x{message['content']}"} if message["role"] == role else message
@@ -41,9 +34,9 @@ def _reworded(role: str) -> Callable[[Json], Json]:
 
 # If changing a part of the messages leaves the prompt as it was, the template drops that part.
 _PROBES: dict[str, Callable[[Json], Json]] = {
-    "the system message": _reworded("system"),
-    "the tool results": _reworded("tool"),
-    "the earlier tool calls": lambda message: {key: value for key, value in message.items() if key != "tool_calls"},
+    "prompt.drops_system": _reworded("system"),
+    "prompt.drops_results": _reworded("tool"),
+    "prompt.drops_calls": lambda message: {key: value for key, value in message.items() if key != "tool_calls"},
 }
 
 
@@ -55,59 +48,75 @@ class ChatPrompt:
         self._tools = turn.tools if turn.tool_choice != "none" else []
         self._source = turn.template or (model.tool_template if self._tools else None) or model.template or FALLBACK
         self._messages = [_for_templates(message) for message in turn.messages]
-        self._rendered = self._render()
+        try:
+            self._rendered = self._render(self._messages, self._tools)
+            self._taught = learn(self._source, turn.template_args)
+        except InputError as error:
+            raise InputError(about("prompt.template", str(error))) from None
         if not self._rendered:
-            raise InputError("prompt.template: it renders an empty prompt")
+            raise InputError(about("prompt.template", say("prompt.empty_prompt")))
         lacks_bos = model.adds_bos and not self._rendered.startswith(model.bos)
-        self.text = model.bos * lacks_bos + self._rendered
+        self.text = model.bos + self._rendered if lacks_bos else self._rendered
+
+    @cached_property
+    def thinking(self) -> Thinking | None:
+        """How the reply may begin with reasoning: the prompt has opened a block, or the model may open one."""
+        taught, constraint = self._taught, self._turn.constraint
+        history = self._try(self._messages, self._tools, add_generation_prompt=False) or self._rendered
+        cue = self._rendered[shared_length(history, self._rendered) :]
+        for markers in [taught.reasoning, *REASONING] if taught.reasoning else REASONING:
+            if self._rendered.rstrip().endswith(markers.opener) or cue.rfind(markers.opener) > cue.rfind(
+                markers.closer
+            ):
+                return Thinking(markers, already_open=True)
+        # Where words are allowed, any model could think, and a call after that must not go free.
+        free = bool(constraint and constraint.or_words)
+        if free or (taught.reasoning and taught.reasoning.closer not in cue):
+            return Thinking(taught.reasoning or THINK, already_open=False, after=taught.after_reasoning)
+        return None
+
+    @property
+    def in_reasoning(self) -> bool:
+        return bool(self.thinking and self.thinking.already_open)
 
     def reasoning_closer(self) -> str:
-        """The marker that ends the reasoning block which the template leaves open, if it does."""
-        history = self._try(add_generation_prompt=False) or self._rendered
-        cue = self._rendered[shared_length(history, self._rendered) :]
-        for opener, closer in _REASONING_CLOSERS.items():
-            if self._rendered.rstrip().endswith(opener) or cue.rfind(opener) > cue.rfind(closer):
-                return closer
-        return ""
+        return self.thinking.markers.closer if self.thinking and self.in_reasoning else ""
+
+    def grammar(self) -> str:
+        """The turn's constraint in Lark syntax. Empty without one."""
+        constraint = self._turn.constraint
+        return grammar.lark(constraint, self._model.marker_ids, self.thinking) if constraint else ""
 
     def warnings(self) -> Iterator[str]:
         if self._source is FALLBACK:
-            yield "The model file has no chat template, so ChatML is used as a fallback. Set prompt.template."
-        if self._tools and self._try(tools=None) == self._rendered:
-            yield 'The chat template drops the tools, so the model never sees them. Set prompt.tools_in to "system".'
+            yield say("prompt.no_template")
+        if self._tools and self._try(self._messages, []) == self._rendered:
+            yield say("prompt.drops_tools")
         elif self._tools and self._turn.tool_choice == "required" and not self._turn.constraint:
-            yield 'A local model obeys tool_choice "required" only with remedies.constrain.'
-        for part, probe in _PROBES.items():
+            yield say("prompt.required_needs_constraint")
+        for code, probe in _PROBES.items():
             changed = [probe(message) for message in self._messages]
-            if changed != self._messages and self._try(messages=changed) == self._rendered:
-                yield f"The chat template drops {part}."
+            if changed != self._messages and self._try(changed, self._tools) == self._rendered:
+                yield say(code)
         typed = "\n".join(_strings([self._messages, self._tools]))
-        if found := [token for token in self._model.control_tokens if token in typed]:
-            yield f"Control tokens typed into the text will act as control tokens: {' '.join(found[:8])}"
+        own = self._taught.calls.sample if self._taught.calls else ""
+        if found := [token for token in self._model.control_tokens if token in typed and token not in own]:
+            yield say("prompt.typed_control_tokens", tokens=found[:8])
 
-    def _render(self, **changes: Any) -> str:
-        variables = {"bos_token": self._model.bos, "eos_token": self._model.eos, "add_generation_prompt": True}
-        variables |= {"tools": self._tools or None, "documents": None} | self._turn.template_args
-        return sandbox.render(self._source, variables | {"messages": self._messages} | changes)
+    def _render(self, messages: list[Json], tools: list[Json], **changes: Any) -> str:
+        variables = {"bos_token": self._model.bos, "eos_token": self._model.eos} | self._turn.template_args
+        return render_chat(self._source, messages, tools, variables | changes)
 
-    def _try(self, **changes: Any) -> str | None:
+    def _try(self, messages: list[Json], tools: list[Json], **changes: Any) -> str | None:
         with suppress(InputError):
-            return self._render(**changes)
+            return self._render(messages, tools, **changes)
         return None
 
 
 def _for_templates(message: Json) -> Json:
-    """Templates expect text as content, and a call's arguments as an object where the API has a string."""
-    adapted = {key: value for key, value in message.items() if value is not None and value != []}
-    if calls := adapted.get("tool_calls"):
-        adapted["tool_calls"] = [_with_object_arguments(call) for call in calls]
-    return {"role": "user", "content": ""} | adapted
-
-
-def _with_object_arguments(call: Json) -> Json:
-    with suppress(KeyError, TypeError, ValueError, RecursionError):
-        return call | {"function": call["function"] | {"arguments": json.loads(call["function"]["arguments"])}}
-    return call
+    """Templates expect every message to have a role and text."""
+    given = {key: value for key, value in message.items() if value is not None and value != []}
+    return {"role": "user", "content": ""} | given
 
 
 def _strings(value: Any) -> Iterator[str]:

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from workbench.formats.dialects import HARMONY
+from workbench.formats.builtin import HARMONY
+from workbench.messages import say
 from workbench.parsing.payloads.shapes import NAME, json_arguments
 from workbench.parsing.pieces import Block, Flaw, Payload, Span
 from workbench.parsing.source import Source
@@ -51,14 +52,14 @@ def read_header(source: Source, start: int) -> Header:
 
 def read_call(source: Source, header: Header) -> Block | None:
     """The call that a header addresses, or an open one if the text ends inside the header."""
-    block = Block(header.start, len(source.text), HARMONY.dialect, notes=header.notes)
+    block = Block(header.start, len(source.text), HARMONY.name, notes=header.notes)
     may_be_call = header.recipient or (header.channel in ("", "commentary") and source.text[header.start] == "<")
     if (
         may_be_call
         and not header.closed
         and _REST_OF_HEADER.fullmatch(source.text, header.end, max(header.end, source.end))
     ):
-        block.payloads = [Payload(header.start, block.end, "words").leave_open(block.end, "inside a message header")]
+        block.payloads = [Payload(header.start, block.end, "words").leave_open(block.end, say("parser.inside_header"))]
         return block
     if not header.recipient:
         return None
@@ -67,11 +68,11 @@ def read_call(source: Source, header: Header) -> Block | None:
     payload = json_arguments(source, source.text[slice(*header.recipient)], header.recipient, header.end)
     block.payloads, block.end = [payload], payload.end
     if not header.closed:
-        message = "The header's control tokens are missing; the server may be stripping them."
+        message = say("parser.header_stripped")
         block.notes.append(Flaw(None, "broken_tags", header.start, header.end, message))
     if (closer := source.tag(payload.end)) and closer.role == "close":
         block.notes += closer.flaws()
         block.end = closer.end
-    elif source.end - payload.end < len(HARMONY.closer) and HARMONY.closer.startswith(source.text[payload.end :]):
+    elif source.end - payload.end < len(HARMONY.end) and HARMONY.end.startswith(source.text[payload.end :]):
         block.end = len(source.text)
     return block

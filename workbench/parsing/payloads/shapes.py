@@ -3,13 +3,16 @@
 import re
 from typing import Any
 
-from workbench.formats import dialects
+from workbench.formats import builtin
+from workbench.formats.arguments import Syntax
+from workbench.messages import say
 from workbench.parsing.markers import Tag
 from workbench.parsing.payloads.untyped import allowed_types, typed
 from workbench.parsing.payloads.values import UnreadableError, ValueReader, read_alone
 from workbench.parsing.payloads.xml import MarkedArguments
-from workbench.parsing.pieces import Flaw, Payload, Span, WrittenCall
+from workbench.parsing.pieces import Flaw, Payload, Span, WrittenCall, quoted
 from workbench.parsing.source import CLOSING_FENCE, Source
+from workbench.types.schemas import Json
 
 NAME = r"[^\W\d][\w.-]{0,127}+"
 PYTHON_LIST = rf"[\[［【]\s{{0,40}}(?P<callee>{NAME})[(（]"
@@ -54,10 +57,10 @@ def _with_tail(source: Source, payload: Payload) -> Payload:
     while not source.tag(payload.end) and (spare := _SPARE_BRACKET.match(source.text, payload.end)):
         payload.end = spare.end()
     if payload.end > end:
-        message = "There is a closing bracket too many."
+        message = say("parser.json.spare_bracket")
         payload.notes.append(Flaw("lenient_json", "lenient_json", source.skip_space(end), payload.end, message))
     if rest := _LEFT_OUTSIDE.match(source.text, payload.end):
-        payload.refuse("lenient_json", "A stray bracket or quote leaves this part outside the value.", rest.span())
+        payload.refuse("lenient_json", say("parser.left_outside"), rest.span())
     return payload
 
 
@@ -70,7 +73,7 @@ def as_calls(source: Source, payload: Payload) -> Payload:
     for entry in map(_unwrapped, value if isinstance(value, list) else [value]):
         keys = call_keys(entry)
         if keys is None:
-            return payload.refuse("schema_violation", 'This is no call: it should hold just "name" and "arguments".')
+            return payload.refuse("schema_violation", say("parser.not_a_call"))
         name = entry[keys[0]]
         found = source.text.find(name, position, payload.end)
         position = found + len(name) if found >= 0 else payload.end
@@ -84,9 +87,9 @@ def call_keys(entry: Any) -> tuple[str, str] | None:
     """The keys of a call's name and arguments. Any other key may be a misplaced argument, so it rules a call out."""
     if not isinstance(entry, dict):
         return None
-    name = next((key for key in dialects.NAME_KEYS if isinstance(entry.get(key), str)), None)
-    arguments = next((key for key in dialects.ARGUMENT_KEYS if key in entry), "")
-    if name is None or entry.keys() - {name, arguments, *dialects.BOOKKEEPING_KEYS}:
+    name = next((key for key in builtin.NAME_KEYS if isinstance(entry.get(key), str)), None)
+    arguments = next((key for key in builtin.ARGUMENT_KEYS if key in entry), "")
+    if name is None or entry.keys() - {name, arguments, *builtin.BOOKKEEPING_KEYS}:
         return None
     given = entry.get(arguments)
     is_definition = arguments == "parameters" and isinstance(given, dict) and {"type", "properties"} <= given.keys()
@@ -107,8 +110,8 @@ def looks_like_calls(source: Source, value: Any) -> bool:
 
 def _unwrapped(value: Any) -> Any:
     if isinstance(value, dict):
-        keys = value.keys() - set(dialects.BOOKKEEPING_KEYS)
-        if len(keys) == 1 and (key := keys.pop()) in dialects.ENVELOPE_KEYS and isinstance(value[key], dict | list):
+        keys = value.keys() - set(builtin.BOOKKEEPING_KEYS)
+        if len(keys) == 1 and (key := keys.pop()) in builtin.ENVELOPE_KEYS and isinstance(value[key], dict | list):
             return value[key]
     return value
 
@@ -118,19 +121,19 @@ def add_draft(source: Source, payload: Payload, name: str, arguments: Any, span:
         try:
             arguments, repairs = read_alone(arguments, "JSON")
         except UnreadableError as error:
-            payload.refuse("lenient_json", f"The arguments are a string that holds no whole JSON: {error}.")
+            payload.refuse("lenient_json", say("parser.string_not_json", cause=str(error)))
             return False
-        message = "The arguments are JSON inside a string, and are decoded a second time."
+        message = say("parser.decoded_twice")
         payload.notes.append(Flaw("lenient_json" if repairs else None, "lenient_json", *span, message))
     if not isinstance(arguments, dict | None) or not name:
-        payload.refuse("schema_violation", "A call needs a name, and its arguments must be an object.")
+        payload.refuse("schema_violation", say("parser.needs_name"))
         return False
     payload.drafts.append(WrittenCall(source.tool_name(name), arguments or {}, span))
     return True
 
 
 def _function(source: Source, tag: Tag) -> Payload:
-    closer = dialects.PARTS["function_end"][dialects.PARTS["function"].index(tag.marker.text)]
+    closer = tag.marker.closer
     if source.text.startswith(("{", "｛", '"{'), source.skip_space(tag.end)):
         payload = json_arguments(source, tag.name, (tag.start, tag.end), tag.end)
         after = source.tag(payload.end)
@@ -151,7 +154,7 @@ def missing_closer(source: Source, closer: str, opener: Span, position: int) -> 
     stops = [stop.strip() for stop in source.rules.stop if stop.strip()]
     if position >= source.end and any(closer.startswith(stop) or closer in stop for stop in stops):
         return []
-    return [Flaw("missing_close_tag", "broken_tags", *opener, f"This is never closed with {closer}.")]
+    return [Flaw("missing_close_tag", "broken_tags", *opener, say("parser.never_closed", closer=closer))]
 
 
 def json_arguments(source: Source, name: str, header: Span, position: int) -> Payload:
@@ -160,7 +163,9 @@ def json_arguments(source: Source, name: str, header: Span, position: int) -> Pa
     if fence := OPENING_FENCE.match(source.text, position):
         position = source.skip_space(fence.end())
     if not source.text[position : position + 4].strip("` \n") and position + 4 > source.end:
-        return Payload(header[0], position).leave_open(len(source.text), f"before the arguments of {name!r}")
+        return Payload(header[0], position).leave_open(
+            len(source.text), say("parser.before_arguments", name=quoted(name))
+        )
     payload = read_json(source, position)
     payload.start = header[0]
     if payload.state == "whole":
@@ -194,25 +199,44 @@ def _named(source: Source, name: re.Match[str]) -> Payload | None:
     payload.start = start
     payload.notes += flaws
     if payload.drafts and tag and "argument" in tag.marker.text and not (index or name[0] in source.schemas):
-        payload.refuse("unknown_tool", f"{name[0]!r} is a call's id, and names no tool.", name.span())
+        payload.refuse("unknown_tool", say("parser.id_for_name", name=quoted(name[0])), name.span())
     return payload
 
 
+def bracketed_arguments(source: Source, name: str, header: Span, position: int, syntax: Syntax) -> Payload:
+    """The arguments of a call whose name came first, in a known syntax."""
+    start = source.skip_space(position)
+    if syntax == "JSON" or start >= source.end:
+        return json_arguments(source, name, header, position)
+    read = _keywords if syntax == "Python" else ValueReader.value
+    payload = _with_tail(source, source.read(start, syntax, read))
+    payload.start = header[0]
+    if payload.state == "whole" and add_draft(source, payload, name, payload.value, header) and syntax == "Gemma":
+        _retype(source, payload)
+    return payload
+
+
+def _keywords(reader: ValueReader) -> Json:
+    if reader.peek() != "(":
+        raise UnreadableError(say("parser.json.no_call"))
+    return reader.members(")", "=")
+
+
+def _retype(source: Source, payload: Payload) -> None:
+    """FunctionGemma puts its string token around other values too."""
+    name, arguments, _ = payload.drafts[0]
+    for key, value in arguments.items():
+        types = allowed_types(source.schemas.get(name, {}), key)
+        if isinstance(value, str) and types and "string" not in types:
+            arguments[key] = typed(value, types)
+            payload.notes.append(Flaw(None, "schema", payload.start, payload.end, say("parser.typed", key=quoted(key))))
+
+
 def _gemma(source: Source, header: re.Match[str]) -> Payload | None:
-    start = source.skip_space(header.end())
-    if not header[1] or not source.text.startswith(("{", "｛"), start):
+    if not header[1] or not source.text.startswith(("{", "｛"), source.skip_space(header.end())):
         return None
-    payload = _with_tail(source, source.read(start, "Gemma"))
+    payload = bracketed_arguments(source, header[1], header.span(1), header.end(), "Gemma")
     payload.start = header.start()
-    if payload.state == "whole":
-        parameters = source.schemas.get(source.tool_name(header[1]), {})
-        for key, value in payload.value.items():
-            # FunctionGemma puts its string token around other values too.
-            if isinstance(value, str) and (types := allowed_types(parameters, key)) and "string" not in types:
-                payload.value[key] = typed(value, types)
-                message = f"The text of {key!r} is read as a typed value."
-                payload.notes.append(Flaw(None, "schema", start, payload.end, message))
-        add_draft(source, payload, header[1], payload.value, header.span(1))
     return payload
 
 
@@ -220,12 +244,11 @@ def _python(source: Source, start: int) -> Payload:
     def call(reader: ValueReader) -> WrittenCall:
         reader.peek()
         name = _NAME.match(reader.text, reader.position)
-        if name:
-            reader.position = name.end()
-        if not name or reader.peek() != "(":
-            raise UnreadableError("a call should come here")
+        if not name:
+            raise UnreadableError(say("parser.json.no_call"))
+        reader.position = name.end()
         tool = name[0] if name[0] in source.schemas else name[0].removesuffix(".call")
-        return WrittenCall(source.tool_name(tool), reader.members(")", "="), name.span())
+        return WrittenCall(source.tool_name(tool), _keywords(reader), name.span())
 
     def calls(reader: ValueReader) -> list[WrittenCall]:
         return reader.items("]", lambda: call(reader)) if reader.peek() == "[" else [call(reader)]

@@ -3,12 +3,12 @@
 import codecs
 import json
 import re
+from functools import lru_cache
 
-from workbench.formats.dialects import STRING_TOKENS
+from workbench.messages import say
 
 WIDE_QUOTES = {"“": "”", "”": "”", "‘": "’", "＂": "＂", "＇": "＇", "「": "」", "『": "』"}
 QUOTE = "[\"'" + "".join(WIDE_QUOTES) + "]"
-OPENING = re.compile("|".join([*map(re.escape, STRING_TOKENS), '"""(?![,}\\])])', "'''", QUOTE]))
 
 _BODY = {quote: re.compile(rf"(?:[^{quote}\\]++|\\.)*+(?={quote})", re.DOTALL) for quote in "\"'"} | {
     quote * 3: re.compile(rf"(?:[^{quote}\\]++|\\.|{quote}(?!{quote}{quote}))*+(?={quote * 3})", re.DOTALL)
@@ -21,12 +21,22 @@ _ESCAPE = re.compile(rf"(?P<json>{_JSON_ESCAPE})|(?P<python>{_PYTHON_ESCAPE})|\\
 _QUOTES = "\"'’" + "".join(WIDE_QUOTES) + "".join(WIDE_QUOTES.values())
 
 
+@lru_cache(maxsize=32)
+def opening(tokens: tuple[str, ...]) -> re.Pattern[str]:
+    """Matches a quote that opens a string. `tokens` are those that some models use as quotes."""
+    return re.compile("|".join([*map(re.escape, tokens), '"""(?![,}\\])])', "'''", QUOTE]))
+
+
+def is_token(quote: str) -> bool:
+    return quote not in _BODY and quote not in WIDE_QUOTES
+
+
 def closing(text: str, start: int, quote: str) -> int | None:
     """Where the quote that ends a string begins. `start` is just past the opening quote."""
     if quote in _BODY:
         body = _BODY[quote].match(text, start)
         return body.end() if body else None
-    if quote in STRING_TOKENS:
+    if is_token(quote):
         end = text.find(quote, start)
         return end if end >= 0 else None
     depth = 1
@@ -55,5 +65,5 @@ def unescape(body: str, *, python: bool) -> tuple[str, bool]:
     value = _ESCAPE.sub(replace, body)
     if {"control", "literal"} <= kinds:
         # In "C:\new\docs", nothing says whether \n is a line break.
-        raise ValueError("a string mixes escapes with bare backslashes")
+        raise ValueError(say("parser.json.mixed_escapes"))
     return value, not kinds & {"foreign", "literal"}

@@ -29,6 +29,14 @@ def allowed_types(parameters: Json, key: str) -> set[str]:
     return types
 
 
+def typed_argument(written: str, parameters: Json, key: str, *, is_text: bool | None = None) -> Any:
+    """`is_text` is what the dialect itself says of the value, if it says anything."""
+    if is_text:
+        return written
+    types = allowed_types(parameters, key)
+    return typed(written, types if is_text is None else (types - {"string"} or {"any"}))
+
+
 def typed(written: str, types: set[str]) -> Any:
     """The value that the text stands for. Text that fits none of the types is kept, for the check to refuse."""
     if "string" in types:

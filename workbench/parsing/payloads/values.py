@@ -3,17 +3,17 @@
 import math
 import re
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
-from workbench.formats.dialects import STRING_TOKENS
+from workbench.formats.arguments import Syntax
+from workbench.formats.builtin import STRING_TOKENS
+from workbench.messages import say
 from workbench.parsing.payloads import strings
-from workbench.parsing.pieces import Flaw
+from workbench.parsing.pieces import Flaw, quoted
 from workbench.types.schemas import Json
 
 MAX_DEPTH = 100
 MAX_NUMBER_CHARS = 300
-
-Syntax = Literal["JSON", "Python", "Gemma"]
 
 _WIDE = dict(zip("｛｝［］【】（）：，、＝", "{}[][]():,,=", strict=True))
 _NEEDS_SKIPPING = frozenset(" \t\r\n\u3000\xa0/#")
@@ -39,7 +39,10 @@ class UnreadableError(Exception):
 class ValueReader:
     """`finished` says whether a closing marker stands at a position, which proves that the model had finished."""
 
-    def __init__(self, text: str, position: int, syntax: Syntax, finished: Callable[[int], bool]) -> None:
+    def __init__(
+        self, text: str, position: int, syntax: Syntax, finished: Callable[[int], bool], tokens: tuple[str, ...]
+    ) -> None:
+        self._opening = strings.opening(tokens)
         self.text, self.position, self.syntax, self._finished = text, position, syntax, finished
         self.notes: list[Flaw] = []
         self.path: list[str] = []
@@ -54,7 +57,7 @@ class ValueReader:
             return self.items("]", self.value)
         if char == "(" and self.syntax == "Python":
             return self.items(")", self.value)
-        if quote := strings.OPENING.match(self.text, self.position):
+        if quote := self._opening.match(self.text, self.position):
             return self._string(quote[0])
         return self._word()
 
@@ -74,12 +77,12 @@ class ValueReader:
             self.path[-1] = ""
             key = self._key()
             if self.peek() != separator:
-                raise UnreadableError(f"{separator!r} should follow the name {key[:40]!r}")
+                raise UnreadableError(say("parser.json.no_separator", separator=repr(separator), key=quoted(key)))
             self.take()
             self.path[-1] = key
             value = self.value()
             if members.setdefault(key, value) != value:
-                raise UnreadableError(f"{key[:40]!r} is given two different values")
+                raise UnreadableError(say("parser.json.two_values", key=quoted(key)))
             more = self._more(closer)
         self.path.pop()
         return members
@@ -106,12 +109,12 @@ class ValueReader:
             if aside[0].isspace():
                 self._wide(*aside.span(), " ")
             else:
-                self._mend(*aside.span(), "JSON has no comments.")
+                self._mend(*aside.span(), say("parser.json.comment"))
             self.position = aside.end()
 
     def _enter(self, closer: str) -> bool:
         if len(self.path) >= MAX_DEPTH:
-            raise UnreadableError(f"it is nested more than {MAX_DEPTH} levels deep")
+            raise UnreadableError(say("parser.json.too_deep", limit=MAX_DEPTH))
         self.take()
         self.path.append("")
         return not self._closes(closer)
@@ -131,32 +134,32 @@ class ValueReader:
             self.take()
             if not self._closes(closer):
                 return True
-            self._foreign(comma, comma + 1, "JSON allows no comma before a closing bracket.")
+            self._foreign(comma, comma + 1, say("parser.json.last_comma"))
             return False
         if self._closes(closer):
             return False
         if closer == "]" and len(self.path) == 1 and (spare := _SPARE_BRACE.match(self.text, self.position)):
-            self._mend(self.position, self.position + 1, "There is a closing bracket too many.")
+            self._mend(self.position, self.position + 1, say("parser.json.spare_bracket"))
             self.position = spare.end()
             return False
         if closer == "}" and _NEXT_MEMBER.match(self.text, self.position):
-            self._mend(end, end, "A comma is missing here.")
+            self._mend(end, end, say("parser.json.missing_comma"))
             return True
         marker = _BRACKETS.match(self.text, self.position).end()  # type: ignore[union-attr]
         if not self._finished(marker):
-            raise UnreadableError(f"a comma or {closer!r} should come here")
-        self._mend(end, end, f"A {closer!r} is missing here; the closing marker shows that the model had finished.")
+            raise UnreadableError(say("parser.json.no_comma", closer=repr(closer)))
+        self._mend(end, end, say("parser.json.missing_bracket", closer=repr(closer)))
         self.position, self.closed_by_marker = marker, True
         return False
 
     def _key(self) -> str:
         self.peek()
-        if quote := strings.OPENING.match(self.text, self.position):
+        if quote := self._opening.match(self.text, self.position):
             return self._string(quote[0])
         key = _KEY.match(self.text, self.position)
         if not key:
-            raise UnreadableError("a name should come here")
-        self._foreign(*key.span(), "JSON needs double quotes around a name.")
+            raise UnreadableError(say("parser.json.no_name"))
+        self._foreign(*key.span(), say("parser.json.bare_name"))
         self.position = key.end()
         return key[0]
 
@@ -165,20 +168,20 @@ class ValueReader:
         end = strings.closing(self.text, inside, quote)
         if end is None:
             self.position = len(self.text)
-            raise UnreadableError("a string is never closed")
+            raise UnreadableError(say("parser.json.open_string"))
         body, self.position = self.text[inside:end], end + len(quote)
         if quote in strings.WIDE_QUOTES:
             if _SWALLOWED_SYNTAX.search(body):
-                raise UnreadableError("a string opens and closes with different quotes")
+                raise UnreadableError(say("parser.json.mixed_quotes"))
             self._wide(start, inside, '"')
             self._wide(end, self.position, '"')
         elif quote != '"':
-            self._foreign(start, self.position, "JSON needs double quotes around a string.")
-        if quote in STRING_TOKENS:
+            self._foreign(start, self.position, say("parser.json.other_quotes"))
+        if strings.is_token(quote):
             return body
         if control := _CONTROL.search(body):
             at = inside + control.start()
-            self._foreign(at, at + 1, "JSON needs line breaks and tabs in a string to be escaped.")
+            self._foreign(at, at + 1, say("parser.json.raw_control"))
         if "\\" not in body:
             return body
         try:
@@ -186,13 +189,13 @@ class ValueReader:
         except ValueError as error:
             raise UnreadableError(str(error)) from None
         if not standard:
-            self._foreign(start, self.position, "This string has an escape that JSON does not know.")
+            self._foreign(start, self.position, say("parser.json.odd_escape"))
         return value
 
     def _word(self) -> Any:
         match = _WORD.match(self.text, self.position)
         if not match:
-            raise UnreadableError("a value should come here")
+            raise UnreadableError(say("parser.json.no_value"))
         word, value = match[0], None
         if number := _JSON_NUMBER.fullmatch(word):
             value = _number(number)
@@ -200,20 +203,20 @@ class ValueReader:
             value = _JSON_WORDS[word]
         elif word in _PYTHON_WORDS:
             value = _PYTHON_WORDS[word]
-            self._foreign(*match.span(), f"{word} is Python; JSON has true, false and null.")
+            self._foreign(*match.span(), say("parser.json.python_word", word=word))
         elif number := _LOOSE_NUMBER.fullmatch(word):
             value = _number(number)
             if match.end() < len(self.text):  # Or else its digits may be yet to come.
-                self._foreign(*match.span(), "JSON does not write a number this way.")
+                self._foreign(*match.span(), say("parser.json.odd_number"))
         else:
             if match.end() == len(self.text):
                 self.position = match.end()
-            raise UnreadableError(f"{word[:40]!r} is not a value")
+            raise UnreadableError(say("parser.json.not_a_value", word=quoted(word)))
         self.position = match.end()
         return value
 
     def _wide(self, start: int, end: int, narrow: str) -> None:
-        message = f"The full-width {self.text[start]!r} stands where the syntax needs {narrow!r}."
+        message = say("parser.json.wide_symbol", wide=repr(self.text[start]), narrow=repr(narrow))
         self.notes.append(Flaw("fullwidth_symbols", "symbols", start, end, message, narrow))
 
     def _mend(self, start: int, end: int, message: str) -> None:
@@ -227,14 +230,14 @@ class ValueReader:
 
 def _number(match: re.Match[str]) -> int | float:
     if len(match[0]) > MAX_NUMBER_CHARS or math.isinf(float(match[0])):
-        raise UnreadableError("a number is too large to keep")
+        raise UnreadableError(say("parser.json.huge_number"))
     return float(match[0]) if match.lastindex else int(match[0])
 
 
 def read_alone(text: str, syntax: Syntax) -> tuple[Any, list[Flaw]]:
     """A text that is one value and nothing else. Raises UnreadableError otherwise."""
-    reader = ValueReader(text, 0, syntax, lambda _: False)
+    reader = ValueReader(text, 0, syntax, lambda _: False, STRING_TOKENS)
     value = reader.value()
     if reader.peek():
-        raise UnreadableError("more follows the value")
+        raise UnreadableError(say("parser.json.more_follows"))
     return value, reader.notes

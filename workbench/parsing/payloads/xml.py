@@ -3,10 +3,11 @@
 import re
 from typing import Any
 
-from workbench.formats.dialects import Role
+from workbench.formats.roles import Role
+from workbench.messages import say
 from workbench.parsing.markers import Tag
-from workbench.parsing.payloads.untyped import allowed_types, typed
-from workbench.parsing.pieces import Flaw, Payload, WrittenCall
+from workbench.parsing.payloads.untyped import typed_argument
+from workbench.parsing.pieces import Flaw, Payload, WrittenCall, quoted
 from workbench.parsing.source import NEARBY, Source
 
 _KEY = re.compile(r"[^<＜【\n]{1,128}+")
@@ -38,11 +39,11 @@ class MarkedArguments:
 
     def _close(self, tag: Tag | None, own_closer: str | None) -> None:
         if not tag or tag.role not in ("function_end", "close") or self.source.is_half(tag):
-            raise self._stuck("An argument or the call's closing marker should come here.")
+            raise self._stuck(say("parser.no_argument"))
         if tag.role == "function_end":
             self._take(tag)
         elif own_closer:
-            message = f"{own_closer} is missing; the wrapper's closer shows that the model had finished."
+            message = say("parser.inner_closer_missing", closer=own_closer)
             self.payload.notes.append(Flaw("missing_close_tag", "broken_tags", *self.name_span, message))
 
     def _argument(self, opener: Tag) -> None:
@@ -50,30 +51,26 @@ class MarkedArguments:
         key = opener.name if opener.role == "parameter" else self._key()
         # Qwen puts each value on lines of its own. The others write it exactly.
         newline = next((end for end in ("\n", "\r\n") if self.text.startswith(end, self.position)), "")
-        newline = newline if opener.marker.text == "<parameter={}>" else ""
+        newline = newline if opener.marker.own_lines else ""
         closer = self._closer(key, "parameter_end" if opener.role == "parameter" else "value_end", bool(newline))
         span = (self.position, closer.start)
         written = self.text[slice(*span)].removeprefix(newline).removesuffix(newline)
         self._take(closer)
-        while (spare := self.source.tag(self.position)) and spare.role == closer.role:
-            if not newline:
-                raise self._stuck(f"{closer.marker.text} comes twice, so the value of {key!r} may end at either.")
-            message = f"{spare.marker.text} closes nothing."
-            self.payload.notes.append(Flaw("orphan_close_tag", "broken_tags", spare.start, spare.end, message))
-            self.position = spare.end
+        if (spare := self.source.tag(self.position)) and spare.role == closer.role:
+            raise self._stuck(say("parser.value_may_end_twice", key=quoted(key)))
         value = self._typed(key, written, opener.typed, span)
         if self.arguments.setdefault(key, value) != value:
-            raise self._stuck(f"{key!r} is given two different values.")
+            raise self._stuck(say("parser.two_values", key=quoted(key)))
 
     def _key(self) -> str:
         key = _KEY.match(self.text, self.position)
         if not key:
-            raise self._stuck("An argument's name should come here.")
+            raise self._stuck(say("parser.no_argument_name"))
         self.position = key.end()
-        for role, marker in (("key_end", "</arg_key>"), ("value", "<arg_value>")):
+        for role in ("key_end", "value"):
             tag = self.source.tag(self.position)
             if not tag or tag.role != role:
-                raise self._stuck(f"{marker} should come here.")
+                raise self._stuck(say("parser.no_value_marker"))
             self._take(tag)
         return key[0].strip()
 
@@ -87,7 +84,7 @@ class MarkedArguments:
                 if not nested and self._ends_value(tag, on_own_lines):
                     return tag
                 nested = max(0, nested - 1)
-        self.payload.leave_open(len(self.text), f"inside {key!r}")
+        self.payload.leave_open(len(self.text), say("parser.inside_key", key=quoted(key)))
         raise _StoppedError
 
     def _may_be_next_argument(self, tag: Tag, key: str) -> bool:
@@ -112,12 +109,10 @@ class MarkedArguments:
         return bool(after and after.role in _AFTER_A_VALUE)
 
     def _typed(self, key: str, written: str, declared: str, span: tuple[int, int]) -> Any:
-        if "true" in declared:
-            return written
-        types = allowed_types(self.source.schemas.get(self.name, {}), key)
-        value = typed(written, types or ({"any"} if declared else set()))
+        is_text = "true" in declared if declared else None
+        value = typed_argument(written, self.source.schemas.get(self.name, {}), key, is_text=is_text)
         if value != written and not declared:
-            self.payload.notes.append(Flaw(None, "schema", *span, f"The text of {key!r} is read as a typed value."))
+            self.payload.notes.append(Flaw(None, "schema", *span, say("parser.typed", key=quoted(key))))
         return value
 
     def _take(self, tag: Tag) -> None:
@@ -132,5 +127,5 @@ class MarkedArguments:
                 self.payload.end = tag.end if tag.role == "function_end" else tag.start
                 self.payload.refuse("malformed_tag", message, (at, min(tag.start, at + NEARBY)))
                 return _StoppedError()
-        self.payload.leave_open(len(self.text), f"inside the call to {self.name!r}")
+        self.payload.leave_open(len(self.text), say("parser.inside_call", name=quoted(self.name)))
         return _StoppedError()

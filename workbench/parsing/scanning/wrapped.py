@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from workbench.formats.dialects import Wrapper
+from workbench.formats.roles import Wrapper
+from workbench.messages import say
 from workbench.parsing.markers import LEFT, Tag
 from workbench.parsing.payloads.shapes import OPENING_FENCE, PYTHON_LIST, missing_closer, read_payload
 from workbench.parsing.pieces import Block, Flaw, Payload, Span
@@ -72,7 +73,13 @@ class Wrapped:
         wrapper = tag.marker.wrapper
         if wrapper is None:
             self._note(
-                Flaw("orphan_close_tag", "broken_tags", tag.start, tag.end, f"{tag.marker.text} closes nothing.")
+                Flaw(
+                    "orphan_close_tag",
+                    "broken_tags",
+                    tag.start,
+                    tag.end,
+                    say("parser.closes_nothing", marker=tag.marker.text),
+                )
             )
         elif tag.role == "close" or (frame.filled and tag.marker.text == frame.wrapper.closer):
             self._close(tag)
@@ -84,10 +91,12 @@ class Wrapped:
     def _reopen(self, tag: Tag, wrapper: Wrapper, frame: _Frame) -> None:
         span = (tag.start, tag.end)
         if not frame.filled:
-            self._note(Flaw("malformed_tag", "broken_tags", *span, "The opening marker is written twice."))
+            self._note(Flaw("malformed_tag", "broken_tags", *span, say("parser.opened_twice")))
         elif frame.wrapper.needs_closer:
             if tag.end >= self.source.end and len(self.frames) == 1:
-                self._note(Flaw("malformed_tag", "broken_tags", *span, f"This should be {frame.wrapper.closer}."))
+                self._note(
+                    Flaw("malformed_tag", "broken_tags", *span, say("parser.wrong_closer", closer=frame.wrapper.closer))
+                )
                 self.frames.pop()
                 return
             self.block.notes += missing_closer(self.source, frame.wrapper.closer, frame.opener, tag.start)
@@ -96,7 +105,7 @@ class Wrapped:
     def _close(self, tag: Tag) -> None:
         frame = self.frames.pop()
         if not frame.filled and (self.block.payloads or self._stands_alone(tag.end)):
-            message = "There is no call between the markers."
+            message = say("parser.empty_markers")
             self._add(Payload(frame.opener[0], tag.end, "words").refuse("schema_violation", message))
         if tag.marker.text == frame.wrapper.closer:
             return
@@ -105,7 +114,13 @@ class Wrapped:
             self.frames.pop()
         elif tag.exact and frame.wrapper.closer:
             self._note(
-                Flaw("malformed_tag", "broken_tags", tag.start, tag.end, f"This should be {frame.wrapper.closer}.")
+                Flaw(
+                    "malformed_tag",
+                    "broken_tags",
+                    tag.start,
+                    tag.end,
+                    say("parser.wrong_closer", closer=frame.wrapper.closer),
+                )
             )
 
     def _half_closer(self, position: int) -> bool:
@@ -117,7 +132,7 @@ class Wrapped:
         nested = self.block.payloads[-1].end < self.block.end or self.block.payloads[-1].syntax == "XML"
         if nested and any(starter.startswith(rest) for starter in self.source.lexicon.starters):
             return False
-        message = f"The closing marker {wrapper.closer} is only half written."
+        message = say("parser.half_closer", closer=wrapper.closer)
         self._note(Flaw("malformed_tag", "broken_tags", position, self.source.end, message))
         self.block.end = self.source.end
         self.frames.pop()
@@ -127,7 +142,7 @@ class Wrapped:
         after = self.source.tag(fence.end())
         if frame.filled and not (after and after.role == "close"):
             return False
-        self._note(Flaw("code_fence", "code_fence", *fence.span(), "There is a code fence inside the markers."))
+        self._note(Flaw("code_fence", "code_fence", *fence.span(), say("parser.fence_inside")))
         self.block.end = fence.end()
         return True
 
@@ -147,7 +162,7 @@ class Wrapped:
         if closer and (call := _JSON_CALL.search(self.text, position, closer.start)) and call.start() > position:
             return self._skip_prose(position, call.start())
         end = following.start if following else position + len(self.source.line_after(position))
-        message = "What follows the opening marker is no call."
+        message = say("parser.no_call_follows")
         return self._add(Payload(position, max(end, position + 1), "words").refuse("schema_violation", message))
 
     def _stands_alone(self, end: int) -> bool:
@@ -159,16 +174,16 @@ class Wrapped:
             return False
         words = self.text[start:end].rstrip()
         if self.block.payloads and re.search(r"[{}=]|\w\"?:\s?[\"\d]", words):
-            message = "This may be part of the call, but stands outside it."
+            message = say("parser.maybe_part")
             self.block.payloads[-1].refuse("lenient_json", message, (start, start + len(words)))
         else:
-            message = "There are words inside the markers, beside the call."
+            message = say("parser.words_inside")
             self._note(Flaw("prose_outside_call", "broken_tags", start, start + len(words), message))
         self.block.end = end
         return True
 
     def _leave_open(self, position: int) -> bool:
-        self._add(Payload(position, position, "words").leave_open(len(self.text), "at the start of a call"))
+        self._add(Payload(position, position, "words").leave_open(len(self.text), say("parser.at_call_start")))
         return False
 
     def _add(self, payload: Payload) -> bool:

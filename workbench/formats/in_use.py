@@ -1,0 +1,39 @@
+"""Which format a preset's run uses, given what is known of its model."""
+
+from typing import Literal
+
+from workbench.formats.call_format import CallFormat
+from workbench.formats.learning import learn
+from workbench.formats.model_format import UNTAUGHT, ModelFormat
+from workbench.types.errors import InputError
+from workbench.types.preset import Prompt
+from workbench.types.record import ModelInfo
+
+
+def model_format(prompt: Prompt | None, model: ModelInfo | None) -> ModelFormat:
+    """What the chat template in use teaches. A broken one teaches nothing: the backend that renders it says why."""
+    source = (prompt.template if prompt else "") or (model.template if model else "")
+    try:
+        return learn(source, prompt.template_args if prompt else None) if source else UNTAUGHT
+    except InputError:
+        return UNTAUGHT
+
+
+def declared_format(prompt: Prompt) -> CallFormat:
+    call = prompt.call
+    return CallFormat.between(call.opener, call.closer, as_list=call.as_list, several=call.several)
+
+
+def call_format(prompt: Prompt, model: ModelInfo | None) -> CallFormat:
+    """The model's own format if the preset asks for it and the template teaches one, else the declared format."""
+    native = model_format(prompt, model).calls if prompt.call.format == "native" else None
+    return native or declared_format(prompt)
+
+
+def tools_in(prompt: Prompt, model: ModelInfo | None) -> Literal["system", "user", "field"]:
+    """Where the tools go. The native format leaves them to the template, unless the preset places them itself."""
+    if prompt.call.format != "native" or prompt.tools_in == "user":
+        return prompt.tools_in
+    taught = model_format(prompt, model)
+    placed = prompt.tools_in == "system" and "{tools}" in prompt.contract
+    return "system" if placed or (taught is not UNTAUGHT and not taught.takes_tools) else "field"

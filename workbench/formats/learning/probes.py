@@ -1,0 +1,102 @@
+"""The made-up turns, and what a template makes of them. Each probe word is one that no template holds."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from workbench.formats.arguments import json_type
+from workbench.formats.patterns import markers_in, shared_start
+from workbench.formats.templates.chat import render_chat
+from workbench.formats.templates.sandbox import SECONDS, BadTemplateError, TooCostlyError
+from workbench.messages import say
+from workbench.types.record import Call
+from workbench.types.schemas import Json
+
+SYSTEM, QUESTION, ANSWER, THOUGHT = "ProbeSystem", "ProbeQuestion", "ProbeAnswer", "ProbeThought"
+NAMES = ("probe_first", "probe_second")
+IDS = ("probeIdAA", "probeIdBB")
+KEYS = ("probe_a", "probe_b")
+VALUES = ("ProbeValueA", "ProbeValueB")
+EOS = "<|probe_eos|>"
+"""Stands for the model's own end token, which a template only knows as a variable."""
+
+_NEXT = "ProbeNext"
+_LONGEST_PROMPT = 1_000_000
+_LONGEST_TURN = 4000
+
+
+def answer(content: object = ANSWER, **fields: object) -> Json:
+    return {"role": "assistant", "content": content, **fields}
+
+
+def _tool(call: Call) -> Json:
+    properties = {key: {"type": json_type(value), "description": "A value."} for key, value in call.arguments.items()}
+    parameters = {"type": "object", "properties": properties, "required": [*properties]}
+    return {"type": "function", "function": {"name": call.name, "description": "A tool.", "parameters": parameters}}
+
+
+CALLS = [Call(name=name, arguments=dict(zip(KEYS, VALUES, strict=True))) for name in NAMES]
+_TOOLS = [_tool(call) for call in CALLS]
+
+
+class Prober:
+    """Renders probes. A template that refuses one gives an empty text."""
+
+    def __init__(self, source: str, template_args: Mapping[str, Any]) -> None:
+        self.source, self.refusal = source, ""
+        self._variables = {"bos_token": "", "eos_token": EOS, **template_args}
+        self._deadline = time.monotonic() + 3 * SECONDS
+        # Some templates fail without tools, and some with them.
+        self._tools = _TOOLS if self.prompt(tools=_TOOLS) else []
+        self._postscript = ""
+        history, cue = self.after_question(add_generation_prompt=False), self.after_question()
+        postscript = history.partition(next(iter(markers_in(history)), "\n"))[2]
+        if postscript.strip() and self.after_question(answer()).endswith(postscript):
+            # Some templates add the next header, or an instruction, after any conversation.
+            self._postscript = postscript
+            cue = cue if cue == history else cue.replace(postscript, "", 1)
+        self.cue = cue
+        """What follows the user's words when the model is to reply."""
+
+    def prompt(self, *turns: Json, system: bool = False, tools: list[Json] | None = None, **variables: Any) -> str:
+        if time.monotonic() > self._deadline:
+            raise TooCostlyError(say("formats.template_too_slow", seconds=3 * SECONDS))
+        opening = [{"role": "system", "content": SYSTEM}] if system else []
+        messages = [*opening, {"role": "user", "content": QUESTION}, *turns]
+        try:
+            given = self._variables | {"add_generation_prompt": not turns} | variables
+            text = render_chat(self.source, messages, self._tools if tools is None else tools, given)
+        except BadTemplateError as error:
+            self.refusal = self.refusal or str(error)
+            return ""
+        if len(text) > _LONGEST_PROMPT:
+            raise TooCostlyError(say("formats.template_too_large"))
+        return text
+
+    def after_question(self, *turns: Json, **variables: Any) -> str:
+        _, question, rest = self.prompt(*turns, **variables).rpartition(QUESTION)
+        rest = rest.removesuffix(self._postscript) if turns else rest
+        return rest if question and len(rest) <= _LONGEST_TURN else ""
+
+    def between_turns(self, content: str = ANSWER) -> str:
+        """An answer that another question follows, from the end of the first question to the start of the second."""
+        return self.after_question(answer(content), {"role": "user", "content": _NEXT}).partition(_NEXT)[0]
+
+    def calling(self, calls: Sequence[Call], fields: Json | None = None, **variables: Any) -> str:
+        """A turn of calls. Empty if the template leaves them out."""
+        # Kimi's templates write only the id, which by their convention holds the name.
+        for ids in (IDS, [f"functions.{call.name}:{number}" for number, call in enumerate(calls)]):
+            entries = [
+                {"id": id_, "type": "function", "function": call.model_dump()}
+                for id_, call in zip(ids, calls, strict=False)
+            ]
+            turns = (answer(content, tool_calls=entries, **fields or {}) for content in (None, ""))
+            texts = [self.after_question(turn, **variables) for turn in turns]
+            with suppress(ValueError):
+                return min((text for text in texts if all(call.name in text for call in calls)), key=len)
+        return ""
+
+    def reply(self, turn: str) -> str:
+        """A turn without the header that the prompt has already written."""
+        return turn.removeprefix(shared_start(self.cue, turn))

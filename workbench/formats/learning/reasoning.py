@@ -1,0 +1,65 @@
+"""Finds the markers that a template puts around a model's thinking."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from workbench.formats.builtin import REASONING
+from workbench.formats.learning.probes import ANSWER, CALLS, NAMES, THOUGHT, Prober, answer
+from workbench.formats.patterns import Pair, are_partners, markers_in, shared_start
+from workbench.types.schemas import Json
+
+_ON: dict[str, Any] = {"enable_thinking": True, "thinking": True}
+_OFF: dict[str, Any] = dict.fromkeys(_ON, False)
+_FIELDS: Json = dict.fromkeys(("reasoning_content", "reasoning", "thinking", "thought", "tool_plan"), THOUGHT)
+_BLOCKS = [{"type": "thinking", "thinking": THOUGHT}, {"type": "text", "text": ANSWER}]
+_CLOSING = re.compile(r"(?i)/|end|close|suffix")
+_MOST_MARKERS = 100
+_MOST_PAIRS = 20
+
+
+def learn_reasoning(prober: Prober) -> tuple[Pair | None, str]:
+    """The markers, and what the template writes between the closer and an answer."""
+    for turn in _turns_with_thought(prober):
+        before, _, after = turn.partition(THOUGHT)
+        between = after.partition(ANSWER)[0].partition(NAMES[0])[0]
+        printed_as_list = re.search("""["']thinking["']""", before)
+        if (closers := markers_in(between)) and not printed_as_list and (opener := _opener(prober, before, closers[0])):
+            return Pair(opener, closers[0]), between.partition(closers[0])[2] if ANSWER in after else ""
+    return _never_rendered(prober), ""
+
+
+def _turns_with_thought(prober: Prober) -> Iterator[str]:
+    yield prober.after_question(answer(**_FIELDS), **_ON)
+    yield prober.after_question(answer(_BLOCKS), **_ON)
+    yield prober.calling(CALLS[:1], _FIELDS, **_ON)
+
+
+def _opener(prober: Prober, before: str, closer: str) -> str:
+    last = next(reversed(markers_in(before)), "")
+    if are_partners(last, closer):
+        return before[before.rindex(last) :].strip()
+    cue = prober.after_question(**_ON)
+    header = shared_start(before, cue)
+    return before.removeprefix(header).strip() or cue.removeprefix(header).strip()
+
+
+def _never_rendered(prober: Prober) -> Pair | None:
+    """Many templates drop earlier thinking. They still open it in the prompt, cut it off at its closer, or name it."""
+    cues = prober.after_question(**_ON), prober.after_question(**_OFF)
+    framing = prober.between_turns().partition(ANSWER)[2]
+    for pair in islice((pair for pair in _pairs_in(prober.source) if pair.closer not in framing), _MOST_PAIRS):
+        block = re.compile(rf"{re.escape(pair.opener)}\s*(?:{re.escape(pair.closer)}\s*)?\Z")
+        earlier = prober.between_turns(THOUGHT + pair.closer + ANSWER)
+        if any(map(block.search, cues)) or (ANSWER in earlier and THOUGHT not in earlier):
+            return pair
+    return next((pair for pair in REASONING if pair.closer in prober.source), None)
+
+
+def _pairs_in(source: str) -> Iterator[Pair]:
+    markers = list(dict.fromkeys(markers_in(source)))[:_MOST_MARKERS]
+    for closer in filter(_CLOSING.search, markers):
+        opener = closer.replace("/", "") if "/" in closer else next((m for m in markers if are_partners(m, closer)), "")
+        if opener:
+            yield Pair(opener, closer)

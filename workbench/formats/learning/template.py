@@ -1,0 +1,120 @@
+"""Puts together all that one template teaches."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from workbench.formats.call_format import SAMPLE, CallFormat
+from workbench.formats.learning.calls import NAME, learn_calls, writes_alike
+from workbench.formats.learning.described import described_format
+from workbench.formats.learning.probes import ANSWER, CALLS, EOS, NAMES, SYSTEM, Prober, answer
+from workbench.formats.learning.reasoning import learn_reasoning
+from workbench.formats.model_format import ModelFormat
+from workbench.formats.patterns import Pair, atoms, is_marker, markers_in, shared_end
+from workbench.formats.templates import sandbox
+from workbench.messages import say
+from workbench.types.errors import InputError
+
+
+def learn(source: str, template_args: Mapping[str, Any] | None = None) -> ModelFormat:
+    """What a chat template teaches. Raises InputError if it does not compile, or passes a limit of time or size."""
+    learnt = _learnt(source, json.dumps(template_args or {}, default=str))
+    if isinstance(learnt, str):
+        raise InputError(learnt)
+    return learnt
+
+
+@lru_cache(maxsize=64)
+def _learnt(source: str, template_args: str) -> ModelFormat | str:
+    """A refusal is remembered too, since it may have taken seconds."""
+    try:
+        sandbox.check(source)
+        prober = Prober(source, json.loads(template_args))
+        if prober.prompt():
+            return _Lesson(prober).read()
+        problem = say("formats.refuses_chat", cause=prober.refusal) if prober.refusal else say("formats.shows_no_chat")
+        return ModelFormat(problems=(problem,))
+    except InputError as error:
+        return str(error)
+
+
+def _turn_ends(prober: Prober, after_answer: str, calling: str) -> tuple[str, str]:
+    """What ends a turn; and what ends a turn of calls, if that is another marker."""
+    if not after_answer.strip():
+        # Some templates end an answer only once another turn follows.
+        later = atoms(prober.between_turns().partition(ANSWER)[2])
+        starts = ("".join(later[:count]) for count in range(len(later), 0, -1))
+        return next((start for start in starts if calling.endswith(start)), ""), ""
+    if (shared := shared_end(after_answer, calling or after_answer)).strip():
+        return _from_last_marker(shared), ""
+    own = _from_last_marker(calling)
+    return _from_last_marker(after_answer), own if is_marker(own.strip()) else ""
+
+
+def _from_last_marker(text: str) -> str:
+    return text[text.rindex(markers[-1]) :] if (markers := markers_in(text)) else text
+
+
+class _Lesson:
+    def __init__(self, prober: Prober) -> None:
+        self.prober = prober
+        self.reasoning, self.after_reasoning = learn_reasoning(prober)
+        self.in_words = prober.after_question(answer())
+        self.calling = prober.calling(CALLS[:1])
+        self.turn_end, self.calls_end = _turn_ends(prober, self.in_words.rpartition(ANSWER)[2], self.calling)
+
+    def read(self) -> ModelFormat:
+        prober = self.prober
+        calls = self._rendered_format() if self.calling else described_format(prober.prompt(), prober.source)
+        around_answer = Pair(*self._reply(self.in_words).split(ANSWER, 1)) if ANSWER in self.in_words else Pair()
+        learnt = ModelFormat(
+            calls=calls,
+            example=(self._reply(prober.calling([SAMPLE])) or calls.sample) if calls else None,
+            reasoning=self.reasoning,
+            opens_reasoning=bool(self.reasoning and prober.cue.rstrip().endswith(self.reasoning.opener)),
+            answer=around_answer.stripped() if around_answer.opener.strip() else Pair(),
+            after_reasoning=self.after_reasoning.removesuffix(around_answer.opener).strip(),
+            end_of_turn=next((marker for marker in markers_in(self.turn_end) if marker != EOS), ""),
+            takes_tools=NAMES[0] in prober.prompt(),
+            takes_system=SYSTEM in prober.prompt(system=True),
+            takes_calls=bool(self.calling),
+            system_hides_format=bool(calls and not self.calling and self._only_without_system(calls.opener)),
+        )
+        return replace(learnt, problems=tuple(self._problems(learnt)))
+
+    def _only_without_system(self, text: str) -> bool:
+        return text in self.prober.prompt() and text not in self.prober.prompt(system=True)
+
+    def _reply(self, turn: str) -> str:
+        """What the model itself writes in a turn, less an empty reasoning block and the end of the turn."""
+        ending = self.calls_end if self.calls_end and ANSWER not in turn else self.turn_end
+        reply = self.prober.reply(turn).removesuffix(ending)
+        for marker in self.reasoning or ():
+            reply = reply.lstrip().removeprefix(marker)
+        return reply.strip()
+
+    def _rendered_format(self) -> CallFormat | None:
+        one = self._reply(self.calling)
+        form = learn_calls(self.prober, one, self._reply(self.prober.calling(CALLS)))
+        if form is None and is_marker(opener := atoms(one or " ")[0]):
+            # The parser reads every payload that it knows between any two markers.
+            closer = last if is_marker(last := atoms(one)[-1]) else ""
+            form = replace(CallFormat.between(opener, closer, several=False), name=NAME)
+        return form and replace(form, end=self.calls_end.strip())
+
+    def _problems(self, learnt: ModelFormat) -> Iterator[str]:
+        prober, calls = self.prober, learnt.calls
+        if not learnt.takes_tools:
+            yield say("formats.shows_no_tools")
+        if not learnt.takes_system:
+            yield say("formats.takes_no_system")
+        if calls is None:
+            yield say("formats.calls_not_understood" if learnt.takes_calls else "formats.teaches_no_calls")
+        elif not learnt.takes_calls:
+            yield say("formats.only_describes")
+            if learnt.system_hides_format:
+                yield say("formats.system_hides_format")
+        elif calls.declared or not writes_alike(prober, calls):
+            yield say("formats.values_not_understood")

@@ -1,0 +1,83 @@
+"""What each marker of a format does, which is all that the tolerant parser needs to know of it."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from workbench.formats.arguments import Tagged
+from workbench.formats.call_format import CallFormat
+from workbench.formats.patterns import Pair, filled, markers_in
+
+Role = Literal[
+    "open",
+    "close",
+    "function",
+    "function_end",
+    "parameter",
+    "parameter_end",
+    "key",
+    "key_end",
+    "value",
+    "value_end",
+    "separator",
+    "call_id",
+    "think",
+    "think_end",
+    "header",
+    "message",
+    "token",
+]
+
+
+class Wrapper(NamedTuple):
+    """A pair of markers around calls."""
+
+    dialect: str
+    opener: str
+    closer: str
+    needs_closer: bool = True
+
+
+class Marker(NamedTuple):
+    text: str
+    """`{}` stands for a name."""
+    role: Role
+    wrapper: Wrapper | None = None
+    closer: str = ""
+    """The marker that ends a function."""
+    own_lines: bool = False
+    """The line breaks around a parameter's value are no part of it."""
+
+
+def markers_of(form: CallFormat) -> Iterator[Marker]:
+    for opener, closer in form.wrappers or [Pair()]:
+        wrapper = Wrapper(form.name, opener, closer or form.end, needs_closer=bool(closer))
+        sides = Marker(opener, "open", wrapper), Marker(wrapper.closer, "close", wrapper)
+        yield from (marker for marker in sides if marker.text)
+    if not form.declared:
+        if isinstance(form.arguments, Tagged):
+            yield from _argument_markers(form.arguments.around)
+        yield from _call_markers(form)
+
+
+def _call_markers(form: CallFormat) -> Iterator[Marker]:
+    closers = markers_in(form.each.closer)
+    for text in markers_in(form.each.opener):
+        if "{name}" in text and closers:
+            yield Marker(filled(text, name="{}"), "function", closer=closers[0])
+            yield Marker(closers[0], "function_end")
+        elif f"{text}{{id}}" in form.each.opener:
+            yield Marker(text, "call_id")
+    around = " ".join([*form.section, *form.each, form.separator])
+    yield from (Marker(text, "separator") for text in markers_in(around) if "{" not in text)
+
+
+def _argument_markers(around: Pair) -> Iterator[Marker]:
+    match markers_in(around.opener), markers_in(around.closer):
+        case [opener], [closer] if "{key}" in opener:
+            untyped = re.sub(r' \w+="\{type\}"', "", opener)
+            yield Marker(filled(untyped, key="{}"), "parameter", own_lines=around.opener.endswith("\n"))
+            yield Marker(closer, "parameter_end")
+        case [key, key_end, value], [value_end]:
+            yield from (Marker(key, "key"), Marker(key_end, "key_end"))
+            yield from (Marker(value, "value"), Marker(value_end, "value_end"))

@@ -1,0 +1,1 @@
+"""Rendering chat templates safely."""

@@ -1,0 +1,1 @@
+"""Lays a text out into calls, JSON, reasoning and markup, without judging what the model meant."""

@@ -1,0 +1,154 @@
+"""Reads what frames an answer: reasoning, message headers, control tokens and role names."""
+
+import re
+
+from workbench.formats.builtin import OTHER_TURNS
+from workbench.messages import say
+from workbench.parsing.markers import Tag
+from workbench.parsing.payloads import harmony
+from workbench.parsing.pieces import Block, Fence, Flaw, Layout, Span
+from workbench.parsing.source import NEARBY, WORD, Source
+from workbench.types.vocabulary import Code
+
+TALK_ABOUT = re.compile(r" (?:tags?|tokens?|blocks?|markers?)\b| ?(?:标签|标记|令牌)")
+
+_ROLE = re.compile(
+    r"(?:#{1,3} |\*\*)?(?:(?i:assistant)|AI助手|助手|(?P<topic>AI|助理))(?:\*\*)?[ ]?[:：](?:\*\*)?"
+    r"|(?:[Aa]ssistant|model|助手)(?=[ \r]?\n|[<{\[])"
+)
+# "AI:" also begins titles, so what follows has to be a call, address the user, or be a whole sentence.
+_SPEECH = re.compile(
+    r"\s*(?:[<{\[`]|(?i:sure|ok|okay|yes|no|hello|hi|here|certainly|of course)\b[,.!' ]|好的|当然"
+    r"|[^\n]*?(?:\b(?:I|you|your)\b|[我你您。！])|[A-Z][^\n.!?]*? [a-z]{2,} [^\n.!?]*[.!](?:\s|\Z))"
+)
+_SPEAKER = re.compile(r"(?P<own>assistant|model)\b|(?:user|system|tool|ipython|developer|functions\.\w+)\b")
+_MID_SENTENCE = re.compile(r" (?:and|or|to|is|as|at|in|when|which)\b| ?[和与或来]|[.,;)…，。、）]")
+_QUOTE_PAIRS = ('""', "''", "“”", "‘’", "「」")
+
+
+class FramingReader:
+    """The part of the scanner that reads no calls but Harmony's. Each reader returns the position to go on from."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.text = source, source.text
+        self.layout = Layout()
+        self.fence: Fence | None = None
+        self.last_fence = self.text.rfind("```")
+        self.quoted_until = 0
+        self.mentioned_think = -NEARBY
+        self.own_xml: dict[str, int] = {}
+
+    def opening(self, *, in_reasoning: bool) -> int:
+        return self._role(self._reasoning(0, 0) if in_reasoning else self._stripped_analysis())
+
+    def framing(self, tag: Tag) -> int:
+        if self.is_mention(tag) and (tag.role != "header" or TALK_ABOUT.match(self.text, tag.end)):
+            self.mentioned_think = tag.end if tag.role == "think" else self.mentioned_think
+            return tag.end
+        if tag.role == "think":
+            self.layout.notes += tag.flaws()
+            return self._role(self._reasoning(tag.start, tag.end))
+        if tag.role == "think_end":
+            self.layout, self.fence = Layout(), None
+            return self._role(self._reasoned(0, 0, (tag.start, tag.end)))
+        if tag.role == "header":
+            return self.header(tag.start)
+        return self._token(tag) if tag.role in ("token", "message") else tag.end
+
+    def header(self, start: int) -> int:
+        header = harmony.read_header(self.source, start)
+        if block := harmony.read_call(self.source, header):
+            return self.add(block, self.layout.blocks)
+        if start < self.quoted_until or (header.recipient and self.text[start] != "<"):
+            return header.end
+        if header.channel == "analysis":
+            end = harmony.MESSAGE_END.search(self.text, header.end)
+            return self._reasoned(start, header.end, end.span() if end else None)
+        if not header.channel and _SPEAKER.match(self.text, header.end):
+            return self._other_turn(start)
+        return self._leak("special_token_leak", start, header.end, say("parser.header_left"))
+
+    def add(self, block: Block, kept: list[Block]) -> int:
+        block.fence, block.quoted = self.fence, block.start < self.quoted_until
+        kept.append(block)
+        return block.end
+
+    def closes_own_xml(self, tag: Tag) -> bool:
+        """An answer may hold XML or HTML of its own, with a <function> or an <s> in it."""
+        name = tag.marker.text[2:-1]
+        if not (tag.marker.text.startswith("</") and name.isalpha()) or tag.role == "close":
+            return False
+        if name not in self.own_xml:
+            openers = re.finditer(f"<{name}[ >]", self.text)
+            own = (at.start() for at in openers if not (known := self.source.tag(at.start())) or not known.exact)
+            self.own_xml[name] = next(own, len(self.text))
+        return self.own_xml[name] < tag.start
+
+    def is_mention(self, tag: Tag) -> bool:
+        around = self.text[max(0, tag.start - 1) : tag.start] + self.text[tag.end : tag.end + 1]
+        if tag.start < self.quoted_until or around in _QUOTE_PAIRS or (self.fence and tag.end <= self.last_fence):
+            return True
+        if TALK_ABOUT.match(self.text, tag.end):
+            return True
+        if tag.role == "think_end" and self.layout.blocks and self.layout.blocks[-1].start > self.mentioned_think:
+            return False  # In doubt, a call before a closer was only a draft.
+        before = self.source.line_before(tag.start)
+        if tag.role == "think_end" and tag.start - self.mentioned_think <= len(before):
+            return True
+        return bool(re.search(r"\w ?\Z", before[-2:]) and _MID_SENTENCE.match(self.text, tag.end))
+
+    def _reasoning(self, start: int, inside: int) -> int:
+        taught = self.source.rules.taught.reasoning
+        for tag in self.source.tags(inside, len(self.text)):
+            quoted = self.text.endswith("`", 0, tag.start) and self.text.startswith("`", tag.end)
+            if (tag.role == "think_end" or (taught and tag.marker.text == taught.closer)) and not quoted:
+                self.layout.notes += tag.flaws()
+                return self._reasoned(start, inside, (tag.start, tag.end))
+        return self._reasoned(start, inside, None)
+
+    def _reasoned(self, start: int, inside: int, closer: Span | None) -> int:
+        last, end = closer or (len(self.text), len(self.text))
+        self.layout.still_reasoning = closer is None
+        self.layout.reasoning.append((start, end))
+        self.layout.thoughts.append((inside, last))
+        return end
+
+    def _stripped_analysis(self) -> int:
+        start = self.source.skip_space(0)
+        if not self.text.startswith("analysis", start):
+            return 0
+        end = harmony.MESSAGE_END.search(self.text, start)
+        if end or harmony.STRIPPED_ANALYSIS.match(self.text, start):
+            return self._reasoned(start, start + len("analysis"), end.span() if end else None)
+        return 0
+
+    def _token(self, tag: Tag) -> int:
+        if self.closes_own_xml(tag):
+            return tag.end
+        speaker = _SPEAKER.match(self.text, tag.end)
+        ended = tag.marker.text == self.source.rules.taught.end_of_turn and self.layout.blocks
+        if tag.marker.text in OTHER_TURNS or (speaker and not speaker["own"]) or (ended and self._goes_on(tag)):
+            return self._other_turn(tag.start)
+        if speaker:
+            self._leak("role_prefix", *speaker.span(), say("parser.role_name"))
+        self._leak("special_token_leak", tag.start, tag.end, say("parser.token_left", token=tag.marker.text))
+        return speaker.end() if speaker else tag.end
+
+    def _goes_on(self, tag: Tag) -> bool:
+        return bool(WORD.search(self.text, tag.end, tag.end + NEARBY))
+
+    def _other_turn(self, start: int) -> int:
+        return self._leak("special_token_leak", start, len(self.text), say("parser.other_turn"))
+
+    def _role(self, position: int) -> int:
+        role = _ROLE.match(self.text, self.source.skip_space(position))
+        if not role or self.text.startswith("assistant<|channel|>", role.start()):
+            return position
+        if role["topic"] and not _SPEECH.match(self.text, role.end(), role.end() + NEARBY):
+            return position
+        return self._leak("role_prefix", *role.span(), say("parser.role_name"))
+
+    def _leak(self, code: Code, start: int, end: int, message: str) -> int:
+        self.layout.notes.append(Flaw(code, None, start, end, message))
+        self.layout.markup.append((start, end))
+        return end
