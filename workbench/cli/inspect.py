@@ -1,0 +1,87 @@
+"""`workbench inspect`."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from workbench.backends.choose import open_backend
+from workbench.backends.local import chat_template
+from workbench.backends.server.keys import key_for
+from workbench.cli.model_options import JsonFlag
+from workbench.cli.terminal import print_json, show, showing_progress, stop_on_interrupt
+from workbench.formats.learning import learn
+from workbench.formats.model_format import UNTAUGHT
+from workbench.host.files import read_text
+from workbench.messages import say
+from workbench.prompt.inspection import FormatReport
+from workbench.types.errors import InputError, about
+from workbench.types.options import with_options
+from workbench.types.preset import Preset
+
+_MOST_BYTES = 2**22
+_TEMPLATE_SUFFIXES = (".jinja", ".jinja2", ".j2")
+_ABOUT_A_PRESET = ("contradictions", "edits")
+
+
+def inspect(
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="A .jinja file, or a model as --model takes it.", show_default=False)
+    ] = "",
+    base_url: Annotated[str, typer.Option(metavar="URL", help="A server that shows its template.")] = "",
+    api_key_env: Annotated[
+        str, typer.Option(metavar="VARIABLE", help="The environment variable that holds the server's key.")
+    ] = "",
+    as_json: JsonFlag = False,
+) -> None:
+    """Show how a model writes a call, by its chat template. No weights are loaded."""
+    if not (source or base_url):
+        raise InputError(about("SOURCE", say("inspect.no_source")))
+    template = _from_server(base_url, source, api_key_env) if base_url else _from_disk_or_hub(source)
+    try:
+        report = FormatReport.of(UNTAUGHT if template is None else learn(template))
+    except InputError as error:
+        raise InputError(about(base_url or source, str(error))) from None
+    if as_json:
+        facts = {key: value for key, value in asdict(report).items() if key not in _ABOUT_A_PRESET}
+        print_json(json.dumps(facts, ensure_ascii=False))
+    else:
+        for line in _lines(report):
+            show(line)
+
+
+def _from_disk_or_hub(source: str) -> str | None:
+    is_template = source.lower().endswith(_TEMPLATE_SUFFIXES)
+    return read_text(Path(source).expanduser(), _MOST_BYTES) if is_template else chat_template(source)
+
+
+def _from_server(base_url: str, model: str, api_key_env: str) -> str:
+    settings = with_options(
+        Preset(), {"base_url": base_url, "model": model or None, "api_key_env": api_key_env}
+    ).backend
+    backend = open_backend(settings, key_for(settings))
+    with stop_on_interrupt() as stop:
+        list(showing_progress(backend.prepare(stop)))
+    if not backend.model.template:
+        raise InputError(about("--base-url", say("inspect.server_shows_none")))
+    return backend.model.template
+
+
+def _lines(report: FormatReport) -> Iterator[str]:
+    def answer(fact: bool) -> str:
+        return say("inspect.yes") if fact else say("inspect.no")
+
+    if report.example:
+        yield say("inspect.example")
+        yield from (f"  {line}" for line in report.example.split("\n"))
+        yield say("inspect.several", answer=answer(report.several))
+    yield say("inspect.takes_tools", answer=answer(report.takes_tools))
+    yield say("inspect.takes_system", answer=answer(report.takes_system))
+    if report.reasoning:
+        yield say("inspect.reasoning", opener=report.reasoning.opener, closer=report.reasoning.closer)
+    if report.end_of_turn:
+        yield say("inspect.end_of_turn", marker=report.end_of_turn)
+    yield from report.problems

@@ -1,0 +1,151 @@
+"""What a model's chat template teaches, where a preset contradicts it, and the edits that end the contradiction."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from workbench.formats import in_use
+from workbench.formats.call_format import CallFormat
+from workbench.formats.learning import learn
+from workbench.formats.model_format import UNTAUGHT, ModelFormat
+from workbench.formats.patterns import Pair
+from workbench.messages import say, shown
+from workbench.parsing.parser import parse
+from workbench.parsing.pieces import Block
+from workbench.parsing.reply import Reply, Rules
+from workbench.parsing.scanning.scanner import scan
+from workbench.parsing.source import Source
+from workbench.types.errors import InputError
+from workbench.types.preset import Example, Preset
+from workbench.types.record import Ending, ModelInfo
+
+_COMPLETE = Ending(cause="complete")
+_TOOLS_SLOT = re.compile(r"^(?:.{0,40}[:：]\n)?\{tools\}$|\{tools\}", re.MULTILINE)
+_CHINESE = re.compile("[\u4e00-\u9fff]")
+
+
+@dataclass(frozen=True)
+class FormatReport:
+    takes_tools: bool = False
+    takes_system: bool = False
+    example: str | None = None
+    several: bool = False
+    reasoning: Pair | None = None
+    end_of_turn: str | None = None
+    problems: list[str] = field(default_factory=list)
+    contradictions: list[str] = field(default_factory=list)
+    """Where the preset asks for or shows another format."""
+    edits: dict[str, Any] = field(default_factory=dict)
+    """For `Preset.edited`, to use the model's own format. Empty if there is none, or nothing to change."""
+
+    @classmethod
+    def of(cls, taught: ModelFormat) -> Self:
+        problems = [say("prompt.no_template_shown")] if taught is UNTAUGHT else list(taught.problems)
+        if taught.example:
+            found = parse(Reply(taught.example), Rules(taught=taught), _COMPLETE)
+            problems += [say("prompt.example_unreadable")] if found.findings or not found.calls else []
+        return cls(
+            takes_tools=taught.takes_tools,
+            takes_system=taught.takes_system,
+            example=taught.example,
+            several=bool(taught.calls and taught.calls.several),
+            reasoning=taught.reasoning,
+            end_of_turn=taught.end_of_turn or None,
+            problems=problems,
+        )
+
+
+def inspect_format(preset: Preset, model: ModelInfo | None) -> FormatReport:
+    """Never raises: a template that cannot be read is one of the report's problems."""
+    source = preset.prompt.template or (model.template if model else None)
+    try:
+        taught = learn(source, preset.prompt.template_args) if source else UNTAUGHT
+    except InputError as error:
+        return FormatReport(problems=[say("common.sentence", clause=str(error))])
+    report = FormatReport.of(taught)
+    if not (taught.calls and preset.prompt.offered_tools()):
+        return report
+    comparison = _Comparison(preset, model, taught, taught.calls)
+    return replace(report, contradictions=list(comparison.contradictions()), edits=comparison.edits())
+
+
+def contradictions(preset: Preset, model: ModelInfo | None) -> list[str]:
+    return inspect_format(preset, model).contradictions
+
+
+class _Comparison:
+    """A preset beside the format that its model was trained on."""
+
+    def __init__(self, preset: Preset, model: ModelInfo | None, taught: ModelFormat, own: CallFormat) -> None:
+        self.preset, self.prompt, self.taught, self.own = preset, preset.prompt, taught, own
+        self.asked = in_use.call_format(self.prompt, model)
+        self.rules = Rules(declared=in_use.declared_format(self.prompt), taught=taught)
+
+    def contradictions(self) -> Iterator[str]:
+        remedies = self.preset.remedies
+        is_imposed = self.prompt.tools_in != "field" or remedies.constrain or remedies.bias != "off"
+        if is_imposed and _squeezed(self.asked.sample) != _squeezed(self.own.sample):
+            yield say("prompt.asks_other_format", asked=self.asked.sample, own=self.own.sample)
+        if self._other_calls(self.prompt.contract):
+            yield say("prompt.contract_shows_other")
+        written = [example for example in self.prompt.examples if example.enabled and example.calls is None]
+        if count := sum(bool(self._other_calls(example.output)) for example in written):
+            yield say("prompt.examples_show_other", count=count)
+        if self._has_other_prefill():
+            yield say("prompt.prefill_is_other")
+
+    def edits(self) -> dict[str, Any]:
+        prompt = self.prompt
+        wanted = {
+            "prompt.call.format": (prompt.call.format, "native"),
+            "prompt.tools_in": (prompt.tools_in, "field" if self.taught.takes_tools else prompt.tools_in),
+            "prompt.contract": (prompt.contract, self._contract()),
+            "prompt.examples": (
+                [example.model_dump() for example in prompt.examples],
+                [self._example(example).model_dump() for example in prompt.examples],
+            ),
+        }
+        edits = {path: new for path, (old, new) in wanted.items() if old != new}
+        if prompt.call.format == "native" and not any(self.contradictions()):
+            return {}
+        return edits | {"remedies.prefill": ""} if self._has_other_prefill() else edits
+
+    def _other_calls(self, text: str) -> list[Block]:
+        """The calls in a text that do not begin as the model's own do."""
+        own = [_squeezed(self.own.start), *([_squeezed(self.own.decline)] if self.own.decline else [])]
+        blocks = scan(Source(text, self.rules)).blocks
+        calls = (block for block in blocks if block.payloads[0].syntax != "words")
+        return [block for block in calls if not _squeezed(text[block.start : block.end]).startswith(tuple(own))]
+
+    def _has_other_prefill(self) -> bool:
+        prefill, own = _squeezed(self.preset.remedies.prefill), _squeezed(self.own.start)
+        begins_call = bool(self.rules.declared and prefill.startswith(self.rules.declared.opener or ("{", "[")))
+        return begins_call and not (own.startswith(prefill) or prefill.startswith(own))
+
+    def _contract(self) -> str:
+        """With the model's own sample in place of each call, and without the lines that name other markers."""
+        contract, dropped = self.prompt.contract, "\0"
+        for block in reversed(self._other_calls(contract)):
+            declines = block.whole and not block.drafts
+            contract = contract[: block.start] + (dropped if declines else "{call}") + contract[block.end :]
+        declared = in_use.declared_format(self.prompt)
+        others = [marker for marker in (declared.opener, declared.closer) if marker not in self.own.sample]
+        kept = "\n".join(line for line in contract.split("\n") if not any(text in line for text in (dropped, *others)))
+        kept = _TOOLS_SLOT.sub("", kept) if self.taught.takes_tools else kept
+        return self.prompt.contract if kept == self.prompt.contract else re.sub(r"\n{3,}", "\n\n", kept).strip()
+
+    def _example(self, example: Example) -> Example:
+        """With its calls as data, to be written in whichever format is in use."""
+        if example.calls is not None:
+            return example
+        found = parse(Reply(example.output), self.rules, _COMPLETE)
+        if not (found.calls or found.declined):
+            return example
+        words = shown(say("prompt.no_tool_fits"), "zh" if _CHINESE.search(example.input) else "en")
+        calls = [call.model_dump() for call in found.calls]
+        return Example.model_validate(example.model_dump() | {"calls": calls, "output": "" if calls else words})
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
