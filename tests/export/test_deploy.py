@@ -1,10 +1,12 @@
 import json
+import shlex
 from threading import Event
 
 import httpx2
 import pytest
 
-from workbench import api
+from tests.lint.templates import BRACKETS
+from workbench import api, diagnose
 from workbench.backends.choose import open_backend
 from workbench.export.deploy import deployment
 from workbench.storage.preset_files import load_preset
@@ -54,6 +56,7 @@ def post(url, body):
         ("tool-contract", REMEDIES),
         ("tool-contract", {"prompt.tools_in": "field", "prompt.tool_choice": "required"}),
         ("tool-contract-zh", {"prompt.tools_in": "user", "prompt.examples_as": "delimited"}),
+        ("tool-contract", {"prompt.template": BRACKETS, "prompt.call.format": "native"}),
         ("plain", {"prompt.contract": "Fill {{input}} and {{input_2}} in."}),
     ],
 )
@@ -63,6 +66,40 @@ def test_the_filled_request_is_the_one_that_the_workbench_sends(server, name, ed
     export = exported(preset)
     api.run(preset, AWKWARD)
     assert filled(export["request"], export["slot"]["text"], AWKWARD) == server.requests[0]
+
+
+def test_variables_stay_parameters(server):
+    edits = {
+        "prompt.contract": "Today is {{ today }}. Leave {{other}} alone.",
+        "prompt.messages": [{"role": "user", "content": "What does {{today}} mean?", "verbatim": True}],
+        "input": "Where is {{input}}?",
+        "variables": {"today": "Monday", "input": "PX-1"},
+    }
+    preset = on(server.reply("Fine.").url, "plain", edits)
+    export = exported(preset)
+    today, parcel = export["variables"]["today"], export["variables"]["input"]
+    assert (today["default"], export["slot"]["default"]) == ("Monday", f"Where is {parcel['text']}?")
+    api.run(preset, "Hello", variables={"today": "Friday"})
+    request = filled(filled(export["request"], today["text"], "Friday"), export["slot"]["text"], "Hello")
+    assert request == server.requests[0]
+
+
+def test_what_only_debugging_needs_is_left_out(server):
+    preset = on(server.reply("Fine.").url, "plain", {"probabilities": True}, "llama-server")
+    sent = api.run(preset).rounds[0].request
+    assert sent.keys() - exported(preset)["request"].keys() == {"logprobs", "top_logprobs", "verbose"}
+
+
+def test_the_proxy_command_comes_first(server):
+    first = next(iter(exported(on(server.url, "plain", {"name": "my bot"})).values()))
+    assert shlex.split(first["command"])[1:] == ["proxy", "--upstream", server.url, "--repair", "--preset", "my bot"]
+
+
+def test_the_call_format_is_the_one_in_use(server):
+    edits = {"prompt.template": BRACKETS, "prompt.call.format": "native"}
+    call = exported(on(server.url, "tool-contract", edits, "vllm"))["tools"]["call"]
+    assert (call["opener"], call["closer"]) == ("[CALL]", "[/CALL]")
+    assert diagnose(call["example"], template=BRACKETS).outcome == "calls"
 
 
 def test_after_a_tool_result_the_slot_is_that_result(server):
@@ -124,8 +161,11 @@ def test_slimmed_calls_can_be_mapped_back(server):
 
 
 def test_an_unknown_server_is_refused(server):
-    with pytest.raises(InputError, match=r"^server: 'nginx'"):
+    with pytest.raises(
+        InputError,
+    ) as refusal:
         exported(on(server.url, "plain"), "nginx")
+    assert (refusal.value.field, refusal.value.code) == ("server", "export.unknown_server")
 
 
 def test_a_local_export_gives_the_same_answer_on_llama_server(llama_server, tiny_gguf):

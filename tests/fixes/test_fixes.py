@@ -6,11 +6,13 @@ from typing import get_args
 
 import pytest
 
+from tests.lint.templates import BRACKETS
 from tests.support.servers import call
 from workbench import api
 from workbench.fixes.offers import fixes
 from workbench.fixes.remedies import remedy
 from workbench.lint.notes import lint
+from workbench.messages import shown
 from workbench.parsing.findings import finding
 from workbench.prompt.estimate import estimate
 from workbench.storage.preset_files import load_preset
@@ -34,8 +36,8 @@ def play(server):
     return run
 
 
-def labels(run):
-    return [fix.label for fix in fixes(run)]
+def names(run):
+    return [fix.name for fix in fixes(run)]
 
 
 def sent_after(server, run, fix):
@@ -78,48 +80,68 @@ class Fault:
     preset: str
     script: object
     best: str
-    """The first fix's label."""
+    """The first fix's name."""
     then: object
     """What must hold of the request after that fix, and must not before."""
     edits: dict = field(default_factory=dict)
 
 
 CAP = {"decode.chat.max_tokens": 20}
+IN_FIELD = {"prompt.tools_in": "field"}
 FAULTS = [
-    Fault("prose_outside_call", "tool-manual", reply(f"Sure! {CALL}"), "Swap the manual", is_contract),
-    Fault("prose_outside_call", "tool-contract", reply(f"Sure! {CALL}"), "Start with", starts_with("<tool_call>")),
-    Fault("prose_outside_call", "tool-contract", reply(f"{CALL} Done!"), "Stop at", has(stop=["</tool_call>"])),
-    Fault("tag_as_example", "tool-manual", reply(f"For example, you could write {CALL}."), "Swap the", is_contract),
+    Fault("call_not_parsed", "tool-contract", reply(CALL), "parse_calls_here", has(tools=None), IN_FIELD),
     Fault(
-        "malformed_tag", "tool-contract", reply(CALL.replace("<tool_", "<tool-")), "Start", starts_with("<tool_call>")
+        "reason_mismatch",
+        "tool-contract",
+        reply("On it.", finish="tool_calls"),
+        "parse_calls_here",
+        has(tools=None),
+        IN_FIELD,
     ),
-    Fault("fullwidth_symbols", "tool-contract", reply(CALL.replace(": ", "：")), "Constrain", constrained),
-    Fault("lenient_json", "tool-contract", reply(CALL.replace('"', "'")), "Constrain", constrained),
-    Fault("unknown_tool", "tool-contract", reply(CALL.replace("track_parcel", "find")), "Constrain", constrained),
-    Fault("schema_violation", "json-article", reply('{"title": "Beans"}'), "Constrain", constrained),
-    Fault("unfinished_structure", "json-article", reply(ARTICLE[:40]), "Constrain", constrained),
-    Fault("code_fence", "json-article", reply(f"```json\n{ARTICLE}\n```"), "Start with {", starts_with("{")),
-    Fault("orphan_close_tag", "tool-contract", reply(f"{PAYLOAD}</tool_call>"), "Start", starts_with("<tool_call>")),
+    Fault(
+        "interrupted",
+        "plain",
+        error(400, "This model does not support assistant message prefill."),
+        "no_prefill",
+        lambda request: request["messages"][-1]["role"] == "user",
+        {"remedies.prefill": "Well,"},
+    ),
+    Fault("prose_outside_call", "tool-manual", reply(f"Sure! {CALL}"), "swap_manual", is_contract),
+    Fault("prose_outside_call", "tool-contract", reply(f"Sure! {CALL}"), "prefill", starts_with("<tool_call>")),
+    Fault("prose_outside_call", "tool-contract", reply(f"{CALL} Done!"), "stop_at_closer", has(stop=["</tool_call>"])),
+    Fault("tag_as_example", "tool-manual", reply(f"For example, you could write {CALL}."), "swap_manual", is_contract),
+    Fault(
+        "malformed_tag", "tool-contract", reply(CALL.replace("<tool_", "<tool-")), "prefill", starts_with("<tool_call>")
+    ),
+    Fault("fullwidth_symbols", "tool-contract", reply(CALL.replace(": ", "：")), "constrain_calls", constrained),
+    Fault("lenient_json", "tool-contract", reply(CALL.replace('"', "'")), "constrain_calls", constrained),
+    Fault("unknown_tool", "tool-contract", reply(CALL.replace("track_parcel", "find")), "constrain_calls", constrained),
+    Fault("schema_violation", "json-article", reply('{"title": "Beans"}'), "constrain_data", constrained),
+    Fault("unfinished_structure", "json-article", reply(ARTICLE[:40]), "constrain_data", constrained),
+    Fault("code_fence", "json-article", reply(f"```json\n{ARTICLE}\n```"), "prefill", starts_with("{")),
+    Fault("orphan_close_tag", "tool-contract", reply(f"{PAYLOAD}</tool_call>"), "prefill", starts_with("<tool_call>")),
     Fault(
         "missing_close_tag",
         "tool-manual",
         reply(f"<tool_call>{PAYLOAD}"),
-        "Set the repetition penalty to 1.0",
+        "no_penalty",
         has(repetition_penalty=1.0, temperature=0.7),
     ),
     Fault(
         "reasoning_leak",
         "plain",
         reply("They ask about bread.</think>Yeast."),
-        "Set enable_thinking",
+        "no_thinking",
         has(chat_template_kwargs={"enable_thinking": False}),
     ),
-    Fault("special_token_leak", "plain", reply("Yeast.<|im_end|>More"), "Stop at <|im_end|>", has(stop=["<|im_end|>"])),
+    Fault(
+        "special_token_leak", "plain", reply("Yeast.<|im_end|>More"), "stop_at_leaked_token", has(stop=["<|im_end|>"])
+    ),
     Fault(
         "special_token_leak",
         "plain",
         reply("Yeast.<|im_end|>"),
-        "Use the model's own",
+        "own_template",
         has(chat_template=None),
         {"prompt.template": "{{ messages }}"},
     ),
@@ -127,17 +149,19 @@ FAULTS = [
         "role_prefix",
         "plain",
         reply("Assistant: Yeast."),
-        "Take the role names out",
+        "no_role_names",
         lambda request: [message["content"] for message in request["messages"][1:3]] == ["Hi", "你好"],
         {"prompt.examples": [{"input": "User: Hi", "output": "助手：你好"}]},
     ),
-    Fault("cut_by_length", "plain", reply(START, finish="length", usage=(30, 20)), "Raise", has(max_tokens=256), CAP),
-    Fault("reason_mismatch", "plain", reply(START, usage=(30, 20)), "Raise", has(max_tokens=256), CAP),
+    Fault(
+        "cut_by_length", "plain", reply(START, finish="length", usage=(30, 20)), "raise_cap", has(max_tokens=256), CAP
+    ),
+    Fault("reason_mismatch", "plain", reply(START, usage=(30, 20)), "raise_cap", has(max_tokens=256), CAP),
     Fault(
         "reason_mismatch",
         "plain",
         reply(START, usage=(30, 90)),
-        "Send the cap as",
+        "rename_cap",
         has(max_tokens=None, max_completion_tokens=20),
         CAP,
     ),
@@ -145,7 +169,7 @@ FAULTS = [
         "cut_by_length",
         "plain",
         reply(START, finish="length", usage=(30, 16)),
-        "Set max_tokens",
+        "send_a_cap",
         has(max_tokens=256),
         {"decode.chat.max_tokens": None},
     ),
@@ -153,7 +177,7 @@ FAULTS = [
         "cut_by_length",
         "plain",
         reply(START, finish="length", usage=(30, 20)),
-        "Raise",
+        "raise_cap",
         has(max_tokens=256),
         {"backend.extra": {"max_tokens": 20}},
     ),
@@ -161,7 +185,7 @@ FAULTS = [
         "cut_by_length",
         "plain",
         error(400, "This model's maximum context length is 4096 tokens."),
-        "Lower max_tokens",
+        "lower_cap",
         lambda request: 3900 < request["max_tokens"] < 4070,
         {"decode.chat.max_tokens": 5000},
     ),
@@ -169,7 +193,7 @@ FAULTS = [
         "cut_by_length",
         "plain",
         reply(START, finish="length", usage=(4000, 96)),
-        "Keep 2 of 4",
+        "fewer_messages",
         shorter_history,
         {"prompt.messages": HISTORY},
     ),
@@ -177,7 +201,7 @@ FAULTS = [
         "prompt_dropped",
         "plain",
         reply("Yeast.", usage=(90, 2)),
-        "Keep 2",
+        "fewer_messages",
         shorter_history,
         {"prompt.messages": HISTORY},
     ),
@@ -185,7 +209,7 @@ FAULTS = [
         "cut_by_length",
         "tool-contract",
         reply(call("track_parcel", '{"code": "PX'), finish="length", usage=(400, 256)),
-        "Raise max_tokens",
+        "raise_cap",
         has(max_tokens=768),
         {"prompt.tools_in": "field"},
     ),
@@ -193,7 +217,7 @@ FAULTS = [
         "reasoning_exhausted",
         "plain",
         reply({"reasoning_content": START}, finish="length", usage=(30, 20)),
-        "Raise",
+        "raise_cap",
         has(max_tokens=256),
         CAP,
     ),
@@ -201,7 +225,7 @@ FAULTS = [
         "cut_by_stop",
         "tool-contract",
         reply(CALL[:50], stop_reason=":"),
-        "Remove the stop ':'",
+        "remove_stop",
         has(stop=["END"]),
         {"decode.tool.stop": [":", "END"]},
     ),
@@ -209,16 +233,16 @@ FAULTS = [
         "cut_by_stop",
         "tool-contract",
         reply(CALL[:35]),
-        r"Remove the stop '\n\n'",
+        "remove_stop",
         has(stop=["</tool_call>"]),
         {"remedies.stops": ["closer", "blank_line"]},
     ),
-    Fault("empty_output", "plain", reply(""), r"Remove the stop '\n'", has(stop=None), {"decode.chat.stop": ["\n"]}),
+    Fault("empty_output", "plain", reply(""), "remove_stop", has(stop=None), {"decode.chat.stop": ["\n"]}),
     Fault(
         "repetition_loop",
         "plain",
         reply("The dough rises again. " * 20, finish="length", usage=(30, 100)),
-        "Set the repetition penalty",
+        "penalise_repeats",
         has(repetition_penalty=1.15),
         {"decode.chat.max_tokens": 100},
     ),
@@ -226,18 +250,27 @@ FAULTS = [
         "interrupted",
         "plain",
         error(504, "Time-out"),
-        "Switch streaming on",
+        "stream",
         has(stream=True),
         {"backend.stream": False},
     ),
-    Fault("interrupted", "plain", error(400, "Unknown argument: top_k"), "Stop sending top_k", has(top_k=None)),
-    Fault("interrupted", "plain", error(400, "max_tokens must be at most 16"), "Lower", has(max_tokens=16), CAP),
-    Fault("interrupted", "plain", error(500, "Failed to parse input at pos 9"), "Raise", has(max_tokens=256), CAP),
+    Fault("interrupted", "plain", error(400, "Unknown argument: top_k"), "drop_refused_fields", has(top_k=None)),
+    Fault(
+        "interrupted", "plain", error(400, "max_tokens must be at most 16"), "cap_within_limit", has(max_tokens=16), CAP
+    ),
+    Fault(
+        "interrupted",
+        "plain",
+        error(500, "Failed to parse input at pos 9"),
+        "cap_behind_error",
+        has(max_tokens=256),
+        CAP,
+    ),
     Fault(
         "interrupted",
         "plain",
         error(400, "Use 'max_completion_tokens' instead.", param="max_tokens"),
-        "Send the cap as",
+        "rename_cap",
         has(max_tokens=None, max_completion_tokens=20),
         CAP,
     ),
@@ -250,13 +283,13 @@ def test_the_best_fix_comes_first_and_changes_the_request_as_it_says(server, pla
     run = play(fault.preset, fault.edits)
     assert fault.code in {found.code for found in run.findings}
     offered = fixes(run)
-    assert offered[0].label.startswith(fault.best)
+    assert offered[0].name == fault.best
     assert fault.then(sent_after(server, run, offered[0]))
     for fix in offered:
-        edited = run.preset.edited(fix.edits)
-        changes_only_recovery = edited.recovery != run.preset.recovery
-        assert changes_only_recovery or sent_after(server, run, fix) != run.rounds[0].request or "Think" in fix.label
-        assert fix.why.endswith(".")
+        assert shown(fix.label, "zh") != fix.label
+        assert shown(fix.why, "zh").endswith("。")
+        if run.preset.edited(fix.edits).recovery == run.preset.recovery:
+            assert sent_after(server, run, fix) != run.rounds[0].request
 
 
 def test_every_code_is_played():
@@ -271,8 +304,8 @@ def test_a_bad_seam_is_mended_by_prefill_where_the_server_has_it(server, play, c
     server.reply(START, finish="length", usage=(30, 20)).reply(second, usage=(70, 18))
     run = play("plain", CAP | {"recovery.max_rounds": 1, "recovery.continue_by": "ask"}, profile)
     assert code in {found.code for found in run.findings}
-    assert labels(run)[0].startswith("Raise max_tokens")
-    assert ("Continue by prefill" in labels(run)) == offered
+    assert names(run)[0] == "cap_for_whole_reply"
+    assert ("resume_by_prefill" in names(run)) == offered
     if offered:
         server.reply(START, finish="length", usage=(30, 20)).reply(" is trapped.")
         api.run(run.preset.edited(fixes(run)[1].edits))
@@ -284,7 +317,7 @@ def test_a_joined_answer_gets_a_cap_that_fits_it_also_when_a_stop_ended_it(serve
         PAYLOAD[29:], stop_reason="</tool_call>", usage=(416, 9)
     )
     run = play("tool-contract", {"decode.tool.max_tokens": 16, "recovery.max_rounds": 1, "remedies.stops": ["closer"]})
-    assert (run.outcome, labels(run)) == ("calls", ["Raise max_tokens to 64"])
+    assert (run.outcome, [fix.edits for fix in fixes(run)]) == ("calls", [{"decode.tool.max_tokens": 64}])
 
 
 def test_a_dropped_stream_is_continued(server, play):
@@ -302,7 +335,7 @@ def test_a_time_out_is_raised(server, play):
 def test_a_loop_is_never_given_more_room(server, play):
     server.reply("The dough rises again. " * 20, finish="length", usage=(30, 100))
     run = play("plain", {"decode.chat.max_tokens": 100, "decode.chat.temperature": 0})
-    assert labels(run) == ["Set the repetition penalty to 1.15", "Raise the temperature to 0.7"]
+    assert [fix.params for fix in fixes(run)] == [{"repetition_penalty": 1.15}, {"temperature": 0.7}]
 
 
 def test_a_retry_shows_the_model_its_fault(server, play):
@@ -313,7 +346,9 @@ def test_a_retry_shows_the_model_its_fault(server, play):
     assert "summary" in server.requests[-1]["messages"][-1]["content"]
 
 
-@pytest.mark.parametrize("profile", ["generic", "openai", "llama-server", "sglang", "ollama", "lm-studio", "deepseek"])
+@pytest.mark.parametrize(
+    "profile", ["generic", "openai", "llama-server", "ollama", "deepseek", "anthropic", "dashscope"]
+)
 @pytest.mark.parametrize("tools_in", ["system", "field"])
 @pytest.mark.parametrize("text", ["I cannot track parcels.", f"Hm.</think>Sure! {CALL[:-12]}".replace('"', "'")])
 def test_no_fix_needs_what_the_server_lacks(server, play, profile, tools_in, text):
@@ -321,7 +356,7 @@ def test_no_fix_needs_what_the_server_lacks(server, play, profile, tools_in, tex
     run = play("tool-manual", {"prompt.tools_in": tools_in}, profile)
     for fix in fixes(run):
         new = set(api.run(run.preset.edited(fix.edits)).warnings) - set(run.warnings)
-        assert all("bare JSON list" in warning for warning in new), fix.label
+        assert {warning.code for warning in new} <= {"backends.warning.bare_calls"}, fix.name
 
 
 @pytest.mark.parametrize("name", ["tool-manual", "tool-manual-zh"])
@@ -353,23 +388,23 @@ def test_a_good_run_needs_no_fix(server, play, name, text):
 
 
 @pytest.mark.parametrize(
-    ("script", "words"),
+    ("script", "advice"),
     [
         (error(401, "Bad key"), "key"),
-        (error(404, "No such model"), "model's name"),
-        (error(429, "Slow down"), "Wait"),
-        (error(500, "Oops"), "server's log"),
-        (reply("Yea", finish="content_filter"), "content filter"),
-        (reply("Yea", finish="abort"), "cancelled"),
-        (reply("Yea", finish="wibble"), "server's log"),
-        (reply("Yea", finish="length", usage=(4000, 96)), "larger window"),
+        (error(404, "No such model"), "not_found"),
+        (error(429, "Slow down"), "rate_limit"),
+        (error(500, "Oops"), "unexplained"),
+        (reply("Yea", finish="content_filter"), "filtered"),
+        (reply("Yea", finish="abort"), "cancelled_by_server"),
+        (reply("Yea", finish="wibble"), "unexplained"),
+        (reply("Yea", finish="length", usage=(4000, 96)), "context_full"),
     ],
 )
-def test_what_no_edit_mends_gets_words_instead(server, play, script, words):
+def test_what_no_edit_mends_gets_words_instead(server, play, script, advice):
     script(server)
     run = play("plain")
     assert fixes(run) == []
-    assert words in remedy(run.findings[-1])
+    assert remedy(run.findings[-1], run).code == f"remedies.ending.{advice}"
 
 
 def test_a_captured_run_gets_words_instead(server, play):
@@ -377,8 +412,84 @@ def test_a_captured_run_gets_words_instead(server, play):
     record = json.loads(play("tool-contract").model_dump_json()) | {"preset": None, "source": "import"}
     captured = Run.read(json.dumps(record))
     assert fixes(captured) == []
-    assert "Raise max_tokens" in remedy(captured.findings[-1])
+    assert remedy(captured.findings[-1], captured).code == "remedies.ending.max_tokens"
 
 
 def test_each_code_has_a_remedy_of_its_own():
     assert len({remedy(finding(code, "It broke.")) for code in get_args(Code)}) == len(get_args(Code))
+
+
+@pytest.mark.parametrize(
+    ("profile", "flag"),
+    [
+        ("vllm", "--tool-call-parser"),
+        ("sglang", "--tool-call-parser"),
+        ("llama-server", "--jinja"),
+        ("ollama", "TEMPLATE"),
+    ],
+)
+def test_a_call_left_in_the_text_names_the_servers_own_flag(server, play, profile, flag):
+    server.reply(CALL)
+    run = play("tool-contract", IN_FIELD, profile)
+    (found,) = run.findings
+    assert (flag in remedy(found, run), flag in fixes(run)[0].why) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "script"),
+    [
+        ("plain", lambda server: server.reply(START, finish=None).reply(f"{START[-45:]} is trapped.")),
+        ("plain", lambda server: server.reply({"reasoning_content": START}, finish=None, repeat=True)),
+        ("json-article", lambda server: server.reply(ARTICLE[:40], finish=None, repeat=True)),
+        ("plain", lambda server: server.reply(finish=None)),
+    ],
+    ids=["continued with a repeat", "in the reasoning", "in the JSON", "before any text"],
+)
+def test_a_drop_is_blamed_on_neither_the_cap_nor_the_prompt(server, play, name, script):
+    script(server)
+    run = play(name, {"decode.chat.max_tokens": 100, "recovery.max_rounds": 1}, "generic")
+    assert run.rounds[0].ending.cause == "dropped"
+    assert set(names(run)) <= {"go_on", "retry_a_cut"}
+    assert [found.code for found in run.findings if "max_tokens" in remedy(found, run)] == []
+
+
+def test_stop_before_the_first_token_needs_no_fix(server):
+    server.reply(finish=None, then="stall")
+    run = api.run("tool-contract", base_url=server.url, model="m", cancel=server.stalled)
+    assert (run.rounds[0].ending.cause, fixes(run)) == ("cancelled", [])
+    assert [remedy(found, run).code for found in run.findings] == ["remedies.ending.cancelled"]
+
+
+def test_a_cap_is_never_raised_past_the_output_limit(server, play):
+    server.reply(START, finish="length", usage=(30, 6000))
+    run = play("plain", {"backend.context": 128_000, "decode.chat.max_tokens": 6000}, "dashscope")
+    assert fixes(run)[0].edits == {"decode.chat.max_tokens": 8192}
+
+
+def test_no_sampling_fix_for_a_model_that_takes_no_temperature(server, play):
+    server.reply(ARTICLE.replace('"', "'"))
+    assert names(play("json-article", {"backend.model": "o3", "decode.chat.temperature": 1}, "generic")) == [
+        "constrain_data",
+        "retry",
+    ]
+
+
+NATIVE = {"prompt.template": BRACKETS, "prompt.call.format": "native", "prompt.examples": []}
+
+
+def test_fixes_write_the_native_format(server, play):
+    server.reply(f"Sure! [CALL]{PAYLOAD}[/CALL] Done!")
+    run = play("tool-contract", NATIVE | {"prompt.contract": "Help with these:\n{tools}"})
+    sent = {fix.name: sent_after(server, run, fix) for fix in fixes(run)}
+    assert '[CALL]{"name": ' in sent["short_contract"]["messages"][0]["content"]
+    assert starts_with("[CALL]")(sent["prefill"])
+    assert "<tool_call>" not in str(sent)
+
+
+def test_a_call_that_never_came_is_asked_for_in_the_models_own_format(server, play):
+    server.reply("I cannot track parcels.")
+    run = play("tool-contract", {"prompt.template": BRACKETS})
+    best = fixes(run)[0]
+    request = sent_after(server, run, best)
+    assert (best.name, request["tools"][0]["function"]["name"]) == ("native_format", "track_parcel")
+    assert "<tool_call>" not in str(request["messages"])

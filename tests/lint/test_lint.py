@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.lint.templates import BRACKETS
 from workbench.lint.notes import RULES, lint
+from workbench.messages import shown
 from workbench.prompt.estimate import estimate
 from workbench.storage.preset_files import load_preset
 from workbench.types.record import ModelInfo
@@ -48,7 +50,29 @@ def notes(edits, model=MODEL):
     return lint(CONTRACT.edited(edits), model, estimate)
 
 
+def variables(text, *names):
+    return contract(text) | {"variables": dict.fromkeys(names, "Ana")}
+
+
+def native(*calls):
+    shots = [{"input": "Rain in Porto?", "calls": [{"name": name, "arguments": {"city": "Porto"}}]} for name in calls]
+    return {"prompt.template": BRACKETS, "prompt.call.format": "native", "prompt.examples": shots} | contract("Help.")
+
+
+NO_TOOLS = {"prompt.tools": "", "prompt.examples": []}
+RULEBOOK = "Keep each reply short and plain. " * 8
+
 FAULTS = {
+    "undeclared_variable": [
+        ("prompt.contract", contract("You serve {{ customer_name }}.")),
+        ("input", {"input": "包裹 {{单号}} 到哪里了？", "variables": {"other": "x"}}),
+        ("prompt.examples.0.input", examples(CALL, input="Rain in {{city}}?")),
+    ],
+    "early_variable": [
+        ("prompt.contract", variables("Today is {{today}}. " + RULEBOOK, "today") | NO_TOOLS),
+        ("prompt.contract", variables("You serve {{customer_name}}.", "customer_name")),
+        ("prompt.contract", variables("You work for {{company}}, on {{product_id}}.", "company", "product_id")),
+    ],
     "manual": [
         (
             "prompt.contract",
@@ -108,6 +132,7 @@ FAULTS = {
         ("prompt.examples.0.output", examples(CALL.replace('"Porto"', "7"))),
         ("prompt.examples.0.output", examples(CALL[:40])),
         ("prompt.examples.0.output", examples("")),
+        ("prompt.examples.1.calls", native("get_weather", "forecast")),
         ("prompt.examples.0.output", nested_schema(1) | examples('{"inner": 1}')),
     ],
     "fat_schema": [
@@ -123,10 +148,12 @@ FAULTS = {
         *(("decode.tool.stop", {"decode.tool.stop": [stop]}) for stop in ("}", "\n", ".", "。", "<tool_call>", "city")),
         ("remedies.stops", examples(CALL.replace(", ", ",\n\n")) | {"remedies.stops": ["blank_line"]}),
         ("backend.extra", {"backend.extra": {"stop": "}}"}}),
+        ("decode.tool.stop", native() | {"decode.tool.stop": ["[CALL]"]}),
         ("decode.chat.stop", nested_schema(1) | {"decode.chat.stop": ["}"]}),
     ],
     "closer_stop_with_several_calls": [
         ("remedies.stops", {"prompt.call.several": True, "remedies.stops": ["closer"]}),
+        ("decode.tool.stop", native() | {"decode.tool.stop": ["[/CALL]"]}),
         ("decode.tool.stop", examples(f"{CALL}\n{CALL}") | {"decode.tool.stop": ["</tool_call>"]}),
     ],
     "penalty_on_tool_turn": [
@@ -142,6 +169,8 @@ FAULTS = {
         ("prompt.call.opener", markers("<|im_start|>", "</call>")),
         ("prompt.call.closer", markers("<call>", "<eot>")),
         ("prompt.call.opener", {"prompt.template": "{{ messages }}[TOOL_CALLS]"}),
+        ("prompt.call.format", {"prompt.template": BRACKETS}),
+        ("prompt.call.format", native() | contract(f"Your whole reply is the call: {CALL}")),
     ],
     "control_tokens": [
         ("prompt.contract", contract("<|im_start|>system\nYour whole reply is the call.")),
@@ -158,6 +187,13 @@ FAULTS = {
 }
 
 NEAR_MISSES = [
+    variables(RULEBOOK + "Today is {{today}}.", "today") | NO_TOOLS,
+    variables("You work for {{company}}. " + RULEBOOK, "company"),
+    {"input": "Where is {{parcel}}?", "variables": {"parcel": "{{code}}"}},
+    contract('Reply as {{"name": "x"}}, with {braces}.'),
+    {"prompt.messages": [{"role": "user", "content": "What is {{this}}?", "verbatim": True}]},
+    native("get_weather"),
+    native() | {"remedies.stops": ["closer"]},
     contract("You can call tools. Your whole reply is the call. Do not explain what you are doing."),
     contract("Reply with the call only. Never think step by step."),
     contract("你可以调用工具。只输出调用，不要解释你的思路。"),
@@ -180,7 +216,7 @@ NEAR_MISSES = [
     {"decode.tool.repetition_penalty": 1.0, "decode.chat.repetition_penalty": 1.3},
     {"decode.tool.max_tokens": 64, "decode.chat.max_tokens": 4},
     {"decode.tool.max_tokens": "auto"},
-    {"prompt.template": CHATML + "<tool_call></tool_call>"},
+    {"prompt.template": BRACKETS.replace("[CALL]", "<tool_call>").replace("[/CALL]", "</tool_call>")},
     markers("<call>", "</call>"),
     {"input": "Is a<|b or List<String> valid in <b>HTML</b>?"},
     {"backend.quantisation": "Q4_0", "remedies.constrain": True},
@@ -198,7 +234,7 @@ def test_every_rule_has_a_faulty_preset_here():
 def test_a_fault_gets_its_own_note_and_no_other(rule, field, edits):
     (note,) = notes(edits, UNQUANTISED)
     assert (note.rule, note.field) == (rule, field)
-    assert all(sentence.endswith(".") for sentence in (note.message, note.why, note.fix))
+    assert all(shown(sentence, "zh").endswith("。") for sentence in (note.message, note.why, note.fix))
 
 
 @pytest.mark.parametrize("edits", NEAR_MISSES)
@@ -221,11 +257,12 @@ def test_the_loaded_model_outranks_the_setting():
 
 
 def test_a_count_says_whether_it_is_estimated():
-    assert "about 490 tokens" in notes(contract("Keep each reply short and plain. " * 70))[0].message
+    tokens = notes(contract("Keep each reply short and plain. " * 70))[0].message.params["tokens"]
+    assert (tokens.code, tokens.params) == ("lint.about_tokens", {"count": 490})
 
 
 PIECES = st.sampled_from(
-    [CALL, "<tool_call>", "</tool_call>", "User:", "{", "}", "\n", " ", "不要", "<|im_end|>", "[]"]
+    [CALL, "<tool_call>", "</tool_call>", "User:", "{", "}", "\n", " ", "不要", "<|im_end|>", "[]", "{{a}}"]
 )
 TEXT = st.lists(PIECES | st.text(max_size=4), max_size=5).map("".join)
 SCHEMA = st.recursive(
@@ -248,6 +285,7 @@ SCHEMA = st.recursive(
             "prompt.examples": st.lists(st.fixed_dictionaries({"input": TEXT, "output": TEXT}), max_size=3),
             "prompt.tools": SCHEMA.map(lambda schema: tools(value=schema)["prompt.tools"]) | st.just(""),
             "prompt.schema": SCHEMA.map(lambda schema: json.dumps({"properties": {"value": schema}})),
+            "variables": st.just({"a": "{{a}}"}),
             "decode.tool.stop": st.lists(TEXT.filter(bool), max_size=2),
             "backend.extra": st.dictionaries(st.sampled_from(["stop", "repeat_penalty"]), TEXT | st.integers()),
         },

@@ -1,5 +1,6 @@
 """A preset as plain JSON, for an application that is not written in Python."""
 
+import shlex
 from itertools import count
 from typing import Any, get_args
 
@@ -7,43 +8,63 @@ from workbench.backends.protocol import Backend
 from workbench.engine.planner import Planner
 from workbench.export.gaps import gaps
 from workbench.export.target import Target
+from workbench.formats import in_use
+from workbench.host.scrubber import scrubbed
+from workbench.messages import say
 from workbench.prompt.toolset import Toolset
-from workbench.types.errors import InputError
+from workbench.prompt.turn import Constraint
+from workbench.types.errors import InputError, about
 from workbench.types.preset import Preset, ProfileName
-from workbench.types.record import Call
+from workbench.types.record import Call, ModelInfo
 from workbench.types.schemas import Json, parameters_by_name
 
-_HOW_TO_FILL = (
-    "Parse this file, then replace the slot inside the strings of `request`, `messages` or `prompt`, in one pass and "
-    "as plain text. It occurs nowhere else in them."
-)
+_SOME_SERVER = "http://localhost:8080/v1"
 
 
 def deployment(preset: Preset, backend: Backend, server: ProfileName | None = None) -> Json:
     """`backend` is the preset's own, prepared. A `server` of another kind is never contacted."""
     if server not in (None, *get_args(ProfileName)):
-        raise InputError(f"server: {server!r} is not one of {', '.join(get_args(ProfileName))}")
+        raise InputError(about("server", say("export.unknown_server", name=server, known=get_args(ProfileName))))
     target = Target.of(preset, backend, server)
-    text = preset.model_dump_json() + (backend.model.template or "")
-    slot = _unused("input", text)
-    last_message = not preset.input and bool(preset.prompt.messages)
-    return {
+    slots = _Slots(preset, backend.model)
+    variables = {name: slots.new(name) for name in preset.variables}
+    slot, last_message = slots.new("input"), not preset.input and bool(preset.prompt.messages)
+    with_slots = preset.with_variables(variables).filled()
+    exported = {
+        "proxy": {"command": _proxy_command(preset, target), "how": say("export.proxy")},
         "format": 1,
         "preset": preset.name,
         "model": preset.backend.model,
         "server": target.name,
         "slot": {
             "text": slot,
-            "stands_for": "the content of the last message" if last_message else "the user's input",
-            "how": _HOW_TO_FILL,
+            "stands_for": say("export.last_message" if last_message else "export.input"),
+            "default": with_slots.prompt.messages[-1].content if last_message else with_slots.input,
+            "how": say("export.how_to_fill"),
         },
-        **_export(_with_slot(preset, slot), target, slot, _unused("thought", text)),
+        "variables": {name: {"text": text, "default": preset.variables[name]} for name, text in variables.items()},
+        **_export(_with_slot(with_slots, slot), target, slot, slots.new("thought")),
     }
+    return scrubbed(exported)
 
 
-def _unused(name: str, text: str) -> str:
-    slots = (f"{{{{{name}{f'_{number}' if number > 1 else ''}}}}}" for number in count(1))
-    return next(slot for slot in slots if slot not in text)
+def _proxy_command(preset: Preset, target: Target) -> str:
+    named = ["--preset", preset.name] if preset.name else []
+    return shlex.join(["workbench", "proxy", "--upstream", target.base_url or _SOME_SERVER, "--repair", *named])
+
+
+class _Slots:
+    """Hands out placeholders that occur nowhere else in the export."""
+
+    def __init__(self, preset: Preset, model: ModelInfo) -> None:
+        blank = preset.with_variables(dict.fromkeys(preset.variables, "")).filled()
+        self._taken = blank.model_dump_json() + (model.template or "")
+
+    def new(self, name: str) -> str:
+        numbered = (f"{name}_{number}" if number > 1 else name for number in count(1))
+        slot = next(slot for slot in (f"{{{{{one}}}}}" for one in numbered) if slot not in self._taken)
+        self._taken += slot
+        return slot
 
 
 def _export(preset: Preset, target: Target, slot: str, thought_slot: str) -> Json:
@@ -54,8 +75,8 @@ def _export(preset: Preset, target: Target, slot: str, thought_slot: str) -> Jso
     turn = target.turn(ask)
     request, rendered = target.request(ask), backend.render(turn)
     if rendered.text is not None and slot not in rendered.text:
-        raise InputError("prompt.template: the chat template drops or rewrites the input, so it has no slot")
-    constraint = turn.constraint
+        raise InputError(about("prompt.template", say("export.no_slot")))
+    grammar = backend.request(turn).get("grammar") if turn.constraint and backend.capabilities.grammar else None
     return {
         "send": target.how_to_send,
         "request": request,
@@ -64,17 +85,23 @@ def _export(preset: Preset, target: Target, slot: str, thought_slot: str) -> Jso
         "stop": turn.decode.stop,
         "prefill": turn.prefill,
         "schema": preset.prompt.wanted_schema(),
-        "constraint": constraint
-        and {
-            "opener": constraint.opener,
-            "schema": constraint.schema,
-            "closer": constraint.closer,
-            "repeats": constraint.repeats,
-            "or_text": constraint.or_text,
-            "grammar": backend.request(turn).get("grammar") if not preset.backend.base_url else None,
-        },
-        "tools": _tools(preset, toolset) if toolset.shown else None,
+        "constraint": turn.constraint and _constraint(turn.constraint, grammar),
+        "tools": _tools(preset, toolset, backend.model) if toolset.shown else None,
         "not_reproduced": list(gaps(planner, target, ask, toolset, thought_slot)),
+    }
+
+
+def _constraint(constraint: Constraint, grammar: str | None) -> Json:
+    """`schema` is of what stands between one pair of markers."""
+    form, schema = constraint.form, constraint.schema
+    one_call_each = form is not None and not form.as_list
+    return {
+        "opener": form.opener if form else "",
+        "schema": schema["items"] | {"$defs": schema["$defs"]} if one_call_each else schema,
+        "closer": form.closer if form else "",
+        "repeats": bool(form and form.several and one_call_each),
+        "or_text": constraint.or_words,
+        "grammar": grammar,
     }
 
 
@@ -86,14 +113,22 @@ def _with_slot(preset: Preset, slot: str) -> Preset:
     return preset.edited({"prompt.messages": [*earlier, last | {"content": slot}]})
 
 
-def _tools(preset: Preset, toolset: Toolset) -> Json:
-    in_field = preset.prompt.tools_in == "field"
+def _tools(preset: Preset, toolset: Toolset, model: ModelInfo) -> Json:
+    place, form = in_use.tools_in(preset.prompt, model), in_use.call_format(preset.prompt, model)
     return {
-        "in": preset.prompt.tools_in,
+        "in": place,
         "choice": preset.prompt.tool_choice,
         "shown": toolset.shown,
-        "listing": None if in_field else toolset.listing(),
-        "call": preset.prompt.call.model_dump(),
+        "listing": None if place == "field" else toolset.listing(),
+        "call": {
+            "format": preset.prompt.call.format,
+            "example": form.sample,
+            "opener": form.opener,
+            "closer": form.closer,
+            "as_list": form.as_list,
+            "several": form.several,
+            "decline": form.decline,
+        },
         "original": toolset.original if toolset.slimmed else None,
         "map": _map_back(toolset) if toolset.slimmed else None,
     }

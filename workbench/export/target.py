@@ -1,29 +1,24 @@
 """Where requests are to go: the preset's own backend, or a server that is known by its profile alone."""
 
-import re
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
+from workbench.backends.apis.chat import CHAT
+from workbench.backends.apis.values import without
+from workbench.backends.choose import unprobed_server
 from workbench.backends.protocol import Backend
+from workbench.backends.server.endpoint import Endpoint
+from workbench.backends.server.profiles import PROFILES
 from workbench.engine.planner import Ask
+from workbench.host.scrubber import scrubbed
+from workbench.messages import Message, say
 from workbench.prompt.turn import Turn
-from workbench.types.preset import BackendSettings, Preset, ProfileName
+from workbench.types.preset import Preset, ProfileName
 from workbench.types.schemas import Json
 
-_SECRET = re.compile(
-    r"authorization|secret|password|credential|(?:api|access|auth|bearer|hf|session)[_-]?token$|key$|^token$", re.I
-)
-_IN_PROCESS = (
-    "Tokenise `request.prompt` with special tokens parsed and no start token added, append `request.prefill`, and "
-    "sample with the other fields. `request.grammar` is for llguidance, in its Lark syntax."
-)
+__all__ = ["Target", "unprobed_server"]
 
-
-def unprobed_server(settings: BackendSettings, profile: ProfileName) -> Backend:
-    """It has no key and is never prepared, so it contacts nothing."""
-    from workbench.backends.server import ServerBackend
-
-    return ServerBackend(settings.model_copy(update={"profile": profile}), None)
+_ONLY_FOR_DEBUGGING = {name for profile in PROFILES.values() for name in profile.always}
 
 
 @dataclass(frozen=True)
@@ -44,41 +39,28 @@ class Target:
         return self.backend is self.source
 
     @property
-    def in_process(self) -> bool:
-        return self.is_own and not self.preset.backend.base_url
+    def base_url(self) -> str:
+        """Empty where the server's address is not known."""
+        return self.preset.backend.base_url if self.is_own else ""
 
     @property
     def name(self) -> str:
-        return "llama.cpp" if self.in_process else self.backend.model.backend
+        return self.backend.model.backend if self.backend.capabilities.transport else "llama.cpp"
 
     @property
-    def how_to_send(self) -> str:
-        url = self.preset.backend.base_url if self.is_own else "<base URL>"
-        return _IN_PROCESS if self.in_process else f"POST `request` as JSON to {url}/chat/completions."
+    def how_to_send(self) -> Message:
+        if not self.backend.capabilities.transport:
+            return say("export.send_in_process")
+        return say("export.send", url=Endpoint(self.base_url or "<base URL>").url_for(CHAT, {}))
 
     def turn(self, ask: Ask) -> Turn:
-        """An `auto` cap depends on the input, so it is left out."""
+        """An `auto` cap depends on the input, so it is left out. Probabilities are only for debugging."""
         decode = ask.turn.decode
         decode = decode.model_copy(update={"max_tokens": None}) if decode.max_tokens == "auto" else decode
-        return replace(ask.whole_turn(), decode=decode)
+        return replace(ask.whole_turn(), decode=decode, probabilities=False)
 
     def request(self, ask: Ask) -> Json:
-        """Without any extra field that looks like a credential."""
-        request, extra = self.backend.request(self.turn(ask)), self.preset.backend.extra
-        passed_through = {name: value for name, value in request.items() if name in extra}
-        return {name: value for name, value in request.items() if name not in extra} | without_secrets(passed_through)
-
-
-def without_secrets(fields: Json) -> Json:
-    """A schema's `properties` only name fields, so they stay."""
-    return {
-        name: value if name == "properties" else _cleaned(value)
-        for name, value in fields.items()
-        if not _SECRET.search(name)
-    }
-
-
-def _cleaned(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_cleaned(inner) for inner in value]
-    return without_secrets(value) if isinstance(value, dict) else value
+        request = self.backend.request(self.turn(ask))
+        request = without(request, *_ONLY_FOR_DEBUGGING - self.preset.backend.extra.keys())
+        # The scrubber knows credentials by their names only among a request's fields.
+        return scrubbed({"request": request})["request"]

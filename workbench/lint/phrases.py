@@ -1,11 +1,9 @@
 """What a contract's words do, in English and Chinese: explain, permit, forbid or insist."""
 
 import re
-from typing import Literal
 
+from workbench.messages import Language
 from workbench.types.preset import Preset
-
-Language = Literal["en", "zh"]
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -36,16 +34,15 @@ _INSISTS = _any_of(
     r"整[条个段](?:回复|回答|输出)|[只仅]能?(?:输出|返回|回复|写)|不要(?:写|输出|添加|包含)(?:任何|其他|其它)",
 )
 
-_ASKS_FOR_PROSE = "asks for words around the answer"
 _MANUAL_TRAITS = {
-    _ASKS_FOR_PROSE: _any_of(
+    "asks_for_prose": _any_of(
         r"step[ -]by[ -]step|think (?:aloud|out loud)|walk (?:the user|them|me) through",
         r"\b(?:explain|describe|tell|say|narrate|show|share|state|let)\b.{0,30}?"
         r"\b(?:what you(?: a|['’])re|what you will|why you|your (?:reasoning|thinking|plan|choice)|which tool)",
         r"一步一?步地?(?:思考|分析|想|推理)|逐步(?:思考|分析|推理)",
         r"(?:解释|说明|告诉|描述|讲).{0,10}?(?:在做什么|要做什么|思路|理由|原因|为什么|思考过程|哪个工具)",
     ),
-    "explains how the format works": _any_of(
+    "explains": _any_of(
         r"\bhow (?:\w+ ){1,3}works?\b|\bhow to (?:use|call|invoke|format|write)\b|\bworks? (?:as follows|like this)",
         r"\b(?:tools?|functions?|json) (?:is|are) (?:an? )?(?:\w+ ){0,2}(?:functions?|way|format|that|which)\b",
         r"\bfollowed by\b|\b(?:is|are) used (?:to|for)\b|\bwhich (?:is the name|holds|contains)\b",
@@ -54,12 +51,12 @@ _MANUAL_TRAITS = {
         r"用法|使用(?:方法|说明|指南)|如何(?:使用|调用)|工作原理|(?:工具|函数|标签)(?:是|用于|用来)|(?:然后|接着|再)写",
         r"(?:字段|标签)(?:表示|指定|代表|包含)",
     ),
-    "permits the format instead of requiring it": _any_of(
+    "permits": _any_of(
         r"\byou (?:can|could|may|might)\b(?: \w+){0,3}? (?:use|call|write|invoke|wrap|include|put|format|return)\b",
         r"\bfeel free\b|\bif you (?:want|wish|like)\b|\b(?:try|remember) to (?:use|wrap|format)\b",
         r"可以.{0,8}?(?:用|写|输出|返回|放在)|不妨|尽量",
     ),
-    "presents a call as an example": _any_of(
+    "gives_example": _any_of(
         r"(?:example|for instance|e\.g|such as|something like|might look like|例如|比如|举例|例子|示例)"
         r"[^\n]{0,60}?\s{0,4}(?:<\w|\{\s?\")"
     ),
@@ -84,8 +81,8 @@ def manual_traits(contract: str) -> list[str]:
         for line in contract.splitlines()
     )
     traits = [trait for trait, pattern in _MANUAL_TRAITS.items() if pattern.search(affirmed)]
-    weight = len(traits) + (_ASKS_FOR_PROSE in traits) - 2 * insists(contract)
-    return traits if weight >= 2 else []
+    weight = sum(2 if trait == "asks_for_prose" else 1 for trait in traits)
+    return traits if weight >= (4 if insists(contract) else 2) else []
 
 
 def insists(contract: str) -> bool:

@@ -77,6 +77,8 @@ class Profile:
     logprobs_with_streamed_tools: bool = True
     earlier_reasoning: Literal["refused", "taken", "required"] = "refused"
     """`reasoning_content` in the assistant's earlier messages. Where it is required, it is so after a call."""
+    earlier_call: Json = field(default_factory=dict)
+    """Fields that it requires in each call of the earlier messages."""
     takes_template: bool = False
     takes_template_args: bool = False
     own_template_args: tuple[str, ...] = ()

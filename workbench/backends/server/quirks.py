@@ -14,6 +14,8 @@ _OPENAI = ("openai", "azure", *_GATEWAY)
 _CLAUDE = ("anthropic", "openrouter", *_GATEWAY)
 _DEEPSEEK = ("deepseek", *_GATEWAY)
 _ANY_CLAUDE = r"claude-([a-z]+-)?"
+_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
+"""Gemini 3 refuses an earlier call that has neither the signature of its thinking nor this stand-in."""
 
 
 def _as_at(vendor: str, *fields: str) -> dict[str, Any]:
@@ -41,6 +43,8 @@ _QUIRKS: tuple[tuple[tuple[str, ...], str, dict[str, Any]], ...] = (
     (_CLAUDE, r"claude-3", {"output_limit": 4096, "top_p_with_temperature": True}),
     (_CLAUDE, _ANY_CLAUDE + r"[4-9]", {"top_p_with_temperature": False}),
     (_CLAUDE, _ANY_CLAUDE + r"(4[.-][6-9]|[5-9])\b", {"prefill": None}),
+    (_CLAUDE, _ANY_CLAUDE + r"(4[.-][7-9]|[5-9])\b", {"lacks": (*PROFILES["anthropic"].lacks, "temperature", "top_p")}),
+    (("gemini",), r"gemini-[3-9]", {"earlier_call": _UNSIGNED}),
     (("gemini", *_GATEWAY), r"gemini-(2\.5|[3-9])", {"output_limit": 65_536}),
     (
         _DEEPSEEK,

@@ -45,7 +45,9 @@ class ServerRequest:
 
     def _message(self, message: Json) -> Json:
         if calls := tables(message.get("tool_calls")):
-            message = message | {"tool_calls": [*map(self._plainly_named, calls)]}
+            message = message | {
+                "tool_calls": [self._profile.earlier_call | self._plainly_named(call) for call in calls]
+            }
         if self._profile.earlier_reasoning == "refused":
             return without(message, "reasoning_content")
         if self._profile.earlier_reasoning == "required" and calls:
@@ -118,7 +120,7 @@ class ServerRequest:
             self.body |= {"logprobs": True, "top_logprobs": _ALTERNATIVES}
 
     def _add_constraint(self, constraint: Constraint) -> None:
-        turn, formats, schema = self._turn, self._profile.formats, constraint.bare_schema or constraint.schema
+        turn, formats, schema = self._turn, self._profile.formats, constraint.schema
         is_object = schema.get("type") == "object" and not schema.keys() & {"anyOf", "oneOf", "allOf"}
         if self.body.get("tool_choice") == "required":
             return
@@ -128,15 +130,13 @@ class ServerRequest:
             self._warn("no_constraint")
         elif len(self.body["messages"]) > len(turn.messages):
             self._warn("constraint_after_prefill")
-        elif constraint.or_text and not constraint.bare_schema:
-            self._warn("constraint_without_decline")
         elif formats != "schema" and not is_object:
             self._warn("constraint_needs_object")
         elif formats == "json only" and "json" not in json.dumps(turn.messages).lower():
             self._warn("constraint_needs_the_word")
         else:
             self.body["response_format"] = self._response_format(schema)
-            if constraint.opener:
+            if constraint.form and constraint.form.opener:
                 self._warn("bare_calls")
 
     def _response_format(self, schema: Json) -> Json:

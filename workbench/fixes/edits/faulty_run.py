@@ -1,32 +1,52 @@
-"""A run to be mended, and what its backend is able to do."""
+"""A fix, and the run that it is to mend."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any
 
-from workbench.backends.protocol import Backend
+from workbench.backends.capabilities import Capabilities
+from workbench.backends.choose import capabilities_of_run
+from workbench.backends.server.knowledge import assumed
 from workbench.backends.server.profiles import PROFILES
+from workbench.backends.server.requests import ServerRequest
 from workbench.diagnosis.answer import answer_rounds
-from workbench.export.target import unprobed_server
+from workbench.engine.recovery import trusts_prefill
+from workbench.formats import in_use
+from workbench.formats.call_format import CallFormat
+from workbench.messages import Message, say
 from workbench.prompt import steering
 from workbench.prompt.turn import Turn
-from workbench.types.preset import Decode, Preset, ProfileName
-from workbench.types.record import Finding, Round, Run
+from workbench.types.preset import Decode, Preset
+from workbench.types.record import Failure, Finding, Round, Run
+from workbench.types.schemas import Json
 from workbench.types.vocabulary import Code
+
+Edits = dict[str, Any]
 
 _BARE_TURN = Turn([{"role": "user", "content": "?"}])
 
 
 @dataclass(frozen=True)
 class Fix:
-    label: str
-    """A button's text, with the new value in it."""
-    why: str
-    """What the edit does, and what it costs."""
-    edits: dict[str, Any]
+    name: str
+    """Its table in the `fixes` catalogue."""
+    edits: Edits
     """For `Preset.edited`."""
+    params: dict[str, Any] = field(default_factory=dict)
+    notes: tuple[Message, ...] = ()
+    """What else to know in this case."""
     code: Code | None = None
     """The finding that it mends. None where the fault is no finding, such as a call that never came."""
+
+    @property
+    def label(self) -> Message:
+        """A button's text, with the new value in it."""
+        return say(f"fixes.{self.name}.label", **self.params)
+
+    @property
+    def why(self) -> Message:
+        """What the edit does, and what it costs."""
+        return say("common.sentences", sentences=[say(f"fixes.{self.name}.why", **self.params), *self.notes])
 
 
 @dataclass(frozen=True)
@@ -47,6 +67,10 @@ class FaultyRun:
         faulty = [one for one in self.rounds if any(found.code in codes for found in one.findings)]
         return (faulty or self.rounds)[-1]
 
+    @property
+    def failure(self) -> Failure | None:
+        return self.round.signals.failure
+
     @cached_property
     def in_words(self) -> bool:
         """The answer is the plain reply that follows a decline."""
@@ -61,48 +85,54 @@ class FaultyRun:
         return not self.in_words and not self.calling and bool(self.preset.prompt.output_schema.strip())
 
     @property
-    def profile(self) -> str:
-        return "decode.tool" if self.calling and self.preset.decode.tool else "decode.chat"
-
-    @property
     def decode(self) -> Decode:
-        return (self.preset.decode.tool if self.calling else None) or self.preset.decode.chat
+        return self.preset.decode.chat if self.in_words else self.preset.decode_in_use()
+
+    def decode_edits(self, **values: object) -> Edits:
+        profile = "chat" if self.in_words else self.preset.profile_in_use()
+        return {f"decode.{profile}.{name}": value for name, value in values.items()}
+
+    @cached_property
+    def format(self) -> CallFormat:
+        return in_use.call_format(self.preset.prompt, self.run.model)
+
+    @cached_property
+    def tools_in_field(self) -> bool:
+        return in_use.tools_in(self.preset.prompt, self.run.model) == "field"
+
+    @cached_property
+    def backend(self) -> Capabilities:
+        return capabilities_of_run(self.run)
 
     @property
-    def local(self) -> bool:
-        return not self.preset.backend.base_url
+    def server_reads_calls(self) -> bool:
+        return self.tools_in_field and self.backend.parses_calls
 
     @property
     def takes_prefill(self) -> bool:
         """A server may have been started without it, which shows where the run had to ask for a continuation."""
         asked = any(one.seam and one.seam.by == "ask" for one in self.run.rounds)
         had_to_ask = asked and self.preset.recovery.continue_by == "auto"
-        return self.local or (self._server.resumes_by != "ask" and not had_to_ask)
+        return self.backend.takes_prefill and trusts_prefill(self.run) and not had_to_ask
 
     @property
     def takes_schema(self) -> bool:
         """Whether the backend can hold a reply to this preset's own tools or schema."""
-        if self.local:
+        if self.backend.grammar:
             return True
-        prompt, tools = self.preset.prompt, self.preset.prompt.offered_tools()
-        held_to = steering.constraint(self.preset.edited({"remedies.constrain": True}), tools)
-        turn = replace(_BARE_TURN, constraint=held_to, tools=tools if prompt.tools_in == "field" else [])
-        return "json_schema" in self._server.request(turn).get("response_format", {})
-
-    @property
-    def takes_tool_choice(self) -> bool:
-        return not self.local and PROFILES[self._server.model.backend].tool_choice
+        tools = self.preset.prompt.offered_tools()
+        held_to = steering.constraint(self.preset.edited({"remedies.constrain": True}), tools, self.run.model)
+        request = self._request(constraint=held_to, tools=tools if self.tools_in_field else [])
+        return "json_schema" in request.get("response_format", {})
 
     def takes(self, **settings: Any) -> bool:
-        """Whether these fields of a Turn reach the model."""
-        return self.local or self._server.request(replace(_BARE_TURN, **settings)) != self._server.request(_BARE_TURN)
+        """Whether these fields of a Turn reach the model. Only a transport can lose them."""
+        return not self.backend.transport or self._request(**settings) != self._request()
 
     def found(self, code: Code) -> bool:
         return any(found.code == code for found in self.run.findings)
 
-    @cached_property
-    def _server(self) -> Backend:
-        """The profile that the run found, where the preset left it to be detected."""
-        detected = next((name for name in get_args(ProfileName) if name == self.run.model.backend), None)
-        settings = self.preset.backend.model_copy(update={"extra": {}})
-        return unprobed_server(settings, detected or settings.profile)
+    def _request(self, **settings: Any) -> Json:
+        server = self.preset.backend.model_copy(update={"extra": {}})
+        known = assumed(server, self.run.model.backend if self.run.model.backend in PROFILES else "")
+        return ServerRequest(replace(_BARE_TURN, **settings), server, known).body

@@ -1,100 +1,103 @@
 """Edits for a request that the server refused, ignored or did not finish."""
 
 import re
-from collections.abc import Callable
-from typing import Any
 
-from workbench.diagnosis.request import CAP_FIELDS, stops_sent
+from workbench.backends.apis.chat import CAP_FIELDS
+from workbench.backends.apis.request import stops_sent
+from workbench.backends.apis.stop_words import limit_stated, refuses_prefill
+from workbench.backends.apis.values import without
+from workbench.diagnosis.counts import Limits, Tally
 from workbench.fixes.edits.budget import cap_edits
 from workbench.fixes.edits.decoding import without_stops
-from workbench.fixes.edits.faulty_run import FaultyRun, Fix
+from workbench.fixes.edits.faulty_run import Edits, FaultyRun, Fix
+from workbench.fixes.edits.wording import with_tools_in_prompt
 
 _REFUSALS = (400, 422)
 _PROXY_TIME_OUTS = (504, 524)
-_STATED_LIMIT = re.compile(
-    r"(?:at most|maximum(?: value)?(?: is| of)?|less than or equal to|<=|\[1,)\s*`?(\d+)", re.IGNORECASE
-)
-
-_Edits = Callable[[FaultyRun], dict[str, Any]]
-
-
-def _unset(parameter: str) -> _Edits:
-    return lambda case: {f"{case.profile}.{parameter}": None}
-
-
-_SOURCES: dict[tuple[str, ...], _Edits] = {
-    **{(name,): _unset(name) for name in ("temperature", "top_p", "top_k", "min_p", "seed")},
-    ("repetition_penalty", "repeat_penalty"): _unset("repetition_penalty"),
-    CAP_FIELDS: _unset("max_tokens"),
-    ("stop",): lambda case: without_stops(case, stops_sent(case.round.request)),
-    ("logprobs", "top_logprobs"): lambda _: {"probabilities": False},
-    ("stream", "stream_options"): lambda _: {"backend.stream": False},
-    ("response_format", "json_schema", "grammar", "structured_outputs"): lambda _: {"remedies.constrain": False},
-    ("tools", "tool_choice"): lambda _: {"prompt.tools_in": "system"},
-    ("chat_template",): lambda _: {"prompt.template": ""},
-    ("chat_template_kwargs",): lambda _: {"prompt.template_args": {}},
-    ("continue_final_message", "add_generation_prompt"): lambda _: {
-        "remedies.prefill": "",
-        "recovery.continue_by": "ask",
-    },
+_SAMPLING = {
+    **{name: name for name in ("temperature", "top_p", "top_k", "min_p", "seed", "repetition_penalty")},
+    "repeat_penalty": "repetition_penalty",
 }
-"""Request fields, and the edit that keeps them from being sent."""
+_SWITCHES: dict[str, Edits] = {
+    **{name: {"probabilities": False} for name in ("logprobs", "top_logprobs")},
+    **{name: {"backend.stream": False} for name in ("stream", "stream_options")},
+    **{name: {"remedies.constrain": False} for name in ("response_format", "json_schema")},
+    "tool_choice": {"prompt.tool_choice": "auto"},
+    "chat_template": {"prompt.template": ""},
+    "chat_template_kwargs": {"prompt.template_args": {}},
+}
+"""Request fields, and the edit that keeps each from being sent."""
 
 
-def drop_refused_field(case: FaultyRun) -> Fix | None:
-    name, extra = _refused(case), case.preset.backend.extra
-    if name in extra:
-        edits: dict[str, Any] = {"backend.extra": {key: value for key, value in extra.items() if key != name}}
-    else:
-        edits = next((source(case) for names, source in _SOURCES.items() if name in names), {})
-    return Fix(f"Stop sending {name}", "The server refused the request for it. Its own default then applies.", edits)
+def drop_refused_fields(case: FaultyRun) -> Fix | None:
+    """A server may name several unknown parameters at once. Otherwise the first name is the culprit."""
+    names, extra = _refused(case), case.preset.backend.extra
+    unknown = [name for name in names if name in _SAMPLING or name in extra]
+    names = unknown if names[:1] == unknown[:1] else names[:1]
+    edits = {path: value for name in names if name not in extra for path, value in _not_sending(case, name).items()}
+    if extra.keys() & names:
+        edits["backend.extra"] = without(extra, *names)
+    return Fix("drop_refused_fields", edits, {"names": names})
+
+
+def _not_sending(case: FaultyRun, name: str) -> Edits:
+    if name in _SAMPLING:
+        profiles = ("chat", "tool") if case.preset.decode.tool else ("chat",)
+        return {f"decode.{profile}.{_SAMPLING[name]}": None for profile in profiles}
+    if name in CAP_FIELDS:
+        return case.decode_edits(max_tokens=None)
+    if name == "stop":
+        return without_stops(case, stops_sent(case.round.request))
+    return with_tools_in_prompt(case) if name == "tools" else _SWITCHES[name]
+
+
+def _refused(case: FaultyRun) -> list[str]:
+    """The request's fields that a 400 names, by its `param` or else in its message."""
+    if not case.failure or case.failure.status not in _REFUSALS:
+        return []
+    ours = {*case.preset.backend.extra, *_SAMPLING, *CAP_FIELDS, *_SWITCHES, "stop", "tools"} & {*case.round.request}
+    words = re.findall(r"\w+", case.failure.param or case.failure.message, re.ASCII)
+    return [word for word in dict.fromkeys(words) if word in ours]
+
+
+def no_prefill(case: FaultyRun) -> Fix | None:
+    prefilled = case.round.seam and case.round.seam.by == "prefill"
+    if not prefilled or not case.failure or not refuses_prefill(case.failure):
+        return None
+    return Fix("no_prefill", {"remedies.prefill": "", "recovery.continue_by": "ask"})
 
 
 def cap_within_limit(case: FaultyRun) -> Fix | None:
-    failure, cap = case.round.signals.failure, case.round.budget.cap
-    limit = _STATED_LIMIT.search(failure.message) if failure and _refused(case) in CAP_FIELDS else None
-    if not limit or not cap or int(limit[1]) >= cap:
+    limit = limit_stated(case.failure.message) if case.failure else None
+    if not limit or limit >= (case.round.budget.cap or 0):
         return None
-    why = "That is the largest cap that the server accepts."
-    return Fix(f"Lower max_tokens to {int(limit[1]):,}", why, cap_edits(case, int(limit[1])))
+    return Fix("cap_within_limit", cap_edits(case, limit), {"cap": limit})
 
 
 def rename_cap(case: FaultyRun) -> Fix | None:
-    """Where the server ignored the cap, or refused it and named the field that it wants."""
-    request, failure, cap = case.round.request, case.round.signals.failure, case.round.budget.cap
+    """Where the server ignored the cap, or refused its name and not its size."""
+    request, failure, cap = case.round.request, case.failure, case.round.budget.cap
     other = next((name for name in ("max_tokens", "max_completion_tokens") if name not in request), None)
-    if case.local or not cap or not other:
+    if not case.backend.transport or not cap or not other:
         return None
-    ignored = any("ignored the cap" in found.message for found in case.findings)
-    if not ignored and not (failure and other in failure.message and _refused(case) in CAP_FIELDS):
+    ignored = Tally(case.round.signals.usage, Limits(cap), 0).over_cap
+    refused = failure and not limit_stated(failure.message) and {*_refused(case)[:1]} & {*CAP_FIELDS}
+    if not ignored and not (failure and refused and "max_completion_tokens" in failure.message):
         return None
-    extra = {name: value for name, value in case.preset.backend.extra.items() if name not in CAP_FIELDS}
-    why = "The server does not know the name that was sent. As an extra field, this cap holds for every turn."
-    edits = {f"{case.profile}.max_tokens": None, "backend.extra": extra | {other: cap}}
-    return Fix(f"Send the cap as {other}", why, edits)
-
-
-def _refused(case: FaultyRun) -> str:
-    """The request field that a 400 names, by its `param` or else first in its message."""
-    failure, request = case.round.signals.failure, case.round.request
-    if not failure or failure.status not in _REFUSALS:
-        return ""
-    ours = {*case.preset.backend.extra, *(name for names in _SOURCES for name in names)}
-    words = re.findall(r"\w+", failure.param or failure.message, re.ASCII)
-    return next((word for word in words if word in request and word in ours), "")
+    extra = without(case.preset.backend.extra, *CAP_FIELDS) | {other: cap}
+    return Fix("rename_cap", case.decode_edits(max_tokens=None) | {"backend.extra": extra}, {"name": other})
 
 
 def longer_time_out(case: FaultyRun) -> Fix | None:
     seconds = 3 * case.preset.backend.timeout
-    if "time-out" not in case.round.signals.broke:
-        return None
-    why = "The round was given up after a silence. A slow model may only have been reading the prompt."
-    return Fix(f"Raise the time-out to {seconds:g} s", why, {"backend.timeout": seconds})
+    fix = Fix("longer_time_out", {"backend.timeout": seconds}, {"seconds": seconds})
+    return fix if case.round.signals.timed_out else None
 
 
 def stream(case: FaultyRun) -> Fix | None:
-    failure = case.round.signals.failure
-    if case.local or (failure and failure.status not in _PROXY_TIME_OUTS):
-        return None
-    why = "An unstreamed reply is silent until it is whole, and proxies and time-outs end silent connections."
-    return Fix("Switch streaming on", why, {"backend.stream": True})
+    waited = case.round.signals.timed_out or not case.failure or case.failure.status in _PROXY_TIME_OUTS
+    return Fix("stream", {"backend.stream": True}) if case.backend.transport and waited else None
+
+
+def no_stream(_: FaultyRun) -> Fix | None:
+    return Fix("no_stream", {"backend.stream": False})

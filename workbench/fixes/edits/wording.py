@@ -1,28 +1,35 @@
 """Edits to what the model reads, and to how its reply is read."""
 
-from workbench.engine.reader import AnswerReader
+from workbench.engine.finishing import reread
 from workbench.engine.routing import MAX_TOOLS
 from workbench.fixes import contracts
-from workbench.fixes.edits.faulty_run import FaultyRun, Fix
+from workbench.fixes.edits.faulty_run import Edits, FaultyRun, Fix
+from workbench.fixes.remedies import blames_tool_parser
+from workbench.formats import in_use
 from workbench.lint import phrases
+from workbench.prompt.inspection import inspect_format
+from workbench.prompt.toolset import Toolset
 from workbench.types.vocabulary import StageName
 
 
 def short_contract(case: FaultyRun) -> Fix | None:
-    prompt = case.preset.prompt
-    if phrases.insists(prompt.contract) and not phrases.manual_traits(prompt.contract):
+    contract = case.preset.prompt.contract
+    is_manual = bool(phrases.manual_traits(contract))
+    if phrases.insists(contract) and not is_manual:
         return None
     if case.wants_data:
-        why = "The contract does not say that the JSON is the whole reply."
-        return Fix("Ask for JSON alone", why, {"prompt.contract": contracts.data_contract(case.preset)})
-    if not case.calling or prompt.tools_in == "field":
+        return Fix("json_alone", {"prompt.contract": contracts.data_contract(case.preset)})
+    if not case.calling or case.tools_in_field:
         return None
-    why = (
-        "A small model explains a manual back, but keeps to a contract which says that the call is the whole reply. "
-        "This replaces all of the contract, so add back any rules of your own."
-    )
-    label = "Swap the manual for a short contract" if phrases.manual_traits(prompt.contract) else "Use a short contract"
-    return Fix(label, why, {"prompt.contract": contracts.call_contract(case.preset)})
+    edits = {"prompt.contract": contracts.call_contract(case.preset, case.run.model)}
+    return Fix("swap_manual" if is_manual else "short_contract", edits)
+
+
+def native_format(case: FaultyRun) -> Fix | None:
+    report = inspect_format(case.preset, case.run.model)
+    if not case.calling or not report.contradictions:
+        return None
+    return Fix("native_format", report.edits, {"example": " ".join((report.example or "").split())})
 
 
 def no_role_names(case: FaultyRun) -> Fix | None:
@@ -30,45 +37,48 @@ def no_role_names(case: FaultyRun) -> Fix | None:
         example.model_dump() | {side: phrases.without_role(getattr(example, side)) for side in ("input", "output")}
         for example in case.preset.prompt.examples
     ]
-    return Fix("Take the role names out of the examples", "The model copies them.", {"prompt.examples": examples})
+    return Fix("no_role_names", {"prompt.examples": examples})
 
 
 def examples_as_turns(case: FaultyRun) -> Fix | None:
-    if not any(example.enabled for example in case.preset.prompt.examples):
-        return None
-    why = "The chat template then marks who speaks, and there are no delimiters to copy."
-    return Fix("Send the examples as chat turns", why, {"prompt.examples_as": "turns"})
+    has_examples = any(example.enabled for example in case.preset.prompt.examples)
+    return Fix("examples_as_turns", {"prompt.examples_as": "turns"}) if has_examples else None
 
 
-def tools_in_prompt(case: FaultyRun) -> Fix | None:
-    if not any("drops the tools" in warning for warning in case.run.warnings):
+def show_dropped_tools(case: FaultyRun) -> Fix | None:
+    prompt, tools = case.rounds[0].prompt, Toolset.for_preset(case.preset).shown
+    dropped = case.tools_in_field and prompt and tools and not any(one["function"]["name"] in prompt for one in tools)
+    return Fix("show_dropped_tools", with_tools_in_prompt(case)) if dropped else None
+
+
+def parse_calls_here(case: FaultyRun) -> Fix | None:
+    if not case.server_reads_calls or not any(map(blames_tool_parser, case.findings)):
         return None
+    return Fix("parse_calls_here", with_tools_in_prompt(case), notes=(case.backend.parser_advice,))
+
+
+def with_tools_in_prompt(case: FaultyRun) -> Edits:
+    """The contract then has to teach the call format, unless it does already."""
     moved = case.preset.edited({"prompt.tools_in": "system"})
     contract = moved.prompt.contract
-    if moved.prompt.call.opener.strip() not in contract:
-        contract = f"{contract}\n\n{contracts.call_contract(moved)}".strip()
-    why = "The chat template drops the tools field, so the model never saw the tools."
-    return Fix("Put the tools in the prompt", why, {"prompt.tools_in": "system", "prompt.contract": contract})
+    if case.format.opener not in contract or in_use.tools_in(moved.prompt, case.run.model) == "field":
+        contract = f"{contract}\n\n{contracts.call_contract(moved, case.run.model)}".strip()
+    return {"prompt.tools_in": "system", "prompt.contract": contract}
 
 
-def own_template(case: FaultyRun) -> Fix | None:
-    why = "A template that the model was not trained on makes it write control tokens and role names as text."
-    return Fix("Use the model's own chat template", why, {"prompt.template": ""})
+def own_template(_: FaultyRun) -> Fix | None:
+    return Fix("own_template", {"prompt.template": ""})
 
 
 def route(case: FaultyRun) -> Fix | None:
-    if not case.calling or len(case.preset.prompt.offered_tools()) <= MAX_TOOLS:
-        return None
-    why = "The model chooses better among a few tools. It costs one more round, which may leave the right tool out."
-    return Fix("Route to a short list first", why, {"remedies.route": True})
+    many = case.calling and len(case.preset.prompt.offered_tools()) > MAX_TOOLS
+    return Fix("route", {"remedies.route": True}) if many else None
 
 
 def think_first(case: FaultyRun) -> Fix | None:
-    """With tools in the field, only tool choice "none" keeps a server from calling in the first round."""
-    if not case.calling or not (case.local or case.preset.prompt.tools_in != "field" or case.takes_tool_choice):
-        return None
-    why = "The thinking gets a round of its own, and the call a second. It costs that extra round."
-    return Fix("Think first, then call", why, {"remedies.think_first": True})
+    """With tools in the field, only the tool choice keeps a server from calling in the first round."""
+    can_wait = not case.server_reads_calls or case.backend.tool_choice
+    return Fix("think_first", {"remedies.think_first": True}) if case.calling and can_wait else None
 
 
 def retry(case: FaultyRun) -> Fix | None:
@@ -80,8 +90,7 @@ def retry(case: FaultyRun) -> Fix | None:
         "recovery.retries": retries,
         "recovery.feedback": True,
     }
-    why = "The model is shown its reply and what was wrong. Each retry is another call, and the cause stays."
-    return Fix(f"Retry with feedback ({retries} at most)", why, edits)
+    return Fix("retry", edits, {"retries": retries})
 
 
 def parser_stages(case: FaultyRun) -> Fix | None:
@@ -91,12 +100,10 @@ def parser_stages(case: FaultyRun) -> Fix | None:
         return None
     off: list[StageName] = []
     for stage in skipped:
-        off += [stage] * _reads(case, [*off, stage])
-    needed = ", ".join(stage for stage in skipped if stage not in off)
-    why = "With that, this very reply parses. Your application's parser has to be as lenient."
-    return Fix(f"Switch on parsing by {needed}", why, {"parser.skip": off})
+        if _reads(case, [*off, stage]):
+            off.append(stage)
+    return Fix("parser_stages", {"parser.skip": off}, {"stages": [stage for stage in skipped if stage not in off]})
 
 
 def _reads(case: FaultyRun, skip: list[StageName]) -> bool:
-    reader = AnswerReader.of(case.preset.edited({"parser.skip": skip}))
-    return reader.read(case.run.model_copy()).outcome in ("calls", "data")
+    return reread(case.run, skip).outcome in ("calls", "data")

@@ -1,41 +1,57 @@
 """A preset being edited, with what several rules need worked out once."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from workbench.engine.reader import AnswerReader
+from workbench.formats.in_use import call_format
+from workbench.messages import Message, say
+from workbench.prompt.compose import example_output
+from workbench.prompt.toolset import Toolset
 from workbench.prompt.turn import Counts
-from workbench.types.preset import Decode, Preset
+from workbench.types.preset import Preset
 from workbench.types.record import ModelInfo
 
 
 class Fault(NamedTuple):
     field: str
-    message: str
-    fix: str
+    case: str
+    """Which of the rule's messages applies."""
+    params: dict[str, Any]
 
 
 Faults = Iterator[Fault]
 
 
 class LintedPreset:
+    """`preset` has its variables filled in, and `typed` is the preset as it was written."""
+
     def __init__(self, preset: Preset, model: ModelInfo, count: Callable[[Sequence[str]], Counts]) -> None:
-        self.preset, self.prompt, self.model, self.count = preset, preset.prompt, model, count
-        reader = AnswerReader.of(preset)
-        self.rules, self.toolset = reader.rules, reader.toolset
-        self.tools, self.schema = reader.toolset.original, reader.rules.schema
+        # With an input, the turn is one that writes calls, whichever turn is on the bench now.
+        self.typed, self.preset = preset, preset.model_copy(update={"input": preset.input or " "}).filled()
+        self.prompt, self.model, self.count = self.preset.prompt, model, count
+        self.toolset, self.format = Toolset.for_preset(preset), call_format(self.prompt, model)
+        self.tools, self.schema = self.toolset.original, self.prompt.wanted_schema()
         self.structured = bool(self.tools) or self.schema is not None
+        self.decode, self.decode_path = self.preset.decode_in_use(), f"decode.{self.preset.profile_in_use()}"
         self.examples = {
-            f"prompt.examples.{index}": example for index, example in enumerate(self.prompt.examples) if example.enabled
+            index: example.model_copy(update={"output": example_output(example, self.toolset, self.format)})
+            for index, example in enumerate(self.prompt.examples)
+            if example.enabled
         }
-        # The profile that writes calls, whichever turn is on the bench now.
-        self.profile = "decode.tool" if self.tools and preset.decode.tool else "decode.chat"
-        self.decode: Decode = (preset.decode.tool if self.tools else None) or preset.decode.chat
+        """By their place in the preset, each with its calls written out."""
 
 
-def in_tokens(number: int, counts: Counts) -> str:
-    return f"{'' if counts.exact else 'about '}{number:,} tokens"
+def texts_of(preset: Preset) -> dict[str, str]:
+    """Each text that may hold variables, by its field, in the order in which the model reads them."""
+    texts = {"prompt.contract": preset.prompt.contract}
+    for index, example in enumerate(preset.prompt.examples):
+        if example.enabled:
+            texts |= {f"prompt.examples.{index}.{side}": getattr(example, side) for side in ("input", "output")}
+    for index, message in enumerate(preset.prompt.messages):
+        if not message.verbatim:
+            texts[f"prompt.messages.{index}.content"] = message.content
+    return texts | {"input": preset.input}
 
 
-def example_name(field: str) -> str:
-    return f"Example {int(field.split('.')[2]) + 1}"
+def in_tokens(number: int, counts: Counts) -> Message:
+    return say("lint.tokens", count=number) if counts.exact else say("lint.about_tokens", count=number)

@@ -2,7 +2,11 @@
 
 import re
 
-from workbench.lint.checks.draft import Fault, Faults, LintedPreset
+from workbench.backends.choose import capabilities_of
+from workbench.formats import in_use
+from workbench.formats.builtin import REASONING
+from workbench.lint.checks.draft import Fault, Faults, LintedPreset, texts_of
+from workbench.prompt.inspection import contradictions
 from workbench.types.preset import Preset
 from workbench.types.record import ModelInfo
 
@@ -17,47 +21,41 @@ _HIGH_BITS = re.compile(r"(?<![a-z0-9])(?:q[5-8]|int8|8-?bits?|w8a\d+|b?fp?(?:8|
 
 
 def template_clash(draft: LintedPreset) -> Faults:
-    prompt, template = draft.prompt, draft.prompt.template or draft.model.template or ""
-    opener, closer = prompt.call.opener.strip(), prompt.call.closer.strip()
+    prompt, form = draft.prompt, draft.format
+    taught = in_use.model_format(prompt, draft.model).calls
     if not draft.tools:
         return
+    template = prompt.template or draft.model.template or ""
     tags = dict.fromkeys([*_TAG.findall(template), *draft.model.special_tokens, *draft.model.end_tokens])
-    own = [tag for tag in tags if _ABOUT_CALLS.search(tag)]
-    for side, marker in (("opener", opener), ("closer", closer)):
+    own = [tag for tag in tags if _ABOUT_CALLS.search(tag) or (taught and tag in taught.sample)]
+    own_opener = (taught and taught.opener) or next(iter(own), "")
+    for side, marker in (("opener", form.opener), ("closer", form.closer)):
         if clash := next((tag for tag in tags if tag and tag in marker and tag not in own), None):
-            fix = f"Use {own[0] if own else '<tool_call>'} and its closer, or a tag that the template does not know."
-            yield Fault(f"prompt.call.{side}", f"The chat template uses {clash} for something other than calls.", fix)
+            yield Fault(f"prompt.call.{side}", "taken", {"tag": clash, "own": own_opener or "<tool_call>"})
             return
-    teaches_own_form = prompt.tools_in != "field" or (opener and opener in prompt.contract)
-    if own and teaches_own_form and not any(tag in opener for tag in own):
-        message = f"The preset asks for {opener or 'bare JSON'}, but the chat template writes calls with {own[0]}."
-        fix = f"Use {own[0]}, or put the tools in the tools field and leave the form of a call to the template."
-        yield Fault("prompt.call.opener", message, fix)
+    asks_for_it = in_use.tools_in(prompt, draft.model) != "field" or (form.opener and form.opener in prompt.contract)
+    if differences := contradictions(draft.typed, draft.model):
+        yield Fault("prompt.call.format", "contradicts", {"differences": differences})
+    elif not taught and own and asks_for_it and not any(tag in form.opener for tag in own):
+        yield Fault("prompt.call.opener", "other", {"asked": form.opener or "JSON", "own": own_opener})
 
 
 def control_tokens(draft: LintedPreset) -> Faults:
     prompt = draft.prompt
-    texts = {"prompt.contract": prompt.contract, "prompt.tools": prompt.tools, "prompt.schema": prompt.output_schema}
-    for field, example in draft.examples.items():
-        texts |= {f"{field}.input": example.input, f"{field}.output": example.output}
-    texts |= {f"prompt.messages.{index}.content": message.content for index, message in enumerate(prompt.messages)}
+    texts = texts_of(draft.preset) | {"prompt.tools": prompt.tools, "prompt.schema": prompt.output_schema}
     texts |= {f"prompt.wording.{name}": text for name, text in prompt.wording.model_dump().items()}
-    texts["input"] = draft.preset.input
     # Some templates count these as control tokens, yet a prompt has to write them.
-    allowed = (prompt.call.opener.strip(), prompt.call.closer.strip(), "<think>", "</think>")
+    allowed = draft.format.sample + "".join(marker for pair in REASONING for marker in pair)
     known = [token for token in (*draft.model.special_tokens, *draft.model.end_tokens) if token.strip()]
     for field, text in texts.items():
         typed = [token for token in known if token in text] + _CONTROL_TOKEN.findall(text)
         if token := next((token for token in typed if token not in allowed and not _ABOUT_CALLS.search(token)), None):
-            fix = "Delete it. For more turns, use few-shot blocks or earlier messages."
-            yield Fault(field, f"The control token {token} is typed into the text.", fix)
+            yield Fault(field, "any", {"token": token})
 
 
 def low_bit_quantisation(draft: LintedPreset) -> Faults:
     if draft.structured and not draft.preset.remedies.constrain and (name := low_bits(draft.preset, draft.model)):
-        field = "backend.quantisation" if converts(draft.preset) else "backend.model"
-        fix = "Compare with Q8_0 before tuning the prompt. If it must stay this small, constrain decoding."
-        yield Fault(field, f"The model is quantised to 4 bits or fewer ({name}).", fix)
+        yield Fault("backend.quantisation" if converts(draft.preset) else "backend.model", "any", {"name": name})
 
 
 def low_bits(preset: Preset, model: ModelInfo) -> str | None:
@@ -70,4 +68,5 @@ def low_bits(preset: Preset, model: ModelInfo) -> str | None:
 
 def converts(preset: Preset) -> bool:
     """Whether the model is a checkpoint, so that `backend.quantisation` decides its precision."""
-    return not preset.backend.base_url and not re.search(r"gguf|:\w+$", preset.backend.model, re.IGNORECASE)
+    is_a_file = re.search(r"gguf|:\w+$", preset.backend.model, re.IGNORECASE)
+    return capabilities_of(preset.backend).loads_weights and not is_a_file

@@ -7,6 +7,7 @@ from typing import Any
 
 from workbench.engine.routing import MAX_TOOLS
 from workbench.lint.checks.draft import Fault, Faults, LintedPreset, in_tokens
+from workbench.messages import Message, say
 from workbench.prompt.toolset import MAX_ENUM_SHOWN, first_sentence
 from workbench.types.schemas import Json
 
@@ -20,46 +21,43 @@ _TOOLS_NAMED = 3
 
 def fat_schema(draft: LintedPreset) -> Faults:
     if len(draft.tools) > MAX_TOOLS and not draft.preset.remedies.route:
-        fix = f"Offer at most {MAX_TOOLS}, or switch on routing, which picks a short list first."
-        yield Fault("prompt.tools", f"{len(draft.tools)} tools are on offer at once.", fix)
+        yield Fault("prompt.tools", "many_tools", {"count": len(draft.tools), "limit": MAX_TOOLS})
     if fat := list(_fat_tools(draft)):
-        more = f" So are {len(fat) - _TOOLS_NAMED} more." if len(fat) > _TOOLS_NAMED else ""
-        fix = "Drop or shorten parameters." if draft.toolset.slimmed else "Switch on schema slimming, or trim by hand."
-        yield Fault("prompt.tools", " ".join(fat[:_TOOLS_NAMED]) + more, fix)
+        more = [say("lint.fat_schema.more", count=len(fat) - _TOOLS_NAMED)] if fat[_TOOLS_NAMED:] else []
+        yield Fault("prompt.tools", "slimmed" if draft.toolset.slimmed else "tools", {"fat": fat[:_TOOLS_NAMED] + more})
     if draft.schema is not None:
         counts = draft.count([json.dumps(draft.schema, ensure_ascii=False)])
         depth = max(level + 1 if "properties" in part else 0 for part, level in _parts(draft.schema))
-        faults = [in_tokens(counts.tokens[0], counts)] * (counts.tokens[0] > MAX_SCHEMA_TOKENS)
-        faults += [f"objects nested {depth} deep"] * (depth > MAX_SCHEMA_DEPTH)
-        if faults:
-            fix = "Flatten it and shorten its descriptions, or ask for one part at a time."
-            yield Fault("prompt.schema", f"The output schema is fat: {', '.join(faults)}.", fix)
+        excesses = [in_tokens(counts.tokens[0], counts)] if counts.tokens[0] > MAX_SCHEMA_TOKENS else []
+        if depth > MAX_SCHEMA_DEPTH:
+            excesses.append(say("lint.fat_schema.depth", depth=depth))
+        if excesses:
+            yield Fault("prompt.schema", "output", {"excesses": excesses})
 
 
-def _fat_tools(draft: LintedPreset) -> Iterator[str]:
+def _fat_tools(draft: LintedPreset) -> Iterator[Message]:
     toolset = draft.toolset
     counts = draft.count([replace(toolset, shown=[tool]).listing() for tool in toolset.shown])
     for tool, tokens in zip(toolset.shown, counts.tokens, strict=True):
-        faults = [in_tokens(tokens, counts)] * (tokens > MAX_TOOL_TOKENS)
-        faults += [] if toolset.slimmed else _excesses(tool["function"])
-        if faults:
-            yield f"{tool['function']['name']} is fat: {', '.join(faults)}."
+        excesses = [in_tokens(tokens, counts)] if tokens > MAX_TOOL_TOKENS else []
+        excesses += [] if toolset.slimmed else _excesses(tool["function"])
+        if excesses:
+            yield say("lint.fat_schema.tool", name=tool["function"]["name"], excesses=excesses)
 
 
-def _excesses(function: Json) -> list[str]:
+def _excesses(function: Json) -> Iterator[Message]:
     parts = list(_parts(function.get("parameters") or {}))
     choices = max(len(part["enum"]) if isinstance(part.get("enum"), list) else 0 for part, _ in parts)
     descriptions = [str(part.get("description") or "").strip() for part in (function, *(part for part, _ in parts))]
-    found = {
-        "a long name": len(function["name"]) > _MAX_NAME_CHARS,
-        "nested parameters": any(level and part.get("properties") for part, level in parts),
-        f"an enum of {choices} values": choices > MAX_ENUM_SHOWN,
-        "a description of several sentences": any(
-            len(text.encode(errors="replace")) > _SHORT_DESCRIPTION_CHARS and first_sentence(text) != text
-            for text in descriptions
-        ),
-    }
-    return [excess for excess, present in found.items() if present]
+    long = [text for text in descriptions if len(text.encode(errors="replace")) > _SHORT_DESCRIPTION_CHARS]
+    if len(function["name"]) > _MAX_NAME_CHARS:
+        yield say("lint.fat_schema.long_name")
+    if any(level and part.get("properties") for part, level in parts):
+        yield say("lint.fat_schema.nested")
+    if choices > MAX_ENUM_SHOWN:
+        yield say("lint.fat_schema.enum", count=choices)
+    if any(first_sentence(text) != text for text in long):
+        yield say("lint.fat_schema.long_description")
 
 
 def _parts(schema: Json) -> Iterator[tuple[Json, int]]:

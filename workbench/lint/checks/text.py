@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from workbench.lint import phrases
-from workbench.lint.checks.draft import Fault, Faults, LintedPreset, example_name, in_tokens
+from workbench.lint.checks.draft import Fault, Faults, LintedPreset, in_tokens
+from workbench.messages import say
 from workbench.parsing.parser import parse
-from workbench.parsing.reply import Reply
+from workbench.parsing.reply import Reply, Rules
 from workbench.types.record import Ending
 
 MAX_CONTRACT_TOKENS = 400
@@ -18,12 +19,8 @@ _HAVE_OWN_RULES = ("role_prefix", "special_token_leak")
 
 def manual(draft: LintedPreset) -> Faults:
     if draft.structured and (traits := phrases.manual_traits(draft.prompt.contract)):
-        yield Fault(
-            "prompt.contract",
-            f"This is a manual instead of a contract: it {'; it '.join(traits)}.",
-            f"Say that the {'call' if draft.tools else 'JSON'} is the whole reply, and show its form once. "
-            "Move examples to the few-shot blocks.",
-        )
+        said = [say(f"lint.manual.{trait}") for trait in traits]
+        yield Fault("prompt.contract", "call" if draft.tools else "data", {"traits": said})
 
 
 def too_long(draft: LintedPreset) -> Faults:
@@ -31,58 +28,58 @@ def too_long(draft: LintedPreset) -> Faults:
     counts = draft.count([draft.prompt.contract, examples])
     contract, both = counts.tokens[0], sum(counts.tokens)
     if contract > MAX_CONTRACT_TOKENS:
-        fix = f"Cut it to under {MAX_CONTRACT_TOKENS} tokens: keep the rules, and drop the reasons for them."
-        yield Fault("prompt.contract", f"The contract is {in_tokens(contract, counts)} long.", fix)
+        yield Fault(
+            "prompt.contract", "contract", {"tokens": in_tokens(contract, counts), "limit": MAX_CONTRACT_TOKENS}
+        )
     elif both > MAX_TOKENS_WITH_EXAMPLES:
-        message = f"The contract and examples come to {in_tokens(both, counts)}."
-        yield Fault("prompt.examples", message, "Shorten the longest examples, or switch some off.")
+        yield Fault("prompt.examples", "examples", {"tokens": in_tokens(both, counts)})
 
 
 def too_many_prohibitions(draft: LintedPreset) -> Faults:
-    if (number := len(phrases.prohibitions(draft.prompt.contract))) > MAX_PROHIBITIONS:
-        fix = f"Keep at most {MAX_PROHIBITIONS}, at the end, and turn the rest into what the model should do."
-        yield Fault("prompt.contract", f"The contract has {number} prohibitions.", fix)
+    if (count := len(phrases.prohibitions(draft.prompt.contract))) > MAX_PROHIBITIONS:
+        yield Fault("prompt.contract", "any", {"count": count, "limit": MAX_PROHIBITIONS})
 
 
 def too_many_examples(draft: LintedPreset) -> Faults:
     if len(draft.examples) > MAX_EXAMPLES:
-        fix = "Keep three or four that differ from one another, and switch the rest off."
-        yield Fault("prompt.examples", f"{len(draft.examples)} examples are switched on.", fix)
+        yield Fault("prompt.examples", "any", {"count": len(draft.examples)})
 
 
 def role_names(draft: LintedPreset) -> Faults:
-    fix = "Delete the role name: the chat template or the delimiters already say who speaks."
-    for field, example in draft.examples.items():
+    for index, example in draft.examples.items():
         for side, text in (("input", example.input), ("output", example.output)):
             if role := phrases.ANY_ROLE.match(text.lstrip()):
-                message = f'{example_name(field)} has the role name "{role[1]}" in front of its {side}.'
-                yield Fault(f"{field}.{side}", message, fix)
+                yield Fault(f"prompt.examples.{index}.{side}", side, {"number": index + 1, "role": role[1]})
     delimited = draft.examples and draft.prompt.examples_as == "delimited"
     if delimited and (role := phrases.ANY_ROLE.search(draft.prompt.wording.example)):
-        message = f'The examples are delimited by the role name "{role[1]}".'
-        yield Fault("prompt.wording.example", message, 'Use neutral delimiters, such as "### Input" and "### Output".')
+        yield Fault("prompt.wording.example", "delimiter", {"role": role[1]})
     if role := phrases.REPLYING_ROLE.search(draft.prompt.contract):
-        message = f'The contract holds a sample dialogue with the role name "{role[1]}".'
-        yield Fault("prompt.contract", message, "Move the dialogue to the few-shot blocks, without its role names.")
+        yield Fault("prompt.contract", "dialogue", {"role": role[1]})
 
 
 def unparsed_examples(draft: LintedPreset) -> Faults:
-    for field, example in draft.examples.items():
+    rules = Rules(tools=draft.toolset.readable(), schema=draft.schema, skip=draft.preset.parser.skip)
+    rules = replace(rules.for_prompt(draft.prompt, draft.model), call_required=_must_call(draft))
+    for index, example in draft.examples.items():
+        field = f"prompt.examples.{index}.{'calls' if example.calls else 'output'}"
         if not example.output.strip():
-            yield Fault(f"{field}.output", f"{example_name(field)} has no output.", "Write one, or switch it off.")
-        elif problem := _problem(draft, example.input, example.output):
-            message = f"{example_name(field)} fails the parser. {problem}"
-            yield Fault(f"{field}.output", message, "Write the output exactly as the application should receive it.")
+            yield Fault(field, "empty", {"number": index + 1})
+        elif problem := _problem(rules, example.input, example.output):
+            yield Fault(field, "fails", {"number": index + 1, "problem": problem})
 
 
-def _problem(draft: LintedPreset, request: str, output: str) -> str:
+def _must_call(draft: LintedPreset) -> bool:
+    return bool(draft.tools) and draft.prompt.tool_choice == "required"
+
+
+def _problem(rules: Rules, request: str, output: str) -> str:
     ending = Ending(cause="complete")
-    read = parse(Reply(output), draft.rules, ending)
+    read = parse(Reply(output), rules, ending)
     if any(found.code == "unknown_tool" for found in read.findings):
         # An example may bring its own tool, by listing it in its input.
-        open_minded = parse(Reply(output), replace(draft.rules, tools=None), ending)
+        open_minded = parse(Reply(output), replace(rules, tools=None), ending)
         if open_minded.calls and all(call.name in request for call in open_minded.calls):
             read = open_minded
     if read.findings:
         return next((found.message for found in read.findings if found.code not in _HAVE_OWN_RULES), "")
-    return "It is not in the required format." if read.outcome in ("invalid", "truncated") else ""
+    return say("lint.unparsed_examples.wrong_format") if read.outcome in ("invalid", "truncated") else ""
