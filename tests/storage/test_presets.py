@@ -8,7 +8,7 @@ from workbench.storage.preset_files import parse_preset, read_toml, save_preset,
 
 NAMES = [
     name + twin
-    for name in ("plain", "json-article", "tool-manual", "tool-contract", "tool-tuned")
+    for name in ("plain", "json-article", "tool-manual", "tool-contract", "tool-native", "tool-tuned")
     for twin in ("", "-zh")
 ]
 

@@ -44,9 +44,8 @@ def test_pairs_hold_real_faults_once_and_no_held_out_case(suite, model, server, 
 
 def test_a_call_where_none_fits_is_paired_with_a_decline(suite, server, tmp_path):
     server.reply('<tool_call>[{"name": "track_parcel", "arguments": {}}]</tool_call>', repeat=True)
-    workbench(
-        "pairs", "tool-tuned", suite, "--base-url", server.url, "--model", "m", "--samples", 1, "-o", tmp_path / "p"
-    )
+    flags = "--base-url", server.url, "--model", "m", "--samples", 1
+    workbench("pairs", "tool-contract", suite, *flags, "--set", "prompt.call.as_list=true", "-o", tmp_path / "p")
     declines = [one for one in read_pairs(tmp_path / "p") if "你好" in one.prompt[-1]["content"]]
     assert [one.chosen[0]["content"] for one in declines] == ["<tool_call>[]</tool_call>"] * 2
 

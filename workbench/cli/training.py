@@ -7,10 +7,9 @@ from typing import Annotated
 import typer
 
 from workbench.cli.model_options import PresetArgument, with_model_options
-from workbench.cli.suites import Concurrency
+from workbench.cli.suites import Concurrency, read_suite
 from workbench.cli.terminal import last_of, stop_on_interrupt, tell
-from workbench.evals.evaluate import CONCURRENCY, Pace
-from workbench.evals.suites.suite import load_suite
+from workbench.evals.runner import CONCURRENCY, Pace
 from workbench.host.files import write_text
 from workbench.messages import say
 from workbench.storage.preset_files import load_preset
@@ -38,14 +37,14 @@ def pairs(
     options: Options,
 ) -> None:
     """Pair the model's wrong outputs with their corrections."""
-    chosen, kept_out = with_options(load_preset(preset), options), load_suite(held_out) if held_out else None
+    chosen = with_options(load_preset(preset), options)
+    kept_out = read_suite([held_out], [chosen]) if held_out else None
     if not output.parent.is_dir():
         raise InputError(about(output, say("training.no_folder")))
     if suite:
+        cases = read_suite([suite], [chosen])
         with stop_on_interrupt() as stop:
-            harvest = last_of(
-                from_suite(chosen, load_suite(suite), stop, Pace(concurrency), samples, kept_out), Harvest
-            )
+            harvest = last_of(from_suite(chosen, cases, stop, Pace(concurrency), samples, kept_out), Harvest)
     else:
         harvest = from_history(Filter(preset=chosen.name), kept_out or ())
     write_text(output, pair_lines(harvest.pairs, as_chat=as_chat))

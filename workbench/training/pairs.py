@@ -1,7 +1,7 @@
 """Pairs each real wrong output with its correction: from a suite's cases, or from History."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field
 from threading import Event
@@ -9,8 +9,8 @@ from threading import Event
 from workbench.backends.protocol import Progress
 from workbench.diagnosis.faults import is_well_formed
 from workbench.evals.answers import as_written, right_reply
-from workbench.evals.evaluate import Pace, finish, run_cases
 from workbench.evals.results import Result, first_attempt
+from workbench.evals.runner import Pace, SuiteRunner
 from workbench.evals.suites.case import Case
 from workbench.evals.suites.suite import Suite
 from workbench.lint.phrases import language_of
@@ -93,22 +93,21 @@ def from_suite(
     training = training.without({case.id for case in training if case.input in inputs})
     if not len(training):
         raise InputError(about("suite", say("training.all_held_out")))
-    presets, harvest = [_sampling(preset, number) for number in range(samples)], Harvest()
-    label = say("training.samples", count=samples)
-    report = yield from run_cases(presets[0], training, cancel, pace, label, presets)
-    results: dict[str, list[Result]] = {}
-    for result in report.evaluation.results():
-        results.setdefault(result.id, []).append(result)
-    if results and all(result.error for own in results.values() for result in own):
-        raise WorkbenchError(say("training.no_output", problem=result.problem))
-    lacking = {case.id for case in training if _lacks_words(case, preset, results.get(case.id, []))}
-    others = {case.id for case in training} - lacking
-    in_words = yield from answers_in_words(preset, training.without(others), cancel, pace)
+    with SuiteRunner(cancel, pace) as runner:
+        presets = [_sampling(preset, number) for number in range(samples)]
+        report = yield from runner.run(presets[0], training, say("training.samples", count=samples), presets)
+        results: dict[str, list[Result]] = defaultdict(list)
+        for result in report.evaluation.results():
+            if not result.error:
+                results[result.id].append(result)
+        if report.first_error and not results:
+            raise WorkbenchError(say("training.no_output", problem=report.first_error))
+        settled = {case.id for case in training if not _lacks_words(case, preset, results[case.id])}
+        in_words = {} if cancel.is_set() else (yield from _answers_in_words(preset, training.without(settled), runner))
+        runner.finish()
+    harvest = Harvest()
     for case in training:
-        own = [one for one in results.get(case.id, []) if not one.error]
-        _gather(harvest, case, case.applied_to(preset), own, in_words.get(case.id))
-    if not cancel.is_set():
-        finish([report])
+        _gather(harvest, case, case.applied_to(preset), results[case.id], in_words.get(case.id))
     yield harvest
 
 
@@ -124,16 +123,12 @@ def from_history(wanted: Filter, held_out: Iterable[Case] = ()) -> Harvest:
     return harvest
 
 
-def answers_in_words(
-    preset: Preset, suite: Suite, cancel: Event, pace: Pace
-) -> Generator[Progress, None, dict[str, str]]:
+def _answers_in_words(preset: Preset, suite: Suite, runner: SuiteRunner) -> Generator[Progress, None, dict[str, str]]:
     """By case: the model's own first paragraph with no tools on offer. A fixed refusal teaches it to refuse chat."""
-    if not len(suite) or cancel.is_set():
+    if not len(suite):
         return {}
     plain = preset.edited(_IN_WORDS | {"prompt.contract": preset.prompt.wording.answer})
-    report = yield from run_cases(plain, suite, cancel, pace, say("training.in_words"))
-    if report.complete:
-        finish([report])
+    report = yield from runner.run(plain, suite, say("training.in_words"))
     texts = {one.id: one.text.strip() for one in report.evaluation.results() if one.passed and one.format_ok}
     return {case_id: text for case_id, text in texts.items() if not text.endswith((":", "："))}
 
