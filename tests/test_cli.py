@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -5,6 +6,8 @@ import pytest
 
 from tests.support.commands import records, workbench
 from tests.support.servers import free_port
+
+CHINESE = re.compile(r"[\u4e00-\u9fff]")
 
 
 def test_help_imports_neither_gradio_nor_llama_cpp():
@@ -49,10 +52,33 @@ def test_escape_codes_never_reach_the_terminal(server):
         (["report", "nonesuch", "-o", "x.html"], "nonesuch"),
         (["eval", "plain", "nonesuch"], "suite"),
         (["compare", "plain", "everyday", "--vary", "heat=1,2"], "heat"),
+        (["run", "plain", "--var", "a=b"], "variables"),
+        (["run", "plain", "--var", "a"], "--var"),
+        (["run", "plain", "--result", "a"], "--after"),
+        (["run", "--after", "nonesuch", "--input", "a"], "nonesuch"),
+        (["run", "plain", "--retries", "many"], "--retries"),
+        (["run", "plain", "--heat"], "--heat"),
+        (["report"], "RUN"),
         (["train", "missing.jsonl", "-o", "x.gguf"], "missing.jsonl"),
     ],
 )
-def test_bad_input_gets_one_line_that_names_it(arguments, named):
-    done = workbench(*arguments)
-    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
-    assert named in done.stderr
+def test_bad_input_gets_one_line_that_names_it(arguments, named, monkeypatch):
+    for language in ("en", "zh"):
+        monkeypatch.setenv("WORKBENCH_LANGUAGE", language)
+        done = workbench(*arguments)
+        assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+        assert named in done.stderr
+        assert bool(CHINESE.search(done.stderr)) == (language == "zh")
+
+
+def test_chinese_changes_what_is_said_and_no_record(server, monkeypatch):
+    server.reply("Once <|im_end|> upon", finish="length", repeat=True)
+    command = ("run", "plain", "--base-url", server.url, "--model", "m", "--max-rounds", 0)
+    (english,) = records(workbench(*command, "--json"))
+    monkeypatch.setenv("WORKBENCH_LANGUAGE", "zh")
+    (chinese,) = records(workbench(*command, "--json"))
+    assert (chinese["verdict"], chinese["findings"]) == (english["verdict"], english["findings"])
+    assert not CHINESE.search(workbench("runs", "--json").stdout)
+    lines = (workbench(*command).stderr + workbench("runs").stdout).splitlines()
+    assert len(lines) > 6
+    assert [line for line in lines if not CHINESE.search(line) or re.search(r"[a-z]+ [a-z]+ [a-z]+", line)] == []

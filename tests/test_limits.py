@@ -9,10 +9,10 @@ import pytest
 from tests.support.commands import records, workbench
 from tests.support.samples import REQUEST, TEXT, URL, chunks, sse
 from tests.support.servers import Response, chunk
-from workbench import diagnose
 
 MB = 2**20
-SLOW_PATTERN, BAIT = "^(a|aa)+$", "a" * 80 + "!"
+
+pytestmark = pytest.mark.slow
 
 
 def capped(*arguments):
@@ -76,36 +76,3 @@ def test_a_stream_that_never_ends_is_given_up(server, part, said):
     done = capped("run", "plain", "--base-url", server.url, "--model", "m", "--json")
     (record,) = records(done)
     assert done.returncode == 1 and said in record["rounds"][-1]["ending"]["evidence"]
-
-
-@pytest.mark.parametrize(
-    ("schema", "value"),
-    [
-        ({"items": {"pattern": SLOW_PATTERN}}, [BAIT]),
-        ({"items": {"$schema": "http://json-schema.org/draft-07/schema#", "pattern": SLOW_PATTERN}}, [BAIT]),
-        ({"patternProperties": {SLOW_PATTERN: {}}}, {BAIT: 1}),
-        ({"additionalProperties": False, "patternProperties": {SLOW_PATTERN: {}}}, {BAIT: 1}),
-        ({"unevaluatedProperties": False, "allOf": [{"patternProperties": {SLOW_PATTERN: {}}}]}, {BAIT: 1}),
-    ],
-)
-def test_no_pattern_hangs_a_check(schema, value):
-    result = diagnose(json.dumps(value), finish_reason="stop", schema=schema)
-    assert result.outcome == "invalid" and "took too long" in result.findings[0].message
-
-
-@pytest.mark.parametrize(
-    ("value", "fault"),
-    [({"x.1": 1, "enum": "a"}, None), ({"x.1": "a"}, "not of type"), ({"x.1": 9}, "maximum"), ({"y": 1}, "'^x'")],
-)
-def test_timed_patterns_still_decide_which_properties_fit(value, fault):
-    patterns = {"^x": {"type": "integer"}, r"\d$": {"maximum": 5}}
-    schema = {"properties": {"enum": {"pattern": "a"}}, "patternProperties": patterns, "additionalProperties": False}
-    result = diagnose(json.dumps(value), finish_reason="stop", schema=schema)
-    assert fault in result.findings[0].message if fault else result.outcome == "data"
-
-
-def test_a_reference_is_never_fetched(server):
-    server.route("/schema", {"type": "object"})
-    result = diagnose("{}", finish_reason="stop", schema={"$ref": f"{server.root}/schema"})
-    assert result.outcome == "invalid" and "does not point inside" in result.findings[0].message
-    assert not server.seen

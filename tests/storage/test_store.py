@@ -59,7 +59,7 @@ def test_a_full_disk_costs_neither_the_answer_nor_earlier_runs(server):
         resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
 
     (record,) = records(workbench("run", "plain", "--base-url", server.url, "--model", "m", "--json", preexec_fn=full))
-    assert record["text"].endswith("59999]") and "not saved" in record["warnings"][-1]
+    assert record["text"].endswith("59999]") and record["said"]["warnings"][-1]["code"] == "runs.not_saved"
     assert found() == [earlier.id]
 
 
@@ -68,6 +68,7 @@ def test_a_newer_store_is_refused_untouched():
     with closing(sqlite3.connect(Store().path)) as db:
         db.execute("PRAGMA user_version = 99")
     before = Store().path.read_bytes()
-    with pytest.raises(WorkbenchError, match="newer workbench"):
+    with pytest.raises(WorkbenchError) as refused:
         import_text(pair())
+    assert refused.value.code == "storage.newer_database"
     assert Store().path.read_bytes() == before

@@ -7,11 +7,11 @@ from typing import NoReturn
 
 import typer
 
-from workbench.cli import captures, diagnose, export, history, proxy, run, serve, suites, training
+from workbench.cli import captures, diagnose, export, history, presets, proxy, run, serve, suites, training
 from workbench.cli.terminal import tell
 from workbench.host.notices import notices_to
-from workbench.messages import shown
-from workbench.types.errors import InputError, WorkbenchError
+from workbench.messages import say, shown
+from workbench.types.errors import InputError, WorkbenchError, about
 
 app = typer.Typer(
     help="See where an LLM's output was cut or leaked, which layer broke it, and what fixes it.",
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _COMMANDS: tuple[Callable[..., None], ...] = (
-    *(serve.serve, run.run, diagnose.diagnose, export.export),
+    *(serve.serve, run.run, diagnose.diagnose, presets.presets, export.export),
     *(captures.import_, captures.rerun, proxy.proxy, history.runs, history.report, history.export_run),
     *(suites.eval_, suites.compare, suites.tune, training.pairs, training.train),
 )
@@ -37,9 +37,16 @@ def main() -> NoReturn:
         with notices_to(cache(tell)):
             sys.exit(app(arguments, prog_name="workbench", standalone_mode=False))
     except typer.TyperException as error:
-        _fail(error.format_message(), 2)
+        _fail(_misuse(error), 2)
     except WorkbenchError as error:
         _fail(str(error), 2 if isinstance(error, InputError) else 1)
+
+
+def _misuse(error: typer.TyperException) -> str:
+    if not isinstance(error, typer.BadParameter) or error.param is None:
+        return say("cli.misuse", problem=error.format_message())
+    name = error.param.opts[0] if error.param.opts[0].startswith("-") else error.param.human_readable_name
+    return about(name, say("cli.bad_value", problem=error.message) if error.message else say("fields.missing"))
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -7,8 +7,9 @@ import typer
 
 from workbench.capture import monitor
 from workbench.cli.model_options import JsonFlag, RunArgument
-from workbench.cli.terminal import print_json, printable, tell
+from workbench.cli.terminal import print_json, show, tell
 from workbench.host.files import write_text
+from workbench.messages import say
 from workbench.storage.store import Filter, Store, load_run
 from workbench.types.vocabulary import Cause, Code, Outcome
 
@@ -32,15 +33,15 @@ def runs(
     """List stored runs, the latest first, and warn if too many were cut."""
     store, wanted = Store(), Filter(search, outcome or "", cause or "", finding or "", model, preset, source or "")
     if delete:
-        tell(f"Deleted {store.delete([store.get(run_id).id for run_id in delete])} run(s).")
+        tell(say("cli.deleted", count=store.delete([store.get(run_id).id for run_id in delete])))
     elif as_json:
         for record in store.records(wanted, limit or -1):
             print_json(record)
     else:
         for run in store.summaries(wanted, limit or _LISTED):
-            print(printable(f"{run.id}  {run.outcome:9}  {run.model}  {run.verdict}"))
+            show(say("cli.listed_run", id=run.id, outcome=run.outcome, model=run.model, verdict=run.verdict))
         for alarm in monitor.alarms(monitor.watched(wanted), "model"):
-            tell(f"warning: {alarm}")
+            tell(say("cli.warning", warning=alarm))
 
 
 def report(
@@ -55,7 +56,7 @@ def report(
     from workbench.views.report import run_report
 
     write_text(output, run_report(load_run(run), load_run(before) if before else None, with_prompt=not no_prompt))
-    tell(f"Wrote {output}")
+    tell(say("cli.wrote", path=str(output)))
 
 
 def export_run(

@@ -7,41 +7,74 @@ from typing import Annotated
 import typer
 
 from workbench import api
+from workbench.capture.as_preset import as_preset, request_of
+from workbench.capture.rerun.sending import Sending, is_own
 from workbench.cli.model_options import JsonFlag, PresetArgument, with_model_options
-from workbench.cli.terminal import describe, print_json, printable, showing_progress, stop_on_interrupt, tell
+from workbench.cli.terminal import describe, print_json, printable, show, showing_progress, stop_on_interrupt, tell
 from workbench.engine.events import Cleared, Event, Finished, OtherChoice, Written
 from workbench.fixes.offers import fixes
+from workbench.messages import say
 from workbench.prompt.budget import NoBudget
-from workbench.runs import saving
-from workbench.storage.store import load_run
-from workbench.types.errors import InputError
+from workbench.runs import saving, turns
+from workbench.storage.database import storable
+from workbench.storage.store import Store, load_run
+from workbench.types.errors import InputError, about
 from workbench.types.options import Options
+from workbench.types.preset import Preset
 from workbench.types.record import Run
+
+_FIXES_SHOWN = 3
 
 
 @with_model_options
 def run(
     preset: PresetArgument = "",
     input: Annotated[str | None, typer.Option(metavar="TEXT", help="Replaces the preset's input.")] = None,
+    after: Annotated[str | None, typer.Option(metavar="RUN", help="Go on from this run's reply.")] = None,
+    result: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="With --after: a tool's result. One for each call.")
+    ] = None,
     as_json: JsonFlag = False,
     send_anyway: Annotated[bool, typer.Option("--send-anyway", help="Send a prompt that leaves no budget.")] = False,
     replay: Annotated[str | None, typer.Option(metavar="RUN", help="Replay a stored run or record file.")] = None,
     *,
     options: Options,
 ) -> None:
-    """Run a preset once, and say how it ended."""
-    if not preset and not replay:
-        raise InputError("preset: name one, such as `workbench run plain`")
+    """Run a preset once, or the next turn of a conversation, and say how it ended."""
+    if not (preset or replay or after):
+        raise InputError(about("preset", say("cli.name_a_preset")))
+    if after and (preset or replay):
+        raise InputError(about("after", say("cli.after_alone")))
+    if result and not after:
+        raise InputError(about("result", say("cli.result_needs_after")))
+    chosen: api.PresetSource = preset
+    if earlier := load_run(after) if after else None:
+        chosen, input = _next_turn(earlier, input or "", result or [], options), None
+    parent = earlier.id if earlier else None
     with stop_on_interrupt() as stop:
         try:
             if replay:
-                finished = follow(saving.replay(load_run(replay), stop), as_json=as_json)
+                events = saving.replay(load_run(replay), stop)
             else:
-                events = api.stream(preset, input, send_anyway=send_anyway, cancel=stop, **options)
-                finished = follow(events, as_json=as_json)
+                events = api.stream(chosen, input, parent=parent, send_anyway=send_anyway, cancel=stop, **options)
+            finished = follow(events, as_json=as_json)
         except NoBudget as error:
-            raise InputError(f"{error}; shorten it, or pass --send-anyway") from None
+            raise InputError(say("cli.no_budget", problem=str(error))) from None
     raise typer.Exit(0 if finished.usable else 1)
+
+
+def _next_turn(earlier: Run, input: str, results: list[str], options: Options) -> Preset:
+    if not (input or results) and all(canned := turns.canned_results(earlier)):
+        results = canned
+    stored = Store().find(earlier.id)
+    trusted = stored is not None and is_own(stored) and stored.preset == earlier.preset
+    if not turns.can_go_on(earlier) or (earlier.preset and trusted):
+        return turns.next_turn(earlier, input, results)
+    asked = earlier.preset or as_preset(request_of(earlier)[0]).edited({"remedies.prefill": ""})
+    # An address in somebody else's record is never contacted, so the backend is picked as for a rerun.
+    backend = Sending.of(earlier, options, trusted=trusted).settings.model_dump()
+    backend |= asked.backend.model_dump(include={"stream", "extra"})
+    return turns.next_turn(earlier, input, results, asked=asked.edited({"backend": backend}))
 
 
 def follow(events: Iterable[Event], *, as_json: bool) -> Run:
@@ -52,15 +85,15 @@ def follow(events: Iterable[Event], *, as_json: bool) -> Run:
             case Written("text", text) if streaming:
                 print(printable(text), end="", flush=True)
             case Cleared() if streaming:
-                tell("\n--- starting over ---")
+                tell(say("cli.starting_over"))
             case OtherChoice(other):
-                tell(f"Another choice is stored as run {other.id}.")
+                tell(say("cli.other_choice", id=other.id))
             case Finished(finished):
                 pass
     if as_json:
-        print_json(finished.model_dump_json())
+        print_json(storable(finished))
     else:
-        print("" if streaming else printable(finished.text), flush=True)
+        show("" if streaming else finished.text)
         _summarise(finished)
     return finished
 
@@ -68,11 +101,11 @@ def follow(events: Iterable[Event], *, as_json: bool) -> Run:
 def _summarise(finished: Run) -> None:
     tell(finished.verdict)
     for call in finished.calls:
-        tell(f"  call: {call.model_dump_json()}")
+        tell(say("cli.call", call=call.model_dump_json()))
     for found in finished.findings:
         tell(describe(found))
     for warning in finished.warnings:
-        tell(f"  warning: {warning}")
-    for fix in fixes(finished)[:3]:
-        tell(f"  try: {fix.label}")
-    tell(f"Run {finished.id}")
+        tell(say("cli.run_warning", warning=warning))
+    for fix in fixes(finished)[:_FIXES_SHOWN]:
+        tell(say("cli.fix", fix=fix.label))
+    tell(say("cli.run", id=finished.id))

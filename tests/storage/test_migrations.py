@@ -1,0 +1,83 @@
+"""What was stored opens after the formats have moved on."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.samples import pair
+from workbench import InputError, Preset, Run, WorkbenchError, load_preset
+from workbench.capture.importing import import_text
+from workbench.storage import database
+from workbench.storage.preset_files import parse_preset, save_preset
+from workbench.storage.store import Filter, Store
+from workbench.types import preset as presets
+from workbench.types.migrations import migrated
+
+SMOLLM2 = ("HuggingFaceTB/SmolLM2-1.7B-Instruct", "Q4_0")
+CREATE, WIDEN = "CREATE TABLE t (a); INSERT INTO t VALUES (1)", "ALTER TABLE t ADD COLUMN b"
+
+
+def rows(path, migrations):
+    with database.connected(path, migrations) as db:
+        return db.execute("SELECT * FROM t").fetchall()
+
+
+def test_a_database_takes_each_missing_step_once(tmp_path):
+    steps = [CREATE, WIDEN, lambda db: db.execute("UPDATE t SET a = a + 1, b = 'x'")]
+    assert rows(tmp_path / "a", steps[:1]) == [(1,)]
+    assert rows(tmp_path / "a", steps) == rows(tmp_path / "a", steps) == rows(tmp_path / "new", steps) == [(2, "x")]
+
+
+def test_a_step_that_fails_leaves_the_version_before_it(tmp_path):
+    with pytest.raises(WorkbenchError):
+        rows(tmp_path / "a", [CREATE, f"{WIDEN}; DELETE FROM t; SELECT * FROM nonesuch"])
+    assert rows(tmp_path / "a", [CREATE]) == [(1,)]
+
+
+def test_values_take_each_missing_step_in_order():
+    steps = [lambda values: values | {"n": values["n"] + "a"}, lambda values: values | {"n": values["n"] + "b"}]
+    assert [migrated({"format": found, "n": ""}, steps) for found in (1, 2, 3)] == [
+        {"format": 3, "n": letters} for letters in ("ab", "b", "")
+    ]
+    with pytest.raises(InputError) as refused:
+        migrated({"format": 4}, steps)
+    assert refused.value.code == "storage.newer_format"
+
+
+def test_a_record_opens_when_presets_have_gained_or_lost_a_setting():
+    preset = load_preset("plain").edited({"prompt.examples": [{"input": "a"}]})
+    record = Run(preset=preset, text="Hello").model_dump(mode="json")
+    del record["preset"]["variables"]
+    record["preset"]["prompt"]["examples"][0]["weight"] = 2
+    record["preset"]["remedies"] |= {"bias": "every_token"}
+    run = Run.read(json.dumps(record))
+    assert (run.preset, run.text) == (preset, "Hello")
+    lost = {warning.params["path"]: warning.params["value"] for warning in run.warnings}
+    assert lost == {"prompt.examples.0.weight": "2", "remedies.bias": "'every_token'"}
+
+
+@pytest.mark.parametrize(
+    ("text", "ran_on"),
+    [
+        ("format = 1", SMOLLM2),
+        ("format = 1\n[backend]\nmodel = 'a/b'", ("a/b", "Q4_0")),
+        ("input = 'Hello'", (presets.DEFAULT_MODEL, Preset().backend.quantisation)),
+    ],
+)
+def test_a_preset_keeps_the_model_that_it_ran_on(text, ran_on):
+    preset = parse_preset(text, "p.toml")
+    for backend in (preset.backend, load_preset(save_preset(preset, "p", text)).backend):
+        assert (backend.model, backend.quantisation) == ran_on
+
+
+def test_the_reruns_of_an_old_history_are_not_traffic():
+    (call,) = import_text(pair())
+    rerun = Run(parent=call.id, capture=call.capture.model_copy(update={"form": "rerun"}))
+    Store().save(rerun, Run(source="replay"))
+    with closing(sqlite3.connect(Store().path)) as db:
+        drops = [f"ALTER TABLE runs DROP COLUMN {column}" for column in ("experiment", "repairs", "said")]
+        db.executescript(";".join([*drops, "DELETE FROM tags WHERE tag LIKE 'traffic:%'", "PRAGMA user_version = 1"]))
+    assert [summary.id for summary in Store().summaries(Filter(traffic=True))] == [call.id]
+    assert [summary.id for summary in Store().summaries() if summary.experiment] == [rerun.id]
