@@ -7,6 +7,7 @@ import threading
 from collections.abc import AsyncGenerator, Generator, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
+from pathlib import Path
 from typing import Any, Unpack
 
 from workbench.backends.choose import open_backend
@@ -15,7 +16,7 @@ from workbench.engine.events import Event, Finished
 from workbench.host.scrubber import remember
 from workbench.runs.saving import result, start
 from workbench.runs.turns import with_messages
-from workbench.storage.preset_files import load_preset
+from workbench.storage.preset_files import find_preset, load_preset
 from workbench.types.options import Options, with_options
 from workbench.types.preset import Preset
 from workbench.types.record import Run
@@ -29,7 +30,7 @@ class RunOptions(Options, total=False):
     messages: Iterable[Any] | None
     tools: Iterable[Mapping[str, Any]] | None
     save: bool
-    parent: str | None
+    parent: Run | None
     api_key: str | None
     send_anyway: bool
     cancel: threading.Event | None
@@ -42,7 +43,7 @@ def stream(
     messages: Iterable[Any] | None = None,
     tools: Iterable[Mapping[str, Any]] | None = None,
     save: bool = True,
-    parent: str | None = None,
+    parent: Run | None = None,
     api_key: str | None = None,
     send_anyway: bool = False,
     cancel: threading.Event | None = None,
@@ -51,9 +52,9 @@ def stream(
     """Run a preset and yield its events. The last is `Finished`, which holds the `Run`.
 
     `preset` is a name, a path or a `Preset`. `input`, `messages` and `tools` replace its own; the last two are in
-    OpenAI's form. `save=False` keeps the run out of History. `send_anyway` sends a prompt that leaves no budget.
-    Setting `cancel` stops the run and keeps its text. Bad input raises `InputError`; a cut or failed run does not
-    raise, so check `Run.outcome`.
+    OpenAI's form. `save=False` keeps the run out of History, and `parent` is the run that it follows or fixes.
+    `send_anyway` sends a prompt that leaves no budget. Setting `cancel` stops the run and keeps its text. Bad input
+    raises `InputError`; a cut or failed run does not raise, so check `Run.outcome`.
     """
     chosen = preset if isinstance(preset, Preset) else load_preset(preset)
     if messages is not None:
@@ -62,8 +63,18 @@ def stream(
         chosen = chosen.edited({"input": input})
     chosen = with_options(chosen if tools is None else _with_tools(chosen, tools), options)
     remember(key := api_key or key_for(chosen.backend))
-    backend = open_backend(chosen.backend, key)
-    return start(chosen, backend, cancel or threading.Event(), send_anyway=send_anyway, parent=parent, save=save)
+    file = parent.preset_file if parent else ""
+    if not isinstance(preset, Preset):
+        file = "" if find_preset(str(preset)) else str(Path(preset).expanduser().absolute())
+    return start(
+        chosen,
+        open_backend(chosen.backend, key),
+        cancel or threading.Event(),
+        send_anyway=send_anyway,
+        parent=parent.id if parent else None,
+        preset_file=file,
+        save=save,
+    )
 
 
 def run(preset: PresetSource, input: str | None = None, **options: Unpack[RunOptions]) -> Run:

@@ -24,7 +24,7 @@ def test_a_round_that_ended_outlives_a_kill(server):
 def test_the_finished_run_replaces_what_was_stored_on_the_way(server):
     server.reply("Once upon", finish="length")
     server.reply(" a time.")
-    run = workbench.run("plain", base_url=server.url, model="m", profile="vllm")
+    run = workbench.run("plain", base_url=server.url, model="m", profile="vllm", max_tokens=2)
     assert stored().model_dump() == run.model_dump()
     assert (run.text, run.warnings) == ("Once upon a time.", [])
 

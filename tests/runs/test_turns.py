@@ -108,7 +108,7 @@ def test_a_turn_that_cannot_follow_is_bad_input(server, bot, reply, finish, inpu
 def test_a_thread_passes_over_a_turn_that_was_tried_again(server, bot):
     server.reply("Fine.", repeat=True)
     first = run(bot)
-    second = run(next_turn(first, "And B?"), parent=first.id)
-    fixed = run(second.preset, seed=1, parent=second.id)
-    third = run(next_turn(fixed, "And C?"), parent=fixed.id)
+    second = run(next_turn(first, "And B?"), parent=first)
+    fixed = run(second.preset, seed=1, parent=second)
+    third = run(next_turn(fixed, "And C?"), parent=fixed)
     assert [turn.id for turn in thread(third)] == [first.id, fixed.id, third.id]

@@ -11,7 +11,7 @@ from workbench.evals.journal import open_journal
 from workbench.evals.suites.suite import load_suite
 from workbench.evals.summary import report
 from workbench.storage.store import Filter, Store, load_run
-from workbench.tour.scenes import scenes
+from workbench.tour.scenes import read_tour
 
 FILES = Path(__file__).parents[1] / "data" / "format-1"
 RECORD = json.loads((FILES / "run.json").read_text(encoding="utf-8"))
@@ -30,7 +30,7 @@ def holds(new, old):
 
 
 def test_a_run_opens_from_its_file_the_history_and_a_scene():
-    for run in (load_run(str(FILES / "run.json")), Store().get(RECORD["id"]), scenes()[-1].beats[0].run):
+    for run in (load_run(str(FILES / "run.json")), Store().get(RECORD["id"]), read_tour().scenes[-1].beats[0].run):
         assert holds(run.model_dump(mode="json"), RECORD)
     assert [summary.id for summary in Store().summaries(Filter(search="bread", outcome="truncated"))] == [RECORD["id"]]
 

@@ -24,7 +24,17 @@ messages = [{ role = "user", content = "I have {{parcel}}." }, { role = "assista
 
 def test_an_option_reaches_a_tool_profile_that_a_setting_creates(server):
     server.reply("Hello.", repeat=True)
-    flags = ("--set", "decode.tool.temperature=0", "--max-tokens", 8, "--base-url", server.url, "--model", "m")
+    flags = (
+        "--set",
+        "decode.tool.temperature=0",
+        "--max-tokens",
+        8,
+        "--json",
+        "--base-url",
+        server.url,
+        "--model",
+        "m",
+    )
     workbench("run", "tool-manual", *flags)
     assert (server.requests[0]["max_tokens"], server.requests[0]["temperature"]) == (8, 0)
     assert server.requests[0]["top_p"] == load_preset("tool-manual").decode.chat.top_p

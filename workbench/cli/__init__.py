@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import typer
 
-from workbench.cli import captures, diagnose, export, history, presets, proxy, run, serve, suites, training
+from workbench.cli import captures, diagnose, export, history, inspect, presets, proxy, run, serve, suites, training
 from workbench.cli.terminal import tell
 from workbench.host.notices import notices_to
 from workbench.messages import say, shown
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _COMMANDS: tuple[Callable[..., None], ...] = (
-    *(serve.serve, run.run, diagnose.diagnose, presets.presets, export.export),
+    *(serve.serve, run.run, diagnose.diagnose, inspect.inspect, presets.presets, export.export),
     *(captures.import_, captures.rerun, proxy.proxy, history.runs, history.report, history.export_run),
     *(suites.eval_, suites.compare, suites.tune, training.pairs, training.train),
 )
@@ -45,7 +45,7 @@ def main() -> NoReturn:
 def _misuse(error: typer.TyperException) -> str:
     if not isinstance(error, typer.BadParameter) or error.param is None:
         return say("cli.misuse", problem=error.format_message())
-    name = error.param.opts[0] if error.param.opts[0].startswith("-") else error.param.human_readable_name
+    name = error.param.opts[0] if error.param.opts[0].startswith("-") else error.param.metavar
     return about(name, say("cli.bad_value", problem=error.message) if error.message else say("fields.missing"))
 
 

@@ -50,13 +50,12 @@ def run(
     chosen: api.PresetSource = preset
     if earlier := load_run(after) if after else None:
         chosen, input = _next_turn(earlier, input or "", result or [], options), None
-    parent = earlier.id if earlier else None
     with stop_on_interrupt() as stop:
         try:
             if replay:
                 events = saving.replay(load_run(replay), stop)
             else:
-                events = api.stream(chosen, input, parent=parent, send_anyway=send_anyway, cancel=stop, **options)
+                events = api.stream(chosen, input, parent=earlier, send_anyway=send_anyway, cancel=stop, **options)
             finished = follow(events, as_json=as_json)
         except NoBudget as error:
             raise InputError(say("cli.no_budget", problem=str(error))) from None

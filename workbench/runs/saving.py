@@ -38,10 +38,11 @@ def start(
     *,
     send_anyway: bool = False,
     parent: str | None = None,
+    preset_file: str = "",
     experiment: bool = False,
     save: bool = True,
 ) -> Generator[Event]:
-    new = Run(preset=preset, parent=parent, experiment=experiment)
+    new = Run(preset=preset, preset_file=preset_file, parent=parent, experiment=experiment)
     if BLANK in preset.backend.model_dump_json():
         new.warnings.append(say("runs.key_was_removed", blank=BLANK))
     events = run_preset(new, preset, backend, cancel, send_anyway=send_anyway)

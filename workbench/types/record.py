@@ -12,6 +12,7 @@ from pydantic_core import from_json
 from workbench.messages import say
 from workbench.messages.stored import Worded
 from workbench.types.errors import InputError, name_the_field
+from workbench.types.inquiry import Inquiry
 from workbench.types.migrations import Migration, migrated
 from workbench.types.preset import Preset
 from workbench.types.schemas import Json
@@ -306,9 +307,13 @@ class Run(Worded):
     experiment: bool = False
     """Made to look into another run, as a rerun or a trial is. History does not count it as traffic."""
     preset: Preset | None = None
+    preset_file: str = ""
+    """Where the preset was read from, if it was given by its path."""
     capture: Capture | None = None
     """Set where the request is somebody else's: on a capture, and on a rerun of one."""
     delivery: Delivery | None = None
+    inquiry: Inquiry | None = None
+    """What Find the cause found out about this run."""
     model: ModelInfo = ModelInfo()
     verdict: str = ""
     outcome: Outcome = "failed"
