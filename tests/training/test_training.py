@@ -10,11 +10,14 @@ from tests.support import needs
 from tests.support.commands import workbench
 from tests.support.models import TINY_MODEL
 from tests.support.servers import DONE, Response, chunk
-from workbench import InputError, api
+from workbench import InputError, api, load_preset
 from workbench.evals.suites.suite import load_suite
 from workbench.training.pair_files import Pair, read_pairs
+from workbench.training.pairs import correction_problem
 from workbench.training.train import Recipe, tokenised, train
+from workbench.types.record import ModelInfo
 
+CALL = '<tool_call>{"name": "track_parcel", "arguments": {"code": "PX-1"}}</tool_call>'
 WORDS = ["apple", "river", "stone", "cloud", "tiger", "piano"]
 
 
@@ -62,6 +65,22 @@ def test_where_it_always_calls_the_correction_is_its_own_whole_answer(suite, ser
     workbench("pairs", "tool-contract", suite, *flags, "-o", tmp_path / "p")
     declines = [one for one in read_pairs(tmp_path / "p") if "你好" in one.prompt[-1]["content"]]
     assert [one.chosen[0]["content"] for one in declines] == [chosen] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "sound"),
+    [
+        (CALL, True),
+        ("No tool fits.", True),
+        (" ", False),
+        (CALL[:40], False),
+        (f"Sure! {CALL}", False),
+        (CALL.replace("track_parcel", "track"), False),
+        (CALL.replace('"PX-1"', "1"), False),
+    ],
+)
+def test_a_correction_is_checked_against_its_pair_s_tools(text, sound):
+    assert (correction_problem(pair("a").made_in(load_preset("tool-contract"), ModelInfo()), text) == "") is sound
 
 
 def test_a_pairs_file_reads_as_people_save_it_and_names_a_bad_line(tmp_path):

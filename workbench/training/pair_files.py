@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, Field, PrivateAttr, ValidationError, field_validator
 
 from workbench.host.files import read_text
 from workbench.messages import say
 from workbench.types.errors import InputError, about, name_the_field
+from workbench.types.preset import Preset
+from workbench.types.record import ModelInfo, Run
 from workbench.types.schemas import Json, read_json
 
 MAX_BYTES = 256 * 2**20
@@ -26,16 +28,27 @@ class Pair(BaseModel):
     """Only where the preset hands them to the chat template. The same holds for the two fields below."""
     chat_template_kwargs: Json = {}
     chat_template: str = ""
+    _origin: Run | None = PrivateAttr(None)
 
     @field_validator("prompt", "chosen", "rejected")
     @classmethod
     def _are_messages(cls, messages: list[Json]) -> list[Json]:
+        # A turn that only calls tools has no content.
+        messages = [one | {"content": one.get("content") or ""} if one.get("tool_calls") else one for one in messages]
         if not all(isinstance(one.get("role"), str) and isinstance(one.get("content"), str) for one in messages):
             raise ValueError(say("training.not_a_message"))
         messages = [one | {"role": one["role"].strip().lower()} for one in messages]
         if unknown := {one["role"] for one in messages} - _ROLES:
             raise ValueError(say("training.unknown_role", role=repr(min(unknown)), roles=sorted(_ROLES)))
         return messages
+
+    def made_in(self, preset: Preset, model: ModelInfo) -> Self:
+        self._origin = Run(preset=preset, model=model)
+        return self
+
+    def blank_run(self) -> Run:
+        """A run without rounds, on the preset and model that say what a sound reply to this prompt is."""
+        return self._origin.model_copy(deep=True) if self._origin else Run()
 
     @classmethod
     def of(cls, row: Any) -> Self:

@@ -8,20 +8,22 @@ from threading import Event
 
 from workbench.backends.protocol import Progress
 from workbench.diagnosis.faults import is_well_formed
+from workbench.engine.finishing import settle
 from workbench.evals.answers import as_written, right_reply
 from workbench.evals.results import Result, first_attempt
 from workbench.evals.runner import Pace, SuiteRunner
 from workbench.evals.suites.case import Case
 from workbench.evals.suites.suite import Suite
+from workbench.formats.in_use import call_format
 from workbench.lint.phrases import language_of
 from workbench.messages import say
-from workbench.prompt.compose import compose, written_calls
+from workbench.prompt.compose import compose_conversation
 from workbench.prompt.toolset import Toolset
 from workbench.storage.store import Filter, Store
 from workbench.training.pair_files import Pair
 from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.preset import Preset
-from workbench.types.record import Run
+from workbench.types.record import Ending, ModelInfo, Round, Run
 
 ENOUGH = 500
 SAMPLES = 12
@@ -58,15 +60,13 @@ class Harvest:
     def add(self, preset: Preset, wrong: Run, right: str | None, kind: str) -> None:
         rejected = wrong.text
         if wrong.tool_calls:
-            rejected += written_calls([call.model_dump() for call in wrong.tool_calls], preset.prompt.call)
+            rejected += call_format(preset.prompt, wrong.model).write(wrong.tool_calls)
         if right is None:
             self.uncorrected += 1
-        elif (
-            rejected.strip() != right
-            and (key := (pair := _pair(preset, right, rejected)).model_dump_json()) not in self._pairs
-        ):
-            self._pairs[key] = pair
-            self._kinds[kind] += 1
+        elif rejected.strip() != right:
+            pair = _pair(preset, wrong.model, right, rejected)
+            if self._pairs.setdefault(pair.model_dump_json(), pair) is pair:
+                self._kinds[kind] += 1
 
     def notes(self) -> list[str]:
         count, prompts = len(self._pairs), len({json.dumps(pair.prompt) for pair in self.pairs})
@@ -123,6 +123,17 @@ def from_history(wanted: Filter, held_out: Iterable[Case] = ()) -> Harvest:
     return harvest
 
 
+def correction_problem(pair: Pair, text: str) -> str:
+    """What is wrong with this text as the pair's right reply, or nothing."""
+    if not text.strip():
+        return say("training.empty_correction")
+    run = pair.blank_run()
+    settle(run, Round(text=text), ending=Ending(cause="complete"))
+    if is_well_formed(run):
+        return ""
+    return say("training.bad_correction", problem=run.findings[0].message if run.findings else run.verdict)
+
+
 def _answers_in_words(preset: Preset, suite: Suite, runner: SuiteRunner) -> Generator[Progress, None, dict[str, str]]:
     """By case: the model's own first paragraph with no tools on offer. A fixed refusal teaches it to refuse chat."""
     if not len(suite):
@@ -171,9 +182,9 @@ def _sampling(preset: Preset, number: int) -> Preset:
     return preset.edited(edits)
 
 
-def _pair(preset: Preset, right: str, wrong: str) -> Pair:
+def _pair(preset: Preset, model: ModelInfo, right: str, wrong: str) -> Pair:
     prompt = preset.prompt
-    conversation = compose(prompt, preset.input, Toolset.for_preset(preset))
+    conversation = compose_conversation(preset, Toolset.for_preset(preset), model)
     return Pair(
         prompt=conversation.messages,
         chosen=[{"role": "assistant", "content": right}],
@@ -181,4 +192,4 @@ def _pair(preset: Preset, right: str, wrong: str) -> Pair:
         tools=conversation.tools,
         chat_template_kwargs=prompt.template_args,
         chat_template=prompt.template,
-    )
+    ).made_in(preset, model)

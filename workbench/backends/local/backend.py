@@ -12,7 +12,7 @@ from threading import Event, Lock
 from pydantic import BaseModel, ValidationError
 
 from workbench.backends.capabilities import LOCAL
-from workbench.backends.local import grammar, sandbox
+from workbench.backends.local import grammar
 from workbench.backends.local.child_protocol import (
     ChildAnswer,
     Counting,
@@ -29,9 +29,10 @@ from workbench.backends.local.process import Child
 from workbench.backends.local.relay import TICK, Relay
 from workbench.backends.local.template import FALLBACK, ChatPrompt
 from workbench.backends.protocol import Delta, Progress, Rendered, Report
+from workbench.formats.templates import sandbox
 from workbench.messages import Message, say
 from workbench.prompt.estimate import estimate
-from workbench.prompt.turn import Counts, Turn
+from workbench.prompt.turn import Bias, Counts, Turn
 from workbench.types.errors import InputError, WorkbenchError, about, innermost, name_the_field
 from workbench.types.preset import BackendSettings
 from workbench.types.record import Api, Failure, ModelInfo, Resume, Signals
@@ -105,33 +106,28 @@ class LocalBackend:
 
     def render(self, turn: Turn) -> Rendered:
         if not (loaded := self._loaded):
-            sandbox.compiled(turn.template)
-            texts = [json.dumps(part, ensure_ascii=False) for part in turn.tools]
-            texts += [turn.prefill, *(str(message.get("content") or "") for message in turn.messages)]
-            framing = _TEMPLATE_TOKENS_PER_MESSAGE * len(turn.messages)
-            return Rendered(None, sum(estimate(texts).tokens) + framing + len(turn.resume_ids), False)
+            return _estimated(turn)
         prompt = ChatPrompt(turn, loaded)
-        text, closer = prompt.text + turn.prefill, prompt.reasoning_closer()
+        text = prompt.text + turn.prefill
         warnings = [*loaded.warnings, *prompt.warnings()]
         if turn.constraint:
-            warnings += grammar.check(grammar.lark(turn.constraint, loaded.marker_ids, closer))
+            warnings += grammar.check(prompt.grammar())
         answer = self._ask("count", Counting(texts=[text], ids=list(turn.resume_ids)))
         tokens = (answer.counts if answer else estimate([text]).tokens)[0] + len(turn.resume_ids)
-        return Rendered(text + (answer.spelled if answer else ""), tokens, bool(answer), bool(closer), warnings)
+        return Rendered(text + (answer.spelled if answer else ""), tokens, bool(answer), prompt.in_reasoning, warnings)
 
     def request(self, turn: Turn) -> Json:
         if not (loaded := self._loaded):
             raise WorkbenchError(say("local.not_loaded"))
         prompt = ChatPrompt(turn, loaded)
-        closer = prompt.reasoning_closer() if turn.constraint or turn.bias else ""
         request = Request(
             **turn.decode.model_dump(),
             prompt=prompt.text.encode(errors="replace").decode(),
             prefill=turn.prefill,
             resume_ids=list(turn.resume_ids),
             resume_chars=turn.resume_chars,
-            grammar=grammar.lark(turn.constraint, loaded.marker_ids, closer) if turn.constraint else "",
-            bias=Push(**asdict(turn.bias), after=closer) if turn.bias else None,
+            grammar=prompt.grammar(),
+            bias=_push(turn.bias, prompt.thinking) if turn.bias else None,
             probabilities=turn.probabilities,
         )
         if request.grammar:
@@ -196,6 +192,23 @@ class LocalBackend:
         if answer.blames_input:
             raise InputError(answer.error)
         return None if answer.error else answer
+
+
+def _estimated(turn: Turn) -> Rendered:
+    """Before the model is loaded, neither its template nor its tokenizer is known."""
+    try:
+        sandbox.check(turn.template)
+    except InputError as error:
+        raise InputError(about("prompt.template", str(error))) from None
+    texts = [json.dumps(part, ensure_ascii=False) for part in turn.tools]
+    texts += [turn.prefill, *(str(message.get("content") or "") for message in turn.messages)]
+    framing = _TEMPLATE_TOKENS_PER_MESSAGE * len(turn.messages)
+    return Rendered(None, sum(estimate(texts).tokens) + framing + len(turn.resume_ids), False)
+
+
+def _push(bias: Bias, thinking: grammar.Thinking | None) -> Push:
+    opener, closer = thinking.markers if thinking else ("", "")
+    return Push(**asdict(bias), after=closer, if_opened="" if thinking and thinking.already_open else opener)
 
 
 def _load(child: Child, loading: Loading, stop: Event) -> Generator[Progress, None, Loaded | None]:

@@ -23,6 +23,8 @@ class Push(Section):
     against: str | None = None
     after: str = ""
     """The reply starts after this text, which closes the reasoning."""
+    if_opened: str = ""
+    """Where the model may choose whether to reason: the opener, without which `after` is not waited for."""
 
 
 class Request(Decode):

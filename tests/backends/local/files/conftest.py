@@ -37,7 +37,7 @@ class Handler(BaseHTTPRequestHandler):
         elif name:
             self._send_file(name.partition("/")[2], hub.repos[repo])
         else:
-            files = [{"rfilename": name, "size": file.stat().st_size} for name, file in hub.repos[repo].items()]
+            files = [{"rfilename": name} for name in hub.repos[repo]]
             listing = {"id": repo, "sha": COMMIT, "siblings": files}
             self._start(len(body := json.dumps(listing).encode()))
             self.wfile.write(body)

@@ -26,16 +26,19 @@ class StepBias:
     def apply(self, logits: NDArray[np.float32], written: bytearray) -> None:
         """`written` is the reply so far, prefill included. A constraint's mask must already be on the logits."""
         tokens, sign = self._pushed(written)
-        if not tokens:
+        if not tokens or (not written.strip() and self._begins_to_reason(int(logits.argmax()), tokens)):
             return
         lead = sign * (float(logits[tokens].max()) - float(np.delete(logits, tokens).max()))
         if np.isfinite(lead):
             self.margin = lead if self.margin is None else min(self.margin, lead)
         logits[tokens] += sign * self._push.amount
 
+    def _begins_to_reason(self, best: int, pushed: list[int]) -> bool:
+        return best not in pushed and best in self._vocabulary.agreeing_with(self._push.if_opened.encode())
+
     def _pushed(self, written: bytearray) -> tuple[list[int], int]:
         """The tokens to push at this step, if any, with 1 if they lead to `toward` and -1 if away from it."""
-        closer = self._push.after.encode()
+        closer = self._push.after.encode() if written.lstrip().startswith(self._push.if_opened.encode()) else b""
         if closer not in written:
             return [], 0
         start = written.find(closer) + len(closer)

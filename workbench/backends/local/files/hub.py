@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
-from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, model_info, try_to_load_from_cache
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils.tqdm import tqdm
 
@@ -32,12 +32,12 @@ class Repository:
     def __init__(self, source: OnHub) -> None:
         self._source, self._repo = source, source.repo
         with self._plain_errors():
-            self._sizes, self._online = self._listing()
+            self._files, self._online = self._listing()
 
     @property
     def is_checkpoint(self) -> bool:
-        has_weights = INDEX in self._sizes or "model.safetensors" in self._sizes
-        return has_weights and "config.json" in self._sizes and not (self._source.file or self._source.tag)
+        has_weights = INDEX in self._files or "model.safetensors" in self._files
+        return has_weights and "config.json" in self._files and not (self._source.file or self._source.tag)
 
     def fetch(self, quantisation: str, tell: Tell) -> Path:
         """A GGUF file, or the folder of a checkpoint."""
@@ -56,7 +56,7 @@ class Repository:
     def fetch_side_files(self, tell: Tell, names: tuple[str, ...] = SIDE_FILES) -> Path:
         """The folder of a checkpoint, with those of the files that it has."""
         for file in names:
-            if file in self._sizes:
+            if file in self._files:
                 self._get(file, tell)
         return self._get("config.json", tell).parent
 
@@ -64,11 +64,13 @@ class Repository:
         """Of the weights that are not downloaded yet. None if the hub does not say."""
         if not self.is_checkpoint:
             files = self._gguf_parts(quantisation)
-        elif INDEX in self._sizes:
+        elif INDEX in self._files:
             files = weight_files(self._get(INDEX, lambda *_: None).parent)
         else:
             files = ["model.safetensors"]
-        sizes = [self._sizes.get(file) for file in files if not self._is_cached(file)]
+        with self._plain_errors():
+            urls = [hf_hub_url(self._repo, file) for file in files if not self._is_cached(file)]
+            sizes = [get_hf_file_metadata(url, timeout=_LISTING_SECONDS).size for url in urls]
         return None if None in sizes else sum(filter(None, sizes))
 
     def gguf_template(self) -> str | None:
@@ -78,10 +80,10 @@ class Repository:
         return header.get("chat_template")
 
     def _gguf_parts(self, quantisation: str) -> list[str]:
-        return split_parts(self._source.file or choose_gguf(list(self._sizes), self._source, quantisation))
+        return split_parts(self._source.file or choose_gguf(self._files, self._source, quantisation))
 
     def _get(self, file: str, tell: Tell) -> Path:
-        if file not in self._sizes:
+        if file not in self._files:
             raise refusal(say("models.file_missing", repo=self._repo, file=file))
         with self._plain_errors():
             bar = _progress_bar(file, tell)
@@ -90,18 +92,18 @@ class Repository:
     def _is_cached(self, file: str) -> bool:
         return isinstance(try_to_load_from_cache(self._repo, file), str)
 
-    def _listing(self) -> tuple[dict[str, int | None], bool]:
-        """The files with their sizes, and whether the hub answered."""
+    def _listing(self) -> tuple[list[str], bool]:
+        """The files, and whether the hub answered."""
         try:
-            files = model_info(self._repo, files_metadata=True, timeout=_LISTING_SECONDS).siblings or []
-            return {file.rfilename: file.size for file in files}, True
+            files = model_info(self._repo, timeout=_LISTING_SECONDS).siblings or []
+            return [file.rfilename for file in files], True
         except (httpx2.HTTPError, OSError):
             snapshots = hub_folder(self._repo) / "snapshots"
             names = {file.relative_to(one).as_posix() for one in snapshots.glob("*") for file in one.rglob("*")}
             cached = sorted(filter(self._is_cached, names))
             if not any(name.endswith((".gguf", ".safetensors")) for name in cached):
                 raise
-            return dict.fromkeys(cached), False
+            return cached, False
 
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:

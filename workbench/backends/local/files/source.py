@@ -126,9 +126,3 @@ def clear_leftovers(source: Path | OnHub) -> None:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
-
-
-def is_at_hand(settings: object) -> bool:
-    from workbench.backends import local
-
-    return local.is_at_hand(settings)  # type: ignore[arg-type]
