@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.parsing.dialect_samples import FORMS, TOOLS, calls_of, codes_of, same
+from workbench.formats.call_format import CallFormat
 from workbench.parsing.parser import parse
 from workbench.parsing.reply import Reply, Rules
 from workbench.types.record import Diagnosis, Ending, ToolCall
@@ -42,7 +43,7 @@ mails = st.fixed_dictionaries({"to": strings, "copies": st.lists(values, max_siz
 
 
 def rules_for(form):
-    return Rules(tools=TOOLS, markers=(form.opener, form.closer) if form.declared else None)
+    return Rules(tools=TOOLS, declared=CallFormat.between(form.opener, form.closer) if form.declared else None)
 
 
 def marks(diagnosis):

@@ -168,6 +168,11 @@ def _call_markers(declared: CallFormat | None, taught: ModelFormat, framing: set
     return [*by_text.values()]
 
 
+def is_ordinary_word(written: str) -> bool:
+    """Whether a tag that was taken for a marker is another word, such as <tool>, and no mere slip."""
+    return _word(written) in builtin.MISNAMED
+
+
 def _word(written: str) -> str:
     return re.sub("[^a-z]", "", written.lower())
 

@@ -78,8 +78,8 @@ def read(reply: Reply, rules: Rules) -> Reading:
     ]
     if reading.calls or (reading.data and rules.schema is not None):
         notes += _surroundings(reading, words)
-    if rules.server_parses and not reply.tool_calls:
-        left = [block for block in reading.calls if block.drafts]
+    if rules.server_parses:
+        left = [block for block in reading.calls if block.drafts and block.channel == "text"]
         notes += [Flaw("call_not_parsed", None, block.start, block.end, say("parser.not_parsed")) for block in left[:1]]
     reading.notes = [("text", note) for note in notes] + _left_in_reasoning(reply.reasoning, rules)
     _check(reading, source)

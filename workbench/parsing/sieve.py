@@ -58,7 +58,10 @@ class Sieve:
         if self._holding or self._size < self._next_look:
             return Sifted()
         window, start = self._line + "".join(self._pending), len(self._line)
-        settled = window[: max(start, self._undecided_from(window))]
+        settled = window
+        # Holding one marker back can leave half of another before it.
+        while (end := max(start, self._undecided_from(settled))) < len(settled) and len(window) - end < NEARBY:
+            settled = window[:end]
         layout = scan(Source(settled, self._rules), self._thinking)
         stop = max(start, self._held_from(settled, start, layout))
         sifted = self._release(settled, (start, stop), layout, [])
@@ -143,6 +146,9 @@ def _outer_start(block: Block) -> int:
 
 
 def _call_starts(rules: Rules, foreign: CallFormat | None) -> list[str]:
-    lists = [f"[{tool['function']['name']}(" for tool in rules.tools or []]
-    own = [foreign.start, foreign.separator.strip() + foreign.start] if foreign else []
-    return [*rules.lexicon.exact, *lists, *own, "call:x", "to=functions."]
+    leads = ["[", "call:", "to=functions."]
+    leads += filter(None, [foreign.start, foreign.separator.strip(" \n,;") + foreign.start]) if foreign else []
+    return [
+        *rules.lexicon.exact,
+        *(f"{lead}{tool['function']['name']}(" for lead in leads for tool in rules.tools or []),
+    ]

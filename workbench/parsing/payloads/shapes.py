@@ -46,10 +46,10 @@ def read_payload(source: Source, start: int) -> Payload | None:
 
 
 def read_json(source: Source, start: int) -> Payload:
-    return _with_tail(source, source.read(start, "JSON"))
+    return with_tail(source, source.read(start, "JSON"))
 
 
-def _with_tail(source: Source, payload: Payload) -> Payload:
+def with_tail(source: Source, payload: Payload) -> Payload:
     """Takes in spare brackets, and refuses a payload that a misplaced bracket or quote ended too early."""
     if payload.state != "whole":
         return payload
@@ -206,10 +206,10 @@ def _named(source: Source, name: re.Match[str]) -> Payload | None:
 def bracketed_arguments(source: Source, name: str, header: Span, position: int, syntax: Syntax) -> Payload:
     """The arguments of a call whose name came first, in a known syntax."""
     start = source.skip_space(position)
-    if syntax == "JSON" or start >= source.end:
+    if start >= source.end:
         return json_arguments(source, name, header, position)
     read = _keywords if syntax == "Python" else ValueReader.value
-    payload = _with_tail(source, source.read(start, syntax, read))
+    payload = source.read(start, syntax, read)
     payload.start = header[0]
     if payload.state == "whole" and add_draft(source, payload, name, payload.value, header) and syntax == "Gemma":
         _retype(source, payload)
@@ -237,7 +237,7 @@ def _gemma(source: Source, header: re.Match[str]) -> Payload | None:
         return None
     payload = bracketed_arguments(source, header[1], header.span(1), header.end(), "Gemma")
     payload.start = header.start()
-    return payload
+    return with_tail(source, payload)
 
 
 def _python(source: Source, start: int) -> Payload:
@@ -255,4 +255,4 @@ def _python(source: Source, start: int) -> Payload:
 
     payload = source.read(start, "Python", calls)
     payload.drafts, payload.value = payload.value or [], None
-    return _with_tail(source, payload)
+    return with_tail(source, payload)

@@ -13,7 +13,7 @@ from workbench.types.vocabulary import Code
 TALK_ABOUT = re.compile(r" (?:tags?|tokens?|blocks?|markers?)\b| ?(?:标签|标记|令牌)")
 
 _ROLE = re.compile(
-    r"(?:#{1,3} |\*\*)?(?:(?i:assistant)|AI助手|助手|(?P<topic>AI|助理))(?:\*\*)?[ ]?[:：](?:\*\*)?"
+    r"(?:#{1,3} |\*\*)?(?:(?P<named>(?i:assistant))|AI助手|助手|(?P<topic>AI|助理))(?:\*\*)?[ ]?[:：](?:\*\*)?"
     r"|(?:[Aa]ssistant|model|助手)(?=[ \r]?\n|[<{\[])"
 )
 # "AI:" also begins titles, so what follows has to be a call, address the user, or be a whole sentence.
@@ -21,6 +21,7 @@ _SPEECH = re.compile(
     r"\s*(?:[<{\[`]|(?i:sure|ok|okay|yes|no|hello|hi|here|certainly|of course)\b[,.!' ]|好的|当然"
     r"|[^\n]*?(?:\b(?:I|you|your)\b|[我你您。！])|[A-Z][^\n.!?]*? [a-z]{2,} [^\n.!?]*[.!](?:\s|\Z))"
 )
+_SUBTITLE = re.compile(r" [a-z]+(?: [a-z]+){2,8}(?:\n|\Z)")
 _SPEAKER = re.compile(r"(?P<own>assistant|model)\b|(?:user|system|tool|ipython|developer|functions\.\w+)\b")
 _MID_SENTENCE = re.compile(r" (?:and|or|to|is|as|at|in|when|which)\b| ?[和与或来]|[.,;)…，。、）]")
 _QUOTE_PAIRS = ('""', "''", "“”", "‘’", "「」")
@@ -144,7 +145,8 @@ class FramingReader:
         role = _ROLE.match(self.text, self.source.skip_space(position))
         if not role or self.text.startswith("assistant<|channel|>", role.start()):
             return position
-        if role["topic"] and not _SPEECH.match(self.text, role.end(), role.end() + NEARBY):
+        ahead = (self.text, role.end(), role.end() + NEARBY)
+        if (role["topic"] and not _SPEECH.match(*ahead)) or (role["named"] and _SUBTITLE.match(*ahead)):
             return position
         return self._leak("role_prefix", *role.span(), say("parser.role_name"))
 

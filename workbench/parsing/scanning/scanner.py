@@ -8,7 +8,7 @@ from workbench.formats.call_format import CallFormat
 from workbench.formats.model_format import ModelFormat
 from workbench.formats.patterns import markers_in
 from workbench.messages import say
-from workbench.parsing.markers import LEFT, TAG_START, Tag
+from workbench.parsing.markers import LEFT, TAG_START, Tag, is_ordinary_word
 from workbench.parsing.payloads import harmony
 from workbench.parsing.payloads.shapes import PYTHON_LIST, as_calls, looks_like_calls, read_json, read_payload
 from workbench.parsing.payloads.strings import QUOTE
@@ -31,6 +31,7 @@ _SCALAR = (
 _INLINE_CODE = re.compile(r"(``?)[^`\n]{1,2000}+(?:\1|\Z)")
 _NAMES_A_TOOL = re.compile(rf"{QUOTE}?name{QUOTE}?\s?[:：]\s?{QUOTE}([\w.-]+)")
 _ONLY_FENCES = re.compile(r"(?:[\s,;]|`{3,}+\w{0,20})*+")
+_HAS_ARGUMENTS = re.compile(r"[{｛]|\w\(\w*=|<(?:arg_key|parameter)")
 _SHORTEST_HALF_MARKER = 4
 _TRIAL = [
     Call(name="first", arguments={"a": " x <&> y ", "b": 12, "c": ["z", 1]}),
@@ -131,7 +132,7 @@ class _Scanner(FramingReader):
             block = Block(tag.start, payload.end if payload else tag.end, "XML", [payload] if payload else [])
         else:
             block = Wrapped(self.source, tag).read()
-        if tag.malformed and not begun and not any(self._is_about_a_call(payload) for payload in block.payloads):
+        if tag.malformed and not begun and not any(self._is_about_a_call(tag, payload) for payload in block.payloads):
             return block.end
         if block.payloads:
             return self.add(block, self.layout.blocks)
@@ -150,18 +151,19 @@ class _Scanner(FramingReader):
         position = self.source.skip_space(function.end)
         return position < self.source.end and not re.match(rf'{LEFT}|"?[{{｛]', self.text[position : position + 2])
 
-    def _is_about_a_call(self, payload: Payload) -> bool:
-        """Under a marker that may be ordinary XML, a word alone is no call: it takes a call's own syntax."""
+    def _is_about_a_call(self, opener: Tag, payload: Payload) -> bool:
+        """Whether a marker that is not written exactly stands before a call. It may be ordinary XML instead."""
         written = self.text[payload.start : min(payload.end, payload.start + NEARBY)]
-        if payload.state == "whole" and payload.syntax == "JSON" and payload.drafts:
-            return written[0] not in "{[" or looks_like_calls(self.source, payload.value)
-        if payload.state == "whole":
-            return (
-                any(draft.arguments or draft.name != written.strip() for draft in payload.drafts) or not payload.drafts
-            )
+        is_ordinary = is_ordinary_word(self.text[opener.start : opener.end])
         offered = any(name in written for name in self.source.schemas)
-        return bool(_NAMES_A_TOOL.search(written)) or (
-            offered and (payload.syntax != "words" or payload.state == "open")
+        if payload.state != "whole":
+            return bool(_NAMES_A_TOOL.search(written)) or (
+                offered and (not is_ordinary or bool(_HAS_ARGUMENTS.search(written)))
+            )
+        if payload.value is not None and written.startswith(("{", "[")):
+            return not is_ordinary or looks_like_calls(self.source, payload.value)
+        return any(draft.arguments for draft in payload.drafts) or (
+            offered and (not is_ordinary or written.endswith((")", "}")))
         )
 
     def _closer(self, tag: Tag) -> int:

@@ -8,7 +8,7 @@ from workbench.formats.arguments import CDATA, Bracketed, Tagged
 from workbench.formats.call_format import CallFormat
 from workbench.formats.patterns import Pair, filled, is_marker, markers_in, shared_start
 from workbench.messages import say
-from workbench.parsing.payloads.shapes import bracketed_arguments, missing_closer
+from workbench.parsing.payloads.shapes import bracketed_arguments, missing_closer, with_tail
 from workbench.parsing.payloads.untyped import typed_argument
 from workbench.parsing.pieces import Block, Flaw, Payload, WrittenCall, quoted
 from workbench.parsing.scanning.matching import Followed, follow, steps
@@ -80,7 +80,9 @@ class _Calls:
         arguments = self.form.arguments
         if isinstance(arguments, Tagged):
             return _TaggedArguments(self.source, self.form, arguments, name, head).read()
-        return bracketed_arguments(self.source, name, head.name_span, head.end, arguments.syntax)
+        payload = bracketed_arguments(self.source, name, head.name_span, head.end, arguments.syntax)
+        # Where the format itself goes on, whatever else follows fails to match it.
+        return payload if self.form.each.closer or self.form.section.closer else with_tail(self.source, payload)
 
     def _after(self, name: str, payload: Payload) -> Followed | None:
         """Takes a call's closers, and gives the head of the next call if one follows."""
@@ -121,10 +123,18 @@ class _Calls:
             message = say("parser.half_closer", closer=closer)
             block.notes.append(Flaw("malformed_tag", "broken_tags", source.skip_space(block.end), source.end, message))
             block.end = source.end
-        elif unfinished or (closed_later and not follow(source, _openings(self.form)[0], block.end).matched):
+        elif (
+            unfinished
+            or not self._is_apart()
+            or (closed_later and not follow(source, _openings(self.form)[0], block.end).matched)
+        ):
             self._stuck(payload)
         else:
             block.notes += missing_closer(source, closer, (block.start, payload.start), block.end)
+
+    def _is_apart(self) -> bool:
+        """What follows the call is no leftover of its arguments."""
+        return not self.source.line_after(self.block.end).strip() or bool(self.source.tag(self.block.end))
 
     def _stuck(self, payload: Payload) -> None:
         self.block.end = _give_up(self.source, self.form, payload, self.block.end, say("parser.not_as_taught")).end
