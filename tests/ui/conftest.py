@@ -8,7 +8,7 @@ from tests.support.commands import serving
 from tests.support.servers import free_port
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def site(tmp_path_factory):
     """The page, served with no model on the machine and a key in its environment."""
     folder = tmp_path_factory.mktemp("site")
@@ -22,7 +22,11 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def home(site, monkeypatch):
+def home(request, home, monkeypatch):
+    """A test that visits the site shares its home folder."""
+    if "site" not in request.fixturenames:
+        return home
+    site = request.getfixturevalue("site")
     monkeypatch.setenv("WORKBENCH_HOME", str(site.folder / "home"))
     shutil.rmtree(site.folder / "home", ignore_errors=True)
     return site.folder / "home"

@@ -25,7 +25,10 @@ from workbench.ui.launch import Launch
 
 _MAX_UPLOAD = "256mb"
 _POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'self'"
-_THEME = gr.themes.Base(font=[gr.themes.LocalFont("IBM Plex Sans")], font_mono=[gr.themes.LocalFont("IBM Plex Mono")])
+_THEME = gr.themes.Base(
+    font=[gr.themes.LocalFont("IBM Plex Sans", (400, 700))],
+    font_mono=[gr.themes.LocalFont("IBM Plex Mono", (400, 700))],
+)
 _SCRIPTS = {"js": paths.ASSETS / "js", "plotly": Path(plotly.__file__).parent / "package_data"}
 
 

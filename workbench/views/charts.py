@@ -11,7 +11,7 @@ from workbench.views.cost import actual_and_uncut, cache_is_known, is_exact
 from workbench.views.labels import exactness
 from workbench.views.marks import round_name
 
-_COLOURS = {
+COLOURS = {
     "contract": "#3b6fd4",
     "few-shot": "#8659c9",
     "tools": "#11887f",
@@ -52,7 +52,7 @@ def window_chart(run: Run) -> go.Figure:
                 x=tokens,
                 y=names,
                 orientation="h",
-                marker_color=_COLOURS[part],
+                marker_color=COLOURS[part],
                 text=[f"{count:,}" if count else "" for count in tokens],
                 textposition="inside",
                 textangle=0,
@@ -90,10 +90,10 @@ def growth_chart(run: Run) -> go.Figure:
                 textposition="top left",
                 cliponaxis=False,
                 mode="lines+text",
-                line={"color": _COLOURS[part], "dash": dash},
+                line={"color": COLOURS[part], "dash": dash},
                 hovertemplate="%{y:.0%}<extra></extra>",
             )
-    figure.add_hline(y=1, line={"color": _COLOURS["re-sent"], "width": 1})
+    figure.add_hline(y=1, line={"color": COLOURS["re-sent"], "width": 1})
     return figure.update_yaxes(tickformat=".0%", rangemode="tozero").update_xaxes(ticksuffix=" s", rangemode="tozero")
 
 
@@ -108,7 +108,7 @@ def cost_chart(run: Run) -> go.Figure:
             name=shown(name if cost.money is None else say("chart.costs", name=name, money=cost.money)),
             x=[shown(say(f"chart.measure.{measure}")) for measure in measures],
             y=cost[:3],
-            marker={"color": _COLOURS[part], "pattern_shape": pattern},
+            marker={"color": COLOURS[part], "pattern_shape": pattern},
             texttemplate="%{y:,}",
             textposition="outside",
             cliponaxis=False,

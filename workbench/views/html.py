@@ -74,6 +74,7 @@ _ENVIRONMENT.globals |= {
 _ENVIRONMENT.filters |= {
     "arrivals": marks.arrivals,
     "attributes": _attributes,
+    "compact": lambda value: json.dumps(value, ensure_ascii=False),
     "exactness": labels.exactness,
     "number": "{:,}".format,
     "percent": "{:.1%}".format,

@@ -1,6 +1,6 @@
 """What one run is asked with: a draft, and what lies over it for that run alone."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple, Self
@@ -50,10 +50,10 @@ class OpenCase(NamedTuple):
     question: dict[str, Any]
 
 
-def question_of(preset: Preset, draft: Draft) -> dict[str, Any]:
+def question_of(preset: Preset, draft: Draft, only: Collection[str] = _QUESTION) -> dict[str, Any]:
     """The preset's input, and whatever else of its question differs from the draft's."""
     values = preset.model_dump()
-    question = {path: _at(values, path) for path in _QUESTION}
+    question = {path: _at(values, path) for path in _QUESTION if path in ("input", *only)}
     return {path: value for path, value in question.items() if path == "input" or value != _at(draft.form, path)}
 
 

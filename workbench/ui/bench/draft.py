@@ -6,13 +6,15 @@ from typing import Any
 
 from workbench.messages import say
 from workbench.types.errors import InputError, about
-from workbench.types.preset import DEFAULT_MODEL, Preset
+from workbench.types.preset import DEFAULT_MODEL, BackendSettings, Preset
 from workbench.ui.bench.codecs import UNSET, codec_of
 
 Form = dict[str, Any]
 """A preset's values, and under `where` the backend's kind and a model for each kind. It is never changed in place."""
 
 _MOST_STEPS = 500
+_OF_THE_PRESET = ("margin", "stream", "extra")
+"""The settings under `backend` that stay when the backend changes."""
 
 
 class _Typed(str):
@@ -20,12 +22,13 @@ class _Typed(str):
 
 
 class Draft:
-    def __init__(self, preset: Preset, toml: str = "", *, saved: bool = False) -> None:
+    def __init__(self, preset: Preset, toml: str = "", *, saved: bool = False, follows: bool | None = None) -> None:
+        """A draft that `follows` runs on the backend that was chosen last, until one is typed into it."""
         self.form = _form_of(preset)
         self.toml = toml
         """The preset's file, whose comments a save keeps."""
-        self.own_settings = set(preset.backend.model_fields_set)
-        """The backend's settings that the preset states, or that were typed in."""
+        self._follows = names_no_backend(preset) if follows is None else follows
+        self._backend_was_chosen = not self._follows
         self._saved = self.form if saved else None
         self._past: list[Form] = []
         self._undone: list[Form] = []
@@ -80,14 +83,14 @@ class Draft:
         self._saved = self.form
 
     def adopt_backend(self, other: "Draft") -> None:
-        """A preset that names no backend runs on the one that was chosen last."""
-        if self.own_settings & {"model", "base_url"}:
+        if not (self._follows and other._backend_was_chosen):
             return
 
         def adopted(form: Form) -> Form:
-            own = {name: value for name, value in form["backend"].items() if name in self.own_settings}
+            own = {name: form["backend"][name] for name in _OF_THE_PRESET}
             return form | {"backend": other.form["backend"] | own, "where": other.form["where"]}
 
+        self._backend_was_chosen = True
         self.form, self._saved = adopted(self.form), self._saved and adopted(self._saved)
         self._past, self._undone = list(map(adopted, self._past)), list(map(adopted, self._undone))
 
@@ -103,8 +106,8 @@ class Draft:
 
     def _claim(self, paths: Iterable[str]) -> None:
         for section, *rest in map(_keys, paths):
-            if section in ("backend", "where"):
-                self.own_settings.add(rest[0] if section == "backend" else "model")
+            if section == "where" or (section == "backend" and not set(rest) & set(_OF_THE_PRESET)):
+                self._follows, self._backend_was_chosen = False, True
 
     def _step(self, form: Form, typing_in: str = "") -> None:
         if form == self.form:
@@ -115,6 +118,15 @@ class Draft:
             self._past.append(self.form)
         self.form, self._undone, self._typing_in = form, [], typing_in
         del self._past[:-_MOST_STEPS]
+
+
+def names_no_backend(preset: Preset) -> bool:
+    return preset.backend == without_backend(preset).backend
+
+
+def without_backend(preset: Preset) -> Preset:
+    kept = preset.backend.model_dump(include=set(_OF_THE_PRESET))
+    return preset.model_copy(update={"backend": BackendSettings(**kept)})
 
 
 def _form_of(preset: Preset) -> Form:

@@ -3,12 +3,13 @@
 from itertools import count
 from pathlib import Path
 
+from workbench.host import paths
 from workbench.messages import say
 from workbench.storage.preset_files import find_preset, parse_preset, preset_names, read_toml, save_preset
 from workbench.types.errors import InputError, about
 from workbench.types.options import with_options
 from workbench.types.preset import Preset
-from workbench.ui.bench.draft import Draft
+from workbench.ui.bench.draft import Draft, names_no_backend
 from workbench.ui.launch import Launch
 
 
@@ -48,14 +49,20 @@ class Drafts:
         wanted, taken = preset.name or "new", {name.casefold() for name in self.names()}
         names = (wanted if number == 1 else f"{wanted} {number}" for number in count(1))
         name = next(name for name in names if name.casefold() not in taken)
-        draft = Draft(preset.model_copy(update={"name": name}), toml)
+        launched = with_options(preset, self._options) if names_no_backend(preset) else preset
+        draft = Draft(launched.model_copy(update={"name": name}), toml, follows=names_no_backend(preset))
         draft.adopt_backend(self.current)
         self.by_name[name], self.name = draft, name
 
     def add_file(self, path: Path) -> None:
-        draft = self._from_file(path)
+        toml = read_toml(path)
+        self.add(parse_preset(toml, path.name), toml)
+
+    def as_opened(self, preset: Preset) -> Preset:
+        """With the backend that it would run on here."""
+        draft = Draft(with_options(preset, self._options), follows=names_no_backend(preset))
         draft.adopt_backend(self.current)
-        self.add(draft.preset(), draft.toml)
+        return draft.preset()
 
     def save(self) -> Path:
         """Under the name in the draft. The preset that it was opened as then opens from its own file again."""
@@ -73,6 +80,5 @@ class Drafts:
     def _from_file(self, path: Path, preset: Preset | None = None) -> Draft:
         toml = read_toml(path)
         own = parse_preset(toml, path.name)
-        draft = Draft(preset or with_options(own, self._options), toml, saved=True)
-        draft.own_settings = set(own.backend.model_fields_set)
-        return draft
+        follows = path.parent == paths.PRESETS or names_no_backend(own)
+        return Draft(preset or with_options(own, self._options), toml, saved=True, follows=follows)

@@ -69,12 +69,10 @@ class Editor(Panel):
             json.dumps(prompt["examples"] + prompt["messages"], ensure_ascii=False),
         ]
         undeclared = [name for name in names_in("\0".join(texts)) if name not in form["variables"]]
-        return _CHOICES | {
-            "bench": self._bench,
-            "form": form,
-            "preview": self._bench.preview(),
-            "undeclared": undeclared,
-        }
+        preview = self._bench.preview()
+        tool_names = list(dict.fromkeys([*preview.tool_names, *form["tool_results"]]))
+        own = {"form": form, "preview": preview, "undeclared": undeclared, "tool_names": tool_names}
+        return _CHOICES | own | {"bench": self._bench}
 
     def replays(self) -> list[tuple[str, str]]:
         launch = self.desk.launch

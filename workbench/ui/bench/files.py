@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from workbench.backends.choose import open_backend
+from workbench.capture.as_preset import as_preset, request_of
+from workbench.capture.importing import import_text
 from workbench.export.deploy import deployment
+from workbench.host.scrubber import scrubbed
 from workbench.messages import say
 from workbench.storage.preset_files import to_toml
 from workbench.types.errors import InputError
@@ -61,8 +64,13 @@ class PresetFiles(Panel):
 
     @action
     def start_blank(self) -> None:
-        self.drafts.add(Preset())
+        self._bench.offer(Preset())
         self.fields["open"] = ""
+
+    @action
+    def start_from_paste(self) -> None:
+        self._bench.offer(as_preset(request_of(import_text(self.text("pasted"))[0])[0]))
+        self.fields |= {"open": "", "pasted": ""}  # The paste may hold a key.
 
     @action
     def save(self) -> None:
@@ -90,7 +98,9 @@ class PresetFiles(Panel):
             yield deployment(preset, backend, server)
 
         def hand_over(export: Json) -> None:
-            self.desk.download(_file_name(preset, "deploy.json"), json.dumps(export, indent=2, ensure_ascii=False))
+            self.desk.download(
+                _file_name(preset, "deploy.json"), json.dumps(scrubbed(export), indent=2, ensure_ascii=False)
+            )
 
         self.start(say("bench.export_deployment"), work, hand_over)
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from workbench.backends.local import download_size, installation_problem
+from workbench.backends.local import installation_problem
 from workbench.backends.protocol import Backend
 from workbench.engine.planner import Planner
 from workbench.lint.notes import LintNote, lint
@@ -37,6 +37,7 @@ class Preview:
     notes: list[LintNote] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
     slimming: Slimming | None = None
+    tool_names: list[str] = field(default_factory=list)
 
     def notes_under(self, *paths: str) -> list[LintNote]:
         return [note for note in self.notes if f"{note.field}.".startswith(tuple(f"{path}." for path in paths))]
@@ -68,11 +69,11 @@ def preview(preset: Preset, backend: Backend) -> Preview:
         hints.append(labelled(error))
     return Preview(
         model=backend.model,
-        download=download_size(preset.backend),
         budget=budget,
         counts={path: backend.count(text) for path, text in texts.items() if any(text)},
         notes=lint(preset, backend.model, backend.count),
         hints=hints,
+        tool_names=[tool["function"]["name"] for tool in preset.prompt.offered_tools()],
         slimming=_slimming(Toolset.for_preset(preset), backend),
     )
 

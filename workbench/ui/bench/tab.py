@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from workbench.backends.choose import open_backend
@@ -15,17 +15,21 @@ from workbench.fixes.offers import Fix
 from workbench.messages import say
 from workbench.prompt.budget import NoBudget
 from workbench.runs import saving
+from workbench.runs.turns import thread
 from workbench.storage.store import Store
 from workbench.types.errors import InputError, WorkbenchError
 from workbench.types.options import Options
 from workbench.types.preset import BackendSettings, Preset
 from workbench.types.record import Run
 from workbench.ui.bench.asking import Asking, OpenCase, question_of
-from workbench.ui.bench.draft import Form
+from workbench.ui.bench.conversation import Conversation
+from workbench.ui.bench.download import DownloadSizes
+from workbench.ui.bench.draft import Form, without_backend
 from workbench.ui.bench.drafts import Drafts
 from workbench.ui.bench.editor import Editor
 from workbench.ui.bench.files import PresetFiles
 from workbench.ui.bench.preview import Preview, preview
+from workbench.ui.bench.versions import Versions
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
 from workbench.ui.run.view import RunView
@@ -60,6 +64,8 @@ class Bench(Panel):
         super().__init__(desk, "bench")
         self.drafts = Drafts(desk.launch)
         self.files, self.editor, self.view = PresetFiles(self), Editor(self), RunView(desk, "bench.run")
+        self.conversation, self._sizes = Conversation(self), DownloadSizes(desk)
+        self.versions = Versions(self)
         self.case: OpenCase | None = None
         self.batch: Batch | None = None
         self._asked: dict[str, Asking] = {}
@@ -92,7 +98,7 @@ class Bench(Panel):
                 self._preview = subject, preview(preset, backend)
         except WorkbenchError as error:
             return Preview(problem=error)
-        return self._preview[1]
+        return replace(self._preview[1], download=self._sizes.of(preset.backend))
 
     def offer(self, preset: Preset) -> None:
         """Opens it as a new draft."""
@@ -104,7 +110,7 @@ class Bench(Panel):
         """Shows the run beside the draft that made it, which is a new one unless it was made here."""
         if run.id not in self._asked:
             self.offer(self._preset_of(run))
-            self._remember(run, self._asking())
+            self._remember(run, Asking(self.drafts.current, earlier=tuple(thread(run)[:-1])))
         self.drafts.take_up(self._asked[run.id].draft)
         self.view.show(run)
         self.desk.go("bench")
@@ -121,6 +127,9 @@ class Bench(Panel):
             self.open_run(run)
         self.drafts.take_up(self._asked[run.id].draft)
         return self._asked[run.id]
+
+    def turns_before(self, run: Run) -> tuple[Run, ...]:
+        return self._asked[run.id].earlier if run.id in self._asked else ()
 
     def apply_fix(self, run: Run, fix: Fix) -> None:
         """Edits the draft and asks the same again, so that before and after differ in the fix alone."""
@@ -251,10 +260,7 @@ class Bench(Panel):
     def _preset_of(self, run: Run) -> Preset:
         """An address that came with an import is never contacted, so the preset of one names no backend."""
         preset = run.preset or as_preset(request_of(run)[0])
-        if run.preset and is_own(run):
-            return preset
-        kept = preset.backend.model_dump(include={"margin", "stream", "extra"})
-        return preset.model_copy(update={"backend": BackendSettings(**kept)})
+        return preset if run.preset and is_own(run) else without_backend(preset)
 
     def _mismatch(self) -> str:
         """Says so where the run on the right does not belong to the form on the left."""

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeVar
 from markupsafe import Markup
 from pydantic import ValidationError, create_model
 
+from workbench.host.notices import notices_to
 from workbench.messages import say
 from workbench.runs.jobs import Job, Work
 from workbench.types.errors import InputError, WorkbenchError, about, innermost
@@ -34,6 +35,8 @@ class Panel:
         self.desk, self.name, self.fields = desk, name, fields
         self.problem: WorkbenchError | None = None
         self.notice = ""
+        self.remarks: list[str] = []
+        """What the last action noticed on its way, such as a file's encoding."""
         self.job: Job | None = None
         self.busy = False
         self._problem_drawn = False
@@ -66,8 +69,8 @@ class Panel:
 
     def perform(self, name: str, given: Mapping[str, Any]) -> None:
         """Calls an action. What goes wrong in it becomes the panel's problem."""
-        self.problem, self.notice = None, ""
-        with self.reporting():
+        self.problem, self.notice, self.remarks = None, "", []
+        with self.reporting(), notices_to(self.remarks.append):
             if (method := getattr(type(self), name, None)) is None or not _is_action(type(self), name):
                 raise InputError(say("page.stale_button"))
             method(self, **_arguments(method, given))

@@ -19,9 +19,13 @@ class Keeping(Panel):
 
     @action
     def to_suite(self) -> None:
+        self.notice = self.add_case(self._run(), self.text("expect"))
+
+    def add_case(self, run: Run, expect: str = "") -> str:
+        """Gives the sentence that says so."""
         suite = self.text("suite").strip()
-        case = add_run(suite, self._run(), self.text("expect"))
-        self.notice = say("view.keep.added" if case.expected else "view.keep.added_unscored", suite=suite)
+        case = add_run(suite, run, expect)
+        return say("view.keep.added" if case.expected else "view.keep.added_unscored", suite=suite)
 
     @action
     def to_tour(self) -> None:

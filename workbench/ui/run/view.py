@@ -86,7 +86,8 @@ class RunView(Panel):
         self.streaming: Streaming | None = None
         self.following = False
         """The job's runs are on show. Showing another run ends that, and leaves the job alone."""
-        self._sharing = [Keeping(desk, f"{name}.keeping", self._ended_run)] if share else []
+        self.keeping = Keeping(desk, f"{name}.keeping", self._ended_run)
+        self._sharing = [self.keeping] if share else []
 
     @property
     def run(self) -> Run | None:

@@ -1,0 +1,114 @@
+"""Going on from a reply. The turns lie over the draft, and are no part of it."""
+
+from typing import TYPE_CHECKING, Any
+
+import plotly.graph_objects as go
+
+from workbench.messages import language, say
+from workbench.runs.turns import can_go_on, next_turn
+from workbench.types.errors import InputError
+from workbench.types.preset import Example, ExampleCall, Preset
+from workbench.types.record import Run
+from workbench.types.variables import fill
+from workbench.ui.bench.asking import Asking, question_of
+from workbench.ui.frame.panel import Panel, action
+from workbench.views.conversation import Outlook, conversation_chart, outlook
+
+if TYPE_CHECKING:
+    from workbench.ui.bench.tab import Bench
+
+
+class Conversation(Panel):
+    """What is typed under a reply is kept by that run's id, so it is still there on coming back."""
+
+    template = "bench/conversation"
+
+    def __init__(self, bench: "Bench") -> None:
+        super().__init__(bench.desk, "bench.conversation")
+        self._bench = bench
+        self._longest: list[Run] = []
+        self._chart: tuple[object, go.Figure] | None = None
+
+    @property
+    def turns(self) -> list[Run]:
+        """Those that led to the run on show, that run, and any that one went back from."""
+        if (run := self._bench.view.run) is None:
+            return []
+        if any(turn.id == run.id for turn in self._longest):
+            return self._longest
+        return [*self._bench.turns_before(run), run]
+
+    def chart(self) -> go.Figure | None:
+        if (seen := outlook(self.turns)) is None:
+            return None
+        if self._chart is None or self._chart[0] != (seen, language()):
+            self._chart = (seen, language()), conversation_chart(seen)
+        return self._chart[1]
+
+    def value(self, name: str) -> Any:
+        """Until something is typed, a result's box holds the preset's canned result for that tool."""
+        run, draft = self._bench.view.run, self._bench.drafts.current
+        boxes = {_result_box(run, index): call for index, call in enumerate(run.calls)} if run else {}
+        if name in boxes and name not in self.fields:
+            return fill(draft.value(f"tool_results.{boxes[name].name}"), draft.form["variables"])
+        return super().value(name)
+
+    def context(self) -> dict[str, Any]:
+        run, seen = self._bench.view.run, outlook(self.turns)
+        return {
+            "run": run,
+            "can_go_on": run and can_go_on(run),
+            "result_box": _result_box,
+            "said_in": _said_in,
+            "outlook": seen.sentence if isinstance(seen, Outlook) else "",
+        }
+
+    @action
+    def send(self, run: str) -> None:
+        last = self._turn(run)
+        results = [self.text(_result_box(last, index)) for index in range(len(last.calls))]
+        if not all(result.strip() for result in results):
+            raise InputError(say("bench.result_missing"))
+        asking = self._bench.asking_of(last)
+        preset = next_turn(last, self.text(f"input {run}"), results, asked=last.preset or asking.preset())
+        question = question_of(preset, asking.draft, only=("prompt.messages", *asking.overlay))
+        self._longest = []
+        self._bench.ask(Asking(asking.draft, question, (*asking.earlier, last)), parent=last)
+
+    @action
+    def go_back(self, run: str) -> None:
+        turn, self._longest = self._turn(run), self.turns
+        self._bench.view.show(turn)
+        self.desk.reveal("#results .verdict")
+
+    @action
+    def to_example(self, run: str) -> None:
+        turn, draft = self._turn(run), self._bench.drafts.current
+        calls = [ExampleCall(name=call.name, arguments=call.arguments) for call in turn.calls]
+        asked = turn.asked or fill((turn.preset or Preset()).prompt.wording.tool_result, {}, result=_said_in(turn))
+        example = Example(input=asked, calls=calls) if calls else Example(input=asked, output=turn.text)
+        draft.edit({"prompt.examples": [*draft.form["prompt"]["examples"], example.model_dump()]})
+        self.notice = say("bench.example_added", number=len(draft.form["prompt"]["examples"]))
+
+    @action
+    def to_case(self, run: str) -> None:
+        self.notice = self._bench.view.keeping.add_case(self._turn(run))
+
+    def _turn(self, run_id: str) -> Run:
+        if turn := next((turn for turn in self.turns if turn.id == run_id), None):
+            return turn
+        raise InputError(say("page.stale_button"))
+
+
+def _result_box(run: Run, index: int) -> str:
+    return f"result {index} {run.id}"
+
+
+def _said_in(run: Run) -> str:
+    """What the turn answers: the user's words, or else the results of the calls before it."""
+    results: list[str] = []
+    for message in reversed(run.preset.prompt.messages if run.preset else []):
+        if message.role != "tool":
+            break
+        results.insert(0, message.content)
+    return run.asked or "\n".join(results)

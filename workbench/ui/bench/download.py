@@ -1,0 +1,38 @@
+"""How much a run would download, where only the hub can say."""
+
+import threading
+from collections.abc import Iterator
+
+from workbench.backends.local import download_size
+from workbench.messages import say
+from workbench.types.preset import BackendSettings
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.panel import Panel
+
+_TYPING_SECONDS = 1.5
+
+
+class DownloadSizes(Panel):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk, "bench.download")
+        self._asked: tuple[str, str] | None = None
+        self._answer: int | None = None
+
+    def of(self, settings: BackendSettings) -> int | None:
+        """In bytes. None while the hub is asked, which is only once the name has stood for a moment."""
+        if (known := download_size(settings)) is not None:
+            self._asked = None
+            self.stop()
+            return known
+
+        def ask(stop: threading.Event) -> Iterator[int | None]:
+            if not stop.wait(_TYPING_SECONDS):
+                yield download_size(settings, ask_hub=True)
+
+        def take(size: int | None) -> None:
+            self._answer = size
+
+        if self._asked != (wanted := (settings.model, settings.quantisation)):
+            self._asked, self._answer = wanted, None
+            self.start(say("bench.asking_size"), ask, take)
+        return self._answer

@@ -1,0 +1,72 @@
+"""A conversation against the window: how it has grown, and in which turn it will no longer fit."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import plotly.graph_objects as go
+
+from workbench.messages import say, shown
+from workbench.types.record import Run
+from workbench.views.charts import COLOURS, new_figure
+
+_MOST_TURNS_AHEAD = 12
+
+
+class Outlook(NamedTuple):
+    used: list[int]
+    """Prompt and reply together, in each turn."""
+    window: int | None
+
+    @property
+    def growth(self) -> float:
+        """Tokens a turn."""
+        return (self.used[-1] - self.used[0]) / (len(self.used) - 1)
+
+    @property
+    def fills_in(self) -> int | None:
+        """The first turn that does not fit, if the conversation goes on as it has."""
+        if self.window is None or (self.growth <= 0 and self.used[-1] < self.window):
+            return None
+        full = (number for number, used in enumerate(self.used, 1) if used >= self.window)
+        return next(full, 0) or len(self.used) + int((self.window - self.used[-1]) // self.growth) + 1
+
+    @property
+    def sentence(self) -> str:
+        if self.window is None:
+            return say("chart.turns.no_window", growth=self.growth)
+        if (turn := self.fills_in) is None:
+            return say("chart.turns.steady")
+        if turn <= len(self.used):
+            return say("chart.turns.filled", window=self.window, turn=turn)
+        return say("chart.turns.will_fill", growth=self.growth, window=self.window, turn=turn)
+
+
+def outlook(turns: Sequence[Run]) -> Outlook | None:
+    """None until there are two turns to tell the growth from."""
+    rounds = [run.rounds[-1] for run in turns if run.rounds]
+    used = [(last.usage.prompt_tokens or last.budget.prompt) + (last.usage.completion_tokens or 0) for last in rounds]
+    return Outlook(used, rounds[-1].budget.window) if len(rounds) > 1 else None
+
+
+def conversation_chart(seen: Outlook) -> go.Figure:
+    """The turns so far, then those to come. Where they are many, only the first few and the one that overflows."""
+    figure, count, last = new_figure(seen.sentence, 250), len(seen.used), seen.fills_in or 0
+    ahead = list(range(count + 1, min(last, count + _MOST_TURNS_AHEAD))) + ([last] if last > count else [])
+    expected = [round(seen.used[-1] + seen.growth * (turn - count)) for turn in ahead]
+    series = (("so_far", range(1, count + 1), seen.used, "contract"), ("expected", ahead, expected, "margin"))
+    for name, turns, tokens, colour in series:
+        if tokens:
+            figure.add_bar(
+                name=shown(say(f"chart.turns.{name}")),
+                x=[shown(say("bench.turn", number=turn)) for turn in turns],
+                y=tokens,
+                marker_color=COLOURS[colour],
+                texttemplate="%{y:,}",
+                textposition="outside",
+                cliponaxis=False,
+            )
+    if seen.window:
+        label = shown(say("chart.turns.window", window=seen.window))
+        line = {"color": COLOURS["re-sent"], "width": 1}
+        figure.add_hline(y=seen.window, line=line, annotation_text=label, annotation_position="top left")
+    return figure.update_layout(barmode="stack")
