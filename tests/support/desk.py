@@ -29,7 +29,7 @@ class User:
 
     def until(self, holds):
         with self.desk.lock:
-            assert self.desk.lock.wait_for(holds, 120)
+            assert self.desk.lock.wait_for(holds, 60)
         self.html()
 
     def html(self):
