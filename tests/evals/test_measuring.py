@@ -5,9 +5,13 @@ import subprocess
 from collections import Counter
 from threading import Barrier
 
+import pytest
+
 from tests.support.commands import COMMAND, records, workbench
+from tests.support.samples import KEY, response
 from tests.support.servers import Response, llama_server_with
 from workbench import load_preset
+from workbench.evals.compare import Comparison
 from workbench.evals.suites.suite import load_suite
 from workbench.evals.tuning.margins import Margin, best_amount
 
@@ -29,7 +33,7 @@ def test_each_kind_of_result_is_counted_where_it_belongs(suite, model, tmp_path)
     assert (report["rescued"]["retry 1"], sum(report["rescued"].values())) == (1, 2)
     assert [report["languages"][name]["correct"] for name in ("en", "zh")] == [18, 4]
     assert [result["id"] for result in report["results"] if not result["correct"]] == ["p2", "p3"]
-    assert done.returncode == 1 and "Gate missed" in done.stderr
+    assert (done.returncode, report["complete"], report["results"][3]["state"]) == (1, False, "no_answer")
     with (tmp_path / "r.csv").open(encoding="utf-8-sig", newline="") as file:
         assert next(csv.DictReader(file))["text"].startswith("'=1+1")
     assert "wrong_answer" in (tmp_path / "r.html").read_text(encoding="utf-8")
@@ -49,6 +53,7 @@ def test_requests_overlap_and_back_off_on_429(suite, model):
     assert (done.returncode, sum(tries.values())) == (0, 24)
 
 
+@pytest.mark.slow
 def test_after_a_kill_finished_cases_are_not_run_again(suite, model, server):
     tries = Counter()
 
@@ -66,9 +71,66 @@ def test_after_a_kill_finished_cases_are_not_run_again(suite, model, server):
 
 def test_a_comparison_tells_a_real_difference_from_noise(suite, model):
     flags = model(lambda number, right, body: "No." if number < {0: 12, 0.5: 11, 1: 0}[body["temperature"]] else right)
-    done = workbench("compare", "tool-contract", suite, *flags, "--vary", "temperature=0,0.5,1")
-    assert "1 gained, 0 lost. That may be noise" in done.stdout and "flipped: +p11\n" in done.stdout
-    assert "12 gained, 0 lost. It is better, beyond chance" in done.stdout
+    (found,) = records(workbench("compare", "tool-contract", suite, *flags, "--vary", "temperature=0,0.5,1", "--json"))
+    slight, clear = Comparison(**found).differences
+    assert (slight.gained, slight.lost, slight.judgement, [flip.id for flip in slight.flips]) == (
+        1,
+        0,
+        "noise",
+        ["p11"],
+    )
+    assert (clear.gained, clear.lost, clear.judgement) == (12, 0, "better")
+
+
+def test_typed_inputs_need_no_suite_and_each_reply_is_printed(server):
+    server.respond(
+        lambda body: Response(
+            [response(f"{len(body['messages'])} for {body['messages'][-1]['content']}", "stop", None)]
+        ),
+        repeat=True,
+    )
+    asked = (
+        "compare",
+        "plain",
+        "tool-contract",
+        "--input",
+        "one",
+        "--input",
+        "two",
+        "--base-url",
+        server.url,
+        "--model",
+        "m",
+    )
+    replies = [f"{count} for {text}" for text in ("one", "two") for count in (2, 8)]
+    done = workbench(*asked)
+    assert (done.returncode, [line for line in done.stdout.split("\n") if line in replies]) == (0, replies)
+    (found,) = records(workbench(*asked, "--json"))
+    assert [[result["text"] for result in report["results"]] for report in found["reports"]] == [
+        replies[::2],
+        replies[1::2],
+    ]
+    assert workbench("compare", "plain", "--input", "one").returncode == 2
+
+
+def test_a_column_sets_a_variable_and_an_unknown_one_is_named(server, tmp_path):
+    (tmp_path / "p.toml").write_text('input = "Where is {{parcel}}?"\n[variables]\nparcel = "P0"\n')
+    (tmp_path / "s.csv").write_text("parcel,Owner,contains\nP1,Li,Looe\n")
+    flags = ("--base-url", server.reply("In Looe.").url, "--model", "m", "--min-correct", 1)
+    done = workbench("eval", tmp_path / "p.toml", tmp_path / "s.csv", *flags)
+    assert (done.returncode, server.requests[0]["messages"][-1]["content"]) == (0, "Where is P1?")
+    assert "Owner" in done.stderr
+
+
+def test_no_key_is_stored_or_exported(suite, model, home, tmp_path):
+    flags = (*model(lambda _, right, __: right), "--set", f'backend.extra={{api_key = "{KEY}"}}', "--sample", 2)
+    done = workbench("eval", "tool-contract", suite, *flags, "--json", "-o", tmp_path / "r.html")
+    files = [tmp_path / "r.html", *home.glob("*.sqlite*")]
+    assert (done.returncode, KEY in done.stdout, [file for file in files if KEY.encode() in file.read_bytes()]) == (
+        0,
+        False,
+        [],
+    )
 
 
 def test_quantisations_are_made_from_a_full_precision_file(tiny_gguf, tmp_path, monkeypatch):

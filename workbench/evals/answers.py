@@ -4,33 +4,45 @@ import json
 from typing import Any
 
 from workbench.backends.apis.values import table
-from workbench.evals.suites.case import Case
-from workbench.prompt.compose import written_calls
+from workbench.evals.suites.case import ANY_VALUE, Case
+from workbench.formats.in_use import call_format
 from workbench.prompt.toolset import Toolset
 from workbench.types.preset import Preset
-from workbench.types.record import Call
+from workbench.types.record import Call, ModelInfo
 from workbench.types.schemas import parameters_by_name
 
 
-def right_reply(case: Case, preset: Preset) -> str | None:
-    """None where the case does not fix the words, as with a decline in plain language. `preset` is the case's own."""
-    expected, form = case.expected, preset.prompt.call
-    if expected is None or expected.kind in ("text", "any_call"):
+def right_calls(case: Case, preset: Preset) -> list[Call] | None:
+    """None where the case expects no call or decline, or leaves a value open. `preset` is the case's own."""
+    expected = case.expected
+    if expected is None or expected.kind not in ("calls", "accepted", "no_call"):
         return None
-    if expected.kind == "data":
-        return json.dumps(expected.value, ensure_ascii=False)
-    if expected.kind == "no_call":
-        return f"{form.opener}[]{form.closer}" if form.as_list and preset.expects_call() else None
-    calls = [Call(name=one.name, arguments=one.arguments) for one in expected.calls if one.arguments is not None]
-    if expected.kind == "accepted":
-        schemas = parameters_by_name(preset.prompt.offered_tools())
-        calls = [Call(name=one.name, arguments=_first_accepted(one.arguments, schemas.get(one.name))) for one in calls]
-    return as_written(calls, preset)
+    calls, schemas = [], parameters_by_name(preset.prompt.offered_tools())
+    for one in expected.calls:
+        if one.arguments is None or _leaves_open(one.arguments):
+            return None
+        accepted = expected.kind == "accepted"
+        arguments = _first_accepted(one.arguments, schemas.get(one.name)) if accepted else one.arguments
+        calls.append(Call(name=one.name, arguments=arguments))
+    return calls
 
 
-def as_written(calls: list[Call], preset: Preset) -> str:
-    toolset = Toolset.for_preset(preset)
-    return written_calls([toolset.as_shown(call).model_dump() for call in calls], preset.prompt.call)
+def right_reply(case: Case, preset: Preset, model: ModelInfo | None = None) -> str | None:
+    """None where the case does not fix the words, as with a decline in plain language."""
+    if case.expected and case.expected.kind == "data" and not _leaves_open(case.expected.value):
+        return json.dumps(case.expected.value, ensure_ascii=False)
+    calls = right_calls(case, preset)
+    if calls is None or not (calls or preset.expects_call()):
+        return None
+    return as_written(calls, preset, model) or None
+
+
+def as_written(calls: list[Call], preset: Preset, model: ModelInfo | None = None) -> str:
+    return call_format(preset.prompt, model).write(map(Toolset.for_preset(preset).as_shown, calls))
+
+
+def _leaves_open(value: Any) -> bool:
+    return json.dumps(ANY_VALUE) in json.dumps(value)
 
 
 def _first_accepted(value: Any, schema: Any) -> Any:

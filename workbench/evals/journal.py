@@ -17,16 +17,16 @@ from workbench.messages import say
 from workbench.messages.stored import Worded
 from workbench.storage import database
 from workbench.types.errors import InputError, about
-from workbench.types.preset import Preset
+from workbench.types.preset import Preset, StoredPreset
+from workbench.types.schemas import Json
 
 _STAMP = "%Y%m%d-%H%M%S"
 _UNITS = {"days": 86_400, "hours": 3600, "minutes": 60}
-_NOT_MEASURED = {"name", "description", "input", "tool_results"}
-_VERSION = 1
-_SCHEMA = """
+_TABLES = """
 CREATE TABLE evaluations (id TEXT PRIMARY KEY, resume_key TEXT, record TEXT NOT NULL);
 CREATE TABLE results (evaluation TEXT, position INTEGER, record TEXT NOT NULL, PRIMARY KEY (evaluation, position))
 """
+_MIGRATIONS = [_TABLES]
 
 
 class Evaluation(Worded):
@@ -37,7 +37,7 @@ class Evaluation(Worded):
     label: str
     suite: str
     suite_description: str = ""
-    preset: Preset
+    preset: StoredPreset
     model: str = ""
     planned: int
     """The number of cases. A stopped evaluation has fewer results."""
@@ -62,6 +62,11 @@ class Evaluation(Worded):
         return say("evals.taken_over", count=self.resumed, age=say(f"evals.age.{unit}", count=seconds // size))
 
 
+def measured(preset: Preset) -> Json:
+    """The settings on which a preset's figures depend."""
+    return preset.model_dump(exclude={"name", "description", "input", "tool_results"})
+
+
 class Journal:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
@@ -74,11 +79,11 @@ class Journal:
     def begin(self, evaluation: Evaluation, key: str) -> None:
         """From now on it is this one that resumes under the key."""
         self._db.execute("UPDATE evaluations SET resume_key = NULL WHERE resume_key = ?", (key,))
-        row = evaluation.id, key, evaluation.model_dump_json()
+        row = evaluation.id, key, database.storable(evaluation)
         self._db.execute("INSERT OR REPLACE INTO evaluations VALUES (?, ?, ?)", row)
 
     def update(self, evaluation: Evaluation) -> None:
-        row = evaluation.model_dump_json(), evaluation.id
+        row = database.storable(evaluation), evaluation.id
         self._db.execute("UPDATE evaluations SET record = ? WHERE id = ?", row)
 
     def finish(self, evaluation: Evaluation) -> None:
@@ -86,7 +91,7 @@ class Journal:
         self._db.execute("UPDATE evaluations SET resume_key = NULL WHERE id = ?", (evaluation.id,))
 
     def add(self, evaluation: Evaluation, position: int, result: Result) -> None:
-        row = evaluation.id, position, result.model_dump_json()
+        row = evaluation.id, position, database.storable(result)
         self._db.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", row)
 
     def forget_unanswered(self, evaluation: Evaluation) -> None:
@@ -99,7 +104,7 @@ class Journal:
             WHERE json_extract(record, '$.preset.prompt.contract') = ? ORDER BY rowid DESC"""
         for (record,) in self._db.execute(query, (preset.prompt.contract,)).fetchall():
             evaluation = Evaluation.model_validate_json(record)
-            if evaluation.preset.model_dump(exclude=_NOT_MEASURED) == preset.model_dump(exclude=_NOT_MEASURED):
+            if measured(evaluation.preset) == measured(preset):
                 yield evaluation
 
     def results(self, evaluation: Evaluation) -> Iterator[tuple[int, Result]]:
@@ -116,7 +121,7 @@ class Journal:
 
 @contextmanager
 def open_journal() -> Iterator[Journal]:
-    with database.opened(paths.home() / "evaluations.sqlite", _SCHEMA, _VERSION) as db:
+    with database.connected(paths.home() / "evaluations.sqlite", _MIGRATIONS) as db:
         yield Journal(db)
 
 

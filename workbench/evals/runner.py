@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 from workbench.backends.choose import file_stamps, open_backend
 from workbench.backends.protocol import Progress
 from workbench.backends.server.keys import key_for
-from workbench.evals.journal import Evaluation, claimed, open_journal
+from workbench.evals.journal import Evaluation, claimed, measured, open_journal
 from workbench.evals.results import Result
 from workbench.evals.stats import time_left
 from workbench.evals.suites.suite import Suite
@@ -66,6 +66,11 @@ class SuiteRunner:
         if all(one.complete for one in self.reports):
             for one in self.reports:
                 self._journal.finish(one.evaluation)
+
+    def abandon(self, unwanted: EvaluationReport) -> None:
+        """It is no part of the measurement, and is not resumed."""
+        self.reports.remove(unwanted)
+        self._journal.finish(unwanted.evaluation)
 
     def run(
         self, preset: Preset, suite: Suite, label: str, samples: Sequence[Preset] = ()
@@ -145,6 +150,6 @@ def _as_measured(preset: Preset, suite: Suite) -> Preset:
 
 def _resume_key(samples: Sequence[Preset], suite: Suite, label: str) -> str:
     """Results carry over only while the preset, the cases and the model's file are all the same."""
-    presets = (one.model_dump_json(exclude={"description", "tool_results"}) for one in samples)
+    presets = ((measured(one), one.input) for one in samples)
     parts = label, *presets, suite.fingerprint(), file_stamps(samples[0].backend)
     return hashlib.sha256(repr(parts).encode()).hexdigest()

@@ -19,14 +19,18 @@ from workbench.views.trends import label
 _BARS: dict[Rate, str] = {"format_ok": "#3b6fd4", "parsed": "#8659c9", "correct": "#11887f"}
 
 
-def as_html(outcome: Measurement, *, can_act: bool, part: Literal["all", "headline", "detail"] = "all") -> Markup:
+FigurePart = Literal["all", "notes", "headline", "detail"]
+"""`notes` are the warnings alone, and `headline` adds the conclusions and each share of cases passed."""
+
+
+def as_html(outcome: Measurement, *, can_act: bool, part: FigurePart = "all") -> Markup:
     """With `can_act`, a case is a button that opens its run."""
     tuning = outcome if isinstance(outcome, Tuning) else None
-    differences = outcome.differences if isinstance(outcome, Comparison) else []
-    conclusions = [*outcome.notes(), *(one.sentence for one in differences)] if isinstance(outcome, Comparison) else []
+    differences, notes = (outcome.differences, outcome.notes()) if isinstance(outcome, Comparison) else ([], [])
     html = render(
         "suites/figures",
-        conclusions=tuning.advice() if tuning else conclusions,
+        conclusions=tuning.advice() if tuning else [one.sentence for one in differences],
+        notes=notes,
         differences=[tuning.difference] if tuning else differences,
         reports=reports_of(outcome),
         columns=columns_of(outcome),

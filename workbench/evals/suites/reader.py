@@ -15,10 +15,12 @@ from workbench.evals.suites.expectations import decoded, expected_in
 from workbench.evals.suites.rows import SPELLINGS, rows
 from workbench.messages import say
 from workbench.types.errors import InputError, about, name_the_field
+from workbench.types.migrations import Migration, migrated
 from workbench.types.preset import ChatMessage, Preset
 from workbench.types.schemas import Json, checked_schema, checked_tools, parameters_by_name, shortened
 
-FORMAT = 1
+_MIGRATIONS: list[Migration] = []
+"""Each leads a row, or the header, from one format of suite to the next."""
 _FAULTS_NAMED = 5
 _NAMES_LISTED = 20
 _HAN = re.compile("[\u4e00-\u9fff]")
@@ -33,7 +35,8 @@ class SuiteFile:
 
     def __init__(self, path: Path, presets: Sequence[Preset] = ()) -> None:
         self.path = path
-        self.header: Json = {"format": FORMAT}
+        self._format = 1
+        self.header = migrated({"format": 1}, _MIGRATIONS)
         self._presets = presets
         self._variables = list(dict.fromkeys(name for preset in presets for name in preset.variables))
         self._offered = [tool for preset in presets for tool in preset.prompt.offered_tools()]
@@ -63,6 +66,8 @@ class SuiteFile:
                     if index == 0 and isinstance(row.get("format"), int) and not row.keys() & {"input", "messages"}:
                         self._read_header(row)
                         continue
+                    for migration in _MIGRATIONS[self._format - 1 :]:
+                        row = migration(row)
                     case = self.case(row, str(len(places) + len(faults) + 1))
                     if (first := places.setdefault(case.id, place)) != place:
                         raise ValueError(say("cases.id_used", id=case.id, place=first))
@@ -120,10 +125,8 @@ class SuiteFile:
         self._unused.update(prefix + key for key in row.keys() - used if row[key] not in (None, "", []))
 
     def _read_header(self, row: Json) -> None:
-        if row["format"] > FORMAT:
-            raise InputError(say("cases.newer", version=row["format"], known=FORMAT))
         self._leave(row, _HEADER_KEYS)
-        self.header = row
+        self._format, self.header = row["format"], migrated(row, _MIGRATIONS)
         self._toolbox = {tool["function"]["name"]: tool for tool in self._tools(row.get("tools")) or []}
 
     def _from_bfcl(self, row: Json, case_id: str) -> Json:

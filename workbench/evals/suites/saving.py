@@ -15,7 +15,8 @@ from workbench.evals.suites.expectations import KEYS
 from workbench.evals.suites.reader import SuiteFile
 from workbench.evals.suites.suite import Suite, find_suite
 from workbench.host import paths
-from workbench.host.files import write_text
+from workbench.host.files import refusal, write_text
+from workbench.host.scrubber import scrubbed
 from workbench.messages import say
 from workbench.storage.preset_files import check_name
 from workbench.types.errors import InputError, WorkbenchError, about
@@ -94,11 +95,11 @@ def _editing(name: str) -> Iterator[list[tuple[Json, Case]]]:
             yield entries
             write_text(folder / file.path.name, _lines([file.header, *(row for row, _ in entries)]))
     except OSError as error:
-        raise WorkbenchError(say("cases.not_saved", folder=str(folder), problem=error.strerror)) from None
+        raise WorkbenchError(say("cases.not_saved", folder=str(folder), problem=refusal(error))) from None
 
 
 def _lines(rows: Iterable[Json]) -> Iterator[str]:
-    return (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    return (json.dumps(scrubbed(row), ensure_ascii=False) + "\n" for row in rows)
 
 
 def _question(run: Run) -> Json:

@@ -14,6 +14,7 @@ from typing import Self
 from workbench.evals.suites.case import Case
 from workbench.evals.suites.reader import SuiteFile, language_in
 from workbench.host import paths
+from workbench.host.notices import notices_to
 from workbench.messages import say
 from workbench.types.errors import InputError, about
 from workbench.types.preset import Preset
@@ -59,6 +60,10 @@ class Suite:
     def __setitem__(self, index: int, case: Case) -> None:
         row = case.model_dump_json(), self._positions[index]
         self._copy.db.execute("UPDATE cases SET body = ? WHERE position = ?", row)
+
+    def find(self, case_id: str) -> Case | None:
+        row = self._copy.db.execute("SELECT body FROM cases WHERE id = ?", (case_id,)).fetchone()
+        return Case.model_validate_json(row[0]) if row else None
 
     @property
     def fills_input(self) -> bool:
@@ -123,20 +128,26 @@ def load_suite(*sources: str | os.PathLike[str], presets: Sequence[Preset] = ())
 
     `presets` are those that will run it: their variables may be columns, and their tools may be named as answers.
     """
-    copy = _Copy()
+    copy, notes = _Copy(), list[str]()
     files = [SuiteFile(_locate(source), presets) for source in sources]
     for file in files:
-        for _, case in file.entries():
-            if len(files) > 1:
-                case.category = case.category or file.path.stem
-                case.id = f"{file.path.stem}/{case.id}" if case.id.isdecimal() else case.id
-            try:
-                copy.add(case)
-            except sqlite3.IntegrityError:
-                raise InputError(about(file.path.name, say("cases.id_in_earlier_file", id=case.id))) from None
+        with notices_to(notes.append):
+            _copy_cases(file, copy, among_others=len(files) > 1)
+        notes += file.notes()
     name = " + ".join(file.path.stem for file in files)
     description = " ".join(str(file.header.get("description", "")) for file in files).strip()
-    return Suite(name, description, [note for file in files for note in file.notes()], copy, range(copy.count))
+    return Suite(name, description, notes, copy, range(copy.count))
+
+
+def _copy_cases(file: SuiteFile, copy: _Copy, *, among_others: bool) -> None:
+    for _, case in file.entries():
+        if among_others:
+            case.category = case.category or file.path.stem
+            case.id = f"{file.path.stem}/{case.id}" if case.id.isdecimal() else case.id
+        try:
+            copy.add(case)
+        except sqlite3.IntegrityError:
+            raise InputError(about(file.path.name, say("cases.id_in_earlier_file", id=case.id))) from None
 
 
 def typed_suite(inputs: Sequence[str], known: Iterable[Case] = ()) -> Suite:

@@ -25,7 +25,7 @@ def margins(forced: EvaluationReport, suite: Suite) -> list[Margin]:
         run = Store().find(result.run or "")
         costs = [json.loads(round_.raw) for round_ in run.rounds if round_.raw] if run else []
         lead = next((cost["call_margin"] for cost in costs if cost.get("call_margin") is not None), None)
-        if lead is not None and case.expected:
+        if lead is not None and case.expected and not result.error:
             found.append(Margin(lead, result.passed, case.expected.kind == "no_call"))
     return found
 

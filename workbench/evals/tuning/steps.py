@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from workbench.backends.choose import capabilities_of
-from workbench.evals.answers import right_reply
+from workbench.evals.answers import right_calls, right_reply
 from workbench.evals.suites.case import Case
 from workbench.evals.variants import with_examples
 from workbench.fixes import contracts
-from workbench.lint.phrases import language_of
-from workbench.prompt.compose import compose
+from workbench.formats.in_use import tools_in
+from workbench.prompt.compose import compose_conversation
 from workbench.prompt.toolset import Toolset
-from workbench.storage.preset_files import shipped_preset
 from workbench.types.preset import Preset
 from workbench.types.record import ModelInfo
 
@@ -26,10 +25,10 @@ def in_order(spare: Sequence[Case], model: ModelInfo, *, quantise: bool) -> dict
     """By the key of its name. `spare` cases are scored nowhere, so they may become examples."""
     steps: dict[str, TuningStep] = {"more_bits": _more_bits} if quantise else {}
     return steps | {
-        "contract": _contract,
+        "native": _native,
+        "contract": lambda preset: _contract(preset, model),
         "slim_tools": lambda preset: {"remedies.slim_tools": True} if preset.expects_call() else {},
-        "list_form": _list_form,
-        "examples": lambda preset: _add_examples(preset, spare),
+        "examples": lambda preset: _add_examples(preset, spare, model),
         "fewer_examples": _fewer_examples,
         "greedy": _greedy,
         "stop": _stop_at_closer,
@@ -41,9 +40,8 @@ def in_order(spare: Sequence[Case], model: ModelInfo, *, quantise: bool) -> dict
     }
 
 
-def bias(preset: Preset, model: ModelInfo, amount: float) -> Changes:
-    kind = "call_or_decline" if preset.prompt.call.as_list else "first_token"
-    edits = {"bias": kind, "bias_model": model.label, "bias_per_doubling": 0, "bias_amount": amount}
+def bias(model: ModelInfo, amount: float) -> Changes:
+    edits = {"bias": "call_or_decline", "bias_model": model.label, "bias_per_doubling": 0, "bias_amount": amount}
     return {f"remedies.{name}": value for name, value in edits.items()}
 
 
@@ -51,30 +49,40 @@ def _more_bits(preset: Preset) -> Changes:
     return {"backend.quantisation": "Q8_0"} if capabilities_of(preset.backend).loads_weights else {}
 
 
-def _contract(preset: Preset) -> Changes:
-    if preset.expects_call():
-        return {} if preset.prompt.tools_in == "field" else {"prompt.contract": contracts.call_contract(preset)}
-    return {"prompt.contract": contracts.data_contract(preset)} if preset.prompt.output_schema else {}
-
-
-def _list_form(preset: Preset) -> Changes:
-    """A list lets the model decline under a grammar, and gives the bias one token to push."""
-    if not preset.expects_call() or preset.prompt.call.as_list:
+def _native(preset: Preset) -> Changes:
+    """What teaches the declared format has to go, and the rest of the prompt stays."""
+    prompt = preset.prompt
+    if not preset.expects_call() or prompt.call.format == "native":
         return {}
-    tuned = shipped_preset("tool-tuned-zh" if language_of(preset) == "zh" else "tool-tuned").prompt.model_dump()
-    taken = ("contract", "examples", "examples_as", "tools_in", "call")
-    return {f"prompt.{name}": tuned[name] for name in taken} | {"remedies.slim_tools": True, "remedies.prefill": ""}
+    teaches = prompt.call.opener in prompt.contract or "{tools}" in prompt.contract
+    return {
+        "prompt.call.format": "native",
+        "prompt.tools_in": "field",
+        "prompt.contract": "" if teaches else prompt.contract,
+        "prompt.examples": [one.model_dump() for one in prompt.examples if prompt.call.opener not in one.output],
+        "remedies.prefill": "",
+    }
 
 
-def _add_examples(preset: Preset, spare: Sequence[Case]) -> Changes:
-    added = []
+def _contract(preset: Preset, model: ModelInfo) -> Changes:
+    if not preset.expects_call():
+        return {"prompt.contract": contracts.data_contract(preset)} if preset.prompt.output_schema else {}
+    in_field = tools_in(preset.prompt, model) == "field"
+    return {} if in_field else {"prompt.contract": contracts.call_contract(preset, model)}
+
+
+def _add_examples(preset: Preset, spare: Sequence[Case], model: ModelInfo) -> Changes:
+    examples = [one.model_dump() for one in preset.prompt.examples]
     for case in spare:
         own = case.applied_to(preset)
-        if reply := right_reply(case, own):
-            toolset = Toolset.for_preset(own)
-            bare = own.prompt.model_copy(update={"examples": [], "messages": []})
-            added.append({"input": compose(bare, own.input, toolset).messages[-1]["content"], "output": reply})
-    return {"prompt.examples": [*(one.model_dump() for one in preset.prompt.examples), *added]}
+        if reply := right_reply(case, own, model):
+            bare = own.edited({"prompt.examples": [], "prompt.messages": []})
+            asked = compose_conversation(bare, Toolset.for_preset(bare), model).messages[-1]["content"]
+            calls = right_calls(case, own)
+            # Calls are kept as values, so that they follow the format in use.
+            answer = {"calls": [call.model_dump() for call in calls]} if calls else {"output": reply}
+            examples.append({"input": asked} | answer)
+    return {"prompt.examples": examples}
 
 
 def _fewer_examples(preset: Preset) -> Changes:
@@ -89,13 +97,19 @@ def _greedy(preset: Preset) -> Changes:
 
 def _stop_at_closer(preset: Preset) -> Changes:
     form = preset.prompt.call
-    safe = preset.expects_call() and (form.as_list or not form.several) and not preset.remedies.constrain
+    safe = _is_free_text(preset) and (form.as_list or not form.several)
     return {"remedies.stops": sorted({*preset.remedies.stops, "closer"})} if safe else {}
 
 
 def _prefill(preset: Preset) -> Changes:
-    in_text = preset.expects_call() and preset.prompt.tools_in != "field" and not preset.remedies.constrain
-    return {"remedies.prefill": preset.prompt.call.opener} if in_text else {}
+    return {"remedies.prefill": preset.prompt.call.opener} if _is_free_text(preset) else {}
+
+
+def _is_free_text(preset: Preset) -> bool:
+    """A call is expected in the declared format, and no grammar, template or server sees to that."""
+    prompt = preset.prompt
+    declared = prompt.call.format == "declared" and prompt.tools_in != "field"
+    return preset.expects_call() and declared and not preset.remedies.constrain
 
 
 def _continue(preset: Preset) -> Changes:

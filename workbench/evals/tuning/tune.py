@@ -21,8 +21,9 @@ from workbench.evals.tuning import margins, steps
 from workbench.messages import say
 from workbench.messages.stored import Worded
 from workbench.storage.preset_files import find_preset, save_preset
+from workbench.storage.store import Store
 from workbench.types.errors import InputError, WorkbenchError, about
-from workbench.types.preset import Preset
+from workbench.types.preset import Preset, StoredPreset
 
 MOST_CALLS = 2000
 
@@ -31,8 +32,9 @@ _SPARE_CASES = 3
 _LEAST_PASSES = 8
 """The budget is to pay for this many passes over a half, so a large suite is sampled."""
 _GOOD = 0.85
+_BAD_REQUEST = (400, 422)
 
-StepStatus = Literal["baseline", "kept", "no gain", "over budget", "no answer"]
+StepStatus = Literal["baseline", "kept", "no gain", "over budget", "no answer", "refused"]
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Tried(Worded):
 
 
 class Tuning(BaseModel):
-    preset: Preset
+    preset: StoredPreset
     steps: list[Tried]
     chosen_on: int
     calls: int = 0
@@ -127,7 +129,6 @@ class _Tuner:
             0,
         )
         self._steps: list[Tried] = []
-        self._unanswered: set[str] = set()
         self._typical = next((case for case in choosing if case.expected and case.expected.wants_call), choosing[0])
 
     def run(self, spare: list[Case]) -> Generator[Progress | Tuning]:
@@ -141,13 +142,16 @@ class _Tuner:
             tuning = Tuning(preset=self._preset, steps=self._steps, chosen_on=len(self._choosing))
             if not self.stop.is_set():
                 yield from self._prove(tuning)
-        tuning.calls, tuning.left_out = self._calls, len(self._unanswered)
+        tuning.calls, tuning.left_out = self._calls, self._left_out()
         yield tuning
 
     def spent(self, more_calls: float = 0, more_seconds: float = 0) -> bool:
         minutes = self._allowance.minutes
         late = minutes is not None and monotonic() - self._began + more_seconds > 60 * minutes
         return late or self._calls + more_calls > self._allowance.calls
+
+    def _left_out(self) -> int:
+        return len({result.id for one in self._runner.reports for result in one.evaluation.results() if result.error})
 
     def _prove(self, tuning: Tuning) -> Generator[Progress]:
         before = after = yield from self._measure(self._first, self._held_out, say("tuning.before"))
@@ -160,7 +164,7 @@ class _Tuner:
             raise WorkbenchError(say("tuning.no_answers", problem=after.first_error))
         tuning.before, tuning.after = comparison.reports
         names = {"label": say("tuning.tuned"), "baseline": self._first.name or say("evals.unnamed")}
-        tuning.difference, tuning.complete = comparison.differences[0].model_copy(update=names), not self._unanswered
+        tuning.difference, tuning.complete = comparison.differences[0].model_copy(update=names), not self._left_out()
         self._runner.finish()
 
     def _measure(self, preset: Preset, suite: Suite, label: str) -> Generator[Progress, None, EvaluationReport]:
@@ -176,7 +180,10 @@ class _Tuner:
         if changed == self._preset or flawless or not (report := (yield from self._afford(changed, name))):
             return
         before, after = comparison_of([self._best.evaluation, report.evaluation], len(self._choosing)).reports
-        if not after.judged:
+        if _was_refused(report):
+            self._runner.abandon(report)
+            self._steps.append(Tried(name=name, status="refused"))
+        elif not after.judged:
             self._steps.append(Tried(name=name, status="no answer"))
         elif _score(after) > _score(before):
             self._steps.append(_tried(name, "kept", after, before))
@@ -193,11 +200,11 @@ class _Tuner:
             and declines
             and self._typical.applied_to(preset).expects_call()
         ):
-            forcing = preset.edited(steps.bias(preset, model, margins.FORCING))
+            forcing = preset.edited(steps.bias(model, margins.FORCING))
             forced = yield from self._afford(forcing, say("tuning.step.bias"))
             if forced and (seen := margins.margins(forced, self._choosing)):
                 amount = margins.best_amount(seen)
-                yield from self._try(say("tuning.step.bias_of", amount=amount), steps.bias(preset, model, amount))
+                yield from self._try(say("tuning.step.bias_of", amount=amount), steps.bias(model, amount))
 
     def _afford(self, preset: Preset, name: str) -> Generator[Progress, None, EvaluationReport | None]:
         """What is left must also pay for the held-out half, before and after."""
@@ -216,10 +223,15 @@ class _Tuner:
     def _count(self, told: CaseNews) -> None:
         if isinstance(result := told.news, Result) and not told.taken_over:
             self._calls += result.model_calls
-            if result.error:
-                self._unanswered.add(result.id)
             if self.spent(1):
                 self.stop.set()
+
+
+def _was_refused(report: EvaluationReport) -> bool:
+    """The server called every request of a step bad, as one does that takes no tools or no grammar."""
+    runs = (Store().find(result.run or "") if result.error else None for result in report.evaluation.results())
+    failures = (run.rounds[-1].signals.failure if run else None for run in runs)
+    return all(failure and failure.status in _BAD_REQUEST for failure in failures)
 
 
 def _score(report: EvaluationReport) -> tuple[int, int]:

@@ -1,0 +1,83 @@
+"""A comparison as a grid that fills while it runs: a row for each case, and a column for each variant."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+from threading import Event
+from typing import Literal
+
+from workbench.backends.protocol import Progress
+from workbench.evals.compare import Comparison, compare, comparison_of
+from workbench.evals.journal import open_journal
+from workbench.evals.results import Result
+from workbench.evals.runner import CaseNews, Pace
+from workbench.evals.suites.case import Case
+from workbench.evals.suites.suite import Suite
+from workbench.evals.variants import Variant
+from workbench.storage.store import Store
+from workbench.types.record import Run
+
+RowFilter = Literal["all", "disagreeing", "failed", "unanswered"]
+
+
+class Grid:
+    def __init__(self, suite: Suite, variants: Sequence[Variant]) -> None:
+        self.suite, self.variants = suite, variants
+        self.comparison: Comparison | None = None
+        """Set once it has ended."""
+        self._cells: dict[str, dict[int, Run | Result]] = {variant.label: {} for variant in variants}
+        self._rows: dict[RowFilter, set[int]] = {"disagreeing": set(), "failed": set(), "unanswered": set()}
+
+    def fill(self, cancel: Event, pace: Pace) -> Generator[Progress]:
+        try:
+            for event in compare(self.variants, self.suite, cancel, replace(pace, watch=self._take)):
+                if isinstance(event, Comparison):
+                    self.comparison = event
+                else:
+                    yield event
+        finally:
+            # A reply that was stopped halfway is no result.
+            self._cells = {
+                label: {at: cell for at, cell in column.items() if isinstance(cell, Result)}
+                for label, column in self._cells.items()
+            }
+
+    def cells(self, position: int) -> list[Run | Result | None]:
+        """For each variant: its result, its reply so far, or None."""
+        return [column.get(position) for column in self._cells.values()]
+
+    def positions(self, wanted: RowFilter) -> Sequence[int]:
+        return range(len(self.suite)) if wanted == "all" else sorted(self._rows[wanted])
+
+    def rescore(self, position: int, case: Case) -> None:
+        """Judges a row's replies again, by the case's new right answer."""
+        self.suite[position] = case
+        evaluations = [report.evaluation for report in self.comparison.reports] if self.comparison else []
+        with open_journal() as journal:
+            for evaluation, cell in zip(evaluations, self.cells(position), strict=False):
+                if isinstance(cell, Result) and (run := Store().find(cell.run or "")):
+                    journal.add(evaluation, position, result := Result.of(case, run, cell.seconds))
+                    self._take(CaseNews(evaluation.label, position, result))
+                # Its results no longer belong to the suite as it was, so they must not be resumed with that.
+                journal.finish(evaluation)
+        self.comparison = comparison_of(evaluations, len(self.suite), all_begun=len(evaluations) == len(self.variants))
+
+    def _take(self, told: CaseNews) -> None:
+        self._cells[told.label][told.position] = told.news
+        if not isinstance(told.news, Result):
+            return
+        results = [cell for cell in self.cells(told.position) if isinstance(cell, Result)]
+        answers = [_substance(result) for result in results if not result.error]
+        holds: dict[RowFilter, bool] = {
+            "disagreeing": any(answer != answers[0] for answer in answers),
+            "failed": any(result.state == "wrong" for result in results),
+            "unanswered": any(result.error for result in results),
+        }
+        for name, rows in self._rows.items():
+            (rows.add if holds[name] else rows.discard)(told.position)
+
+
+def _substance(result: Result) -> object:
+    """Words count only where no right answer judges them. Calls may come in any order."""
+    calls = sorted((call.name, repr(sorted(call.arguments.items()))) for call in result.calls)
+    words = result.text.split() if result.outcome == "text" and result.correct is None else None
+    return result.state, result.outcome, calls, result.data, words

@@ -1,0 +1,109 @@
+"""Gathering correction pairs, and going through them one by one."""
+
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+from workbench.messages import say
+from workbench.runs.jobs import Work
+from workbench.storage.store import EVERY_RUN
+from workbench.training.pair_files import Pair, pair_lines
+from workbench.training.pairs import SAMPLES, Harvest, correction_problem, from_history, from_suite
+from workbench.types.errors import InputError
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.panel import Panel, action
+from workbench.ui.suites.tuning import DraftWork
+
+
+class PairReview(Panel):
+    """Pairs are only ever added, so each keeps its number, and with it its edit: the field `correction.NUMBER`."""
+
+    template = "suites/pairs"
+
+    def __init__(self, desk: Desk, draft_work: DraftWork) -> None:
+        super().__init__(desk, "suites.pairs", samples=str(SAMPLES))
+        self._draft_work = draft_work
+        self._pairs: list[Pair] = []
+        self._dropped: list[int] = []
+        self._place = 0
+        self._notes: list[str] = []
+
+    @action
+    def sample(self) -> None:
+        samples = self.number("samples", 1, 1000)
+        preset, choice, pace = self._draft_work()
+        self._gather(lambda stop: from_suite(preset, choice.load(), stop, pace, samples))
+
+    @action
+    def recall(self) -> None:
+        _, choice, _ = self._draft_work()
+
+        def work(_: threading.Event) -> Iterable[Harvest]:
+            return [from_history(EVERY_RUN, choice.load().halves()[1])]
+
+        self._gather(work)
+
+    @action
+    def move(self, by: int) -> None:
+        self._place += by
+
+    @action
+    def drop(self, number: int) -> None:
+        if number in self._kept():
+            self._dropped.append(number)
+
+    @action
+    def restore(self) -> None:
+        if self._dropped:
+            number = self._dropped.pop()
+            self._place = self._kept().index(number)
+
+    @action
+    def download(self, kind: str) -> None:
+        """A faulty correction would teach the fault, so the first one is shown instead."""
+        kept = self._kept()
+        if faulty := [place for place, number in enumerate(kept) if self._problem_of(number)]:
+            self._place = faulty[0]
+            raise InputError(say("suites.pairs.faulty", count=len(faulty)))
+        lines = pair_lines(map(self._corrected, kept), as_chat=kind == "chat")
+        self.desk.download("chat.jsonl" if kind == "chat" else "pairs.jsonl", "".join(lines))
+
+    def context(self) -> dict[str, Any]:
+        kept = self._kept()
+        shown = {"notes": self._notes, "total": len(kept), "dropped": len(self._dropped), "pair": None}
+        if not kept:
+            return shown
+        self._place %= len(kept)
+        number = kept[self._place]
+        own = {"pair": self._pairs[number], "number": number, "fault": self._problem_of(number)}
+        return shown | own | {"place": self._place + 1}
+
+    def _gather(self, work: Work) -> None:
+        def take(event: object) -> None:
+            if isinstance(event, Harvest):
+                known = set(map(_mistake, self._pairs))
+                new = [pair for pair in event.pairs if _mistake(pair) not in known]
+                for number, pair in enumerate(new, len(self._pairs)):
+                    self.fields[f"correction.{number}"] = pair.chosen[0]["content"]
+                self._pairs += new
+                count, *self._notes = event.notes()
+                self.notice = say("common.sentences", sentences=[count, say("suites.pairs.new", count=len(new))])
+
+        if not self.busy:
+            self.start(say("suites.pairs.gathering"), work, take)
+
+    def _kept(self) -> list[int]:
+        dropped = set(self._dropped)
+        return [number for number in range(len(self._pairs)) if number not in dropped]
+
+    def _problem_of(self, number: int) -> str:
+        return correction_problem(self._pairs[number], self.text(f"correction.{number}"))
+
+    def _corrected(self, number: int) -> Pair:
+        chosen = [{"role": "assistant", "content": self.text(f"correction.{number}")}]
+        return self._pairs[number].model_copy(update={"chosen": chosen})
+
+
+def _mistake(pair: Pair) -> str:
+    """The prompt and what the model wrote, whatever the correction."""
+    return pair.model_dump_json(exclude={"chosen"})

@@ -1,0 +1,84 @@
+"""One variant's card: which preset, where it runs, and in which words."""
+
+from typing import Any
+
+from workbench.backends.local import download_size
+from workbench.evals.variants import Variant, qualified
+from workbench.host import paths
+from workbench.messages import say
+from workbench.storage.preset_files import find_preset, load_preset, preset_names
+from workbench.storage.preset_versions import versions
+from workbench.types.errors import InputError, WorkbenchError, about
+from workbench.types.options import with_options
+from workbench.types.preset import BackendSettings, Preset
+from workbench.types.record import ModelInfo
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.keys import KeyBox
+from workbench.ui.frame.panel import Panel
+from workbench.views.labels import labelled
+
+_DRAFT = ""
+
+
+class VariantSlot(Panel):
+    template = "suites/slot"
+
+    def __init__(self, desk: Desk, letter: str) -> None:
+        super().__init__(desk, f"suites.{letter}", preset=_DRAFT, where="bench", model="", url="", reworded=False)
+        self.letter = letter
+        self.keys = KeyBox(desk, f"suites.{letter}.key", lambda: self.text("url"))
+
+    def changed(self, name: str) -> None:
+        if name == "preset":
+            # The user's own presets were written for their model, and the shipped ones for none in particular.
+            path = find_preset(self.text("preset"))
+            if self.text("where") in ("bench", "own"):
+                self.fields["where"] = "own" if path and not path.is_relative_to(paths.PRESETS) else "bench"
+        elif name == "reworded" and not self.text("contract"):
+            self.fields["contract"] = self._chosen().prompt.contract
+
+    def variant(self) -> Variant:
+        """Raises InputError."""
+        preset, name, where = self._chosen(), self.text("preset"), self.text("where")
+        label = name or say("suites.draft_of", name=preset.name)
+        if where != "own":
+            preset = preset.model_copy(update={"backend": self.desk.bench.preset().backend})
+        if where in ("local", "server"):
+            preset = self._moved(preset, to_server=where == "server")
+            label = qualified(label, ModelInfo(name=preset.backend.model).label)
+        if self.flag("reworded"):
+            preset = preset.edited({"prompt.contract": self.text("contract")})
+            label = qualified(label, say("suites.wording", letter=self.letter))
+        return Variant(label, preset)
+
+    def key(self, settings: BackendSettings) -> str | None:
+        """Its own key, or the Bench's where the server is the same."""
+        on_the_bench = settings.base_url == self.desk.bench.preset().backend.base_url
+        return self.desk.bench.key(settings) if on_the_bench and not self.keys.holds_a_key else self.keys.key(settings)
+
+    def context(self) -> dict[str, Any]:
+        saved = [(name, [one.source for one in versions(name)]) for name in preset_names()]
+        choices = [(_DRAFT, say("suites.the_draft")), *(source for name, own in saved for source in (name, *own))]
+        try:
+            backend, problem = self.variant().preset.backend, ""
+        except WorkbenchError as error:
+            backend, problem = None, labelled(error)
+        download = download_size(backend) if backend else 0
+        return {"choices": choices, "backend": backend, "problem": problem, "download": download}
+
+    def _chosen(self) -> Preset:
+        if (name := self.text("preset")) == _DRAFT:
+            return self.desk.bench.preset()
+        if not (path := find_preset(name)):
+            raise InputError(about("preset", say("suites.no_such_preset", name=name)))
+        saved = load_preset(path)
+        launched = with_options(saved, self.desk.launch.options)
+        return launched.model_copy(update={"backend": saved.backend}) if saved.backend.base_url else launched
+
+    def _moved(self, preset: Preset, *, to_server: bool) -> Preset:
+        model, url = self.text("model").strip(), self.text("url").strip() or preset.backend.base_url
+        if not model or (to_server and not url):
+            raise InputError(say("suites.name_a_server" if to_server else "suites.name_a_model"))
+        if to_server:
+            return with_options(preset, {"base_url": url, "model": model, "lora": ""})
+        return with_options(preset, self.desk.bench.local_options() | {"model": model, "lora": ""})

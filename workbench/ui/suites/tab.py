@@ -1,0 +1,79 @@
+"""The Suites tab: cases and variants above, their grid below, and then tuning and training."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from workbench.evals.journal import measured
+from workbench.evals.runner import CONCURRENCY, Pace
+from workbench.evals.variants import Variant, variants
+from workbench.types.errors import WorkbenchError
+from workbench.types.preset import Preset
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.panel import Panel, action
+from workbench.ui.suites.cases import CasePicker, Choice
+from workbench.ui.suites.pairs import PairReview
+from workbench.ui.suites.results import Results
+from workbench.ui.suites.slots import VariantSlot
+from workbench.ui.suites.tuning import Tuner
+
+
+class Suites(Panel):
+    template = "suites/tab"
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk, "suites", vary="", concurrency=str(CONCURRENCY), fresh=False)
+        self.cases, self.results = CasePicker(desk), Results(desk)
+        self.tuner, self.pairs = Tuner(desk, self._draft_work), PairReview(desk, self._draft_work)
+        first, *self.spare_slots = (VariantSlot(desk, letter) for letter in "ABCD")
+        self.slots = [first]
+
+    @action
+    def add_variant(self) -> None:
+        """A variant that was removed comes back as it was."""
+        if self.spare_slots:
+            self.slots.append(self.spare_slots.pop(0))
+
+    @action
+    def remove_variant(self, letter: str) -> None:
+        if len(self.slots) > 1 and (slot := next((one for one in self.slots if one.letter == letter), None)):
+            self.slots.remove(slot)
+            self.spare_slots.insert(0, slot)
+
+    @action
+    def run(self) -> None:
+        if self.results.busy:
+            return
+        chosen = self._variants()
+        each = len(chosen) // len(self.slots)
+        keys = {
+            one.preset.backend.base_url: self.slots[at // each].key(one.preset.backend) for at, one in enumerate(chosen)
+        }
+        with self.cases.reporting():
+            self.cases.problem = None
+            choice = self.cases.choice([variant.preset for variant in chosen])
+            pace = self._pace(keys)
+            self.results.fill(
+                chosen, choice, replace(pace, fresh=True) if self.cases.text("source") == "typed" else pace
+            )
+
+    def context(self) -> dict[str, Any]:
+        ran, edited = self.results.grid.variants if self.results.grid else [], True
+        with suppress(WorkbenchError):
+            edited = [measured(one.preset) for one in self._variants()] != [measured(one.preset) for one in ran]
+        return {"edited": edited}
+
+    def _variants(self) -> list[Variant]:
+        return variants([slot.variant() for slot in self.slots], self.text("vary"))
+
+    def _pace(self, keys: dict[str, str | None]) -> Pace:
+        """`keys` are by the server's address."""
+        return Pace(self.number("concurrency", 1, 1024), self.flag("fresh"), lambda settings: keys[settings.base_url])
+
+    def _draft_work(self) -> tuple[Preset, Choice, Pace]:
+        draft = self.desk.bench.preset()
+        return (
+            draft,
+            self.cases.choice([draft]),
+            self._pace({draft.backend.base_url: self.desk.bench.key(draft.backend)}),
+        )

@@ -1,0 +1,52 @@
+"""Tuning the Bench's draft on the chosen cases."""
+
+import threading
+from collections.abc import Callable, Iterator
+
+from workbench.evals.runner import Pace
+from workbench.evals.suites.suite import Suite
+from workbench.evals.tuning.tune import MOST_CALLS, Allowance, Tuning, tune
+from workbench.messages import say
+from workbench.storage.preset_files import check_name
+from workbench.types.preset import Preset
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.panel import action
+from workbench.ui.suites.cases import Choice
+from workbench.ui.suites.results import OutcomePanel
+
+DraftWork = Callable[[], tuple[Preset, Choice, Pace]]
+"""Gives the draft, the cases and the pace as they are now."""
+
+
+class Tuner(OutcomePanel):
+    template = "suites/tuning"
+
+    def __init__(self, desk: Desk, draft_work: DraftWork) -> None:
+        super().__init__(desk, "suites.tuning", name="my-tuned", calls=str(MOST_CALLS), minutes="")
+        self._draft_work = draft_work
+
+    @action
+    def tune(self) -> None:
+        name = check_name(self.text("name").strip())
+        minutes = self.number("minutes", 0, 10**5) if self.text("minutes").strip() else 0
+        allowance = Allowance(self.number("calls", 1, 10**8), minutes or None)
+        preset, choice, pace = self._draft_work()
+
+        def work(stop: threading.Event) -> Iterator[object]:
+            yield (suite := choice.load())
+            yield from tune(preset, suite, stop, pace, allowance)
+
+        def take(event: object) -> None:
+            if isinstance(event, Suite):
+                self.suite, self.outcome = event, None
+            elif isinstance(event, Tuning):
+                self.outcome = event
+                self.notice = event.save(name)
+
+        if not self.busy:
+            self.start(say("suites.tuning"), work, take)
+
+    @action
+    def open_tuned(self) -> None:
+        if isinstance(self.outcome, Tuning):
+            self.desk.bench.offer(self.outcome.preset)
