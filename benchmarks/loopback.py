@@ -10,9 +10,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
+import httpx2
 import uvicorn
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -44,7 +45,7 @@ def _serve(listener: socket.socket) -> None:
 
 @contextmanager
 def upstream() -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0), backlog=512) as listener:
+    with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         process = multiprocessing.Process(target=_serve, args=[listener], daemon=True)
         process.start()
@@ -64,11 +65,40 @@ def scratch_home() -> Iterator[str]:
 @contextmanager
 def serving(*arguments: str) -> Iterator[str]:
     """The address that `serve` or `proxy` announces."""
+    with started(*arguments) as (_, address):
+        yield address
+
+
+@contextmanager
+def started(*arguments: str) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
     with tempfile.TemporaryFile("w+") as log, subprocess.Popen([*COMMAND, *arguments], stderr=log) as process:
         try:
             while not (address := re.search(r"at (http://[\w.:]+\d)", os.pread(log.fileno(), 4096, 0).decode())):
                 assert process.poll() is None, "it did not start"
                 time.sleep(0.1)
-            yield address[1]
+            yield process, address[1]
         finally:
             process.kill()
+
+
+@contextmanager
+def other_server(command: Sequence[str], ready_at: str, **environment: str) -> Iterator[str]:
+    """Runs another program's server on a free port, and gives its /v1 URL once `ready_at` answers."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    command = [*command, "--host", "127.0.0.1", "--port", str(port)]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(command, env=os.environ | environment, stdout=quiet, stderr=quiet) as process:
+        try:
+            while not _answers(f"http://127.0.0.1:{port}{ready_at}"):
+                assert process.poll() is None, f"{command[0]} did not start"
+                time.sleep(0.5)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            process.kill()
+
+
+def _answers(url: str) -> bool:
+    with suppress(httpx2.HTTPError):
+        return httpx2.get(url, trust_env=False).is_success
+    return False

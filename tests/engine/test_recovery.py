@@ -143,6 +143,16 @@ def test_after_two_retries_it_degrades(backend, caplog):
     assert run.id in caplog.text
 
 
+@pytest.mark.parametrize(("tools_in", "found"), [("field", ["call_not_parsed"]), ("system", [])])
+def test_a_server_that_got_the_tools_should_have_parsed_the_call(backend, tools_in, found):
+    run = backend.reply(GOOD).run("tool-contract", settings={"prompt.tools_in": tools_in})
+    assert (run.outcome, codes(run), "verdict.server.call_not_parsed" in said(run.verdict)) == (
+        "calls",
+        found,
+        bool(found),
+    )
+
+
 def test_a_promised_call_that_did_not_come_is_retried(backend):
     run = backend.reply(finish="tool_calls").reply(GOOD).run("tool-contract")
     assert (run.outcome, [found.code for found in run.rounds[0].findings]) == ("calls", ["reason_mismatch"])

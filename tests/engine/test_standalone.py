@@ -11,6 +11,11 @@ from workbench import InputError, diagnose
 
 HALF = "The answer is a long"
 TOOLS = [{"name": "track", "parameters": {"type": "object", "properties": {"code": {"type": "string"}}}}]
+TEMPLATE = (
+    "{{ tools | tojson }}{% for m in messages %}<|{{ m.role }}|>{{ m.content or '' }}{% for c in m.tool_calls or [] %}"
+    '<use>{"name": "{{ c.function.name }}", "arguments": {{ c.function.arguments | tojson }}}</use>'
+    "{% endfor %}<|end|>{% endfor %}{% if add_generation_prompt %}<|assistant|>{% endif %}"
+)
 
 
 def codes(diagnosis):
@@ -80,6 +85,26 @@ def test_the_sdks_completion_is_read_with_its_reason_and_usage():
     assert diagnose(completion("stop", refusal="I cannot.")).outcome == "failed"
 
 
+def test_only_a_servers_reply_can_have_left_a_call_unparsed():
+    text = '<tool_call>{"name": "track", "arguments": {}}</tool_call>'
+    assert codes(diagnose(completion("stop", content=text), tools=TOOLS)) == ["call_not_parsed"]
+    assert codes(diagnose(text, finish_reason="stop", tools=TOOLS)) == []
+
+
+def test_a_template_teaches_its_format_as_an_argument_a_key_or_an_option(tmp_path):
+    line = {
+        "text": '<use>{"name": "track", "arguments": {"code": "PX"}}</use>',
+        "finish_reason": "stop",
+        "tools": TOOLS,
+    }
+    found = diagnose(**line, template=TEMPLATE)
+    assert (found.outcome, found.findings, codes(diagnose(**line))) == ("calls", [], ["prose_outside_call"] * 2)
+    (tmp_path / "own.jinja").write_text(TEMPLATE)
+    (tmp_path / "lines.jsonl").write_text(f"{json.dumps(line)}\n{json.dumps(line | {'template': '{{ 1 }}'})}\n")
+    done = command("diagnose", tmp_path / "lines.jsonl", "--template", tmp_path / "own.jinja", "--json")
+    assert [len(record["findings"]) for record in records(done)] == [0, 2]
+
+
 def test_the_sdks_chunks_are_joined():
     first = {"tool_calls": [{"index": 0, "id": "a", "function": {"name": "track", "arguments": '{"code": '}}]}
     rest = {"tool_calls": [{"index": 0, "function": {"arguments": '"PX"}'}}]}
@@ -95,6 +120,7 @@ def test_the_sdks_chunks_are_joined():
         ({"text": ["a"]}, "text"),
         ({"text": {"a": 1}}, "text"),
         ({"text": "", "finish_reason": 5}, "finish_reason"),
+        ({"text": "", "template": "{% if"}, "template"),
         ({"text": "", "markers": "<a>"}, "markers"),
         ({"text": "", "tool_calls": [5]}, "tool_calls"),
     ],

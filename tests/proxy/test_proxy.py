@@ -1,9 +1,15 @@
+"""`workbench proxy` as a command: what passes through, and what its recorder stores and counts."""
+
 import gzip
 import json
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import httpx2
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.commands import serving, workbench
 from tests.support.samples import KEY, REQUEST, TEXT, chunks, response, sse, stored
@@ -12,12 +18,28 @@ from tests.support.servers import Response, chunk
 STREAM = sse(chunks()).encode()
 
 
+pytestmark = pytest.mark.slow  # Each proxy is two new processes.
+
+
+@contextmanager
+def started(server, *options, **more):
+    with (
+        serving("proxy", "--upstream", server.url, "--port", 0, *options, **more) as process,
+        httpx2.Client(base_url=process.url, trust_env=False, timeout=60) as process.client,
+    ):
+        yield process
+
+
 @pytest.fixture
 def proxy(server):
-    with serving("proxy", "--upstream", server.url, "--port", 0) as process:
-        process.client = httpx2.Client(base_url=process.url, trust_env=False, timeout=60)
+    with started(server) as process:
         yield process
-        process.client.close()
+
+
+def counted(proxy):
+    families = text_string_to_metric_families(proxy.client.get("/metrics").text)
+    samples = [sample for family in families for sample in family.samples if sample.value]
+    return {f"{one.name.split('_')[1]} {next(iter(one.labels.values()))}": one.value for one in samples}
 
 
 def chat(proxy, **options):
@@ -34,10 +56,11 @@ def test_bytes_pass_unchanged_and_the_run_is_stored_without_its_key(proxy, serve
     assert not any(KEY.encode() in file.read_bytes() for file in home.iterdir())
 
     server.reply("Again", finish="length")
-    assert "cut in 1 of 1" in workbench("rerun", run.id).stdout
+    workbench("rerun", run.id)
+    assert server.requests == [REQUEST, REQUEST]
 
 
-def test_other_paths_errors_and_compressed_bodies_pass(proxy, server):
+def test_other_paths_and_apis_errors_and_compressed_bodies_pass(proxy, server):
     server.route("/api/tags?x=1", {"models": []}).error(429, "Slow down", headers={"Retry-After": "3"})
     server.send(gzip.compress(json.dumps(response()).encode()), headers={"Content-Encoding": "gzip"})
     assert proxy.client.get("/api/tags?x=1").json() == {"models": []}
@@ -46,17 +69,15 @@ def test_other_paths_errors_and_compressed_bodies_pass(proxy, server):
     assert chat(proxy).json() == response()
     assert [(run.outcome, run.text) for run in stored(2)] == [("truncated", TEXT), ("failed", "")]
 
-
-@pytest.mark.parametrize(
-    ("path", "part"), [("/api/chat", {"message": {"content": "Hi"}}), ("/api/generate", {"response": "Hi"})]
-)
-def test_ollamas_own_routes_are_stored(proxy, server, path, part):
-    server.route(path, Response([json.dumps(part | {"done": True, "done_reason": "length"}).encode() + b"\n"]))
-    proxy.client.post(path, json={"model": "m", "prompt": "?", "messages": [{"role": "user", "content": "?"}]})
-    assert [(run.text, run.outcome) for run in stored(1)] == [("Hi", "truncated")]
+    server.route("/health", {"from": "the server"})
+    assert proxy.client.get("/health").json() == {"from": "the server"}
+    for path, part in {"/api/chat": {"message": {"content": "Hi"}}, "/api/generate": {"response": "Hi"}}.items():
+        server.route(path, Response([json.dumps(part | {"done": True, "done_reason": "length"}).encode() + b"\n"]))
+        proxy.client.post(path, json={"model": "m", "prompt": "?", "messages": [{"role": "user", "content": "?"}]})
+    assert [(run.text, run.outcome) for run in stored(4)[:2]] == [("Hi", "truncated")] * 2
 
 
-def test_nothing_is_buffered_and_a_client_that_hangs_up_is_recorded(proxy, server):
+def test_nothing_is_buffered_and_a_stream_that_either_side_breaks_stays_broken(proxy, server):
     server.send(chunk("Half"), then="stall")
     with proxy.client.stream("POST", "/v1/chat/completions", json=REQUEST) as answer:
         assert next(answer.iter_raw()) == chunk("Half")
@@ -64,19 +85,52 @@ def test_nothing_is_buffered_and_a_client_that_hangs_up_is_recorded(proxy, serve
     assert (run.text, run.rounds[0].ending.cause, run.rounds[0].ending.by) == ("Half", "cancelled", "client")
     assert server.client_left.wait(10)
 
-
-def test_a_broken_stream_stays_broken(proxy, server):
     server.send(chunk("Half"), then="sever")
     with pytest.raises(httpx2.RemoteProtocolError):
         chat(proxy)
-    assert stored(1)[0].rounds[0].ending.cause == "dropped"
+    assert stored(2)[0].rounds[0].ending.cause == "dropped"
 
 
-def test_a_store_that_cannot_be_written_breaks_no_request(proxy, server, home):
+def test_a_store_that_cannot_be_written_breaks_no_request(server, home):
     home.write_text("a file where the folder should be")
+    server.reply("Hi.").send(STREAM)
+    with started(server, "--repair") as proxy:
+        assert chat(proxy).json()["choices"][0]["message"]["content"] == "Hi."
+        assert proxy.client.post("/v1/chat/completions", json=REQUEST | {"n": 2}).content == STREAM
+        proxy.stderr.readline(), proxy.stderr.readline()
+        assert counted(proxy)["history lost"] == 2
+
+
+def test_a_repaired_run_is_stored_under_the_name_in_the_header_and_counted(server, home):
+    server.reply(f"Key {KEY[8:]} and", finish="length", usage=(90, 16)).reply(" more.", usage=(120, 2)).send(STREAM)
+    loads = "import sys; from workbench.cli import main; sys.modules.update(gradio=None, llama_cpp=None); main()"
+    with started(server, "--repair", "--max-rounds", 1, command=[sys.executable, "-c", loads]) as proxy:
+        repaired = chat(proxy, headers={"Authorization": f"Bearer {KEY[8:]}"})
+        passed = proxy.client.post("/v1/chat/completions", json=REQUEST | {"n": 2})
+        proxy.stderr.readline(), proxy.stderr.readline()
+        counts = counted(proxy)
+        assert proxy.client.get("/health", headers={"Host": "proxy.test"}).status_code == 200
+        assert {chat(proxy, headers={name: "other.test"}).status_code for name in ("Host", "Origin")} == {403}
+    other, run = stored(2)
+    assert [answer.headers["x-workbench-run"] for answer in (repaired, passed)] == [run.id, other.id]
+    assert (run.source, run.rounds[0].request, run.delivery.repairs, other.delivery) == (
+        "proxy",
+        REQUEST,
+        ["continued"],
+        None,
+    )
+    assert not any(KEY[8:].encode() in file.read_bytes() for file in home.iterdir())
+    expected = {"rounds max_tokens": 2, "repairs continued": 1, "extra prompt": 120, "history stored": 2}
+    assert {name: counts[name] for name in expected} == expected
+
+
+def test_without_a_store_there_are_counts_and_no_text(server, home):
     server.send(STREAM)
-    assert chat(proxy).content == STREAM
-    assert "not stored" in proxy.stderr.readline()
+    with started(server, "--no-store") as proxy:
+        assert "x-workbench-run" not in chat(proxy).headers
+        while not (counts := counted(proxy)):
+            time.sleep(0.05)
+    assert (counts["requests truncated"], home.exists(), proxy.said) == (1, False, "")
 
 
 def test_finished_exchanges_survive_a_kill(proxy, server):
@@ -87,9 +141,9 @@ def test_finished_exchanges_survive_a_kill(proxy, server):
     assert {run.text for run in stored(20)} == {TEXT}
 
 
-@pytest.mark.parametrize("headers", [{"Host": "other.test"}, {"Origin": "http://other.test"}])
-def test_other_sites_are_refused(proxy, server, headers):
-    assert (chat(proxy, headers=headers).status_code, server.seen) == (403, [])
+@pytest.mark.parametrize("options", [["--retries", 1], ["--repair", "--retries", -1], ["--repair", "--preset", "?"]])
+def test_a_bad_option_is_refused(server, options):
+    assert workbench("proxy", "--upstream", server.url, *options).returncode == 2
 
 
 def test_off_loopback_it_needs_a_token(server, monkeypatch):

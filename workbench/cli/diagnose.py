@@ -35,7 +35,7 @@ def diagnose(
     ] = None,
 ) -> None:
     """Diagnose model outputs, without a model."""
-    shared = {"text": "", "skip": skip, "template": template and read_text(template, _MAX_TEMPLATE_BYTES)}
+    shared: Json = {"text": "", "skip": skip, "template": template and read_text(template, _MAX_TEMPLATE_BYTES)}
     outcomes, warned = set(), set()
     for number, line in _lines(file):
         try:

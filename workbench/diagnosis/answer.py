@@ -93,5 +93,5 @@ def _proves_the_end(rounds: Sequence[Round]) -> bool:
     last, seam = rounds[-1], rounds[-1].seam
     if not seam or seam.by != "prefill" or seam.kind != "clean" or last.reasoning:
         return False
-    took_it = seam.echoed or meaning_of(last.signals.native_reason or "") == "end_token"
+    took_it = seam.echoed or last.kept_text or meaning_of(last.signals.native_reason or "") == "end_token"
     return bool(took_it) and not stops_mid_sentence(joined(rounds).text)

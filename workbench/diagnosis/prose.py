@@ -30,7 +30,8 @@ def opens_a_new_turn(before: str, added: str, *, exact: bool) -> bool:
     opening = added[:OPENING_CHARS]
     glued = exact and before[-1:].isascii() and not before[-1:].isspace() and not opening[:1].isspace()
     if _NEW_TURN.match(opening):
-        return glued or (stops_mid_sentence(before) and "\n" not in before[-1:] + opening[:1])
+        at_a_break = before.endswith(("\n", "，", "：", "；")) or opening.startswith("\n")
+        return glued or (stops_mid_sentence(before) and not at_a_break)
     # In code, "theLet" could be a name.
     in_code = before.count("`") % 2 == 1
     return glued and not in_code and bool(_LOWER_CASE_WORD.search(before[-24:]) and _SENTENCE_START.match(opening))

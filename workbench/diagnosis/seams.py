@@ -7,13 +7,11 @@ import regex
 
 from workbench.diagnosis.overlap import index_after, is_periodic, repeated_tail, squeezed, starts_over
 from workbench.diagnosis.prose import may_open_a_new_turn, opens_a_new_turn
-from workbench.formats.dialects import FRAMING
+from workbench.formats.builtin import REASONING
 from workbench.messages import say
 from workbench.parsing.findings import finding
 from workbench.types.record import Finding, Resume, Seam
 from workbench.types.vocabulary import Code
-
-REASONING = tuple(zip(FRAMING["think"], FRAMING["think_end"], strict=True))
 
 # A line that speaks of continuing. The word alone is not enough: an answer can go on with "Continuing north, ...".
 _CHATTER = regex.compile(

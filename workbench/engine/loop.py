@@ -34,12 +34,6 @@ def run_preset(
     yield from RunLoop(run, Planner(preset, backend), stop, send_anyway=send_anyway).events()
 
 
-def Loop(*given, **more):  # type: ignore[no-untyped-def]
-    from types import SimpleNamespace
-
-    return SimpleNamespace(events=lambda: run_preset(*given, **more))
-
-
 class RunLoop:
     """Without `live`, the text is parsed only when a round ends, and no `Updated` events come."""
 

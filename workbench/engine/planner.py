@@ -7,10 +7,11 @@ from workbench.backends.protocol import Backend, Rendered
 from workbench.diagnosis.answer import answer_rounds
 from workbench.engine.reader import AnswerReader
 from workbench.engine.recovery import NextStep, trusts_prefill
+from workbench.formats.in_use import call_format
 from workbench.messages import say
 from workbench.prompt import steering
 from workbench.prompt.budget import plan_budget
-from workbench.prompt.compose import Conversation, compose, written_calls
+from workbench.prompt.compose import Conversation, compose_conversation
 from workbench.prompt.toolset import Toolset
 from workbench.prompt.turn import Turn
 from workbench.types.preset import Decode, Preset, Recovery
@@ -40,7 +41,7 @@ class Planner:
         return AnswerReader.of(self.preset)
 
     def conversation(self, toolset: Toolset) -> Conversation:
-        return compose(self.preset.prompt, self.preset.input, toolset)
+        return compose_conversation(self.preset, toolset, self.backend.model)
 
     def recovery(self, run: Run) -> Recovery:
         """The policy for the run as it now stands."""
@@ -63,13 +64,13 @@ class Planner:
         """The reply that the preset is about, with its remedies."""
         preset = self.preset
         decode = preset.decode_in_use()
-        stops = dict.fromkeys(decode.stop + steering.layered_stops(preset, self.backend.model.end_tokens))
+        stops = dict.fromkeys(decode.stop + steering.stops(preset, self.backend.model))
         after_tool_result = bool(toolset.shown) and not preset.expects_call()
         turn = replace(
             self.plain(conversation, decode.model_copy(update={"stop": list(stops)})).turn,
             tool_choice="auto" if after_tool_result else preset.prompt.tool_choice,
             prefill="" if after_tool_result else preset.remedies.prefill,
-            constraint=steering.constraint(preset, toolset.shown),
+            constraint=steering.constraint(preset, toolset.shown, self.backend.model),
             bias=steering.bias(preset, self.backend.model),
         )
         return Ask(conversation, turn)
@@ -83,7 +84,8 @@ class Planner:
         """The answer that follows a decline."""
         prompt = self.preset.prompt
         bare = prompt.model_copy(update={"contract": prompt.wording.answer, "examples": [], "output_schema": ""})
-        return self.plain(compose(bare, self.preset.input, Toolset.of([])))
+        preset = self.preset.model_copy(update={"prompt": bare})
+        return self.plain(compose_conversation(preset, Toolset.of([]), self.backend.model))
 
     def continuing(self, ask: Ask, run: Run) -> Ask:
         """The same ask, going on from the run's text."""
@@ -107,7 +109,7 @@ class Planner:
             # The same seed would write the same fault again.
             decode = decode.model_copy(update={"seed": decode.seed + 1})
         if step.problem and self.preset.recovery.feedback:
-            calls = written_calls([call.model_dump() for call in run.tool_calls], prompt.call) if run.tool_calls else ""
+            calls = call_format(prompt, self.backend.model).write(run.tool_calls) if run.tool_calls else ""
             feedback = prompt.wording.feedback.replace("{problem}", step.problem)
             conversation = conversation.followed_by(run.text + calls, feedback)
         return Ask(conversation, replace(ask.turn, decode=decode))
@@ -142,7 +144,7 @@ class Planner:
         elif turn.prefill and self.backend.capabilities.takes_prefill:
             round_.prefill = turn.prefill
             round_.seam = Seam(by="prefill") if self.backend.capabilities.resumes_by == "prefill" else None
-        warnings = rendered.warnings + steering.bias_warnings(self.preset, self.backend.model)
+        warnings = rendered.warnings + steering.warnings(self.preset, self.backend.model)
         if turn.decode.max_tokens == "auto" and budget.window is None:
             warnings.append(say("engine.window_unknown"))
         return round_, warnings

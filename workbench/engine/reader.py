@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from workbench.backends.apis.request import schema_sent, stops_sent, tools_sent
+from workbench.backends.choose import capabilities_of_run
 from workbench.backends.tool_names import offered_name
 from workbench.diagnosis.answer import added_nothing, answer_rounds, ending_round, joined
 from workbench.diagnosis.result import result_of
+from workbench.formats.in_use import model_format
 from workbench.messages import say
 from workbench.parsing.cuts import cut_finding
 from workbench.parsing.findings import finding
 from workbench.parsing.reply import Reply, Rules
 from workbench.prompt.toolset import Toolset
-from workbench.types.preset import Preset
+from workbench.types.preset import Preset, Prompt
 from workbench.types.record import Diagnosis, Finding, Run
 from workbench.types.schemas import Json, parameters_by_name
 from workbench.types.violations import violations
@@ -23,20 +25,20 @@ from workbench.types.vocabulary import StageName
 class AnswerReader:
     rules: Rules
     toolset: Toolset
+    prompt: Prompt | None = None
+    """It names the call format. A capture has none."""
 
     @classmethod
     def of(cls, preset: Preset) -> Self:
         prompt = preset.prompt
         toolset = Toolset.for_preset(preset)
-        markers = prompt.call.opener.strip(), prompt.call.closer.strip()
         rules = Rules(
             tools=toolset.readable(),
             schema=prompt.wanted_schema(),
-            markers=markers if all(markers) else None,
             call_required=prompt.tool_choice == "required" and preset.expects_call(),
             skip=preset.parser.skip,
         )
-        return cls(rules, toolset)
+        return cls(rules, toolset, prompt)
 
     @classmethod
     def for_run(cls, run: Run) -> Self:
@@ -47,18 +49,31 @@ class AnswerReader:
 
     @classmethod
     def for_request(cls, request: Json) -> Self:
-        return cls(Rules(tools=tools_sent(request), schema=schema_sent(request)), Toolset.of([]))
+        tools = None if request.get("tool_choice") == "none" else tools_sent(request)
+        return cls(Rules(tools=tools, schema=schema_sent(request)), Toolset.of([]))
 
     def skipping(self, stages: list[StageName]) -> Self:
         return replace(self, rules=replace(self.rules, skip=stages))
 
-    def read(self, run: Run, *, live: bool = False) -> Diagnosis:
-        """Bring the run's text, findings and result up to date. A `live` run has no result yet."""
-        last = run.rounds[-1]
-        rules = replace(self.rules, stop=stops_sent(last.request), special_tokens=run.model.special_tokens)
+    def rules_for(self, run: Run) -> Rules:
+        """With what only the run can tell: its model's template and tokens, and its latest request."""
+        request, rules = run.rounds[-1].request, self.rules
         if any(placed.round.kind == "answer" for placed in answer_rounds(run.rounds)):
             rules = replace(rules, tools=[], schema=None, call_required=False)
-        reply = joined(run.rounds)
+        in_field = bool(rules.tools and (request.get("tools") or request.get("functions")))
+        rules = replace(
+            rules,
+            stop=stops_sent(request),
+            special_tokens=run.model.special_tokens,
+            server_parses=in_field and capabilities_of_run(run).parses_calls,
+        )
+        if self.prompt:
+            return rules.for_prompt(self.prompt, run.model)
+        return replace(rules, taught=model_format(None, run.model), as_taught=False)
+
+    def read(self, run: Run, *, live: bool = False) -> Diagnosis:
+        """Bring the run's text, findings and result up to date. A `live` run has no result yet."""
+        reply, rules = joined(run.rounds), self.rules_for(run)
         diagnosis = result_of(
             _under_offered_names(reply, rules), rules, None if live else ending_round(run.rounds).ending
         )

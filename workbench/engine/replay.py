@@ -9,7 +9,6 @@ from typing import Any
 from workbench.backends.protocol import Delta, Report
 from workbench.engine.events import Event, Finished
 from workbench.engine.finishing import finish
-from workbench.engine.finishing import reread as reread
 from workbench.engine.reader import AnswerReader
 from workbench.engine.round_stream import RoundItems, RoundStream
 from workbench.parsing.reply import Reply
@@ -36,12 +35,6 @@ def replay(run: Run, stored: Run, stop: threading.Event, speed: float = 1) -> Ge
             if field not in _IDENTITY:
                 setattr(run, field, value)
     yield Finished(run)
-
-
-def resend(*given: Any) -> Generator[Event]:
-    from workbench.engine.resend import resend
-
-    return resend(*given)
 
 
 def alone(*given: Any) -> Generator[Event]:

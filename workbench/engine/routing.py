@@ -4,10 +4,11 @@ import re
 from dataclasses import replace
 
 from workbench.engine.planner import Ask, Planner
-from workbench.prompt.compose import Conversation, fill
+from workbench.prompt.compose import Conversation
 from workbench.prompt.toolset import Toolset, first_sentence
 from workbench.prompt.turn import Constraint
 from workbench.types.preset import Decode
+from workbench.types.variables import fill
 
 MAX_TOOLS = 10
 _SHORT_LIST = 3
@@ -18,9 +19,9 @@ def ask(planner: Planner, toolset: Toolset) -> Ask:
     preset, functions = planner.preset.filled(), [tool["function"] for tool in toolset.shown]
     listing = "\n".join(f"{function['name']}: {first_sentence(function.get('description'))}" for function in functions)
     wording = preset.prompt.wording.route
-    message = {"role": "user", "content": fill(wording, tools=listing, input=preset.input)}
+    message = {"role": "user", "content": fill(wording, {}, tools=listing, input=preset.input)}
     parts = Conversation(
-        [message], {"contract": fill(wording, tools="", input=""), "tools": listing, "input": preset.input}
+        [message], {"contract": fill(wording, {}, tools="", input=""), "tools": listing, "input": preset.input}
     )
     plain = planner.plain(parts, _DECODE)
     if not planner.backend.capabilities.grammar and not preset.remedies.constrain:

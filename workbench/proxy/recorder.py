@@ -16,19 +16,26 @@ import httpx2
 from workbench.backends.apis.reader import MAX_BODY_BYTES
 from workbench.capture.exchange import Exchange
 from workbench.capture.recording import runs_of
+from workbench.host.scrubber import Scrubber
+from workbench.messages import say, shown
+from workbench.proxy.metrics import Increment, increments
 from workbench.proxy.tap import ExchangeStep
 from workbench.storage.store import Store
+from workbench.types.record import Run
 
 _MAX_WAITING = 20_000
 _LINE_CHARS = 500
 
 Pieces = list[tuple[float, bytes]]
+Repaired = tuple[Run, dict[str, str]]
+"""A finished run, and the headers of its request."""
 
 
 @dataclass
 class _Copy:
     """An exchange as it went over the wire, perhaps compressed."""
 
+    run_id: str
     exchange: Exchange
     asked: Pieces = field(default_factory=list)
     answered: Pieces = field(default_factory=list)
@@ -52,7 +59,7 @@ class _Copy:
         try:
             exchange.response += _decoded(self.answered, exchange.response_headers)
         except httpx2.DecodingError as error:
-            exchange.broke = exchange.broke or f"The response could not be decompressed ({error})."
+            exchange.broke = exchange.broke or say("proxy.not_decompressed", why=str(error))
         return exchange
 
 
@@ -73,43 +80,60 @@ def _decoded(pieces: Pieces, headers: dict[str, str]) -> Iterator[tuple[float, b
             return
 
 
-def _ended(pipe: IO[bytes]) -> Iterator[_Copy]:
+def _ended(pipe: IO[bytes]) -> Iterator[_Copy | Repaired]:
     """Each exchange as it ends; and when the pipe closes, those that were under way."""
-    under_way: dict[int, _Copy] = {}
+    under_way: dict[str, _Copy] = {}
     with suppress(EOFError, pickle.UnpicklingError):
         while True:
-            number, step, seconds, value = pickle.load(pipe)
-            if step == "begin":
+            run_id, step, seconds, value = pickle.load(pipe)
+            if step == "run":
+                yield value
+            elif step == "begin":
                 url, headers, started = value
-                under_way[number] = _Copy(Exchange("proxied exchange", url, request_headers=headers, started=started))
-            elif number in under_way:
-                under_way[number].add(step, seconds, value)
+                exchange = Exchange(say("proxy.form"), url, request_headers=headers, started=started)
+                under_way[run_id] = _Copy(run_id, exchange)
+            elif run_id in under_way:
+                under_way[run_id].add(step, seconds, value)
                 if step == "end":
-                    yield under_way.pop(number)
+                    yield under_way.pop(run_id)
     for copy in under_way.values():
-        copy.exchange.broke = "The proxy was stopped."
+        copy.exchange.broke = say("proxy.stopped")
         yield copy
 
 
-def _gather(pipe: IO[bytes], waiting: Queue[_Copy | None]) -> None:
+def _gather(pipe: IO[bytes], waiting: Queue[_Copy | Repaired | None]) -> None:
     try:
-        for copy in _ended(pipe):
+        for ended in _ended(pipe):
             try:
-                waiting.put_nowait(copy)
+                waiting.put_nowait(ended)
             except Full:
-                _say(f"An exchange was not stored: {_MAX_WAITING:,} are already waiting for the history.")
+                _report_lost(say("proxy.recorder_behind"))
     finally:
         waiting.put(None)
 
 
-def _store(copy: _Copy) -> None:
-    try:
-        exchange = copy.readable()
-        for run in [] if _only_loads_a_model(exchange) else runs_of(exchange, "proxy"):
-            Store().save(run)
-            _say(f"{run.id}  {run.verdict}")
-    except Exception as error:  # One exchange must not cost the ones that follow.
-        _say(f"An exchange was not stored. {error}")
+def _record(ended: _Copy | Repaired, *, store: bool) -> None:
+    scrubber = Scrubber()
+    if isinstance(ended, _Copy):
+        runs = _runs_in(ended)
+        _report("", [count for run in runs for count in increments(run)])
+    else:
+        runs = [run := ended[0]]
+        scrubber.learn_headers(ended[1])
+        if run.capture:
+            run.capture.url = scrubber.url(run.capture.url)
+    for run in Store().save(*runs, scrubber=scrubber) if store and runs else []:
+        _report(say("proxy.stored", run=run.id, verdict=run.verdict), [Increment("history", "stored")])
+
+
+def _runs_in(copy: _Copy) -> list[Run]:
+    exchange = copy.readable()
+    runs = [] if _only_loads_a_model(exchange) else runs_of(exchange, "proxy")
+    for run in runs[:1]:
+        run.id = copy.run_id  # The client may have been told this name.
+    for other_choice in runs[1:]:
+        other_choice.parent = copy.run_id
+    return runs
 
 
 def _only_loads_a_model(exchange: Exchange) -> bool:
@@ -119,18 +143,25 @@ def _only_loads_a_model(exchange: Exchange) -> bool:
     return is_native and exchange.status == 200 and not (request.get("messages") or request.get("prompt"))
 
 
-def _say(line: str) -> None:
-    """The proxy may be gone."""
+def _report_lost(why: str) -> None:
+    _report(say("proxy.not_stored", why=why), [Increment("history", "lost")])
+
+
+def _report(line: str, counts: list[Increment]) -> None:
+    """A line for the terminal, and what to count. The proxy may be gone."""
     with suppress(OSError):
-        os.write(sys.stdout.fileno(), f"{' '.join(line.split())[:_LINE_CHARS]}\n".encode(errors="replace"))
+        os.write(sys.stdout.fileno(), f"{json.dumps([' '.join(shown(line).split())[:_LINE_CHARS], counts])}\n".encode())
 
 
 def main() -> None:
-    waiting: Queue[_Copy | None] = Queue(_MAX_WAITING)
+    waiting: Queue[_Copy | Repaired | None] = Queue(_MAX_WAITING)
     Thread(target=_gather, args=(sys.stdin.buffer, waiting)).start()
-    _say("")  # Ready.
-    while copy := waiting.get():
-        _store(copy)
+    _report("", [])  # Ready.
+    while ended := waiting.get():
+        try:
+            _record(ended, store=sys.argv[1] == "store")
+        except Exception as error:  # One exchange must not cost the ones that follow.
+            _report_lost(str(error))
 
 
 if __name__ == "__main__":

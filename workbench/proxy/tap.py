@@ -5,20 +5,24 @@ finish storing after the proxy is killed. Only the pipe ever holds an exchange w
 """
 
 import asyncio
-import itertools
+import json
 import pickle
 import sys
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 from time import monotonic
 from typing import Any, Literal
 
 from workbench.backends.apis.reader import MAX_BODY_BYTES
+from workbench.messages import say
+from workbench.proxy.metrics import Increment, Metrics, increments
+from workbench.types.record import Run
 
-ExchangeStep = Literal["begin", "asked", "head", "answered", "end"]
+ExchangeStep = Literal["begin", "asked", "head", "answered", "end", "run"]
+"""An exchange that passes through comes step by step. One that was repaired comes as its finished `run`."""
 
 _MAX_BACKLOG_BYTES = 256 * 2**20
 _RESTART_SECONDS = 1
@@ -52,7 +56,7 @@ class Tap:
     def _copy_bytes(self, step: ExchangeStep, data: bytes) -> None:
         self._size += len(data)
         if self._size > MAX_BODY_BYTES:
-            self.end(broke=f"The exchange passed {MAX_BODY_BYTES >> 20} MiB: the rest was forwarded, but not stored.")
+            self.end(broke=say("proxy.too_large", mib=MAX_BODY_BYTES >> 20))
         self._copy(step, data)
 
     def _copy(self, step: ExchangeStep, value: Any) -> None:
@@ -62,21 +66,27 @@ class Tap:
 
 
 class Recorder:
-    """Keeps the recorder's process running, and passes its lines to `announce`."""
+    """Keeps the recorder's process running, counts what it reports, and passes its lines to `announce`."""
 
-    def __init__(self, announce: Callable[[str], None]) -> None:
+    def __init__(self, announce: Callable[[str], None], *, store: bool) -> None:
+        self.stores, self.metrics = store, Metrics()
         # On a thread, because a terminal that is not being read blocks.
         thread = ThreadPoolExecutor(1)
         self._announce: Callable[[str], object] = lambda line: thread.submit(announce, line)
-        self._numbers = itertools.count()
         self._pipe: asyncio.StreamWriter | None = None
         self._ready = asyncio.Event()
         self._closing = False
 
-    def tap(self, url: str, headers: dict[str, str]) -> Tap:
-        tap = Tap(partial(self._post, next(self._numbers)))
+    def tap(self, run_id: str, url: str, headers: dict[str, str]) -> Tap:
+        tap = Tap(partial(self._post, run_id))
         tap.begin(url, headers)
         return tap
+
+    def keep(self, run: Run, headers: dict[str, str]) -> None:
+        """Takes a run that is already finished. The request's `headers` tell which keys to blank in it."""
+        self.metrics.add(increments(run))
+        if self.stores:
+            self._post(run.id, "run", 0, (run, headers))
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -96,15 +106,15 @@ class Recorder:
             try:
                 await self._run_once()
             except OSError as error:
-                self._announce(f"The recorder cannot start: {error}")
+                self._announce(say("proxy.recorder_cannot_start", why=str(error)))
             self._ready.set()
             if not self._closing:
-                self._announce("The recorder has stopped. Requests are still forwarded while it starts again.")
+                self._announce(say("proxy.recorder_stopped"))
                 await asyncio.sleep(_RESTART_SECONDS)
 
     async def _run_once(self) -> None:
         pipe = asyncio.subprocess.PIPE
-        command = (sys.executable, "-P", "-m", "workbench.proxy.recorder")
+        command = (sys.executable, "-P", "-m", "workbench.proxy.recorder", "store" if self.stores else "count")
         # In a session of its own, it outlives a signal to the proxy's process group.
         child = await asyncio.create_subprocess_exec(
             *command, stdin=pipe, stdout=pipe, limit=_LINE_BYTES, start_new_session=True
@@ -115,16 +125,19 @@ class Recorder:
             child.stdin.close()
         async for line in child.stdout:
             self._ready.set()
-            if text := line.decode().strip():
+            text, counts = json.loads(line)
+            self.metrics.add(counts)
+            if text:
                 self._announce(text)
         await child.wait()
 
-    def _post(self, number: int, step: ExchangeStep, seconds: float, value: Any) -> bool:
+    def _post(self, run_id: str, step: ExchangeStep, seconds: float, value: Any) -> bool:
         pipe = self._pipe
-        if not pipe or pipe.is_closing():
-            return False
-        if pipe.transport.get_write_buffer_size() > _MAX_BACKLOG_BYTES:
-            self._announce("An exchange was not stored whole: the recorder is too far behind.")
-            return False
-        pipe.write(pickle.dumps((number, step, seconds, value)))
-        return True
+        if pipe and not pipe.is_closing() and pipe.transport.get_write_buffer_size() <= _MAX_BACKLOG_BYTES:
+            # A value can be nested more deeply than pickle allows.
+            with suppress(RecursionError):
+                pipe.write(pickle.dumps((run_id, step, seconds, value)))
+                return True
+        self.metrics.add([Increment("history", "lost")])
+        self._announce(say("proxy.not_stored", why=say("proxy.recorder_behind")))
+        return False

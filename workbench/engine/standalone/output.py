@@ -12,6 +12,9 @@ from workbench.engine.standalone import arguments
 from workbench.engine.standalone.arguments import checked
 from workbench.engine.standalone.other_keys import read_other_keys
 from workbench.engine.standalone.sdk import first_choice
+from workbench.formats.call_format import CallFormat
+from workbench.formats.learning import learn
+from workbench.formats.model_format import UNTAUGHT
 from workbench.messages import say
 from workbench.parsing.reply import Reply, Rules
 from workbench.types.record import Diagnosis, Ending, Round
@@ -57,7 +60,9 @@ def diagnose(
         tools=checked("tools", tools, lambda given: checked_tools(arguments.decoded(given))),
         schema=checked("schema", schema, lambda given: checked_schema(arguments.decoded(given))),
         stop=checked("stop", _or(stop, alias("stop")), arguments.strings) or (),
-        markers=checked("markers", markers, arguments.pair),
+        declared=checked("markers", markers, lambda given: CallFormat.between(*arguments.pair(given))),
+        taught=checked("template", template or None, lambda given: learn(arguments.string(given))) or UNTAUGHT,
+        server_parses=bool(tools) and not is_text,
         skip=checked("skip", skip, arguments.stages) or (),
     )
     signals = seen.signals

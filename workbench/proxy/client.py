@@ -1,0 +1,93 @@
+"""The application's side of one request: reading its body, answering it, and noticing that it has left."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+
+import anyio
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from workbench.messages import shown
+from workbench.types.schemas import Json
+
+Fields = list[tuple[bytes, bytes]]
+"""HTTP header fields, as they go over the wire."""
+
+_HOP_BY_HOP = frozenset(
+    b"connection keep-alive proxy-authenticate proxy-authorization te trailer transfer-encoding upgrade".split()
+)
+
+
+class Client:
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.request = Request(scope, receive)
+        self.has_body = any(name in self.request.headers for name in ("content-length", "transfer-encoding"))
+        self.own_fields: Fields = []
+        """What the proxy adds to the response's head."""
+        self.answering = False
+        self._send = send
+        self._unread, self._read_ahead = self.request.stream(), bytearray()
+        self._body_read = anyio.Event()
+        if not self.has_body:
+            self._body_read.set()
+
+    async def peek(self, most_bytes: int) -> bytes | None:
+        """The whole body, unless it is longer. `body` still gives all of it. Raises ClientDisconnect."""
+        async for data in self._unread:
+            self._read_ahead += data
+            if len(self._read_ahead) > most_bytes:
+                return None
+        self._body_read.set()
+        return bytes(self._read_ahead)
+
+    async def body(self) -> AsyncIterator[bytes]:
+        if self._read_ahead:
+            yield bytes(self._read_ahead)
+        async for data in self._unread:
+            if data:
+                yield data
+        self._body_read.set()
+
+    async def start(self, status: int, fields: Fields) -> None:
+        self.answering = True
+        head = {"status": status, "headers": end_to_end(fields) + self.own_fields}
+        await self._send({"type": "http.response.start", **head})
+
+    async def write(self, data: bytes, *, last: bool = False) -> None:
+        await self._send({"type": "http.response.body", "body": data, "more_body": not last})
+
+    async def answer(self, response: Response) -> None:
+        await self.start(response.status_code, response.raw_headers)
+        await self.write(bytes(response.body), last=True)
+
+    async def stays_for(self, work: Callable[[], Awaitable[None]]) -> bool:
+        """Does the work, and cancels it if the client hangs up first."""
+        done = False
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._watch, tasks.cancel_scope)
+            try:
+                await work()
+                done = True
+            except ClientDisconnect:
+                pass
+            tasks.cancel_scope.cancel()
+        return done
+
+    async def _watch(self, work: anyio.CancelScope) -> None:
+        await self._body_read.wait()
+        while (await self.request.receive())["type"] != "http.disconnect":
+            pass
+        work.cancel()
+
+
+def end_to_end(fields: Iterable[tuple[bytes, bytes]], *also_dropped: bytes) -> Fields:
+    """Without the fields that concern one connection only."""
+    return [(name, value) for name, value in fields if name.lower() not in _HOP_BY_HOP.union(also_dropped)]
+
+
+def error_body(message: str, code: str | None = None) -> Json:
+    return {"error": {"message": shown(message), "type": "workbench_proxy", "code": code}}
+
+
+def error(status: int, message: str) -> Response:
+    return JSONResponse(error_body(message), status)
