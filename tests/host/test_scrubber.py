@@ -114,7 +114,7 @@ def test_ordinary_content_is_left_as_it_is():
         {
             "input": "Is my task-management-app sk-learn-compatible? My password: hunter2024. Set API_KEY=YOUR_KEY.",
             "prompt.tools": json.dumps(tools),
-            "prompt.examples": [{"calls": [{"name": "log_in", "arguments": {"password": "hunter2024", "key": "C"}}]}],
+            "prompt.examples": [{"calls": [{"name": "log_in", "arguments": {"request": {"password": "hunter2024"}}}]}],
             "variables": {"token": "abc123456789xyz"},
         }
     )

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.samples import pair
+from tests.support.samples import KEY, pair
 from workbench import InputError, Preset, Run, WorkbenchError, load_preset
 from workbench.capture.importing import import_text
 from workbench.storage import database
@@ -81,3 +81,15 @@ def test_the_reruns_of_an_old_history_are_not_traffic():
         db.executescript(";".join([*drops, "DELETE FROM tags WHERE tag LIKE 'traffic:%'", "PRAGMA user_version = 1"]))
     assert [summary.id for summary in Store().summaries(Filter(traffic=True))] == [call.id]
     assert [summary.id for summary in Store().summaries() if summary.experiment] == [rerun.id]
+
+
+def test_the_keys_in_an_old_history_are_taken_out(home):
+    typed, plain = Run(preset=Preset(input="My key is PLACE.")), Run(preset=Preset(input="Hello"))
+    Store().save(typed, plain)
+    with closing(sqlite3.connect(Store().path)) as db, db:
+        for table, column in (("records", "record"), ("runs", "input"), ("words", "text")):
+            db.execute(f"UPDATE {table} SET {column} = replace({column}, 'PLACE', ?)", (KEY,))
+        db.execute("PRAGMA user_version = 2")
+    assert [summary.input for summary in Store().summaries()] == ["Hello", "My key is [key]."]
+    assert (Store().get(typed.id).asked, Store().get(plain.id)) == ("My key is [key].", plain)
+    assert not [file for file in home.iterdir() if KEY.encode() in file.read_bytes()]

@@ -7,7 +7,7 @@ import typer
 from workbench.cli.model_options import PresetArgument, with_model_options
 from workbench.cli.terminal import show, tell
 from workbench.messages import say
-from workbench.storage.preset_files import find_preset, load_preset, preset_names, read_toml, save_preset
+from workbench.storage.preset_files import load_preset, preset_names, preset_path, read_toml, save_preset
 from workbench.storage.preset_versions import difference, restore, versions
 from workbench.types.errors import InputError, about
 from workbench.types.options import Options, with_options
@@ -34,8 +34,7 @@ def presets(
     elif number is not None:
         tell(say("cli.restored", name=restore(preset, number).name, number=number))
     elif save_as:
-        chosen, file = with_options(load_preset(preset), options), find_preset(preset)
-        path = save_preset(chosen, save_as, read_toml(file) if file else "")
+        path = save_preset(with_options(load_preset(preset), options), save_as, read_toml(preset_path(preset)))
         tell(say("cli.saved", source=versions(save_as)[0].source, path=str(path)))
     elif diff:
         lines = difference(load_preset(diff), with_options(load_preset(preset), options))

@@ -21,23 +21,26 @@ SECRET_HEADER = re.compile(
 """Also a field of a URL's query."""
 
 _WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
+_PREFIXES = (
+    *("gsk_", "hf_", "xai-", "pplx-", "nvapi-", "csk-", "r8_", "fw_", "github_pat_", "glpat-", "sk_live_", "rk_live_"),
+    *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "xoxa-", "xoxb-", "xoxp-"),
+)
 _VENDOR_KEY = (
-    r"sk-(?!learn)[\w*-]{12,}"
-    r"|(?:gsk_|hf_|xai-|pplx-|nvapi-|csk-|r8_|fw_|gh[pousr]_|github_pat_|glpat-|[sr]k_live_|xox[abp]-)"
-    r"(?=[a-z_-]{0,64}[A-Z0-9])[\w-]{16,}|AIza[\w-]{20,}|ya29\.[\w.-]{20,}|A[KS]IA[A-Z0-9]{16}"
-    r"|eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*"
+    rf"sk-(?!learn)[\w*-]{{12,}}|(?:{'|'.join(_PREFIXES)})(?=[a-z_-]{{0,64}}[A-Z0-9])[\w-]{{16,}}"
+    r"|AIza[\w-]{20,}|ya29\.[\w.-]{20,}|A[KS]IA[A-Z0-9]{16}|(?<![_-])eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*"
 )
 # A value without a digit is a word, a variable or a placeholder.
 _OPAQUE = r"(?=[\w.~+/=-]{0,256}\d)[\w~+/=-][\w.~+/=-]{6,2000}[\w~+/=-](?![\w(])"
 _IS = r"\\{0,3}[\"']? {0,16}[:=] {0,16}\\{0,3}[\"']?"
 
-SHAPES = (
-    re.compile(rf"(?=[sgxhpncrfAye]){_WORD_START}()({_VENDOR_KEY})", re.ASCII),
-    re.compile(rf"((?:Bearer|bearer|: Basic) )({_OPAQUE})", re.ASCII),
-    re.compile(r"(://[^\s/:@\"]{0,64}:)(?![\[*])([^\s/@\"\\]{1,256})(?=@)"),
-    re.compile(rf"((?:KEY|TOKEN|[Aa]pi[-_ ]?[Kk]ey){_IS})(?=[\w-]{{20}})({_OPAQUE})", re.ASCII),
-)
-"""Keys that give themselves away in any text. Each pattern matches what leads up to the key, and then the key."""
+_SHAPES = {
+    rf"(?=[sgxhpncrfAye]){_WORD_START}()({_VENDOR_KEY})": ("sk-", *_PREFIXES, "AIza", "ya29.", "AKIA", "ASIA", "eyJ"),
+    rf"((?:Bearer|bearer|: Basic) )({_OPAQUE})": ("earer ", ": Basic "),
+    r"(://[^\s/:@\"]{0,64}:)(?![\[*])([^\s/@\"\\]{1,256})(?=@)": ("@",),
+    rf"((?:KEY|TOKEN|[Aa]pi[-_ ]?[Kk]ey){_IS})(?=[\w-]{{20}})({_OPAQUE})": ("KEY", "TOKEN", "Key", "key"),
+}
+"""Keys that give themselves away in any text, each with the signs that a text must hold to be worth searching."""
+_SIGNS = re.compile("|".join(re.escape(sign) for signs in _SHAPES.values() for sign in signs))
 
 _LABELS = ("key", "token", "secret", "passw", "passphrase", "cookie", "authorization", "credential", "sig")
 _LABELLED = (
@@ -45,6 +48,12 @@ _LABELLED = (
     re.compile(r"[?&](?:key|token|sig|[\w-]{0,16}signature)=([\w%+/=.~-]{8,})", re.IGNORECASE | re.ASCII),
 )
 _COOKIES = re.compile(r"cookie: ([\w.-]{1,64}=[^\r\n\"'\\]+)", re.IGNORECASE)
+
+
+def shapes_for(text: str) -> list[re.Pattern[str]]:
+    """The patterns that may find a key in the text. Each matches what leads up to the key, and then the key."""
+    found = set(_SIGNS.findall(text))
+    return [re.compile(shape, re.ASCII) for shape, signs in _SHAPES.items() if not found.isdisjoint(signs)]
 
 
 def labelled_in(text: str) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, TypeVar, cast
 from urllib.parse import unquote
 
@@ -18,10 +18,12 @@ BLANK = "[key]"
 MAX_DEPTH = 100
 
 _T = TypeVar("_T")
-_Place = Literal["record", "settings", "headers", "content"]
+_Place = Literal["record", "answer", "settings", "headers", "content"]
 """In a request's settings, a field called `key` is one. In a conversation or a schema it is content."""
 
 _SETTINGS = ("request", "extra", "extra_body", "template_args")
+_ANSWERS = ("calls", "data", "expected", "variables")
+_IN_A_REQUEST = ("settings", "headers", "content")
 _CONTENT = (
     *("messages", "input", "contents", "logit_bias"),
     *("parameters", "input_schema", "properties", "response_format", "format", "schema"),
@@ -84,7 +86,7 @@ class Scrubber:
             return match[1] + (BLANK if size >= len(BLANK) else "").ljust(size, "*")
 
         clean = text if text.isascii() else _HALF_A_CHARACTER.sub("\ufffd", text)
-        for pattern in (*map(key_shapes.spellings, self._keys_near(clean)), *key_shapes.SHAPES):
+        for pattern in (*map(key_shapes.spellings, self._keys_near(clean)), *key_shapes.shapes_for(clean)):
             clean = pattern.sub(blank, clean)
         return text if clean == text else clean
 
@@ -100,6 +102,8 @@ class Scrubber:
             self._by_anchor[anchor if len(anchor) == _ANCHOR_CHARS else ""].add(key)
 
     def _keys_near(self, text: str) -> list[str]:
+        if not self._by_anchor:
+            return []
         if len(self._by_anchor) < _MANY_KEYS:
             anchors = {anchor for anchor in self._by_anchor if anchor in text}
         else:
@@ -108,20 +112,20 @@ class Scrubber:
         return sorted((key for anchor in anchors for key in self._by_anchor[anchor]), key=len, reverse=True)
 
     def _learn(self, value: Any, place: _Place, depth: int) -> None:
+        if isinstance(value, str):
+            return self._know(*key_shapes.labelled_in(value)) if self._wary else None
         if isinstance(value, Run) and value.capture:
             self._wary = True
         if isinstance(value, BackendSettings) and value.api_key_env:
             self._know(*key_shapes.secrets_in(os.environ.get(value.api_key_env, "")))
-        if isinstance(value, str) and self._wary:
-            self._know(*key_shapes.labelled_in(value))
         for _, name, item in _parts(value) if depth else ():
             if self._is_secret(name, item, place):
                 self._know(*key_shapes.secrets_in(item))
             else:
-                self._learn(item, _inside(name, place), depth - (place != "record"))
+                self._learn(item, _inside(name, place), depth - (place in _IN_A_REQUEST))
 
     def _is_secret(self, name: str, item: Any, place: _Place) -> bool:
-        if place == "record" or not isinstance(item, str) or item in ("", BLANK):
+        if place not in _IN_A_REQUEST or not isinstance(item, str) or item in ("", BLANK):
             return False
         if key_shapes.SECRET_NAME.search(name):
             return place != "content" or self._wary
@@ -148,7 +152,7 @@ class Scrubber:
         changes = {}
         for at, name, item in _parts(value):
             secret = self._is_secret(name, item, place)
-            clean = BLANK if secret else self._copy(item, _inside(name, place), depth - (place != "record"))
+            clean = BLANK if secret else self._copy(item, _inside(name, place), depth - (place in _IN_A_REQUEST))
             if clean is not item or (isinstance(value, dict) and self.text(name) is not name):
                 changes[at] = clean
         if not changes:
@@ -194,24 +198,31 @@ class Scrubber:
             yield whole[at : (at := at + len(text))]
 
 
-def _parts(value: Any) -> Iterator[tuple[Any, str, Any]]:
-    """Where each part of a value is, the name that it goes by, and the part."""
+def _parts(value: Any) -> list[tuple[Any, str, Any]]:
+    """For each part of a value that can hold text: where it is, the name that it goes by, and the part."""
+    parts: Iterable[tuple[Any, str, Any]]
     match value:
-        case BaseModel():
-            yield from ((name, name, item) for name, item in value if name not in _PIECES)
         case {"name": str(name), "value": str(item)} if len(value) == 2:
-            yield from (("name", "", name), ("value", name, item))
+            parts = ("name", "", name), ("value", name, item)
         case dict():
-            yield from ((name, name if isinstance(name, str) else "", item) for name, item in value.items())
+            return [(name, name if isinstance(name, str) else "", item) for name, item in value.items()]
         case [str(name), str(item)] if key_shapes.SECRET_NAME.search(name):
-            yield from ((0, "", name), (1, name, item))
+            parts = (0, "", name), (1, name, item)
         case list():
-            yield from ((at, "", item) for at, item in enumerate(value))
+            parts = ((at, "", item) for at, item in enumerate(value))
+        case BaseModel():
+            parts = ((name, name, item) for name, item in vars(value).items() if name not in _PIECES)
+        case _:
+            return []
+    return [part for part in parts if part[2] and not isinstance(part[2], int | float)]
 
 
 def _inside(name: str, place: _Place) -> _Place:
-    if place == "record":
-        return "settings" if name in _SETTINGS else place
-    if place == "settings" and name.lower().endswith(("headers", "cookies")):
-        return "headers"
-    return "content" if name in _CONTENT else place
+    match place:
+        case "record":
+            return "settings" if name in _SETTINGS else "answer" if name in _ANSWERS else place
+        case "settings" if name.lower().endswith(("headers", "cookies")):
+            return "headers"
+        case "settings" | "headers" if name in _CONTENT:
+            return "content"
+    return place

@@ -9,7 +9,7 @@ from time import monotonic
 from workbench.backends.protocol import Backend
 from workbench.engine import replay as replaying
 from workbench.engine import resend as resending
-from workbench.engine.events import Event, Finished, OtherChoice, RoundEnded
+from workbench.engine.events import Event, Finished, OtherChoice, RoundStarted
 from workbench.engine.finishing import finish
 from workbench.engine.loop import run_preset
 from workbench.host.scrubber import BLANK, scrubbed
@@ -63,18 +63,17 @@ def resend(stored: Run, number: int, backend: Backend, cancel: threading.Event) 
 
 
 def saved(new: Run, events: Generator[Event]) -> Generator[Event]:
-    """Passes on the events that fill `new`, and stores it after each round and at their end."""
+    """Passes on the events that fill `new`, and stores it before each further round and at their end."""
     finished, stored_at = False, monotonic()
     try:
         for event in events:
             if isinstance(event, Finished | OtherChoice):
                 finished = finished or event.run is new
                 _store(event.run)
-            elif isinstance(event, RoundEnded) and (
-                len(new.rounds) <= _ROUNDS_STORED_AT_ONCE or monotonic() > stored_at + _SECONDS_BETWEEN_STORES
-            ):
-                _store_so_far(new)
-                stored_at = monotonic()
+            elif isinstance(event, RoundStarted) and len(new.rounds) > 1:
+                if len(new.rounds) <= _ROUNDS_STORED_AT_ONCE or monotonic() > stored_at + _SECONDS_BETWEEN_STORES:
+                    _store_so_far(new)
+                    stored_at = monotonic()
             yield event
     finally:
         events.close()
@@ -85,18 +84,18 @@ def saved(new: Run, events: Generator[Event]) -> Generator[Event]:
 
 def _store(run: Run) -> None:
     """The run loses its keys too, except in the answer, whose values are never altered for the caller."""
-    clean = scrubbed(run)
     try:
-        Store().save(clean)
+        (clean,) = Store().save(run)
     except WorkbenchError as error:
         # A full disk must not cost the user the answer.
-        clean.warnings = [*clean.warnings, say("runs.not_saved", why=str(error))]
+        run.warnings.append(say("runs.not_saved", why=str(error)))
+        clean = scrubbed(run)
     vars(run).update((name, value) for name, value in clean if name not in _ANSWER)
 
 
 def _store_so_far(run: Run) -> None:
-    """What a kill would leave. The finished run replaces it."""
-    rounds = [round_.model_copy() for round_ in run.rounds]
+    """The rounds before the one that is starting, which is what a kill would leave. The finished run replaces it."""
+    rounds = [round_.model_copy() for round_ in run.rounds[:-1]]
     so_far = run.model_copy(update={"rounds": rounds, "warnings": [*run.warnings, say("runs.unfinished")]})
     finish(so_far)
     with suppress(WorkbenchError):

@@ -28,10 +28,15 @@ def preset_names() -> list[str]:
 
 def load_preset(source: str | os.PathLike[str]) -> Preset:
     """The preset with this shipped or saved name, or at this path. `NAME@2` is a saved preset's second version."""
+    path = preset_path(source)
+    return parse_preset(read_toml(path), path.name)
+
+
+def preset_path(source: str | os.PathLike[str]) -> Path:
     path = find_preset(str(source)) or Path(source).expanduser()
     if not os.path.isfile(path):  # noqa: PTH113 - unlike Path.is_file, it takes any text
         raise InputError(about("preset", say("presets.unknown", source=str(source), names=preset_names())))
-    return parse_preset(read_toml(path), path.name)
+    return path
 
 
 def shipped_preset(name: str) -> Preset:
@@ -67,7 +72,7 @@ def to_toml(preset: Preset, original: str = "") -> str:
     """The model, and the settings that differ from the defaults, without keys. It keeps the layout of `original`."""
     document, scrubber = tomlkit.parse(original), Scrubber()
     preset = scrubber.scrubbed(preset)
-    changed = {"format": FORMAT} | preset.model_dump(exclude_defaults=True, exclude={"name"})
+    changed: Json = {"format": FORMAT} | preset.model_dump(exclude_defaults=True, exclude={"name"})
     changed["backend"] = preset.backend.model_dump(include={"model", "quantisation"}) | changed.get("backend", {})
     _merge(document, changed, preset.model_dump(exclude={"name"}), "")
     return scrubber.text(tomlkit.dumps(document))

@@ -18,6 +18,7 @@ from workbench.host.scrubber import Scrubber
 from workbench.messages import say
 from workbench.messages.stored import Worded
 from workbench.storage import database
+from workbench.storage.history_migrations import MIGRATIONS
 from workbench.types.errors import InputError, about
 from workbench.types.record import Run
 
@@ -74,26 +75,6 @@ class Summary(NamedTuple):
 
 
 _COLUMNS = ", ".join(Summary._fields)
-_MIGRATIONS = (
-    """
-    CREATE TABLE runs (
-        number INTEGER PRIMARY KEY, id, created, source, model, preset, outcome, cause, cut, leaked, degraded, length,
-        resent, verdict, input, UNIQUE (id)
-    );
-    CREATE TABLE records (run INTEGER PRIMARY KEY, record TEXT NOT NULL);
-    CREATE TABLE tags (tag TEXT, run INTEGER, PRIMARY KEY (tag, run)) WITHOUT ROWID;
-    CREATE INDEX tags_by_run ON tags (run);
-    CREATE VIRTUAL TABLE words USING fts5(text, tokenize = trigram)
-    """,
-    """
-    ALTER TABLE runs ADD COLUMN experiment DEFAULT 0;
-    ALTER TABLE runs ADD COLUMN repairs DEFAULT '';
-    ALTER TABLE runs ADD COLUMN said DEFAULT '{}';
-    UPDATE runs SET experiment = 1 WHERE source = 'workbench'
-        AND (SELECT json_extract(record, '$.capture.form') FROM records WHERE run = number) = 'rerun';
-    INSERT INTO tags SELECT 'traffic:True', number FROM runs WHERE NOT experiment AND source != 'replay'
-    """,
-)
 
 
 class _Verdict(Worded):
@@ -182,7 +163,7 @@ class Store:
         return [tag.partition(":")[2] for tag in found[1:]]
 
     def _open(self) -> AbstractContextManager[sqlite3.Connection]:
-        return database.connected(self.path, _MIGRATIONS)
+        return database.connected(self.path, MIGRATIONS)
 
 
 def load_run(source: str) -> Run:

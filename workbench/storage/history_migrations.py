@@ -1,0 +1,47 @@
+"""The versions of the history's database, in order. A step that was released is never changed."""
+
+import sqlite3
+from contextlib import suppress
+
+from workbench.host.scrubber import Scrubber
+from workbench.storage.database import Step
+from workbench.types.errors import InputError
+from workbench.types.record import Run
+
+_CREATE = """
+CREATE TABLE runs (
+    number INTEGER PRIMARY KEY, id, created, source, model, preset, outcome, cause, cut, leaked, degraded, length,
+    resent, verdict, input, UNIQUE (id)
+);
+CREATE TABLE records (run INTEGER PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE tags (tag TEXT, run INTEGER, PRIMARY KEY (tag, run)) WITHOUT ROWID;
+CREATE INDEX tags_by_run ON tags (run);
+CREATE VIRTUAL TABLE words USING fts5(text, tokenize = trigram)
+"""
+
+_TELL_TRAFFIC_APART = """
+ALTER TABLE runs ADD COLUMN experiment DEFAULT 0;
+ALTER TABLE runs ADD COLUMN repairs DEFAULT '';
+ALTER TABLE runs ADD COLUMN said DEFAULT '{}';
+UPDATE runs SET experiment = 1 WHERE source = 'workbench'
+    AND (SELECT json_extract(record, '$.capture.form') FROM records WHERE run = number) = 'rerun';
+INSERT INTO tags SELECT 'traffic:True', number FROM runs WHERE NOT experiment AND source != 'replay'
+"""
+
+
+def _take_keys_out(db: sqlite3.Connection) -> None:
+    """The first release stored a key that was typed into a prompt or a setting. Other runs stay as they are."""
+    db.execute("PRAGMA secure_delete = ON")
+    for (number,) in db.execute("SELECT run FROM records").fetchall():
+        (record,), scrubber = db.execute("SELECT record FROM records WHERE run = ?", (number,)).fetchone(), Scrubber()
+        with suppress(InputError):
+            if (clean := scrubber.scrubbed(run := Run.read(record))) is not run:
+                db.create_function("clean", 1, scrubber.text)
+                db.execute("UPDATE records SET record = ? WHERE run = ?", (clean.model_dump_json(), number))
+                columns = "verdict = clean(verdict), input = clean(input), model = clean(model)"
+                db.execute(f"UPDATE runs SET {columns} WHERE number = ?", (number,))
+                db.execute("UPDATE tags SET tag = clean(tag) WHERE run = ?", (number,))
+                db.execute("UPDATE words SET text = clean(text) WHERE rowid = ?", (number,))
+
+
+MIGRATIONS: tuple[Step, ...] = (_CREATE, _TELL_TRAFFIC_APART, _take_keys_out)
