@@ -13,6 +13,7 @@ from workbench.cli.model_options import JsonFlag, PresetArgument, with_model_opt
 from workbench.cli.terminal import describe, print_json, printable, show, showing_progress, stop_on_interrupt, tell
 from workbench.engine.events import Cleared, Event, Finished, OtherChoice, Written
 from workbench.fixes.offers import fixes
+from workbench.fixes.remedies import remedy
 from workbench.messages import say
 from workbench.prompt.budget import NoBudget
 from workbench.runs import saving, turns
@@ -105,6 +106,14 @@ def _summarise(finished: Run) -> None:
         tell(describe(found))
     for warning in finished.warnings:
         tell(say("cli.run_warning", warning=warning))
-    for fix in fixes(finished)[:_FIXES_SHOWN]:
-        tell(say("cli.fix", fix=fix.label))
+    offered = fixes(finished)
+    # What is wrong on the server is mended there, whatever the preset can do about it.
+    unmended = [
+        found
+        for found in finished.findings
+        if found.layer == "server" or all(fix.code != found.code for fix in offered)
+    ]
+    remedies = dict.fromkeys(remedy(found, finished) for found in unmended)
+    for advice in [*remedies, *(fix.label for fix in offered[:_FIXES_SHOWN])]:
+        tell(say("cli.fix", fix=advice))
     tell(say("cli.run", id=finished.id))

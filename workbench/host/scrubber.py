@@ -113,7 +113,8 @@ class Scrubber:
 
     def _learn(self, value: Any, place: _Place, depth: int) -> None:
         if isinstance(value, str):
-            return self._know(*key_shapes.labelled_in(value)) if self._wary else None
+            self._know(*key_shapes.labelled_in(value) if self._wary else ())
+            return
         if isinstance(value, Run) and value.capture:
             self._wary = True
         if isinstance(value, BackendSettings) and value.api_key_env:

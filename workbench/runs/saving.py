@@ -22,7 +22,6 @@ from workbench.types.record import Run
 _ANSWER = ("text", "reasoning", "tool_calls", "calls", "data")
 _ROUNDS_STORED_AT_ONCE = 16
 _SECONDS_BETWEEN_STORES = 5
-"""Each store writes the whole run, so a run of very many rounds is stored by the clock."""
 
 
 def result(events: Iterable[Event]) -> Run:
@@ -70,16 +69,20 @@ def saved(new: Run, events: Generator[Event]) -> Generator[Event]:
             if isinstance(event, Finished | OtherChoice):
                 finished = finished or event.run is new
                 _store(event.run)
-            elif isinstance(event, RoundStarted) and len(new.rounds) > 1:
-                if len(new.rounds) <= _ROUNDS_STORED_AT_ONCE or monotonic() > stored_at + _SECONDS_BETWEEN_STORES:
-                    _store_so_far(new)
-                    stored_at = monotonic()
+            elif isinstance(event, RoundStarted) and _is_due(len(new.rounds) - 1, monotonic() - stored_at):
+                _store_so_far(new)
+                stored_at = monotonic()
             yield event
     finally:
         events.close()
         if new.rounds and not finished:
             finish(new)
             _store(new)
+
+
+def _is_due(ended_rounds: int, seconds: float) -> bool:
+    """Each store writes the whole run, so a run of very many rounds is stored by the clock."""
+    return ended_rounds > 0 and (ended_rounds <= _ROUNDS_STORED_AT_ONCE or seconds > _SECONDS_BETWEEN_STORES)
 
 
 def _store(run: Run) -> None:

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -38,10 +38,6 @@ def connected(path: Path, migrations: Sequence[Step]) -> Iterator[sqlite3.Connec
             yield db
     except (sqlite3.Error, OSError) as error:
         raise WorkbenchError(say("storage.unusable", path=str(path), why=str(error))) from None
-
-
-def opened(path: Path, schema: str, version: int) -> AbstractContextManager[sqlite3.Connection]:
-    return connected(path, [schema])
 
 
 def storable(model: BaseModel) -> str:
