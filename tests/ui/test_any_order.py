@@ -3,7 +3,7 @@
 import itertools
 from copy import deepcopy
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
@@ -119,5 +119,6 @@ def test_nothing_typed_is_lost_and_no_fault_passes_as_an_answer(server):
     server.respond(lambda _: server.current.reply(), repeat=True)
     examples = max(1, settings().max_examples // 12)
     run_state_machine_as_test(
-        lambda: BenchUser(server), settings=settings(max_examples=examples, stateful_step_count=20)
+        lambda: BenchUser(server),
+        settings=settings(max_examples=examples, stateful_step_count=20, phases=[Phase.generate]),
     )

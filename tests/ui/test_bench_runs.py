@@ -15,6 +15,10 @@ from workbench.views.conversation import outlook
 
 CALL = '<tool_call>{"name": "track_parcel", "arguments": {"code": "PX-4471"}}</tool_call>'
 
+TEMPLATE = """{% if tools %}{{ tools | tojson }}{% endif %}{% for m in messages %}<|{{ m.role }}|>{{ m.content or "" }}
+{%- for c in m.tool_calls or [] %}[CALL]{{ c.function | tojson }}[/CALL]{% endfor %}<|end|>{% endfor %}
+{%- if add_generation_prompt %}<|assistant|>{% endif %}"""
+
 
 @pytest.fixture
 def bench(user, server):
@@ -188,3 +192,24 @@ def test_a_loop_leads_the_findings_and_its_cuts_fold_into_one_row(user, bench, s
     rows = user.html().partition('id="details"')[0].split('<li data-key="')[1:]
     codes = [row.partition('"')[0] for row in rows]
     assert (codes[0], codes.count("cut_by_length")) == ("repetition_loop", 1)
+
+
+def test_the_card_reads_the_servers_template_and_one_click_adopts_its_format(user, bench, server):
+    server.route("/props", {"chat_template": TEMPLATE, "default_generation_settings": {"n_ctx": 4096}})
+    server.route("/v1/models", {"data": [{"id": "m"}]})
+    user.type(bench.editor, {"pane": "model", "backend.profile": "llama-server"})
+    assert bench.card.report() is None
+    user.press(bench.editor, "connect")
+    assert bench.card.report().contradictions
+    assert "[CALL]" in user.html()
+    user.press(bench.card, "use_own_format")
+    assert (bench.preset().prompt.call.format, bench.card.report().contradictions) == ("native", [])
+    user.type(bench.editor, pane="prompt")
+
+
+def test_a_fix_does_not_download_a_model_unannounced(user, monkeypatch):
+    monkeypatch.setattr("workbench.ui.bench.download.download_size", lambda _: 700_000_000)
+    view = user.desk.bench.view
+    user.press(view, "fix", run=view.run.id, index=0)
+    assert (view.problem.code, view.job) == ("bench.would_download", None)
+    assert "0.7 GB" in user.html()

@@ -6,6 +6,7 @@ from workbench.ui.bench.tab import Bench
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.shell import Shell
 from workbench.ui.launch import Launch
+from workbench.ui.suites.tab import Suites
 from workbench.ui.tour import Tour
 
 
@@ -15,6 +16,7 @@ def open_desk(launch: Launch, jobs: Jobs, language: Language = "en") -> Desk:
     desk.bench = Bench(desk)
     desk.tabs = {
         "bench": desk.bench,
+        "suites": Suites(desk),
         "tour": Tour(desk),
     }
     return desk

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from workbench.backends.local import download_size
 from workbench.messages import say
+from workbench.types.errors import InputError
 from workbench.types.preset import BackendSettings
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel
@@ -12,11 +13,21 @@ from workbench.ui.frame.panel import Panel
 _TYPING_SECONDS = 1.5
 
 
+class UnannouncedDownload(InputError):
+    """The button that was pressed would download a model, and did not say so."""
+
+
 class DownloadSizes(Panel):
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk, "bench.download")
         self._asked: tuple[str, str] | None = None
         self._answer: int | None = None
+
+    def refuse_any(self, settings: BackendSettings) -> None:
+        if (size := self.of(settings)) is None:
+            raise UnannouncedDownload(say("bench.would_download_unknown", model=settings.model))
+        if size:
+            raise UnannouncedDownload(say("bench.would_download", model=settings.model, gigabytes=size / 1e9))
 
     def of(self, settings: BackendSettings) -> int | None:
         """In bytes. None while the hub is asked, which is only once the name has stood for a moment."""

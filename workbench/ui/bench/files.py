@@ -30,6 +30,8 @@ class PresetFiles(Panel):
     def __init__(self, bench: "Bench") -> None:
         super().__init__(bench.desk, "bench.files", open="", pasted="", server="")
         self._bench, self.drafts = bench, bench.drafts
+        self.proxy: Json = {}
+        """The command that serves the preset which was exported last, and how to use it."""
 
     def value(self, name: str) -> Any:
         if name in _IN_THE_DRAFT:
@@ -98,6 +100,7 @@ class PresetFiles(Panel):
             yield deployment(preset, backend, server)
 
         def hand_over(export: Json) -> None:
+            self.proxy = export["proxy"]
             self.desk.download(
                 _file_name(preset, "deploy.json"), json.dumps(scrubbed(export), indent=2, ensure_ascii=False)
             )

@@ -23,11 +23,12 @@ from workbench.types.preset import BackendSettings, Preset
 from workbench.types.record import Run
 from workbench.ui.bench.asking import Asking, OpenCase, question_of
 from workbench.ui.bench.conversation import Conversation
-from workbench.ui.bench.download import DownloadSizes
+from workbench.ui.bench.download import DownloadSizes, UnannouncedDownload
 from workbench.ui.bench.draft import Form, without_backend
 from workbench.ui.bench.drafts import Drafts
 from workbench.ui.bench.editor import Editor
 from workbench.ui.bench.files import PresetFiles
+from workbench.ui.bench.model_card import ModelCard
 from workbench.ui.bench.preview import Preview, preview
 from workbench.ui.bench.versions import Versions
 from workbench.ui.frame.desk import Desk
@@ -64,8 +65,8 @@ class Bench(Panel):
         super().__init__(desk, "bench")
         self.drafts = Drafts(desk.launch)
         self.files, self.editor, self.view = PresetFiles(self), Editor(self), RunView(desk, "bench.run")
-        self.conversation, self._sizes = Conversation(self), DownloadSizes(desk)
-        self.versions = Versions(self)
+        self.conversation, self.sizes = Conversation(self), DownloadSizes(desk)
+        self.versions, self.card = Versions(self), ModelCard(self)
         self.case: OpenCase | None = None
         self.batch: Batch | None = None
         self._asked: dict[str, Asking] = {}
@@ -98,7 +99,7 @@ class Bench(Panel):
                 self._preview = subject, preview(preset, backend)
         except WorkbenchError as error:
             return Preview(problem=error)
-        return replace(self._preview[1], download=self._sizes.of(preset.backend))
+        return replace(self._preview[1], download=self.sizes.of(preset.backend))
 
     def offer(self, preset: Preset) -> None:
         """Opens it as a new draft."""
@@ -149,8 +150,11 @@ class Bench(Panel):
         send_anyway: bool = False,
         on_run: Callable[[Run], None] | None = None,
     ) -> None:
+        """Only Run says what it downloads, so a run that follows from another may download nothing."""
         self._last, self.problem = asking, None
         with self.view.reporting():
+            if parent:
+                self.sizes.refuse_any(asking.preset().backend)
             work = self._work(asking, parent, send_anyway=send_anyway)
 
             def take(event: Event) -> None:
@@ -200,7 +204,7 @@ class Bench(Panel):
 
     @action
     def send_anyway(self) -> None:
-        self.ask(self._last, send_anyway=True)
+        self.ask(self._last, send_anyway=isinstance(self.view.problem, NoBudget))
 
     @action
     def show_cell(self, index: int) -> None:
@@ -225,6 +229,7 @@ class Bench(Panel):
             "mismatch": self._mismatch(),
             "can_undo_fix": self._fixed and self._fixed.form is self.drafts.current.form,
             "can_send_anyway": isinstance(self.view.problem, NoBudget),
+            "can_download": isinstance(self.view.problem, UnannouncedDownload),
         }
 
     def _asking(self) -> Asking:
@@ -260,7 +265,8 @@ class Bench(Panel):
     def _preset_of(self, run: Run) -> Preset:
         """An address that came with an import is never contacted, so the preset of one names no backend."""
         preset = run.preset or as_preset(request_of(run)[0])
-        return preset if run.preset and is_own(run) else without_backend(preset)
+        ran_here = run.preset and is_own(run) and run.id != self.desk.launch.recorded.id
+        return preset if ran_here else without_backend(preset)
 
     def _mismatch(self) -> str:
         """Says so where the run on the right does not belong to the form on the left."""

@@ -134,7 +134,7 @@ class Panel:
             body = render("messages", errors=[labelled(error)])
         if self.problem and not self._problem_drawn:
             body = render("messages", errors=[labelled(self.problem)]) + body
-        return Markup('<div data-panel="{0}" data-key="{0}">{1}</div>').format(self.name, Markup(body))
+        return Markup('<div data-panel="{0}" data-key="{0}">{1}</div>').format(self.name, Markup(body.strip()))
 
     def problem_at(self, name: str) -> str:
         """What to say under a control."""

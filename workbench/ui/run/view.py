@@ -7,6 +7,7 @@ from typing import Any, get_args
 import plotly.graph_objects as go
 
 from workbench.backends.choose import open_backend
+from workbench.backends.local import download_size
 from workbench.backends.protocol import Progress
 from workbench.capture.rerun.sending import is_own
 from workbench.engine.events import Finished, RoundStarted, Updated, Written
@@ -170,6 +171,8 @@ class RunView(Panel):
         if stored.preset is None or not is_own(stored):
             raise InputError(say("view.resend_elsewhere"))
         settings = stored.preset.backend
+        if download_size(settings) != 0:
+            raise InputError(say("view.model_is_gone", model=settings.model))
         backend = open_backend(settings, self.desk.bench.key(settings))
         label = say("view.label.round_alone", number=number)
         self.play(label, lambda stop: saving.resend(stored, number, backend, stop), label)
