@@ -8,10 +8,10 @@ from tests.parsing.dialect_samples import dump
 
 _CHAT = """\
 {%- if tools %}<|say|>system\n{{ tools | tojson }}<|done|>{% endif %}
-{%- for message in messages %}<|say|>{{ message.role }}\nREASONING
+{%- for message in messages %}<|say|>{{ message.role ~ "\\n" }}REASONING
 {%- if message.tool_calls %}{% set calls = message.tool_calls %}CALLS{% else %}{{ message.content }}{% endif %}<|done|>
 {%- endfor %}
-{%- if add_generation_prompt %}<|say|>assistant\nCUE{% endif %}"""
+{%- if add_generation_prompt %}{{ "<|say|>assistant\\n" }}CUE{% endif %}"""
 _GEMMA = """\
 {% macro v(x) %}{% if x is string %}<~>{{ x }}<~>\
 {% elif x is mapping %}{{ '{' }}\

@@ -52,7 +52,12 @@ class Prober:
         self._postscript = ""
         history, cue = self.after_question(add_generation_prompt=False), self.after_question()
         postscript = history.partition(next(iter(markers_in(history)), "\n"))[2]
-        if postscript.strip() and self.after_question(answer()).endswith(postscript):
+        answered = self.after_question(answer())
+        if (
+            postscript.strip()
+            and answered.endswith(postscript)
+            and (cue == history or not answered.startswith(history))
+        ):
             # Some templates add the next header, or an instruction, after any conversation.
             self._postscript = postscript
             cue = cue if cue == history else cue.replace(postscript, "", 1)
@@ -99,4 +104,4 @@ class Prober:
 
     def reply(self, turn: str) -> str:
         """A turn without the header that the prompt has already written."""
-        return turn.removeprefix(shared_start(self.cue, turn))
+        return turn.removeprefix(self.cue if turn.startswith(self.cue) else shared_start(self.cue, turn))

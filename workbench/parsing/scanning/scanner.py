@@ -62,6 +62,14 @@ def foreign_format(taught: ModelFormat) -> CallFormat | None:
     return None if flawless and read == [(call.name, call.arguments) for call in calls] else form
 
 
+def _expected_pattern(taught: ModelFormat) -> str:
+    """What the template itself writes around an answer, and after its calls."""
+    texts = filter(None, [*taught.answer, taught.after_reasoning])
+    patterns = [re.escape(text) if markers_in(text) else rf"\A{re.escape(text)}(?=\n)" for text in texts]
+    end = taught.calls and taught.calls.end
+    return "|".join([*patterns, rf"{re.escape(end)}(?=\s*+\Z)"] if end else patterns)
+
+
 class _Scanner(FramingReader):
     def __init__(self, source: Source, foreign: CallFormat | None) -> None:
         super().__init__(source)
@@ -92,10 +100,9 @@ class _Scanner(FramingReader):
     def _triggers(self) -> re.Pattern[str]:
         rules = self.source.rules
         names = "|".join(map(re.escape, self.source.schemas)) or "(?!)"
-        taught = filter(None, [*rules.taught.answer, rules.taught.after_reasoning] if rules.as_taught else [])
         foreign = first_steps(self.foreign) if self.foreign else []
         patterns = {
-            "expected": "|".join(re.escape(t) if markers_in(t) else rf"\A{re.escape(t)}(?=\n)" for t in taught),
+            "expected": _expected_pattern(rules.taught) if rules.as_taught else "",
             "bare": rf"{PYTHON_LIST}|\bcall:\w|(?<![^\n>])(?:functions\.)?(?:{names})(?=[({{<\[]|:\d|\n<arg)",
             "marker": rf"{self.source.lexicon.odd_pattern}|{TAG_START}(?!true|false|null)|(?<![^\s])/?tool_call>",
             "fence": r"`{3,}+[\w+-]{0,20}",

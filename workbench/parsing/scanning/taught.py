@@ -183,7 +183,7 @@ class _TaggedArguments:
             if arguments.setdefault(key, value) != value:
                 return self._refuse(opened.end, say("parser.two_values", key=quoted(key)))
             self.payload.notes += opened.flaws
-        if opened.state == "ended" and opened.fixed and not self._closes(self.position):
+        if opened.state == "ended" and not self._closes(self.position):
             return self.payload.leave_open(len(self.text), say("parser.inside_call", name=quoted(self.name)))
         self.payload.end, self.payload.drafts = self.position, [WrittenCall(self.name, arguments, self.name_span)]
         return self.payload

@@ -150,7 +150,7 @@ class Wrapped:
         """Text that is neither marker nor payload."""
         limit = min(self.source.end, position + NEARBY)
         header = _UNFINISHED_HEADER.fullmatch(self.text, position, limit) if limit == self.source.end else None
-        if header and (re.match(LEFT, header[0]) if frame.filled else self.text[position - 1] != " "):
+        if header and (self._may_be_next_call(header[0]) if frame.filled else self.text[position - 1] != " "):
             following = self.source.tag(position)
             return not (following and frame.filled) and self._leave_open(position)
         following = next((tag for tag in self.source.tags(position, limit) if tag.role in ("open", "close")), None)
@@ -164,6 +164,10 @@ class Wrapped:
         end = following.start if following else position + len(self.source.line_after(position))
         message = say("parser.no_call_follows")
         return self._add(Payload(position, max(end, position + 1), "words").refuse("schema_violation", message))
+
+    def _may_be_next_call(self, rest: str) -> bool:
+        begun = (name for name in self.source.schemas if name.startswith(rest))
+        return bool(re.match(LEFT, rest)) or (self.frames[-1].wrapper.needs_closer and any(begun))
 
     def _stands_alone(self, end: int) -> bool:
         """The markers are on lines of their own, not in a sentence."""
