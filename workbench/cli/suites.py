@@ -1,5 +1,6 @@
 """`workbench eval`, `compare` and `tune`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,7 +12,15 @@ from workbench.cli.model_options import JsonFlag, PresetArgument, with_model_opt
 from workbench.cli.terminal import last_of, print_json, printable, show, stop_on_interrupt, tell
 from workbench.evals import compare as comparing
 from workbench.evals import export
-from workbench.evals.measurements import Measurement, columns_of, figure_table, reports_of, step_table
+from workbench.evals.measurements import (
+    Measurement,
+    columns_of,
+    figure_table,
+    notes_on,
+    remarks_on,
+    reports_of,
+    step_table,
+)
 from workbench.evals.runner import CONCURRENCY, Pace, evaluate
 from workbench.evals.suites.suite import Suite, load_suite, typed_suite
 from workbench.evals.summary import EvaluationReport, Rate
@@ -119,7 +128,7 @@ def compare(
         if not inputs or len(suite) >= comparing.ENOUGH_CASES:
             _print_figures(result)
             _print_differences(result)
-    _hand_over(result, outputs, result.notes())
+    _hand_over(result, outputs)
     raise typer.Exit(0 if result.complete else 1)
 
 
@@ -176,12 +185,9 @@ def _check(outputs: list[Path] | None) -> None:
             raise InputError(about(path, say("evals.bad_output")))
 
 
-def _hand_over(outcome: Measurement, outputs: list[Path] | None, conclusions: list[str]) -> None:
+def _hand_over(outcome: Measurement, outputs: list[Path] | None, conclusions: Sequence[str] = ()) -> None:
     """Tells what a reader must know, and writes the files."""
-    for report in reports_of(outcome):
-        for note in report.notes():
-            tell(about(report.evaluation.label, note))
-    for line in conclusions:
+    for line in (*remarks_on(outcome), *notes_on(outcome), *conclusions):
         tell(line)
     for path in outputs or []:
         if path.suffix.lower() == ".csv":

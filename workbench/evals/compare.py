@@ -68,6 +68,13 @@ class Comparison(BaseModel):
     def judged(self) -> int:
         return self.reports[0].judged if self.reports else 0
 
+    def conclusions(self) -> list[str]:
+        """Of several differences, only those that chance does not explain."""
+        clear = [one for one in self.differences if one.judgement != "noise"]
+        if clear or len(self.differences) < 2:
+            return [one.sentence for one in clear or self.differences]
+        return [say("evals.none_differs", baseline=self.differences[0].baseline)]
+
     def notes(self) -> list[str]:
         if self.complete:
             return []

@@ -1,5 +1,6 @@
 """What an evaluation, a comparison and a tuning have in common."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 from workbench.evals.compare import Comparison
@@ -7,6 +8,7 @@ from workbench.evals.journal import open_journal
 from workbench.evals.summary import TITLES, EvaluationReport, Figures, report
 from workbench.evals.tuning.tune import Tuning
 from workbench.messages import say
+from workbench.types.errors import about
 from workbench.types.preset import Preset
 
 Measurement = EvaluationReport | Comparison | Tuning
@@ -27,6 +29,25 @@ def columns_of(outcome: Measurement) -> dict[str, Figures]:
         languages = reports[0].languages
         return {say("evals.all"): reports[0], **(languages if len(languages) > 1 else {})}
     return {one.evaluation.label: one for one in reports}
+
+
+def notes_on(outcome: Measurement) -> list[str]:
+    """What a reader must know before trusting the figures."""
+    reports = reports_of(outcome)
+    own = [about(one.evaluation.label, note) if reports[1:] else note for one in reports for note in one.notes()]
+    return list(dict.fromkeys(own + (outcome.notes() if isinstance(outcome, Comparison) else [])))
+
+
+def remarks_on(outcome: Measurement) -> list[str]:
+    """Each once, with the variants that it holds for unless it holds for all."""
+    reports, holders = reports_of(outcome), defaultdict[str, list[str]](list)
+    for one in reports:
+        for remark in one.remarks():
+            holders[remark].append(one.evaluation.label)
+    return [
+        remark if len(labels) == len(reports) else about(say("common.clauses", clauses=labels), remark)
+        for remark, labels in holders.items()
+    ]
 
 
 def figure_table(columns: Mapping[str, Figures]) -> list[list[str]]:

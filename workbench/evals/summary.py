@@ -72,8 +72,10 @@ class FailureGroup(BaseModel):
 
     @property
     def title(self) -> str:
-        code = f"evals.failed.{self.cause if self.cause in ('wrong_answer', 'error') else 'unusable'}"
-        return say(code, count=self.count, cause=self.cause)
+        if self.cause in ("wrong_answer", "error"):
+            return say(f"evals.failed.{self.cause}", count=self.count)
+        label = next((kind.label for code, kind in KINDS.items() if code == self.cause), self.cause)
+        return say("evals.failed.unusable", count=self.count, cause=label)
 
 
 class EvaluationReport(Figures):
@@ -110,15 +112,23 @@ class EvaluationReport(Figures):
 
     def notes(self) -> list[str]:
         """What a reader must know before trusting the figures."""
-        evaluation, unscored = self.evaluation, self.cases - self.scored
+        evaluation = self.evaluation
         notes = {
             say("evals.stopped", count=self.cases, planned=evaluation.planned): self.stopped,
             say("evals.unanswered", count=self.errors, cases=self.cases, problem=self.first_error): self.errors,
             evaluation.taken_over(): evaluation.resumed,
-            say("evals.unscored", count=unscored): unscored,
+        }
+        return [note for note, holds in notes.items() if holds]
+
+    def remarks(self) -> list[str]:
+        """Lesser notes, on the suite and the set-up. Variants mostly share them."""
+        unscored = self.cases - self.scored
+        remarks = {
+            say("evals.unscored", count=unscored): unscored and self.scored,
+            say("evals.none_scored"): self.cases and not self.scored,
             say("evals.estimated"): not self.tokens_exact,
         }
-        return [note for note, holds in notes.items() if holds] + evaluation.warnings
+        return [remark for remark, holds in remarks.items() if holds] + self.evaluation.warnings
 
     def rescues(self) -> list[str]:
         """How many cases each retry, continuation or parser stage made usable."""

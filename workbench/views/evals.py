@@ -6,11 +6,20 @@ from typing import Literal
 import plotly.graph_objects as go
 from markupsafe import Markup
 
-from workbench.evals.compare import Comparison
-from workbench.evals.measurements import Measurement, columns_of, figure_table, reports_of, step_table
+from workbench.evals.compare import ENOUGH_CASES, Comparison
+from workbench.evals.measurements import (
+    Measurement,
+    columns_of,
+    figure_table,
+    notes_on,
+    remarks_on,
+    reports_of,
+    step_table,
+)
 from workbench.evals.summary import TITLES, Figures, Rate
 from workbench.evals.tuning.tune import Tuning
 from workbench.messages import say, shown
+from workbench.storage.store import Store
 from workbench.views.charts import new_figure
 from workbench.views.html import render
 from workbench.views.report import page_of
@@ -26,12 +35,17 @@ FigurePart = Literal["all", "notes", "headline", "detail"]
 def as_html(outcome: Measurement, *, can_act: bool, part: FigurePart = "all") -> Markup:
     """With `can_act`, a case is a button that opens its run."""
     tuning = outcome if isinstance(outcome, Tuning) else None
-    differences, notes = (outcome.differences, outcome.notes()) if isinstance(outcome, Comparison) else ([], [])
+    differences, conclusions = [], []
+    if isinstance(outcome, Comparison):
+        differences, conclusions = outcome.differences, outcome.conclusions()
+    elif tuning:
+        differences, conclusions = [tuning.difference] if tuning.difference else [], tuning.advice()
     html = render(
         "suites/figures",
-        conclusions=tuning.advice() if tuning else [one.sentence for one in differences],
-        notes=notes,
-        differences=[tuning.difference] if tuning else differences,
+        conclusions=conclusions,
+        differences=differences,
+        notes=notes_on(outcome),
+        remarks=remarks_on(outcome),
         reports=reports_of(outcome),
         columns=columns_of(outcome),
         tuning=tuning,
@@ -48,8 +62,16 @@ def chart_of(outcome: Measurement) -> go.Figure:
 
 
 def as_report(outcome: Measurement) -> str:
-    suite = next((report.evaluation.suite for report in reports_of(outcome)), "")
-    return page_of(say("figures.report", suite=suite), as_html(outcome, can_act=False), [chart_of(outcome)])
+    """One HTML file. With too few cases for figures to mean much, it also holds every reply."""
+    evaluations = [report.evaluation for report in reports_of(outcome)]
+    html, title = (
+        as_html(outcome, can_act=False),
+        say("figures.report", suite=evaluations[0].suite if evaluations else ""),
+    )
+    if evaluations and evaluations[0].planned < ENOUGH_CASES:
+        columns = {one.label: dict(one.placed_results()) for one in evaluations}
+        html = Markup(render("suites/replies", columns=columns, cases=evaluations[0].planned, find=Store().find)) + html
+    return page_of(title, html, [chart_of(outcome)])
 
 
 def _rates(columns: Sequence[tuple[str, Figures]]) -> go.Figure:
@@ -87,5 +109,8 @@ def _waterfall(tuning: Tuning) -> go.Figure:
             ],
             textposition="outside",
             cliponaxis=False,
+            totals={"marker": {"color": _BARS["format_ok"]}},
+            increasing={"marker": {"color": _BARS["correct"]}},
+            connector={"line": {"color": "#94a3b8"}},
         )
     return figure.update_yaxes(tickformat=".0%", range=[0, 1.05])

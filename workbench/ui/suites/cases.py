@@ -1,12 +1,14 @@
 """Which cases to run: typed inputs, a shipped or saved suite, or uploaded files."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from workbench.evals.suites.bfcl import ANSWERS
+from workbench.evals.suites.case import Case
 from workbench.evals.suites.saving import save_copy
 from workbench.evals.suites.suite import Suite, find_suite, load_suite, suite_names, typed_suite
 from workbench.messages import say
@@ -41,25 +43,32 @@ class CasePicker(Panel):
         super().__init__(desk, "suites.cases", source="suite", suite="everyday", sample="", input="", keep="my-cases")
         self._uploads: dict[str, Upload] = {}
 
+    @property
+    def typed(self) -> bool:
+        return self.text("source") == "typed"
+
     def choice(self, presets: Sequence[Preset]) -> Choice:
-        if self.text("source") == "typed":
-            inputs = _inputs_in(self.text("input"))
+        """Raises InputError."""
+        if self.typed:
+            if not (inputs := _inputs_in(self.text("input"))):
+                raise InputError(about("input", say("cases.blank_input")))
             return Choice(lambda: typed_suite(inputs, self._kept_cases()), self._kept_name)
-        name = self.text("suite")
-        sample = self.number("sample", 0, 10**9) if self.text("sample").strip() else 0
-        if name not in self._uploads and not find_suite(name):
+        name, sample = self.text("suite"), self.number("sample", 0, 10**9) if self.text("sample").strip() else 0
+        upload, saved = self._uploads.get(name), find_suite(name)
+        if not upload and not saved:
             # By name alone: a path here would let a visitor read files.
             raise InputError(about("suite", say("suites.no_such_suite", name=name)))
-        copies: list[str] = []
 
         def whole() -> Suite:
-            return load_suite(*(self._uploads[name].files if name in self._uploads else [name]), presets=presets)
+            return load_suite(*(upload.files if upload else [name]), presets=presets)
 
+        @cache
         def home() -> str:
-            if name in self._uploads and not copies:
-                copies.append(save_copy(whole()))
-                self.fields["suite"] = copies[0] if self.text("suite") == name else self.text("suite")
-            return copies[0] if copies else name
+            """An upload is saved once it has an answer to keep."""
+            kept = save_copy(whole()) if upload else name
+            if self.text("suite") == name:
+                self.fields["suite"] = kept
+            return kept
 
         return Choice(lambda: whole().narrowed(sample=sample), home)
 
@@ -81,9 +90,9 @@ class CasePicker(Panel):
         return {"suites": [*suite_names(), *uploaded], "separator": _SEPARATOR}
 
     def _kept_name(self) -> str:
-        return check_name(self.text("keep").strip(), "keep")
+        return check_name(self.text("keep").strip(), say("suites.keep_in"))
 
-    def _kept_cases(self) -> Suite | tuple[()]:
+    def _kept_cases(self) -> Iterable[Case]:
         return load_suite(path) if (path := find_suite(self.text("keep").strip())) else ()
 
 

@@ -1,7 +1,6 @@
 """The Suites tab: cases and variants above, their grid below, and then tuning and training."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from workbench.evals.journal import measured
@@ -49,13 +48,9 @@ class Suites(Panel):
         keys = {
             one.preset.backend.base_url: self.slots[at // each].key(one.preset.backend) for at, one in enumerate(chosen)
         }
+        pace, self.cases.problem = self._pace(keys), None
         with self.cases.reporting():
-            self.cases.problem = None
-            choice = self.cases.choice([variant.preset for variant in chosen])
-            pace = self._pace(keys)
-            self.results.fill(
-                chosen, choice, replace(pace, fresh=True) if self.cases.text("source") == "typed" else pace
-            )
+            self.results.fill(chosen, self.cases.choice([variant.preset for variant in chosen]), pace)
 
     def context(self) -> dict[str, Any]:
         ran, edited = self.results.grid.variants if self.results.grid else [], True
@@ -68,7 +63,8 @@ class Suites(Panel):
 
     def _pace(self, keys: dict[str, str | None]) -> Pace:
         """`keys` are by the server's address."""
-        return Pace(self.number("concurrency", 1, 1024), self.flag("fresh"), lambda settings: keys[settings.base_url])
+        fresh = self.flag("fresh") or self.cases.typed
+        return Pace(self.number("concurrency", 1, 1024), fresh, lambda settings: keys[settings.base_url])
 
     def _draft_work(self) -> tuple[Preset, Choice, Pace]:
         draft = self.desk.bench.preset()

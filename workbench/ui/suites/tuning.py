@@ -22,14 +22,14 @@ class Tuner(OutcomePanel):
     template = "suites/tuning"
 
     def __init__(self, desk: Desk, draft_work: DraftWork) -> None:
-        super().__init__(desk, "suites.tuning", name="my-tuned", calls=str(MOST_CALLS), minutes="")
+        super().__init__(desk, "suites.tuning", name="my-tuned", minutes="", **{"max-calls": str(MOST_CALLS)})
         self._draft_work = draft_work
 
     @action
     def tune(self) -> None:
         name = check_name(self.text("name").strip())
         minutes = self.number("minutes", 0, 10**5) if self.text("minutes").strip() else 0
-        allowance = Allowance(self.number("calls", 1, 10**8), minutes or None)
+        allowance = Allowance(self.number("max-calls", 1, 10**8), minutes or None)
         preset, choice, pace = self._draft_work()
 
         def work(stop: threading.Event) -> Iterator[object]:
