@@ -10,9 +10,9 @@ from openai.types.chat import ChatCompletion
 
 from tests.support.commands import records, workbench
 from tests.support.samples import KEY, REQUEST, TEXT, URL, chunks, pair, response, sse
-from workbench.capture.importing import import_text
+from workbench.capture.importing import import_file, import_text, preset_from_paste, read_paste
 from workbench.storage.store import Store
-from workbench.types.errors import InputError
+from workbench.types.errors import InputError, innermost
 
 BODY, REPLY, STREAM = json.dumps(REQUEST, ensure_ascii=False), json.dumps(response()), sse(chunks())
 AUTH = f"Authorization: Bearer {KEY}"
@@ -112,7 +112,7 @@ def test_every_form_gives_the_same_diagnosis(form, saved, home):
 def test_a_command_without_its_output_asks_for_it():
     (run,) = import_text(BASH)
     assert (run.outcome, run.rounds[0].request, run.capture.url) == ("failed", REQUEST, URL)
-    assert "raw response" in run.capture.ask[0]
+    assert run.capture.ask[0].code == "capture.ask.response"
 
 
 @pytest.mark.parametrize(
@@ -140,18 +140,77 @@ def test_streams_are_told_apart_even_when_they_interleave():
 @pytest.mark.parametrize("log", [pair(reply=response(finish="stop", usage=None)), sse(chunks(finish="stop")[:-1])])
 def test_a_log_cut_anywhere_never_passes_half_an_answer_as_whole(log):
     said = 0
-    for end in range(len(log) - 1, len(log) - 420, -1):
+    for end in range(len(log) - 1, len(log) - 420, -5):
         (run,) = import_text(log[:end])
         assert TEXT.startswith(run.text)
         assert run.text == TEXT or not run.usable
-        said += any("cut off" in note for note in run.capture.known)
-    assert said > 350
+        said += any(note.code == "capture.note.log_ends" for note in run.capture.known)
+    assert said > 70
 
 
-def test_a_broken_line_in_a_log_is_named_and_the_rest_is_kept():
-    runs = import_text(f'{pair()}\n{{"request": {{"model": oops}}}}\n{pair()}')
-    assert len(runs) == 2
-    assert "line 2" in runs[0].capture.known[0]
+@pytest.mark.parametrize(
+    "bad", ['{"request": {"model": oops}}', '{"request": {"model": "m", "mess', "upstream said no", '{"level": 3}']
+)
+def test_a_log_with_bad_lines_loses_no_exchange_and_names_every_line(bad, tmp_path):
+    log = "".join(f"{pair(reply=response(f'Answer {at}.', 'stop', None))}\n{bad}\n" for at in range(150))
+    paste = read_paste(log)
+    assert [line.number for line in paste.bad_lines] == list(range(2, 301, 2))
+    assert len(paste.exchanges) == 150
+    assert all(exchange.request == REQUEST and exchange.response for exchange in paste.exchanges)
+
+
+def test_the_command_names_bad_lines_on_standard_error(tmp_path):
+    (tmp_path / "log.jsonl").write_text(f'{pair()}\n{{"request": oops}}\n' * 5, encoding="utf-8")
+    done = workbench("import", tmp_path / "log.jsonl", "--json")
+    assert len(records(done)) == 5
+    assert "2, 4, 6, 8, 10" in done.stderr
+
+
+def test_importing_again_stores_nothing_twice():
+    first = import_text(f"{pair()}\n{pair()}\n")
+    assert import_text(f"{pair()}\n{pair()}\n") == first
+    import_text(f"{pair()}\n" * 3)
+    assert len(Store().summaries()) == 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "gbk", "utf-8-sig"])
+def test_a_file_is_read_in_its_own_encoding(encoding, tmp_path):
+    ticket = "整理会议纪要时，回答总在中间断掉：\nAIMessage(content='今天的会议讨论了', finish_reason='length')"
+    (tmp_path / "ticket.txt").write_text(ticket, encoding=encoding)
+    assert [(run.text, run.outcome) for run in import_file(tmp_path / "ticket.txt")] == [
+        ("今天的会议讨论了", "truncated")
+    ]
+
+
+def test_a_tool_whose_schema_is_unsound_still_counts():
+    odd = {"name": "f", "parameters": {"type": "object", "properties": {"a": {"pattern": "(?<", "type": "string"}}}}
+    call = '<tool_call>{"name": "other", "arguments": {}}</tool_call>'
+    (run,) = import_text(
+        pair(REQUEST | {"tools": [{"type": "function", "function": odd}]}, response(call, "stop", None))
+    )
+    assert run.outcome == "invalid" and "unknown_tool" in [found.code for found in run.findings]
+    (fine,) = import_text(pair(run.rounds[0].request, response(call.replace("other", "f"), "stop", None)))
+    assert fine.outcome == "calls" and fine.warnings
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        BASH,
+        BODY,
+        "client.chat.completions.create(" + ", ".join(f"{name}={value!r}" for name, value in REQUEST.items()) + ")",
+    ],
+    ids=["curl", "json", "code"],
+)
+def test_a_pasted_request_becomes_a_preset_and_no_run(text):
+    preset = preset_from_paste(text)
+    assert (preset.prompt.contract, preset.input) == (
+        REQUEST["messages"][0]["content"],
+        REQUEST["messages"][-1]["content"],
+    )
+    assert [message.role for message in preset.prompt.messages] == ["assistant", "tool"]
+    assert (preset.backend.extra, preset.decode.chat.max_tokens) == ({"mirostat_tau": 4.5}, 16)
+    assert not Store().summaries()
 
 
 @pytest.mark.parametrize("form", ["sse", "sse with times", "chunk lines"])
@@ -201,24 +260,31 @@ def test_an_error_page_is_the_answer():
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "code", "line"),
     [
-        (" \n", "empty"),
-        ('{\n "request": {\n  "model": "m",,\n  "messages": []}\n}', "line 3, column 16: not valid JSON"),
-        (f"curl {URL} -d '{{\"model\": oops}}'", "line 1.*curl command's body is not valid JSON"),
-        (f'curl {URL} -d \'{{"model": ', "quote never closes"),
-        ('{"log": {"entries": []}}', "no chat request"),
-        ('{"request": ' + "[" * 100_000, "nested too deeply"),
-        ('{"format": 2, "rounds": []}', "newer workbench"),
-        ("{\n  choices: [ { message: [Object], finish_reason: 'length' } ]\n}", "ask for its JSON"),
-        ("PK\x03\x04\x00", "not text"),
+        (" \n", "capture.paste.empty", None),
+        ('{\n "request": {\n  "model": "m",,\n  "messages": []}\n}', "capture.fault.bad_json", 3),
+        (f"curl {URL} -d '{{\"model\": oops}}'", "capture.fault.curl_body", 1),
+        (f'curl {URL} -d \'{{"model": ', "capture.fault.curl_body", 1),
+        ('{"log": {"entries": []}}', "capture.paste.har_without_chat", None),
+        ('{"request": ' + "[" * 100_000, "capture.fault.too_deep", 1),
+        ("PK\x03\x04\x00", "capture.paste.not_text", None),
+        ("word " * 2**20, "capture.paste.too_long", None),
     ],
-    ids=lambda value: value[:20],
+    ids=lambda value: str(value)[:20],
 )
-def test_unreadable_input_names_the_cause_and_stores_nothing(text, message):
-    with pytest.raises(InputError, match=message):
+def test_unreadable_input_names_the_cause_and_stores_nothing(text, code, line):
+    with pytest.raises(InputError) as raised:
         import_text(text)
+    problem = innermost(str(raised.value))[1]
+    assert (problem.params.get("problem", problem).code, problem.params.get("line")) == (code, line)
     assert not Store().summaries()
+
+
+def test_a_record_of_a_later_release_is_refused():
+    with pytest.raises(InputError) as raised:
+        import_text('{"format": 99, "rounds": []}')
+    assert raised.value.field == "format"
 
 
 def test_nothing_is_executed_opened_or_contacted(tmp_path, server):

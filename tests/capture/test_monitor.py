@@ -1,9 +1,12 @@
 import random
+from zoneinfo import ZoneInfo
+
+import pytest
 
 from tests.support.samples import pair, response
 from workbench.capture import monitor
 from workbench.capture.importing import import_text
-from workbench.storage.store import Summary
+from workbench.storage.store import Filter, Store, Summary
 from workbench.views.trends import MEASURES, trend_chart
 
 
@@ -16,8 +19,22 @@ def summaries(cut, whole, model="small"):
 def test_the_warning_needs_over_five_in_a_hundred():
     assert not monitor.alarms(summaries(5, 95), "model")
     assert not monitor.alarms(summaries(50, 49), "model")
-    assert monitor.alarms(summaries(6, 94), "model") == ["small: 6.0% of 100 calls were cut, over 5%."]
+    (alarm,) = monitor.alarms(summaries(6, 94), "model")
+    assert alarm.params == {"name": "small", "share": 0.06, "calls": 100, "limit": 5}
     assert monitor.alarms(summaries(1, 19), "model", 0.01, 20)
+
+
+def test_neither_experiments_nor_a_filter_on_cut_calls_change_the_rate():
+    cut, whole = import_text(f"{pair()}\n{pair(reply=response('Done.', 'stop', None))}")
+    Store().save(cut.model_copy(update={"id": "rerun", "experiment": True}))
+    for wanted in (Filter(), Filter(outcome="truncated"), Filter(cause="max_tokens"), Filter(search="ready")):
+        assert {run.id for run in monitor.watched(wanted)} == {cut.id, whole.id}
+    assert monitor.watched(Filter(model="another")) == []
+
+
+def test_a_chart_is_in_local_time():
+    runs = [summaries(1, 0)[0]._replace(created="2026-01-05T20:30:00+00:00")]
+    assert trend_chart(runs, "cut", "model", ZoneInfo("Asia/Shanghai")).data[0].x == ("01-06 04:30",)
 
 
 def test_cut_answers_count_as_longer_than_they_seem():
@@ -29,7 +46,10 @@ def test_cut_answers_count_as_longer_than_they_seem():
 
 def test_where_the_cap_hides_the_long_answers_it_says_so():
     suggestion = monitor.Group("", summaries(30, 70)).suggested_cap()
-    assert suggestion == "try 32: about 30% of answers run past 16, by an unknown amount"
+    assert (suggestion.code, suggestion.params) == (
+        "history.cap.unknown",
+        {"cap": 32, "share": pytest.approx(0.3), "length": 16},
+    )
 
 
 def test_charts_show_the_rate_and_keep_names_as_text():

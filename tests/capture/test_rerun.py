@@ -1,32 +1,42 @@
 import json
-import os
-import subprocess
-import time
-from contextlib import suppress
+import random
 from threading import Event
 
-import httpx2
 import pytest
 
-from tests.support import needs
 from tests.support.commands import records, workbench
-from tests.support.samples import REQUEST, pair, response
-from tests.support.servers import Response, free_port
+from tests.support.samples import REQUEST, pair, response, searched, sse
+from tests.support.samples import chunks as chunks_of
+from tests.support.servers import Response, chunk, free_port
 from workbench import api
-from workbench.capture.as_preset import as_preset
 from workbench.capture.importing import import_text
-from workbench.capture.rerun.causes import Search
 from workbench.capture.rerun.repeats import Repeats
 from workbench.capture.rerun.sending import Sending
-from workbench.runs import saving
+from workbench.capture.rerun.shrink import Shrinking
+from workbench.storage.store import Filter, Store
 
-SIMPLE = {"model": "m", "messages": [{"role": "user", "content": "Name a colour."}], "temperature": 0}
+SIMPLE = {"model": "m", "messages": [{"role": "user", "content": "How do I bake bread?"}], "temperature": 0}
+STEPS = "Here are the steps:\n\n1. Knead.\n\n2. Bake."
 
 
-def searched(run, samples=1, **options):
-    search = Search(Repeats(Sending.of(run, options), samples))
-    list(search.events(Event()))
-    return search
+def answering(server, reply):
+    """`reply` takes the request, and gives the text, the reason and perhaps the count."""
+
+    def respond(body):
+        text, finish, *count = reply(body)
+        return Response([response(text, finish, {"completion_tokens": count[0]} if count else None)])
+
+    server.respond(respond, repeat=True)
+
+
+def codes(message):
+    """Of a message and of those nested in it."""
+    nested = [one for value in message.params.values() for one in (value if isinstance(value, list) else [value])]
+    return {message.code}.union(*(codes(one) for one in nested if hasattr(one, "code")))
+
+
+def results(search):
+    return {trial.suspect: trial.result for trial in search.inquiry().trials}
 
 
 def test_the_body_is_sent_unchanged_and_equal_replies_are_folded(server):
@@ -34,9 +44,26 @@ def test_the_body_is_sent_unchanged_and_equal_replies_are_folded(server):
     server.reply("Half", finish="length").reply("Whole.").reply("Half", finish="length")
     done = workbench("rerun", run.id, "-n", 3, "--base-url", server.url, "--context", 32, "--json")
     assert [json.dumps(body) for body in server.requests] == [json.dumps(REQUEST)] * 3
-    assert [record["parent"] for record in records(done)] == [run.id] * 3
+    assert [(record["parent"], record["experiment"]) for record in records(done)] == [(run.id, True)] * 3
     assert "cut in 2 of 3; 2 different replies" in done.stderr
     assert done.returncode == 1
+
+
+def test_any_parameter_can_be_changed_or_taken_out(server):
+    server.reply("Whole.")
+    changes = ["--param", "mirostat_tau=null", "--param", "a.b=[1]", "--set", "decode.chat.top_p=0.5", "--seed", 7]
+    assert workbench("rerun", import_text(pair())[0].id, "--base-url", server.url, *changes).returncode == 0
+    expected = {name: value for name, value in REQUEST.items() if name != "mirostat_tau"}
+    assert server.requests == [expected | {"a": {"b": [1]}, "top_p": 0.5, "seed": 7}]
+
+
+def test_another_apis_request_goes_to_its_own_route(server):
+    request = {"model": "m", "system": "Be brief.", "messages": SIMPLE["messages"], "max_tokens": 4}
+    reply = {"type": "message", "content": [{"type": "text", "text": "First"}], "stop_reason": "max_tokens"}
+    server.route("/v1/messages", reply)
+    done = workbench("rerun", import_text(pair(request, reply))[0].id, "--base-url", server.url, "--json")
+    assert [seen.body for seen in server.seen if seen.path == "/v1/messages"] == [request]
+    assert records(done)[0]["outcome"] == "truncated"
 
 
 def test_a_cut_in_any_choice_counts(server):
@@ -49,7 +76,7 @@ def test_a_cut_in_any_choice_counts(server):
 def test_an_imported_address_is_not_contacted_until_it_is_picked(server, tmp_path):
     server.reply("Hi", repeat=True)
     record = tmp_path / "run.json"
-    record.write_text(api.run("plain", base_url=server.url, model="m").model_dump_json().replace('"id":"2', '"id":"1'))
+    record.write_text(api.run("plain", base_url=server.url, model="m", save=False).model_dump_json())
     server.seen.clear()
     runs = [*import_text(pair(url=f"{server.url}/chat/completions")), *import_text(record.read_text())]
     for source in (record, *(run.id for run in runs)):
@@ -58,90 +85,133 @@ def test_an_imported_address_is_not_contacted_until_it_is_picked(server, tmp_pat
         assert server.url in done.stderr
 
 
-def test_a_run_of_ones_own_goes_back_to_its_backend(tiny):
-    run = api.run(tiny, max_rounds=2)
-    again = saving.result(Sending.of(run, {}).events(Event()))
-    assert [(one.request, one.text) for one in again.rounds] == [(run.rounds[0].request, run.rounds[0].text)]
+@pytest.mark.parametrize("trouble", ["dead port", 401, 500])
+def test_a_rerun_that_got_no_answer_counts_neither_way(server, trouble):
+    (dropped,) = import_text(pair(REQUEST | {"stream": True}, sse(chunks_of()[:3]).removesuffix("data: [DONE]\n\n")))
+    url = (
+        f"http://127.0.0.1:{free_port()}/v1" if trouble == "dead port" else server.error(trouble, "no", repeat=True).url
+    )
+    search = searched(dropped, 3, base_url=url)
+    assert (search.faults, search.trials) == ([], [])
+    assert [line.code for line in search.inquiry().conclusions] == ["rerun.could_not_test"]
 
 
-def test_a_capture_runs_on_the_local_model_and_opens_as_a_preset(tiny_gguf):
-    (run,) = import_text(pair(REQUEST | {"max_tokens": 3, "temperature": 0}))
-    local = saving.result(Sending.of(run, {"model": tiny_gguf}).events(Event()))
-    assert "What's next?" in local.rounds[0].prompt
-    assert (local.rounds[0].budget.cap, local.model.backend) == (3, "local")
-    preset = as_preset(REQUEST)
-    assert [message.role for message in preset.prompt.messages] == ["assistant", "tool"]
-    assert (preset.backend.extra, preset.decode.chat.max_tokens) == ({"mirostat_tau": 4.5}, 16)
+def test_a_drop_and_the_reported_error_are_the_fault_come_back(server):
+    (dropped,) = import_text(pair(REQUEST | {"stream": True}, sse(chunks_of()[:3]).removesuffix("data: [DONE]\n\n")))
+    server.send(chunk("Half"), then="sever").error(429, "Slow down").reply("Whole.")
+    repeats = Repeats(Sending.of(dropped, {"base_url": server.url}), 3)
+    list(repeats.events(Event()))
+    assert (len(repeats.showing("interrupted")), len(repeats.tests)) == (1, 2)
+
+    (refused,) = import_text(pair(SIMPLE, {"error": {"message": "template failed at line 7"}}, status=500))
+    server.error(500, "template failed at line 9").error(500, "out of memory")
+    repeats = Repeats(Sending.of(refused, {"base_url": server.url}), 2)
+    list(repeats.events(Event()))
+    assert repeats.showing("interrupted") == repeats.tests == repeats.runs[:1]
 
 
 @pytest.mark.parametrize(
-    ("thing", "breaks"),
+    ("suspect", "breaks"),
     [
         ("cap", lambda body: body["max_tokens"] == 16),
-        ("stop list", lambda body: "stop" in body),
+        ("stop", lambda body: "stop" in body),
         ("streaming", lambda body: not body.get("stream")),
-        ("server's tool parser", lambda body: "tools" in body),
-        ("history length", lambda body: len(body["messages"]) > 2),
+        ("tool_parser", lambda body: "tools" in body),
+        ("history", lambda body: len(body["messages"]) > 2),
     ],
 )
-def test_the_one_change_that_removes_the_fault_is_named(server, thing, breaks):
-    server.respond(lambda body: Response([response("Hi", "length" if breaks(body) else "stop", None)]), repeat=True)
-    search = searched(import_text(pair(REQUEST | {"stop": ["END"]}))[0], 2, base_url=server.url)
-    assert [trial.thing for trial in search.trials if trial.removes("cut")] == [thing]
-    assert search.conclusions()[0].startswith(f"The {thing} causes")
+def test_the_one_change_that_removes_the_fault_is_named_and_stored(server, suspect, breaks):
+    answering(server, lambda body: ("Hi", "length" if breaks(body) else "stop"))
+    (run,) = import_text(pair(REQUEST | {"stop": ["END"]}))
+    search = searched(run, 2, base_url=server.url)
+    assert [name for name, result in results(search).items() if result == "removes"] == [suspect]
+    assert f"rerun.cause.{suspect}" in codes(Store().get(run.id).inquiry.conclusions[0])
 
 
 def test_an_error_is_no_cure_and_a_fault_that_stays_away_is_said_to(server):
     (run,) = import_text(pair())
     server.reply("Whole.").reply("Half", finish="length").error(400, "no", repeat=True)
-    assert "did not return" in searched(run, base_url=server.url).conclusions()[0]
-    assert "No single change" in searched(run, base_url=server.url).conclusions()[0]
+    assert searched(run, base_url=server.url).inquiry().conclusions[0].code == "rerun.did_not_return"
+    search = searched(run, base_url=server.url)
+    assert {"rerun.no_single_change", "rerun.changes_untested"} <= codes(search.inquiry().conclusions[0])
+    assert results(search)["cap"] == "untested"
 
 
-def test_the_local_window_can_be_the_cause(tiny):
-    run = api.run(tiny, "What is the capital of France?", context=30, max_tokens=64, send_anyway=True)
-    assert searched(run).conclusions()[0].startswith("The window causes")
+@pytest.mark.parametrize("opening", ["Here are the steps:", "Sure, do this:"])
+def test_a_stop_string_is_found_though_no_finding_shows_it(server, opening):
+    answering(server, lambda body: (opening if "stop" in body else STEPS, "stop"))
+    (run,) = import_text(pair(SIMPLE | {"stop": ["END", "\n\n"]}, response("Here are the steps:", "stop", None)))
+    assert workbench("rerun", run.id, "--base-url", server.url, "--find-cause").returncode == 1
+    inquiry = Store().get(run.id).inquiry
+    assert (inquiry.same_reply, inquiry.fix.params) == (True, {"stop": repr("\n\n")})
+    assert [trial.suspect for trial in inquiry.trials if trial.result == "removes"] == ["stop"]
 
 
-@pytest.fixture
-def ollama(tiny_gguf, tmp_path):
-    """Real Ollama with the tiny model and a window of 256, which stands for its small default."""
-    program = needs.program("ollama", advice="install Ollama (conda-forge has a CPU build)")
-    host = f"127.0.0.1:{free_port()}"
-    settings = {"OLLAMA_HOST": host, "OLLAMA_CONTEXT_LENGTH": "256", "OLLAMA_NO_CLOUD": "1", "HOME": str(tmp_path)}
-    environment = os.environ | settings
-    (tmp_path / "Modelfile").write_text(f"FROM {tiny_gguf}\nPARAMETER num_thread 1\n")
-    with (tmp_path / "log").open("wb") as log:
-        process = subprocess.Popen([program, "serve"], env=environment, stdout=log, stderr=log)
-    try:
-        for _ in range(600):
-            with suppress(httpx2.HTTPError):
-                httpx2.get(f"http://{host}", trust_env=False)
-                break
-            time.sleep(0.1)
-        subprocess.run([program, "create", "m"], cwd=tmp_path, env=environment, check=True, capture_output=True)
-        yield f"http://{host}"
-    finally:
-        process.terminate()
-        process.wait()
+@pytest.mark.parametrize(
+    ("needed", "limit", "result", "advice"),
+    [
+        (1500, None, "removes", {"needed": 1500, "name": "max_tokens", "cap": 4096}),
+        (1500, 2000, "removes", {"needed": 1500, "name": "max_tokens", "cap": 2000}),
+        (5000, 2000, "moves", {"tokens": 2000}),
+    ],
+)
+def test_the_cap_is_raised_for_as_long_as_the_cut_moves_with_it(server, needed, limit, result, advice):
+    def respond(body):
+        if (cap := body["max_tokens"]) > (limit or cap):
+            return Response([{"error": {"message": f"max_tokens must be at most {limit}"}}], 400)
+        text = " ".join(f"w{at}" for at in range(min(cap, needed)))
+        return Response([response(text, "length" if cap < needed else "stop", {"completion_tokens": min(cap, needed)})])
+
+    server.respond(respond, repeat=True)
+    (run,) = import_text(pair(SIMPLE | {"max_tokens": 256}, response("w0 w1", "length", {"completion_tokens": 256})))
+    search = searched(run, 2, base_url=server.url)
+    assert results(search)["cap"] == result
+    assert search.inquiry().conclusions[0].params["sentences"][1].params == advice
 
 
-def test_ollamas_dropped_prompt_is_spotted_and_its_setting_named(ollama):
-    filler = "The garden has roses, tulips and a small pond with frogs. " * 6
-    earlier = [{"role": role, "content": filler} for _ in range(5) for role in ("user", "assistant")]
-    request = SIMPLE | {"messages": earlier + SIMPLE["messages"], "max_tokens": 24, "stop": ["."]}
-    answer = httpx2.post(f"{ollama}/v1/chat/completions", json=request, timeout=300, trust_env=False).json()
-    (run,) = import_text(pair(request, answer))
-    assert "prompt_dropped" in [found.code for found in run.findings]
-    assert "OLLAMA_CONTEXT_LENGTH" in " ".join(run.capture.inferred)
+def bulky():
+    properties = {name: {"type": "string", "description": "A field."} for name in ("a", "b", "odd")}
+    parameters = {"type": "object", "properties": properties, "required": ["a", "odd"]}
+    tools = [{"type": "function", "function": {"name": f"t{at}", "parameters": parameters}} for at in range(6)]
+    turns = [{"role": ("user", "assistant")[at % 2], "content": f"Turn {at}. More words."} for at in range(15)]
+    turns[6]["content"] = "Some words. The trigger is here. Other words."
+    return SIMPLE | {"messages": turns, "tools": tools, "top_p": 0.9, "max_tokens": 16}
 
-    search = searched(run, base_url=f"{ollama}/v1")
-    assert search.unchanged.runs[0].rounds[0].budget.window == 256
-    assert search.conclusions()[0].startswith("The window causes the fault (prompt dropped)")
-    assert "OLLAMA_CONTEXT_LENGTH=" in search.conclusions()[0]
-    assert search.fixed_run().rounds[0].usage.prompt_tokens > 600
 
-    native = {"model": "m", "prompt": "Tell a long story.", "options": {"num_predict": 5}}
-    (again,) = import_text(f"curl {ollama}/api/generate -d '{json.dumps(native)}'")
-    ending = saving.result(Sending.of(again, {"base_url": f"{ollama}/v1"}).events(Event())).rounds[0].ending
-    assert (ending.cause, ending.certain) == ("max_tokens", True)
+def has_the_fault(body):
+    schemas = [tool["function"]["parameters"] for tool in body.get("tools", []) if tool["function"]["name"] == "t4"]
+    return "trigger" in json.dumps(body["messages"]) and "odd" in json.dumps(schemas) and "top_p" in body
+
+
+@pytest.mark.parametrize("rate", [1, 0.5])
+def test_shrinking_leaves_just_what_the_fault_needs(server, rate):
+    chance = random.Random(4)
+    answering(
+        server, lambda body: ("Hm</think>Yes." if has_the_fault(body) and chance.random() < rate else "Yes.", "stop")
+    )
+    (run,) = import_text(pair(bulky(), response("Hm</think>Yes.", "stop", None)))
+    done = workbench("rerun", run.id, "--base-url", server.url, "--shrink", "--json")
+    smallest = records(done)[-1]
+    tool = {"name": "t4", "parameters": {"type": "object", "properties": {"odd": {"type": "string"}}}}
+    assert smallest["rounds"][0]["request"] == {
+        "model": "m",
+        "messages": [{"role": "user", "content": "The trigger is here."}],
+        "tools": [{"type": "function", "function": tool}],
+        "top_p": 0.9,
+    }
+    assert [summary.id for summary in Store().summaries(Filter(parent=run.id))] == [smallest["id"]]
+    assert f"curl {server.url}/chat/completions" in done.stderr
+
+
+def test_shrinking_keeps_to_its_budget_and_says_so(server):
+    answering(server, lambda body: ("Half", "length" if has_the_fault(body) else "stop"))
+    shrinking = Shrinking(Sending.of(import_text(pair(bulky()))[0], {"base_url": server.url}), budget=9)
+    list(shrinking.events(Event()))
+    assert len(server.requests) == 9 and has_the_fault(shrinking.smallest.rounds[0].request)
+    assert "rerun.shrink.unfinished" in codes(shrinking.summary())
+
+
+def test_nothing_is_shrunk_without_an_answer(server):
+    server.error(401, "no", repeat=True)
+    done = workbench("rerun", import_text(pair())[0].id, "--base-url", server.url, "--shrink", "--json")
+    assert (done.returncode, done.stdout, len(Store().summaries())) == (1, "", 1)

@@ -2,7 +2,11 @@
 
 import json
 import time
+from threading import Event
 
+from workbench.capture.rerun.causes import Search
+from workbench.capture.rerun.repeats import Repeats
+from workbench.capture.rerun.sending import Sending
 from workbench.storage.store import Store
 
 KEY = "sk-test-4f9a8b7c6d5e4f3a2b1c"
@@ -51,3 +55,10 @@ def stored(count, seconds=60):
         time.sleep(0.05)
     assert len(found) == count
     return [Store().get(summary.id) for summary in found]
+
+
+def searched(run, samples=1, **options):
+    """A search for the run's cause, at its end."""
+    search = Search(Repeats(Sending.of(run, options), samples))
+    list(search.events(Event()))
+    return search

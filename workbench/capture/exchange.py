@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
+from workbench.types.record import Fact
 from workbench.types.schemas import Json
 
 
@@ -12,6 +13,7 @@ class Exchange:
     """Any part may be missing. It may still hold keys: they go when it becomes a run."""
 
     form: str
+    """What was handed in, such as a HAR file."""
     url: str = ""
     request: Json | None = None
     request_headers: dict[str, str] = field(default_factory=dict)
@@ -31,3 +33,11 @@ class Exchange:
     """The log stops inside this exchange, which says nothing of how the exchange itself ended."""
     notes: list[str] = field(default_factory=list)
     """What the importer noticed about its input."""
+    is_command: bool = False
+    """Its request is a curl command, so that what follows is that command's own output."""
+    has_opening: bool = True
+    """False for a stream whose first event is not the one that opens a reply."""
+    gaps: list[int] = field(default_factory=list)
+    """The reporter left something out before these pieces of the response."""
+    facts: list[Fact] = field(default_factory=list)
+    """What else the paste states, and what the user added."""

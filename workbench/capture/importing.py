@@ -1,87 +1,199 @@
 """Whatever a user attached to a report, as runs."""
 
+import hashlib
 import json
 import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from workbench.backends.apis.values import string
+from workbench.capture.as_preset import as_preset
 from workbench.capture.exchange import Exchange
-from workbench.capture.importers.scanner import Scanner
+from workbench.capture.facts.code import WrittenRequest
+from workbench.capture.facts.reading import MAX_PASTE_CHARS, SETTINGS, by_reply, read_facts
+from workbench.capture.importers.scanner import BadLine, Scanner
 from workbench.capture.importers.wrappings import unwrapped
-from workbench.capture.recording import runs_of
-from workbench.capture.redact import Redactor
+from workbench.capture.recording import runs_of, scrubber_for
 from workbench.diagnosis.faults import is_clean, was_cut
 from workbench.host.files import read_text
+from workbench.host.notices import notice
+from workbench.host.scrubber import Scrubber
+from workbench.messages import Message, say
 from workbench.storage.store import Store
-from workbench.types.errors import InputError
-from workbench.types.record import Run
+from workbench.types.errors import InputError, about
+from workbench.types.preset import Preset
+from workbench.types.record import Fact, Run
 from workbench.types.schemas import Json
+from workbench.types.variables import fill_all
 
 MAX_BYTES = 128 * 2**20
-MAX_BARE_CHARS = 4 * 2**20
 
-_A_DUMP = re.compile(r"\s*(?:\w+[=(]|\{\s*\w+: )")
-_STATED_REASON = re.compile(r"(?:finish|done|stop)_?reason'?[:=] ?['<]", re.IGNORECASE)
+Corrections = Mapping[str, Sequence[str]]
+"""For a kind of fact, the values that the user gives in place of those that were read."""
+
 _BINARY = re.compile(r"[\x00-\x08]")
+_MOST_CHARS_AROUND_A_RESPONSE = 200_000
+_BAD_LINES_IN_FULL = 3
+
+
+@dataclass
+class Paste:
+    """A text that was handed in, and what it holds."""
+
+    text: str
+    """Without keys. The spans of facts count into this."""
+    exchanges: list[Exchange]
+    scrubber: Scrubber
+    records: list[Json] = field(default_factory=list)
+    """Runs that the workbench exported."""
+    bad_lines: list[BadLine] = field(default_factory=list)
+    written: WrittenRequest | None = None
+
+    def stored(self, corrections: Corrections | None = None) -> list[Run]:
+        """Stores its runs and gives them, cut ones first. A run that was imported before is replaced."""
+        store, seen, runs = Store(), Counter[str](), [_imported_record(record) for record in self.records]
+        for exchange in self.exchanges:
+            seen[digest := _digest(exchange)] += 1
+            choices = runs_of(_corrected(exchange, corrections or {}), "import", self.scrubber)
+            for number, run in enumerate(choices):
+                run.id = "import-" + hashlib.sha256(f"{digest} {seen[digest]} {number}".encode()).hexdigest()[:16]
+                run.parent = choices[0].id if number else None
+            runs += choices
+        for run in runs:
+            if known := store.find(run.id):
+                run.created, run.inquiry = known.created, None if corrections else run.inquiry or known.inquiry
+        runs.sort(key=lambda run: (not was_cut(run), run.usable, is_clean(run)))
+        return store.save(*reversed(runs), scrubber=self.scrubber)[::-1]
 
 
 def import_file(path: Path) -> list[Run]:
     return import_text(read_text(path, MAX_BYTES), path.name)
 
 
-def import_text(text: str, name: str = "the pasted text") -> list[Run]:
-    """Stores the runs and gives them, cut ones first. Raises InputError, naming the cause and the place."""
+def import_text(text: str, name: str = "") -> list[Run]:
+    """Stores the runs in a text and gives them, cut ones first. Raises InputError, naming the cause and the place."""
+    return read_paste(text, name).stored()
+
+
+def preset_from_paste(text: str, name: str = "captured") -> Preset:
+    """From a request as JSON, curl or code, whose own variables become the preset's. Raises InputError."""
+    paste = read_paste(text)
+    if paste.written and len(paste.exchanges) == 1:
+        return as_preset(paste.written.request, name=name).edited({"variables": paste.written.variables})
+    if not (request := next((one.request for one in reversed(paste.exchanges) if one.request), None)):
+        raise InputError(say("capture.paste.no_request"))
+    return as_preset(paste.scrubber.scrubbed({"request": request})["request"], name=name)
+
+
+def read_paste(text: str, name: str = "") -> Paste:
+    """Nothing is stored, run or contacted. Raises InputError, naming the cause and the place."""
+    name = name or say("capture.paste.name")
     try:
-        runs = _runs_in(string(text).removeprefix("\ufeff").replace("\r\n", "\n"))
+        paste = _read(string(text).removeprefix("\ufeff").replace("\r\n", "\n"))
     except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise InputError(about(name, str(error))) from None
     except RecursionError:
-        raise InputError(f"{name}: nested too deeply") from None
-    runs.sort(key=lambda run: (not was_cut(run), run.usable, is_clean(run)))
-    Store().save(*reversed(runs))
-    return runs
+        raise InputError(about(name, say("capture.fault.too_deep"))) from None
+    if paste.bad_lines:
+        notice(about(name, _passed_over(paste.bad_lines, len(paste.bad_lines))))
+        for exchange in paste.exchanges:
+            exchange.notes.append(_passed_over(paste.bad_lines, _BAD_LINES_IN_FULL))
+    return paste
 
 
-def _runs_in(text: str) -> list[Run]:
+def _read(text: str) -> Paste:
     if len(text) > MAX_BYTES:
-        raise InputError(f"larger than the limit of {MAX_BYTES // 2**20} MB")
+        raise InputError(say("files.too_large", megabytes=MAX_BYTES // 2**20))
     if not text.strip():
-        raise InputError("it is empty")
+        raise InputError(say("capture.paste.empty"))
     if _BINARY.search(text, 0, 4096):
-        raise InputError("not text; unpack it if it is an archive, or save it again as UTF-8")
-    scanner = Scanner(unwrapped(text))
+        raise InputError(say("capture.paste.not_text"))
+    scanner = Scanner(text := unwrapped(text))
     scanner.scan()
-    found, faults = scanner.found, scanner.faults
+    found = scanner.found
     exchanges = found.exchanges()
-    if not exchanges and not found.records:
-        exchanges = [_bare(text, scanner)]
-    for exchange in exchanges:
-        exchange.notes += [f"Part of the input was passed over, at {fault}." for fault in faults[:3]]
-    return [*map(_recorded, found.records), *(run for exchange in exchanges for run in runs_of(exchange, "import"))]
+    if found.saw_har and not exchanges:
+        raise InputError(say("capture.paste.har_without_chat"))
+    paste = Paste("", exchanges, scrubber_for([*exchanges, *filter(None, [found.last])]), found.records)
+    paste.bad_lines = scanner.bad_lines
+    is_answered = any(exchange.response for exchange in exchanges)
+    if (
+        found.records
+        or found.saw_har
+        or len(exchanges) > 1
+        or (is_answered and len(text) > _MOST_CHARS_AROUND_A_RESPONSE)
+    ):
+        return paste
+    if len(text) > MAX_PASTE_CHARS:
+        if exchanges:
+            return paste
+        raise InputError(_first_problem(scanner) or say("capture.paste.too_long", megabytes=MAX_PASTE_CHARS // 2**20))
+    paste.scrubber.learn(text)
+    paste.text = paste.scrubber.text(text, same_length=True)
+    _add_facts(paste, scanner)
+    return paste
 
 
-def _bare(text: str, scanner: Scanner) -> Exchange:
-    if scanner.faults:
-        raise InputError(scanner.faults[0])
-    if scanner.found.saw_har:
-        raise InputError("the HAR file holds no chat request; record it again while the chat is sent")
-    if scanner.found.last:
-        raise InputError("the curl command has no body; copy the request that sends the chat")
-    if _A_DUMP.match(text) and _STATED_REASON.search(text):
-        raise InputError("it is a printed object that cannot be read; ask for its JSON, as from model_dump_json()")
-    if len(text) > MAX_BARE_CHARS:
-        raise InputError(f"it holds no request or response, and a bare reply may have {MAX_BARE_CHARS // 2**20} MB")
-    return Exchange("text alone", text=text, notes=["No request or response is in it, so it is read as the reply."])
+def _add_facts(paste: Paste, scanner: Scanner) -> None:
+    """To a paste's one exchange, or in place of one."""
+    exchange = paste.exchanges[0] if paste.exchanges else Exchange(say("capture.form.ticket"))
+    if exchange.response == [] and exchange.status < 300 and not exchange.broke:
+        exchange.response = None  # A status line, and after it something other than the body as it came.
+    is_answered = exchange.response is not None
+    read = read_facts(paste.text, scanner.request_span, wants_reply=not is_answered and not exchange.text)
+    if read.written and not exchange.request:
+        paste.written = _with_written_request(exchange, read.written)
+    # JSON that is about an exchange and cannot be read is no reply.
+    has_evidence = any(fact.kind not in SETTINGS and (fact.kind, fact.start) != ("reply", 0) for fact in read.facts)
+    if not (paste.exchanges or paste.written or has_evidence) and (problem := _first_problem(scanner)):
+        raise InputError(problem)
+    if (paste.written or has_evidence) and not (is_answered and (exchange.cut_off or not paste.written)):
+        paste.bad_lines = []  # They are not JSON, and were read all the same.
+    groups = [read.facts] if is_answered else by_reply(read.facts)
+    paste.exchanges = [replace(exchange, facts=facts, notes=[*exchange.notes]) for facts in groups]
 
 
-def _recorded(record: Json) -> Run:
+def _with_written_request(exchange: Exchange, written: WrittenRequest) -> WrittenRequest:
+    known = {name: value for name, value in written.variables.items() if value}
+    exchange.request, exchange.url = fill_all(written.request, known), exchange.url or written.url
+    if missing := [*(name for name in written.variables if name not in known), *written.missing]:
+        exchange.notes.append(say("capture.note.values_missing", names=missing))
+    return written
+
+
+def _first_problem(scanner: Scanner) -> Message | None:
+    if scanner.bad_lines:
+        return scanner.bad_lines[0].problem
+    return say("capture.paste.curl_without_body") if scanner.found.last else None
+
+
+def _passed_over(lines: Sequence[BadLine], most: int) -> Message:
+    numbers = [str(line.number) for line in lines[:most]] + (["…"] if len(lines) > most else [])
+    return say("capture.note.passed_over", count=len(lines), lines=numbers, first=lines[0].problem)
+
+
+def _corrected(exchange: Exchange, corrections: Corrections) -> Exchange:
+    replaced = {*corrections, *(["piece", "cut_off", "elision"] if "reply" in corrections else [])}
+    typed = [Fact(kind=kind, value=value) for kind, values in corrections.items() for value in values]
+    return replace(exchange, facts=[*(fact for fact in exchange.facts if fact.kind not in replaced), *typed])
+
+
+def _digest(exchange: Exchange) -> str:
+    """The same for the same exchange, however it was wrapped."""
+    body = b"".join(piece for _, piece in exchange.response or []).decode(errors="replace")
+    facts = [(fact.kind, fact.value) for fact in exchange.facts] if exchange.response is None else []
+    content = [exchange.request, exchange.status, body, exchange.text, str(exchange.started), facts]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def _imported_record(record: Json) -> Run:
     """An exported run. It counts as imported, so that no address in it is trusted."""
-    run, redactor = Run.read(json.dumps(record)), Redactor()
-    if (known := Store().find(run.id)) and known == run:
-        return known
-    run.source = "import"
-    for round_ in run.rounds:
-        round_.request = redactor.json(round_.request)
-    if run.capture:
-        run.capture.url = redactor.url(run.capture.url)
-    return run.model_copy(update={"id": Run().id}) if known and known != run else run
+    run = Run.read(json.dumps(record))
+    known, imported = Store().find(run.id), run.model_copy(update={"source": "import"})
+    if known in (None, imported):
+        return imported
+    if known == run:
+        return run
+    return imported.model_copy(update={"id": "import-" + hashlib.sha256(json.dumps(record).encode()).hexdigest()[:16]})

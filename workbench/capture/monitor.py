@@ -3,9 +3,10 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from workbench.messages import Message, say
 from workbench.storage.store import Filter, Store, Summary
 
 MOST_RUNS = 10_000
@@ -32,37 +33,44 @@ class Group:
     def resent(self) -> int:
         return sum(run.resent for run in self.runs)
 
-    def alarm(self, cut_share: float, least_calls: int) -> str:
-        if len(self.runs) < least_calls or self.share("cut") <= cut_share:
-            return ""
-        return f"{self.name}: {self.share('cut'):.1%} of {len(self.runs):,} calls were cut, over {cut_share * 100:g}%."
+    @property
+    def repaired(self) -> int:
+        return sum(bool(run.repairs) for run in self.runs)
 
-    def suggested_cap(self) -> str:
+    def alarm(self, cut_share: float, least_calls: int) -> Message | None:
+        if len(self.runs) < least_calls or self.share("cut") <= cut_share:
+            return None
+        return say(
+            "history.alarm", name=self.name, share=self.share("cut"), calls=len(self.runs), limit=cut_share * 100
+        )
+
+    def suggested_cap(self) -> Message:
         answered = [run for run in self.runs if run.length and run.outcome != "failed"]
         if len(answered) < _LEAST_LENGTHS:
-            return f"needs {_LEAST_LENGTHS} answers"
+            return say("history.cap.too_few", least=_LEAST_LENGTHS)
         length, beyond = covering_length([(run.length, run.outcome == "truncated") for run in answered])
         if beyond <= 1 - _COVERED:
-            return f"{_rounded(length * _HEADROOM):,} covers {_COVERED:.0%} of answers"
-        return f"try {_rounded(2 * length):,}: about {beyond:.0%} of answers run past {length:,}, by an unknown amount"
+            return say("history.cap.covers", cap=_rounded(length * _HEADROOM), share=_COVERED)
+        return say("history.cap.unknown", cap=_rounded(2 * length), share=beyond, length=length)
 
 
 def watched(wanted: Filter) -> list[Summary]:
-    """The latest runs that called a model."""
-    return [run for run in Store().summaries(wanted, MOST_RUNS) if run.source != "replay"]
+    """The latest real calls of the wanted model, preset and source. Picking by result would make any rate alarming."""
+    traffic = replace(wanted, search="", outcome="", cause="", finding="", repaired=False, traffic=True)
+    return Store().summaries(traffic, MOST_RUNS)
 
 
 def grouped(runs: Sequence[Summary], by: GroupBy) -> list[Group]:
     """The largest group first."""
     groups = defaultdict(list)
     for run in runs:
-        groups[getattr(run, by) or f"(no {by})"].append(run)
+        groups[getattr(run, by) or say(f"history.no_{by}")].append(run)
     return sorted((Group(name, members) for name, members in groups.items()), key=lambda group: -len(group.runs))
 
 
 def alarms(runs: Sequence[Summary], by: GroupBy, cut_share: float = CUT_SHARE, least: int = LEAST_CALLS) -> list[str]:
     groups = grouped(runs, by)
-    groups = [Group("All runs", runs), *groups] if len(groups) > 1 else groups
+    groups = [Group(say("history.all_runs"), runs), *groups] if len(groups) > 1 else groups
     return [alarm for group in groups if (alarm := group.alarm(cut_share, least))]
 
 

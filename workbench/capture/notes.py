@@ -1,97 +1,115 @@
 """What a capture proves, what is only inferred from it, and what to ask the reporter for."""
 
-import re
+from collections.abc import Iterator
 
+from workbench.backends.apis.request import stops_sent
+from workbench.backends.apis.stop_words import NO_REASON, meaning_of
+from workbench.backends.choose import capabilities_of_run
+from workbench.capture.as_preset import has_request
 from workbench.capture.exchange import Exchange
-from workbench.capture.redact import BLANK, Redactor
-from workbench.diagnosis.request import stops_sent
-from workbench.types.record import Round, Run
+from workbench.capture.facts.account import NATURAL
+from workbench.diagnosis.counts import Limits, Tally
+from workbench.diagnosis.faults import all_codes
+from workbench.diagnosis.prose import stops_mid_sentence
+from workbench.fixes.remedies import window_for
+from workbench.messages import Message, say
+from workbench.types.record import Run
 from workbench.types.vocabulary import Cause
 
-OLLAMA_WINDOW = (
-    "Ollama's window is small by default, and its /v1 route cannot change it: start the server with "
-    "OLLAMA_CONTEXT_LENGTH={size}, put `PARAMETER num_ctx {size}` in the Modelfile, "
-    "or send options.num_ctx to /api/chat."
-)
-
-_ASK_BY_CAUSE: dict[Cause, str] = {
-    "context_full": "The window that the server was started with.",
-    "server_limit": "The server's start-up options, which may hold an output limit.",
-    "dropped": "The server's log for that minute, and the time-outs of any proxy in between.",
-    "error": "The server's log for that minute.",
-    "cancelled": "The client's time-out.",
-}
-_USUAL_WINDOW = 4096
-_ENDS_A_SENTENCE = re.compile(r"[.!?。！？…)\]}>\"'”’`|*]\s*$")
+_IN_THE_SERVERS_HANDS: tuple[Cause, ...] = ("server_limit", "dropped", "error", "cancelled")
 
 
-def add_notes(run: Run, exchange: Exchange, redactor: Redactor) -> None:
+def add_notes(run: Run, exchange: Exchange, *, has_reply: bool) -> None:
     assert run.capture
-    capture, round_ = run.capture, run.rounds[0]
-    capture.known = [*map(redactor.text, exchange.notes), *_known(run, round_, exchange)]
-    capture.inferred, capture.ask = _inferred(run, round_, exchange), _to_ask(run, round_, exchange)
+    capture = run.capture
+    capture.possible = _possible(run)
+    capture.known = [*exchange.notes, *_known(run, exchange)]
+    capture.inferred = list(_inferred(run, exchange))
+    capture.ask = list(_to_ask(run, exchange, capture.possible, has_reply=has_reply))
 
 
-def is_ollama(run: Run) -> bool:
-    capture, raw = run.capture, run.rounds[0].raw if run.rounds else ""
-    signs = capture and (capture.api.startswith("ollama") or ":11434" in capture.url or "fp_ollama" in raw)
-    return bool(signs) or run.model.backend == "ollama"
+def letter(run: Run) -> Message | None:
+    """A message to the reporter that asks for just what would decide the cause."""
+    asked = [say("capture.letter.item", question=question) for question in (run.capture.ask if run.capture else [])]
+    return say("capture.letter.text", questions=asked) if asked else None
 
 
-def _known(run: Run, round_: Round, exchange: Exchange) -> list[str]:
+def _possible(run: Run) -> list[Cause]:
+    """The likeliest first. Empty where the cause is certain."""
+    round_ = run.rounds[0]
+    ending, budget, reason = round_.ending, round_.budget, round_.signals.finish_reason
+    if ending.certain:
+        return []
+    tally = Tally(round_.signals.usage, Limits(budget.cap, budget.window), 0)
+    is_open = reason in (None, NO_REASON) and ending.cause in ("unknown", "dropped")
+    is_a_limit = meaning_of(reason or "") in ("length", "max_tokens")
+    may_be_natural = is_open or meaning_of(reason or "") in NATURAL
+    still_open: dict[Cause, object] = {
+        "max_tokens": (is_open or is_a_limit) and not tally.below_cap,
+        "context_full": (is_open or is_a_limit) and (tally.nearly_full or not (budget.window and tally.total)),
+        "server_limit": is_open or is_a_limit,
+        "stop_sequence": may_be_natural and (stops_sent(round_.request) or (is_open and not has_request(run))),
+        "dropped": is_open,
+        "complete": may_be_natural,
+    }
+    first = [] if ending.cause == "unknown" else [ending.cause]
+    return list(dict.fromkeys([*first, *(cause for cause, holds in still_open.items() if holds)]))
+
+
+def _known(run: Run, exchange: Exchange) -> Iterator[Message]:
+    round_ = run.rounds[0]
     usage, cap, stops = round_.signals.usage, round_.budget.cap, stops_sent(round_.request)
-    counts = (usage.prompt_tokens, usage.completion_tokens) if usage else (None, None)
-    facts = {
-        f"The model is {run.model.name}.": run.model.name,
-        f"The request set a cap of {cap or 0:,} tokens." if cap else "The request set no cap.": round_.request,
-        f"It had the stop strings {', '.join(map(repr, stops))}.": stops,
-        f"The server answered HTTP {exchange.status}.": exchange.status >= 300,
-        f"The server's reason was {round_.signals.finish_reason!r}.": round_.signals.finish_reason,
-        f"It counted {counts[0] or 0:,} prompt tokens.": counts[0] is not None,
-        f"It counted {counts[1] or 0:,} output tokens.": counts[1] is not None,
-        f"Keys were removed, and stand as {BLANK} in the request.": BLANK in str(round_.request),
-    }
-    return [fact for fact, holds in facts.items() if holds]
+    if run.model.name:
+        yield say("capture.known.model", name=run.model.name)
+    if cap or has_request(run):
+        yield say("capture.known.cap", cap=cap) if cap else say("capture.known.no_cap")
+    if round_.budget.window:
+        yield say("capture.known.window", window=round_.budget.window)
+    if stops:
+        yield say("capture.known.stops", stops=[repr(stop) for stop in stops])
+    if exchange.status >= 300:
+        yield say("capture.known.status", status=exchange.status)
+    if round_.signals.finish_reason not in (None, NO_REASON):
+        yield say("capture.known.reason", word=round_.signals.finish_reason)
+    if usage and usage.prompt_tokens is not None:
+        yield say("capture.known.prompt_tokens", count=usage.prompt_tokens)
+    if usage and usage.completion_tokens is not None:
+        yield say("capture.known.output_tokens", count=usage.completion_tokens)
 
 
-def _inferred(run: Run, round_: Round, exchange: Exchange) -> list[str]:
-    ending, answered = round_.ending, exchange.response is not None
-    dropped = any(found.code == "prompt_dropped" for found in run.findings)
-    guesses = {
-        f"{'The' if ending.certain else 'Probably the'} cause is {ending.cause}. {ending.evidence}".strip(): answered,
-        "The text ends in mid-sentence, which suggests a cut.": exchange.text
-        and run.outcome == "text"
-        and not _ENDS_A_SENTENCE.search(run.text[-80:]),
-        "Either the stream was dropped, or the log was copied before its end.": ending.cause == "dropped"
-        and run.source == "import"
-        and not exchange.broke,
-        f"The prompt is about {round_.budget.prompt:,} tokens, by an estimate.": round_.request,
-        OLLAMA_WINDOW.format(size=window_for(round_)): is_ollama(run) and (dropped or ending.cause == "context_full"),
-    }
-    return [guess for guess, holds in guesses.items() if holds]
+def _inferred(run: Run, exchange: Exchange) -> Iterator[str]:
+    round_ = run.rounds[0]
+    ending = round_.ending
+    if ending.cause != "unknown":
+        yield ending.evidence
+    elif run.outcome == "text" and stops_mid_sentence(run.text):
+        yield say("capture.inferred.mid_sentence")
+    if ending.cause == "dropped" and run.source == "import" and exchange.response and not exchange.broke:
+        yield say("capture.inferred.dropped_or_copied")
+    if round_.budget.prompt:
+        yield say("capture.inferred.prompt_size", count=round_.budget.prompt)
+    if ending.cause == "context_full" or "prompt_dropped" in all_codes(run):
+        yield capabilities_of_run(run).window_advice(window_for(round_))
 
 
-def _to_ask(run: Run, round_: Round, exchange: Exchange) -> list[str]:
-    cause = "context_full" if any(found.code == "prompt_dropped" for found in run.findings) else round_.ending.cause
-    questions = {
-        "The request, with its max_tokens, stop strings and messages.": not round_.request,
-        "The raw response, with its finish_reason and usage.": exchange.response is None,
-        "The whole log.": exchange.cut_off,
-        "Token counts: a stream has them with stream_options.include_usage.": exchange.response is not None
-        and not round_.signals.usage
-        and not round_.signals.failure,
-        "Which model and server it was.": not run.model.name,
-        _ASK_BY_CAUSE.get(cause, ""): cause in _ASK_BY_CAUSE and not exchange.cut_off,
-        _ASK_BY_CAUSE["context_full"]: cause == "context_full" or (cause == "max_tokens" and not round_.ending.certain),
-    }
-    return [question for question, holds in questions.items() if holds]
-
-
-def window_for(round_: Round) -> int:
-    """A power of two that holds this prompt and its answer, and at least doubles the window."""
-    budget = round_.budget
-    prompt = max(budget.prompt * 1.2, round_.usage.prompt_tokens or 0)
-    needed = max(
-        prompt + (budget.cap or 1024), 2 * (budget.window or _USUAL_WINDOW), 2 * (round_.usage.prompt_tokens or 0)
-    )
-    return 1 << (int(needed) - 1).bit_length()
+def _to_ask(run: Run, exchange: Exchange, possible: list[Cause], *, has_reply: bool) -> Iterator[Message]:
+    round_ = run.rounds[0]
+    signals, budget, causes = round_.signals, round_.budget, possible or [round_.ending.cause]
+    lacks_reason = bool(possible) and not signals.finish_reason and not signals.failure
+    if exchange.cut_off or exchange.gaps:
+        yield say("capture.ask.whole_log")
+    elif lacks_reason and exchange.response is None:
+        yield say("capture.ask.response")
+    elif not has_reply and not signals.failure:
+        yield say("capture.ask.reply")
+    if {"max_tokens", "context_full"} & {*possible} and not signals.usage and not lacks_reason:
+        yield say("capture.ask.counts")
+    if not has_request(run):
+        yield say("capture.ask.request")
+    needs_window = "context_full" in causes and not lacks_reason
+    if (needs_window or "prompt_dropped" in all_codes(run)) and not budget.window:
+        yield say("capture.ask.window")
+    if round_.ending.cause in _IN_THE_SERVERS_HANDS and not exchange.cut_off:
+        yield say(f"capture.ask.{round_.ending.cause}")
+    if possible and not run.model.name:
+        yield say("capture.ask.model")

@@ -1,5 +1,6 @@
 """`workbench import` and `workbench rerun`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -10,11 +11,15 @@ from workbench.backends.server.keys import key_for
 from workbench.capture.importing import import_file
 from workbench.capture.rerun.causes import SAMPLES, Search
 from workbench.capture.rerun.repeats import MOST_REPEATS, Repeats
-from workbench.capture.rerun.sending import Sending
+from workbench.capture.rerun.sending import Sending, parameters_in
+from workbench.capture.rerun.shrink import REQUESTS, Shrinking
 from workbench.cli.model_options import JsonFlag, RunArgument, with_model_options
-from workbench.cli.terminal import describe, print_json, printable, showing_progress, stop_on_interrupt, tell
+from workbench.cli.terminal import describe, print_json, show, showing_progress, stop_on_interrupt, tell
 from workbench.engine.events import Finished
+from workbench.fixes.remedies import remedy
+from workbench.messages import say
 from workbench.storage.store import Store, load_run
+from workbench.types.errors import InputError
 from workbench.types.options import Options
 from workbench.types.record import Run
 
@@ -22,7 +27,9 @@ _REPLY_CHARS = 600
 
 
 def import_(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="JSON, curl, HAR, a log or text; - for standard input.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A ticket, a log, JSON, curl or HAR; - for standard input.")
+    ],
     as_json: JsonFlag = False,
 ) -> None:
     """Store the exchanges in a file as runs, and say how each ended."""
@@ -30,8 +37,8 @@ def import_(
     for run in runs:
         if as_json:
             print_json(run.model_dump_json())
-        else:
-            print(printable(_account(run)))
+        for line in () if as_json else _about_import(run):
+            show(line)
     raise typer.Exit(0 if all(run.usable for run in runs) else 1)
 
 
@@ -42,49 +49,71 @@ def rerun(
         int | None, typer.Option("-n", min=1, max=MOST_REPEATS, metavar="N", help="Default: 1, or 3 for each change.")
     ] = None,
     find_cause: Annotated[bool, typer.Option("--find-cause", help="Then change one thing at a time.")] = False,
+    shrink: Annotated[bool, typer.Option("--shrink", help="Find the smallest request that still fails.")] = False,
+    budget: Annotated[int, typer.Option(min=1, metavar="N", help="The most requests that --shrink sends.")] = REQUESTS,
+    param: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=JSON", help="Change a field of the request; null removes it.")
+    ] = None,
     as_json: JsonFlag = False,
     *,
     options: Options,
 ) -> None:
     """Send a run's first request again, unchanged, and count how often its fault returns."""
+    if find_cause and shrink:
+        raise InputError(say("rerun.one_job"))
     stored = Store().find(run)
-    sending = Sending.of(stored or load_run(run), options, trusted=stored is not None)
-    repeats = Repeats(replace(sending, key=key_for(sending.settings)), times or (SAMPLES if find_cause else 1))
-    search = Search(repeats) if find_cause else None
+    sending = Sending.of(stored or load_run(run), options, parameters_in(param or [], "--param"), trusted=bool(stored))
+    sending = replace(sending, key=key_for(sending.settings))
+    repeats = Repeats(sending, times or (SAMPLES if find_cause else 1))
+    job = Shrinking(sending, budget, times or 1) if shrink else Search(repeats) if find_cause else repeats
     with stop_on_interrupt() as stop:
-        for event in showing_progress((search or repeats).events(stop)):
+        for event in showing_progress(job.events(stop)):
             if as_json and isinstance(event, Finished):
                 print_json(event.run.model_dump_json())
-    lines = [*_folded(repeats), repeats.summary(), *(_findings(search) if search else [])]
-    for line in lines:
-        tell(line) if as_json else print(printable(line))
-    raise typer.Exit(0 if repeats.runs and all(one.usable for one in repeats.runs) else 1)
+    for line in _about_shrinking(job) if isinstance(job, Shrinking) else _about_reruns(repeats, job):
+        (tell if as_json else show)(line)
+    runs = [job.smallest] if isinstance(job, Shrinking) else repeats.runs
+    came_back = isinstance(job, Search) and job.inquiry().same_reply
+    raise typer.Exit(0 if runs and all(one and one.usable for one in runs) and not came_back else 1)
 
 
-def _account(run: Run) -> str:
-    lines = [f"{run.id}  {run.verdict}", *map(describe, run.findings)]
+def _about_import(run: Run) -> Iterator[str]:
+    yield say("rerun.imported.verdict", run=run.id, verdict=run.verdict)
+    yield from map(describe, run.findings)
+    remedies = dict.fromkeys(remedy(found, run) for found in run.findings)
+    yield from (say("rerun.imported.remedy", remedy=one) for one in remedies)
     if capture := run.capture:
-        for title, notes in (("known", capture.known), ("inferred", capture.inferred), ("ask for", capture.ask)):
-            lines += [f"  {title}: {note}" for note in notes]
-    return "\n".join(lines)
+        yield from (say("rerun.imported.known", note=note) for note in capture.known)
+        yield from (say("rerun.imported.inferred", note=note) for note in capture.inferred)
+        if len(capture.possible) > 1:
+            yield say("rerun.imported.possible", causes=[say(f"view.cause.{cause}") for cause in capture.possible])
+        yield from (say("rerun.imported.ask", note=note) for note in capture.ask)
 
 
-def _folded(repeats: Repeats) -> list[str]:
-    return [
-        f"{len(group)} x {group[0].verdict} Run {group[0].id}\n{group[0].text[-_REPLY_CHARS:]}\n"
-        for group in repeats.folded()
-    ]
+def _about_reruns(repeats: Repeats, job: Repeats | Search) -> Iterator[str]:
+    for group in repeats.folded():
+        yield say("rerun.group", count=len(group), verdict=group[0].verdict, run=group[0].id)
+        yield group[0].text[-_REPLY_CHARS:] + "\n"
+    if not isinstance(job, Search) or not repeats.tests:
+        yield repeats.summary()
+        return
+    yield repeats.summary(job.faults)
+    inquiry = job.inquiry()
+    for trial in inquiry.trials[1:]:
+        suspect = say(f"rerun.suspect.{trial.suspect}")
+        if trial.result == "skipped":
+            yield say("rerun.trial_skipped", suspect=suspect, detail=trial.detail)
+        else:
+            yield say("rerun.trial", suspect=suspect, change=trial.change, detail=trial.detail)
+    yield from inquiry.conclusions or [say("rerun.stopped")]
+    if inquiry.fixed_run:
+        yield say("rerun.proof", run=repeats.sending.original.id)
 
 
-def _findings(search: Search) -> list[str]:
-    lines = []
-    for trial in search.trials:
-        tried = trial.repeats
-        result = f"with {tried.sending.change}. {tried.summary()}" if tried else f"not tried. {trial.fix}"
-        lines.append(f"  {trial.thing}: {result}")
-    fixed = search.fixed_run()
-    return [
-        *lines,
-        *search.conclusions(),
-        *([f"Proof of the fix: workbench report {fixed.id} -o fix.html"] if fixed else []),
-    ]
+def _about_shrinking(shrinking: Shrinking) -> Iterator[str]:
+    from workbench.views.exports import curl_command
+
+    yield shrinking.summary()
+    if shrinking.smallest:
+        yield say("rerun.shrink.stored", run=shrinking.smallest.id)
+        yield curl_command(shrinking.smallest)

@@ -8,27 +8,27 @@ from typing import Literal
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from workbench.capture.as_preset import as_preset, request_of
-from workbench.capture.rerun.sending import captured_server, route_of
-from workbench.diagnosis.request import cap_sent, schema_sent, stops_sent, tools_sent
+from workbench.backends.apis.registry import APIS
+from workbench.backends.apis.values import without
+from workbench.backends.choose import capabilities_of_run, unprobed_server
+from workbench.backends.server.endpoint import Endpoint
+from workbench.capture.as_preset import request_of
+from workbench.capture.rerun.sending import captured_server
 from workbench.engine.planner import Planner
-from workbench.export.target import unprobed_server
 from workbench.host import paths
-from workbench.parsing.findings import KINDS
+from workbench.messages import say
 from workbench.types.errors import InputError
 from workbench.types.preset import Preset
-from workbench.types.record import Run
+from workbench.types.record import Api, Run
 from workbench.types.schemas import Json, terminal_safe
+from workbench.views import regression
+from workbench.views.private import to_hand_on
 
 ExportKind = Literal["json", "curl", "python", "pytest"]
 FILE_NAMES: dict[ExportKind, str] = {"json": "{}.json", "curl": "{}.sh", "python": "run_{}.py", "pytest": "test_{}.py"}
 
 _SOME_SERVER = "http://localhost:8080/v1"
-_SDK_FIELDS = {
-    *("model", "messages", "stream", "stream_options", "tools", "tool_choice", "response_format", "stop", "seed"),
-    *("temperature", "top_p", "max_tokens", "max_completion_tokens", "logprobs", "top_logprobs"),
-}
-_FAULTS = sorted(code for code, kind in KINDS.items() if kind.family in ("leak", "syntax"))
+_ONLY_FOR_DEBUGGING = ("logprobs", "top_logprobs", "verbose")
 
 # A value enters a script only through one of these filters, each of which makes it a literal.
 _SCRIPTS = Environment(
@@ -37,50 +37,84 @@ _SCRIPTS = Environment(
     trim_blocks=True,
     keep_trailing_newline=True,
 )
-_SCRIPTS.filters |= {"shell": shlex.quote, "python": lambda value: pformat(value, width=100, sort_dicts=False)}
+_SCRIPTS.filters |= {
+    "shell": shlex.quote,
+    "python": lambda value: pformat(value, width=100, sort_dicts=False),
+    "comment": lambda text: re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", text),
+}
 
 
-def export_run(run: Run, form: ExportKind) -> str:
+def export_run(run: Run, form: ExportKind, *, with_prompt: bool = True) -> str:
     """Raises InputError where the run lacks what the form needs."""
+    handed = to_hand_on(run, with_prompt=with_prompt)
     if form == "json":
-        return _json(run.model_dump(mode="json")) + "\n"
+        return _json(handed.model_dump(mode="json")) + "\n"
     if form == "pytest" and run.preset:
-        preset = run.preset.model_dump(exclude_defaults=True)
-        return _script("test_preset.py", preset=preset, outcomes=_wanted(run), faults=_FAULTS)
-    server = re.sub(r"[^!-~]", "", captured_server(run)) or _SOME_SERVER
+        return _script("test_preset.py", **regression.for_preset(run, handed))
+    request, api = _request_to_export(handed)
+    server, variables = _server_of(handed), handed.preset.variables if handed.preset else {}
     if form == "curl":
-        request, api = request_of(run) if run.model.backend != "local" else (_chat_request(run), "chat")
-        return _script("request.sh", server=server, route=route_of(request, api), body=_json(request))
-    request = _chat_request(run)
-    known = {name: value for name, value in request.items() if name in _SDK_FIELDS}
-    extra = {name: value for name, value in request.items() if name not in _SDK_FIELDS}
-    arguments = {"model": run.model.name} | known | ({"extra_body": extra} if extra else {})
-    if form == "python":
-        return _script("request.py", server=server, arguments=arguments, test=None)
-    asked = {"tools": tools_sent(request), "schema": schema_sent(request), "stop": stops_sent(request)}
-    test = {"asked": asked | {"max_tokens": cap_sent(request)}, "outcomes": _wanted(run), "faults": _FAULTS}
-    return _script("request.py", server=server, arguments=arguments, test=test)
+        return _shell_script(request, api, server, variables)
+    chat = {"model": handed.model.name} | APIS[api].as_chat(request)
+    test = regression.for_request(handed, chat) if form == "pytest" else None
+    return _script("request.py", server=server, request=chat, variables=variables, test=test)
+
+
+def curl_command(run: Run) -> str:
+    """The run's request as one command, to paste into a bug report."""
+    request, api = request_of(run := to_hand_on(run, with_prompt=True))
+    url = Endpoint(_server_of(run)).url_for(APIS[api], {"model": run.model.name} | request)
+    body = terminal_safe(json.dumps(request, ensure_ascii=False))
+    return f"curl {shlex.quote(url)} -H 'Content-Type: application/json' \\\n  -d {shlex.quote(body)}"
 
 
 def file_name(run: Run, form: ExportKind) -> str:
     return FILE_NAMES[form].format(re.sub(r"\W", "_", run.id))
 
 
-def _chat_request(run: Run) -> Json:
-    """A local or a native Ollama request is written afresh, as a chat completion."""
+def _server_of(run: Run) -> str:
+    return re.sub(r"[^!-~]", "", captured_server(run)) or _SOME_SERVER
+
+
+def _request_to_export(run: Run) -> tuple[Json, Api]:
+    """A capture's very request. A preset's has its variables as `{{name}}`, and is a chat completion."""
     request, api = request_of(run)
-    if "messages" in request and api == "chat":
-        return request
-    if run.model.backend == "local" and not run.preset:
-        raise InputError(f"run {run.id} is a capture's local rerun; export the capture itself, run {run.parent}")
-    preset: Preset = run.preset or as_preset(request).edited({"backend.model": run.model.name or "unnamed"})
+    went_over_http = capabilities_of_run(run).transport
+    if not run.preset:
+        if not went_over_http:
+            raise InputError(say("share.local_rerun", run=run.id, parent=run.parent))
+        return request, api
+    if not went_over_http:
+        request = _planned(run.preset, run)
+    elif run.preset.variables:
+        request = request | {"messages": _planned(run.preset, run)["messages"]}
+    return without(request, *_ONLY_FOR_DEBUGGING), api
+
+
+def _planned(preset: Preset, run: Run) -> Json:
+    unfilled = preset.with_variables({name: "{{" + name + "}}" for name in preset.variables})
     settings = preset.backend.model_copy(update={"context": run.model.window})
-    planner = Planner(preset, unprobed_server(settings, "llama-server" if run.preset else "ollama"))
+    planner = Planner(unfilled, unprobed_server(settings, "llama-server"))
     return planner.round(planner.first(), "first")[0].request
 
 
-def _wanted(run: Run) -> list[str]:
-    return [run.outcome] if run.usable else ["calls", "data", "text"]
+def _shell_script(request: Json, api: Api, server: str, variables: dict[str, str]) -> str:
+    shape, names = APIS[api], {name: "VAR_" + re.sub(r"[^A-Z0-9]", "_", name.upper()) for name in variables}
+    names = names if len({*names.values()}) == len(names) else {name: f"VAR_{at}" for at, name in enumerate(names, 1)}
+    slots = "|".join(map(re.escape, variables)) or "(?!)"
+    return _script(
+        "request.sh",
+        server=server,
+        beside=shape.beside,
+        route=shape.url("", request),
+        headers=shape.headers,
+        key_header=next(
+            f"{name}: {value}" for name, value in Endpoint(server, "$API_KEY").headers(shape).items() if "$" in value
+        ),
+        variables=[(names[name], value) for name, value in variables.items()],
+        names=names,
+        pieces=re.split(rf"\{{\{{({slots})\}}\}}", _json(request)),
+    )
 
 
 def _script(name: str, **values: object) -> str:

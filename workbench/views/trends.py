@@ -2,51 +2,64 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from html import escape
 
 import plotly.graph_objects as go
 from plotly.colors import qualitative
 
 from workbench.capture.monitor import Group, GroupBy, grouped
+from workbench.messages import say, shown
 from workbench.storage.store import Summary
 from workbench.views.charts import new_figure
 
-MEASURES = {
-    "causes": "How rounds ended",
-    "cut": "Truncation rate",
-    "leaked": "Leak rate",
-    "degraded": "Degraded replies",
-    "resent": "Tokens re-sent to continue",
-}
+MEASURES = ("causes", "cut", "leaked", "degraded", "resent")
 
 _MOST_GROUPS = 8
+_MOST_LABELLED_POINTS = 24
 _DASHES = ("solid", "dash", "dot", "dashdot")
 _PATTERNS = ("", "/", "\\", "x", ".", "-", "|", "+")
-_PERIODS = ((timedelta(hours=2), 16, ""), (timedelta(days=4), 13, ":00"), (timedelta.max, 10, ""))
-"""Up to which span of time how much of a timestamp names a period: its minute, hour or day."""
+_PERIODS = ((timedelta(hours=2), "%m-%d %H:%M"), (timedelta(days=4), "%m-%d %H:00"), (timedelta.max, "%Y-%m-%d"))
+"""Up to which span of time a period is a minute, an hour or a day."""
 
 
-def trend_chart(runs: Sequence[Summary], measure: str, by: GroupBy) -> go.Figure:
-    figure = new_figure(f"{MEASURES[measure]} (times in UTC)", 280).update_layout(colorway=qualitative.Safe)
+def local_time(created: str, zone: tzinfo | None) -> datetime:
+    return datetime.fromisoformat(created).astimezone(zone)
+
+
+def trend_chart(runs: Sequence[Summary], measure: str, by: GroupBy, zone: tzinfo | None = None) -> go.Figure:
+    figure = new_figure(say(f"history.measure.{measure}"), 300).update_layout(colorway=qualitative.Safe)
     if not runs:
         return figure
-    times = [run.created for run in runs]
-    span = datetime.fromisoformat(max(times)) - datetime.fromisoformat(min(times))
-    chars, suffix = next((chars, suffix) for longest, chars, suffix in _PERIODS if span <= longest)
+    times = {created: local_time(created, zone) for created in sorted({run.created for run in runs})}
+    span = max(times.values()) - min(times.values())
+    written = next(written for longest, written in _PERIODS if span <= longest)
+    period_of = {created: time.strftime(written) for created, time in times.items()}
+    figure.update_xaxes(type="category", categoryarray=list(dict.fromkeys(period_of.values())), nticks=12)
     if measure == "causes":
         for at, cause in enumerate(sorted({run.cause for run in runs})):
-            counts = Counter(run.created[:chars] + suffix for run in runs if run.cause == cause)
-            figure.add_bar(name=cause, x=[*counts], y=[*counts.values()], marker_pattern_shape=_PATTERNS[at % 8])
-        return figure.update_layout(barmode="stack").update_xaxes(type="category", categoryorder="category ascending")
+            counts = Counter(period_of[run.created] for run in runs if run.cause == cause)
+            name, pattern = shown(say(f"view.cause.{cause}")), _PATTERNS[at % len(_PATTERNS)]
+            figure.add_bar(
+                name=name, x=[*counts], y=[*counts.values()], marker_pattern_shape=pattern, texttemplate="%{y}"
+            )
+        return figure.update_layout(barmode="stack")
+    numbers = "," if measure == "resent" else ".0%"
     for at, group in enumerate(grouped(runs, by)[:_MOST_GROUPS]):
         periods = defaultdict(list)
         for run in sorted(group.runs, key=lambda run: run.created):
-            periods[run.created[:chars] + suffix].append(run)
-        values = [_value(Group("", members), measure) for members in periods.values()]
-        line = {"dash": _DASHES[at % len(_DASHES)]}
-        figure.add_scatter(name=label(group.name), x=[*periods], y=values, mode="lines+markers", line=line)
-    return figure.update_yaxes(rangemode="tozero", tickformat="," if measure == "resent" else ".0%")
+            periods[period_of[run.created]].append(run)
+        figure.add_scatter(
+            name=label(shown(group.name)),
+            x=[*periods],
+            y=[_value(Group("", members), measure) for members in periods.values()],
+            mode="lines+markers+text" if len(periods) <= _MOST_LABELLED_POINTS else "lines+markers",
+            texttemplate=f"%{{y:{numbers}}}",
+            textposition="top center",
+            cliponaxis=False,
+            line={"dash": _DASHES[at % len(_DASHES)]},
+        )
+    return figure.update_yaxes(rangemode="tozero", tickformat=numbers)
 
 
 def label(text: str) -> str:

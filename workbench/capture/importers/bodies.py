@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from workbench.backends.apis.registry import translator_for
+from workbench.backends.apis import registry
 from workbench.backends.apis.values import count, string, table, tables
 from workbench.capture.exchange import Exchange
 from workbench.types.schemas import Json
@@ -20,22 +20,16 @@ _BODY_KEYS = ("body", "json", "data", "content", "text", "payload", "chunks", "e
 
 
 def is_request(value: Any) -> bool:
-    body = table(value)
-    turns = tables(body.get("messages")) or tables(body.get("contents"))
-    has_turns = any(turn.keys() & {"role", "parts"} for turn in turns)
-    return has_turns or ("model" in body and bool(body.get("prompt") or body.get("input")) and not is_response(body))
+    return registry.is_request(table(value))
 
 
 def is_response(value: Any) -> bool:
-    """A whole body, or one object of a stream."""
-    body = table(value)
-    choices = any(choice.keys() & {"message", "delta", "finish_reason"} for choice in tables(body.get("choices")))
-    named = string(body.get("object")).startswith(("chat.completion", "text_completion"))
-    only_counts = "usage" in body and body.get("choices") == []
-    return choices or named or only_counts or is_error(body) or bool(body and translator_for(body))
+    """A whole body, one object of a stream, or an error."""
+    return bool(registry.api_of_reply(table(value))) or is_bare_error(table(value))
 
 
-def is_error(body: Json) -> bool:
+def is_bare_error(body: Json) -> bool:
+    """An error and nothing else, unlike a log entry that has an `error` field."""
     error, rest = body.get("error"), body.keys() - {"error", "type", "request_id", "user_id", "status"}
     return body.get("object") == "error" or (not rest and isinstance(table(error).get("message", error), str))
 

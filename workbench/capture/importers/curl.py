@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 
 from workbench.capture.exchange import Exchange
+from workbench.messages import say
 from workbench.types.schemas import read_json
 
 START = re.compile(r"(?:[^\n]{0,120}?[$>#%❯➜:`] ?)?[ \t]*(?P<command>curl(?:\.exe)?)[ \t]+(?=[-\\^`'\"$]|\S*[:/.]\S)")
@@ -31,13 +32,10 @@ def read_curl(text: str, start: int) -> tuple[Exchange, int]:
     """The request of the command at `start`, and where the command ends. Raises ValueError."""
     joined = _WITH_CARETS.match(text, start)
     if joined and ' ^"' in joined[0]:
-        words, end = (
-            _words(_CARET.sub(lambda match: match[1] or "\n" * (len(match[0]) > 2), joined[0]), 0)[0],
-            joined.end(),
-        )
+        words, end = _words(_CARET.sub(_after_caret, joined[0]), 0)[0], joined.end()
     else:
         words, end = _words(text, start)
-    exchange, body = Exchange("curl command"), ""
+    exchange, body = Exchange(say("capture.form.curl"), is_command=True), ""
     rest = iter(words[1:])
     for word in rest:
         if not (option := _OPTION.fullmatch(word)):
@@ -57,11 +55,14 @@ def read_curl(text: str, start: int) -> tuple[Exchange, int]:
     return exchange, end
 
 
+def _after_caret(escape: re.Match[str]) -> str:
+    """In cmd, a caret before one line end joins the lines, and before two it stands for one."""
+    return escape[1] or ("\n" if escape[0] == "^\n\n" else "")
+
+
 def _add_body(exchange: Exchange, body: str) -> None:
     if body.startswith("@"):
-        exchange.notes.append(
-            f"The command takes its body from the file {body[1:]}, which is not opened: paste it too."
-        )
+        exchange.notes.append(say("capture.note.body_in_file", name=body[1:]))
     elif body:
         with suppress(ValueError, RecursionError):
             # PowerShell keeps the backslashes of a JSON body inside single quotes.
@@ -70,7 +71,7 @@ def _add_body(exchange: Exchange, body: str) -> None:
             )
         if not isinstance(exchange.request, dict):
             read_json(body)
-            raise ValueError("not a JSON object")
+            raise ValueError(say("capture.fault.no_object"))
 
 
 def _words(text: str, at: int) -> tuple[list[str], int]:
@@ -81,7 +82,7 @@ def _words(text: str, at: int) -> tuple[list[str], int]:
         in_powershell = words[:1] == ["curl.exe"]
         word, end = (None if in_powershell else _quoted_json(text, at)) or _word(text, at)
         if end == at or text[end : end + 1] in ("'", '"'):
-            raise ValueError("not whole: a quote never closes")
+            raise ValueError(say("capture.fault.open_quote"))
         words.append(word)
         at = gap.end() if (gap := _GAP.match(text, end)) else end
     return words, at

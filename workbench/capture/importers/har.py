@@ -9,6 +9,7 @@ from typing import Any
 from workbench.backends.apis.values import count, string, table, tables
 from workbench.capture.exchange import Exchange
 from workbench.capture.importers.bodies import headers_of, is_request, moment
+from workbench.messages import say
 from workbench.types.schemas import Json
 
 _NOT_CHAT = ("embeddings", "tokenize", "count_tokens", "moderations", "apply-template", "/api/embed")
@@ -27,16 +28,16 @@ def exchanges_in(har: Json) -> Iterator[Exchange]:
             body = json.loads(string(table(request.get("postData")).get("text")))
         if not is_request(body) or url.partition("?")[0].endswith(_NOT_CHAT):
             continue
-        exchange = Exchange("HAR file", url, body, _headers(request), count(response.get("status")) or 200)
+        exchange = Exchange(say("capture.form.har"), url, body, _headers(request), count(response.get("status")) or 200)
         exchange.response_headers, exchange.started = _headers(response), moment(entry.get("startedDateTime"))
         if fault := string(response.get("_error")):
-            exchange.broke = f"The browser reports {fault}."
+            exchange.broke = say("capture.note.browser_reports", fault=fault)
         if lines := _content(table(response.get("content"))).splitlines(keepends=True):
             _add_timed(exchange, lines, table(entry.get("timings")))
         elif fault or exchange.status >= 300:
             exchange.response = []
         else:
-            exchange.notes.append("The browser saved no body for the response; export the HAR with its content.")
+            exchange.notes.append(say("capture.note.har_without_body"))
         yield exchange
 
 

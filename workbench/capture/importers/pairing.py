@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from workbench.backends.apis.registry import APIS, api_of_reply, place_in_stream
 from workbench.backends.apis.values import string, table, tables
 from workbench.capture.exchange import Exchange
 from workbench.capture.importers import bodies, har
+from workbench.messages import say
 from workbench.types.schemas import Json
 
-_OPENS = ("message_start", "response.created")
-_CLOSES = ("message_stop", "response.completed", "response.incomplete", "response.failed")
 _REPLY_KEYS = {"choices", "message", "content", "output", "candidates", "text", "delta"}
 _MAX_DEPTH = 4
 
@@ -28,7 +28,7 @@ class _Stream:
     has_hole: bool = False
 
 
-class Gathering:
+class Pairing:
     def __init__(self) -> None:
         self.records: list[Json] = []
         """Runs that the workbench exported."""
@@ -36,6 +36,7 @@ class Gathering:
         self._exchanges: list[Exchange] = []
         self._stream: _Stream | None = None
         self._by_id: dict[str, _Stream] = {}
+        self._after_gap = False
 
     @property
     def last(self) -> Exchange | None:
@@ -53,13 +54,14 @@ class Gathering:
         found = [one for one in self._exchanges if one.request or one.response is not None or one.notes]
         # A ticket may tell what came back before what was sent.
         if len(found) == 2 and not found[0].request and found[1].response is None and found[1].text is None:
-            found[0].request, found[0].url = found[1].request, found[1].url
-            found[0].request_headers = found.pop().request_headers
+            answered, asked = found
+            answered.request, answered.url, answered.request_headers = asked.request, asked.url, asked.request_headers
+            self._exchanges = found = [answered]
         return found
 
     def add(self, exchange: Exchange) -> None:
         last, self._stream = self.last, None
-        if exchange.request and last and last.form == "curl command" and not last.request and last.response is None:
+        if exchange.request and last and last.is_command and not last.request and last.response is None:
             last.request, last.notes = exchange.request, []
         elif exchange.request or exchange.response is None or not last:
             self._exchanges.append(exchange)
@@ -69,7 +71,7 @@ class Gathering:
             self._exchanges[-1] = exchange
         else:
             if self.awaits_response:
-                exchange.notes.append("Several requests were waiting, so this response is paired with none.")
+                exchange.notes.append(say("capture.note.unpaired"))
             elif last.response and last.response[0][1].startswith(b'{"error"'):
                 # That was a retry, or another program's line in the same log.
                 exchange.request, exchange.url, exchange.request_headers = last.request, last.url, last.request_headers
@@ -79,21 +81,27 @@ class Gathering:
         """A command's output follows it, but a log's responses may come in any order."""
         *_, earlier, last = None, *self._exchanges[-2:]
         waiting = earlier and earlier.request and earlier.response is None and not earlier.text
-        return bool(waiting and earlier and last and last.form != "curl command" and earlier.request != last.request)
+        return bool(waiting and earlier and last and not last.is_command and earlier.request != last.request)
 
     def hole(self) -> None:
         """A line was lost. What follows it in a stream would join up into a reply that the model never wrote."""
         if self._stream and self.is_streaming and not self._stream.has_reason:
             self._stream.has_hole = self._stream.exchange.cut_off = True
 
-    def lacks_start(self, note: str) -> None:
-        for first in self._exchanges[:1]:
-            first.cut_off = not first.request or first.cut_off
-            first.notes += [note] * (not first.request)
+    def gap(self) -> None:
+        """The reporter wrote `...` in place of some lines."""
+        self._after_gap = not self.is_streaming
+        if (stream := self._stream) and self.is_streaming and not stream.has_reason:
+            stream.exchange.gaps.append(len(stream.exchange.response or ()))
+
+    def lacks_start(self) -> None:
+        if self._exchanges and not (first := self._exchanges[0]).request:
+            first.cut_off = True
+            first.notes.append(say("capture.note.starts_inside"))
 
     def head(self, status: int, headers: dict[str, str]) -> None:
         """A status line: what follows is its body."""
-        exchange = Exchange("HTTP response", status=status, response_headers=headers, response=[])
+        exchange = Exchange(say("capture.form.http"), status=status, response_headers=headers, response=[])
         self.add(exchange)
         self._stream = _Stream(exchange)
 
@@ -123,19 +131,22 @@ class Gathering:
     def event(self, data: bytes, body: Json, form: str) -> None:
         """A whole response, or the next piece of a stream."""
         choices, name = tables(body.get("choices")), string(body.get("id"))
-        whole = any("message" in choice for choice in choices) or body.get("type") == "message" or "output" in body
-        stream = self._stream = self._stream_for(body, name, whole) or self._begin(form)
+        api, place = api_of_reply(body), place_in_stream(body)
+        stream = self._stream = self._stream_for(body, name, place == "whole") or self._begin(form)
+        if not stream.exchange.response and place == "within" and not _names_a_role(body):
+            stream.exchange.has_opening = False
+            stream.exchange.gaps += [0] if self._after_gap else []
+        self._after_gap = False
         stream.ids = [*stream.ids[:1], name] if name else stream.ids
         self._by_id[name] = stream
-        at = bodies.moment(body.get("created_at")) if "done" in body else None
+        at = bodies.moment(body.get(APIS[api].time_field)) if api else None
         stream.began = stream.began or at
         seconds = max(0, (at - stream.began).total_seconds()) if at and stream.began else 0
         if stream.exchange.response is not None and not stream.has_hole:
             stream.exchange.response.append((seconds, data))
         stream.model, stream.had_role = string(body.get("model")) or stream.model, _names_a_role(body)
         stream.has_reason |= any(choice.get("finish_reason") for choice in choices)
-        ends = body.get("done") is True or any(one.get("finishReason") for one in tables(body.get("candidates")))
-        stream.closed = whole or ends or body.get("type") in _CLOSES or bodies.is_error(body)
+        stream.closed = place in ("whole", "last") or bodies.is_bare_error(body)
 
     def more(self, data: bytes, *, closes: bool = False) -> None:
         """Bytes that are no object, such as an end mark or an error page."""
@@ -167,7 +178,7 @@ class Gathering:
             return None
         has_role = _names_a_role(body)
         other = name and stream.ids and (stream.has_reason or (has_role and stream.ids[0] == stream.ids[-1]))
-        return None if whole or body.get("type") in _OPENS or (other and body.get("choices")) else stream
+        return None if whole or place_in_stream(body) == "first" or (other and body.get("choices")) else stream
 
     def _begin(self, form: str) -> _Stream:
         exchange = Exchange(form, response=[])

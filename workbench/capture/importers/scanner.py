@@ -1,17 +1,18 @@
-"""Walks pasted text once, and hands each command, status line, event and value in it to the gathering."""
+"""Walks a text once, and hands each command, status line, event and value in it to the pairing."""
 
 import json
 import re
-from contextlib import suppress
-from typing import Any
+from bisect import bisect_right
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from pydantic_core import from_json
-
+from workbench.backends.apis.registry import place_in_stream
 from workbench.backends.apis.values import table
-from workbench.capture.importers import bodies, curl, printed
-from workbench.capture.importers.pairing import Gathering
-
-MOST_FAULTS = 100
+from workbench.capture.facts.reading import LEFT_OUT_LINE
+from workbench.capture.importers import bodies, curl
+from workbench.capture.importers.pairing import Pairing
+from workbench.capture.importers.values import DECODER, json_at, printed_at
+from workbench.messages import Message, say
 
 _GLANCE = 1000
 _STARTS_MID_EVENT = re.compile(r'(?!data:)[^\n{]*"[^\n]*\}\n+(?=data: ?\{)')
@@ -21,54 +22,71 @@ _ERROR_PAGE = re.compile(r"\s*+(?!data:|event:|[{\[*])((?:(?!```|.{0,40}curl |HT
 _CURL_FAULT = re.compile(r"curl: \(\d+\) [^\n]+")
 _EVENT = re.compile(r"(?:[^\n{]{0,120}?\W)??(?:(event: ?error\s*$)|(data|error): ?(\{[^\n]*|\[DONE\]))")
 _NEXT_EVENT = re.compile(r"[^\n{]{0,120}(?:data|event):")
-_NEXT_ENTRY = re.compile(r'(?:[^\s"{}\]][^\n"{]{0,120})?\{"')
-_VALUE = re.compile(r"""(?:\[\s*)?\{\s*(["'])""")
+_JSON = re.compile(r'(?:\[\s*)?\{\s*"')
+_PRINTED = re.compile(r"(?:\[\s*)?\{\s*'|\b[A-Z]\w{0,60}+(?:\[\w{1,60}\])?\((?=\s{0,40}\w{1,60}=)")
 _ABOUT_AN_EXCHANGE = re.compile(
-    r"""["'](?:request|response|choices|messages|candidates|log|created_at)["']\s*:""", re.I
+    r"""["'](?:request|response|choices|messages|candidates|log|created_at)["']\s*:|\bchoices=""", re.IGNORECASE
 )
-_FENCE = re.compile(r"^[ \t]*(?:```|~~~|\{code|\{noformat)", re.MULTILINE)
-_LAST_NUMBER = re.compile(r'(?<=":) ?\d+$')
-_DECODER = json.JSONDecoder(strict=False)
+_UNINDENTED_LINE = re.compile(r"^(?![ \t}\]\"'])", re.MULTILINE)
+_HAS_A_REASON = re.compile(rb'"finish_?[rR]eason": ?"')
+
+
+class BadLine(NamedTuple):
+    number: int
+    problem: Message
+    """It starts with the line and the column."""
 
 
 class Scanner:
     def __init__(self, text: str) -> None:
-        self.found = Gathering()
-        self.faults: list[str] = []
-        """What looked like part of an exchange and could not be read, each with its place."""
-        self._text, self._misses = text, 0
+        self.found = Pairing()
+        self.bad_lines: list[BadLine] = []
+        """What looked like part of an exchange, and could not be read."""
+        self.request_span: tuple[int, int] | None = None
+        """Of the last request."""
+        self._text = text
+        self._loose_until = 0
+        self._unread: list[int] = []
 
     def scan(self) -> None:
         """Each reader gives the place where it stopped, or None if nothing of its kind starts there."""
         text, at, end = self._text, 0, 0
         while at < len(text):
-            if self._misses > MOST_FAULTS:
-                stop = f"{self._place(at)}: reading stops here, after {MOST_FAULTS} faults"
-                self.faults += [stop] * bool(self.faults)
-                return
             end = end if at < end else text.find("\n", at) + 1 or len(text)
-            if at == 0 or text[at - 1] == "\n":
-                line, readers, onward = text[at:end], [self._head, self._event, self._curl, self._value], end
+            if starts_a_line := at == 0 or text[at - 1] == "\n":
+                line, readers = text[at:end], [self._head, self._gap, self._event, self._curl, self._value]
             else:
                 # The rest of a long line is read a little at a time, or many values on it would take quadratic time.
                 line, readers = text[at : min(end, at + _GLANCE)], [self._curl, self._value]
-                onward = at + len(line)
-            at = next(filter(None, (read(at, line) for read in readers)), onward)
+            stopped = next(filter(None, (read(at, line) for read in readers)), None)
+            if not stopped and starts_a_line and line.strip():
+                self._unread.append(at)
+            at = stopped or at + len(line)
         if _STARTS_MID_EVENT.match(text):
-            self.found.lacks_start("The log begins inside a stream, so the reply's start is missing.")
+            self.found.lacks_start()
+        self._name_stray_lines()
+
+    def _name_stray_lines(self) -> None:
+        """In a log with an exchange on each line, any other line is a bad one. In a ticket it is only a remark."""
+        exchanges = self.found.exchanges()
+        if len(exchanges) > 1 and all(one.form == say("capture.form.json") for one in exchanges):
+            is_a_log = len(re.findall(r"(?m)^\{.*\}$", self._text)) >= len(exchanges) and "```" not in self._text[:400]
+            stray = [self._bad_line(at, say("capture.fault.no_exchange")) for at in self._unread if is_a_log]
+            self.bad_lines = sorted({line.number: line for line in [*stray, *self.bad_lines]}.values())
 
     def _curl(self, at: int, line: str) -> int | None:
         if (fault := _CURL_FAULT.search(line, 0, 300)) and (last := self.found.last):
-            last.broke, last.response = f"The connection failed ({fault[0]}).", last.response or []
+            last.broke, last.response = say("capture.note.curl_failed", fault=fault[0]), last.response or []
             return at + len(line)
         if not (start := curl.START.match(line)):
             return None
         try:
             exchange, end = curl.read_curl(self._text, at + start.start("command"))
         except ValueError as error:
-            self._fault(at, f"the curl command's body is {error}")
+            self._fault(at, say("capture.fault.curl_body", problem=str(error)))
             return at + len(line)
         self.found.add(exchange)
+        self.request_span = at, end
         return end
 
     def _head(self, at: int, _line: str) -> int | None:
@@ -87,6 +105,12 @@ class Scanner:
             return page.end()
         return head.end()
 
+    def _gap(self, at: int, line: str) -> int | None:
+        if not LEFT_OUT_LINE.match(line):
+            return None
+        self.found.gap()
+        return at + len(line)
+
     def _event(self, at: int, line: str) -> int | None:
         if not (event := _EVENT.match(line)):
             return None
@@ -96,15 +120,19 @@ class Scanner:
         payload, _, fault = event[3].partition("curl: (")
         data = f"{event[2]}: {payload}\n\n".encode()
         try:
-            body = {} if payload == "[DONE]" else table(_DECODER.raw_decode(payload)[0])
+            body = {} if payload == "[DONE]" else table(DECODER.raw_decode(payload)[0])
         except (ValueError, RecursionError):
-            if not line.lstrip().startswith("data") and not self.found.is_streaming:
+            if body := _shortened_event(payload):
+                data = b"data: " + bodies.encoded(body) + b"\n"
+            elif not line.lstrip().startswith("data") and not self.found.is_streaming:
                 return None
-            return self._broken_event(at, line, data, event.end(3) - len(fault) - len("curl: (") if fault else None)
+            else:
+                curl_fault = event.end(3) - len(fault) - len("curl: (") if fault else None
+                return self._broken_event(at, line, data, curl_fault)
         if not body:
             self.found.more(data, closes=payload == "[DONE]")
         elif bodies.is_response(body) or body.keys() & {"choices", "usage", "error"} or event[2] == "error":
-            self.found.event(data, body, "SSE log")
+            self.found.event(data, body, say("capture.form.stream"))
         elif line.startswith("data:") and self.found.last:
             self.found.more(data)
         else:
@@ -115,92 +143,102 @@ class Scanner:
         end = at + (curl_fault or len(line))
         after = self._text[end : end + 200].lstrip()
         if _NEXT_EVENT.match(after):
-            self._fault(at, "an event is not whole")
-        elif self.found.last and self.found.last.response:
+            self._fault(at, say("capture.fault.broken_event"))
+        elif (last := self.found.last) and last.response:
             self.found.more(data.rstrip())
             if not after.startswith("curl"):
                 self.found.cut_off(None, self._ends_at(at))
-                self.found.last.cut_off = not re.search(rb'"finish_?[rR]eason": ?"', _tail(self.found.last.response))
+                last.cut_off = not any(_HAS_A_REASON.search(piece) for _, piece in last.response[-4:-1])
         else:
-            self._fault(at, "the stream's first event is cut off")
+            self._fault(at, say("capture.fault.first_event"))
         return end
 
     def _value(self, at: int, line: str) -> int | None:
-        text = self._text
-        starts = _VALUE.search(text, at, at + len(line) + 200), printed.START.search(text, at, at + len(line) + 40)
-        start = min((one for one in starts if one and one.start() < at + len(line)), key=re.Match.start, default=None)
-        if not start:
+        text, end = self._text, at + len(line)
+        as_json = _JSON.search(text, at, end + 200)
+        printed = _PRINTED.search(text, max(at, self._loose_until), as_json.start() if as_json else end + 120)
+        if not (opening := printed or as_json) or opening.start() >= end:
             return None
-        is_json = start.re is _VALUE and start[1] == '"'
         try:
-            value, end, whole = self._json(start.start()) if is_json else printed.read_printed(text, start.start())
+            return self._printed(opening) if printed else self._json(opening.start(), end)
         except RecursionError:
-            self._fault(start.start(), "nested too deeply")
-            return at + len(line)
-        except ValueError as error:
-            return self._unreadable(start.start(), error) or at + len(line)
-        self._misses += not whole
-        if not whole and self.found.is_streaming and text[end : end + 2].strip():
-            self._fault(end - 1, "an object is not whole")
+            self._fault(opening.start(), say("capture.fault.too_deep"))
             return end
-        form = "printed Python object" if not is_json else "JSON" if not self.found.last or at == 0 else "JSON log"
-        if self.found.value(value, form):
-            if not whole:
+
+    def _printed(self, opening: re.Match[str]) -> int:
+        node, end = printed_at(self._text, opening.start()) or (None, opening.end())
+        if node and (node.is_intact() or (node.closed and _is_a_piece(node.value()))):
+            self._add(node.value(), say("capture.form.printed"), opening.start(), end)
+            return end
+        # The fact reader takes it. A part of it must not pass for the whole, but it may quote JSON.
+        self._loose_until = end
+        if self._is_about_an_exchange(opening.start()):
+            self._fault(opening.start(), say("capture.fault.broken_object"))
+        return opening.end()
+
+    def _json(self, start: int, line_end: int) -> int | None:
+        try:
+            value, end, is_whole = json_at(self._text, start)
+        except json.JSONDecodeError as error:
+            return self._unreadable(start, line_end, error)
+        if not is_whole and self.found.is_streaming and self._text[end : end + 2].strip():
+            self._fault(end - 1, say("capture.fault.broken_object"))
+        elif self._add(value, say("capture.form.json"), start, end):
+            if not is_whole:
                 self.found.cut_off(value, self._ends_at(end - 1))
-        elif not whole and _ABOUT_AN_EXCHANGE.search(text, start.start(), start.start() + 400):
-            self._fault(end - 1, "it is cut off before any message or reply")
+                self.bad_lines.append(self._bad_line(end - 1, say("capture.fault.broken_object")))
+        elif not is_whole and self._is_about_an_exchange(start):
+            self._fault(end - 1, say("capture.fault.cut_early"))
+        else:
+            self._unread.append(start)
         return end
 
-    def _json(self, start: int) -> tuple[Any, int, bool]:
-        """A value that is cut off ends with the text, with its fence, or in a log with its line."""
-        text = self._text
-        try:
-            return *_DECODER.raw_decode(text, start), True
-        except json.JSONDecodeError:
-            fence, line_end = _FENCE.search(text, start), text.find("\n", start)
-            ends = [line_end] if line_end > 0 and _NEXT_ENTRY.match(text, line_end + 1) else []
-            for end in [*ends, fence.start() if fence else len(text)]:
-                with suppress(ValueError):
-                    # Half a number would pass for a smaller one.
-                    part = text[start:end].rstrip()
-                    part = part[:-24] + _LAST_NUMBER.sub("", part[-24:])
-                    if _stops_at_its_end(part):
-                        return from_json(part, allow_partial="trailing-strings"), end, False
-            raise
-
-    def _unreadable(self, start: int, error: ValueError) -> int | None:
+    def _unreadable(self, start: int, line_end: int, error: json.JSONDecodeError) -> int | None:
         """Gives a place after which it is safe to go on: a part of a broken value must not pass for the whole."""
-        if not self.found.is_streaming and not _ABOUT_AN_EXCHANGE.search(self._text, start, start + 400):
-            self._misses += 1
+        if piece := _shortened_event(self._text[start:line_end]):
+            self.found.value(piece, say("capture.form.json"))
+            return line_end
+        if not self._is_about_an_exchange(start):
             return None
-        if isinstance(error, json.JSONDecodeError):
-            self._fault(error.pos, f"not valid JSON: {error.msg.removesuffix(' at')}")
-        else:
-            self._fault(start, str(error))
-        following = re.compile(r"^(?![ \t}\]\"'])", re.MULTILINE).search(self._text, start + 1)
+        # A line that breaks off inside a string seems to go wrong only on the next line.
+        at = start + error.pos if self._text[line_end : line_end + 1] != "{" else min(start + error.pos, line_end - 1)
+        self._fault(at, say("capture.fault.bad_json", problem=error.msg.removesuffix(" at")))
+        following = _UNINDENTED_LINE.search(self._text, start + 1)
         return following.start() if following else len(self._text)
 
-    def _fault(self, at: int, what: str) -> None:
-        self._misses += 1
-        self.faults.append(f"{self._place(at)}: {what}")
+    def _add(self, value: Any, form: str, start: int, end: int) -> bool:
+        before = self.found.last.request if self.found.last else None
+        is_known = self.found.value(value, form)
+        if self.found.last and self.found.last.request and self.found.last.request is not before:
+            self.request_span = start, end
+        return is_known
+
+    def _is_about_an_exchange(self, start: int) -> bool:
+        return self.found.is_streaming or bool(_ABOUT_AN_EXCHANGE.search(self._text, start, start + 400))
+
+    def _fault(self, at: int, problem: Message) -> None:
+        self.bad_lines.append(self._bad_line(at, problem))
         self.found.hole()
 
-    def _ends_at(self, at: int) -> str:
-        return f"The log is cut off at {self._place(at).partition(',')[0]}; this is what it holds."
+    def _bad_line(self, at: int, problem: Message) -> BadLine:
+        number = bisect_right(self._line_starts, at)
+        column = at - self._line_starts[number - 1] + 1
+        return BadLine(number, say("capture.fault.at", line=number, column=column, problem=problem))
 
-    def _place(self, at: int) -> str:
-        line, column = self._text.count("\n", 0, at) + 1, at - self._text.rfind("\n", 0, at)
-        return f"line {line}, column {column}"
+    def _ends_at(self, at: int) -> Message:
+        return say("capture.note.log_ends", line=bisect_right(self._line_starts, at))
 
-
-def _stops_at_its_end(part: str) -> bool:
-    """Whether nothing is wrong with this JSON but that it ends too soon."""
-    try:
-        from_json(part)
-    except ValueError as error:
-        return str(error).startswith("EOF")
-    return False
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(line_end.end() for line_end in re.finditer("\n", self._text))]
 
 
-def _tail(pieces: list[tuple[float, bytes]]) -> bytes:
-    return b"".join(data for _, data in pieces[-4:-1])
+def _shortened_event(line: str) -> Any:
+    """A piece of a stream in which the reporter wrote `...` for the fields that do not matter."""
+    node, _ = (printed_at(line, 0) if "..." in line or "…" in line else None) or (None, 0)
+    is_shortened = node and node.closed and any(part.kind == "elision" for part in node.walk())
+    return node.value() if node and is_shortened and _is_a_piece(node.value()) else None
+
+
+def _is_a_piece(value: Any) -> bool:
+    return place_in_stream(table(value)) == "within" and "delta" in json.dumps(value)

@@ -1,36 +1,32 @@
 """Find the cause: change one thing at a time, and see which change removes the fault."""
 
 import threading
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Generator
+from dataclasses import dataclass, field
 
+from workbench.backends.apis.registry import APIS
+from workbench.backends.apis.request import cap_sent, stops_sent
+from workbench.backends.apis.stop_words import limit_stated
+from workbench.backends.apis.values import values_at
 from workbench.backends.protocol import Progress
-from workbench.capture.notes import OLLAMA_WINDOW, window_for
-from workbench.capture.rerun import changes
-from workbench.capture.rerun.repeats import Repeats, faults
-from workbench.capture.rerun.sending import Sending
-from workbench.diagnosis.request import cap_sent, stops_sent, tools_sent
+from workbench.capture.rerun.faults import CUT, SAME_REPLY, Fault, label
+from workbench.capture.rerun.repeats import Repeats
+from workbench.capture.rerun.trials import Trial, larger_cap, trials_for, with_cap
 from workbench.engine.events import Event
-from workbench.types.record import Round, Run
+from workbench.messages import Message, say
+from workbench.storage.store import Store
+from workbench.types.inquiry import Inquiry, TrialResult, TrialSummary
+from workbench.types.record import Run
 
 SAMPLES = 3
 
-_LEAST_CAP = 1024
-_WINDOW_FLAGS = {"llama-server": "--ctx-size", "vllm": "--max-model-len", "sglang": "--context-length"}
+_MOST_CAP_TRIES = 5
 
 
-@dataclass
-class Trial:
-    thing: str
-    fix: str
-    """What to do about it if the change works; or, with no `repeats`, why it was not tried."""
-    repeats: Repeats | None = None
-
-    def removes(self, fault: str) -> bool:
-        """An error in place of the answer removes nothing, and nor does a cut that comes sooner."""
-        runs = self.repeats.runs if self.repeats and len(self.repeats.runs) == self.repeats.planned else []
-        hidden = any(run.outcome == "failed" or (fault != "prompt dropped" and not run.usable) for run in runs)
-        return bool(runs) and not hidden and all(fault not in faults(run) for run in runs)
+def returned_faults(unchanged: Repeats) -> list[Fault]:
+    """Those of the report that came back. The user says that the reply is wrong, so the same reply counts too."""
+    found = [fault for fault in unchanged.sought if unchanged.showing(fault)]
+    return found or ([SAME_REPLY] if unchanged.showing(SAME_REPLY) else [])
 
 
 @dataclass
@@ -40,116 +36,120 @@ class Search:
     done: bool = False
 
     def events(self, cancel: threading.Event) -> Generator[Event]:
-        yield Progress("Sending the request unchanged")
+        """At its end, what it found is stored with the original run."""
+        yield Progress(say("rerun.progress.unchanged"))
         yield from self.unchanged.events(cancel)
         if self.faults and not cancel.is_set():
-            self.trials = list(_trials(self.unchanged))
+            self.trials = list(trials_for(self.unchanged, self.unchanged.showing(self.faults[0])[0]))
         for number, trial in enumerate(self.trials):
+            if trial.suspect == "cap" and CUT in self.faults:
+                yield from self._raise_the_cap(trial, cancel)
             if trial.repeats and not cancel.is_set():
-                yield Progress(f"Trying {trial.repeats.sending.change}", number / len(self.trials))
+                yield Progress(
+                    say("rerun.progress.trying", change=trial.repeats.sending.change), number / len(self.trials)
+                )
                 yield from trial.repeats.events(cancel)
         self.done = not cancel.is_set()
+        if self.done and self.unchanged.tests and (stored := Store().find(self.unchanged.sending.original.id)):
+            Store().save(stored.model_copy(update={"inquiry": self.inquiry()}))
 
     @property
-    def faults(self) -> list[str]:
-        """Those that came back."""
-        return [fault for fault in self.unchanged.sought if self.unchanged.showing(fault)]
+    def faults(self) -> list[Fault]:
+        return returned_faults(self.unchanged)
 
-    def covers(self, run: Run) -> bool:
-        """The run is the original, or one of the search's reruns."""
-        batches = [self.unchanged, *(trial.repeats for trial in self.trials if trial.repeats)]
-        return run.id in (self.unchanged.sending.original.id, *(one.id for batch in batches for one in batch.runs))
-
-    def fixed_run(self) -> Run | None:
-        """A run of the change that removes the most."""
+    def inquiry(self) -> Inquiry:
+        """As far as the search has come."""
         best = max(self.trials, key=lambda trial: sum(map(trial.removes, self.faults)), default=None)
-        return best.repeats.runs[0] if best and best.repeats and any(map(best.removes, self.faults)) else None
-
-    def conclusions(self) -> list[str]:
-        runs = self.unchanged.runs
-        if not self.done:
-            return ["The search was stopped before its end."]
-        if all(run.outcome == "failed" for run in runs) and not self.fixed_run():
-            return [f"The unchanged request gets no answer here. {runs[0].verdict}"]
-        if not self.faults:
-            return [
-                f"The fault did not return in {len(runs)} unchanged reruns. Try more, or the reporter's own server."
-            ]
-        return [self._about(fault) for fault in self.faults]
-
-    def _about(self, fault: str) -> str:
-        cures = [trial for trial in self.trials if trial.removes(fault)]
-        if not cures:
-            untried = next((trial for trial in self.trials if trial.thing == "window" and not trial.repeats), None)
-            endings = {run.rounds[0].ending.cause for one in self.trials if one.repeats for run in one.repeats.runs}
-            suspect = untried and (fault == "prompt dropped" or "context_full" in endings)
-            return f"No single change removes the fault ({fault})." + (f" {untried.fix}" if untried and suspect else "")
-        seen, total = self.unchanged.showing(fault), len(self.unchanged.runs)
-        others = f" Changing the {' or the '.join(one.thing for one in cures[1:])} also removes it." * (len(cures) > 1)
-        chance = f" It came in only {seen} of {total} unchanged reruns, so this may be chance." * (seen < total)
-        return f"The {cures[0].thing} causes the fault ({fault}). {cures[0].fix}{others}{chance}"
-
-
-def _trials(unchanged: Repeats) -> Iterator[Trial]:
-    sending, seen = unchanged.sending, next(run for run in unchanged.runs if faults(run)).rounds[0]
-    request, api = sending.request, sending.api
-
-    def trial(thing: str, fix: str, changed: Sending) -> Trial:
-        return Trial(thing, fix, Repeats(changed, unchanged.planned))
-
-    cap = _larger_cap(seen)
-    with_cap = sending.changed(f"a cap of {cap:,}", changes.with_setting(request, api, "max_tokens", cap))
-    name = "options.num_predict" if api.startswith("ollama") else "max_tokens"
-    yield trial("cap", f"Set {name} to {cap:,}, or continue from the cut.", with_cap)
-
-    fix, with_window = _larger_window(sending, window_for(seen))
-    yield trial("window", fix, with_window) if with_window else Trial("window", fix)
-
-    if stops := stops_sent(request):
-        without = sending.changed("no stop strings", changes.with_setting(request, api, "stop", None))
-        yield trial("stop list", f"Remove the stop strings {', '.join(map(repr, stops))}, or pick rarer ones.", without)
-    else:
-        yield Trial("stop list", "The request has no stop strings.")
-
-    if sending.is_local:
-        yield Trial("streaming", "The local model has no transport.")
-    else:
-        on = not changes.is_streamed(request, api)
-        word = "on" if on else "off"
-        flipped = sending.changed(f"streaming {word}", changes.with_streaming(request, api, on=on))
-        yield trial(
-            "streaming", f"Switch streaming {word}, and look at any proxy or stream parser in between.", flipped
+        cure = best if best and any(map(best.removes, self.faults)) else None
+        unchanged = Trial("unchanged", self.unchanged)
+        return Inquiry(
+            conclusions=list(self._conclusions()) if self.done else [],
+            fix=self._advice(cure) if cure else "",
+            fixed_run=cure.repeats.tests[0].id if cure and cure.repeats else None,
+            same_reply=self.faults == [SAME_REPLY],
+            trials=[self._summary(one) for one in (unchanged, *self.trials) if not one.repeats or one.repeats.runs],
         )
 
-    if tools_sent(request):
-        fix = "Change the server's tool parser or template, or put the tools in the prompt and parse the text."
-        yield trial("server's tool parser", fix, sending.changed("tools in the prompt", changes.tools_as_text(request)))
-    else:
-        yield Trial("server's tool parser", "The request has no tools field.")
+    def _raise_the_cap(self, trial: Trial, cancel: threading.Event) -> Generator[Event]:
+        """One rerun at each cap, for as long as the cut moves with it. The last cap then gets its repeats."""
+        sending, reached = self.unchanged.sending, max(map(_length, self.unchanged.showing(CUT)))
+        for tries_left in reversed(range(_MOST_CAP_TRIES)):
+            if not (repeats := trial.repeats) or cancel.is_set():
+                return
+            yield Progress(say("rerun.progress.trying", change=repeats.sending.change), 0)
+            yield from Repeats(repeats.sending, 1, repeats.runs).events(cancel)
+            if not repeats.runs:
+                return
+            cap, round_ = cap_sent(repeats.sending.request) or 0, repeats.runs[0].rounds[0]
+            following = limit_stated(round_.signals.failure.message) if round_.signals.failure else None
+            if round_.ending.cause == "max_tokens" and _length(repeats.runs[0]) > reached * 1.2:
+                reached = trial.moved_to = _length(repeats.runs[0])
+                is_stuck = any(found.code == "repetition_loop" for found in round_.findings)
+                following = None if is_stuck else larger_cap(round_)
+                repeats.planned = 1  # More of these would only cost tokens.
+            if not following or following == cap or following <= reached or not tries_left:
+                return
+            trial.repeats = Repeats(with_cap(sending, following), self.unchanged.planned)
 
-    if (shorter := changes.last_turn_only(request)) != request:
-        yield trial("history length", "Send fewer earlier messages.", sending.changed("no earlier turns", shorter))
-    else:
-        yield Trial("history length", "The request has no earlier turns.")
+    def _summary(self, trial: Trial) -> TrialSummary:
+        if not (repeats := trial.repeats):
+            return TrialSummary(suspect=trial.suspect, result="skipped", detail=trial.advice)
+        result: TrialResult = "stays" if repeats.tests else "untested"
+        if trial.suspect != "unchanged" and any(map(trial.explains, self.faults)):
+            result = "removes" if any(map(trial.removes, self.faults)) else "moves"
+        detail, run = repeats.summary(self.faults), (repeats.tests or repeats.runs)[0]
+        return TrialSummary(
+            suspect=trial.suspect, change=repeats.sending.change, result=result, detail=detail, run=run.id
+        )
+
+    def _conclusions(self) -> list[Message]:
+        if not self.unchanged.tests:
+            return [self.unchanged.summary()]
+        if not self.faults:
+            return [say("rerun.did_not_return", count=len(self.unchanged.tests))]
+        by_cures: dict[tuple[str, ...], list[Fault]] = {}
+        for fault in self.faults:
+            by_cures.setdefault(tuple(one.suspect for one in self.trials if one.explains(fault)), []).append(fault)
+        return [say("common.sentences", sentences=self._about(faults)) for faults in by_cures.values()]
+
+    def _about(self, faults: list[Fault]) -> list[str]:
+        """Of faults that the same changes remove."""
+        fault, labels = faults[0], [label(fault) for fault in faults]
+        cures = sorted((one for one in self.trials if one.explains(fault)), key=lambda one: not one.removes(fault))
+        if not cures:
+            return [say("rerun.no_single_change", faults=labels), *self._still_suspect(fault)]
+        sentences = [say(f"rerun.cause.{cures[0].suspect}", faults=labels), self._advice(cures[0])]
+        if others := [say(f"rerun.suspect.{one.suspect}") for one in cures[1:] if one.removes(fault)]:
+            sentences.append(say("rerun.also_removed", suspects=others))
+        seen, total = len(self.unchanged.showing(fault)), len(self.unchanged.tests)
+        return [*sentences, say("rerun.may_be_chance", seen=seen, total=total)] if seen < total else sentences
+
+    def _still_suspect(self, fault: Fault) -> list[str]:
+        tried = [trial.repeats for trial in self.trials if trial.repeats]
+        endings = {run.rounds[0].ending.cause for repeats in (self.unchanged, *tried) for run in repeats.tests}
+        window_is_suspect = fault == "prompt_dropped" or "context_full" in endings
+        notes = [one.advice for one in self.trials if one.suspect == "window" and not one.repeats and window_is_suspect]
+        untested = [repeats.sending.change for repeats in tried if not repeats.tests]
+        return [*notes, say("rerun.changes_untested", changes=untested)] if untested else notes
+
+    def _advice(self, trial: Trial) -> str:
+        assert trial.repeats
+        sending, tests = trial.repeats.sending, trial.repeats.tests
+        if trial.suspect == "stop" and (stop := self._stop_that_matched(tests[0])):
+            return say("rerun.advice.stop", stop=repr(stop))
+        if trial.suspect != "cap":
+            return trial.advice
+        shape = APIS[sending.api]
+        name = next(path for path in shape.paths("max_tokens") if any(values_at(sending.request, [path])))
+        if not any(map(trial.removes, self.faults)):
+            return say("rerun.advice.cap_moves", tokens=trial.moved_to)
+        return say("rerun.advice.cap", needed=max(map(_length, tests)), name=name, cap=cap_sent(sending.request))
+
+    def _stop_that_matched(self, whole: Run) -> str | None:
+        """The first to occur in the reply that came without them."""
+        stops = [stop for stop in stops_sent(self.unchanged.sending.request) if stop in whole.text]
+        return min(stops, key=whole.text.index, default=None)
 
 
-def _larger_cap(seen: Round) -> int:
-    """Within the window, since some servers refuse a cap that could overrun it."""
-    old = cap_sent(seen.request) or seen.usage.completion_tokens or 0
-    room = (seen.budget.window or 0) - (seen.usage.prompt_tokens or 0)
-    cap = max(4 * old, _LEAST_CAP)
-    return min(cap, room) if room > 0 else cap
-
-
-def _larger_window(sending: Sending, size: int) -> tuple[str, Sending | None]:
-    change, server = f"a window of {size:,}", sending.backend.model.backend
-    if sending.is_local:
-        settings = sending.settings.model_copy(update={"context": size})
-        return f"Set the window to {size:,}.", replace(sending.changed(change), settings=settings)
-    if server == "ollama" or sending.api.startswith("ollama"):
-        if sending.api == "chat":
-            sending = sending.changed("", changes.for_ollama(sending.request), "ollama-chat")
-        request = changes.with_setting(sending.request, sending.api, "num_ctx", size)
-        return OLLAMA_WINDOW.format(size=size), sending.changed(f"{change}, through Ollama's native route", request)
-    how = f"{_WINDOW_FLAGS[server]} {size}" if server in _WINDOW_FLAGS else f"a window of {size:,}"
-    return f"No request can change this server's window. To test it, start it with {how}, and rerun.", None
+def _length(run: Run) -> int:
+    return run.rounds[0].usage.completion_tokens or 0

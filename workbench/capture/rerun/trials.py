@@ -1,0 +1,131 @@
+"""The changes that a search for the cause tries, one at a time."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from workbench.backends.apis.chat import CHAT
+from workbench.backends.apis.registry import APIS, with_window
+from workbench.backends.apis.request import cap_sent, stops_sent, tools_sent
+from workbench.backends.apis.values import table, tables, text_of, without
+from workbench.capture.rerun.faults import CUT, SAME_REPLY, Fault
+from workbench.capture.rerun.repeats import Repeats
+from workbench.capture.rerun.sending import Sending
+from workbench.diagnosis.prose import stops_mid_sentence
+from workbench.fixes.remedies import window_for
+from workbench.formats.builtin import HERMES
+from workbench.messages import say
+from workbench.types.record import Round, Run, ToolCall
+from workbench.types.schemas import Json
+
+_LEAST_CAP = 1024
+_TOOLS_AS_TEXT = "You may call these tools:\n{tools}\n\nTo call one, reply with only:\n{call}"
+
+
+@dataclass
+class Trial:
+    suspect: str
+    repeats: Repeats | None = None
+    advice: str = ""
+    """What to do if the change works. With no `repeats`, why it cannot be tried."""
+    moved_to: int = 0
+    """The most tokens at which a larger cap cut the reply again."""
+
+    def removes(self, fault: Fault) -> bool:
+        """A refusal in place of the answer removes nothing, and nor does a cut that comes sooner."""
+        if not self.repeats or len(self.repeats.runs) < self.repeats.planned or self.repeats.showing(fault):
+            return False
+        tests, original = self.repeats.tests, self.repeats.sending.original
+        if fault == SAME_REPLY and any(
+            stops_mid_sentence(run.text) and len(run.text) <= len(original.text) for run in tests
+        ):
+            return False
+        return bool(tests) and all(
+            run.outcome != "failed" if fault == "prompt_dropped" else run.usable for run in tests
+        )
+
+    def explains(self, fault: Fault) -> bool:
+        """A cut that moves with the cap is proof too, though no cap was large enough."""
+        return self.removes(fault) or (fault == CUT and self.moved_to > 0)
+
+
+def trials_for(unchanged: Repeats, faulty: Run) -> Iterator[Trial]:
+    sending, seen = unchanged.sending, faulty.rounds[0]
+    request, shape, capabilities = sending.request, APIS[sending.api], sending.backend.capabilities
+
+    def trial(suspect: str, changed: Sending, advice: str) -> Trial:
+        return Trial(suspect, Repeats(changed, unchanged.planned), advice)
+
+    yield Trial("cap", Repeats(with_cap(sending, larger_cap(seen)), unchanged.planned))
+
+    if stops := stops_sent(request):
+        without_stops = sending.changed(say("rerun.change.stop"), shape.with_setting(request, "stop", None))
+        yield trial("stop", without_stops, say("rerun.advice.stops", stops=[repr(stop) for stop in stops]))
+    else:
+        yield Trial("stop", advice=say("rerun.skipped.stop"))
+
+    size = window_for(seen)
+    wider, advice = sending.changed(say("rerun.change.window", size=size)), capabilities.window_advice(size)
+    if capabilities.sets_window:
+        yield trial("window", replace(wider, settings=sending.settings.model_copy(update={"context": size})), advice)
+    elif capabilities.window_per_request or shape.paths("window"):
+        yield trial("window", wider.changed(wider.change, *with_window(request, sending.api, size)), advice)
+    else:
+        yield Trial("window", advice=say("rerun.skipped.window", advice=advice))
+
+    if capabilities.transport and shape.paths("stream"):
+        way = "off" if shape.is_streamed(request) else "on"
+        flipped = sending.changed(say(f"rerun.change.streaming_{way}"), shape.with_streaming(request, on=way == "on"))
+        yield trial("streaming", flipped, say(f"rerun.advice.streaming_{way}"))
+    else:
+        yield Trial("streaming", advice=say("rerun.skipped.streaming"))
+
+    if tools_sent(request) and capabilities.parses_calls:
+        unparsed = sending.changed(say("rerun.change.tool_parser"), _tools_as_text(shape.as_chat(request)), "chat")
+        yield trial("tool_parser", unparsed, capabilities.parser_advice)
+    else:
+        yield Trial("tool_parser", advice=say("rerun.skipped.tool_parser"))
+
+    turns = tables(shape.setting(request, "messages"))
+    if (kept := _last_turn(turns)) != turns:
+        shorter = sending.changed(say("rerun.change.history"), shape.with_setting(request, "messages", kept))
+        yield trial("history", shorter, say("rerun.advice.history"))
+    else:
+        yield Trial("history", advice=say("rerun.skipped.history"))
+
+
+def with_cap(sending: Sending, cap: int) -> Sending:
+    request = APIS[sending.api].with_setting(sending.request, "max_tokens", cap)
+    return sending.changed(say("rerun.change.cap", cap=cap), request)
+
+
+def larger_cap(seen: Round) -> int:
+    """Within the window, since some servers refuse a cap that could overrun it."""
+    old = cap_sent(seen.request) or seen.usage.completion_tokens or 0
+    room = (seen.budget.window or 0) - (seen.usage.prompt_tokens or 0)
+    cap = max(4 * old, _LEAST_CAP)
+    return min(cap, room) if room > 0 else cap
+
+
+def _last_turn(turns: list[Json]) -> list[Json]:
+    """The system prompt, and all from the last user message on."""
+    last = max((at for at, turn in enumerate(turns) if turn.get("role") == "user"), default=0)
+    return [turn for at, turn in enumerate(turns) if at >= last or turn.get("role") in ("system", "developer")]
+
+
+def _tools_as_text(chat: Json) -> Json:
+    """With no `tools` field, the server's tool parser leaves the model's text alone."""
+    listing = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools_sent(chat) or [])
+    turns = [_as_text(turn) for turn in CHAT.messages(chat)]
+    contract = turns.pop(0)["content"] + "\n\n" if turns and turns[0]["role"] == "system" else ""
+    system = {"role": "system", "content": contract + _TOOLS_AS_TEXT.format(tools=listing, call=HERMES.sample)}
+    return without(chat, *CHAT.paths("tools"), "tool_choice", "parallel_tool_calls") | {"messages": [system, *turns]}
+
+
+def _as_text(turn: Json) -> Json:
+    functions = [table(call.get("function")) for call in tables(turn.get("tool_calls"))]
+    calls = [
+        ToolCall.model_construct(name=one.get("name", ""), arguments=one.get("arguments", "")) for one in functions
+    ]
+    content = text_of(turn.get("content")) + (HERMES.write(calls) if calls else "")
+    return {"role": "user" if turn.get("role") == "tool" else turn.get("role"), "content": content}

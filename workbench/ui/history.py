@@ -1,0 +1,163 @@
+"""The History tab: stored runs, and the monitor over them."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import tzinfo
+from functools import cached_property
+from typing import Any, get_args
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import plotly.graph_objects as go
+
+from workbench.capture import monitor
+from workbench.messages import Language, language, say
+from workbench.parsing.findings import KINDS
+from workbench.storage.store import Filter, Store, Summary
+from workbench.types.errors import InputError, about
+from workbench.types.vocabulary import Cause, Outcome
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.panel import Panel, action
+from workbench.ui.reproduce.tab import Reproduce
+from workbench.ui.run.view import RunView
+from workbench.views.trends import MEASURES, local_time, trend_chart
+
+_PAGE = 20
+_FILTERS = ("outcome", "cause", "finding", "source", "model", "preset")
+_SOURCES = ("workbench", "import", "proxy", "replay")
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What the monitor shows. Equal ones hold the same, so each is worked out once."""
+
+    wanted: Filter
+    latest: str
+    measure: str
+    by: monitor.GroupBy
+    zone: tzinfo | None
+    language: Language
+
+    @cached_property
+    def runs(self) -> list[Summary]:
+        return monitor.watched(self.wanted)
+
+    @cached_property
+    def chart(self) -> go.Figure:
+        return trend_chart(self.runs, self.measure, self.by, self.zone)
+
+
+class History(Panel):
+    template = "history/tab"
+
+    def __init__(self, desk: Desk) -> None:
+        limits = {"share": f"{100 * monitor.CUT_SHARE:g}", "least": str(monitor.LEAST_CALLS)}
+        super().__init__(desk, "history", pane="runs", search="", measure="cut", by="model", **limits)
+        self.view = RunView(desk, "history.run")
+        self.offset = 0
+        self.zone: tzinfo | None = None
+        """The browser's. Until it has told, the server's."""
+        self._watch: Watch | None = None
+
+    def changed(self, name: str) -> None:
+        self.offset = 0
+
+    def context(self) -> dict[str, Any]:
+        store = Store()
+        chosen = {name: self.text(name) for name in ("search", *_FILTERS)}
+        wanted = Filter(**chosen, traffic=self.flag("traffic"), repaired=self.flag("repaired"))
+        runs = store.summaries(wanted, _PAGE + 1, self.offset)
+        watch = self._watched(store, wanted)
+        return {
+            "runs": runs[:_PAGE],
+            "more": len(runs) > _PAGE,
+            "is_empty": not watch.latest,
+            "choices": _choices(store),
+            "watch": watch,
+            "groups": monitor.grouped(watch.runs, watch.by),
+            "alarms": self._alarms(watch),
+            "measures": [(name, say(f"history.measure.{name}")) for name in MEASURES],
+            "most": monitor.MOST_RUNS,
+            "local_time": lambda created: f"{local_time(created, self.zone):%Y-%m-%d %H:%M:%S}",
+        }
+
+    @action
+    def refresh(self) -> None:
+        self._watch = None
+
+    @action
+    def set_zone(self, name: str) -> None:
+        with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+            self.zone = ZoneInfo(name)
+
+    @action
+    def turn(self, pages: int) -> None:
+        self.offset = max(0, self.offset + pages * _PAGE)
+
+    @action
+    def open(self, run: str) -> None:
+        self.view.show(Store().get(run))
+        self.fields["pane"] = "runs"
+        self.desk.tab = "history"
+        self.desk.reveal("#opened")
+
+    @action
+    def close(self) -> None:
+        self.view.shown = None
+
+    @action
+    def compare(self, run: str) -> None:
+        """Sets a run beside the one on show."""
+        if self.view.run:
+            self.view.compare(self.view.run, Store().get(run))
+            self.desk.reveal("#details")
+
+    @action
+    def reproduce(self, run: str) -> None:
+        if isinstance(tab := self.desk.tabs["reproduce"], Reproduce):
+            tab.take(Store().get(run))
+
+    @action
+    def delete(self, run: str) -> None:
+        Store().delete([run])
+        self._watch = None
+        if self.view.run and self.view.run.id == run:
+            self.close()
+
+    def _watched(self, store: Store, wanted: Filter) -> Watch:
+        latest = "".join(run.id for run in store.summaries(limit=1))
+        by: monitor.GroupBy = "preset" if self.text("by") == "preset" else "model"
+        measure = self.text("measure") if self.text("measure") in MEASURES else "cut"
+        watch = Watch(
+            Filter(model=wanted.model, preset=wanted.preset, source=wanted.source),
+            latest,
+            measure,
+            by,
+            self.zone,
+            language(),
+        )
+        self._watch = self._watch if self._watch == watch else watch
+        return self._watch or watch
+
+    def _alarms(self, watch: Watch) -> list[str]:
+        """A threshold that is being typed must not take the list away."""
+        self.problem = (
+            None if isinstance(self.problem, InputError) and self.problem.field in ("share", "least") else self.problem
+        )
+        with self.reporting():
+            try:
+                share = float(self.text("share")) / 100
+            except ValueError:
+                raise InputError(about("share", say("page.number_wanted", least=0, most=100))) from None
+            return [*monitor.alarms(watch.runs, watch.by, share, self.number("least", 1, monitor.MOST_RUNS))]
+        return []
+
+
+def _choices(store: Store) -> dict[str, list[tuple[str, str]]]:
+    choices: dict[str, list[tuple[str, str]]] = {
+        "outcome": [(name, say(f"view.outcome.{name}")) for name in get_args(Outcome)],
+        "cause": [(name, say(f"view.cause.{name}")) for name in get_args(Cause)],
+        "finding": [(code, kind.label) for code, kind in KINDS.items()],
+        "source": [(name, say(f"history.source.{name}")) for name in _SOURCES],
+        **{field: [(name, name) for name in store.values(field)] for field in ("model", "preset")},
+    }
+    return {field: [("", say("history.any")), *listed] for field, listed in choices.items()}

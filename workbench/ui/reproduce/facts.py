@@ -1,0 +1,63 @@
+"""The form in which a fact of a paste is corrected, added or set aside."""
+
+import json
+from collections.abc import Callable
+
+from workbench.backends.apis.request import stops_sent
+from workbench.backends.apis.stop_words import NO_REASON
+from workbench.capture.facts.strings import unescaped
+from workbench.capture.facts.vocabulary import PHRASES
+from workbench.types.record import Run, Usage
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.panel import Panel, action
+
+_COUNTS = ("cap", "window", "prompt_tokens", "output_tokens")
+_MOST_TOKENS = 999_999_999
+
+
+class FactsForm(Panel):
+    template = "reproduce/facts"
+
+    def __init__(self, desk: Desk, name: str, apply: Callable[[dict[str, list[str]]], None]) -> None:
+        super().__init__(desk, name)
+        self._apply = apply
+        self._as_read: dict[str, str] = {}
+        self.statements: list[str] = []
+        """The kinds of sentence that the paste holds, such as a dropped connection."""
+
+    def fill(self, run: Run) -> None:
+        if not run.rounds:
+            return
+        round_, kinds = run.rounds[0], {fact.kind for fact in run.capture.facts} if run.capture else set()
+        signals, usage = round_.signals, round_.signals.usage or Usage()
+        values = {
+            "reason": None if signals.finish_reason == NO_REASON else signals.finish_reason,
+            "cap": round_.budget.cap,
+            "window": round_.budget.window,
+            "prompt_tokens": usage.prompt_tokens,
+            "output_tokens": usage.completion_tokens,
+            "model": run.model.name,
+            "stop": "\n".join(json.dumps(stop, ensure_ascii=False)[1:-1] for stop in stops_sent(round_.request)),
+            "error": signals.failure and signals.failure.message,
+            "reply": round_.text,
+        }
+        self._as_read = {kind: "" if value is None else str(value) for kind, value in values.items()}
+        self.statements = list(dict.fromkeys(kind for kind, _ in PHRASES if kind in kinds))
+        self.fields = {**self._as_read, "statements": [*self.statements]}
+        self.problem = None
+
+    @action
+    def correct(self) -> None:
+        changed = [kind for kind, read in self._as_read.items() if self.text(kind) != read]
+        set_aside = [kind for kind in self.statements if kind not in self.chosen("statements")]
+        self._apply({kind: self._values(kind) for kind in changed} | {kind: [] for kind in set_aside})
+
+    def _values(self, kind: str) -> list[str]:
+        text = self.text(kind)
+        if not text.strip():
+            return []
+        if kind in _COUNTS:
+            return [str(self.number(kind, 0, _MOST_TOKENS))]
+        if kind == "stop":
+            return [unescaped(line) for line in text.splitlines() if line]
+        return [text if kind == "reply" else text.strip()]

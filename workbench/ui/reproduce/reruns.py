@@ -1,0 +1,105 @@
+"""Sending the user's request again: as it is, with one change at a time, or ever smaller."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from workbench.capture.as_preset import has_request
+from workbench.capture.rerun.causes import SAMPLES, Search
+from workbench.capture.rerun.repeats import Repeats
+from workbench.capture.rerun.sending import Sending, captured_server, is_own, parameters_in
+from workbench.capture.rerun.shrink import Shrinking
+from workbench.engine.events import Finished, Updated
+from workbench.messages import say
+from workbench.storage.store import Store
+from workbench.types.errors import InputError, about
+from workbench.types.options import Options
+from workbench.types.record import Run
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.keys import KeyBox
+from workbench.ui.frame.panel import Panel, action
+from workbench.views.exports import curl_command
+
+_MOST_REPEATS = 100
+
+
+class Reruns(Panel):
+    template = "reproduce/reruns"
+
+    def __init__(self, desk: Desk, name: str, subject: Callable[[], Run], on_found: Callable[[], None]) -> None:
+        super().__init__(desk, name, target="server", url="", model="", times=str(SAMPLES), changes="")
+        self._subject, self._on_found = subject, on_found
+        self.keys = KeyBox(desk, f"{name}.key", lambda: self.text("url"))
+        self.repeats: Repeats | None = None
+        self.search: Search | None = None
+        self.shrinking: Shrinking | None = None
+        self.streaming: Run | None = None
+
+    def reset(self, run: Run) -> None:
+        """For another subject, to which nothing that was found belongs."""
+        self.stop()
+        self.job, self.busy, self.problem = None, False, None
+        self.repeats = self.search = self.shrinking = self.streaming = None
+        if is_own(run) or self.text("target") == "own":
+            self.fields["target"] = "own" if is_own(run) else "server"
+
+    def context(self) -> dict[str, Any]:
+        run = self._subject()
+        inquiry = self.search.inquiry() if self.search else run.inquiry
+        smallest = self.shrinking.smallest if self.shrinking and not self.busy else None
+        return {
+            "run": run,
+            "has_request": has_request(run),
+            "targets": [
+                (one, say(f"reproduce.target.{one}"))
+                for one in ("own", "server", "local")
+                if one != "own" or is_own(run)
+            ],
+            "captured": captured_server(run),
+            "inquiry": inquiry,
+            "fixed": Store().find(inquiry.fixed_run) if inquiry and inquiry.fixed_run and not self.busy else None,
+            "command": smallest and curl_command(smallest),
+        }
+
+    @action
+    def use_captured(self) -> None:
+        self.fields["url"] = captured_server(self._subject())
+
+    @action
+    def rerun(self) -> None:
+        self.repeats = Repeats(self._sending(), self.number("times", 1, _MOST_REPEATS))
+        self._start(say("reproduce.rerunning"), self.repeats)
+
+    @action
+    def find_cause(self) -> None:
+        self.search = Search(Repeats(self._sending(), self.number("times", 1, _MOST_REPEATS)))
+        self._start(say("rerun.progress.unchanged"), self.search)
+
+    @action
+    def shrink(self) -> None:
+        self.shrinking = Shrinking(self._sending())
+        self._start(say("reproduce.shrink"), self.shrinking)
+
+    def _start(self, title: str, work: Repeats | Search | Shrinking) -> None:
+        def take(event: object) -> None:
+            if isinstance(event, Updated | Finished):
+                self.streaming = event.run if isinstance(event, Updated) else None
+
+        def end() -> None:
+            self.streaming = None
+            self._on_found()
+            self.desk.reveal({Repeats: "#repeats", Search: "#cause", Shrinking: "#shrunk"}[type(work)])
+
+        self.start(title, work.events, take, end)
+
+    def _sending(self) -> Sending:
+        target, url = self.text("target"), self.text("url").strip()
+        options: Options = {}
+        if target == "local":
+            options = self.desk.bench.local_options()
+        elif target == "server":
+            if not url:
+                raise InputError(about("url", say("reproduce.address_wanted")))
+            options = {"base_url": url, "model": self.text("model").strip() or None}
+        sending = Sending.of(self._subject(), options, parameters_in(self.text("changes").splitlines(), "changes"))
+        return replace(sending, key=(self.keys if target == "server" else self.desk.bench).key(sending.settings))

@@ -1,0 +1,121 @@
+"""Four steps for one reported run: paste it, read its diagnosis, find its cause, and share it."""
+
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from workbench.capture.importing import MAX_BYTES, Paste, read_paste
+from workbench.capture.notes import letter
+from workbench.host.files import read_text
+from workbench.host.notices import notices_to
+from workbench.host.scrubber import Scrubber
+from workbench.messages import say
+from workbench.runs import saving
+from workbench.storage.store import Store, Summary
+from workbench.types.errors import InputError, about
+from workbench.types.record import Run
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.panel import Panel, action
+from workbench.ui.reproduce.facts import FactsForm
+from workbench.ui.reproduce.reruns import Reruns
+from workbench.ui.run.exports import Exports
+from workbench.ui.run.view import RunView
+from workbench.views.paste import stretches
+
+_LISTED = 50
+
+
+class Reproduce(Panel):
+    template = "reproduce/tab"
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk, "reproduce", pasted="")
+        self.subject: Run | None = None
+        """The user's run. No rerun ever takes its place."""
+        self.paste: Paste | None = None
+        self.imported: list[Summary] = []
+        self.remarks: list[str] = []
+        self.view = RunView(desk, "reproduce.run", share=False)
+        self.form = FactsForm(desk, "reproduce.facts", self._correct)
+        self.reruns = Reruns(desk, "reproduce.reruns", self._subject, self._reload)
+        self.exports = Exports(desk, "reproduce.exports", self._subject)
+
+    def context(self) -> dict[str, Any]:
+        run = self.subject
+        facts = run.capture.facts if run and run.capture else []
+        marked = list(stretches(self.paste.text, facts)) if self.paste and self.paste.text else []
+        return {"run": run, "marked": marked, "letter": run and letter(run), "listed": self.imported[:_LISTED]}
+
+    @action
+    def read(self) -> None:
+        text = self.text("pasted")
+        if not text.strip():
+            raise InputError(about("pasted", say("reproduce.nothing_pasted")))
+        # Headers and settings name keys that have no telling shape, so the box is scrubbed again after the import.
+        self._scrub_the_box(Scrubber())
+        self._import(text, "", [])
+
+    @action
+    def upload(self, files: list[Path]) -> None:
+        remarks: list[str] = []
+        with notices_to(remarks.append):
+            self._import(read_text(files[0], MAX_BYTES), files[0].name, remarks)
+
+    @action
+    def pick(self, run: str) -> None:
+        """One of the runs that the paste holds."""
+        self._show(Store().get(run))
+
+    @action
+    def replay(self) -> None:
+        stored, label = self._subject(), say("view.label.replay")
+        self.view.play(label, lambda stop: saving.replay(stored, stop), label)
+
+    def take(self, run: Run) -> None:
+        """Works on a run from another tab."""
+        self.paste, self.imported, self.remarks = None, [], []
+        self._show(run)
+        self.desk.go("reproduce")
+
+    def _import(self, text: str, name: str, remarks: list[str]) -> None:
+        def work(_: threading.Event) -> Iterator[tuple[Paste, list[Run]]]:
+            with notices_to(remarks.append):
+                paste = read_paste(text, name)
+            yield paste, paste.stored()
+
+        def take(result: tuple[Paste, list[Run]]) -> None:
+            self.paste, runs = result
+            self.imported, self.remarks = [Summary.of(run) for run in runs], remarks
+            self._scrub_the_box(self.paste.scrubber)
+            self._show(runs[0])
+            self.desk.reveal("#diagnosis")
+
+        self.start(say("reproduce.reading"), work, take)
+
+    def _scrub_the_box(self, scrubber: Scrubber) -> None:
+        scrubber.learn(self.text("pasted"))
+        self.fields["pasted"] = scrubber.text(self.text("pasted"))
+
+    def _show(self, run: Run) -> None:
+        self.subject = run
+        self.view.stop()
+        self.view.show(run)
+        self.view.previous = None
+        self.form.fill(run)
+        self.reruns.reset(run)
+
+    def _correct(self, corrections: dict[str, list[str]]) -> None:
+        if self.paste and len(self.imported) == 1:
+            (self.subject,) = self.paste.stored(corrections)
+            self.view.show(self.subject)
+            self.reruns.reset(self.subject)
+
+    def _reload(self) -> None:
+        """A search stores what it found with the run."""
+        self.subject = self.subject and (Store().find(self.subject.id) or self.subject)
+
+    def _subject(self) -> Run:
+        if self.subject is None:
+            raise InputError(say("page.stale_button"))
+        return self.subject

@@ -1,0 +1,28 @@
+"""Handing a run on: as a report, a record, a script or a regression test."""
+
+from collections.abc import Callable
+
+from workbench.types.record import Run
+from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.panel import Panel, action
+from workbench.views.exports import ExportKind, export_run, file_name
+from workbench.views.report import run_report
+
+
+class Exports(Panel):
+    template = "run/exports"
+
+    def __init__(self, desk: Desk, name: str, run: Callable[[], Run]) -> None:
+        super().__init__(desk, name, private=False)
+        self._run = run
+
+    @action
+    def report(self) -> None:
+        run = self._run()
+        name = file_name(run, "json").removesuffix(".json") + ".html"
+        self.desk.download(name, run_report(run, with_prompt=not self.flag("private")))
+
+    @action
+    def export(self, form: ExportKind) -> None:
+        run = self._run()
+        self.desk.download(file_name(run, form), export_run(run, form, with_prompt=not self.flag("private")))
