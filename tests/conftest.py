@@ -11,6 +11,7 @@ pytest_plugins = [
     "tests.support.browser",
     "tests.support.models",
     "tests.support.desk",
+    "tests.support.ollama",
     "tests.support.servers",
     "tests.support.suites",
 ]

@@ -81,7 +81,3 @@ def why_not_live(beat: Beat) -> str:
     if not run.preset or run.source != "workbench" or not capabilities_of(run.preset.backend).loads_weights:
         return say("tour.not_live.server")
     return "" if is_at_hand(run.preset.backend) else say("tour.not_live.no_model")
-
-
-def scenes() -> list[Scene]:
-    return read_tour().scenes
