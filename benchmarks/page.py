@@ -3,12 +3,13 @@
 import shutil
 import statistics
 import sys
-from itertools import product
 
 from playwright.sync_api import Browser, expect, sync_playwright
 
 from benchmarks.loopback import scratch_home, serving, upstream
 
+TARGET_MS = 50
+_RUNS = [("Rounds", 1000), *((pane, 10_000) for pane in ("Rounds", "Budget", "Parser", "Request", "Tokens"))]
 # Each token is the time at which it was sent, and seven characters long.
 _WATCH = """() => {
   const output = document.querySelector("#output");
@@ -35,7 +36,7 @@ def measure(browser: Browser, url: str, tokens: int, tab: str) -> tuple[float, i
         network.send("Network.enable")
         page.goto(site)
         expect(page.locator(".gauge")).to_contain_text("tokens", timeout=60_000)
-        page.get_by_role("tab", name=tab).click()
+        page.get_by_role("tab", name=tab, exact=True).click()
         page.wait_for_timeout(5000)
         page.evaluate(_WATCH)
         network.on("Network.dataReceived", lambda event: sizes.append(event["dataLength"]))
@@ -51,12 +52,12 @@ def main() -> int:
     met = True
     with scratch_home(), upstream() as url, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for tab, tokens in product(("Rounds", "Budget"), (1000, 10_000)):
+        for tab, tokens in _RUNS:
             delay, size, kept = measure(browser, url, tokens, tab)
-            print(f"{tab} open, {tokens:,} tokens: 95% on screen within {delay:.0f} ms, target 150; ", end="")
+            print(f"{tab} open, {tokens:,} tokens: 95% on screen within {delay:.0f} ms, target {TARGET_MS}; ", end="")
             print(f"{size / 1e6:.2f} MB sent; ", end="")
             print(f"scroll position and selection {'kept' if kept else 'lost'}")
-            met = met and delay <= 150 and size < 5e6 and kept
+            met = met and delay <= TARGET_MS and size < 5e6 and kept
     return 0 if met else 1
 
 

@@ -5,7 +5,9 @@ from workbench.runs.jobs import Jobs
 from workbench.ui.bench.tab import Bench
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.shell import Shell
+from workbench.ui.history import History
 from workbench.ui.launch import Launch
+from workbench.ui.reproduce.tab import Reproduce
 from workbench.ui.suites.tab import Suites
 from workbench.ui.tour import Tour
 
@@ -16,6 +18,8 @@ def open_desk(launch: Launch, jobs: Jobs, language: Language = "en") -> Desk:
     desk.bench = Bench(desk)
     desk.tabs = {
         "bench": desk.bench,
+        "reproduce": Reproduce(desk),
+        "history": History(desk),
         "suites": Suites(desk),
         "tour": Tour(desk),
     }

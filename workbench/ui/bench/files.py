@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from workbench.backends.choose import open_backend
-from workbench.capture.as_preset import as_preset, request_of
-from workbench.capture.importing import import_text
+from workbench.capture.importing import preset_from_paste
 from workbench.export.deploy import deployment
 from workbench.host.scrubber import scrubbed
 from workbench.messages import say
@@ -71,7 +70,7 @@ class PresetFiles(Panel):
 
     @action
     def start_from_paste(self) -> None:
-        self._bench.offer(as_preset(request_of(import_text(self.text("pasted"))[0])[0]))
+        self._bench.offer(preset_from_paste(self.text("pasted")))
         self.fields |= {"open": "", "pasted": ""}  # The paste may hold a key.
 
     @action

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from workbench.backends.choose import open_backend
-from workbench.capture.as_preset import as_preset, request_of
+from workbench.capture.as_preset import preset_of_run
 from workbench.capture.rerun.sending import is_own
 from workbench.diagnosis.faults import is_clean
 from workbench.engine.events import Event, Finished
@@ -264,7 +264,7 @@ class Bench(Panel):
 
     def _preset_of(self, run: Run) -> Preset:
         """An address that came with an import is never contacted, so the preset of one names no backend."""
-        preset = run.preset or as_preset(request_of(run)[0])
+        preset = preset_of_run(run)
         ran_here = run.preset and is_own(run) and run.id != self.desk.launch.recorded.id
         return preset if ran_here else without_backend(preset)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from time import monotonic
 from typing import Any, get_args
 
 import plotly.graph_objects as go
@@ -22,12 +23,14 @@ from workbench.types.vocabulary import StageName
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.feed import Feed
 from workbench.ui.frame.panel import Panel, action
+from workbench.ui.run.exports import Exports
 from workbench.ui.run.keeping import Keeping
 from workbench.views.charts import run_charts
 from workbench.views.marks import round_name
 from workbench.views.tokens import TokenView, token_views
 
 PANES = ("rounds", "parser", "budget", "request", "tokens", "previous", "share")
+_RECOUNT_SECONDS = 2
 _SLOTS = ("above", "below", "budget_lead", "tokens_switch")
 """Places in the template that the tab may fill, as arguments of `html`."""
 
@@ -87,8 +90,9 @@ class RunView(Panel):
         self.streaming: Streaming | None = None
         self.following = False
         """The job's runs are on show. Showing another run ends that, and leaves the job alone."""
+        self._recount_at = 0.0
         self.keeping = Keeping(desk, f"{name}.keeping", self._ended_run)
-        self._sharing = [self.keeping] if share else []
+        self._sharing = [Exports(desk, f"{name}.exports", self._ended_run), self.keeping] if share else []
 
     @property
     def run(self) -> Run | None:
@@ -133,9 +137,10 @@ class RunView(Panel):
         self.start(title, work, take, end)
 
     def announce(self, event: object) -> None:
-        if isinstance(event, Written | Updated):
-            self.desk.lock.notify_all()  # These change the output alone.
+        if isinstance(event, Written | Updated) and monotonic() < self._recount_at:
+            self.desk.lock.notify_all()  # Drawing the whole page for each of these would hold the text back.
         else:
+            self._recount_at = monotonic() + _RECOUNT_SECONDS
             self.desk.redraw()
 
     def context(self) -> dict[str, Any]:
