@@ -168,7 +168,7 @@ FAULTS = {
     "template_clash": [
         ("prompt.call.opener", markers("<|im_start|>", "</call>")),
         ("prompt.call.closer", markers("<call>", "<eot>")),
-        ("prompt.call.opener", {"prompt.template": "{{ messages }}[TOOL_CALLS]"}),
+        ("prompt.call.opener", {"prompt.template": CHATML + "{# <my_function_call> #}"}),
         ("prompt.call.format", {"prompt.template": BRACKETS}),
         ("prompt.call.format", native() | contract(f"Your whole reply is the call: {CALL}")),
     ],
