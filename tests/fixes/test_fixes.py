@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import partial
 from typing import get_args
 
 import pytest
@@ -24,6 +25,7 @@ CALL = f"<tool_call>{PAYLOAD}</tool_call>"
 ARTICLE = '{"title": "Beans", "summary": "Sow late.", "body": "They hate frost."}'
 START = "Bread rises because yeast feeds on the sugars in the flour and gives off a gas that"
 HISTORY = [{"role": role, "content": f"Turn {n}. " * 120} for n, role in enumerate(["user", "assistant"] * 2)]
+run_unsaved = partial(api.run, save=False)
 ONCE = {"recovery.retries": 0, "recovery.max_rounds": 0}
 
 
@@ -31,7 +33,7 @@ ONCE = {"recovery.retries": 0, "recovery.max_rounds": 0}
 def play(server):
     def run(name, edits=(), profile="vllm"):
         backend = {"base_url": server.url, "model": "m", "profile": profile, "context": 4096}
-        return api.run(load_preset(name).edited({"backend": backend} | ONCE | dict(edits)))
+        return run_unsaved(load_preset(name).edited({"backend": backend} | ONCE | dict(edits)))
 
     return run
 
@@ -42,7 +44,7 @@ def names(run):
 
 def sent_after(server, run, fix):
     server.reply("Fine.", repeat=True)
-    return api.run(run.preset.edited(fix.edits)).rounds[0].request
+    return run_unsaved(run.preset.edited(fix.edits)).rounds[0].request
 
 
 def reply(*pieces, **ending):
@@ -308,7 +310,7 @@ def test_a_bad_seam_is_mended_by_prefill_where_the_server_has_it(server, play, c
     assert ("resume_by_prefill" in names(run)) == offered
     if offered:
         server.reply(START, finish="length", usage=(30, 20)).reply(" is trapped.")
-        api.run(run.preset.edited(fixes(run)[1].edits))
+        run_unsaved(run.preset.edited(fixes(run)[1].edits))
         assert starts_with(START)(server.requests[-1])
 
 
@@ -324,7 +326,7 @@ def test_a_dropped_stream_is_continued(server, play):
     server.reply(START, finish=None, then="sever")
     (fix,) = fixes(run := play("plain"))
     server.reply(START, finish=None, then="sever").reply(" is trapped.")
-    assert api.run(run.preset.edited(fix.edits)).text == f"{START} is trapped."
+    assert run_unsaved(run.preset.edited(fix.edits)).text == f"{START} is trapped."
 
 
 def test_a_time_out_is_raised(server, play):
@@ -342,7 +344,7 @@ def test_a_retry_shows_the_model_its_fault(server, play):
     server.reply('{"title": "Beans"}')
     run = play("json-article", profile="deepseek")
     server.reply('{"title": "Beans"}').reply(ARTICLE)
-    assert api.run(run.preset.edited(fixes(run)[0].edits)).outcome == "data"
+    assert run_unsaved(run.preset.edited(fixes(run)[0].edits)).outcome == "data"
     assert "summary" in server.requests[-1]["messages"][-1]["content"]
 
 
@@ -355,7 +357,7 @@ def test_no_fix_needs_what_the_server_lacks(server, play, profile, tools_in, tex
     server.reply(text, repeat=True)
     run = play("tool-manual", {"prompt.tools_in": tools_in}, profile)
     for fix in fixes(run):
-        new = set(api.run(run.preset.edited(fix.edits)).warnings) - set(run.warnings)
+        new = set(run_unsaved(run.preset.edited(fix.edits)).warnings) - set(run.warnings)
         assert {warning.code for warning in new} <= {"backends.warning.bare_calls"}, fix.name
 
 
@@ -455,7 +457,7 @@ def test_a_drop_is_blamed_on_neither_the_cap_nor_the_prompt(server, play, name, 
 
 def test_stop_before_the_first_token_needs_no_fix(server):
     server.reply(finish=None, then="stall")
-    run = api.run("tool-contract", base_url=server.url, model="m", cancel=server.stalled)
+    run = run_unsaved("tool-contract", base_url=server.url, model="m", cancel=server.stalled)
     assert (run.rounds[0].ending.cause, fixes(run)) == ("cancelled", [])
     assert [remedy(found, run).code for found in run.findings] == ["remedies.ending.cancelled"]
 

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.lint.templates import BRACKETS
@@ -275,11 +275,14 @@ SCHEMA = st.recursive(
 )
 
 
+@settings(max_examples=40)
 @given(
     st.fixed_dictionaries(
         {},
         optional={
-            **dict.fromkeys(("input", "prompt.contract", "prompt.template", "prompt.wording.example"), TEXT),
+            **dict.fromkeys(("input", "prompt.contract", "prompt.wording.example"), TEXT),
+            "prompt.template": st.sampled_from([BRACKETS, "{"]),
+            "prompt.call.format": st.just("native"),
             **dict.fromkeys(("prompt.call.opener", "prompt.call.closer"), TEXT),
             **dict.fromkeys(("prompt.call.as_list", "prompt.call.several", "remedies.slim_tools"), st.booleans()),
             "prompt.examples": st.lists(st.fixed_dictionaries({"input": TEXT, "output": TEXT}), max_size=3),

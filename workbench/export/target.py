@@ -16,8 +16,6 @@ from workbench.prompt.turn import Turn
 from workbench.types.preset import Preset, ProfileName
 from workbench.types.schemas import Json
 
-__all__ = ["Target", "unprobed_server"]
-
 _ONLY_FOR_DEBUGGING = {name for profile in PROFILES.values() for name in profile.always}
 
 

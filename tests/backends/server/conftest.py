@@ -15,7 +15,7 @@ def run(server):
     """One round against the scripted server, unless the options allow more."""
 
     def run(preset="plain", input=None, **options):
-        defaults = {"base_url": server.url, "model": "m", "max_rounds": 0, "retries": 0}
-        return api.run(preset, input, **defaults | options)
+        defaults = {"base_url": server.url, "model": "m", "profile": "generic", "max_rounds": 0, "retries": 0}
+        return api.run(preset, input, **defaults | {"save": False} | options)
 
     return run

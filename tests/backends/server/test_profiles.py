@@ -107,7 +107,7 @@ def test_a_server_is_recognised_and_its_window_sets_the_automatic_cap(server, ru
     for path, answer in routes.items():
         server.route(path, answer)
     server.reply("Yeast.")
-    result = run()
+    result = run(profile="auto")
     assert (result.model.backend, result.model.window, result.outcome) == (profile, window, "text")
     assert server.requests[0].get("max_tokens") == (window and window - result.rounds[0].budget.prompt - 256)
 
@@ -120,7 +120,7 @@ def test_openrouters_window_is_the_providers(server, run):
 def test_a_prompt_that_fills_the_servers_window_is_not_sent(server, run):
     server.route("/v1/models", listing("vllm", max_model_len=700))
     with pytest.raises(InputError, match="700"):
-        run(input="bread " * 800)
+        run(input="bread " * 800, profile="auto")
     assert server.requests == []
 
 
@@ -301,7 +301,7 @@ def test_a_window_that_shows_only_once_the_model_is_loaded_judges_that_very_roun
     loaded = {"models": [{"name": "m:latest", "context_length": 64}]}
     server.route("/api/ps", lambda _: loaded if server.requests else {"models": []})
     server.reply("Yeast makes", finish="length", usage=(30, 34))
-    result = run()
+    result = run(profile="auto")
     assert (result.model.window, result.rounds[0].ending.cause) == (64, "context_full")
 
 

@@ -51,7 +51,7 @@ def test_stop_before_any_header(server, run):
 
 def test_stop_while_the_server_is_asked_what_it_is(server, run):
     server.route("*", Response([], None, then="stall"))
-    assert stopped_while_stalled(server, run).rounds == []
+    assert stopped_while_stalled(server, run, profile="auto").rounds == []
     assert len(server.seen) == 1
 
 
@@ -130,14 +130,14 @@ def test_openais_variables_reach_no_other_server(server, run, monkeypatch):
         monkeypatch.setenv(name, "secret")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: secret\nAuthorization: Bearer secret")
     server.reply("Yeast.")
-    assert run().outcome == "text"
+    assert run(profile="auto").outcome == "text"
     assert not [seen for seen in server.seen if "secret" in str(seen) or "authorization" in seen.headers]
 
 
 def test_the_named_variable_is_sent(server, run, monkeypatch):
     monkeypatch.setenv("MY_KEY", f"{KEY}\n")
     server.reply("Yeast.")
-    run(api_key_env="MY_KEY")
+    run(api_key_env="MY_KEY", profile="auto")
     assert {seen.headers["authorization"] for seen in server.seen} == {f"Bearer {KEY}"}
 
 
@@ -191,7 +191,7 @@ def test_a_redirect_is_not_followed(server, run, status):
 )
 def test_an_echoed_key_is_neither_shown_nor_stored(server, run, home, status, parts):
     server.send(*parts, status=status)
-    record = run(api_key=KEY).model_dump_json().encode()
+    record = run(api_key=KEY, save=True).model_dump_json().encode()
     stored = b"".join(file.read_bytes() for file in home.rglob("*") if file.is_file())
     assert b"[key]" in record
     assert not [part for part in (b"sk-test", b"0123456789+") if part in record + stored]

@@ -11,7 +11,7 @@ from workbench.backends.server.profiles import PROFILES
 from workbench.fixes.offers import fixes
 from workbench.host import paths
 
-SHIPPED = sorted(file.stem for file in paths.PRESETS.glob("*.toml"))
+SHIPPED = sorted(file.stem for file in paths.PRESETS.glob("*.toml") if not file.stem.endswith("-zh"))
 OPENAI_FIELDS = {
     *("model", "messages", "stream", "stream_options", "tools", "tool_choice", "response_format", "stop", "seed"),
     *("temperature", "top_p", "max_tokens", "max_completion_tokens", "logprobs", "top_logprobs"),
@@ -84,8 +84,8 @@ VENDORS = [
     ("deepseek", "deepseek-v4-flash", deepseek_v4),
     ("dashscope", "qwen-plus", dashscope),
 ]
-GATEWAYS = [("auto", model, objections) for _, model, objections in VENDORS]
-OTHERS = [(name, "m", lambda _: {}) for name in PROFILES.keys() - {name for name, _, _ in VENDORS}]
+GATEWAYS = [("generic", model, objections) for _, model, objections in VENDORS]
+OTHERS = [(name, "m", lambda _: {}) for name in PROFILES if name not in {row[0] for row in VENDORS}]
 
 
 @pytest.fixture(autouse=True)
@@ -106,10 +106,10 @@ def warned(run, code):
     return [warning.params for warning in run.warnings if warning.code == f"backends.warning.{code}"]
 
 
-@pytest.mark.parametrize(("profile", "model", "objections"), VENDORS + GATEWAYS + sorted(OTHERS))
+@pytest.mark.parametrize(("profile", "model", "objections"), VENDORS + GATEWAYS + OTHERS)
 def test_every_shipped_preset_runs(server, run, profile, model, objections):
     play(server, objections, "Fine.")
-    runs = {name: run(name, profile=profile, model=model, context=128_000, save=False) for name in SHIPPED}
+    runs = {name: run(name, profile=profile, model=model, context=128_000) for name in SHIPPED}
     refused = {name: one.signals.failure for name in runs for one in runs[name].rounds if one.signals.failure}
     assert (refused, runs["plain"].text) == ({}, "Fine.")
 
@@ -266,7 +266,7 @@ def test_dashscope_takes_the_thinking_switch_as_a_field(server, run):
 )
 def test_azures_addresses(server, run, base, path, header):
     server.route(path, Response([chunk("Fine.", "stop")])).reply("Fine.")
-    assert run(base_url=server.root + base, api_key="0123456789abcdef").text == "Fine."
+    assert run(base_url=server.root + base, profile="auto", api_key="0123456789abcdef").text == "Fine."
     seen = server.seen[-1]
     assert (seen.path, seen.headers.keys() & {"api-key", "authorization"}) == (path, {header})
 

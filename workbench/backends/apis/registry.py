@@ -8,7 +8,7 @@ from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.gemini import GEMINI
 from workbench.backends.apis.responses import RESPONSES
 from workbench.backends.apis.shape import ApiShape
-from workbench.backends.apis.translator import StreamPlace, Translator
+from workbench.backends.apis.translator import StreamPlace
 from workbench.backends.apis.values import tables
 from workbench.types.record import Api
 from workbench.types.schemas import Json
@@ -52,7 +52,3 @@ def with_window(request: Json, api: Api, size: int) -> tuple[Json, Api]:
     if not APIS[api].paths("window"):
         request, api = ollama.from_chat(APIS[api].as_chat(request)), "ollama-chat"
     return APIS[api].with_setting(request, "window", size), api
-
-
-def translator_for(body: Json) -> Translator | None:
-    return APIS[api].translator() if (api := api_of_reply(body)) else None

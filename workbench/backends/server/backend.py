@@ -116,10 +116,7 @@ class ServerBackend:
 
     def stream(self, request: Json, stop: Event, api: Api = "chat") -> Generator[Delta | Progress | Report]:
         settings, shape = self._settings, APIS[api]
-        url = self._endpoint.url_for(shape, {"model": settings.model} | request)
-        with closing(
-            stream_round(url, self._endpoint.key, request, settings.timeout, stop, self._endpoint.headers(shape))
-        ) as items:
+        with closing(stream_round(self._endpoint, shape, settings.model, request, settings.timeout, stop)) as items:
             for item in items:
                 if stop.is_set() and (counter := self._counter):
                     counter.silent = True  # Stop must not wait for a stalled server to count the text.

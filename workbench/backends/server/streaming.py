@@ -8,7 +8,9 @@ from time import monotonic
 from typing import Literal
 
 from workbench.backends.apis.reader import ResponseReader
+from workbench.backends.apis.shape import ApiShape
 from workbench.backends.protocol import Delta, Report
+from workbench.backends.server.endpoint import Endpoint
 from workbench.backends.server.http import End, Head, HttpCall
 from workbench.host.key_shapes import is_distinctive
 from workbench.host.scrubber import Scrubber
@@ -29,13 +31,13 @@ _MESSAGE_CHARS = 4000
 
 
 def stream_round(
-    url: str, key: str | None, request: Json, timeout: float, stop: Event, headers: dict[str, str] | None = None
+    endpoint: Endpoint, api: ApiShape, model: str, request: Json, timeout: float, stop: Event
 ) -> Generator[Delta | Report]:
-    with closing(
-        _items(url, headers or ({"authorization": f"Bearer {key}"} if key else {}), request, timeout, stop)
-    ) as items:
+    """`model` is for an API that has it in the address, where the request names none."""
+    url = endpoint.url_for(api, {"model": model} | request)
+    with closing(_items(url, endpoint.headers(api), request, timeout, stop)) as items:
         for item in items:
-            yield _shortened(_without_key(item, key) if key else item)
+            yield _shortened(_without_key(item, endpoint.key) if endpoint.key else item)
 
 
 def _items(url: str, headers: dict[str, str], request: Json, timeout: float, stop: Event) -> Generator[Delta | Report]:
