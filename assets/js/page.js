@@ -62,7 +62,7 @@ export function start(element, server, upload) {
     watching = true;
     while (wanted) {
       wanted = false;
-      const answer = await call("watch", { ...seen, output: shownOutput() });
+      const answer = JSON.parse(await call("watch", { ...seen, output: shownOutput() }));
       if (answer.html) draw(answer);
       if (answer.output) drawOutput(answer.output);
       for (const effect of answer.effects ?? []) carryOut(effect);

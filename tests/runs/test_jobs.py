@@ -24,7 +24,7 @@ def test_a_job_is_listed_with_its_progress_until_it_is_stopped():
     assert (seen[1:], jobs.running, job.error) == (["what it had", "end"], [], None)
 
 
-@pytest.mark.parametrize(("raised", "code"), [(InputError("bad"), ""), (KeyError("bug"), "page.job_crashed")])
+@pytest.mark.parametrize(("raised", "code"), [(InputError("bad"), ""), (KeyError("bug"), "page.crashed")])
 def test_a_failure_ends_the_job_and_closes_its_work(raised, code):
     jobs, job, closed = Jobs(), Job("fail"), []
 

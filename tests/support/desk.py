@@ -36,6 +36,7 @@ class User:
         """The open tab, as after a reload."""
         drawn = self.link.watch(Seen())
         self.downloads |= {effect["download"]: effect["text"] for effect in drawn["effects"] if "download" in effect}
+        assert "The workbench itself failed" not in drawn["html"] and "工作台自身出错" not in drawn["html"]
         return str(drawn["html"])
 
     def use(self, url, model="m"):

@@ -86,8 +86,8 @@ class BenchUser(RuleBasedStateMachine):
     @rule()
     def go_on(self):
         run = self.bench.view.run.id
-        self.user.type(self.bench.conversation, {f"result 0 {run}": "Porto", f"input {run}": "And then?"})
-        self.press_and_keep_the_drafts(self.bench.conversation, "send", run=run)
+        self.user.type(self.bench.going_on, {f"result 0 {run}": "Porto", f"input {run}": "And then?"})
+        self.press_and_keep_the_drafts(self.bench.going_on, "send", run=run)
 
     @rule(close=st.booleans())
     def open_a_case(self, close):

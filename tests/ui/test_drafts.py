@@ -10,6 +10,7 @@ from workbench import load_preset
 from workbench.storage.preset_files import preset_names
 from workbench.types.preset import Preset
 from workbench.ui.bench.draft import Draft
+from workbench.ui.bench.draft_file import DraftFile
 
 
 @pytest.fixture
@@ -168,3 +169,27 @@ def test_every_pane_is_drawn_in_chinese():
         user.type(bench.view, pane=pane)
     assert json.dumps("系统提示词")[1:-1] in user.html().replace("&#34;", "")
     assert "Run" not in user.html()
+
+
+def test_unsaved_drafts_outlast_the_server_without_their_keys(user, bench, home):
+    user.preset("plain")
+    user.type(bench.editor, {"prompt.contract": f"Use {KEY}", "decode.chat.stop": "\\n", "decode.chat.top_k": "oops"})
+    user.press(bench.files, "start_blank")
+    user.type(bench.editor, input="New")
+    DraftFile("tab", bench.drafts).write()
+    assert KEY not in (home / "drafts" / "tab.json").read_text()
+
+    drafts = new_desk().bench.drafts
+    DraftFile("tab", drafts).read()
+    assert (drafts.name, drafts.current.preset().input) == ("new", "New")
+    drafts.pick("plain")
+    assert drafts.current.value("decode.chat.top_k") == "oops"
+    assert drafts.current.preset_with({"decode.chat.top_k": 1}).decode.chat.stop == ["\n"]
+    drafts.current.revert()
+    assert drafts.current.preset() == load_preset("plain")
+
+    drafts = new_desk("plain", temperature=0).bench.drafts
+    DraftFile("tab", drafts).read()
+    assert drafts.current.preset().decode.chat.temperature == 0
+    drafts.current.undo()
+    assert drafts.current.value("decode.chat.top_k") == "oops"

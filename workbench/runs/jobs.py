@@ -14,6 +14,14 @@ Work = Callable[[threading.Event], Iterable[Any]]
 """Gives its events one by one, and ends soon after the flag is set."""
 
 
+def as_problem(error: Exception) -> WorkbenchError:
+    """What to show for it. A bug is logged as well, since no caller is there to see it."""
+    if isinstance(error, WorkbenchError):
+        return error
+    logging.getLogger(__name__).error("The workbench failed", exc_info=error)
+    return WorkbenchError(say("page.crashed", error=type(error).__name__))
+
+
 class Job:
     def __init__(self, title: str) -> None:
         self.id, self.title = secrets.token_hex(8), title
@@ -35,11 +43,8 @@ class Job:
     def carry_out(self, work: Work, on_event: Callable[[Any], None], on_end: Callable[[], None]) -> None:
         try:
             self._follow(work(self._stop), on_event)
-        except WorkbenchError as error:
-            self.error = error
-        except Exception as error:  # No caller is there to see a bug, so the job must report it.
-            logging.getLogger(__name__).exception("A job failed")
-            self.error = WorkbenchError(say("page.job_crashed", error=repr(error)))
+        except Exception as error:
+            self.error = as_problem(error)
         try:
             on_end()
         finally:

@@ -1,5 +1,6 @@
 """The Gradio app: one component, whose script draws the desk that the server keeps for its browser tab."""
 
+import json
 import threading
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from pydantic import BaseModel, Field
 from workbench.host import paths
 from workbench.messages import Language, language
 from workbench.runs.jobs import Jobs
+from workbench.ui.bench.draft_file import DraftFile
 from workbench.ui.frame.link import Gesture, Link, Seen
 from workbench.ui.launch import Launch
 from workbench.ui.tabs import open_desk
@@ -24,7 +26,7 @@ _START = "import(new URL('workbench/js/page.js', location.href)).then(({ start }
 
 
 class _Visitor(BaseModel):
-    desk: str = Field(max_length=64)
+    desk: str = Field(pattern=r"^[0-9a-z-]{1,64}$")
     language: Language
     """The one that the browser prefers."""
 
@@ -36,11 +38,16 @@ def build_page(launch: Launch) -> gr.Blocks:
         gestures = [Gesture.model_validate(gesture) for gesture in sent["gestures"]]
         for gesture in gestures:
             gesture.uploads = list(filter(_was_uploaded, gesture.uploads))
-        links.of(_Visitor.model_validate(sent)).act(gestures, int(sent["serial"]))
+        link, draft_file = links.of(_Visitor.model_validate(sent))
+        with link.desk.lock:
+            link.act(gestures, int(sent["serial"]))
+            draft_file.write()
         return True
 
-    def watch(sent: dict[str, Any]) -> dict[str, Any]:
-        return links.of(_Visitor.model_validate(sent)).watch(Seen.model_validate(sent))
+    def watch(sent: dict[str, Any]) -> str:
+        """As ASCII JSON, since a model's text may hold half a surrogate pair, which UTF-8 cannot."""
+        link, _ = links.of(_Visitor.model_validate(sent))
+        return json.dumps(link.watch(Seen.model_validate(sent)))
 
     page = gr.Blocks(title=TITLE, analytics_enabled=False, fill_width=True)
     with page:
@@ -70,14 +77,18 @@ class _Links:
 
     def __init__(self, launch: Launch) -> None:
         self._launch, self._jobs, self._lock = launch, Jobs(), threading.Lock()
-        self._by_tab: dict[str, Link] = {}
+        self._by_tab: dict[str, tuple[Link, DraftFile]] = {}
 
-    def of(self, visitor: _Visitor) -> Link:
+    def of(self, visitor: _Visitor) -> tuple[Link, DraftFile]:
         with self._lock:
-            if not (link := self._by_tab.pop(visitor.desk, None)):
-                spoken = visitor.language if language() == "en" else language()
-                link = Link(open_desk(self._launch, self._jobs, spoken))
-                for idle in [tab for tab, other in self._by_tab.items() if not other.desk.busy][:-_IDLE_DESKS]:
-                    del self._by_tab[idle]
-            self._by_tab[visitor.desk] = link
-            return link
+            found = self._by_tab.pop(visitor.desk, None) or self._new(visitor)
+            for idle in [tab for tab, (link, _) in self._by_tab.items() if not link.desk.busy][:-_IDLE_DESKS]:
+                del self._by_tab[idle]
+            self._by_tab[visitor.desk] = found
+            return found
+
+    def _new(self, visitor: _Visitor) -> tuple[Link, DraftFile]:
+        desk = open_desk(self._launch, self._jobs, visitor.language if language() == "en" else language())
+        draft_file = DraftFile(visitor.desk, desk.bench.drafts)
+        draft_file.read()
+        return Link(desk), draft_file

@@ -21,6 +21,8 @@ class Launch:
     recorded: Run
     replay: Run | None
     demo: bool = False
+    is_specific: bool = False
+    """The command named a preset or gave options."""
     has_password: bool = False
 
     @classmethod
@@ -28,4 +30,5 @@ class Launch:
         recorded = load_run(str(RECORDED))
         assert recorded.preset
         chosen = with_options(load_preset(preset or recorded.preset.name), options)
-        return cls(chosen, options, recorded, load_run(replay) if replay else None, demo)
+        is_specific = bool(preset or replay) or any(value not in (None, [], {}) for value in options.values())
+        return cls(chosen, options, recorded, load_run(replay) if replay else None, demo, is_specific)

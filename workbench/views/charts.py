@@ -118,7 +118,7 @@ def cost_chart(run: Run) -> go.Figure:
 
 def new_figure(title: str, height: int) -> go.Figure:
     """Transparent and without a template: it suits light and dark, and is small to send."""
-    axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True}
+    axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True, "ticklabelstandoff": 4}
     return go.Figure(
         layout={
             "template": "none",
@@ -127,7 +127,7 @@ def new_figure(title: str, height: int) -> go.Figure:
             "margin": {"l": 8, "r": 8, "t": 44, "b": 8},
             "paper_bgcolor": "rgba(0,0,0,0)",
             "plot_bgcolor": "rgba(0,0,0,0)",
-            "font": {"size": 11, "family": "system-ui, sans-serif"},
+            "font": {"size": 12, "family": "IBM Plex Sans, system-ui, sans-serif"},
             "showlegend": True,
             "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"},
             "xaxis": axis,

@@ -69,4 +69,4 @@ def conversation_chart(seen: Outlook) -> go.Figure:
         label = shown(say("chart.turns.window", window=seen.window))
         line = {"color": COLOURS["re-sent"], "width": 1}
         figure.add_hline(y=seen.window, line=line, annotation_text=label, annotation_position="top left")
-    return figure.update_layout(barmode="stack")
+    return figure.update_layout(barmode="stack", legend_traceorder="normal", xaxis_showgrid=False)

@@ -45,6 +45,7 @@ class Asking:
 class OpenCase(NamedTuple):
     """A suite's case, which Run asks in place of the draft's own input."""
 
+    draft: Draft
     title: str
     expected: str
     question: dict[str, Any]

@@ -17,7 +17,7 @@ _OF_THE_PRESET = ("margin", "stream", "extra")
 """The settings under `backend` that stay when the backend changes."""
 
 
-class _Typed(str):
+class Typed(str):
     """Text as it stands in a control, not yet read as a value."""
 
 
@@ -44,6 +44,10 @@ class Draft:
         return bool(self._past)
 
     @property
+    def can_revert(self) -> bool:
+        return self._saved is not None and self.unsaved
+
+    @property
     def can_redo(self) -> bool:
         return bool(self._undone)
 
@@ -61,11 +65,11 @@ class Draft:
         """What the path's control shows."""
         keys = _keys(path)
         value = _at(self.form, keys)
-        return value if isinstance(value, _Typed) else codec_of(keys).show(value)
+        return value if isinstance(value, Typed) else codec_of(keys).show(value)
 
     def type(self, path: str, value: str | bool | list[str]) -> None:
         """Typing on in one control is one step."""
-        typed = _Typed(value) if isinstance(value, str) else value
+        typed = Typed(value) if isinstance(value, str) else value
         if typed != self.value(path):
             self._step(_with(self.form, {path: typed}), path if isinstance(value, str) else "")
             self._claim([path])
@@ -78,6 +82,15 @@ class Draft:
     def replace(self, preset: Preset) -> None:
         self._step(_form_of(preset))
         self._claim(["where"])
+
+    def resume(self, form: Form) -> None:
+        """Takes a form that an earlier server kept. Settings that it lacks get their defaults."""
+        self._step(_merged(_form_of(Preset()), form))
+        if any(form[section] != self._past[-1][section] for section in ("backend", "where") if self._past):
+            self._claim(["where"])
+
+    def revert(self) -> None:
+        self._step(self._saved or self.form)
 
     def mark_saved(self) -> None:
         self._saved = self.form
@@ -153,9 +166,15 @@ def _read(value: Any, keys: tuple[str, ...]) -> Any:
     if isinstance(value, list):
         return [_read(inner, (*keys, str(index))) for index, inner in enumerate(value)]
     try:
-        return codec_of(keys).read(str(value)) if isinstance(value, _Typed) else value
+        return codec_of(keys).read(str(value)) if isinstance(value, Typed) else value
     except ValueError as error:
         raise InputError(about(".".join(keys), str(error))) from None
+
+
+def _merged(defaults: Any, values: Any) -> Any:
+    if not (isinstance(defaults, dict) and isinstance(values, dict)):
+        return values
+    return defaults | {key: _merged(defaults.get(key), value) for key, value in values.items()}
 
 
 def _keys(path: str) -> tuple[str, ...]:
@@ -183,7 +202,7 @@ def _with(form: Form, changes: Mapping[str, Any]) -> Form:
 
 def _put(form: Form, keys: tuple[str, ...], value: Any) -> None:
     table = _at(form, keys[:-1])
-    if isinstance(table, _Typed):  # JSON that was typed, such as the extra request fields.
+    if isinstance(table, Typed):  # JSON that was typed, such as the extra request fields.
         table = _read(table, keys[:-1])
         _put(form, keys[:-1], table := {} if table is UNSET else table)
     if not isinstance(table, dict):

@@ -1,5 +1,6 @@
 """A draft for each preset that was opened, so that picking another loses nothing."""
 
+from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
 
@@ -9,13 +10,14 @@ from workbench.storage.preset_files import find_preset, parse_preset, preset_nam
 from workbench.types.errors import InputError, about
 from workbench.types.options import with_options
 from workbench.types.preset import Preset
-from workbench.ui.bench.draft import Draft, names_no_backend
+from workbench.ui.bench.draft import Draft, Form, names_no_backend
 from workbench.ui.launch import Launch
 
 
 class Drafts:
     def __init__(self, launch: Launch) -> None:
         self._options, self.name = launch.options, launch.preset.name
+        self._was_asked_for = launch.is_specific
         path = find_preset(self.name)
         first = self._from_file(path, launch.preset) if path else Draft(launch.preset)
         if launch.replay:
@@ -40,17 +42,33 @@ class Drafts:
         self.by_name[name].adopt_backend(self.current)
         self.name = name
 
+    def resume(self, forms: Mapping[str, Form]) -> None:
+        """Opens the drafts that an earlier server kept. What this one was started with wins, and Undo leads back."""
+        first, launched = self.name, self.current.form
+        for name, form in forms.items():
+            if name not in self.by_name and not find_preset(name):
+                self.by_name[name] = Draft(Preset(name=name))
+            self.pick(name)
+            self.current.resume(form)
+        if self._was_asked_for:
+            self.name = first
+            self.current.resume(launched)
+
+    def holds(self, draft: Draft) -> bool:
+        return draft in self.by_name.values()
+
     def take_up(self, draft: Draft) -> None:
         """Makes it the current one again."""
         self.name = next((name for name, known in self.by_name.items() if known is draft), self.name)
 
-    def add(self, preset: Preset, toml: str = "") -> None:
+    def add(self, preset: Preset, toml: str = "", *, keeps_backend: bool = False) -> None:
         """A new draft, under a name that nothing else has."""
         wanted, taken = preset.name or "new", {name.casefold() for name in self.names()}
         names = (wanted if number == 1 else f"{wanted} {number}" for number in count(1))
         name = next(name for name in names if name.casefold() not in taken)
-        launched = with_options(preset, self._options) if names_no_backend(preset) else preset
-        draft = Draft(launched.model_copy(update={"name": name}), toml, follows=names_no_backend(preset))
+        follows = names_no_backend(preset) and not keeps_backend
+        launched = with_options(preset, self._options) if follows else preset
+        draft = Draft(launched.model_copy(update={"name": name}), toml, follows=follows)
         draft.adopt_backend(self.current)
         self.by_name[name], self.name = draft, name
 

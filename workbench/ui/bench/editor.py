@@ -12,6 +12,7 @@ from workbench.messages import say
 from workbench.storage.store import Store
 from workbench.types.errors import InputError, WorkbenchError, innermost
 from workbench.types.preset import ChatMessage, Example, ProfileName, Quantisation
+from workbench.types.record import Run
 from workbench.types.variables import names_in
 from workbench.types.vocabulary import Code, Outcome, StageName
 from workbench.ui.bench.draft import Draft
@@ -41,6 +42,7 @@ class Editor(Panel):
         self._bench = bench
         self.keys = KeyBox(bench.desk, "bench.key", lambda: self.text("backend.base_url"))
         self.listed_models: list[str] = []
+        self._form_problem: WorkbenchError | None = None
 
     @property
     def draft(self) -> Draft:
@@ -57,7 +59,7 @@ class Editor(Panel):
 
     def problem_at(self, name: str) -> str:
         path = "backend.model" if name in ("where.local", "where.server") else name
-        problems = (self._bench.preview().problem, self.problem)
+        problems = (self._form_problem, self.problem)
         found = next((error for error in problems if isinstance(error, InputError) and error.field == path), None)
         return innermost(str(found))[1] if found else ""
 
@@ -70,9 +72,19 @@ class Editor(Panel):
         ]
         undeclared = [name for name in names_in("\0".join(texts)) if name not in form["variables"]]
         preview = self._bench.preview()
+        self._form_problem = preview.problem
         tool_names = list(dict.fromkeys([*preview.tool_names, *form["tool_results"]]))
         own = {"form": form, "preview": preview, "undeclared": undeclared, "tool_names": tool_names}
         return _CHOICES | own | {"bench": self._bench}
+
+    @property
+    def replaying(self) -> bool:
+        return bool(self.draft.value("where.kind") == "replay")
+
+    def run_to_replay(self) -> Run:
+        at_hand = [run for run in (self.desk.launch.replay, self.desk.launch.recorded) if run]
+        wanted = self.draft.value("where.replay") or at_hand[0].id
+        return next((run for run in at_hand if run.id == wanted), None) or Store().get(wanted)
 
     def replays(self) -> list[tuple[str, str]]:
         launch = self.desk.launch
@@ -130,4 +142,7 @@ class Editor(Panel):
                 if models and not draft.value("where.server").strip():
                     draft.edit({"where.server": models[0]})
 
-        self.start(say("bench.connecting"), work, take)
+        def end() -> None:
+            self._bench.answered[settings.base_url] = self.problem is None
+
+        self.start(say("bench.connecting"), work, take, end)

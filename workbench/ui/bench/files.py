@@ -64,13 +64,17 @@ class PresetFiles(Panel):
         self.drafts.current.redo()
 
     @action
+    def revert(self) -> None:
+        self.drafts.current.revert()
+
+    @action
     def start_blank(self) -> None:
-        self._bench.offer(Preset())
+        self.drafts.add(Preset())
         self.fields["open"] = ""
 
     @action
     def start_from_paste(self) -> None:
-        self._bench.offer(preset_from_paste(self.text("pasted")))
+        self.drafts.add(preset_from_paste(self.text("pasted")))
         self.fields |= {"open": "", "pasted": ""}  # The paste may hold a key.
 
     @action
@@ -89,7 +93,8 @@ class PresetFiles(Panel):
 
     @action
     def export_deployment(self) -> None:
-        preset, server = self._bench.preset(), self.text("server") or None
+        preset = self._bench.preset()
+        server = next((name for name in get_args(ProfileName) if name == self.text("server")), None)
         backend = open_backend(preset.backend, self._bench.key(preset.backend))
         if self._bench.preview().download != 0:
             raise InputError(say("bench.export_needs_model"))

@@ -16,18 +16,18 @@ from workbench.messages import say
 from workbench.prompt.budget import NoBudget
 from workbench.runs import saving
 from workbench.runs.turns import thread
-from workbench.storage.store import Store
 from workbench.types.errors import InputError, WorkbenchError
 from workbench.types.options import Options
 from workbench.types.preset import BackendSettings, Preset
 from workbench.types.record import Run
+from workbench.types.vocabulary import UNREACHABLE
 from workbench.ui.bench.asking import Asking, OpenCase, question_of
-from workbench.ui.bench.conversation import Conversation
 from workbench.ui.bench.download import DownloadSizes, UnannouncedDownload
 from workbench.ui.bench.draft import Form, without_backend
 from workbench.ui.bench.drafts import Drafts
 from workbench.ui.bench.editor import Editor
 from workbench.ui.bench.files import PresetFiles
+from workbench.ui.bench.going_on import GoingOn
 from workbench.ui.bench.model_card import ModelCard
 from workbench.ui.bench.preview import Preview, preview
 from workbench.ui.bench.versions import Versions
@@ -65,9 +65,11 @@ class Bench(Panel):
         super().__init__(desk, "bench")
         self.drafts = Drafts(desk.launch)
         self.files, self.editor, self.view = PresetFiles(self), Editor(self), RunView(desk, "bench.run")
-        self.conversation, self.sizes = Conversation(self), DownloadSizes(desk)
+        self.going_on, self.sizes = GoingOn(self), DownloadSizes(desk)
         self.versions, self.card = Versions(self), ModelCard(self)
-        self.case: OpenCase | None = None
+        self.answered: dict[str, bool] = {}
+        """By address, whether the server was reached the last time."""
+        self._case: OpenCase | None = None
         self.batch: Batch | None = None
         self._asked: dict[str, Asking] = {}
         """By run, for those that were made here."""
@@ -78,6 +80,10 @@ class Bench(Panel):
         self.view.show(recorded)
         if recorded.preset and recorded.preset.name == self.drafts.name:
             self._asked[recorded.id] = self._last
+
+    @property
+    def case(self) -> OpenCase | None:
+        return self._case if self._case and self._case.draft is self.drafts.current else None
 
     def preset(self) -> Preset:
         """The draft, with no case, branch or conversation. Raises InputError."""
@@ -103,28 +109,31 @@ class Bench(Panel):
 
     def offer(self, preset: Preset) -> None:
         """Opens it as a new draft."""
-        self.drafts.add(preset)
-        self.case = None
+        self.drafts.add(preset, keeps_backend=True)
         self.desk.go("bench")
 
     def open_run(self, run: Run) -> None:
-        """Shows the run beside the draft that made it, which is a new one unless it was made here."""
-        if run.id not in self._asked:
-            self.offer(self._preset_of(run))
+        """Shows the run beside its preset, which is a new draft unless one still holds it."""
+        if not self._is_as_asked(run):
+            # An address that came with an import is never contacted, so such a run takes the chosen backend.
+            ran_here = bool(run.preset) and is_own(run) and run.id != self.desk.launch.recorded.id
+            preset = preset_of_run(run)
+            self.drafts.add(preset if ran_here else without_backend(preset), keeps_backend=ran_here)
             self._remember(run, Asking(self.drafts.current, earlier=tuple(thread(run)[:-1])))
         self.drafts.take_up(self._asked[run.id].draft)
         self.view.show(run)
         self.desk.go("bench")
 
     def open_case(self, run: Run, title: str, expected: str) -> None:
-        self.case = OpenCase(title, expected, question_of(self._preset_of(run), self.drafts.current))
+        draft = self.drafts.current
+        self._case = OpenCase(draft, title, expected, question_of(preset_of_run(run), draft))
         self._remember(run, self._asking())
         self.view.show(run, title)
         self.desk.go("bench")
 
     def asking_of(self, run: Run) -> Asking:
         """Takes up the draft that made the run."""
-        if run.id not in self._asked or self.view.run is not run or self.desk.tab != "bench":
+        if not (self.desk.tab == "bench" and run.id in self._asked and self.drafts.holds(self._asked[run.id].draft)):
             self.open_run(run)
         self.drafts.take_up(self._asked[run.id].draft)
         return self._asked[run.id]
@@ -159,7 +168,7 @@ class Bench(Panel):
 
             def take(event: Event) -> None:
                 if isinstance(event, Finished):
-                    self._remember(event.run, asking)
+                    self._finished(event.run, asking)
                     if on_run:
                         on_run(event.run)
 
@@ -168,11 +177,11 @@ class Bench(Panel):
     @action
     def run(self) -> None:
         self.batch = None
-        if self.drafts.current.value("where.kind") != "replay":
+        if not self.editor.replaying:
             self.ask(self._asking())
             return
         with self.view.reporting():
-            stored = self._run_to_replay()
+            stored = self.editor.run_to_replay()
             label = say("view.label.replay")
             self.view.play(label, lambda stop: saving.replay(stored, stop), label)
 
@@ -190,7 +199,7 @@ class Bench(Panel):
 
             def take(event: Event) -> None:
                 if isinstance(event, Finished):
-                    self._remember(event.run, askings[len(batch.runs)])
+                    self._finished(event.run, askings[len(batch.runs)])
                     if not (self.view.job and self.view.job.stopped):
                         batch.runs.append(event.run)
 
@@ -220,7 +229,7 @@ class Bench(Panel):
 
     @action
     def close_case(self) -> None:
-        self.case = None
+        self._case = None
 
     def context(self) -> dict[str, Any]:
         return {
@@ -250,33 +259,30 @@ class Bench(Panel):
         parent_id = parent.id if parent else None
         return lambda stop: saving.start(preset, backend, stop, send_anyway=send_anyway, parent=parent_id)
 
+    def _finished(self, run: Run, asking: Asking) -> None:
+        self._remember(run, asking)
+        if run.preset and run.rounds:
+            failure = run.rounds[-1].signals.failure
+            self.answered[run.preset.backend.base_url] = not (failure and failure.code == UNREACHABLE)
+
     def _remember(self, run: Run, asking: Asking) -> None:
         self._asked[run.id] = asking
         for oldest in list(self._asked)[:-_RUNS_REMEMBERED]:
             del self._asked[oldest]
 
-    def _run_to_replay(self) -> Run:
-        launch = self.desk.launch
-        wanted = self.drafts.current.value("where.replay") or (launch.replay or launch.recorded).id
-        return next((run for run in (launch.replay, launch.recorded) if run and run.id == wanted), None) or Store().get(
-            wanted
-        )
-
-    def _preset_of(self, run: Run) -> Preset:
-        """An address that came with an import is never contacted, so the preset of one names no backend."""
-        preset = preset_of_run(run)
-        ran_here = run.preset and is_own(run) and run.id != self.desk.launch.recorded.id
-        return preset if ran_here else without_backend(preset)
+    def _is_as_asked(self, run: Run) -> bool:
+        """It was made here, and its draft has not changed since."""
+        asking = self._asked.get(run.id)
+        with suppress(InputError):
+            if asking and run.preset and self.drafts.holds(asking.draft):
+                return asking.preset().model_copy(update={"name": run.preset.name}) == run.preset
+        return False
 
     def _mismatch(self) -> str:
         """Says so where the run on the right does not belong to the form on the left."""
         run = self.view.run
-        if run is None or run.preset is None or run.id == self.desk.launch.recorded.id:
+        if run is None or run.preset is None or (run.source == "replay" and self.editor.replaying):
             return ""
-        asking = self._asked.get(run.id)
-        if asking is None or asking.draft is not self.drafts.current:
+        if run.id not in self._asked or self._asked[run.id].draft is not self.drafts.current:
             return say("bench.other_preset", name=run.preset.name)
-        with suppress(InputError):
-            if asking.preset().model_copy(update={"name": run.preset.name}) == run.preset:
-                return ""
-        return say("bench.edited_since")
+        return "" if self._is_as_asked(run) or run is self.desk.launch.recorded else say("bench.edited_since")

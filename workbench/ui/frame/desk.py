@@ -31,7 +31,7 @@ class Desk:
 
     @property
     def busy(self) -> bool:
-        return any(panel.busy for panel in self.panels.values())
+        return any(panel.busy for panel in list(self.panels.values()))
 
     def redraw(self) -> None:
         with self.lock:

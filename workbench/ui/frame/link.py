@@ -67,8 +67,9 @@ class Link:
         with desk.lock:
             while (wait := min(self._due(seen), deadline) - monotonic()) > 0 and not self._has_output(seen):
                 desk.lock.wait(wait)
+            is_behind = (seen.version, seen.serial) != (desk.version, self._serial)
             with speaking(desk.language):
-                answer = self._drawing() if seen.version != desk.version and self._due(seen) <= monotonic() else {}
+                answer = self._drawing() if is_behind and self._due(seen) <= monotonic() else {}
                 if desk.feed and desk.feed.revision != seen.output:
                     answer["output"] = desk.feed.since(seen.output)
             return answer | {"busy": desk.busy}

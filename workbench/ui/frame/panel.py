@@ -10,7 +10,7 @@ from pydantic import ValidationError, create_model
 
 from workbench.host.notices import notices_to
 from workbench.messages import say
-from workbench.runs.jobs import Job, Work
+from workbench.runs.jobs import Job, Work, as_problem
 from workbench.types.errors import InputError, WorkbenchError, about, innermost
 from workbench.ui.frame.desk import Desk
 from workbench.views.html import macros, render
@@ -68,7 +68,7 @@ class Panel:
         return int(typed)
 
     def perform(self, name: str, given: Mapping[str, Any]) -> None:
-        """Calls an action. What goes wrong in it becomes the panel's problem."""
+        """Calls an action."""
         self.problem, self.notice, self.remarks = None, "", []
         with self.reporting(), notices_to(self.remarks.append):
             if (method := getattr(type(self), name, None)) is None or not _is_action(type(self), name):
@@ -77,10 +77,11 @@ class Panel:
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
+        """What goes wrong inside becomes the panel's problem."""
         try:
             yield
-        except WorkbenchError as error:
-            self.problem = error
+        except Exception as error:
+            self.problem = as_problem(error)
 
     def start(
         self,
@@ -130,8 +131,8 @@ class Panel:
         try:
             ui = macros("ui", panel=self)
             body = render(self.template, panel=self, desk=self.desk, ui=ui, **self.context() | given)
-        except WorkbenchError as error:
-            body = render("messages", errors=[labelled(error)])
+        except Exception as error:  # The state outlasts a reload, so one bad panel must not take the page with it.
+            body = render("messages", errors=[labelled(as_problem(error))])
         if self.problem and not self._problem_drawn:
             body = render("messages", errors=[labelled(self.problem)]) + body
         return Markup('<div data-panel="{0}" data-key="{0}">{1}</div>').format(self.name, Markup(body.strip()))

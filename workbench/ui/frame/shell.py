@@ -6,6 +6,8 @@ from workbench.messages import Language
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
 
+_TONES = {"loaded": "good", "answered": "good", "download": "fair", "unset": "bad", "silent": "bad"}
+
 
 class Shell(Panel):
     template = "frame/shell"
@@ -14,11 +16,8 @@ class Shell(Panel):
         super().__init__(desk, "shell")
 
     def context(self) -> dict[str, Any]:
-        return {
-            "preview": self.desk.bench.preview(),
-            "where": self.desk.bench.drafts.current.form["where"],
-            "jobs": self.desk.jobs.running,
-        }
+        model, state = self._backend()
+        return {"model": model, "state": state, "tone": _TONES.get(state, ""), "jobs": self.desk.jobs.running}
 
     @action
     def open(self, tab: str) -> None:
@@ -33,3 +32,16 @@ class Shell(Panel):
     def stop_job(self, job: str) -> None:
         """Also one that another browser tab started."""
         self.desk.jobs.stop(job)
+
+    def _backend(self) -> tuple[str, str]:
+        """The Bench's model, and what is known of it without asking."""
+        bench = self.desk.bench
+        kind, preview = bench.drafts.current.value("where.kind"), bench.preview()
+        if kind == "replay" or preview.problem:
+            return "", "replay" if kind == "replay" else "unset"
+        if kind == "server":
+            answered = bench.answered.get(bench.preset().backend.base_url)
+            return preview.model.label, {True: "answered", False: "silent", None: "not_contacted"}[answered]
+        if preview.download != 0:
+            return preview.model.label, "download"
+        return preview.model.label, "loaded" if preview.model.template else "on_disk"

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
     from workbench.ui.bench.tab import Bench
 
 
-class Conversation(Panel):
+class GoingOn(Panel):
     """What is typed under a reply is kept by that run's id, so it is still there on coming back."""
 
-    template = "bench/conversation"
+    template = "bench/going_on"
 
     def __init__(self, bench: "Bench") -> None:
-        super().__init__(bench.desk, "bench.conversation")
+        super().__init__(bench.desk, "bench.going_on")
         self._bench = bench
         self._longest: list[Run] = []
         self._chart: tuple[object, go.Figure] | None = None
