@@ -4,11 +4,13 @@ import json
 from threading import Event
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support.servers import Response, event
 from workbench.backends.apis.reader import ResponseReader
 from workbench.backends.apis.registry import APIS, api_at, api_of, with_window
-from workbench.backends.apis.request import cap_sent, stops_sent, tools_sent
+from workbench.backends.apis.request import cap_sent, schema_sent, stops_sent, tools_sent
 from workbench.backends.apis.stop_words import limit_stated, meaning_of, window_stated
 from workbench.backends.protocol import Delta
 from workbench.backends.server.backend import ServerBackend
@@ -210,3 +212,40 @@ def test_stop_words(body, meaning):
 )
 def test_a_window_that_an_error_states_is_no_output_limit(error):
     assert (window_stated(error), limit_stated(error)) == (4096, None)
+
+
+def test_a_prompt_without_messages_goes_to_the_completions_route():
+    assert APIS["chat"].url("http://host/v1", {"prompt": "Once"}) == "http://host/v1/completions"
+
+
+def test_a_models_name_cannot_change_the_route():
+    url = APIS["gemini"].url("http://host/v1beta", {"model": "../files?x"})
+    assert url == "http://host/v1beta/models/..%2Ffiles%3Fx:generateContent"
+
+
+def test_a_tool_with_an_unsound_schema_does_not_take_the_others_with_it():
+    unsound = {"name": "odd", "parameters": {"properties": {"x": {"type": "text"}}}}
+    assert [tool["function"]["name"] for tool in tools_sent({"tools": [unsound, TOOL]})] == ["odd", "weather"]
+
+
+FIELDS = st.sampled_from(
+    [
+        *("messages", "input", "contents", "system", "prompt", "type", "role", "content", "parts", "functionCall"),
+        *("tools", "tool_calls", "tool_choice", "function", "name", "parameters", "options", "generationConfig"),
+        *("stop", "max_tokens", "format", "response_format", "json_schema", "schema"),
+    ]
+)
+VALUES = st.recursive(
+    st.sampled_from([None, True, 3, "", "x", "user", "tool_use", "function_call", "custom"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(FIELDS, inner, max_size=3),
+    max_leaves=10,
+)
+
+
+@given(st.dictionaries(FIELDS, VALUES, max_size=4))
+def test_any_object_is_read_and_changed_as_a_request_of_any_api(request):
+    assert json.dumps([tools_sent(request), schema_sent(request), stops_sent(request), api_of(request)])
+    for name, shape in APIS.items():
+        assert "messages" in shape.as_chat(request)
+        assert shape.setting(shape.with_setting(request, "max_tokens", 7), "max_tokens") == 7
+        assert with_window(request, name, 64)[0]["options"]["num_ctx"] == 64

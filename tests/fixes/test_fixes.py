@@ -495,3 +495,10 @@ def test_a_call_that_never_came_is_asked_for_in_the_models_own_format(server, pl
     request = sent_after(server, run, best)
     assert (best.name, request["tools"][0]["function"]["name"]) == ("native_format", "track_parcel")
     assert "<tool_call>" not in str(request["messages"])
+
+
+def test_tools_that_the_template_drops_are_put_in_the_prompt(server, play):
+    server.route("/apply-template", {"prompt": "<|user|>Where?"}).route("/tokenize", {"tokens": [0]}).reply("Here.")
+    run = play("tool-contract", IN_FIELD, "llama-server")
+    assert names(run)[0] == "show_dropped_tools"
+    assert "The tracking code" in sent_after(server, run, fixes(run)[0])["messages"][0]["content"]

@@ -1,11 +1,25 @@
-"""Tool names for servers that refuse a name such as `math.factorial`, and the way back."""
+"""The names of tools on their way to a model: some servers refuse `math.factorial`, and some templates drop all."""
 
 import re
 from collections.abc import Iterable
 from itertools import count
 
+from workbench.backends.apis.values import string, table
+from workbench.types.schemas import Json
+
 _MAX_CHARS = 64
 _REFUSED = re.compile(r"[^a-zA-Z0-9_-]")
+
+
+def names_of(tools: Iterable[Json]) -> list[str]:
+    """Of those that are functions."""
+    return [name for tool in tools if (name := string(table(tool.get("function")).get("name")))]
+
+
+def drops_tools(prompt: str | None, tools: Iterable[Json]) -> bool:
+    """Whether the rendered prompt, where it is known, names none of the tools."""
+    names = names_of(tools)
+    return bool(prompt and names and not any(name in prompt for name in names))
 
 
 def plain_names(names: Iterable[str]) -> dict[str, str]:

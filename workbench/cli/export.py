@@ -34,7 +34,7 @@ def export(
         list(showing_progress(backend.prepare(stop)))
     if stop.is_set():
         raise typer.Exit(1)
-    text = json.dumps(deployment(chosen, backend, server), indent=2, ensure_ascii=False)
+    text = json.dumps(deployment(chosen, backend, server, source=preset), indent=2, ensure_ascii=False)
     if output:
         write_text(output, text + "\n")
     else:

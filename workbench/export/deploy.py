@@ -21,8 +21,11 @@ from workbench.types.schemas import Json, parameters_by_name
 _SOME_SERVER = "http://localhost:8080/v1"
 
 
-def deployment(preset: Preset, backend: Backend, server: ProfileName | None = None) -> Json:
-    """`backend` is the preset's own, prepared. A `server` of another kind is never contacted."""
+def deployment(preset: Preset, backend: Backend, server: ProfileName | None = None, source: str = "") -> Json:
+    """`backend` is the preset's own, prepared. A `server` of another kind is never contacted.
+
+    `source` is what the preset is loaded by, where that is not its name.
+    """
     if server not in (None, *get_args(ProfileName)):
         raise InputError(about("server", say("export.unknown_server", name=server, known=get_args(ProfileName))))
     target = Target.of(preset, backend, server)
@@ -31,7 +34,7 @@ def deployment(preset: Preset, backend: Backend, server: ProfileName | None = No
     slot, last_message = slots.new("input"), not preset.input and bool(preset.prompt.messages)
     with_slots = preset.with_variables(variables).filled()
     exported = {
-        "proxy": {"command": _proxy_command(preset, target), "how": say("export.proxy")},
+        "proxy": {"command": _proxy_command(source or preset.name, target), "how": say("export.proxy")},
         "format": 1,
         "preset": preset.name,
         "model": preset.backend.model,
@@ -48,8 +51,8 @@ def deployment(preset: Preset, backend: Backend, server: ProfileName | None = No
     return scrubbed(exported)
 
 
-def _proxy_command(preset: Preset, target: Target) -> str:
-    named = ["--preset", preset.name] if preset.name else []
+def _proxy_command(preset: str, target: Target) -> str:
+    named = ["--preset", preset] if preset else []
     return shlex.join(["workbench", "proxy", "--upstream", target.base_url or _SOME_SERVER, "--repair", *named])
 
 

@@ -3,18 +3,8 @@
 from collections.abc import Iterator
 
 from workbench.backends.apis.shape import ApiShape
-from workbench.backends.apis.translator import (
-    StreamPlace,
-    Translator,
-    called,
-    counted,
-    earlier_call,
-    ended,
-    spoken,
-    tool_result,
-    total,
-    written,
-)
+from workbench.backends.apis.translator import StreamPlace, Translator, called, counted, ended, total, written
+from workbench.backends.apis.turns import earlier_call, spoken, tool_result
 from workbench.backends.apis.values import count, string, table, tables, text_of
 from workbench.types.schemas import Json
 
@@ -100,7 +90,7 @@ def _knows(request: Json) -> bool:
 ANTHROPIC = ApiShape(
     "anthropic",
     "Anthropic",
-    route="/messages",
+    route=lambda _: "/messages",
     route_pattern="(?<=/v1)/messages",
     knows=_knows,
     settings={

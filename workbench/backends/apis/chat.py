@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from workbench.backends.apis.shape import ApiShape
-from workbench.backends.apis.translator import StreamPlace, Translator, spoken
+from workbench.backends.apis.translator import StreamPlace, Translator
+from workbench.backends.apis.turns import spoken
 from workbench.backends.apis.values import string, tables, text_of
 from workbench.types.schemas import Json
 
@@ -27,9 +28,9 @@ class ChatReply(Translator):
 CHAT = ApiShape(
     "chat",
     "OpenAI chat",
-    route="/chat/completions",
+    route=lambda request: "/completions" if "prompt" in request and "messages" not in request else "/chat/completions",
     route_pattern="(/chat)?/completions",
-    knows=lambda request: True,
+    knows=lambda _: True,
     settings={
         "max_tokens": CAP_FIELDS,
         "repetition_penalty": ("repeat_penalty", "repetition_penalty"),

@@ -2,21 +2,11 @@
 
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import quote
 
 from workbench.backends.apis.shape import ApiShape
-from workbench.backends.apis.translator import (
-    StreamPlace,
-    Translator,
-    called,
-    counted,
-    earlier_call,
-    ended,
-    json_text,
-    spoken,
-    tool_result,
-    total,
-    written,
-)
+from workbench.backends.apis.translator import StreamPlace, Translator, called, counted, ended, total, written
+from workbench.backends.apis.turns import earlier_call, json_text, spoken, tool_result
 from workbench.backends.apis.values import count, member, string, table, tables, text_of, values_at
 from workbench.types.schemas import Json
 
@@ -82,6 +72,10 @@ def _text(content: Any) -> str:
     return text_of([parts] if isinstance(parts, dict) else parts)
 
 
+def _route(request: Json) -> str:
+    return f"/models/{quote(string(request.get('model')).removeprefix('models/'), safe='')}:generateContent"
+
+
 def _in_config(*names: str) -> tuple[str, ...]:
     return tuple(f"{config}.{name}" for config in ("config", "generation_config") for name in names)
 
@@ -89,7 +83,7 @@ def _in_config(*names: str) -> tuple[str, ...]:
 GEMINI = ApiShape(
     "gemini",
     "Gemini",
-    route="/models/{model}:generateContent",
+    route=_route,
     route_pattern="(/models/[^/:]*)?:(stream)?generateContent",
     knows=lambda request: "contents" in request,
     settings={

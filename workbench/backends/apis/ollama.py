@@ -7,16 +7,8 @@ from dataclasses import replace
 
 from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.shape import ApiShape
-from workbench.backends.apis.translator import (
-    StreamPlace,
-    Translator,
-    called,
-    counted,
-    earlier_call,
-    ended,
-    spoken,
-    tool_result,
-)
+from workbench.backends.apis.translator import StreamPlace, Translator, called, counted, ended
+from workbench.backends.apis.turns import earlier_call, spoken, tool_result
 from workbench.backends.apis.values import string, table, tables, text_of, with_value
 from workbench.types.schemas import Json
 
@@ -95,7 +87,7 @@ def _native_turn(turn: Json) -> Json:
 OLLAMA_CHAT = ApiShape(
     "ollama-chat",
     "Ollama",
-    route="/api/chat",
+    route=lambda _: "/api/chat",
     route_pattern="/api/chat",
     knows=lambda request: bool(request.keys() & {"options", "keep_alive", "think"}),
     settings={
@@ -117,7 +109,7 @@ OLLAMA_CHAT = ApiShape(
 OLLAMA_GENERATE = replace(
     OLLAMA_CHAT,
     name="ollama-generate",
-    route="/api/generate",
+    route=lambda _: "/api/generate",
     route_pattern="/api/generate",
     knows=lambda request: "prompt" in request and not request.keys() & {"messages", "max_tokens"},
     translator=OllamaGenerateReply,

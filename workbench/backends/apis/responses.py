@@ -3,17 +3,8 @@
 from collections.abc import Iterator
 
 from workbench.backends.apis.shape import ApiShape
-from workbench.backends.apis.translator import (
-    StreamPlace,
-    Translator,
-    called,
-    counted,
-    earlier_call,
-    ended,
-    spoken,
-    tool_result,
-    written,
-)
+from workbench.backends.apis.translator import StreamPlace, Translator, called, counted, ended, written
+from workbench.backends.apis.turns import earlier_call, spoken, tool_result
 from workbench.backends.apis.values import count, string, table, tables, text_of
 from workbench.types.schemas import Json
 
@@ -112,7 +103,7 @@ def _messages(request: Json) -> list[Json]:
 RESPONSES = ApiShape(
     "responses",
     "OpenAI Responses",
-    route="/responses",
+    route=lambda _: "/responses",
     route_pattern="/responses",
     knows=lambda request: "input" in request and "messages" not in request,
     settings={

@@ -29,8 +29,8 @@ _TOOL_CHOICES = {"auto": "auto", "none": "none"}
 class ApiShape:
     name: Api
     title: str
-    route: str
-    """Where requests go, below a base URL such as http://host/v1."""
+    route: Callable[[Json], str]
+    """Where a request goes, below a base URL such as http://host/v1."""
     route_pattern: str
     """Finds the route at the end of a URL's path."""
     knows: Callable[[Json], bool]
@@ -54,8 +54,7 @@ class ApiShape:
 
     def url(self, base_url: str, request: Json) -> str:
         base, mark, query = base_url.partition("?")
-        route = self.route.format(model=string(request.get("model")).removeprefix("models/"))
-        return base.removesuffix(self.beside) + route + mark + query
+        return base.removesuffix(self.beside) + self.route(request) + mark + query
 
     def base_url_of(self, url: str) -> str:
         """The inverse of `url`. Of the query, only Azure's `api-version` is kept."""
@@ -115,7 +114,7 @@ class ApiShape:
 
     def _tool_choice(self, request: Json) -> str | None:
         choice = self.setting(request, "tool_choice")
-        return choice and _TOOL_CHOICES.get(string(table(choice).get("type", choice)).lower(), "required")
+        return _TOOL_CHOICES.get(string(table(choice).get("type", choice)).lower(), "required") if choice else None
 
 
 def _declared(tool: Json) -> Iterator[Json]:

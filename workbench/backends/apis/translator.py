@@ -1,11 +1,10 @@
-"""Each API's replies are put as chat-completion chunks, and its requests as chat messages. These build both."""
+"""A translator puts an API's reply as chat-completion chunks, so that one reader serves every API."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from workbench.backends.apis.values import count, string
+from workbench.backends.apis.values import count
 from workbench.types.schemas import Json
 
 StreamPlace = Literal["whole", "first", "within", "last"]
@@ -48,23 +47,3 @@ def total(*values: Any) -> int | None:
     """The sum of those that are counts."""
     counts = [number for number in map(count, values) if number is not None]
     return sum(counts) if counts else None
-
-
-def spoken(role: Any, text: str, calls: list[Json] | None = None) -> list[Json]:
-    """A chat message, unless it would be empty."""
-    if calls:
-        return [{"role": role, "content": text, "tool_calls": calls}]
-    return [{"role": role, "content": text}] if text else []
-
-
-def earlier_call(id: Any, name: Any, arguments: Any) -> Json:
-    function = {"name": name, "arguments": json_text(arguments or {})}
-    return {"id": string(id) or string(name), "type": "function", "function": function}
-
-
-def tool_result(id: Any, text: str) -> Json:
-    return {"role": "tool", "tool_call_id": string(id), "content": text}
-
-
-def json_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

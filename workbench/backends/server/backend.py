@@ -22,6 +22,7 @@ from workbench.backends.server.probe import Probe
 from workbench.backends.server.profile import MODELS
 from workbench.backends.server.requests import ServerRequest
 from workbench.backends.server.streaming import stream_round
+from workbench.backends.tool_names import drops_tools
 from workbench.host.scrubber import Scrubber
 from workbench.messages import say
 from workbench.prompt.estimate import estimate
@@ -50,16 +51,7 @@ class ServerBackend:
 
     @property
     def model(self) -> ModelInfo:
-        known = self._known
-        ends = [known.end_token] if known.end_token else []
-        return ModelInfo(
-            name=self._settings.model,
-            backend=known.profile.name,
-            template=known.template,
-            window=known.window,
-            special_tokens=ends,
-            end_tokens=ends,
-        )
+        return self._known.model(self._settings.model)
 
     @property
     def capabilities(self) -> Capabilities:
@@ -103,7 +95,9 @@ class ServerBackend:
         with suppress(NoCount):
             if counter := self._counter:
                 text, tokens = counter.render(request.body)
-                return Rendered(text, tokens, exact=True, warnings=request.warnings + _dropped_tools(turn, text))
+                if drops_tools(text, turn.tools):
+                    request.warnings.append(say("backends.warning.template_drops_tools"))
+                return Rendered(text, tokens, exact=True, warnings=request.warnings)
         messages = tables(request.body["messages"])
         fields = [turn.tools, *(message.get("tool_calls") for message in messages)]
         texts = [text_of(message.get("content")) for message in messages]
@@ -147,9 +141,3 @@ class ServerBackend:
             with suppress(ValueError, RecursionError):
                 why += ", " + shortened(Scrubber(self._endpoint.key).text(failure_in(json.loads(answer.body)).message))
         raise WorkbenchError(say("backends.cannot_list", url=self._endpoint.url_of(MODELS), why=why))
-
-
-def _dropped_tools(turn: Turn, prompt: str | None) -> list[str]:
-    if prompt and turn.tools and not any(tool["function"]["name"] in prompt for tool in turn.tools):
-        return [say("backends.warning.template_drops_tools")]
-    return []

@@ -8,6 +8,7 @@ from workbench.backends.server.profile import Profile
 from workbench.backends.server.profiles import GENERIC, PROFILES
 from workbench.backends.server.quirks import profile_for
 from workbench.types.preset import BackendSettings
+from workbench.types.record import ModelInfo
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,17 @@ class Knowledge:
     template: str | None = None
     end_token: str = ""
     answered: bool = False
+
+    def model(self, name: str) -> ModelInfo:
+        ends = [self.end_token] if self.end_token else []
+        return ModelInfo(
+            name=name,
+            backend=self.profile.name,
+            template=self.template,
+            window=self.window,
+            special_tokens=ends,
+            end_tokens=ends,
+        )
 
     def capabilities(self, *, streams: bool) -> Capabilities:
         profile = self.profile

@@ -5,7 +5,7 @@ from typing import Any
 
 from workbench.backends.apis.values import string, table, tables, without
 from workbench.backends.server.knowledge import Knowledge
-from workbench.backends.tool_names import plain_names
+from workbench.backends.tool_names import names_of, plain_names
 from workbench.messages import say
 from workbench.prompt.turn import Constraint, Turn
 from workbench.types.preset import BackendSettings
@@ -19,8 +19,7 @@ class ServerRequest:
 
     def __init__(self, turn: Turn, settings: BackendSettings, known: Knowledge) -> None:
         self._turn, self._profile, self._model = turn, known.profile, settings.model
-        names = [tool["function"]["name"] for tool in turn.tools]
-        self._renamed = {} if self._profile.any_tool_name else plain_names(names)
+        self._renamed = {} if self._profile.any_tool_name else plain_names(names_of(turn.tools))
         self.warnings: list[str] = []
         self.body: Json = {"model": settings.model, "messages": [*map(self._message, turn.messages)]}
         self._add_parameters(settings.extra)

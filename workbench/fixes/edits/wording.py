@@ -1,5 +1,6 @@
 """Edits to what the model reads, and to how its reply is read."""
 
+from workbench.backends.tool_names import drops_tools
 from workbench.engine.finishing import reread
 from workbench.engine.routing import MAX_TOOLS
 from workbench.fixes import contracts
@@ -46,8 +47,7 @@ def examples_as_turns(case: FaultyRun) -> Fix | None:
 
 
 def show_dropped_tools(case: FaultyRun) -> Fix | None:
-    prompt, tools = case.rounds[0].prompt, Toolset.for_preset(case.preset).shown
-    dropped = case.tools_in_field and prompt and tools and not any(one["function"]["name"] in prompt for one in tools)
+    dropped = case.tools_in_field and drops_tools(case.rounds[0].prompt, Toolset.for_preset(case.preset).shown)
     return Fix("show_dropped_tools", with_tools_in_prompt(case)) if dropped else None
 
 
