@@ -15,7 +15,7 @@ import workbench
 from workbench.backends.choose import open_backend
 from workbench.backends.local import LocalBackend
 from workbench.backends.local.child.model import usable_cores
-from workbench.backends.local.child_protocol import Work
+from workbench.backends.local.child_protocol import RoundCost
 from workbench.runs.saving import result
 from workbench.storage.preset_files import load_preset
 from workbench.types.preset import DEFAULT_MODEL, Preset
@@ -31,8 +31,8 @@ REQUESTS = [
 ]
 
 
-def work(run: Run) -> list[Work]:
-    return [Work.model_validate_json(round_.raw) for round_ in run.rounds]
+def work(run: Run) -> list[RoundCost]:
+    return [RoundCost.model_validate_json(round_.raw) for round_ in run.rounds]
 
 
 def seconds(job: Callable[[], object]) -> float:

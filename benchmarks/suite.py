@@ -14,49 +14,46 @@ from benchmarks.loopback import scratch_home
 from workbench.backends.choose import open_backend
 from workbench.backends.local import LocalBackend
 from workbench.backends.local.child.model import usable_cores
-from workbench.backends.local.child_protocol import Work
+from workbench.backends.local.child_protocol import RoundCost
+from workbench.engine.finishing import settle
 from workbench.engine.planner import Planner
-from workbench.engine.reader import AnswerReader
 from workbench.evals.scoring import mistake
 from workbench.evals.suites.case import Case
 from workbench.evals.suites.suite import load_suite
-from workbench.evals.variants import with_examples
 from workbench.types.preset import DEFAULT_MODEL, Preset
 from workbench.types.record import Ending, Round, Run
 
+TARGET = 1.5
+WINDOW = 2048
+
 
 class Peer:
-    """`create_completion` with a GBNF grammar from the same schema. It keeps the shared prefix cached too."""
+    """`create_completion` on the same prompt, with a GBNF grammar from the same schemas. It caches a prefix too."""
 
     def __init__(self, preset: Preset) -> None:
-        self._preset, self._backend, threads = preset, open_backend(preset.backend), usable_cores()
+        self._preset, self._backend, threads = preset, open_backend(preset.backend), preset.backend.threads
         assert isinstance(self._backend, LocalBackend)
         self._model = Llama(
-            str(self._backend.path), n_ctx=2048, n_threads=threads, n_threads_batch=threads, verbose=False
+            str(self._backend.path), n_ctx=WINDOW, n_threads=threads, n_threads_batch=threads, verbose=False
         )
 
-    def answer(self, case: Case) -> tuple[float, bool]:
+    def answer(self, case: Case) -> tuple[float, Run]:
         preset = case.applied_to(self._preset)
-        turn, form = Planner(preset, self._backend).first().whole_turn(), preset.prompt.call
-        assert turn.constraint
+        turn = Planner(preset, self._backend).first().whole_turn()
+        assert turn.constraint and turn.constraint.form
+        form, calls = turn.constraint.form, turn.constraint.schema
         prompt, began = self._backend.request(turn)["prompt"], time.perf_counter()
-        rules = json_schema_to_gbnf(json.dumps(turn.constraint.schema)).replace("root ::=", "calls ::=")
-        grammar = LlamaGrammar.from_string(f'root ::= "{form.opener}" calls "{form.closer}"\n{rules}')
+        call = calls["items"] | {"$defs": calls["$defs"]}
+        rules = json_schema_to_gbnf(json.dumps(call)).replace("root ::=", "payload ::=")
+        wrapped = f'{json.dumps(form.opener)} "\\n"? payload "\\n"? {json.dumps(form.closer)}'
+        grammar = LlamaGrammar.from_string(f'root ::= call ("\\n" call)*\ncall ::= {wrapped}\n{rules}')
         reply = self._model.create_completion(prompt, max_tokens=256, temperature=0, grammar=grammar)
         seconds = time.perf_counter() - began
         assert isinstance(reply, dict)
-        text, cut = reply["choices"][0]["text"], reply["choices"][0]["finish_reason"] == "length"
-        run = Run(
-            rounds=[Round(text=text, kept=(0, len(text)), ending=Ending(cause="max_tokens" if cut else "complete"))]
-        )
-        AnswerReader.of(preset).read(run)
-        return seconds, is_right(case, run)
-
-    def seconds_a_prompt_token(self) -> float:
-        self._model.reset()  # type: ignore[no-untyped-call]
-        began = time.perf_counter()
-        self._model.eval(range(1000, 1256))
-        return (time.perf_counter() - began) / 256
+        choice, run = reply["choices"][0], Run(preset=preset, model=self._backend.model)
+        ending = Ending(cause="max_tokens" if choice["finish_reason"] == "length" else "complete")
+        settle(run, Round(text=choice["text"]), ending=ending)
+        return seconds, run
 
 
 def is_right(case: Case, run: Run) -> bool:
@@ -68,40 +65,32 @@ def main() -> int:
     parser.add_argument("suite")
     parser.add_argument("--cases", type=int, default=10)
     parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--threads", type=int, default=usable_cores())
     options = parser.parse_args()
-    edits = {"backend.model": options.model, "backend.context": 2048, "prompt.tool_choice": "required"}
-    preset = workbench.load_preset("tool-tuned").edited(edits)
+    backend = {"backend.model": options.model, "backend.context": WINDOW, "backend.threads": options.threads}
+    preset = workbench.load_preset("tool-tuned").edited(backend | {"prompt.tool_choice": "required"})
     first, *cases = load_suite(options.suite).narrowed(sample=options.cases + 1)
     with scratch_home():
         list(open_backend(preset.backend).prepare(Event()))
-        peers = {"the same prompt": Peer(preset), "four examples": Peer(with_examples(preset, 4))}
+        peer = Peer(preset)
         # The first case fills each cache. After it the sides take turns, so that a drift in the machine's load cancels.
         workbench.run(first.applied_to(preset))
-        for peer in peers.values():
-            peer.answer(first)
-        runs, seconds, theirs = [], 0.0, {name: list[tuple[float, bool]]() for name in peers}
+        peer.answer(first)
+        ours, seconds, theirs = [], 0.0, []
         for case in cases:
             began = time.perf_counter()
-            runs.append(workbench.run(case.applied_to(preset)))
+            ours.append(workbench.run(case.applied_to(preset)))
             seconds += time.perf_counter() - began
-            for name, peer in peers.items():
-                theirs[name].append(peer.answer(case))
-    print(f"{len(cases)} cases: {seconds / len(cases):.1f} s each, {sum(map(is_right, cases, runs))} right")
-    ratios = {name: sum(took for took, _ in answers) / seconds for name, answers in theirs.items()}
-    for name, answers in theirs.items():
-        print(
-            f"{ratios[name]:.2f} times as fast as the peer, {name} ({sum(ok for _, ok in answers)} right), target 1.5"
-        )
-    costs = [Work.model_validate_json(round_.raw) for run in runs for round_ in run.rounds]
+            theirs.append(peer.answer(case))
+    peer_seconds, peer_right = sum(took for took, _ in theirs), sum(map(is_right, cases, (run for _, run in theirs)))
+    print(f"{len(cases)} cases: {seconds / len(cases):.1f} s each, {sum(map(is_right, cases, ours))} right")
+    print(f"The peer: {peer_seconds / len(cases):.1f} s each, {peer_right} right")
+    print(f"{peer_seconds / seconds:.2f} times as fast as the peer, target {TARGET}")
+    costs = [RoundCost.model_validate_json(round_.raw) for run in ours for round_ in run.rounds]
     tokens, steps = sum(cost.evaluated for cost in costs), sum(cost.batches for cost in costs)
-    model, masks = (
-        sum(cost.model_seconds for cost in costs) / seconds,
-        sum(cost.mask_seconds for cost in costs) / seconds,
-    )
-    print(f"{tokens:,} tokens in {steps} model steps; the model took {model:.1%} of the time, and masks {masks:.2%}")
-    limit = tokens * peers["four examples"].seconds_a_prompt_token()
-    print(f"{seconds / limit:.2f} times the limit, which is every token at prompt-processing speed")
-    return 0 if min(ratios.values()) >= 1.5 else 1
+    model, masks = sum(cost.model_seconds for cost in costs), sum(cost.mask_seconds for cost in costs)
+    print(f"{tokens:,} tokens in {steps} steps; the model took {model / seconds:.1%}, and masks {masks / seconds:.1%}")
+    return 0 if peer_seconds / seconds >= TARGET else 1
 
 
 if __name__ == "__main__":

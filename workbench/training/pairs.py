@@ -102,12 +102,12 @@ def from_suite(
                 results[result.id].append(result)
         if report.first_error and not results:
             raise WorkbenchError(say("training.no_output", problem=report.first_error))
-        settled = {case.id for case in training if not _lacks_words(case, preset, results[case.id])}
+        settled = {case.id for case in training if not _lacks_words(case, preset, runner.model, results[case.id])}
         in_words = {} if cancel.is_set() else (yield from _answers_in_words(preset, training.without(settled), runner))
         runner.finish()
     harvest = Harvest()
     for case in training:
-        _gather(harvest, case, case.applied_to(preset), results[case.id], in_words.get(case.id))
+        _gather(harvest, case, case.applied_to(preset), runner.model, results[case.id], in_words.get(case.id))
     yield harvest
 
 
@@ -144,15 +144,17 @@ def _answers_in_words(preset: Preset, suite: Suite, runner: SuiteRunner) -> Gene
     return {case_id: text for case_id, text in texts.items() if not text.endswith((":", "："))}
 
 
-def _lacks_words(case: Case, preset: Preset, results: list[Result]) -> bool:
+def _lacks_words(case: Case, preset: Preset, model: ModelInfo, results: list[Result]) -> bool:
     """No call is right, and nothing yet says what to write instead."""
-    if not case.expected or case.expected.kind != "no_call" or right_reply(case, case.applied_to(preset)):
+    if not case.expected or case.expected.kind != "no_call" or right_reply(case, case.applied_to(preset), model):
         return False
     return bool(results) and not any(result.passed and result.format_ok for result in results)
 
 
-def _gather(harvest: Harvest, case: Case, preset: Preset, results: list[Result], in_words: str | None) -> None:
-    expected, right = case.expected, right_reply(case, preset)
+def _gather(
+    harvest: Harvest, case: Case, preset: Preset, model: ModelInfo, results: list[Result], in_words: str | None
+) -> None:
+    expected, right = case.expected, right_reply(case, preset, model)
     if right is None and expected and not expected.wants_call:
         # The model's own words keep its manner of speaking.
         right = next((result.text.strip() for result in results if result.passed and result.format_ok), "") or None
@@ -169,7 +171,7 @@ def _repaired(run: Run, preset: Preset) -> str | None:
     """What the parser made of it, which has passed the schema."""
     if run.outcome == "data":
         return json.dumps(run.data, ensure_ascii=False)
-    return as_written(run.calls, preset) if run.calls else None
+    return as_written(run.calls, preset, run.model) if run.calls else None
 
 
 def _sampling(preset: Preset, number: int) -> Preset:

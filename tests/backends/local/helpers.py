@@ -1,9 +1,9 @@
 from workbench.backends.choose import open_backend
-from workbench.backends.local.child_protocol import Work
+from workbench.backends.local.child_protocol import RoundCost
 
 
 def work(round_):
-    return Work.model_validate_json(round_.raw)
+    return RoundCost.model_validate_json(round_.raw)
 
 
 def ids(run):

@@ -65,7 +65,7 @@ class Loaded(Worded):
     warnings: list[str]
 
 
-class Work(BaseModel):
+class RoundCost(BaseModel):
     """What a round has cost so far. It is kept as the round's `raw`."""
 
     evaluated: int = 0
@@ -89,7 +89,7 @@ class Output(BaseModel):
     tokens: list[Token] = []
     usage: Usage | None = None
     signals: Signals | None = None
-    work: Work = Work()
+    work: RoundCost = RoundCost()
 
 
 class ChildJob(BaseModel):

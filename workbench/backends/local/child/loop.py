@@ -9,7 +9,7 @@ from workbench.backends.local.child.bias import StepBias
 from workbench.backends.local.child.guide import Guide
 from workbench.backends.local.child.model import Model
 from workbench.backends.local.child.text import Text
-from workbench.backends.local.child_protocol import ChildAnswer, Output, Request, Work
+from workbench.backends.local.child_protocol import ChildAnswer, Output, Request, RoundCost
 from workbench.types.record import Signals, Token, Usage
 
 # Each message wakes the parent, which then takes a core from the model's threads.
@@ -30,7 +30,7 @@ class TokenLoop:
         self._tokens = vocabulary.tokenize(request.prompt + request.prefill) + request.resume_ids
         self._prompt_length = self._reported = len(self._tokens)
         self._reused: int | None = None
-        self._work = Work()
+        self._work = RoundCost()
         self._last_message = 0.0
 
     def run(self) -> None:
