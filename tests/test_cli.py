@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -82,3 +83,10 @@ def test_chinese_changes_what_is_said_and_no_record(server, monkeypatch):
     lines = (workbench(*command).stderr + workbench("runs").stdout).splitlines()
     assert len(lines) > 6
     assert [line for line in lines if not CHINESE.search(line) or re.search(r"[a-z]+ [a-z]+ [a-z]+", line)] == []
+
+
+def test_a_terminal_that_lacks_a_character_still_gets_the_reply(server):
+    server.reply("It is 晴.")
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = workbench("run", "plain", "--base-url", server.url, "--model", "m", env=ascii_only)
+    assert (done.returncode, done.stdout) == (0, "It is \\u6674.\n")

@@ -1,5 +1,6 @@
 """The `workbench` command. Each command parses, calls down and shows."""
 
+import io
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -29,6 +30,9 @@ for command in _COMMANDS:
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A reply may hold characters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:]
     if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
         arguments = ["serve", *arguments]

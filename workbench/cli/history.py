@@ -14,6 +14,7 @@ from workbench.storage.store import Filter, Store, load_run
 from workbench.types.vocabulary import Cause, Code, Outcome
 
 _LISTED = 50
+_NoPromptFlag = Annotated[bool, typer.Option("--no-prompt", help="Leave out the prompt's text.")]
 
 
 def runs(
@@ -50,7 +51,7 @@ def report(
     before: Annotated[
         str, typer.Option(metavar="RUN", help="Show it beside this run. Default: the one it fixes.")
     ] = "",
-    no_prompt: Annotated[bool, typer.Option("--no-prompt", help="Leave out the prompt's text.")] = False,
+    no_prompt: _NoPromptFlag = False,
 ) -> None:
     """Write a run as one HTML file that opens offline."""
     from workbench.views.report import run_report
@@ -63,11 +64,12 @@ def export_run(
     run: RunArgument,
     form: Annotated[Literal["json", "curl", "python", "pytest"], typer.Option("--as")] = "json",
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE")] = None,
+    no_prompt: _NoPromptFlag = False,
 ) -> None:
     """Export a run as its record, a curl command, a Python script or a regression test."""
     from workbench.views import exports
 
-    text = exports.export_run(load_run(run), form)
+    text = exports.export_run(load_run(run), form, with_prompt=not no_prompt)
     if output:
         write_text(output, text)
     else:

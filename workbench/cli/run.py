@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from workbench import api
-from workbench.capture.as_preset import as_preset, request_of
+from workbench.capture.as_preset import preset_of_run
 from workbench.capture.rerun.sending import Sending, is_own
 from workbench.cli.model_options import JsonFlag, PresetArgument, with_model_options
 from workbench.cli.terminal import describe, print_json, printable, show, showing_progress, stop_on_interrupt, tell
@@ -70,7 +70,7 @@ def _next_turn(earlier: Run, input: str, results: list[str], options: Options) -
     trusted = stored is not None and is_own(stored) and stored.preset == earlier.preset
     if not turns.can_go_on(earlier) or (earlier.preset and trusted):
         return turns.next_turn(earlier, input, results)
-    asked = earlier.preset or as_preset(request_of(earlier)[0]).edited({"remedies.prefill": ""})
+    asked = earlier.preset or preset_of_run(earlier).edited({"remedies.prefill": ""})
     # An address in somebody else's record is never contacted, so the backend is picked as for a rerun.
     backend = Sending.of(earlier, options, trusted=trusted).settings.model_dump()
     backend |= asked.backend.model_dump(include={"stream", "extra"})

@@ -15,11 +15,11 @@ def migrated(values: Mapping[str, Any], migrations: Sequence[Migration]) -> Json
     """The first migration leads from format 1 to 2, and so on. Raises InputError for a format beyond the last."""
     current, latest = dict(values), len(migrations) + 1
     found = current.get("format", 1)
-    if type(found) is not int or found < 1:
+    if type(found) not in (int, float) or found < 1 or found % 1:
         raise InputError(about("format", say("storage.no_format")))
     if found > latest:
         raise InputError(about("format", say("storage.newer_format", found=found, latest=latest)))
-    for version, migration in enumerate(migrations[found - 1 :], found + 1):
+    for version, migration in enumerate(migrations[int(found) - 1 :], int(found) + 1):
         current = migration(current) | {"format": version}
     return current
 

@@ -112,9 +112,6 @@ class CallSettings(Section):
     several: bool = False
 
 
-CallFormat = CallSettings
-
-
 class Prompt(Section):
     contract: str = ""
     tools: str = ""
