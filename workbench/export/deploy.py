@@ -18,8 +18,6 @@ from workbench.types.preset import Preset, ProfileName
 from workbench.types.record import Call, ModelInfo
 from workbench.types.schemas import Json, parameters_by_name
 
-_SOME_SERVER = "http://localhost:8080/v1"
-
 
 def deployment(preset: Preset, backend: Backend, server: ProfileName | None = None, source: str = "") -> Json:
     """`backend` is the preset's own, prepared. A `server` of another kind is never contacted.
@@ -53,7 +51,7 @@ def deployment(preset: Preset, backend: Backend, server: ProfileName | None = No
 
 def _proxy_command(preset: str, target: Target) -> str:
     named = ["--preset", preset] if preset else []
-    return shlex.join(["workbench", "proxy", "--upstream", target.base_url or _SOME_SERVER, "--repair", *named])
+    return shlex.join(["workbench", "proxy", "--upstream", target.base_url, "--repair", *named])
 
 
 class _Slots:

@@ -38,8 +38,8 @@ class Target:
 
     @property
     def base_url(self) -> str:
-        """Empty where the server's address is not known."""
-        return self.preset.backend.base_url if self.is_own else ""
+        """A placeholder where the server's address is not known."""
+        return (self.is_own and self.preset.backend.base_url) or "BASE_URL"
 
     @property
     def name(self) -> str:
@@ -49,7 +49,7 @@ class Target:
     def how_to_send(self) -> Message:
         if not self.backend.capabilities.transport:
             return say("export.send_in_process")
-        return say("export.send", url=Endpoint(self.base_url or "<base URL>").url_for(CHAT, {}))
+        return say("export.send", url=Endpoint(self.base_url).url_for(CHAT, {}))
 
     def turn(self, ask: Ask) -> Turn:
         """An `auto` cap depends on the input, so it is left out. Probabilities are only for debugging."""
