@@ -39,6 +39,7 @@ def test_the_halves_share_no_case_or_set_of_tools():
     [
         "\ufeff" + CSV.replace("\n", "\r\n"),
         "My cases,,,\n\n" + CSV + ",,,\n",
+        f"```csv\n{CSV}```\n",
         CSV.replace("id,input,tool", " ID,Input ,Tool"),
         CSV.replace(",", ";").replace("你好;", "你好,"),
         CSV.replace(",", "\t").replace("你好\t", "你好,"),
@@ -107,6 +108,7 @@ def test_a_right_answer_means_the_same_in_every_kind_of_file(tmp_path, stated, e
         ({"contains": []}, "cases.not_texts"),
         ({"contains": {"a": 1}}, "cases.not_texts"),
         ({"variables": {"town": "Looe"}}, "cases.undeclared"),
+        ({"input": "", "variables": {}}, "cases.no_input"),
         ({"tools": [], "tool": "track_parcel"}, "cases.not_its_tool"),
         ({"query": "a", "question": "b", "input": None, "target": 1, "answer": 2}, "cases.twins"),
     ],

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import normalize
 
 from workbench.backends.apis.values import table
 from workbench.engine.finishing import reread
@@ -42,8 +43,9 @@ def _written_calls(run: Run) -> list[Call]:
 
 
 def _lacking(text: str, wanted: str | list[str]) -> str:
+    folded = normalize("NFKC", text).casefold()
     for words in [wanted] if isinstance(wanted, str) else wanted:
-        if words.casefold() not in text.casefold():
+        if normalize("NFKC", words).casefold() not in folded:
             return say("scoring.text_lacks", words=shortened(words))
     return ""
 

@@ -146,6 +146,6 @@ def _call(entry: Any, key: str) -> ExpectedCall:
         raise ValueError(about(key, say("cases.call_key", key=min(unknown))))
     arguments = decoded(next((function[name] for name in _ARGUMENT_KEYS if name in function), None), "arguments")
     name = function.get("name")
-    if not isinstance(name, str) or re.search(r"[(<{]", name) or not isinstance(arguments, dict | None):
+    if not isinstance(name, str) or re.search(r"[(<{]|^\s*$", name) or not isinstance(arguments, dict | None):
         raise ValueError(about(key, say("cases.not_calls")))
     return ExpectedCall(name=name.strip(), arguments=arguments)

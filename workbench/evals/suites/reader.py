@@ -159,7 +159,7 @@ class SuiteFile:
         messages = [ChatMessage(**{k: v for k, v in one.items() if k in known and v is not None}) for one in earlier]
         if not text and messages and messages[-1].role == "user":
             text = messages.pop().content
-        if not text.strip() and not messages and "variables" not in row:
+        if not text.strip() and not messages and ("input" in row or "variables" not in row):
             raise ValueError(say("cases.no_input"))
         return text, messages
 

@@ -15,6 +15,8 @@ MAX_LINE_CHARS = 8 * 2**20
 _MAX_LIST_CHARS = 64 * 2**20
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _LINES_ABOVE_HEADER = 20
+_FENCE = "```"
+"""It ends a table that was copied from a chat."""
 
 SPELLINGS = {
     "id": ("case", "case_id", "test_id"),
@@ -45,7 +47,7 @@ Row = tuple[str, Json | ValueError]
 
 
 def rows(path: Path, variables: Collection[str] = ()) -> Iterator[Row]:
-    """Known keys come in one spelling, and a table's columns for `variables` under that key. Blanks are left out."""
+    """Known keys come in one spelling, and a table's columns for `variables` under that key."""
     lines = read_lines(path, MAX_LINE_CHARS)
     if path.suffix.lower() in _TABLE_SUFFIXES:
         return _table_rows(lines, {_plain(name): name for name in variables})
@@ -59,10 +61,19 @@ def _json_rows(lines: Iterator[str]) -> Iterator[Row]:
             yield from _listed_rows(chain("\n" * (number - 1), [line], lines))
         elif line.strip():
             first = False
-            try:
-                yield _line(number), _keyed(read_json(line.strip()))
-            except ValueError as error:
-                yield _line(number), error
+            yield _line(number), _parsed(line, number)
+
+
+def _parsed(line: str, number: int) -> Json | ValueError:
+    try:
+        return _keyed(read_json(line.strip()))
+    except ValueError as error:
+        try:
+            # Read again at its place in the file, for the fault to name the right line.
+            read_json("\n" * (number - 1) + line.strip())
+        except ValueError as placed:
+            return placed
+        return error
 
 
 def _listed_rows(lines: Iterator[str]) -> Iterator[Row]:
@@ -105,8 +116,8 @@ def _table_rows(lines: Iterator[str], variables: dict[str, str]) -> Iterator[Row
             filled = {at: cell.strip() for at, cell in enumerate(cells) if cell.strip()}
             if max(filled, default=0) >= len(header):
                 yield _line(number), ValueError(say("cases.extra_cells", columns=len(header), delimiter=delimiter))
-            elif filled and cells != header:
-                row: Json = {keys[at]: cell for at, cell in filled.items() if at in keys}
+            elif filled and cells != header and cells != [_FENCE]:
+                row: Json = {key: filled.get(at, "") for at, key in keys.items() if at in filled or key == "input"}
                 values = {sets[at]: cell for at, cell in filled.items() if at in sets}
                 yield _line(number), _with_variables(row, values) if sets else row
             number = above + reader.line_num + 1

@@ -118,6 +118,7 @@ def _question(run: Run) -> Json:
 def _row_of(case: Case) -> Json:
     row = case.model_dump(exclude={"expected"}, exclude_defaults=True) | {"language": case.language}
     if case.fills_input:
+        del row["input"]
         row["variables"] = case.variables
     return {"schema" if key == "output_schema" else key: value for key, value in row.items()} | _keys_of(case.expected)
 
