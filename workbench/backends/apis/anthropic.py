@@ -89,7 +89,6 @@ def _knows(request: Json) -> bool:
 
 ANTHROPIC = ApiShape(
     "anthropic",
-    "Anthropic",
     route=lambda _: "/messages",
     route_pattern="(?<=/v1)/messages",
     knows=_knows,

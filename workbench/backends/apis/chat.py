@@ -27,7 +27,6 @@ class ChatReply(Translator):
 
 CHAT = ApiShape(
     "chat",
-    "OpenAI chat",
     route=lambda request: "/completions" if "prompt" in request and "messages" not in request else "/chat/completions",
     route_pattern="(/chat)?/completions",
     knows=lambda _: True,

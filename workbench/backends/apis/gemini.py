@@ -82,7 +82,6 @@ def _in_config(*names: str) -> tuple[str, ...]:
 
 GEMINI = ApiShape(
     "gemini",
-    "Gemini",
     route=_route,
     route_pattern="(/models/[^/:]*)?:(stream)?generateContent",
     knows=lambda request: "contents" in request,

@@ -86,7 +86,6 @@ def _native_turn(turn: Json) -> Json:
 
 OLLAMA_CHAT = ApiShape(
     "ollama-chat",
-    "Ollama",
     route=lambda _: "/api/chat",
     route_pattern="/api/chat",
     knows=lambda request: bool(request.keys() & {"options", "keep_alive", "think"}),

@@ -102,7 +102,6 @@ def _messages(request: Json) -> list[Json]:
 
 RESPONSES = ApiShape(
     "responses",
-    "OpenAI Responses",
     route=lambda _: "/responses",
     route_pattern="/responses",
     knows=lambda request: "input" in request and "messages" not in request,

@@ -28,7 +28,6 @@ _TOOL_CHOICES = {"auto": "auto", "none": "none"}
 @dataclass(frozen=True)
 class ApiShape:
     name: Api
-    title: str
     route: Callable[[Json], str]
     """Where a request goes, below a base URL such as http://host/v1."""
     route_pattern: str

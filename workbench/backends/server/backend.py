@@ -62,7 +62,7 @@ class ServerBackend:
         if monotonic() >= self._probe_due or (self._counter and self._counter.silent):
             yield Progress(say("backends.asking", server=origin(self._settings.base_url)))
             self._probe(stop)
-        if not self._tiktoken and not self._known.profile.tokenizer:
+        if not self._tiktoken and not self.capabilities.exact_counts:
             may_download = self._known.profile.serves_openai_models
             self._tiktoken = loading = load_encoding(self._settings.model, may_download=may_download)
             deadline = monotonic() + _ENCODING_SECONDS
