@@ -3,8 +3,7 @@
 import re
 
 from workbench.backends.apis.stop_words import NO_REASON, Meaning, cause_of, meaning_of
-from workbench.diagnosis.counts import Limits as Limits
-from workbench.diagnosis.counts import Tally
+from workbench.diagnosis.counts import Limits, Tally
 from workbench.diagnosis.prose import stops_mid_sentence
 from workbench.messages import Message, say
 from workbench.parsing.findings import finding

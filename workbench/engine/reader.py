@@ -101,20 +101,6 @@ class AnswerReader:
         return diagnosis.model_copy(update={"calls": calls})
 
 
-def share_findings(run: Run, diagnosis: Diagnosis) -> None:
-    """Give each round of a finished attempt the findings on its own text, so that they outlive a retry."""
-    for placed in answer_rounds(run.rounds):
-        is_last = placed.round is run.rounds[-1]
-        for found in diagnosis.findings:
-            own = placed.to_round(found) if found.channel == "text" and found.start is not None else is_last and found
-            if own and not (own.code in ("cut_by_length", "interrupted") and _has_cut(placed.round.findings)):
-                placed.round.findings.append(own)
-
-
-def _has_cut(findings: list[Finding]) -> bool:
-    return any(found.code in ("cut_by_length", "interrupted") for found in findings)
-
-
 def _under_offered_names(reply: Reply, rules: Rules) -> Reply:
     """A tool such as `math.factorial` is sent to some servers under a plainer name."""
     if not reply.tool_calls:

@@ -4,7 +4,6 @@ import threading
 from collections import Counter
 from collections.abc import Generator
 from time import monotonic
-from typing import Any
 
 from workbench.backends.protocol import Delta, Report
 from workbench.engine.events import Event, Finished
@@ -35,12 +34,6 @@ def replay(run: Run, stored: Run, stop: threading.Event, speed: float = 1) -> Ge
             if field not in _IDENTITY:
                 setattr(run, field, value)
     yield Finished(run)
-
-
-def alone(*given: Any) -> Generator[Event]:
-    from workbench.engine.resend import play_alone
-
-    return play_alone(*given)
 
 
 def unsent(round_: Round) -> Round:

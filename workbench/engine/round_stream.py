@@ -38,9 +38,6 @@ class RoundStream:
     live: bool = True
     """Whether to keep the run's marks current while the text streams."""
 
-    def __post_init__(self) -> None:
-        self.backend = None if callable(self.backend) else self.backend
-
     def play(self, round_: Round, source: RoundItems) -> Iterator[Event]:
         stale = starts_over(round_) and any(joined(self.run.rounds).channels().values())
         self._before = round_.prefill or joined(self.run.rounds).text

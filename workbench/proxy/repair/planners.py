@@ -134,7 +134,7 @@ class VerbatimPlanner(ClientPlanner):
         if ask.turn.prefill and (way := known.profile.prefill):
             prefill = {"role": "assistant", "content": ask.turn.prefill, **way.message}
             request |= {"messages": [*request["messages"], prefill], **way.request}
-        budget = budget_of(request, "chat", None, "").model_copy(update={"window": known.window})
+        budget = budget_of(request, "chat").model_copy(update={"window": known.window})
         return Round(kind=kind, request=request, budget=budget, seam=ask.resumes_by and Seam(by=ask.resumes_by)), []
 
 

@@ -95,16 +95,7 @@ class Upstream:
 
     @property
     def model(self) -> ModelInfo:
-        known = self.known
-        ends = [known.end_token] if known.end_token else []
-        return ModelInfo(
-            name=self._settings.model,
-            backend=known.profile.name,
-            template=known.template,
-            window=known.window,
-            special_tokens=ends,
-            end_tokens=ends,
-        )
+        return self.known.model(self._settings.model)
 
     @property
     def capabilities(self) -> Capabilities:
