@@ -4,8 +4,9 @@ from threading import Event
 
 import pytest
 
-from tests.support.commands import records, workbench
+from tests.support.commands import records
 from tests.support.servers import Response, chunk
+from tests.support.suites import parcels
 from workbench import load_preset
 from workbench.evals.runner import Pace, SuiteRunner, evaluate
 from workbench.evals.suites.suite import load_suite
@@ -17,51 +18,51 @@ NO_QUOTA = Response([{"error": {"message": "pay", "code": "insufficient_quota"}}
 
 
 @pytest.mark.parametrize("fault", [REFUSED, DROPPED])
-def test_no_answer_goes_the_worst_way_at_every_gate(suite, model, server, fault):
-    model(lambda number, right, _: fault if number < 6 else right)
+def test_no_answer_goes_the_worst_way_at_every_gate(few, model, server, fault):
+    model(lambda number, right, _: fault if number < 2 else right)
     preset = with_options(load_preset("tool-contract"), {"base_url": server.url, "model": "m", "max_rounds": 0})
-    *_, report = evaluate(preset, load_suite(suite), Event(), Pace())
-    assert (report.errors, report.judged, report.correct, report.truncated, report.complete) == (6, 18, 18, 0, False)
+    *_, report = evaluate(preset, load_suite(few), Event(), Pace())
+    assert (report.errors, report.judged, report.correct, report.truncated, report.complete) == (2, 6, 6, 0, False)
     gates = {"format_ok": 0.75, "parsed": 0.75, "correct": 0.75, "truncated": 0.25}
     assert report.missed(gates) == []
     assert len(report.missed({name: 0.24 if name == "truncated" else 0.76 for name in gates})) == 4
 
 
-def test_a_gate_takes_results_over_only_when_asked_and_no_answer_is_sent_again(suite, model, server):
+def test_a_gate_takes_results_over_only_when_asked_and_no_answer_is_sent_again(workbench, few, model, server):
     faults = {3: DROPPED, 4: REFUSED}
     flags = model(lambda number, right, _: faults.get(number, right))
 
     def measured(*more):
         before = len(server.requests)
-        done = workbench("eval", "tool-contract", suite, *flags, "--max-rounds", 0, "--json", *more)
+        done = workbench("eval", "tool-contract", few, *flags, "--max-rounds", 0, "--json", *more)
         return done.returncode, len(server.requests) - before, records(done)[0]["evaluation"]["resumed"]
 
-    assert measured("--max-truncated", 0) == (1, 24, 0)
-    assert measured("--min-correct", 1) == (1, 24, 0)
-    assert measured() == (0, 2, 22)
+    assert measured("--max-truncated", 0) == (1, 8, 0)
+    assert measured("--min-correct", 1) == (1, 8, 0)
+    assert measured() == (0, 2, 6)
     faults.clear()
-    assert measured("--min-correct", 1, "--resume") == (0, 2, 22)
-    assert measured() == (0, 24, 0)
+    assert measured("--min-correct", 1, "--resume") == (0, 2, 6)
+    assert measured() == (0, 8, 0)
 
 
-def test_a_comparison_judges_what_every_variant_answered_and_resumes(suite, model, server):
-    paid_up_to = [5]
+def test_a_comparison_judges_what_every_variant_answered_and_resumes(workbench, few, model, server):
+    paid_up_to = [2]
     flags = model(lambda number, right, body: NO_QUOTA if body["temperature"] and number >= paid_up_to[0] else right)
-    asked = ("compare", "tool-contract", suite, *flags, "--vary", "temperature=0,1", "--json")
+    asked = ("compare", "tool-contract", few, *flags, "--vary", "temperature=0,1", "--json")
     (found,) = records(done := workbench(*asked))
-    assert (done.returncode, found["complete"], found["left_out"], found["differences"][0]["lost"]) == (1, False, 15, 0)
-    assert [(report["correct"], report["errors"]) for report in found["reports"]] == [(9, 0), (9, 15)]
+    assert (done.returncode, found["complete"], found["left_out"], found["differences"][0]["lost"]) == (1, False, 4, 0)
+    assert [(report["correct"], report["errors"]) for report in found["reports"]] == [(4, 0), (4, 4)]
     paid_up_to[0] = 20
     (found,) = records(done := workbench(*asked))
-    assert (done.returncode, found["complete"], found["left_out"], len(server.requests)) == (0, True, 0, 48 + 15)
+    assert (done.returncode, found["complete"], found["left_out"], len(server.requests)) == (0, True, 0, 16 + 4)
 
 
-def test_a_comparison_with_no_case_left_fails(suite, model):
+def test_a_comparison_with_no_case_left_fails(workbench, few, model):
     flags = model(lambda _, right, body: REFUSED if body["temperature"] else right)
     done = workbench(
         "compare",
         "tool-contract",
-        suite,
+        few,
         *flags,
         "--vary",
         "temperature=0,1",
@@ -74,23 +75,23 @@ def test_a_comparison_with_no_case_left_fails(suite, model):
     assert (done.returncode, records(done)[0]["differences"]) == (1, [])
 
 
-def test_tuning_that_gets_no_answers_fails_and_keeps_the_earlier_preset(suite, model, home):
+def test_tuning_that_gets_no_answers_fails_and_keeps_the_earlier_preset(workbench, model, home):
     (home / "presets").mkdir(parents=True)
     (home / "presets/best.toml").write_text('input = "good"')
-    refused = set(range(20))
+    refused = set(range(8))
     flags = model(lambda number, right, _: REFUSED if number in refused else right)
-    asked = ("tune", "tool-contract", suite, *flags, "--language", "en", "--name", "best", "--json")
+    asked = ("tune", "tool-contract", parcels(home / "s.jsonl", 8, 0), *flags, "--name", "best", "--json")
     assert ((done := workbench(*asked)).returncode, done.stdout) == (1, "")
-    refused.intersection_update({1, 2, 3, 4})
+    refused.intersection_update({1})
     (tuning,) = records(done := workbench(*asked))
     assert (done.returncode, tuning["complete"], tuning["steps"][0]["passed"]) == (1, False, 1)
     assert tuning["left_out"] == len(refused) and load_preset("best").input == "good"
 
 
-def test_results_are_not_taken_over_while_their_measurement_runs(suite, model, server):
+def test_results_are_not_taken_over_while_their_measurement_runs(few, model, server):
     model(lambda _, right, __: right)
     preset = with_options(load_preset("tool-contract"), {"base_url": server.url, "model": "m"})
-    cases = load_suite(suite).narrowed(sample=3)
+    cases = load_suite(few).narrowed(sample=3)
     with SuiteRunner(Event(), Pace()) as first:
         list(first.run(preset, cases, preset.name))
         *_, beside = evaluate(preset, cases, Event(), Pace())

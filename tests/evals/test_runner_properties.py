@@ -3,6 +3,7 @@
 from itertools import count
 from threading import Event
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
@@ -137,7 +138,8 @@ class Measuring(RuleBasedStateMachine):
             measurement.events.close()
 
 
+@pytest.mark.slow
 def test_nothing_untested_passes_and_no_answer_is_lost(monkeypatch):
     monkeypatch.setattr(runner, "open_backend", lambda *_: Measuring.backend)
-    examples = max(1, settings().max_examples // 10)
+    examples = max(1, settings().max_examples // 5)
     run_state_machine_as_test(Measuring, settings=settings(max_examples=examples, stateful_step_count=12))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.commands import records, workbench
+from tests.support.commands import records
 from tests.support.scripted import ScriptedBackend
 from tests.support.servers import call
 from workbench import load_preset
@@ -120,7 +120,7 @@ def test_every_text_of_a_list_must_be_there():
     assert [result(case, text).correct for text in ("ROME and Paris.", "Paris.")] == [True, False]
 
 
-def test_a_servers_tools_field_gets_names_without_dots(tmp_path, server):
+def test_a_servers_tools_field_gets_names_without_dots(workbench, tmp_path, server):
     server.reply(call("sea_tide", json.dumps(LEAST)), finish="tool_calls")
     flags = ("--base-url", server.url, "--model", "m", "--set", "prompt.tools_in=field", "--json")
     (report,) = records(workbench("eval", "tool-contract", bfcl(tmp_path, [{"sea.tide": ACCEPTED}]), *flags))

@@ -11,21 +11,30 @@ from tests.support.servers import Response
 TOOL = {"name": "track_parcel", "parameters": {"type": "object", "properties": {"code": {"type": "string"}}}}
 
 
-@pytest.fixture
-def suite(tmp_path):
-    """Twenty parcels to track, and four questions that need no call."""
+def parcels(path, calls, declines):
     rows = [
         {
             "id": f"p{n}",
             "input": f"Where is parcel P{n}?",
             "calls": [{"name": TOOL["name"], "arguments": {"code": f"P{n}"}}],
         }
-        for n in range(20)
+        for n in range(calls)
     ]
-    rows += [{"id": f"q{n}", "input": f"你好 {n}", "calls": []} for n in range(4)]
-    path = tmp_path / "parcels.jsonl"
+    rows += [{"id": f"q{n}", "input": f"你好 {n}", "calls": []} for n in range(declines)]
     path.write_text("".join(json.dumps(row | {"tools": [TOOL]}) + "\n" for row in rows))
     return path
+
+
+@pytest.fixture
+def suite(tmp_path):
+    """Twenty parcels to track, and four questions that need no call."""
+    return parcels(tmp_path / "parcels.jsonl", 20, 4)
+
+
+@pytest.fixture
+def few(tmp_path):
+    """Six parcels and two questions, which is as few as tuning takes."""
+    return parcels(tmp_path / "few.jsonl", 6, 2)
 
 
 @pytest.fixture
