@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from workbench.diagnosis.standalone import diagnose
+from workbench.engine.standalone import diagnose
 from workbench.evals.suites.case import Expected, ExpectedCall
 from workbench.messages import say
 from workbench.types.errors import about
