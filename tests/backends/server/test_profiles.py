@@ -193,6 +193,19 @@ def test_a_llama_server_with_prefill_off_is_asked(server, run):
     assert run(profile="llama-server", max_rounds=1).rounds[1].seam.by == "ask"
 
 
+@pytest.mark.parametrize(
+    ("template", "by"),
+    [
+        ("{{ range .Messages }}{{ .Content }}<|im_end|>{{ end }}<|im_start|>assistant", "ask"),
+        ("{{ range .Messages }}{{ .Content }}{{ if not $last }}<|im_end|>{{ end }}{{ end }}", "prefill"),
+        ("{{ .Prompt }}", "prefill"),
+    ],
+)
+def test_an_ollama_template_that_closes_the_last_message_is_asked(server, run, template, by):
+    server.route("/api/show", {"template": template}).reply("Yeast makes", finish="length").reply(" gas.")
+    assert run(profile="ollama", max_rounds=1).rounds[1].seam.by == by
+
+
 def test_when_rounds_run_out_the_outcome_stays_truncated(server, run):
     server.reply("One,", finish="length").reply(" two,", finish=None).reply(" three,", finish="length")
     result = run(max_rounds=2)

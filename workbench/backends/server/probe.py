@@ -30,9 +30,10 @@ class Probe:
         known = assumed(self._settings, server_named(self._settings) or self._recognised())
         profile = known.profile
         renders_at = profile.tokenizer and profile.tokenizer.template_path
+        takes_prefill = known.takes_prefill and not self._fact(profile, "closes_reply", bool)
         return Knowledge(
             replace(profile, output_limit=self._fact(profile, "output_limit", count) or profile.output_limit),
-            takes_prefill=self._leaves_reply_open(renders_at) if renders_at else known.takes_prefill,
+            takes_prefill=self._leaves_reply_open(renders_at) if renders_at else takes_prefill,
             window=known.window or self.window(profile),
             template=self._fact(profile, "template", string),
             end_token=self._fact(profile, "end_token", string) or "",

@@ -1,5 +1,6 @@
 """The kinds of server that are known. A new server is one row."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -48,6 +49,12 @@ def _ollama_template(body: Json, _: str) -> str:
     """Only one in Jinja. Ollama's own templates are in Go's language."""
     template = string(body.get("template"))
     return template if "{%" in template else ""
+
+
+def _ollama_closes_reply(body: Json, _: str) -> bool:
+    """A Go template that treats the last message like the others ends a prefill, and opens a new turn."""
+    template = string(body.get("template"))
+    return ".Messages" in template and not re.search(r"\$last|\blen\b|\.Response", template)
 
 
 _LLAMA_WINDOW = _field("/props", "default_generation_settings.n_ctx")
@@ -194,6 +201,7 @@ _ROWS = (
         facts={
             "window": (Lookup("/api/ps", _ollama_window),),
             "template": (Lookup("/api/show", _ollama_template, posts_model=True),),
+            "closes_reply": (Lookup("/api/show", _ollama_closes_reply, posts_model=True),),
         },
         loads_on_request=True,
         window_per_request=True,
