@@ -49,6 +49,7 @@ export function start(element, server, upload) {
     sending = true;
     for (let batch; (batch = gestures.filter((gesture) => !gesture.serial)).length; ) {
       serial += 1;
+      root.toggleAttribute("data-waiting", true);
       for (const gesture of batch) gesture.serial = serial;
       await call("act", { serial, gestures: batch.map(({ sent }) => sent) });
       watch();
@@ -77,6 +78,7 @@ export function start(element, server, upload) {
     const isDrawn = (gesture) => gesture.serial <= answer.serial;
     const done = gestures.filter(isDrawn);
     gestures = gestures.filter((gesture) => !isDrawn(gesture));
+    root.toggleAttribute("data-waiting", gestures.some((gesture) => gesture.serial));
     patch(root, answer.html, (control) => gestures.some((gesture) => gesture.control === control));
     document.documentElement.lang = root.querySelector("[lang]").lang;
     for (const { control } of gestures) if (control?.matches("button")) control.ariaBusy = true;

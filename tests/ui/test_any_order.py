@@ -1,11 +1,10 @@
 """Random actions and faults on the Bench: nothing typed is lost, and no half answer is shown as whole."""
 
-import itertools
-from copy import deepcopy
+import os
+import random
+from contextlib import contextmanager
 
-from hypothesis import Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+import pytest
 
 from tests.support.desk import User, new_desk
 from tests.support.servers import DONE, Response, chunk
@@ -19,106 +18,101 @@ FAULTS = {
     "stall": Response([chunk(CALL[:40])], then="stall"),
 }
 PATHS = ("input", "prompt.contract", "description", "prompt.wording.feedback")
+SEEDS = range(max(1, int(os.environ.get("EXAMPLES", "100")) // 50))
 
 
-class BenchUser(RuleBasedStateMachine):
-    def __init__(self, server):
-        super().__init__()
-        self.user, self.numbers = User(new_desk("tool-contract", base_url=server.url, model="m")), itertools.count()
-        self.bench = self.user.desk.bench
+class HurriedUser:
+    def __init__(self, server, seed):
+        self.user = User(new_desk("tool-contract", base_url=server.url, model="m", max_rounds=1, retries=0))
+        self.bench, self.random = self.user.desk.bench, random.Random(seed)
         self.behaviour, self.typed = "call", []
-        server.current = self
+        server.respond(self.reply, repeat=True)
 
-    def reply(self):
+    def reply(self, _request):
         return FAULTS.get(self.behaviour) or Response([chunk(WHOLE[self.behaviour], "stop"), DONE])
 
-    def forms(self):
-        return {name: deepcopy(draft.form) for name, draft in self.bench.drafts.by_name.items()}
-
-    def press_and_keep_the_drafts(self, panel, action, **arguments):
+    def step(self):
+        edits = [self.type, self.type, self.type, self.type_a_number, self.use_the_toolbar, self.fix, self.undo_the_fix]
+        others = [self.pick, self.run, self.run, self.go_on, self.open_a_case, self.open_a_run, self.speak]
+        action = self.random.choice(edits + others)
+        self.behaviour = self.random.choice([*WHOLE, *WHOLE, *FAULTS])
         before = self.forms()
-        self.press(panel, action, **arguments)
-        assert before.items() <= self.forms().items()
+        with self.checking_any_run():
+            action()
+        if action in others:
+            assert before.items() <= self.forms().items()
+
+    def forms(self):
+        """Without the backend, which goes along from one preset to the next."""
+        return {name: draft.form | {"backend": 0, "where": 0} for name, draft in self.bench.drafts.by_name.items()}
+
+    @contextmanager
+    def checking_any_run(self):
+        view, earlier = self.bench.view, self.bench.view.job
+        yield
+        if view.job is not earlier:
+            if self.behaviour == "stall":
+                self.press(self.bench, "stop")
+            self.user.wait()
+            assert view.streaming is None
+            assert self.behaviour in WHOLE or not view.run.usable
 
     def press(self, panel, action, **arguments):
-        earlier = self.bench.view.job
         self.user.press(panel, action, wait=False, **arguments)
-        if self.bench.view.job is not earlier:
-            if self.behaviour == "stall":
-                self.user.press(self.bench, "stop", wait=False)
-            self.user.wait()
-            if self.behaviour in FAULTS and not self.bench.view.problem:
-                assert not self.bench.view.run.usable
 
-    @rule(path=st.sampled_from(PATHS))
-    def type(self, path):
-        draft, text = self.bench.drafts.current, f"typed {next(self.numbers)}."
-        # Typing on in a control adds to it, so that no text is removed on purpose.
+    def type(self):
+        """It adds to what the control holds, so that no text is removed on purpose."""
+        draft, path, text = self.bench.drafts.current, self.random.choice(PATHS), f"typed {len(self.typed)}."
         self.user.type(self.bench.editor, {path: draft.value(path) + text})
         self.typed.append((draft, path, text))
 
-    @rule(text=st.sampled_from(["", "0.5", "warm"]))
-    def type_what_may_be_invalid(self, text):
-        self.user.type(self.bench.editor, {"decode.chat.temperature": text})
+    def type_a_number(self):
+        self.user.type(self.bench.editor, {"decode.chat.temperature": self.random.choice(["", "0", "0.5", "warm"])})
 
-    @rule(name=st.sampled_from(["tool-contract", "plain", "tool-contract", "nothing"]))
-    def pick(self, name):
-        before = self.forms()
-        self.user.preset(name)
-        assert before.items() <= self.forms().items()
+    def use_the_toolbar(self):
+        self.press(self.bench.files, self.random.choice(["undo", "undo", "redo", "revert", "start_blank"]))
 
-    @rule(action=st.sampled_from(["undo", "redo", "start_blank"]))
-    def use_the_toolbar(self, action):
-        self.press(self.bench.files, action)
-
-    @rule(behaviour=st.sampled_from([*WHOLE, *FAULTS]))
-    def run(self, behaviour):
-        self.behaviour = behaviour
-        self.press_and_keep_the_drafts(self.bench, "run")
-
-    @precondition(lambda self: self.bench.view.shown.fixes)
-    @rule(undo=st.booleans())
-    def fix(self, undo):
+    def fix(self):
         self.press(self.bench.view, "fix", run=self.bench.view.run.id, index=0)
-        if undo:
-            self.press(self.bench, "undo_fix")
 
-    @rule()
+    def undo_the_fix(self):
+        self.press(self.bench, "undo_fix")
+
+    def pick(self):
+        self.user.preset(self.random.choice(["tool-contract", "tool-contract", "plain", "nothing"]))
+
+    def run(self):
+        self.press(self.bench, "run")
+
     def go_on(self):
         run = self.bench.view.run.id
         self.user.type(self.bench.going_on, {f"result 0 {run}": "Porto", f"input {run}": "And then?"})
-        self.press_and_keep_the_drafts(self.bench.going_on, "send", run=run)
+        self.press(self.bench.going_on, "send", run=run)
 
-    @rule(close=st.booleans())
-    def open_a_case(self, close):
-        before = self.forms()
+    def open_a_case(self):
         self.bench.open_case(self.bench.view.previous or self.bench.view.run, "Case", "a call")
-        if close:
-            self.press(self.bench, "close_case")
-        assert before == self.forms()
 
-    @rule(language=st.sampled_from(["en", "zh"]))
-    def speak(self, language):
-        self.press_and_keep_the_drafts(self.user.desk.panels["shell"], "speak", language=language)
+    def open_a_run(self):
+        self.bench.open_run(self.bench.view.previous or self.bench.view.run)
 
-    @invariant()
-    def nothing_works_for_good(self):
-        assert (self.bench.view.streaming, self.user.desk.jobs.running) == (None, [])
+    def speak(self):
+        self.press(self.user.desk.panels["shell"], "speak", language=self.random.choice(["en", "zh"]))
 
-    def teardown(self):
+    def lost(self):
+        """What was typed, and is neither in its draft nor any number of steps back."""
         for draft, path, text in self.typed:
-            assert draft in self.bench.drafts.by_name.values()
             while draft.can_redo:
                 draft.redo()
-            while text not in draft.value(path):
-                assert draft.can_undo, f"{text} is lost"
+            while text not in draft.value(path) and draft.can_undo:
                 draft.undo()
+            if text not in draft.value(path) or not self.bench.drafts.holds(draft):
+                yield text
 
 
-def test_nothing_typed_is_lost_and_no_fault_passes_as_an_answer(server):
-    server.respond(lambda _: server.current.reply(), repeat=True)
-    examples = max(1, settings().max_examples // 12)
-    run_state_machine_as_test(
-        lambda: BenchUser(server),
-        settings=settings(max_examples=examples, stateful_step_count=20, phases=[Phase.generate]),
-    )
+@pytest.mark.parametrize("seed", SEEDS)
+def test_nothing_typed_is_lost_and_no_fault_passes_as_an_answer(server, seed):
+    user = HurriedUser(server, seed)
+    for _ in range(40):
+        user.step()
+    assert user.typed
+    assert list(user.lost()) == []

@@ -79,6 +79,9 @@ def test_the_chosen_backend_goes_along_to_a_preset_that_names_none_but_never_ove
     user.use("http://127.0.0.1:9/second")
     user.preset(first)
     assert bench.preset().backend.base_url == "http://127.0.0.1:9/first"
+    user.type(bench.editor, {"where.kind": "local"})
+    user.preset("tool-manual")
+    assert bench.preset().backend == load_preset("tool-manual").backend
 
 
 def test_an_error_stands_at_its_field_and_names_it_by_its_label(user, bench):

@@ -2,8 +2,10 @@
 
 import gc
 import secrets
+import threading
 from collections.abc import Callable
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -67,9 +69,14 @@ def serve_page(
         )
     except OSError:
         raise InputError(about("--port", say("page.port_in_use", address=f"{host}:{port or 7860}"))) from None
-    gc.freeze()  # A full collection would walk all of Gradio, and stall a stream for a third of a second.
+    threading.Thread(target=_warm_up, daemon=True).start()
     announce(say("page.serving", url=url))
     page.block_thread()
+
+
+def _warm_up() -> None:
+    import_module("workbench.backends.server.backend")  # The openai SDK takes seconds, which a keystroke should not.
+    gc.freeze()  # A full collection would walk all of Gradio, and stall a stream for a third of a second.
 
 
 class _OwnHostOnly:

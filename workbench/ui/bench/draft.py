@@ -1,7 +1,8 @@
 """A preset as it is being edited: whatever was typed, valid or not, and every step back."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from workbench.messages import say
@@ -15,6 +16,10 @@ Form = dict[str, Any]
 _MOST_STEPS = 500
 _OF_THE_PRESET = ("margin", "stream", "extra")
 """The settings under `backend` that stay when the backend changes."""
+_BACKEND_PATHS = frozenset(
+    [f"backend.{name}" for name in BackendSettings.model_fields if name not in (*_OF_THE_PRESET, "model")]
+    + ["where.kind", "where.local", "where.server", "where.replay"]
+)
 
 
 class Typed(str):
@@ -28,7 +33,8 @@ class Draft:
         self.toml = toml
         """The preset's file, whose comments a save keeps."""
         self._follows = names_no_backend(preset) if follows is None else follows
-        self._backend_was_chosen = not self._follows
+        self._chosen = set() if self._follows else _backend_paths(self.form)
+        """The backend's settings that the user chose, which go along to a draft that follows."""
         self._saved = self.form if saved else None
         self._past: list[Form] = []
         self._undone: list[Form] = []
@@ -72,22 +78,17 @@ class Draft:
         typed = Typed(value) if isinstance(value, str) else value
         if typed != self.value(path):
             self._step(_with(self.form, {path: typed}), path if isinstance(value, str) else "")
-            self._claim([path])
 
     def edit(self, changes: Mapping[str, Any]) -> None:
         """New values at dotted paths, as one step."""
         self._step(_with(self.form, changes))
-        self._claim(changes)
 
     def replace(self, preset: Preset) -> None:
         self._step(_form_of(preset))
-        self._claim(["where"])
 
     def resume(self, form: Form) -> None:
         """Takes a form that an earlier server kept. Settings that it lacks get their defaults."""
         self._step(_merged(_form_of(Preset()), form))
-        if any(form[section] != self._past[-1][section] for section in ("backend", "where") if self._past):
-            self._claim(["where"])
 
     def revert(self) -> None:
         self._step(self._saved or self.form)
@@ -96,16 +97,11 @@ class Draft:
         self._saved = self.form
 
     def adopt_backend(self, other: "Draft") -> None:
-        if not (self._follows and other._backend_was_chosen):
-            return
-
-        def adopted(form: Form) -> Form:
-            own = {name: form["backend"][name] for name in _OF_THE_PRESET}
-            return form | {"backend": other.form["backend"] | own, "where": other.form["where"]}
-
-        self._backend_was_chosen = True
-        self.form, self._saved = adopted(self.form), self._saved and adopted(self._saved)
-        self._past, self._undone = list(map(adopted, self._past)), list(map(adopted, self._undone))
+        if self._follows and other._chosen:
+            adopt = partial(_with, changes={path: _at(other.form, _keys(path)) for path in other._chosen})
+            self.form, self._saved = adopt(self.form), self._saved and adopt(self._saved)
+            self._past, self._undone = list(map(adopt, self._past)), list(map(adopt, self._undone))
+            self._chosen |= other._chosen
 
     def undo(self) -> None:
         if self._past:
@@ -117,14 +113,11 @@ class Draft:
             self._past.append(self.form)
             self.form, self._typing_in = self._undone.pop(), ""
 
-    def _claim(self, paths: Iterable[str]) -> None:
-        for section, *rest in map(_keys, paths):
-            if section == "where" or (section == "backend" and not set(rest) & set(_OF_THE_PRESET)):
-                self._follows, self._backend_was_chosen = False, True
-
     def _step(self, form: Form, typing_in: str = "") -> None:
         if form == self.form:
             return
+        if chosen := {path for path in _BACKEND_PATHS if _at(form, _keys(path)) != _at(self.form, _keys(path))}:
+            self._follows, self._chosen = False, self._chosen | chosen
         if self._undone:  # What was undone stays within reach of Undo.
             self._past += [self.form, *reversed(self._undone)]
         if not typing_in or typing_in != self._typing_in:
@@ -140,6 +133,12 @@ def names_no_backend(preset: Preset) -> bool:
 def without_backend(preset: Preset) -> Preset:
     kept = preset.backend.model_dump(include=set(_OF_THE_PRESET))
     return preset.model_copy(update={"backend": BackendSettings(**kept)})
+
+
+def _backend_paths(form: Form) -> set[str]:
+    """A preset that runs on a server has no say in the local model."""
+    unused = {"where.local", "backend.quantisation"} if form["where"]["kind"] == "server" else {"where.server"}
+    return set(_BACKEND_PATHS - unused)
 
 
 def _form_of(preset: Preset) -> Form:
