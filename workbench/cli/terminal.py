@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from workbench.backends import protocol
 from workbench.host.scrubber import scrubbed
-from workbench.messages import Message, say, shown
+from workbench.messages import say, shown
 from workbench.types.record import Finding
 from workbench.types.schemas import terminal_safe
 
@@ -89,14 +89,10 @@ def showing_progress(events: Iterable[object]) -> Iterator[object]:
             elif console.is_terminal:
                 bar.update(task, description=printable(event.message), completed=event.fraction or 0)
                 bar.start()
-            elif (step := (_step(event.message), int((event.fraction or 0) * 10))) != logged:
+            elif (step := (getattr(event.message, "code", event.message), int((event.fraction or 0) * 10))) != logged:
                 if event.message != said:
                     tell(event.message)
                 logged, said = step, event.message
     finally:
         if bar.live.is_started:
             bar.stop()
-
-
-def _step(message: str) -> str:
-    return message.code if isinstance(message, Message) else message.partition(" ")[0]
