@@ -68,7 +68,7 @@ def serving(*arguments, command=COMMAND, **options):
     )
     try:
         said = ""
-        while not (address := re.search(r"(?:is|application) at (http://[\w.:]+\d)", said)):
+        while not (address := re.search(r"(?:is at |application at |地址：)(http://[\w.:]+\d)", said)):
             line = process.stderr.readline()
             assert line, f"it did not start: {said}"
             said += line
