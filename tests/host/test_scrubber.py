@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import deque
 from contextlib import closing
 from urllib.parse import quote
 
@@ -19,6 +20,11 @@ from workbench.storage.preset_files import load_preset, save_preset
 from workbench.storage.store import Store
 
 SHAPELESS = "Zq81xLm0/pTT4+vv"
+
+
+@pytest.fixture(autouse=True)
+def no_key_in_use(monkeypatch):
+    monkeypatch.setattr("workbench.host.scrubber._keys_in_use", deque())
 
 
 def on_disk(folder):
@@ -52,6 +58,15 @@ def test_a_key_in_the_extra_fields_is_blanked_wherever_it_turns_up(server, home)
     assert SHAPELESS not in on_disk(home) + run.model_dump_json() + shown(run.verdict, "zh")
     server.reply("Fine.")
     assert "runs.key_was_removed" in [warning.code for warning in product.run(run.preset).warnings]
+
+
+def test_an_evaluation_keeps_and_prints_no_key(server, home, tmp_path):
+    server.reply("Fine.")
+    (tmp_path / "cases.jsonl").write_text(json.dumps({"input": f"Is {KEY} right?"}))
+    flags = ("--base-url", server.url, "--model", "m", "--set", f"backend.extra.auth_token={SHAPELESS}")
+    done = workbench("eval", "plain", tmp_path / "cases.jsonl", *flags, "--json")
+    assert (records(done)[0]["parsed"], server.requests[0]["auth_token"]) == (1, SHAPELESS)
+    assert [key for key in (KEY, SHAPELESS) if key in on_disk(home) + done.stdout] == []
 
 
 def test_a_key_in_a_path_is_not_stored(home):

@@ -121,9 +121,16 @@ class Scrubber:
             self._know(*key_shapes.secrets_in(os.environ.get(value.api_key_env, "")))
         for _, name, item in _parts(value) if depth else ():
             if self._is_secret(name, item, place):
-                self._know(*key_shapes.secrets_in(item))
+                self._learn_setting(name, item)
             else:
                 self._learn(item, _inside(name, place), depth - (place in _IN_A_REQUEST))
+
+    def _learn_setting(self, name: str, value: str) -> None:
+        """A key in the user's own settings is one in use, and may next turn up in plain text."""
+        for key in key_shapes.secrets_in(value):
+            self._know(key)
+            if key_shapes.SECRET_NAME.search(name) and not self._wary:
+                remember(key)
 
     def _is_secret(self, name: str, item: Any, place: _Place) -> bool:
         if place not in _IN_A_REQUEST or not isinstance(item, str) or item in ("", BLANK):
