@@ -64,9 +64,10 @@ def replies(source: str) -> Iterator[tuple[str, list[Json]]]:
             if start < len(cue) and (inside := re.search(r"[<\[][^<>\[\]]*\Z", turn[:start])):
                 start = inside.start()
             in_words = after_question({"role": "assistant", "content": "Done."}).rpartition("Done.")[2]
-            ends = [END, *_TAG.findall(in_words)[-1:], *_TAG.findall(cue)[:1]]
+            # Some templates write the next header after any turn.
+            ends = [END, cue, *(_TAG.findall(in_words.replace(END, "").removesuffix(cue))[-1:] or [in_words])]
             last = turn.rfind("stops" if len(calls) == 1 else "words")
-            end = min((at for text in ends if (at := turn.find(text, last)) >= 0), default=len(turn))
+            end = min((at for text in ends if text and (at := turn.find(text, last)) >= 0), default=len(turn))
             if all(call["name"] in turn for call in calls):
                 yield turn[start:end].strip(), calls
 

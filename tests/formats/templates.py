@@ -62,6 +62,7 @@ SHAPES = [
     Shape("json", each(f"<act>\n{envelope()}\n</act>", "\n"), "</act>"),
     Shape("list", f"<|go|>[{each(envelope('fn', 'with'), ', ')}]<|stop|>", "<|stop|>"),
     Shape("name-as-key", "<|go|>[" + each("{{ '{' }}" + f'"{NAME}": {JSON}}}', ", ") + "]<|stop|>", "<|stop|>"),
+    Shape("symbols", each(f"@@use{envelope()}@@end"), "@@end"),
     Shape("word-opener", f"runtools[{each(envelope(), ', ')}]"),
     Shape("fenced", f"Act:\n```json\n[{each(envelope('tool_name', 'parameters'), ', ')}]\n```"),
     Shape("name-first", each(f"[DO]{NAME}[REF]{{{{ call.id }}}}[WITH]{JSON}")),

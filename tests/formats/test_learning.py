@@ -177,3 +177,25 @@ def test_a_template_past_a_limit_is_refused_and_the_next_one_works(template, cod
 def test_a_template_reaches_nothing_outside_itself(template):
     with pytest.raises(sandbox.BadTemplateError):
         sandbox.render(template, {"messages": []})
+
+
+def test_reasoning_that_is_named_between_general_markers():
+    thought = "<|open|>muse<|sep|>{{ message.reasoning_content }}<|close|>muse<|sep|>"
+    template = chat(
+        JSON_SHAPE.calls, "{% if message.role == 'assistant' %}" + thought + "{% endif %}", "<|open|>muse<|sep|>"
+    )
+    reply = f"{JSON_SHAPE.write(MAIL)}<|close|>muse<|sep|>{JSON_SHAPE.write(PAY)}"
+    assert read(reply, template) == ("calls", [PAY], set())
+
+
+def test_the_end_of_a_turn_is_no_part_of_a_call():
+    template = (
+        JSON_SHAPE.template + "{% if not add_generation_prompt and messages | length > 1 %}{{ eos_token }}{% endif %}"
+    )
+    assert (learn(template).calls, learn(template).end_of_turn) == (learn(JSON_SHAPE.template).calls, "<|done|>")
+
+
+def test_a_closer_that_only_follows_several_calls():
+    template = chat("<|all|>" + JSON_SHAPE.calls + "{{ '<|zz|>' if calls | length > 1 }}")
+    for closer in ("", "<|zz|>"):
+        assert read(f"<|all|>{JSON_SHAPE.write(PAY)}{closer}", template) == ("calls", [PAY], set())

@@ -63,7 +63,7 @@ def test_a_faulty_closer(shape):
     text = shape.write(PAY).removesuffix(shape.closer)
     assert read(shape, text) == ("calls", [PAY], {"missing_close_tag"})
     assert read(shape, text, stop=[shape.closer]) == ("calls", [PAY], set())
-    wide = shape.closer.translate(str.maketrans("<>", "＜＞"))
+    wide = shape.closer.translate(str.maketrans("<>@", "＜＞＠"))
     assert read(shape, text + wide) == ("calls", [PAY], {"fullwidth_symbols"})
 
 

@@ -10,7 +10,7 @@ from workbench.types.prefix import shared_length
 SLOT = re.compile(r"\{(name|id|index|key|type)\}")
 MARKER = re.compile(
     r"<<[^<>\s]{1,40}>>|<[^<>\s][^<>\n]{0,100}>|\[[/|]?[A-Za-z][\w |:.-]{1,40}\]"
-    r"|[⟦【〔«◁〈《⟨][^\s⟧】〕»▷〉》⟩]{1,40}[⟧】〕»▷〉》⟩]|[@#$%~§]{2,3}/?\w{2,40}[@#$%~§]{2,3}"
+    r"|[⟦【〔«◁〈《⟨][^\s⟧】〕»▷〉》⟩]{1,40}[⟧】〕»▷〉》⟩]|[@#$%~§]{2,3}/?\w{2,40}+(?:[@#$%~§]{2,3}(?!\w))?"
 )
 _ATOM = re.compile(rf"{MARKER.pattern}|{SLOT.pattern}|\w+|\s|.", re.DOTALL)
 _SIDE = re.compile(r"(?i)/|begin|start|end|open|close|prefix|suffix|[\W_]")

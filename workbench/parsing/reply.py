@@ -41,15 +41,10 @@ class Rules:
     """The markers that the template itself puts around reasoning and answers are no fault."""
     server_parses: bool = False
     """A server got the tools in its `tools` field, so it should have taken the calls out of the text."""
-    markers: tuple[str, str] | None = None
     call_required: bool = False
     skip: Collection[StageName] = ()
     special_tokens: Sequence[str] = ()
     """The model's own control tokens, besides the well-known ones."""
-
-    def __post_init__(self) -> None:
-        if self.markers:
-            object.__setattr__(self, "declared", CallFormat.between(*self.markers))
 
     def for_prompt(self, prompt: Prompt, model: ModelInfo | None) -> Self:
         """With the formats that a preset's replies may come in."""

@@ -8,11 +8,10 @@ from workbench.formats import in_use
 from workbench.formats.call_format import CallFormat
 from workbench.formats.model_format import UNTAUGHT
 from workbench.prompt.toolset import Toolset
-from workbench.types import variables
-from workbench.types.preset import CallSettings, ChatMessage, Example, Preset, Prompt
+from workbench.types.preset import ChatMessage, Example, Preset
 from workbench.types.record import Call, ModelInfo, Part, ToolCall
 from workbench.types.schemas import Json
-from workbench.types.variables import fill as _fill
+from workbench.types.variables import fill
 
 
 @dataclass(frozen=True)
@@ -72,10 +71,10 @@ class _Composer:
         elif examples:
             wording = prompt.wording
             outputs = ((example.input, example_output(example, self.toolset, self.form)) for example in examples)
-            blocks = [_fill(wording.example, {}, input=asked, output=output) for asked, output in outputs]
+            blocks = [fill(wording.example, {}, input=asked, output=output) for asked, output in outputs]
             parts["few-shot"] = wording.example_separator.join(blocks)
             if last:
-                open_block = _fill(wording.example.partition("{output}")[0], {}, input=last)
+                open_block = fill(wording.example.partition("{output}")[0], {}, input=last)
                 last = parts["few-shot"] + wording.example_separator + open_block
             else:
                 system.append(parts["few-shot"])
@@ -92,17 +91,17 @@ class _Composer:
         schema = _compact(prompt.wanted_schema()) if prompt.output_schema.strip() else ""
         if self._must_show_format(listed=bool(listing)):
             contract = _paragraphs([contract, prompt.wording.call])
-        parts["contract"] = _fill(contract, self.variables, tools="", schema="", call=self.form.sample)
-        system = [_fill(contract, self.variables, tools=listing, schema=schema, call=self.form.sample)]
+        parts["contract"] = fill(contract, self.variables, tools="", schema="", call=self.form.sample)
+        system = [fill(contract, self.variables, tools=listing, schema=schema, call=self.form.sample)]
         parts["tools"], parts["schema"], last = _compact(in_field) if in_field else listing, schema, self.input
         if listing and "{tools}" not in contract:
-            parts["tools"] = _fill(prompt.wording.tools, {}, tools=listing)
+            parts["tools"] = fill(prompt.wording.tools, {}, tools=listing)
             if self.input and self.place == "user":
                 last = _paragraphs([parts["tools"], self.input])
             else:
                 system.append(parts["tools"])
         if schema and "{schema}" not in contract:
-            parts["schema"] = _fill(prompt.wording.output_schema, {}, schema=schema)
+            parts["schema"] = fill(prompt.wording.output_schema, {}, schema=schema)
             system.append(parts["schema"])
         return system, last
 
@@ -137,7 +136,7 @@ class _Composer:
         if self.place == "field" and not (message.tool_calls and drops_calls):
             return message.model_dump(exclude_none=True)
         if message.role == "tool":
-            return {"role": "user", "content": _fill(self.prompt.wording.tool_result, {}, result=message.content)}
+            return {"role": "user", "content": fill(self.prompt.wording.tool_result, {}, result=message.content)}
         calls = self.form.write(map(_entry, message.tool_calls)) if message.tool_calls else ""
         return {"role": message.role, "content": _paragraphs([message.content, calls])}
 
@@ -164,16 +163,3 @@ def _paragraphs(texts: list[str]) -> str:
 
 def _compact(value: object) -> str:
     return "" if value is None else json.dumps(value, ensure_ascii=False)
-
-
-# OLD NAMES
-def fill(wording: str, **slots: str) -> str:
-    return variables.fill(wording, {}, **slots)
-
-
-def compose(prompt: Prompt, user_input: str, toolset: Toolset) -> Conversation:
-    return compose_conversation(Preset().model_copy(update={"prompt": prompt, "input": user_input}), toolset, None)
-
-
-def written_calls(tool_calls: list[Json], form: CallSettings) -> str:
-    return CallFormat.between(form.opener, form.closer, as_list=form.as_list).write(map(_entry, tool_calls))

@@ -1,7 +1,6 @@
 """The remedies that act on decoding: layered stops, a one-step bias, and a constraint."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 from workbench.formats.call_format import CallFormat
@@ -65,7 +64,7 @@ def bias(preset: Preset, model: ModelInfo) -> Bias | None:
     return Bias(amount, form.start, against=declining) if form.start else None
 
 
-def constraint(preset: Preset, tools: list[Json], model: ModelInfo | None = None) -> Constraint | None:
+def constraint(preset: Preset, tools: list[Json], model: ModelInfo | None) -> Constraint | None:
     if not preset.remedies.constrain:
         return None
     if not preset.expects_call():
@@ -105,11 +104,3 @@ def _embedded(schema: Any, address: str, *, close: bool = True) -> Any:
     if close and not combined and "properties" in moved and {*moved.get("required", [])} <= moved["properties"].keys():
         moved.setdefault("additionalProperties", False)
     return moved
-
-
-# OLD NAMES
-bias_warnings = warnings
-
-
-def layered_stops(preset: Preset, end_tokens: Sequence[str]) -> list[str]:
-    return stops(preset, ModelInfo(end_tokens=list(end_tokens)))

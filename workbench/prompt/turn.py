@@ -25,27 +25,6 @@ class Constraint:
         """A reply that does not start as a call is left free, since the format declines in words."""
         return self.may_decline and self.form is not None and self.form.decline is None
 
-    # OLD NAMES
-    @property
-    def or_text(self) -> bool:
-        return self.or_words
-
-    @property
-    def bare_schema(self) -> Json:
-        return self.schema
-
-    @property
-    def opener(self) -> str:
-        return self.form.opener if self.form else ""
-
-    @property
-    def closer(self) -> str:
-        return self.form.closer if self.form else ""
-
-    @property
-    def repeats(self) -> bool:
-        return bool(self.form and self.form.several and not self.form.as_list)
-
 
 @dataclass(frozen=True)
 class Bias:

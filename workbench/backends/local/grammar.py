@@ -28,10 +28,8 @@ class Thinking:
     """What the template writes after the closer."""
 
 
-def lark(constraint: Constraint, marker_ids: Mapping[str, int], thinking: "Thinking | str | None" = None) -> str:
+def lark(constraint: Constraint, marker_ids: Mapping[str, int], thinking: Thinking | None) -> str:
     """`marker_ids` are the vocabulary's special tokens."""
-    if isinstance(thinking, str):
-        thinking = Thinking(Pair("", thinking), True) if thinking else None
     rules = LarkRules(marker_ids)
     # The texts that commit a reply to a shape, where it may be free words instead.
     deciding = [thinking.markers.opener] if thinking and not thinking.already_open else []

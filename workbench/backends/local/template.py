@@ -79,9 +79,6 @@ class ChatPrompt:
     def in_reasoning(self) -> bool:
         return bool(self.thinking and self.thinking.already_open)
 
-    def reasoning_closer(self) -> str:
-        return self.thinking.markers.closer if self.thinking and self.in_reasoning else ""
-
     def grammar(self) -> str:
         """The turn's constraint in Lark syntax. Empty without one."""
         constraint = self._turn.constraint

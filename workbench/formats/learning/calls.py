@@ -6,7 +6,7 @@ from dataclasses import replace
 from workbench.formats.arguments import CDATA, Bracketed, Syntax, Tagged, json_type
 from workbench.formats.call_format import CallFormat
 from workbench.formats.learning.probes import CALLS, IDS, KEYS, NAMES, VALUES, Prober
-from workbench.formats.patterns import MARKER, Pair, shared_end, shared_start
+from workbench.formats.patterns import MARKER, Pair, is_marker, shared_end, shared_start
 from workbench.types.record import Call
 
 NAME = "native"
@@ -35,7 +35,11 @@ def learn_calls(prober: Prober, one: str, two: str) -> CallFormat | None:
         return None
     alone = CallFormat(NAME, Pair(before, after[0]), arguments=arguments, several=False)
     parts = _slotted(two.replace(written, _ARGUMENTS)).split(_ARGUMENTS)
-    return _with_several(alone, parts[1]) if len(parts) == 3 else alone
+    if len(parts) != 3:
+        return alone
+    # A marker that only follows several calls may be left out.
+    extra = parts[2].removeprefix(after[0]).strip()
+    return replace(_with_several(alone, parts[1]), end=extra if is_marker(extra) else "")
 
 
 def _with_several(alone: CallFormat, between: str) -> CallFormat:

@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.formats.builtin import REASONING
 from workbench.formats.learning.probes import ANSWER, CALLS, NAMES, THOUGHT, Prober, answer
-from workbench.formats.patterns import Pair, are_partners, markers_in, shared_start
+from workbench.formats.patterns import MARKER, Pair, are_partners, markers_in, shared_start
 from workbench.types.schemas import Json
 
 _ON: dict[str, Any] = {"enable_thinking": True, "thinking": True}
@@ -15,6 +15,8 @@ _OFF: dict[str, Any] = dict.fromkeys(_ON, False)
 _FIELDS: Json = dict.fromkeys(("reasoning_content", "reasoning", "thinking", "thought", "tool_plan"), THOUGHT)
 _BLOCKS = [{"type": "thinking", "thinking": THOUGHT}, {"type": "text", "text": ANSWER}]
 _CLOSING = re.compile(r"(?i)/|end|close|suffix")
+_NAMED_BLOCK = re.compile(rf"((?:{MARKER.pattern})(\w+)(?:{MARKER.pattern}))")
+"""Such as `<|open|>think<|sep|>`."""
 _MOST_MARKERS = 100
 _MOST_PAIRS = 20
 
@@ -25,8 +27,8 @@ def learn_reasoning(prober: Prober) -> tuple[Pair | None, str]:
         before, _, after = turn.partition(THOUGHT)
         between = after.partition(ANSWER)[0].partition(NAMES[0])[0]
         printed_as_list = re.search("""["']thinking["']""", before)
-        if (closers := markers_in(between)) and not printed_as_list and (opener := _opener(prober, before, closers[0])):
-            return Pair(opener, closers[0]), between.partition(closers[0])[2] if ANSWER in after else ""
+        if not printed_as_list and (markers := _around_thought(prober, before, between)):
+            return markers, between.partition(markers.closer)[2] if ANSWER in after else ""
     return _never_rendered(prober), ""
 
 
@@ -36,13 +38,18 @@ def _turns_with_thought(prober: Prober) -> Iterator[str]:
     yield prober.calling(CALLS[:1], _FIELDS, **_ON)
 
 
-def _opener(prober: Prober, before: str, closer: str) -> str:
-    last = next(reversed(markers_in(before)), "")
-    if are_partners(last, closer):
-        return before[before.rindex(last) :].strip()
+def _around_thought(prober: Prober, before: str, after: str) -> Pair | None:
+    if not (closers := markers_in(after)):
+        return None
+    opened, closed = _NAMED_BLOCK.findall(before[-200:]), _NAMED_BLOCK.match(after.lstrip())
+    if closed and opened and opened[-1][1] == closed[2] and before.rstrip().endswith(opened[-1][0]):
+        return Pair(opened[-1][0], closed[1])
+    if are_partners(last := next(reversed(markers_in(before)), ""), closers[0]):
+        return Pair(before[before.rindex(last) :].strip(), closers[0])
     cue = prober.after_question(**_ON)
     header = shared_start(before, cue)
-    return before.removeprefix(header).strip() or cue.removeprefix(header).strip()
+    opener = before.removeprefix(header).strip() or cue.removeprefix(header).strip()
+    return Pair(opener, closers[0]) if opener else None
 
 
 def _never_rendered(prober: Prober) -> Pair | None:

@@ -17,6 +17,8 @@ from workbench.formats.templates import sandbox
 from workbench.messages import say
 from workbench.types.errors import InputError
 
+_SHORTEST_END = 3
+
 
 def learn(source: str, template_args: Mapping[str, Any] | None = None) -> ModelFormat:
     """What a chat template teaches. Raises InputError if it does not compile, or passes a limit of time or size."""
@@ -48,7 +50,11 @@ def _turn_ends(prober: Prober, after_answer: str, calling: str) -> tuple[str, st
         starts = ("".join(later[:count]) for count in range(len(later), 0, -1))
         return next((start for start in starts if calling.endswith(start)), ""), ""
     if (shared := shared_end(after_answer, calling or after_answer)).strip():
-        return _from_last_marker(shared), ""
+        # The model's end token may follow the marker that ends every turn.
+        usual = next(iter(markers_in(prober.cue)), EOS)
+        return shared[shared.rindex(usual) :] if markers_in(shared)[-2:] == [usual, EOS] else _from_last_marker(
+            shared
+        ), ""
     own = _from_last_marker(calling)
     return _from_last_marker(after_answer), own if is_marker(own.strip()) else ""
 
@@ -63,7 +69,9 @@ class _Lesson:
         self.reasoning, self.after_reasoning = learn_reasoning(prober)
         self.in_words = prober.after_question(answer())
         self.calling = prober.calling(CALLS[:1])
-        self.turn_end, self.calls_end = _turn_ends(prober, self.in_words.rpartition(ANSWER)[2], self.calling)
+        self.calling_twice = prober.calling(CALLS)
+        after_answer = self.in_words.rpartition(ANSWER)[2]
+        self.turn_end, self.calls_end = _turn_ends(prober, after_answer, self.calling_twice or self.calling)
 
     def read(self) -> ModelFormat:
         prober = self.prober
@@ -76,7 +84,7 @@ class _Lesson:
             opens_reasoning=bool(self.reasoning and prober.cue.rstrip().endswith(self.reasoning.opener)),
             answer=around_answer.stripped() if around_answer.opener.strip() else Pair(),
             after_reasoning=self.after_reasoning.removesuffix(around_answer.opener).strip(),
-            end_of_turn=next((marker for marker in markers_in(self.turn_end) if marker != EOS), ""),
+            end_of_turn=self._end_of_turn(),
             takes_tools=NAMES[0] in prober.prompt(),
             takes_system=SYSTEM in prober.prompt(system=True),
             takes_calls=bool(self.calling),
@@ -97,12 +105,17 @@ class _Lesson:
 
     def _rendered_format(self) -> CallFormat | None:
         one = self._reply(self.calling)
-        form = learn_calls(self.prober, one, self._reply(self.prober.calling(CALLS)))
+        form = learn_calls(self.prober, one, self._reply(self.calling_twice))
         if form is None and is_marker(opener := atoms(one or " ")[0]):
             # The parser reads every payload that it knows between any two markers.
             closer = last if is_marker(last := atoms(one)[-1]) else ""
             form = replace(CallFormat.between(opener, closer, several=False), name=NAME)
-        return form and replace(form, end=self.calls_end.strip())
+        own_end = self.calls_end.strip()
+        return replace(form, end=own_end) if form and own_end not in self.turn_end else form
+
+    def _end_of_turn(self) -> str:
+        end = next(iter(markers_in(self.turn_end)), self.turn_end.strip())
+        return "" if end == EOS or end[:1].isalnum() or len(end) < _SHORTEST_END else end
 
     def _problems(self, learnt: ModelFormat) -> Iterator[str]:
         prober, calls = self.prober, learnt.calls

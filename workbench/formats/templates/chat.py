@@ -13,17 +13,21 @@ from workbench.types.schemas import Json
 def render_chat(source: str, messages: list[Json], tools: list[Json], variables: Mapping[str, Any]) -> str:
     """Raises InputError for a template that fails.
 
-    Most templates take a call's arguments as an object. Older ones want the JSON text, or the tools as `functions`.
+    Most templates take a call's arguments as an object. Some want the JSON text, the tools as `functions`, or a
+    reasoning field in every reply, and fail without.
     """
     given = {"add_generation_prompt": True, "tools": tools or None, "documents": None, **variables}
+    usual = given | {"messages": [_with_arguments(message, as_text=False) for message in messages]}
     try:
-        return render(source, given | {"messages": [_with_arguments(message, as_text=False) for message in messages]})
+        return render(source, usual)
     except BadTemplateError as error:
-        older = {"functions": json.dumps(tools, indent=2, ensure_ascii=False), "datetime": date.today().isoformat()}
-        for extras, as_text in (({}, True), (older, False)):
+        for variant in (
+            given | {"messages": [_with_arguments(message, as_text=True) for message in messages]},
+            {"functions": json.dumps(tools, indent=2, ensure_ascii=False), "datetime": str(date.today())} | usual,
+            given | {"messages": [{"reasoning_content": ""} | message for message in usual["messages"]]},
+        ):
             with suppress(BadTemplateError):
-                adapted = [_with_arguments(message, as_text=as_text) for message in messages]
-                return render(source, extras | given | {"messages": adapted})
+                return render(source, variant)
         raise error
 
 

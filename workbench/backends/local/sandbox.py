@@ -1,3 +1,0 @@
-from workbench.formats.templates.sandbox import check as compiled
-
-__all__ = ["compiled"]
