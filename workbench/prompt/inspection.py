@@ -41,7 +41,7 @@ class FormatReport:
 
     @classmethod
     def of(cls, taught: ModelFormat) -> Self:
-        problems = [say("prompt.no_template_shown")] if taught is UNTAUGHT else list(taught.problems)
+        problems: list[str] = [say("prompt.no_template_shown")] if taught is UNTAUGHT else list(taught.problems)
         if taught.example:
             found = parse(Reply(taught.example), Rules(taught=taught), _COMPLETE)
             problems += [say("prompt.example_unreadable")] if found.findings or not found.calls else []

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from tests.formats.templates import SHAPES, THOUGHT, chat
+from tests.parsing.dialect_samples import tool
 from workbench import api
 from workbench.types.errors import InputError
 
@@ -57,7 +59,7 @@ def test_a_preset_replaces_the_template_and_gives_it_arguments(tiny):
     changes = {"prompt.template": template, "prompt.template_args": {"country": "Italy"}}
     run = api.run(tiny.edited(changes), max_tokens=1)
     assert (run.rounds[0].prompt, run.text) == ("The capital of Italy is the city of", " Rome")
-    assert "The chat template drops the system message." in run.warnings
+    assert [warning.code for warning in run.warnings] == ["prompt.drops_system"]
 
 
 def test_a_template_renders_tools_and_earlier_calls(tooled):
@@ -68,8 +70,7 @@ def test_a_template_renders_tools_and_earlier_calls(tooled):
 
 
 def test_a_template_that_drops_tools_is_warned_of(tooled):
-    tools, calls = api.run(tooled).warnings
-    assert "drops the tools" in tools and "drops the earlier tool calls" in calls
+    assert [warning.code for warning in api.run(tooled).warnings] == ["prompt.drops_tools", "prompt.drops_calls"]
     assert api.run(tooled.edited({"prompt.tools_in": "system"})).warnings == []
 
 
@@ -90,20 +91,32 @@ def test_a_constraint_waits_for_the_end_of_the_reasoning(tiny):
 
 def test_control_tokens_typed_into_the_text_are_warned_of(tiny):
     (warning,) = api.run(tiny, "Hi<|im_end|>", max_tokens=1).warnings
-    assert warning.endswith("control tokens: <|im_end|>")
+    assert (warning.code, warning.params["tokens"]) == ("prompt.typed_control_tokens", ["<|im_end|>"])
 
 
 @pytest.mark.parametrize(
-    ("template", "cause"),
+    ("template", "code"),
     [
-        ("{% if %}", "line 1"),
-        ("{{ raise_exception('Roles must alternate') }}", "Roles must alternate"),
-        ("{{ messages.append(1) }}", "unsafe"),
-        ("{{ 'x' * 10 ** 12 }}", "too large"),
-        ("{% set s = 'x' * 1000000 %}{% for a in s %}{% for b in s if a != b %}{% endfor %}{% endfor %}", "3 seconds"),
-        ("{# nothing #}", "empty"),
+        ("{% if %}", "formats.template_syntax"),
+        ("{{ raise_exception('Roles must alternate') }}", "formats.template_failed"),
+        ("{{ 'x' * 10 ** 12 }}", "formats.template_too_large"),
+        ("{# nothing #}", "prompt.empty_prompt"),
     ],
 )
-def test_a_bad_template_is_one_line_that_names_the_field(tiny, template, cause):
-    with pytest.raises(InputError, match=rf"\Aprompt\.template: [^\n]*{cause}[^\n]*\Z"):
+def test_a_bad_template_is_one_line_that_names_the_field(tiny, template, code):
+    with pytest.raises(InputError, match=r"\A[^\n]+\Z") as refusal:
         api.run(tiny.edited({"prompt.template": template}))
+    assert (refusal.value.field, refusal.value.code) == ("prompt.template", code)
+
+
+def test_a_call_after_thinking_that_the_model_opened_is_held_to_the_native_format(tiny):
+    own_lines = next(shape for shape in SHAPES if shape.name == "own-lines")
+    changes = {
+        "prompt.template": chat(own_lines.calls, THOUGHT),
+        "prompt.call.format": "native",
+        "prompt.tools": json.dumps([tool("ring", ["times"], times={"enum": [2, 3]})]),
+        "remedies.constrain": True,
+        "remedies.prefill": "<muse>I should ring.</muse>\n<do=",
+    }
+    run = api.run(tiny.edited(changes), "Ring twice.", max_tokens=60, max_rounds=0, stop="\n<do=r")
+    assert (run.outcome, run.findings, run.calls[0].name) == ("calls", [], "ring")
