@@ -14,7 +14,11 @@ from workbench.parsing.parser import parse
 from workbench.parsing.reply import Reply, Rules
 from workbench.types.record import Diagnosis, Ending, ToolCall
 
-every = pytest.mark.parametrize("form", FORMS, ids=lambda form: form.name)
+# Cutting at every character takes a while, so the quick tier has one dialect of JSON and one of tags.
+QUICK = ("hermes", "qwen3-coder")
+every = pytest.mark.parametrize(
+    "form", [pytest.param(form, id=form.name, marks=() if form.name in QUICK else pytest.mark.slow) for form in FORMS]
+)
 few = settings(max_examples=max(1, settings().max_examples // 4))
 
 SYNTAX = [

@@ -67,6 +67,7 @@ def test_a_faulty_closer(shape):
     assert read(shape, text + wide) == ("calls", [PAY], {"fullwidth_symbols"})
 
 
+@pytest.mark.slow
 @every
 def test_no_cut_gives_a_wrong_call_or_hides_one_that_has_begun(shape):
     text, rules = shape.write(MAIL, PAY), Rules(tools=TOOLS, taught=learn(shape.template))

@@ -23,7 +23,7 @@ NO_TOOLS = JSON_SHAPE.template.replace("if tools", "if false")
 
 
 def run(preset, template, reply="No."):
-    backend = ScriptedBackend(template=template).reply(reply)
+    backend = ScriptedBackend(template=template, parses_calls=False).reply(reply)
     return backend.run(preset, retries=0), backend.requests[0]
 
 
