@@ -20,6 +20,7 @@ ORDINARY = [
     "The <think> tag opens thinking, and `</think>` ends it.",
     "Run:\n```\n<think>a</think>\n```\nthen rest.",
     f"For example, a payment would look like this:\n{CALL}\nTell me the bill.",
+    '{"name": "Ada", "age": 3',
     "pay\nget_weather is a tool. 你好：【重要】",
     "Start a call with `<tool_call>` if you need one.",
 ]
@@ -62,6 +63,21 @@ def test_no_part_of_a_call_goes_out(form):
 def test_no_part_of_a_taught_call_goes_out(shape):
     rules = Rules(tools=TOOLS, taught=learn(chat(shape.calls, THOUGHT)))
     assert sifted(f"<muse>Hm.</muse>I'll pay now.\n{shape.write(PAY, PAY)}", rules) == ("I'll pay now.", "Hm.")
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        '[{\n "name": "p',
+        "[{",
+        '{"type": "function", "function": {"name": "buy", "arguments": {"a',
+        '```json\n{"na',
+        "<tool_c",
+        "<function=pay",
+    ],
+)
+def test_a_call_that_is_cut_before_its_name_stays_in(rest):
+    assert sifted(f"Let me look.\n{rest}") == ("Let me look.", "")
 
 
 def test_words_go_out_as_they_come():

@@ -13,9 +13,10 @@ from workbench.types.record import ModelInfo
 
 TEMPLATE = chat(JSON_SHAPE.calls, THOUGHT)
 CALL = '{"name": "list_alarms", "arguments": {}}'
+CONTRACT = f"Be brief.\n\nTools:\n{{tools}}\n\nCall: <tool_call>[{CALL}]</tool_call>\nEnd with </tool_call>."
 LISTING = Preset().edited(
     {
-        "prompt.contract": f"Be brief.\n\nTools:\n{{tools}}\n\nCall: <tool_call>[{CALL}]</tool_call>\nEnd with </tool_call>.",
+        "prompt.contract": CONTRACT,
         "prompt.tools": json.dumps(TOOLS),
         "prompt.call.as_list": True,
         "prompt.examples": [

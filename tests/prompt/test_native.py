@@ -23,7 +23,8 @@ NO_TOOLS = JSON_SHAPE.template.replace("if tools", "if false")
 
 
 def run(preset, template, reply="No."):
-    backend = ScriptedBackend(template=template, parses_calls=False).reply(reply)
+    backend = ScriptedBackend(template=template).reply(reply)
+    backend.model.backend = "local"
     return backend.run(preset, retries=0), backend.requests[0]
 
 
@@ -38,6 +39,11 @@ def test_examples_are_written_and_replies_read_in_the_models_own_format(name):
     assert said_by("assistant", request) == [shape.write(PAY), "I cannot."]
     assert (request["tools"], said_by("system", request)) == (TOOLS, [])
     assert (calls_of(done), codes_of(done), done.warnings) == ([PAY], set(), [])
+
+
+def test_the_template_shows_the_tools_even_where_the_contract_has_a_slot_for_them():
+    _, request = run(NATIVE.edited({"prompt.contract": "Be brief.{tools}"}), JSON_SHAPE.template)
+    assert (request["tools"], said_by("system", request)) == (TOOLS, ["Be brief."])
 
 
 def test_without_native_the_declared_format_is_written_and_thinking_is_marked():

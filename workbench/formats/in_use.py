@@ -31,9 +31,8 @@ def call_format(prompt: Prompt, model: ModelInfo | None) -> CallFormat:
 
 
 def tools_in(prompt: Prompt, model: ModelInfo | None) -> Literal["system", "user", "field"]:
-    """Where the tools go. The native format leaves them to the template, unless the preset places them itself."""
+    """Where the tools go. The native format leaves them to the template, if that shows them at all."""
     if prompt.call.format != "native" or prompt.tools_in == "user":
         return prompt.tools_in
     taught = model_format(prompt, model)
-    placed = prompt.tools_in == "system" and "{tools}" in prompt.contract
-    return "system" if placed or (taught is not UNTAUGHT and not taught.takes_tools) else "field"
+    return "field" if taught is UNTAUGHT or taught.takes_tools else "system"

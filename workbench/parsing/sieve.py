@@ -3,8 +3,9 @@
 import re
 from typing import NamedTuple
 
-from workbench.formats.builtin import NAME_KEYS
+from workbench.formats.builtin import ARGUMENT_KEYS, BOOKKEEPING_KEYS, ENVELOPE_KEYS, NAME_KEYS
 from workbench.formats.call_format import CallFormat
+from workbench.parsing.payloads.strings import QUOTE
 from workbench.parsing.pieces import Block, Layout, Span
 from workbench.parsing.reading import Reading, read
 from workbench.parsing.reply import Reply, Rules
@@ -13,8 +14,12 @@ from workbench.parsing.source import NEARBY, Source
 
 _HALF_TAG = re.compile(r"[<＜]{1,2} ?[|｜/]{0,2}[\w▁:|｜=-]{0,40}(?: name=?[\"\w.-]{0,80})?\Z")
 _OPEN_FENCE = re.compile(r"(?:(?<!`)`{1,2}|`{3,}\w{0,20}\s{0,8})\Z")
+_SHORT_MEMBER = rf"{QUOTE}?(?:{'|'.join(NAME_KEYS + BOOKKEEPING_KEYS)}){QUOTE}?\s?[:：]\s*+{QUOTE}?[\w.:-]*+{QUOTE}?"
+_ENVELOPE = rf"{QUOTE}?(?:{'|'.join(ENVELOPE_KEYS)}){QUOTE}?\s?[:：]\s*+(?=[\[{{])"
+# JSON that has no key so far but those of a call.
 _MAY_BE_CALL = re.compile(
-    rf"""[\[［\s]*+(?:[{{｛]\s*+(?:["'“]?(?:{"|".join(NAME_KEYS)}|type|id|tool_call|arg|param|function_call)|["'“]?\w*\Z)|\Z)"""
+    rf"(?:[\[［{{｛\s,，]|{_ENVELOPE}|{_SHORT_MEMBER})*+"
+    rf"(?:{QUOTE}?(?:{'|'.join(ARGUMENT_KEYS)}){QUOTE}?\s?[:：]|{QUOTE}?\w*+{QUOTE}?\s?[:：]?\s*+\Z)"
 )
 _LOOK_AHEAD = 8
 """The words after a marker may show that it is only talked about."""
@@ -48,7 +53,7 @@ class Sieve:
     @property
     def holds_call(self) -> bool:
         """A call has begun in the text, whole or not."""
-        return bool(self._rules.tools and self._read().calls)
+        return bool(self._calls(self._read()))
 
     def feed(self, text: str) -> Sifted:
         """What may go out, now that this text has come."""
@@ -78,8 +83,9 @@ class Sieve:
         """The rest, less the calls that are meant or unfinished and the markup around them."""
         reading = self._read()
         text, layout = reading.channels["text"], reading.layout
-        calls = [(block.start, block.end) for block in reading.calls] if self._rules.tools else []
-        fences = {span for block in reading.calls if block.fence for span in (block.fence.opener, block.fence.closer)}
+        blocks = self._calls(reading)
+        calls = [(block.start, block.end) for block in blocks]
+        fences = {span for block in blocks if block.fence for span in (block.fence.opener, block.fence.closer)}
         markup = [span for span in layout.markup if span in fences or text[span[0]] != "`"] if calls else []
         sifted = self._release(text, (self._sent, len(text)), layout, calls + markup)
         self._sent = len(text)
@@ -87,6 +93,11 @@ class Sieve:
 
     def _read(self) -> Reading:
         return read(Reply("".join(self._fed), in_reasoning=self._opened_by_prompt), self._rules)
+
+    def _calls(self, reading: Reading) -> list[Block]:
+        """The calls that are meant, or else JSON that is cut before it shows whether it is one."""
+        blocks = reading.blocks if self._names else []
+        return [block for block in blocks if reading.calls or _may_become_call(reading.channels["text"], block)]
 
     def _undecided_from(self, window: str) -> int:
         """Where the text's end may be the start of a marker, or a marker whose meaning is still open."""
@@ -112,8 +123,7 @@ class Sieve:
             doubtful += [_outer_start(block) for block in layout.blocks if block.end > start]
             leaks = ("special_token_leak", "orphan_close_tag")
             doubtful += [note.start for note in layout.notes if note.code in leaks and note.end > start]
-            unfinished = [block for block in layout.values[-1:] if block.payloads[0].state == "open"]
-            waiting += [_outer_start(block) for block in unfinished if _MAY_BE_CALL.match(text, block.start)]
+            waiting += [_outer_start(block) for block in layout.values[-1:] if _may_become_call(text, block)]
         stop = min(doubtful + waiting)
         # A call that has only just begun may yet turn out to be words.
         begun = len(doubtful) == 1 and layout.blocks and layout.blocks[-1].payloads[0].syntax == "words"
@@ -139,6 +149,10 @@ class Sieve:
         content = content.lstrip() if self._thought and not self._answered else content
         self._answered = self._answered or bool(content)
         return Sifted(content, thought)
+
+
+def _may_become_call(text: str, value: Block) -> bool:
+    return value.payloads[0].state == "open" and bool(_MAY_BE_CALL.match(text, value.start))
 
 
 def _outer_start(block: Block) -> int:

@@ -31,7 +31,7 @@ _SCALAR = (
 _INLINE_CODE = re.compile(r"(``?)[^`\n]{1,2000}+(?:\1|\Z)")
 _NAMES_A_TOOL = re.compile(rf"{QUOTE}?name{QUOTE}?\s?[:：]\s?{QUOTE}([\w.-]+)")
 _ONLY_FENCES = re.compile(r"(?:[\s,;]|`{3,}+\w{0,20})*+")
-_HAS_ARGUMENTS = re.compile(r"[{｛]|\w\(\w*=|<(?:arg_key|parameter)")
+_HAS_ARGUMENTS = re.compile(r"[{｛]|\w\(\w*[=)]|<(?:arg_key|parameter)")
 _SHORTEST_HALF_MARKER = 4
 _TRIAL = [
     Call(name="first", arguments={"a": " x <&> y ", "b": 12, "c": ["z", 1]}),
@@ -131,7 +131,8 @@ class _Scanner(FramingReader):
     def _opener(self, tag: Tag) -> int:
         if not tag.exact and re.match(r"[A-Za-z0-9]", self.text[max(0, tag.start - 1) : tag.start]):
             return tag.end  # A generic type, as in List<ToolCall>.
-        begun = bool(tag.name) and self.source.is_half(tag) and self._may_be_next_tool(tag)
+        begun = bool(tag.name) and self.source.is_half(tag)
+        begun = begun and (self._follows_call(tag.start) or any(n.startswith(tag.name) for n in self.source.schemas))
         if tag.role == "function":
             if tag.malformed and tag.name not in self.source.schemas and not begun:
                 return tag.end
@@ -147,9 +148,6 @@ class _Scanner(FramingReader):
         self.layout.notes.append(Flaw("tag_as_example", None, tag.start, block.end, message))
         return block.end
 
-    def _may_be_next_tool(self, tag: Tag) -> bool:
-        return self._follows_call(tag.start) or any(name.startswith(tag.name) for name in self.source.schemas)
-
     def _follows_call(self, position: int) -> bool:
         blocks = self.layout.blocks
         return bool(blocks and _ONLY_FENCES.fullmatch(self.text, blocks[-1].end, position))
@@ -161,17 +159,14 @@ class _Scanner(FramingReader):
     def _is_about_a_call(self, opener: Tag, payload: Payload) -> bool:
         """Whether a marker that is not written exactly stands before a call. It may be ordinary XML instead."""
         written = self.text[payload.start : min(payload.end, payload.start + NEARBY)]
-        is_ordinary = is_ordinary_word(self.text[opener.start : opener.end])
-        offered = any(name in written for name in self.source.schemas)
+        is_slip = not is_ordinary_word(self.text[opener.start : opener.end])
+        has_arguments = bool(_HAS_ARGUMENTS.search(written))
+        names_offered_tool = any(name in written for name in self.source.schemas) and (is_slip or has_arguments)
         if payload.state != "whole":
-            return bool(_NAMES_A_TOOL.search(written)) or (
-                offered and (not is_ordinary or bool(_HAS_ARGUMENTS.search(written)))
-            )
+            return names_offered_tool or bool(_NAMES_A_TOOL.search(written))
         if payload.value is not None and written.startswith(("{", "[")):
-            return not is_ordinary or looks_like_calls(self.source, payload.value)
-        return any(draft.arguments for draft in payload.drafts) or (
-            offered and (not is_ordinary or written.endswith((")", "}")))
-        )
+            return is_slip or looks_like_calls(self.source, payload.value)
+        return names_offered_tool or any(draft.arguments for draft in payload.drafts)
 
     def _closer(self, tag: Tag) -> int:
         blocks, notes = self.layout.blocks, self.layout.notes
@@ -183,9 +178,8 @@ class _Scanner(FramingReader):
             message = say("parser.closer_mentioned", marker=tag.marker.text)
             notes.append(Flaw("tag_as_example", None, tag.start, tag.end, message))
             return tag.end
-        orphan = Flaw(
-            "orphan_close_tag", None, tag.start, tag.end, say("parser.closes_nothing", marker=tag.marker.text)
-        )
+        message = say("parser.closes_nothing", marker=tag.marker.text)
+        orphan = Flaw("orphan_close_tag", None, tag.start, tag.end, message)
         if follows_call:
             blocks[-1].notes += [orphan._replace(stage="broken_tags"), *tag.flaws()]
             blocks[-1].end, blocks[-1].dialect = tag.end, blocks[-1].dialect or "half-marked"
