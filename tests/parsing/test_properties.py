@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.formats.templates import SHAPES
 from tests.parsing.dialect_samples import FORMS, TOOLS, calls_of, codes_of, same
 from workbench.formats.call_format import CallFormat
+from workbench.formats.learning import learn
 from workbench.parsing.parser import parse
 from workbench.parsing.reply import Reply, Rules
 from workbench.types.record import Diagnosis, Ending, ToolCall
@@ -106,7 +108,7 @@ def test_any_chunking_gives_the_marks_of_the_whole_text(form):
         assert marks(live) == marks(whole)
 
 
-fragments = st.sampled_from(FORMS).flatmap(
+fragments = st.sampled_from(FORMS + SHAPES).flatmap(
     lambda form: st.tuples(st.integers(0, 300), st.integers(0, 300)).map(
         lambda at: form.write(*CALLS)[min(at) : max(at)]
     )
@@ -122,8 +124,11 @@ oddities = st.sampled_from(
     rules=st.sampled_from([Rules(), Rules(tools=TOOLS), Rules(schema={}), Rules(tools=TOOLS, skip=["symbols"])]),
     ending=st.sampled_from([None, Ending(cause="complete"), Ending(cause="stop_sequence", stop="</tool_call>")]),
     channel=st.sampled_from(["text", "text", "reasoning", "tool_calls"]),
+    shape=st.none() | st.sampled_from(SHAPES),
 )
-def test_no_input_crashes_it_and_the_result_can_be_stored(text, rules, ending, channel):
+def test_no_input_crashes_it_and_the_result_can_be_stored(text, rules, ending, channel, shape):
+    if shape:
+        rules, text = replace(rules, taught=learn(shape.template)), shape.write(*CALLS)[: len(text) % 150] + text
     content = [ToolCall.model_construct(name="send_mail", arguments=text)] if channel == "tool_calls" else text
     diagnosis = parse(replace(Reply(""), **{channel: content}), rules, ending)
     stored = diagnosis.model_dump_json()
