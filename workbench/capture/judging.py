@@ -22,7 +22,8 @@ def judge_capture(run: Run, round_: Round, exchange: Exchange, account: Account)
         round_.signals, gave_up = Signals(broke=say("capture.ending.log_ends")), say("capture.verdict.log_ends")
     ending = account.ending(round_) or _missing_ending(round_, exchange, account)
     settle(run, round_, ending=ending, stated=account.findings())
-    may_be_a_copy = run.source == "import" and round_.ending.cause == "dropped" and not exchange.has_opening
+    is_in_part = exchange.response is None or not exchange.has_opening
+    may_be_a_copy = run.source == "import" and round_.ending.cause == "dropped" and is_in_part
     if gave_up or account.is_at_odds or (may_be_a_copy and not ending and not exchange.broke):
         round_.ending.certain = False
         finish(run, gave_up=gave_up)
@@ -45,11 +46,12 @@ def _missing_ending(round_: Round, exchange: Exchange, account: Account) -> Endi
     tally = Tally(signals.usage, Limits(budget.cap, budget.window), 0)
     if signals.finish_reason or signals.failure or signals.refusal or signals.broke or tally.at_cap or tally.full:
         return None
-    ends_in_a_gap = exchange.response is not None and len(exchange.response) in exchange.gaps
-    is_excerpt = not exchange.has_opening and account.has("excerpt")
-    if exchange.response is None or ends_in_a_gap or is_excerpt or account.has("nothing_came"):
-        return Ending(cause="unknown", certain=False, evidence=say("capture.ending.not_shown"))
-    return None
+    if exchange.response is None:
+        shows_its_end = account.has("piece") and not account.has("excerpt", "elision")
+    else:
+        is_excerpt = not exchange.has_opening and account.has("excerpt")
+        shows_its_end = not (is_excerpt or len(exchange.response) in exchange.gaps or account.has("nothing_came"))
+    return None if shows_its_end else Ending(cause="unknown", certain=False, evidence=say("capture.ending.not_shown"))
 
 
 def _conclude_empty(run: Run) -> None:

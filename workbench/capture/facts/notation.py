@@ -7,16 +7,18 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
+from textwrap import dedent
 from typing import Any, Literal
 
-from workbench.capture.facts.strings import OPENING, Ends, unescaped
+from workbench.capture.facts.strings import OPENING, Ends, unescaped, unquoted
 from workbench.capture.facts.vocabulary import CUES, FIELDS, plain
 
 MAX_NESTING = 60
 
 _WORD = r"(?<![\w$.-])[A-Za-z_$][\w$.-]*+"
-_LABEL = rf"""(?P<label>{_WORD}|"[^"\n]{{1,80}}"|'[^'\n]{{1,80}}'|\["?\w{{1,80}}"?\](?= ?=>))"""
-_LABEL += r"(?P<separator>[ \t]{0,40}+(?:=>|:(?!:|//)|=(?!=)))"
+_LABEL = rf"""(?P<label>{_WORD}|"[^"\n]{{1,80}}"|'[^'\n]{{1,80}}'|\["?\w{{1,80}}"?\](?= ?=>)"""
+_LABEL += r"|\*\*\w{1,80}\*\*|`\w{1,80}`)(?P<separator>[ \t]{0,40}+(?:=>|:(?!:|//)|=(?!=)))"
 _OPEN = rf"(?P<name>{_WORD}(?:\[\w+\](?=\()|(?: |\n[ \t]*+)(?=[({{]))?)?(?P<open>[(\[{{])"
 _OUTSIDE = re.compile(f"{_LABEL}|{_OPEN}", re.ASCII)
 _ELISION = CUES["elision"].pattern
@@ -29,13 +31,16 @@ _INSIDE = re.compile(
 )
 _BEFORE_A_VALUE = re.compile(r"""[ \t]*+(?:\n[ \t]*+(?=["'{\[]|string\())?(?:string\(\d+\) |&|await |new )?""")
 _OPENS = re.compile(_OPEN, re.ASCII)
-_STRUCTURE = re.compile(
-    r"""(?:[A-Za-z_][\w$.]*+(?: |\n[ \t]*+)?)?[(\[{]\s*+(?:[)\]}(\[{"']|\.\.\.|[\w$.]++ ?[=:(\[{])"""
+_NO_TEXT = re.compile(
+    r"""(?:[A-Za-z_][\w$.]*+(?: |\n[ \t]*+)?)?[(\[{]\s*+(?:[)\]}(\[{"'<]|\.\.\.|[\w$.]++ ?[=:(\[{])"""
+    r"|(?:null|None|nil|undefined|\d++|[\w.]++(?=[ \t]*+[)}]\s*+[,\]]))(?=[ \t]*+[,)\]}\n])"
 )
+_OPTIONAL = "Optional["
+_YAML_BLOCK = re.compile(r"[|>][-+]?\n(?P<lines>(?P<indent>[ ]++)[^\n]*+(?:\n++(?P=indent)[^\n]*+)*+)")
 _JSON = re.compile(r'\[?\{\s*+"')
 _ANOTHER_LABEL = re.compile(r" +[A-Za-z]\w*+[:=]")
 _ELIDED = re.compile(rf"(?:{_ELISION})(?=[ \t]*(?:[,)\]}}\n]|\Z))")
-_BARE = re.compile(rf"{_ENUM}|[^\s,;()\[\]{{}}]*+")
+_BARE = re.compile(rf"{_ENUM}|[^\s,;()\[\]{{}}]{{0,200}}+")
 _JOINED = re.compile(
     r"""\s*+\+\s*+(?:(?P<variable>[A-Za-z_][\w.]*+)(?!["'`(]))?|\s++(?=f?["'](?![^"'\n]*+["']\s*+[:=]))"""
 )
@@ -56,18 +61,13 @@ class Node:
     text: str = ""
     """For a group, the name before its bracket."""
     label: str = ""
+    key: str = ""
+    """Its label in plain form. An item of a list, or of a wrapper such as `Some(...)`, has that one's."""
     separator: str = ""
     bracket: str = ""
     closed: bool = True
     parent: "Node | None" = None
     children: list["Node"] = field(default_factory=list)
-
-    @property
-    def key(self) -> str:
-        """Its label in plain form. An item of a list, or of a wrapper such as `Some(...)`, has that one's."""
-        if self.label or not self.parent or self.parent.bracket == "{":
-            return plain(self.label or (self.text if self.bracket == "{" else ""))
-        return self.parent.key
 
     @property
     def is_null(self) -> bool:
@@ -127,6 +127,15 @@ def read_one(text: str) -> Node | None:
     return reader.found[0] if reader.found else None
 
 
+def read_quoted(outer: Node) -> list[Node]:
+    """The objects in a text that a log has escaped, with their places in the log."""
+    places = [*accumulate((2 if mark in '"\\\n' else 1 for mark in outer.text), initial=outer.start)]
+    found = read_all(outer.text)
+    for node in (node for root in found for node in root.walk()):
+        node.start, node.end = (min(places[min(at, len(outer.text))], outer.end) for at in (node.start, node.end))
+    return found
+
+
 class _Reader:
     def __init__(self, text: str) -> None:
         self.found: list[Node] = []
@@ -157,28 +166,39 @@ class _Reader:
     def _labelled(self, label: str, separator: str) -> None:
         text, key, after = self._text, plain(label), self._at
         at = self._at = _end_of(_BEFORE_A_VALUE, text, after)
-        unquoted = label[0] not in "\"'" and at - after == len(separator) - len(separator.lstrip())
-        takes_bare_text = bool(self.open) and key in _TEXTS and (unquoted or text.startswith(" ", after))
         if opening := OPENING.match(text, at):
             node = self._quoted(opening, is_text=key in _TEXTS)
+        elif block := key in _TEXTS and _YAML_BLOCK.match(text, at):
+            node = self._add(Node("quoted", block.start("indent"), block.end(), dedent(block["lines"]).rstrip("\n")))
         elif elision := _ELIDED.match(text, at):
             node = self._add(Node("elision", *elision.span(), elision[0]))
         elif separator in (":", "=") and label[0].isupper() and _ANOTHER_LABEL.match(text, after):
             node = self._add(Node("bare", after, after))  # Go prints nothing for an empty string.
-        elif takes_bare_text and (
-            not _STRUCTURE.match(text, at) or (unquoted and key in FIELDS["verbatim"] and _JSON.match(text, at))
+        elif (
+            self.open and key in _TEXTS and self._is_bare_text(key, at, is_tight=at == after and label[0] not in "\"'")
         ):
-            at += len("Optional[") if text.startswith("Optional[", at) else 0
-            found = text[at : self._ends.of_bare(at)].rstrip().removesuffix(",")
-            node = self._add(Node("bare", at, at + len(found), found))
-            self._at += text.endswith("Optional[", 0, at)
+            node = self._bare_text(at)
         elif opener := _OPENS.match(text, at):
             node = self._opened(opener)
         else:
             end = _end_of(_BARE, text, at)
             node = self._add(Node("bare", at, end, text[at:end]))
             self._at = end if self.open else at
-        node.label, node.separator = label, separator
+        node.label, node.key, node.separator = label, key, separator
+
+    def _is_bare_text(self, key: str, at: int, *, is_tight: bool) -> bool:
+        """Java prints a reply that is JSON as `content={"a": 1}`, which is text, and no part of the object."""
+        if is_tight and key in FIELDS["verbatim"] and _JSON.match(self._text, at):
+            return True
+        return not _NO_TEXT.match(self._text, at)
+
+    def _bare_text(self, at: int) -> Node:
+        is_wrapped = self._text.startswith(_OPTIONAL, at)
+        start = at + len(_OPTIONAL) if is_wrapped else at
+        found = self._text[start : self._ends.of_bare(start)].rstrip().removesuffix(",")
+        node = self._add(Node("bare", start, start + len(found), found))
+        self._at += is_wrapped
+        return node
 
     def _quoted(self, opening: re.Match[str], *, is_text: bool) -> Node:
         """Pieces joined by `+` or side by side are one text. A variable among them becomes `{{name}}`."""
@@ -201,7 +221,8 @@ class _Reader:
                     following = None
                     break
                 at = joint.end()
-        node.text = "".join(pieces)
+        is_markdown = opening["quote"] == "`" and not self.open
+        node.text = unquoted("".join(pieces)) if is_markdown else "".join(pieces)
         self._add(node)
         self._at = at
         return node
@@ -227,6 +248,10 @@ class _Reader:
 
     def _add(self, node: Node) -> Node:
         node.parent, self._at = self.open[-1] if self.open else None, node.end
+        if node.parent and node.parent.bracket != "{":
+            node.key = node.parent.key
+        elif node.bracket == "{":
+            node.key = plain(node.text)  # Protobuf writes `content { ... }`.
         (node.parent.children if node.parent else self.found).append(node)
         return node
 

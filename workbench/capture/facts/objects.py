@@ -6,14 +6,15 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from workbench.capture.facts.notation import Node
+from workbench.capture.facts.notation import Node, read_quoted
 from workbench.capture.facts.vocabulary import CUES, FIELDS, REPLY_LABELS, plain
 from workbench.types.record import Fact
 
 _Tags = frozenset[str]
 _KNOWN = frozenset().union(*FIELDS.values())
 _ROLES = ("role", "type", "messagetype")
-_CODE, _CHUNK = "(code)", "delta"
+_CODE, _QUOTED, _CHUNK = "(code)", "(quoted)", "delta"
+_AN_EXPRESSION = re.compile(r"\w*+\.[a-z_]{3,}[.\[(]")
 _SHORTENED_JSON = re.compile(rf"\s*[{{\[].*(?:{CUES['elision'].pattern})\s*", re.DOTALL)
 
 
@@ -41,6 +42,9 @@ class ObjectFacts:
         own = _tags(node)
         if own & FIELDS["sent"] and not self._holds_an_ending(node):
             self.sent.append((node.start, node.end))
+        elif node.text.startswith("{") and node.key not in FIELDS["verbatim"] and self._holds_an_ending(node):
+            for inner in read_quoted(node) if _QUOTED not in around else ():
+                self._visit(inner, around | {_QUOTED, "usage"})
         elif node.kind != "group":
             self._take(node, around)
         elif (around | own) & FIELDS["calls"] and (call := list(_call_in(node))):
@@ -75,7 +79,11 @@ class ObjectFacts:
 
     def _holds_an_ending(self, node: Node) -> bool:
         at = bisect_left(self.endings, node.start)
-        return node.kind == "group" and at < len(self.endings) and self.endings[at] < node.end
+        return (
+            (node.kind == "group" or node.text.startswith("{"))
+            and at < len(self.endings)
+            and self.endings[at] < node.end
+        )
 
     def _holds_a_reason(self, node: Node) -> bool:
         """`stop_reason` is Anthropic's reason, and vLLM's stop string."""
@@ -102,7 +110,7 @@ def _tags(node: Node) -> _Tags:
 
 def _is_from_the_server(node: Node, around: _Tags) -> bool:
     """A model's own JSON may have a key "text" too, and so may a program."""
-    if node.kind == "bare" and not node.parent:
+    if node.kind == "bare" and not node.is_null and (not node.parent or _AN_EXPRESSION.match(node.text)):
         return False
     if around & FIELDS["envelope"]:
         return True

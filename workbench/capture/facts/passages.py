@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from workbench.capture.facts.strings import unquoted
 from workbench.capture.facts.vocabulary import CUES
 from workbench.diagnosis.prose import stops_mid_sentence
 from workbench.engine.standalone import diagnose
@@ -19,22 +20,24 @@ _BLOCKQUOTE = re.compile(r"(?:>[^\n]*+\n?)++")
 _TAGGED = re.compile(r"<(\w{1,30})>(?s:.){1,4000}?</\1>")
 _OPENS_AN_OBJECT = re.compile(r"[\w.]{0,80}+ ?[({\[]")
 _OPENS_JSON = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"|\s*+\[\s*+"')
+_WORDS = re.compile(r"(?<![\w-])[^\W\d_]++[,:]? [^\W\d_]++(?![\w:=-])|[\u3040-\u9fff]{2}")
 _MOST_TRIED = 40
+_REPORT_CHARS = 20_000
 
 
-def plain_reply(text: str, evidence: Sequence[int], request_end: int | None) -> Fact | None:
-    """`evidence` holds the places of the other facts, in order, and `request_end` that of any request's end."""
+def plain_reply(text: str, evidence: Sequence[_Span], request_end: int | None) -> Fact | None:
+    """`evidence` holds the spans of the other facts, in order, and `request_end` is where any request ends."""
     span = next(_Passages(text, evidence, request_end).replies(), None)
     if span is None:
         return None
     reply = text[span[0] : span[1]]
     if _BLOCKQUOTE.fullmatch(reply):
         reply = re.sub(r"(?m)^> ?", "", reply)
-    return Fact(kind="reply", value=reply, start=span[0], end=span[1])
+    return Fact(kind="reply", value=unquoted(reply), start=span[0], end=span[1])
 
 
 class _Passages:
-    def __init__(self, text: str, evidence: Sequence[int], request_end: int | None) -> None:
+    def __init__(self, text: str, evidence: Sequence[_Span], request_end: int | None) -> None:
         self._text, self._evidence, self._request_end = text, evidence, request_end
         self._fences = list(islice(_fences(text), _MOST_TRIED))
         self._is_alone = not evidence and request_end is None
@@ -48,7 +51,7 @@ class _Passages:
             if _announces(text[max(0, opener - 300) : opener]):
                 yield from self._fenced(span)
         yield from self._introduced()
-        if self._is_alone and not self._is_a_report(text) and (stops_mid_sentence(text) or _has_structure(text)):
+        if self._is_alone and not _is_a_report(text) and _looks_faulty(text):
             yield 0, len(text)
         for opener, span in self._fences:
             follows = self._request_end is not None and opener > self._request_end
@@ -63,13 +66,16 @@ class _Passages:
         holds_the_request = self._request_end is not None and start <= self._request_end <= end
         if not holds_the_request and (end := self._before_evidence(start, end)) > start:
             passage = self._text[start:end]
-            if not CUES["machine"].search(passage) or _OPENS_JSON.match(passage) or _has_structure(passage):
+            is_plain = not CUES["machine"].search(passage) and (not self._is_alone or _reads_as_a_reply(passage))
+            if is_plain or _OPENS_JSON.match(passage) or _has_structure(passage):
                 yield start, end
 
     def _introduced(self) -> Iterator[_Span]:
         announced = (line for line in _INTRODUCTION.finditer(self._text) if _announces(line[0]))
         for line in islice(announced, _MOST_TRIED):
-            if not CUES["machine"].search(line[0]):
+            rest = self._text[line.end() : line.end() + 40].partition("\n")[0]
+            is_a_label = CUES["reply_label"].search(line[0]) and not CUES["no_reply"].fullmatch(rest)
+            if is_a_label or not (rest or CUES["machine"].search(line[0])):
                 yield from self._unfenced(line.end(), strict=self._is_alone)
 
     def _after_the_request(self, end: int) -> Iterator[_Span]:
@@ -89,7 +95,7 @@ class _Passages:
             start, end = quote.span(quote.lastindex or 0)
             words = self._text[start:end]
             is_name = words.isascii() and " " not in words
-            if not is_name and self._before_evidence(start, end) == end and not self._is_a_report(words):
+            if not is_name and self._before_evidence(start, end) == end and not _is_a_report(words):
                 yield start, end
         if (tagged := _TAGGED.search(self._text, 0, 20_000)) and _has_structure(tagged[0]):
             yield tagged.span()
@@ -105,22 +111,24 @@ class _Passages:
             kept = self._before_evidence(*paragraph.span())
             passage = text[paragraph.start() : kept]
             is_marked = end == start and (_OPENS_JSON.match(passage) or passage.startswith("<"))
-            if not passage or _FENCE.match(passage) or (not is_marked and self._is_a_report(passage)):
+            has_facts = bool(text[kept : paragraph.end()].strip())
+            if not passage or _FENCE.match(passage) or (not is_marked and _is_a_report(passage)):
                 break
-            end = kept
-            if text[kept : paragraph.end()].strip():
+            end = end if has_facts and end > start else kept
+            if has_facts:
                 break
         passage = re.split(r"\n```\s*\Z", text[start:end])[0] if text.count("```", start, end) % 2 else text[start:end]
-        faulty = _OPENS_JSON.match(passage) or stops_mid_sentence(passage) or _has_structure(passage)
-        if passage and (faulty or not strict):
+        if passage and (not strict or _OPENS_JSON.match(passage) or _looks_faulty(passage)):
             yield start, start + len(passage)
 
     def _before_evidence(self, start: int, end: int) -> int:
         """Where a passage ends if the facts that follow it are taken off. An object that holds them is no passage."""
-        text, at = self._text, bisect_left(self._evidence, start)
-        if at == len(self._evidence) or self._evidence[at] >= end:
+        text, at = self._text, bisect_left(self._evidence, (start, 0))
+        if at and self._evidence[at - 1][1] > start:
+            return start
+        if at == len(self._evidence) or self._evidence[at][0] >= end:
             return start + len(text[start:end].rstrip("\n"))
-        before = text[start : self._evidence[at]]
+        before = text[start : self._evidence[at][0]]
         lines, _, last = before.rpartition("\n")
         if _OPENS_AN_OBJECT.match(before) and (not lines or last[:1] in (" ", "\t", '"', "'")):
             return start
@@ -128,10 +136,13 @@ class _Passages:
             return start + len(last.rstrip()[:-1].rstrip())
         return start + len(lines.rstrip())
 
-    def _is_a_report(self, passage: str) -> bool:
-        """Only the words outside JSON and tags count, since a call may well mention an error."""
-        words = re.split(r'<\w|\{\s*"', passage, maxsplit=1)[0] if _has_structure(passage) else passage
-        return bool(CUES["ticket"].search(words) or CUES["machine"].search(words))
+
+def _is_a_report(passage: str) -> bool:
+    """Only the words before JSON and tags count, since a call may well mention an error."""
+    words, cues = passage[:_REPORT_CHARS], ["complaint", "machine", "remark"]
+    if _has_structure(words):
+        words, cues = re.split(r'<\W{0,2}\w|\{\s*"', words, maxsplit=1)[0], cues[:2]
+    return any(CUES[cue].search(words) for cue in cues)
 
 
 def _fences(text: str) -> Iterator[tuple[int, _Span]]:
@@ -157,7 +168,17 @@ def _warns_off(before: str) -> bool:
 
 
 def _last_line(text: str) -> str:
-    return text.rstrip().rpartition("\n")[2]
+    """Or its last sentence."""
+    return re.split(r"\n|[.!?] |[。！？](?=.)", text.rstrip())[-1]
+
+
+def _looks_faulty(passage: str) -> bool:
+    return (stops_mid_sentence(unquoted(passage)) and _reads_as_a_reply(passage)) or _has_structure(passage)
+
+
+def _reads_as_a_reply(passage: str) -> bool:
+    """Unlike a list of versions, or an application's own apology."""
+    return bool(_WORDS.search(passage)) and not CUES["no_reply"].fullmatch(passage.strip())
 
 
 def _has_structure(passage: str) -> bool:

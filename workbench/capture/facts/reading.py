@@ -35,10 +35,14 @@ class PasteFacts:
 
 def read_facts(text: str, request: tuple[int, int] | None = None, *, wants_reply: bool = True) -> PasteFacts:
     """`request` is the span of one that another reader found. Takes time in proportion to the text."""
-    said = _outside([*phrased_facts(text), *error_facts(text)], [request] if request else [])
+    phrased = list(phrased_facts(text))
+    errors = _outside(error_facts(text), [_span(fact) for fact in phrased if fact.kind == "prompt_dropped"])
+    said = _outside([*phrased, *errors], [request] if request else [])
     outermost, stated = read_all(text), [*labelled_facts(text), *said]
     objects = ObjectFacts(sorted(fact.start or 0 for fact in stated if fact.kind in _ENDINGS))
     objects.read(outermost)
+    if any(fact.kind == "reply" for fact in objects.facts):
+        stated = [fact for fact in stated if fact.kind != "reply"]  # An error only repeats it, and less exactly.
     quoted = [_span(fact) for fact in [*objects.facts, *stated] if fact.kind in REPLY_KINDS]
     facts = [*objects.facts, *_outside(stated, [*objects.sent, *quoted])]
     # A history that holds a reason is a result, such as an agent's state, and no request.
@@ -46,7 +50,7 @@ def read_facts(text: str, request: tuple[int, int] | None = None, *, wants_reply
     if written and any(fact.kind == "reason" and written.span[0] <= _span(fact)[0] < written.span[1] for fact in facts):
         written = None
     if wants_reply and not any(fact.kind in REPLY_KINDS for fact in facts):
-        evidence = sorted(_span(fact)[0] for fact in facts if fact.kind != "model")
+        evidence = sorted(_span(fact) for fact in facts if fact.kind != "model")
         request_end = max((*(written.span if written else ()), *(request or ())), default=None)
         if reply := plain_reply(text, evidence, request_end):
             facts = [reply, *_outside(facts, [_span(reply)])]
@@ -96,8 +100,8 @@ def _with_pieces(facts: list[Fact]) -> list[Fact]:
 def _gaps(text: str, facts: Sequence[Fact]) -> list[Fact]:
     """Lines such as `...` between the pieces of a stream."""
     first = next((fact for fact in facts if fact.kind == "piece"), None)
-    last = next((fact for fact in reversed(facts) if fact.kind in ("piece", "reason")), None)
-    lines = LEFT_OUT_LINE.finditer(text, _span(first)[1], _span(last)[0]) if first and last else ()
+    last = next((fact for fact in reversed(facts) if fact.kind == "reason"), None)
+    lines = LEFT_OUT_LINE.finditer(text, _span(first)[1], _span(last)[0] if last else len(text)) if first else ()
     return [Fact(kind="elision", value=line[0].strip(), start=line.start(), end=line.end()) for line in lines]
 
 

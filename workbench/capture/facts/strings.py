@@ -13,11 +13,15 @@ _ENDS = {quote: re.compile(rf"(?<!\\)(?:\\\\)*+({quote}){_AFTER_A_STRING}") for 
 _ENDS |= {quote: re.compile(f"({quote})") for quote in ('"""', "'''")}
 _RAW_JSON = re.compile(r'\[?\s{0,20}\{\s{0,40}"\w')
 _END_OF_RAW_JSON = re.compile(r'(")(?=,?\s{1,20}[A-Za-z_]\w*+ ?=|(?<=[}\]]")\s{0,20}[)}\n])')
-_END_OF_BARE = re.compile(r"(,\s{1,20}[a-z_]\w*+=| [A-Z]\w*+:(?! [a-z])|\n[ \t]*+(?:\[\w+\] =>|[)}\]]|[\w-]++ ?[=:]))")
+_END_OF_BARE = re.compile(
+    r"(,\s{1,20}(?:[a-z_]\w*+=|(?:[a-z]++[_A-Z]\w*+|role|name|type|refusal|index): )"  # Java, then Swift and Dart.
+    r"| [A-Z]\w*+:(?! [a-z])| [a-z_]++:(?=[\w\[<])|\n[ \t]*+(?:\[\w+\] =>|[)}\]]|[\w-]++ ?[=:]))"  # Go, then a field on its own line.
+)
 _END_OF_BLOCK = re.compile(r"(^[ \t]*+```[ \t]*$|\Z)", re.MULTILINE)
 _END_OF_LINE = re.compile(r"(\n|\Z)")
 _BRACKET = re.compile(r"[()\[\]{}]")
 _ESCAPE = re.compile(r"((?:\\[23][0-7]{2}){2,})|\\(u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|x[0-9a-fA-F]{2}|.)", re.DOTALL)
+_WHOLLY_QUOTED = re.compile(r"""`([^`]*+)`|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|“[^”]*+”""")
 _NAMED = {"n": "\n", "r": "\r", "t": "\t", "\n": "", **{mark: mark for mark in "\\'\"`/$"}}
 
 
@@ -57,6 +61,13 @@ class Ends:
 
 def unescaped(source: str) -> str:
     return string(_ESCAPE.sub(_meaning, source)) if "\\" in source else source
+
+
+def unquoted(text: str) -> str:
+    """Without the quotes or backticks in which a reporter, or a program such as jq, put the whole of a text."""
+    while quoted := _WHOLLY_QUOTED.fullmatch(text):
+        text = quoted[1] if quoted[1] is not None else unescaped(quoted[0][1:-1])
+    return text
 
 
 def _meaning(escape: re.Match[str]) -> str:

@@ -111,6 +111,8 @@ class Pairing:
             return False
         if isinstance(value, list):
             return sum(self.value(item, form, depth + 1) for item in value) > 0
+        if "name" in value and value.keys() & {"arguments", "parameters"}:
+            return False  # A model's call, whose arguments may look like anything.
         if {"format", "rounds"} <= value.keys():
             self.records.append(value)
         elif har.is_har(value):

@@ -15,13 +15,14 @@ from workbench.capture.importers.values import DECODER, json_at, printed_at
 from workbench.messages import Message, say
 
 _GLANCE = 1000
-_STARTS_MID_EVENT = re.compile(r'(?!data:)[^\n{]*"[^\n]*\}\n+(?=data: ?\{)')
+_STARTS_MID_EVENT = re.compile(r'(?!data:)[^\n{"]*+"[^\n]*\}\n++(?=data: ?\{)')
 _ERROR_TITLE = re.compile(r"\s*<(?:!DOCTYPE|html)[^\0]{0,300}?<title>\s*([45]\d\d [^<]*)", re.IGNORECASE)
 _HEAD = re.compile(r"(?:< )?HTTP/[\d.]+ (\d{3})[^\n]*((?:\n(?:< )?(?!data:|event:)[\w-]+: ?[^\n]*)*+)")
 _ERROR_PAGE = re.compile(r"\s*+(?!data:|event:|[{\[*])((?:(?!```|.{0,40}curl |HTTP/)[^\n]*+\n?){1,200})")
 _CURL_FAULT = re.compile(r"curl: \(\d+\) [^\n]+")
 _EVENT = re.compile(r"(?:[^\n{]{0,120}?\W)??(?:(event: ?error\s*$)|(data|error): ?(\{[^\n]*|\[DONE\]))")
 _NEXT_EVENT = re.compile(r"[^\n{]{0,120}(?:data|event):")
+_BRACKET = re.compile(r"[(\[{]")
 _JSON = re.compile(r'(?:\[\s*)?\{\s*"')
 _PRINTED = re.compile(r"(?:\[\s*)?\{\s*'|\b[A-Z]\w{0,60}+(?:\[\w{1,60}\])?\((?=\s{0,40}\w{1,60}=)")
 _ABOUT_AN_EXCHANGE = re.compile(
@@ -155,6 +156,8 @@ class Scanner:
 
     def _value(self, at: int, line: str) -> int | None:
         text, end = self._text, at + len(line)
+        if not _BRACKET.search(line):
+            return None
         as_json = _JSON.search(text, at, end + 200)
         printed = _PRINTED.search(text, max(at, self._loose_until), as_json.start() if as_json else end + 120)
         if not (opening := printed or as_json) or opening.start() >= end:

@@ -1,6 +1,7 @@
-"""Takes off what a terminal, a log driver or a mail program put around a capture."""
+"""Takes off what a terminal, a log driver, a web form or a mail program put around a capture."""
 
 import ast
+import html
 import json
 import re
 import warnings
@@ -16,12 +17,16 @@ _CURL_NOISE = re.compile(
 _DOCKER_LINE = re.compile(r'^\{"log": ?"[^\n]*\n?', re.MULTILINE)
 _PRINTED_BYTES = re.compile(r"""^b(['"])(?:data:|event:|\{")[^\n]*\1$""", re.MULTILINE)
 _QUOTED_JSON = re.compile(r'^>[> ]*(?:\{[ >\n]*"|data: ?\{)', re.MULTILINE)
+# A model may write curly quotes too, but not around these names.
+_RETYPED = re.compile(r"(?:(?P<entity>&quot;)|“)(?:choices|messages|finish_reason|role)(?:&quot;|”) ?:")
 _QUOTING = re.compile(r"^(?:> ?)+", re.MULTILINE)
 
 
 def unwrapped(text: str) -> str:
     if _FROM_CURL.search(text):
         return _CURL_NOISE.sub("", text)
+    if retyped := _RETYPED.search(text):
+        text = html.unescape(text) if retyped["entity"] else re.sub("[“”]", '"', text)
     text = _PRINTED_BYTES.sub(_decoded, _DOCKER_LINE.sub(_logged, text))
     return _QUOTING.sub("", text) if _QUOTED_JSON.search(text) else text
 
