@@ -13,7 +13,7 @@ from workbench.types.schemas import Json
 _TOKENS_A_TURN = 4
 
 
-def budget_of(request: Json, api: Api, *_: object) -> Budget:
+def budget_of(request: Json, api: Api) -> Budget:
     shape, parts = APIS[api], Counter[Part]()
     turns = shape.messages(request)
     for number, turn in enumerate(turns, 1):

@@ -15,7 +15,8 @@ _RAW_JSON = re.compile(r'\[?\s{0,20}\{\s{0,40}"\w')
 _END_OF_RAW_JSON = re.compile(r'(")(?=,?\s{1,20}[A-Za-z_]\w*+ ?=|(?<=[}\]]")\s{0,20}[)}\n])')
 _END_OF_BARE = re.compile(
     r"(,\s{1,20}(?:[a-z_]\w*+=|(?:[a-z]++[_A-Z]\w*+|role|name|type|refusal|index): )"  # Java, then Swift and Dart.
-    r"| [A-Z]\w*+:(?! [a-z])| [a-z_]++:(?=[\w\[<])|\n[ \t]*+(?:\[\w+\] =>|[)}\]]|[\w-]++ ?[=:]))"  # Go, then a field on its own line.
+    r"| [A-Z]\w*+:(?! [a-z])| [a-z_]++:(?=[\w\[<])"  # Go's structs and maps.
+    r"|\n[ \t]*+(?:\[\w+\] =>|[)}\]]|[\w-]++ ?[=:]))"  # A field on its own line.
 )
 _END_OF_BLOCK = re.compile(r"(^[ \t]*+```[ \t]*$|\Z)", re.MULTILINE)
 _END_OF_LINE = re.compile(r"(\n|\Z)")
