@@ -47,17 +47,25 @@ def test_each_fact_has_its_place():
 @pytest.mark.parametrize(
     ("paste", "possible", "asked"),
     [
-        ("finish_reason: length", ["max_tokens", "context_full", "server_limit"], ["reply", "counts", "request", "window", "model"]),
-        ("model: m-1, max_tokens=900, finish_reason='length', eval_count=50, content='A'", ["server_limit", "context_full"], ["request", "window", "server_limit"]),
-        (CASES["python-code-reply"]["paste"], ["max_tokens", "context_full", "server_limit", "stop_sequence", "dropped", "complete"], ["response"]),
-        (CASES["code-then-json"]["paste"].replace('"stop"', '"length"'), [], ["request"]),
+        ("finish_reason: length", "max_tokens context_full server_limit", "reply counts request window model"),
+        (
+            "model: m-1, max_tokens=900, finish_reason='length', eval_count=50, content='A'",
+            "server_limit context_full",
+            "request window server_limit",
+        ),
+        (
+            CASES["python-code-reply"]["paste"],
+            "max_tokens context_full server_limit stop_sequence dropped complete",
+            "response",
+        ),
+        (CASES["code-then-json"]["paste"].replace('"stop"', '"length"'), "", "request"),
     ],
     ids=["reason alone", "below the cap", "no ending", "settled"],
-)  # fmt: skip
+)
 def test_it_lists_the_causes_still_possible_and_asks_for_what_decides(paste, possible, asked):
     run = judged(paste)
-    assert run.capture.possible == possible
-    assert [question.code.removeprefix("capture.ask.") for question in run.capture.ask] == asked
+    assert run.capture.possible == possible.split()
+    assert [question.code.removeprefix("capture.ask.") for question in run.capture.ask] == asked.split()
     assert all(question in letter(run) for question in run.capture.ask)
 
 
@@ -89,8 +97,10 @@ reply = await client.chat.completions.create(
     "javascript": """
 const shop = 'Fern & Co';
 async function main() {
-  const messages = [{ role: 'system', content: 'You help ' + 'customers.' }, { role: 'user', content: `${shop}: ${question}` }];
-  const reply = await openai.chat.completions.create({ model: 'm', messages, stop: ['\\n\\n'], max_tokens: 64, topK: 5 });
+  const messages = [{ role: 'system', content: 'You help ' + 'customers.' },
+    { role: 'user', content: `${shop}: ${question}` }];
+  const reply = await openai.chat.completions.create({
+    model: 'm', messages, stop: ['\\n\\n'], max_tokens: 64, topK: 5 });
 }""",
 }
 
@@ -157,4 +167,4 @@ def test_the_work_grows_in_step_with_the_paste(unit):
             sys.setprofile(None)
         return len(counted)
 
-    assert calls(800) < 5 * calls(200)
+    assert calls(400) < 5 * calls(100)

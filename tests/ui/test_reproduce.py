@@ -16,7 +16,8 @@ from workbench.storage.store import Store
 TICKET = f"""Our summaries stop half-way. The code:
 ```python
 client = OpenAI(base_url="http://127.0.0.1:9/v1", api_key="{KEY}")
-reply = client.chat.completions.create(model="small", messages=[{{"role": "user", "content": "SECRETPROMPT"}}], max_tokens=16)
+reply = client.chat.completions.create(
+    model="small", messages=[{{"role": "user", "content": "SECRETPROMPT"}}], max_tokens=16)
 ```
 It prints AIMessage(content='The lease runs for', response_metadata={{'finish_reason': 'length'}})
 """

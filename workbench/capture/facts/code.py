@@ -20,8 +20,8 @@ _ADDRESS = re.compile(
     r"""(?:base_?url|api_base|host)\W{1,6}(https?://[^\s"'`,)]+)|["'`](https?://[^\s"'`]+/(?:completions|chat|generate|messages|responses))["'`]""",
     re.I,
 )
-_MOST_VALUES = 200_000
-_MOST_STEPS = 80
+_MOST_VALUES = 100_000
+"""Variables that hold each other twice over would grow without end."""
 
 
 @dataclass
@@ -60,14 +60,14 @@ class _Resolver:
         self.missing: list[str] = []
         self._assigned, self._left = assigned, _MOST_VALUES
 
-    def value(self, node: Node, name: str, steps: int = 0) -> Any:
-        """`name` is the field that holds it. None where the paste does not show it."""
+    def value(self, node: Node, name: str, through: tuple[str, ...] = ()) -> Any:
+        """`name` is its field, and `through` the variables that led to it. None where the paste does not show it."""
         self._left -= 1
-        if self._left < 0 or steps > _MOST_STEPS:  # Variables may refer to each other in a ring.
+        if self._left < 0:
             return None
-        known = self._assigned.get(node.text) if node.is_name else None
+        known = self._assigned.get(node.text) if node.is_name and node.text not in through else None
         if known and not known.is_name and not _is_call(known):
-            return self.value(known, name, steps + 1)
+            return self.value(known, name, (*through, node.text))
         if node.is_name or node.kind == "elision" or _is_call(node):
             if name in _TEXTS:
                 return "{{" + (re.sub(r"\W", "_", node.text) if node.is_name else name) + "}}"
@@ -77,9 +77,9 @@ class _Resolver:
             return node.value()
         if node.bracket == "{" or any(child.label for child in node.children):
             fields = ((_name_of(child), child) for child in node.children if child.label or child.is_name)
-            values = ((key, child, self.value(child, key, steps + 1)) for key, child in fields)
+            values = ((key, child, self.value(child, key, through)) for key, child in fields)
             return {key: value for key, child, value in values if value is not None or child.is_null}
-        items = [item for child in node.children if (item := self.value(child, name, steps + 1)) is not None]
+        items = [item for child in node.children if (item := self.value(child, name, through)) is not None]
         return items[0] if node.bracket == "(" and len(items) == 1 else items
 
 

@@ -33,7 +33,7 @@ _BEFORE_A_VALUE = re.compile(r"""[ \t]*+(?:\n[ \t]*+(?=["'{\[]|string\())?(?:str
 _OPENS = re.compile(_OPEN, re.ASCII)
 _NO_TEXT = re.compile(
     r"""(?:[A-Za-z_][\w$.]*+(?: |\n[ \t]*+)?)?[(\[{]\s*+(?:[)\]}(\[{"'<]|\.\.\.|[\w$.]++ ?[=:(\[{])"""
-    r"|(?:null|None|nil|undefined|\d++|[\w.]++(?=[ \t]*+[)}]\s*+[,\]]))(?=[ \t]*+[,)\]}\n])"
+    r"|(?:null|None|nil|undefined|[Tt]rue|[Ff]alse|\d++|[\w.]++(?=[ \t]*+[)}]\s*+[,\]]))(?=[ \t]*+[,)\]}\n])"
 )
 _OPTIONAL = "Optional["
 _YAML_BLOCK = re.compile(r"[|>][-+]?\n(?P<lines>(?P<indent>[ ]++)[^\n]*+(?:\n++(?P=indent)[^\n]*+)*+)")
@@ -174,9 +174,7 @@ class _Reader:
             node = self._add(Node("elision", *elision.span(), elision[0]))
         elif separator in (":", "=") and label[0].isupper() and _ANOTHER_LABEL.match(text, after):
             node = self._add(Node("bare", after, after))  # Go prints nothing for an empty string.
-        elif (
-            self.open and key in _TEXTS and self._is_bare_text(key, at, is_tight=at == after and label[0] not in "\"'")
-        ):
+        elif self.open and label[0] not in "\"'" and self._is_bare_text(key, at, is_tight=at == after):
             node = self._bare_text(at)
         elif opener := _OPENS.match(text, at):
             node = self._opened(opener)
@@ -190,7 +188,7 @@ class _Reader:
         """Java prints a reply that is JSON as `content={"a": 1}`, which is text, and no part of the object."""
         if is_tight and key in FIELDS["verbatim"] and _JSON.match(self._text, at):
             return True
-        return not _NO_TEXT.match(self._text, at)
+        return key in _TEXTS and not _NO_TEXT.match(self._text, at)
 
     def _bare_text(self, at: int) -> Node:
         is_wrapped = self._text.startswith(_OPTIONAL, at)

@@ -37,7 +37,7 @@ def labelled_facts(text: str) -> Iterator[Fact]:
         kind = KIND_OF_LABEL[plain(found["label"])]
         value = _reason(found) if kind == "reason" else _model(found) if kind == "model" else _count(found["value"])
         if value:
-            yield Fact(kind=kind, value=value, start=found.start(), end=found.end())
+            yield Fact(kind=kind, value=value, start=found.start(), end=found.start() + len(found[0].rstrip(".:")))
         at = found.end() if value else found.end("label")
 
 

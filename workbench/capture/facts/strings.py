@@ -21,7 +21,9 @@ _END_OF_BARE = re.compile(
 _END_OF_BLOCK = re.compile(r"(^[ \t]*+```[ \t]*$|\Z)", re.MULTILINE)
 _END_OF_LINE = re.compile(r"(\n|\Z)")
 _BRACKET = re.compile(r"[()\[\]{}]")
-_ESCAPE = re.compile(r"((?:\\[23][0-7]{2}){2,})|\\(u[0-9a-fA-F]{4}|U000[0-9a-fA-F]{5}|x[0-9a-fA-F]{2}|.)", re.DOTALL)
+_ESCAPE = re.compile(
+    r"((?:\\[23][0-7]{2}){2,})|\\(u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|.)", re.DOTALL
+)
 _WHOLLY_QUOTED = re.compile(r"""`([^`]*+)`|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|“[^”]*+”""")
 _NAMED = {"n": "\n", "r": "\r", "t": "\t", "\n": "", **{mark: mark for mark in "\\'\"`/$"}}
 
