@@ -15,6 +15,7 @@ from workbench.backends.local.files.checkpoint import ModelConfig, read_config
 from workbench.backends.local.files.source import OnHub, locate, refusal
 from workbench.backends.protocol import Progress
 from workbench.evals.stats import time_left
+from workbench.formats.templates.chat import render_chat
 from workbench.messages import say
 from workbench.training.adapter import adapted_modules, write_adapter
 from workbench.training.pair_files import Pair
@@ -81,10 +82,11 @@ def train(
 
 def tokenised(pair: Pair, tokenizer: Any) -> TrainingExample:
     """The prompt as it is at run time, and the answer as the model would have to write it after that."""
-    options = {"tools": pair.tools or None, "chat_template": pair.chat_template or None, **pair.chat_template_kwargs}
+    variables = {"bos_token": tokenizer.bos_token or "", "eos_token": tokenizer.eos_token} | pair.chat_template_kwargs
     try:
-        prompt = tokenizer.apply_chat_template(pair.prompt, tokenize=False, add_generation_prompt=True, **options)
-    except Exception as error:  # A template may raise anything.
+        template = tokenizer.get_chat_template(pair.chat_template or None, pair.tools or None)
+        prompt = render_chat(template, pair.prompt, pair.tools, variables)
+    except (InputError, ValueError) as error:
         raise InputError(about("pairs", say("training.template_failed", cause=str(error)))) from None
     answer = tokenizer.encode(pair.chosen[0]["content"], add_special_tokens=False)
     if tokenizer.encode("")[:1] == [tokenizer.bos_token_id] and not prompt.startswith(tokenizer.bos_token):

@@ -35,7 +35,7 @@ from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Bias, Counts, Turn
 from workbench.types.errors import InputError, WorkbenchError, about, innermost, name_the_field
 from workbench.types.preset import BackendSettings
-from workbench.types.record import Api, Failure, ModelInfo, Resume, Signals
+from workbench.types.record import Api, Failure, ModelInfo, Signals
 from workbench.types.schemas import Json
 
 _ANSWER_SECONDS = 15
@@ -44,8 +44,6 @@ _TEMPLATE_TOKENS_PER_MESSAGE = 5
 
 class LocalBackend:
     capabilities = LOCAL
-    resumes_by: Resume = "tokens"
-    echoes_prefill = False
     _plain_kernels = False
     """Set after a crash: older versions of GCC miscompile llama.cpp's AMX kernels, which are twice as fast if sound."""
 
