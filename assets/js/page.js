@@ -144,6 +144,11 @@ export function start(element, server, upload) {
     else edit(control, control.value, 0);
   });
 
+  root.addEventListener("click", ({ target }) => {
+    const fold = target.closest("summary")?.parentElement;
+    if (fold) requestAnimationFrame(() => fold.scrollIntoView({ block: "nearest" }));
+  });
+
   root.addEventListener("submit", (event) => event.preventDefault());
 
   document.addEventListener("keydown", (event) => {

@@ -18,7 +18,10 @@ FAULTS = {
     "stall": Response([chunk(CALL[:40])], then="stall"),
 }
 PATHS = ("input", "prompt.contract", "description", "prompt.wording.feedback")
-SEEDS = range(max(1, int(os.environ.get("EXAMPLES", "100")) // 50))
+SEEDS = [
+    0,
+    *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, int(os.environ.get("EXAMPLES", 100)) // 25)),
+]
 
 
 class HurriedUser:

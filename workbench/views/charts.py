@@ -27,6 +27,7 @@ COLOURS = {
 _LABEL_COLOURS = {"output": "#111", "margin": "#111", "free": "#7b889c"}
 _GRID = "rgba(148,163,184,.25)"
 _MOST_POINTS = 60
+_MOST_LABELS = 4
 
 
 def run_charts(run: Run) -> list[go.Figure]:
@@ -75,7 +76,9 @@ def growth_chart(run: Run) -> go.Figure:
         for name, limit, base in (("cap", budget.cap, 0), ("window", budget.window, prompt)):
             if limit:
                 line = [(round(began + at, 2), round((base + n) / limit, 4), "") for at, n in points]
-                lines[name] += [*line[:-1], (*line[-1][:2], f"{base + points[-1][1]:,} / {limit:,}"), (None, None, "")]
+                has_room = round_ is run.rounds[-1] or (name == "cap" and len(run.rounds) <= _MOST_LABELS)
+                label = f"{base + points[-1][1]:,} / {limit:,}" if has_room else ""
+                lines[name] += [*line[:-1], (*line[-1][:2], label), (None, None, "")]
     exact = all(round_.usage.exact and round_.usage.completion_tokens is not None for round_ in run.rounds)
     title = say("chart.growth", counted=exactness(exact)) if any(lines.values()) else say("chart.no_limit")
     figure = new_figure(title, 240)

@@ -37,6 +37,8 @@ class Preview:
     notes: list[LintNote] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
     slimming: Slimming | None = None
+    profile: str = "chat"
+    """The decode profile that a run would use."""
     tool_names: list[str] = field(default_factory=list)
 
     def notes_under(self, *paths: str) -> list[LintNote]:
@@ -73,6 +75,7 @@ def preview(preset: Preset, backend: Backend) -> Preview:
         counts={path: backend.count(text) for path, text in texts.items() if any(text)},
         notes=lint(preset, backend.model, backend.count),
         hints=hints,
+        profile=preset.profile_in_use(),
         tool_names=[tool["function"]["name"] for tool in preset.prompt.offered_tools()],
         slimming=_slimming(Toolset.for_preset(preset), backend),
     )

@@ -160,7 +160,8 @@ class Bench(Panel):
         on_run: Callable[[Run], None] | None = None,
     ) -> None:
         """Only Run says what it downloads, so a run that follows from another may download nothing."""
-        self._last, self.problem = asking, None
+        self._last = asking
+        self.desk.reveal("#results .verdict")
         with self.view.reporting():
             if parent:
                 self.sizes.refuse_any(asking.preset().backend)

@@ -127,15 +127,14 @@ class Panel:
         return {}
 
     def html(self, **given: Any) -> Markup:
-        self._problem_drawn = False
+        self._problem_drawn, ui = False, macros("ui", panel=self)
         try:
-            ui = macros("ui", panel=self)
-            body = render(self.template, panel=self, desk=self.desk, ui=ui, **self.context() | given)
+            body = Markup(render(self.template, panel=self, desk=self.desk, ui=ui, **self.context() | given))
         except Exception as error:  # The state outlasts a reload, so one bad panel must not take the page with it.
-            body = render("messages", errors=[labelled(as_problem(error))])
+            body = ui.alert(labelled(as_problem(error)))
         if self.problem and not self._problem_drawn:
-            body = render("messages", errors=[labelled(self.problem)]) + body
-        return Markup('<div data-panel="{0}" data-key="{0}">{1}</div>').format(self.name, Markup(body.strip()))
+            body = ui.alert(labelled(self.problem)) + body
+        return Markup('<div data-panel="{0}" data-key="{0}">{1}</div>').format(self.name, body.strip())
 
     def problem_at(self, name: str) -> str:
         """What to say under a control."""

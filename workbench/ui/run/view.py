@@ -136,6 +136,10 @@ class RunView(Panel):
         self.streaming, self.following = Streaming(), True
         self.start(title, work, take, end)
 
+    def changed(self, name: str) -> None:
+        if name == "pane":
+            self.desk.reveal("#details")
+
     def announce(self, event: object) -> None:
         if isinstance(event, Written | Updated) and monotonic() < self._recount_at:
             self.desk.lock.notify_all()  # Drawing the whole page for each of these would hold the text back.
