@@ -88,6 +88,8 @@ def test_a_cell_opens_while_the_batch_goes_on_and_its_fix_keeps_its_seed(user, b
     user.until(lambda: len(bench.batch.runs) == 2)
     user.press(bench, "show_cell", index=1, wait=False)
     assert ('data-outcome="calls"' in user.html(), bench.view.busy) == (True, True)
+    user.press(bench.view, "fix", run=bench.view.run.id, index=0, wait=False)
+    assert bench.view.problem.code == "view.job_still_runs"
     looked.set()
     user.wait()
     assert (len(bench.batch.runs), bench.batch.clean, bench.view.run) == (10, 9, bench.batch.runs[1])

@@ -71,6 +71,17 @@ def test_undo_goes_back_step_by_step_and_loses_nothing_that_it_undid():
     assert draft.value("description") == "d"
 
 
+def test_undo_brings_back_text_that_was_typed_and_then_deleted_or_typed_over():
+    draft = Draft(Preset())
+    for text in ("a", "a long text", "a long", "", "other", "x"):
+        draft.type("input", text)
+    texts = []
+    while draft.can_undo:
+        draft.undo()
+        texts.append(draft.value("input"))
+    assert texts == ["other", "", "a long text", ""]
+
+
 def test_the_chosen_backend_goes_along_to_a_preset_that_names_none_but_never_over_a_typed_one(user, bench):
     user.use("http://127.0.0.1:9/first")
     first = bench.drafts.name

@@ -7,6 +7,7 @@ from typing import Any
 
 from workbench.messages import say
 from workbench.types.errors import InputError, about
+from workbench.types.prefix import shared_length
 from workbench.types.preset import DEFAULT_MODEL, BackendSettings, Preset
 from workbench.ui.bench.codecs import UNSET, codec_of
 
@@ -74,10 +75,12 @@ class Draft:
         return value if isinstance(value, Typed) else codec_of(keys).show(value)
 
     def type(self, path: str, value: str | bool | list[str]) -> None:
-        """Typing on in one control is one step."""
-        typed = Typed(value) if isinstance(value, str) else value
-        if typed != self.value(path):
-            self._step(_with(self.form, {path: typed}), path if isinstance(value, str) else "")
+        """Typing on in one control is one step, and so is deleting on. So Undo brings back any text that was there."""
+        if not isinstance(value, str):
+            self.edit({path: value})
+        elif value != (before := str(self.value(path))):
+            manner = _manner(before, value)
+            self._step(_with(self.form, {path: Typed(value)}), manner and f"{manner} {path}")
 
     def edit(self, changes: Mapping[str, Any]) -> None:
         """New values at dotted paths, as one step."""
@@ -94,7 +97,7 @@ class Draft:
         self._step(self._saved or self.form)
 
     def mark_saved(self) -> None:
-        self._saved = self.form
+        self._saved, self._typing_in = self.form, ""
 
     def adopt_backend(self, other: "Draft") -> None:
         if self._follows and other._chosen:
@@ -133,6 +136,13 @@ def names_no_backend(preset: Preset) -> bool:
 def without_backend(preset: Preset) -> Preset:
     kept = preset.backend.model_dump(include=set(_OF_THE_PRESET))
     return preset.model_copy(update={"backend": BackendSettings(**kept)})
+
+
+def _manner(before: str, after: str) -> str:
+    """Empty where some text was replaced by other text."""
+    if shared_length(before, after) + shared_length(before[::-1], after[::-1]) < min(len(before), len(after)):
+        return ""
+    return "adding" if len(after) > len(before) else "deleting"
 
 
 def _backend_paths(form: Form) -> set[str]:

@@ -132,7 +132,8 @@ class Bench(Panel):
         self.desk.go("bench")
 
     def asking_of(self, run: Run) -> Asking:
-        """Takes up the draft that made the run."""
+        """Takes up the draft that made the run, to ask something more of it."""
+        self.view.refuse_while_busy()
         if not (self.desk.tab == "bench" and run.id in self._asked and self.drafts.holds(self._asked[run.id].draft)):
             self.open_run(run)
         self.drafts.take_up(self._asked[run.id].draft)
@@ -284,6 +285,11 @@ class Bench(Panel):
         run = self.view.run
         if run is None or run.preset is None or (run.source == "replay" and self.editor.replaying):
             return ""
-        if run.id not in self._asked or self._asked[run.id].draft is not self.drafts.current:
+        asking = self._asked.get(run.id)
+        if asking.draft is not self.drafts.current if asking else run.preset.name != self.drafts.name:
             return say("bench.other_preset", name=run.preset.name)
-        return "" if self._is_as_asked(run) or run is self.desk.launch.recorded else say("bench.edited_since")
+        return (
+            ""
+            if not asking or self._is_as_asked(run) or run is self.desk.launch.recorded
+            else say("bench.edited_since")
+        )

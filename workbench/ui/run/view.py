@@ -136,6 +136,11 @@ class RunView(Panel):
         self.streaming, self.following = Streaming(), True
         self.start(title, work, take, end)
 
+    def refuse_while_busy(self) -> None:
+        """For a button that would start a run, and so end the job without being asked to."""
+        if self.busy:
+            raise InputError(say("view.job_still_runs"))
+
     def changed(self, name: str) -> None:
         if name == "pane":
             self.desk.reveal("#details")
@@ -176,6 +181,7 @@ class RunView(Panel):
 
     @action
     def resend(self, run: str, number: int) -> None:
+        self.refuse_while_busy()
         stored = self._pressed_on(run).run
         if stored.preset is None or not is_own(stored):
             raise InputError(say("view.resend_elsewhere"))
