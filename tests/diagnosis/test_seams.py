@@ -19,6 +19,8 @@ SEAMS = [
     ("prefill", "First, knead it.", "Let me know if you need more.", "new_turn", ""),
     ("prefill", "盖上布，然后等待", "如果您还有其他问题，请告诉我。", "new_turn", ""),
     ("ask", "Cover it and wait for the", "Let me know if you need more.", "new_turn", ""),
+    ("ask", "The capital of France is", "I am pleased to say that it is Paris.", "new_turn", ""),
+    ("ask", "The capital of France is", "Paris, on the Seine.", "clean", "Paris, on the Seine."),
     ("ask", BREAD, "the sugar in the dough into gas.", "repeat", " gas."),
     ("ask", BREAD, "Sure! Continuing from where I stopped:\n gas.", "repeat", " gas."),
     ("ask", BREAD, "<think>I was at gas.</think>\n\n gas.", "repeat", " gas."),

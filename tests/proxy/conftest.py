@@ -33,7 +33,7 @@ class RunningProxy:
 
     def run(self):
         """The next finished run."""
-        return self._recorder.runs.get(timeout=60)
+        return self._recorder.runs.get(timeout=20)
 
 
 @contextmanager

@@ -77,8 +77,7 @@ def _is_error(run: Run, planner: ClientPlanner) -> bool:
     if run.outcome == "truncated":
         return last.ending.cause == "dropped" and not any(round_.chunks for round_ in run.rounds)
     # JSON that breaks its schema is whole, and is for the application's own validation to judge.
-    wanted_a_call = planner.meant_to_call(run) or planner.rules(run).call_required
-    return not run.usable and last.ending.cause != "filtered" and wanted_a_call
+    return not run.usable and last.ending.cause != "filtered" and planner.meant_to_call(run)
 
 
 def _reason(run: Run, planner: ClientPlanner, said: str | None) -> str | None:

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.request import cap_sent, tools_sent
@@ -51,12 +50,12 @@ class RepairPolicy:
         if self.preset and _is_all_text(request):
             preset = _applied(self.preset, request, settings).model_copy(update={"recovery": self.recovery})
             upstream = Upstream(route, preset.backend, probe_first=True)
-            return ClientPlanner(preset, upstream, upstream, request)
+            return ClientPlanner(preset, upstream, upstream, AnswerReader.of(preset), request)
         decode = Decode(max_tokens=cap_sent(request), seed=count(request.get("seed")))
         preset = Preset(backend=settings, decode=DecodeProfiles(chat=decode), recovery=self.recovery)
         upstream = Upstream(route, settings, probe_first=False)
         upstream.adds_counts = settings.stream and not request.get("stream_options")
-        return VerbatimPlanner(preset, upstream, upstream, request)
+        return VerbatimPlanner(preset, upstream, upstream, AnswerReader.for_request(request), request)
 
 
 @dataclass(frozen=True)
@@ -64,62 +63,51 @@ class ClientPlanner(Planner):
     """Plans by its preset, and recovers only in ways that can still reach the client."""
 
     upstream: Upstream
+    answer_reader: AnswerReader
     request: Json
     """As the client sent it."""
     content: Outlet = field(default_factory=Outlet)
     """What a streaming client has been sent."""
 
-    def rules(self, run: Run) -> Rules:
-        return self._reader.rules_for(run)
-
     def reader(self) -> AnswerReader:
-        return self._reader
+        return self.answer_reader
 
-    @cached_property
-    def _reader(self) -> AnswerReader:
-        return self._new_reader()
-
-    def _new_reader(self) -> AnswerReader:
-        return super().reader()
+    def rules(self, run: Run) -> Rules:
+        return self.answer_reader.rules_for(run)
 
     def meant_to_call(self, run: Run) -> bool:
-        """Whether the latest attempt holds a call, whole or not, or its reason promises one."""
-        if run.tool_calls or promises_a_call(run.rounds[-1].ending):
+        """Whether the latest attempt holds a call, whole or not, or had to hold one."""
+        rules = self.rules(run)
+        if run.tool_calls or rules.call_required or promises_a_call(run.rounds[-1].ending):
             return True
-        sieve = Sieve(rules := self.rules(run))
+        sieve = Sieve(rules)
         sieve.feed(run.text if rules.tools else "")
         return sieve.holds_call
 
     def recovery(self, run: Run) -> Recovery:
-        policy, rules = self.preset.recovery, self._reader.rules
+        policy, rules = self.preset.recovery, self.answer_reader.rules
         retry_on = [*policy.retry_on, "unfinished_structure"]
         # A call is never stitched together, because a seam could change a value.
         if self.meant_to_call(run) or not (run.text or self.content.sent):
             on_cut = "fail" if policy.on_cut == "fail" else "retry"
-        elif self.content.sent:  # Text cannot be taken back, but a call can still follow it.
+        elif self.content.sent:  # Text cannot be taken back.
             on_cut = "fail" if policy.on_cut == "fail" or self.content.lost_the_thread else "continue"
-            retry_on = retry_on if rules.call_required else []
+            retry_on = []
         else:
             on_cut = policy.on_cut
-            retry_on = retry_on if rules.call_required or rules.schema else []
+            retry_on = retry_on if rules.schema else []
         return policy.model_copy(update={"on_cut": on_cut, "retry_on": retry_on, "degrade": False})
 
 
 class VerbatimPlanner(ClientPlanner):
     """Sends the client's own request, changed only where a round needs it."""
 
-    def _new_reader(self) -> AnswerReader:
-        return AnswerReader.for_request(self.request)
-
     def conversation(self, toolset: Toolset) -> Conversation:
         return Conversation(self.request["messages"], {})
 
     def round(self, ask: Ask, kind: RoundKind) -> tuple[Round, list[str]]:
-        request, decode, known = (
-            self.request | {"messages": ask.conversation.messages},
-            ask.turn.decode,
-            self.upstream.known,
-        )
+        decode, known = ask.turn.decode, self.upstream.known
+        request = self.request | {"messages": ask.conversation.messages}
         if decode.max_tokens != (cap := cap_sent(request)):
             own_name = {known.profile.names.get("max_tokens", "max_tokens"): decode.max_tokens}
             request = CHAT.with_setting(request, "max_tokens", decode.max_tokens) if cap else request | own_name
