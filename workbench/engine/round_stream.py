@@ -15,6 +15,7 @@ from workbench.engine.transcript import Transcript
 from workbench.messages import say
 from workbench.prompt.estimate import estimate
 from workbench.types.record import Round, Run, Seam, Signals
+from workbench.types.schemas import Json
 
 _TICK_SECONDS = 0.03
 _PARSE_SHARE = 0.1
@@ -43,7 +44,7 @@ class RoundStream:
         self._before = round_.prefill or joined(self.run.rounds).text
         self._joined = round_.seam is None
         self._began = self._next_tick = self._next_parse = monotonic()
-        self._blank = round_.model_copy(update={"request": {}}).model_copy(deep=True)
+        self._blank = round_.model_copy()
         self._choices = {0: Transcript(round_)}
         self.run.rounds.append(round_)
         self._ended = False
@@ -73,9 +74,8 @@ class RoundStream:
             yield item
             return
         if item.choice not in self._choices:
-            self._choices[item.choice] = Transcript(
-                self._blank.model_copy(update={"request": round_.request}, deep=True)
-            )
+            nothing_yet: Json = {"chunks": [], "tokens": [], "tool_calls": [], "findings": []}
+            self._choices[item.choice] = Transcript(self._blank.model_copy(update=nothing_yet))
         transcript, seconds = self._choices[item.choice], monotonic() - self._began
         if isinstance(item, Report):
             transcript.close(item, seconds)

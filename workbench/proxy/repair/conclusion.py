@@ -52,7 +52,7 @@ def conclude(run: Run, planner: ClientPlanner) -> Conclusion:
     reason = None if is_error else _reason(run, planner, said)
     if made and repairs:
         reason = "tool_calls"
-    elif reason != said and not is_error:
+    elif reason != said and not is_error and len(run.rounds) == 1:
         repairs.append("reason")
     calls = [_entry(f"call_{secrets.token_hex(12)}", call, _as_json(call)) for call in written] + from_field
     return Conclusion(content, reasoning, calls, reason, is_error, repairs)

@@ -2,9 +2,10 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from workbench.backends.apis.chat import CHAT
-from workbench.backends.apis.request import cap_sent, tools_sent
+from workbench.backends.apis.request import cap_sent
 from workbench.backends.apis.values import count, string, table, tables, without
 from workbench.capture.as_preset import as_preset
 from workbench.capture.sizing import budget_of
@@ -55,7 +56,8 @@ class RepairPolicy:
         preset = Preset(backend=settings, decode=DecodeProfiles(chat=decode), recovery=self.recovery)
         upstream = Upstream(route, settings, probe_first=False)
         upstream.adds_counts = settings.stream and not request.get("stream_options")
-        return VerbatimPlanner(preset, upstream, upstream, AnswerReader.for_request(request), request)
+        reader = _reader_for(json.dumps({name: request.get(name) for name in ("tools", "tool_choice", *_FORMATS)}))
+        return VerbatimPlanner(preset, upstream, upstream, reader, request)
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,8 @@ class ClientPlanner(Planner):
 
     def recovery(self, run: Run) -> Recovery:
         policy, rules = self.preset.recovery, self.answer_reader.rules
+        if run.usable and not run.findings:
+            return policy
         retry_on = [*policy.retry_on, "unfinished_structure"]
         # A call is never stitched together, because a seam could change a value.
         if self.meant_to_call(run) or not (run.text or self.content.sent):
@@ -127,18 +131,22 @@ class VerbatimPlanner(ClientPlanner):
 
 
 def _is_repairable(request: object) -> bool:
-    """One choice, in text, with tools that can be checked, and no prefill of the client's own."""
+    """One choice, in text, and no prefill of the client's own."""
     if not isinstance(request, dict) or not (messages := tables(request.get("messages"))):
         return False
-    tools = request.get("tools")
     return (
         messages == request["messages"]
         and messages[-1].get("role") != "assistant"
         and request.get("n") in (None, 1)
         and not any(map(request.get, _UNSAFE_FIELDS))
-        and not any(tool.get("type") == "custom" for tool in tables(tools))
-        and (not tools or tools_sent(request) is not None)
+        and not any(tool.get("type") == "custom" for tool in tables(request.get("tools")))
     )
+
+
+@lru_cache(maxsize=32)
+def _reader_for(tools_and_format: str) -> AnswerReader:
+    """An application sends the same ones with every request, and checking them takes a millisecond."""
+    return AnswerReader.for_request(json.loads(tools_and_format))
 
 
 def _is_all_text(request: Json) -> bool:
