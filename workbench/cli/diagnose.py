@@ -66,7 +66,10 @@ def _lines(file: Path) -> Iterator[tuple[int, str]]:
 
 
 def _arguments(line: str) -> Json:
-    row = read_json(line)
+    try:
+        row = read_json(line)
+    except ValueError as error:
+        raise ValueError(say("common.clauses", clauses=[str(error), say("diagnose.not_an_object")])) from None
     if not isinstance(row, dict):
         raise ValueError(say("diagnose.not_an_object"))
     named = {name if (name := key.strip().lower()) in _KEYS else key: value for key, value in row.items()}
