@@ -1,12 +1,13 @@
 """Random actions and faults against the suite runner. Nothing untested passes, and no answer is lost."""
 
 from itertools import count
+from random import Random
 from threading import Event
 
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 from tests.support.scripted import ScriptedBackend, answer, refusal
 from workbench import Preset
@@ -58,17 +59,19 @@ class Measuring(RuleBasedStateMachine):
 
     def respond(self, request):
         label, text = (message["content"] for message in request["messages"])
-        items, state = BEHAVIOURS[self.behaviours.get((label, text), "right")]
+        items, state = BEHAVIOURS[self.behaviours[label, text]]
         self.sent.setdefault((label, INPUTS.index(text)), set()).add(state)
         return items
 
-    @rule(
-        label=st.sampled_from("AB"),
-        texts=st.sets(st.sampled_from(INPUTS), min_size=1),
-        how=st.sampled_from(list(BEHAVIOURS)),
-    )
-    def the_server_changes(self, label, texts, how):
-        self.behaviours |= {(label, text): how for text in texts}
+    @initialize(seed=st.integers())
+    def the_server_starts(self, seed):
+        self.the_server_changes(seed)
+
+    @rule(seed=st.integers())
+    def the_server_changes(self, seed):
+        chance = Random(seed)
+        choices = chance.choice([list(BEHAVIOURS), [*BEHAVIOURS, *["right"] * 6], ["right", "wrong", "cut"]])
+        self.behaviours = {(label, text): chance.choice(choices) for label in "AB" for text in INPUTS}
 
     @rule(
         labels=st.sampled_from(["A", "B", "AB"]),

@@ -78,7 +78,8 @@ def eval_(
     suite = _narrowed(read_suite(suites, [chosen]), sample, language, split)
     _check(outputs)
     given: dict[Rate, float | None] = {"format_ok": min_format, "parsed": min_parsed, "correct": min_correct}
-    gates = {name: gate for name, gate in (given | {"truncated": max_truncated}).items() if gate is not None}
+    given["truncated"] = max_truncated
+    gates = {name: gate for name, gate in given.items() if gate is not None}
     pace = Pace(concurrency, fresh=bool(gates) if resume is None else not resume)
     with stop_on_interrupt() as stop:
         report = last_of(evaluate(chosen, suite, stop, pace), EvaluationReport)

@@ -54,12 +54,12 @@ class Evaluation(Worded):
         with open_journal() as journal:
             yield from journal.results(self)
 
-    def taken_over(self) -> str:
-        """Says how many results come from an earlier start, and how old the oldest is."""
+    def taken_over(self, results: int) -> str:
+        """Says that this many results come from an earlier start, and how long ago that was."""
         began = datetime.strptime(self.id.removeprefix("eval-").rpartition("-")[0], _STAMP).replace(tzinfo=UTC)
         seconds = max(0, int((datetime.now(UTC) - began).total_seconds()))
         unit, size = next(((unit, size) for unit, size in _UNITS.items() if seconds >= 2 * size), ("seconds", 1))
-        return say("evals.taken_over", count=self.resumed, age=say(f"evals.age.{unit}", count=seconds // size))
+        return say("evals.taken_over", count=results, age=say(f"evals.age.{unit}", count=seconds // size))
 
 
 def measured(preset: Preset) -> Json:

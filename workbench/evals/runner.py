@@ -91,7 +91,7 @@ class SuiteRunner:
         done = self._take_over(evaluation)
         self._journal.begin(evaluation, key)
         if done:
-            yield Progress(evaluation.taken_over())
+            yield Progress(evaluation.taken_over(len(done)))
         every = enumerate((case, sample) for case in suite for sample in samples)
         todo = ((position, *job) for position, job in every if position not in done)
         workers = Workers(backend, self._pace.concurrency, lambda at, run: self._pace.watch(CaseNews(label, at, run)))

@@ -116,7 +116,7 @@ class EvaluationReport(Figures):
         notes = {
             say("evals.stopped", count=self.cases, planned=evaluation.planned): self.stopped,
             say("evals.unanswered", count=self.errors, cases=self.cases, problem=self.first_error): self.errors,
-            evaluation.taken_over(): evaluation.resumed,
+            evaluation.taken_over(evaluation.resumed): evaluation.resumed,
         }
         return [note for note, holds in notes.items() if holds]
 

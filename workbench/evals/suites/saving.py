@@ -106,13 +106,13 @@ def _question(run: Run) -> Json:
     if preset := run.preset:
         prompt = preset.prompt
         messages = [message.model_dump(exclude_defaults=True) for message in prompt.messages]
-        parts = {"input": preset.input, "messages": messages, "variables": preset.variables}
-        schema, tools = prompt.wanted_schema(), prompt.offered_tools() or None
+        parts: Json = {"input": preset.input, "messages": messages, "variables": preset.variables}
+        schema, tools = prompt.wanted_schema(), prompt.offered_tools()
     else:
         sent = run.rounds[0].request if run.rounds else {}
         request = APIS[api_of(sent)].as_chat(sent)
-        parts, schema, tools = {"messages": request.get("messages")}, schema_sent(request), tools_sent(request)
-    return {key: value for key, value in (parts | {"schema": schema}).items() if value} | {"tools": tools or []}
+        parts, schema, tools = {"messages": request.get("messages")}, schema_sent(request), tools_sent(request) or []
+    return {key: value for key, value in (parts | {"schema": schema}).items() if value} | {"tools": tools}
 
 
 def _row_of(case: Case) -> Json:

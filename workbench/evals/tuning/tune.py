@@ -7,8 +7,6 @@ from threading import Event
 from time import monotonic
 from typing import Literal
 
-from pydantic import BaseModel
-
 from workbench.backends.choose import capabilities_of
 from workbench.backends.protocol import Progress
 from workbench.evals.compare import Difference, comparison_of
@@ -62,7 +60,7 @@ class Tried(Worded):
         return say(f"tuning.status.{self.status.replace(' ', '_')}")
 
 
-class Tuning(BaseModel):
+class Tuning(Worded):
     preset: StoredPreset
     steps: list[Tried]
     chosen_on: int
@@ -71,13 +69,17 @@ class Tuning(BaseModel):
     """It ran to its end, and every case got an answer."""
     left_out: int = 0
     """The cases that got no answer in some step."""
+    taken_over: str = ""
+    """Says how many of the steps' results come from an earlier start, if any do."""
     before: EvaluationReport | None = None
     """On the held-out half, like `after`. None if tuning was stopped."""
     after: EvaluationReport | None = None
     difference: Difference | None = None
 
     def advice(self) -> list[str]:
-        lines: list[str] = [say("tuning.left_out", count=self.left_out)] if self.left_out else []
+        lines = [self.taken_over] if self.taken_over else []
+        if self.left_out:
+            lines.append(say("tuning.left_out", count=self.left_out))
         if not (after := self.after) or not self.difference:
             return [*lines, say("tuning.nothing_proved")]
         lines.append(say("tuning.held_out", count=after.judged, difference=self.difference.sentence))
@@ -140,6 +142,8 @@ class _Tuner:
                     yield from self._try(say(f"tuning.step.{name}"), step(self._typical.applied_to(self._preset)))
                 yield from self._bias()
             tuning = Tuning(preset=self._preset, steps=self._steps, chosen_on=len(self._choosing))
+            if resumed := [one.evaluation for one in runner.reports if one.evaluation.resumed]:
+                tuning.taken_over = resumed[0].taken_over(sum(one.resumed for one in resumed))
             if not self.stop.is_set():
                 yield from self._prove(tuning)
         tuning.calls, tuning.left_out = self._calls, self._left_out()

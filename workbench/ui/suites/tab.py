@@ -44,6 +44,7 @@ class Suites(Panel):
         if self.results.busy:
             return
         chosen = self._variants()
+        # Varying a setting makes several variants of each slot, in order.
         each = len(chosen) // len(self.slots)
         keys = {
             one.preset.backend.base_url: self.slots[at // each].key(one.preset.backend) for at, one in enumerate(chosen)
@@ -68,8 +69,5 @@ class Suites(Panel):
 
     def _draft_work(self) -> tuple[Preset, Choice, Pace]:
         draft = self.desk.bench.preset()
-        return (
-            draft,
-            self.cases.choice([draft]),
-            self._pace({draft.backend.base_url: self.desk.bench.key(draft.backend)}),
-        )
+        pace = self._pace({draft.backend.base_url: self.desk.bench.key(draft.backend)})
+        return draft, self.cases.choice([draft]), pace
