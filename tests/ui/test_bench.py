@@ -6,6 +6,7 @@ import re
 from threading import Event
 
 import httpx2
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.commands import serving
@@ -35,6 +36,21 @@ def test_the_first_screen_is_a_recorded_run_and_asks_no_other_host(visit, site):
     assert not list(site.folder.glob("**/*.gguf"))
     for headers in ({"Host": "other.test"}, {"Origin": "http://other.test"}):
         assert httpx2.get(f"{site.url}/config", headers=headers, trust_env=False).status_code == 403
+
+
+@pytest.mark.slow
+def test_only_an_uploaded_file_is_read(site, tmp_path):
+    (file := tmp_path / "private.toml").write_text('input = "hush"')
+    component = httpx2.get(f"{site.url}/config", trust_env=False).json()["components"][0]["id"]
+
+    def call(name, **sent):
+        body = {"component_id": component, "fn_name": name, "session_hash": "s"}
+        data = {"desk": "test", "language": "en"} | sent
+        url = f"{site.url}/gradio_api/component_server"
+        return httpx2.post(url, json=body | {"data": data}, trust_env=False, timeout=60).raise_for_status().text
+
+    call("act", serial=1, gestures=[{"panel": "bench.files", "name": "read_file", "uploads": [str(file)]}])
+    assert ("hush" in call("watch"), file.exists()) == (False, True)
 
 
 def test_marks_come_live_and_the_run_outlasts_a_reload_and_a_closed_tab(visit, server, site):
