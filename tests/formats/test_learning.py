@@ -1,6 +1,7 @@
 """What is learnt from a chat template, and what is refused."""
 
 import json
+import re
 
 import pytest
 
@@ -51,6 +52,20 @@ def test_a_template_that_allows_one_call():
 def test_a_template_that_wants_arguments_as_text():
     template = chat(each("{{ '<|a|>' + call.function.name + '<|b|>' + call.function.arguments + '<|z|>' }}"))
     assert learn(template).calls.write(CALLS[:1]) == '<|a|>pay_bill<|b|>{"payee": "Ada 水", "amount": 1200}<|z|>'
+
+
+def test_markers_beside_a_safe_value_are_not_escaped():
+    template = chat(each("{{ '<|a|>' + call.function.name + '<|b|>' + call.function.arguments | tojson | safe }}"))
+    assert learn(template).calls.each.opener == "<|a|>{name}<|b|>"
+
+
+@pytest.mark.parametrize("style", ["[[{}]]", "<<{}>>", "⟦{}⟧", "@@{}@@", "[{}]"])
+def test_markers_in_any_brackets(style):
+    def restyled(text):
+        return re.sub(r"<\|(\w+)\|>", lambda marker: style.format(f"my_{marker[1]}"), text)
+
+    shape = next(shape for shape in SHAPES if shape.name == "numbered")
+    assert read(restyled(shape.write(PAY, MAIL)), restyled(shape.template)) == ("calls", [PAY, MAIL], set())
 
 
 def test_a_template_that_writes_only_the_id():

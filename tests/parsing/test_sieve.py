@@ -8,6 +8,8 @@ import pytest
 from tests.formats.templates import SHAPES, THOUGHT, chat
 from tests.parsing.dialect_samples import FORMS, TOOLS
 from workbench.formats.learning import learn
+from workbench.formats.model_format import ModelFormat
+from workbench.formats.patterns import Pair
 from workbench.parsing.reply import Rules
 from workbench.parsing.sieve import Sieve
 
@@ -95,6 +97,13 @@ def test_without_tools_a_call_is_text():
 
 def test_reasoning_that_the_prompt_opened():
     assert sifted(f"Perhaps {CALL}</think>\n\nNo.", in_reasoning=True) == ("No.", f"Perhaps {CALL}")
-    assert sifted("<|channel|>analysis<|message|>Hm.<|end|>Paid.") == ("Paid.", "Hm.")
     sieve = Sieve(Rules())
     assert sieve.feed("Hm.</think>\n\nIt is paid in full.") == ("It is paid in full.", "Hm.")
+
+
+@pytest.mark.parametrize("tools", [TOOLS, []], ids=["tools", "none"])
+def test_the_headers_around_an_answer_stay_in(tools):
+    harmony = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>It is paid."
+    assert sifted(harmony, Rules(tools=tools)) == ("It is paid.", "Hm.")
+    taught = ModelFormat(reasoning=Pair("<muse>", "</muse>"), answer=Pair("<|t|>", "<|tt|>"), after_reasoning="<|me|>")
+    assert sifted("<muse>Hm.</muse><|me|><|t|>Paid.<|tt|>", Rules(tools=tools, taught=taught)) == ("Paid.", "Hm.")

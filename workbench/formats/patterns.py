@@ -9,8 +9,9 @@ from workbench.types.prefix import shared_length
 
 SLOT = re.compile(r"\{(name|id|index|key|type)\}")
 MARKER = re.compile(
-    r"<<[^<>\s]{1,40}>>|<[^<>\s][^<>\n]{0,100}>|\[[/|]?[A-Za-z][\w |:.-]{1,40}\]"
-    r"|[⟦【〔«◁〈《⟨][^\s⟧】〕»▷〉》⟩]{1,40}[⟧】〕»▷〉》⟩]|[@#$%~§]{2,3}/?\w{2,40}+(?:[@#$%~§]{2,3}(?!\w))?"
+    r"<{2,3}[^<>\s]{1,40}>{2,3}|\[\[[^\[\]\s\"']{2,40}\]\]|<[^<>\s][^<>\n]{0,100}>|\[[/|]?[A-Za-z][\w |:.-]{1,40}\]"
+    r"|[⟦【〔«◁〈《⟨][^\s⟧】〕»▷〉》⟩]{1,40}[⟧】〕»▷〉》⟩]"
+    r"|[@#$%~§]{3}/?\w{2,40}+[@#$%~§]{3}|[@#$%~§]{2}/?\w{2,40}+(?:[@#$%~§]{2})?"
 )
 _ATOM = re.compile(rf"{MARKER.pattern}|{SLOT.pattern}|\w+|\s|.", re.DOTALL)
 _SIDE = re.compile(r"(?i)/|begin|start|end|open|close|prefix|suffix|[\W_]")

@@ -168,6 +168,12 @@ def _call_markers(declared: CallFormat | None, taught: ModelFormat, framing: set
     return [*by_text.values()]
 
 
+@lru_cache(maxsize=64)
+def beginnings(texts: tuple[str, ...]) -> tuple[frozenset[str], int]:
+    """Every start of these texts, the whole ones included, and the length of the longest."""
+    return frozenset(text[:length] for text in texts for length in range(1, len(text) + 1)), max(map(len, texts))
+
+
 def is_ordinary_word(written: str) -> bool:
     """Whether a tag that was taken for a marker is another word, such as <tool>, and no mere slip."""
     return _word(written) in builtin.MISNAMED

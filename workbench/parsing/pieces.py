@@ -107,4 +107,6 @@ class Layout:
     """The same spans without their markers."""
     markup: list[Span] = field(default_factory=list)
     """Tokens, fences and stray markers: neither prose nor payload."""
+    headers: list[Span] = field(default_factory=list)
+    """The markup that only says what kind of message comes, or has ended."""
     still_reasoning: bool = False

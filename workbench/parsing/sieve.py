@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from workbench.formats.builtin import ARGUMENT_KEYS, BOOKKEEPING_KEYS, ENVELOPE_KEYS, NAME_KEYS
 from workbench.formats.call_format import CallFormat
+from workbench.parsing.markers import beginnings
 from workbench.parsing.payloads.strings import QUOTE
 from workbench.parsing.pieces import Block, Layout, Span
 from workbench.parsing.reading import Reading, read
@@ -21,6 +22,10 @@ _MAY_BE_CALL = re.compile(
     rf"(?:[\[［{{｛\s,，]|{_ENVELOPE}|{_SHORT_MEMBER})*+"
     rf"(?:{QUOTE}?(?:{'|'.join(ARGUMENT_KEYS)}){QUOTE}?\s?[:：]|{QUOTE}?\w*+{QUOTE}?\s?[:：]?\s*+\Z)"
 )
+_WORDS = re.compile(r"[\w ,.;!?，。]*+")
+_HARMONY_HEADERS = [
+    f"{role}<|channel|>{channel}<|message|>" for role in ("", "<|start|>assistant") for channel in ("analysis", "final")
+]
 _LOOK_AHEAD = 8
 """The words after a marker may show that it is only talked about."""
 
@@ -45,10 +50,10 @@ class Sieve:
         self._size = self._sent = self._next_look = 0
         self._holding = self._answered = self._thought = False
         self._reasoning_markers = [t for t, marker in rules.lexicon.exact.items() if marker.role.startswith("think")]
-        starts = self._reasoning_markers + (_call_starts(rules, foreign_format(rules.taught)) if rules.tools else [])
-        self._prefixes = {start[:length] for start in starts for length in range(1, len(start))}
         self._names = [tool["function"]["name"] for tool in rules.tools or []]
-        self._longest = max(map(len, starts + self._names))
+        starts = [*self._reasoning_markers, *_HARMONY_HEADERS, *rules.taught.answer, rules.taught.after_reasoning]
+        starts += _call_starts(rules, foreign_format(rules.taught)) if self._names else []
+        self._halves, self._longest = beginnings(tuple(start[:-1] for start in starts))
 
     @property
     def holds_call(self) -> bool:
@@ -67,8 +72,11 @@ class Sieve:
         # Holding one marker back can leave half of another before it.
         while (end := max(start, self._undecided_from(settled))) < len(settled) and len(window) - end < NEARBY:
             settled = window[:end]
-        layout = scan(Source(settled, self._rules), self._thinking)
-        stop = max(start, self._held_from(settled, start, layout))
+        if self._answered and not self._thinking and _WORDS.fullmatch(settled, start):
+            layout, stop = Layout(), len(settled)
+        else:
+            layout = scan(Source(settled, self._rules), self._thinking)
+            stop = max(start, self._held_from(settled, start, layout))
         sifted = self._release(settled, (start, stop), layout, [])
         reasoned = [end for begin, end in layout.reasoning if begin < stop]
         if reasoned:
@@ -102,7 +110,7 @@ class Sieve:
     def _undecided_from(self, window: str) -> int:
         """Where the text's end may be the start of a marker, or a marker whose meaning is still open."""
         tail = max(0, len(window) - self._longest)
-        places = [at for at in range(tail, len(window)) if window[at:] in self._prefixes]
+        places = [at for at in range(tail, len(window)) if window[at:] in self._halves]
         line = window.rfind("\n") + 1
         if not self._thinking:
             recent = max(line + 1, len(window) - _LOOK_AHEAD - self._longest)
@@ -122,7 +130,8 @@ class Sieve:
         if self._names:
             doubtful += [_outer_start(block) for block in layout.blocks if block.end > start]
             leaks = ("special_token_leak", "orphan_close_tag")
-            doubtful += [note.start for note in layout.notes if note.code in leaks and note.end > start]
+            spans = ((note.start, note.end) for note in layout.notes if note.code in leaks)
+            doubtful += [span[0] for span in spans if span[1] > start and span not in layout.headers]
             waiting += [_outer_start(block) for block in layout.values[-1:] if _may_become_call(text, block)]
         stop = min(doubtful + waiting)
         # A call that has only just begun may yet turn out to be words.
@@ -142,7 +151,7 @@ class Sieve:
         start, stop = span
         thought = "".join(text[max(begin, start) : min(end, stop)] for begin, end in layout.thoughts)
         content, position = "", start
-        for begin, end in [*sorted(layout.reasoning + dropped), (stop, stop)]:
+        for begin, end in [*sorted(layout.reasoning + layout.headers + dropped), (stop, stop)]:
             content += text[position : min(begin, stop)]
             position = max(position, end)
         self._thought = self._thought or any(begin < stop for begin, _ in layout.reasoning)

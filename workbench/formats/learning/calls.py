@@ -44,11 +44,14 @@ def learn_calls(prober: Prober, one: str, two: str) -> CallFormat | None:
 
 def _with_several(alone: CallFormat, between: str) -> CallFormat:
     """What stands between two calls tells each call's markers from those around them all."""
-    opener = shared_end(alone.each.opener, between).lstrip()
+    opener, closer = alone.each
+    if between.startswith(closer) and between[len(closer) :].endswith(opener):
+        return replace(alone, separator=between[len(closer) : -len(opener)], several=True)
+    opener = shared_end(opener, between).lstrip()
     if "{name}" not in opener:
         return alone
     between = between.removesuffix(opener)
-    closer = shared_start(alone.each.closer, between).rstrip()
+    closer = shared_start(closer, between).rstrip()
     section = Pair(alone.each.opener.removesuffix(opener), alone.each.closer.removeprefix(closer))
     return replace(alone, each=Pair(opener, closer), section=section, separator=between[len(closer) :], several=True)
 

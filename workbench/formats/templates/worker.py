@@ -48,7 +48,8 @@ def _to_json(
 
 
 _JINJA = _Jinja(trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationTag])
-_JINJA.filters |= {"tojson": _to_json, "from_json": json.loads}
+# A prompt is no HTML: with Jinja's own `safe`, any marker that is added to the value would be escaped.
+_JINJA.filters |= {"tojson": _to_json, "from_json": json.loads, "safe": lambda value: value}
 _JINJA.globals |= {"raise_exception": _fail, "strftime_now": lambda form: datetime.now().strftime(form)}
 
 

@@ -67,6 +67,7 @@ class FramingReader:
             return self._reasoned(start, header.end, end.span() if end else None)
         if not header.channel and _SPEAKER.match(self.text, header.end):
             return self._other_turn(start)
+        self.layout.headers.append((start, header.end))
         return self._leak("special_token_leak", start, header.end, say("parser.header_left"))
 
     def add(self, block: Block, kept: list[Block]) -> int:

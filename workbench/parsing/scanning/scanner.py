@@ -8,7 +8,7 @@ from workbench.formats.call_format import CallFormat
 from workbench.formats.model_format import ModelFormat
 from workbench.formats.patterns import markers_in
 from workbench.messages import say
-from workbench.parsing.markers import LEFT, TAG_START, Tag, is_ordinary_word
+from workbench.parsing.markers import LEFT, TAG_START, Tag, beginnings, is_ordinary_word
 from workbench.parsing.payloads import harmony
 from workbench.parsing.payloads.shapes import PYTHON_LIST, as_calls, looks_like_calls, read_json, read_payload
 from workbench.parsing.payloads.strings import QUOTE
@@ -116,6 +116,7 @@ class _Scanner(FramingReader):
 
     def _expected(self, match: re.Match[str]) -> int:
         self.layout.markup.append(match.span())
+        self.layout.headers.append(match.span())
         return match.end()
 
     def _marker(self, match: re.Match[str]) -> int | None:
@@ -245,9 +246,9 @@ class _Scanner(FramingReader):
         read = [block.end for block in layout.blocks[-1:] + layout.values[-1:]]
         floor = max([0, *read, *(span[1] for span in layout.reasoning[-1:] + layout.markup[-1:])])
         starters = self.source.lexicon.starters + [f"[{name}(" for name in self.source.schemas]
-        for start in range(max(floor, end - max(map(len, starters))), end):
-            rest = self.text[start:end]
-            if start < self.quoted_until or not any(s.startswith(rest) for s in starters):
+        halves, longest = beginnings(tuple(starters))
+        for start in range(max(floor, end - longest, self.quoted_until), end):
+            if (rest := self.text[start:end]) not in halves:
                 continue
             if rest in self.source.lexicon.exact:
                 return
