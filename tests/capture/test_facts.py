@@ -40,7 +40,7 @@ def test_each_fact_has_its_place():
     assert [(fact.kind, fact.value, paste[fact.start : fact.end]) for fact in read_facts(paste).facts] == [
         ("cap", "8", "max_tokens is 8"),
         ("reply", "Oak and", "Oak and"),
-        ("reason", "length", "finish_reason': 'length"),
+        ("reason", "length", "finish_reason': 'length'"),
     ]
 
 
@@ -73,6 +73,23 @@ def test_a_paste_that_tells_of_several_requests_is_not_certain():
     assert (
         not judged(CASES["expected-stop-got-length"]["paste"].replace("length", "max_tokens")).rounds[0].ending.certain
     )
+
+
+@pytest.mark.parametrize(
+    ("paste", "cause", "certain"),
+    [
+        ("context length 131072\ndone_reason: length, prompt_eval_count: 20, eval_count: 128", "max_tokens", False),
+        ("maxTokens=100 finish: MAX_TOKENS thoughts_token_count: 90 candidates_token_count: 10", "max_tokens", True),
+    ],
+    ids=["a window, and a cap that is not shown", "reasoning counted apart"],
+)
+def test_counts_are_weighed_for_what_a_paste_leaves_out(paste, cause, certain):
+    ending = judged(paste).rounds[0].ending
+    assert (ending.cause, ending.certain) == (cause, certain)
+
+
+def test_a_log_gives_its_server_away_and_the_advice_names_its_setting():
+    assert "OLLAMA_CONTEXT_LENGTH=8192" in judged(CASES["ollama-log-1"]["paste"]).capture.inferred[-1]
 
 
 def test_a_corrected_fact_changes_the_diagnosis_and_not_the_count_of_runs():

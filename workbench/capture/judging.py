@@ -20,11 +20,15 @@ def judge_capture(run: Run, round_: Round, exchange: Exchange, account: Account)
     # A reason can come before the text in a body, and must not vouch for half of it.
     if (exchange.cut_off or account.has("cut_off")) and judge(round_.signals, Limits(), reply)[0].cause in _SEEMS_WHOLE:
         round_.signals, gave_up = Signals(broke=say("capture.ending.log_ends")), say("capture.verdict.log_ends")
-    ending = account.ending(round_) or _missing_ending(round_, exchange, account)
+    ending = (
+        account.ending(round_) or _missing_ending(round_, exchange, account) or _hidden_cap(round_, exchange, reply)
+    )
     settle(run, round_, ending=ending, stated=account.findings())
-    is_in_part = exchange.response is None or not exchange.has_opening
-    may_be_a_copy = run.source == "import" and round_.ending.cause == "dropped" and is_in_part
-    if gave_up or account.is_at_odds or (may_be_a_copy and not ending and not exchange.broke):
+    if (
+        gave_up
+        or account.is_at_odds
+        or (not ending and _rests_on_a_guess(round_.ending, exchange, account, run.source))
+    ):
         round_.ending.certain = False
         finish(run, gave_up=gave_up)
     has_reply = exchange.response is not None or bool(round_.text) or account.shows_a_reply
@@ -54,6 +58,20 @@ def _missing_ending(round_: Round, exchange: Exchange, account: Account) -> Endi
     return None if shows_its_end else Ending(cause="unknown", certain=False, evidence=say("capture.ending.not_shown"))
 
 
+def _hidden_cap(round_: Round, exchange: Exchange, reply: Reply) -> Ending | None:
+    """A cut short of the window shows a limit of the server's own only if the request is known to have had no cap."""
+    if exchange.request or round_.budget.cap:
+        return None
+    by_the_window = judge(round_.signals, Limits(window=round_.budget.window), reply)[0]
+    return judge(round_.signals, Limits(), reply)[0] if by_the_window.cause == "server_limit" else None
+
+
+def _rests_on_a_guess(ending: Ending, exchange: Exchange, account: Account, source: str) -> bool:
+    """Part of a stream may be all that was copied, and a window that a reporter quotes may not be the one in use."""
+    is_in_part = source == "import" and not exchange.broke and (exchange.response is None or not exchange.has_opening)
+    return (ending.cause == "dropped" and is_in_part) or (ending.cause == "server_limit" and account.has("window"))
+
+
 def _conclude_empty(run: Run) -> None:
     """The server's answer is shown, and has no reply in it."""
     if run.rounds[0].ending.cause in _BY_THE_TEXT:
@@ -65,7 +83,8 @@ def _conclude_without_reply(run: Run, exchange: Exchange, account: Account) -> N
     _drop_findings(run, "empty_output")
     run.stages = []
     if ending.cause not in _BY_THE_TEXT:
-        run.verdict = _both(run.verdict, say("capture.verdict.reply_missing"))
+        wanted = "server_log" if run.rounds[0].signals.failure else "reply"
+        run.verdict = _both(run.verdict, say(f"capture.verdict.ask_for_{wanted}"))
         return
     _drop_findings(run, "reason_mismatch")
     run.outcome = "failed"

@@ -52,7 +52,7 @@ def runs_of(exchange: Exchange, source: Literal["import", "proxy"], scrubber: Sc
             source=source,
             parent=runs[0].id if runs else None,
             capture=Capture(form=exchange.form, api=api, url=scrubber.url(exchange.url), facts=exchange.facts),
-            model=ModelInfo(name=name, window=budget.window),
+            model=ModelInfo(name=name, backend=account.last("server"), window=budget.window),
         )
         if exchange.started:
             run.created = exchange.started.astimezone(UTC)

@@ -10,7 +10,7 @@ _MOST_MARKS = 400
 _CHARS_AROUND = 1500
 _TONES = {
     "good": ("reply", "piece", "reasoning", "call", "parsed_call"),
-    "seam": ("cap", "window", "stop", "matched_stop", "model", "json_wanted"),
+    "seam": ("cap", "window", "stop", "matched_stop", "model", "server", "json_wanted"),
     "syntax": ("prompt_tokens", "output_tokens", "reasoning_tokens", "total_tokens"),
     "leak": ("reason", "elision", "excerpt"),
 }

@@ -18,6 +18,7 @@ GAP = " […] "
 
 NATURAL = ("end_token", "complete", "stop", "stop_sequence")
 
+_COUNTS = ("prompt_tokens", "output_tokens", "reasoning_tokens", "total_tokens")
 # The first that the paste has counts. A time-out or a cancel in a log may as well belong to another request.
 _STATED: dict[str, tuple[Cause, bool]] = {
     "window_full": ("context_full", True),
@@ -92,7 +93,7 @@ class Account:
             counts("reason") or not has_response or signals.finish_reason == NO_REASON
         ):
             signals.finish_reason, signals.native_reason = min(reasons, key=_mildness), None
-        if given := {name: value for name, (kind, value) in self._usage().items() if counts(kind)}:
+        if given := self._usage([*filter(counts, _COUNTS)]):
             signals.usage = (signals.usage or Usage()).model_copy(update=given)
         signals.window_full = self.has("window_full", "context_shift") or signals.window_full
         if (failure := self._failure(has_reason=bool(signals.finish_reason))) and counts("error"):
@@ -146,18 +147,17 @@ class Account:
     def _stops(self) -> list[str]:
         return list(dict.fromkeys(fact.value for fact in self._of["stop"]))
 
-    def _usage(self) -> dict[str, tuple[str, int]]:
-        """Each field, with the kind of fact that gives it. A stream's counts only grow."""
-        fields = {"prompt_tokens": "prompt_tokens", "completion_tokens": "output_tokens"}
-        fields["reasoning_tokens"] = "reasoning_tokens"
-        usage = {name: (kind, max(self._counts(kind))) for name, kind in fields.items() if self._counts(kind)}
-        # Some servers count reasoning in the total alone.
-        if "prompt_tokens" in usage and self._counts("total_tokens") and not self._is_typed("output_tokens"):
-            rest = max(self._counts("total_tokens")) - usage["prompt_tokens"][1]
-            written = usage.get("completion_tokens", ("", 0))[1]
-            if rest > written and (not written or rest == written + usage.get("reasoning_tokens", ("", 0))[1]):
-                usage["completion_tokens"] = "total_tokens", rest
-        return usage
+    def _usage(self, kinds: Sequence[str]) -> dict[str, int]:
+        """From the facts of these kinds. A stream's counts only grow."""
+        prompt, output, reasoning, total = (
+            max(self._counts(kind), default=0) if kind in kinds else 0 for kind in _COUNTS
+        )
+        # Gemini leaves reasoning out of the output's count.
+        if reasoning > output or (reasoning and prompt + output + reasoning == total):
+            output += reasoning
+        output = output or (total - prompt if total > prompt > 0 else 0)
+        usage = {"prompt_tokens": prompt, "completion_tokens": output, "reasoning_tokens": reasoning}
+        return {name: count for name, count in usage.items() if count}
 
     def _failure(self, *, has_reason: bool) -> Failure | None:
         """An error that names a cause. Any other counts only if it cannot be the mere result of something stated."""

@@ -112,7 +112,7 @@ class _Passages:
             passage = text[paragraph.start() : kept]
             is_marked = end == start and (_OPENS_JSON.match(passage) or passage.startswith("<"))
             has_facts = bool(text[kept : paragraph.end()].strip())
-            if not passage or _FENCE.match(passage) or (not is_marked and _is_a_report(passage)):
+            if not passage or _FENCE.match(passage) or (not is_marked and _is_a_report(passage, wary=strict)):
                 break
             end = end if has_facts and end > start else kept
             if has_facts:
@@ -137,9 +137,9 @@ class _Passages:
         return start + len(lines.rstrip())
 
 
-def _is_a_report(passage: str) -> bool:
+def _is_a_report(passage: str, *, wary: bool = True) -> bool:
     """Only the words before JSON and tags count, since a call may well mention an error."""
-    words, cues = passage[:_REPORT_CHARS], ["complaint", "machine", "remark"]
+    words, cues = passage[:_REPORT_CHARS], ["complaint", "machine", "remark"] if wary else ["complaint", "machine"]
     if _has_structure(words):
         words, cues = re.split(r'<\W{0,2}\w|\{\s*"', words, maxsplit=1)[0], cues[:2]
     return any(CUES[cue].search(words) for cue in cues)

@@ -10,7 +10,7 @@ from workbench.capture.facts.code import WrittenRequest, request_in
 from workbench.capture.facts.notation import read_all
 from workbench.capture.facts.objects import ObjectFacts
 from workbench.capture.facts.passages import plain_reply
-from workbench.capture.facts.stated import error_facts, labelled_facts, phrased_facts
+from workbench.capture.facts.stated import error_facts, labelled_facts, phrased_facts, server_facts
 from workbench.capture.facts.vocabulary import CUES
 from workbench.types.record import Fact
 
@@ -22,7 +22,7 @@ LEFT_OUT_LINE = re.compile(
 )
 
 _ENDINGS = ("reason", "prompt_tokens", "output_tokens")
-SETTINGS = ("cap", "window", "stop", "model")
+SETTINGS = ("cap", "window", "stop", "model", "server")
 _LEAST_PIECES = 3
 
 
@@ -37,7 +37,7 @@ def read_facts(text: str, request: tuple[int, int] | None = None, *, wants_reply
     """`request` is the span of one that another reader found. Takes time in proportion to the text."""
     phrased = list(phrased_facts(text))
     errors = _outside(error_facts(text), [_span(fact) for fact in phrased if fact.kind == "prompt_dropped"])
-    said = _outside([*phrased, *errors], [request] if request else [])
+    said = _outside([*phrased, *errors, *server_facts(text)], [request] if request else [])
     outermost, stated = read_all(text), [*labelled_facts(text), *said]
     objects = ObjectFacts(sorted(fact.start or 0 for fact in stated if fact.kind in _ENDINGS))
     objects.read(outermost)
@@ -50,7 +50,7 @@ def read_facts(text: str, request: tuple[int, int] | None = None, *, wants_reply
     if written and any(fact.kind == "reason" and written.span[0] <= _span(fact)[0] < written.span[1] for fact in facts):
         written = None
     if wants_reply and not any(fact.kind in REPLY_KINDS for fact in facts):
-        evidence = sorted(_span(fact) for fact in facts if fact.kind != "model")
+        evidence = sorted(_span(fact) for fact in facts if fact.kind not in ("model", "server"))
         request_end = max((*(written.span if written else ()), *(request or ())), default=None)
         if reply := plain_reply(text, evidence, request_end):
             facts = [reply, *_outside(facts, [_span(reply)])]

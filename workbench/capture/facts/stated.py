@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_snake
 
 from workbench.backends.apis.gemini import NUMBERED_REASONS
 from workbench.backends.apis.stop_words import cause_of, meaning_of
-from workbench.capture.facts.vocabulary import CUES, KIND_OF_LABEL, LABEL, PHRASES, REASONS, plain
+from workbench.capture.facts.vocabulary import CUES, KIND_OF_LABEL, LABEL, PHRASES, REASONS, SERVERS, plain
 from workbench.types.record import Fact, Failure
 
 _LABELLED = re.compile(
@@ -37,7 +37,7 @@ def labelled_facts(text: str) -> Iterator[Fact]:
         kind = KIND_OF_LABEL[plain(found["label"])]
         value = _reason(found) if kind == "reason" else _model(found) if kind == "model" else _count(found["value"])
         if value:
-            yield Fact(kind=kind, value=value, start=found.start(), end=found.start() + len(found[0].rstrip(".:")))
+            yield Fact(kind=kind, value=value, start=found.start(), end=_end_of(found))
         at = found.end() if value else found.end("label")
 
 
@@ -52,6 +52,14 @@ def phrased_facts(text: str) -> Iterator[Fact]:
             for name, value in found.groupdict().items():
                 if value:
                     yield Fact(kind=name, value=value, start=found.start(name), end=found.end(name))
+
+
+def server_facts(text: str) -> list[Fact]:
+    """None where the paste points to several."""
+    signs = [(name, found) for name, sign in SERVERS.items() if (found := sign.search(text))]
+    return [
+        Fact(kind="server", value=name, start=sign.start(), end=sign.end()) for name, sign in signs if len(signs) == 1
+    ]
 
 
 def error_facts(text: str) -> Iterator[Fact]:
@@ -76,6 +84,12 @@ def _named_refusal(line: str) -> re.Match[str] | None:
 
 def _only_mentions(text: str, at: int) -> bool:
     return bool(CUES["handler"].match(text[max(0, at - 200) : at].rpartition("\n")[2]))
+
+
+def _end_of(labelled: re.Match[str]) -> int:
+    """With the value's closing quote, and without a full stop."""
+    end = labelled.start() + len(labelled[0].rstrip(".:"))
+    return end + labelled.string.startswith(tuple(labelled["quote"]), end)
 
 
 def _reason(found: re.Match[str]) -> str:

@@ -28,6 +28,7 @@ PHRASES: list[tuple[str, re.Pattern[str]]] = [
     for kind, phrases in _DATA["phrases"].items()
     for phrase in phrases
 ]
+SERVERS = {name: re.compile(sign, re.IGNORECASE) for name, sign in _DATA["servers"].items()}
 CUES: dict[str, re.Pattern[str]] = {
     name: re.compile(cue, re.IGNORECASE | re.MULTILINE | re.ASCII) for name, cue in _DATA["cues"].items()
 }

@@ -71,7 +71,7 @@ def trials_for(unchanged: Repeats, faulty: Run) -> Iterator[Trial]:
     elif capabilities.window_per_request or shape.paths("window"):
         yield trial("window", wider.changed(wider.change, *with_window(request, sending.api, size)), advice)
     else:
-        yield Trial("window", advice=say("rerun.skipped.window", advice=advice))
+        yield Trial("window", advice=advice)
 
     if capabilities.transport and shape.paths("stream"):
         way = "off" if shape.is_streamed(request) else "on"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from workbench.capture.as_preset import has_request
 from workbench.capture.importing import MAX_BYTES, Paste, read_paste
 from workbench.capture.notes import letter
 from workbench.host.files import read_text
@@ -45,7 +46,13 @@ class Reproduce(Panel):
         run = self.subject
         facts = run.capture.facts if run and run.capture else []
         marked = list(stretches(self.paste.text, facts)) if self.paste and self.paste.text else []
-        return {"run": run, "marked": marked, "letter": run and letter(run), "listed": self.imported[:_LISTED]}
+        return {
+            "run": run,
+            "has_request": run and has_request(run),
+            "marked": marked,
+            "letter": run and letter(run),
+            "listed": self.imported[:_LISTED],
+        }
 
     @action
     def read(self) -> None:
@@ -101,7 +108,10 @@ class Reproduce(Panel):
         self.subject = run
         self.view.stop()
         self.view.show(run)
-        self.view.previous = None
+        self.view.previous, self.view.fields["pane"] = (
+            None,
+            "",
+        )  # The details stay closed, so that the steps are in view.
         self.form.fill(run)
         self.reruns.reset(run)
 
