@@ -23,7 +23,7 @@ from workbench.types.schemas import parameters_by_name
 _MANY_TOOL_SETS = 10
 
 
-class _Copy:
+class _CaseTable:
     def __init__(self) -> None:
         # An empty name makes a private file that SQLite deletes, also after a kill.
         self.db = sqlite3.connect("", check_same_thread=False)
@@ -45,7 +45,7 @@ class Suite:
     description: str
     notes: list[str]
     """What the user should know of it, such as a column that is not used."""
-    _copy: _Copy
+    _copy: _CaseTable
     _positions: Sequence[int]
 
     def __len__(self) -> int:
@@ -128,7 +128,7 @@ def load_suite(*sources: str | os.PathLike[str], presets: Sequence[Preset] = ())
 
     `presets` are those that will run it: their variables may be columns, and their tools may be named as answers.
     """
-    copy, notes = _Copy(), list[str]()
+    copy, notes = _CaseTable(), list[str]()
     files = [SuiteFile(_locate(source), presets) for source in sources]
     for file in files:
         with notices_to(notes.append):
@@ -139,7 +139,7 @@ def load_suite(*sources: str | os.PathLike[str], presets: Sequence[Preset] = ())
     return Suite(name, description, notes, copy, range(copy.count))
 
 
-def _copy_cases(file: SuiteFile, copy: _Copy, *, among_others: bool) -> None:
+def _copy_cases(file: SuiteFile, copy: _CaseTable, *, among_others: bool) -> None:
     for _, case in file.entries():
         if among_others:
             case.category = case.category or file.path.stem
@@ -154,7 +154,7 @@ def typed_suite(inputs: Sequence[str], known: Iterable[Case] = ()) -> Suite:
     """A case for each input. It takes its right answer from a `known` case that asks the same."""
     if not inputs or not all(text.strip() for text in inputs):
         raise InputError(about("input", say("cases.blank_input")))
-    copy, answered = _Copy(), {case.input: case for case in known}
+    copy, answered = _CaseTable(), {case.input: case for case in known}
     for number, text in enumerate(inputs, 1):
         case = Case(id=str(number), input=text, language=language_in(text))
         if (twin := answered.get(text)) and twin.question == case.question:
