@@ -73,4 +73,4 @@ def holm(p_values: Sequence[float]) -> list[float]:
 def time_left(seconds: float, done: int, to_do: int) -> str:
     """At the mean pace so far."""
     minutes, rest = divmod(round(seconds / done * to_do), 60)
-    return say("evals.time_left", minutes=minutes, seconds=rest)
+    return say("evals.time_left", minutes=minutes, seconds=rest) if minutes else say("evals.seconds_left", seconds=rest)
