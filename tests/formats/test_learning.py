@@ -194,6 +194,22 @@ def test_a_template_reaches_nothing_outside_itself(template):
         sandbox.render(template, {"messages": []})
 
 
+@pytest.mark.parametrize(
+    ("reasoning", "cue"),
+    [
+        (THOUGHT, ""),
+        (THOUGHT, "<muse>"),
+        (THOUGHT, "<muse></muse>"),
+        ("", "<muse>{% if enable_thinking is false %}</muse>{% endif %}"),
+        ("", "{% if enable_thinking is false %}<muse></muse>{% endif %}"),
+    ],
+)
+def test_reasoning_markers_that_are_not_named_alike(reasoning, cue):
+    template = chat(JSON_SHAPE.calls, reasoning, cue).replace("</muse>", "<|q7|>")
+    assert learn(template).reasoning == ("<muse>", "<|q7|>")
+    assert read(f"{JSON_SHAPE.write(MAIL)}<|q7|>{JSON_SHAPE.write(PAY)}", template) == ("calls", [PAY], set())
+
+
 def test_reasoning_that_is_named_between_general_markers():
     thought = "<|open|>muse<|sep|>{{ message.reasoning_content }}<|close|>muse<|sep|>"
     template = chat(

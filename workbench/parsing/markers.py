@@ -11,7 +11,7 @@ from workbench.formats import builtin
 from workbench.formats.arguments import Bracketed
 from workbench.formats.call_format import CallFormat
 from workbench.formats.model_format import ModelFormat
-from workbench.formats.patterns import are_partners, markers_in
+from workbench.formats.patterns import markers_in
 from workbench.formats.roles import Marker, Role, markers_of
 from workbench.messages import say
 from workbench.parsing.pieces import Flaw
@@ -149,8 +149,10 @@ def _framing(taught: ModelFormat) -> list[Marker]:
         opener, closer = taught.reasoning
         own = markers_in(opener)
         markers += [Marker(opener, "think")] if own else []
-        # A closer that is not named after its opener ends other messages too, so alone it says nothing.
-        markers += [Marker(closer, "think_end")] if taught.opens_reasoning or are_partners("".join(own), closer) else []
+        # A closer that ends other messages too says nothing where it stands alone.
+        elsewhere = " ".join([taught.end_of_turn, *taught.answer])
+        is_own = taught.opens_reasoning or (len(own) == 1 and closer not in elsewhere)
+        markers += [Marker(closer, "think_end")] if is_own else []
     return markers
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from workbench.formats.arguments import CDATA, Bracketed, Syntax, Tagged, json_type
 from workbench.formats.call_format import CallFormat
-from workbench.formats.learning.probes import CALLS, IDS, KEYS, NAMES, VALUES, Prober
+from workbench.formats.learning.probes import IDS, KEYS, NAMES, VALUES, Prober
 from workbench.formats.patterns import MARKER, Pair, is_marker, shared_end, shared_start
 from workbench.types.record import Call
 
@@ -18,6 +18,7 @@ _BRACKETED = re.compile(
 )
 _TAGGED = re.compile(rf"{KEYS[0]}(.*?){VALUES[0]}(.*?){KEYS[1]}.*?{VALUES[1]}", re.DOTALL)
 _NUMBERED = re.compile(rf"{MARKER.pattern}|(?P<index>(?<![A-Za-z0-9])\d(?![A-Za-z0-9]))")
+_LAYOUT = re.compile(r"""[\s"']""")
 _ARGUMENTS = "\0"
 _NUMBER, _AWKWARD = 4711, "Probe<&>Value"
 _OTHER_VALUES = (_NUMBER, 0.4711, True, [VALUES[0]], {KEYS[1]: VALUES[0]}, None)
@@ -103,7 +104,7 @@ def _with_values(prober: Prober, tagged: Tagged, to_string: str) -> Tagged:
         opener, closer = opener[:-1], closer[1:]
     elif CDATA.opener in awkward or "&lt;" in awkward:
         tagged = replace(tagged, strings="cdata" if CDATA.opener in awkward else "entities")
-    if to_number != to_string and (lead := _before_type(to_string, to_number)):
+    if to_number != to_string and (lead := shared_start(to_string, to_number)):
         texts = others | {"string": to_string}
         words = {kind: word[0] for kind, text in texts.items() if (word := re.match(r"\w+", text[len(lead) :]))}
         if "string" in words:
@@ -117,15 +118,8 @@ def _with_values(prober: Prober, tagged: Tagged, to_string: str) -> Tagged:
     )
 
 
-def _before_type(to_string: str, to_number: str) -> str:
-    return re.sub(r"\w+\Z", "", shared_start(to_string, to_number))
-
-
 def writes_alike(prober: Prober, form: CallFormat) -> bool:
     """Whether the template writes lists, objects and numbers as the learnt format does, but for spaces and quotes."""
     arguments = {f"probe_{number}": value for number, value in enumerate(_OTHER_VALUES[:-1])}
-    ours, theirs = (
-        form.arguments.write(arguments),
-        prober.calling([CALLS[0].model_copy(update={"arguments": arguments})]),
-    )
-    return re.sub(r"""[\s"']""", "", ours.lower()) in re.sub(r"""[\s"']""", "", theirs.lower())
+    theirs = prober.calling([Call(name=NAMES[0], arguments=arguments)])
+    return _LAYOUT.sub("", form.arguments.write(arguments).lower()) in _LAYOUT.sub("", theirs.lower())

@@ -44,12 +44,15 @@ def _around_thought(prober: Prober, before: str, after: str) -> Pair | None:
     opened, closed = _NAMED_BLOCK.findall(before[-200:]), _NAMED_BLOCK.match(after.lstrip())
     if closed and opened and opened[-1][1] == closed[2] and before.rstrip().endswith(opened[-1][0]):
         return Pair(opened[-1][0], closed[1])
-    if are_partners(last := next(reversed(markers_in(before)), ""), closers[0]):
-        return Pair(before[before.rindex(last) :].strip(), closers[0])
-    cue = prober.after_question(**_ON)
+    last, closer, cue = next(reversed(markers_in(before)), ""), closers[0], prober.after_question(**_ON)
     header = shared_start(before, cue)
-    opener = before.removeprefix(header).strip() or cue.removeprefix(header).strip()
-    return Pair(opener, closers[0]) if opener else None
+    own = before.removeprefix(header).strip()
+    # A marker that a turn without thinking lacks, or closes at once, belongs to the thinking and not to the header.
+    _, found, rest = prober.after_question(answer(), **_OFF).partition(ANSWER)[0].rpartition(last or ANSWER)
+    if last and (are_partners(last, closer) or (not own and (not found or rest.lstrip().startswith(closer)))):
+        return Pair(before[before.rindex(last) :].strip(), closer)
+    opener = own or cue.removeprefix(header).strip()
+    return Pair(opener, closer) if opener else None
 
 
 def _never_rendered(prober: Prober) -> Pair | None:
@@ -61,6 +64,11 @@ def _never_rendered(prober: Prober) -> Pair | None:
         earlier = prober.between_turns(THOUGHT + pair.closer + ANSWER)
         if any(map(block.search, cues)) or (ANSWER in earlier and THOUGHT not in earlier):
             return pair
+    # Markers that are not named alike still show where switching the thinking off adds a closer, or both.
+    added = markers_in(cues[1].removeprefix(cues[0].rstrip())) if cues[1].startswith(cues[0].rstrip()) else []
+    last = markers_in(cues[1])[-2:]
+    if len(added) == 2 or (added and len(last) == 2 and cues[0].rstrip().endswith(last[0]) and last[0] not in framing):
+        return Pair(*last)
     return next((pair for pair in REASONING if pair.closer in prober.source), None)
 
 

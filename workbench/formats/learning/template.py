@@ -52,9 +52,8 @@ def _turn_ends(prober: Prober, after_answer: str, calling: str) -> tuple[str, st
     if (shared := shared_end(after_answer, calling or after_answer)).strip():
         # The model's end token may follow the marker that ends every turn.
         usual = next(iter(markers_in(prober.cue)), EOS)
-        return shared[shared.rindex(usual) :] if markers_in(shared)[-2:] == [usual, EOS] else _from_last_marker(
-            shared
-        ), ""
+        is_doubled = markers_in(shared)[-2:] == [usual, EOS]
+        return shared[shared.rindex(usual) :] if is_doubled else _from_last_marker(shared), ""
     own = _from_last_marker(calling)
     return _from_last_marker(after_answer), own if is_marker(own.strip()) else ""
 

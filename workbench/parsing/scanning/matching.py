@@ -13,7 +13,7 @@ from workbench.parsing.source import Source
 
 _FILLERS = {
     "{name}": re.compile(NAME),
-    "{key}": re.compile(r"[\w$@.-]{1,128}+"),
+    "{key}": re.compile(r"[\w$.-]{1,128}+"),
     "{id}": re.compile(r"[\w.-]{1,128}+(?::\d{1,9})?"),
     "{index}": re.compile(r"\d{1,9}"),
     "{type}": re.compile(r"\w{1,20}"),
