@@ -4,6 +4,7 @@ import { patch } from "./patch.js";
 import "./panel.js";
 
 const TYPING_MS = 150;
+const WATCH_MS = 8;
 const RETRY_MS = 1000;
 const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
 
@@ -68,7 +69,7 @@ export function start(element, server, upload) {
       if (answer.output) drawOutput(answer.output);
       for (const effect of answer.effects ?? []) carryOut(effect);
       wanted ||= answer.busy;
-      await pause(4);
+      await pause(WATCH_MS);
     }
     watching = false;
   }
