@@ -58,18 +58,21 @@ def test_a_branch_is_for_that_run_alone(user, bench, server):
     assert bench.view.run.text == "."
 
 
-def test_a_case_lies_over_the_draft_and_a_fix_of_it_keeps_the_case_out(user, bench, server):
+@pytest.mark.parametrize("ran_by", ["tool-contract", "another"])
+def test_a_case_lies_over_the_draft_and_a_fix_of_it_keeps_the_case_out(user, bench, server, ran_by):
     tools = json.dumps([{"name": "other", "parameters": {"type": "object"}}])
     server.reply('Sure! <tool_call>{"name": "other", "arguments": {}}</tool_call>', repeat=True)
     own = bench.preset()
     other = User(new_desk())
     other.desk.bench.offer(own.edited({"input": "The case", "prompt.tools": tools}))
     other.press(other.desk.bench, "run")
+    other.desk.bench.view.run.preset = other.desk.bench.view.run.preset.edited({"name": ran_by})
     bench.open_case(other.desk.bench.view.run, "Case c4", "other()")
     assert (bench.preset(), 'id="expected"' in user.html()) == (own, True)
     user.press(bench.view, "fix", run=bench.view.run.id, index=0)
     assert (bench.view.run.preset.input, bench.view.run.preset.prompt.tools) == ("The case", tools)
     assert (bench.preset().input, bench.preset().prompt.tools) == (own.input, own.prompt.tools)
+    assert (bench.drafts.name, bench.case.title) == (ran_by, "Case c4")
     user.press(bench, "close_case")
     user.press(bench, "run")
     assert bench.view.run.preset == bench.preset()

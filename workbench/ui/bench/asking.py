@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple, Self
 
+from workbench.diagnosis.faults import is_clean
 from workbench.types.preset import Preset
 from workbench.types.record import Run
 from workbench.ui.bench.draft import Draft
@@ -42,6 +43,18 @@ class Asking:
         return self if seed is None or seed < 0 else self.plus({f"decode.{preset.profile_in_use()}.seed": seed + step})
 
 
+@dataclass
+class Batch:
+    """The runs of one press of ×10."""
+
+    greedy: bool
+    runs: list[Run] = field(default_factory=list)
+
+    @property
+    def clean(self) -> int:
+        return sum(map(is_clean, self.runs))
+
+
 class OpenCase(NamedTuple):
     """A suite's case, which Run asks in place of the draft's own input."""
 
@@ -56,6 +69,13 @@ def question_of(preset: Preset, draft: Draft, only: Collection[str] = _QUESTION)
     values = preset.model_dump()
     question = {path: _at(values, path) for path in _QUESTION if path in ("input", *only)}
     return {path: value for path, value in question.items() if path == "input" or value != _at(draft.form, path)}
+
+
+def without_question(preset: Preset, draft: Draft) -> Draft:
+    """A new draft of the preset, which asks what `draft` asks."""
+    own = Draft(preset, follows=False)
+    own.edit({path: _at(draft.form, path) for path in _QUESTION})
+    return own
 
 
 def _at(values: Any, path: str) -> Any:

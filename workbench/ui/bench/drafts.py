@@ -58,19 +58,19 @@ class Drafts:
         return draft in self.by_name.values()
 
     def take_up(self, draft: Draft) -> None:
-        """Makes it the current one again."""
-        self.name = next((name for name, known in self.by_name.items() if known is draft), self.name)
+        """Makes it the current one. A new one gets a name that nothing else has."""
+        if not self.holds(draft):
+            wanted, taken = draft.value("name") or "new", {name.casefold() for name in self.names()}
+            names = (wanted if number == 1 else f"{wanted} {number}" for number in count(1))
+            name = next(name for name in names if name.casefold() not in taken)
+            self.by_name[name], draft.form = draft, draft.form | {"name": name}
+        self.name = next(name for name, known in self.by_name.items() if known is draft)
 
     def add(self, preset: Preset, toml: str = "", *, keeps_backend: bool = False) -> None:
-        """A new draft, under a name that nothing else has."""
-        wanted, taken = preset.name or "new", {name.casefold() for name in self.names()}
-        names = (wanted if number == 1 else f"{wanted} {number}" for number in count(1))
-        name = next(name for name in names if name.casefold() not in taken)
         follows = names_no_backend(preset) and not keeps_backend
-        launched = with_options(preset, self._options) if follows else preset
-        draft = Draft(launched.model_copy(update={"name": name}), toml, follows=follows)
+        draft = Draft(with_options(preset, self._options) if follows else preset, toml, follows=follows)
         draft.adopt_backend(self.current)
-        self.by_name[name], self.name = draft, name
+        self.take_up(draft)
 
     def add_file(self, path: Path) -> None:
         toml = read_toml(path)

@@ -3,13 +3,12 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from workbench.backends.choose import open_backend
 from workbench.capture.as_preset import preset_of_run
 from workbench.capture.rerun.sending import is_own
-from workbench.diagnosis.faults import is_clean
 from workbench.engine.events import Event, Finished
 from workbench.fixes.offers import Fix
 from workbench.messages import say
@@ -21,7 +20,7 @@ from workbench.types.options import Options
 from workbench.types.preset import BackendSettings, Preset
 from workbench.types.record import Run
 from workbench.types.vocabulary import UNREACHABLE
-from workbench.ui.bench.asking import Asking, OpenCase, question_of
+from workbench.ui.bench.asking import Asking, Batch, OpenCase, question_of, without_question
 from workbench.ui.bench.download import DownloadSizes, UnannouncedDownload
 from workbench.ui.bench.draft import Form, without_backend
 from workbench.ui.bench.drafts import Drafts
@@ -38,18 +37,6 @@ from workbench.views.html import macros
 
 REPEATS = 10
 _RUNS_REMEMBERED = 500
-
-
-@dataclass
-class Batch:
-    """The runs of one press of ×10."""
-
-    greedy: bool
-    runs: list[Run] = field(default_factory=list)
-
-    @property
-    def clean(self) -> int:
-        return sum(map(is_clean, self.runs))
 
 
 class _Fixed(NamedTuple):
@@ -125,19 +112,24 @@ class Bench(Panel):
         self.desk.go("bench")
 
     def open_case(self, run: Run, title: str, expected: str) -> None:
-        draft = self.drafts.current
-        self._case = OpenCase(draft, title, expected, question_of(preset_of_run(run), draft))
-        self._remember(run, self._asking())
+        """The current draft stays. If another preset ran the case, a fix opens that one as a draft."""
+        draft, preset = self.drafts.current, preset_of_run(run)
+        self._case = OpenCase(draft, title, expected, question_of(preset, draft))
+        own = draft if preset.name == draft.value("name") else without_question(preset, draft)
+        self._remember(run, Asking(own, self._case.question))
         self.view.show(run, title)
         self.desk.go("bench")
 
     def asking_of(self, run: Run) -> Asking:
         """Takes up the draft that made the run, to ask something more of it."""
         self.view.refuse_while_busy()
-        if not (self.desk.tab == "bench" and run.id in self._asked and self.drafts.holds(self._asked[run.id].draft)):
+        if self.desk.tab != "bench" or run.id not in self._asked:
             self.open_run(run)
-        self.drafts.take_up(self._asked[run.id].draft)
-        return self._asked[run.id]
+        asking = self._asked[run.id]
+        self.drafts.take_up(asking.draft)
+        if self._case and self._case.question is asking.overlay:
+            self._case = self._case._replace(draft=asking.draft)
+        return asking
 
     def turns_before(self, run: Run) -> tuple[Run, ...]:
         return self._asked[run.id].earlier if run.id in self._asked else ()
