@@ -231,6 +231,8 @@ class ModelInfo(BaseModel):
     end_tokens: list[str] = []
     title: str = ""
     """What the model's file calls itself."""
+    takes_tools: bool = Field(True, exclude_if=lambda given: given)
+    """False where the server says that this model cannot be sent a `tools` field."""
 
     @property
     def label(self) -> str:
