@@ -91,6 +91,8 @@ class Fault:
 CAP = {"decode.chat.max_tokens": 20}
 IN_FIELD = {"prompt.tools_in": "field"}
 FAULTS = [
+    Fault("call_not_parsed", "tool-native", reply(CALL), "parse_calls_here", has(tools=None)),
+    Fault("interrupted", "tool-tuned", error(400, "m does not support tools"), "drop_refused_fields", has(tools=None)),
     Fault("call_not_parsed", "tool-contract", reply(CALL), "parse_calls_here", has(tools=None), IN_FIELD),
     Fault(
         "reason_mismatch",

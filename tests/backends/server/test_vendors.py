@@ -114,6 +114,14 @@ def test_every_shipped_preset_runs(server, run, profile, model, objections):
     assert (refused, runs["plain"].text) == ({}, "Fine.")
 
 
+@pytest.mark.parametrize(("able", "in_field"), [(["completion"], False), (["completion", "tools"], True)])
+def test_the_native_format_runs_on_an_ollama_model_that_takes_no_tools(server, run, able, in_field):
+    server.route("/api/show", {"capabilities": able}).reply("Fine.")
+    run("tool-native", profile="ollama")
+    (request,) = server.requests
+    assert ("tools" in request, "track_parcel" not in str(request["messages"])) == (in_field, in_field)
+
+
 def test_the_run_says_what_was_left_out(server, run):
     play(server, openai_reasoning, "Fine.")
     result = run(profile="openai", model="o3", stop="END")

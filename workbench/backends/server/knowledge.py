@@ -18,6 +18,7 @@ class Knowledge:
     window: int | None = None
     template: str | None = None
     end_token: str = ""
+    takes_tools: bool = True
     answered: bool = False
 
     def model(self, name: str) -> ModelInfo:
@@ -29,6 +30,7 @@ class Knowledge:
             window=self.window,
             special_tokens=ends,
             end_tokens=ends,
+            takes_tools=self.takes_tools,
         )
 
     def capabilities(self, *, streams: bool) -> Capabilities:

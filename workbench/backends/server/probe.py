@@ -37,6 +37,7 @@ class Probe:
             window=known.window or self.window(profile),
             template=self._fact(profile, "template", string),
             end_token=self._fact(profile, "end_token", string) or "",
+            takes_tools=not self._fact(profile, "refuses_tools", bool),
             answered=not self._silent,
         )
 

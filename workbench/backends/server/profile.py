@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from workbench.types.schemas import Json
 
-ModelFact = Literal["window", "output_limit", "template", "end_token", "closes_reply"]
+ModelFact = Literal["window", "output_limit", "template", "end_token", "closes_reply", "refuses_tools"]
 
 MODELS = "models"
 """The one path that is below the base URL. The others are below the server's root."""

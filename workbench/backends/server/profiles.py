@@ -57,6 +57,10 @@ def _ollama_closes_reply(body: Json, _: str) -> bool:
     return ".Messages" in template and not re.search(r"\$last|\blen\b|\.Response", template)
 
 
+def _ollama_refuses_tools(body: Json, _: str) -> bool:
+    return isinstance(able := body.get("capabilities"), list) and "tools" not in able
+
+
 _LLAMA_WINDOW = _field("/props", "default_generation_settings.n_ctx")
 _MAX_MODEL_LEN = _listed("max_model_len")
 _SELF_HOSTED: dict[str, Any] = {"any_tool_name": True, "earlier_reasoning": "taken"}
@@ -202,6 +206,7 @@ _ROWS = (
             "window": (Lookup("/api/ps", _ollama_window),),
             "template": (Lookup("/api/show", _ollama_template, posts_model=True),),
             "closes_reply": (Lookup("/api/show", _ollama_closes_reply, posts_model=True),),
+            "refuses_tools": (Lookup("/api/show", _ollama_refuses_tools, posts_model=True),),
         },
         loads_on_request=True,
         window_per_request=True,

@@ -6,7 +6,6 @@ from workbench.engine.routing import MAX_TOOLS
 from workbench.fixes import contracts
 from workbench.fixes.edits.faulty_run import Edits, FaultyRun, Fix
 from workbench.fixes.remedies import blames_tool_parser
-from workbench.formats import in_use
 from workbench.lint import phrases
 from workbench.prompt.inspection import inspect_format
 from workbench.prompt.toolset import Toolset
@@ -58,12 +57,13 @@ def parse_calls_here(case: FaultyRun) -> Fix | None:
 
 
 def with_tools_in_prompt(case: FaultyRun) -> Edits:
-    """The contract then has to teach the call format, unless it does already."""
-    moved = case.preset.edited({"prompt.tools_in": "system"})
+    """The native format would leave them to the template. The contract has to teach the declared one instead."""
+    edits = {"prompt.tools_in": "system", "prompt.call.format": "declared"}
+    moved = case.preset.edited(edits)
     contract = moved.prompt.contract
-    if case.format.opener not in contract or in_use.tools_in(moved.prompt, case.run.model) == "field":
-        contract = f"{contract}\n\n{contracts.call_contract(moved, case.run.model)}".strip()
-    return {"prompt.tools_in": "system", "prompt.contract": contract}
+    if "{call}" not in contract and moved.prompt.call.opener.strip() not in contract:
+        contract = f"{contract}\n\n{contracts.call_contract(moved)}".strip()
+    return edits | {"prompt.contract": contract}
 
 
 def own_template(_: FaultyRun) -> Fix | None:
