@@ -28,8 +28,8 @@ def made_up(number: int) -> Run:
     return Run(
         model=ModelInfo(name=f"model-{number % 7}"),
         outcome="truncated" if cut else "text",
-        text=f"Your parcel {number * 7919 % 10**6} is on its way{' by zebra' * (number == 5)}.",
-        findings=[finding("cut_by_length", "Cut.")] * cut,
+        text=f"Your parcel {number * 7919 % 10**6} is on its way{' by zebra' if number == 5 else ''}.",
+        findings=[finding("cut_by_length", "Cut.")] if cut else [],
         rounds=[Round(ending=Ending(cause="max_tokens" if cut else "complete"))],
     )
 

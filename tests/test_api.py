@@ -19,6 +19,7 @@ def on(server):
     return {"base_url": server.url, "model": "m", "profile": "vllm"}
 
 
+@pytest.mark.slow
 def test_importing_stays_light():
     listing = "import sys, workbench; print(*sys.modules)"
     imported = set(subprocess.run([sys.executable, "-c", listing], capture_output=True, text=True).stdout.split())

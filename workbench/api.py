@@ -13,7 +13,6 @@ from typing import Any, Unpack
 from workbench.backends.choose import open_backend
 from workbench.backends.server.keys import key_for
 from workbench.engine.events import Event, Finished
-from workbench.host.scrubber import remember
 from workbench.runs.saving import result, start
 from workbench.runs.turns import with_messages
 from workbench.storage.preset_files import find_preset, load_preset
@@ -62,13 +61,12 @@ def stream(
     elif input is not None:
         chosen = chosen.edited({"input": input})
     chosen = with_options(chosen if tools is None else _with_tools(chosen, tools), options)
-    remember(key := api_key or key_for(chosen.backend))
     file = parent.preset_file if parent else ""
     if not isinstance(preset, Preset):
         file = "" if find_preset(str(preset)) else str(Path(preset).expanduser().absolute())
     return start(
         chosen,
-        open_backend(chosen.backend, key),
+        open_backend(chosen.backend, api_key or key_for(chosen.backend)),
         cancel or threading.Event(),
         send_anyway=send_anyway,
         parent=parent.id if parent else None,

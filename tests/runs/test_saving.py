@@ -1,5 +1,7 @@
 import subprocess
 
+import pytest
+
 import workbench
 from tests.support.commands import COMMAND
 from workbench.storage.store import Store
@@ -10,6 +12,7 @@ def stored():
     return Store().get(summary.id)
 
 
+@pytest.mark.slow
 def test_a_round_that_ended_outlives_a_kill(server):
     server.reply("Once upon", finish="length")
     server.reply(" a time", finish=None, then="stall")

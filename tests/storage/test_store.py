@@ -37,6 +37,7 @@ def test_runs_are_searched_filtered_and_deleted():
     assert (found(), found(search="天气"), Store().values("outcome")) == ([cut.id], [], ["truncated"])
 
 
+@pytest.mark.slow
 def test_processes_share_a_new_store():
     savers = [subprocess.Popen([sys.executable, "-c", SAVING.format(25)], stdout=subprocess.PIPE) for _ in range(4)]
     ids = [line for saver in savers for line in saver.communicate()[0].decode().split()]
@@ -44,6 +45,7 @@ def test_processes_share_a_new_store():
     assert len(ids) == 100
 
 
+@pytest.mark.slow
 def test_a_kill_in_mid_save_loses_no_finished_run():
     with subprocess.Popen([sys.executable, "-c", SAVING.format(10**6)], stdout=subprocess.PIPE, text=True) as saver:
         ids = [saver.stdout.readline().strip() for _ in range(30)]
@@ -51,6 +53,7 @@ def test_a_kill_in_mid_save_loses_no_finished_run():
     assert all(len(Store().get(run_id).text) == 20000 for run_id in ids)
 
 
+@pytest.mark.slow
 def test_a_full_disk_costs_neither_the_answer_nor_earlier_runs(server):
     (earlier,) = import_text(pair())
     server.reply("word, and another one. " + str(list(range(60_000))))

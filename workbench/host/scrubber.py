@@ -180,8 +180,7 @@ class Scrubber:
 
     def _without_keys_in_replies(self, run: Run) -> Run:
         """Findings, seams and timings are spans over these texts, so their lengths must stay."""
-        texts = self._across([round_.text for round_ in run.rounds])
-        thoughts = self._across([round_.reasoning for round_ in run.rounds])
+        texts, thoughts = self._across(run.rounds, "text"), self._across(run.rounds, "reasoning")
         rounds = []
         for round_, text, reasoning in zip(run.rounds, texts, thoughts, strict=True):
             changes = self._reply_changes(round_, text=text, reasoning=reasoning, prefill=round_.prefill)
@@ -199,11 +198,12 @@ class Scrubber:
         clean = {name: self.text(text, same_length=True) for name, text in texts.items()} | {"tool_calls": calls}
         return {name: value for name, value in clean.items() if value != getattr(holder, name)}
 
-    def _across(self, texts: list[str]) -> Iterator[str]:
-        """A cut can fall inside a key."""
-        whole, at = self.text("".join(texts), same_length=True), 0
-        for text in texts:
-            yield whole[at : (at := at + len(text))]
+    def _across(self, rounds: list[Round], channel: str) -> Iterator[str]:
+        """A cut can fall inside a key, so a continuation is read together with what it continues."""
+        pieces = [("" if round_.kind == "continue" else "\n", getattr(round_, channel)) for round_ in rounds]
+        whole, at = self.text("".join(gap + text for gap, text in pieces), same_length=True), 0
+        for gap, text in pieces:
+            yield whole[at + len(gap) : (at := at + len(gap + text))]
 
 
 def _parts(value: Any) -> list[tuple[Any, str, Any]]:
@@ -228,7 +228,7 @@ def _parts(value: Any) -> list[tuple[Any, str, Any]]:
 def _inside(name: str, place: _Place) -> _Place:
     match place:
         case "record":
-            return "settings" if name in _SETTINGS else "answer" if name in _ANSWERS else place
+            return "settings" if name.rpartition(".")[2] in _SETTINGS else "answer" if name in _ANSWERS else place
         case "settings" if name.lower().endswith(("headers", "cookies")):
             return "headers"
         case "settings" | "headers" if name in _CONTENT:
