@@ -82,6 +82,13 @@ def test_a_template_that_teaches_nothing_is_said_and_the_declared_format_serves(
     assert said_by("assistant", request)[0].startswith("<tool_call>{")
 
 
+def test_a_server_whose_model_takes_no_tools_gets_them_in_the_prompt():
+    backend = ScriptedBackend().reply("No.")
+    backend.model.takes_tools = False
+    assert [warning.code for warning in backend.run(NATIVE).warnings] == ["prompt.no_native_format"]
+    assert not backend.requests[0].get("tools") and "list_alarms" in said_by("system", backend.requests[0])[0]
+
+
 def test_earlier_calls_become_text_where_the_template_would_drop_them():
     call = {"id": "a", "type": "function", "function": {"name": "list_alarms", "arguments": "{}"}}
     messages = [{"role": "user", "content": "Alarms?"}, {"role": "assistant", "tool_calls": [call]}]

@@ -35,4 +35,5 @@ def tools_in(prompt: Prompt, model: ModelInfo | None) -> Literal["system", "user
     if prompt.call.format != "native" or prompt.tools_in == "user":
         return prompt.tools_in
     taught = model_format(prompt, model)
-    return "field" if taught is UNTAUGHT or taught.takes_tools else "system"
+    shown = (taught is UNTAUGHT or taught.takes_tools) and (model is None or model.takes_tools)
+    return "field" if shown else "system"

@@ -70,12 +70,9 @@ def read(reply: Reply, rules: Rules) -> Reading:
     if not reading.calls:
         _pick_value(reading, source, words)
 
-    notes = layout.notes + [
-        Flaw("reasoning_leak", None, *span, say("parser.thinking")) for span in _leaked(source, layout)
-    ]
-    notes += [
-        Flaw("tag_as_example", None, b.start, b.end, say("parser.example")) for b in shown if _is_marked(b, source)
-    ]
+    examples = [(block.start, block.end) for block in shown if _is_marked(block, source)]
+    notes = [Flaw("reasoning_leak", None, *span, say("parser.thinking")) for span in _leaked(source, layout)]
+    notes = layout.notes + notes + [Flaw("tag_as_example", None, *span, say("parser.example")) for span in examples]
     if reading.calls or (reading.data and rules.schema is not None):
         notes += _surroundings(reading, words)
     if rules.server_parses:

@@ -40,7 +40,8 @@ def warnings(preset: Preset, model: ModelInfo) -> list[str]:
         said.append(say("prompt.bias_off", tuned_on=preset.remedies.bias_model, model=model.label))
     if preset.prompt.call.format == "native" and preset.expects_call():
         taught = model_format(preset.prompt, model)
-        said += [say("prompt.no_native_format")] if taught is not UNTAUGHT and not taught.calls else []
+        left_to_server = taught is UNTAUGHT and model.takes_tools
+        said += [] if taught.calls or left_to_server else [say("prompt.no_native_format")]
     return said
 
 
