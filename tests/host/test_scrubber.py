@@ -41,7 +41,7 @@ def test_a_key_typed_anywhere_is_sent_and_kept_nowhere(server, home, monkeypatch
     ran = workbench("run", "plain", "--input", f"密钥是{key}。", *flags, "--json")
     assert json.dumps(server.requests[0]).count(key) == 5
     run_id = records(ran)[0]["id"]
-    workbench("presets", "plain", "--save-as", "mine", *flags)
+    assert "[key]" in workbench("presets", "plain", "--save-as", "mine", *flags).stderr
     workbench("export-run", run_id, "--as", "pytest", "-o", home / "test_it.py")
     printed = [ran, workbench("runs", "--json"), workbench("runs"), workbench("export", "plain", *flags)]
     assert [done.returncode for done in printed] == [0] * 4

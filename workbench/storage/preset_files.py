@@ -13,7 +13,8 @@ from filelock import FileLock
 
 from workbench.host import paths
 from workbench.host.files import read_text, refusal, write_text
-from workbench.host.scrubber import Scrubber
+from workbench.host.notices import notice
+from workbench.host.scrubber import Scrubber, scrubbed
 from workbench.messages import say
 from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.preset import FORMAT, Preset
@@ -101,6 +102,8 @@ def save_preset(preset: Preset, name: str, original: str = "") -> Path:
             _keep_version(path)
     except OSError as error:
         raise WorkbenchError(say("presets.not_saved", folder=str(folder), why=refusal(error))) from None
+    if scrubbed(preset) is not preset:
+        notice(say("presets.key_left_out", name=name))
     return path
 
 
