@@ -9,6 +9,7 @@ import workbench
 from tests.support.scripted import WAIT, ScriptedBackend, field_call, thinking
 from workbench.diagnosis.faults import got_no_answer, never_answered
 from workbench.engine.finishing import finish
+from workbench.engine.resend import resend
 from workbench.messages import LANGUAGES, Message, shown
 
 GOOD = '<tool_call>{"name": "track_parcel", "arguments": {"code": "PX-4471"}}</tool_call>'
@@ -69,6 +70,17 @@ def test_a_continuation_that_adds_nothing_leaves_the_reply_cut(by, pieces):
     run = ScriptedBackend(resumes_by=by).reply(HALF, finish="length").reply(*pieces, repeat=True).run()
     assert (run.outcome, run.text.strip(), codes(run).count("cut_by_length")) == ("truncated", HALF, 1)
     assert len(run.rounds) <= 3
+
+
+@pytest.mark.parametrize(("added", "outcome"), [("", "truncated"), (" dough.", "text")])
+def test_a_continuation_that_is_sent_again_alone_is_read_after_its_text(prefilling, added, outcome):
+    stored = prefilling.reply(added, repeat=True).run()
+    *_, last = resend(workbench.Run(preset=stored.preset), stored, 2, prefilling, threading.Event())
+    assert (last.run.outcome, last.run.text, prefilling.requests[-1]) == (
+        outcome,
+        HALF + added,
+        stored.rounds[1].request,
+    )
 
 
 def test_an_end_token_after_a_prefill_shows_that_the_cap_fell_at_the_end():

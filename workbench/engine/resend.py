@@ -4,7 +4,7 @@ import threading
 from collections.abc import Generator
 
 from workbench.backends.protocol import Backend
-from workbench.diagnosis.answer import PREPARING, joined
+from workbench.diagnosis.answer import PREPARING, added_nothing, ending_round, joined
 from workbench.engine.events import Event, Finished
 from workbench.engine.finishing import finish
 from workbench.engine.reader import AnswerReader
@@ -27,7 +27,12 @@ def resend(run: Run, stored: Run, number: int, backend: Backend, stop: threading
         round_.kind = "first"
     yield from backend.prepare(stop)
     run.model = backend.model
-    yield from play_alone(run, round_, reader, backend, backend.stream(round_.request, stop))
+    yield from RoundStream(run, reader, backend).play(round_, backend.stream(round_.request, stop))
+    if number > 1 and added_nothing(round_) and round_.ending.cause == "complete":  # The earlier cut stands.
+        cut = ending_round(stored.rounds[: number - 1]).ending
+        round_.ending = cut.model_copy(update={"raw": round_.ending.raw})
+    finish(run, reader)
+    yield Finished(run)
 
 
 def play_alone(run: Run, round_: Round, reader: AnswerReader, backend: Backend, source: RoundItems) -> Generator[Event]:
