@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from tests.proxy.replies import QUESTION, TOOLS, Received, ask
-from tests.support.servers import DONE, call, chunk, event, free_port
+from tests.support.servers import DONE, Response, call, chunk, event, free_port
 from workbench import Preset
 
 GOOD = '<tool_call>{"name": "track", "arguments": {"code": "PX-4471"}}</tool_call>'
@@ -86,6 +86,19 @@ def test_a_cut_is_continued_without_its_repeated_seam(proxy, server, stream, fin
     assert ask(proxy, stream, max_tokens=8, extra_body={"x": 1}) == Received(f"{HALF} dough.", "stop", usage=(40, 14))
     run = proxy.run()
     assert (run.delivery.repairs, run.rounds[0].text, server.requests[1]["x"]) == (["continued"], HALF, 1)
+
+
+@pytest.mark.parametrize(
+    ("cut", "rest"), [(HALF, " dough."), ("面团需要温暖的地方才", "能发酵。"), ("[0, 0, 0, 0", ", 1]")]
+)
+def test_a_model_is_asked_to_repeat_only_words_that_will_be_trimmed(proxy, server, cut, rest):
+    def obey(request):
+        words = request["messages"][-1]["content"].partition("last words: ")[2]
+        assert bool(words) == cut[0].isalpha()
+        return Response([chunk(words), chunk(rest), chunk(finish="stop")])
+
+    server.reply(cut, finish="length").respond(obey)
+    assert ask(proxy, True) == Received(cut + rest, "stop")
 
 
 def test_a_dropped_stream_is_continued_and_its_tokens_estimated(proxy, server):

@@ -50,6 +50,14 @@ def repeated_tail(before: str, added: str, *, asked: bool) -> int:
     return size if len(words) >= (2 if asked else 4) and letters >= (8 if asked else 20) else 0
 
 
+def last_words(text: str) -> str:
+    """The shortest end of the text that is sure to be trimmed if a model says it again. Empty if there is none."""
+    recent = text[-_OPENING_CHARS:]
+    starts = [word.start() for word in _WORD.finditer(recent)][-_OPENING_WORDS:-2]
+    tails = (recent[start:].rstrip() for start in reversed(starts))
+    return next((tail for tail in tails if repeated_tail(text, tail, asked=True) == len(squeezed(tail))), "")
+
+
 def _glues_a_word(tail: str, added: str) -> bool:
     """The cut word is written again from its start, which would give "brownbrown"."""
     return len(tail) >= 5 and tail.isalpha() and not added[0].isspace()

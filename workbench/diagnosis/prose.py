@@ -14,8 +14,8 @@ _NEW_TURN = re.compile(
 )
 _LOWER_CASE_WORD = re.compile(r"(?:\A|\s)[a-z]{2,}\Z")
 _SENTENCE_START = re.compile(r"(?:I|[A-Z][a-z]+)(?:['’][a-z]+)?(?:[,!]|[.:]\s| [a-z])")
-_OPENER = re.compile(r"(?:I|It|The|This|That|There|Here|To|You|We|Yes|No|Sure|Sorry|Certainly|Of|As|In)['’ ,!]")
-"""Words that have a capital only at the start of a sentence, where others may be names."""
+_OPENER = re.compile(r"(?:I|It|The|This|That|Here|You|We|Yes|Sure|Sorry|Certainly|Why|How|What|Who)['’ ,!]")
+"""Words that are no second half of a name, as "Script" is."""
 _OPENING_CHARS = 32
 """Enough of a text to tell whether it opens as a new turn."""
 
@@ -27,17 +27,16 @@ def stops_mid_sentence(text: str) -> bool:
 def opens_a_new_turn(before: str, added: str, *, exact: bool) -> bool:
     """Whether `added` leaves the end of `before` hanging and says something else.
 
-    `exact` is whether `added` was promised to go on from the very character. A model that is only asked to go on may
-    leave out the space before a name.
+    `exact` is whether `added` was promised to go on from the very character, spaces included.
     """
     opening = added[:_OPENING_CHARS]
-    glued = before[-1:].isascii() and not before[-1:].isspace() and not opening[:1].isspace()
+    glued = not before[-1:].isspace() and not opening[:1].isspace()
     if _NEW_TURN.match(opening):
         at_a_break = before.endswith(("\n", "，", "：", "；")) or opening.startswith("\n")
-        return (exact and glued) or (stops_mid_sentence(before) and not at_a_break)
-    in_code = before.count("`") % 2 == 1  # There, "theLet" could be a name.
-    starts_a_sentence = (_SENTENCE_START if exact else _OPENER).match(opening)
-    return glued and not in_code and bool(starts_a_sentence and _LOWER_CASE_WORD.search(before[-24:]))
+        return (exact and glued and before[-1:].isascii()) or (stops_mid_sentence(before) and not at_a_break)
+    if not glued or not before[-1:].isalpha() or before.count("`") % 2:  # In code, "theLet" could be a name.
+        return False
+    return bool(_OPENER.match(opening) or (_LOWER_CASE_WORD.search(before[-24:]) and _SENTENCE_START.match(opening)))
 
 
 def may_open_a_new_turn(added: str) -> bool:

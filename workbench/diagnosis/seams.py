@@ -68,7 +68,7 @@ def join(before: str, added: str, by: Resume, *, final: bool = True, echoes: boo
 
 def _meet(before: str, added: str, skip: int, by: Resume, *, final: bool) -> Join | None:
     body = added[skip:]
-    if not final and (squeezed(body) in squeezed(before) or may_open_a_new_turn(body)):
+    if not final and (squeezed(body).lower() in squeezed(before).lower() or may_open_a_new_turn(body)):
         return None
     # A server that takes the prefill without echoing it leaves the model free to say a short text again.
     size = _whole_again(before, body, final=final, trusted=False) if by == "ask" or len(before) >= 20 else 0
@@ -76,7 +76,8 @@ def _meet(before: str, added: str, skip: int, by: Resume, *, final: bool) -> Joi
         return None
     if size:
         return _trimmed(added, skip + size, Seam(by=by, kind="restart", note=say("seams.note.copy")), "restart")
-    if repeated := repeated_tail(before, body, asked=by == "ask"):
+    # A model that repeats the last words may give the first of them a capital.
+    if repeated := max(repeated_tail(before, text, asked=by == "ask") for text in {body, body[:1].lower() + body[1:]}):
         if (size := _past_space(before, body, index_after(body, repeated), final=final)) is None:
             return None
         return _trimmed(added, skip + size, Seam(by=by, kind="repeat", note=say("seams.note.repeat")), "repeat")

@@ -91,7 +91,7 @@ class Planner:
         """The same ask, going on from the run's text."""
         by = self.backend.capabilities.resumes_by
         if "ask" in (by, self.preset.recovery.continue_by) or not trusts_prefill(run):
-            conversation = ask.conversation.followed_by(run.text, self.preset.prompt.wording.ask_to_continue)
+            conversation = ask.conversation.followed_by(run.text, self.request_to_continue(run))
             return Ask(conversation, replace(ask.turn, prefill="", constraint=None, bias=None), "ask")
         if by == "prefill":
             return Ask(ask.conversation.resending(run.text), replace(ask.turn, prefill=run.text), "prefill")
@@ -99,6 +99,9 @@ class Planner:
         ids = [token for round_ in rounds for token in round_.token_ids]
         turn = replace(ask.turn, resume_ids=ids, resume_chars=sum(len(round_.text) for round_ in rounds))
         return Ask(ask.conversation, turn, "tokens")
+
+    def request_to_continue(self, run: Run) -> str:
+        return self.preset.prompt.wording.ask_to_continue
 
     def again(self, ask: Ask, step: NextStep, run: Run) -> Ask:
         """The same ask from the start, with the step's cap or its feedback on the run's reply."""

@@ -9,6 +9,7 @@ from workbench.backends.apis.request import cap_sent
 from workbench.backends.apis.values import count, string, table, tables, without
 from workbench.capture.as_preset import as_preset
 from workbench.capture.sizing import budget_of
+from workbench.diagnosis.overlap import last_words
 from workbench.diagnosis.result import promises_a_call
 from workbench.engine.planner import Ask, Planner
 from workbench.engine.reader import AnswerReader
@@ -27,6 +28,7 @@ from workbench.types.schemas import Json, editable
 MAX_REQUEST_BYTES = 32 * 2**20
 
 _FORMATS = ("response_format", "json_schema", "grammar", "guided_json", "structured_outputs")
+_CONTINUE_FROM = "Your reply was cut off. Continue it, with no introduction. Start by repeating its last words: {}"
 _UNSAFE_FIELDS = ("functions", "audio", "echo")
 
 
@@ -108,6 +110,10 @@ class VerbatimPlanner(ClientPlanner):
 
     def conversation(self, toolset: Toolset) -> Conversation:
         return Conversation(self.request["messages"], {})
+
+    def request_to_continue(self, run: Run) -> str:
+        """A new reply seldom starts with a space. The words that it repeats show where it joins."""
+        return _CONTINUE_FROM.format(words) if (words := last_words(run.text)) else super().request_to_continue(run)
 
     def round(self, ask: Ask, kind: RoundKind) -> tuple[Round, list[str]]:
         decode, known = ask.turn.decode, self.upstream.known
