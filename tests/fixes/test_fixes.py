@@ -483,7 +483,7 @@ NATIVE = {"prompt.template": BRACKETS, "prompt.call.format": "native", "prompt.e
 
 def test_fixes_write_the_native_format(server, play):
     server.reply(f"Sure! [CALL]{PAYLOAD}[/CALL] Done!")
-    run = play("tool-contract", NATIVE | {"prompt.contract": "Help with these:\n{tools}"})
+    run = play("tool-contract", NATIVE | {"prompt.contract": "Help.", "prompt.tools_in": "user"})
     sent = {fix.name: sent_after(server, run, fix) for fix in fixes(run)}
     assert '[CALL]{"name": ' in sent["short_contract"]["messages"][0]["content"]
     assert starts_with("[CALL]")(sent["prefill"])

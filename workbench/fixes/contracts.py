@@ -1,6 +1,6 @@
 """A short contract for a preset's tools or schema, in the preset's language."""
 
-from workbench.formats.in_use import call_format
+from workbench.formats.in_use import call_format, tools_in
 from workbench.lint.phrases import language_of
 from workbench.messages import Message, say, shown
 from workbench.types.preset import Preset
@@ -21,7 +21,7 @@ def call_contract(preset: Preset, model: ModelInfo | None = None) -> str:
         rule.append(say("fixes.contract.several"))
     if may_decline:
         rule.append(_declining(form.decline))
-    listing = [[prompt.wording.tools]] if prompt.tools_in == "system" else []
+    listing = [[prompt.wording.tools]] if tools_in(prompt, model) == "system" else []
     paragraphs: list[list[str]] = [[say("fixes.contract.role")], *listing, rule, [say("fixes.contract.prohibitions")]]
     language = language_of(preset)
     return "\n\n".join("\n".join(shown(line, language) for line in lines) for lines in paragraphs)
