@@ -89,7 +89,7 @@ def test_counts_are_weighed_for_what_a_paste_leaves_out(paste, cause, certain):
 
 
 def test_a_log_gives_its_server_away_and_the_advice_names_its_setting():
-    assert "OLLAMA_CONTEXT_LENGTH=8192" in judged(CASES["ollama-log-1"]["paste"]).capture.inferred[-1]
+    assert "OLLAMA_CONTEXT_LENGTH=32768" in judged(CASES["ollama-log-1"]["paste"]).capture.inferred[-1]
 
 
 def test_a_corrected_fact_changes_the_diagnosis_and_not_the_count_of_runs():

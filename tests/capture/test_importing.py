@@ -40,6 +40,8 @@ BACKSLASHED, DOUBLED = BODY.replace("\\", "\\\\").replace('"', '\\"'), BODY.repl
 WITH_REQUEST = {
     "pair": pair(),
     "pretty pair": json.dumps(json.loads(pair()), indent=2),
+    "spare comma": pair()[:-1] + ",}",
+    "coloured": BODY + "\n" + REPLY.replace('"length"', '\x1b[0;32m"length"\x1b[0m'),
     "pair with a stream": pair(reply=STREAM),
     "pair with chunks": pair(reply=chunks()),
     "wrapped": json.dumps({"Request": {"headers": {"api-key": KEY}, "body": BODY}, "Response": {"body": REPLY}}),

@@ -12,7 +12,7 @@ from workbench.backends.apis.stop_words import window_stated
 from workbench.backends.protocol import Delta
 from workbench.capture.exchange import Exchange
 from workbench.capture.facts.account import GAP, Account
-from workbench.capture.judging import judge_capture
+from workbench.capture.judging import CapturedRound
 from workbench.capture.notes import add_notes
 from workbench.capture.sizing import budget_of
 from workbench.engine.transcript import Transcript
@@ -56,8 +56,9 @@ def runs_of(exchange: Exchange, source: Literal["import", "proxy"], scrubber: Sc
         )
         if exchange.started:
             run.created = exchange.started.astimezone(UTC)
-        has_reply = judge_capture(run, round_, exchange, account)
-        add_notes(run, exchange, has_reply=has_reply)
+        captured = CapturedRound(run, round_, exchange, account)
+        captured.conclude()
+        add_notes(run, exchange, has_reply=captured.shows_the_reply)
         runs.append(scrubber.scrubbed(run))
     return runs
 

@@ -40,7 +40,7 @@ class ObjectFacts:
 
     def _visit(self, node: Node, around: _Tags) -> None:
         own = _tags(node)
-        if own & FIELDS["sent"] and not self._holds_an_ending(node):
+        if own & FIELDS["sent"] and not node.text.isdecimal() and not self._holds_an_ending(node):
             self.sent.append((node.start, node.end))
         elif node.text.startswith("{") and node.key not in FIELDS["verbatim"] and self._holds_an_ending(node):
             for inner in read_quoted(node) if _QUOTED not in around else ():

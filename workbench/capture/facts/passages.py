@@ -14,9 +14,13 @@ from workbench.types.record import Fact
 _Span = tuple[int, int]
 
 _FENCE = re.compile(r"^[ \t]{0,8}(`{3,}|~{3,}|\{code|\{noformat)[^\n`]{0,40}$", re.MULTILINE)
-_INTRODUCTION = re.compile(r"^(?:#+ [^\n]{1,60}$|[^\n:：]{1,200}+[:：][*_]{0,2})[ \t]*+", re.MULTILINE)
+_INTRODUCTION = re.compile(
+    r"^(?:#+ [^\n:：]{1,60}$|>>> [^\n]{1,200}\.(?:content|text)\)?$|[^\n:：]{1,200}+[:：][*_]{0,2})[ \t]*+",
+    re.MULTILINE,
+)
 _PARAGRAPH = re.compile(r"(?:[^\n]++\n?)++")
 _BLOCKQUOTE = re.compile(r"(?:>[^\n]*+\n?)++")
+_QUOTATION = re.compile(r"""(?:`[^`]++`|"(?:[^"\\]|\\.)++"|'(?:[^'\\]|\\.)++')$""", re.MULTILINE)
 _TAGGED = re.compile(r"<(\w{1,30})>(?s:.){1,4000}?</\1>")
 _OPENS_AN_OBJECT = re.compile(r"[\w.]{0,80}+ ?[({\[]")
 _OPENS_JSON = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"|\s*+\[\s*+"')
@@ -75,7 +79,7 @@ class _Passages:
         for line in islice(announced, _MOST_TRIED):
             rest = self._text[line.end() : line.end() + 40].partition("\n")[0]
             is_a_label = CUES["reply_label"].search(line[0]) and not CUES["no_reply"].fullmatch(rest)
-            if is_a_label or not (rest or CUES["machine"].search(line[0])):
+            if is_a_label or not (rest or CUES["machine"].search(line[0].removeprefix(">>> "))):
                 yield from self._unfenced(line.end(), strict=self._is_alone)
 
     def _after_the_request(self, end: int) -> Iterator[_Span]:
@@ -104,7 +108,7 @@ class _Passages:
         """From here until the reporter speaks again. Where `strict`, it must also look like a faulty reply."""
         text = self._text
         start = end = start + len(text[start : start + 80]) - len(text[start : start + 80].lstrip())
-        if quote := _BLOCKQUOTE.match(text, start):
+        if quote := _BLOCKQUOTE.match(text, start) or _QUOTATION.match(text, start):
             yield from self._fenced((start, start + len(quote[0].rstrip())))
             return
         for paragraph in _PARAGRAPH.finditer(text, start):

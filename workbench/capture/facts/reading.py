@@ -21,6 +21,7 @@ LEFT_OUT_LINE = re.compile(
     rf"^[ \t]*+(?:data: ?|# ?|// ?)?(?:{CUES['elision'].pattern})[^\n{{\"]{{0,60}}$", re.MULTILINE
 )
 
+_REMARK = re.compile(r"^[^\W\d][^\n{]{3,400}+(?<=[.:!?。：！？])$", re.MULTILINE)
 _ENDINGS = ("reason", "prompt_tokens", "output_tokens")
 SETTINGS = ("cap", "window", "stop", "model", "server")
 _LEAST_PIECES = 3
@@ -107,12 +108,10 @@ def _gaps(text: str, facts: Sequence[Fact]) -> list[Fact]:
 
 def _excerpt(text: str, facts: Sequence[Fact]) -> list[Fact]:
     """A reporter who shows some events, and does not say that the stream ended too soon, has picked them out."""
-    words = [
-        line for line in text.splitlines() if line.strip() and "{" not in line and not CUES["machine"].search(line)
-    ]
-    has_spoken = bool(words) and text.startswith(words[0]) and not words[0].startswith(("event:", "id:", "```", "["))
-    if has_spoken and any(fact.kind == "piece" for fact in facts) and not CUES["cut"].search("\n".join(words)):
-        return [Fact(kind="excerpt", value=words[0], start=0, end=len(words[0]))]
+    remarks = [line for line in _REMARK.finditer(text) if not CUES["machine"].search(line[0])]
+    words = "\n".join(line for line in text.splitlines() if "{" not in line and not line.startswith("event:"))
+    if remarks and any(fact.kind == "piece" for fact in facts) and not CUES["cut"].search(words):
+        return [Fact(kind="excerpt", value=remarks[0][0], start=remarks[0].start(), end=remarks[0].end())]
     return []
 
 

@@ -17,7 +17,7 @@ _LABELLED = re.compile(
     r"(?:(?P<sign>=>|:=?|：|=(?!=)|\||\()|(?:(?:is |was )?set to|is|was|of|to|at|comes back as)\b"
     r"|[设改调]?置?[为是成到了])?(?:\n(?=[ \t]*+(?:string|int)\())?[ \t]{0,40}+"
     # What a language wraps a value in.
-    r"(?:Some\(|Optional[\[(]|string\(\d+\) |int\(|\{\s{0,20}\W?(?:type|unified)\W{2,4})?"
+    r"(?:string\(\d+\) |\w{0,30}+[(\[{]\s{0,20}\W?(?:type|unified|value)\W{1,4}|[a-z]{1,30}+[(\[])?"
     r"""(?P<quote>[\\"'`*<\[:]{0,4}+)(?P<value>\d{1,3}(?:[,_]\d{3})++(?!\d)|[\w./:-]{1,120}+)""",
     re.IGNORECASE | re.ASCII,
 )

@@ -201,6 +201,12 @@ class Scanner:
         if piece := _shortened_event(self._text[start:line_end]):
             self.found.value(piece, say("capture.form.json"))
             return line_end
+        has_spare_comma = self._text[start : start + error.pos].rstrip().endswith(",") and error.doc.startswith(
+            ("]", "}"), error.pos
+        )
+        if has_spare_comma and (read := printed_at(self._text, start)) and read[0].is_intact():
+            self._add(read[0].value(), say("capture.form.json"), start, read[1])
+            return read[1]
         if not self._is_about_an_exchange(start):
             return None
         # A line that breaks off inside a string seems to go wrong only on the next line.

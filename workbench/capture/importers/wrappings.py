@@ -14,6 +14,7 @@ _CURL_NOISE = re.compile(
     r"|\* (?:Connection #\d+ to host \S+ left intact|Closing connection[ #\d]*|Leftovers after chunking[^\n]*)\n"
     r"|[{}] \[\d+ bytes data\]\n"
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
 _DOCKER_LINE = re.compile(r'^\{"log": ?"[^\n]*\n?', re.MULTILINE)
 _PRINTED_BYTES = re.compile(r"""^b(['"])(?:data:|event:|\{")[^\n]*\1$""", re.MULTILINE)
 _QUOTED_JSON = re.compile(r'^>[> ]*(?:\{[ >\n]*"|data: ?\{)', re.MULTILINE)
@@ -23,6 +24,7 @@ _QUOTING = re.compile(r"^(?:> ?)+", re.MULTILINE)
 
 
 def unwrapped(text: str) -> str:
+    text = _COLOUR.sub("", text)
     if _FROM_CURL.search(text):
         return _CURL_NOISE.sub("", text)
     if retyped := _RETYPED.search(text):
