@@ -1,10 +1,8 @@
 """The local backend beside a bare llama-cpp-python loop: `python -m benchmarks.local [--model NAME]`."""
 
 import argparse
-import os
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from itertools import islice
@@ -12,6 +10,7 @@ from itertools import islice
 from llama_cpp import Llama
 
 import workbench
+from benchmarks.loopback import scratch_home
 from workbench.backends.choose import open_backend
 from workbench.backends.local import LocalBackend
 from workbench.backends.local.child.model import usable_cores
@@ -87,7 +86,7 @@ def continuation(preset: Preset) -> bool:
 
 def masks(preset: Preset, repeats: int) -> bool:
     """With the shared prefix cached, as in a suite, which is when masks weigh most."""
-    preset = preset.edited({"remedies.constrain": True, "prompt.tool_choice": "required", "recovery.retries": 0})
+    preset = preset.edited({"prompt.tool_choice": "required", "recovery.retries": 0})
     workbench.run(preset, REQUESTS[-1])
     runs = [workbench.run(preset, request) for request in REQUESTS * repeats]
     costs = [cost for run in runs for cost in work(run)]
@@ -109,10 +108,9 @@ def main() -> int:
     options = parser.parse_args()
     changes = {"backend.model": options.model, "backend.threads": options.threads, "backend.context": WINDOW}
     plain = load_preset("plain").edited(changes | {"decode.chat": {"temperature": 0}})
-    calling = load_preset("tool-contract").edited(changes | {"decode.tool.seed": 1})
+    calling = load_preset("tool-tuned").edited(changes)
     print(options.model)
-    with tempfile.TemporaryDirectory() as home:
-        os.environ["WORKBENCH_HOME"] = home
+    with scratch_home():
         met = [decoding(plain, options.tokens, options.repeats), continuation(plain), masks(calling, options.repeats)]
     return 0 if all(met) else 1
 

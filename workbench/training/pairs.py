@@ -45,7 +45,7 @@ _REFUSALS = {"en": "None of my tools can do that.", "zh": "我的工具做不到
 
 @dataclass
 class Harvest:
-    """Each pair once."""
+    """The pairs gathered so far, without duplicates."""
 
     sampled: int = 0
     uncorrected: int = 0

@@ -100,7 +100,7 @@ def _checkpoint(model: str) -> Generator[Progress, None, Path]:
 
     source = locate(model)
     if isinstance(source, OnHub) and (repository := Repository(source)).is_checkpoint:
-        if size := repository.bytes_to_fetch(quantisation=""):
+        if size := repository.bytes_to_fetch():
             yield Progress(say("models.downloading_unsized", file=model, done=size / 1e6))
         return repository.fetch_checkpoint(lambda *_: None)
     if isinstance(source, Path) and (source / "config.json").is_file():

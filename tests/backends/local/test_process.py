@@ -111,9 +111,12 @@ os._exit(0)
 """
     pid, loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
     assert loaded == "False"
-    # A child that lived on would keep this test waiting until its time-out.
-    while subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True).stdout.strip()[:1] not in (b"", b"Z"):
-        Event().wait(0.05)
+
+    def has_ended():
+        Event().wait(0.1)
+        return subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True).stdout.strip()[:1] in (b"", b"Z")
+
+    assert any(has_ended() for _ in range(600))
 
 
 def test_a_bad_model_is_one_line_that_names_the_field_and_the_next_run_works(tiny, tiny_gguf, tmp_path):

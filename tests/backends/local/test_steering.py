@@ -119,6 +119,15 @@ def test_the_first_token_bias_acts_on_one_step_only(calling):
     assert cut.text == pushed.text
 
 
+def test_the_bias_waits_for_the_end_of_reasoning_that_the_model_opened(calling):
+    def after(thought, **options):
+        changes = {"remedies.bias": "call_or_decline", "remedies.bias_amount": 100, "remedies.prefill": thought}
+        return api.run(calling.edited(changes), **options)
+
+    assert work(after("<think>Rome is", max_tokens=2).rounds[0]).call_margin is None
+    assert after("<think>Rome is a city.</think>").outcome == "calls"
+
+
 def test_what_a_constraint_cannot_do_is_said(tiny):
     def constrained(schema, prefill=""):
         changes = {"prompt.schema": json.dumps(schema), "remedies.constrain": True, "remedies.prefill": prefill}

@@ -21,7 +21,7 @@ class _Copy:
 
 
 class Cache:
-    """Without copies, a routing or answer round would cost every case of a suite its shared prefix."""
+    """Keeps copies of earlier states, so that a routing or answer round does not evict a suite's shared prefix."""
 
     def __init__(self, context: llama_cpp.llama_context_p, *, copies: bool) -> None:
         self.tokens: list[int] = []

@@ -34,7 +34,7 @@ _QUANTISATIONS = {
 
 
 class Model:
-    """For one thread only, apart from `vocabulary`."""
+    """A loaded model. Only one thread may use it, though any may use its `vocabulary`."""
 
     def __init__(self, path: Path, settings: BackendSettings, tell: Tell, *, plain_kernels: bool = False) -> None:
         self._path, self._settings = path, settings
@@ -55,7 +55,7 @@ class Model:
             apply_adapter(settings.lora, self._model, self._context)
         # A copy of a sliding window's state lacks the early tokens, so it could not be cut back to a shared start.
         self.cache = Cache(self._context, copies=not llama_cpp.llama_model_n_swa(self._model))
-        # Kernels that this processor cannot run crash on the first batch. Now, the parent can still try others.
+        # Faulty kernels crash on the first batch. While the model is loading, the parent can still try others.
         self._decode([0, 0])
         self.cache.keep(0)
 

@@ -8,7 +8,7 @@ from workbench.types.record import Token
 
 
 class Text:
-    """Text is released once it cannot be the start of a stop string."""
+    """Collects a reply, and releases its text once that cannot be the start of a stop string."""
 
     def __init__(self, stops: Sequence[str], resumed: bytes = b"", streamed: int = 0) -> None:
         self.matched: str | None = None

@@ -20,6 +20,7 @@ from workbench.types.preset import BackendSettings
 
 _LISTING_SECONDS = 15
 _NOT_FOR_US = (401, 403, 404)
+_DEFAULT_QUANTISATION = BackendSettings().quantisation
 _USUAL_TAGS = ("Q4_K_M", "Q8_0")
 """What llama.cpp looks for, in this order, when no tag is given."""
 _NO_MODEL = re.compile(r"(mmproj|imatrix|mtp-|eagle3-|dflash-|dspark-)[^/]*$")
@@ -60,7 +61,7 @@ class Repository:
                 self._get(file, tell)
         return self._get("config.json", tell).parent
 
-    def bytes_to_fetch(self, quantisation: str) -> int | None:
+    def bytes_to_fetch(self, quantisation: str = _DEFAULT_QUANTISATION) -> int | None:
         """Of the weights that are not downloaded yet. None if the hub does not say."""
         if not self.is_checkpoint:
             files = self._gguf_parts(quantisation)
@@ -124,7 +125,7 @@ def choose_gguf(files: list[str], source: OnHub, quantisation: str) -> str:
     models = sorted({split_parts(file)[0] for file in files if file.endswith(".gguf") and not _NO_MODEL.search(file)})
     if not models:
         raise refusal(say("models.no_weights", repo=source.repo))
-    asked = [] if quantisation == BackendSettings().quantisation else [quantisation]
+    asked = [] if quantisation == _DEFAULT_QUANTISATION else [quantisation]
     for tag in [source.tag] if source.tag else [*asked, *_USUAL_TAGS]:
         # Q4_0 must not match Q4_0_4_8, nor F16 match BF16.
         named = re.compile(rf"(?<![a-z0-9])f?{re.escape(tag)}[.-]", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""Set-up: find, download or convert the model, once, whoever else is at it."""
+"""Finds, downloads or converts a model. Processes that want the same model do that work only once."""
 
 import shutil
 from pathlib import Path
