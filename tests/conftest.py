@@ -11,8 +11,8 @@ pytest_plugins = [
     "tests.support.browser",
     "tests.support.models",
     "tests.support.desk",
-    "tests.support.ollama",
     "tests.support.servers",
+    "tests.support.ollama",
     "tests.support.suites",
 ]
 

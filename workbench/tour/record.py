@@ -14,13 +14,14 @@ from workbench.evals.runner import Pace
 from workbench.evals.suites.suite import load_suite
 from workbench.evals.variants import variants
 from workbench.host.files import write_text
+from workbench.messages import say
 from workbench.storage.preset_files import shipped_preset
 from workbench.tour.scenes import SHIPPED, Beat, Scene
-from workbench.types.errors import WorkbenchError
+from workbench.tour.ticket import ticket_scene
 from workbench.types.record import Run
 
-_SUITE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-_SUITE_CASES = 20
+_SUITE_CASES = 30
+_SUITE_CAP = 128
 _SEEDS = 5
 _ONE_ROUND = {"recovery.on_cut": "fail", "recovery.retries": 0}
 
@@ -31,42 +32,30 @@ def _showing(sign: str, preset: str, **edits: Any) -> Run:
         run = api.run(shipped_preset(preset), seed=seed, settings=edits)
         if sign in (run.outcome, *(found.code for found in run.findings)):
             return run
-    raise WorkbenchError(f"No run of {preset} showed {sign}. The last said: {run.verdict}")
+    raise SystemExit(f"No run of {preset} showed {sign}. The last said: {run.verdict}")
 
 
 def _cut() -> Scene:
     cut, joined = _showing("truncated", "json-article", **_ONE_ROUND), _showing("data", "json-article")
     write_text(SHIPPED.parent / "first-screen.json", joined.model_dump_json())
-    beats = [
-        Beat(caption="The app asks for an article as JSON. The cap ends it half-way, and half is of no use.", run=cut),
-        Beat(caption="The workbench goes on from the very token where it was cut, then checks the whole.", run=joined),
-    ]
-    return Scene(title="Cut by the cap", optional=False, beats=beats)
+    beats = [Beat(caption=say("tour.cut.fault"), run=cut), Beat(caption=say("tour.cut.fix"), run=joined)]
+    return Scene(title=say("tour.cut.title"), optional=False, beats=beats)
 
 
 def _leak() -> Scene:
     leaky, fixed = _showing("tag_as_example", "tool-manual", **_ONE_ROUND), _showing("calls", "tool-contract")
-    beats = [
-        Beat(
-            caption="This prompt explains the format like a manual. The model explains it back, and calls nothing.",
-            run=leaky,
-        ),
-        Beat(
-            caption="The same model and question, with a short contract and three examples: the call alone.", run=fixed
-        ),
-    ]
-    return Scene(title="A leak, and its fix", optional=False, beats=beats)
-
-
-def _suite() -> Scene:
-    edits = {"backend.model": _SUITE_MODEL, "recovery.retries": 0, "decode.tool.seed": 1, "decode.chat.seed": 1}
-    presets = [shipped_preset(name).edited(edits) for name in ("tool-contract", "tool-tuned")]
+    edits = _ONE_ROUND | {"decode.tool.seed": 1, "decode.tool.max_tokens": _SUITE_CAP}
+    presets = [shipped_preset(name).edited(edits) for name in ("tool-manual", "tool-contract")]
     suite = load_suite("everyday").narrowed(language="en")
-    suite = suite.without({case.id for case in suite if case.output_schema}).narrowed(sample=_SUITE_CASES)
-    *_, comparison = compare(variants(presets), suite, Event(), Pace(fresh=True))
+    suite = suite.without({case.id for case in suite if not case.tools}).narrowed(sample=_SUITE_CASES)
+    *_, comparison = compare(variants(presets), suite, Event(), Pace())
     assert isinstance(comparison, Comparison)
-    caption = "One good answer proves nothing. Here are the same cases before and after tuning, on a smaller model."
-    return Scene(title="Before and after tuning", optional=False, beats=[Beat(caption=caption, comparison=comparison)])
+    beats = [
+        Beat(caption=say("tour.leak.fault"), run=leaky),
+        Beat(caption=say("tour.leak.fix"), run=fixed),
+        Beat(caption=say("tour.leak.proof", cases=_SUITE_CASES), comparison=comparison),
+    ]
+    return Scene(title=say("tour.leak.title"), optional=False, beats=beats)
 
 
 def _lie() -> Scene:
@@ -80,54 +69,44 @@ def _lie() -> Scene:
     request = {"model": real.model.label, "messages": [{"role": "user", "content": real.asked}], "max_tokens": 32}
     stream = [(seconds, f"data: {json.dumps(body)}\n\n".encode()) for seconds, body in events]
     (run,) = runs_of(Exchange("staged stream", request=request, response=stream), "import")
-    caption = "The server says that the answer is finished. Its own token count shows that the cap cut it."
-    staged = "The text and the counts are the model's; the ending was rewritten as “stop”."
-    return Scene(title="A stream that lies", beats=[Beat(caption=caption, run=run, staged=staged)])
+    beat = Beat(caption=say("tour.lie.fault"), run=run, staged=say("tour.lie.staged"))
+    return Scene(title=say("tour.lie.title"), beats=[beat])
 
 
 def _other_leaks() -> Scene:
     starts = {
-        "fullwidth_symbols": ("＜tool_call＞", "Full-width brackets look right, and break a strict parser."),
-        "tag_as_example": (
-            "For example, a call would look like this: <tool_call>",
-            "A call that is only shown is not run.",
-        ),
-        "reasoning_leak": ("The user wants to track a parcel.</think>\n", "Thinking has spilt into the answer."),
+        "fullwidth_symbols": "＜tool_call＞",
+        "tag_as_example": "For example, a call would look like this: <tool_call>",
+        "reasoning_leak": "The user wants to track a parcel.</think>\n",
     }
-    staged = "The first characters were put in the model's mouth; it wrote the rest."
     beats = [
         Beat(
-            caption=caption,
+            caption=say(f"tour.leaks.{code}"),
             run=_showing(code, "tool-contract", **_ONE_ROUND, **{"remedies.prefill": start}),
-            staged=staged,
+            staged=say("tour.leaks.staged"),
         )
-        for code, (start, caption) in starts.items()
+        for code, start in starts.items()
     ]
-    return Scene(title="The other leaks", beats=beats)
+    return Scene(title=say("tour.leaks.title"), beats=beats)
 
 
 def _stop() -> Scene:
     run = _showing("cut_by_stop", "tool-contract", **_ONE_ROUND, **{"decode.tool.stop": ["}"]})
-    caption = "A stop string matches inside the call, so its closing tag never comes."
-    return Scene(
-        title="A stop string cuts a call", beats=[Beat(caption=caption, run=run, staged="“}” was set as a stop.")]
-    )
+    beat = Beat(caption=say("tour.stop.fault"), run=run, staged=say("tour.stop.staged"))
+    return Scene(title=say("tour.stop.title"), beats=[beat])
 
 
 def _half() -> Scene:
-    whole = _showing("calls", "tool-contract").rounds[0]
-    cap = len(whole.token_ids) - 8
+    cap = len(_showing("calls", "tool-contract").rounds[0].token_ids) - 8
     run = _showing("truncated", "tool-contract", **_ONE_ROUND, **{"decode.tool.max_tokens": cap})
-    caption = "A repair tool would close this call and track the wrong parcel. The parser hands back nothing."
-    return Scene(
-        title="Half a call", beats=[Beat(caption=caption, run=run, staged="The cap was set to fall in the value.")]
-    )
+    beat = Beat(caption=say("tour.half.fault"), run=run, staged=say("tour.half.staged"))
+    return Scene(title=say("tour.half.title"), beats=[beat])
 
 
 _SCENES: dict[str, Callable[[], Scene]] = {
     "1-cut": _cut,
     "2-leak": _leak,
-    "3-suite": _suite,
+    "3-ticket": ticket_scene,
     "4-lie": _lie,
     "5-leaks": _other_leaks,
     "6-stop": _stop,

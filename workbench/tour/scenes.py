@@ -23,11 +23,13 @@ _TITLE_CHARS = 40
 
 
 class Beat(Worded):
-    """One step of a scene: a run, or the figures of a suite."""
+    """One step of a scene: the figures of a suite, or a run with its paste or its search for a cause."""
 
     caption: str
     run: Run | None = None
     comparison: Comparison | None = None
+    terminal: str = ""
+    """Commands and what they printed, to stand beside the run."""
     staged: str = ""
     """How the fault was brought about, where the model did not make it unaided."""
 

@@ -10,6 +10,7 @@ from workbench.types.errors import InputError
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
 from workbench.ui.run.view import RunView
+from workbench.views.paste import stretches
 
 
 class Tour(Panel):
@@ -26,7 +27,9 @@ class Tour(Panel):
         place = min(self.place, len(steps) - 1)
         starts = [sum(len(scene.beats) for scene in scenes[:number]) for number in range(len(scenes))]
         scene, beat = steps[place]
+        capture = beat.run and beat.run.capture
         return {
+            "pasted": list(stretches(capture.paste, capture.facts)) if capture and capture.paste else [],
             "starts": list(zip(scenes, starts, strict=True)),
             "scene": scene,
             "beat": beat,
