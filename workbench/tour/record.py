@@ -20,8 +20,7 @@ from workbench.tour.scenes import SHIPPED, Beat, Scene
 from workbench.tour.ticket import ticket_scene
 from workbench.types.record import Run
 
-_SUITE_CASES = 30
-_SUITE_CAP = 128
+_SUITE_CASES = 40
 _SEEDS = 5
 _ONE_ROUND = {"recovery.on_cut": "fail", "recovery.retries": 0}
 
@@ -44,8 +43,9 @@ def _cut() -> Scene:
 
 def _leak() -> Scene:
     leaky, fixed = _showing("tag_as_example", "tool-manual", **_ONE_ROUND), _showing("calls", "tool-contract")
-    edits = _ONE_ROUND | {"decode.tool.seed": 1, "decode.tool.max_tokens": _SUITE_CAP}
-    presets = [shipped_preset(name).edited(edits) for name in ("tool-manual", "tool-contract")]
+    tuned = shipped_preset("tool-tuned")
+    alike = _ONE_ROUND | {"backend": tuned.backend.model_dump(), "decode.tool.seed": 1}
+    presets = [preset.edited(alike) for preset in (shipped_preset("tool-manual"), tuned)]
     suite = load_suite("everyday").narrowed(language="en")
     suite = suite.without({case.id for case in suite if not case.tools}).narrowed(sample=_SUITE_CASES)
     *_, comparison = compare(variants(presets), suite, Event(), Pace())

@@ -28,6 +28,8 @@ class Beat(Worded):
     caption: str
     run: Run | None = None
     comparison: Comparison | None = None
+    paste: str = ""
+    """The ticket that the run was read from."""
     terminal: str = ""
     """Commands and what they printed, to stand beside the run."""
     staged: str = ""

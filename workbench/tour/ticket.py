@@ -7,7 +7,7 @@ import time
 from collections import deque
 from threading import Event
 
-from workbench.capture.importing import import_text
+from workbench.capture.importing import read_paste
 from workbench.capture.rerun.causes import SAMPLES, Search
 from workbench.capture.rerun.repeats import Repeats
 from workbench.capture.rerun.sending import Sending
@@ -34,7 +34,8 @@ _SET_UP = "import json, openai; from sys import stderr as log; client = openai.O
 def ticket_scene() -> Scene:
     """Needs llama-server and `workbench proxy --repair` on their usual ports."""
     log = _run_application(_SERVER).stderr.strip().split("\n")
-    (ticket,) = import_text(f"Some products are never saved.\n\n{_APPLICATION}\n{log[0]}\n\n{log[-1]}")
+    paste = read_paste(f"Some products are never saved.\n\n{_APPLICATION}\n{log[0]}\n\n{log[-1]}")
+    (ticket,) = paste.stored()
     search = Search(Repeats(Sending.of(ticket, {"base_url": _SERVER}), SAMPLES))
     deque(search.events(Event()), maxlen=0)
 
@@ -44,7 +45,7 @@ def ticket_scene() -> Scene:
     time.sleep(_STORING_SECONDS)
     (proxied,) = Store().summaries(Filter(source="proxy"), limit=1)
     beats = [
-        Beat(caption=say("tour.ticket.fault"), run=ticket, staged=say("tour.ticket.staged")),
+        Beat(caption=say("tour.ticket.fault"), run=ticket, paste=paste.text, staged=say("tour.ticket.staged")),
         Beat(caption=say("tour.ticket.cause"), run=ticket.model_copy(update={"inquiry": search.inquiry()})),
         Beat(caption=say("tour.ticket.fix"), run=Store().get(proxied.id), terminal=terminal + repaired.stdout.strip()),
     ]

@@ -29,7 +29,7 @@ class Tour(Panel):
         scene, beat = steps[place]
         capture = beat.run and beat.run.capture
         return {
-            "pasted": list(stretches(capture.paste, capture.facts)) if capture and capture.paste else [],
+            "pasted": list(stretches(beat.paste, capture.facts)) if capture and beat.paste else [],
             "starts": list(zip(scenes, starts, strict=True)),
             "scene": scene,
             "beat": beat,
