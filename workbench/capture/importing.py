@@ -58,12 +58,12 @@ class Paste:
             seen[digest := _digest(exchange)] += 1
             choices = runs_of(_corrected(exchange, corrections or {}), "import", self.scrubber)
             for number, run in enumerate(choices):
-                run.id = "import-" + hashlib.sha256(f"{digest} {seen[digest]} {number}".encode()).hexdigest()[:16]
+                run.id = _id_for(digest, seen[digest], number)
                 run.parent = choices[0].id if number else None
             runs += choices
         for run in runs:
             if known := store.find(run.id):
-                run.created, run.inquiry = known.created, None if corrections else run.inquiry or known.inquiry
+                run.created, run.inquiry = known.created, None if corrections else known.inquiry
         runs.sort(key=lambda run: (not was_cut(run), run.usable, is_clean(run)))
         return store.save(*reversed(runs), scrubber=self.scrubber)[::-1]
 
@@ -118,18 +118,11 @@ def _read(text: str) -> Paste:
         raise InputError(say("capture.paste.har_without_chat"))
     paste = Paste("", exchanges, scrubber_for([*exchanges, *filter(None, [found.last])]), found.records)
     paste.bad_lines = scanner.bad_lines
-    is_answered = any(exchange.response for exchange in exchanges)
-    if (
-        found.records
-        or found.saw_har
-        or len(exchanges) > 1
-        or (is_answered and len(text) > _MOST_CHARS_AROUND_A_RESPONSE)
-    ):
+    most_chars = _MOST_CHARS_AROUND_A_RESPONSE if any(one.response for one in exchanges) else MAX_PASTE_CHARS
+    if found.records or found.saw_har or len(exchanges) > 1 or (exchanges and len(text) > most_chars):
         return paste
-    if len(text) > MAX_PASTE_CHARS:
-        if exchanges:
-            return paste
-        raise InputError(_first_problem(scanner) or say("capture.paste.too_long", megabytes=MAX_PASTE_CHARS // 2**20))
+    if len(text) > most_chars:
+        raise InputError(_first_problem(scanner) or say("capture.paste.too_long", megabytes=most_chars // 2**20))
     paste.scrubber.learn(text)
     paste.text = paste.scrubber.text(text, same_length=True)
     _add_facts(paste, scanner)
@@ -181,19 +174,20 @@ def _corrected(exchange: Exchange, corrections: Corrections) -> Exchange:
 
 
 def _digest(exchange: Exchange) -> str:
-    """The same for the same exchange, however it was wrapped."""
+    """The same for the same exchange, however it was wrapped. Where half is missing, the words around it count too."""
     body = b"".join(piece for _, piece in exchange.response or []).decode(errors="replace")
-    facts = [(fact.kind, fact.value) for fact in exchange.facts] if exchange.response is None else []
-    content = [exchange.request, exchange.status, body, exchange.text, str(exchange.started), facts]
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+    facts = [] if exchange.request and body else [(fact.kind, fact.value) for fact in exchange.facts]
+    return _id_for(exchange.request, exchange.status, body, exchange.text, exchange.broke, str(exchange.started), facts)
+
+
+def _id_for(*content: object) -> str:
+    return "import-" + hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
 def _imported_record(record: Json) -> Run:
     """An exported run. It counts as imported, so that no address in it is trusted."""
     run = Run.read(json.dumps(record))
     known, imported = Store().find(run.id), run.model_copy(update={"source": "import"})
-    if known in (None, imported):
-        return imported
-    if known == run:
-        return run
-    return imported.model_copy(update={"id": "import-" + hashlib.sha256(json.dumps(record).encode()).hexdigest()[:16]})
+    if known in (None, imported, run):
+        return known or imported
+    return imported.model_copy(update={"id": _id_for(record)})

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from workbench.messages import Message, say
@@ -54,10 +54,13 @@ class Group:
         return say("history.cap.unknown", cap=_rounded(2 * length), share=beyond, length=length)
 
 
+def traffic_of(wanted: Filter) -> Filter:
+    """The real calls of the wanted model, preset and source. Picking by result would make any rate alarming."""
+    return Filter(model=wanted.model, preset=wanted.preset, source=wanted.source, traffic=True)
+
+
 def watched(wanted: Filter) -> list[Summary]:
-    """The latest real calls of the wanted model, preset and source. Picking by result would make any rate alarming."""
-    traffic = replace(wanted, search="", outcome="", cause="", finding="", repaired=False, traffic=True)
-    return Store().summaries(traffic, MOST_RUNS)
+    return Store().summaries(traffic_of(wanted), MOST_RUNS)
 
 
 def grouped(runs: Sequence[Summary], by: GroupBy) -> list[Group]:

@@ -57,9 +57,12 @@ class History(Panel):
         self.zone: tzinfo | None = None
         """The browser's. Until it has told, the server's."""
         self._watch: Watch | None = None
+        self._alarm_at = monitor.CUT_SHARE, monitor.LEAST_CALLS
 
     def changed(self, name: str) -> None:
-        self.offset = 0
+        self.offset, self.problem = 0, None
+        with self.reporting():
+            self._alarm_at = self._share(), self.number("least", 1, monitor.MOST_RUNS)
 
     def context(self) -> dict[str, Any]:
         store = Store()
@@ -74,7 +77,7 @@ class History(Panel):
             "choices": _choices(store),
             "watch": watch,
             "groups": monitor.grouped(watch.runs, watch.by),
-            "alarms": self._alarms(watch),
+            "alarms": monitor.alarms(watch.runs, watch.by, *self._alarm_at),
             "measures": [(name, say(f"history.measure.{name}")) for name in MEASURES],
             "most": monitor.MOST_RUNS,
             "local_time": lambda created: f"{local_time(created, self.zone):%Y-%m-%d %H:%M:%S}",
@@ -128,7 +131,7 @@ class History(Panel):
         by: monitor.GroupBy = "preset" if self.text("by") == "preset" else "model"
         measure = self.text("measure") if self.text("measure") in MEASURES else "cut"
         watch = Watch(
-            Filter(model=wanted.model, preset=wanted.preset, source=wanted.source),
+            monitor.traffic_of(wanted),
             latest,
             measure,
             by,
@@ -138,18 +141,11 @@ class History(Panel):
         self._watch = self._watch if self._watch == watch else watch
         return self._watch or watch
 
-    def _alarms(self, watch: Watch) -> list[str]:
-        """A threshold that is being typed must not take the list away."""
-        self.problem = (
-            None if isinstance(self.problem, InputError) and self.problem.field in ("share", "least") else self.problem
-        )
-        with self.reporting():
-            try:
-                share = float(self.text("share")) / 100
-            except ValueError:
-                raise InputError(about("share", say("page.number_wanted", least=0, most=100))) from None
-            return [*monitor.alarms(watch.runs, watch.by, share, self.number("least", 1, monitor.MOST_RUNS))]
-        return []
+    def _share(self) -> float:
+        try:
+            return float(self.text("share")) / 100
+        except ValueError:
+            raise InputError(about("share", say("page.number_wanted", least=0, most=100))) from None
 
 
 def _choices(store: Store) -> dict[str, list[tuple[str, str]]]:

@@ -46,17 +46,17 @@ _SCRIPTS.filters |= {
 
 def export_run(run: Run, form: ExportKind, *, with_prompt: bool = True) -> str:
     """Raises InputError where the run lacks what the form needs."""
-    handed = to_hand_on(run, with_prompt=with_prompt)
+    run = to_hand_on(run, with_prompt=with_prompt)
     if form == "json":
-        return _json(handed.model_dump(mode="json")) + "\n"
+        return _json(run.model_dump(mode="json")) + "\n"
     if form == "pytest" and run.preset:
-        return _script("test_preset.py", **regression.for_preset(run, handed))
-    request, api = _request_to_export(handed)
-    server, variables = _server_of(handed), handed.preset.variables if handed.preset else {}
+        return _script("test_preset.py", **regression.for_preset(run))
+    request, api = _request_to_export(run)
+    server, variables = _server_of(run), run.preset.variables if run.preset else {}
     if form == "curl":
         return _shell_script(request, api, server, variables)
-    chat = {"model": handed.model.name} | APIS[api].as_chat(request)
-    test = regression.for_request(handed, chat) if form == "pytest" else None
+    chat = {"model": run.model.name} | APIS[api].as_chat(request)
+    test = regression.for_request(run, chat) if form == "pytest" else None
     return _script("request.py", server=server, request=chat, variables=variables, test=test)
 
 

@@ -1,7 +1,6 @@
 """What an exported regression test checks, and how it says that the fix is applied."""
 
 import json
-from contextlib import suppress
 from typing import Any
 
 from workbench.backends.apis.chat import CHAT
@@ -9,55 +8,68 @@ from workbench.backends.apis.registry import APIS
 from workbench.backends.apis.request import schema_sent, stops_sent, tools_sent
 from workbench.backends.choose import capabilities_of_run
 from workbench.capture.rerun.faults import CUT, faults
+from workbench.capture.rerun.sending import is_own
 from workbench.capture.rerun.trials import larger_cap
 from workbench.diagnosis.prose import stops_mid_sentence
 from workbench.fixes.offers import fixes
 from workbench.parsing.findings import KINDS
-from workbench.storage.preset_files import load_preset
+from workbench.storage.preset_files import check_name, load_preset
 from workbench.storage.store import Store
 from workbench.types.errors import InputError
 from workbench.types.preset import Preset
 from workbench.types.record import Run
 from workbench.types.schemas import Json
+from workbench.types.vocabulary import USABLE
 
 _FAULTS = sorted(code for code, kind in KINDS.items() if kind.family in ("leak", "syntax") or code == "call_not_parsed")
+_END_CHARS = 16
 _OPTIONS = ("backend", "decode", "recovery", "remedies", "parser")
 
 
 def for_request(run: Run, request: Json) -> dict[str, Any]:
     """`request` is the run's own, as a chat completion."""
-    changes, first = _changes_that_fix(run, request), run.rounds[0]
-    has_stops = bool(stops_sent(request)) and not first.ending.certain
-    is_suspect = run.inquiry.same_reply if run.inquiry else has_stops and stops_mid_sentence(run.text)
-    return {
+    changes, usage = _changes_that_fix(run, request), run.rounds[0].usage
+    return _checks(run) | {
         "asked": {"tools": tools_sent(request), "schema": schema_sent(request)},
-        "outcomes": _wanted(run),
-        "faults": _FAULTS,
-        "reported": run.text.strip() if is_suspect else "",
-        "counted": first.usage.prompt_tokens if "prompt_dropped" in faults(run) and first.usage.exact else None,
+        "counted": usage.prompt_tokens if "prompt_dropped" in faults(run) and usage.exact else None,
         "changes": json.dumps(changes) if changes else "",
-        "advice": run.inquiry.conclusions if run.inquiry else [run.verdict],
     }
 
 
-def for_preset(run: Run, handed: Run) -> dict[str, Any]:
-    """`handed` is the run as it may be shown. Only a preset that was never saved has to be copied."""
-    assert handed.preset
-    source, ran = handed.preset_file or handed.preset.name, handed.preset
-    values = {"outcomes": _wanted(run), "faults": _FAULTS, "advice": [fix.label for fix in fixes(run)[:1]]}
-    with suppress(InputError):
-        saved = load_preset(source)
-        turns = [turn.model_dump(exclude_none=True) for turn in ran.prompt.messages]
-        case = {
-            "input": ran.input != saved.input and ran.input,
-            "variables": {
-                name: text for name, text in ran.variables.items() if saved.variables.get(name, text) != text
-            },
-            "messages": ran.prompt.messages != saved.prompt.messages and turns,
-        }
-        arguments = {name: value for name, value in case.items() if value}
-        return values | {"source": source, "case": arguments, "options": _differences(saved, ran), "copy": None}
-    return values | {"copy": ran.model_dump(exclude_defaults=True)}
+def for_preset(run: Run) -> dict[str, Any]:
+    """Only a preset that was never saved has to be copied."""
+    ran = run.preset or Preset()
+    # A path in somebody else's record must not make us read a file here.
+    source = (is_own(run) and run.preset_file) or ran.name
+    try:
+        saved = load_preset(source if is_own(run) else check_name(source))
+    except InputError:
+        return _checks(run) | {"copy": ran.model_dump(exclude_defaults=True)}
+    case = {
+        "input": ran.input != saved.input and ran.input,
+        "variables": {name: text for name, text in ran.variables.items() if saved.variables.get(name, text) != text},
+        "messages": ran.prompt.messages != saved.prompt.messages
+        and [turn.model_dump(exclude_none=True) for turn in ran.prompt.messages],
+    }
+    return _checks(run) | {
+        "copy": None,
+        "source": source,
+        "case": {name: value for name, value in case.items() if value},
+        "options": _differences(saved, ran),
+        "is_unsaved": ran.prompt.model_dump(exclude={"messages"}) != saved.prompt.model_dump(exclude={"messages"}),
+    }
+
+
+def _checks(run: Run) -> dict[str, Any]:
+    """Where no finding shows the fault, the test looks for the reported reply itself."""
+    may_end_at_a_stop = run.rounds and stops_sent(run.rounds[0].request) and not faults(run)
+    is_suspect = run.inquiry.same_reply if run.inquiry else may_end_at_a_stop and stops_mid_sentence(run.text)
+    return {
+        "outcomes": [run.outcome] if run.usable else list(USABLE),
+        "faults": _FAULTS,
+        "reported": run.text.strip()[-_END_CHARS:] if is_suspect else "",
+        "advice": run.inquiry.conclusions if run.inquiry else [run.verdict, *(fix.label for fix in fixes(run)[:1])],
+    }
 
 
 def _differences(saved: Preset, ran: Preset) -> dict[str, tuple[Any, Any]]:
@@ -86,7 +98,3 @@ def _changes_that_fix(run: Run, request: Json) -> Json:
     else:
         better = CHAT.with_setting(request, "stop", None)
     return {name: better.get(name) for name in {**request, **better} if better.get(name) != request.get(name)}
-
-
-def _wanted(run: Run) -> list[str]:
-    return [run.outcome] if run.usable else ["calls", "data", "text"]
