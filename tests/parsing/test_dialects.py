@@ -9,10 +9,13 @@ from tests.parsing.dialect_samples import FORMS, calls_of, codes_of, dump, same
 PAY = ("pay_bill", {"payee": "Ada Water", "amount": 1200})
 MAIL = ("send_mail", {"to": "li@example.org", "body": "See you at nine.", "urgent": True})
 WIDE = str.maketrans("<>[]", "＜＞［］")
+# Each differs little from another form, so the quick tier does without it.
+COUSINS = ("glm-4.7", "mistral-id", "deepseek-v3.1", "harmony-role", "functiongemma", "declared-tag", "pythonic-marked")
 
 
 def forms(keep=lambda form: True):
-    return pytest.mark.parametrize("form", [form for form in FORMS if keep(form)], ids=lambda form: form.name)
+    params = [pytest.param(f, id=f.name, marks=pytest.mark.slow if f.name in COUSINS else ()) for f in FORMS if keep(f)]
+    return pytest.mark.parametrize("form", params)
 
 
 def has_markers(form):

@@ -118,6 +118,7 @@ oddities = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples * 4)
 @given(
     text=st.lists(fragments | oddities | st.sampled_from(SYNTAX) | st.text(max_size=4), max_size=10).map("".join),
