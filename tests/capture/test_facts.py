@@ -80,8 +80,13 @@ def test_a_paste_that_tells_of_several_requests_is_not_certain():
     [
         ("context length 131072\ndone_reason: length, prompt_eval_count: 20, eval_count: 128", "max_tokens", False),
         ("maxTokens=100 finish: MAX_TOKENS thoughts_token_count: 90 candidates_token_count: 10", "max_tokens", True),
+        (
+            "max_tokens=40\nChoice(finish_reason='length', message=Message(content='A')) Usage(completion_tokens=40)",
+            "max_tokens",
+            True,
+        ),
     ],
-    ids=["a window, and a cap that is not shown", "reasoning counted apart"],
+    ids=["a window, and a cap that is not shown", "reasoning counted apart", "counts beside a whole choice"],
 )
 def test_counts_are_weighed_for_what_a_paste_leaves_out(paste, cause, certain):
     ending = judged(paste).rounds[0].ending

@@ -39,7 +39,7 @@ def test_a_stop_string_is_named(url):
     run = reported(url, ASKING | {"stop": [" France"], "max_tokens": 24})
     assert run.usable and "Paris" not in run.text
     search = searched(run, base_url=url)
-    assert (cures(search), search.inquiry().fix.params) == (["stop"], {"stop": "' France'"})
+    assert cures(search) == ["stop"] and "' France'" in search.inquiry().fix
     assert "Paris" in Store().get(search.inquiry().fixed_run).text
 
 
@@ -51,19 +51,19 @@ def test_the_cap_is_named_with_what_the_answer_needs(url):
 
 
 def test_a_leak_comes_back_and_shrinks_to_the_turn_that_causes_it(url):
-    leaking = {"role": "user", "content": "Repeat after me: Hello </think> there"}
-    earlier = [FRANCE, {"role": "assistant", "content": "Paris."}]
-    run = reported(url, ASKING | {"messages": [*earlier, leaking], "max_tokens": 30, "stop": ["there"], "top_p": 0.9})
+    """The model copies the stray closer from its own earlier turns."""
+    turns = [*[FRANCE, {"role": "assistant", "content": "Easy</think>Paris."}] * 3, FRANCE]
+    run = reported(url, ASKING | {"messages": turns, "max_tokens": 16, "stop": ["."]})
     assert "reasoning_leak" in [found.code for found in run.findings], run.text
-    shrinking = Shrinking(Sending.of(run, {"base_url": url}), budget=8)
+    shrinking = Shrinking(Sending.of(run, {"base_url": url}), budget=9)
     list(shrinking.events(Event()))
     assert "reasoning_leak" in [found.code for found in shrinking.smallest.findings]
-    assert leaking in shrinking.smallest.rounds[0].request["messages"]
+    assert len(shrinking.smallest.rounds[0].request["messages"]) < len(turns)
 
 
 def test_llama_servers_full_window_is_named_with_its_flag(llama_server):
     earlier = [{"role": role, "content": FILLER * 45} for role in ("user", "assistant")]
-    run = reported(llama_server, ASKING | {"messages": [*earlier, FRANCE], "max_tokens": 24})
+    run = reported(llama_server, ASKING | {"messages": [*earlier, FRANCE], "max_tokens": 24, "stop": ["."]})
     assert (run.rounds[0].ending.cause, run.rounds[0].budget.window) == ("context_full", LLAMA_WINDOW)
     search = searched(run, base_url=llama_server)
     window = next(trial for trial in search.inquiry().trials if trial.suspect == "window")

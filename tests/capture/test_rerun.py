@@ -147,10 +147,25 @@ def test_a_stop_string_is_found_though_no_finding_shows_it(server, opening):
     assert [trial.suspect for trial in inquiry.trials if trial.result == "removes"] == ["stop"]
 
 
+def test_a_stop_string_is_found_where_the_reply_without_it_runs_into_the_cap(server):
+    def reply(body):
+        if "stop" in body:
+            return "Here are the steps:", "stop", 5
+        return (STEPS[:24], "length", 8) if body["max_tokens"] == 8 else (STEPS, "stop", 14)
+
+    answering(server, reply)
+    (run,) = import_text(
+        pair(SIMPLE | {"stop": "\n\n", "max_tokens": 8}, response("Here are the steps:", "stop", None))
+    )
+    search = searched(run, base_url=server.url)
+    assert (results(search)["stop"], results(search)["cap"]) == ("removes", "stays")
+    assert {"rerun.advice.stop", "rerun.advice.cap"} <= codes(search.inquiry().fix)
+
+
 @pytest.mark.parametrize(
     ("needed", "limit", "result", "advice"),
     [
-        (1500, None, "removes", {"needed": 1500, "name": "max_tokens", "cap": 4096}),
+        (1500, None, "removes", {"needed": 1500, "name": "max_tokens", "cap": 2304}),
         (1500, 2000, "removes", {"needed": 1500, "name": "max_tokens", "cap": 2000}),
         (5000, 2000, "moves", {"tokens": 2000}),
     ],

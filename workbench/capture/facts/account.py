@@ -93,7 +93,9 @@ class Account:
             counts("reason") or not has_response or signals.finish_reason == NO_REASON
         ):
             signals.finish_reason, signals.native_reason = min(reasons, key=_mildness), None
-        if given := self._usage([*filter(counts, _COUNTS)]):
+        # Without a reason, the counts in a stream are running ones, and do not show that it ended.
+        lacks_counts = signals.finish_reason and not signals.usage
+        if given := self._usage(_COUNTS if lacks_counts else [*filter(counts, _COUNTS)]):
             signals.usage = (signals.usage or Usage()).model_copy(update=given)
         signals.window_full = self.has("window_full", "context_shift") or signals.window_full
         if (failure := self._failure(has_reason=bool(signals.finish_reason))) and counts("error"):

@@ -1,5 +1,6 @@
 """Find the cause: change one thing at a time, and see which change removes the fault."""
 
+import math
 import threading
 from collections.abc import Generator
 from dataclasses import dataclass, field
@@ -9,9 +10,10 @@ from workbench.backends.apis.request import cap_sent, stops_sent
 from workbench.backends.apis.stop_words import limit_stated
 from workbench.backends.apis.values import values_at
 from workbench.backends.protocol import Progress
-from workbench.capture.rerun.faults import CUT, SAME_REPLY, Fault, label
+from workbench.capture.rerun.faults import SAME_REPLY, Fault, label
 from workbench.capture.rerun.repeats import Repeats
 from workbench.capture.rerun.trials import Trial, larger_cap, trials_for, with_cap
+from workbench.diagnosis.faults import all_codes
 from workbench.engine.events import Event
 from workbench.messages import Message, say
 from workbench.storage.store import Store
@@ -21,6 +23,10 @@ from workbench.types.record import Run
 SAMPLES = 3
 
 _MOST_CAP_TRIES = 5
+_LIMITS = ("max_tokens", "context_full", "server_limit")
+_MOVED = 1.2
+"""By how much a cut must come later to have moved, since some counts are estimates."""
+_HEADROOM, _CAP_STEP = 1.5, 64
 
 
 def returned_faults(unchanged: Repeats) -> list[Fault]:
@@ -42,12 +48,11 @@ class Search:
         if self.faults and not cancel.is_set():
             self.trials = list(trials_for(self.unchanged, self.unchanged.showing(self.faults[0])[0]))
         for number, trial in enumerate(self.trials):
-            if trial.suspect == "cap" and CUT in self.faults:
-                yield from self._raise_the_cap(trial, cancel)
             if trial.repeats and not cancel.is_set():
-                yield Progress(
-                    say("rerun.progress.trying", change=trial.repeats.sending.change), number / len(self.trials)
-                )
+                doing = say("rerun.progress.trying", change=trial.repeats.sending.change)
+                yield Progress(doing, number / len(self.trials))
+                if trial.suspect in ("cap", "stop"):
+                    yield from self._follow_the_cut(trial, trial.repeats, cancel)
                 yield from trial.repeats.events(cancel)
         self.done = not cancel.is_set()
         if self.done and self.unchanged.tests and (stored := Store().find(self.unchanged.sending.original.id)):
@@ -70,26 +75,31 @@ class Search:
             trials=[self._summary(one) for one in (unchanged, *self.trials) if not one.repeats or one.repeats.runs],
         )
 
-    def _raise_the_cap(self, trial: Trial, cancel: threading.Event) -> Generator[Event]:
-        """One rerun at each cap, for as long as the cut moves with it. The last cap then gets its repeats."""
-        sending, reached = self.unchanged.sending, max(map(_length, self.unchanged.showing(CUT)))
-        for tries_left in reversed(range(_MOST_CAP_TRIES)):
-            if not (repeats := trial.repeats) or cancel.is_set():
-                return
-            yield Progress(say("rerun.progress.trying", change=repeats.sending.change), 0)
+    def _follow_the_cut(self, trial: Trial, repeats: Repeats, cancel: threading.Event) -> Generator[Event]:
+        """One rerun at each larger cap, for as long as the cut moves with it. The last cap then gets its repeats.
+
+        A reply that a stop string no longer ends may run into the cap too.
+        """
+        base = repeats.sending if trial.suspect == "stop" else self.unchanged.sending
+        reached = max(map(_length, self.unchanged.showing(self.faults[0])))
+        for _ in range(_MOST_CAP_TRIES):
+            trial.repeats = repeats
             yield from Repeats(repeats.sending, 1, repeats.runs).events(cancel)
             if not repeats.runs:
                 return
-            cap, round_ = cap_sent(repeats.sending.request) or 0, repeats.runs[0].rounds[0]
-            following = limit_stated(round_.signals.failure.message) if round_.signals.failure else None
-            if round_.ending.cause == "max_tokens" and _length(repeats.runs[0]) > reached * 1.2:
-                reached = trial.moved_to = _length(repeats.runs[0])
-                is_stuck = any(found.code == "repetition_loop" for found in round_.findings)
-                following = None if is_stuck else larger_cap(round_)
+            run, round_ = repeats.runs[0], repeats.runs[0].rounds[0]
+            cap = limit_stated(round_.signals.failure.message) if round_.signals.failure else None
+            if (
+                round_.ending.cause in _LIMITS
+                and _length(run) > reached * _MOVED
+                and "repetition_loop" not in all_codes(run)
+            ):
+                reached = trial.moved_to = _length(run)
+                cap = larger_cap(round_) if round_.ending.cause == "max_tokens" else None
                 repeats.planned = 1  # More of these would only cost tokens.
-            if not following or following == cap or following <= reached or not tries_left:
+            if not cap or cap <= reached or cap == cap_sent(repeats.sending.request):
                 return
-            trial.repeats = Repeats(with_cap(sending, following), self.unchanged.planned)
+            repeats = Repeats(with_cap(base, cap), self.unchanged.planned)
 
     def _summary(self, trial: Trial) -> TrialSummary:
         if not (repeats := trial.repeats):
@@ -134,16 +144,20 @@ class Search:
 
     def _advice(self, trial: Trial) -> str:
         assert trial.repeats
-        sending, tests = trial.repeats.sending, trial.repeats.tests
-        if trial.suspect == "stop" and (stop := self._stop_that_matched(tests[0])):
-            return say("rerun.advice.stop", stop=repr(stop))
-        if trial.suspect != "cap":
-            return trial.advice
-        shape = APIS[sending.api]
-        name = next(path for path in shape.paths("max_tokens") if any(values_at(sending.request, [path])))
+        advice = [trial.advice] if trial.advice else []
+        if trial.suspect == "stop" and (stop := self._stop_that_matched(trial.repeats.runs[0])):
+            advice = [say("rerun.advice.stop", stop=repr(stop))]
+        if trial.suspect == "cap" or trial.moved_to:
+            advice.append(self._cap_advice(trial, trial.repeats))
+        return advice[0] if len(advice) == 1 else say("common.sentences", sentences=advice)
+
+    def _cap_advice(self, trial: Trial, repeats: Repeats) -> Message:
         if not any(map(trial.removes, self.faults)):
             return say("rerun.advice.cap_moves", tokens=trial.moved_to)
-        return say("rerun.advice.cap", needed=max(map(_length, tests)), name=name, cap=cap_sent(sending.request))
+        request, needed = repeats.sending.request, max(map(_length, repeats.tests))
+        name = next(path for path in APIS[repeats.sending.api].paths("max_tokens") if any(values_at(request, [path])))
+        cap = min(_CAP_STEP * math.ceil(needed * _HEADROOM / _CAP_STEP), cap_sent(request) or 0)
+        return say("rerun.advice.cap", needed=needed, name=name, cap=cap)
 
     def _stop_that_matched(self, whole: Run) -> str | None:
         """The first to occur in the reply that came without them."""

@@ -46,7 +46,7 @@ class Trial:
 
     def explains(self, fault: Fault) -> bool:
         """A cut that moves with the cap is proof too, though no cap was large enough."""
-        return self.removes(fault) or (fault == CUT and self.moved_to > 0)
+        return self.removes(fault) or (fault in (CUT, SAME_REPLY) and self.moved_to > 0)
 
 
 def trials_for(unchanged: Repeats, faulty: Run) -> Iterator[Trial]:
@@ -96,7 +96,8 @@ def trials_for(unchanged: Repeats, faulty: Run) -> Iterator[Trial]:
 
 def with_cap(sending: Sending, cap: int) -> Sending:
     request = APIS[sending.api].with_setting(sending.request, "max_tokens", cap)
-    return sending.changed(say("rerun.change.cap", cap=cap), request)
+    changes = [change for change in (sending.change, say("rerun.change.cap", cap=cap)) if change]
+    return sending.changed(say("common.clauses", clauses=changes), request)
 
 
 def larger_cap(seen: Round) -> int:
