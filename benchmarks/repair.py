@@ -20,7 +20,7 @@ from workbench.types.preset import DEFAULT_MODEL
 from workbench.types.record import Run
 from workbench.types.schemas import Json
 
-SMALL_CAP = 24
+SMALL_CAP = 8
 
 
 def questions() -> Iterator[Case]:
@@ -32,7 +32,7 @@ def call_cases() -> Iterator[Case]:
 
 
 def capped_answer(case: Case) -> Json:
-    return {"messages": _messages("Answer in three sentences.", case), "max_tokens": SMALL_CAP}
+    return {"messages": _messages("Answer in a whole sentence.", case), "max_tokens": SMALL_CAP}
 
 
 def capped_call(case: Case) -> Json:
@@ -76,10 +76,10 @@ def main() -> int:
     parser.add_argument("scenes", nargs="*", default=list(SCENES))
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--quantisation", default="Q8_0")
-    parser.add_argument("--cases", type=int, default=20)
+    parser.add_argument("--cases", type=int, default=10)
     options = parser.parse_args()
     gguf = obtain(options.model, options.quantisation, lambda *_: None)
-    server = ["llama-server", "--model", str(gguf), "--ctx-size", "4096", "--parallel", "1", "--no-warmup"]
+    server = ["llama-server", "--model", str(gguf), "--ctx-size", "4096", "--parallel", "1", "--threads", "1"]
     with (
         scratch_home(),
         other_server(server, "/health") as direct,
