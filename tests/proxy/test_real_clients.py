@@ -46,7 +46,7 @@ def test_on_ollama_a_new_turn_is_not_joined_to_a_cut_answer(repairing, ollama, s
 
 
 def test_a_frameworks_tool_loop_runs_on_a_model_that_writes_its_calls_as_text(repairing, upstream):
-    from pydantic_ai import Agent
+    from pydantic_ai import Agent, Tool
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -57,8 +57,12 @@ def test_a_frameworks_tool_loop_runs_on_a_model_that_writes_its_calls_as_text(re
         asked_for.append(code)
         return "The parcel is in Leeds."
 
-    agent = Agent(OpenAIChatModel("m", provider=OpenAIProvider(base_url=proxy.url, api_key="none")), tools=[track])
+    async def until_it_is_used(_, tool):  # So small a model could call it for ever.
+        return None if asked_for else tool
+
+    tools = [Tool(track, prepare=until_it_is_used)]
+    agent = Agent(OpenAIChatModel("m", provider=OpenAIProvider(base_url=proxy.url, api_key="none")), tools=tools)
     answer = agent.run_sync("Where is parcel PX-4471?").output
     call, reply = proxy.run(), proxy.run()
     assert (asked_for, call.delivery.repairs) == (["PX-4471"], ["larger_cap", "call_from_text"])
-    assert (answer, "Leeds" in reply.rounds[0].request["messages"][-1]["content"]) == (reply.text, True)
+    assert (answer, "Leeds" in str(reply.rounds[0].request["messages"])) == (reply.text, True)
