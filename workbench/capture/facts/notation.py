@@ -11,7 +11,7 @@ from itertools import accumulate
 from textwrap import dedent
 from typing import Any, Literal
 
-from workbench.capture.facts.strings import OPENING, Ends, unescaped, unquoted
+from workbench.capture.facts.strings import OPENING, TYPE_NAME, Ends, unescaped, unquoted
 from workbench.capture.facts.vocabulary import CUES, FIELDS, plain
 
 MAX_NESTING = 60
@@ -19,7 +19,7 @@ MAX_NESTING = 60
 _WORD = r"(?<![\w$.-])[A-Za-z_$][\w$.-]*+"
 _LABEL = rf"""(?P<label>{_WORD}|"[^"\n]{{1,80}}"|'[^'\n]{{1,80}}'|\["?\w{{1,80}}"?\](?= ?=>)"""
 _LABEL += r"|\*\*\w{1,80}\*\*|`\w{1,80}`)(?P<separator>[ \t]{0,40}+(?:=>|:(?!:|//)|=(?!=)))"
-_OPEN = rf"(?P<name>{_WORD}(?:\[\w+\](?=\()|(?: |\n[ \t]*+)(?=[({{]))?)?(?P<open>[(\[{{])"
+_OPEN = rf"(?P<name>{_WORD}(?:\[\w+\](?=\()| (?=\{{)|\n[ \t]*+(?=[({{]))?)?(?P<open>[(\[{{])"
 _OUTSIDE = re.compile(f"{_LABEL}|{_OPEN}", re.ASCII)
 _ELISION = CUES["elision"].pattern
 _ENUM = r"<[A-Za-z][^<>\n]{0,200}>"
@@ -29,7 +29,7 @@ _INSIDE = re.compile(
     rf"|(?P<bare>{_ENUM}|[\w$.+-]++)",
     re.ASCII,
 )
-_BEFORE_A_VALUE = re.compile(r"""[ \t]*+(?:\n[ \t]*+(?=["'{\[]|string\())?(?:string\(\d+\) |&|await |new )?""")
+_BEFORE_A_VALUE = re.compile(rf"""[ \t]*+(?:\n[ \t]*+(?=["'{{\[]|string\())?(?:{TYPE_NAME}|&|await |new )?""")
 _OPENS = re.compile(_OPEN, re.ASCII)
 _NO_TEXT = re.compile(
     r"""(?:[A-Za-z_][\w$.]*+(?: |\n[ \t]*+)?)?[(\[{]\s*+(?:[)\]}(\[{"'<]|\.\.\.|[\w$.]++ ?[=:(\[{])"""

@@ -10,7 +10,7 @@ from workbench.capture.facts.code import WrittenRequest, request_in
 from workbench.capture.facts.notation import read_all
 from workbench.capture.facts.objects import ObjectFacts
 from workbench.capture.facts.passages import plain_reply
-from workbench.capture.facts.stated import error_facts, labelled_facts, phrased_facts, server_facts
+from workbench.capture.facts.stated import error_facts, labelled_facts, phrased_facts, server_facts, tabled_facts
 from workbench.capture.facts.vocabulary import CUES
 from workbench.types.record import Fact
 
@@ -39,7 +39,9 @@ def read_facts(text: str, request: tuple[int, int] | None = None, *, wants_reply
     phrased = list(phrased_facts(text))
     errors = _outside(error_facts(text), [_span(fact) for fact in phrased if fact.kind == "prompt_dropped"])
     said = _outside([*phrased, *errors, *server_facts(text)], [request] if request else [])
-    outermost, stated = read_all(text), [*labelled_facts(text), *said]
+    labelled = [*labelled_facts(text), *tabled_facts(text)]
+    has_reason = any(fact.kind == "reason" for fact in labelled)  # A phrase gives one less surely.
+    outermost, stated = read_all(text), [*labelled, *(fact for fact in said if fact.kind != "reason" or not has_reason)]
     objects = ObjectFacts(sorted(fact.start or 0 for fact in stated if fact.kind in _ENDINGS))
     objects.read(outermost)
     if any(fact.kind == "reply" for fact in objects.facts):

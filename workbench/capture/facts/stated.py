@@ -7,6 +7,7 @@ from pydantic.alias_generators import to_snake
 
 from workbench.backends.apis.gemini import NUMBERED_REASONS
 from workbench.backends.apis.stop_words import cause_of, meaning_of
+from workbench.capture.facts.strings import TYPE_NAME
 from workbench.capture.facts.vocabulary import CUES, KIND_OF_LABEL, LABEL, PHRASES, REASONS, SERVERS, plain
 from workbench.types.record import Fact, Failure
 
@@ -14,10 +15,11 @@ _LABELLED = re.compile(
     rf"(?<![A-Za-z0-9_])(?:(?:(?-i:[A-Z]{{2,20}}_)|with|set)(?=max))?(?P<label>{LABEL})(?![A-Za-z0-9_])"
     # The label's own quotes or link, then a sign or a word that joins it to its value.
     r"""[\\"'`*\]]{0,4}+(?:\(http[^)\s]{1,200}\))?[ \t]{0,40}+"""
-    r"(?:(?P<sign>=>|:=?|：|=(?!=)|\||\()|(?:(?:is |was )?set to|is|was|of|to|at|comes back as)\b"
+    r"(?:(?P<sign>=>|(?<=\w)>|:=?|：|=(?!=)|\||\()|(?:(?:is |was )?set to|is|was|of|to|at|comes back as)\b"
     r"|[设改调]?置?[为是成到了])?(?:\n(?=[ \t]*+(?:string|int)\())?[ \t]{0,40}+"
     # What a language wraps a value in.
-    r"(?:string\(\d+\) |\w{0,30}+[(\[{]\s{0,20}\W?(?:type|unified|value)\W{1,4}|[a-z]{1,30}+[(\[])?"
+    rf"(?:{TYPE_NAME}|"
+    r"\w{0,30}+[(\[{]\s{0,20}\W?(?:type|unified|value)\W{1,4}|[a-z]{1,30}+[(\[])?"
     r"""(?P<quote>[\\"'`*<\[:]{0,4}+)(?P<value>\d{1,3}(?:[,_]\d{3})++(?!\d)|[\w./:-]{1,120}+)""",
     re.IGNORECASE | re.ASCII,
 )
@@ -25,6 +27,10 @@ _LABELLED = re.compile(
 _WEAK = ("finish", "finished", "reason")
 _PLAIN_MEANINGS = ("length", "max_tokens", "context_full", "filtered", "stop", "complete")
 _NOTHING = ("none", "null", "nil", "undefined")
+_TABLE = re.compile(
+    r"^\|?(?P<head>(?:[\w ]{1,40}+[,|\t]){2,40}+[\w ]{0,40}+)\n(?:[-:| ]++\n)?\|?(?P<row>.++)", re.MULTILINE
+)
+_CELL = re.compile(r"([^,|\t]*+)[,|\t]?")
 _LINE = re.compile(r"[^\n]+")
 _LOGGED_SETTING = re.compile(r"\bn_keep ?=")
 _ERROR_CHARS = 1000
@@ -39,6 +45,17 @@ def labelled_facts(text: str) -> Iterator[Fact]:
         if value:
             yield Fact(kind=kind, value=value, start=found.start(), end=_end_of(found))
         at = found.end() if value else found.end("label")
+
+
+def tabled_facts(text: str) -> Iterator[Fact]:
+    """The same, where the labels head the columns of a table. Only its first row is read."""
+    for table in _TABLE.finditer(text):
+        heads, cells = (_CELL.finditer(text, *table.span(row)) for row in ("head", "row"))
+        for head, cell in zip(heads, cells, strict=False):
+            for fact in (
+                labelled_facts(f"{head[1].strip()}: {cell[1].strip()}") if plain(head[1]) in KIND_OF_LABEL else ()
+            ):
+                yield fact.model_copy(update={"start": cell.start(1), "end": cell.end(1)})
 
 
 def phrased_facts(text: str) -> Iterator[Fact]:
@@ -94,7 +111,7 @@ def _end_of(labelled: re.Match[str]) -> int:
 
 def _reason(found: re.Match[str]) -> str:
     label, written = plain(found["label"]), found["value"].rstrip(".:").rpartition(".")[2].rpartition(":")[2]
-    word = re.sub(r"^(finish|stop)_reason_", "", to_snake(written).replace("-", "_"))
+    word = re.sub(r"^(finish_|stop_)?reason_", "", to_snake(written).replace("-", "_"))
     if word.isdecimal():
         return NUMBERED_REASONS.get(int(word), "") if label == "finishreason" else ""
     if word in _NOTHING:
