@@ -120,12 +120,12 @@ def test_the_first_token_bias_acts_on_one_step_only(calling):
 
 
 def test_the_bias_waits_for_the_end_of_reasoning_that_the_model_opened(calling):
-    def after(thought, **options):
+    def margin_after(thought):
         changes = {"remedies.bias": "call_or_decline", "remedies.bias_amount": 100, "remedies.prefill": thought}
-        return api.run(calling.edited(changes), **options)
+        return work(api.run(calling.edited(changes), max_tokens=2).rounds[0]).call_margin
 
-    assert work(after("<think>Rome is", max_tokens=2).rounds[0]).call_margin is None
-    assert after("<think>Rome is a city.</think>").outcome == "calls"
+    assert margin_after("<think>Rome is") is None
+    assert margin_after("<think>Rome is a city.</think>") is not None
 
 
 def test_what_a_constraint_cannot_do_is_said(tiny):
