@@ -121,7 +121,8 @@ def test_no_keystroke_is_lost_to_a_redraw_a_reload_or_a_change_of_language(visit
     visit.click("Save, import, export")
     file = visit.download("Export TOML").rename(tmp_path / "mine.toml")
     visit.click("Undo")
-    visit.click("Undo")
+    expect(visit.field("example 1 input")).to_have_value(load_preset("tool-contract").prompt.examples[0].input)
+    visit.click("Revert to the saved preset")
     expect(visit.field(CONTRACT)).to_have_value(load_preset("tool-contract").prompt.contract)
     with visit.page.expect_file_chooser() as chooser:
         visit.click("Import TOML")
