@@ -35,6 +35,8 @@ class Exchange:
     """What the importer noticed about its input."""
     is_command: bool = False
     """Its request is a curl command, so that what follows is that command's own output."""
+    is_one_object: bool = False
+    """The response is a whole message, so no stream can have been dropped."""
     has_opening: bool = True
     """False for a stream whose first event is not the one that opens a reply."""
     gaps: list[int] = field(default_factory=list)

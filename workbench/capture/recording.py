@@ -8,7 +8,7 @@ from typing import Literal
 from workbench.backends.apis.reader import ResponseReader, model_in
 from workbench.backends.apis.registry import api_at, api_of
 from workbench.backends.apis.request import cap_sent, window_sent
-from workbench.backends.apis.stop_words import window_stated
+from workbench.backends.apis.stop_words import NO_REASON, window_stated
 from workbench.backends.protocol import Delta
 from workbench.capture.exchange import Exchange
 from workbench.capture.facts.account import GAP, Account
@@ -76,5 +76,7 @@ def _transcribed(exchange: Exchange, response: ResponseReader) -> list[Round]:
         if isinstance(item, Delta):
             choices[item.choice].add(item, seconds)
         else:
+            if exchange.is_one_object and not (item.signals.finish_reason or item.signals.failure or exchange.broke):
+                item.signals.finish_reason = NO_REASON
             choices[item.choice].close(item, end)
     return [choices[index].round for index in sorted(choices)]

@@ -193,7 +193,8 @@ class _Reader:
     def _bare_text(self, at: int) -> Node:
         is_wrapped = self._text.startswith(_OPTIONAL, at)
         start = at + len(_OPTIONAL) if is_wrapped else at
-        found = self._text[start : self._ends.of_bare(start)].rstrip().removesuffix(",")
+        found = self._text[start : (end := self._ends.of_bare(start))].rstrip()
+        found = found if self._text.startswith(",", end) else found.removesuffix(",")
         node = self._add(Node("bare", start, start + len(found), found))
         self._at += is_wrapped
         return node

@@ -26,6 +26,7 @@ _OPENS_AN_OBJECT = re.compile(r"[\w.]{0,80}+ ?[({\[]")
 _OPENS_JSON = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"|\s*+\[\s*+"')
 _WORDS = re.compile(r"(?<![\w-])[^\W\d_]++[,:]? [^\W\d_]++(?![\w:=-])|[\u3040-\u9fff]{2}")
 _MOST_TRIED = 40
+_LONG_CHARS = 600
 _REPORT_CHARS = 20_000
 
 
@@ -55,7 +56,8 @@ class _Passages:
             if _announces(text[max(0, opener - 300) : opener]):
                 yield from self._fenced(span)
         yield from self._introduced()
-        if self._is_alone and not _is_a_report(text) and _looks_faulty(text):
+        broke_off = len(text) > _LONG_CHARS or CUES["dangling"].search(text[-20:])
+        if self._is_alone and not _is_a_report(text) and (_looks_faulty(text) if broke_off else _has_structure(text)):
             yield 0, len(text)
         for opener, span in self._fences:
             follows = self._request_end is not None and opener > self._request_end

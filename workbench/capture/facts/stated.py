@@ -15,7 +15,7 @@ _LABELLED = re.compile(
     rf"(?<![A-Za-z0-9_])(?:(?:(?-i:[A-Z]{{2,20}}_)|with|set)(?=max))?(?P<label>{LABEL})(?![A-Za-z0-9_])"
     # The label's own quotes or link, then a sign or a word that joins it to its value.
     r"""[\\"'`*\]]{0,4}+(?:\(http[^)\s]{1,200}\))?[ \t]{0,40}+"""
-    r"(?:(?P<sign>=>|(?<=\w)>|:=?|：|=(?!=)|\||\()|(?:(?:is |was )?set to|is|was|of|to|at|comes back as)\b"
+    r"(?:(?P<sign>[=-]>|→|(?<=\w)>|:=?|：|=(?!=)|\||\()|(?:(?:is |was )?set to|is|was|of|to|at|comes back as)\b"
     r"|[设改调]?置?[为是成到了])?(?:\n(?=[ \t]*+(?:string|int)\())?[ \t]{0,40}+"
     # What a language wraps a value in.
     rf"(?:{TYPE_NAME}|"

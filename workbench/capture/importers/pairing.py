@@ -138,7 +138,7 @@ class Pairing:
         if not stream.exchange.response and place == "within" and not _names_a_role(body):
             stream.exchange.has_opening = False
             stream.exchange.gaps += [0] if self._after_gap else []
-        self._after_gap = False
+        self._after_gap, stream.exchange.is_one_object = False, place == "whole"
         stream.ids = [*stream.ids[:1], name] if name else stream.ids
         self._by_id[name] = stream
         at = bodies.moment(body.get(APIS[api].time_field)) if api else None
