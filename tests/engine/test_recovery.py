@@ -196,6 +196,16 @@ def test_the_verdict_names_stop_strings_that_may_have_ended_the_reply(backend):
     assert "verdict.maybe_a_stop" in said(backend.run(stop="\n\n").verdict) - said(backend.run().verdict)
 
 
+def test_a_window_error_gives_the_servers_window_and_blames_no_prompt(backend):
+    run = backend.error(400, "Range of input length should be [1, 30720]").run(context=128_000)
+    assert (run.rounds[0].budget.window, codes(run)) == (30_720, ["cut_by_length"])
+
+
+def test_a_call_whose_schema_was_not_applied_is_not_called_valid(backend):
+    run = backend.reply(BAD).run("tool-contract", settings={"parser.skip": ["schema"]})
+    assert {"verdict.call", "verdict.unchecked.calls"} & said(run.verdict) == {"verdict.unchecked.calls"}
+
+
 def test_a_prompt_with_no_budget_is_refused_unless_sent_anyway(backend):
     with pytest.raises(workbench.InputError):
         backend.reply("Hi").run(input="word " * 400, context=300)

@@ -240,6 +240,12 @@ def test_reasoning_in_the_text_moves_to_its_field_and_a_call_in_it_is_none(proxy
 
 
 @both
+def test_all_before_a_lone_closer_is_reasoning_unless_it_has_gone_out(proxy, server, stream):
+    server.reply("hm so</think>Yes.")
+    assert ask(proxy, stream) == Received("Yes.", "stop", reasoning="hm so")
+
+
+@both
 def test_json_that_was_asked_for_comes_without_its_fence_and_is_retried_until_it_fits(proxy, server, stream):
     server.reply(*'Here:\n```json\n{"name": "Ann"}\n```').reply(*'```json\n{"age": 30}\n```')
     got = ask(proxy, stream, response_format=JSON_FORMAT)

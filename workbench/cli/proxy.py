@@ -35,6 +35,7 @@ def proxy(
         if value is not None and not repair:
             raise InputError(about(option, say("proxy.needs_repair")))
     chosen = with_options(load_preset(preset) if preset else Preset(), Options(max_rounds=max_rounds, retries=retries))
-    policy = RepairPolicy(chosen.recovery, chosen if preset else None) if repair else None
+    recovery = chosen.recovery.model_copy(update={"degrade": False})
+    policy = RepairPolicy(recovery, chosen if preset else None) if repair else None
     with suppress(KeyboardInterrupt):
         serve_proxy(upstream, host, port, tell, policy, store=not no_store)

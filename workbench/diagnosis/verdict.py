@@ -12,8 +12,8 @@ _UNUSABLE: tuple[Code, ...] = ("unknown_tool", "schema_violation", "malformed_ta
 _SERVER_FAULTS: tuple[Code, ...] = ("call_not_parsed", "prompt_dropped", "reason_mismatch")
 
 
-def verdict(run: Run, gave_up: str = "") -> Message:
-    """`gave_up` is a clause that says why a cut was not recovered."""
+def verdict(run: Run, gave_up: str = "", *, checked: bool = True) -> Message:
+    """`gave_up` says why a cut was not recovered, as a clause. `checked` is whether all of the schema was applied."""
     if not run.rounds:
         return say("verdict.nothing_sent")
     last = ending_round(run.rounds)
@@ -24,7 +24,7 @@ def verdict(run: Run, gave_up: str = "") -> Message:
     elif run.outcome == "invalid":
         clauses = _unusable(run)
     else:
-        clauses = [*_recovery(run), _result(run, last)]
+        clauses = [*_recovery(run), _result(run, last, checked=checked)]
     codes = {found.code for found in run.findings}
     clauses += [say(f"verdict.server.{code}") for code in _SERVER_FAULTS if code in codes]
     return say("common.sentence", clause=say("common.clauses", clauses=clauses))
@@ -86,8 +86,10 @@ def _recovery(run: Run) -> list[Message]:
     return clauses
 
 
-def _result(run: Run, last: Round) -> Message:
-    if len(run.calls) > 1:
+def _result(run: Run, last: Round, *, checked: bool) -> Message:
+    if not checked and run.outcome != "text":
+        result = say(f"verdict.unchecked.{run.outcome}")
+    elif len(run.calls) > 1:
         result = say("verdict.calls", count=len(run.calls))
     elif run.calls:
         result = say("verdict.call", name=run.calls[0].name)

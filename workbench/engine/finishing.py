@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from workbench.backends.apis.request import stops_sent
+from workbench.backends.apis.stop_words import window_stated
 from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.counts import Limits
 from workbench.diagnosis.endings import judge
@@ -26,11 +27,12 @@ def finish(run: Run, reader: AnswerReader | None = None, gave_up: str = "") -> D
     if not run.rounds:
         run.outcome, run.verdict = "truncated", verdict(run)
         return Diagnosis(outcome=run.outcome)
-    diagnosis = (reader or AnswerReader.for_run(run)).read(run)
+    reader = reader or AnswerReader.for_run(run)
+    diagnosis = reader.read(run)
     _share_findings(run, diagnosis)
     run.warnings = list(dict.fromkeys(run.warnings + diagnosis.warnings))
     run.degraded = run.degraded and run.outcome == "invalid"
-    run.verdict = verdict(run, gave_up)
+    run.verdict = verdict(run, gave_up, checked=not diagnosis.warnings and "schema" not in reader.rules.skip)
     return diagnosis
 
 
@@ -65,6 +67,8 @@ def reread(stored: Run, skip: list[StageName]) -> Run:
 def judge_round(round_: Round, count: Callable[[Sequence[str]], Counts], ending: Ending | None = None) -> None:
     """Sets the ending, the findings about it, and the usage, with our own counts where the backend gave none."""
     budget, reported = round_.budget, round_.signals.usage or Usage()
+    if failure := round_.signals.failure:
+        budget.window = window_stated(failure.message) or budget.window
     stops = stops_sent(round_.request)
     limits = Limits(budget.cap, budget.window, stops, budget.prompt or None, budget.exact, budget.auto)
     reply = Reply(round_.text, round_.reasoning, round_.tool_calls, round_.in_reasoning)

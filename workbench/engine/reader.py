@@ -77,6 +77,8 @@ class AnswerReader:
         diagnosis = result_of(
             _under_offered_names(reply, rules), rules, None if live else ending_round(run.rounds).ending
         )
+        if run.rounds[-1].signals.failure:  # The model may never have run, so silence is not the prompt's fault.
+            diagnosis.findings = [found for found in diagnosis.findings if found.code != "empty_output"]
         if self.toolset.slimmed:
             diagnosis = self._restored(diagnosis)
         run.text, run.reasoning, run.tool_calls = reply.text, reply.reasoning, list(reply.tool_calls)

@@ -115,7 +115,9 @@ class Sieve:
         if not self._thinking:
             recent = max(line + 1, len(window) - _LOOK_AHEAD - self._longest)
             found = ((window.find(marker, recent), marker) for marker in self._reasoning_markers)
-            places += [at for at, marker in found if at >= 0 and at + len(marker) + _LOOK_AHEAD > len(window)]
+            open_to_doubt = [(at, text) for at, text in found if at >= 0 and at + len(text) + _LOOK_AHEAD > len(window)]
+            # A lone closer would make reasoning of all that stands before it.
+            places += [at if self._rules.lexicon.exact[text].role == "think" else 0 for at, text in open_to_doubt]
         if self._names and not self._thinking:
             ends = (pattern.search(window, max(0, len(window) - NEARBY)) for pattern in (_HALF_TAG, _OPEN_FENCE))
             places += [end.start() for end in ends if end]

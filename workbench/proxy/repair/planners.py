@@ -102,7 +102,7 @@ class ClientPlanner(Planner):
         else:
             on_cut = policy.on_cut
             retry_on = retry_on if rules.schema else []
-        return policy.model_copy(update={"on_cut": on_cut, "retry_on": retry_on, "degrade": False})
+        return policy.model_copy(update={"on_cut": on_cut, "retry_on": retry_on})
 
 
 class VerbatimPlanner(ClientPlanner):
