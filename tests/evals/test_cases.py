@@ -158,14 +158,24 @@ def test_columns_and_the_variables_key_fill_the_presets_variables(tmp_path):
     )
     lines = read(
         tmp_path,
-        '{"variables": {"question": 7}}\n{"input": "{{target}}?", "system": "Be brief."}',
+        '{"variables": {"question": 7}}\n{"input": "{{target}}?"}',
         preset="plain",
         **edits,
     )
     asked = [case.applied_to(load_preset("plain").edited(edits)).filled() for case in (*table, *lines)]
     assert [one.input for one in asked] == ["Say yes in French.", "Say no in Dutch.", "Say 7 in Dutch.", "Dutch?"]
     assert (table[0].language, table[0].variables["language"], table[0].expected.value) == ("fr", "fr", "oui")
-    assert [(one.role, one.content) for one in asked[-1].prompt.messages] == [("system", "Be brief.")]
+
+
+@pytest.mark.parametrize(
+    "stated", [{"system": "Be brief."}, {"messages": [{"role": "system", "content": "Be brief."}]}]
+)
+def test_a_cases_system_text_joins_the_presets(tmp_path, stated):
+    (case,) = read(tmp_path, json.dumps({"input": "Hi"} | stated))
+    backend = ScriptedBackend().reply("Hello.")
+    backend.run(case.applied_to(load_preset("tool-contract")))
+    first, *others = backend.requests[0]["messages"]
+    assert first["content"].endswith("\n\nBe brief.") and "system" not in [one["role"] for one in others]
 
 
 def test_a_correction_keeps_what_the_schema_requires_though_the_answer_lets_it_go(tmp_path):

@@ -1,6 +1,7 @@
 """One case of a suite: what to ask, and what counts as the right answer."""
 
 import json
+from itertools import takewhile
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -51,7 +52,7 @@ class Case(BaseModel):
     input: str
     messages: list[ChatMessage] = []
     system: str = ""
-    """A system message to send after the preset's own."""
+    """Added to the end of the preset's system prompt, like any system messages that `messages` begins with."""
     variables: Variables = {}
     tools: list[Json] | None = None
     """None leaves the preset's, like `output_schema`."""
@@ -73,8 +74,11 @@ class Case(BaseModel):
 
     def applied_to(self, preset: Preset) -> Preset:
         """The preset that runs this case. The case was checked as it was read, so nothing is checked again."""
-        system = [ChatMessage(role="system", content=self.system)] if self.system else []
-        changes: Json = {"messages": system + (self.messages or preset.prompt.messages)}
+        # Many chat templates refuse a system message that is not the first.
+        leading = [message.content for message in takewhile(lambda one: one.role == "system", self.messages)]
+        contract = "\n\n".join(filter(None, dict.fromkeys([preset.prompt.contract, self.system, *leading])))
+        messages = self.messages[len(leading) :] if self.messages else preset.prompt.messages
+        changes: Json = {"contract": contract, "messages": messages}
         if self.tools is not None or self.output_schema is not None:
             changes |= {"tools": editable(self.tools), "output_schema": editable(self.output_schema)}
         own = {
