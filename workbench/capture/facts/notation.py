@@ -18,7 +18,8 @@ MAX_NESTING = 60
 
 _WORD = r"(?<![\w$.-])[A-Za-z_$][\w$.-]*+"
 _LABEL = rf"""(?P<label>{_WORD}|"[^"\n]{{1,80}}"|'[^'\n]{{1,80}}'|\["?\w{{1,80}}"?\](?= ?=>)"""
-_LABEL += r"|\*\*\w{1,80}\*\*|`\w{1,80}`)(?P<separator>[ \t]{0,40}+(?:=>|:(?!:|//)|=(?!=)))"
+_LABEL += r"|\*\*\w{1,80}\*\*|`\w{1,80}`|(?P<keyword>:\w{1,80})(?= [\"{\[]))"
+_LABEL += r"(?P<separator>(?(keyword)|[ \t]{0,40}+(?:=>|:(?!:|//)|=(?!=))))"
 _OPEN = rf"(?P<name>{_WORD}(?:\[\w+\](?=\()| (?=\{{)|\n[ \t]*+(?=[({{]))?)?(?P<open>[(\[{{])"
 _OUTSIDE = re.compile(f"{_LABEL}|{_OPEN}", re.ASCII)
 _ELISION = CUES["elision"].pattern
@@ -33,7 +34,8 @@ _BEFORE_A_VALUE = re.compile(rf"""[ \t]*+(?:\n[ \t]*+(?=["'{{\[]|string\())?(?:{
 _OPENS = re.compile(_OPEN, re.ASCII)
 _NO_TEXT = re.compile(
     r"""(?:[A-Za-z_][\w$.]*+(?: |\n[ \t]*+)?)?[(\[{]\s*+(?:[)\]}(\[{"'<]|\.\.\.|[\w$.]++ ?[=:(\[{])"""
-    r"|(?:null|None|nil|undefined|[Tt]rue|[Ff]alse|\d++|[\w.]++(?=[ \t]*+[)}]\s*+[,\]]))(?=[ \t]*+[,)\]}\n])"
+    r"|(?:null|None|nil|undefined|[Tt]rue|[Ff]alse|\d++|[\w.]++(?=[ \t]*+[)}]\s*+[,\]]))"
+    r"(?=[ \t]*+[,)\]}\n]| \w++ ?=)"
 )
 _OPTIONAL = "Optional["
 _YAML_BLOCK = re.compile(r"[|>][-+]?\n(?P<lines>(?P<indent>[ ]++)[^\n]*+(?:\n++(?P=indent)[^\n]*+)*+)")
@@ -164,7 +166,7 @@ class _Reader:
         return True
 
     def _labelled(self, label: str, separator: str) -> None:
-        text, key, after = self._text, plain(label), self._at
+        text, key, after = self._text, plain(label.rpartition(".")[2] if label[0] != '"' else label), self._at
         at = self._at = _end_of(_BEFORE_A_VALUE, text, after)
         if opening := OPENING.match(text, at):
             node = self._quoted(opening, is_text=key in _TEXTS)

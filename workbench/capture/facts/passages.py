@@ -15,12 +15,15 @@ _Span = tuple[int, int]
 
 _FENCE = re.compile(r"^[ \t]{0,8}(`{3,}|~{3,}|\{code|\{noformat)[^\n`]{0,40}$", re.MULTILINE)
 _INTRODUCTION = re.compile(
-    r"^(?:#+ [^\n:：]{1,60}$|>>> [^\n]{1,200}\.(?:content|text)\)?$|[^\n:：]{1,200}+[:：][*_]{0,2})[ \t]*+",
+    r"^(?:#+ [^\n:：]{1,60}$|(?:>>> |\$)[^\n]{1,200}[.$](?:content|text)\)?$|(?:\w++ ){0,2}\w++$"
+    r"|\|? ?\w{1,30}+ *+\||[^\n:：]{1,200}+[:：][*_]{0,2})[ \t]*+",
     re.MULTILINE,
 )
 _PARAGRAPH = re.compile(r"(?:[^\n]++\n?)++")
 _BLOCKQUOTE = re.compile(r"(?:>[^\n]*+\n?)++")
 _QUOTATION = re.compile(r"""(?:`[^`]++`|"(?:[^"\\]|\\.)++"|'(?:[^'\\]|\\.)++')$""", re.MULTILINE)
+_INLINE_FENCE = re.compile(r"```([^`\n]++)```")
+_REPLY_ELEMENT = re.compile(r"<(content|text|output)>([^<]++)</\1>")
 _TAGGED = re.compile(r"<(\w{1,30})>(?s:.){1,4000}?</\1>")
 _OPENS_AN_OBJECT = re.compile(r"[\w.]{0,80}+ ?[({\[]")
 _OPENS_JSON = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"|\s*+\[\s*+"')
@@ -81,8 +84,16 @@ class _Passages:
         for line in islice(announced, _MOST_TRIED):
             rest = self._text[line.end() : line.end() + 40].partition("\n")[0]
             is_a_label = CUES["reply_label"].search(line[0]) and not CUES["no_reply"].fullmatch(rest)
-            if is_a_label or not (rest or CUES["machine"].search(line[0].removeprefix(">>> "))):
+            if line[0].rstrip().endswith("|"):
+                yield from self._cell(line.end()) if CUES["reply_label"].search(f"{line[0].strip('| ')}:") else ()
+            elif is_a_label or not (rest or CUES["machine"].search(line[0].removeprefix(">>> "))):
                 yield from self._unfenced(line.end(), strict=self._is_alone)
+
+    def _cell(self, start: int) -> Iterator[_Span]:
+        """The rest of a table's row."""
+        cell = self._text[start : start + _REPORT_CHARS].partition("\n")[0].rstrip("| ")
+        if "|" not in cell and not self._is_alone and _reads_as_a_reply(cell):
+            yield start, start + len(cell)
 
     def _after_the_request(self, end: int) -> Iterator[_Span]:
         """A command's output follows it at once. Further off, it may as well be the reporter speaking."""
@@ -103,6 +114,10 @@ class _Passages:
             is_name = words.isascii() and " " not in words
             if not is_name and self._before_evidence(start, end) == end and not _is_a_report(words):
                 yield start, end
+        if (inline := _INLINE_FENCE.search(self._text)) and _has_structure(inline[1]):
+            yield inline.span(1)
+        if (element := _REPLY_ELEMENT.search(self._text)) and self._evidence:
+            yield element.span(2)
         if (tagged := _TAGGED.search(self._text, 0, 20_000)) and _has_structure(tagged[0]):
             yield tagged.span()
 
