@@ -4,7 +4,7 @@ import { patch } from "./patch.js";
 import "./panel.js";
 
 const TYPING_MS = 150;
-const WATCH_MS = 8;
+const WATCH_MS = 12;
 const RETRY_MS = 1000;
 const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
 
@@ -36,7 +36,8 @@ export function start(element, server, upload) {
     for (;;) {
       const answer = await server[name]({ ...visitor, ...sent }).catch(() => null);
       const probe = answer ?? (await fetch("config").catch(() => null));
-      root.dataset.link = answer ? "" : probe?.status === 401 ? "expired" : "lost";
+      const link = answer ? "" : probe?.status === 401 ? "expired" : "lost";
+      if (root.dataset.link !== link) root.dataset.link = link;
       // Where the server is there and failed, the same gestures would fail again.
       if (answer || (probe?.ok && name === "act")) return answer;
       seen.version = sent.version = -1;
@@ -64,12 +65,14 @@ export function start(element, server, upload) {
     watching = true;
     while (wanted) {
       wanted = false;
+      const asked = performance.now();
       const answer = JSON.parse(await call("watch", { ...seen, output: shownOutput() }));
       if (answer.html) draw(answer);
       if (answer.output) drawOutput(answer.output);
       for (const effect of answer.effects ?? []) carryOut(effect);
       wanted ||= answer.busy;
-      await pause(WATCH_MS);
+      const early = asked + WATCH_MS - performance.now();
+      if (early > 0) await pause(early);
     }
     watching = false;
   }
