@@ -50,7 +50,8 @@ def _misuse(error: typer.TyperException) -> str:
     if not isinstance(error, typer.BadParameter) or error.param is None:
         return say("cli.misuse", problem=error.format_message())
     name = error.param.opts[0] if error.param.opts[0].startswith("-") else error.param.metavar
-    return about(name, say("cli.bad_value", problem=error.message) if error.message else say("fields.missing"))
+    problem = error.message.removeprefix("Value error, ")  # pydantic puts this before typer's own words.
+    return about(name, say("cli.bad_value", problem=problem) if problem else say("fields.missing"))
 
 
 def _fail(message: str, status: int) -> NoReturn:
