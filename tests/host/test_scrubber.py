@@ -14,10 +14,11 @@ from tests.support.commands import records, workbench
 from tests.support.samples import KEY, REQUEST, URL, pair, response
 from workbench.capture.importing import import_text
 from workbench.host.files import write_text
-from workbench.host.scrubber import Scrubber, scrubbed
+from workbench.host.scrubber import Scrubber, remember, scrubbed
 from workbench.messages import say, shown
 from workbench.storage.preset_files import load_preset, save_preset
 from workbench.storage.store import Store
+from workbench.views.report import page_of
 
 SHAPELESS = "Zq81xLm0/pTT4+vv"
 
@@ -136,6 +137,9 @@ def test_ordinary_content_is_left_as_it_is():
     assert scrubbed(preset) is preset
 
 
-def test_the_script_that_a_report_embeds_is_written_unchanged(tmp_path):
-    write_text(tmp_path / "plotly.js", script := get_plotlyjs())
-    assert (tmp_path / "plotly.js").read_bytes() == script.encode()
+def test_a_report_loses_a_key_that_its_chart_script_also_spells_and_keeps_the_script(tmp_path):
+    remember(key := "0123456789abcdef")
+    write_text(tmp_path / "report.html", page_of(f"Title {key}", f"<p>{key}</p>", []))
+    before, script, after = (tmp_path / "report.html").read_bytes().decode().partition(get_plotlyjs())
+    assert key in script and key not in before + after
+    assert "<p>[key]</p>" in after

@@ -38,6 +38,10 @@ _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _keys_in_use: deque[str] = deque(maxlen=64)
 
 
+class AlreadyScrubbed(str):
+    """A text that is left as it is: it was scrubbed, and then given a script that may spell a weak key by chance."""
+
+
 def remember(key: str | None) -> None:
     """From now on, every scrubber of this process knows a key that the user gave."""
     if key and key_shapes.is_distinctive(key) and key not in _keys_in_use:
@@ -80,6 +84,8 @@ class Scrubber:
 
     def text(self, text: str, *, same_length: bool = False) -> str:
         """With `same_length`, stars fill each blank up, so that spans over the text still hold."""
+        if isinstance(text, AlreadyScrubbed):
+            return text
 
         def blank(match: re.Match[str]) -> str:
             size = len(match[2]) if same_length else len(BLANK)

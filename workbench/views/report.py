@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import plotly.graph_objects as go
 from markupsafe import Markup
+from plotly.offline import get_plotlyjs
 
 from workbench.capture.notes import letter
 from workbench.capture.rerun.faults import faults
 from workbench.diagnosis.faults import is_clean
 from workbench.fixes.offers import fixes
 from workbench.host import paths
+from workbench.host.scrubber import AlreadyScrubbed, scrubbed
 from workbench.storage.store import Filter, Store
 from workbench.types.record import Run
 from workbench.views.charts import run_charts
@@ -65,17 +67,17 @@ def _fixes(after: Run, before: Run) -> bool:
 
 
 def _drawn(figures: Sequence[go.Figure]) -> Markup:
-    """The first one carries Plotly's script."""
     settings = {"displayModeBar": False}
     return Markup("").join(
-        Markup(figure.to_html(full_html=False, include_plotlyjs=not at, config=settings, default_height="auto"))
-        for at, figure in enumerate(figures)
+        Markup(figure.to_html(full_html=False, include_plotlyjs=False, config=settings, default_height="auto"))
+        for figure in figures
     )
 
 
 def _document(title: str, body: str) -> str:
     style = "\n".join(_asset(name) for name in ("design.css", "run.css", "reproduce.css"))
-    return render("document", title=title, body=Markup(body), style=Markup(style), script=Markup(_asset("js/panel.js")))
+    page = render("document", title=title, body=Markup(body), style=Markup(style), script=Markup(_asset("js/panel.js")))
+    return AlreadyScrubbed(scrubbed(str(page)).replace("</head>", f"<script>{get_plotlyjs()}</script>\n</head>", 1))
 
 
 def _asset(name: str) -> str:
