@@ -24,8 +24,8 @@ COMMAND = [sys.executable, "-m", "workbench"]
 
 
 async def _chat(request: Request) -> StreamingResponse:
-    """The model's name sets its pace: `WAIT,TOKENS,GAP`, in seconds. Each token tells when it was sent."""
-    wait, tokens, gap = map(float, (await request.json())["model"].split(","))
+    """The model's name sets its pace: `WAIT,TOKENS,GAP`, in seconds, or with `_`. Each token tells when it was sent."""
+    wait, tokens, gap = map(float, re.split("[,_]", (await request.json())["model"]))
 
     async def events() -> AsyncIterator[str]:
         began = time.monotonic() + wait

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import math
 import re
+import secrets
 import statistics
 import subprocess
 import sys
@@ -17,6 +19,8 @@ from benchmarks.loopback import other_server, scratch_home, started, upstream
 from workbench.types.schemas import Json
 
 CALLS, STREAMS, TOKENS, MANY_CALLS = 300, 200, 50, 10_000
+KEY = f"sk-{secrets.token_hex(32)}"
+"""LiteLLM needs one. Every route is sent the same header."""
 PARAMETERS = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
 TOOLS = [{"type": "function", "function": {"name": name, "parameters": PARAMETERS}} for name in "abcd"]
 MESSAGES = [{"role": "system", "content": "Answer in plain words. " * 80}, {"role": "user", "content": "Hi"}]
@@ -29,13 +33,13 @@ async def call(http: httpx2.AsyncClient, url: str, pace: str) -> tuple[float, in
         async with http.stream("POST", f"{url}/chat/completions", json=body) as response:
             lines = [(time.perf_counter(), line) async for line in response.aiter_lines() if line.startswith("data: {")]
     except httpx2.HTTPError:
-        return 0, 0
+        return math.inf, 0
     choices: list[tuple[float, Json]] = [
         (at, one) for at, line in lines for one in json.loads(line[6:]).get("choices", [])
     ]
     texts = [(at, text) for at, choice in choices if (text := choice["delta"].get("content"))]
     stopped = any(choice.get("finish_reason") == "stop" for _, choice in choices)
-    return (texts[0][0] - began, len("".join(text for _, text in texts).split())) if stopped else (0, 0)
+    return (texts[0][0] - began, len("".join(text for _, text in texts).split())) if stopped else (math.inf, 0)
 
 
 async def first_tokens(http: httpx2.AsyncClient, urls: dict[str, str]) -> dict[str, float]:
@@ -43,14 +47,14 @@ async def first_tokens(http: httpx2.AsyncClient, urls: dict[str, str]) -> dict[s
     times: dict[str, list[float]] = {name: [] for name in urls}
     for _ in range(CALLS):
         for name, url in urls.items():
-            times[name].append((await call(http, url, "0,5,0.005"))[0])
+            times[name].append((await call(http, url, "0_5_0.005"))[0])
             await asyncio.sleep(0.02)
     return {name: 1000 * statistics.median(seconds) for name, seconds in times.items()}
 
 
 async def at_once(http: httpx2.AsyncClient, url: str) -> tuple[int, float]:
     began = time.perf_counter()
-    streams = await asyncio.gather(*(call(http, url, f"0,{TOKENS},0.1") for _ in range(STREAMS)))
+    streams = await asyncio.gather(*(call(http, url, f"0_{TOKENS}_0.1") for _ in range(STREAMS)))
     return sum(tokens == TOKENS for _, tokens in streams), time.perf_counter() - began
 
 
@@ -72,7 +76,8 @@ def megabytes(pid: int) -> float:
 
 async def measure(urls: dict[str, str], pid: int) -> bool:
     repairing, limits = urls["proxy --repair"], httpx2.Limits(max_connections=None, keepalive_expiry=1)
-    async with httpx2.AsyncClient(trust_env=False, timeout=300, limits=limits) as http:
+    headers = {"authorization": f"Bearer {KEY}"}
+    async with httpx2.AsyncClient(trust_env=False, timeout=300, limits=limits, headers=headers) as http:
         first = await first_tokens(http, urls)
         together = {name: await at_once(http, url) for name, url in urls.items()}
         print(f"{'':16}{'first token':>14}{'added':>10}{f'whole of {STREAMS}':>16}{'of direct time':>16}")
@@ -82,7 +87,7 @@ async def measure(urls: dict[str, str], pid: int) -> bool:
         memory, sent = [], CALLS + STREAMS
         for _ in range(10):
             for _ in range(MANY_CALLS // 100):
-                await asyncio.gather(*(call(http, repairing, "0,5,0") for _ in range(10)))
+                await asyncio.gather(*(call(http, repairing, "0_5_0") for _ in range(10)))
             kept = await stored(http, repairing, sent := sent + MANY_CALLS // 10)
             memory.append(megabytes(pid))
     print(f"Memory: {memory[0]:.0f} MB after {MANY_CALLS // 10:,} calls, {memory[-1]:.0f} MB after {MANY_CALLS:,}")
@@ -95,9 +100,9 @@ async def measure(urls: dict[str, str], pid: int) -> bool:
 def litellm(program: str, direct: str, folder: Path) -> Iterator[str]:
     model = {"model_name": "*", "litellm_params": {"model": "openai/*", "api_base": direct, "api_key": "unused"}}
     (config := folder / "litellm.yaml").write_text(json.dumps({"model_list": [model]}))
-    offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOG": "ERROR", "NO_PROXY": "127.0.0.1"}
+    settings = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MASTER_KEY": KEY, "NO_PROXY": "127.0.0.1"}
     with other_server(
-        [program, "--config", str(config), "--telemetry", "False"], "/health/liveliness", **offline
+        [program, "--config", str(config), "--telemetry", "False"], "/health/liveliness", **settings
     ) as url:
         yield url
 
