@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:  # Every command imports this module, and few need numpy.
+    from numpy.typing import NDArray
 
 Modules = Mapping[str, tuple[str, ...]]
 """A layer's modules as transformers names them, each with llama.cpp's tensors. Several share a module's rows."""
@@ -57,8 +57,8 @@ class Placement:
     rotary_heads: int = 0
     """The heads whose rows are put in llama.cpp's order."""
 
-    def arranged(self, rows: NDArray[Any]) -> list[NDArray[Any]]:
+    def arranged(self, rows: "NDArray[Any]") -> "list[NDArray[Any]]":
         """One array for each name, from the module's weight, its bias, or the output side of its adapter."""
         if self.rotary_heads:
             rows = rows.reshape(self.rotary_heads, 2, -1, *rows.shape[1:]).swapaxes(1, 2).reshape(rows.shape)
-        return np.split(rows, len(self.names))
+        return list(rows.reshape(len(self.names), -1, *rows.shape[1:]))
