@@ -18,7 +18,7 @@ import httpx2
 from benchmarks.loopback import other_server, scratch_home, started, upstream
 from workbench.types.schemas import Json
 
-CALLS, STREAMS, TOKENS, MANY_CALLS = 300, 200, 50, 10_000
+CALLS, STREAMS, TOKENS, MANY_CALLS = 100, 200, 50, 10_000
 KEY = f"sk-{secrets.token_hex(32)}"
 """LiteLLM needs one. Every route is sent the same header."""
 PARAMETERS = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
