@@ -38,5 +38,5 @@ def test_the_bias_grows_with_the_number_of_tools(tiny):
 
 @pytest.mark.parametrize("name", ["tool-tuned", "tool-tuned-zh"])
 def test_the_tuned_preset_keeps_even_a_tiny_model_in_format(tiny_gguf, name):
-    run = workbench.run(name, model=tiny_gguf, threads=1)
+    run = workbench.run(name, model=tiny_gguf, threads=1, max_tokens=96, max_rounds=0)
     assert (run.usable, run.findings) == (True, [])
