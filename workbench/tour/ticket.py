@@ -11,6 +11,8 @@ from workbench.capture.importing import read_paste
 from workbench.capture.rerun.causes import SAMPLES, Search
 from workbench.capture.rerun.repeats import Repeats
 from workbench.capture.rerun.sending import Sending
+from workbench.host import paths
+from workbench.host.files import write_text
 from workbench.messages import say
 from workbench.storage.store import Filter, Store
 from workbench.tour.scenes import Beat, Scene
@@ -35,6 +37,7 @@ def ticket_scene() -> Scene:
     """Needs llama-server and `workbench proxy --repair` on their usual ports."""
     log = _run_application(_SERVER).stderr.strip().split("\n")
     paste = read_paste(f"Some products are never saved.\n\n{_APPLICATION}\n{log[0]}\n\n{log[-1]}")
+    write_text(paths.ASSETS / "examples" / "ticket.txt", f"{paste.text}\n")
     (ticket,) = paste.stored()
     search = Search(Repeats(Sending.of(ticket, {"base_url": _SERVER}), SAMPLES))
     deque(search.events(Event()), maxlen=0)
