@@ -1,18 +1,21 @@
 """The manual's examples run, and its generated page is current. Run this module to write that page."""
 
+import os
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
 import typer
 
+from tests.support.commands import COMMAND
 from workbench.cli import app
 from workbench.evals.suites.suite import load_suite
 from workbench.storage.preset_files import parse_preset
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("README*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 COMMANDS = typer.main.get_command(app).commands
 INTRODUCTION = """# Commands
 
@@ -38,7 +41,7 @@ def reference():
     shared = [row for row in rows(COMMANDS["run"]) if row in rows(COMMANDS["export"]) and "`--" in row]
     sections = {"Model options": ["Each overrides the preset.", shared]}
     for name, command in COMMANDS.items():
-        takes = " It takes the model options." * set(shared).issubset(rows(command))
+        takes = " It takes the model options." if set(shared).issubset(rows(command)) else ""
         sections[f"workbench {name}"] = [
             command.help + takes,
             [row for row in rows(command) if not takes or row not in shared],
@@ -56,6 +59,36 @@ def test_the_reference_is_current():
 @pytest.mark.parametrize("code", examples("python"), ids=lambda code: str(len(code)))
 def test_a_python_example_runs(code, tiny_gguf):
     exec(code, {})
+
+
+def transcript(page, heading=""):
+    """The commands in a section's console blocks, each with what it prints."""
+    section = (ROOT / page).read_text("utf-8").partition(heading or "\n")[2].partition("\n## ")[0]
+    blocks = "".join(re.findall(r"```console\n(.*?)```", section, re.S))
+    return re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", blocks, re.M)
+
+
+@pytest.mark.parametrize(
+    ("page", "heading"),
+    [
+        ("README.md", ""),
+        ("README.zh.md", ""),
+        ("docs/start.md", "## Give a demo"),
+        pytest.param("docs/start.md", "## Tune a prompt", marks=pytest.mark.slow),
+        pytest.param("docs/start.md", "## Reproduce a report", marks=pytest.mark.slow),
+    ],
+)
+def test_a_walk_through_prints_what_it_shows(page, heading, tmp_path):
+    """Each line shown must come, in order. `...` stands for what differs from run to run, or is left out."""
+    (tmp_path / "assets").symlink_to(ROOT / "assets")
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
+    shell = f'workbench() {{ {shlex.join(COMMAND)} "$@"; }}; exec 2>&1; '
+    steps = transcript(page, heading)
+    assert steps
+    for command, shown in steps:
+        done = subprocess.run(["bash", "-c", shell + command], cwd=tmp_path, env=environment, capture_output=True)
+        expected = ".*".join(re.escape(part) for part in re.split(r"\.\.\.|\n", shown) if part)
+        assert re.search(expected, printed := done.stdout.decode(), re.S) and "Traceback" not in printed, printed
 
 
 def test_the_example_files_load(tmp_path):

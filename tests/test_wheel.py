@@ -14,8 +14,9 @@ from tests.support.servers import free_port
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_has_its_presets_and_assets(route, tmp_path, tiny_gguf):
+def test_an_installed_copy_has_its_presets_and_assets(route, tmp_path, server):
     pip = [sys.executable, "-m", "pip", "--quiet"]
     source = f"git+{ROOT.as_uri()}"
     if route == "wheel":
@@ -29,8 +30,11 @@ def test_an_installed_copy_has_its_presets_and_assets(route, tmp_path, tiny_gguf
     assert subprocess.check_output(asking, text=True, **away).startswith(str(tmp_path / "lib"))
 
     command = [tmp_path / "lib" / "bin" / "workbench"]
-    options = ["--model", tiny_gguf, "--sample", "1", "--max-tokens", "2", "-o", "results.html"]
+    server.reply("Paris", repeat=True)
+    options = ["--base-url", server.url, "--model", "m", "--sample", "1", "-o", "results.html"]
     subprocess.run([*command, "eval", "plain", "plain-questions", *options], check=True, capture_output=True, **away)
     assert "Correct" in (tmp_path / "results.html").read_text(encoding="utf-8")
+    ticket = tmp_path / "lib" / "workbench" / "assets" / "examples" / "ticket.txt"
+    assert "max_tokens" in subprocess.run([*command, "import", ticket], capture_output=True, text=True, **away).stdout
     with serving("--demo", "--no-browser", "--port", free_port(), command=command, **away) as site:
-        assert "json-article" in httpx2.get(f"{site.url}/config", trust_env=False).text
+        assert "export function start" in httpx2.get(f"{site.url}/workbench/js/page.js", trust_env=False).text
