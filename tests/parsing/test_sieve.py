@@ -9,7 +9,7 @@ from tests.formats.templates import SHAPES, THOUGHT, chat
 from tests.parsing.dialect_samples import FORMS, TOOLS
 from workbench.formats.learning import learn
 from workbench.formats.model_format import ModelFormat
-from workbench.formats.patterns import Pair
+from workbench.formats.patterns import Markers
 from workbench.parsing.reply import Rules
 from workbench.parsing.sieve import Sieve
 
@@ -105,5 +105,7 @@ def test_reasoning_that_the_prompt_opened():
 def test_the_headers_around_an_answer_stay_in(tools):
     harmony = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>It is paid."
     assert sifted(harmony, Rules(tools=tools)) == ("It is paid.", "Hm.")
-    taught = ModelFormat(reasoning=Pair("<muse>", "</muse>"), answer=Pair("<|t|>", "<|tt|>"), after_reasoning="<|me|>")
+    taught = ModelFormat(
+        reasoning=Markers("<muse>", "</muse>"), answer=Markers("<|t|>", "<|tt|>"), after_reasoning="<|me|>"
+    )
     assert sifted("<muse>Hm.</muse><|me|><|t|>Paid.<|tt|>", Rules(tools=tools, taught=taught)) == ("Paid.", "Hm.")

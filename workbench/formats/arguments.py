@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any, Literal
 
-from workbench.formats.patterns import Pair, filled
+from workbench.formats.patterns import Markers, filled
 from workbench.types.schemas import Json
 
 Syntax = Literal["JSON", "Python", "Gemma"]
 
-CDATA = Pair("<![CDATA[", "]]>")
+CDATA = Markers("<![CDATA[", "]]>")
 _JSON_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 
 
@@ -32,8 +32,8 @@ class Bracketed:
     """True, False and None."""
 
     @property
-    def brackets(self) -> Pair:
-        return Pair("(", ")") if self.syntax == "Python" else Pair("{", "}")
+    def brackets(self) -> Markers:
+        return Markers("(", ")") if self.syntax == "Python" else Markers("{", "}")
 
     def write(self, arguments: Json) -> str:
         members = (self.label(key) + self.value(value) for key, value in arguments.items())
@@ -64,7 +64,7 @@ JSON = Bracketed()
 class Tagged:
     """`<parameter=a>1</parameter>` and the like."""
 
-    around: Pair
+    around: Markers
     """With the slot `{key}`, and `{type}` if the format states each value's type."""
     separator: str = ""
     type_words: tuple[tuple[str, str], ...] = ()
@@ -78,8 +78,8 @@ class Tagged:
         tagged = (self.tags(key, json_type(value)).around(self.value(value)) for key, value in arguments.items())
         return self.separator.join(tagged)
 
-    def tags(self, key: str, kind: str) -> Pair:
-        return Pair(*(filled(side, key=key, type=dict(self.type_words).get(kind, kind)) for side in self.around))
+    def tags(self, key: str, kind: str) -> Markers:
+        return Markers(*(filled(side, key=key, type=dict(self.type_words).get(kind, kind)) for side in self.around))
 
     def value(self, value: Any) -> str:
         if not isinstance(value, str) or self.strings == "quoted":

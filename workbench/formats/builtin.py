@@ -2,23 +2,23 @@
 
 from workbench.formats.arguments import Bracketed, Tagged
 from workbench.formats.call_format import ENVELOPE, CallFormat
-from workbench.formats.patterns import Pair
+from workbench.formats.patterns import Markers
 
 _PYTHON = Bracketed("Python", "=", python_words=True)
-_DEEPSEEK = Pair("<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>")
-_DSML_CALL = Pair('<｜DSML｜invoke name="{name}">\n', "</｜DSML｜invoke>")
+_DEEPSEEK = Markers("<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>")
+_DSML_CALL = Markers('<｜DSML｜invoke name="{name}">\n', "</｜DSML｜invoke>")
 _DSML_ARGUMENTS = Tagged(
-    Pair('<｜DSML｜parameter name="{key}" string="{type}">', "</｜DSML｜parameter>\n"),
+    Markers('<｜DSML｜parameter name="{key}" string="{type}">', "</｜DSML｜parameter>\n"),
     type_words=(
         ("string", "true"),
         *((k, "false") for k in ("integer", "number", "boolean", "array", "object", "null")),
     ),
 )
 
-HERMES = CallFormat("Hermes", Pair(f"<tool_call>\n{ENVELOPE.opener}", "}\n</tool_call>"), separator="\n")
+HERMES = CallFormat("Hermes", Markers(f"<tool_call>\n{ENVELOPE.opener}", "}\n</tool_call>"), separator="\n")
 HARMONY = CallFormat(
     "Harmony",
-    Pair(" to=functions.{name}<|channel|>commentary json<|message|>"),
+    Markers(" to=functions.{name}<|channel|>commentary json<|message|>"),
     several=False,
     end="<|call|>",
 )
@@ -28,60 +28,60 @@ FORMATS = (
     HERMES,
     CallFormat(
         "Qwen3-Coder",
-        Pair("<tool_call>\n<function={name}>\n", "</function>\n</tool_call>"),
+        Markers("<tool_call>\n<function={name}>\n", "</function>\n</tool_call>"),
         separator="\n",
-        arguments=Tagged(Pair("<parameter={key}>\n", "\n</parameter>\n")),
+        arguments=Tagged(Markers("<parameter={key}>\n", "\n</parameter>\n")),
     ),
     CallFormat(
         "GLM",
-        Pair("<tool_call>{name}\n", "</tool_call>"),
+        Markers("<tool_call>{name}\n", "</tool_call>"),
         separator="\n",
-        arguments=Tagged(Pair("<arg_key>{key}</arg_key>\n<arg_value>", "</arg_value>\n")),
+        arguments=Tagged(Markers("<arg_key>{key}</arg_key>\n<arg_value>", "</arg_value>\n")),
     ),
     CallFormat(
-        "Llama 3", Pair('<|python_tag|>{"name": "{name}", "parameters": ', "}"), several=False, end="<|eom_id|>"
+        "Llama 3", Markers('<|python_tag|>{"name": "{name}", "parameters": ', "}"), several=False, end="<|eom_id|>"
     ),
-    CallFormat("pythonic", Pair("{name}"), Pair("<|tool_call_start|>[", "]<|tool_call_end|>"), ", ", _PYTHON),
-    CallFormat("Llama 4", Pair("{name}"), Pair("<|python_start|>[", "]<|python_end|>"), ", ", _PYTHON),
-    CallFormat("Mistral", Pair("[TOOL_CALLS]{name}[ARGS]")),
-    CallFormat("Mistral with ids", Pair("[TOOL_CALLS]{name}[CALL_ID]{id}[ARGS]")),
-    CallFormat("DeepSeek", Pair("<｜tool▁call▁begin｜>{name}<｜tool▁sep｜>", "<｜tool▁call▁end｜>"), _DEEPSEEK),
+    CallFormat("pythonic", Markers("{name}"), Markers("<|tool_call_start|>[", "]<|tool_call_end|>"), ", ", _PYTHON),
+    CallFormat("Llama 4", Markers("{name}"), Markers("<|python_start|>[", "]<|python_end|>"), ", ", _PYTHON),
+    CallFormat("Mistral", Markers("[TOOL_CALLS]{name}[ARGS]")),
+    CallFormat("Mistral with ids", Markers("[TOOL_CALLS]{name}[CALL_ID]{id}[ARGS]")),
+    CallFormat("DeepSeek", Markers("<｜tool▁call▁begin｜>{name}<｜tool▁sep｜>", "<｜tool▁call▁end｜>"), _DEEPSEEK),
     *(
         CallFormat(
-            "DeepSeek DSML", _DSML_CALL, Pair(f"<｜DSML｜{word}>\n", f"\n</｜DSML｜{word}>"), "\n", _DSML_ARGUMENTS
+            "DeepSeek DSML", _DSML_CALL, Markers(f"<｜DSML｜{word}>\n", f"\n</｜DSML｜{word}>"), "\n", _DSML_ARGUMENTS
         )
         for word in ("tool_calls", "function_calls")
     ),
     CallFormat(
         "Kimi",
-        Pair("<|tool_call_begin|>functions.{name}:{index}<|tool_call_argument_begin|>", "<|tool_call_end|>"),
-        Pair("<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"),
+        Markers("<|tool_call_begin|>functions.{name}:{index}<|tool_call_argument_begin|>", "<|tool_call_end|>"),
+        Markers("<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"),
     ),
     CallFormat(
-        "Gemma 4", Pair("<|tool_call>call:{name}", "<tool_call|>"), arguments=Bracketed("Gemma", ":", ",", '<|"|>')
+        "Gemma 4", Markers("<|tool_call>call:{name}", "<tool_call|>"), arguments=Bracketed("Gemma", ":", ",", '<|"|>')
     ),
     CallFormat(
         "FunctionGemma",
-        Pair("<start_function_call>call:{name}", "<end_function_call>"),
+        Markers("<start_function_call>call:{name}", "<end_function_call>"),
         arguments=Bracketed("Gemma", ":", ",", "<escape>"),
     ),
     HARMONY,
 )
 
-THINK = Pair("<think>", "</think>")
+THINK = Markers("<think>", "</think>")
 REASONING = (
     THINK,
-    Pair("<thinking>", "</thinking>"),
-    Pair("<thought>", "</thought>"),
-    Pair("<reasoning>", "</reasoning>"),
-    Pair("<seed:think>", "</seed:think>"),
-    Pair("<mm:think>", "</mm:think>"),
-    Pair("[THINK]", "[/THINK]"),
-    Pair("◁think▷", "◁/think▷"),
-    Pair("<|channel>", "<channel|>"),
-    Pair("<|START_THINKING|>", "<|END_THINKING|>"),
-    Pair("<|begin_of_thought|>", "<|end_of_thought|>"),
-    Pair("<|inner_prefix|>", "<|inner_suffix|>"),
+    Markers("<thinking>", "</thinking>"),
+    Markers("<thought>", "</thought>"),
+    Markers("<reasoning>", "</reasoning>"),
+    Markers("<seed:think>", "</seed:think>"),
+    Markers("<mm:think>", "</mm:think>"),
+    Markers("[THINK]", "[/THINK]"),
+    Markers("◁think▷", "◁/think▷"),
+    Markers("<|channel>", "<channel|>"),
+    Markers("<|START_THINKING|>", "<|END_THINKING|>"),
+    Markers("<|begin_of_thought|>", "<|end_of_thought|>"),
+    Markers("<|inner_prefix|>", "<|inner_suffix|>"),
 )
 
 HARMONY_HEADER = ("<|start|>", "<|channel|>", "<|constrain|>")

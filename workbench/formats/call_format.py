@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Protocol, Self
 
 from workbench.formats.arguments import JSON, Bracketed, Tagged
-from workbench.formats.patterns import NO_MARKERS, SLOT, Pair, atoms, filled, is_marker
+from workbench.formats.patterns import NO_MARKERS, SLOT, Markers, atoms, filled, is_marker
 from workbench.types.record import Call
 from workbench.types.schemas import Json
 
-ENVELOPE = Pair('{"name": "{name}", "arguments": ', "}")
+ENVELOPE = Markers('{"name": "{name}", "arguments": ', "}")
 SAMPLE = Call(name="tool_name", arguments={"parameter": "value"})
 
 
@@ -30,9 +30,9 @@ class CallFormat:
     """A reply is `section` around the calls, with `separator` between them. A call is `each` around its arguments."""
 
     name: str
-    each: Pair
+    each: Markers
     """With the slot `{name}`, and perhaps `{id}` and `{index}`."""
-    section: Pair = NO_MARKERS
+    section: Markers = NO_MARKERS
     separator: str = ""
     arguments: Bracketed | Tagged = JSON
     several: bool = True
@@ -40,38 +40,38 @@ class CallFormat:
     """The reply that says "no call". None where the model declines in words."""
     end: str = ""
     """The token that ends a turn of calls, if it is not the usual end of a turn. Servers strip it."""
-    declared: Pair | None = None
+    declared: Markers | None = None
     """The markers, where a user has named them. They may then be any text."""
 
     @classmethod
     def between(cls, opener: str, closer: str, *, as_list: bool = False, several: bool = True) -> Self:
         """JSON calls between two markers: one pair around each call, or one around a list of them."""
-        markers = Pair(opener, closer)
+        markers = Markers(opener, closer)
         if as_list:
-            section, decline = Pair(f"{opener}[", f"]{closer}"), markers.around("[]")
+            section, decline = Markers(f"{opener}[", f"]{closer}"), markers.around("[]")
             return cls("declared", ENVELOPE, section, ", ", several=several, decline=decline, declared=markers)
-        each = Pair(opener + ENVELOPE.opener, ENVELOPE.closer + closer)
+        each = Markers(opener + ENVELOPE.opener, ENVELOPE.closer + closer)
         return cls("declared", each, separator="\n", several=several, declared=markers)
 
     @property
-    def wrappers(self) -> list[Pair]:
+    def wrappers(self) -> list[Markers]:
         """The markers around all calls and around each, outermost first. A closer may be empty."""
         if self.declared:
             return [self.declared.stripped()] if self.declared.opener.strip() else []
         edges = [
             (atoms(opener.strip())[:1], atoms(closer.strip())[-1:]) for opener, closer in (self.section, self.each)
         ]
-        pairs = [Pair(*(side[0] if side and is_marker(side[0]) else "" for side in edge)) for edge in edges]
+        pairs = [Markers(*(side[0] if side and is_marker(side[0]) else "" for side in edge)) for edge in edges]
         return [pair for pair in pairs if pair.opener]
 
     @property
     def opener(self) -> str:
         """The outermost opening marker. Empty if calls stand bare."""
-        return next(iter(self.wrappers), Pair()).opener
+        return next(iter(self.wrappers), Markers()).opener
 
     @property
     def closer(self) -> str:
-        return self.declared.closer.strip() if self.declared else next(iter(self.wrappers), Pair()).closer
+        return self.declared.closer.strip() if self.declared else next(iter(self.wrappers), Markers()).closer
 
     @property
     def as_list(self) -> bool:
@@ -100,5 +100,5 @@ class CallFormat:
             with suppress(ValueError, RecursionError):
                 arguments = dict(decoded) if isinstance(decoded := json.loads(arguments), dict) else arguments
         # Mistral's ids must be nine letters or digits.
-        each = Pair(*(filled(side, name=name, id=f"call{number:05}", index=str(number)) for side in self.each))
+        each = Markers(*(filled(side, name=name, id=f"call{number:05}", index=str(number)) for side in self.each))
         return each.around(arguments if isinstance(arguments, str) else self.arguments.write(arguments))

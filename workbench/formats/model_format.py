@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from workbench.formats.call_format import CallFormat
-from workbench.formats.patterns import NO_MARKERS, Pair
+from workbench.formats.patterns import NO_MARKERS, Markers
 
 
 @dataclass(frozen=True)
@@ -11,10 +11,10 @@ class ModelFormat:
     calls: CallFormat | None = None
     example: str | None = None
     """A reply with one call, as the model writes it."""
-    reasoning: Pair | None = None
+    reasoning: Markers | None = None
     opens_reasoning: bool = False
     """The prompt ends inside a reasoning block."""
-    answer: Pair = NO_MARKERS
+    answer: Markers = NO_MARKERS
     """What the template writes around an answer in words."""
     after_reasoning: str = ""
     """What it writes between the reasoning's closer and the rest of the reply."""

@@ -17,7 +17,7 @@ _ATOM = re.compile(rf"{MARKER.pattern}|{SLOT.pattern}|\w+|\s|.", re.DOTALL)
 _SIDE = re.compile(r"(?i)/|begin|start|end|open|close|prefix|suffix|[\W_]")
 
 
-class Pair(NamedTuple):
+class Markers(NamedTuple):
     """The text before something and the text after it."""
 
     opener: str = ""
@@ -26,11 +26,11 @@ class Pair(NamedTuple):
     def around(self, text: str) -> str:
         return self.opener + text + self.closer
 
-    def stripped(self) -> "Pair":
-        return Pair(self.opener.strip(), self.closer.strip())
+    def stripped(self) -> "Markers":
+        return Markers(self.opener.strip(), self.closer.strip())
 
 
-NO_MARKERS = Pair()
+NO_MARKERS = Markers()
 
 
 def filled(pattern: str, **slots: str) -> str:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from workbench.formats.arguments import Tagged
 from workbench.formats.call_format import CallFormat
-from workbench.formats.patterns import Pair, filled, markers_in
+from workbench.formats.patterns import Markers, filled, markers_in
 
 Role = Literal[
     "open",
@@ -50,7 +50,7 @@ class Marker(NamedTuple):
 
 
 def markers_of(form: CallFormat) -> Iterator[Marker]:
-    for opener, closer in form.wrappers or [Pair()]:
+    for opener, closer in form.wrappers or [Markers()]:
         wrapper = Wrapper(form.name, opener, closer or form.end, needs_closer=bool(closer))
         sides = Marker(opener, "open", wrapper), Marker(wrapper.closer, "close", wrapper)
         yield from (marker for marker in sides if marker.text)
@@ -72,7 +72,7 @@ def _call_markers(form: CallFormat) -> Iterator[Marker]:
     yield from (Marker(text, "separator") for text in markers_in(around) if "{" not in text)
 
 
-def _argument_markers(around: Pair) -> Iterator[Marker]:
+def _argument_markers(around: Markers) -> Iterator[Marker]:
     match markers_in(around.opener), markers_in(around.closer):
         case [opener], [closer] if "{key}" in opener:
             untyped = re.sub(r' \w+="\{type\}"', "", opener)

@@ -9,7 +9,7 @@ from workbench.formats import in_use
 from workbench.formats.call_format import CallFormat
 from workbench.formats.learning import learn
 from workbench.formats.model_format import UNTAUGHT, ModelFormat
-from workbench.formats.patterns import Pair
+from workbench.formats.patterns import Markers
 from workbench.messages import say, shown
 from workbench.parsing.parser import parse
 from workbench.parsing.pieces import Block
@@ -31,7 +31,7 @@ class FormatReport:
     takes_system: bool = False
     example: str | None = None
     several: bool = False
-    reasoning: Pair | None = None
+    reasoning: Markers | None = None
     end_of_turn: str | None = None
     problems: list[str] = field(default_factory=list)
     contradictions: list[str] = field(default_factory=list)

@@ -12,7 +12,7 @@ from workbench.messages import say
 from workbench.types.errors import InputError, about, name_the_field
 from workbench.types.migrations import Migration, migrated, taken_out
 from workbench.types.schemas import Json, checked_schema, checked_tools, read_json
-from workbench.types.variables import Text, Variables, fill, fill_all
+from workbench.types.variables import TypedText, Variables, fill, fill_all
 from workbench.types.vocabulary import Code, Outcome, StageName
 
 MIGRATIONS: tuple[Migration, ...] = ()
@@ -295,7 +295,7 @@ class Preset(Section):
     """Record each token's probability and alternatives."""
     variables: Variables = {}
     """The names that `{{name}}` may use, and their values."""
-    tool_results: dict[str, Text] = {}
+    tool_results: dict[str, TypedText] = {}
     """For a tool's name, a result to offer when it is called. Tools are never executed."""
     prompt: Prompt = Prompt()
     backend: BackendSettings = BackendSettings()

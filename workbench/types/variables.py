@@ -28,8 +28,8 @@ def _as_text(value: object) -> object:
     return json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, int | float | list | dict) else value
 
 
-Text = Annotated[str, BeforeValidator(_as_text)]
-Variables = dict[Annotated[str, AfterValidator(_checked_name)], Text]
+TypedText = Annotated[str, BeforeValidator(_as_text)]
+Variables = dict[Annotated[str, AfterValidator(_checked_name)], TypedText]
 
 
 def names_in(text: str) -> list[str]:

@@ -8,7 +8,7 @@ from itertools import groupby
 
 from workbench.backends.local.argument_grammar import ANYTHING, ArgumentRules, LarkRules, quoted
 from workbench.formats.call_format import CallFormat
-from workbench.formats.patterns import Pair, filled
+from workbench.formats.patterns import Markers, filled
 from workbench.messages import say
 from workbench.prompt.turn import Constraint
 from workbench.types.errors import InputError, about
@@ -21,7 +21,7 @@ _UNENFORCED = "// Not enforced: "
 class Thinking:
     """How a reply may think before the constrained part begins."""
 
-    markers: Pair
+    markers: Markers
     already_open: bool
     """The prompt has written the opener. Otherwise the model may write it, or not think at all."""
     after: str = ""

@@ -13,7 +13,7 @@ from workbench.backends.apis.values import count, string, table, tables, text_of
 from workbench.backends.capabilities import Capabilities
 from workbench.backends.protocol import Delta, Progress, Rendered, Report
 from workbench.backends.server.counting import NoCount, ServerCounter
-from workbench.backends.server.encodings import Loading, load_encoding
+from workbench.backends.server.encodings import EncodingLoad, load_encoding
 from workbench.backends.server.endpoint import Endpoint
 from workbench.backends.server.http import fetch
 from workbench.backends.server.keys import checked_key, origin
@@ -47,7 +47,7 @@ class ServerBackend:
         self._known = assumed(settings)
         self._probe_due = 0.0
         self._counter: ServerCounter | None = None
-        self._tiktoken: Loading | None = None
+        self._tiktoken: EncodingLoad | None = None
 
     @property
     def model(self) -> ModelInfo:

@@ -15,15 +15,15 @@ _SOURCE = "https://openaipublic.blob.core.windows.net/encodings/{name}.tiktoken"
 
 
 @dataclass
-class Loading:
+class EncodingLoad:
     done: Event = field(default_factory=Event)
     encoding: tiktoken.Encoding | None = None
 
 
-_loads: dict[str, Loading] = {}
+_loads: dict[str, EncodingLoad] = {}
 
 
-def load_encoding(model: str, *, may_download: bool) -> Loading | None:
+def load_encoding(model: str, *, may_download: bool) -> EncodingLoad | None:
     """None unless the model is OpenAI's, and its encoding is cached or may be downloaded. Each is tried once."""
     try:
         name = tiktoken.encoding_name_for_model(model.removeprefix("openai/"))
@@ -33,12 +33,12 @@ def load_encoding(model: str, *, may_download: bool) -> Loading | None:
     cached = folder / hashlib.sha1(_SOURCE.format(name=name).encode()).hexdigest()
     if name not in _loads and (may_download or cached.exists()):
         os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)  # Its only setting for the folder.
-        _loads[name] = Loading()
+        _loads[name] = EncodingLoad()
         Thread(target=_load, args=(name, _loads[name]), name="workbench-tiktoken", daemon=True).start()
     return _loads.get(name)
 
 
-def _load(name: str, loading: Loading) -> None:
+def _load(name: str, loading: EncodingLoad) -> None:
     try:
         with suppress(OSError, ValueError):
             loading.encoding = tiktoken.get_encoding(name)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from workbench.formats.arguments import CDATA, Bracketed, Syntax, Tagged, json_type
 from workbench.formats.call_format import CallFormat
 from workbench.formats.learning.probes import IDS, KEYS, NAMES, VALUES, Prober
-from workbench.formats.patterns import MARKER, Pair, is_marker, shared_end, shared_start
+from workbench.formats.patterns import MARKER, Markers, is_marker, shared_end, shared_start
 from workbench.types.record import Call
 
 NAME = "native"
@@ -34,7 +34,7 @@ def learn_calls(prober: Prober, one: str, two: str) -> CallFormat | None:
     before, *after = _slotted(one.replace(written, _ARGUMENTS)).split(_ARGUMENTS)
     if len(after) != 1 or "{name}" not in before:
         return None
-    alone = CallFormat(NAME, Pair(before, after[0]), arguments=arguments, several=False)
+    alone = CallFormat(NAME, Markers(before, after[0]), arguments=arguments, several=False)
     parts = _slotted(two.replace(written, _ARGUMENTS)).split(_ARGUMENTS)
     if len(parts) != 3:
         return alone
@@ -53,8 +53,8 @@ def _with_several(alone: CallFormat, between: str) -> CallFormat:
         return alone
     between = between.removesuffix(opener)
     closer = shared_start(closer, between).rstrip()
-    section = Pair(alone.each.opener.removesuffix(opener), alone.each.closer.removeprefix(closer))
-    return replace(alone, each=Pair(opener, closer), section=section, separator=between[len(closer) :], several=True)
+    section = Markers(alone.each.opener.removesuffix(opener), alone.each.closer.removeprefix(closer))
+    return replace(alone, each=Markers(opener, closer), section=section, separator=between[len(closer) :], several=True)
 
 
 def _slotted(text: str) -> str:
@@ -90,7 +90,7 @@ def _tagged(prober: Prober, reply: str) -> tuple[Tagged, str] | None:
     if not closer.strip():
         return None
     written = lead + match[0] + closer.replace("{key}", KEYS[1])
-    return _with_values(prober, Tagged(Pair(f"{lead}{{key}}{to_value}", closer), separator), to_value), written
+    return _with_values(prober, Tagged(Markers(f"{lead}{{key}}{to_value}", closer), separator), to_value), written
 
 
 def _with_values(prober: Prober, tagged: Tagged, to_string: str) -> Tagged:
@@ -112,7 +112,7 @@ def _with_values(prober: Prober, tagged: Tagged, to_string: str) -> Tagged:
             tagged = replace(tagged, type_words=tuple(words.items()))
     return replace(
         tagged,
-        around=Pair(opener, closer),
+        around=Markers(opener, closer),
         scalars=Bracketed(python_words="True" in others["boolean"]),
         lists=_PYTHON_VALUES if f"'{VALUES[0]}'" in others["array"] else Bracketed(),
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.formats.builtin import REASONING
 from workbench.formats.learning.probes import ANSWER, CALLS, NAMES, THOUGHT, Prober, answer
-from workbench.formats.patterns import MARKER, Pair, are_partners, markers_in, shared_start
+from workbench.formats.patterns import MARKER, Markers, are_partners, markers_in, shared_start
 from workbench.types.schemas import Json
 
 _ON: dict[str, Any] = {"enable_thinking": True, "thinking": True}
@@ -21,7 +21,7 @@ _MOST_MARKERS = 100
 _MOST_PAIRS = 20
 
 
-def learn_reasoning(prober: Prober) -> tuple[Pair | None, str]:
+def learn_reasoning(prober: Prober) -> tuple[Markers | None, str]:
     """The markers, and what the template writes between the closer and an answer."""
     for turn in _turns_with_thought(prober):
         before, _, after = turn.partition(THOUGHT)
@@ -38,24 +38,24 @@ def _turns_with_thought(prober: Prober) -> Iterator[str]:
     yield prober.calling(CALLS[:1], _FIELDS, **_ON)
 
 
-def _around_thought(prober: Prober, before: str, after: str) -> Pair | None:
+def _around_thought(prober: Prober, before: str, after: str) -> Markers | None:
     if not (closers := markers_in(after)):
         return None
     opened, closed = _NAMED_BLOCK.findall(before[-200:]), _NAMED_BLOCK.match(after.lstrip())
     if closed and opened and opened[-1][1] == closed[2] and before.rstrip().endswith(opened[-1][0]):
-        return Pair(opened[-1][0], closed[1])
+        return Markers(opened[-1][0], closed[1])
     last, closer, cue = next(reversed(markers_in(before)), ""), closers[0], prober.after_question(**_ON)
     header = shared_start(before, cue)
     own = before.removeprefix(header).strip()
     # A marker that a turn without thinking lacks, or closes at once, belongs to the thinking and not to the header.
     _, found, rest = prober.after_question(answer(), **_OFF).partition(ANSWER)[0].rpartition(last or ANSWER)
     if last and (are_partners(last, closer) or (not own and (not found or rest.lstrip().startswith(closer)))):
-        return Pair(before[before.rindex(last) :].strip(), closer)
+        return Markers(before[before.rindex(last) :].strip(), closer)
     opener = own or cue.removeprefix(header).strip()
-    return Pair(opener, closer) if opener else None
+    return Markers(opener, closer) if opener else None
 
 
-def _never_rendered(prober: Prober) -> Pair | None:
+def _never_rendered(prober: Prober) -> Markers | None:
     """Many templates drop earlier thinking. They still open it in the prompt, cut it off at its closer, or name it."""
     cues = prober.after_question(**_ON), prober.after_question(**_OFF)
     framing = prober.between_turns().partition(ANSWER)[2]
@@ -68,13 +68,13 @@ def _never_rendered(prober: Prober) -> Pair | None:
     added = markers_in(cues[1].removeprefix(cues[0].rstrip())) if cues[1].startswith(cues[0].rstrip()) else []
     last = markers_in(cues[1])[-2:]
     if len(added) == 2 or (added and len(last) == 2 and cues[0].rstrip().endswith(last[0]) and last[0] not in framing):
-        return Pair(*last)
+        return Markers(*last)
     return next((pair for pair in REASONING if pair.closer in prober.source), None)
 
 
-def _pairs_in(source: str) -> Iterator[Pair]:
+def _pairs_in(source: str) -> Iterator[Markers]:
     markers = list(dict.fromkeys(markers_in(source)))[:_MOST_MARKERS]
     for closer in filter(_CLOSING.search, markers):
         opener = closer.replace("/", "") if "/" in closer else next((m for m in markers if are_partners(m, closer)), "")
         if opener:
-            yield Pair(opener, closer)
+            yield Markers(opener, closer)

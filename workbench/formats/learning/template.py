@@ -12,7 +12,7 @@ from workbench.formats.learning.described import described_format
 from workbench.formats.learning.probes import ANSWER, CALLS, EOS, NAMES, SYSTEM, Prober, answer
 from workbench.formats.learning.reasoning import learn_reasoning
 from workbench.formats.model_format import ModelFormat
-from workbench.formats.patterns import Pair, atoms, is_marker, markers_in, shared_end
+from workbench.formats.patterns import Markers, atoms, is_marker, markers_in, shared_end
 from workbench.formats.templates import sandbox
 from workbench.messages import say
 from workbench.types.errors import InputError
@@ -75,13 +75,13 @@ class _Lesson:
     def read(self) -> ModelFormat:
         prober = self.prober
         calls = self._rendered_format() if self.calling else described_format(prober.prompt(), prober.source)
-        around_answer = Pair(*self._reply(self.in_words).split(ANSWER, 1)) if ANSWER in self.in_words else Pair()
+        around_answer = Markers(*self._reply(self.in_words).split(ANSWER, 1)) if ANSWER in self.in_words else Markers()
         learnt = ModelFormat(
             calls=calls,
             example=(self._reply(prober.calling([SAMPLE])) or calls.sample) if calls else None,
             reasoning=self.reasoning,
             opens_reasoning=bool(self.reasoning and prober.cue.rstrip().endswith(self.reasoning.opener)),
-            answer=around_answer.stripped() if around_answer.opener.strip() else Pair(),
+            answer=around_answer.stripped() if around_answer.opener.strip() else Markers(),
             after_reasoning=self.after_reasoning.removesuffix(around_answer.opener).strip(),
             end_of_turn=self._end_of_turn(),
             takes_tools=NAMES[0] in prober.prompt(),

@@ -3,7 +3,7 @@
 import json
 
 from workbench.backends.apis.request import stops_sent
-from workbench.lint.checks.draft import Fault, Faults, LintedPreset, in_tokens
+from workbench.lint.checks.draft import Faults, LintedPreset, LintFault, in_tokens
 from workbench.prompt import steering
 from workbench.types.record import Call
 from workbench.types.schemas import parameters_by_name
@@ -19,7 +19,7 @@ def stop_inside_call(draft: LintedPreset) -> Faults:
     for stop, field in stops.items():
         is_closer = draft.tools and stop.strip() == draft.format.closer
         if not is_closer and any(stop in sample for sample in samples):
-            yield Fault(field, "call" if draft.tools else "data", {"stop": repr(stop)})
+            yield LintFault(field, "call" if draft.tools else "data", {"stop": repr(stop)})
 
 
 def closer_stop_with_several_calls(draft: LintedPreset) -> Faults:
@@ -29,7 +29,7 @@ def closer_stop_with_several_calls(draft: LintedPreset) -> Faults:
     if draft.format.several or any(example.output.count(closer) > 1 for example in draft.examples.values()):
         for stop, field in _stops(draft).items():
             if stop.strip() == closer:
-                yield Fault(field, "any", {"closer": closer})
+                yield LintFault(field, "any", {"closer": closer})
 
 
 def penalty_on_tool_turn(draft: LintedPreset) -> Faults:
@@ -37,10 +37,10 @@ def penalty_on_tool_turn(draft: LintedPreset) -> Faults:
         return
     if (penalty := draft.decode.repetition_penalty) and penalty > 1:
         case = "own_profile" if draft.preset.decode.tool else "shared_profile"
-        yield Fault(f"{draft.decode_path}.repetition_penalty", case, {"penalty": penalty})
+        yield LintFault(f"{draft.decode_path}.repetition_penalty", case, {"penalty": penalty})
     for name, off in _PENALTY_FIELDS.items():
         if isinstance(value := draft.preset.backend.extra.get(name), int | float) and value > off:
-            yield Fault("backend.extra", "extra", {"name": name, "value": value})
+            yield LintFault("backend.extra", "extra", {"name": name, "value": value})
 
 
 def cap_below_examples(draft: LintedPreset) -> Faults:
@@ -51,7 +51,7 @@ def cap_below_examples(draft: LintedPreset) -> Faults:
     tokens, index = max(zip(counts.tokens, draft.examples, strict=True))
     if tokens >= cap:  # The end token needs a place too.
         params = {"cap": cap, "number": index + 1, "tokens": in_tokens(tokens, counts), "enough": 2 * tokens}
-        yield Fault(f"{draft.decode_path}.max_tokens", "any", params)
+        yield LintFault(f"{draft.decode_path}.max_tokens", "any", params)
 
 
 def _stops(draft: LintedPreset) -> dict[str, str]:

@@ -12,14 +12,14 @@ from workbench.types.preset import Preset
 from workbench.types.record import ModelInfo
 
 
-class Fault(NamedTuple):
+class LintFault(NamedTuple):
     field: str
     case: str
     """Which of the rule's messages applies."""
     params: dict[str, Any]
 
 
-Faults = Iterator[Fault]
+Faults = Iterator[LintFault]
 
 
 class LintedPreset:

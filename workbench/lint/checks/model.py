@@ -5,7 +5,7 @@ import re
 from workbench.backends.choose import capabilities_of
 from workbench.formats import in_use
 from workbench.formats.builtin import REASONING
-from workbench.lint.checks.draft import Fault, Faults, LintedPreset, texts_of
+from workbench.lint.checks.draft import Faults, LintedPreset, LintFault, texts_of
 from workbench.prompt.inspection import contradictions
 from workbench.types.preset import Preset
 from workbench.types.record import ModelInfo
@@ -31,13 +31,13 @@ def template_clash(draft: LintedPreset) -> Faults:
     own_opener = (taught and taught.opener) or next(iter(own), "")
     for side, marker in (("opener", form.opener), ("closer", form.closer)):
         if clash := next((tag for tag in tags if tag and tag in marker and tag not in own), None):
-            yield Fault(f"prompt.call.{side}", "taken", {"tag": clash, "own": own_opener or "<tool_call>"})
+            yield LintFault(f"prompt.call.{side}", "taken", {"tag": clash, "own": own_opener or "<tool_call>"})
             return
     asks_for_it = in_use.tools_in(prompt, draft.model) != "field" or (form.opener and form.opener in prompt.contract)
     if differences := contradictions(draft.typed, draft.model):
-        yield Fault("prompt.call.format", "contradicts", {"differences": differences})
+        yield LintFault("prompt.call.format", "contradicts", {"differences": differences})
     elif not taught and own and asks_for_it and not any(tag in form.opener for tag in own):
-        yield Fault("prompt.call.opener", "other", {"asked": form.opener or "JSON", "own": own_opener})
+        yield LintFault("prompt.call.opener", "other", {"asked": form.opener or "JSON", "own": own_opener})
 
 
 def control_tokens(draft: LintedPreset) -> Faults:
@@ -50,12 +50,12 @@ def control_tokens(draft: LintedPreset) -> Faults:
     for field, text in texts.items():
         typed = [token for token in known if token in text] + _CONTROL_TOKEN.findall(text)
         if token := next((token for token in typed if token not in allowed and not _ABOUT_CALLS.search(token)), None):
-            yield Fault(field, "any", {"token": token})
+            yield LintFault(field, "any", {"token": token})
 
 
 def low_bit_quantisation(draft: LintedPreset) -> Faults:
     if draft.structured and not draft.preset.remedies.constrain and (name := low_bits(draft.preset, draft.model)):
-        yield Fault("backend.quantisation" if converts(draft.preset) else "backend.model", "any", {"name": name})
+        yield LintFault("backend.quantisation" if converts(draft.preset) else "backend.model", "any", {"name": name})
 
 
 def low_bits(preset: Preset, model: ModelInfo) -> str | None:

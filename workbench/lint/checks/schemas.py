@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.engine.routing import MAX_TOOLS
-from workbench.lint.checks.draft import Fault, Faults, LintedPreset, in_tokens
+from workbench.lint.checks.draft import Faults, LintedPreset, LintFault, in_tokens
 from workbench.messages import Message, say
 from workbench.prompt.toolset import MAX_ENUM_SHOWN, first_sentence
 from workbench.types.schemas import Json
@@ -21,10 +21,12 @@ _TOOLS_NAMED = 3
 
 def fat_schema(draft: LintedPreset) -> Faults:
     if len(draft.tools) > MAX_TOOLS and not draft.preset.remedies.route:
-        yield Fault("prompt.tools", "many_tools", {"count": len(draft.tools), "limit": MAX_TOOLS})
+        yield LintFault("prompt.tools", "many_tools", {"count": len(draft.tools), "limit": MAX_TOOLS})
     if fat := list(_fat_tools(draft)):
         more = [say("lint.fat_schema.more", count=len(fat) - _TOOLS_NAMED)] if fat[_TOOLS_NAMED:] else []
-        yield Fault("prompt.tools", "slimmed" if draft.toolset.slimmed else "tools", {"fat": fat[:_TOOLS_NAMED] + more})
+        yield LintFault(
+            "prompt.tools", "slimmed" if draft.toolset.slimmed else "tools", {"fat": fat[:_TOOLS_NAMED] + more}
+        )
     if draft.schema is not None:
         counts = draft.count([json.dumps(draft.schema, ensure_ascii=False)])
         depth = max(level + 1 if "properties" in part else 0 for part, level in _parts(draft.schema))
@@ -32,7 +34,7 @@ def fat_schema(draft: LintedPreset) -> Faults:
         if depth > MAX_SCHEMA_DEPTH:
             excesses.append(say("lint.fat_schema.depth", depth=depth))
         if excesses:
-            yield Fault("prompt.schema", "output", {"excesses": excesses})
+            yield LintFault("prompt.schema", "output", {"excesses": excesses})
 
 
 def _fat_tools(draft: LintedPreset) -> Iterator[Message]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from workbench.lint import phrases
-from workbench.lint.checks.draft import Fault, Faults, LintedPreset, in_tokens
+from workbench.lint.checks.draft import Faults, LintedPreset, LintFault, in_tokens
 from workbench.messages import say
 from workbench.parsing.parser import parse
 from workbench.parsing.reply import Reply, Rules
@@ -20,7 +20,7 @@ _HAVE_OWN_RULES = ("role_prefix", "special_token_leak")
 def manual(draft: LintedPreset) -> Faults:
     if draft.structured and (traits := phrases.manual_traits(draft.prompt.contract)):
         said = [say(f"lint.manual.{trait}") for trait in traits]
-        yield Fault("prompt.contract", "call" if draft.tools else "data", {"traits": said})
+        yield LintFault("prompt.contract", "call" if draft.tools else "data", {"traits": said})
 
 
 def too_long(draft: LintedPreset) -> Faults:
@@ -28,33 +28,33 @@ def too_long(draft: LintedPreset) -> Faults:
     counts = draft.count([draft.prompt.contract, examples])
     contract, both = counts.tokens[0], sum(counts.tokens)
     if contract > MAX_CONTRACT_TOKENS:
-        yield Fault(
+        yield LintFault(
             "prompt.contract", "contract", {"tokens": in_tokens(contract, counts), "limit": MAX_CONTRACT_TOKENS}
         )
     elif both > MAX_TOKENS_WITH_EXAMPLES:
-        yield Fault("prompt.examples", "examples", {"tokens": in_tokens(both, counts)})
+        yield LintFault("prompt.examples", "examples", {"tokens": in_tokens(both, counts)})
 
 
 def too_many_prohibitions(draft: LintedPreset) -> Faults:
     if (count := len(phrases.prohibitions(draft.prompt.contract))) > MAX_PROHIBITIONS:
-        yield Fault("prompt.contract", "any", {"count": count, "limit": MAX_PROHIBITIONS})
+        yield LintFault("prompt.contract", "any", {"count": count, "limit": MAX_PROHIBITIONS})
 
 
 def too_many_examples(draft: LintedPreset) -> Faults:
     if len(draft.examples) > MAX_EXAMPLES:
-        yield Fault("prompt.examples", "any", {"count": len(draft.examples)})
+        yield LintFault("prompt.examples", "any", {"count": len(draft.examples)})
 
 
 def role_names(draft: LintedPreset) -> Faults:
     for index, example in draft.examples.items():
         for side, text in (("input", example.input), ("output", example.output)):
             if role := phrases.ANY_ROLE.match(text.lstrip()):
-                yield Fault(f"prompt.examples.{index}.{side}", side, {"number": index + 1, "role": role[1]})
+                yield LintFault(f"prompt.examples.{index}.{side}", side, {"number": index + 1, "role": role[1]})
     delimited = draft.examples and draft.prompt.examples_as == "delimited"
     if delimited and (role := phrases.ANY_ROLE.search(draft.prompt.wording.example)):
-        yield Fault("prompt.wording.example", "delimiter", {"role": role[1]})
+        yield LintFault("prompt.wording.example", "delimiter", {"role": role[1]})
     if role := phrases.REPLYING_ROLE.search(draft.prompt.contract):
-        yield Fault("prompt.contract", "dialogue", {"role": role[1]})
+        yield LintFault("prompt.contract", "dialogue", {"role": role[1]})
 
 
 def unparsed_examples(draft: LintedPreset) -> Faults:
@@ -63,9 +63,9 @@ def unparsed_examples(draft: LintedPreset) -> Faults:
     for index, example in draft.examples.items():
         field = f"prompt.examples.{index}.{'calls' if example.calls else 'output'}"
         if not example.output.strip():
-            yield Fault(field, "empty", {"number": index + 1})
+            yield LintFault(field, "empty", {"number": index + 1})
         elif problem := _problem(rules, example.input, example.output):
-            yield Fault(field, "fails", {"number": index + 1, "problem": problem})
+            yield LintFault(field, "fails", {"number": index + 1, "problem": problem})
 
 
 def _must_call(draft: LintedPreset) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 
-from workbench.lint.checks.draft import Fault, Faults, LintedPreset, in_tokens, texts_of
+from workbench.lint.checks.draft import Faults, LintedPreset, LintFault, in_tokens, texts_of
 from workbench.types.variables import fill, names_in
 
 MAX_TOKENS_AFTER_VARIABLE = 32
@@ -22,7 +22,7 @@ _MARK = "\0"
 def undeclared_variable(draft: LintedPreset) -> Faults:
     for field, text in texts_of(draft.typed).items():
         if names := [f"{{{{{name}}}}}" for name in names_in(text) if name not in draft.typed.variables]:
-            yield Fault(field, "any", {"names": names})
+            yield LintFault(field, "any", {"names": names})
 
 
 def early_variable(draft: LintedPreset) -> Faults:
@@ -44,4 +44,4 @@ def early_variable(draft: LintedPreset) -> Faults:
     after = fill("\n".join(fixed.values()), values, **slots).partition(_MARK)[2]
     counts = draft.count([after.strip()])
     if counts.tokens[0] > MAX_TOKENS_AFTER_VARIABLE:
-        yield Fault(field, "any", {"name": f"{{{{{name}}}}}", "tokens": in_tokens(counts.tokens[0], counts)})
+        yield LintFault(field, "any", {"name": f"{{{{{name}}}}}", "tokens": in_tokens(counts.tokens[0], counts)})

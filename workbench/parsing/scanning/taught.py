@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.formats.arguments import CDATA, Bracketed, Tagged
 from workbench.formats.call_format import CallFormat
-from workbench.formats.patterns import Pair, filled, is_marker, markers_in, shared_start
+from workbench.formats.patterns import Markers, filled, is_marker, markers_in, shared_start
 from workbench.messages import say
 from workbench.parsing.payloads.shapes import bracketed_arguments, missing_closer, with_tail
 from workbench.parsing.payloads.untyped import typed_argument
@@ -217,10 +217,10 @@ class _TaggedArguments:
 
     def _value(self, opened: Followed, closer: str, end: int) -> Any:
         opener = self.tagged.around.opener
-        padding = Pair(opener[len(opener.rstrip()) :], closer[: len(closer) - len(closer.lstrip())])
+        padding = Markers(opener[len(opener.rstrip()) :], closer[: len(closer) - len(closer.lstrip())])
         written = self.text[opened.end : end]
         if padding.opener == "\n" and written.startswith("\r\n"):
-            padding = Pair(*(side.replace("\n", "\r\n") for side in padding))
+            padding = Markers(*(side.replace("\n", "\r\n") for side in padding))
         written = written.removeprefix(padding.opener).removesuffix(padding.closer)
         if self.tagged.strings == "cdata" and written.startswith(CDATA.opener) and written.endswith(CDATA.closer):
             return written[len(CDATA.opener) : -len(CDATA.closer)]
