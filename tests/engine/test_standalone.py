@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from openai.types.chat import ChatCompletion, ChatCompletionChunk
+from openai.types.chat import ChatCompletion, ChatCompletionChunk, ChatCompletionMessage
 
 from tests.support.commands import records
 from tests.support.commands import workbench as command
@@ -103,6 +103,15 @@ def test_a_template_teaches_its_format_as_an_argument_a_key_or_an_option(tmp_pat
     (tmp_path / "lines.jsonl").write_text(f"{json.dumps(line)}\n{json.dumps(line | {'template': '{{ 1 }}'})}\n")
     done = command("diagnose", tmp_path / "lines.jsonl", "--template", tmp_path / "own.jinja", "--json")
     assert [len(record["findings"]) for record in records(done)] == [0, 2]
+
+
+def test_a_message_alone_is_judged_like_pasted_text():
+    call = {"id": "a", "type": "function", "function": {"name": "track", "arguments": '{"code": "PX"}'}}
+    calling = ChatCompletionMessage(role="assistant", tool_calls=[call])
+    assert [call.arguments for call in diagnose(calling, tools=TOOLS).calls] == [{"code": "PX"}]
+    assert diagnose(calling, tools=TOOLS, finish_reason="length").outcome == "truncated"
+    for text in ("It is in Porto.", '{"code": "P'):
+        assert diagnose(ChatCompletionMessage(role="assistant", content=text)) == diagnose(text)
 
 
 def test_the_sdks_chunks_are_joined():

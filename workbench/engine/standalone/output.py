@@ -11,7 +11,7 @@ from workbench.diagnosis.result import result_of
 from workbench.engine.standalone import arguments
 from workbench.engine.standalone.arguments import checked
 from workbench.engine.standalone.other_keys import read_other_keys
-from workbench.engine.standalone.sdk import first_choice
+from workbench.engine.standalone.sdk import first_choice, is_message
 from workbench.formats.call_format import CallFormat
 from workbench.formats.learning import learn
 from workbench.formats.model_format import UNTAUGHT
@@ -72,7 +72,7 @@ def diagnose(
     signals.usage = checked("usage", _or(usage, alias("usage")), arguments.usage) or signals.usage
     limits = Limits(checked("max_tokens", _or(max_tokens, alias("max_tokens")), arguments.count), stop=rules.stop)
     ending, about_the_server = judge(signals, limits, reply, len(seen.chunks))
-    if is_text and not signals.finish_reason and ending.cause != "max_tokens":
+    if (is_text or is_message(text)) and not signals.finish_reason and ending.cause != "max_tokens":
         ending = Ending(cause="unknown", certain=False, evidence=say("endings.pasted"))
     diagnosis = result_of(reply, rules, ending)
     diagnosis.findings += about_the_server
