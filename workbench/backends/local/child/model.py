@@ -21,7 +21,9 @@ from workbench.types.preset import BackendSettings
 
 Logits = NDArray[np.float32]
 
-_BATCH = 512
+_GPU_BATCH = 512
+_CPU_BATCH = 128
+"""Each token of a batch attends to the whole batch, masked or not, so a CPU is faster with small ones."""
 _QUICK_BATCH = 16
 """Up to this many tokens take so little time that they need no way to stop."""
 _DEFAULT_WINDOW = 8192
@@ -48,6 +50,8 @@ class Model:
         self._trained: int = llama_cpp.llama_model_n_ctx_train(self._model) or _DEFAULT_WINDOW
         # llama.cpp rounds its cache up. The token loop keeps to this number.
         self.window = settings.context or min(self._trained, _DEFAULT_WINDOW)
+        self._on_gpu = bool(settings.gpu_layers and llama_cpp.llama_supports_gpu_offload())
+        self._batch = _GPU_BATCH if self._on_gpu else _CPU_BATCH
         self._context = self._open_context()
         if not llama_cpp.llama_get_memory(self._context):
             raise refusal(say("local.does_not_generate", path=str(path)))
@@ -61,7 +65,7 @@ class Model:
 
     def describe(self) -> Loaded:
         vocabulary, warnings = self.vocabulary, list[str]()
-        if self._settings.gpu_layers and not llama_cpp.llama_supports_gpu_offload():
+        if self._settings.gpu_layers and not self._on_gpu:
             warnings.append(say("local.no_gpu"))
         if self.window > self._trained:
             warnings.append(say("local.window_beyond_training", window=self.window, trained=self._trained))
@@ -90,7 +94,8 @@ class Model:
         llama_cpp.llama_set_abort_callback(self._context, callback, ctypes.c_void_p())
         try:
             # In equal parts, so that no token is left to go alone.
-            return all(self._decode(part.tolist()) for part in np.array_split(tokens, -(-len(tokens) // _BATCH)))
+            parts = np.array_split(tokens, -(-len(tokens) // self._batch))
+            return all(self._decode(part.tolist()) for part in parts)
         finally:
             llama_cpp.llama_set_abort_callback(self._context, llama_cpp.ggml_abort_callback(), ctypes.c_void_p())
 
@@ -133,10 +138,10 @@ class Model:
     def _open_context(self) -> llama_cpp.llama_context_p:
         options = llama_cpp.llama_context_default_params()
         options.n_ctx = self.window
-        options.n_batch = options.n_ubatch = _BATCH
+        options.n_batch = options.n_ubatch = self._batch
         options.n_threads = options.n_threads_batch = self._settings.threads or usable_cores()
-        if not (self._settings.gpu_layers and llama_cpp.llama_supports_gpu_offload()):
-            # On a CPU it is no faster, and it makes the logits depend on where a cached prefix ended.
+        if not self._on_gpu:
+            # It would make the logits depend on where a cached prefix ended, and so a rerun on what ran before it.
             options.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
         with log.watching() as errors:
             context = llama_cpp.llama_init_from_model(self._model, options)
