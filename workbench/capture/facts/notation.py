@@ -19,7 +19,7 @@ MAX_NESTING = 60
 _WORD = r"(?<![\w$.-])[A-Za-z_$][\w$.-]*+"
 _LABEL = rf"""(?P<label>{_WORD}|"[^"\n]{{1,80}}"|'[^'\n]{{1,80}}'|\["?\w{{1,80}}"?\](?= ?=>)"""
 _LABEL += r"|\*\*\w{1,80}\*\*|`\w{1,80}`|(?P<keyword>:\w{1,80})(?= [\"{\[]))"
-_LABEL += r"(?P<separator>(?(keyword)|[ \t]{0,40}+(?:=>|:(?!:|//)|=(?!=))))"
+_LABEL += r"(?P<separator>(?(keyword)|[ \t]{0,40}+(?:=>|：|:(?!:|//)|=(?!=))))"
 _OPEN = rf"(?P<name>{_WORD}(?:\[\w+\](?=\()| (?=\{{)|\n[ \t]*+(?=[({{]))?)?(?P<open>[(\[{{])"
 _OUTSIDE = re.compile(f"{_LABEL}|{_OPEN}", re.ASCII)
 _ELISION = CUES["elision"].pattern

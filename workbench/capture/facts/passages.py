@@ -15,10 +15,11 @@ _Span = tuple[int, int]
 
 _FENCE = re.compile(r"^[ \t]{0,8}(`{3,}|~{3,}|\{code|\{noformat)[^\n`]{0,40}$", re.MULTILINE)
 _INTRODUCTION = re.compile(
-    r"^(?:#+ [^\n:：]{1,60}$|(?:>>> |\$)[^\n]{1,200}[.$](?:content|text)\)?$|(?:\w++ ){0,2}\w++$"
+    r"^(?:#+ [^\n:：]{1,60}$|(?:>>> |\? |\$)[^\n]{1,200}[.$](?i:content|text)\)?$|(?:\w++ ){0,2}\w++$"
     r"|\|? ?\w{1,30}+ *+\||[^\n:：]{1,200}+[:：][*_]{0,2})[ \t]*+",
     re.MULTILINE,
 )
+_PRINTS_A_LABEL = re.compile(r"""\w\(f?["'`][^"'`]*+$""")
 _PARAGRAPH = re.compile(r"(?:[^\n]++\n?)++")
 _BLOCKQUOTE = re.compile(r"(?:>[^\n]*+\n?)++")
 _QUOTATION = re.compile(r"""(?:`[^`]++`|"(?:[^"\\]|\\.)++"|'(?:[^'\\]|\\.)++')$""", re.MULTILINE)
@@ -80,7 +81,8 @@ class _Passages:
                 yield start, end
 
     def _introduced(self) -> Iterator[_Span]:
-        announced = (line for line in _INTRODUCTION.finditer(self._text) if _announces(line[0]))
+        lines = _INTRODUCTION.finditer(self._text)
+        announced = (line for line in lines if _announces(line[0]) and not _PRINTS_A_LABEL.search(line[0]))
         for line in islice(announced, _MOST_TRIED):
             rest = self._text[line.end() : line.end() + 40].partition("\n")[0]
             is_a_label = CUES["reply_label"].search(line[0]) and not CUES["no_reply"].fullmatch(rest)

@@ -19,7 +19,7 @@ _LABELLED = re.compile(
     r"|[设改调]?置?[为是成到了])?(?:\n(?=[ \t]*+(?:string|int)\())?[ \t]{0,40}+"
     # What a language wraps a value in.
     rf"(?:{TYPE_NAME}|"
-    r"\w{0,30}+[(\[{]\s{0,20}\W?(?:type|unified|value)\W{1,4}|[a-z]{1,30}+[(\[])?"
+    r"\w{0,30}+[(\[{]\s{0,20}\W?(?:type|unified|value)\W{1,4}|[a-z]{1,30}+[(\[]\s{0,60}+)?"
     r"""(?P<quote>[\\"'`*<\[:]{0,4}+)(?P<value>\d{1,3}(?:[,_]\d{3})++(?!\d)|[\w./:-]{1,120}+)""",
     re.IGNORECASE | re.ASCII,
 )

@@ -8,8 +8,8 @@ TYPE_NAME = r"(?:string\(\d+\) |(?:\([\w.=*]{1,60}\) ){1,2}|(?:chr|int|num) )"
 """What PHP, Go and R print before a value."""
 OPENING = re.compile(r"""(?P<prefix>[fFrRbBu]{0,2})(?P<quote>\"\"\"|'''|["']|`(?!``))""")
 
-_NEXT_FIELD = r"""[ \t]+[A-Za-z_]\w*+[ ]?[=:{]"""
-_AFTER_A_STRING = rf"""(?=[ \t]*(?:[,;:)\]}}+#\n"'`]|\.\w+\(|\.\.\.|//|=>|%|\Z)|{_NEXT_FIELD})"""
+_NEXT_FIELD = r"""[ \t]+[A-Za-z_][\w.]*+[ ]?[=:{]"""
+_AFTER_A_STRING = rf"""(?=[ \t]*(?:[,;:)\]}}+#\n"'`]|\.\w+\(|\.\.\.|//|=>|<-|←|%|\Z)|{_NEXT_FIELD})"""
 # A quote ends a string only where something may follow one, since Java and Go do not escape those inside.
 _ENDS = {quote: re.compile(rf"(?<!\\)(?:\\\\)*+({quote}){_AFTER_A_STRING}") for quote in ('"', "'", "`")}
 _ENDS |= {quote: re.compile(f"({quote})") for quote in ('"""', "'''")}
