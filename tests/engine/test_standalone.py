@@ -105,6 +105,13 @@ def test_a_template_teaches_its_format_as_an_argument_a_key_or_an_option(tmp_pat
     assert [len(record["findings"]) for record in records(done)] == [0, 2]
 
 
+@pytest.mark.parametrize(("thinking", "is_exhausted"), [(512, True), (509, True), (100, False), (0, False)])
+def test_hidden_thinking_that_used_the_cap_shows_in_the_counts(thinking, is_exhausted):
+    usage = {"completion_tokens": 512, "completion_tokens_details": {"reasoning_tokens": thinking}}
+    codes = [found.code for found in diagnose("", finish_reason="length", usage=usage).findings]
+    assert ("reasoning_exhausted" in codes) == is_exhausted
+
+
 def test_a_message_alone_is_judged_like_pasted_text():
     call = {"id": "a", "type": "function", "function": {"name": "track", "arguments": '{"code": "PX"}'}}
     calling = ChatCompletionMessage(role="assistant", tool_calls=[call])

@@ -69,6 +69,7 @@ def joined(rounds: Sequence[Round]) -> Reply:
         reasoning="".join(part.reasoning for part in parts),
         tool_calls=[call for part in parts for call in part.tool_calls],
         in_reasoning=bool(parts) and parts[0].in_reasoning,
+        reasoned_unseen=any(part.usage.is_all_reasoning for part in parts),
     )
 
 

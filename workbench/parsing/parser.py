@@ -172,7 +172,7 @@ def _ending_findings(reading: Reading, reply: Reply, ending: Ending) -> list[Fin
         channel = "reasoning" if reply.reasoning and not reply.text.strip() else "text"
     at = len(reading.channels[channel])
     findings = []
-    thought = reply.reasoning or reading.layout.reasoning
+    thought = reply.reasoning or reading.layout.reasoning or reply.reasoned_unseen
     if not reading.answered and thought and ending.cause in _OUT_OF_BUDGET:
         message = say("parser.thinking_used_budget")
         findings.append(finding("reasoning_exhausted", message, printable(ending.evidence), (at, at), channel=channel))

@@ -21,6 +21,8 @@ class Reply:
     tool_calls: Sequence[ToolCall] = ()
     in_reasoning: bool = False
     """The chat template opened a reasoning block, so `text` starts inside it."""
+    reasoned_unseen: bool = False
+    """The server's counts show that the output was reasoning, whether or not it sent that text."""
 
     def channels(self) -> dict[str, str]:
         calls = {f"tool_calls.{index}": call.arguments for index, call in enumerate(self.tool_calls)}

@@ -90,6 +90,11 @@ class Usage(BaseModel):
     exact: bool = True
     """False where the backend gave no counts and these are the workbench's."""
 
+    @property
+    def is_all_reasoning(self) -> bool:
+        """Nearly all, since a few tokens go to the markers around it."""
+        return bool(self.reasoning_tokens and self.reasoning_tokens >= 0.95 * (self.completion_tokens or 0))
+
 
 class Failure(Worded):
     """An HTTP error, an error event, or a crash of the local model."""

@@ -55,7 +55,7 @@ CHAT = ApiShape(
         "dropped": "none",
         "cancelled": "abort aborted",
         "user_cancel": "userStopped",
-        "filtered": "content_filter",
+        "filtered": "content_filter sensitive",
         "error": "error modelUnloaded",
     },
 )

@@ -16,6 +16,7 @@ _Span = tuple[int, int]
 _FENCE = re.compile(r"^[ \t]{0,8}(`{3,}|~{3,}|\{code|\{noformat)[^\n`]{0,40}$", re.MULTILINE)
 _INTRODUCTION = re.compile(
     r"^(?:#+ [^\n:：]{1,60}$|(?:>>> |\? |\$)[^\n]{1,200}[.$](?i:content|text)\)?$|(?:\w++ ){0,2}\w++$"
+    r"|\[?\d[^\n{]{1,200}?[a-z]:(?= \[?\{)"  # A log's own colons stand before the label.
     r"|\|? ?\w{1,30}+ *+\||[^\n:：]{1,200}+[:：][*_]{0,2})[ \t]*+",
     re.MULTILINE,
 )

@@ -50,11 +50,14 @@ def diagnose(
     alias = others.arguments.get
     is_text = isinstance(text, str | None)
     seen = Round() if is_text else checked("text", text, first_choice) or Round()
+    signals = seen.signals
+    signals.usage = checked("usage", _or(usage, alias("usage")), arguments.usage) or signals.usage
     reply = Reply(
         text=text if isinstance(text, str) else seen.text,
         reasoning=checked("reasoning", _or(reasoning, alias("reasoning")), arguments.string) or seen.reasoning,
         tool_calls=checked("tool_calls", _or(tool_calls, alias("tool_calls")), arguments.field_entries)
         or seen.tool_calls,
+        reasoned_unseen=bool(signals.usage and signals.usage.is_all_reasoning),
     )
     rules = Rules(
         tools=checked("tools", tools, lambda given: checked_tools(arguments.decoded(given))),
@@ -65,11 +68,9 @@ def diagnose(
         server_parses=bool(tools) and not is_text,
         skip=checked("skip", skip, arguments.stages) or (),
     )
-    signals = seen.signals
     signals.finish_reason = others.reason(
         checked("finish_reason", finish_reason, arguments.string) or signals.finish_reason
     )
-    signals.usage = checked("usage", _or(usage, alias("usage")), arguments.usage) or signals.usage
     limits = Limits(checked("max_tokens", _or(max_tokens, alias("max_tokens")), arguments.count), stop=rules.stop)
     ending, about_the_server = judge(signals, limits, reply, len(seen.chunks))
     if (is_text or is_message(text)) and not signals.finish_reason and ending.cause != "max_tokens":
