@@ -21,7 +21,7 @@ check: lint
 	$(BIN)/pytest --numprocesses 2 -m "not slow" $(ARGS)
 
 test: .venv/.installed-dev
-	@echo "The first test run downloads SmolLM2-135M-Instruct (270 MB)."
+	@echo "The first test run downloads SmolLM2-135M-Instruct (270 MB) and Granite-4.0-350m (700 MB)."
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/.installed-dev

@@ -12,6 +12,7 @@ import httpx2
 
 from benchmarks.loopback import other_server, scratch_home, serving
 from workbench import diagnose, load_preset
+from workbench.backends.local.child.model import usable_cores
 from workbench.backends.local.files.obtain import obtain
 from workbench.evals.scoring import mistake
 from workbench.evals.suites.case import Case
@@ -79,7 +80,8 @@ def main() -> int:
     parser.add_argument("--cases", type=int, default=10)
     options = parser.parse_args()
     gguf = obtain(options.model, options.quantisation, lambda *_: None)
-    server = ["llama-server", "--model", str(gguf), "--ctx-size", "4096", "--parallel", "1", "--threads", "1"]
+    threads = str(usable_cores())
+    server = ["llama-server", "--model", str(gguf), "--ctx-size", "4096", "--parallel", "1", "--threads", threads]
     with (
         scratch_home(),
         other_server(server, "/health") as direct,

@@ -79,16 +79,21 @@ def transcript(page, heading=""):
     ],
 )
 def test_a_walk_through_prints_what_it_shows(page, heading, tmp_path):
-    """Each line shown must come, in order. `...` stands for what differs from run to run, or is left out."""
+    """Each line shown must come, in order. `...` stands for what differs from run to run, or is left out.
+
+    RUN stands for the run that was imported last.
+    """
     (tmp_path / "assets").symlink_to(ROOT / "assets")
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
     shell = f'workbench() {{ {shlex.join(COMMAND)} "$@"; }}; exec 2>&1; '
-    steps = transcript(page, heading)
+    steps, imported = transcript(page, heading), ""
     assert steps
     for command, shown in steps:
-        done = subprocess.run(["bash", "-c", shell + command], cwd=tmp_path, env=environment, capture_output=True)
+        script = shell + command.replace("RUN", imported)
+        done = subprocess.run(["bash", "-c", script], cwd=tmp_path, env=environment, capture_output=True)
         expected = ".*".join(re.escape(part) for part in re.split(r"\.\.\.|\n", shown) if part)
         assert re.search(expected, printed := done.stdout.decode(), re.S) and "Traceback" not in printed, printed
+        imported = next(iter(re.findall(r"import-\w+", printed)), imported)
 
 
 def test_the_example_files_load(tmp_path):

@@ -13,6 +13,7 @@ from workbench.capture.importing import import_text
 from workbench.capture.rerun.repeats import Repeats
 from workbench.capture.rerun.sending import Sending
 from workbench.capture.rerun.shrink import Shrinking
+from workbench.fixes.remedies import remedy
 from workbench.storage.store import Filter, Store
 
 SIMPLE = {"model": "m", "messages": [{"role": "user", "content": "How do I bake bread?"}], "temperature": 0}
@@ -230,3 +231,14 @@ def test_nothing_is_shrunk_without_an_answer(server):
     server.error(401, "no", repeat=True)
     done = workbench("rerun", import_text(pair())[0].id, "--base-url", server.url, "--shrink", "--json")
     assert (done.returncode, done.stdout, len(Store().summaries())) == (1, "", 1)
+
+
+def test_a_local_rerun_uses_the_default_precision():
+    (run,) = import_text(pair())
+    assert Sending.of(run, {"model": "owner/name"}).settings.quantisation == "Q8_0"
+
+
+def test_json_that_the_cap_left_open_has_the_caps_remedy():
+    (run,) = import_text("finish_reason='length'\nJSONDecodeError: Unterminated string starting at: line 1")
+    advice = {found.code: remedy(found, run).code for found in run.findings}
+    assert advice == dict.fromkeys(["unfinished_structure", "cut_by_length"], "remedies.ending.max_tokens")

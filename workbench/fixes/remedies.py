@@ -4,7 +4,7 @@ from workbench.backends.apis.stop_words import limit_stated
 from workbench.backends.choose import capabilities_of_run
 from workbench.messages import Message, say
 from workbench.types.record import Failure, Finding, Round, Run
-from workbench.types.vocabulary import UNREACHABLE
+from workbench.types.vocabulary import CUTS, UNREACHABLE
 
 _BY_STATUS = {400: "refused", 401: "key", 402: "credit", 403: "forbidden", 404: "not_found", 422: "refused"}
 _BY_STATUS |= {429: "rate_limit", 504: "dropped", 524: "dropped"}
@@ -17,7 +17,8 @@ def remedy(finding: Finding, run: Run | None = None) -> Message:
     if run and run.rounds:
         faulty = [one for one in run.rounds if any(found.code == finding.code for found in one.findings)]
         round_, backend = (faulty or run.rounds)[-1], capabilities_of_run(run)
-        is_cut = finding.code in ("cut_by_length", "interrupted")
+        left_by_a_cut = finding.code == "unfinished_structure" and round_.ending.cause in CUTS
+        is_cut = finding.code in ("cut_by_length", "interrupted") or left_by_a_cut
         if blames_tool_parser(finding):
             return backend.parser_advice
         if finding.code == "prompt_dropped" or (is_cut and round_.ending.cause == "context_full"):

@@ -165,5 +165,5 @@ def _settings(run: Run, request: Json, options: Options, *, trusted: bool) -> Ba
         server = server if trusted else ""
         local_model = run.model.name if trusted else DEFAULT_MODEL
         model = model_in(request) or run.model.name or "unnamed" if options.get("base_url") or server else local_model
-        own = Preset().edited({"backend": {"base_url": server, "model": model, "margin": 0}}).backend
+        own = Preset().edited({"backend.base_url": server, "backend.model": model, "backend.margin": 0}).backend
     return with_options(Preset(backend=own), options | {"variables": None}).backend
