@@ -92,7 +92,8 @@ def test_a_walk_through_prints_what_it_shows(page, heading, tmp_path):
         script = shell + command.replace("RUN", imported)
         done = subprocess.run(["bash", "-c", script], cwd=tmp_path, env=environment, capture_output=True)
         expected = ".*".join(re.escape(part) for part in re.split(r"\.\.\.|\n", shown) if part)
-        assert re.search(expected, printed := done.stdout.decode(), re.S) and "Traceback" not in printed, printed
+        printed = done.stdout.decode()
+        assert re.search(expected, printed, re.S) and "Traceback" not in printed, printed
         imported = next(iter(re.findall(r"import-\w+", printed)), imported)
 
 
