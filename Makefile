@@ -6,8 +6,9 @@ export CMAKE_ARGS ?= -DLLAVA_BUILD=OFF "-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURD
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 # Some versions of GCC optimise away the settings of llama.cpp's AMX kernels, which then cannot be used.
 export CXXFLAGS += $(shell grep -qs amx_int8 /proc/cpuinfo && $(CXX) -v 2>&1 | grep -q '^gcc version' && echo -fno-tree-dse -fno-dse)
-# Most installed modules are never imported. Python compiles the others as it needs them.
+# Most installed modules are never imported. Python compiles the others as it needs them, and must keep the result.
 INSTALL := $(BIN)/pip install --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run demo check test lint
 

@@ -38,5 +38,9 @@ def test_the_bias_grows_with_the_number_of_tools(tiny):
 
 @pytest.mark.parametrize("name", ["tool-tuned", "tool-tuned-zh"])
 def test_the_tuned_preset_keeps_even_a_tiny_model_in_format(tiny_gguf, name):
-    run = workbench.run(name, model=tiny_gguf, threads=1, max_tokens=96, max_rounds=0)
-    assert (run.usable, run.findings) == (True, [])
+    """Alone, this model answers in prose. The grammar leaves free only its strings, so their values are listed."""
+    parameters = {"type": "object", "properties": {"code": {"enum": ["PX-4471"]}}, "required": ["code"]}
+    tools = json.dumps([{"name": "track_parcel", "parameters": parameters}])
+    settings = {"prompt.tools": tools, "prompt.call.several": False}
+    run = workbench.run(name, model=tiny_gguf, threads=1, max_tokens=96, max_rounds=0, settings=settings)
+    assert (run.usable, run.findings, run.text.startswith("<tool_call>[")) == (True, [], True)

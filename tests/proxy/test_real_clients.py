@@ -38,11 +38,12 @@ def test_on_llama_server_a_capped_answer_comes_out_as_the_uncapped_one(repairing
 
 @pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
 def test_on_ollama_a_new_turn_is_not_joined_to_a_cut_answer(repairing, ollama, stream):
-    """This model's template closes a prefill, and the model is too small to go on when it is asked to."""
+    """This model's template closes a prefill, so it is asked to go on. How far it gets differs between processors."""
     proxy = repairing(f"{ollama}/v1")
-    whole = ask(proxy, stream, messages=CAPITAL, temperature=0, max_tokens=100)
     cut = ask(proxy, stream, messages=CAPITAL, temperature=0, max_tokens=5)
-    assert (whole.reason, cut.reason, cut.text) == ("stop", "length", whole.text[: len("The capital of France is")])
+    first, *_, last = proxy.run().rounds
+    assert (cut.text[: len(first.text)], cut.text.lower().count("capital of"), last.seam.by) == (first.text, 1, "ask")
+    assert cut.reason == ("stop" if cut.text.endswith(".") else "length")
 
 
 def test_a_frameworks_tool_loop_runs_on_a_model_that_writes_its_calls_as_text(repairing, upstream):
