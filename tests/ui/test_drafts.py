@@ -7,7 +7,7 @@ import pytest
 from tests.support.desk import User, new_desk
 from tests.support.samples import KEY, REQUEST
 from workbench import load_preset
-from workbench.storage.preset_files import preset_names
+from workbench.host import paths
 from workbench.types.preset import Preset
 from workbench.ui.bench.draft import Draft
 from workbench.ui.bench.draft_file import DraftFile
@@ -26,7 +26,7 @@ def paths_in(values, prefix=""):
             yield from paths_in(value, f"{prefix}{key}.")
 
 
-@pytest.mark.parametrize("name", preset_names())
+@pytest.mark.parametrize("name", sorted(file.stem for file in paths.PRESETS.glob("*.toml")))
 def test_a_preset_is_unchanged_by_passing_through_the_form(name):
     preset = load_preset(name)
     draft = Draft(preset)

@@ -95,6 +95,16 @@ def test_an_endless_reply_is_given_up_and_not_continued(server, run, monkeypatch
     assert server.client_left.wait(PATIENCE)
 
 
+def test_a_server_that_has_filled_the_buffers_learns_that_the_client_left(server, run, monkeypatch):
+    """Whether the client has just emptied its buffer is a race, so it is run many times."""
+    monkeypatch.setattr(streaming, "MAX_CHARS", 100_000)
+    server.respond(lambda _: Response(itertools.repeat(chunk("la " * 10_000))), repeat=True)
+    for _ in range(15):
+        server.client_left.clear()
+        run(save=False)
+        assert server.client_left.wait(PATIENCE)
+
+
 def test_an_address_where_nothing_listens_names_the_field(run):
     result = run(base_url=f"http://127.0.0.1:{free_port()}/v1")
     assert (result.outcome, result.rounds[0].ending.cause) == ("failed", "error")

@@ -3,6 +3,7 @@
 import json
 import socket
 import ssl
+import struct
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ _TICK_SECONDS = 0.1
 _CONNECT_SECONDS = 10
 _MAX_ANSWER_BYTES = 32 * 2**20
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,9 @@ class HttpCall:
             self._put(Head(response.status_code, dict(response.headers)))
             for data in response.iter_bytes():
                 if self._closed.is_set():
+                    # A server that has filled the buffers waits in its write, and only a reset wakes it.
+                    connection = response.extensions["network_stream"].get_extra_info("socket")
+                    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
                     return
                 self._put(data)
 
