@@ -70,14 +70,16 @@ def window_chart(run: Run) -> go.Figure:
 def growth_chart(run: Run) -> go.Figure:
     """Output over time, as a share of each round's cap and, with its prompt, of the window."""
     lines: dict[str, list[tuple[float | None, float | None, str]]] = {"cap": [], "window": []}
+    latest: dict[str, str] = {}
     for round_, began in zip(run.rounds, accumulate((r.seconds for r in run.rounds), initial=0.0), strict=False):
         budget, points = round_.budget, _growth(round_, max(2, _MOST_POINTS // len(run.rounds)))
         prompt = round_.usage.prompt_tokens or budget.prompt
         for name, limit, base in (("cap", budget.cap, 0), ("window", budget.window, prompt)):
             if limit:
                 line = [(round(began + at, 2), round((base + n) / limit, 4), "") for at, n in points]
-                has_room = round_ is run.rounds[-1] or (name == "cap" and len(run.rounds) <= _MOST_LABELS)
-                label = f"{base + points[-1][1]:,} / {limit:,}" if has_room else ""
+                latest[name] = f"{base + points[-1][1]:,} / {limit:,}"
+                # Labels of both lines would cover each other, so the legend has the window's.
+                label = latest[name] if name == "cap" and len(run.rounds) <= _MOST_LABELS else ""
                 lines[name] += [*line[:-1], (*line[-1][:2], label), (None, None, "")]
     exact = all(round_.usage.exact and round_.usage.completion_tokens is not None for round_ in run.rounds)
     title = say("chart.growth", counted=exactness(exact)) if any(lines.values()) else say("chart.no_limit")
@@ -86,7 +88,7 @@ def growth_chart(run: Run) -> go.Figure:
         if limited:
             seconds, shares, labels = zip(*limited, strict=True)
             figure.add_scatter(
-                name=shown(say(f"chart.share_of.{name}")),
+                name=shown(say(f"chart.share_of.{name}", latest=latest[name])),
                 x=seconds,
                 y=shares,
                 text=labels,
