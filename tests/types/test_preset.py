@@ -46,6 +46,11 @@ def test_a_presets_key_does_not_follow_it_to_another_server():
     assert (moved.api_key_env, moved.profile) == ("", "auto")
 
 
+def test_a_table_that_is_set_whole_gets_todays_defaults():
+    backend = with_options(load_preset("plain"), {"settings": {"backend": {"threads": 2}}}).backend
+    assert (backend.model, backend.quantisation, backend.threads) == ("ibm-granite/granite-4.0-350m", "Q8_0", 2)
+
+
 def test_declared_variables_are_replaced_once(server, tmp_path):
     server.reply("Soon.")
     (tmp_path / "p.toml").write_text(TEMPLATED)

@@ -306,9 +306,13 @@ class Preset(Section):
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
-        """Raises InputError, naming the first bad field."""
+        """From values of any format. Raises InputError, naming the first bad field."""
+        return cls._from_current(_up_to_date(values))
+
+    @classmethod
+    def _from_current(cls, values: Json) -> Self:
         try:
-            return cls.model_validate(_up_to_date(values))
+            return cls.model_validate(values)
         except ValidationError as error:
             raise InputError(name_the_field(error)) from None
 
@@ -336,7 +340,7 @@ class Preset(Section):
                 if not isinstance(table, dict):
                     raise InputError(about(path, say("common.no_such_setting")))
             table[key] = value
-        return self.checked(values)
+        return self._from_current(values)
 
     def with_variables(self, values: Mapping[str, Any]) -> Self:
         """A copy with new values for declared variables. Raises InputError for any other name."""
