@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import Literal
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from pydantic import Field
 
 from workbench.evals.results import Result
-from workbench.host import paths
+from workbench.host import paths, privacy
 from workbench.messages import say
 from workbench.messages.stored import Worded
 from workbench.storage import database
@@ -131,7 +131,7 @@ def claimed(key: str) -> Iterator[str]:
     for number in count():
         own = f"{key}-{number}" if number else key
         # The system frees the lock of a process that is killed.
-        lock = FileLock(paths.home() / "running" / f"{own}.lock", blocking=False, thread_local=False)
+        lock = privacy.lock(paths.home() / "running" / f"{own}.lock", blocking=False, thread_local=False)
         with suppress(Timeout):
             lock.acquire()
             break

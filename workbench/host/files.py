@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
+from workbench.host import paths, privacy
 from workbench.host.notices import notice
 from workbench.host.scrubber import Scrubber
 from workbench.messages import say
@@ -41,13 +42,21 @@ def read_lines(path: Path, most_chars: int) -> Iterator[str]:
 
 
 def write_text(path: Path, pieces: Iterable[str]) -> None:
-    """Without keys, and all or nothing: a kill or a full disk leaves what was there. Raises InputError."""
+    """Without keys, and all or nothing: a kill or a full disk leaves what was there. Raises InputError.
+
+    A file in the home is private. Elsewhere, a file that is written over keeps its mode.
+    """
     try:
         if path.exists() and not path.is_file():
             return _write(path, pieces)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            _write(Path(scratch) / "draft", pieces)
-            (Path(scratch) / "draft").replace(path.resolve())
+            draft = Path(scratch) / "draft"
+            _write(draft, pieces)
+            if path.exists():
+                privacy.copy_access(path, draft)
+            if paths.is_in_home(path):
+                privacy.close_to_others(draft)
+            draft.replace(path.resolve())
     except OSError as error:
         raise InputError(about(path, refusal(error))) from None
 

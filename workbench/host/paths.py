@@ -5,6 +5,8 @@ from pathlib import Path
 
 import platformdirs
 
+from workbench.host import privacy
+
 _APP = "llm-output-workbench"
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds presets and assets inside the package; a checkout keeps them beside it.
@@ -15,8 +17,16 @@ ASSETS = _SHIPPED / "assets"
 
 
 def home() -> Path:
-    """History and saved presets."""
-    return Path(os.environ.get("WORKBENCH_HOME") or platformdirs.user_data_dir(_APP)).expanduser()
+    """Gives the folder of all that is stored. If it exists, it is first closed to the machine's other users."""
+    folder = Path(os.environ.get("WORKBENCH_HOME") or platformdirs.user_data_dir(_APP)).expanduser()
+    privacy.close_home(folder)
+    return folder
+
+
+def is_in_home(path: Path) -> bool:
+    """Says whether a path lies in the home, as it is written or where its links lead."""
+    folder = home()
+    return path.absolute().is_relative_to(folder.absolute()) or path.resolve().is_relative_to(folder.resolve())
 
 
 def cache() -> Path:

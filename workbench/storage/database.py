@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import BaseModel
 
+from workbench.host import privacy
 from workbench.host.scrubber import scrubbed
 from workbench.messages import say
 from workbench.types.errors import WorkbenchError
@@ -25,14 +25,16 @@ def connected(path: Path, migrations: Sequence[Step]) -> Iterator[sqlite3.Connec
     Each statement commits by itself, outside `writing`.
     """
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        privacy.make_folder(path.parent)
         # The steps of one generator may run on different threads, though never at once.
         with closing(sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)) as db:
+            # SQLite gives its -wal and -shm files the mode of this one.
+            privacy.close_to_others(path.resolve())
             if (found := _version(db)) > len(migrations):
                 raise WorkbenchError(say("storage.newer_database", path=str(path)))
             if found < len(migrations):
                 # SQLite does not wait its turn to change the journal mode.
-                with FileLock(f"{path}.lock"):
+                with privacy.lock(Path(f"{path}.lock")):
                     _migrate(db, migrations)
             db.execute("PRAGMA synchronous = NORMAL")
             yield db

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
-from filelock import FileLock
 
-from workbench.host import paths
+from workbench.host import paths, privacy
 from workbench.host.files import read_text, refusal, write_text
 from workbench.host.notices import notice
 from workbench.host.scrubber import Scrubber, scrubbed
@@ -93,8 +92,7 @@ def save_preset(preset: Preset, name: str, original: str = "") -> Path:
     known = find_preset(name)
     path = folder / (known.name if known else f"{name}.toml")
     try:
-        _versions_folder().mkdir(parents=True, exist_ok=True)
-        with FileLock(_versions_folder() / "lock"):
+        with privacy.lock(_versions_folder() / "lock"):
             if path.is_file():
                 # It may have been edited by hand, or saved before versions were kept.
                 _keep_version(path)
@@ -125,6 +123,7 @@ def _keep_version(path: Path) -> None:
         version = _versions_folder() / f"{path.stem}@{latest + 1}.toml"
         write_text(version, text)
         shutil.copystat(path, version)
+        privacy.close_to_others(version)
 
 
 def _versions_folder() -> Path:

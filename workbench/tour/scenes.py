@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from workbench.backends.choose import capabilities_of
 from workbench.backends.local import is_at_hand
 from workbench.evals.compare import Comparison
-from workbench.host import paths
+from workbench.host import paths, privacy
 from workbench.host.files import read_text, write_text
 from workbench.host.scrubber import scrubbed
 from workbench.messages import say
@@ -71,7 +71,7 @@ def _read(path: Path, _changed: int) -> Scene:
 def add_scene(run: Run, caption: str) -> None:
     folder, caption = paths.home() / "tour", caption.strip()
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        privacy.make_folder(folder)
     except OSError as error:
         raise WorkbenchError(say("tour.not_saved", folder=str(folder), problem=error.strerror)) from None
     scene = Scene(title=caption[:_TITLE_CHARS] or run.id, beats=[Beat(caption=caption or run.verdict, run=run)])

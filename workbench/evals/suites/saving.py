@@ -6,15 +6,13 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock
-
 from workbench.backends.apis.registry import APIS, api_of
 from workbench.backends.apis.request import schema_sent, tools_sent
 from workbench.evals.suites.case import Case, Expected, ExpectedCall
 from workbench.evals.suites.expectations import KEYS
 from workbench.evals.suites.reader import SuiteFile
 from workbench.evals.suites.suite import Suite, find_suite
-from workbench.host import paths
+from workbench.host import paths, privacy
 from workbench.host.files import refusal, write_text
 from workbench.host.scrubber import scrubbed
 from workbench.messages import say
@@ -87,8 +85,7 @@ def _editing(name: str) -> Iterator[list[tuple[Json, Case]]]:
     folder = paths.home() / "suites"
     check_name(name, "suite")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock"):
+        with privacy.lock(folder / ".lock"):
             source = find_suite(name)
             file = SuiteFile(source or folder / f"{name}.jsonl")
             entries = list(file.entries()) if source else []
