@@ -42,4 +42,5 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.getbasetemp() / f"home-{next(_NUMBERS)}"
     monkeypatch.setenv("WORKBENCH_HOME", str(folder))
     monkeypatch.delenv("WORKBENCH_LANGUAGE", raising=False)
+    monkeypatch.delenv("WORKBENCH_PASSWORD", raising=False)
     return folder

@@ -2,6 +2,7 @@
 import { drawOutput, shownOutput } from "./output.js";
 import { patch } from "./patch.js";
 import "./panel.js";
+import { watchVisitor } from "./visitor.js";
 
 const TYPING_MS = 150;
 const WATCH_MS = 12;
@@ -9,10 +10,12 @@ const RETRY_MS = 1000;
 const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
 
 // A new browser tab takes over the desk of the one that was closed last, with its drafts and jobs.
-function deskName() {
+function deskName(hasSignedOut) {
   sessionStorage.workbenchDesk ??= localStorage.workbenchClosedDesk ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
   if (localStorage.workbenchClosedDesk === sessionStorage.workbenchDesk) delete localStorage.workbenchClosedDesk;
-  addEventListener("pagehide", () => (localStorage.workbenchClosedDesk = sessionStorage.workbenchDesk));
+  addEventListener("pagehide", () => {
+    if (!hasSignedOut()) localStorage.workbenchClosedDesk = sessionStorage.workbenchDesk;
+  });
   return sessionStorage.workbenchDesk;
 }
 
@@ -22,10 +25,11 @@ function valueOf(control) {
   return group ? [...group.querySelectorAll(":checked")].map((box) => box.value) : control.checked;
 }
 
-export function start(element, server, upload) {
+export function start(element, server, upload, visitorCookie) {
   const root = element.querySelector("#workbench");
+  const hasSignedOut = watchVisitor(visitorCookie, root);
   const preferred = localStorage.workbenchLanguage ?? navigator.language;
-  const visitor = { desk: deskName(), language: preferred.startsWith("zh") ? "zh" : "en" };
+  const browserTab = { desk: deskName(hasSignedOut), language: preferred.startsWith("zh") ? "zh" : "en" };
   const seen = { version: -1, serial: 0 };
   const scripts = new WeakMap();
   // Each gesture stays here until a drawing holds it. A reload takes along those that were not sent yet.
@@ -34,7 +38,9 @@ export function start(element, server, upload) {
 
   async function call(name, sent) {
     for (;;) {
-      const answer = await server[name]({ ...visitor, ...sent }).catch(() => null);
+      // What the last visitor typed must not be sent under the next one's sign-in. The tab is about to reload.
+      if (hasSignedOut()) return new Promise(() => {});
+      const answer = await server[name]({ ...browserTab, ...sent }).catch(() => null);
       const probe = answer ?? (await fetch("config").catch(() => null));
       const link = answer ? "" : probe?.status === 401 ? "expired" : "lost";
       if (root.dataset.link !== link) root.dataset.link = link;
@@ -164,6 +170,7 @@ export function start(element, server, upload) {
   });
 
   addEventListener("pagehide", () => {
+    if (hasSignedOut()) return;
     const unsent = gestures.filter(({ serial, sent, control }) => !(serial <= seen.serial) && "value" in sent && control?.type !== "password");
     sessionStorage.workbenchUnsent = JSON.stringify(unsent.map(({ sent }) => sent));
   });

@@ -3,20 +3,20 @@ import asyncio
 import pytest
 from starlette.responses import PlainTextResponse
 
-from workbench.host.guard import Guard, is_loopback, password_for
-from workbench.types.errors import InputError
+from workbench.host.guard import Guard, is_loopback
 
 LINK = {"sec-fetch-site": "cross-site", "sec-fetch-mode": "navigate", "sec-fetch-dest": "document"}
 
 
-def first_message(headers, method="GET", host="127.0.0.1", kind="http"):
+def first_message(headers, method="GET", has_password=False, kind="http"):
     fields = [(name.encode(), value.encode()) for name, value in ({"host": "127.0.0.1:7860"} | headers).items()]
     sent = []
 
     async def send(message):
         sent.append(message)
 
-    asyncio.run(Guard(PlainTextResponse("ok"), host)({"type": kind, "method": method, "headers": fields}, None, send))
+    guard = Guard(PlainTextResponse("ok"), has_password=has_password)
+    asyncio.run(guard({"type": kind, "method": method, "headers": fields}, None, send))
     return sent[0]
 
 
@@ -42,13 +42,21 @@ def first_message(headers, method="GET", host="127.0.0.1", kind="http"):
         (LINK | {"sec-fetch-dest": "iframe"}, "GET", 403),
     ],
 )
-def test_on_loopback(headers, method, status):
+def test_without_a_password(headers, method, status):
     assert first_message(headers, method)["status"] == status
 
 
-def test_off_loopback_any_name_is_taken_but_no_other_site():
-    assert first_message({"host": "box.example", "origin": "http://box.example"}, host="0.0.0.0")["status"] == 200
-    assert first_message({"host": "box.example", "origin": "http://other.example"}, host="0.0.0.0")["status"] == 403
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"host": "box.example", "origin": "http://box.example"}, 200),
+        ({"x-forwarded-host": "box.example", "origin": "http://box.example"}, 200),
+        ({"host": "box.example", "origin": "http://other.example"}, 403),
+        ({"host": "box.example", "origin": "null"}, 403),
+    ],
+)
+def test_with_a_password_any_name_is_taken_but_no_other_site(headers, status):
+    assert first_message(headers, has_password=True)["status"] == status
 
 
 def test_a_websocket_from_another_site_is_closed():
@@ -58,12 +66,3 @@ def test_a_websocket_from_another_site_is_closed():
 def test_what_counts_as_loopback():
     assert all(map(is_loopback, ["localhost", "127.0.0.1", "127.8.0.1", "::1", "[::1]"]))
     assert not any(map(is_loopback, ["", "0.0.0.0", "::", "192.0.2.1", "127.0.0.1.other.example"]))
-
-
-def test_off_loopback_needs_a_password(monkeypatch):
-    monkeypatch.delenv("WORKBENCH_PASSWORD", raising=False)
-    assert password_for("localhost") is None
-    with pytest.raises(InputError, match="WORKBENCH_PASSWORD"):
-        password_for("0.0.0.0")
-    monkeypatch.setenv("WORKBENCH_PASSWORD", "sesame")
-    assert password_for("0.0.0.0") == "sesame"

@@ -1,7 +1,6 @@
 """Keeps other web sites, and other machines, away from the page and the proxy."""
 
 import ipaddress
-import os
 import re
 
 from starlette.datastructures import Headers
@@ -9,9 +8,6 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from workbench.messages import say, shown
-from workbench.types.errors import InputError, about
-
-PASSWORD_VARIABLE = "WORKBENCH_PASSWORD"
 
 _HOST_AND_PORT = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9.-]+)(:[0-9]*)?")
 
@@ -25,25 +21,16 @@ def is_loopback(host: str) -> bool:
         return name == "localhost"
 
 
-def password_for(host: str) -> str | None:
-    """None on loopback. Raises InputError for any other address while no password is set."""
-    if is_loopback(host):
-        return None
-    if not (password := os.environ.get(PASSWORD_VARIABLE, "").strip()):
-        raise InputError(about("host", say("host.needs_password", host=host or "0.0.0.0", variable=PASSWORD_VARIABLE)))
-    return password
-
-
 class Guard:
     """ASGI middleware that answers 403 to what a browser sends on another site's behalf.
 
-    `host` is the address listened on. Off loopback any name may be the machine's own, so there it takes a password,
-    which the caller checks, to stop a site that points its name at this machine.
+    Without a password it also refuses a Host header that names another machine, to stop a site that points its name at
+    this one. With a password, which the caller checks, any name may be the machine's own or that of a tunnel to it.
     """
 
-    def __init__(self, app: ASGIApp, host: str = "127.0.0.1") -> None:
+    def __init__(self, app: ASGIApp, *, has_password: bool) -> None:
         self._app = app
-        self._on_loopback = is_loopback(host)
+        self._has_password = has_password
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or not (reason := self._refusal(scope)):
@@ -55,7 +42,7 @@ class Guard:
 
     def _refusal(self, scope: Scope) -> str:
         headers = Headers(scope=scope)
-        if self._on_loopback and not all(map(_names_this_machine, headers.getlist("host"))):
+        if not self._has_password and not all(map(_names_this_machine, headers.getlist("host"))):
             return say("host.foreign_host")
         if _is_cross_site(headers) and not _is_a_followed_link(scope, headers):
             return say("host.cross_site")
@@ -72,7 +59,12 @@ def _is_cross_site(headers: Headers) -> bool:
     if site := headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
     origin = headers.get("origin")
-    return origin is not None and origin.partition("://")[2].lower() != headers.get("host", "?").lower()
+    if origin is None:
+        return False
+    # A tunnel may rewrite Host. Another site cannot make a browser send X-Forwarded-Host.
+    forwarded_host = headers.get("x-forwarded-host", "").partition(",")[0].strip()
+    own_names = {name.lower() for name in (headers.get("host"), forwarded_host) if name}
+    return origin.partition("://")[2].lower() not in own_names
 
 
 def _is_a_followed_link(scope: Scope, headers: Headers) -> bool:

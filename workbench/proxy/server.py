@@ -1,6 +1,5 @@
 """A reverse proxy for one server. It records chat exchanges, and on request repairs them."""
 
-import hmac
 import logging
 import socket
 from collections.abc import AsyncIterator, Callable
@@ -15,7 +14,8 @@ from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from workbench.backends.apis.registry import api_at
-from workbench.host.guard import PASSWORD_VARIABLE, Guard, is_loopback, password_for
+from workbench.host.guard import Guard, is_loopback
+from workbench.host.password import PASSWORD_VARIABLE, Gate, password_for
 from workbench.messages import say
 from workbench.proxy.client import Client, Fields, end_to_end, error
 from workbench.proxy.passage import Passage
@@ -92,8 +92,16 @@ def _checked(upstream: str) -> httpx2.URL:
     return url
 
 
+def _tokens(fields: Fields) -> list[bytes]:
+    """Gives what a request offers as the token. Each header counts once, so a request holds two guesses at most."""
+    by_name = dict(fields)
+    scheme, _, key = by_name.get(b"authorization", b"").partition(b" ")
+    bearer_key = key if scheme.lower() == b"bearer" else b""
+    return [by_name.get(TOKEN_HEADER.encode(), b""), bearer_key]
+
+
 class Proxy:
-    """The ASGI application. Off loopback it serves only the requests that carry its token."""
+    """The ASGI application. If a password is set, it serves only the requests that carry it as their token."""
 
     def __init__(self, upstream: httpx2.URL, recorder: Recorder, repair: RepairPolicy | None, host: str) -> None:
         self.upstream = upstream
@@ -103,8 +111,11 @@ class Proxy:
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             trust_env=not is_loopback(upstream.host),
         )
-        self._recorder, self._repair, self._token = recorder, repair, password_for(host)
-        self._guarded = Guard(self._serve, host)
+        self._recorder = recorder
+        self._repair = repair
+        password = password_for(host)
+        self._gate = Gate(password) if password else None
+        self._guarded = Guard(self._serve, has_password=bool(password))
         # A proxy that only records stays invisible, and llama-server has a /health and /metrics of its own.
         self._has_own_routes = bool(repair) or not recorder.stores
 
@@ -114,10 +125,14 @@ class Proxy:
         await (JSONResponse({"status": "ok"}) if is_health_check else self._guarded)(scope, receive, send)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
-        client, fields = Client(scope, receive, send), self._admitted(scope["headers"])
-        if fields is None:
+        client = Client(scope, receive, send)
+        admission = await self._gate.check(scope, _tokens(scope["headers"])) if self._gate else "admitted"
+        if admission == "too_many":
+            return await client.answer(error(429, say("host.too_many_guesses")))
+        if admission == "refused":
             advice = say("proxy.needs_token", variable=PASSWORD_VARIABLE, header=TOKEN_HEADER)
             return await client.answer(error(401, advice))
+        fields = self._passed_on(scope["headers"])
         if self._has_own_routes and scope["path"] == "/metrics":
             return await client.answer(self._recorder.metrics.page())
         try:
@@ -152,12 +167,8 @@ class Proxy:
             path = base + path.removeprefix(b"/v1")
         return self.upstream.copy_with(raw_path=path + (query and b"?" + query))
 
-    def _admitted(self, fields: Fields) -> Fields | None:
-        """The fields to pass on, which never hold the token. None if it is needed and missing."""
-        if self._token:
-            proofs = {TOKEN_HEADER.encode(): self._token.encode(), b"authorization": f"Bearer {self._token}".encode()}
-            rest = [(n, value) for n, value in fields if not (n in proofs and hmac.compare_digest(value, proofs[n]))]
-            if len(rest) == len(fields):
-                return None
-            fields = rest
+    def _passed_on(self, fields: Fields) -> Fields:
+        """Gives an admitted request's fields for the server, which never hold the token."""
+        if gate := self._gate:
+            fields = [field for field in fields if not any(map(gate.is_password, _tokens([field])))]
         return end_to_end(fields, b"host", b"expect", TOKEN_HEADER.encode())

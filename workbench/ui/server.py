@@ -1,29 +1,29 @@
 """Serving the page: on loopback unless told otherwise, and with no request to any other host."""
 
 import gc
-import secrets
 import threading
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from urllib.parse import urlencode
 
 import gradio as gr
 import plotly
 from starlette.datastructures import MutableHeaders
 from starlette.middleware import Middleware
-from starlette.requests import Request
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workbench.host import paths
-from workbench.host.guard import PASSWORD_VARIABLE, Guard, password_for
+from workbench.host.guard import Guard
+from workbench.host.password import PASSWORD_VARIABLE, password_for
 from workbench.messages import say, shown
 from workbench.types.errors import InputError, about
 from workbench.ui.app import build_page
+from workbench.ui.desks import Desks
 from workbench.ui.launch import Launch
+from workbench.ui.sign_in import SignIn, is_ticket, visitor_cookie
 
 _MAX_UPLOAD = "256mb"
 _POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'self'"
@@ -37,20 +37,19 @@ _SCRIPTS = {"js": paths.ASSETS / "js", "plotly": Path(plotly.__file__).parent / 
 def serve_page(
     launch: Launch, host: str, port: int | None, *, open_browser: bool, announce: Callable[[str], None]
 ) -> None:
-    password = password_for(host) or ""
-
-    def admits(_name: str, given: str) -> bool:
-        return secrets.compare_digest(given.encode(), password.encode())
-
-    middleware = [Middleware(Guard, host=host), Middleware(_OwnHostOnly), Middleware(_NameIsOptional)]
+    password = password_for(host)
+    desks = Desks(replace(launch, has_password=bool(password)))
+    middleware = [Middleware(Guard, has_password=bool(password)), Middleware(_OwnHostOnly)]
+    if password:
+        middleware.append(Middleware(SignIn, password=password, forget=desks.forget))
     routes = [Mount(f"/workbench/{name}", StaticFiles(directory=folder)) for name, folder in _SCRIPTS.items()]
-    page = build_page(replace(launch, has_password=bool(password)))
+    page = build_page(desks, visitor_cookie() if password else "")
     try:
         _, url, _ = page.launch(
             server_name=host,
             server_port=port,
             inbrowser=open_browser,
-            auth=admits if password else None,
+            auth=is_ticket if password else None,
             auth_message=shown(say("page.sign_in_hint", variable=PASSWORD_VARIABLE)),
             theme=_THEME,
             favicon_path=paths.ASSETS / "icon.svg",
@@ -95,23 +94,3 @@ class _OwnHostOnly:
             await send(message)
 
         await self._app(scope, receive, sending)
-
-
-class _NameIsOptional:
-    """Gradio's sign-in refuses a blank name, but only the password counts here."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") != "POST" or scope["path"].rstrip("/") != "/login":
-            return await self._app(scope, receive, send)
-        form = await Request(scope, receive).form(max_files=0)
-        body = urlencode({"username": form.get("username") or "visitor", "password": form.get("password", "")}).encode()
-        headers = MutableHeaders(scope=scope)
-        headers.update({"Content-Type": "application/x-www-form-urlencoded", "Content-Length": str(len(body))})
-
-        async def named() -> Message:
-            return {"type": "http.request", "body": body}
-
-        return await self._app(scope, named, send)
