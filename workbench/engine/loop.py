@@ -87,7 +87,7 @@ class RunLoop:
         return step.why
 
     def _next_step(self) -> NextStep:
-        return next_step(self.run, self.planner.recovery(self.run), self.backend.capabilities)
+        return next_step(self.run, self.planner.recovery(self.run, self.diagnosis), self.backend.capabilities)
 
     def _play(self, ask: Ask, kind: RoundKind, why: str = "") -> Iterator[Event]:
         round_, warnings = self.planner.round(ask, kind)

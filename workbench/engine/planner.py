@@ -15,7 +15,7 @@ from workbench.prompt.compose import Conversation, compose_conversation
 from workbench.prompt.toolset import Toolset
 from workbench.prompt.turn import Turn
 from workbench.types.preset import Decode, Preset, Recovery
-from workbench.types.record import Budget, Resume, Round, RoundKind, Run, Seam
+from workbench.types.record import Budget, Diagnosis, Resume, Round, RoundKind, Run, Seam
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Planner:
     def conversation(self, toolset: Toolset) -> Conversation:
         return compose_conversation(self.preset, toolset, self.backend.model)
 
-    def recovery(self, run: Run) -> Recovery:
+    def recovery(self, run: Run, diagnosis: Diagnosis) -> Recovery:
         """The policy for the run as it now stands."""
         return self.preset.recovery
 

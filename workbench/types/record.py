@@ -288,9 +288,17 @@ class Delivery(BaseModel):
     """What the repairing proxy gave its client. The first round is what the client would have got without it."""
 
     repairs: list[Repair] = []
+    """What was done to the reply. Where the repair `failed`, these include what was only tried."""
+    failed: bool = False
+    """The reply had a fault that the proxy set out to mend, and the client did not get it mended."""
     text: str = ""
+    calls: list[ToolCall] = []
     finish_reason: str | None = None
     """None where the client got an error, or had hung up."""
+    confirmation: Round | None = None
+    """The request that asked the model whether it meant a call that stood among words."""
+    confirmed: list[Call] = []
+    """The calls that the model then gave alone."""
 
 
 def _last_text(value: Any) -> str:

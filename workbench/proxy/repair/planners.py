@@ -22,7 +22,7 @@ from workbench.proxy.repair.upstream import Route, Upstream
 from workbench.runs.turns import with_messages
 from workbench.types.errors import InputError
 from workbench.types.preset import BackendSettings, Decode, DecodeProfiles, Preset, Recovery
-from workbench.types.record import Round, RoundKind, Run, Seam
+from workbench.types.record import Diagnosis, Round, RoundKind, Run, Seam
 from workbench.types.schemas import Json, editable
 
 MAX_REQUEST_BYTES = 32 * 2**20
@@ -88,7 +88,7 @@ class ClientPlanner(Planner):
         sieve.feed(run.text if rules.tools else "")
         return sieve.holds_call
 
-    def recovery(self, run: Run) -> Recovery:
+    def recovery(self, run: Run, diagnosis: Diagnosis) -> Recovery:
         policy, rules = self.preset.recovery, self.answer_reader.rules
         if run.usable and not run.findings:
             return policy
