@@ -18,6 +18,7 @@ from workbench.types.preset import Preset
 from workbench.types.schemas import Json
 from workbench.types.variables import fill
 from workbench.types.vocabulary import USABLE, Cause, Code, Layer, Outcome, Repair, StageName
+from workbench.types.wholeness import is_whole
 
 MIGRATIONS: tuple[Migration, ...] = ()
 
@@ -76,6 +77,8 @@ class Diagnosis(Worded):
     stages: list[Stage] = []
     declined: bool = False
     """The reply is an empty list of calls."""
+    whole: bool = False
+    """The reply is usable, not empty, and known to be whole. The public `diagnose` sets it."""
     warnings: list[str] = []
     """What could not be checked, such as a part of a schema."""
 
@@ -348,6 +351,17 @@ class Run(Worded):
     @property
     def usable(self) -> bool:
         return self.outcome in USABLE
+
+    @property
+    def whole(self) -> bool:
+        """The answer is usable, not empty, and known to be whole."""
+        return is_whole(
+            outcome=self.outcome,
+            codes=[found.code for found in self.findings],
+            cause=self.rounds[-1].ending.cause if self.rounds else "unknown",
+            text=self.text,
+            data=self.data,
+        )
 
     @property
     def asked(self) -> str:

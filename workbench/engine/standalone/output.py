@@ -19,6 +19,7 @@ from workbench.messages import say
 from workbench.parsing.reply import Reply, Rules
 from workbench.types.record import Diagnosis, Ending, Round
 from workbench.types.schemas import Json, checked_schema, checked_tools
+from workbench.types.wholeness import is_whole
 
 
 def diagnose(
@@ -77,6 +78,13 @@ def diagnose(
         ending = Ending(cause="unknown", certain=False, evidence=say("endings.pasted"))
     diagnosis = result_of(reply, rules, ending)
     diagnosis.findings += about_the_server
+    diagnosis.whole = is_whole(
+        outcome=diagnosis.outcome,
+        codes=[found.code for found in diagnosis.findings],
+        cause=ending.cause,
+        text=reply.text,
+        data=diagnosis.data,
+    )
     diagnosis.warnings += [say("diagnose.unread", key=key) for key in others.unread]
     return diagnosis
 
