@@ -13,10 +13,10 @@ from workbench.backends.apis.values import without
 from workbench.backends.choose import capabilities_of_run, unprobed_server
 from workbench.backends.server.endpoint import Endpoint
 from workbench.capture.as_preset import request_of
-from workbench.capture.rerun.sending import captured_server
+from workbench.capture.rerun.sending import captured_server, was_made_here
 from workbench.engine.planner import Planner
 from workbench.host import paths
-from workbench.messages import say
+from workbench.messages import say, shown
 from workbench.types.errors import InputError
 from workbench.types.preset import Preset
 from workbench.types.record import Api, Run
@@ -46,18 +46,23 @@ _SCRIPTS.filters |= {
 
 def export_run(run: Run, form: ExportKind, *, with_prompt: bool = True) -> str:
     """Raises InputError where the run lacks what the form needs."""
+    is_trusted = was_made_here(run)
     run = to_hand_on(run, with_prompt=with_prompt)
     if form == "json":
         return _json(run.model_dump(mode="json")) + "\n"
+    refusal = "" if is_trusted else _refusal(run)
     if form == "pytest" and run.preset:
-        return _script("test_preset.py", **regression.for_preset(run))
+        values = regression.for_preset(run, is_trusted=is_trusted, with_prompt=with_prompt)
+        # A local model has no address, so no key can go astray.
+        return _script("test_preset.py", refusal=refusal if run.preset.backend.base_url else "", **values)
     request, api = _request_to_export(run)
-    server, variables = _server_of(run), run.preset.variables if run.preset else {}
+    server = _server_of(run)
+    variables = run.preset.variables if run.preset else {}
     if form == "curl":
-        return _shell_script(request, api, server, variables)
+        return _shell_script(request, api, server, refusal, variables)
     chat = {"model": run.model.name} | APIS[api].as_chat(request)
     test = regression.for_request(run, chat) if form == "pytest" else None
-    return _script("request.py", server=server, request=chat, variables=variables, test=test)
+    return _script("request.py", server=server, refusal=refusal, request=chat, variables=variables, test=test)
 
 
 def curl_command(run: Run) -> str:
@@ -73,7 +78,17 @@ def file_name(run: Run, form: ExportKind) -> str:
 
 
 def _server_of(run: Run) -> str:
-    return re.sub(r"[^!-~]", "", captured_server(run)) or _SOME_SERVER
+    return _named_server(run) or _SOME_SERVER
+
+
+def _named_server(run: Run) -> str:
+    return re.sub(r"[^!-~]", "", captured_server(run))
+
+
+def _refusal(run: Run) -> str:
+    """What a script says without BASE_URL, in place of sending API_KEY to an address that the user never chose."""
+    server = _named_server(run)
+    return shown(say("share.set_base_url_not", server=server) if server else say("share.set_base_url"))
 
 
 def _request_to_export(run: Run) -> tuple[Json, Api]:
@@ -98,13 +113,14 @@ def _planned(preset: Preset, run: Run) -> Json:
     return planner.round(planner.first(), "first")[0].request
 
 
-def _shell_script(request: Json, api: Api, server: str, variables: dict[str, str]) -> str:
+def _shell_script(request: Json, api: Api, server: str, refusal: str, variables: dict[str, str]) -> str:
     shape, names = APIS[api], {name: "VAR_" + re.sub(r"[^A-Z0-9]", "_", name.upper()) for name in variables}
     names = names if len({*names.values()}) == len(names) else {name: f"VAR_{at}" for at, name in enumerate(names, 1)}
     slots = "|".join(map(re.escape, variables)) or "(?!)"
     return _script(
         "request.sh",
         server=server,
+        refusal=refusal,
         beside=shape.beside,
         route=shape.url("", request),
         headers=shape.headers,

@@ -8,7 +8,6 @@ from workbench.backends.apis.registry import APIS
 from workbench.backends.apis.request import schema_sent, stops_sent, tools_sent
 from workbench.backends.choose import capabilities_of_run
 from workbench.capture.rerun.faults import CUT, faults
-from workbench.capture.rerun.sending import is_own
 from workbench.capture.rerun.trials import larger_cap
 from workbench.diagnosis.prose import stops_mid_sentence
 from workbench.fixes.offers import fixes
@@ -24,6 +23,8 @@ from workbench.types.vocabulary import USABLE
 _FAULTS = sorted(code for code, kind in KINDS.items() if kind.family in ("leak", "syntax") or code == "call_not_parsed")
 _END_CHARS = 16
 _OPTIONS = ("backend", "decode", "recovery", "remedies", "parser")
+_WHERE_A_KEY_GOES = ("backend.base_url", "backend.api_key_env")
+_MAY_HOLD_THE_PROMPT = ("backend.extra", "remedies.prefill")
 
 
 def for_request(run: Run, request: Json) -> dict[str, Any]:
@@ -36,13 +37,17 @@ def for_request(run: Run, request: Json) -> dict[str, Any]:
     }
 
 
-def for_preset(run: Run) -> dict[str, Any]:
-    """Only a preset that was never saved has to be copied."""
+def for_preset(run: Run, *, is_trusted: bool, with_prompt: bool) -> dict[str, Any]:
+    """Only a preset that was never saved has to be copied. A run that is not trusted is somebody else's record."""
     ran = run.preset or Preset()
+    omitted: list[str] = [] if with_prompt else [*_MAY_HOLD_THE_PROMPT]
+    if not is_trusted:
+        ran = ran.edited(dict.fromkeys(_WHERE_A_KEY_GOES, ""))
+        omitted += _WHERE_A_KEY_GOES
     # A path in somebody else's record must not make us read a file here.
-    source = (is_own(run) and run.preset_file) or ran.name
+    source = (is_trusted and run.preset_file) or ran.name
     try:
-        saved = load_preset(source if is_own(run) else check_name(source))
+        saved = load_preset(source if is_trusted else check_name(source))
     except InputError:
         return _checks(run) | {"copy": ran.model_dump(exclude_defaults=True)}
     case = {
@@ -55,7 +60,7 @@ def for_preset(run: Run) -> dict[str, Any]:
         "copy": None,
         "source": source,
         "case": {name: value for name, value in case.items() if value},
-        "options": _differences(saved, ran),
+        "options": {path: values for path, values in _differences(saved, ran).items() if path not in omitted},
         "is_unsaved": ran.prompt.model_dump(exclude={"messages"}) != saved.prompt.model_dump(exclude={"messages"}),
     }
 

@@ -24,15 +24,18 @@ _MOST_CHILDREN = 100
 def run_report(run: Run, before: Run | None = None, *, with_prompt: bool = True) -> str:
     """It shows the run, beside `before` or else beside the run that it fixes or that fixed it."""
     pair = (before, run) if before else _with_its_fix(run)
+    offered = [] if pair and pair[1] is run else fixes(run)[:3]
+    # From here on only what may be handed on is in reach.
+    run = to_hand_on(run, with_prompt=with_prompt)
+    if pair:
+        pair = (to_hand_on(pair[0], with_prompt=with_prompt), to_hand_on(pair[1], with_prompt=with_prompt))
     inquiry = run.inquiry or (pair[0].inquiry if pair else None)
     if inquiry and not run.inquiry and inquiry.fixed_run != run.id:
         inquiry = None
-    offered = [] if pair and pair[1] is run else fixes(run)[:3]
-    run = to_hand_on(run, with_prompt=with_prompt)
     body = render(
         "report",
         run=run,
-        pair=pair and [to_hand_on(one, with_prompt=with_prompt) for one in pair],
+        pair=pair,
         inquiry=inquiry,
         offered=offered if with_prompt else [],
         letter=letter(run),

@@ -24,6 +24,7 @@ from workbench.engine.resend import play_alone
 from workbench.host.scrubber import BLANK
 from workbench.messages import say
 from workbench.runs import saving
+from workbench.storage.store import Store
 from workbench.types.errors import InputError, about
 from workbench.types.options import Options, with_options
 from workbench.types.preset import DEFAULT_MODEL, BackendSettings, Decode, Preset
@@ -42,6 +43,20 @@ def captured_server(run: Run) -> str:
 def is_own(run: Run) -> bool:
     """Whether it was the user who chose this run's backend."""
     return run.source in ("workbench", "proxy")
+
+
+def was_made_here(run: Run) -> bool:
+    """Like `is_own`, for a run that may come from a record file, which can claim any source.
+
+    History must hold the run, or the one that it replays, as the user's own and with the same address and file.
+    """
+    store = Store()
+    stored = store.find(run.id)
+    while stored and stored.source == "replay":
+        stored = store.find(stored.parent or "")
+    if not stored or not is_own(stored):
+        return False
+    return (captured_server(stored), stored.preset_file) == (captured_server(run), run.preset_file)
 
 
 def parameters_in(assignments: Iterable[str], field: str) -> Json:
