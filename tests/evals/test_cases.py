@@ -22,10 +22,10 @@ def test_the_shipped_suite_is_broad_and_its_answers_are_right():
     cases, preset = list(load_suite("everyday")), load_preset("tool-tuned")
     assert len(cases) >= 100 and min(Counter(case.language for case in cases).values()) >= 40
     for case in cases:
-        found = diagnose(right_reply(case, case.applied_to(preset)), tools=case.tools, schema=case.output_schema)
-        assert not mistake(
-            case.expected, Run(outcome=found.outcome, calls=found.calls, data=found.data), case.tools or []
-        )
+        reply = right_reply(case, case.applied_to(preset))
+        found = diagnose(reply, tools=case.tools, schema=case.output_schema)
+        run = Run(outcome=found.outcome, text=reply, calls=found.calls, data=found.data)
+        assert not mistake(case.expected, run, case.tools or [])
 
 
 def test_the_halves_share_no_case_or_set_of_tools():

@@ -39,7 +39,7 @@ def test_a_gate_takes_results_over_only_when_asked_and_no_answer_is_sent_again(w
 
     assert measured("--max-truncated", 0) == (1, 8, 0)
     assert measured("--min-correct", 1) == (1, 8, 0)
-    assert measured() == (0, 2, 6)
+    assert measured() == (1, 2, 6)
     faults.clear()
     assert measured("--min-correct", 1, "--resume") == (0, 2, 6)
     assert measured() == (0, 8, 0)

@@ -39,7 +39,7 @@ def import_(
             print_json(run.model_dump_json())
         for line in () if as_json else _about_import(run):
             show(line)
-    raise typer.Exit(0 if all(run.usable for run in runs) else 1)
+    raise typer.Exit(0 if all(run.whole for run in runs) else 1)
 
 
 @with_model_options
@@ -74,7 +74,8 @@ def rerun(
         (tell if as_json else show)(line)
     runs = [job.smallest] if isinstance(job, Shrinking) else repeats.runs
     came_back = isinstance(job, Search) and job.inquiry().same_reply
-    raise typer.Exit(0 if runs and all(one and one.usable for one in runs) and not came_back else 1)
+    all_whole = bool(runs) and all(one and one.whole for one in runs)
+    raise typer.Exit(0 if all_whole and not came_back and not stop.is_set() else 1)
 
 
 def _about_import(run: Run) -> Iterator[str]:

@@ -36,13 +36,14 @@ def diagnose(
 ) -> None:
     """Diagnose model outputs, without a model."""
     shared: Json = {"text": "", "skip": skip, "template": template and read_text(template, _MAX_TEMPLATE_BYTES)}
-    outcomes, warned = set(), set()
+    are_whole: set[bool] = set()
+    warned: set[str] = set()
     for number, line in _lines(file):
         try:
             diagnosis = standalone.diagnose(**shared | _arguments(line))
         except (InputError, ValueError) as error:
             raise InputError(about(say("diagnose.place", file=file.name, line=number), str(error))) from None
-        outcomes.add(diagnosis.outcome)
+        are_whole.add(diagnosis.whole)
         for warning in diagnosis.warnings:
             if warning not in warned:
                 tell(about(say("diagnose.place", file=file.name, line=number), warning))
@@ -51,9 +52,9 @@ def diagnose(
             print_json(diagnosis.model_dump_json())
         else:
             _show(number, diagnosis)
-    if not outcomes:
+    if not are_whole:
         raise InputError(about(file.name, say("diagnose.no_lines")))
-    raise typer.Exit(0 if outcomes <= {*USABLE} else 1)
+    raise typer.Exit(0 if all(are_whole) else 1)
 
 
 def _lines(file: Path) -> Iterator[tuple[int, str]]:
@@ -84,3 +85,6 @@ def _show(number: int, diagnosis: Diagnosis) -> None:
         show(say("diagnose.call", call=call.model_dump_json()))
     for found in diagnosis.findings:
         show(describe(found))
+    is_empty = any(found.code == "empty_output" for found in diagnosis.findings)
+    if diagnosis.outcome in USABLE and not diagnosis.whole and not is_empty:
+        show(say("diagnose.not_known_whole"))

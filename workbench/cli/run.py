@@ -60,7 +60,7 @@ def run(
             finished = follow(events, as_json=as_json)
         except NoBudget as error:
             raise InputError(say("cli.no_budget", problem=str(error))) from None
-    raise typer.Exit(0 if finished.usable else 1)
+    raise typer.Exit(0 if finished.whole else 1)
 
 
 def _next_turn(earlier: Run, input: str, results: list[str], options: Options) -> Preset:

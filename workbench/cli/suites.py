@@ -14,6 +14,7 @@ from workbench.evals import compare as comparing
 from workbench.evals import export
 from workbench.evals.measurements import (
     Measurement,
+    answered_every_case,
     columns_of,
     figure_table,
     notes_on,
@@ -88,7 +89,7 @@ def eval_(
     else:
         _print_figures(report)
     _hand_over(report, outputs, missed := report.missed(gates))
-    raise typer.Exit(1 if missed or report.stopped or not report.judged else 0)
+    raise typer.Exit(0 if answered_every_case(report) and not missed else 1)
 
 
 @with_model_options
@@ -130,7 +131,7 @@ def compare(
             _print_figures(result)
             _print_differences(result)
     _hand_over(result, outputs)
-    raise typer.Exit(0 if result.complete else 1)
+    raise typer.Exit(0 if answered_every_case(result) else 1)
 
 
 @with_model_options
@@ -164,7 +165,7 @@ def tune(
         _print_table(step_table(result))
         _print_figures(result)
     _hand_over(result, outputs, [*result.advice(), result.save(name)])
-    raise typer.Exit(0 if result.complete else 1)
+    raise typer.Exit(0 if answered_every_case(result) else 1)
 
 
 def read_suite(sources: list[str], presets: list[Preset]) -> Suite:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from workbench.evals.compare import Comparison
 from workbench.evals.journal import open_journal
-from workbench.evals.summary import TITLES, EvaluationReport, Figures, report
+from workbench.evals.summary import TITLES, EvaluationReport, Figures, report, shown_share
 from workbench.evals.tuning.tune import Tuning
 from workbench.messages import say
 from workbench.types.errors import about
@@ -18,6 +18,16 @@ def reports_of(outcome: Measurement) -> list[EvaluationReport]:
     if isinstance(outcome, Tuning):
         return [one for one in (outcome.before, outcome.after) if one]
     return outcome.reports if isinstance(outcome, Comparison) else [outcome]
+
+
+def answered_every_case(outcome: Measurement) -> bool:
+    """Whether it ran to its end and got a reply, not empty, to every case. Exit status 0 needs this.
+
+    Empty replies are a fault that tuning may mend, so there only the tuned preset's count.
+    """
+    reports = reports_of(outcome)
+    counted = reports[-1:] if isinstance(outcome, Tuning) else reports
+    return outcome.complete and not any(one.empty for one in counted)
 
 
 def columns_of(outcome: Measurement) -> dict[str, Figures]:
@@ -66,7 +76,9 @@ def step_table(tuning: Tuning) -> list[list[str]]:
     headings = ("step", "result", "passed", "gain", "format", "tokens", "seconds")
     rows: list[list[str]] = [[say(f"tuning.column.{name}") for name in headings]]
     for step in tuning.steps:
-        shares = [f"{step.passed:.1%}", f"{100 * step.gain:+.1f}", f"{step.format_ok:.1%}"]
+        passed = shown_share(step.passed * step.judged_share, is_a_bound=step.judged_share < 1)
+        format_ok = shown_share(step.format_ok * step.judged_share, is_a_bound=step.judged_share < 1)
+        shares = [passed, f"{100 * step.gain:+.1f}", format_ok]
         figures = [*shares, f"{step.tokens:.0f}", f"{step.seconds:.2f}"]
         rows.append([step.name, step.result, *(figure if step.calls else "" for figure in figures)])
     return rows

@@ -58,6 +58,11 @@ class Result(Worded):
         return "no_answer" if self.error else "right" if self.passed else "wrong"
 
     @property
+    def is_empty(self) -> bool:
+        """The model ended its reply with nothing in it. One that was cut before its first word is `truncated`."""
+        return "empty_output" in self.findings and self.outcome != "truncated"
+
+    @property
     def fits_schema(self) -> bool | None:
         """None where it wrote no whole call or data to check."""
         if {"schema_violation", "unknown_tool"}.intersection(self.findings):
@@ -71,10 +76,10 @@ class Result(Worded):
 
     @classmethod
     def of(cls, case: Case, run: Run, seconds: float) -> Self:
-        error, problem = got_no_answer(run), "" if run.usable else run.verdict
+        error, problem = got_no_answer(run), "" if run.whole else run.verdict
         if case.expected and not error:
             problem = mistake(case.expected, run, run.preset.prompt.offered_tools() if run.preset else [])
-        parsed, format_ok = run.usable and not run.degraded, not error and is_well_formed(first_attempt(run))
+        parsed, format_ok = run.whole and not run.degraded, not error and is_well_formed(first_attempt(run))
         return cls(
             **case.model_dump(include={"id", "language", "category"}),
             input=run.asked,

@@ -24,7 +24,7 @@ def mistake(expected: Expected, run: Run, tools: list[Json]) -> str:
     unknown = next((found for found in run.findings if found.code == "unknown_tool"), None)
     if expected.kind == "no_call" and expected.leaderboard and not calls:
         return unknown.message if unknown else ""
-    if not run.usable and not calls:
+    if not run.whole and not calls:
         return run.verdict or say("scoring.unusable", outcome=run.outcome)
     if expected.kind == "data":
         return "" if run.outcome == "data" and _equal(run.data, expected.value) else say("scoring.data_differs")

@@ -19,10 +19,17 @@ Average = Literal["retries", "prompt_tokens", "completion_tokens", "seconds"]
 TITLES: dict[Rate | Average, str] = {name: say(f"evals.figure.{name}") for name in get_args(Rate) + get_args(Average)}
 CASES_LISTED = 25
 _MOST_GROUPS = 30
+_FAULT_RATES: tuple[Rate, ...] = ("cut", "truncated")
+"""Of these, less is better."""
+
+
+def shown_share(value: float, *, is_a_bound: bool, sign: str = "≥") -> str:
+    """A share is only a bound where some of its cases were not judged, and were counted the worst way."""
+    return f"{sign} {value:.1%}" if is_a_bound else f"{value:.1%}"
 
 
 class Figures(BaseModel):
-    """The counts from `format_ok` on, and the estimates, are of the cases that were judged."""
+    """The counts from `empty` on, and the means, are of the cases that were judged. The shares are of all."""
 
     cases: int
     scored: int
@@ -32,6 +39,8 @@ class Figures(BaseModel):
     left_out: int = 0
     """The cases that were not judged: those with no answer, here or from a variant that this is compared with."""
     model_calls: int
+    empty: int = 0
+    """The model ended its reply with nothing in it."""
     format_ok: int
     parsed: int
     correct: int
@@ -42,17 +51,22 @@ class Figures(BaseModel):
     cut: int
     truncated: int
     estimates: dict[Rate | Average, Estimate]
-    """Each with its 95% interval."""
+    """Each with its 95% interval. In a share, a case that was not judged goes the worst way."""
 
     @property
     def judged(self) -> int:
         return self.cases - self.left_out
 
+    @property
+    def shown_passed(self) -> str:
+        return shown_share(self.passed / self.cases, is_a_bound=self.left_out > 0)
+
     def shown(self, name: Rate | Average) -> str:
         if not (found := self.estimates.get(name)):
             return "–"
         if name in get_args(Rate):
-            return f"{found.value:.1%} ({found.low * 100:.0f}–{found.high * 100:.0f})"
+            value = shown_share(found.value, is_a_bound=self.left_out > 0, sign="≤" if name in _FAULT_RATES else "≥")
+            return f"{value} ({found.low * 100:.0f}–{found.high * 100:.0f})"
         places = 0 if name.endswith("tokens") else 2
         return f"{found.value:,.{places}f} ({found.low:,.{places}f}–{found.high:,.{places}f})"
 
@@ -116,6 +130,7 @@ class EvaluationReport(Figures):
         notes = {
             say("evals.stopped", count=self.cases, planned=evaluation.planned): self.stopped,
             say("evals.unanswered", count=self.errors, cases=self.cases, problem=self.first_error): self.errors,
+            say("evals.empty", count=self.empty, cases=self.cases): self.empty,
             evaluation.taken_over(evaluation.resumed): evaluation.resumed,
         }
         return [note for note, holds in notes.items() if holds]
@@ -148,11 +163,13 @@ class _Tally:
             scored=int(result.correct is not None),
             errors=int(result.error),
             left_out=int(not judged),
+            scored_left_out=int(not judged and result.correct is not None),
             model_calls=result.model_calls,
         )
         if not judged:
             return
         holds = {
+            "empty": result.is_empty,
             "format_ok": result.format_ok,
             "parsed": result.parsed,
             "correct": result.correct,
@@ -166,8 +183,20 @@ class _Tally:
         for name, mean in self.means.items():
             mean.add(getattr(result, name))
 
+    def _rate(self, name: Rate) -> Estimate | None:
+        """The cases that were not judged go the worst way. The interval reaches to their going the best way."""
+        if not self.totals[name]:
+            return None
+        unjudged = self.counts["scored_left_out" if name == "correct" else "left_out"]
+        total = self.totals[name] + unjudged
+        least = share(self.counts[name], total)
+        most = share(self.counts[name] + unjudged, total)
+        assert least and most
+        worst = most if name in _FAULT_RATES else least
+        return Estimate(value=worst.value, low=least.low, high=most.high)
+
     def figures(self) -> Figures:
-        rates = {name: share(self.counts[name], self.totals[name]) for name in get_args(Rate)}
+        rates = {name: self._rate(name) for name in get_args(Rate)}
         found = rates | {name: mean.estimate() for name, mean in self.means.items()}
         estimates = {name: estimate for name, estimate in found.items() if estimate}
         counts = {name: self.counts[name] for name in Figures.model_fields}

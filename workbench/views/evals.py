@@ -98,7 +98,9 @@ def _rates(columns: Sequence[tuple[str, Figures]]) -> go.Figure:
 def _waterfall(tuning: Tuning) -> go.Figure:
     figure = new_figure(shown(say("figures.gains")), 300).update_layout(showlegend=False)
     if kept := [step for step in tuning.steps if step.status in ("baseline", "kept")]:
-        shares = [kept[0].passed, *(step.gain for step in kept[1:]), kept[-1].passed]
+        # As in the table, a case that was not judged counts as failed.
+        gains = [step.gain * step.judged_share for step in kept[1:]]
+        shares = [kept[0].passed * kept[0].judged_share, *gains, kept[-1].passed * kept[-1].judged_share]
         figure.add_waterfall(
             x=[*(label(shown(step.name)) for step in kept), shown(say("figures.tuned"))],
             y=shares,

@@ -40,9 +40,7 @@ class Trial:
             stops_mid_sentence(run.text) and len(run.text) <= len(original.text) for run in tests
         ):
             return False
-        return bool(tests) and all(
-            run.outcome != "failed" if fault == "prompt_dropped" else run.usable for run in tests
-        )
+        return bool(tests) and all(run.outcome != "failed" if fault == "prompt_dropped" else run.whole for run in tests)
 
     def explains(self, fault: Fault) -> bool:
         """A cut that moves with the cap is proof too, though no cap was large enough."""

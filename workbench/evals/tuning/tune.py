@@ -48,6 +48,8 @@ class Tried(Worded):
     status: StepStatus
     passed: float = 0
     """A share of the cases that both this step and the best before it answered."""
+    judged_share: float = 1
+    """The share of all the cases that those are."""
     format_ok: float = 0
     gain: float = 0
     tokens: float = 0
@@ -248,6 +250,7 @@ def _tried(name: str, status: StepStatus, report: EvaluationReport, before: Eval
         name=name,
         status=status,
         passed=report.passed / report.judged,
+        judged_share=report.judged / report.cases,
         format_ok=report.format_ok / report.judged,
         gain=(report.passed - before.passed) / report.judged,
         tokens=means["prompt_tokens"].value + means["completion_tokens"].value,
