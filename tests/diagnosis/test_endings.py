@@ -6,7 +6,7 @@ from workbench.diagnosis.counts import Limits
 from workbench.diagnosis.endings import judge
 from workbench.messages import shown
 from workbench.parsing.reply import Reply
-from workbench.types.record import Failure, Signals, Usage
+from workbench.types.record import Failure, Signals, ToolCall, Usage
 
 HALF, WHOLE = "The answer is a long", "The answer is a long one."
 
@@ -78,6 +78,62 @@ def test_without_counts_the_chunks_can_show_the_cap(pieces, cap, text, counts, c
 )
 def test_an_error_gets_its_cause(status, message, cause):
     assert ended(failure=Failure(status=status, message=message)) == (cause, True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        WHOLE,
+        'He said "go."',
+        "It is **done!** 🎉",
+        "答案就是这样。",
+        "यह पूरा उत्तर है।",
+        "هل انتهيت؟",
+        '{"days": 12}',
+        "<think>Hm.</think>\n[1, 2]",
+        'Like so:\n```python\nprint("(")\n```',
+        'I will look.\n<tool_call>{"name": "a", "arguments": {}}</tool_call>',
+        '<call>{"name": "a"}</call>',
+        '[TOOL_CALLS]track[ARGS]{"code": "PX"}',
+    ],
+)
+def test_a_reply_that_shows_itself_whole_at_the_cap_is_not_cut(text):
+    assert ended("stop", (10, 16), text, limits={"cap": 16}) == ("complete", False)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "12",
+        "It costs 12.",
+        "Steps:\n1. Mix it.\n2.",
+        "Steps:\niv.",
+        "Use a tool, e.g.",
+        "Ask Dr.",
+        "And then...",
+        'He said "go.',
+        "It rose (by a lot.",
+        "他说：“走吧。",
+        '{"note": "Done.',
+        '[{"days": 12}',
+        "```python\n# Done.",
+        "Run this:\n```",
+        "<think>That is it.",
+        '<tool_call>{"name": "a", "arguments": {}}',
+        "<tool_call>\n<function=a>\n<parameter=b>\n1\n</parameter>",
+    ],
+)
+def test_a_stop_at_the_cap_is_a_cut_if_nothing_shows_the_reply_to_be_whole(text):
+    assert ended("stop", (10, 16), text, limits={"cap": 16}) == ("max_tokens", False, "reason_mismatch")
+
+
+@pytest.mark.parametrize(
+    "reply", [Reply(WHOLE, tool_calls=[ToolCall(name="a", arguments="{}")]), Reply(WHOLE, in_reasoning=True)]
+)
+def test_a_field_call_or_open_thinking_at_the_cap_is_distrusted(reply):
+    signals = Signals(finish_reason="stop", usage=Usage(prompt_tokens=10, completion_tokens=16))
+    assert judge(signals, Limits(cap=16), reply)[0].cause == "max_tokens"
 
 
 def test_a_stream_that_closes_on_a_stuck_tail_met_a_guard():

@@ -53,21 +53,25 @@ def test_a_repeated_tail_is_trimmed_and_marked(backend):
 
 
 def test_running_out_of_rounds_stays_truncated(backend):
-    run = backend.reply("one ", finish="length").reply("two ", finish="length").run(max_rounds=1)
+    run = backend.reply("one ", finish="length").reply("one two ", finish="length").run(max_rounds=1)
     assert (run.outcome, run.text, run.calls) == ("truncated", "one two ", [])
     assert "engine.gave_up.no_rounds" in said(run.verdict)
 
 
 def test_joined_json_is_checked_against_its_schema(backend):
-    backend.reply('{"title": "Tomatoes", "sum', finish="length").reply('mary": "Sun."}')
+    backend.reply('{"title": "Tomatoes", "sum', finish="length").reply('"Tomatoes", "summary": "Sun."}')
     run = backend.run("json-article", retries=0)
-    assert (run.outcome, run.data, codes(run)) == ("invalid", None, ["cut_by_length", "schema_violation"])
+    assert (run.outcome, run.data, codes(run)) == (
+        "invalid",
+        None,
+        ["cut_by_length", "seam_repeat", "schema_violation"],
+    )
 
 
 @pytest.mark.parametrize("by", ["prefill", "ask"])
 @pytest.mark.parametrize("pieces", [[], [" \n"], [thinking(" dough.")], ["<think>Done.</think>"], ["Let me know if"]])
 def test_a_continuation_that_adds_nothing_leaves_the_reply_cut(by, pieces):
-    run = ScriptedBackend(resumes_by=by).reply(HALF, finish="length").reply(*pieces, repeat=True).run()
+    run = ScriptedBackend(resumes_by=by).reply(HALF, finish="length").reply(*pieces, repeat=True).run(retries=0)
     assert (run.outcome, run.text.strip(), codes(run).count("cut_by_length")) == ("truncated", HALF, 1)
     assert len(run.rounds) <= 3
 
@@ -99,14 +103,16 @@ def test_an_end_token_after_a_prefill_shows_that_the_cap_fell_at_the_end():
     ids=["refused", "in reasoning", "new turn", "ignored"],
 )
 def test_a_prefill_that_is_not_honoured_falls_back_to_asking(prefilling, misbehave):
-    events = list(misbehave(prefilling).reply(" dough", finish="length").reply(" to rise.").events())
+    events = list(
+        misbehave(prefilling).reply(f"{HALF} dough", finish="length").reply("for the dough to rise.").events()
+    )
     run, written = events[-1].run, [e.text for e in events if isinstance(e, workbench.Written) and e.channel == "text"]
     assert (run.outcome, run.text, "".join(written)) == ("text", f"{HALF} dough to rise.", run.text)
     assert (seams(run), "interrupted" in codes(run)) == (["prefill", "ask", "ask"], False)
 
 
 def test_a_refused_prefill_uses_up_no_round(prefilling):
-    assert prefilling.error(400, "Bad request").reply(" dough.").run(max_rounds=1).outcome == "text"
+    assert prefilling.error(400, "Bad request").reply(f"{HALF} dough.").run(max_rounds=1).outcome == "text"
 
 
 def test_another_error_on_a_prefill_is_not_worked_around(prefilling):
@@ -121,7 +127,7 @@ def test_a_cut_in_the_field_is_retried_with_a_cap_that_the_model_allows():
 
 
 def test_auto_stays_under_the_models_output_limit_and_a_cut_there_is_continued():
-    backend = ScriptedBackend(window=128_000, output_limit=16_384).reply(HALF, finish="length").reply(" dough.")
+    backend = ScriptedBackend(window=128_000, output_limit=16_384).reply(HALF, finish="length").reply(f"{HALF} dough.")
     assert (backend.run(max_tokens="auto").outcome, backend.requests[0]["max_tokens"]) == ("text", 16_384)
 
 
@@ -132,6 +138,58 @@ def test_only_a_cap_of_our_own_is_lowered_when_the_server_names_its_limit(cap, o
     run = backend.run(max_tokens=cap)
     assert (run.outcome, len(run.rounds), run.rounds[-1].attempt) == (outcome, rounds, 1)
     assert backend.requests[-1]["max_tokens"] == (4096 if cap == "auto" else cap)
+
+
+def test_a_larger_cap_keeps_within_a_window_that_is_learnt_late():
+    class Late(ScriptedBackend):
+        def prepare(self, stop):
+            self.model = self.model.model_copy(update={"window": 4096 if self.requests else None})
+            return iter(())
+
+    backend = Late().reply(HALF, finish="length", usage=(2000, 1500)).reply("Done.")
+    run = backend.run(max_tokens=1500, settings={"recovery.on_cut": "retry"})
+    assert (run.text, [request["max_tokens"] for request in backend.requests]) == ("Done.", [1500, 2096])
+
+
+@pytest.mark.parametrize(
+    ("error", "caps"),
+    [
+        ("This model's maximum context length is 4096 tokens.", [1500, 3000, 2096]),
+        ("The maximum context length is 4096 tokens and your request has 2010 input tokens.", [1500, 3000, 2086]),
+        ("max_tokens is too large. This model supports at most 2048 completion tokens.", [1500, 3000, 2048]),
+        ("This model's maximum context length is 3500 tokens.", [1500, 3000]),
+    ],
+)
+def test_a_larger_cap_that_is_refused_gives_way_to_what_fits(backend, error, caps):
+    backend.reply(HALF, finish="length", usage=(2000, 1500)).error(400, error).reply("Done.")
+    run = backend.run(max_tokens=1500, retries=1, settings={"recovery.on_cut": "retry"})
+    assert ([request["max_tokens"] for request in backend.requests], run.usable) == (caps, len(caps) == 3)
+
+
+def test_a_continuation_that_overflows_the_window_is_sent_with_what_fits(prefilling):
+    error = "The maximum context length is 4096 tokens. You requested 5000 (3500 in the messages, 1500 more)."
+    run = prefilling.error(400, error).reply(" dough.").run(max_tokens=1500, max_rounds=1)
+    assert (run.text, run.outcome, prefilling.requests[-1]["max_tokens"]) == (f"{HALF} dough.", "text", 596)
+
+
+@pytest.mark.parametrize(
+    ("ending", "outcome"),
+    [
+        ({"finish": "function_call_filter: MALFORMED_FUNCTION_CALL"}, "calls"),
+        ({"finish": "error", "native_reason": "MALFORMED_FUNCTION_CALL"}, "calls"),
+        ({"finish": "malformed_tool_use"}, "calls"),
+        ({"finish": "error"}, "failed"),
+    ],
+)
+def test_a_call_that_the_server_could_not_read_is_retried(backend, ending, outcome):
+    assert backend.reply(**ending).reply(GOOD).run("tool-contract").outcome == outcome
+    assert all(message["content"] for message in backend.requests[-1]["messages"])
+
+
+@pytest.mark.parametrize(("first", "outcome"), [("He said that it", "text"), ('He said "it', "truncated")])
+def test_a_stop_at_the_cap_is_judged_by_the_joined_text(first, outcome):
+    backend = ScriptedBackend(resumes_by="prefill").reply(first, finish="length").reply(" rose.", usage=(9, 16))
+    assert backend.run(max_tokens=16, max_rounds=1).outcome == outcome
 
 
 @pytest.mark.parametrize("feedback", [True, False])
@@ -172,7 +230,7 @@ def test_a_promised_call_that_did_not_come_is_retried(backend):
 
 @pytest.mark.parametrize(("timed_out", "rounds"), [(True, 2), (False, 4)])
 def test_a_server_that_hangs_is_given_one_more_chance(backend, timed_out, rounds):
-    run = backend.reply("la ", finish=None, broke="Nothing came.", timed_out=timed_out, repeat=True).run()
+    run = backend.reply(HALF, finish=None, broke="Nothing came.", timed_out=timed_out, repeat=True).run()
     assert (len(run.rounds), "verdict.cut.hung" in said(run.verdict)) == (rounds, timed_out)
 
 
@@ -243,7 +301,7 @@ def test_stop_keeps_the_text_and_blames_nothing(backend, text):
 
 
 def test_finishing_a_run_again_changes_nothing(backend):
-    backend.reply(BAD).reply("Sure! ", GOOD[:30], finish="length").reply(GOOD[30:])
+    backend.reply(BAD).reply("Sure! ", GOOD[:30], finish="length").reply(GOOD)
     run = backend.run("tool-contract")
     again = run.model_copy(deep=True)
     finish(again)

@@ -44,6 +44,11 @@ def answer(*pieces, finish="stop", usage=None, **signals):
     return [*deltas, Report(Signals(finish_reason=finish, usage=counts, done=bool(finish), **signals))]
 
 
+def asked_words(request):
+    """The last words that a request to continue wants repeated."""
+    return request["messages"][-1]["content"].rpartition("last words: ")[2]
+
+
 def refusal(status, message, **fields):
     return answer(finish=None, failure=Failure(status=status, message=message, **fields))
 

@@ -14,6 +14,8 @@ class Capabilities:
     """Its best way to go on from a cut."""
     echoes_prefill: bool | None = None
     """Whether a reply starts with a copy of the prefill. None where only the reply can tell."""
+    prefill_is_doubtful: bool = False
+    """It accepts a prefill, but may answer it as a finished turn and not say so."""
     grammar: bool = False
     """It can constrain a whole reply, markers and prefill included."""
     one_step_bias: bool = False

@@ -59,24 +59,30 @@ def answer_rounds(rounds: Sequence[Round]) -> Iterator[PlacedRound]:
             at += len(round_.prefill)
             yield PlacedRound(round_, number, at, reasoning_at)
             at += len(round_.kept_text)
-            reasoning_at += len(round_.reasoning)
+            reasoning_at += 0 if was_refused(round_) else len(round_.reasoning)
 
 
 def joined(rounds: Sequence[Round]) -> Reply:
     parts = [placed.round for placed in answer_rounds(rounds)]
+    kept = [part for part in parts if not was_refused(part)]
     return Reply(
         text="".join(part.prefill + part.kept_text for part in parts),
-        reasoning="".join(part.reasoning for part in parts),
-        tool_calls=[call for part in parts for call in part.tool_calls],
+        reasoning="".join(part.reasoning for part in kept),
+        tool_calls=[call for part in kept for call in part.tool_calls],
         in_reasoning=bool(parts) and parts[0].in_reasoning,
-        reasoned_unseen=any(part.usage.is_all_reasoning for part in parts),
+        reasoned_unseen=any(part.usage.is_all_reasoning for part in kept),
     )
+
+
+def was_refused(round_: Round) -> bool:
+    """Whether the round is a continuation that could not be joined."""
+    return round_.seam is not None and round_.seam.is_refused
 
 
 def added_nothing(round_: Round) -> bool:
     """Whether the round is a server's continuation that brought no more of the answer."""
     by_server = round_.kind == "continue" and round_.seam is not None and round_.seam.by != "tokens"
-    return by_server and not round_.kept_text.strip() and not round_.tool_calls
+    return was_refused(round_) or (by_server and not round_.kept_text.strip() and not round_.tool_calls)
 
 
 def ending_round(rounds: Sequence[Round]) -> Round:
@@ -85,8 +91,9 @@ def ending_round(rounds: Sequence[Round]) -> Round:
     if len(rounds) < 2 or not added_nothing(last) or _proves_the_end(rounds):
         return last
     seems_whole = last.ending.cause in ("complete", "stop_sequence")
+    was_set_aside = was_refused(last) and last.ending.cause in ("max_tokens", "server_limit", "unknown")
     was_a_second_try = last.ending.cause == "error" and added_nothing(rounds[-2])
-    return ending_round(rounds[:-1]) if seems_whole or was_a_second_try else last
+    return ending_round(rounds[:-1]) if seems_whole or was_set_aside or was_a_second_try else last
 
 
 def _proves_the_end(rounds: Sequence[Round]) -> bool:

@@ -5,6 +5,7 @@ import re
 from workbench.backends.apis.stop_words import NO_REASON, Meaning, cause_of, meaning_of
 from workbench.diagnosis.counts import Limits, Tally
 from workbench.diagnosis.prose import stops_mid_sentence
+from workbench.diagnosis.wholeness import shows_itself_whole
 from workbench.messages import Message, say
 from workbench.parsing.findings import finding
 from workbench.parsing.reply import Reply
@@ -124,10 +125,13 @@ class _Evidence:
             return ending.model_copy(update={"stop": stop})
         if self.meaning == "end_token":
             return self._is("complete", say("endings.end_token"))
-        if tally.at_cap or tally.full or self.signals.window_full:
+        is_at_a_limit = tally.at_cap or tally.full
+        if is_at_a_limit and not (self.signals.window_full or tally.over_window) and shows_itself_whole(reply):
+            return self._is("complete", self.said, *self.counts, say("endings.whole_at_limit"), certain=False)
+        if is_at_a_limit or self.signals.window_full:
             overrun = say("endings.past_window") if tally.over_window else ""
             return self._reached(self.said, *self.counts, overrun, certain=False)
-        if tally.pieces_at_cap and not reply.tool_calls and stops_mid_sentence(reply.text or reply.reasoning):
+        if tally.pieces_at_cap and self._breaks_off():
             chunks = say("endings.chunks_at_cap", pieces=self.pieces, cap=self.limits.cap)
             return self._at_cap(self.said, chunks, certain=False)
         if self.meaning == "stop" and stops and matched is None:
@@ -135,6 +139,11 @@ class _Evidence:
                 return self._is("stop_sequence", self.said, say("endings.stop_in_reasoning"), certain=False)
             return self._is("complete", self.said, say("endings.end_or_stop"), certain=False)
         return self._is("complete", self.said, *(self.counts if tally.written else []))
+
+    def _breaks_off(self) -> bool:
+        reply = self.reply
+        is_mid_sentence = not reply.tool_calls and stops_mid_sentence(reply.text or reply.reasoning)
+        return is_mid_sentence and not shows_itself_whole(reply)
 
     def _limit(self) -> Ending:
         limits, tally, evidence = self.limits, self.tally, (self.said, *self.counts)

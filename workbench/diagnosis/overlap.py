@@ -2,7 +2,6 @@
 
 import re
 from difflib import SequenceMatcher
-from itertools import islice
 
 from workbench.types.prefix import shared_length
 
@@ -14,6 +13,7 @@ _UNIT_START = re.compile(r"\n|[.!?] |[。！？]")
 _FIRST_KEY = re.compile(r'(<[^<>]{1,40}>)?\[?\{"[^"]{1,60}":')
 _OPENING_WORDS = 12
 _OPENING_CHARS = 200
+_TOP_CHARS = 2000
 
 
 def squeezed(text: str) -> str:
@@ -22,7 +22,12 @@ def squeezed(text: str) -> str:
 
 def index_after(text: str, count: int) -> int:
     """The index just past `count` characters that are not white space."""
-    return next(islice(re.finditer(r"\S", text), count - 1, None)).end() if count else 0
+    at = 0
+    while count:
+        stretch = text[at : at + count]
+        at += count
+        count = len(stretch) - len(squeezed(stretch))
+    return at
 
 
 def is_periodic(text: str) -> bool:
@@ -73,7 +78,8 @@ def _is_pattern(lead: str, tail: str) -> bool:
 
 def starts_over(before: str, added: str, *, final: bool) -> bool | None:
     """Whether `added` opens as `before` did, in the same or other words. None while it is too early to tell."""
-    old, new = squeezed(before), squeezed(added)
+    old = squeezed(before[:_TOP_CHARS])
+    new = squeezed(added)
     if key := _FIRST_KEY.match(old):
         if not final and key[0].startswith(new):
             return None
@@ -87,7 +93,7 @@ def starts_over(before: str, added: str, *, final: bool) -> bool | None:
     between_units = bool(_UNIT_END.search(before[-40:]))
     if _has_siblings(before, top, opening) or (between_units and _is_refrain(before, added, shared)):
         return False
-    if old[0] == "#" and shared >= len(squeezed(before.lstrip().partition("\n")[0])):
+    if old[0] == "#" and shared >= len(squeezed(before[:_TOP_CHARS].lstrip().partition("\n")[0])):
         return True
     if len(top) < 6:
         return not between_units and len(top) >= 3 and opening[: len(top) - 1] == top[:-1]
@@ -120,7 +126,7 @@ def _has_siblings(before: str, top: list[str], opening: list[str]) -> bool:
 
 def _is_refrain(before: str, added: str, shared: int) -> bool:
     """At the start of a line, a short first line comes again and leads somewhere new."""
-    first, _, rest = before.lstrip().partition("\n")
+    first, _, rest = before[:_TOP_CHARS].lstrip().partition("\n")
     size = len(squeezed(first))
     at_line_start = before.rstrip(" \t").endswith("\n")
     return at_line_start and bool(rest) and first[0] != "#" and size <= 60 and size <= shared < size + 12

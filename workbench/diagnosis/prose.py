@@ -24,6 +24,12 @@ def stops_mid_sentence(text: str) -> bool:
     return bool(text.strip()) and not _SENTENCE_END.search(text.rstrip()[-4:])
 
 
+def signs_off(before: str, added: str) -> bool:
+    """Whether `added` breaks into a sentence with what a model says when it is done."""
+    at_a_break = before.endswith(("\n", "，", "：", "；")) or added.startswith("\n")
+    return bool(_NEW_TURN.match(added[:_OPENING_CHARS])) and stops_mid_sentence(before) and not at_a_break
+
+
 def opens_a_new_turn(before: str, added: str, *, exact: bool) -> bool:
     """Whether `added` leaves the end of `before` hanging and says something else.
 
@@ -32,8 +38,7 @@ def opens_a_new_turn(before: str, added: str, *, exact: bool) -> bool:
     opening = added[:_OPENING_CHARS]
     glued = not before[-1:].isspace() and not opening[:1].isspace()
     if _NEW_TURN.match(opening):
-        at_a_break = before.endswith(("\n", "，", "：", "；")) or opening.startswith("\n")
-        return (exact and glued and before[-1:].isascii()) or (stops_mid_sentence(before) and not at_a_break)
+        return (exact and glued and before[-1:].isascii()) or signs_off(before, added)
     if not glued or not before[-1:].isalpha() or before.count("`") % 2:  # In code, "theLet" could be a name.
         return False
     return bool(_OPENER.match(opening) or (_LOWER_CASE_WORD.search(before[-24:]) and _SENTENCE_START.match(opening)))

@@ -1,7 +1,7 @@
 """What happened in a run, in one sentence."""
 
 from workbench.backends.apis.request import stops_sent
-from workbench.diagnosis.answer import answer_rounds, ending_round
+from workbench.diagnosis.answer import answer_rounds, ending_round, was_refused
 from workbench.messages import Message, say
 from workbench.parsing.findings import KINDS
 from workbench.types.record import Ending, Round, Run
@@ -49,7 +49,7 @@ def _incomplete(run: Run, last: Round, gave_up: str) -> Message:
         return say("verdict.incomplete", why=_first_message(run, _LEFT_OPEN) or say("verdict.left_open"))
     cut = _cut(last)
     if last is not run.rounds[-1]:
-        gave_up = say("verdict.nothing_added")
+        gave_up = _why_not_joined(run.rounds[-1], gave_up)
     elif len(run.rounds) > 1:
         cut = say("verdict.in_round", cut=cut, number=len(run.rounds))
     if any(found.code == "reasoning_exhausted" for found in run.findings):
@@ -57,6 +57,11 @@ def _incomplete(run: Run, last: Round, gave_up: str) -> Message:
     elif last.ending.cause == "cancelled" and not (run.text or run.reasoning or run.tool_calls):
         cut = say("verdict.before_any_text", cut=cut)
     return say("verdict.not_recovered", cut=cut, why=gave_up) if gave_up else say("verdict.incomplete", why=cut)
+
+
+def _why_not_joined(continuation: Round, gave_up: str) -> Message:
+    why = say("verdict.unproven" if was_refused(continuation) and continuation.text else "verdict.nothing_added")
+    return say("common.clauses", clauses=[why, gave_up]) if gave_up else why
 
 
 def _why_failed(ending: Ending) -> str:
@@ -79,11 +84,17 @@ def _recovery(run: Run) -> list[Message]:
     rounds, attempt = [placed.round for placed in answer_rounds(run.rounds)], run.rounds[-1].attempt
     clauses = [say("verdict.attempt_worked", attempt=attempt)] if attempt > 1 else []
     if len(rounds) > 1:
-        asked = any(round_.seam and round_.seam.by == "ask" for round_ in rounds)
-        clauses.append(say("verdict.asked" if asked else "verdict.joined", cut=_cut(rounds[0]), rounds=len(rounds)))
+        joining = "verdict.asked" if any(map(_was_guessed, rounds)) else "verdict.joined"
+        clauses.append(say(joining, cut=_cut(rounds[0]), rounds=len(rounds)))
     elif rounds and rounds[0].kind == "continue":
         clauses.append(say("verdict.started_over" if len(run.rounds) > 1 else "verdict.continuation_alone"))
     return clauses
+
+
+def _was_guessed(round_: Round) -> bool:
+    """Whether the round was joined by asking, with no repeat to prove the seam."""
+    seam = round_.seam
+    return seam is not None and seam.by == "ask" and not seam.repeated and bool(round_.kept_text)
 
 
 def _result(run: Run, last: Round, *, checked: bool) -> Message:

@@ -64,15 +64,26 @@ def reread(stored: Run, skip: list[StageName]) -> Run:
     return run
 
 
-def judge_round(round_: Round, count: Callable[[Sequence[str]], Counts], ending: Ending | None = None) -> None:
-    """Sets the ending, the findings about it, and the usage, with our own counts where the backend gave none."""
+def judge_round(
+    round_: Round,
+    count: Callable[[Sequence[str]], Counts],
+    ending: Ending | None = None,
+    *,
+    answer: Reply | None = None,
+) -> None:
+    """Sets the ending, the findings about it, and the usage, with our own counts where the backend gave none.
+
+    `answer` is what the round adds up to with those before it, whose structure shows whether it is whole.
+    """
     budget, reported = round_.budget, round_.signals.usage or Usage()
     if failure := round_.signals.failure:
         budget.window = window_stated(failure.message) or budget.window
     stops = stops_sent(round_.request)
     limits = Limits(budget.cap, budget.window, stops, budget.prompt or None, budget.exact, budget.auto)
     reply = Reply(round_.text, round_.reasoning, round_.tool_calls, round_.in_reasoning)
-    round_.ending, findings = (ending, []) if ending else judge(round_.signals, limits, reply, len(round_.chunks))
+    round_.ending, findings = (
+        (ending, []) if ending else judge(round_.signals, limits, answer or reply, len(round_.chunks))
+    )
     round_.findings += findings
     if cut := cut_finding(round_.ending, "text", len(round_.text)):
         round_.findings.append(cut)

@@ -17,7 +17,7 @@ from workbench.prompt.budget import NoBudget, require_room
 from workbench.prompt.compose import Conversation
 from workbench.prompt.toolset import Toolset
 from workbench.types.errors import InputError, about
-from workbench.types.preset import Preset
+from workbench.types.preset import Preset, Recovery
 from workbench.types.record import Diagnosis, RoundKind, Run
 
 log = logging.getLogger("workbench")
@@ -66,16 +66,14 @@ class RunLoop:
         """Returns why a cut was not recovered, if one was not."""
         original = ask.conversation
         yield from self._play(ask, kind, why)
-        while (step := self._next_step()).action != "stop":
-            yield from self._prepare()  # A server can tell more once it has answered.
-            if self.stop.is_set():
-                return say("engine.gave_up.stopped")
+        while (step := (yield from self._next_step())).action != "stop":
             if step.action == "retry":
                 self.attempt += 1
                 kind = "answer" if kind == "answer" else "retry"
             try:
                 if step.action == "continue":
-                    yield from self._play(self.planner.continuing(ask, self.run), "continue", step.why)
+                    continuing = self.planner.continuing(ask, self.run).with_cap(step.cap)
+                    yield from self._play(continuing, "continue", step.why)
                 else:
                     # New feedback replaces the old. A retry after a cut keeps it.
                     ask = self.planner.again(
@@ -86,8 +84,21 @@ class RunLoop:
                 return say("engine.gave_up.window_full")
         return step.why
 
-    def _next_step(self) -> NextStep:
-        return next_step(self.run, self.planner.recovery(self.run, self.diagnosis), self.backend.capabilities)
+    def _next_step(self) -> Generator[Event, None, NextStep]:
+        recovery = self.planner.recovery(self.run, self.diagnosis)
+        step = next_step(self.run, recovery, self.backend.capabilities)
+        if not self._may_go_on(step, recovery):
+            return step
+        # A server can tell more once it has answered: whether it takes a prefill, and the window for a larger cap.
+        yield from self._prepare()
+        if self.stop.is_set():
+            return NextStep("stop", say("engine.gave_up.stopped"))
+        return next_step(self.run, recovery, self.backend.capabilities)
+
+    def _may_go_on(self, step: NextStep, recovery: Recovery) -> bool:
+        """A cut that asking cannot continue may yet be continued by a prefill."""
+        is_cut = self.run.outcome == "truncated" and bool(self.run.text) and not self._broken()
+        return step.action != "stop" or (is_cut and recovery.on_cut == "continue" and recovery.max_rounds > 0)
 
     def _play(self, ask: Ask, kind: RoundKind, why: str = "") -> Iterator[Event]:
         round_, warnings = self.planner.round(ask, kind)
@@ -95,7 +106,9 @@ class RunLoop:
             require_room(round_.budget)
         round_.attempt, round_.why = self.attempt, why
         self.run.warnings = list(dict.fromkeys(self.run.warnings + warnings))
-        stream = RoundStream(self.run, self.reader, self.backend, live=self.live)
+        stream = RoundStream(
+            self.run, self.reader, self.backend, live=self.live, trusts_seams=self.preset.recovery.trust_seams
+        )
         yield from stream.play(round_, self.backend.stream(round_.request, self.stop))
         self.diagnosis = finish(self.run, self.reader)
 

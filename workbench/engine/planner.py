@@ -5,17 +5,22 @@ from dataclasses import dataclass, replace
 from workbench.backends.apis.request import cap_sent
 from workbench.backends.protocol import Backend, Rendered
 from workbench.diagnosis.answer import answer_rounds
+from workbench.diagnosis.last_words import last_words
 from workbench.engine.reader import AnswerReader
-from workbench.engine.recovery import NextStep, trusts_prefill
+from workbench.engine.recovery import NextStep, way_to_continue
 from workbench.formats.in_use import call_format
 from workbench.messages import say
 from workbench.prompt import steering
 from workbench.prompt.budget import plan_budget
 from workbench.prompt.compose import Conversation, compose_conversation
+from workbench.prompt.estimate import estimate
 from workbench.prompt.toolset import Toolset
 from workbench.prompt.turn import Turn
 from workbench.types.preset import Decode, Preset, Recovery
 from workbench.types.record import Budget, Diagnosis, Resume, Round, RoundKind, Run, Seam
+
+_NO_REPLY = "…"
+"""Stands for a reply that the server withheld, because some servers refuse an empty message."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,10 @@ class Ask:
 
     def whole_turn(self) -> Turn:
         return replace(self.turn, messages=self.conversation.messages, tools=self.conversation.tools)
+
+    def with_cap(self, cap: int | None) -> "Ask":
+        """None leaves the cap as it is."""
+        return replace(self, turn=_capped(self.turn, cap)) if cap else self
 
 
 @dataclass(frozen=True)
@@ -89,10 +98,9 @@ class Planner:
 
     def continuing(self, ask: Ask, run: Run) -> Ask:
         """The same ask, going on from the run's text."""
-        by = self.backend.capabilities.resumes_by
-        if "ask" in (by, self.preset.recovery.continue_by) or not trusts_prefill(run):
-            conversation = ask.conversation.followed_by(run.text, self.request_to_continue(run))
-            return Ask(conversation, replace(ask.turn, prefill="", constraint=None, bias=None), "ask")
+        by = way_to_continue(run, self.preset.recovery, self.backend.capabilities)
+        if by == "ask":
+            return self._asking(ask, run.text)
         if by == "prefill":
             return Ask(ask.conversation.resending(run.text), replace(ask.turn, prefill=run.text), "prefill")
         rounds = [placed.round for placed in answer_rounds(run.rounds)]
@@ -100,8 +108,16 @@ class Planner:
         turn = replace(ask.turn, resume_ids=ids, resume_chars=sum(len(round_.text) for round_ in rounds))
         return Ask(ask.conversation, turn, "tokens")
 
-    def request_to_continue(self, run: Run) -> str:
-        return self.preset.prompt.wording.ask_to_continue
+    def _asking(self, ask: Ask, text: str) -> Ask:
+        """A new reply could start anywhere. Only the words that it repeats show where it joins."""
+        words = last_words(text)
+        conversation = ask.conversation.followed_by(text, self.preset.prompt.wording.request_to_continue(words))
+        turn = replace(ask.turn, prefill="", constraint=None, bias=None)
+        cap = turn.decode.max_tokens
+        repeat_tokens = estimate([words]).tokens[0]
+        if isinstance(cap, int) and cap < 2 * repeat_tokens:  # The repeat alone could use up a small cap.
+            turn = _capped(turn, cap + repeat_tokens)
+        return Ask(conversation, turn, "ask")
 
     def again(self, ask: Ask, step: NextStep, run: Run) -> Ask:
         """The same ask from the start, with the step's cap or its feedback on the run's reply."""
@@ -114,7 +130,7 @@ class Planner:
         if step.problem and self.preset.recovery.feedback:
             calls = call_format(prompt, self.backend.model).write(run.tool_calls) if run.tool_calls else ""
             feedback = prompt.wording.feedback.replace("{problem}", step.problem)
-            conversation = conversation.followed_by(run.text + calls, feedback)
+            conversation = conversation.followed_by(run.text + calls or _NO_REPLY, feedback)
         return Ask(conversation, replace(ask.turn, decode=decode))
 
     def measure(self, ask: Ask) -> tuple[Budget, Rendered]:

@@ -6,6 +6,7 @@ from collections.abc import Generator
 from time import monotonic
 
 from workbench.backends.protocol import Delta, Report
+from workbench.diagnosis.seams import Join
 from workbench.engine.events import Event, Finished
 from workbench.engine.finishing import finish
 from workbench.engine.reader import AnswerReader
@@ -24,7 +25,8 @@ def replay(run: Run, stored: Run, stop: threading.Event, speed: float = 1) -> Ge
     """Plays `stored` into `run`. Unless it is stopped, it ends with the stored result."""
     reader = AnswerReader.for_run(stored)
     for round_ in stored.rounds:
-        yield from RoundStream(run, reader).play(unsent(round_), _recorded(round_, stop, speed))
+        stream = RoundStream(run, reader, recorded=_as_joined(round_))
+        yield from stream.play(unsent(round_), _recorded(round_, stop, speed))
         if stop.is_set():
             finish(run, reader)
             break
@@ -39,6 +41,13 @@ def replay(run: Run, stored: Run, stop: threading.Event, speed: float = 1) -> Ge
 def unsent(round_: Round) -> Round:
     """The round as it was before it was sent."""
     return Round(**round_.model_dump(include=_SET_BEFORE_SENDING), seam=round_.seam and Seam(by=round_.seam.by))
+
+
+def _as_joined(round_: Round) -> Join | None:
+    if round_.seam is None:
+        return None
+    findings = [found for found in round_.findings if found.code in ("seam_repeat", "seam_restart")]
+    return Join(round_.kept[0] or round_.seam.echoed or round_.seam.repeated, round_.seam, findings)
 
 
 def _recorded(round_: Round, stop: threading.Event, speed: float) -> RoundItems:

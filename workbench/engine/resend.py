@@ -27,8 +27,11 @@ def resend(run: Run, stored: Run, number: int, backend: Backend, stop: threading
         round_.kind = "first"
     yield from backend.prepare(stop)
     run.model = backend.model
-    yield from RoundStream(run, reader, backend).play(round_, backend.stream(round_.request, stop))
-    if number > 1 and added_nothing(round_) and round_.ending.cause == "complete":  # The earlier cut stands.
+    trusts_seams = stored.preset is not None and stored.preset.recovery.trust_seams
+    stream = RoundStream(run, reader, backend, trusts_seams=trusts_seams)
+    yield from stream.play(round_, backend.stream(round_.request, stop))
+    seems_whole = round_.ending.cause in ("complete", "stop_sequence")
+    if number > 1 and added_nothing(round_) and seems_whole:  # The earlier cut stands.
         cut = ending_round(stored.rounds[: number - 1]).ending
         round_.ending = cut.model_copy(update={"raw": round_.ending.raw})
     finish(run, reader)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from time import monotonic
 
 from workbench.backends.protocol import Backend, Delta, Progress, Report
-from workbench.diagnosis.answer import PREPARING, answer_rounds, joined, starts_over
-from workbench.diagnosis.seams import Join, join
+from workbench.diagnosis.answer import PREPARING, added_nothing, answer_rounds, ending_round, joined, starts_over
+from workbench.diagnosis.seams import Join, Joiner
 from workbench.engine.events import Cleared, Event, OtherChoice, RoundEnded, RoundStarted, Updated, Written
 from workbench.engine.finishing import finish, judge_round
 from workbench.engine.reader import AnswerReader
@@ -20,6 +20,8 @@ from workbench.types.schemas import Json
 _TICK_SECONDS = 0.03
 _PARSE_SHARE = 0.1
 """Live marks read the whole text again, so on a long one they come less often."""
+_RECHECK_GROWTH = 16
+"""Text that is held at a seam is judged again once it has grown by a sixteenth, so that a long wait stays cheap."""
 
 RoundItems = Generator[Delta | Progress | Report]
 
@@ -38,11 +40,20 @@ class RoundStream:
     """None for a recording."""
     live: bool = True
     """Whether to keep the run's marks current while the text streams."""
+    trusts_seams: bool = False
+    """Whether to join a continuation without proof."""
+    recorded: Join | None = None
+    """How a recorded round was joined, which is not judged again."""
 
     def play(self, round_: Round, source: RoundItems) -> Iterator[Event]:
-        stale = starts_over(round_) and any(joined(self.run.rounds).channels().values())
-        self._before = round_.prefill or joined(self.run.rounds).text
+        earlier = joined(self.run.rounds)
+        stale = starts_over(round_) and any(earlier.channels().values())
+        self._before = round_.prefill or earlier.text
         self._joined = round_.seam is None
+        self._joiner = self._joiner_for(round_)
+        self._held: list[Written] = []
+        """A continuation's reasoning and calls, which wait for the seam as its text does."""
+        self._chars = self._next_check = 0
         self._began = self._next_tick = self._next_parse = monotonic()
         self._blank = round_.model_copy()
         self._choices = {0: Transcript(round_)}
@@ -69,7 +80,7 @@ class RoundStream:
         if isinstance(item, Progress):
             if not isinstance(item, Pause):  # The round has waited its turn, and only starts now.
                 self._began = monotonic()
-            elif not self._joined:
+            elif not self._joined and self._chars >= self._next_check:
                 yield from self._tick(round_)
             yield item
             return
@@ -81,18 +92,32 @@ class RoundStream:
             transcript.close(item, seconds)
             if item.window:
                 transcript.round.budget.window = self.run.model.window = item.window
-            judge_round(transcript.round, self.backend.count if self.backend else estimate)
-            if not item.choice:
-                self._ended = True
-                yield from list(self._join(round_, final=True))
+            count = self.backend.count if self.backend else estimate
+            if item.choice:
+                judge_round(transcript.round, count)
+                return
+            self._ended = True
+            events = list(self._join(round_, final=True))
+            judge_round(round_, count, answer=joined(self.run.rounds) if round_.seam or round_.prefill else None)
+            yield from events
             return
         transcript.add(item, seconds)
         if item.choice:
             return
-        if item.text and round_.kind not in PREPARING and (self._joined or item.channel != "text"):
-            yield Written(item.channel, item.text)
+        if item.text and round_.kind not in PREPARING:
+            yield from self._write(round_, Written(item.channel, item.text))
         if self.live and monotonic() >= self._next_tick:
             yield from self._tick(round_)
+
+    def _write(self, round_: Round, piece: Written) -> Iterator[Event]:
+        if self._joined:
+            yield piece
+        elif piece.channel == "text":
+            self._chars += len(piece.text)
+        elif round_.kind == "continue":
+            self._held.append(piece)
+        else:
+            yield piece
 
     def _tick(self, round_: Round) -> Iterator[Event]:
         self._choices[0].flush()
@@ -110,11 +135,14 @@ class RoundStream:
         yield Updated(self.run)
 
     def _join(self, round_: Round, *, final: bool) -> Iterator[Event]:
-        """Text is held back until it is clear whether it repeats what came before."""
-        if self._joined or round_.seam is None:
+        """Everything is held back until it is clear whether, and from where, it goes on from what came before."""
+        if self._joined:
             round_.kept = (round_.kept[0], len(round_.text))
             return
-        result = self._meeting(round_, round_.seam, final=final)
+        if not final and self._chars < self._next_check:
+            return
+        self._next_check = self._chars + self._chars // _RECHECK_GROWTH + 1
+        result = self._meeting(round_, final=final)
         if result is None:
             return
         earlier = list(answer_rounds(self.run.rounds))[:-1]
@@ -126,23 +154,35 @@ class RoundStream:
             for placed in earlier:
                 placed.round.kept = (0, 0)
             yield Cleared()
+        if result.seam.is_refused:
+            return
+        yield from self._held
         if round_.kept_text:
             yield Written("text", round_.kept_text)
 
-    def _meeting(self, round_: Round, seam: Seam, *, final: bool) -> Join | None:
+    def _joiner_for(self, round_: Round) -> Joiner:
         echoes = self.backend.capabilities.echoes_prefill if self.backend else None
-        result = join(self._before, round_.text, seam.by, final=final, echoes=echoes)
-        if result and result.seam.kind == "new_turn" and round_.prefill:
-            # With no earlier round to fall back on, the new turn is the reply.
-            return Join(0, Seam(by=seam.by, kind="restart", note=say("seams.note.restart")), result.findings)
+        # A preset's own prefill has no earlier round to fall back on, so the reply is taken as it seems to be.
+        guesses = self.trusts_seams or round_.kind != "continue"
+        return Joiner(self._before, round_.seam.by if round_.seam else "tokens", echoes, guesses)
+
+    def _meeting(self, round_: Round, *, final: bool) -> Join | None:
+        if recorded := self.recorded:
+            is_due = len(round_.text) > recorded.start and not recorded.seam.is_refused
+            return recorded if final or is_due else None
+        result = self._joiner.join(round_.text, final=final, reasoned=bool(round_.reasoning))
+        if result and result.seam.kind == "new_turn" and round_.kind != "continue":
+            return Join(0, Seam(by=result.seam.by, kind="restart", note=say("seams.note.restart")), result.findings)
         return result
 
     def _run_of(self, choice: Round) -> Run:
+        run = self.run
         before = "" if starts_over(choice) else self._before
         choice.prefill, choice.kept = choice.prefill or before, (0, len(choice.text))
-        if choice.seam and (result := self._meeting(choice, choice.seam, final=True)):
+        if choice.seam and (result := self._meeting(choice, final=True)):
             choice.seam, choice.kept = result.seam, (result.start, len(choice.text))
-        run = self.run
+        if added_nothing(choice) and len(run.rounds) > 1:  # The earlier cut stands.
+            choice.ending = ending_round(run.rounds[:-1]).ending
         other = Run(parent=run.id, preset=run.preset, capture=run.capture, model=run.model, rounds=[choice])
         finish(other, self.reader)
         return other

@@ -7,6 +7,7 @@ from typing import get_args
 from workbench.backends.apis.values import without
 from workbench.engine import routing
 from workbench.engine.planner import Ask, Planner
+from workbench.engine.recovery import way_to_continue
 from workbench.export.target import Target
 from workbench.formats.in_use import call_format
 from workbench.host.scrubber import scrubbed
@@ -14,6 +15,7 @@ from workbench.messages import say
 from workbench.prompt.toolset import Toolset
 from workbench.prompt.turn import Turn
 from workbench.types.preset import Preset
+from workbench.types.record import Run
 from workbench.types.schemas import Json
 from workbench.types.vocabulary import StageName
 
@@ -112,8 +114,10 @@ def _recovery(preset: Preset, target: Target) -> Iterator[Json]:
     recovery, wording = preset.recovery, preset.prompt.wording
     details: Json = {}
     if recovery.on_cut == "continue" and recovery.max_rounds:
-        by = "ask" if recovery.continue_by == "ask" else target.backend.capabilities.resumes_by
-        details = {"max_rounds": recovery.max_rounds} | ({"wording": wording.ask_to_continue} if by == "ask" else {})
+        by = way_to_continue(Run(), recovery, target.backend.capabilities)
+        details = {"max_rounds": recovery.max_rounds}
+        if by == "ask":
+            details["wording"] = wording.request_to_continue("{last_words}")
         then = say(f"export.cut.continue_by_{by}")
     elif recovery.on_cut == "retry" and recovery.retries:
         then, details = say("export.cut.retry"), {"retries": recovery.retries}

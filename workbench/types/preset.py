@@ -21,6 +21,11 @@ DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
 _FORMAT_1_BACKEND = {"model": "HuggingFaceTB/SmolLM2-1.7B-Instruct", "quantisation": "Q4_0"}
 """What a preset of format 1 runs on unless it says otherwise, whatever the default has since become."""
+_EARLIER_CONTINUE = {
+    "Continue from exactly where it stopped. Repeat nothing and add no": "Continue it, with no",
+    "请从中断处接着写，不要重复，也不要加开场白": "请接着写，不要加开场白",
+}
+"""Stored presets hold a `continue` that forbids the very repeat that is now asked for. This is sent in its place."""
 _SCHEMES = ("http", "https")
 
 ProfileName = Literal[
@@ -85,10 +90,9 @@ class Wording(Section):
     output_schema: str = Field("Reply with JSON that fits this schema:\n{schema}", alias="schema")
     example: str = "### Input\n{input}\n### Output\n{output}"
     example_separator: str = "\n\n"
-    ask_to_continue: str = Field(
-        "Your reply was cut off. Continue from exactly where it stopped. Repeat nothing and add no introduction.",
-        alias="continue",
-    )
+    ask_to_continue: str = Field("Your reply was cut off. Continue it, with no introduction.", alias="continue")
+    repeat: str = "Start by repeating its last words:"
+    """It follows `continue`, and the words themselves follow it. Their repeat is the proof of the join."""
     feedback: str = "That reply cannot be used: {problem}\nWrite it again, correctly, with nothing else."
     think: str = "Do not call a tool yet. In one or two sentences, say which tool fits, if any, and with which values."
     after_thinking: str = "Now reply, in the required format."
@@ -98,6 +102,14 @@ class Wording(Section):
     call: str = "To call a tool, reply in exactly this form:\n{call}"
     example_result: str = "Done."
     """The tool result that servers demand after a few-shot call in the `tool_calls` field."""
+
+    def request_to_continue(self, last_words: str) -> str:
+        if not last_words:
+            return self.ask_to_continue
+        request = self.ask_to_continue
+        for forbidding, allowing in _EARLIER_CONTINUE.items():
+            request = request.replace(forbidding, allowing)
+        return f"{request} {self.repeat} {last_words}"
 
 
 class CallSettings(Section):
@@ -246,6 +258,8 @@ class Recovery(Section):
     on_cut: Literal["continue", "retry", "fail"] = "continue"
     continue_by: Literal["auto", "ask"] = "auto"
     """`auto` takes the best way that the backend has: token ids, then prefill, then asking."""
+    trust_seams: bool = False
+    """Join a continuation without proof that it fits, to see what an application that does so would get."""
     max_rounds: int = Field(3, ge=0, le=1000)
     retries: int = Field(2, ge=0, le=100)
     retry_on: list[str] = ["invalid"]

@@ -1,8 +1,10 @@
 """The run record: all that is needed to explain and replay a run. Raw text is never rewritten."""
 
+import json
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple, Self
 
@@ -17,7 +19,7 @@ from workbench.types.migrations import Migration, migrated
 from workbench.types.preset import Preset
 from workbench.types.schemas import Json
 from workbench.types.variables import fill
-from workbench.types.vocabulary import USABLE, Cause, Code, Layer, Outcome, Repair, StageName
+from workbench.types.vocabulary import USABLE, Cause, Code, Layer, Outcome, Repair, RepairResult, StageName
 from workbench.types.wholeness import is_whole
 
 MIGRATIONS: tuple[Migration, ...] = ()
@@ -69,6 +71,28 @@ class ToolCall(BaseModel):
     arguments: str = ""
 
 
+@dataclass(frozen=True)
+class Parts:
+    """A reply's text, divided only as far as there is proof. Whoever passes the reply on builds it from these."""
+
+    reasoning: str = ""
+    start: int = 0
+    """Where the words begin in the text."""
+    words: str = ""
+    """The text, less the reasoning that opens it and the token that ends it."""
+    words_beside_calls: str = ""
+    json_text: str = ""
+    """The JSON that was asked for, as it is written."""
+    calls_in_text: bool = False
+    """The model set out to call a tool in the text, whether or not the call is whole and valid."""
+    left_open: bool = False
+    """The reply ends inside a call, or inside JSON that was asked for."""
+    unconfirmed: Sequence[Call] = ()
+    """Valid calls that would be handed back if the model gave them alone."""
+    may_be_reasoning: bool = False
+    """A lone closer would make reasoning of the text before it, if the template were known to open it."""
+
+
 class Diagnosis(Worded):
     outcome: Outcome
     calls: list[Call] = []
@@ -81,6 +105,7 @@ class Diagnosis(Worded):
     """The reply is usable, not empty, and known to be whole. The public `diagnose` sets it."""
     warnings: list[str] = []
     """What could not be checked, such as a part of a schema."""
+    parts: Parts = Field(Parts(), exclude=True, repr=False)
 
 
 class Usage(BaseModel):
@@ -166,10 +191,17 @@ class Seam(Worded):
     """How a continuation met the text before it."""
 
     by: Resume
-    kind: Literal["clean", "repeat", "restart", "new_turn"] = "clean"
+    kind: Literal["clean", "repeat", "restart", "new_turn", "unproven"] = "clean"
     echoed: int = 0
     """Characters in which the server only echoed the prefill."""
+    repeated: int = Field(0, exclude_if=lambda given: not given)
+    """Characters up to the end of the repeat that the model was asked for, which is the proof of the join."""
     note: str = ""
+
+    @property
+    def is_refused(self) -> bool:
+        """Nothing of the round belongs to the answer."""
+        return self.kind in ("new_turn", "unproven")
 
 
 class Chunk(NamedTuple):
@@ -303,6 +335,18 @@ class Delivery(BaseModel):
     confirmed: list[Call] = []
     """The calls that the model then gave alone."""
 
+    @property
+    def mended(self) -> list[Repair]:
+        """The repairs that count. A failed one has none."""
+        return [] if self.failed else self.repairs
+
+    @property
+    def result(self) -> RepairResult | None:
+        """None where the reply was left as it came, with nothing to mend."""
+        if self.failed:
+            return "failed"
+        return "repaired" if self.repairs else None
+
 
 def _last_text(value: Any) -> str:
     while value and isinstance(value, list | dict):
@@ -364,6 +408,12 @@ class Run(Worded):
         )
 
     @property
+    def extra_rounds(self) -> list[Round]:
+        """Every request after the first, with the one in which the proxy had a call confirmed."""
+        confirmation = self.delivery.confirmation if self.delivery else None
+        return [*self.rounds[1:], confirmation] if confirmation else self.rounds[1:]
+
+    @property
     def asked(self) -> str:
         """The input, or a captured request's last message."""
         if self.preset or not self.rounds:
@@ -392,5 +442,21 @@ class Run(Worded):
         if isinstance(values.get("preset"), dict):
             values["preset"], lost = Preset.stored(values["preset"])
         run = validate(values)
+        if run.delivery and isinstance(values["delivery"], dict) and "failed" not in values["delivery"]:
+            _complete_old_delivery(run, run.delivery)
         run.warnings += [say("storage.lost_setting", path=path, value=repr(value)) for path, value in lost.items()]
         return run
+
+
+def _complete_old_delivery(run: Run, delivery: Delivery) -> None:
+    """Earlier releases stored neither whether a repair had failed nor the calls that the client got. The run tells."""
+    at_own_stop = delivery.finish_reason == "stop" and any(found.code == "cut_by_stop" for found in run.findings)
+    cut_again = delivery.finish_reason == "length" and len(run.rounds) > 1
+    delivery.failed = bool(delivery.repairs) and (cut_again or not (run.usable or at_own_stop))
+    if delivery.calls or not (run.tool_calls or "call_from_text" in delivery.repairs):
+        return
+    # The calls from the text came first, and their ids were not stored.
+    ids = [""] * (len(run.calls) - len(run.tool_calls)) + [call.id for call in run.tool_calls]
+    for call_id, call in zip(ids, run.calls, strict=False):
+        arguments = json.dumps(call.arguments, ensure_ascii=False)
+        delivery.calls.append(ToolCall(id=call_id, name=call.name, arguments=arguments))

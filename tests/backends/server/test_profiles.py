@@ -172,7 +172,7 @@ def test_a_refused_list_says_why_without_the_key(server):
 @pytest.mark.parametrize("echo", ["", "Yeast makes"])
 def test_a_cut_is_continued_by_prefill(server, run, profile, path, message, flags, echo):
     server.reply("Yeast makes", finish="length").reply(*echo, " gas.")
-    result = run(base_url=server.root + path, profile=profile, max_rounds=1)
+    result = run(base_url=server.root + path, profile=profile, model="claude-sonnet-4.5", max_rounds=1)
     assert server.requests[1]["messages"][-1] == {"role": "assistant", "content": "Yeast makes", **message}
     assert server.requests[1].items() >= flags.items()
     assert (result.text, [found.code for found in result.findings]) == ("Yeast makes gas.", ["cut_by_length"])
@@ -189,7 +189,7 @@ def test_a_cut_is_continued_by_asking_and_a_repeat_is_trimmed(server, run, profi
 
 def test_a_llama_server_with_prefill_off_is_asked(server, run):
     server.route("/apply-template", lambda body: {"prompt": f"{body['messages'][-1]['content']}<|end|><|assistant|>"})
-    server.reply("Yeast makes", finish="length").reply(" gas.")
+    server.reply("Yeast makes", finish="length").reply("Yeast makes gas.")
     assert run(profile="llama-server", max_rounds=1).rounds[1].seam.by == "ask"
 
 
@@ -207,7 +207,7 @@ def test_an_ollama_template_that_closes_the_last_message_is_asked(server, run, t
 
 
 def test_when_rounds_run_out_the_outcome_stays_truncated(server, run):
-    server.reply("One,", finish="length").reply(" two,", finish=None).reply(" three,", finish="length")
+    server.reply("One,", finish="length").reply("One, two,", finish=None).reply("One, two, three,", finish="length")
     result = run(max_rounds=2)
     assert (result.text, result.outcome, len(server.requests)) == ("One, two, three,", "truncated", 3)
 

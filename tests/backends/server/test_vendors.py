@@ -143,12 +143,13 @@ def test_top_p_gives_way_to_the_temperature_only_where_both_are_refused(server, 
         ("openrouter", "anthropic/claude-sonnet-4.5", "prefill"),
         ("openrouter", "anthropic/claude-sonnet-4.6", "ask"),
         ("openrouter", "anthropic/claude-opus-5", "ask"),
+        ("openrouter", "openai/gpt-4o", "ask"),
         ("ollama", "qwen3.5:4b", "prefill"),
         *(("ollama", model, "ask") for model in ("gemma4:e2b", "glm-4.7-flash", "nemotron-3-nano")),
     ],
 )
 def test_a_model_that_is_known_to_take_no_prefill_is_asked(server, run, profile, model, by):
-    server.reply("Yeast makes", finish="length").reply(" gas.")
+    server.reply("Yeast makes", finish="length").reply(" gas." if by == "prefill" else "Yeast makes gas.")
     result = run(profile=profile, model=model, max_rounds=1)
     assert (result.rounds[1].seam.by, result.text) == (by, "Yeast makes gas.")
 
@@ -163,14 +164,14 @@ def test_a_model_that_is_known_to_take_no_prefill_is_asked(server, run, profile,
     ids=["refused", "answered in the reasoning", "answered with a new turn"],
 )
 def test_a_prefill_that_fails_against_the_profile_falls_back_to_asking(server, run, profile, second):
-    second(server.reply("Knead the dough and wait for the", finish="length")).reply(" gas to form.")
-    result = run(profile=profile, max_rounds=3)
+    second(server.reply("Knead the dough and wait for the", finish="length")).reply("wait for the gas to form.")
+    result = run(profile=profile, model="claude-sonnet-4.5", max_rounds=3)
     assert (result.text, result.outcome) == ("Knead the dough and wait for the gas to form.", "text")
     assert not prefilled(server.requests[-1])
 
 
 def test_an_automatic_cap_keeps_to_the_output_limit_and_a_cut_there_is_continued(server, run):
-    server.reply("Yeast makes", finish="length", usage=(30, 16_384)).reply(" gas.")
+    server.reply("Yeast makes", finish="length", usage=(30, 16_384)).reply("Yeast makes gas.")
     result = run(profile="openai", model="gpt-4o", context=128_000, max_rounds=1)
     assert (cap(server.requests[0]), result.rounds[0].ending.cause) == (16_384, "max_tokens")
     assert result.text == "Yeast makes gas."

@@ -7,7 +7,18 @@ from workbench.backends.apis.shape import Meaning
 from workbench.types.record import Failure
 from workbench.types.vocabulary import UNREACHABLE, Cause
 
-__all__ = ["NO_REASON", "Meaning", "cause_of", "limit_stated", "meaning_of", "refuses_prefill", "window_stated"]
+__all__ = [
+    "NO_REASON",
+    "Meaning",
+    "blames_the_cap",
+    "cause_of",
+    "limit_stated",
+    "meaning_of",
+    "means_a_broken_call",
+    "prompt_stated",
+    "refuses_prefill",
+    "window_stated",
+]
 
 NO_REASON = "null"
 """The reason of a reply that came whole and named none. Text pasted without its ending has None."""
@@ -52,6 +63,14 @@ _WINDOW = re.compile(
     r" ?(\d{3,8})\b",
     re.IGNORECASE,
 )
+_PROMPT = re.compile(
+    r"""(?x) \( (\d{1,9}) \ in\ (?:the\ messages|your\ prompt)    # (2000 in the messages, 3000 in the completion)
+      | (?:has|passed|contains) \ (\d{1,9}) \ input\ tokens    # your request has 2000 input tokens
+      | (\d{1,9}) \ tokens\ from\ the\ input                   # 2000 tokens from the input messages
+      | limit: \ (\d{1,9}) \ \+                                # exceed context limit: 2000 + 3000 > 4096
+    """
+)
+_BROKEN_CALL = re.compile(r"malformed_(function_call|tool_use|model_output)|unexpected_tool_call", re.IGNORECASE)
 _CAP = re.compile(r"(max|completion|output)[_ ]?(new_)?tokens", re.IGNORECASE)
 _OUTPUT_LIMIT = re.compile(
     r"(?:at most|maximum(?: value)?(?: is| of)?|less than or equal to|<=|\[1,|can only afford|\d >|between \d and)"
@@ -84,6 +103,22 @@ def cause_of(failure: Failure) -> Cause:
 def window_stated(error: str) -> int | None:
     """The window that an error about an overlong prompt names."""
     return int(stated[1]) if (stated := _WINDOW.search(error)) else None
+
+
+def prompt_stated(error: str) -> int | None:
+    """The prompt's size, where an error about the window names it."""
+    stated = _PROMPT.search(error)
+    return int(next(filter(None, stated.groups()))) if stated else None
+
+
+def blames_the_cap(error: str) -> bool:
+    """Whether an error about the window counts the output in, and not the prompt alone."""
+    return bool(_CAP.search(error))
+
+
+def means_a_broken_call(word: str) -> bool:
+    """Whether the reason says that the server could not read the model's call. That is no fault of the server."""
+    return bool(_BROKEN_CALL.search(word))
 
 
 def limit_stated(error: str) -> int | None:

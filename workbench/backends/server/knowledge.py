@@ -38,6 +38,7 @@ class Knowledge:
         return Capabilities(
             resumes_by="prefill" if self.takes_prefill else "ask",
             echoes_prefill=True if profile.prefill and profile.prefill.echoed_unless_streamed and not streams else None,
+            prefill_is_doubtful=bool(profile.prefill and profile.prefill.doubtful),
             exact_counts=profile.tokenizer is not None,
             tool_choice="required" in profile.tool_choices,
             window_per_request=profile.window_per_request,

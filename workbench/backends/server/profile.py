@@ -40,6 +40,8 @@ class Prefill:
     message: Json = field(default_factory=dict)
     base_url_ends: str = ""
     echoed_unless_streamed: bool = False
+    doubtful: bool = False
+    """See `Capabilities.prefill_is_doubtful`."""
 
 
 @dataclass(frozen=True)

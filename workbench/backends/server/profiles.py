@@ -135,7 +135,7 @@ _ROWS = (
         address=r"([\w-]+\.)?openrouter\.ai[:/]",
         doubtful=(*SAMPLERS, "seed"),
         max_stops=4,
-        prefill=Prefill(),
+        prefill=Prefill(doubtful=True),  # It is up to whichever provider gets the request.
         earlier_reasoning="taken",
         facts={
             "window": (_listed("top_provider.context_length"), _listed("context_length")),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from workbench.backends.server.profile import Profile
+from workbench.backends.server.profile import Prefill, Profile
 from workbench.backends.server.profiles import PROFILES, SAMPLERS
 
 # An unknown server with a vendor's model is a gateway, which passes the request on to that vendor.
@@ -40,6 +40,7 @@ _QUIRKS: tuple[tuple[tuple[str, ...], str, dict[str, Any]], ...] = (
         },
     ),
     (_OPENAI, r"o1-(mini|preview)", {"output_limit": 32_768}),
+    (("openrouter",), r"claude-", {"prefill": Prefill()}),
     (_CLAUDE, r"claude-3", {"output_limit": 4096, "top_p_with_temperature": True}),
     (_CLAUDE, _ANY_CLAUDE + r"[4-9]", {"top_p_with_temperature": False}),
     (_CLAUDE, _ANY_CLAUDE + r"(4[.-][6-9]|[5-9])\b", {"prefill": None}),

@@ -1,0 +1,57 @@
+"""The words that a model is asked to repeat before it goes on, chosen so that their repeat proves where it joins."""
+
+import math
+from bisect import bisect_left
+
+import regex
+
+from workbench.diagnosis.overlap import is_periodic, squeezed
+
+_MOST_CHARS = 300
+_LEAST_BITS = 24
+"""How unlikely the words must be to come again by chance: two or three words, or two dozen binary digits."""
+_LEAST_DISTINCT_CHARS = 3
+_WORD_START = regex.compile(r"(?r)(?<=\A|[\s\p{Han}\p{Hiragana}\p{Katakana}，。])[^\s\p{M}]")
+_CHARACTER_START = regex.compile(r"(?r)[^\s\p{M}]")
+_LONGEST_WORD = 24
+
+
+def last_words(text: str) -> str:
+    """A short end of the text that stands nowhere else in it. Empty if no repeat could show where a reply joins.
+
+    In "[7, 7, 7, 7" the end "7, 7" would prove nothing, so the words reach back to the bracket.
+    """
+    text = text.strip()
+    sizes = range(1, min(len(text), _MOST_CHARS) + 1)
+    # An end that is unique stays so as it grows.
+    shortest = bisect_left(sizes, True, key=lambda size: _is_unique(text, text[-size:]))
+    for size in sizes[shortest:]:
+        words = text[_start_of_word(text, len(text) - size) :]
+        if _is_telling(squeezed(words)):
+            return words
+    return text if len(text) <= _MOST_CHARS and _may_stand_whole(squeezed(text)) else ""
+
+
+def _is_unique(text: str, end: str) -> bool:
+    """A repeat is compared without white space, so nearby text must differ in more than its spacing."""
+    if text.find(end) < len(text) - len(end):
+        return False
+    nearby = squeezed(text[-2 * _MOST_CHARS :])
+    return squeezed(end) not in nearby[:-1]
+
+
+def _start_of_word(text: str, at: int) -> int:
+    """Models copy whole words best. Where there is no word to begin with, a whole character will do."""
+    earliest = max(0, at - _LONGEST_WORD)
+    start = _WORD_START.search(text, earliest, at + 1) or _CHARACTER_START.search(text, 0, at + 1)
+    return start.start() if start else 0
+
+
+def _is_telling(words: str) -> bool:
+    """A text with a period could rightly go on with the same words, and that would look like a repeat."""
+    return len(words) * math.log2(len(set(words))) >= _LEAST_BITS and not is_periodic(words)
+
+
+def _may_stand_whole(text: str) -> bool:
+    """A short answer that is written again from its top needs fewer signs, but "12" may well go on with "12"."""
+    return len(set(text)) >= _LEAST_DISTINCT_CHARS and not text.isdigit() and not is_periodic(text)
