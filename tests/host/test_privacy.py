@@ -47,7 +47,8 @@ def test_all_that_is_stored_in_a_new_home_is_private(home):
     DraftFile("tab", bench.drafts).write()
     with open_journal(), claimed("key"):
         names = {path.name for path in home.rglob("*")}
-        assert {"evaluations.sqlite-wal", "evaluations.sqlite-shm", "mine@1.toml", f"{suite}.jsonl", "tab.json"} <= names
+        assert {"evaluations.sqlite-wal", "evaluations.sqlite-shm"} <= names
+        assert {"mine@1.toml", f"{suite}.jsonl", "tab.json"} <= names
         assert open_to_others(home) == []
 
 
