@@ -35,7 +35,11 @@ class Group:
 
     @property
     def repaired(self) -> int:
-        return sum(bool(run.repairs) for run in self.runs)
+        return sum(run.repair_result == "repaired" for run in self.runs)
+
+    @property
+    def repair_failed(self) -> int:
+        return sum(run.repair_result == "failed" for run in self.runs)
 
     def alarm(self, cut_share: float, least_calls: int) -> Message | None:
         if len(self.runs) < least_calls or self.share("cut") <= cut_share:
@@ -52,6 +56,11 @@ class Group:
         if beyond <= 1 - _COVERED:
             return say("history.cap.covers", cap=_rounded(length * _HEADROOM), share=_COVERED)
         return say("history.cap.unknown", cap=_rounded(2 * length), share=beyond, length=length)
+
+
+def marked_verdict(run: Summary) -> str:
+    """Gives the verdict for a line in a terminal, after the result of the proxy's repair if there was one."""
+    return say(f"history.marked.{run.repair_result}", verdict=run.verdict) if run.repair_result else run.verdict
 
 
 def traffic_of(wanted: Filter) -> Filter:

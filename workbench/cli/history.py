@@ -1,5 +1,6 @@
 """`workbench runs`, `report` and `export-run`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,7 +12,7 @@ from workbench.cli.terminal import print_json, show, tell
 from workbench.host.files import write_text
 from workbench.messages import say
 from workbench.storage.store import Filter, Store, load_run
-from workbench.types.vocabulary import Cause, Code, Outcome
+from workbench.types.vocabulary import Cause, Code, Outcome, RepairResult
 
 _LISTED = 50
 _NoPromptFlag = Annotated[bool, typer.Option("--no-prompt", help="Leave out the prompt's text.")]
@@ -25,6 +26,7 @@ def runs(
     model: Annotated[str, typer.Option(metavar="NAME", help="As the list shows it.")] = "",
     preset: Annotated[str, typer.Option(metavar="NAME")] = "",
     source: Annotated[Literal["workbench", "replay", "import", "proxy"] | None, typer.Option()] = None,
+    repair: Annotated[RepairResult | None, typer.Option(help="How the proxy's repair went.")] = None,
     limit: Annotated[
         int | None, typer.Option(min=1, max=2**31, metavar="N", help="Default: 50, or all with --json.")
     ] = None,
@@ -33,6 +35,7 @@ def runs(
 ) -> None:
     """List stored runs, the latest first, and warn if too many were cut."""
     store, wanted = Store(), Filter(search, outcome or "", cause or "", finding or "", model, preset, source or "")
+    wanted = replace(wanted, repaired=repair == "repaired", repair_failed=repair == "failed")
     if delete:
         tell(say("cli.deleted", count=store.delete([store.get(run_id).id for run_id in delete])))
     elif as_json:
@@ -40,7 +43,8 @@ def runs(
             print_json(record)
     else:
         for run in store.summaries(wanted, limit or _LISTED):
-            show(say("cli.listed_run", id=run.id, outcome=run.outcome, model=run.model, verdict=run.verdict))
+            verdict = monitor.marked_verdict(run)
+            show(say("cli.listed_run", id=run.id, outcome=run.outcome, model=run.model, verdict=verdict))
         for alarm in monitor.alarms(monitor.watched(wanted), "model"):
             tell(say("cli.warning", warning=alarm))
 

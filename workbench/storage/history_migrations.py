@@ -44,4 +44,20 @@ def _take_keys_out(db: sqlite3.Connection) -> None:
                 db.execute("UPDATE words SET text = clean(text) WHERE rowid = ?", (number,))
 
 
-MIGRATIONS: tuple[Step, ...] = (_CREATE, _TELL_TRAFFIC_APART, _take_keys_out)
+def _tell_failed_repairs_apart(db: sqlite3.Connection) -> None:
+    """Earlier releases counted a reply as repaired when it had stayed cut, or had ended in an error."""
+    for (number,) in db.execute("SELECT number FROM runs WHERE repairs != ''").fetchall():
+        (record,) = db.execute("SELECT record FROM records WHERE run = ?", (number,)).fetchone()
+        try:
+            delivery = Run.read(record).delivery
+        except InputError:
+            continue
+        if delivery:
+            completed = "json_set(record, '$.delivery', json(?))"
+            db.execute(f"UPDATE records SET record = {completed} WHERE run = ?", (delivery.model_dump_json(), number))
+        if delivery and delivery.failed:
+            db.execute("UPDATE runs SET repairs = 'failed' WHERE number = ?", (number,))
+            db.execute("UPDATE tags SET tag = 'repair_failed:True' WHERE tag = 'repaired:True' AND run = ?", (number,))
+
+
+MIGRATIONS: tuple[Step, ...] = (_CREATE, _TELL_TRAFFIC_APART, _take_keys_out, _tell_failed_repairs_apart)

@@ -20,7 +20,8 @@ from workbench.messages.stored import Worded
 from workbench.storage import database
 from workbench.storage.history_migrations import MIGRATIONS
 from workbench.types.errors import InputError, about
-from workbench.types.record import Run
+from workbench.types.record import Delivery, Run
+from workbench.types.vocabulary import RepairResult
 
 MAX_RECORD_BYTES = 256 * 2**20
 
@@ -50,10 +51,17 @@ class Summary(NamedTuple):
     input: str
     experiment: bool = False
     repairs: str = ""
-    """What the repairing proxy did, separated by spaces."""
+    """What the repairing proxy mended, separated by spaces, or else `failed`."""
+
+    @property
+    def repair_result(self) -> RepairResult | None:
+        if self.repairs == "failed":
+            return "failed"
+        return "repaired" if self.repairs else None
 
     @classmethod
     def of(cls, run: Run) -> Self:
+        delivery = run.delivery or Delivery()
         return cls(
             run.id,
             run.created.astimezone(UTC).isoformat(timespec="seconds"),
@@ -70,7 +78,7 @@ class Summary(NamedTuple):
             run.verdict,
             run.asked[:200],
             run.experiment,
-            " ".join(run.delivery.repairs if run.delivery else ()),
+            "failed" if delivery.failed else " ".join(delivery.repairs),
         )
 
 
@@ -99,6 +107,7 @@ class Filter:
     traffic: bool = False
     """Leave out replays, reruns and other experiments."""
     repaired: bool = False
+    repair_failed: bool = False
 
     def tags(self) -> list[str]:
         return [f"{name}:{value}" for name, value in asdict(self).items() if value and name != "search"]
@@ -192,7 +201,8 @@ def _tags(run: Run, summary: Summary) -> set[str]:
         source=run.source,
         parent=run.parent or "",
         traffic=not run.experiment and run.source != "replay",
-        repaired=bool(summary.repairs),
+        repaired=summary.repair_result == "repaired",
+        repair_failed=summary.repair_result == "failed",
     ).tags()
     causes = {f"cause:{round_.ending.cause}" for round_ in run.rounds}
     return {*own, *causes, *(f"finding:{code}" for code in all_codes(run))}

@@ -54,6 +54,7 @@ Code = Literal[
 ]
 
 Repair = Literal["continued", "larger_cap", "feedback", "call_from_text", "arguments", "reasoning", "markup", "reason"]
+RepairResult = Literal["repaired", "failed"]
 
 StageName = Literal[
     "reasoning",

@@ -23,6 +23,7 @@ from workbench.views.trends import MEASURES, local_time, trend_chart
 
 _PAGE = 20
 _FILTERS = ("outcome", "cause", "finding", "source", "model", "preset")
+_OPPOSITES = {"repaired": "repair_failed", "repair_failed": "repaired"}
 _SOURCES = ("workbench", "import", "proxy", "replay")
 
 
@@ -61,13 +62,21 @@ class History(Panel):
 
     def changed(self, name: str) -> None:
         self.offset, self.problem = 0, None
+        # No run is both, so ticking one of these clears the other.
+        if name in _OPPOSITES and self.flag(name):
+            self.fields[_OPPOSITES[name]] = False
         with self.reporting():
             self._alarm_at = self._share(), self.number("least", 1, monitor.MOST_RUNS)
 
     def context(self) -> dict[str, Any]:
         store = Store()
         chosen = {name: self.text(name) for name in ("search", *_FILTERS)}
-        wanted = Filter(**chosen, traffic=self.flag("traffic"), repaired=self.flag("repaired"))
+        wanted = Filter(
+            **chosen,
+            traffic=self.flag("traffic"),
+            repaired=self.flag("repaired"),
+            repair_failed=self.flag("repair_failed"),
+        )
         runs = store.summaries(wanted, _PAGE + 1, self.offset)
         watch = self._watched(store, wanted)
         return {
