@@ -124,6 +124,19 @@ def test_a_repaired_run_is_stored_under_the_name_in_the_header_and_counted(serve
     assert {name: counts[name] for name in expected} == expected
 
 
+@pytest.mark.parametrize("value", ["off", "OFF"])
+def test_a_header_passes_one_request_through(server, value):
+    server.send(STREAM).reply("<think>Hm.</think>Yes.")
+    with started(server, "--repair") as proxy:
+        passed = chat(proxy, headers={"X-Workbench-Repair": value})
+        (run,) = stored(1)
+        repaired = chat(proxy)
+    assert (passed.content, server.requests[0]) == (STREAM, REQUEST)
+    assert (run.id, run.text, run.delivery) == (passed.headers["x-workbench-run"], TEXT, None)
+    assert "x-workbench-repair" not in server.headers[0]
+    assert repaired.json()["choices"][0]["message"]["content"] == "Yes."
+
+
 def test_without_a_store_there_are_counts_and_no_text(server, home):
     server.send(STREAM)
     with started(server, "--no-store") as proxy:

@@ -4,31 +4,41 @@ import json
 import os
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from queue import Full, Queue
-from threading import Thread
+from threading import Lock, Thread
 from typing import IO, Any
 
 import httpx2
 
 from workbench.backends.apis.reader import MAX_BODY_BYTES
 from workbench.capture.exchange import Exchange
+from workbench.capture.monitor import marked_verdict
 from workbench.capture.recording import runs_of
 from workbench.host.scrubber import Scrubber
 from workbench.messages import say, shown
 from workbench.proxy.metrics import Increment, increments
-from workbench.proxy.tap import ExchangeStep
-from workbench.storage.store import Store
+from workbench.proxy.pipe import unpacked
+from workbench.proxy.tap import ExchangeStep, Report
+from workbench.storage.store import Store, Summary
 from workbench.types.record import Run
 
 _MAX_WAITING = 20_000
 _LINE_CHARS = 500
+_SWITCH_SECONDS = 0.0005
+_REPORTING = Lock()
 
 Pieces = list[tuple[float, bytes]]
-Repaired = tuple[Run, dict[str, str]]
-"""A finished run, and the headers of its request."""
+
+
+@dataclass
+class _PackedRun:
+    """A finished run, with the headers of its request."""
+
+    run_id: str
+    pieces: list[bytes]
 
 
 @dataclass
@@ -80,14 +90,20 @@ def _decoded(pieces: Pieces, headers: dict[str, str]) -> Iterator[tuple[float, b
             return
 
 
-def _ended(pipe: IO[bytes]) -> Iterator[_Copy | Repaired]:
+def _ended(pipe: IO[bytes]) -> Iterator[_Copy | _PackedRun]:
     """Each exchange as it ends; and when the pipe closes, those that were under way."""
     under_way: dict[str, _Copy] = {}
+    pieces: dict[str, list[bytes]] = {}
     with suppress(EOFError, pickle.UnpicklingError):
         while True:
             run_id, step, seconds, value = pickle.load(pipe)
-            if step == "run":
-                yield value
+            if step == "piece":
+                pieces.setdefault(run_id, []).append(value)
+            elif step == "run":
+                yield _PackedRun(run_id, pieces.pop(run_id))
+            elif step == "forget":
+                pieces.pop(run_id, None)
+                under_way.pop(run_id, None)
             elif step == "begin":
                 url, headers, started = value
                 exchange = Exchange(say("proxy.form"), url, request_headers=headers, started=started)
@@ -101,29 +117,31 @@ def _ended(pipe: IO[bytes]) -> Iterator[_Copy | Repaired]:
         yield copy
 
 
-def _gather(pipe: IO[bytes], waiting: Queue[_Copy | Repaired | None]) -> None:
+def _gather(pipe: IO[bytes], waiting: Queue[_Copy | _PackedRun | None]) -> None:
     try:
         for ended in _ended(pipe):
             try:
                 waiting.put_nowait(ended)
             except Full:
-                _report_lost(say("proxy.recorder_behind"))
+                _report_lost(ended.run_id, say("proxy.recorder_behind"))
     finally:
         waiting.put(None)
 
 
-def _record(ended: _Copy | Repaired, *, store: bool) -> None:
+def _record(ended: _Copy | _PackedRun, *, store: bool) -> None:
     scrubber = Scrubber()
     if isinstance(ended, _Copy):
         runs = _runs_in(ended)
-        _report("", [count for run in runs for count in increments(run)])
+        _report("", [], [count for run in runs for count in increments(run)])
     else:
-        runs = [run := ended[0]]
-        scrubber.learn_headers(ended[1])
+        run, request_headers = unpacked(ended.pieces)
+        runs = [run]
+        scrubber.learn_headers(request_headers)
         if run.capture:
             run.capture.url = scrubber.url(run.capture.url)
-    for run in Store().save(*runs, scrubber=scrubber) if store and runs else []:
-        _report(say("proxy.stored", run=run.id, verdict=run.verdict), [Increment("history", "stored")])
+    stored = Store().save(*runs, scrubber=scrubber) if store and runs else []
+    lines = [say("proxy.stored", run=run.id, verdict=marked_verdict(Summary.of(run))) for run in stored]
+    _report(ended.run_id, lines, [Increment("history", "stored", len(stored))])
 
 
 def _runs_in(copy: _Copy) -> list[Run]:
@@ -143,25 +161,29 @@ def _only_loads_a_model(exchange: Exchange) -> bool:
     return is_native and exchange.status == 200 and not (request.get("messages") or request.get("prompt"))
 
 
-def _report_lost(why: str) -> None:
-    _report(say("proxy.not_stored", why=why), [Increment("history", "lost")])
+def _report_lost(run_id: str, why: str) -> None:
+    _report(run_id, [say("proxy.not_stored", why=why)], [Increment("history", "lost")])
 
 
-def _report(line: str, counts: list[Increment]) -> None:
-    """A line for the terminal, and what to count. The proxy may be gone."""
-    with suppress(OSError):
-        os.write(sys.stdout.fileno(), f"{json.dumps([' '.join(shown(line).split())[:_LINE_CHARS], counts])}\n".encode())
+def _report(settled: str, lines: Sequence[str], counts: list[Increment]) -> None:
+    """Gives the proxy lines for the terminal, and what to count. The proxy may be gone."""
+    short_lines = [" ".join(shown(line).split())[:_LINE_CHARS] for line in lines]
+    report = json.dumps(Report(settled, short_lines, counts))
+    with _REPORTING, suppress(OSError):
+        os.write(sys.stdout.fileno(), f"{report}\n".encode())
 
 
 def main() -> None:
-    waiting: Queue[_Copy | Repaired | None] = Queue(_MAX_WAITING)
+    waiting: Queue[_Copy | _PackedRun | None] = Queue(_MAX_WAITING)
+    # Diagnosis must not keep the pipe from being read: a proxy that stops waits only a short time for that.
+    sys.setswitchinterval(_SWITCH_SECONDS)
     Thread(target=_gather, args=(sys.stdin.buffer, waiting)).start()
-    _report("", [])  # Ready.
+    _report("", [], [])  # Ready.
     while ended := waiting.get():
         try:
             _record(ended, store=sys.argv[1] == "store")
         except Exception as error:  # One exchange must not cost the ones that follow.
-            _report_lost(str(error))
+            _report_lost(ended.run_id, str(error))
 
 
 if __name__ == "__main__":

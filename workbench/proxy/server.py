@@ -1,9 +1,11 @@
 """A reverse proxy for one server. It records chat exchanges, and on request repairs them."""
 
+import importlib
 import logging
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import httpx2
 import prometheus_client
@@ -13,25 +15,26 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
-from workbench.backends.apis.registry import api_at
+from workbench.backends.apis.registry import REPAIRABLE, api_at
 from workbench.host.guard import Guard, is_loopback
 from workbench.host.password import PASSWORD_VARIABLE, Gate, password_for
 from workbench.messages import say
 from workbench.proxy.client import Client, Fields, end_to_end, error
 from workbench.proxy.passage import Passage
-from workbench.proxy.repair.exchange import RepairedExchange
+from workbench.proxy.repair.exchange import RepairedExchange, without_stalling
 from workbench.proxy.repair.planners import MAX_REQUEST_BYTES, RepairPolicy
 from workbench.proxy.repair.upstream import Route
+from workbench.proxy.serving import Drain, DrainingServer, favour_the_event_loop
 from workbench.proxy.tap import Recorder, Tap
 from workbench.types.errors import InputError, about, innermost
 from workbench.types.preset import Preset
-from workbench.types.record import Run
+from workbench.types.record import Api, Run
 
 TOKEN_HEADER = "x-workbench-token"
 RUN_HEADER = "x-workbench-run"
+REPAIR_HEADER = "x-workbench-repair"
 
 _CONNECT_SECONDS = 30
-_SHUTDOWN_SECONDS = 2
 _REUSE_SECONDS = 2
 """Below the 5 s after which common servers close an idle connection, so that no request meets one as it closes."""
 _CLIENT_IDLE_SECONDS = 620
@@ -45,18 +48,23 @@ def serve_proxy(
     recorder = Recorder(announce, store=store)
     proxy = Proxy(_checked(upstream), recorder, repair, host)
     listener = _listen(host, port)
+    if repair:
+        # The first reply to need another round would otherwise load it, and hold up the streams beside it.
+        importlib.import_module("workbench.backends.server.probe")
     address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         async with recorder.running(), proxy.http:
+            favour_the_event_loop()
             announce(
                 say("proxy.repairing" if repair else "proxy.serving", address=address, upstream=str(proxy.upstream))
             )
             yield
 
     app = Starlette(lifespan=lifespan)
-    app.router.default = proxy
+    drain = Drain(proxy)
+    app.router.default = drain
     # Leaving a response unfinished is how a broken stream is passed on.
     logging.getLogger("uvicorn.error").addFilter(lambda record: "without completing" not in str(record.msg))
     config = uvicorn.Config(
@@ -68,9 +76,8 @@ def serve_proxy(
         proxy_headers=False,
         ws="none",
         timeout_keep_alive=_CLIENT_IDLE_SECONDS,
-        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
-    uvicorn.Server(config).run([listener])
+    DrainingServer(config, drain, recorder.announce).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -139,20 +146,23 @@ class Proxy:
             url = self._address(scope["raw_path"], scope["query_string"])
         except (httpx2.InvalidURL, UnicodeError):
             return await client.answer(error(400, say("proxy.takes_a_path")))
-        if scope["method"] != "POST" or not api_at(scope["path"]):
+        api = api_at(scope["path"])
+        if scope["method"] != "POST" or not api:
             return await Passage(client, Tap()).run(self.http, url, fields)
         with suppress(ClientDisconnect):
-            await self._chat(client, Route(self.http, str(self.upstream), url, fields))
+            await self._chat(client, Route(self.http, str(self.upstream), url, fields), api)
         return None
 
-    async def _chat(self, client: Client, route: Route) -> None:
+    async def _chat(self, client: Client, route: Route, api: Api) -> None:
         run, headers = Run(source="proxy"), dict(client.request.headers)
         if self._repair and self._recorder.stores:
             client.own_fields.append((RUN_HEADER.encode(), run.id.encode()))
-        if self._repair and route.url.path.rstrip("/").endswith("/chat/completions"):
-            body = await client.peek(MAX_REQUEST_BYTES)
-            if planner := body and self._repair.planner(body, route):
-                return await RepairedExchange(client, planner, run).serve(lambda: self._recorder.keep(run, headers))
+        is_repair_off = headers.get(REPAIR_HEADER, "").strip().lower() == "off"
+        if self._repair and not is_repair_off and api in REPAIRABLE:
+            body = await client.peek(MAX_REQUEST_BYTES) or b""
+            if planner := await without_stalling(partial(self._repair.planner, api, body, route), len(body)):
+                exchange = RepairedExchange(client, planner, run, len(body))
+                return await exchange.serve(lambda: self._recorder.keep(run, headers))
         tap = self._recorder.tap(run.id, str(route.url), headers)
         return await Passage(client, tap).run(self.http, route.url, route.fields)
 
@@ -171,4 +181,4 @@ class Proxy:
         """Gives an admitted request's fields for the server, which never hold the token."""
         if gate := self._gate:
             fields = [field for field in fields if not any(map(gate.is_password, _tokens([field])))]
-        return end_to_end(fields, b"host", b"expect", TOKEN_HEADER.encode())
+        return end_to_end(fields, b"host", b"expect", TOKEN_HEADER.encode(), REPAIR_HEADER.encode())

@@ -1,0 +1,95 @@
+"""The process that serves the proxy: how it keeps its event loop prompt, and how it stops."""
+
+import asyncio
+import gc
+import socket
+import sys
+from collections.abc import Callable
+from types import FrameType
+
+import uvicorn
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from workbench.messages import say
+from workbench.proxy.client import error
+
+DRAIN_SECONDS = 25
+"""With the recorder's time after it, this stays within the 30 s that Kubernetes gives a process to stop."""
+
+_SWITCH_SECONDS = 0.0005
+
+
+def favour_the_event_loop() -> None:
+    """Call this once everything is loaded."""
+    # The loop waits this long for a busy thread after each read or write, and one chunk takes several of those.
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    # A full collection stops every thread. This keeps the modules and their schemas out of it.
+    gc.collect()
+    gc.freeze()
+
+
+class Drain:
+    """ASGI middleware that can give the requests under way a deadline."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._deadline: float | None = None
+        self.under_way: set[asyncio.Timeout] = set()
+
+    def end_within(self, seconds: float) -> None:
+        """A deadline is only ever brought forward."""
+        deadline = asyncio.get_running_loop().time() + seconds
+        if self._deadline is not None and self._deadline <= deadline:
+            return
+        self._deadline = deadline
+        for limit in self.under_way:
+            if not limit.expired():
+                limit.reschedule(deadline)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        has_answered = False
+
+        async def watched_send(message: Message) -> None:
+            nonlocal has_answered
+            has_answered = True
+            await send(message)
+
+        limit = asyncio.timeout_at(self._deadline)
+        try:
+            async with limit:
+                self.under_way.add(limit)
+                await self._app(scope, receive, watched_send)
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            # A response that has begun is left unfinished, so that the client sees it break.
+            if not has_answered:
+                await error(503, say("proxy.stopped"))(scope, receive, send)
+        finally:
+            self.under_way.discard(limit)
+
+
+class DrainingServer(uvicorn.Server):
+    """On a signal it stops listening, and lets the requests under way finish. A second signal ends them at once."""
+
+    def __init__(self, config: uvicorn.Config, drain: Drain, announce: Callable[[str], object]) -> None:
+        super().__init__(config)
+        self._drain = drain
+        self._announce = announce
+        self._is_hurried = False
+        # Uvicorn's own limit is for a client that does not read its last bytes.
+        config.timeout_graceful_shutdown = DRAIN_SECONDS + 1
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        # Uvicorn would take a second Ctrl+C as the order to leave without storing anything. That is left to a third.
+        if self.should_exit and not self._is_hurried:
+            self._is_hurried = True
+            asyncio.get_running_loop().call_soon_threadsafe(self._drain.end_within, 0)
+        else:
+            super().handle_exit(sig, frame)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if self._drain.under_way:
+            self._announce(say("proxy.draining", requests=len(self._drain.under_way), seconds=DRAIN_SECONDS))
+        self._drain.end_within(DRAIN_SECONDS)
+        await super().shutdown(sockets)
