@@ -21,11 +21,11 @@ DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
 _FORMAT_1_BACKEND = {"model": "HuggingFaceTB/SmolLM2-1.7B-Instruct", "quantisation": "Q4_0"}
 """What a preset of format 1 runs on unless it says otherwise, whatever the default has since become."""
-_EARLIER_CONTINUE = {
+_ALLOWING_A_REPEAT = {
     "Continue from exactly where it stopped. Repeat nothing and add no": "Continue it, with no",
     "请从中断处接着写，不要重复，也不要加开场白": "请接着写，不要加开场白",
 }
-"""Stored presets hold a `continue` that forbids the very repeat that is now asked for. This is sent in its place."""
+"""The default `continue`, which saved presets rely on, forbids a repeat. Beside `repeat` it is sent reworded."""
 _SCHEMES = ("http", "https")
 
 ProfileName = Literal[
@@ -90,7 +90,10 @@ class Wording(Section):
     output_schema: str = Field("Reply with JSON that fits this schema:\n{schema}", alias="schema")
     example: str = "### Input\n{input}\n### Output\n{output}"
     example_separator: str = "\n\n"
-    ask_to_continue: str = Field("Your reply was cut off. Continue it, with no introduction.", alias="continue")
+    ask_to_continue: str = Field(
+        "Your reply was cut off. Continue from exactly where it stopped. Repeat nothing and add no introduction.",
+        alias="continue",
+    )
     repeat: str = "Start by repeating its last words:"
     """It follows `continue`, and the words themselves follow it. Their repeat is the proof of the join."""
     feedback: str = "That reply cannot be used: {problem}\nWrite it again, correctly, with nothing else."
@@ -107,7 +110,7 @@ class Wording(Section):
         if not last_words:
             return self.ask_to_continue
         request = self.ask_to_continue
-        for forbidding, allowing in _EARLIER_CONTINUE.items():
+        for forbidding, allowing in _ALLOWING_A_REPEAT.items():
             request = request.replace(forbidding, allowing)
         return f"{request} {self.repeat} {last_words}"
 
