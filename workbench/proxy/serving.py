@@ -2,11 +2,13 @@
 
 import asyncio
 import gc
+import math
 import socket
 import sys
 from collections.abc import Callable
 from types import FrameType
 
+import anyio
 import uvicorn
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -33,18 +35,15 @@ class Drain:
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
-        self._deadline: float | None = None
-        self.under_way: set[asyncio.Timeout] = set()
+        self._deadline = math.inf
+        self.under_way: set[anyio.CancelScope] = set()
+        """These are anyio's, whose cancellation waits for a worker thread and for the shielded end of an exchange."""
 
     def end_within(self, seconds: float) -> None:
         """A deadline is only ever brought forward."""
-        deadline = asyncio.get_running_loop().time() + seconds
-        if self._deadline is not None and self._deadline <= deadline:
-            return
-        self._deadline = deadline
+        self._deadline = min(self._deadline, asyncio.get_running_loop().time() + seconds)
         for limit in self.under_way:
-            if not limit.expired():
-                limit.reschedule(deadline)
+            limit.deadline = self._deadline
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         has_answered = False
@@ -54,19 +53,15 @@ class Drain:
             has_answered = True
             await send(message)
 
-        limit = asyncio.timeout_at(self._deadline)
-        try:
-            async with limit:
-                self.under_way.add(limit)
+        with anyio.CancelScope(deadline=self._deadline) as limit:
+            self.under_way.add(limit)
+            try:
                 await self._app(scope, receive, watched_send)
-        except TimeoutError:
-            if not limit.expired():
-                raise
-            # A response that has begun is left unfinished, so that the client sees it break.
-            if not has_answered:
-                await error(503, say("proxy.stopped"))(scope, receive, send)
-        finally:
-            self.under_way.discard(limit)
+            finally:
+                self.under_way.discard(limit)
+        # A response that has begun is left unfinished, so that the client sees it break.
+        if limit.cancel_called and not has_answered:
+            await error(503, say("proxy.stopped"))(scope, receive, send)
 
 
 class DrainingServer(uvicorn.Server):
