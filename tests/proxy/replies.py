@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass, field
 
+from tests.support.servers import DONE, Response, chunk
+
 PARCEL = {"type": "object", "properties": {"code": {"type": "string"}}, "required": ["code"]}
 TOOLS = [{"type": "function", "function": {"name": "track", "description": "Track a parcel.", "parameters": PARCEL}}]
 QUESTION = [{"role": "user", "content": "Where is PX-4471?"}]
@@ -37,3 +39,14 @@ def ask(proxy, stream, **request):
     for body in reply if stream else [reply]:
         received.add(body.model_dump(warnings=False))
     return received
+
+
+def answering(text, finish="stop"):
+    """A server's way to answer with this text, streamed or whole."""
+
+    def respond(request):
+        if request.get("stream"):
+            return Response([*map(chunk, text), chunk(finish=finish), DONE])
+        return Response([{"choices": [{"message": {"content": text}, "finish_reason": finish}]}])
+
+    return respond

@@ -46,6 +46,7 @@ class CuttingServer:
         start = sum(len(message["content"]) for message in request["messages"] if message["role"] == "assistant")
         end = self.cuts.pop(0) if self.cuts else len(self.text)
         text, finish = self.text[start:end], "stop" if end == len(self.text) else self.endings.pop()
+        text = request["messages"][-1]["content"].partition("last words: ")[2] + text
         usage = {"prompt_tokens": 50, "completion_tokens": 1 if end == len(self.text) else request["max_tokens"]}
         if not request.get("stream"):
             return Response(

@@ -6,7 +6,7 @@ import httpx2
 import openai
 import pytest
 
-from tests.proxy.replies import QUESTION, TOOLS, Received, ask
+from tests.proxy.replies import QUESTION, TOOLS, Received, answering, ask
 from tests.support.servers import DONE, Response, call, chunk, event, free_port
 from workbench import Preset
 
@@ -15,6 +15,11 @@ BAD = GOOD.replace("code", "id")
 TRACK = [("track", {"code": "PX-4471"})]
 HALF = "The yeast feeds on the sugar in the"
 JSON_FORMAT = {"type": "json_schema", "json_schema": {"name": "p", "schema": {"type": "object", "required": ["age"]}}}
+THINKING_TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n"
+    "{% if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif %}{{ m.content }}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\nPROMPT_END{% endif %}"
+)
 
 both = pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
 
@@ -51,16 +56,20 @@ def test_a_clean_whole_reply_keeps_its_bytes_and_headers(proxy, server):
     assert answer.headers["x-workbench-run"] == proxy.run().id
 
 
-def test_a_clean_stream_keeps_the_vendors_fields(proxy, server):
+def test_a_clean_stream_keeps_every_event(proxy, server):
     signed = {"id": "c9", "function": {"name": "track", "arguments": '{"code":"PX"}'}, "extra_content": {"sig": "s"}}
-    first = {"id": "r1", "model": "big", "choices": [{"delta": {"reasoning": "Hm"}, "logprobs": {"content": []}}]}
-    server.send(event(first), chunk({"tool_calls": [signed]}), chunk(finish="stop", native_finish_reason="STOP"), DONE)
-    chunks = [one.model_dump(exclude_none=True) for one in streamed(proxy, tools=TOOLS)]
-    assert {(one["id"], one["model"]) for one in chunks} == {("r1", "big")}
-    thought, called, ended = (one["choices"][0] for one in chunks)
-    assert (thought["delta"]["reasoning"], thought["logprobs"]) == ("Hm", {"content": []})
-    assert called["delta"]["tool_calls"] == [signed | {"index": 0, "type": "function"}]
-    assert (ended["finish_reason"], ended["native_finish_reason"]) == ("stop", "STOP")
+    events = [
+        event({"id": "", "model": "", "choices": [], "prompt_filter_results": []}),
+        event({"id": "r1", "model": "big", "choices": [{"delta": {"reasoning": "Hm"}}], "usage": {"total_tokens": 1}}),
+        chunk({"content": [{"type": "thinking", "thinking": [{"type": "text", "text": "So"}]}]}),
+        chunk({"tool_calls": [signed]}),
+        chunk(finish="stop", native_finish_reason="STOP"),
+        event({"choices": [], "usage": {"prompt_tokens": 3, "completion_tokens": 4, "cost": 0.1}}),
+        DONE,
+    ]
+    server.send(*events)
+    request = {"model": "m", "messages": QUESTION, "stream": True, "tools": TOOLS}
+    assert proxy.http.post("/chat/completions", json=request).content == b"".join(events)
 
 
 def test_text_is_passed_on_as_it_comes_and_a_hang_up_stops_the_upstream(proxy, server):
@@ -82,27 +91,42 @@ def test_a_client_that_gives_up_before_any_answer_stops_the_upstream(proxy, serv
 @both
 @pytest.mark.parametrize("finish", ["length", "stop"])
 def test_a_cut_is_continued_without_its_repeated_seam(proxy, server, stream, finish):
-    server.reply(HALF, finish=finish, usage=(10, 8)).reply("on the sugar ", "in the dough.", usage=(30, 6))
-    assert ask(proxy, stream, max_tokens=8, extra_body={"x": 1}) == Received(f"{HALF} dough.", "stop", usage=(40, 14))
+    server.reply(HALF, finish=finish, usage=(10, 16)).reply("on the sugar ", "in the dough.", usage=(30, 6))
+    assert ask(proxy, stream, max_tokens=16, extra_body={"x": 1}) == Received(f"{HALF} dough.", "stop", usage=(40, 22))
     run = proxy.run()
     assert (run.delivery.repairs, run.rounds[0].text, server.requests[1]["x"]) == (["continued"], HALF, 1)
 
 
-@pytest.mark.parametrize(
-    ("cut", "rest"), [(HALF, " dough."), ("面团需要温暖的地方才", "能发酵。"), ("[0, 0, 0, 0", ", 1]")]
-)
-def test_a_model_is_asked_to_repeat_only_words_that_will_be_trimmed(proxy, server, cut, rest):
+@pytest.mark.parametrize(("cut", "rest"), [(HALF, " dough."), ("面团需要温暖的地方才", "能发酵。")])
+def test_a_model_that_repeats_the_words_it_is_asked_for_is_joined(proxy, server, cut, rest):
     def obey(request):
         words = request["messages"][-1]["content"].partition("last words: ")[2]
-        assert bool(words) == cut[0].isalpha()
         return Response([chunk(words), chunk(rest), chunk(finish="stop")])
 
     server.reply(cut, finish="length").respond(obey)
     assert ask(proxy, True) == Received(cut + rest, "stop")
 
 
+@pytest.mark.parametrize(
+    ("cut", "skipping", "whole"),
+    [
+        ("Please transfer exactly 12", "1200 dollars.", "Please transfer exactly 1200 dollars."),
+        ("[1, 2, 3, 4, 5, 6, ", "9, 10]", "[1, 2, 3, 4, 5, 6, 7, 8, 9, 10]"),
+    ],
+)
+def test_without_that_repeat_the_answer_is_written_again_or_stays_cut(proxy, server, cut, skipping, whole):
+    def respond(request):
+        text = skipping if len(request["messages"]) > 1 else cut if request["max_tokens"] == 20 else whole
+        return answering(text, "length" if text == cut else "stop")(request)
+
+    server.respond(respond, repeat=True)
+    assert ask(proxy, True, max_tokens=20) == Received(cut, "length")
+    assert ask(proxy, False, max_tokens=20) == Received(whole, "stop")
+    assert [proxy.run().delivery.failed for _ in range(2)] == [True, False]
+
+
 def test_a_dropped_stream_is_continued_and_its_tokens_estimated(proxy, server):
-    server.reply(HALF, finish=None, then="sever").reply(" dough.", usage=(30, 2))
+    server.reply(HALF, finish=None, then="sever").reply("on the sugar in the dough.", usage=(30, 2))
     got = ask(proxy, True)
     assert (got.text, got.reason, got.usage[1]) == (f"{HALF} dough.", "stop", 10)
 
@@ -114,8 +138,8 @@ def test_a_reply_that_breaks_off_before_any_text_is_asked_for_again(proxy, serve
 
 
 def test_counts_are_asked_for_but_not_passed_to_a_client_that_did_not(proxy, server):
-    server.reply(HALF, usage=(10, 8)).reply(" dough.", usage=(30, 2))
-    chunks = list(streamed(proxy, max_tokens=8))
+    server.reply(HALF, usage=(10, 16)).reply("on the sugar in the dough.", usage=(30, 2))
+    chunks = list(streamed(proxy, max_tokens=16))
     assert "".join(one.choices[0].delta.content or "" for one in chunks) == f"{HALF} dough."
     assert (server.requests[0]["stream_options"], {one.usage for one in chunks}) == ({"include_usage": True}, {None})
 
@@ -138,29 +162,32 @@ def test_a_server_that_takes_a_prefill_gets_one_and_no_format(proxy, server, str
 
 @both
 @pytest.mark.parametrize(
-    ("later", "requests"),
+    "later",
     [
-        (lambda server: server.reply(finish="length", repeat=True), 4),
-        (lambda server: server.reply(), 2),
-        (lambda server: server.error(429, "Slow down"), 2),
-        (lambda server: server.hang(then="sever"), 2),
+        lambda server: server.reply(finish="length", repeat=True),
+        lambda server: server.reply(repeat=True),
+        lambda server: server.error(429, "Slow down"),
+        lambda server: server.hang(then="sever"),
     ],
     ids=["rounds spent", "nothing added", "error", "no answer"],
 )
-def test_a_cut_that_is_not_mended_ends_in_length(proxy, server, stream, later, requests):
+def test_a_cut_that_is_not_mended_ends_in_length(proxy, server, stream, later):
     later(server.reply(HALF, finish="length"))
-    assert (ask(proxy, stream), len(server.requests)) == (Received(HALF, "length"), requests)
+    assert ask(proxy, stream, max_tokens=20) == Received(HALF, "length")
+    run = proxy.run()
+    assert (run.delivery.failed, run.verdict.startswith("The repair failed.")) == (True, True)
 
 
 @both
-def test_json_that_is_left_open_is_never_called_whole(repairing, server, stream):
+def test_json_that_was_asked_for_and_is_left_open_is_never_called_whole(repairing, server, stream):
     server.reply('{"age": 30')
-    assert ask(repairing(server.url, retries=0), stream) == Received('{"age": 30', "length")
+    got = ask(repairing(server.url, retries=0), stream, response_format=JSON_FORMAT)
+    assert got == Received('{"age": 30', "length")
 
 
 def test_a_continuation_that_starts_over_cannot_finish_what_was_sent(proxy, server):
     again = "The yeast feeds on the flour and makes the gas that lifts a loaf."
-    server.reply(HALF, finish="length").reply(again).reply(HALF, finish="length").reply(again)
+    server.reply(HALF, finish="length").reply(again).reply(HALF, finish="length").reply(again, repeat=True)
     assert (ask(proxy, True), ask(proxy, False)) == (Received(HALF, "length"), Received(again, "stop"))
 
 
@@ -204,9 +231,11 @@ def test_a_bad_call_is_retried_with_feedback(proxy, server, stream, bad):
     assert proxy.run().delivery.repairs == ["feedback", "arguments"]
 
 
-def test_a_retry_that_answers_in_words_does_not_repeat_what_was_sent(proxy, server):
-    server.reply("Sure. Let me look.", BAD).reply("Sure. Let me ask: which parcel?")
-    assert ask(proxy, True, tools=TOOLS) == Received("Sure. Let me look.\n\nLet me ask: which parcel?", "stop")
+@both
+def test_a_retry_that_answers_in_words_leaves_the_first_reply(proxy, server, stream):
+    server.reply("Sure. Let me look.", BAD).reply("Sorry. Which parcel do you mean?")
+    assert ask(proxy, stream, tools=TOOLS) == Received(f"Sure. Let me look.{BAD}", "stop")
+    assert proxy.run().delivery.failed
 
 
 @both
@@ -218,13 +247,18 @@ def test_when_no_whole_call_comes_there_is_none_and_length(repairing, server, st
 
 
 @both
-@pytest.mark.parametrize(("pieces", "finish"), [([BAD], "stop"), ([], "tool_calls")])
-def test_when_no_valid_call_comes_it_is_an_error_that_an_sdk_does_not_retry(proxy, server, stream, pieces, finish):
-    server.reply(*pieces, finish=finish, repeat=True)
-    proxy.sdk.max_retries = 2
-    with pytest.raises(openai.APIError) as raised:
-        ask(proxy, stream, tools=TOOLS)
-    assert (raised.value.code, len(server.requests), proxy.run().delivery.finish_reason) == ("invalid", 3, None)
+@pytest.mark.parametrize(
+    ("pieces", "finish", "expected"),
+    [
+        ([BAD], "stop", Received(BAD, "stop")),
+        ([], "tool_calls", Received("", "tool_calls")),
+        ([call("track", '{"code": 3}')], "tool_calls", Received("", "tool_calls", [("track", {"code": 3})])),
+    ],
+)
+def test_when_no_valid_call_comes_the_client_gets_the_first_reply(proxy, server, stream, pieces, finish, expected):
+    server.reply(*pieces, finish=finish).reply(BAD.replace("id", "other"), repeat=True)
+    assert (ask(proxy, stream, tools=TOOLS), len(server.requests)) == (expected, 3)
+    assert proxy.run().delivery.failed
 
 
 @both
@@ -239,10 +273,13 @@ def test_reasoning_in_the_text_moves_to_its_field_and_a_call_in_it_is_none(proxy
     )
 
 
-@both
-def test_all_before_a_lone_closer_is_reasoning_unless_it_has_gone_out(proxy, server, stream):
-    server.reply("hm so</think>Yes.")
-    assert ask(proxy, stream) == Received("Yes.", "stop", reasoning="hm so")
+@pytest.mark.parametrize("opens", [True, False])
+def test_all_before_a_lone_closer_is_reasoning_if_the_template_opened_it(proxy, server, opens):
+    template = THINKING_TEMPLATE.replace("PROMPT_END", "<think>" if opens else "")
+    server.route("/v1/models", {"data": [{"id": "m", "owned_by": "llamacpp"}]})
+    server.route("/props", {"chat_template": template}).reply("hm so</think>Yes.")
+    expected = Received("Yes.", "stop", reasoning="hm so") if opens else Received("hm so</think>Yes.", "stop")
+    assert ask(proxy, False) == expected
 
 
 @both
@@ -253,9 +290,9 @@ def test_json_that_was_asked_for_comes_without_its_fence_and_is_retried_until_it
 
 
 @both
-def test_a_filter_is_passed_on_and_withholds_the_call(proxy, server, stream):
-    server.reply("Well", call("track", '{"code": "PX"}'), finish="content_filter")
-    assert (ask(proxy, stream, tools=TOOLS), len(server.requests)) == (Received("Well", "content_filter"), 1)
+def test_a_filtered_reply_is_passed_on_as_it_came(proxy, server, stream):
+    server.reply("Well ", GOOD, finish="content_filter")
+    assert (ask(proxy, stream, tools=TOOLS), len(server.requests)) == (Received(f"Well {GOOD}", "content_filter"), 1)
 
 
 @both

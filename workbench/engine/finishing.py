@@ -9,11 +9,12 @@ from workbench.diagnosis.counts import Limits
 from workbench.diagnosis.endings import judge
 from workbench.diagnosis.verdict import verdict
 from workbench.engine.reader import AnswerReader, is_about_the_round
+from workbench.messages import say
 from workbench.parsing.cuts import cut_finding
 from workbench.parsing.reply import Reply
 from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Counts
-from workbench.types.record import Diagnosis, Ending, Finding, Round, Run, Usage
+from workbench.types.record import Delivery, Diagnosis, Ending, Finding, Round, Run, Usage
 from workbench.types.vocabulary import StageName
 
 _CUT_MARKS = ("cut_by_length", "interrupted")
@@ -33,7 +34,19 @@ def finish(run: Run, reader: AnswerReader | None = None, gave_up: str = "") -> D
     run.warnings = list(dict.fromkeys(run.warnings + diagnosis.warnings))
     run.degraded = run.degraded and run.outcome == "invalid"
     run.verdict = verdict(run, gave_up, checked=not diagnosis.warnings and "schema" not in reader.rules.skip)
+    _say_if_not_repaired(run)
     return diagnosis
+
+
+def deliver(run: Run, delivery: Delivery) -> None:
+    """Adds to a finished run what the repairing proxy gave its client."""
+    run.delivery = delivery
+    _say_if_not_repaired(run)
+
+
+def _say_if_not_repaired(run: Run) -> None:
+    if run.delivery and run.delivery.failed:
+        run.verdict = say("common.sentences", sentences=[say("proxy.repair_failed"), run.verdict])
 
 
 def settle(

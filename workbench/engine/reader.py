@@ -3,7 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+from workbench.backends.apis.chat import CHAT
+from workbench.backends.apis.registry import APIS
 from workbench.backends.apis.request import schema_sent, stops_sent, tools_sent
+from workbench.backends.apis.shape import ApiShape
+from workbench.backends.apis.values import text_of
 from workbench.backends.choose import capabilities_of_run
 from workbench.backends.tool_names import offered_name
 from workbench.diagnosis.answer import added_nothing, answer_rounds, ending_round, joined
@@ -14,11 +18,15 @@ from workbench.parsing.cuts import cut_finding
 from workbench.parsing.findings import finding
 from workbench.parsing.reply import Reply, Rules
 from workbench.prompt.toolset import Toolset
+from workbench.types.call_limits import NO_LIMITS
 from workbench.types.preset import Preset, Prompt
-from workbench.types.record import Diagnosis, Finding, Run
+from workbench.types.record import Call, Diagnosis, Finding, Run
 from workbench.types.schemas import Json, parameters_by_name
 from workbench.types.violations import violations
 from workbench.types.vocabulary import StageName
+
+_GIVING_ROLES = ("user", "tool", "function")
+_INSTRUCTING_ROLES = ("system", "developer")
 
 
 @dataclass(frozen=True)
@@ -32,11 +40,17 @@ class AnswerReader:
     def of(cls, preset: Preset) -> Self:
         prompt = preset.prompt
         toolset = Toolset.for_preset(preset)
+        filled = preset.filled()
+        given = [turn.content for turn in filled.prompt.messages if turn.role in _GIVING_ROLES]
+        request_limits = CHAT.call_limits(preset.backend.extra)
+        allowed = request_limits.names and request_limits.names | toolset.shown_names(request_limits.names)
         rules = Rules(
             tools=toolset.readable(),
             schema=prompt.wanted_schema(),
             call_required=prompt.tool_choice == "required" and preset.expects_call(),
             skip=preset.parser.skip,
+            limits=replace(request_limits, names=allowed),
+            given=[*given, filled.input],
         )
         return cls(rules, toolset, prompt)
 
@@ -44,13 +58,38 @@ class AnswerReader:
     def for_run(cls, run: Run) -> Self:
         """By the run's preset. A capture has none, so its own request says what was asked for."""
         if run.preset or not run.rounds:
-            return cls.of(run.preset or Preset())
-        return cls.for_request(run.rounds[0].request)
+            reader = cls.of(run.preset or Preset())
+        else:
+            reader = cls.for_request(run.rounds[0].request, APIS[run.capture.api] if run.capture else CHAT)
+        if not run.delivery:
+            return reader
+        return replace(reader, rules=replace(reader.rules, unattended=True)).confirming(run.delivery.confirmed)
 
     @classmethod
-    def for_request(cls, request: Json) -> Self:
-        tools = None if request.get("tool_choice") == "none" else tools_sent(request)
-        return cls(Rules(tools=tools, schema=schema_sent(request)), Toolset.of([]))
+    def for_request(cls, request: Json, api: ApiShape) -> Self:
+        limits = api.call_limits(request)
+        tools = None if limits.allows_none else tools_sent(request)
+        turns = api.messages(request)
+        rules = Rules(
+            tools=tools,
+            schema=schema_sent(request),
+            call_required=limits.required and bool(tools),
+            limits=limits,
+            given=_texts_of(turns, _GIVING_ROLES),
+            instructions=_texts_of(turns, _INSTRUCTING_ROLES),
+        )
+        return cls(rules, Toolset.of([]))
+
+    def for_client(self, request: Json, api: ApiShape) -> Self:
+        """For a client of the proxy, which runs a call unseen. Its own request holds, whatever a preset makes of it."""
+        limits = replace(self.rules.limits, one_only=api.call_limits(request).one_only)
+        instructions = _texts_of(api.messages(request), _INSTRUCTING_ROLES)
+        return replace(self, rules=replace(self.rules, unattended=True, limits=limits, instructions=instructions))
+
+    def confirming(self, calls: list[Call]) -> Self:
+        """With the calls that the model gave alone when it was asked."""
+        shown = [self.toolset.as_shown(call) for call in calls]
+        return replace(self, rules=replace(self.rules, confirmed=[*calls, *shown]))
 
     def skipping(self, stages: list[StageName]) -> Self:
         return replace(self, rules=replace(self.rules, skip=stages))
@@ -59,7 +98,7 @@ class AnswerReader:
         """With what only the run can tell: its model's template and tokens, and its latest request."""
         request, rules = run.rounds[-1].request, self.rules
         if any(placed.round.kind == "answer" for placed in answer_rounds(run.rounds)):
-            rules = replace(rules, tools=[], schema=None, call_required=False)
+            rules = replace(rules, tools=[], schema=None, call_required=False, limits=NO_LIMITS)
         in_field = bool(rules.tools and (request.get("tools") or request.get("functions")))
         rules = replace(
             rules,
@@ -99,8 +138,14 @@ class AnswerReader:
             for fault in violations(call.arguments, schemas[call.name])
         ]
         if faults:
-            return Diagnosis(outcome="invalid", findings=diagnosis.findings + faults, stages=diagnosis.stages)
+            return diagnosis.model_copy(
+                update={"outcome": "invalid", "calls": [], "findings": diagnosis.findings + faults}
+            )
         return diagnosis.model_copy(update={"calls": calls})
+
+
+def _texts_of(turns: list[Json], roles: tuple[str, ...]) -> list[str]:
+    return [text_of(turn.get("content")) for turn in turns if turn.get("role", "user") in roles]
 
 
 def _under_offered_names(reply: Reply, rules: Rules) -> Reply:

@@ -115,6 +115,24 @@ CONTROL_TOKENS = (
     "<sop>",
 )
 
+# The tokens that end a turn. A server that does not know its model's own leaves it at the end of the answer.
+END_TOKENS = (
+    "<|im_end|>",
+    "<|endoftext|>",
+    "<|end_of_text|>",
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<|eot|>",
+    "<|end|>",
+    "<|return|>",
+    "<|END_OF_TURN_TOKEN|>",
+    "<｜end▁of▁sentence｜>",
+    "<end_of_turn>",
+    "<turn|>",
+    "<eos>",
+    "</s>",
+)
+
 # What follows one of these is someone else's turn, made up by the model.
 OTHER_TURNS = (
     "<|user|>",

@@ -109,6 +109,12 @@ EXPLAINED = _any_of(
     r"^[ `”，]*(?:就是|是|表示|这样|即可)|替换[成为]|换成[你您]|(?:是否|要不要|需要我|要我).{0,8}(?:执行|运行|调用|发送)",
 )
 
+# Asks whether to go ahead, in a way that needs no question mark.
+ASKED = _any_of(
+    r"\bplease (?:confirm|approve)\b|\byour (?:approval|confirmation|permission|go-ahead)\b|\b(?:if|once) you (?:approve|confirm|agree)\b",
+    r"请[你您]?(?:先)?确认|吗(?:[。\s]|\Z)|[まで]すか|ましょうか|でしょうか|ไหม|มั้ย|หรือไม่",
+)
+
 # In a payload that cannot be read or names no tool.
 PLACEHOLDER = _any_of(
     r"(?<!\w)(?:\.\.\.|…)|<(?:function|tool|args?)[-_ ](?!(?:calls?|key|value)>)[\w-]+>|\b(?:function|tool|func)[-_ ]name\b(?!\W{1,2}:)",

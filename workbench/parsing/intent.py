@@ -1,11 +1,10 @@
-"""Whether the model meant a call, or only showed one. The words around it decide."""
+"""Whether the words around a call say that it is only shown. This is a veto: `proof` decides what is handed back."""
 
 import re
-from collections.abc import Iterable
 from typing import Literal
 
 from workbench.parsing import cues
-from workbench.parsing.pieces import Block, Layout, Span
+from workbench.parsing.pieces import Block, Span
 from workbench.parsing.source import NEARBY, WORD, Source
 
 Cue = Literal["example", "action"] | None
@@ -15,54 +14,17 @@ _RUNS_INTO = re.compile(r"[\w:：,，][\s`\"'“*]*\Z")
 _GOES_ON = re.compile(r"[ `\"'”,，]*+[a-z\u4e00-\u9fff]")
 
 
-def blank_out(text: str, spans: Iterable[Span]) -> str:
-    """The text with spaces in place of the spans, so that offsets still hold."""
-    parts, position = [], 0
-    for start, end in sorted(spans):
-        if end > position:
-            parts += [text[position:start], " " * (end - max(start, position))]
-            position = end
-    return "".join(parts) + text[position:]
+def is_only_shown(source: Source, words: str, group: list[Block], bounds: Span, follows_example: bool) -> bool:
+    """`words` is the text with all else blanked out, and `bounds` is where the neighbouring calls end and begin."""
+    floor, ceiling = bounds
+    before = words[floor : group[0].start].rstrip(" ")[-NEARBY:].replace("’", "'")
+    after = words[group[-1].end : min(ceiling, group[-1].end + NEARBY)].replace("’", "'")
+    return not _meant(source, group, before, after, follows_example)
 
 
-def sort_blocks(source: Source, layout: Layout) -> tuple[list[Block], list[Block]]:
-    """The calls that are meant, and those that are only shown."""
-    spans = [(block.start, block.end) for block in layout.blocks]
-    words = blank_out(source.text, layout.reasoning + layout.markup + spans)
-    groups = _groups(words, layout.blocks)
-    meant: list[Block] = []
-    shown: list[Block] = []
-    follows_example = False
-    for number, group in enumerate(groups):
-        floor = groups[number - 1][-1].end if number else 0
-        ceiling = groups[number + 1][0].start if number + 1 < len(groups) else len(words)
-        before = words[floor : group[0].start].rstrip(" ")[-NEARBY:].replace("’", "'")
-        after = words[group[-1].end : ceiling][:NEARBY].replace("’", "'")
-        is_meant = not _in_other_code(words, group, floor, ceiling) and _meant(
-            source, group, before, after, follows_example
-        )
-        (meant if is_meant else shown).extend(group)
-        follows_example = not is_meant
-    return meant, shown
-
-
-def _groups(words: str, blocks: list[Block]) -> list[list[Block]]:
-    """Calls with no words between them stand or fall together."""
-    groups: list[list[Block]] = []
-    for block in blocks:
-        if groups and not WORD.search(words, groups[-1][-1].end, block.start):
-            groups[-1].append(block)
-        else:
-            groups.append([block])
-    return groups
-
-
-def _in_other_code(words: str, group: list[Block], floor: int, ceiling: int) -> bool:
-    first, last = group[0], group[-1]
-    if first.fence and WORD.search(words, max(floor, first.fence.opener[1]), first.start):
-        return True
-    closer = last.fence.closer if last.fence else None
-    return bool(closer and WORD.search(words, last.end, min(ceiling, closer[0])))
+def asks_for_leave(words: str) -> bool:
+    """Whether the words ask for a go-ahead without a question mark."""
+    return bool(cues.ASKED.search(words[:NEARBY]) or cues.ASKED.search(words.rstrip()[-NEARBY:]))
 
 
 def _meant(source: Source, group: list[Block], before: str, after: str, follows_example: bool) -> bool:
@@ -82,9 +44,9 @@ def _meant(source: Source, group: list[Block], before: str, after: str, follows_
         return False
     if cue := _cue(before, follows_example):
         return cue == "action"
-    return not (follows_example or first.quoted or cues.EXPLAINED.search(after)) and _by_form(
-        first, before, after, sound
-    )
+    if follows_example or cues.EXPLAINED.search(after):
+        return False
+    return (source.rules.call_required and sound) or _by_form(first, before, after, sound)
 
 
 def _is_code_sample(source: Source, block: Block) -> bool:

@@ -7,11 +7,12 @@ from dataclasses import replace
 from workbench.messages import Message, say
 from workbench.parsing.cuts import cut_finding
 from workbench.parsing.findings import finding
+from workbench.parsing.parts import parts_of
 from workbench.parsing.pieces import Flaw
 from workbench.parsing.reading import MOST_PER_KIND, Reading, read
 from workbench.parsing.reply import Reply, Rules
 from workbench.parsing.stages import missed, printable, stages
-from workbench.types.record import Call, Diagnosis, Ending, Finding
+from workbench.types.record import Call, Diagnosis, Ending, Finding, Parts
 from workbench.types.vocabulary import Cause, Outcome
 
 _FORCED: dict[Cause, Outcome] = {
@@ -23,6 +24,7 @@ _FORCED: dict[Cause, Outcome] = {
     "filtered": "failed",
     "error": "failed",
 }
+_NATURAL = ("complete", "stop_sequence")
 _OUT_OF_BUDGET = ("max_tokens", "context_full", "server_limit")
 _EVIDENCE_CHARS = 120
 _HALF_MARKER = re.compile(r"(?:<+(?! )[^<>\n]*|<<[^<>\n]*>|(?<!`)``?)\Z")
@@ -34,6 +36,7 @@ ChannelFlaw = tuple[str, Flaw]
 def parse(reply: Reply, rules: Rules, ending: Ending | None) -> Diagnosis:
     """`ending` is None while the text still streams. The outcome is then `truncated`, with only the certain marks."""
     settled = _with_matched_closer(reply, rules, ending) if ending else _without_half_marker(reply)
+    settled = replace(settled, ended_by_itself=ending is not None and ending.cause in _NATURAL)
     reading = read(settled, _with_matched_stop(rules, ending))
     forced = _forced_outcome(ending)
     notes = reading.notes + reading.refusals + _block_notes(reading, settled=forced is None)
@@ -53,6 +56,7 @@ def parse(reply: Reply, rules: Rules, ending: Ending | None) -> Diagnosis:
         stages=stages(reading, rules),
         warnings=reading.unchecked,
         declined=outcome == "text" and bool(reading.calls),
+        parts=parts_of(reading, reply) if ending else Parts(),
     )
 
 
@@ -128,7 +132,7 @@ def _left_open(reading: Reading, reply: Reply, rules: Rules, ending: Ending) -> 
         channel, where = first[0], first[1].message
         if isinstance(where, Message) and where.code == "parser.inside_marker":
             notes.append((channel, first[1]._replace(code="malformed_tag", message=say("parser.half_marker"))))
-    elif reading.layout.still_reasoning and not reply.tool_calls:
+    elif reading.ends_in_reasoning:
         channel, where = "text", say("parser.inside_thinking")
     elif ending.cause == "stop_sequence" and reply.reasoning and not reading.answered:
         channel, where = "reasoning", say("parser.inside_thinking")

@@ -1,5 +1,6 @@
 """What the scanner finds in a text. Every position is a code point offset into that text."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -7,6 +8,32 @@ from workbench.types.schemas import Json
 from workbench.types.vocabulary import Code, StageName
 
 Span = tuple[int, int]
+
+Doubt = Literal[
+    "forbidden",
+    "given",
+    "server_called",
+    "quotation",
+    "list_item",
+    "code",
+    "asked",
+    "shown",
+    "unmarked",
+    "no_tool",
+    "unconfirmed",
+]
+"""Why a call in the text is not handed back."""
+
+
+def blank_out(text: str, spans: Iterable[Span]) -> str:
+    """The text with spaces in place of the spans, so that offsets still hold."""
+    parts: list[str] = []
+    position = 0
+    for start, end in sorted(spans):
+        if end > position:
+            parts += [text[position:start], " " * (end - max(start, position))]
+            position = end
+    return "".join(parts) + text[position:]
 
 
 def quoted(text: str, longest: int = 40) -> str:
@@ -81,6 +108,7 @@ class Block:
     fence: Fence | None = None
     quoted: bool = False
     channel: str = "text"
+    doubt: Doubt | None = None
 
     @property
     def drafts(self) -> list[WrittenCall]:

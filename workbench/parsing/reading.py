@@ -8,10 +8,10 @@ from itertools import groupby, islice
 
 from workbench.formats.patterns import markers_in
 from workbench.messages import say
-from workbench.parsing.intent import blank_out, sort_blocks
 from workbench.parsing.loops import loops
 from workbench.parsing.payloads.shapes import add_draft, read_json
-from workbench.parsing.pieces import Block, Flaw, Layout, Payload, Span, WrittenCall, quoted
+from workbench.parsing.pieces import Block, Flaw, Layout, Payload, Span, WrittenCall, blank_out, quoted
+from workbench.parsing.proof import Opening, doubt_calls, is_sample, opening_of
 from workbench.parsing.reply import Reply, Rules
 from workbench.parsing.scanning.scanner import scan
 from workbench.parsing.source import NEARBY, WORD, Source
@@ -22,7 +22,6 @@ from workbench.types.violations import unchecked, violations
 MOST_PER_KIND = 20
 SURROGATE = re.compile("[\ud800-\udfff]")
 
-_MOST_CANDIDATES = 8
 _MOST_VIOLATIONS = 5
 _MOST_EQUAL_CALLS = 5
 _OPENS_AS_JSON = re.compile(r'\[?\s*\{\s*"')
@@ -30,8 +29,10 @@ _OPENS_AS_JSON = re.compile(r'\[?\s*\{\s*"')
 
 @dataclass(slots=True)
 class Reading:
+    source: Source
     channels: dict[str, str]
     layout: Layout
+    opening: Opening
     calls: list[Block] = field(default_factory=list)
     data: Block | None = None
     """The JSON that was asked for, or JSON that the reply leaves open."""
@@ -43,6 +44,13 @@ class Reading:
     """What their schemas ask for that could not be checked."""
     answered: bool = False
     """There is more than reasoning and tokens."""
+    unconfirmed: list[WrittenCall] = field(default_factory=list)
+    """Valid calls that lack only the model's word that it meant them."""
+
+    @property
+    def ends_in_reasoning(self) -> bool:
+        """A marker that follows some of the answer is the answer's own text, and leaves nothing open."""
+        return self.layout.still_reasoning and not self.answered
 
     @property
     def blocks(self) -> list[Block]:
@@ -60,19 +68,17 @@ class Reading:
 def read(reply: Reply, rules: Rules) -> Reading:
     source = Source(reply.text, rules)
     layout = _lay_out(source, reply)
-    reading = Reading({"text": reply.text, "reasoning": reply.reasoning}, layout)
+    channels = {"text": reply.text, "reasoning": reply.reasoning}
+    reading = Reading(source, channels, layout, opening_of(source, layout, reply))
     words = blank_out(reply.text, layout.reasoning + layout.markup)
     reading.answered = bool(words.strip() or reply.tool_calls)
-    reading.calls, shown = sort_blocks(source, layout)
-    for number, entry in enumerate(reply.tool_calls):
-        reading.channels[f"tool_calls.{number}"] = entry.arguments
-        reading.calls.append(_from_field(entry, f"tool_calls.{number}", rules))
+    doubt_calls(source, layout, reply, reading.opening)
+    _gather_calls(reading, reply)
     if not reading.calls:
-        _pick_value(reading, source, words)
+        _pick_value(reading, reply, words)
 
-    examples = [(block.start, block.end) for block in shown if _is_marked(block, source)]
     notes = [Flaw("reasoning_leak", None, *span, say("parser.thinking")) for span in _leaked(source, layout)]
-    notes = layout.notes + notes + [Flaw("tag_as_example", None, *span, say("parser.example")) for span in examples]
+    notes = layout.notes + notes + _doubted(source, layout)
     if reading.calls or (reading.data and rules.schema is not None):
         notes += _surroundings(reading, words)
     if rules.server_parses:
@@ -82,6 +88,38 @@ def read(reply: Reply, rules: Rules) -> Reading:
     _check(reading, source)
     _find_loops(reading)
     return reading
+
+
+def _gather_calls(reading: Reading, reply: Reply) -> None:
+    """Where the server gave calls of its own, one in the text counts only as a copy of them."""
+    source = reading.source
+    in_field = []
+    for number, entry in enumerate(reply.tool_calls):
+        reading.channels[f"tool_calls.{number}"] = entry.arguments
+        in_field.append(_from_field(entry, f"tool_calls.{number}", source.rules))
+    parsed = [draft[:2] for block in in_field for draft in block.drafts]
+    for block in reading.layout.blocks if in_field else []:
+        is_copy = bool(block.drafts) and all(draft[:2] in parsed for draft in block.drafts)
+        if not is_copy:
+            block.doubt = "server_called"
+    reading.calls = [block for block in reading.layout.blocks if not block.doubt] + in_field
+    unconfirmed = [block for block in reading.layout.blocks if block.doubt == "unconfirmed" and not in_field]
+    for block in unconfirmed[:MOST_PER_KIND]:
+        if block.whole and not any(_payload_faults(payload, source, is_data=False) for payload in block.payloads):
+            reading.unconfirmed += block.drafts
+
+
+def _doubted(source: Source, layout: Layout) -> list[Flaw]:
+    """A mark for each call in the text that is not handed back, which says why."""
+    doubted = (block for block in layout.blocks if block.doubt and _is_marked(block, source))
+    return [
+        Flaw("tag_as_example", None, block.start, block.end, _why_doubted(block))
+        for block in islice(doubted, MOST_PER_KIND)
+    ]
+
+
+def _why_doubted(block: Block) -> str:
+    return say("parser.example") if block.doubt == "shown" else say(f"parser.doubt.{block.doubt}")
 
 
 def _lay_out(source: Source, reply: Reply) -> Layout:
@@ -126,34 +164,68 @@ def _from_field(entry: ToolCall, channel: str, rules: Rules) -> Block:
     return Block(0, size, "tool_calls", [payload], channel=channel)
 
 
-def _pick_value(reading: Reading, source: Source, words: str) -> None:
-    values, rules = reading.layout.values, source.rules
+def _pick_value(reading: Reading, reply: Reply, words: str) -> None:
+    source = reading.source
+    values = reading.layout.values
     if not values:
         return
-    first, last = values[0], values[-1]
+    first = values[0]
     opens_reply = not WORD.search(words, 0, first.start)
-    tail = last.payloads[0]
-    is_json = tail.sound or _OPENS_AS_JSON.match(source.text, last.start)
-    opens_line = (last is first and opens_reply) or (source.starts_line(last.start) and tail.sound)
-    if tail.state == "open" and is_json and (opens_line or rules.schema is not None):
-        reading.data = last
-    elif rules.schema is not None:
-        _pick_data(reading, source, rules.schema)
+    if _is_unfinished_answer(reading, reply, is_whole_reply=opens_reply and len(values) == 1):
+        reading.data = values[-1]
+    elif source.rules.schema is not None:
+        _pick_data(reading, source.rules.schema)
     elif source.schemas and opens_reply and first.payloads[0].value in ([], {"tool_calls": []}):
         reading.calls = [] if WORD.search(source.line_after(first.end)[:NEARBY].partition("<")[0]) else [first]
 
 
-def _pick_data(reading: Reading, source: Source, schema: Json) -> None:
-    """JSON on lines of its own outranks a `[1]` in a sentence. Among those, the one that fits is the answer."""
+def _is_unfinished_answer(reading: Reading, reply: Reply, *, is_whole_reply: bool) -> bool:
+    """Whether the last value is JSON that the reply leaves open, and no mere bracket in prose or in a sample."""
+    source = reading.source
+    rules = source.rules
+    last = reading.layout.values[-1]
+    payload = last.payloads[0]
+    opens_as_json = bool(_OPENS_AS_JSON.match(source.text, last.start))
+    if payload.state != "open" or not (payload.sound or opens_as_json):
+        return False
+    if rules.schema is not None:
+        return True
+    if reply.ended_by_itself and is_sample(source, last):
+        return False
+    if is_whole_reply:
+        return True
+    if not (payload.sound and source.starts_line(last.start) and WORD.search(source.text, last.start)):
+        return False
+    request_is_known = rules.tools is not None or rules.unattended
+    if reply.ended_by_itself and request_is_known:
+        message = say("parser.may_be_unfinished")
+        reading.layout.notes.append(Flaw("unfinished_structure", None, payload.end, payload.end, message))
+        return False
+    return True
+
+
+def _pick_data(reading: Reading, schema: Json) -> None:
+    """The answer is the one value that fits. Where none does, the longest is taken for the attempt at it."""
     values = reading.layout.values
-    apart = [block for block in values if block.fence or source.starts_line(block.start)]
+    fitting: list[Block] = []
+    for block in values:
+        value = block.payloads[0].value
+        is_repeat = bool(fitting) and value == fitting[0].payloads[0].value
+        if block.whole and not is_repeat and not any(violations(value, schema)):
+            fitting.append(block)
+        if len(fitting) > 1:
+            break
     longest = max(values, key=lambda block: block.end - block.start)
-    candidates = sorted(apart, key=lambda block: block.start - block.end)[:_MOST_CANDIDATES]
-    if not any(block is longest for block in candidates):
-        candidates = [longest]
-    fitting = [block for block in candidates if block.whole and not any(violations(block.payloads[0].value, schema))]
-    reading.data = (fitting or candidates)[0] if candidates[0].whole else candidates[0]
-    if rival := next((b for b in fitting if b.payloads[0].value != fitting[0].payloads[0].value), None):
+    # JSON that cannot be read may be the answer, and the value that fits only an example.
+    unreadable = [
+        block for block in values if not block.whole and _OPENS_AS_JSON.match(reading.source.text, block.start)
+    ]
+    is_inside_words = bool(fitting) and not (fitting[0].fence or reading.source.starts_line(fitting[0].start))
+    if unreadable or not fitting or (is_inside_words and len(fitting) == 1 and fitting[0] is not longest):
+        reading.data = unreadable[0] if unreadable else longest
+        return
+    reading.data = fitting[0]
+    for rival in fitting[1:]:
         message = say("parser.rival_json")
         reading.refusals.append(("text", Flaw("schema_violation", None, rival.start, rival.end, message)))
 
@@ -209,6 +281,10 @@ def _check(reading: Reading, source: Source) -> None:
             if len(reading.refusals) < MOST_PER_KIND and payload.state == "whole":
                 faults = _payload_faults(payload, source, is_data=block is reading.data)
                 reading.refusals += [(block.channel, fault) for fault in faults]
+    if source.rules.limits.one_only and len(reading.drafts) > 1:
+        block = reading.calls[-1]
+        message = say("parser.one_call_only", count=len(reading.drafts))
+        reading.refusals.append((block.channel, Flaw("schema_violation", None, block.start, block.end, message)))
 
 
 def _payload_faults(payload: Payload, source: Source, *, is_data: bool) -> list[Flaw]:
@@ -216,6 +292,9 @@ def _payload_faults(payload: Payload, source: Source, *, is_data: bool) -> list[
     held = payload.value if is_data else [draft[:2] for draft in payload.drafts]
     if SURROGATE.search(json.dumps(held, ensure_ascii=False)):
         return [Flaw("lenient_json", None, *span, say("parser.surrogate"))]
+    forbidden = [draft for draft in payload.drafts if not source.rules.limits.allows(draft.name)]
+    if forbidden and not is_data:
+        return [Flaw("unknown_tool", None, *span, _not_allowed(forbidden[0].name, source))]
     if "schema" in source.rules.skip:
         return []
     if is_data:
@@ -237,6 +316,12 @@ def _payload_faults(payload: Payload, source: Source, *, is_data: bool) -> list[
 
 def _violations(value: object, schema: Json) -> list[str]:
     return list(islice(violations(value, schema), _MOST_VIOLATIONS))
+
+
+def _not_allowed(name: str, source: Source) -> str:
+    if allowed := sorted(source.rules.limits.names or ()):
+        return say("parser.not_allowed", name=quoted(name, 80), allowed=[repr(one) for one in allowed])
+    return say("parser.none_allowed")
 
 
 def _not_offered(name: str, source: Source) -> str:

@@ -8,8 +8,9 @@ from workbench.formats.call_format import CallFormat
 from workbench.formats.in_use import declared_format, model_format
 from workbench.formats.model_format import UNTAUGHT, ModelFormat
 from workbench.parsing.markers import Lexicon, lexicon
+from workbench.types.call_limits import NO_LIMITS, CallLimits
 from workbench.types.preset import Prompt
-from workbench.types.record import ModelInfo, ToolCall
+from workbench.types.record import Call, ModelInfo, ToolCall
 from workbench.types.schemas import Json
 from workbench.types.vocabulary import StageName
 
@@ -23,6 +24,8 @@ class Reply:
     """The chat template opened a reasoning block, so `text` starts inside it."""
     reasoned_unseen: bool = False
     """The server's counts show that the output was reasoning, whether or not it sent that text."""
+    ended_by_itself: bool = False
+    """The ending is known, and is no cut. The parser sets this from the ending that it is given."""
 
     def channels(self) -> dict[str, str]:
         calls = {f"tool_calls.{index}": call.arguments for index, call in enumerate(self.tool_calls)}
@@ -47,6 +50,15 @@ class Rules:
     skip: Collection[StageName] = ()
     special_tokens: Sequence[str] = ()
     """The model's own control tokens, besides the well-known ones."""
+    limits: CallLimits = NO_LIMITS
+    given: Sequence[str] = ()
+    """The request's user and tool messages. A call that stands in one of them is a quotation."""
+    instructions: Sequence[str] = ()
+    """The system messages that an application wrote."""
+    unattended: bool = False
+    """A call is run with nobody looking at it first, as behind the proxy, so it needs further proof."""
+    confirmed: Sequence[Call] = ()
+    """The calls that the model gave alone when it was asked whether it meant them."""
 
     def for_prompt(self, prompt: Prompt, model: ModelInfo | None) -> Self:
         """With the formats that a preset's replies may come in."""

@@ -124,7 +124,7 @@ class _Chain:
         return [*changes, say("stages.more", count=more)] if (more := len(notes) - MOST_PER_KIND) > 0 else changes
 
     def reasoning(self) -> _Step:
-        if self.reading.layout.still_reasoning:
+        if self.reading.ends_in_reasoning:
             return _Step("failed", say("stages.never_closed"), self.text, self.answer)
         if self.reading.layout.reasoning:
             return _Step("passed", say("stages.thinking"), self.text, self.answer)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -58,6 +59,10 @@ class Toolset:
         """What a call may name. Examples and earlier turns can still teach a tool's original name."""
         taken = {tool["function"]["name"] for tool in self.shown}
         return self.shown + [tool for tool in self.original if tool["function"]["name"] not in taken]
+
+    def shown_names(self, originals: Collection[str]) -> set[str]:
+        """The names under which the model sees these tools, once slimmed."""
+        return {shown for shown, (original, _) in self._origins.items() if original in originals}
 
     def restore(self, call: Call) -> Call:
         """The call under its original name, with flattened parameters nested again."""

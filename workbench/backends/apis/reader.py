@@ -29,9 +29,9 @@ class ResponseReader:
         self,
         status: int = 200,
         headers: Mapping[str, str] | None = None,
-        on_object: Callable[[Json], object] | None = None,
+        on_object: Callable[[Json, list[Delta]], object] | None = None,
     ) -> None:
-        """`on_object` gets each JSON object of the response, before it is read."""
+        """`on_object` gets each JSON object of the response, with what it adds to the reply."""
         self._on_object = on_object
         self.finished = False
         """The end mark or an error came, or a size limit was passed: further bytes are not read."""
@@ -124,15 +124,16 @@ class ResponseReader:
         return deltas
 
     def _read_body(self, body: Json) -> list[Delta]:
-        if self._on_object:
-            self._on_object(body)
         if not self.first:
             places = (body, table(body.get("message")), table(body.get("response")))
             self.first = next((place for place in places if model_in(place)), {})
         if not self.api and (api := api_of_reply(body)):
             self._api, self._translator = api, APIS[api].translator()
         chunks = self._translator.chunks(body) if self._translator else [body]
-        return [delta for chunk in chunks for delta in self._chunks.read(chunk)]
+        deltas = [delta for chunk in chunks for delta in self._chunks.read(chunk)]
+        if self._on_object and body:
+            self._on_object(body, deltas)
+        return deltas
 
     def _fail(self, failure: Failure) -> None:
         self._failure, self.finished = failure, True

@@ -1,11 +1,14 @@
 """The APIs, and how to tell which one an address, a request or a reply belongs to."""
 
 import re
+from collections.abc import Callable
 
 from workbench.backends.apis import ollama
 from workbench.backends.apis.anthropic import ANTHROPIC
 from workbench.backends.apis.chat import CHAT
+from workbench.backends.apis.chat.requests import ChatRequest
 from workbench.backends.apis.gemini import GEMINI
+from workbench.backends.apis.repairing import ClientRequest
 from workbench.backends.apis.responses import RESPONSES
 from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.translator import StreamPlace
@@ -17,6 +20,9 @@ from workbench.types.schemas import Json
 APIS: dict[Api, ApiShape] = {
     api.name: api for api in (GEMINI, RESPONSES, ANTHROPIC, ollama.OLLAMA_GENERATE, ollama.OLLAMA_CHAT, CHAT)
 }
+
+REPAIRABLE: dict[Api, Callable[[Json], ClientRequest]] = {"chat": ChatRequest}
+"""The APIs that the repairing proxy can write, each with the class that takes a client's request."""
 
 
 def api_at(url: str) -> Api | None:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from workbench.backends.apis.translator import Translator
 from workbench.backends.apis.values import member, string, table, tables, values_at, with_value
+from workbench.types.call_limits import CallLimits
 from workbench.types.record import Api
 from workbench.types.schemas import Json
 from workbench.types.vocabulary import Cause
@@ -22,6 +23,7 @@ SAMPLING = (
 _JSON_MODES = ("json", "json_object", "application/json")
 _LITERALS = ("const", "enum")
 _MAX_DEPTH = 100
+_REQUIRES_A_CALL = ("required", "any", "function", "tool")
 _TOOL_CHOICES = {"auto": "auto", "none": "none"}
 
 
@@ -110,6 +112,20 @@ class ApiShape:
             "stream": self.is_streamed(request),
         }
         return {name: value for name, value in chat.items() if value is not None}
+
+    def call_limits(self, request: Json) -> CallLimits:
+        choice = self.setting(request, "tool_choice")
+        # Chat completions put a list of allowed tools, and its mode, one level deeper than Responses does.
+        narrowed = table(table(choice).get("allowed_tools")) or table(choice)
+        mode = string(narrowed.get("mode") or narrowed.get("type") or choice).lower()
+        entries = tables(narrowed.get("tools")) or [narrowed]
+        names = frozenset(string(table(entry.get("function")).get("name") or entry.get("name")) for entry in entries)
+        is_one_only = request.get("parallel_tool_calls") is False or narrowed.get("disable_parallel_tool_use") is True
+        return CallLimits(
+            names=frozenset() if mode == "none" or narrowed.get("tools") == [] else names - {""} or None,
+            required=mode in _REQUIRES_A_CALL,
+            one_only=is_one_only,
+        )
 
     def _tool_choice(self, request: Json) -> str | None:
         choice = self.setting(request, "tool_choice")

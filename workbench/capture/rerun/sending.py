@@ -140,7 +140,11 @@ class Sending:
         if first.kind in PREPARING:
             reader = AnswerReader.of(Preset())
         else:
-            reader = AnswerReader.for_run(self.original) if new.preset else AnswerReader.for_request(self.request)
+            reader = (
+                AnswerReader.for_run(self.original)
+                if new.preset
+                else AnswerReader.for_request(self.request, APIS[self.api])
+            )
         yield from play_alone(new, round_, reader, backend, backend.stream(round_.request, cancel, self.api))
 
     def _round(self, new: Run, backend: Backend) -> Round:

@@ -1,1 +1,1 @@
-"""Runs a client's chat completion through the loop, and gives the client one reply for all its rounds."""
+"""Runs a client's request through the loop, and gives the client one reply for all its rounds."""

@@ -1,114 +1,164 @@
-"""What a finished run means for the client: its text and calls, its reason or its error, and what was repaired."""
+"""Which answer the client gets and in what form, and what was repaired in it.
+
+The client is never worse off than with a direct call: unless the last answer is proven to be mended, it gets the first.
+"""
 
 import json
 import secrets
-from contextlib import suppress
-from dataclasses import dataclass
+import string
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from workbench.backends.apis.stop_words import NO_REASON
-from workbench.backends.apis.values import table, tables, without
-from workbench.diagnosis.answer import PREPARING, added_nothing
-from workbench.parsing.sieve import Sieve
-from workbench.proxy.repair.planners import ClientPlanner
-from workbench.proxy.repair.upstream import UpstreamReply, message_in
-from workbench.types.record import Call, Run
-from workbench.types.schemas import Json
+from workbench.backends.apis.repairing import Outgoing
+from workbench.backends.apis.stop_words import meaning_of
+from workbench.proxy.repair.answers import Answer
+from workbench.types.record import Call, Round, ToolCall
 from workbench.types.vocabulary import CUTS, Repair
 
+_ID_CHARS = 9
+"""Mistral takes back only ids of nine letters or digits."""
 _UNREADABLE = object()
 
 
 @dataclass(frozen=True)
 class Conclusion:
-    content: str
-    reasoning: str
-    """What was taken out of the text."""
-    calls: list[Json]
-    """In the form of the `tool_calls` field."""
-    finish_reason: str | None
-    is_error: bool
-    repairs: list[Repair]
+    answer: Answer
+    outgoing: Outgoing
+    """With its texts whole, whatever a stream has sent of them."""
+    changes: list[Repair]
+    """How `outgoing` differs from what the answer's rounds wrote."""
+    failed: bool
 
 
-def conclude(run: Run, planner: ClientPlanner) -> Conclusion:
-    rules, said = planner.rules(run), run.rounds[-1].signals.finish_reason
-    sieve, said = Sieve(rules), None if said == NO_REASON else said
-    content, reasoning = map("".join, zip(sieve.feed(run.text), sieve.finish(), strict=True))
-    if run.outcome == "data" and _parsed(content) is _UNREADABLE:
-        content = json.dumps(run.data, ensure_ascii=False)
-    made = run.calls if run.tool_calls or rules.tools else []
-    written = made[: len(made) - len(run.tool_calls)]
-    from_field = _field_calls(run, planner.upstream.replies[-1]) if made else []
-    applied: dict[Repair, bool] = {
-        "call_from_text": bool(written),
-        "arguments": bool(made)
-        and [_spelling(call) for call in from_field] != [(c.name, c.arguments) for c in run.tool_calls],
-        "reasoning": bool(reasoning),
-        "markup": content != run.text and not written and not reasoning,
-    }
-    repairs = repairs_by_rounds(run) + [repair for repair, was_applied in applied.items() if was_applied]
-    is_error = not made and _is_error(run, planner)
-    reason = None if is_error else _reason(run, planner, said)
-    if made and repairs:
-        reason = "tool_calls"
-    elif reason != said and not is_error and len(run.rounds) == 1:
-        repairs.append("reason")
-    calls = [_entry(f"call_{secrets.token_hex(12)}", call, _as_json(call)) for call in written] + from_field
-    return Conclusion(content, reasoning, calls, reason, is_error, repairs)
+def conclude(answers: Sequence[Answer], sent: str, *, cap_is_meant: bool) -> Conclusion:
+    """`answers` has the answer after each round, and `sent` is the text that a streaming client already has."""
+    first = answers[0]
+    last = answers[-1]
+    if _is_mended(first, last, sent):
+        return _written_out(last, sent, earlier=first)
+    # A stream cannot take back a continuation, so it ends on the latest answer that has gone out.
+    kept = next((answer for answer in answers if _extending(sent, answer) is not None), first)
+    if kept.fault is None:
+        return _written_out(kept, sent, earlier=kept)
+    is_as_meant = cap_is_meant and kept.ending.cause == "max_tokens" and not kept.holds_a_call
+    is_servers_matter = first.fault == "server" and len(answers) == 1
+    return _left_as_it_is(kept, sent, is_as_meant=is_as_meant, failed=not (is_as_meant or is_servers_matter))
 
 
-def repairs_by_rounds(run: Run) -> list[Repair]:
+def repairs_by_rounds(rounds: Sequence[Round]) -> list[Repair]:
     repairs: list[Repair] = []
-    for before, round_ in pairwise(run.rounds):
+    was_cut = False
+    for before, round_ in pairwise(rounds):
+        was_cut = before.ending.cause in CUTS or (was_cut and before.kind == "continue")
         if round_.kind == "continue":
             repairs.append("continued")
         elif round_.attempt > before.attempt:
-            repairs.append("larger_cap" if before.ending.cause in CUTS else "feedback")
+            repairs.append("larger_cap" if was_cut else "feedback")
     return list(dict.fromkeys(repairs))
 
 
-def _is_error(run: Run, planner: ClientPlanner) -> bool:
-    last = run.rounds[-1]
-    if last.signals.failure or last.ending.cause == "error":
-        # Where the round that failed was only to mend a cut, the cut stands.
-        earlier = [one for one in run.rounds[:-1] if one.kind not in PREPARING and not one.signals.failure]
-        return not earlier or not (earlier[-1].ending.cause in CUTS or added_nothing(earlier[-1]))
-    if run.outcome == "truncated":
-        return last.ending.cause == "dropped" and not any(round_.chunks for round_ in run.rounds)
-    # JSON that breaks its schema is whole, and is for the application's own validation to judge.
-    return not run.usable and last.ending.cause != "filtered" and planner.meant_to_call(run)
+def _is_mended(first: Answer, last: Answer, sent: str) -> bool:
+    if last.fault:
+        return False
+    if _calls_of(last):
+        return True
+    if last is not first and not last.diagnosis.parts.words.strip():
+        return False
+    # Words in place of a faulty call would hide from the application that its model wanted a tool.
+    lost_its_call = first.fault is not None and first.is_due_a_call and not first.rules.limits.allows_none
+    was_only_cut = first.ending.cause in CUTS
+    return (was_only_cut or not lost_its_call) and _extending(sent, last) is not None
 
 
-def _reason(run: Run, planner: ClientPlanner, said: str | None) -> str | None:
-    cause = run.rounds[-1].ending.cause
-    if cause == "filtered":
-        return said or "content_filter"
-    at_own_stop = any(found.code == "cut_by_stop" for found in run.findings) and not planner.meant_to_call(run)
-    is_cut = (run.outcome == "truncated" and not at_own_stop) or cause == "error" or planner.content.lost_the_thread
-    return "length" if is_cut else said
+def _written_out(answer: Answer, sent: str, *, earlier: Answer) -> Conclusion:
+    """An answer with no fault, less what is proven to be no part of its text."""
+    parts = answer.diagnosis.parts
+    own_calls = answer.reply.tool_calls
+    calls = _calls_of(answer)
+    candidates = [_proper_text(answer), *([earlier.diagnosis.parts.words_beside_calls, sent] if calls else [])]
+    text = _extending(sent, answer, *candidates) or ""
+    outgoing = Outgoing(
+        text=text,
+        reasoning=parts.reasoning,
+        server_reasoning=answer.reply.reasoning,
+        calls=calls,
+        are_servers_calls=bool(own_calls),
+    )
+    changes = _text_changes(answer, text, calls_taken=bool(calls) and not own_calls)
+    if own_calls and list(calls) != list(own_calls):
+        changes.append("arguments")
+    is_servers_own = not changes and answer.rounds[0].number == 1
+    return Conclusion(
+        answer, replace(outgoing, ending="calls") if calls and not is_servers_own else outgoing, changes, False
+    )
 
 
-def _field_calls(run: Run, reply: UpstreamReply) -> list[Json]:
-    """They keep their ids, their spelling, and what the server put beside them, such as Gemini's thought signature."""
-    fragments = [fragment for body in reply.objects for fragment in tables(message_in(body).get("tool_calls"))]
-    openings = [one for one in fragments if table(one.get("function")).get("name")]
-    if len(openings) != len(run.tool_calls):
-        openings = [{} for _ in run.tool_calls]
-    calls = run.calls[len(run.calls) - len(run.tool_calls) :]
-    return [
-        without(opening, "index")
-        | _entry(came.id, call, came.arguments if _parsed(came.arguments) == call.arguments else _as_json(call))
-        for call, came, opening in zip(calls, run.tool_calls, openings, strict=True)
-    ]
+def _left_as_it_is(answer: Answer, sent: str, *, is_as_meant: bool, failed: bool) -> Conclusion:
+    """An answer whose fault stands. Only its reasoning is set apart, a cut named, and a cut call withheld."""
+    parts = answer.diagnosis.parts
+    is_continued = len(answer.rounds) > 1
+    # A schema promises valid JSON unless the reply is cut, and a continuation is written without the schema.
+    is_cut = (answer.fault == "cut" and not is_as_meant) or (is_continued and answer.fault != "server")
+    withholds_call = is_cut and answer.holds_a_call
+    text = _extending(sent, answer, parts.words_beside_calls if withholds_call else parts.words) or sent
+    outgoing = Outgoing(
+        text=text,
+        reasoning=parts.reasoning,
+        server_reasoning=answer.reply.reasoning,
+        calls=[] if withholds_call else answer.reply.tool_calls,
+        are_servers_calls=True,
+        ending="cut" if is_cut else "as_sent",
+    )
+    changes = _text_changes(answer, text, calls_taken=False)
+    says_cut = meaning_of(answer.last_round.signals.finish_reason or "") in ("length", "max_tokens", "context_full")
+    if is_cut and (withholds_call or not says_cut):
+        changes.append("reason")
+    return Conclusion(answer, outgoing, changes, failed)
 
 
-def _entry(call_id: str, call: Call, arguments: str) -> Json:
-    return {"id": call_id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+def _text_changes(answer: Answer, text: str, *, calls_taken: bool) -> list[Repair]:
+    changes: list[Repair] = ["call_from_text"] if calls_taken else []
+    if text != answer.reply.text and answer.diagnosis.parts.reasoning:
+        changes.append("reasoning")
+    if text != answer.reply.text and not changes:
+        changes.append("markup")
+    return changes
 
 
-def _spelling(entry: Json) -> tuple[str, str]:
-    return entry["function"]["name"], entry["function"]["arguments"]
+def _proper_text(answer: Answer) -> str:
+    diagnosis = answer.diagnosis
+    parts = diagnosis.parts
+    if diagnosis.outcome == "data" and _parsed(parts.words) is _UNREADABLE:
+        is_strict = _parsed(parts.json_text) is not _UNREADABLE
+        return parts.json_text if is_strict else json.dumps(diagnosis.data, ensure_ascii=False)
+    return parts.words_beside_calls if diagnosis.outcome == "calls" or diagnosis.declined else parts.words
+
+
+def _extending(sent: str, answer: Answer, *preferred: str) -> str | None:
+    """The first form of the answer's text that goes on from what was sent. None if the answer went another way."""
+    forms = (*preferred, answer.diagnosis.parts.words, answer.reply.text)
+    return next((text for text in forms if text.startswith(sent)), None)
+
+
+def _calls_of(answer: Answer) -> list[ToolCall]:
+    """The server's own calls keep their ids, and their spelling where it needs no mending."""
+    calls = answer.diagnosis.calls
+    own = answer.reply.tool_calls
+    if own and calls:
+        return [_respelt(call, came) for call, came in zip(calls, own, strict=True)]
+    if not answer.rules.tools:
+        return []
+    return [ToolCall(id=_new_id(), name=call.name, arguments=_as_json(call)) for call in calls]
+
+
+def _respelt(call: Call, came: ToolCall) -> ToolCall:
+    is_sound = _parsed(came.arguments) == call.arguments
+    return ToolCall(id=came.id, name=call.name, arguments=came.arguments if is_sound else _as_json(call))
+
+
+def _new_id() -> str:
+    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(_ID_CHARS))
 
 
 def _as_json(call: Call) -> str:
@@ -116,6 +166,7 @@ def _as_json(call: Call) -> str:
 
 
 def _parsed(text: str) -> object:
-    with suppress(ValueError, RecursionError):
+    try:
         return json.loads(text)
-    return _UNREADABLE
+    except (ValueError, RecursionError):
+        return _UNREADABLE

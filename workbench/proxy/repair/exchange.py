@@ -1,101 +1,121 @@
-"""Drives the loop for one client, and answers it."""
+"""Serves one client of the repairing proxy: drives the loop, keeps the connection alive, and answers."""
 
-import json
 from collections.abc import Callable
-from contextlib import closing
-from threading import Event
+from functools import partial
 from time import monotonic
+from typing import TypeVar
 
-from workbench.backends.apis.chat import CHAT
-from workbench.engine.finishing import finish
-from workbench.engine.loop import RunLoop
-from workbench.engine.round_stream import Pause
+import anyio
+import httpx2
+
+from workbench.engine.finishing import deliver
 from workbench.messages import say
-from workbench.proxy.client import Client, Fields, end_to_end
-from workbench.proxy.repair.conclusion import Conclusion, conclude, repairs_by_rounds
+from workbench.proxy.client import Client
+from workbench.proxy.repair.conclusion import repairs_by_rounds
+from workbench.proxy.repair.driver import Driver
 from workbench.proxy.repair.planners import ClientPlanner, VerbatimPlanner
-from workbench.proxy.repair.writers import ChunkWriter, failure_body, whole_body
+from workbench.proxy.repair.relay import Relay
+from workbench.proxy.repair.responding import Responder, stream_fields
 from workbench.types.record import Capture, Delivery, Run
-from workbench.types.schemas import Json
 
-_KEEP_ALIVE_SECONDS = 10
-"""While a call is held the client hears nothing, and a gateway in between would give up."""
+_T = TypeVar("_T")
+
+KEEP_ALIVE_SECONDS = 10.0
+"""While a reply is held the client hears nothing, and it or a gateway in between would give up."""
+_MOST_CHARS_IN_PLACE = 8192
+"""Work on more text than this takes milliseconds, so it is done on a thread and holds up no other stream."""
+
+
+async def without_stalling(work: Callable[[], _T], chars: int) -> _T:
+    """Does work on about so much text."""
+    return work() if chars <= _MOST_CHARS_IN_PLACE else await anyio.to_thread.run_sync(work)
 
 
 class RepairedExchange:
-    def __init__(self, client: Client, planner: ClientPlanner, run: Run) -> None:
-        self._client, self._planner, self._upstream, self._run = client, planner, planner.upstream, run
-        self._chunks = ChunkWriter(run, planner) if CHAT.is_streamed(planner.request) else None
+    def __init__(self, client: Client, planner: ClientPlanner, run: Run, request_bytes: int) -> None:
+        self._client = client
+        self._planner = planner
+        self._upstream = planner.upstream
+        self._upstream.chars_ahead = request_bytes
+        self._run = run
+        request = planner.request
+        self._writer = request.writer(reply_id=run.id, created=int(run.created.timestamp()))
+        self._relay = Relay(run, planner, self._writer) if request.api.is_streamed(request.body) else None
+        self._driver = Driver(run, planner, self._relay)
+        self._unsent: list[bytes] = []
+        """Until the response has begun, an error on a later round can still be given with its own status."""
         self._last_write = monotonic()
-        run.capture = Capture(form=say("proxy.form"), url=str(self._upstream.route.url))
+        run.capture = Capture(form=say("proxy.form"), api=request.api.name, url=str(self._upstream.route.url))
         run.preset = None if isinstance(planner, VerbatimPlanner) else planner.preset
 
     async def serve(self, record: Callable[[], None]) -> None:
         """`record` is called once the run is finished, however it ends."""
-        run, stayed = self._run, False
+        stayed = False
         try:
             stayed = await self._client.stays_for(self._drive)
         finally:
-            if not run.delivery:
-                finish(run, self._planner.reader())
-                run.delivery = Delivery(repairs=repairs_by_rounds(run), text=self._planner.content.text)
+            with anyio.CancelScope(shield=True):
+                await self._upstream.close(drain=stayed)
+                if not self._run.delivery:
+                    await without_stalling(self._abandon, self._size())
             record()
-            await self._upstream.close(drain=stayed)
 
     async def _drive(self) -> None:
-        loop = RunLoop(self._run, self._planner, Event(), send_anyway=True, live=False)
-        with closing(loop.events()) as events:
-            for event in events:
-                if isinstance(event, Pause):
+        async with anyio.create_task_group() as tasks:
+            if self._relay:
+                tasks.start_soon(self._keep_alive)
+            while await without_stalling(self._advance, self._upstream.chars_ahead):
+                if self._unsent and self._relay and (self._relay.has_news or self._client.answering):
                     await self._flush()
-                    await self._upstream.wait()
-                elif self._chunks:
-                    self._chunks.take(event)
+                await self._upstream.wait()
+            tasks.cancel_scope.cancel()
         await self._answer()
 
+    def _advance(self) -> bool:
+        goes_on = self._driver.advance()
+        if self._relay and (data := self._relay.ready()):
+            self._unsent.append(data)
+        return goes_on
+
+    async def _keep_alive(self) -> None:
+        while True:
+            await anyio.sleep(self._last_write + KEEP_ALIVE_SECONDS - monotonic())
+            if not any(reply.is_accepted for reply in self._upstream.replies):
+                self._last_write = monotonic()  # The server may yet refuse, with a status that the client must get.
+            elif monotonic() >= self._last_write + KEEP_ALIVE_SECONDS:
+                self._unsent.append(self._writer.keep_alive())
+                await self._flush()
+
     async def _flush(self) -> None:
-        replies = self._upstream.replies
-        if not self._chunks or not (self._client.answering or (replies and replies[-1].accepted)):
-            return
+        self._last_write = monotonic()
         if not self._client.answering:
-            await self._client.start(200, _typed(replies[-1].fields, b"text/event-stream"))
-        if (data := self._chunks.ready()) or monotonic() - self._last_write > _KEEP_ALIVE_SECONDS:
-            self._last_write = monotonic()
-            await self._client.write(data or b": keep-alive\n\n")
+            await self._client.start(200, stream_fields(self._upstream.replies))
+        unsent = self._unsent
+        self._unsent = []
+        await self._client.write(b"".join(unsent))
 
     async def _answer(self) -> None:
-        run, replies = self._run, self._upstream.replies
-        conclusion, last = conclude(run, self._planner), replies[-1]
-        if self._chunks and self._client.answering:
-            body = b"".join(self._chunks.end(conclusion))
-        elif last.status and self._needs_no_change(conclusion):
-            body = await self._start(last.status, last.fields, bytes(last.body))
-        elif conclusion.is_error:
-            # The rounds are spent, and an SDK would otherwise spend them twice more.
-            fields = [(b"x-should-retry", b"false")] if len(replies) > 1 else []
-            status = last.status if last.status and not last.accepted else 502
-            body = await self._start_json(status, fields, failure_body(run, self._planner))
-        else:
-            fields = next(reply.fields for reply in replies if reply.accepted)
-            body = await self._start_json(200, fields, whole_body(run, self._planner, conclusion))
-        text = self._planner.content.text if self._chunks or conclusion.is_error else conclusion.content
-        run.delivery = Delivery(repairs=conclusion.repairs, text=text, finish_reason=conclusion.finish_reason)
-        await self._client.write(body, last=True)
+        responder = Responder(self._run, self._planner, self._driver, self._writer, self._relay)
+        respond = partial(responder.response, b"".join(self._unsent), has_begun=self._client.answering)
+        response = await without_stalling(respond, self._size())
+        deliver(self._run, response.delivery)
+        if not self._client.answering:
+            await self._client.start(response.status, response.fields)
+        if not response.goes_on:
+            await self._client.write(response.body, last=True)
+            return
+        await self._client.write(response.body)
+        try:
+            async for data in self._upstream.rest():
+                await self._client.write(data)
+        except httpx2.HTTPError:
+            return  # Leaving the response unfinished passes the break on.
+        await self._client.write(b"", last=True)
 
-    def _needs_no_change(self, conclusion: Conclusion) -> bool:
-        """Whether the upstream's own bytes are the answer: a clean reply, or its error on the first request."""
-        run, last = self._run, self._run.rounds[-1]
-        is_clean = not conclusion.repairs and run.text == last.text and len(conclusion.calls) == len(last.tool_calls)
-        is_first = not any(reply.accepted for reply in self._upstream.replies[:-1])
-        return is_first and (bool(last.signals.failure) or (is_clean and not conclusion.is_error))
+    def _abandon(self) -> None:
+        self._driver.abandon()
+        tried = repairs_by_rounds(self._run.rounds)
+        deliver(self._run, Delivery(repairs=tried, failed=bool(tried), text="".join(self._planner.sent)))
 
-    async def _start_json(self, status: int, fields: Fields, body: Json) -> bytes:
-        return await self._start(status, _typed(fields, b"application/json"), json.dumps(body).encode())
-
-    async def _start(self, status: int, fields: Fields, body: bytes) -> bytes:
-        await self._client.start(status, [*fields, (b"content-length", b"%d" % len(body))])
-        return body
-
-
-def _typed(fields: Fields, content_type: bytes) -> Fields:
-    return [*end_to_end(fields, b"content-type"), (b"content-type", content_type)]
+    def _size(self) -> int:
+        return sum(max(reply.chars, len(reply.events)) for reply in self._upstream.replies)

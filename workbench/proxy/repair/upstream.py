@@ -6,7 +6,8 @@ thread serves every stream, and no token is handed from thread to thread.
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -17,27 +18,34 @@ from typing import Any, TypeVar
 import anyio
 import httpx2
 
-from workbench.backends.apis.reader import MAX_BODY_BYTES, ResponseReader
-from workbench.backends.apis.values import table, tables, text_of
-from workbench.backends.capabilities import Capabilities
-from workbench.backends.protocol import Delta, Progress, Rendered, Report
-from workbench.backends.server.knowledge import Knowledge, assumed
+from workbench.backends.apis.failures import is_error
+from workbench.backends.apis.reader import ResponseReader
+from workbench.backends.apis.repairing import ClientRequest, ServerEvent
+from workbench.backends.protocol import Delta, Progress, Report
+from workbench.backends.server.knowledge import Knowledge
+from workbench.backends.server.known_server import KnownServer
 from workbench.backends.server.requests import ServerRequest
 from workbench.engine.round_stream import Pause
-from workbench.prompt.estimate import estimate
-from workbench.prompt.turn import Counts, Turn
+from workbench.messages import say
+from workbench.prompt.turn import Turn
 from workbench.proxy.client import Fields, end_to_end
 from workbench.proxy.passage import connection_failed, no_answer
 from workbench.types.preset import BackendSettings
-from workbench.types.record import Api, Failure, ModelInfo, Signals
+from workbench.types.record import Api, Failure, Signals
 from workbench.types.schemas import Json
 from workbench.types.vocabulary import UNREACHABLE
+
+MAX_STREAM_BYTES = 32 * 2**20
+MAX_REPLY_CHARS = 2 * 2**20
+"""Of a reply's text, or of a body that is not streamed. Past either limit, the rest of a reply only passes through."""
 
 _T = TypeVar("_T")
 _PROBE_KEEPS_SECONDS = 300
 _TRAILER_SECONDS = 5
 """How long to wait for counts after the reason, on a stream that stays open."""
 _DRAIN_SECONDS = 0.2
+_SLICE_BYTES = 4096
+"""So much of a stream is read at a time, and then the other streams get their turn."""
 _PAUSE = Pause("")
 
 
@@ -62,92 +70,90 @@ class UpstreamReply:
 
     status: int | None = None
     fields: Fields = field(default_factory=list)
+    is_stream: bool = False
     body: bytearray = field(default_factory=bytearray)
-    objects: list[Json] = field(default_factory=list)
+    read_bytes: int = 0
+    """How much of the body the reader has had."""
+    chars: int = 0
+    events: deque[ServerEvent] = field(default_factory=deque)
+    """Those that the client has not had."""
+    is_too_large: bool = False
 
     @property
-    def accepted(self) -> bool:
+    def is_accepted(self) -> bool:
         return self.status is not None and self.status < 300
 
+    def next_lines(self) -> bytes:
+        """Whole lines of a stream that the reader has not had, up to about a slice. A whole body is read at its end."""
+        start = self.read_bytes
+        end = self.body.rfind(b"\n", start, start + _SLICE_BYTES) + 1 or self.body.find(b"\n", start) + 1
+        if not self.is_stream or not end:
+            return b""
+        self.read_bytes = end
+        return bytes(self.body[start:end])
 
-def choice_in(body: Json) -> Json:
-    return next(iter(tables(body.get("choices"))), {})
 
+class Upstream(KnownServer):
+    """With `probe_first` off, the server is asked what it offers only once a reply needs it."""
 
-def message_in(body: Json) -> Json:
-    """Of a whole reply, or a chunk's delta."""
-    choice = choice_in(body)
-    return table(choice.get("delta") or choice.get("message"))
-
-
-class Upstream:
-    """With `probe_first` off, the server is asked what it offers only once a reply needs another round."""
-
-    def __init__(self, route: Route, settings: BackendSettings, *, probe_first: bool) -> None:
-        self.route, self.known = route, assumed(settings)
+    def __init__(self, route: Route, request: ClientRequest, settings: BackendSettings, *, probe_first: bool) -> None:
+        super().__init__(settings)
+        self.route = route
         self.replies: list[UpstreamReply] = []
-        self.adds_counts = False
-        """Whether `stream_options` is in the request by our wish alone, so that it may be left out if refused."""
-        self._settings, self._probe_first = settings, probe_first
-        self._open: list[tuple[httpx2.Response, Any]] = []
+        self.chars_ahead = 0
+        """About how much text the loop will work through before it pauses again."""
+        self._request = request
+        self._probe_first = probe_first
+        self._open: list[tuple[httpx2.Response, AsyncIterator[bytes]]] = []
         self._awaited: Callable[[], Awaitable[Any]]
         self._result: Any = None
-
-    @property
-    def model(self) -> ModelInfo:
-        return self.known.model(self._settings.model)
-
-    @property
-    def capabilities(self) -> Capabilities:
-        return self.known.capabilities(streams=self._settings.stream)
 
     def prepare(self, stop: Event) -> Iterator[Progress]:
         if (self._probe_first or self.replies) and not self.known.answered:
             period = int(monotonic() // _PROBE_KEEPS_SECONDS)
-            asked = (self._settings.model_dump_json(include={"base_url", "model", "context"}), self.route.key, period)
+            settings = self.settings.model_dump_json(include={"base_url", "model", "context"})
             with suppress(ConnectionError):
-                self.known = yield from self._once(lambda: asyncio.to_thread(_probed, *asked))
-
-    def count(self, texts: Sequence[str]) -> Counts:
-        return estimate(texts)
-
-    def render(self, turn: Turn) -> Rendered:
-        request = self._composed(turn)
-        texts = [text_of(message.get("content")) for message in request.body["messages"]]
-        texts.append(json.dumps(turn.tools, ensure_ascii=False) if turn.tools else "")
-        return Rendered(None, sum(estimate(texts).tokens), exact=False, warnings=request.warnings)
+                self.known = yield from self._once(lambda: asyncio.to_thread(_probed, settings, self.route.key, period))
 
     def request(self, turn: Turn) -> Json:
-        return self._composed(turn).body
+        return self._request.with_own_turns(super().request(turn))
 
-    def _composed(self, turn: Turn) -> ServerRequest:
+    def composed(self, turn: Turn) -> ServerRequest:
         # A server's debugging fields would show the whole prompt to the client.
-        return ServerRequest(turn, self._settings, replace(self.known, profile=replace(self.known.profile, always={})))
+        profile = replace(self.known.profile, always={})
+        return ServerRequest(turn, self.settings, replace(self.known, profile=profile))
 
     def stream(self, request: Json, stop: Event, api: Api = "chat") -> Generator[Delta | Progress | Report]:
-        self.replies.append(reply := UpstreamReply())
+        reply = UpstreamReply()
+        self.replies.append(reply)
+        content = json.dumps(request).encode()
         try:
-            response = yield from self._once(lambda: self._send(request))
+            response = yield from self._once(lambda: self._send(content))
         except httpx2.HTTPError as fault:
             yield Report(Signals(failure=Failure(message=no_answer(self.route.url, fault), code=UNREACHABLE)))
             return
         reply.status = response.status_code
         reply.fields = end_to_end(response.headers.raw, b"content-length", b"content-encoding")
-        reader, broke = ResponseReader(reply.status, response.headers, on_object=reply.objects.append), ""
+        is_json = response.headers.get("content-type", "").startswith("application/json")
+        reply.is_stream = reply.is_accepted and self.settings.stream and not is_json
+        reader = ResponseReader(reply.status, response.headers, lambda body, deltas: _note(reply, reader, body, deltas))
+        broke = ""
         try:
-            while not (reader.finished and reply.accepted) and len(reply.body) <= MAX_BODY_BYTES:
-                if (data := (yield from self._once(lambda: self._read(late=reader.has_reasons)))) is None:
-                    break
-                reply.body += data
-                yield from reader.feed(data)
+            yield from self._read_all(reply, reader)
         except httpx2.HTTPError as fault:
             broke = connection_failed(fault)
-        if self.adds_counts and not reply.accepted and b"stream_options" in reply.body:
-            self.adds_counts = False
-            del request["stream_options"], self.replies[-1]
+        if not reply.is_accepted and (mended := self._request.after_refusal(request, reply.body.decode("latin-1"))):
+            request.clear()  # The round's record holds this very dictionary.
+            request.update(mended)
+            self.replies.pop()
             yield from self.stream(request, stop)
-        else:
-            yield from reader.close(broke=broke)
+            return
+        yield from self._make_way(len(content) + max(reply.chars, len(reply.body) // 8))
+        if reply.is_too_large:
+            yield from reader.close(broke=say("proxy.too_large_to_repair"), cancelled_by="client")
+            return
+        yield from reader.feed(bytes(reply.body[reply.read_bytes :]))
+        yield from reader.close(broke=broke)
 
     async def wait(self) -> None:
         """Waits for what the last `Pause` stood for."""
@@ -155,6 +161,11 @@ class Upstream:
             self._result = await self._awaited()
         except (httpx2.HTTPError, ConnectionError) as fault:
             self._result = fault
+
+    async def rest(self) -> AsyncIterator[bytes]:
+        """What has not come yet of a reply that was too large."""
+        async for data in self._open[-1][1]:
+            yield data
 
     async def close(self, *, drain: bool) -> None:
         """Ends the request under way. A response that is read to its end leaves its connection fit for the next."""
@@ -166,32 +177,76 @@ class Upstream:
                         pass
                 await response.aclose()
 
-    def _once(self, awaited: Callable[[], Awaitable[_T]]) -> Generator[Pause, None, _T]:
+    def _read_all(self, reply: UpstreamReply, reader: ResponseReader) -> Generator[Delta | Progress]:
+        most_bytes = MAX_STREAM_BYTES if reply.is_stream else MAX_REPLY_CHARS
+        while not reader.finished:
+            self.chars_ahead = 0
+            data = yield from self._once(lambda: self._read(late=reader.has_reasons))
+            if data is None:
+                return
+            reply.body += data
+            if len(reply.body) > most_bytes or reply.chars > MAX_REPLY_CHARS:
+                reply.is_too_large = True
+                return
+            if b"\n" in data:
+                yield from self._read_lines(reply, reader)
+
+    def _read_lines(self, reply: UpstreamReply, reader: ResponseReader) -> Generator[Delta | Progress]:
+        is_first = True
+        while lines := reply.next_lines():
+            if not is_first or len(lines) > _SLICE_BYTES:
+                yield from self._make_way(len(lines))
+            is_first = False
+            yield from reader.feed(lines)
+
+    def _make_way(self, chars_ahead: int) -> Generator[Progress]:
+        """Lets the other streams go first, and tells the driver how much work is to come."""
+        self.chars_ahead = chars_ahead
+        yield from self._once(lambda: asyncio.sleep(0))
+
+    def _once(self, awaited: Callable[[], Awaitable[_T]]) -> Generator[Progress, None, _T]:
         self._awaited = awaited
         yield _PAUSE
-        result, self._result = self._result, None
+        result = self._result
+        self._result = None
         if isinstance(result, Exception):
             raise result
         return result  # type: ignore[no-any-return]
 
-    async def _send(self, request: Json) -> httpx2.Response:
+    async def _send(self, content: bytes) -> httpx2.Response:
         await self.close(drain=True)
         route = self.route
         # A key that makes a request idempotent would get a later round the first one's reply.
         once = [b"idempotency-key"] if len(self.replies) > 1 else []
         fields = end_to_end(route.fields, b"content-length", b"accept-encoding", *once)
-        content = json.dumps(request).encode()
-        response = await route.http.send(
-            httpx2.Request("POST", route.url, headers=fields, content=content), stream=True
-        )
+        request = httpx2.Request("POST", route.url, headers=fields, content=content)
+        response = await route.http.send(request, stream=True)
         self._open.append((response, response.aiter_bytes()))
         return response
 
     async def _read(self, *, late: bool) -> bytes | None:
+        pieces = self._open[-1][1]
+        if not late:
+            return await anext(pieces, None)
         with suppress(TimeoutError):
-            async with asyncio.timeout(_TRAILER_SECONDS if late else None):
-                return await anext(self._open[-1][1], None)
+            async with asyncio.timeout(_TRAILER_SECONDS):
+                return await anext(pieces, None)
         return None
+
+
+def _note(reply: UpstreamReply, reader: ResponseReader, body: Json, deltas: list[Delta]) -> None:
+    text_chars = 0
+    reasoning = ""
+    must_wait = reader.has_reasons or is_error(body)
+    for delta in deltas:
+        reply.chars += len(delta.text)
+        if delta.channel == "text":
+            text_chars += len(delta.text)
+        elif delta.channel == "reasoning":
+            reasoning += delta.text
+        else:
+            must_wait = True
+    reply.events.append(ServerEvent(body, text_chars, reasoning, must_wait))
 
 
 @lru_cache(maxsize=64)

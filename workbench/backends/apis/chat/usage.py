@@ -1,23 +1,30 @@
-"""The usage of a reply that took several rounds."""
+"""The `usage` of a chat completion that took several rounds."""
 
+from collections.abc import Sequence
+
+from workbench.backends.apis.repairing import ServerReply
 from workbench.backends.apis.values import table
-from workbench.proxy.repair.upstream import UpstreamReply
-from workbench.types.record import Round, Run
+from workbench.types.record import Usage
 from workbench.types.schemas import Json
 
 
-def usage_field(run: Run, replies: list[UpstreamReply]) -> Json:
+def usage_field(replies: Sequence[ServerReply]) -> Json:
     """The sum over all rounds, with an estimate for one that broke off before its counts. Empty if no round had any."""
-    reported = [next(filter(None, (table(body.get("usage")) for body in reversed(one.objects))), {}) for one in replies]
+    reported = [_reported(reply) for reply in replies]
     total: Json = {}
-    for round_, reply, usage in zip(run.rounds, replies, reported, strict=True):
-        if reply.accepted:
-            total = _sum(total, usage or _estimated(round_))
+    for reply, usage in zip(replies, reported, strict=True):
+        total = _sum(total, usage or _estimated(reply.estimate))
     return {"usage": total} if any(reported) else {}
 
 
-def _estimated(round_: Round) -> Json:
-    prompt, completion = round_.usage.prompt_tokens or 0, round_.usage.completion_tokens or 0
+def _reported(reply: ServerReply) -> Json:
+    usages = (table(body.get("usage")) for body in reversed(reply.bodies))
+    return next(filter(None, usages), {})
+
+
+def _estimated(usage: Usage) -> Json:
+    prompt = usage.prompt_tokens or 0
+    completion = usage.completion_tokens or 0
     return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
 
 

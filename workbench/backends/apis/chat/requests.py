@@ -1,0 +1,108 @@
+"""A client's chat completion request, and the requests that the repairing proxy makes from it."""
+
+from workbench.backends.apis.chat.shape import CAP_FIELDS, CHAT
+from workbench.backends.apis.chat.writing import REASONING_FIELD, ChatWriter
+from workbench.backends.apis.repairing import RoundChanges
+from workbench.backends.apis.values import string, table, tables, text_of, without
+from workbench.types.schemas import Json
+
+_FORMATS = ("response_format", "json_schema", "grammar", "guided_json", "structured_outputs")
+_UNSAFE_FIELDS = ("functions", "audio", "echo")
+_PROBABILITY_FIELDS = ("logprobs", "top_logprobs", "n_probs")
+_SYSTEM_ROLES = ("system", "developer")
+
+
+class ChatRequest:
+    def __init__(self, body: Json) -> None:
+        self.api = CHAT
+        self.body = body
+        self._messages = tables(body.get("messages"))
+        self._refused: set[str] = set()
+        """What the proxy brought in, and the server has refused."""
+
+    @property
+    def is_repairable(self) -> bool:
+        """One choice, in text, and no prefill of the client's own."""
+        body = self.body
+        return (
+            bool(self._messages)
+            and len(self._messages) == len(body["messages"])
+            and self._messages[-1].get("role") != "assistant"
+            and body.get("n") in (None, 1)
+            and not any(map(body.get, _UNSAFE_FIELDS))
+            and not any(tool.get("type") == "custom" for tool in tables(body.get("tools")))
+        )
+
+    @property
+    def is_all_text(self) -> bool:
+        parts = (part for message in self._messages for part in tables(message.get("content")))
+        return all(part.get("type") == "text" for part in parts)
+
+    @property
+    def asks_for_probabilities(self) -> bool:
+        return any(map(self.body.get, _PROBABILITY_FIELDS))
+
+    @property
+    def own_fields(self) -> Json:
+        return {name: self.body[name] for name in _PROBABILITY_FIELDS if self.body.get(name)}
+
+    def changed(self, changes: RoundChanges) -> Json:
+        prefill = [changes.prefill] if changes.prefill else []
+        request = self.body | {"messages": [*self._messages, *changes.turns, *prefill]} | changes.prefill_fields
+        if changes.cap is not None and any(map(request.get, CAP_FIELDS)):
+            request = CHAT.with_setting(request, "max_tokens", changes.cap)
+        elif changes.cap is not None:
+            request[changes.cap_name] = changes.cap
+        if changes.seed is not None:
+            request["seed"] = changes.seed
+        if CHAT.is_streamed(request):  # Only the counts can show that a "stop" is false.
+            request["stream_options"] = table(request.get("stream_options")) | {"include_usage": True}
+        if changes.is_continuation:  # A format would make the continuation start its JSON again.
+            request = without(request, *_FORMATS)
+        return self._without_refused(request)
+
+    def with_own_turns(self, composed: Json) -> Json:
+        """A preset holds plain text, which would lose a turn's signed reasoning and its marks for caching."""
+        own: dict[tuple[object, ...], list[Json]] = {}
+        for message in self._messages:
+            own.setdefault(_identity(message), []).append(message)
+        # From the end, because a preset's examples come first and may read like a turn of the client's.
+        turns = [_taken(own, turn) for turn in reversed(composed["messages"])][::-1]
+        if turns[0].get("role") == "system" and (mark := self._system_cache_mark()):
+            part = {"type": "text", "text": text_of(turns[0].get("content")), "cache_control": mark}
+            turns[0] = turns[0] | {"content": [part]}
+        return self._without_refused(composed | {"messages": turns})
+
+    def after_refusal(self, refused: Json, error: str) -> Json | None:
+        self._refused.update(name for name in ("stream_options", REASONING_FIELD) if name in error)
+        request = self._without_refused(refused)
+        return request if request != refused else None
+
+    def writer(self, *, reply_id: str, created: int) -> ChatWriter:
+        return ChatWriter(self.body, reply_id, created)
+
+    def _without_refused(self, request: Json) -> Json:
+        if "stream_options" in self._refused and not self.body.get("stream_options"):
+            request = without(request, "stream_options")
+        if REASONING_FIELD in self._refused:  # The client has sent back what the proxy took out of an earlier reply.
+            request = request | {"messages": [without(turn, REASONING_FIELD) for turn in request["messages"]]}
+        return request
+
+    def _system_cache_mark(self) -> Json:
+        systems = (message for message in self._messages if message.get("role") in _SYSTEM_ROLES)
+        marks = [table(part.get("cache_control")) for message in systems for part in tables(message.get("content"))]
+        return next(filter(None, reversed(marks)), {})
+
+
+def _identity(message: Json) -> tuple[object, ...]:
+    call_ids = [string(call.get("id")) for call in tables(message.get("tool_calls"))]
+    return string(message.get("role")), text_of(message.get("content")), string(message.get("tool_call_id")), *call_ids
+
+
+def _taken(own: dict[tuple[object, ...], list[Json]], turn: Json) -> Json:
+    """The client's own form of a turn. Its calls stay as composed, since a tool may go by another name."""
+    same = own.get(_identity(turn))
+    if not same:
+        return turn
+    calls = {"tool_calls": turn["tool_calls"]} if turn.get("tool_calls") else {}
+    return same.pop() | calls

@@ -1,0 +1,117 @@
+"""Whether a call in a reply already stands in a message that the model was given, however it is spaced or escaped."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from workbench.formats.builtin import ARGUMENT_KEYS, BOOKKEEPING_KEYS
+from workbench.parsing.pieces import WrittenCall
+
+_ESCAPE_LEVELS = 3
+_UNICODE_ESCAPE = re.compile(r"\\++(?:u([0-9a-fA-F]{4}))?")
+_SPELLING = re.compile(r"""\\++[nrt]?|<\|"\|>|<escape>|[\s"'`“”‘’+\u200b-\u200f\u2060\ufeff]""")
+"""What differs between two spellings of one call: escapes, quotes and space."""
+
+# The patterns below are matched against a skeleton, which has no quotes or space.
+_AFTER_A_NAME = re.compile(
+    rf"""
+      [({{}}\[<>] | :\d | json\{{                        # "track(", "track<arg_key>", "track:0", or the name comes last
+    | , (?: (?:{"|".join(BOOKKEEPING_KEYS)}) : [\w-]*+ , )*+
+        (?:{"|".join(ARGUMENT_KEYS)}) :                  # "track,id:7,arguments:"
+    """,
+    re.VERBOSE,
+)
+_KEY_TO_VALUE = r"(?:[:=>]|</\w+><\w+>|string=\w+>)"
+_VALUE_END = tuple(",})]<")
+_ROOM_FOR_SYNTAX = 60
+"""The most characters that a format spends around one value."""
+
+
+class _Leaf(NamedTuple):
+    """One plain value of a call's arguments, as a skeleton."""
+
+    lead: re.Pattern[str]
+    """What stands right before the value: its key, or the syntax of a list."""
+    value: str
+
+
+class GivenMessages:
+    """The user and tool messages of a request."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._texts = texts
+
+    def hold_call(self, call: WrittenCall) -> bool:
+        """In any of the known formats, with its arguments in any order."""
+        name = _skeleton(call.name)
+        leaves = list(_leaves(call.arguments, ""))
+        return any(_holds(skeleton, name, leaves) for skeleton in self._skeletons)
+
+    def hold_text(self, text: str) -> bool:
+        """For a call that cannot be read, of which only the text can be compared."""
+        wanted = _skeleton(text)
+        return any(wanted in skeleton for skeleton in self._skeletons)
+
+    @cached_property
+    def _skeletons(self) -> list[str]:
+        return [_skeleton(text) for text in self._texts]
+
+
+def _skeleton(text: str) -> str:
+    for _ in range(_ESCAPE_LEVELS):
+        text = unquote(html.unescape(text))
+    text = _UNICODE_ESCAPE.sub(_unescaped, text)
+    # Two escapes may be the halves of one character.
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return _SPELLING.sub("", unicodedata.normalize("NFKC", text)).lower()
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16)) if escape[1] else escape[0]
+
+
+def _leaves(value: Any, lead: str) -> Iterator[_Leaf]:
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from _leaves(member, re.escape(_skeleton(key)) + _KEY_TO_VALUE)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item, r"[\[(,]")
+    elif value is not None:
+        written = _skeleton(str(value))
+        yield _Leaf(re.compile(rf"{lead}\Z"), written.removesuffix(".0") if isinstance(value, float) else written)
+
+
+def _holds(skeleton: str, name: str, leaves: list[_Leaf]) -> bool:
+    """The name stands where a call has it, and each value stands near it under its key."""
+    reach = sum(len(leaf.value) + len(leaf.lead.pattern) + _ROOM_FOR_SYNTAX for leaf in leaves)
+    searched_to = -1
+    for at in _places(skeleton, name):
+        if at <= searched_to or not _AFTER_A_NAME.match(skeleton, at + len(name)):
+            continue
+        # One search serves all the names within reach of this one, which keeps the time linear.
+        nearby = skeleton[max(0, at - reach) : at + len(name) + 2 * reach]
+        searched_to = at + reach
+        if all(_has_leaf(nearby, leaf) for leaf in leaves):
+            return True
+    return False
+
+
+def _has_leaf(skeleton: str, leaf: _Leaf) -> bool:
+    for at in _places(skeleton, leaf.value):
+        rest = skeleton[at + len(leaf.value) : at + len(leaf.value) + 3].removeprefix(".0")
+        earliest = max(0, at - len(leaf.lead.pattern) - _ROOM_FOR_SYNTAX)
+        if rest.startswith(_VALUE_END) and leaf.lead.search(skeleton, earliest, at):
+            return True
+    return False
+
+
+def _places(text: str, wanted: str) -> Iterator[int]:
+    at = text.find(wanted)
+    while at >= 0:
+        yield at
+        at = text.find(wanted, at + max(1, len(wanted)))

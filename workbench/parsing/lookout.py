@@ -1,0 +1,228 @@
+"""Watches the words of a streaming reply for the first thing that may be a call, or the token that ends the turn."""
+
+import re
+from enum import Enum, auto
+
+from workbench.formats.builtin import ARGUMENT_KEYS, BOOKKEEPING_KEYS, END_TOKENS, ENVELOPE_KEYS, NAME_KEYS
+from workbench.parsing.markers import LEFT, Tag, beginnings
+from workbench.parsing.payloads.strings import QUOTE
+from workbench.parsing.placement import container_of
+from workbench.parsing.reply import Rules
+from workbench.parsing.scanning.scanner import foreign_format
+from workbench.parsing.source import NEARBY
+
+_HALF_TAG = re.compile(
+    r"""
+    [<＜【〈]{1,2} [ ]? [|｜/]{0,2}
+    [A-Za-z0-9_▁:|｜=.-]{0,60}              # "<tool_c", "<function=pay"
+    (?: [ ] (?:n|na|nam|name=?["\w.-]{0,80}) )?   # '<invoke name="pay'
+    """,
+    re.VERBOSE,
+)
+_KEY_END = rf"{QUOTE}?\s?[:：]"
+_MAY_BE_A_CALL = re.compile(
+    rf"""
+    (?: [\[［{{｛\s,，]                                                      # Only the keys of a call so far,
+      | {QUOTE}? (?:{"|".join(ENVELOPE_KEYS)}) {_KEY_END} \s*+ (?=[\[{{])   # as in '{{"function": ',
+      | {QUOTE}? (?:{"|".join(NAME_KEYS)}) {_KEY_END} \s*+ {QUOTE}? (?P<name>[\w.:-]*+) {QUOTE}?
+      | {QUOTE}? (?:{"|".join(BOOKKEEPING_KEYS)}) {_KEY_END} \s*+ {QUOTE}? [\w.:-]*+ {QUOTE}?
+    )*+
+    (?: (?P<arguments> {QUOTE}? (?:{"|".join(ARGUMENT_KEYS)}) {_KEY_END} | \] )
+      | {QUOTE}? \w*+ {QUOTE}? \s? [:：]? \s*+ \Z                            # or the text ends inside a key.
+    )
+    """,
+    re.VERBOSE,
+)
+_FENCE_HEAD = re.compile(r"`{3,}+[\w+-]{0,20}+\s*+")
+_SPACE = re.compile(r"\s*+")
+_PAYLOAD_STARTS = tuple("{[<`｛［＜【")
+_STRIPPED_CALL_HEADERS = ("to=functions.", "commentary to=", "assistant to=", "assistantcommentary", "tool_call>")
+
+
+class _Sighting(Enum):
+    WORDS = auto()
+    UNDECIDED = auto()
+    CALL = auto()
+
+
+class Lookout:
+    """Is shown the text that is held, again and again as it grows, less what it has set free."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.holds_the_rest = rules.call_required
+        """Only the whole reply can tell what the rest is."""
+        self._rules = rules
+        self._lexicon = rules.lexicon
+        self._names = tuple(tool["function"]["name"] for tool in rules.tools or [])
+        self._line = ""
+        """The part of the current line that has been set free: it tells how the rest is meant."""
+        self._has_words = False
+        self._in_code = False
+        taught = rules.taught
+        ends = (*END_TOKENS, taught.end_of_turn, taught.answer.closer, *rules.special_tokens)
+        self._end_tokens = tuple(filter(None, ends))
+        self._halves, self._longest = beginnings(tuple(text[:-1] for text in (*self._lexicon.exact, *self._end_tokens)))
+        self._line_starts, self._reply_starts = _unmarked_starts(rules, self._names)
+        self._triggers = _triggers([*self._lexicon.exact, *self._end_tokens], self._reply_starts)
+
+    def free_length(self, held: str) -> int:
+        """How much of the held text can go out."""
+        if not self._has_words and self._awaits_json(held):
+            self.holds_the_rest = True
+        if self.holds_the_rest:
+            return 0
+        text = self._line + held
+        start = len(self._line)
+        end = self._first_doubt(text, start)
+        self._has_words = self._has_words or bool(text[start:end].strip())
+        self._line = text[max(0, end - NEARBY) : end].rpartition("\n")[2]
+        return end - start
+
+    def is_half_a_marker(self, text: str, position: int) -> bool:
+        rest = len(text) - position
+        if rest <= self._longest and text[position:] in self._halves:
+            return True
+        return rest <= NEARBY and bool(_HALF_TAG.fullmatch(text, position))
+
+    def _awaits_json(self, held: str) -> bool:
+        """JSON was asked for, and the text opens with something else, which may have to be taken off."""
+        return self._rules.schema is not None and not held.lstrip().startswith(tuple('{["'))
+
+    def _first_doubt(self, text: str, start: int) -> int:
+        position = start
+        while True:
+            at = text.find("`", position) if self._in_code else self._next_trigger(text, position)
+            if at < 0:
+                return len(text)
+            is_first = not self._has_words and _SPACE.fullmatch(text, start, at) is not None
+            sighting, position = self._look(text, at, is_first=is_first)
+            if sighting is not _Sighting.WORDS:
+                self.holds_the_rest = sighting is _Sighting.CALL
+                return start if is_first else at
+
+    def _next_trigger(self, text: str, position: int) -> int:
+        trigger = self._triggers.search(text, position)
+        return trigger.end() - 1 if trigger else -1
+
+    def _look(self, text: str, at: int, *, is_first: bool) -> tuple[_Sighting, int]:
+        """What begins here, and where to go on from if it is only words."""
+        if text[at] == "`":
+            return self._look_at_ticks(text, at, is_first=is_first)
+        if self._is_last_token(text, at):
+            return _Sighting.UNDECIDED, at
+        if not self._names:
+            return _Sighting.WORDS, at + 1
+        sighting = self._look_for_a_call(text, at, is_first=is_first)
+        if sighting is not _Sighting.WORDS and not is_first and self._is_quoted(text, at):
+            sighting = _Sighting.WORDS
+        return sighting, at + 1
+
+    def _is_last_token(self, text: str, position: int) -> bool:
+        """From here on there is nothing but end tokens, the last of which may be unfinished."""
+        while text.startswith(self._end_tokens, position):
+            token = next(token for token in self._end_tokens if text.startswith(token, position))
+            position = _past_space(text, position + len(token))
+        rest = len(text) - position
+        return (rest <= self._longest and text[position:] in beginnings(self._end_tokens)[0]) or not rest
+
+    def _look_at_ticks(self, text: str, at: int, *, is_first: bool) -> tuple[_Sighting, int]:
+        if not self._names:
+            return _Sighting.WORDS, at + 1
+        head = _FENCE_HEAD.match(text, at)
+        if not head and text[at : at + 3] in ("`", "``"):
+            return _Sighting.UNDECIDED, at
+        if not head:
+            inline = self._look_for_a_call(text, at + 1, is_first=True) if is_first else _Sighting.WORDS
+            return inline, at + 1
+        starts_line = not _line_before(text, at).strip()
+        if self._in_code and starts_line:
+            self._in_code = False
+            return _Sighting.WORDS, at + len(head[0]) - len(head[0].lstrip("`"))
+        if head.end() == len(text):
+            return _Sighting.UNDECIDED, at
+        if not starts_line and "\n" not in head[0]:
+            return _Sighting.WORDS, head.end()
+        if self._in_code:
+            self._in_code = False
+            return _Sighting.WORDS, at + len("```")
+        sighting = self._look_for_a_call(text, head.end(), is_first=is_first, is_fenced=True)
+        self._in_code = sighting is _Sighting.WORDS
+        return sighting, head.end()
+
+    def _look_for_a_call(self, text: str, at: int, *, is_first: bool, is_fenced: bool = False) -> _Sighting:
+        if self.is_half_a_marker(text, at):
+            return _Sighting.UNDECIDED
+        if tag := self._lexicon.at(text, at):
+            return self._look_after_marker(text, tag)
+        if not is_first and (is_fenced or _line_before(text, at).strip()):
+            return _Sighting.WORDS
+        starts = self._reply_starts if is_first else self._line_starts
+        if text.startswith(starts, at):
+            return _Sighting.CALL
+        if text[at : at + NEARBY] in beginnings(starts)[0]:
+            return _Sighting.UNDECIDED
+        return self._look_at_json(text, at, is_first=is_first)
+
+    def _look_after_marker(self, text: str, tag: Tag) -> _Sighting:
+        if tag.role not in ("open", "function", "header"):
+            return _Sighting.WORDS
+        if tag.exact and (tag.role != "open" or not _line_before(text, tag.start).strip()):
+            return _Sighting.CALL
+        after = _past_space(text, tag.end)
+        names = (*self._names, "call:", "function")
+        if tag.name in self._names or text.startswith(names, after):
+            return _Sighting.CALL
+        if after == len(text) or text[after : after + NEARBY] in beginnings(names)[0]:
+            return _Sighting.UNDECIDED
+        # A marker that is not exact may be ordinary XML, as in <tools><item>.
+        if not tag.exact and text[after] == "<" and not self._lexicon.at(text, after):
+            return _Sighting.UNDECIDED if self.is_half_a_marker(text, after) else _Sighting.WORDS
+        is_inline_code = text[after] == "`" and text[max(0, tag.start - 1)] == "`"
+        return _Sighting.CALL if text.startswith(_PAYLOAD_STARTS, after) and not is_inline_code else _Sighting.WORDS
+
+    def _look_at_json(self, text: str, at: int, *, is_first: bool) -> _Sighting:
+        """JSON with no opening marker. After words, it is a call only if a closing marker follows it."""
+        match = _MAY_BE_A_CALL.match(text, at) if text[at] in "{[｛［" else None
+        if not match or match.end() - at > NEARBY:
+            return _Sighting.WORDS
+        if not match["arguments"]:
+            return _Sighting.UNDECIDED
+        name = match["name"]
+        is_for_a_tool = (
+            is_first if name is None else name.removeprefix("functions.") in self._names or name in self._names
+        )
+        return _Sighting.CALL if is_for_a_tool else _Sighting.WORDS
+
+    def _is_quoted(self, text: str, at: int) -> bool:
+        line = _line_before(text, at)
+        return bool(line.strip()) and (line.count("`") % 2 == 1 or container_of(line, "") is not None)
+
+
+def _past_space(text: str, position: int) -> int:
+    space = _SPACE.match(text, position)
+    return space.end() if space else position
+
+
+def _line_before(text: str, at: int) -> str:
+    return text[max(0, at - NEARBY) : at].rpartition("\n")[2]
+
+
+def _unmarked_starts(rules: Rules, names: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """What a call with no opening marker begins with: on any line, and as the whole reply."""
+    on_any_line = [*_STRIPPED_CALL_HEADERS, *(name + rest for name in names for rest in ("<", "\n<", "[ARGS]"))]
+    if foreign := foreign_format(rules.taught):
+        leads = (foreign.start.lstrip(), foreign.separator.strip(" \n,;") + foreign.start)
+        on_any_line += [lead if lead.endswith("{") else lead + name for lead in leads for name in ("", *names)]
+    as_reply = [lead + name + rest for name in names for lead in ("", "[", "[\n", "functions.") for rest in "({:"]
+    line_starts = tuple(start for start in on_any_line if len(start) > 1)
+    return line_starts, (*line_starts, *as_reply, "call:")
+
+
+def _triggers(markers: list[str], starts: tuple[str, ...]) -> re.Pattern[str]:
+    """Finds the characters that need a closer look. The last character of a match is the one."""
+    anywhere = {marker[0] for marker in markers if not marker[0].isalnum() and not marker[0].isspace()}
+    first_on_a_line = {"{", "｛", *(text[0] for text in (*markers, *starts) if not text[0].isspace())}
+    return re.compile(
+        rf"{LEFT}|[`{re.escape(''.join(sorted(anywhere)))}]|^[ \t]*+[{re.escape(''.join(sorted(first_on_a_line)))}]",
+        re.MULTILINE,
+    )

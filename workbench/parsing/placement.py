@@ -1,0 +1,70 @@
+"""Where a call stands in a reply: in a quotation, a list item or code, or beside a question.
+
+Everything here goes by Markdown and punctuation, so it holds in any language.
+"""
+
+import re
+from typing import Literal
+
+Container = Literal["quotation", "list_item", "code"]
+
+_LIST_MARKER = r"""
+    (?: [-*+•‣◦–—][ \t]                 # "- "
+      | \(? (?:\d{1,3}|[a-z]) [.)][ \t] # "1. ", "a) "
+      | （? \d{1,3} [、．）]             # "1、"
+    )
+"""
+_LIST_ITEM = re.compile(rf"^[ \t]*+{_LIST_MARKER}", re.VERBOSE | re.MULTILINE)
+_QUOTED_LINE = re.compile(r"[ \t]*+[>＞|]")
+"""A block quotation, or a row of a table."""
+_CLOSES_SAMPLE = re.compile(r"\s*+(?:</(?:blockquote|q|code|pre|samp|kbd)>|-->)", re.IGNORECASE)
+_QUOTE_MARKS = '"“”„«»「」『』'
+_SINGLE_QUOTE_MARKS = tuple("'‘’‚‹›")
+_CODE_INDENT = 4
+_LIST_INDENT = 2
+_CODE = re.compile(r"```.*?```|`[^`\n]*+`", re.DOTALL)
+_QUESTION = re.compile(
+    rf"""
+      \? (?! [A-Za-z0-9_{_QUOTE_MARKS}] )   # Not as in "page?id=3", and not the end of a quoted question.
+    | [？؟՞፧¿\u037e] (?! [{_QUOTE_MARKS}] )
+    | (?<= [α-ωά-ώ] ) ;                     # Greek is typed with a semicolon.
+    """,
+    re.VERBOSE,
+)
+
+
+def container_of(before: str, after: str) -> Container | None:
+    """What holds a call that stands between these two texts, if anything does."""
+    earlier_lines, _, line = before.rpartition("\n")
+    previous_line = earlier_lines.rpartition("\n")[2]
+    if _QUOTED_LINE.match(line) or previous_line.lstrip().startswith(">") or _is_in_quote_marks(before, after):
+        return "quotation"
+    if _LIST_ITEM.match(line) or _continues_a_list_item(earlier_lines, line):
+        return "list_item"
+    is_indented_code = line.isspace() and len(line.expandtabs()) >= _CODE_INDENT and bool(earlier_lines.strip())
+    if is_indented_code or _CLOSES_SAMPLE.match(after):
+        return "code"
+    return None
+
+
+def asks_a_question(words: str) -> bool:
+    return bool(_QUESTION.search(_CODE.sub(" ", words)))
+
+
+def _is_in_quote_marks(before: str, after: str) -> bool:
+    if before.rstrip().endswith(_SINGLE_QUOTE_MARKS) and after.lstrip().startswith(_SINGLE_QUOTE_MARKS):
+        return True
+    # Languages disagree on which mark opens, so marks are only counted.
+    is_open = sum(map(before.count, _QUOTE_MARKS)) % 2 == 1
+    opens_just_before = before.rstrip().endswith(tuple(_QUOTE_MARKS))
+    closes_later = any(mark in after for mark in _QUOTE_MARKS)
+    return is_open and (opens_just_before or closes_later)
+
+
+def _continues_a_list_item(earlier_lines: str, line: str) -> bool:
+    """The call is indented under an item, or the item on the line above leads into it."""
+    previous_line = earlier_lines.rpartition("\n")[2]
+    if _LIST_ITEM.match(previous_line) and previous_line.rstrip().endswith((":", "：")):
+        return True
+    is_indented = line.isspace() and len(line.expandtabs()) >= _LIST_INDENT
+    return is_indented and bool(_LIST_ITEM.search(earlier_lines))

@@ -1,0 +1,250 @@
+"""Decides which parts of a reading are proof enough to act on. The rest may only be marked.
+
+Proof comes from the reply's structure and from the request. The phrases in `intent` can only add a doubt.
+"""
+
+import re
+from dataclasses import dataclass
+
+from workbench.formats.builtin import ARGUMENT_KEYS, END_TOKENS
+from workbench.parsing.echoes import GivenMessages
+from workbench.parsing.intent import asks_for_leave, is_only_shown
+from workbench.parsing.pieces import Block, Doubt, Layout, Span, blank_out
+from workbench.parsing.placement import asks_a_question, container_of
+from workbench.parsing.reply import Reply
+from workbench.parsing.source import NEARBY, WORD, Source
+
+_FRAMING = re.compile(r"[\s,;]++|`{3,}+[\w+-]{0,20}|`|(?:assistant|model|user|system|tool)\b:?", re.IGNORECASE)
+"""What may stand around a call and say nothing: separators, fences and the name of a role."""
+_ARGUMENTS_KEY = re.compile(rf"\b(?:{'|'.join(ARGUMENT_KEYS)})\W?\s*[:：]")
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The reasoning and message headers that a reply begins with."""
+
+    end: int = 0
+    thought: Span = (0, 0)
+    is_open: bool = False
+    """The text ends inside the reasoning."""
+
+
+def opening_of(source: Source, layout: Layout, reply: Reply) -> Opening:
+    """Reasoning is proven where it opens the reply or the template opened it, and it is closed or was cut."""
+    position = _past_headers(source, layout, 0)
+    if not layout.reasoning or layout.reasoning[0][0] > source.skip_space(position):
+        return Opening(position)
+    start, end = layout.reasoning[0]
+    thought = layout.thoughts[0]
+    is_open = layout.still_reasoning and len(layout.reasoning) == 1
+    opener = source.text[start : thought[0]]
+    if not _opens_reasoning(opener, source, reply, is_open=is_open) or (is_open and reply.ended_by_itself):
+        return Opening(position)
+    return Opening(source.skip_space(_past_headers(source, layout, end)), thought, is_open)
+
+
+def _opens_reasoning(opener: str, source: Source, reply: Reply, *, is_open: bool) -> bool:
+    rules = source.rules
+    if opener:
+        # An application that names the marker in its own prompt expects it in the answer.
+        is_marker = not opener.isalpha()
+        return not (is_marker and any(opener in text for text in (*rules.instructions, *rules.given)))
+    # A server that sends reasoning in a field has already taken out what the template opened.
+    return reply.in_reasoning or (rules.taught.opens_reasoning and not reply.reasoning and not is_open)
+
+
+def _past_headers(source: Source, layout: Layout, position: int) -> int:
+    for start, end in layout.headers:
+        if position <= start <= source.skip_space(position):
+            position = end
+    return position
+
+
+def answer_end(source: Source, layout: Layout, start: int) -> int:
+    """Where the answer that begins at `start` ends: before the tokens that ended its turn, if they were left in."""
+    text = source.text
+    end_tokens = {*END_TOKENS, source.rules.taught.end_of_turn, *source.rules.special_tokens}
+    markup = [span for span in layout.markup if span[0] >= start and text[span[0]] != "`"]
+    headers = set(layout.headers)
+    end = len(text)
+    while markup and source.skip_space(markup[-1][1]) >= end:
+        if markup[-1] not in headers and text[slice(*markup[-1])] not in end_tokens:
+            break
+        end = markup.pop()[0]
+    token = text[end:].strip()
+    # With other tokens before it, it is the end of a sample of a template.
+    if not token or markup or _leads_into_a_mention(text[start:end]):
+        return len(text)
+    is_talked_about = token in text[:end] or any(token in given for given in source.rules.given)
+    return len(text) if is_talked_about else end
+
+
+def _leads_into_a_mention(answer: str) -> bool:
+    """A model ends its turn right after its last word. It names a token after a space or a colon, or in code."""
+    last = answer[-1:]
+    is_unspaced_script = last.isalpha() and last >= "\u0e00"
+    is_in_code = answer.count("```") % 2 == 1
+    return (
+        not answer.strip() or last == " " or is_unspaced_script or is_in_code or answer.rstrip().endswith((":", "："))
+    )
+
+
+def is_sample(source: Source, block: Block) -> bool:
+    """Whether a value that is left open only stands in a code fence, which closes after it."""
+    payload = block.payloads[-1]
+    return bool(block.fence) and payload.state == "open" and "\n```" in source.text[payload.start :]
+
+
+def doubt_calls(source: Source, layout: Layout, reply: Reply, opening: Opening) -> None:
+    """Gives each call in the text the reason for which it cannot be handed back, if there is one."""
+    if layout.blocks:
+        _CallJudge(source, layout, reply, opening).judge()
+
+
+class _CallJudge:
+    def __init__(self, source: Source, layout: Layout, reply: Reply, opening: Opening) -> None:
+        self._source = source
+        self._rules = source.rules
+        self._reply = reply
+        self._opening = opening
+        self._given = GivenMessages(source.rules.given)
+        spans = [(block.start, block.end) for block in layout.blocks]
+        self._words = blank_out(source.text, layout.reasoning + layout.markup + spans)
+        self._groups = _groups(self._words, layout.blocks)
+        words_and_fences = blank_out(source.text, layout.reasoning + spans)
+        self._asks = asks_a_question(words_and_fences) or asks_for_leave(self._words)
+
+    def judge(self) -> None:
+        floors = [0, *(group[-1].end for group in self._groups[:-1])]
+        ceilings = [*(group[0].start for group in self._groups[1:]), len(self._words)]
+        follows_example = False
+        for group, floor, ceiling in zip(self._groups, floors, ceilings, strict=True):
+            doubt = self._by_structure(group, floor, ceiling) or self._by_request(group)
+            if not doubt and is_only_shown(self._source, self._words, group, (floor, ceiling), follows_example):
+                doubt = "shown"
+            follows_example = doubt is not None
+            if not doubt and self._rules.unattended and self._source.schemas:
+                doubt = self._for_unattended_use(group)
+            for block in group:
+                block.doubt = doubt
+
+    def _by_structure(self, group: list[Block], floor: int, ceiling: int) -> Doubt | None:
+        first = group[0]
+        last = group[-1]
+        start = first.fence.opener[0] if first.fence else first.start
+        end = last.fence.closer[1] if last.fence and last.fence.closer else last.end
+        if self._shares_a_fence(group, floor, ceiling) or is_sample(self._source, last):
+            return "code"
+        if first.quoted and not self._is_whole_reply(group):
+            return "code"
+        before = self._before(start)
+        if container := container_of(before, self._words[end : end + NEARBY]):
+            return container
+        is_lone_marker = last.payloads[0].syntax == "words" and not last.whole
+        if (
+            is_lone_marker
+            and self._reply.ended_by_itself
+            and not self._rules.stop
+            and before.rpartition("\n")[2].strip()
+        ):
+            return "shown"
+        return "asked" if self._asks else None
+
+    def _before(self, start: int) -> str:
+        """The words before a place. What was blanked out on its own line must not pass for an indent."""
+        floor = max(0, start - NEARBY)
+        earlier_lines, line_break, line = self._words[floor:start].rpartition("\n")
+        if line.isspace() and not self._source.starts_line(start):
+            line = ""
+        return earlier_lines + line_break + line
+
+    def _shares_a_fence(self, group: list[Block], floor: int, ceiling: int) -> bool:
+        """Other code or words stand in the same fence."""
+        first = group[0]
+        last = group[-1]
+        if first.fence and (
+            first.fence.opener[0] < floor or WORD.search(self._words, first.fence.opener[1], first.start)
+        ):
+            return True
+        closer = last.fence.closer if last.fence else None
+        return bool(closer and WORD.search(self._words, last.end, min(ceiling, closer[0])))
+
+    def _by_request(self, group: list[Block]) -> Doubt | None:
+        if self._rules.limits.allows_none:
+            return "forbidden"
+        if any(map(self._is_given, group)):
+            return "given"
+        return None
+
+    def _is_given(self, block: Block) -> bool:
+        if block.whole:
+            return any(map(self._given.hold_call, block.drafts))
+        return self._names_a_tool(block) and self._given.hold_text(self._source.text[block.start : block.end])
+
+    def _for_unattended_use(self, group: list[Block]) -> Doubt | None:
+        """The further proof that is needed where nobody looks at a call before it is run."""
+        is_whole_reply = self._is_whole_reply(group)
+        is_marked = all(block.dialect for block in group)
+        if not is_marked and not (is_whole_reply or self._rules.call_required):
+            return "unmarked"
+        if not all(self._is_for_a_tool(block, is_whole_reply=is_whole_reply) for block in group):
+            return "no_tool"
+        is_sample_after_words = bool(group[0].fence) and not is_whole_reply and not self._rules.call_required
+        ends_reply = not is_sample_after_words and self._says_nothing(group[-1].end, self._source.end)
+        return None if ends_reply or self._is_confirmed(group) else "unconfirmed"
+
+    def _is_for_a_tool(self, block: Block, *, is_whole_reply: bool) -> bool:
+        """Markers alone show a call only as the whole reply, or where it was cut. Otherwise they may show a format."""
+        is_cut = block.payloads[-1].state == "open" and not self._reply.ended_by_itself
+        if block.dialect:
+            return is_whole_reply or is_cut or self._names_a_tool(block)
+        if block.payloads[0].syntax == "JSON" and block.whole:
+            has_arguments = bool(_ARGUMENTS_KEY.search(self._source.text, block.start, block.end))
+            return has_arguments and self._names_a_tool(block)
+        return self._names_a_tool(block) or (is_cut and len(self._groups[-1]) > 1)
+
+    def _names_a_tool(self, block: Block) -> bool:
+        schemas = self._source.schemas
+        if block.drafts:
+            return any(draft.name in schemas for draft in block.drafts)
+        head = self._source.text[block.start : min(block.end, block.start + NEARBY)]
+        return any(name in head for name in schemas)
+
+    def _is_confirmed(self, group: list[Block]) -> bool:
+        confirmed = [(call.name, call.arguments) for call in self._rules.confirmed]
+        drafts = [draft for block in group for draft in block.drafts]
+        return all(block.whole for block in group) and bool(drafts) and all(draft[:2] in confirmed for draft in drafts)
+
+    def _is_whole_reply(self, group: list[Block]) -> bool:
+        return (
+            len(self._groups) == 1
+            and self._says_nothing(self._opening.end, group[0].start)
+            and self._says_nothing(group[-1].end, self._source.end)
+        )
+
+    def _says_nothing(self, start: int, end: int) -> bool:
+        return says_nothing(self._source, start, end)
+
+
+def says_nothing(source: Source, start: int, end: int) -> bool:
+    """Whether a span holds only markers, fences, separators and the names of roles."""
+    position = start
+    while position < end:
+        if framing := _FRAMING.match(source.text, position):
+            position = framing.end()
+        elif tag := source.lexicon.at(source.text, position):
+            position = tag.end
+        else:
+            return False
+    return True
+
+
+def _groups(words: str, blocks: list[Block]) -> list[list[Block]]:
+    """Calls with no words between them stand or fall together."""
+    groups: list[list[Block]] = []
+    for block in blocks:
+        if groups and not WORD.search(words, groups[-1][-1].end, block.start):
+            groups[-1].append(block)
+        else:
+            groups.append([block])
+    return groups

@@ -1,0 +1,108 @@
+"""Passes a streaming reply on while the loop runs.
+
+The server's events go out as they came, for as long as nothing has to be taken out of them. After that, the proxy
+writes the text itself. Only the first attempt streams: a later one is held until it is known to be the better one.
+"""
+
+from workbench.backends.apis.repairing import ReplyWriter
+from workbench.engine.events import Cleared, Event, RoundStarted, Written
+from workbench.parsing.sieve import Sieve
+from workbench.proxy.repair.planners import ClientPlanner
+from workbench.proxy.repair.upstream import UpstreamReply
+from workbench.types.record import Round, Run
+
+
+class Relay:
+    def __init__(self, run: Run, planner: ClientPlanner, writer: ReplyWriter) -> None:
+        self.is_verbatim = False
+        """All that has gone out is the first reply's own events."""
+        self.has_news = False
+        """Some text or reasoning has been written, so the response is worth starting."""
+        self.sent_reasoning = False
+        self.server_reasoning: list[str] = []
+        """What has gone out of the reasoning that the server sent apart."""
+        self._run = run
+        self._planner = planner
+        self._writer = writer
+        self._sieve: Sieve | None = None
+        self._is_following = False
+        self._followed: list[int] = []
+        """The rounds whose events may go out, by their index."""
+        self._free_words = ""
+        self._free_reasoning = ""
+
+    def take(self, event: Event) -> None:
+        if isinstance(event, RoundStarted):
+            self._start(event.round)
+        elif isinstance(event, Cleared):
+            self._is_following = False
+        elif isinstance(event, Written) and event.channel == "text" and self._is_following:
+            self._sift(event.text)
+
+    def ready(self) -> bytes:
+        """What can go out of all that has come since the last call."""
+        if not self._is_following:
+            return b""
+        replies = self._planner.upstream.replies
+        followed = [replies[index] for index in self._followed if index < len(replies)]
+        chunks = [self._pass_on(reply) for reply in followed if reply.is_accepted]
+        if not self.is_verbatim and (self._free_words or self._free_reasoning):
+            chunks.append(self._writer.text(self._free_words, self._free_reasoning))
+            self.sent_reasoning = self.sent_reasoning or bool(self._free_reasoning)
+            self._free_reasoning = ""
+            self.has_news = True
+            self._mark_as_sent(len(self._free_words))
+        return b"".join(chunks)
+
+    def _start(self, round_: Round) -> None:
+        if round_.kind == "continue":
+            return
+        self._is_following = round_.kind in ("first", "answer") and round_.attempt == 1 and not self._planner.sent
+        if self._is_following:
+            self._sieve = None
+            self._free_words = ""
+            self._followed = [len(self._run.rounds) - 1]
+            self.is_verbatim = self._followed == [0] and not round_.prefill
+
+    def _sift(self, text: str) -> None:
+        rounds = self._run.rounds
+        if self._sieve is None:
+            rules = self._planner.reader().rules_for(self._run)
+            is_set_apart = bool(self.server_reasoning) or self._has_reasoning_waiting()
+            self._sieve = Sieve(rules, in_reasoning=rules.taught.opens_reasoning and not is_set_apart)
+        if self._followed[-1] != len(rounds) - 1:
+            self._followed.append(len(rounds) - 1)
+            self.is_verbatim = False
+        sifted = self._sieve.feed(text)
+        self._free_words += sifted.words
+        self._free_reasoning += sifted.reasoning
+        if self._sieve.opening_chars:
+            self.is_verbatim = False
+
+    def _has_reasoning_waiting(self) -> bool:
+        return any(event.reasoning for reply in self._planner.upstream.replies[-1:] for event in reply.events)
+
+    def _pass_on(self, reply: UpstreamReply) -> bytes:
+        chunks: list[bytes] = []
+        free_chars = len(self._free_words)
+        while reply.events and not reply.events[0].must_wait:
+            event = reply.events[0]
+            if self.is_verbatim and event.text_chars > free_chars:
+                break
+            reply.events.popleft()
+            if self.is_verbatim:
+                chunks.append(self._writer.relayed(event.body))
+                free_chars -= event.text_chars
+            else:
+                chunks.append(self._writer.beside_text(event.body))
+            if event.reasoning:
+                self.server_reasoning.append(event.reasoning)
+                self.has_news = True
+        self._mark_as_sent(len(self._free_words) - free_chars)
+        return b"".join(chunks)
+
+    def _mark_as_sent(self, chars: int) -> None:
+        if chars:
+            self._planner.sent.append(self._free_words[:chars])
+            self._free_words = self._free_words[chars:]
+            self.has_news = True

@@ -1,0 +1,203 @@
+"""Turns a finished run into the rest of the client's response: the server's own bytes, or a reply that is written."""
+
+import json
+from dataclasses import dataclass, replace
+
+from workbench.backends.apis.failures import is_error
+from workbench.backends.apis.repairing import Outgoing, ReplyWriter, ServerReply
+from workbench.backends.apis.stop_words import NO_REASON
+from workbench.messages import say
+from workbench.proxy.client import Fields, end_to_end, error_body
+from workbench.proxy.repair.answers import Answer
+from workbench.proxy.repair.conclusion import Conclusion, conclude, repairs_by_rounds
+from workbench.proxy.repair.driver import Driver
+from workbench.proxy.repair.planners import ClientPlanner, cap_is_meant
+from workbench.proxy.repair.relay import Relay
+from workbench.proxy.repair.upstream import UpstreamReply
+from workbench.types.record import Delivery, Round, Run
+from workbench.types.schemas import Json
+
+_ABOUT_THE_REQUEST = (400, 413, 422)
+"""On a later round, these refuse a request that the proxy wrote, which is no concern of the client's."""
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    fields: Fields
+    body: bytes
+    delivery: Delivery
+    goes_on: bool = False
+    """The server is still sending, and the rest of its bytes follow."""
+
+
+def stream_fields(replies: list[UpstreamReply]) -> Fields:
+    return _typed(_latest_fields(replies), b"text/event-stream")
+
+
+class Responder:
+    def __init__(
+        self, run: Run, planner: ClientPlanner, driver: Driver, writer: ReplyWriter, relay: Relay | None
+    ) -> None:
+        self._run = run
+        self._planner = planner
+        self._driver = driver
+        self._writer = writer
+        self._relay = relay
+        self._replies = planner.upstream.replies
+        self._sent = "".join(planner.sent)
+
+    def response(self, unsent: bytes, *, has_begun: bool) -> Response:
+        """`unsent` is the start of a stream that has been written and has not gone out."""
+        answers = self._driver.answers
+        last_round = len(self._run.rounds) - 1
+        if len(self._replies) == 1 and self._replies[0].is_too_large:
+            return self._passed_through(unsent)
+        if not answers or (not has_begun and self._is_an_error_to_pass_on(answers[0], self._replies[last_round])):
+            return self._error(last_round, unsent, has_begun=has_begun)
+        conclusion = conclude(answers, self._sent, cap_is_meant=cap_is_meant(self._planner.request))
+        answer = conclusion.answer
+        index = answer.rounds[-1].number - 1
+        if len(answer.rounds) == 1 and not self._has_answered(index):
+            return self._error(index, unsent, has_begun=has_begun)
+        is_unchanged = not conclusion.changes and index == 0 and not answer.last_round.prefill
+        if is_unchanged and (not self._relay or self._relay.is_verbatim):
+            status, fields, body = self._as_it_came(unsent, has_begun=has_begun)
+        else:
+            status, fields, body = self._written(conclusion, unsent)
+        return Response(status, fields, body, self._delivery(conclusion))
+
+    def _is_an_error_to_pass_on(self, first: Answer, last: UpstreamReply) -> bool:
+        """A cut reply stands as it is. After a faulty call, "try later" serves the client better than that call."""
+        is_refusal = last.status is not None and not last.is_accepted and last.status not in _ABOUT_THE_REQUEST
+        return is_refusal and first.fault in ("invalid", "server")
+
+    def _has_answered(self, index: int) -> bool:
+        round_ = self._run.rounds[index]
+        brought_nothing = round_.ending.cause == "dropped" and not round_.chunks
+        return self._replies[index].is_accepted and not brought_nothing
+
+    def _as_it_came(self, unsent: bytes, *, has_begun: bool) -> tuple[int, Fields, bytes]:
+        reply = self._replies[0]
+        round_ = self._run.rounds[0]
+        if not has_begun and (round_.signals.failure or not reply.is_stream):
+            return _with_length(reply.status or 200, _with_type_of(reply, self._replies), bytes(reply.body))
+        chunks = [unsent, self._waiting_events(reply)]
+        has_said_why = round_.signals.finish_reason or any(is_error(event.body) for event in reply.events)
+        if round_.signals.failure and not has_said_why:
+            chunks.append(self._writer.error(self._failure_body(0)))
+        end_mark = self._writer.end_mark() if round_.signals.done else b""
+        return 200, stream_fields(self._replies), b"".join(chunks) + end_mark
+
+    def _waiting_events(self, reply: UpstreamReply) -> bytes:
+        chunks = [self._writer.withheld()]
+        chunks += [self._writer.relayed(event.body, is_final=True) for event in reply.events]
+        return b"".join(chunks)
+
+    def _written(self, conclusion: Conclusion, unsent: bytes) -> tuple[int, Fields, bytes]:
+        answer = conclusion.answer
+        outgoing = replace(conclusion.outgoing, call_fields=self._planner.upstream.known.profile.earlier_call)
+        replies = self._server_replies(answer)
+        if not self._relay:
+            body = json.dumps(self._writer.whole(outgoing, replies)).encode()
+            return _with_length(200, _typed(_latest_fields(self._replies), b"application/json"), body)
+        outgoing = self._not_yet_sent(outgoing, self._relay)
+        withheld = self._writer.withheld() if answer.last_round.attempt == 1 else b""
+        if answer.last_round.signals.failure and outgoing.ending == "as_sent":
+            failure = self._failure_body(answer.rounds[-1].number - 1)
+            rest = self._writer.text(outgoing.text, outgoing.reasoning) + self._writer.error(failure)
+        else:
+            rest = self._writer.rest(outgoing, replies)
+        return 200, stream_fields(self._replies), unsent + withheld + rest + self._writer.end_mark()
+
+    def _not_yet_sent(self, outgoing: Outgoing, relay: Relay) -> Outgoing:
+        """Reasoning that differs from what an earlier attempt has sent is left out, since it cannot replace that."""
+        thought = "".join(relay.server_reasoning)
+        goes_on = outgoing.server_reasoning.startswith(thought)
+        return replace(
+            outgoing,
+            text=outgoing.text[len(self._sent) :],
+            reasoning="" if relay.sent_reasoning else outgoing.reasoning,
+            server_reasoning=outgoing.server_reasoning[len(thought) :] if goes_on else "",
+        )
+
+    def _server_replies(self, answer: Answer) -> list[ServerReply]:
+        taken_from_start = answer.diagnosis.parts.start
+        shifts = {
+            placed.number: placed.start - placed.round.kept[0] - taken_from_start
+            for placed in answer.rounds
+            if placed.round.kept_text
+            or placed.round.tool_calls
+            or len(answer.rounds) == 1
+            or placed is answer.rounds[-1]
+        }
+        rounds: list[Round] = [*self._run.rounds, *filter(None, [self._driver.confirmation])]
+        return [
+            ServerReply([event.body for event in reply.events], round_.usage, shifts.get(number))
+            for number, (round_, reply) in enumerate(zip(rounds, self._replies, strict=True), 1)
+            if reply.is_accepted
+        ]
+
+    def _error(self, index: int, unsent: bytes, *, has_begun: bool) -> Response:
+        """The server's own error with its status and headers, or a 502 where it gave none."""
+        reply = self._replies[index]
+        tried = repairs_by_rounds(self._run.rounds)
+        delivery = Delivery(repairs=tried, failed=bool(tried), text=self._sent)
+        if has_begun:
+            return Response(200, [], unsent + self._writer.error(self._failure_body(index)), delivery)
+        if reply.status and (not reply.is_accepted or self._run.rounds[index].signals.failure):
+            return Response(*_with_length(reply.status, reply.fields, bytes(reply.body)), delivery)
+        body = json.dumps(self._failure_body(index)).encode()
+        return Response(*_with_length(502, _typed([], b"application/json"), body), delivery)
+
+    def _failure_body(self, index: int) -> Json:
+        own = next((event.body for event in self._replies[index].events if event.body.get("error")), None)
+        return own or error_body(say("proxy.not_repaired", verdict=self._run.verdict), self._run.outcome)
+
+    def _passed_through(self, unsent: bytes) -> Response:
+        """A reply past the size limit goes on as it comes, from where the proxy had got to."""
+        reply = self._replies[0]
+        round_ = self._run.rounds[0]
+        delivery = Delivery(text=round_.text)
+        if not self._relay or not reply.is_stream:
+            return Response(reply.status or 200, reply.fields, bytes(reply.body), delivery, goes_on=True)
+        chunks = [unsent]
+        if not self._relay.is_verbatim:
+            words = self._driver.answers[0].diagnosis.parts.words
+            waiting_chars = sum(event.text_chars for event in reply.events)
+            chunks.append(self._writer.text(words[len(self._sent) : len(words) - waiting_chars], ""))
+        body = b"".join(chunks) + self._waiting_events(reply) + reply.body[reply.read_bytes :]
+        return Response(200, reply.fields, body, delivery, goes_on=True)
+
+    def _delivery(self, conclusion: Conclusion) -> Delivery:
+        outgoing = conclusion.outgoing
+        signals = conclusion.answer.last_round.signals
+        as_sent = None if signals.finish_reason == NO_REASON else signals.finish_reason
+        tried = repairs_by_rounds(self._run.rounds)
+        return Delivery(
+            repairs=tried + conclusion.changes,
+            failed=conclusion.failed,
+            text=outgoing.text,
+            calls=list(outgoing.calls),
+            finish_reason=self._writer.reason(outgoing, as_sent),
+            confirmation=self._driver.confirmation,
+            confirmed=self._driver.confirmed,
+        )
+
+
+def _latest_fields(replies: list[UpstreamReply]) -> Fields:
+    """The latest round's, which tell what is left of a rate limit."""
+    return next((reply.fields for reply in reversed(replies) if reply.is_accepted), [])
+
+
+def _with_type_of(reply: UpstreamReply, replies: list[UpstreamReply]) -> Fields:
+    own_type = [(name, value) for name, value in reply.fields if name.lower() == b"content-type"]
+    return [*end_to_end(_latest_fields(replies), b"content-type"), *own_type]
+
+
+def _typed(fields: Fields, content_type: bytes) -> Fields:
+    return [*end_to_end(fields, b"content-type"), (b"content-type", content_type)]
+
+
+def _with_length(status: int, fields: Fields, body: bytes) -> tuple[int, Fields, bytes]:
+    return status, [*fields, (b"content-length", b"%d" % len(body))], body

@@ -1,0 +1,21 @@
+"""Which calls a request allows, besides its list of tools."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class CallLimits:
+    names: frozenset[str] | None = None
+    """The tools that `tool_choice` leaves. None where it leaves all."""
+    required: bool = False
+    one_only: bool = False
+
+    @property
+    def allows_none(self) -> bool:
+        return self.names == frozenset()
+
+    def allows(self, name: str) -> bool:
+        return self.names is None or name in self.names
+
+
+NO_LIMITS = CallLimits()
