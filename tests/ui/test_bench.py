@@ -252,7 +252,7 @@ def test_off_loopback_a_chinese_demo_needs_the_password_and_says_when_that_has_e
         page.locator("#run").click()
         expect(page.locator("#output")).to_have_text("Let in")
         assert not page.errors
-        page.request.get(f"{url}/logout")
+        page.context.clear_cookies(name=re.compile("access-token"))
         page.locator("#stop").click()
         expect(page.locator(".link-state.expired")).to_be_visible()
         page.close()
