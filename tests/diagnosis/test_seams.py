@@ -7,8 +7,9 @@ from workbench.diagnosis.seams import Joiner
 
 BREAD = "Bread rises because yeast turns the sugar in the dough into"
 OTHER_BREAD = "Bread rises because yeast turns starch to gas."
+FLOUR = "In the flour, yeast turns the sugars in the flour"
 ZEROS = "Send [" + "0, " * 40
-CODE = "```python\ndef area(radius):\n    "
+CODE = "```python\nimport math\ndef area(radius):\n    "
 SEAMS = [
     ("prefill", BREAD, " gas.", "clean", " gas."),
     ("prefill", BREAD, f"{BREAD} gas.", "clean", " gas."),
@@ -25,32 +26,34 @@ SEAMS = [
     ("prefill", BREAD, OTHER_BREAD, "unproven", ""),
     ("prefill", BREAD, "turns the sugar in the dough into gas.", "unproven", ""),
     ("prefill", BREAD, "<think>I was at gas.</think> gas.", "unproven", ""),
-    ("ask", BREAD, "dough into gas.", "repeat", " gas."),
-    ("ask", BREAD, "Dough into gas.", "repeat", " gas."),
+    ("ask", BREAD, "the dough into gas.", "repeat", " gas."),
+    ("ask", BREAD, "In the dough into gas.", "repeat", " gas."),
     ("ask", BREAD, "the sugar in the dough into gas.", "repeat", " gas."),
-    ("ask", BREAD, "Sure! Continuing from where I stopped:\n...dough into gas.", "repeat", " gas."),
-    ("ask", BREAD, "<think>I was at dough into.</think>\n\ndough into gas.", "repeat", " gas."),
+    ("ask", BREAD, "Sure! Continuing from where I stopped:\n...the dough into gas.", "repeat", " gas."),
+    ("ask", BREAD, "<think>I was at dough into.</think>\n\nthe dough into gas.", "repeat", " gas."),
     ("ask", BREAD, f"{BREAD} gas.", "restart", " gas."),
-    ("ask", f"{BREAD} ", "dough into gas.", "repeat", "gas."),
-    ("ask", f"{BREAD}\n\n", "dough into gas.", "repeat", "gas."),
-    ("ask", f"{BREAD}\n", "dough into\n\ngas.", "repeat", "\ngas."),
-    ("ask", "Transfer exactly 12", "exactly 1200 dollars", "repeat", "00 dollars"),
+    ("ask", f"{BREAD} ", "the dough into gas.", "repeat", "gas."),
+    ("ask", f"{BREAD}\n\n", "the dough into gas.", "repeat", "gas."),
+    ("ask", f"{BREAD}\n", "the dough into\n\ngas.", "repeat", "\ngas."),
+    ("ask", "Transfer exactly 12", "Transfer exactly 1200 dollars", "repeat", "00 dollars"),
     ("ask", ZEROS, f"{ZEROS}0, 1]", "restart", "0, 1]"),
-    ("ask", CODE, "```python\narea(radius):\n    return 3\n```", "repeat", "return 3\n```"),
-    ("ask", CODE, "area(radius):\n  return 3", "repeat", "return 3"),
+    ("ask", CODE, "```python\ndef area(radius):\n    return 3\n```", "repeat", "return 3\n```"),
+    ("ask", CODE, "def area(radius):\n  return 3", "repeat", "return 3"),
     ("ask", "海水是咸的原因主要有以下几个因", "原因主要有以下几个因素。", "repeat", "素。"),
     ("ask", "Transfer exactly 12", "1200 dollars", "unproven", ""),
-    ("ask", "Transfer exactly 12 ", "exactly 1200 dollars", "unproven", ""),
+    ("ask", "Transfer exactly 12 ", "Transfer exactly 1200 dollars", "unproven", ""),
     ("ask", "[1, 2, 3, 4, 5, 6, ", "9, 10]", "unproven", ""),
     ("ask", ZEROS, "0, " * 30 + "1]", "unproven", ""),
     ("ask", BREAD, " gas.", "unproven", ""),
+    ("ask", BREAD, "The dough into which it goes is warm.", "unproven", ""),
+    ("ask", FLOUR, f"{FLOUR} to gas.", "restart", " to gas."),
     ("ask", BREAD, "into gas.", "unproven", ""),
     ("ask", BREAD, "Sure! Continuing from where I stopped:\n gas.", "unproven", ""),
-    ("ask", BREAD, "Start by repeating its last words: dough into gas.", "unproven", ""),
-    ("ask", BREAD, f"dough into\n\n{BREAD} gas.", "unproven", ""),
-    ("ask", BREAD, "dough into\n\ndough into gas.", "unproven", ""),
+    ("ask", BREAD, "Start by repeating its last words: the dough into gas.", "unproven", ""),
+    ("ask", BREAD, f"the dough into\n\n{BREAD} gas.", "unproven", ""),
+    ("ask", BREAD, "the dough into\n\nthe dough into gas.", "unproven", ""),
     ("ask", BREAD, OTHER_BREAD, "unproven", ""),
-    ("ask", BREAD, "dough into Let me know if you need more.", "new_turn", ""),
+    ("ask", BREAD, "the dough into Let me know if you need more.", "new_turn", ""),
     ("tokens", BREAD, f"{BREAD} gas.", "clean", f"{BREAD} gas."),
 ]
 GUESSES = [

@@ -59,7 +59,7 @@ def test_running_out_of_rounds_stays_truncated(backend):
 
 
 def test_joined_json_is_checked_against_its_schema(backend):
-    backend.reply('{"title": "Tomatoes", "sum', finish="length").reply('"Tomatoes", "summary": "Sun."}')
+    backend.reply('{"title": "Tomatoes", "sum', finish="length").reply('{"title": "Tomatoes", "summary": "Sun."}')
     run = backend.run("json-article", retries=0)
     assert (run.outcome, run.data, codes(run)) == (
         "invalid",

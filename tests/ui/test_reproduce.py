@@ -128,7 +128,7 @@ def test_history_lists_filters_and_its_monitor_follows_a_delete(user, desk):
 
 @pytest.mark.slow
 def test_history_shows_what_the_proxy_repaired_and_what_it_cost(user, desk, server):
-    server.reply("The lease", finish="length", usage=(10, 2)).reply(" runs a year.", usage=(30, 4))
+    server.reply("The lease", finish="length", usage=(10, 2)).reply("The lease runs a year.", usage=(30, 4))
     with serving("proxy", "--upstream", server.url, "--port", free_port(), "--repair") as proxy:
         request = {"model": "m", "messages": REQUEST["messages"][-1:], "max_tokens": 2}
         httpx2.post(f"{proxy.url}/v1/chat/completions", json=request, trust_env=False, timeout=60)

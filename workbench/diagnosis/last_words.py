@@ -5,11 +5,14 @@ from bisect import bisect_left
 
 import regex
 
-from workbench.diagnosis.overlap import is_periodic, squeezed
+from workbench.diagnosis.overlap import count_words, is_periodic, squeezed
 
 _MOST_CHARS = 300
+_LEAST_WORDS = 3
+"""A new sentence may well open with two words of the last one, such as "the flour"."""
 _LEAST_BITS = 24
-"""How unlikely the words must be to come again by chance: two or three words, or two dozen binary digits."""
+"""How unlikely the words must be to come again by chance: eight ideographs, or two dozen binary digits."""
+_BITS_OF_A_LONG_WORD = 80
 _LEAST_DISTINCT_CHARS = 3
 _WORD_START = regex.compile(r"(?r)(?<=\A|[\s\p{Han}\p{Hiragana}\p{Katakana}，。])[^\s\p{M}]")
 _CHARACTER_START = regex.compile(r"(?r)[^\s\p{M}]")
@@ -27,7 +30,7 @@ def last_words(text: str) -> str:
     shortest = bisect_left(sizes, True, key=lambda size: _is_unique(text, text[-size:]))
     for size in sizes[shortest:]:
         words = text[_start_of_word(text, len(text) - size) :]
-        if _is_telling(squeezed(words)):
+        if _is_telling(words):
             return words
     return text if len(text) <= _MOST_CHARS and _may_stand_whole(squeezed(text)) else ""
 
@@ -49,7 +52,10 @@ def _start_of_word(text: str, at: int) -> int:
 
 def _is_telling(words: str) -> bool:
     """A text with a period could rightly go on with the same words, and that would look like a repeat."""
-    return len(words) * math.log2(len(set(words))) >= _LEAST_BITS and not is_periodic(words)
+    letters = squeezed(words)
+    bits = len(letters) * math.log2(len(set(letters)))
+    least_bits = _LEAST_BITS if count_words(words) >= _LEAST_WORDS else _BITS_OF_A_LONG_WORD
+    return bits >= least_bits and not is_periodic(letters)
 
 
 def _may_stand_whole(text: str) -> bool:

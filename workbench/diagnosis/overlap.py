@@ -30,6 +30,11 @@ def index_after(text: str, count: int) -> int:
     return at
 
 
+def count_words(text: str) -> int:
+    """An ideograph counts as a word."""
+    return len(_WORD.findall(text))
+
+
 def is_periodic(text: str) -> bool:
     """The text is a shorter one at least twice over, like "hahah"."""
     return len(text) > 1 and _borders(text)[-1] * 2 >= len(text)
@@ -53,14 +58,6 @@ def repeated_tail(before: str, added: str, *, asked: bool) -> int:
         return size if len(set(words)) >= 4 else 0
     letters = sum(map(len, words)) + len(_CJK_CHAR.findall(overlap))
     return size if len(words) >= (2 if asked else 4) and letters >= (8 if asked else 20) else 0
-
-
-def last_words(text: str) -> str:
-    """The shortest end of the text that is sure to be trimmed if a model says it again. Empty if there is none."""
-    recent = text[-_OPENING_CHARS:]
-    starts = [word.start() for word in _WORD.finditer(recent)][-_OPENING_WORDS:-2]
-    tails = (recent[start:].rstrip() for start in reversed(starts))
-    return next((tail for tail in tails if repeated_tail(text, tail, asked=True) == len(squeezed(tail))), "")
 
 
 def _glues_a_word(tail: str, added: str) -> bool:

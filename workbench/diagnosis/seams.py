@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from workbench.diagnosis.last_words import last_words
-from workbench.diagnosis.overlap import index_after, is_periodic, repeated_tail, squeezed, starts_over
+from workbench.diagnosis.overlap import count_words, index_after, is_periodic, repeated_tail, squeezed, starts_over
 from workbench.diagnosis.preamble import Preamble
 from workbench.diagnosis.prose import may_open_a_new_turn, opens_a_new_turn, signs_off
 from workbench.formats.builtin import REASONING
@@ -19,6 +19,7 @@ from workbench.types.vocabulary import Code
 
 _RECENT_CHARS = 2000
 """How far back a repeat that nobody asked for is sought."""
+_WORDS_AFTER_A_CAPITAL = 4
 _TOP_CHARS = 32
 """So much of the answer's opening, written again, is a restart."""
 
@@ -110,15 +111,19 @@ class Joiner:
     def _repeat(self, body: str) -> int:
         """The length of the repeat that opens `body`: the last words, with or without the text that led to them."""
         new = squeezed(body)
-        if not new or not self._words:
+        if size := self._repeat_in(new):
+            return index_after(body, size)
+        # A model may give the first word a capital. But so it does to open a sentence of its own, or to start over.
+        size = self._repeat_in(new[:1].lower()[:1] + new[1:])
+        if not size or self._old.startswith(new[:size]):
             return 0
-        # A model may give the first word a capital.
-        for text in dict.fromkeys((new, new[0].lower() + new[1:])):
-            found = text.find(self._words)
-            size = found + len(self._words)
-            if len(text) == len(new) and found >= 0 and self._old.endswith(text[:size]):
-                return index_after(body, size)
-        return 0
+        end = index_after(body, size)
+        return end if count_words(body[:end]) >= _WORDS_AFTER_A_CAPITAL else 0
+
+    def _repeat_in(self, new: str) -> int:
+        found = new.find(self._words) if self._words else -1
+        size = found + len(self._words)
+        return size if found >= 0 and self._old.endswith(new[:size]) else 0
 
     def _after_repeat(self, added: str, repeat_end: int, *, final: bool) -> Join | None:
         start = self._past_space(added, repeat_end, final=final)
