@@ -48,8 +48,11 @@ class GivenMessages:
     def hold_call(self, call: WrittenCall) -> bool:
         """In any of the known formats, with its arguments in any order."""
         name = _skeleton(call.name)
+        naming_it = [skeleton for skeleton in self._skeletons if name in skeleton]
+        if not naming_it:
+            return False
         leaves = list(_leaves(call.arguments, ""))
-        return any(_holds(skeleton, name, leaves) for skeleton in self._skeletons)
+        return any(_holds(skeleton, name, leaves) for skeleton in naming_it)
 
     def hold_text(self, text: str) -> bool:
         """For a call that cannot be read, of which only the text can be compared."""

@@ -11,4 +11,6 @@ _PIECE = re.compile(r"[A-Za-z]{1,8}|[Ѐ-ӿͰ-Ͽ]{1,3}|\d{1,3}|[!-/:-@\[-`{-~]{1,
 
 
 def estimate(texts: Sequence[str]) -> Counts:
-    return Counts([len(_PIECE.findall(text)) for text in texts], False, say("prompt.rule_of_thumb"))
+    # On a long text, `findall` would let no other thread run.
+    counts = [sum(1 for _ in _PIECE.finditer(text)) for text in texts]
+    return Counts(counts, False, say("prompt.rule_of_thumb"))

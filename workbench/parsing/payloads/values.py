@@ -9,11 +9,11 @@ from workbench.formats.arguments import Syntax
 from workbench.formats.builtin import STRING_TOKENS
 from workbench.messages import say
 from workbench.parsing.payloads import strings
+from workbench.parsing.payloads.strict import MAX_NUMBER_CHARS, decode_flawless
 from workbench.parsing.pieces import Flaw, quoted
 from workbench.types.schemas import Json
 
 MAX_DEPTH = 100
-MAX_NUMBER_CHARS = 300
 
 _WIDE = dict(zip("｛｝［］【】（）：，、＝", "{}[][]():,,=", strict=True))
 _NEEDS_SKIPPING = frozenset(" \t\r\n\u3000\xa0/#")
@@ -51,6 +51,11 @@ class ValueReader:
 
     def value(self) -> Any:
         char = self.peek()
+        # JSON that has needed mending will mostly need it again.
+        may_be_flawless = char in ("{", "[") and self.syntax == "JSON" and not self.notes
+        if may_be_flawless and (decoded := decode_flawless(self.text, self.position, MAX_DEPTH - len(self.path))):
+            self.position = decoded.end
+            return decoded.value
         if char == "{":
             return self.members("}", ":")
         if char == "[":

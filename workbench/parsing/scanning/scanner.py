@@ -15,6 +15,7 @@ from workbench.parsing.payloads.strings import QUOTE
 from workbench.parsing.pieces import Block, Fence, Flaw, Layout, Payload
 from workbench.parsing.reply import Rules
 from workbench.parsing.scanning.framing import FramingReader
+from workbench.parsing.scanning.searching import SteppedSearch
 from workbench.parsing.scanning.taught import first_steps, read_taught
 from workbench.parsing.scanning.wrapped import Wrapped
 from workbench.parsing.source import NEARBY, WORD, Source
@@ -97,7 +98,7 @@ class _Scanner(FramingReader):
         self._half_marker()
         return self.layout
 
-    def _triggers(self) -> re.Pattern[str]:
+    def _triggers(self) -> SteppedSearch:
         rules = self.source.rules
         names = "|".join(map(re.escape, self.source.schemas)) or "(?!)"
         foreign = first_steps(self.foreign) if self.foreign else []
@@ -112,7 +113,7 @@ class _Scanner(FramingReader):
             "harmony": harmony.STRIPPED_HEADER,
             "foreign": "|".join(r"(?<![^\n>\]])\w" if step == "{name}" else re.escape(step) for step in foreign),
         }
-        return re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in patterns.items() if pattern))
+        return SteppedSearch("|".join(f"(?P<{name}>{pattern})" for name, pattern in patterns.items() if pattern))
 
     def _expected(self, match: re.Match[str]) -> int:
         self.layout.markup.append(match.span())

@@ -4,7 +4,7 @@ The client is never worse off than with a direct call: unless the last answer is
 """
 
 import json
-import secrets
+import random
 import string
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -158,7 +158,7 @@ def _respelt(call: Call, came: ToolCall) -> ToolCall:
 
 
 def _new_id() -> str:
-    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(_ID_CHARS))
+    return "".join(random.choices(string.ascii_letters + string.digits, k=_ID_CHARS))
 
 
 def _as_json(call: Call) -> str:

@@ -1,0 +1,19 @@
+"""Searches a long text in steps. One search by `re` lets no other thread run, and so would stall every stream."""
+
+import re
+
+_STEP_CHARS = 4096
+
+
+class SteppedSearch:
+    """Finds what `re.search` finds. A step limits only where a match may begin, and not what it may look at."""
+
+    def __init__(self, pattern: str) -> None:
+        self._pattern = re.compile(pattern)
+        self._up_to_a_match = re.compile(rf"(?s:.{{0,{_STEP_CHARS}}}?)(?={pattern})")
+
+    def search(self, text: str, position: int) -> re.Match[str] | None:
+        for start in range(position, len(text) + 1, _STEP_CHARS):
+            if lead := self._up_to_a_match.match(text, start):
+                return self._pattern.match(text, lead.end())
+        return None
