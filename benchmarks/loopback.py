@@ -10,20 +10,22 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import httpx2
 import uvicorn
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import StreamingResponse
+from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 COMMAND = [sys.executable, "-m", "workbench"]
 
+Handler = Callable[[Request], Awaitable[Response]]
 
-async def _chat(request: Request) -> StreamingResponse:
+
+async def paced(request: Request) -> StreamingResponse:
     """The model's name sets its pace: `WAIT,TOKENS,GAP`, in seconds, or with `_`. Each token tells when it was sent."""
     wait, tokens, gap = map(float, re.split("[,_]", (await request.json())["model"]))
 
@@ -38,16 +40,16 @@ async def _chat(request: Request) -> StreamingResponse:
     return StreamingResponse(events(), media_type="text/event-stream")
 
 
-def _serve(listener: socket.socket) -> None:
-    app = Starlette(routes=[Route("/v1/chat/completions", _chat, methods=["POST"])])
+def _serve(listener: socket.socket, chat: Handler) -> None:
+    app = Starlette(routes=[Route("/v1/chat/completions", chat, methods=["POST"])])
     uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
 
 
 @contextmanager
-def upstream() -> Iterator[str]:
+def upstream(chat: Handler = paced) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        process = multiprocessing.Process(target=_serve, args=[listener], daemon=True)
+        process = multiprocessing.Process(target=_serve, args=[listener, chat], daemon=True)
         process.start()
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}/v1"

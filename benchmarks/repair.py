@@ -21,7 +21,8 @@ from workbench.types.preset import DEFAULT_MODEL
 from workbench.types.record import Run
 from workbench.types.schemas import Json
 
-SMALL_CAP = 8
+SMALL_CAP = 16
+"""The proxy takes a smaller cap to be meant, and leaves the reply as it is."""
 
 
 def questions() -> Iterator[Case]:
