@@ -21,7 +21,7 @@ from workbench.messages import say
 from workbench.proxy.pipe import PIECE_SIZE, packed, unpacked
 from workbench.proxy.tap import Recorder
 from workbench.storage.store import Store
-from workbench.types.record import Chunk, Round, Run
+from workbench.types.record import Round, Run
 
 pytestmark = pytest.mark.slow  # Each proxy is two new processes.
 
@@ -182,7 +182,7 @@ def test_an_endless_reply_past_the_size_limit_leaves_the_proxy_answering(server)
 
 def large_run():
     text = "你好, 😀 " * 100_000
-    chunks = [Chunk(number / 8, "text", 1) for number in range(20_000)]
+    chunks = [(number / 8, "text", 1) for number in range(20_000)]
     return Run(text=text, verdict=say("proxy.stopped"), rounds=[Round(text=text, raw=text * 3, chunks=chunks)])
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from workbench.backends.protocol import Delta, Report
-from workbench.types.record import Chunk, Round, ToolCall
+from workbench.types.record import Round, ToolCall
 
 
 class Transcript:
@@ -24,7 +24,7 @@ class Transcript:
             return
         if round_.first_token_seconds is None:
             round_.first_token_seconds = seconds
-        round_.chunks.append(Chunk(round(seconds, 4), delta.channel, len(delta.text)))
+        round_.chunks.append((round(seconds, 4), delta.channel, len(delta.text)))
         self._waiting[delta.channel].append(delta.text)
 
     def flush(self) -> None:

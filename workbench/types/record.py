@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 from pydantic_core import from_json
@@ -204,12 +204,11 @@ class Seam(Worded):
         return self.kind in ("new_turn", "unproven")
 
 
-class Chunk(NamedTuple):
-    """A piece of the stream: when it came, and how many characters it added to which channel."""
+Chunk = tuple[float, str, int]
+"""A piece of the stream: the second in which it came, its channel, and how many characters it added.
 
-    seconds: float
-    channel: str
-    chars: int
+It is a plain tuple because the garbage collector skips those. Named ones would stop every thread on a long reply.
+"""
 
 
 class Token(BaseModel):

@@ -154,5 +154,6 @@ def _growth(round_: Round, most: int) -> list[tuple[float, int]]:
     chunks = round_.chunks
     tokens = round_.usage.completion_tokens or len(chunks)
     picked = sorted({round(step * (len(chunks) - 1) / (most - 1)) for step in range(most)}) if chunks else []
-    points = [(chunks[index].seconds, round(tokens * (index + 1) / len(chunks))) for index in picked]
+    times = [seconds for seconds, _, _ in chunks]
+    points = [(times[index], round(tokens * (index + 1) / len(chunks))) for index in picked]
     return [(0, 0), *points, (round_.seconds, tokens)]

@@ -9,7 +9,7 @@ from workbench.capture.facts.reading import REPLY_KINDS
 from workbench.capture.facts.stated import failure_of
 from workbench.messages import say
 from workbench.parsing.findings import finding
-from workbench.types.record import Api, Chunk, Ending, Fact, Failure, Finding, Round, ToolCall, Usage
+from workbench.types.record import Api, Ending, Fact, Failure, Finding, Round, ToolCall, Usage
 from workbench.types.schemas import Json
 from workbench.types.vocabulary import Cause
 
@@ -85,7 +85,7 @@ class Account:
 
         if counts("reply") or not has_response:
             round_.text = self._text() or round_.text
-            round_.chunks = [Chunk(0, "text", len(round_.text))] if round_.text else []
+            round_.chunks = [(0.0, "text", len(round_.text))] if round_.text else []
         if not has_response:
             round_.reasoning, round_.tool_calls = self._reasoning(), self._calls()
             signals.refusal, signals.matched_stop = self.last("refusal"), self.last("matched_stop") or None
