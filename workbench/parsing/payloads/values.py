@@ -31,6 +31,10 @@ _CONTROL = re.compile(r"[\x00-\x1f]")
 _NEXT_MEMBER = re.compile(r'(?<=\s)"[\w$.-]{1,64}"\s{0,8}:')
 _SWALLOWED_SYNTAX = re.compile(r'"\s{0,8}[,，]\s{0,8}["“][\w$.-]{1,64}["”]\s{0,8}[:：]')
 
+# A Python or JavaScript literal earns one of these for every key, so they are worded only once.
+_OTHER_QUOTES = say("parser.json.other_quotes")
+_BARE_NAME = say("parser.json.bare_name")
+
 
 class UnreadableError(Exception):
     """The reader stopped at its `position`, for this reason."""
@@ -164,7 +168,7 @@ class ValueReader:
         key = _KEY.match(self.text, self.position)
         if not key:
             raise UnreadableError(say("parser.json.no_name"))
-        self._foreign(*key.span(), say("parser.json.bare_name"))
+        self._foreign(*key.span(), _BARE_NAME)
         self.position = key.end()
         return key[0]
 
@@ -181,7 +185,7 @@ class ValueReader:
             self._wide(start, inside, '"')
             self._wide(end, self.position, '"')
         elif quote != '"':
-            self._foreign(start, self.position, say("parser.json.other_quotes"))
+            self._foreign(start, self.position, _OTHER_QUOTES)
         if strings.is_token(quote):
             return body
         if control := _CONTROL.search(body):
