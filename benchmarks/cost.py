@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import time
 from pathlib import Path
 
 import httpx2
@@ -22,6 +23,15 @@ def cpu_so_far(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def cpu_once_idle(pid: int) -> float:
+    """The proxy packs a run for its recorder after the client has the reply, which is part of that reply's cost."""
+    earlier = -1.0
+    while (now := cpu_so_far(pid)) > earlier:
+        earlier = now
+        time.sleep(0.3)
+    return now
+
+
 def cpu_seconds(http: httpx2.Client, pid: int, request: Json) -> float:
     """Of one reply, in the process that serves the clients."""
     before = cpu_so_far(pid)
@@ -31,7 +41,7 @@ def cpu_seconds(http: httpx2.Client, pid: int, request: Json) -> float:
         http.post("/v1/chat/completions", json=request).raise_for_status()
         replies += 1
         spent = cpu_so_far(pid) - before
-    return spent / replies
+    return (cpu_once_idle(pid) - before) / replies
 
 
 def main() -> int:

@@ -18,7 +18,7 @@ from workbench.evals.scoring import mistake
 from workbench.evals.suites.case import Case
 from workbench.evals.suites.suite import load_suite
 from workbench.types.preset import DEFAULT_MODEL
-from workbench.types.record import Run
+from workbench.types.record import Ending, Round, Run
 from workbench.types.schemas import Json
 
 SMALL_CAP = 16
@@ -34,7 +34,9 @@ def call_cases() -> Iterator[Case]:
 
 
 def capped_answer(case: Case) -> Json:
-    return {"messages": _messages("Answer in a whole sentence.", case), "max_tokens": SMALL_CAP}
+    """A bare answer would fit within the cap."""
+    question = {"role": "user", "content": f"{case.input} Give the answer, and then explain it in two sentences."}
+    return {"messages": [question], "max_tokens": SMALL_CAP}
 
 
 def capped_call(case: Case) -> Json:
@@ -68,7 +70,8 @@ def judged(response: httpx2.Response, case: Case) -> tuple[bool, bool, int, int]
         "" if case.tools else text, finish_reason=choice["finish_reason"], tool_calls=calls, tools=case.tools
     )
     usable = found.outcome == ("calls" if case.tools else "text") and "tool_call>" not in text
-    run = Run(outcome=found.outcome, text=text, calls=found.calls)
+    rounds = [Round(text=text, ending=Ending(cause="complete"))]
+    run = Run(outcome=found.outcome, text=text, calls=found.calls, rounds=rounds)
     right = usable and case.expected is not None and not mistake(case.expected, run, case.tools or [])
     return usable, right, usage["prompt_tokens"], usage["completion_tokens"]
 
