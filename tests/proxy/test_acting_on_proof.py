@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 
 from tests.proxy.replies import PARCEL, QUESTION, TOOLS, Received, ask
-from tests.support.servers import call
+from tests.support.servers import DONE, call, event
 
 CALL = '<tool_call>{"name": "track", "arguments": {"code": "PX-4471"}}</tool_call>'
 CANCEL = CALL.replace("track", "cancel")
@@ -178,3 +178,72 @@ def test_a_small_cap_and_one_with_probabilities_are_meant(proxy, server, stream,
     assert (ask(proxy, stream, **meant), len(server.requests)) == (Received(text, "length"), 1)
     delivery = proxy.run().delivery
     assert (delivery.repairs, delivery.failed) == ([], False)
+
+
+MARKERS = ["・", "① ", "一、", "（一）", "а) ", "A. ", "ii. ", "1.", "**1.** ", "● ", "# ", "// ", "    x = "]
+
+
+@both
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"Liste\n\n{marker}{CALL}" for marker in MARKERS),
+        *(f"{marker} {'Wort ' * 200}{CALL}" for marker in "->"),
+        *(f"{question}\n{CALL}" for question in ("Lo lanzo⁇", "Devo farlo‽", "Yapayım mı❓", "ΝΑ ΤΟ ΚΑΝΩ;")),
+        f"Hij zei 'doe dit {CALL}'",
+        f'Da steht "{"Wort " * 200}{CALL}"',
+        f"<blockquote>\n<p>{CALL}</p>\n</blockquote>",
+        f"a | b\n---|---\n1 | {CALL}",
+        f"Voici\n~~~xml\n<x/>\n{CALL}",
+        f"Mira\n````markdown\n```\n{CALL}\n```\n````",
+        "<think> and </think> are the markers.",
+        "<think>...</think> ist das Format.",
+        "<|channel|> is a Harmony token",
+        "<|start|>是消息的开头",
+        "eos_token=<|im_end|>",
+        "EOS\t<|im_end|>",
+    ],
+)
+def test_what_is_only_listed_asked_or_named_arrives_unchanged(proxy, server, stream, text):
+    server.reply(*text)
+    assert (ask(proxy, stream, tools=TOOLS), len(server.requests)) == (Received(text, "stop"), 1)
+
+
+@both
+@pytest.mark.parametrize(
+    ("words", "written"),
+    [
+        ("Ich suche 'Wo ist es?'.\n", CALL),
+        ("1.5 kg also. ", CALL),
+        ("~~~\nx = 1\n~~~\n", CALL),
+        ("Gut.\n<think>Hm.</think>Also ", CALL),
+        ("Gut ", CALL.removeprefix("<tool_call>")),
+    ],
+)
+def test_a_call_that_only_follows_such_things_is_made_and_its_text_is_not_sent(proxy, server, stream, words, written):
+    server.reply(*words, *written)
+    assert ask(proxy, stream, tools=TOOLS) == Received(words, "tool_calls", TRACK)
+
+
+@both
+@pytest.mark.parametrize(("again", "names"), [("no", []), (CANCEL + CALL, ["cancel", "track"]), (CALL, ["track"])])
+def test_the_second_step_is_not_made_without_the_first_unless_the_model_says_so(proxy, server, stream, again, names):
+    server.reply(*f"Erst\n{CANCEL}\nDann\n{CALL}").reply(again)
+    assert [name for name, _ in ask(proxy, stream, tools=TWO_TOOLS).calls] == names
+
+
+@both
+@pytest.mark.parametrize("size", [1, 7, 100])
+def test_words_after_the_json_that_was_asked_for_are_taken_off(proxy, server, stream, size):
+    data = json.dumps({"note": 'a "}" and a \\', "age": [3]})
+    text = f"{data}\nViel Erfolg!"
+    server.reply(*(text[at : at + size] for at in range(0, len(text), size)))
+    assert ask(proxy, stream, response_format=AGE) == Received(data, "stop")
+
+
+@both
+def test_a_whole_body_with_no_message_is_passed_on_as_it_came(proxy, server, stream):
+    body = {"choices": [], "prompt_filter_results": [{"filtered": True}]}
+    server.send(*([event(body), DONE] if stream else [body]), repeat=True)
+    reply = proxy.http.post("/chat/completions", json={"model": "m", "messages": QUESTION, "stream": stream})
+    assert (reply.status_code, json.dumps(body) in reply.text) == (200, True)

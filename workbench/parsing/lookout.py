@@ -33,8 +33,10 @@ _MAY_BE_A_CALL = re.compile(
     """,
     re.VERBOSE,
 )
+_MAY_OPEN_A_NAME = r'\{(?=\s*+(?:\Z|"(?:\w*+\Z|name")))'
 _FENCE_HEAD = re.compile(r"`{3,}+[\w+-]{0,20}+\s*+")
 _SPACE = re.compile(r"\s*+")
+_JSON_SYNTAX = re.compile(r'["\\{}\[\]]')
 _PAYLOAD_STARTS = tuple("{[<`｛［＜【")
 _STRIPPED_CALL_HEADERS = ("to=functions.", "commentary to=", "assistant to=", "assistantcommentary", "tool_call>")
 
@@ -43,6 +45,32 @@ class _Sighting(Enum):
     WORDS = auto()
     UNDECIDED = auto()
     CALL = auto()
+
+
+class _JsonEnd:
+    """Finds where a JSON value closes, as its text goes by in pieces."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._in_string = False
+        self._escaped_at = -1
+        self._seen_chars = 0
+
+    def within(self, piece: str) -> int | None:
+        for mark in _JSON_SYNTAX.finditer(piece):
+            place = self._seen_chars + mark.start()
+            if place == self._escaped_at:
+                continue
+            if mark[0] == "\\":
+                self._escaped_at = place + 1
+            elif mark[0] == '"':
+                self._in_string = not self._in_string
+            elif not self._in_string:
+                self._depth += 1 if mark[0] in "{[" else -1
+                if not self._depth:
+                    return mark.end()
+        self._seen_chars += len(piece)
+        return None
 
 
 class Lookout:
@@ -58,6 +86,7 @@ class Lookout:
         """The part of the current line that has been set free: it tells how the rest is meant."""
         self._has_words = False
         self._in_code = False
+        self._json_end = None if rules.schema is None else _JsonEnd()
         taught = rules.taught
         ends = (*END_TOKENS, taught.end_of_turn, taught.answer.closer, *rules.special_tokens)
         self._end_tokens = tuple(filter(None, ends))
@@ -74,6 +103,10 @@ class Lookout:
         text = self._line + held
         start = len(self._line)
         end = self._first_doubt(text, start)
+        # Words after the JSON that was asked for may have to be taken off.
+        if self._json_end and (json_chars := self._json_end.within(text[start:end])):
+            self.holds_the_rest = True
+            return json_chars
         self._has_words = self._has_words or bool(text[start:end].strip())
         self._line = text[max(0, end - NEARBY) : end].rpartition("\n")[2]
         return end - start
@@ -154,8 +187,10 @@ class Lookout:
             return _Sighting.UNDECIDED
         if tag := self._lexicon.at(text, at):
             return self._look_after_marker(text, tag)
-        if not is_first and (is_fenced or _line_before(text, at).strip()):
+        if not is_first and is_fenced:
             return _Sighting.WORDS
+        if not is_first and _line_before(text, at).strip():
+            return self._look_at_json(text, at, is_first=False) if text[at] == "{" else _Sighting.WORDS
         starts = self._reply_starts if is_first else self._line_starts
         if text.startswith(starts, at):
             return _Sighting.CALL
@@ -222,7 +257,5 @@ def _triggers(markers: list[str], starts: tuple[str, ...]) -> re.Pattern[str]:
     """Finds the characters that need a closer look. The last character of a match is the one."""
     anywhere = {marker[0] for marker in markers if not marker[0].isalnum() and not marker[0].isspace()}
     first_on_a_line = {"{", "｛", *(text[0] for text in (*markers, *starts) if not text[0].isspace())}
-    return re.compile(
-        rf"{LEFT}|[`{re.escape(''.join(sorted(anywhere)))}]|^[ \t]*+[{re.escape(''.join(sorted(first_on_a_line)))}]",
-        re.MULTILINE,
-    )
+    in_any_place = rf"{LEFT}|{_MAY_OPEN_A_NAME}|[`{re.escape(''.join(sorted(anywhere)))}]"
+    return re.compile(rf"{in_any_place}|^[ \t]*+[{re.escape(''.join(sorted(first_on_a_line)))}]", re.MULTILINE)

@@ -4,20 +4,28 @@ Everything here goes by Markdown and punctuation, so it holds in any language.
 """
 
 import re
+from collections.abc import Iterator
 from typing import Literal
+
+from workbench.parsing.pieces import Span
 
 Container = Literal["quotation", "list_item", "code"]
 
 _LIST_MARKER = r"""
-    (?: [-*+•‣◦–—][ \t]                 # "- "
-      | \(? (?:\d{1,3}|[a-z]) [.)][ \t] # "1. ", "a) "
-      | （? \d{1,3} [、．）]             # "1、"
+    (?: [-*+–—][ \t]                                          # "- "
+      | [•‣⁃・･·\u25a0-\u25ff\u2460-\u24ff\u2776-\u2793]        # Bullets, shapes and numbers in circles.
+      | [(*]{0,2} \d{1,3} [.)] (?!\d)                         # "1.", "**1.**", but not "1.5"
+      | \(? (?: [^\W\d_] | [ivx]{2,4} | [IVX]{2,4} ) [.)][ \t]  # A letter of any alphabet, or "ii. "
+      | [（(]? [\d一二三四五六七八九十]{1,3} [、．）)]             # "1、", "（一）"
     )
 """
 _LIST_ITEM = re.compile(rf"^[ \t]*+{_LIST_MARKER}", re.VERBOSE | re.MULTILINE)
 _QUOTED_LINE = re.compile(r"[ \t]*+[>＞|]")
 """A block quotation, or a row of a table."""
-_CLOSES_SAMPLE = re.compile(r"\s*+(?:</(?:blockquote|q|code|pre|samp|kbd)>|-->)", re.IGNORECASE)
+_TABLE_RULE = re.compile(r"^[ \t:|]*+-++[ \t:]*+\|[ \t:|-]*+$", re.MULTILINE)
+_COMMENT_SIGN = re.compile(r"[ \t]*+(?:\#|//|--|/\*)[ \t]*+")
+_OUTER_FENCE_LINE = re.compile(r"^[ ]{0,3}(?P<marks>~{3,}+|`{4,}+)(?P<label>[^`\n]*+)$", re.MULTILINE)
+_CLOSES_SAMPLE = re.compile(r"(?:\s*+</\w++>){0,3}?\s*+(?:</(?:blockquote|q|code|pre|samp|kbd)>|-->)", re.IGNORECASE)
 _QUOTE_MARKS = '"“”„«»「」『』'
 _SINGLE_QUOTE_MARKS = tuple("'‘’‚‹›")
 _CODE_INDENT = 4
@@ -25,9 +33,9 @@ _LIST_INDENT = 2
 _CODE = re.compile(r"```.*?```|`[^`\n]*+`", re.DOTALL)
 _QUESTION = re.compile(
     rf"""
-      \? (?! [A-Za-z0-9_{_QUOTE_MARKS}] )   # Not as in "page?id=3", and not the end of a quoted question.
-    | [？؟՞፧¿\u037e] (?! [{_QUOTE_MARKS}] )
-    | (?<= [α-ωά-ώ] ) ;                     # Greek is typed with a semicolon.
+      \? (?! [A-Za-z0-9_{_QUOTE_MARKS}'’] )   # Not as in "page?id=3", and not the end of a quoted question.
+    | [？﹖︖؟՞፧¿‽⁇⁈⁉❓❔\u037e] (?! [{_QUOTE_MARKS}] )
+    | (?<= [Ά-ώ] ) ;                          # Greek is typed with a semicolon.
     """,
     re.VERBOSE,
 )
@@ -39,20 +47,41 @@ def container_of(before: str, after: str) -> Container | None:
     previous_line = earlier_lines.rpartition("\n")[2]
     if _QUOTED_LINE.match(line) or previous_line.lstrip().startswith(">") or _is_in_quote_marks(before, after):
         return "quotation"
+    if "|" in line and _TABLE_RULE.search(earlier_lines):
+        return "quotation"
     if _LIST_ITEM.match(line) or _continues_a_list_item(earlier_lines, line):
         return "list_item"
-    is_indented_code = line.isspace() and len(line.expandtabs()) >= _CODE_INDENT and bool(earlier_lines.strip())
-    if is_indented_code or _CLOSES_SAMPLE.match(after):
+    if _is_indented_code(earlier_lines, line) or _COMMENT_SIGN.fullmatch(line) or _CLOSES_SAMPLE.match(after):
         return "code"
     return None
+
+
+def outer_fences(words: str) -> Iterator[Span]:
+    """What stands between tildes, or between four or more backticks, which may hold other fences."""
+    opener = None
+    for line in _OUTER_FENCE_LINE.finditer(words):
+        if opener is None:
+            opener = line
+        elif line["marks"].startswith(opener["marks"]) and not line["label"].strip():
+            yield opener.end(), line.start()
+            opener = None
+    if opener:
+        yield opener.end(), len(words)
 
 
 def asks_a_question(words: str) -> bool:
     return bool(_QUESTION.search(_CODE.sub(" ", words)))
 
 
+def _is_indented_code(earlier_lines: str, line: str) -> bool:
+    is_indented = line.expandtabs().startswith(" " * _CODE_INDENT)
+    return is_indented and bool(earlier_lines.strip())
+
+
 def _is_in_quote_marks(before: str, after: str) -> bool:
     if before.rstrip().endswith(_SINGLE_QUOTE_MARKS) and after.lstrip().startswith(_SINGLE_QUOTE_MARKS):
+        return True
+    if before.strip() and after.startswith((*_QUOTE_MARKS, *_SINGLE_QUOTE_MARKS, "》")):
         return True
     # Languages disagree on which mark opens, so marks are only counted.
     is_open = sum(map(before.count, _QUOTE_MARKS)) % 2 == 1

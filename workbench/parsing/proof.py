@@ -4,18 +4,24 @@ Proof comes from the reply's structure and from the request. The phrases in `int
 """
 
 import re
+from bisect import bisect_right
 from dataclasses import dataclass
 
 from workbench.formats.builtin import ARGUMENT_KEYS, END_TOKENS
 from workbench.parsing.echoes import GivenMessages
 from workbench.parsing.intent import asks_for_leave, is_only_shown
 from workbench.parsing.pieces import Block, Doubt, Layout, Span, blank_out
-from workbench.parsing.placement import asks_a_question, container_of
+from workbench.parsing.placement import asks_a_question, container_of, outer_fences
 from workbench.parsing.reply import Reply
 from workbench.parsing.source import NEARBY, WORD, Source
 
 _FRAMING = re.compile(r"[\s,;]++|`{3,}+[\w+-]{0,20}|`|(?:assistant|model|user|system|tool)\b:?", re.IGNORECASE)
 """What may stand around a call and say nothing: separators, fences and the name of a role."""
+_NAMED_PAIR = re.compile(r"<[^<>]++>(?:[ ]\S{1,5}[ ]|\.{3}|…)</[^<>]++>[ ]\S")
+"""Both markers as the subject of a sentence: "<think> and </think> are"."""
+_GOES_ON_IN_WORDS = re.compile(r"[ ]\w|[^\x00-\x7f]")
+"""What follows a marker that is talked about. A message's header goes on at once, in ASCII."""
+_LINE_HEAD_CHARS = 16
 _ARGUMENTS_KEY = re.compile(rf"\b(?:{'|'.join(ARGUMENT_KEYS)})\W?\s*[:：]")
 
 
@@ -35,6 +41,8 @@ def opening_of(source: Source, layout: Layout, reply: Reply) -> Opening:
     if not layout.reasoning or layout.reasoning[0][0] > source.skip_space(position):
         return Opening(position)
     start, end = layout.reasoning[0]
+    if _NAMED_PAIR.match(source.text, start):
+        return Opening(position)
     thought = layout.thoughts[0]
     is_open = layout.still_reasoning and len(layout.reasoning) == 1
     opener = source.text[start : thought[0]]
@@ -80,13 +88,12 @@ def answer_end(source: Source, layout: Layout, start: int) -> int:
 
 
 def _leads_into_a_mention(answer: str) -> bool:
-    """A model ends its turn right after its last word. It names a token after a space or a colon, or in code."""
+    """A model ends its turn right after its last word. It names a token after a space or a sign, or in code."""
     last = answer[-1:]
     is_unspaced_script = last.isalpha() and last >= "\u0e00"
     is_in_code = answer.count("```") % 2 == 1
-    return (
-        not answer.strip() or last == " " or is_unspaced_script or is_in_code or answer.rstrip().endswith((":", "："))
-    )
+    is_led_into = last in (" ", "\t") or answer.rstrip().endswith(tuple(":：=＝→—"))
+    return not answer.strip() or is_led_into or is_unspaced_script or is_in_code
 
 
 def is_sample(source: Source, block: Block) -> bool:
@@ -113,6 +120,11 @@ class _CallJudge:
         self._groups = _groups(self._words, layout.blocks)
         words_and_fences = blank_out(source.text, layout.reasoning + spans)
         self._asks = asks_a_question(words_and_fences) or asks_for_leave(self._words)
+        self._line_starts = [0, *(line_break.end() for line_break in re.finditer("\n", self._words))]
+        fences = outer_fences(words_and_fences)
+        self._fenced_code = [span for span in fences if words_and_fences[slice(*span)].strip()]
+        self._awaits_an_answer = False
+        """The model has to be asked about an earlier call. A later one may build on it, so it is not made without."""
 
     def judge(self) -> None:
         floors = [0, *(group[-1].end for group in self._groups[:-1])]
@@ -125,6 +137,7 @@ class _CallJudge:
             follows_example = doubt is not None
             if not doubt and self._rules.unattended and self._source.schemas:
                 doubt = self._for_unattended_use(group)
+                self._awaits_an_answer = self._awaits_an_answer or doubt == "unconfirmed"
             for block in group:
                 block.doubt = doubt
 
@@ -135,28 +148,39 @@ class _CallJudge:
         end = last.fence.closer[1] if last.fence and last.fence.closer else last.end
         if self._shares_a_fence(group, floor, ceiling) or is_sample(self._source, last):
             return "code"
-        if first.quoted and not self._is_whole_reply(group):
+        if self._is_in_fenced_code(start) or (first.quoted and not self._is_whole_reply(group)):
             return "code"
         before = self._before(start)
         if container := container_of(before, self._words[end : end + NEARBY]):
             return container
-        is_lone_marker = last.payloads[0].syntax == "words" and not last.whole
-        if (
-            is_lone_marker
-            and self._reply.ended_by_itself
-            and not self._rules.stop
-            and before.rpartition("\n")[2].strip()
-        ):
+        if self._is_marker_in_a_sentence(last, before):
             return "shown"
         return "asked" if self._asks else None
+
+    def _is_in_fenced_code(self, position: int) -> bool:
+        begun = bisect_right(self._fenced_code, position, key=lambda span: span[0])
+        return begun > 0 and position < self._fenced_code[begun - 1][1]
+
+    def _is_marker_in_a_sentence(self, block: Block, before: str) -> bool:
+        is_lone_marker = block.payloads[0].syntax == "words" and not block.whole
+        if not is_lone_marker or not self._reply.ended_by_itself:
+            return False
+        tag = self._source.tag(block.start)
+        if tag and tag.role == "header" and _GOES_ON_IN_WORDS.match(self._source.text, tag.end):
+            return not self._names_a_tool(block)
+        # A stop string may have taken away what followed the marker.
+        return not self._rules.stop and bool(before.rpartition("\n")[2].strip())
 
     def _before(self, start: int) -> str:
         """The words before a place. What was blanked out on its own line must not pass for an indent."""
         floor = max(0, start - NEARBY)
-        earlier_lines, line_break, line = self._words[floor:start].rpartition("\n")
-        if line.isspace() and not self._source.starts_line(start):
-            line = ""
-        return earlier_lines + line_break + line
+        line_start = self._line_starts[bisect_right(self._line_starts, start) - 1]
+        line = self._words[max(floor, line_start) : start]
+        if line_start < floor:  # However long a line is, its head tells whether it is quoted or in a list.
+            line = self._words[line_start : min(floor, line_start + _LINE_HEAD_CHARS)] + line
+        written = self._source.text[line_start : line_start + len(line)]
+        indent = written[: len(written) - len(written.lstrip())]
+        return self._words[floor:line_start] + indent + line.lstrip()
 
     def _shares_a_fence(self, group: list[Block], floor: int, ceiling: int) -> bool:
         """Other code or words stand in the same fence."""
@@ -191,7 +215,8 @@ class _CallJudge:
             return "no_tool"
         is_sample_after_words = bool(group[0].fence) and not is_whole_reply and not self._rules.call_required
         ends_reply = not is_sample_after_words and self._says_nothing(group[-1].end, self._source.end)
-        return None if ends_reply or self._is_confirmed(group) else "unconfirmed"
+        needs_no_question = ends_reply and not (self._awaits_an_answer and group[-1].whole)
+        return None if needs_no_question or self._is_confirmed(group) else "unconfirmed"
 
     def _is_for_a_tool(self, block: Block, *, is_whole_reply: bool) -> bool:
         """Markers alone show a call only as the whole reply, or where it was cut. Otherwise they may show a format."""

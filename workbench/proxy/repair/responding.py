@@ -145,7 +145,10 @@ class Responder:
         delivery = Delivery(repairs=tried, failed=bool(tried), text=self._sent)
         if has_begun:
             return Response(200, [], unsent + self._writer.error(self._failure_body(index)), delivery)
-        if reply.status and (not reply.is_accepted or self._run.rounds[index].signals.failure):
+        signals = self._run.rounds[index].signals
+        # A body that came whole is the server's own word, even with no message in it.
+        came_whole = signals.done if reply.is_stream else bool(reply.events)
+        if reply.status and (not reply.is_accepted or signals.failure or came_whole):
             return Response(*_with_length(reply.status, reply.fields, bytes(reply.body)), delivery)
         body = json.dumps(self._failure_body(index)).encode()
         return Response(*_with_length(502, _typed([], b"application/json"), body), delivery)
