@@ -35,7 +35,7 @@ def call_cases() -> Iterator[Case]:
 
 def capped_answer(case: Case) -> Json:
     """A bare answer would fit within the cap."""
-    question = {"role": "user", "content": f"{case.input} Give the answer, and then explain it in two sentences."}
+    question = {"role": "user", "content": f"Write a short paragraph that answers this question: {case.input}"}
     return {"messages": [question], "max_tokens": SMALL_CAP}
 
 
