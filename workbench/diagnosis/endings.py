@@ -3,9 +3,9 @@
 import re
 
 from workbench.backends.apis.stop_words import NO_REASON, Meaning, cause_of, meaning_of
+from workbench.diagnosis.closure import shows_itself_whole
 from workbench.diagnosis.counts import Limits, Tally
 from workbench.diagnosis.prose import stops_mid_sentence
-from workbench.diagnosis.wholeness import shows_itself_whole
 from workbench.messages import Message, say
 from workbench.parsing.findings import finding
 from workbench.parsing.reply import Reply

@@ -92,7 +92,9 @@ def _leads_into_a_mention(answer: str) -> bool:
     last = answer[-1:]
     is_unspaced_script = last.isalpha() and last >= "\u0e00"
     is_in_code = answer.count("```") % 2 == 1
-    is_led_into = last in (" ", "\t") or answer.rstrip().endswith(tuple(":：=＝→—"))
+    # Some tokenizers write a space before the token, so a space counts only in mid-sentence.
+    is_mid_sentence = last in (" ", "\t") and not answer.rstrip().endswith(tuple(".!?。！？"))
+    is_led_into = is_mid_sentence or answer.rstrip().endswith(tuple(":：=＝→—"))
     return not answer.strip() or is_led_into or is_unspaced_script or is_in_code
 
 
@@ -220,7 +222,8 @@ class _CallJudge:
 
     def _is_for_a_tool(self, block: Block, *, is_whole_reply: bool) -> bool:
         """Markers alone show a call only as the whole reply, or where it was cut. Otherwise they may show a format."""
-        is_cut = block.payloads[-1].state == "open" and not self._reply.ended_by_itself
+        may_be_cut = not self._reply.ended_by_itself or bool(self._rules.stop)
+        is_cut = block.payloads[-1].state == "open" and may_be_cut
         if block.dialect:
             return is_whole_reply or is_cut or self._names_a_tool(block)
         if block.payloads[0].syntax == "JSON" and block.whole:

@@ -107,6 +107,10 @@ class Diagnosis(Worded):
     """What could not be checked, such as a part of a schema."""
     parts: Parts = Field(Parts(), exclude=True, repr=False)
 
+    def __eq__(self, other: object) -> bool:
+        """The parts are not stored, so a diagnosis that is read back equals the one that was written."""
+        return isinstance(other, Diagnosis) and vars(self) | {"parts": None} == vars(other) | {"parts": None}
+
 
 class Usage(BaseModel):
     prompt_tokens: int | None = None
