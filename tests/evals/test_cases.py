@@ -10,8 +10,8 @@ from workbench import InputError, Run, diagnose, load_preset
 from workbench.evals.answers import right_reply
 from workbench.evals.scoring import mistake
 from workbench.evals.suites.case import Expected, ExpectedCall
-from workbench.evals.suites.saving import add_run, keep_answer, save_copy
-from workbench.evals.suites.suite import load_suite, typed_suite
+from workbench.evals.suites.saving import add_run, keep_answer, save_copy, take_back
+from workbench.evals.suites.suite import find_suite, load_suite, typed_suite
 from workbench.runs.turns import next_turn
 from workbench.types.errors import innermost
 
@@ -68,6 +68,8 @@ def test_every_bad_row_is_named(tmp_path):
 
 NAME_ALONE = Expected(kind="calls", calls=[ExpectedCall(name="track_parcel")])
 WITH_CODE = Expected(kind="calls", calls=[ExpectedCall(name="track_parcel", arguments={"code": "P1"})])
+ARGUMENTS = {"code": 'a), "b', "on": [True, None]}, None, {}
+SEVERAL = Expected(kind="calls", calls=[ExpectedCall(name="track_parcel", arguments=one) for one in ARGUMENTS])
 TWO_TOWNS = Expected(kind="text", value=["Paris", "Rome"])
 
 
@@ -82,6 +84,15 @@ TWO_TOWNS = Expected(kind="text", value=["Paris", "Rome"])
         ({"Expected result": "track_parcel", "args": {"code": "P1"}}, WITH_CODE),
         ({"expected": 'track_parcel(code="P1")'}, WITH_CODE),
         ({"expected": '<tool_call>{"name": "track_parcel", "arguments": {"code": "P1"}}</tool_call>'}, WITH_CODE),
+        ({"expected": WITH_CODE.described}, WITH_CODE),
+        ({"expected": "`track_parcel ({'code': 'P1'})`"}, WITH_CODE),
+        ({"expected": "[track_parcel(code='P1')]"}, WITH_CODE),
+        ({"calls": ['track_parcel(code="P1")']}, WITH_CODE),
+        ({"expected": ['track_parcel({"code": "P1"})']}, WITH_CODE),
+        ({"expected": SEVERAL.described}, SEVERAL),
+        ({"expected": 'track_parcel(code="a), \\"b", on=(true, None)); track_parcel, track_parcel()'}, SEVERAL),
+        ({"contains": "track_parcel(P1)"}, Expected(kind="text", value="track_parcel(P1)")),
+        ({"expected": "Paris (France)"}, Expected(kind="text", value="Paris (France)")),
         ({"expected": "Try track_parcel later"}, Expected(kind="text", value="Try track_parcel later")),
         ({"expected": {"name": "Ada"}}, Expected(kind="data", value={"name": "Ada"})),
         ({"contains": ["Paris", "Rome"]}, TWO_TOWNS),
@@ -105,6 +116,13 @@ def test_a_right_answer_means_the_same_in_every_kind_of_file(tmp_path, stated, e
         ({"tool": "track_parcel", "contains": "Paris"}, "cases.two_answers"),
         ({"arguments": {"code": "P1"}}, "cases.arguments_alone"),
         ({"calls": [{"name": "track_parcel", "argument": {"code": "P1"}}]}, "cases.call_key"),
+        ({"expected": 'track_parcel({"code": "P1"'}, "cases.unreadable_call"),
+        ({"expected": "track_parcel(code=PX-1)"}, "cases.unreadable_call"),
+        ({"expected": "track_parcel（code=“P1”）"}, "cases.unreadable_call"),
+        ({"expected": 'Call track_parcel(code="P1") first'}, "cases.unreadable_call"),
+        ({"expected": 'track_parcel(code="P1"), track_parcel(code='}, "cases.unreadable_call"),
+        ({"expected": '<tool_call>{"name": "track_parcel", "argu'}, "cases.unreadable_call"),
+        ({"expected": {"track_parcel": {"code": "P1"}}}, "cases.call_key"),
         ({"contains": []}, "cases.not_texts"),
         ({"contains": {"a": 1}}, "cases.not_texts"),
         ({"variables": {"town": "Looe"}}, "cases.undeclared"),
@@ -231,6 +249,31 @@ def test_a_marked_answer_changes_its_case_alone(home):
         None,
     ]
     assert '"note": "mine"' in (home / "suites/mine.jsonl").read_text()
+
+
+def test_a_marked_answer_is_taken_back_unless_it_has_changed_since(home):
+    (case,) = typed_suite(["a"])
+    added = keep_answer("mine", case.model_copy(update={"expected": TWO_TOWNS}))
+    replaced = keep_answer("mine", case.model_copy(update={"expected": WITH_CODE}))
+    with pytest.raises(InputError) as raised:
+        take_back(added)
+    assert (raised.value.code, load_suite("mine")[0].expected) == ("cases.changed_since", WITH_CODE)
+    take_back(replaced)
+    assert load_suite("mine")[0].expected == TWO_TOWNS
+    take_back(added)
+    assert find_suite("mine") is None
+
+
+def test_a_call_is_read_for_variants_with_the_same_tools_and_under_a_misspelt_name(tmp_path):
+    answers = ['<tool_call>{"name": "track_parcel", "arguments": {"code": "P1"}}</tool_call>', 'trak(code="P1")']
+    (tmp_path / "s.json").write_text(json.dumps([{"input": "Hi", "expected": answer} for answer in answers]))
+    suite = load_suite(tmp_path / "s.json", presets=[load_preset("tool-contract")] * 2)
+    assert [str(case.expected.calls[0]) for case in suite] == [WITH_CODE.described, 'trak({"code": "P1"})']
+    assert [innermost(note)[1].code for note in suite.notes] == ["cases.not_offered"]
+
+
+def test_a_json_list_may_be_one_long_line(tmp_path):
+    assert len(read(tmp_path, json.dumps([{"input": "word " * 20_000}] * 90), "s.json")) == 90
 
 
 def test_a_saved_copy_holds_the_same_cases():

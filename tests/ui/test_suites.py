@@ -4,7 +4,9 @@ import json
 
 from playwright.sync_api import expect
 
-from tests.support.servers import Response, chunk
+from tests.support.commands import serving
+from tests.support.servers import Response, chunk, free_port
+from tests.ui.conftest import Visit
 from workbench import load_preset
 from workbench.evals.suites.suite import load_suite
 
@@ -79,3 +81,53 @@ def test_two_wordings_are_compared_on_a_real_server_and_a_reply_is_marked_right(
     first.get_by_role("button", name="Mark right").click()
     expect(first.locator(".chip")).to_have_text("Right")
     assert load_suite("my-cases")[0].expected.value == [first.locator(".output").text_content().strip()]
+
+
+def test_a_wrong_case_is_not_green_a_mark_is_undone_and_the_work_outlasts_a_restart(page, model, server, tmp_path):
+    model(lambda _, right, __: f"Sure! {right}" if "P7" in right or "P6" in right else right)
+    cases = tmp_path / "parcels.csv"
+    cases.write_text(
+        "input,expected\n" + "".join(f"parcel P{n},track_parcel({{'code': 'P{n or 9}'}})\n" for n in range(8))
+    )
+    command = "serve", "--no-browser", "--port", free_port(), "--base-url", server.url, "--model", "m"
+    with serving(*command) as site:
+        visit = Visit(page, site.url)
+        visit.preset("tool-contract", load_preset("tool-contract").input)
+        visit.tab("Suites")
+        with page.expect_file_chooser() as chooser:
+            visit.click("Upload cases")
+        chooser.value.set_files(cases)
+        expect(visit.field("Suite")).to_have_value("uploaded/parcels")
+        visit.click("Add a variant")
+        page.locator("#run-suite").click()
+        expect(page.locator("#outcome .score").first).to_contain_text("7 of 8 passed")
+        first = page.locator("#grid td").first
+        expect(first.locator(".good")).to_have_count(0)
+        first.get_by_role("button", name="Open").click()
+        expect(visit.verdict.locator(".badge")).to_have_text("Wrong")
+        visit.tab("Suites")
+        visit.click("Tune the draft")
+        page.locator("#tune").click()
+        expect(page.locator("#tuned .figure").first).to_be_in_viewport()
+        visit.click("Correction pairs")
+        visit.field("Samples per case").fill("1")
+        visit.click("Gather from the cases")
+        correction = visit.field("What it should have written")
+        expect(correction).to_be_in_viewport()
+        edited = correction.input_value().replace('"P', '"Q')
+        correction.fill(edited)
+        first.get_by_role("button", name="Mark right").click()
+        expect(first.locator(".chip")).to_have_text("Right")
+        expect(page.locator("#undo-mark")).to_be_in_viewport()
+        page.goto("about:blank")
+    with serving(*command) as site:
+        visit = Visit(page, site.url)
+        visit.tab("Suites")
+        expect(page.locator(".slots > *")).to_have_count(2)
+        visit.choose("Suite", "uploaded/parcels")
+        page.locator("#undo-mark").click()
+        expect(page.locator("#side-by-side .notice")).to_contain_text("as it was before")
+        visit.click("Correction pairs")
+        expect(visit.field("What it should have written")).to_have_value(edited)
+        page.goto("about:blank")
+    assert load_suite("parcels")[0].expected.calls[0].arguments == {"code": "P9"}

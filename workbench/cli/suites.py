@@ -44,7 +44,7 @@ _Resume = Annotated[
     bool | None,
     typer.Option(
         "--resume/--fresh",
-        help="Take over an unfinished start's results, or start over. It resumes unless a gate or --input is given.",
+        help="Take over an unfinished start's results, or start over. It resumes unless a gate is given.",
     ),
 ]
 _Sample = Annotated[int, typer.Option(min=0, metavar="N", help="Only a seeded sample of N cases.")]
@@ -88,7 +88,9 @@ def eval_(
         print_json(export.json_pieces(report))
     else:
         _print_figures(report)
-    _hand_over(report, outputs, missed := report.missed(gates))
+    missed = report.missed(gates)
+    needs_the_flag = gates and not resume and not report.complete
+    _hand_over(report, outputs, [*missed, say("evals.resume_at_a_gate")] if needs_the_flag else missed)
     raise typer.Exit(0 if answered_every_case(report) and not missed else 1)
 
 
@@ -119,7 +121,7 @@ def compare(
     whole = typed_suite(inputs) if inputs else read_suite(names[-1:], [variant.preset for variant in chosen])
     suite = _narrowed(whole, sample, language, split)
     _check(outputs)
-    pace = Pace(concurrency, fresh=bool(inputs) if resume is None else not resume)
+    pace = Pace(concurrency, fresh=resume is False)
     with stop_on_interrupt() as stop:
         result = last_of(comparing.compare(chosen, suite, stop, pace), comparing.Comparison)
     if as_json:
@@ -130,6 +132,8 @@ def compare(
         if not inputs or len(suite) >= comparing.ENOUGH_CASES:
             _print_figures(result)
             _print_differences(result)
+        else:
+            _print_counts(result)
     _hand_over(result, outputs)
     raise typer.Exit(0 if answered_every_case(result) else 1)
 
@@ -214,6 +218,12 @@ def _print_figures(outcome: Measurement) -> None:
         failures = [say("evals.such_as", failed=group.title, id=group.cases[0].id) for group in report.failures]
         for line in report.rescues() + failures:
             show(about(report.evaluation.label, line))
+
+
+def _print_counts(comparison: comparing.Comparison) -> None:
+    """Typed inputs state no right answer, so a reply can only be usable."""
+    for report in comparison.reports:
+        show(about(report.evaluation.label, say("figures.usable", passed=report.passed, cases=report.cases)))
 
 
 def _print_differences(comparison: comparing.Comparison) -> None:

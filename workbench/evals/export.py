@@ -32,10 +32,13 @@ def _with_list(json_object: str, key: str, items: Iterable[Iterable[str]]) -> It
 
 def csv_lines(reports: Iterable[EvaluationReport]) -> Iterator[str]:
     """A row for each case of each report. The byte-order mark makes Excel read Chinese."""
-    yield "\ufeff" + _line(["variant", *Result.model_fields, "state"])
+    columns = [name for name in Result.model_fields if name != "expected"]
+    yield "\ufeff" + _line(["variant", *columns, "state", "expected"])
     for report in reports:
         for result in report.evaluation.results():
-            yield _line([report.evaluation.label, *result.model_dump(exclude={"said"}).values()])
+            values = result.model_dump(exclude={"said", "expected"}).values()
+            expected = result.expected.described if result.expected else ""
+            yield _line([report.evaluation.label, *values, expected])
 
 
 def _line(values: list[object]) -> str:

@@ -13,7 +13,6 @@ from workbench.evals.runner import CaseNews, Pace
 from workbench.evals.suites.case import Case
 from workbench.evals.suites.suite import Suite
 from workbench.evals.variants import Variant
-from workbench.storage.store import Store
 from workbench.types.record import Run
 
 RowFilter = Literal["all", "disagreeing", "failed", "unanswered"]
@@ -54,11 +53,9 @@ class Grid:
         evaluations = [report.evaluation for report in self.comparison.reports] if self.comparison else []
         with open_journal() as journal:
             for evaluation, cell in zip(evaluations, self.cells(position), strict=False):
-                if isinstance(cell, Result) and (run := Store().find(cell.run or "")):
-                    journal.add(evaluation, position, result := Result.of(case, run, cell.seconds))
+                if isinstance(cell, Result) and (result := cell.judged_by(case)):
+                    journal.add(evaluation, position, result)
                     self._take(CaseNews(evaluation.label, position, result))
-                # Its results no longer belong to the suite as it was, so they must not be resumed with that.
-                journal.finish(evaluation)
         self.comparison = comparison_of(evaluations, len(self.suite), all_begun=len(evaluations) == len(self.variants))
 
     def _take(self, told: CaseNews) -> None:

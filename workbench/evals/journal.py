@@ -94,9 +94,8 @@ class Journal:
         row = evaluation.id, position, database.storable(result)
         self._db.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", row)
 
-    def forget_unanswered(self, evaluation: Evaluation) -> None:
-        query = "DELETE FROM results WHERE evaluation = ? AND json_extract(record, '$.error')"
-        self._db.execute(query, (evaluation.id,))
+    def forget(self, evaluation: Evaluation, position: int) -> None:
+        self._db.execute("DELETE FROM results WHERE evaluation = ? AND position = ?", (evaluation.id, position))
 
     def of_preset(self, preset: Preset) -> Iterator[Evaluation]:
         """The evaluations of a preset with just these settings, the latest first."""

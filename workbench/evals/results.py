@@ -7,8 +7,10 @@ from pydantic import computed_field
 from workbench.diagnosis.faults import got_no_answer, is_well_formed, was_cut
 from workbench.engine.reader import AnswerReader
 from workbench.evals.scoring import mistake
-from workbench.evals.suites.case import Case
+from workbench.evals.suites.case import Case, Expected
+from workbench.host.scrubber import scrubbed
 from workbench.messages.stored import Worded
+from workbench.storage.store import Store
 from workbench.types.record import Call, Run
 from workbench.types.vocabulary import Code, Outcome
 
@@ -46,6 +48,8 @@ class Result(Worded):
     language: str = ""
     category: str = ""
     run: str | None = None
+    expected: Expected | None = None
+    """The right answer by which it was judged. Earlier releases did not keep it."""
 
     @property
     def passed(self) -> bool:
@@ -69,10 +73,18 @@ class Result(Worded):
             return False
         return self.outcome in ("calls", "data") or None
 
+    def judged_by(self, case: Case) -> Self | None:
+        """Gives the same reply's result for a case that asks the same. None if that needs a run that was deleted."""
+        if self.expected == case.expected or self.expected == scrubbed(case.expected):
+            return self.model_copy(update=case.model_dump(include={"id", "language", "category"}))
+        run = Store().find(self.run or "")
+        return self.of(case, run, self.seconds) if run else None
+
     @classmethod
     def unanswered(cls, case: Case, problem: str) -> Self:
         named = case.model_dump(include={"id", "input", "language", "category"})
-        return cls(**named, correct=False if case.expected else None, problem=problem, error=True)
+        correct = False if case.expected else None
+        return cls(**named, correct=correct, problem=problem, error=True, expected=case.expected)
 
     @classmethod
     def of(cls, case: Case, run: Run, seconds: float) -> Self:
@@ -102,6 +114,7 @@ class Result(Worded):
             seconds=round(seconds, 4),
             text=run.text,
             run=run.id,
+            expected=case.expected,
         )
 
 

@@ -79,16 +79,21 @@ class SuiteRunner:
         samples = [_as_measured(one, suite) for one in samples or [preset]]
         backend = open_backend(preset.backend, self._pace.keys(preset.backend))
         yield from backend.prepare(self._cancel)
-        key = self._held.enter_context(claimed(_resume_key(samples, suite, label)))
-        evaluation = (None if self._pace.fresh else self._journal.unfinished(key)) or Evaluation(
+        key = self._held.enter_context(claimed(_resume_key(samples, suite)))
+        evaluation = Evaluation(
             label=label,
             suite=suite.name,
             suite_description=suite.description,
             preset=samples[0],
+            model=backend.model.label,
             planned=len(suite) * len(samples),
         )
-        self.model, evaluation.model = backend.model, backend.model.label
-        done = self._take_over(evaluation)
+        if not self._pace.fresh and (earlier := self._journal.unfinished(key)):
+            evaluation.id = earlier.id
+            evaluation.wall_seconds = earlier.wall_seconds
+            evaluation.warnings = earlier.warnings
+        self.model = backend.model
+        done = self._take_over(evaluation, suite)
         self._journal.begin(evaluation, key)
         if done:
             yield Progress(evaluation.taken_over(len(done)))
@@ -100,14 +105,26 @@ class SuiteRunner:
         self.reports.append(report(evaluation))
         return self.reports[-1]
 
-    def _take_over(self, evaluation: Evaluation) -> dict[int, bool]:
-        """Whether each answered case passed, by its position. A case that got no answer is sent again."""
+    def _take_over(self, evaluation: Evaluation, suite: Suite) -> dict[int, bool]:
+        """Whether each answered case passed, by its position. A case that got no answer is sent again.
+
+        A reply is judged by its case's right answer as it is now, which may have changed since.
+        """
         done = {}
-        for position, result in self._journal.results(evaluation):
-            if not result.error:
+        samples_per_case = evaluation.planned // max(1, len(suite))
+        changed: dict[int, Result | None] = {}
+        for position, stored in self._journal.results(evaluation):
+            result = None if stored.error else stored.judged_by(suite[position // samples_per_case])
+            if result != stored:
+                changed[position] = result
+            if result:
                 done[position] = result.passed
                 self._pace.watch(CaseNews(evaluation.label, position, result, taken_over=True))
-        self._journal.forget_unanswered(evaluation)
+        for position, result in changed.items():
+            if result:
+                self._journal.add(evaluation, position, result)
+            else:
+                self._journal.forget(evaluation, position)
         evaluation.resumed = len(done)
         return done
 
@@ -148,8 +165,8 @@ def _as_measured(preset: Preset, suite: Suite) -> Preset:
     return preset if suite.fills_input else preset.model_copy(update={"input": ""})
 
 
-def _resume_key(samples: Sequence[Preset], suite: Suite, label: str) -> str:
-    """Results carry over only while the preset, the cases and the model's file are all the same."""
+def _resume_key(samples: Sequence[Preset], suite: Suite) -> str:
+    """Results carry over only while the preset's settings, the questions and the model's file are all the same."""
     presets = ((measured(one), one.input) for one in samples)
-    parts = label, *presets, suite.fingerprint(), file_stamps(samples[0].backend)
+    parts = *presets, suite.fingerprint(), file_stamps(samples[0].backend)
     return hashlib.sha256(repr(parts).encode()).hexdigest()

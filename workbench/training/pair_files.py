@@ -46,6 +46,12 @@ class Pair(BaseModel):
         self._origin = Run(preset=preset, model=model)
         return self
 
+    @property
+    def origin(self) -> tuple[Preset | None, ModelInfo]:
+        """What `made_in` was given."""
+        run = self._origin or Run()
+        return run.preset, run.model
+
     def blank_run(self) -> Run:
         """A run without rounds, on the preset and model that say what a sound reply to this prompt is."""
         return self._origin.model_copy(deep=True) if self._origin else Run()

@@ -6,12 +6,11 @@ from typing import Any
 
 import gradio as gr
 from gradio.utils import get_upload_folder
-from pydantic import BaseModel, Field
 
 from workbench.host import paths
-from workbench.messages import Language
-from workbench.ui.desks import Desks
-from workbench.ui.frame.link import Gesture, Seen
+from workbench.ui.desks import BrowserTab, Desks
+from workbench.ui.frame.gestures import Gesture
+from workbench.ui.frame.link import Seen
 from workbench.ui.sign_in import VISITOR
 
 TITLE = "LLM Output Workbench"
@@ -23,12 +22,6 @@ import(new URL('workbench/js/page.js', location.href)).then(({ start }) => start
 """
 
 
-class _BrowserTab(BaseModel):
-    desk: str = Field(pattern=r"^[0-9a-z-]{1,64}$")
-    language: Language
-    """The one that the browser prefers."""
-
-
 def build_page(desks: Desks, visitor_cookie: str) -> gr.Blocks:
     """`visitor_cookie` names the cookie whose end tells the page of a Sign out. It is empty if nobody signs in."""
 
@@ -36,17 +29,16 @@ def build_page(desks: Desks, visitor_cookie: str) -> gr.Blocks:
         gestures = [Gesture.model_validate(gesture) for gesture in sent["gestures"]]
         for gesture in gestures:
             gesture.uploads = list(filter(_was_uploaded, gesture.uploads))
-        tab = _BrowserTab.model_validate(sent)
-        link, draft_file = desks.of(VISITOR.get(), tab.desk, tab.language)
+        link, draft_file = desks.of(VISITOR.get(), BrowserTab.model_validate(sent))
         with link.desk.lock:
-            link.act(gestures, int(sent["serial"]))
+            link.act(gestures, int(sent["serial"]), str(sent.get("page", "")))
             draft_file.write()
+            link.desk.suites.keep()
         return True
 
     def watch(sent: dict[str, Any]) -> str:
         """As ASCII JSON, since a model's text may hold half a surrogate pair, which UTF-8 cannot."""
-        tab = _BrowserTab.model_validate(sent)
-        link, _ = desks.of(VISITOR.get(), tab.desk, tab.language)
+        link, _ = desks.of(VISITOR.get(), BrowserTab.model_validate(sent))
         return json.dumps(link.watch(Seen.model_validate(sent)))
 
     page = gr.Blocks(title=TITLE, analytics_enabled=False, fill_width=True)

@@ -2,14 +2,29 @@
 
 import threading
 
+from pydantic import BaseModel, Field
+
 from workbench.messages import Language, language
 from workbench.runs.jobs import Jobs
 from workbench.ui.bench.draft_file import DraftFile, delete_drafts
 from workbench.ui.frame.link import Link
 from workbench.ui.launch import Launch
+from workbench.ui.suites.shelf import Shelf, delete_shelves
 from workbench.ui.tabs import open_desk
 
 _IDLE_DESKS = 50
+
+
+class BrowserTab(BaseModel):
+    """What a browser tab says of itself with each call."""
+
+    desk: str = Field(pattern=r"^[0-9a-z-]{1,64}$")
+    language: Language
+    """The one that the browser prefers."""
+    open_tab: str = ""
+    """The page's tab that it shows. It is empty until something is drawn."""
+    last_desk: str = Field(default="", pattern=r"^[0-9a-z-]{0,64}$")
+    """The desk at which this browser worked last."""
 
 
 class Desks:
@@ -24,14 +39,14 @@ class Desks:
         self._lock = threading.Lock()
         self._by_tab: dict[tuple[str, str], tuple[Link, DraftFile]] = {}
 
-    def of(self, visitor: str, desk_name: str, preferred: Language) -> tuple[Link, DraftFile]:
+    def of(self, visitor: str, browser_tab: BrowserTab) -> tuple[Link, DraftFile]:
         """Gives a tab's desk, which is a new one if there is none."""
         with self._lock:
-            found = self._by_tab.pop((visitor, desk_name), None) or self._new(visitor, desk_name, preferred)
+            found = self._by_tab.pop((visitor, browser_tab.desk), None) or self._new(visitor, browser_tab)
             idle_tabs = [tab for tab, (link, _) in self._by_tab.items() if not link.desk.busy]
             for tab in idle_tabs[:-_IDLE_DESKS]:
                 del self._by_tab[tab]
-            self._by_tab[visitor, desk_name] = found
+            self._by_tab[visitor, browser_tab.desk] = found
             return found
 
     def forget(self, visitor: str) -> None:
@@ -41,13 +56,19 @@ class Desks:
             dropped = [self._by_tab.pop(tab) for tab in own_tabs]
         for link, _ in dropped:
             with link.desk.lock:
+                link.desk.suites.shelf.close()
                 for panel in link.desk.panels.values():
                     if panel.job:
                         panel.job.stop()
         delete_drafts(visitor)
+        delete_shelves(visitor)
 
-    def _new(self, visitor: str, desk_name: str, preferred: Language) -> tuple[Link, DraftFile]:
-        desk = open_desk(self._launch, self._jobs, preferred if language() == "en" else language())
-        draft_file = DraftFile(desk_name, desk.bench.drafts, visitor)
-        draft_file.read()
+    def _new(self, visitor: str, browser_tab: BrowserTab) -> tuple[Link, DraftFile]:
+        desk = open_desk(self._launch, self._jobs, browser_tab.language if language() == "en" else language())
+        draft_file = DraftFile(browser_tab.desk, desk.bench.drafts, visitor)
+        is_on_show = browser_tab.open_tab in desk.tabs
+        if is_on_show:
+            desk.tab = browser_tab.open_tab
+        draft_file.read(browser_tab.last_desk, is_on_show=is_on_show)
+        desk.suites.resume(Shelf.of(visitor, browser_tab.desk, "" if is_on_show else browser_tab.last_desk))
         return Link(desk), draft_file

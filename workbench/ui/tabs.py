@@ -16,11 +16,12 @@ def open_desk(launch: Launch, jobs: Jobs, language: Language = "en") -> Desk:
     desk = Desk(launch, jobs, language)
     Shell(desk)
     desk.bench = Bench(desk)
+    desk.suites = Suites(desk)
     desk.tabs = {
         "bench": desk.bench,
         "reproduce": Reproduce(desk),
         "history": History(desk),
-        "suites": Suites(desk),
+        "suites": desk.suites,
         "tour": Tour(desk),
     }
     return desk

@@ -28,8 +28,8 @@ from workbench.views.trends import label
 _BARS: dict[Rate, str] = {"format_ok": "#3b6fd4", "parsed": "#8659c9", "correct": "#11887f"}
 
 
-FigurePart = Literal["all", "notes", "headline", "detail"]
-"""`notes` are the warnings alone, and `headline` adds the conclusions and each share of cases passed."""
+FigurePart = Literal["all", "counts", "headline", "detail"]
+"""`counts` has the warnings and how many cases passed. `headline` adds the conclusions and each share."""
 
 
 def as_html(outcome: Measurement, *, can_act: bool, part: FigurePart = "all") -> Markup:

@@ -6,8 +6,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from workbench.engine.standalone import diagnose
 from workbench.evals.suites.case import Expected, ExpectedCall
+from workbench.evals.suites.written_calls import calls_in, looks_like_a_call
 from workbench.messages import say
 from workbench.types.errors import about
 from workbench.types.schemas import Json, parameters_by_name, read_json
@@ -61,11 +61,14 @@ def _stated(row: Json, key: str, tools: list[Json]) -> Expected | None:
         return Expected(kind="no_call" if words in _NO_CALL else "any_call")
     if key == "tool" and row.get("arguments") not in (None, ""):
         return _calls({"name": value, "arguments": row["arguments"]}, key)
-    if not isinstance(value, list | dict) and not words.startswith(("[", "{")):
-        if calls := _calls_in(str(value).strip(), tools):
+    offered = list(parameters_by_name(tools))
+    if not _is_json(value, offered):
+        if calls := calls_in(str(value), tools):
             return Expected(kind="calls", calls=calls)
         return _calls(value, key) if key in ("tool", "calls") else Expected(kind="text", value=_texts(value))
     value = decoded(value, key)
+    if _lists_written_calls(value, offered):
+        return _calls([call.model_dump() for call in calls_in("\n".join(value), tools)] or value, key)
     return _by_shape(value, tools) if key == "expect" else _calls(value, key)
 
 
@@ -81,25 +84,25 @@ def _texts(value: Any) -> str | list[str]:
     return texts if isinstance(value, list) else texts[0]
 
 
-def _calls_in(words: str, tools: list[Json]) -> list[ExpectedCall]:
-    """Names of tools, or calls written as a model would write them."""
-    offered, names = parameters_by_name(tools), re.split(r"\s*[,;+]\s*", words)
-    if all(name in offered for name in names):
-        return [ExpectedCall(name=name) for name in names]
-    if not any(name in words for name in offered):
-        return []
-    found = diagnose(f"[{words}]" if words.endswith(")") else words, tools=tools)
-    return [ExpectedCall(name=call.name, arguments=call.arguments) for call in found.calls]
+def _is_json(value: Any, offered: list[str]) -> bool:
+    """Whether it is a list or an object, or a cell that sets out to hold one. `[find(code="P1")]` does not."""
+    if not isinstance(value, str):
+        return isinstance(value, list | dict)
+    if re.match(r"\s*\[\s*[^\W\d]", value):
+        return not looks_like_a_call(value.strip(), offered)
+    return value.lstrip().startswith(("[", "{"))
+
+
+def _lists_written_calls(value: Any, offered: list[str]) -> bool:
+    texts = value if isinstance(value, list) and all(isinstance(entry, str) for entry in value) else []
+    return any(looks_like_a_call(text, offered) for text in texts)
 
 
 def _by_shape(value: Any, tools: list[Json]) -> Expected | None:
     if is_nested(value):
         return expected_in(value, tools) or (Expected(kind="no_call") if value.get("outcome") == "text" else None)
     entries, offered = value if isinstance(value, list) else [value], list(parameters_by_name(tools))
-    if all(
-        _is_call(one) or (entries is value and _is_accepted(one)) or one in offered or _name_alone(one) in offered
-        for one in entries
-    ):
+    if all(_is_call(one) or (entries is value and _is_accepted(one)) or _names(one, offered) for one in entries):
         return _calls(entries, "expect")
     return Expected(kind="data", value=value)
 
@@ -124,8 +127,11 @@ def _function(entry: Any) -> Json:
     return function if isinstance(function, dict) else {}
 
 
-def _name_alone(entry: Any) -> Any:
-    return _function(entry).get("name") if len(_function(entry)) == 1 else None
+def _names(entry: Any, offered: list[str]) -> bool:
+    """Whether it is a tool's name, has one as its `name`, or has one as its only key."""
+    function = _function(entry)
+    only_key = next(iter(function)) if len(function) == 1 else None
+    return any(name in offered for name in (entry, function.get("name"), only_key))
 
 
 def _is_call(entry: Any) -> bool:

@@ -39,7 +39,9 @@ class SuiteFile:
         self.header = migrated({"format": 1}, _MIGRATIONS)
         self._presets = presets
         self._variables = list(dict.fromkeys(name for preset in presets for name in preset.variables))
-        self._offered = [tool for preset in presets for tool in preset.prompt.offered_tools()]
+        # Variants mostly offer the same tools, and a name may stand only once.
+        by_name = {tool["function"]["name"]: tool for preset in presets for tool in preset.prompt.offered_tools()}
+        self._offered = list(by_name.values())
         self._toolbox: dict[str, Json] = {}
         self._answers = bfcl.AcceptedAnswers(path)
         self._unused: set[str] = set()

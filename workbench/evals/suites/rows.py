@@ -11,8 +11,8 @@ from workbench.messages import say
 from workbench.types.errors import InputError, about
 from workbench.types.schemas import Json, read_json
 
-MAX_LINE_CHARS = 8 * 2**20
-_MAX_LIST_CHARS = 64 * 2**20
+MAX_CHARS = 64 * 2**20
+"""The most that is read at once: a line, a cell, or a JSON list, which may well be one line."""
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _LINES_ABOVE_HEADER = 20
 _FENCE = "```"
@@ -48,7 +48,7 @@ Row = tuple[str, Json | ValueError]
 
 def rows(path: Path, variables: Collection[str] = ()) -> Iterator[Row]:
     """Known keys come in one spelling, and a table's columns for `variables` under that key."""
-    lines = read_lines(path, MAX_LINE_CHARS)
+    lines = read_lines(path, MAX_CHARS)
     if path.suffix.lower() in _TABLE_SUFFIXES:
         return _table_rows(lines, {_plain(name): name for name in variables})
     return _json_rows(lines)
@@ -81,8 +81,8 @@ def _listed_rows(lines: Iterator[str]) -> Iterator[Row]:
     kept, size = [], 0
     for line in lines:
         kept.append(line)
-        if (size := size + len(line)) > _MAX_LIST_CHARS:
-            raise InputError(say("cases.list_too_large", megabytes=_MAX_LIST_CHARS // 2**20))
+        if (size := size + len(line)) > MAX_CHARS:
+            raise InputError(say("cases.list_too_large", megabytes=MAX_CHARS // 2**20))
     try:
         items = read_json("".join(kept))
     except ValueError as error:
@@ -101,7 +101,7 @@ def _keyed(row: object) -> Json:
 
 
 def _table_rows(lines: Iterator[str], variables: dict[str, str]) -> Iterator[Row]:
-    csv.field_size_limit(MAX_LINE_CHARS)
+    csv.field_size_limit(MAX_CHARS)
     top = list(islice(lines, _LINES_ABOVE_HEADER))
     above, delimiter = _find_header(top, variables)
     reader = csv.reader(chain(top[above:], lines), delimiter=delimiter, strict=True, skipinitialspace=True)

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from workbench.backends.apis.registry import APIS, api_of
 from workbench.backends.apis.request import schema_sent, tools_sent
 from workbench.evals.suites.case import Case, Expected, ExpectedCall
@@ -20,6 +22,23 @@ from workbench.storage.preset_files import check_name
 from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.record import Run
 from workbench.types.schemas import Json
+
+_ANSWER_KEYS = (*KEYS, "arguments", "leaderboard")
+
+
+class OutdatedAnswer(InputError):
+    """The suite no longer holds the answer that was to be taken back."""
+
+
+class KeptAnswer(BaseModel):
+    """A right answer that was written into a saved suite, with what it takes to undo that."""
+
+    suite: str
+    case: Case
+    replaced: dict[str, Json]
+    """By a case's id, the keys that stated its answer before. It is empty if the case was added."""
+    added: str = ""
+    """The id of the case, if it was added."""
 
 
 def add_run(name: str, run: Run, expect: str = "") -> Case:
@@ -56,18 +75,42 @@ def answer_of(run: Run) -> Expected:
     return Expected(kind="no_call") if declined else Expected(kind="text", value=[run.text.strip()])
 
 
-def keep_answer(name: str, case: Case) -> None:
+def keep_answer(name: str, case: Case) -> KeptAnswer:
     """Gives the case's answer to each case of the saved suite that asks the same. If none does, the case is added."""
+    kept = KeptAnswer(suite=name, case=case, replaced={})
     with _editing(name) as entries:
-        same = [row for row, known in entries if known.question == case.question]
-        for row in same:
-            for key in (*KEYS, "arguments", "leaderboard"):
-                row.pop(key, None)
-            row |= _keys_of(case.expected)
-        if not same:
+        for row, known in entries:
+            if known.question == case.question:
+                kept.replaced[known.id] = _swap_answer(row, _keys_of(case.expected))
+        if not kept.replaced:
             taken = {known.id for _, known in entries}
-            free = next(str(number) for number in count(len(entries) + 1) if str(number) not in taken)
-            entries.append((_row_of(case) | {"id": free}, case))
+            kept.added = next(str(number) for number in count(len(entries) + 1) if str(number) not in taken)
+            entries.append((_row_of(case) | {"id": kept.added}, case))
+    return kept
+
+
+def take_back(kept: KeptAnswer) -> None:
+    """Undoes `keep_answer`. Raises OutdatedAnswer if somebody has changed those cases since."""
+    ids = {kept.added} if kept.added else set(kept.replaced)
+    written = scrubbed(kept.case)
+    with _editing(kept.suite) as entries:
+        own = [(row, known) for row, known in entries if known.id in ids]
+        asking_the_same = [known for _, known in own if known.question == written.question]
+        unchanged = [known for known in asking_the_same if known.expected == written.expected]
+        if len(unchanged) < len(ids):
+            raise OutdatedAnswer(say("cases.changed_since", id=kept.case.id, suite=kept.suite))
+        for row, known in own:
+            if kept.added:
+                entries.remove((row, known))
+            else:
+                _swap_answer(row, kept.replaced[known.id])
+
+
+def _swap_answer(row: Json, answer: Json) -> Json:
+    """Gives the keys that stated the row's answer until now."""
+    earlier = {key: row.pop(key) for key in _ANSWER_KEYS if key in row}
+    row |= answer
+    return earlier
 
 
 def save_copy(suite: Suite) -> str:
@@ -81,7 +124,7 @@ def save_copy(suite: Suite) -> str:
 
 @contextmanager
 def _editing(name: str) -> Iterator[list[tuple[Json, Case]]]:
-    """The rows of a saved suite, written back at the end. A shipped suite is copied first."""
+    """The rows of a saved suite, written back at the end. A shipped suite is copied first, and an empty one goes."""
     folder = paths.home() / "suites"
     check_name(name, "suite")
     try:
@@ -90,7 +133,10 @@ def _editing(name: str) -> Iterator[list[tuple[Json, Case]]]:
             file = SuiteFile(source or folder / f"{name}.jsonl")
             entries = list(file.entries()) if source else []
             yield entries
-            write_text(folder / file.path.name, _lines([file.header, *(row for row, _ in entries)]))
+            if entries:
+                write_text(folder / file.path.name, _lines([file.header, *(row for row, _ in entries)]))
+            else:
+                (folder / file.path.name).unlink(missing_ok=True)
     except OSError as error:
         raise WorkbenchError(say("cases.not_saved", folder=str(folder), problem=refusal(error))) from None
 

@@ -71,9 +71,10 @@ class Suite:
         return self._copy.fills_input
 
     def fingerprint(self) -> str:
+        """Stands for what the cases send. Their names and right answers have no part in it."""
         digest = hashlib.sha256()
-        for position in self._positions:
-            digest.update(self._copy.body(position).encode())
+        for case in self:
+            digest.update(repr(case.question).encode())
         return digest.hexdigest()
 
     def narrowed(self, *, language: str = "", part: slice | None = None, sample: int = 0, seed: int = 0) -> Self:

@@ -18,7 +18,7 @@ from workbench.evals.summary import EvaluationReport
 from workbench.evals.tuning import margins, steps
 from workbench.messages import say
 from workbench.messages.stored import Worded
-from workbench.storage.preset_files import find_preset, save_preset
+from workbench.storage.preset_files import find_preset, save_beside
 from workbench.storage.store import Store
 from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.preset import Preset, StoredPreset
@@ -92,10 +92,14 @@ class Tuning(Worded):
         return lines
 
     def save(self, name: str) -> str:
-        """Says what became of the preset. One from an incomplete tuning never replaces another."""
+        """Says what became of the preset, which takes the name that it is saved under. It never replaces another."""
         if not self.after or (not self.complete and find_preset(name)):
             return say("tuning.not_saved", name=name)
-        return say("tuning.saved", name=name, path=str(save_preset(self.preset, name)))
+        path = save_beside(self.preset, name)
+        self.preset = self.preset.model_copy(update={"name": path.stem})
+        if path.stem.casefold() != name.casefold():
+            return say("tuning.saved_beside", taken=name, name=path.stem, path=str(path))
+        return say("tuning.saved", name=name, path=str(path))
 
 
 def tune(preset: Preset, suite: Suite, cancel: Event, pace: Pace, allowance: Allowance) -> Generator[Progress | Tuning]:

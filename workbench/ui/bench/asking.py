@@ -6,6 +6,11 @@ from functools import reduce
 from typing import Any, NamedTuple, Self
 
 from workbench.diagnosis.faults import is_clean
+from workbench.evals.results import Result
+from workbench.evals.suites.case import Case, Expected
+from workbench.host.scrubber import scrubbed
+from workbench.runs.jobs import Job
+from workbench.runs.one_offs import seed_of, seed_path
 from workbench.types.preset import Preset
 from workbench.types.record import Run
 from workbench.ui.bench.draft import Draft
@@ -39,8 +44,35 @@ class Asking:
     def reseeded(self, step: int) -> Self:
         """One seed would write the same text each time."""
         preset = self.preset()
-        seed = preset.decode_in_use().seed
-        return self if seed is None or seed < 0 else self.plus({f"decode.{preset.profile_in_use()}.seed": seed + step})
+        seed = seed_of(preset)
+        return self if seed is None else self.plus({seed_path(preset): seed + step})
+
+    def laid_over(self) -> dict[str, Any]:
+        """The draft's own values beneath a branch or a seed."""
+        paths = [path for path in self.overlay if path not in _QUESTION]
+        question = {path: value for path, value in self.overlay.items() if path in _QUESTION}
+        own = self.draft.preset_with(question).model_dump()
+        return {path: _at(own, path) for path in paths}
+
+    def as_in(self, run: Run) -> Self:
+        """With the values that held for that run alone."""
+        values = run.preset.model_dump() if run.preset else {}
+        return self.plus({path: _at(values, path) for path in run.laid_over}) if values and run.laid_over else self
+
+    def edited_since(self, run: Run, paths: Collection[str]) -> dict[str, Any]:
+        """The run's values at those of the paths where this now asks something else."""
+        then = (run.preset or self.preset()).model_dump()
+        now = scrubbed(self.preset()).model_dump()  # As a stored run is.
+        return {path: _at(then, path) for path in paths if _at(then, path) != _at(now, path)}
+
+    def earlier_question(self, run: Run) -> dict[str, Any]:
+        """Those parts of the run's question that were edited after it."""
+        return self.edited_since(run, _QUESTION)
+
+    def with_seed_of(self, run: Run) -> Self:
+        seed = seed_of(run.preset) if run.preset else None
+        preset = self.preset()
+        return self if seed in (None, seed_of(preset)) else self.plus({seed_path(preset): seed})
 
 
 @dataclass
@@ -49,6 +81,9 @@ class Batch:
 
     greedy: bool
     runs: list[Run] = field(default_factory=list)
+    job: Job | None = None
+    gave_up: bool = False
+    """A run failed in a way in which all the others would."""
 
     @property
     def clean(self) -> int:
@@ -61,7 +96,15 @@ class OpenCase(NamedTuple):
     draft: Draft
     title: str
     expected: str
-    question: dict[str, Any]
+    question: Mapping[str, Any]
+    right_answer: Expected | None = None
+
+    def result_of(self, run: Run, asking: Asking) -> Result | None:
+        """Judges a run that asked this case. None for any other, and where no right answer is known."""
+        is_asked = all(asking.overlay.get(path) == value for path, value in self.question.items())
+        if not self.right_answer or not is_asked or asking.earlier:
+            return None
+        return Result.of(Case(id="", input="", expected=self.right_answer), run, seconds=0)
 
 
 def question_of(preset: Preset, draft: Draft, only: Collection[str] = _QUESTION) -> dict[str, Any]:
@@ -71,12 +114,12 @@ def question_of(preset: Preset, draft: Draft, only: Collection[str] = _QUESTION)
     return {path: value for path, value in question.items() if path == "input" or value != _at(draft.form, path)}
 
 
-def without_question(preset: Preset, draft: Draft) -> Draft:
-    """A new draft of the preset, which asks what `draft` asks."""
-    own = Draft(preset, follows=False)
-    own.edit({path: _at(draft.form, path) for path in _QUESTION})
-    return own
+def without_question(preset: Preset, draft: Draft) -> Preset:
+    """The preset, asking what `draft` asks. Raises InputError."""
+    values = draft.preset().model_dump()
+    return preset.edited({path: _at(values, path) for path in _QUESTION})
 
 
 def _at(values: Any, path: str) -> Any:
-    return reduce(lambda table, key: table[key], path.split("."), values)
+    """None where the path leads nowhere, as it does into a profile that is not set."""
+    return reduce(lambda table, key: table.get(key) if isinstance(table, dict) else None, path.split("."), values)

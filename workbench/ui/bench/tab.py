@@ -1,28 +1,32 @@
 """The Bench: the drafts on the left, a run on the right, and the ways from one to the other."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from workbench.backends.choose import open_backend
 from workbench.capture.as_preset import preset_of_run
-from workbench.capture.rerun.sending import is_own
+from workbench.capture.own_backend import own_backend
+from workbench.diagnosis.faults import lacks_key, will_fail_again
 from workbench.engine.events import Event, Finished
-from workbench.fixes.offers import Fix
+from workbench.evals.suites.case import Expected
+from workbench.fixes.offers import Fix, fixes
+from workbench.host.notices import notices_to
 from workbench.messages import say
 from workbench.prompt.budget import NoBudget
-from workbench.runs import saving
+from workbench.runs import one_offs, saving
+from workbench.runs.one_offs import is_left_to_chance
 from workbench.runs.turns import thread
+from workbench.storage.preset_versions import without_version
 from workbench.types.errors import InputError, WorkbenchError
 from workbench.types.options import Options
 from workbench.types.preset import BackendSettings, Preset
 from workbench.types.record import Run
-from workbench.types.vocabulary import UNREACHABLE
 from workbench.ui.bench.asking import Asking, Batch, OpenCase, question_of, without_question
 from workbench.ui.bench.download import DownloadSizes, UnannouncedDownload
-from workbench.ui.bench.draft import Form, without_backend
+from workbench.ui.bench.draft import Draft, Form, without_backend
 from workbench.ui.bench.drafts import Drafts
 from workbench.ui.bench.editor import Editor
 from workbench.ui.bench.files import PresetFiles
@@ -54,8 +58,6 @@ class Bench(Panel):
         self.files, self.editor, self.view = PresetFiles(self), Editor(self), RunView(desk, "bench.run")
         self.going_on, self.sizes = GoingOn(self), DownloadSizes(desk)
         self.versions, self.card = Versions(self), ModelCard(self)
-        self.answered: dict[str, bool] = {}
-        """By address, whether the server was reached the last time."""
         self._case: OpenCase | None = None
         self.batch: Batch | None = None
         self._asked: dict[str, Asking] = {}
@@ -72,6 +74,15 @@ class Bench(Panel):
     def case(self) -> OpenCase | None:
         return self._case if self._case and self._case.draft is self.drafts.current else None
 
+    def target(self) -> str:
+        return self.drafts.name
+
+    def return_to(self, target: str) -> bool:
+        return self.drafts.return_to(target)
+
+    def outlasts_restart(self) -> bool:
+        return self.case is None and self.editor.outlasts_restart()
+
     def preset(self) -> Preset:
         """The draft, with no case, branch or conversation. Raises InputError."""
         return self.drafts.current.preset()
@@ -87,7 +98,8 @@ class Bench(Panel):
     def preview(self) -> Preview:
         try:
             preset = self._asking().preset()
-            backend = open_backend(preset.backend, self.key(preset.backend), to_run=False)
+            key = self.editor.keys.key(preset.backend, to_send=False)
+            backend = open_backend(preset.backend, key, to_run=False)
             if (subject := (preset, backend.model)) != self._preview[0]:
                 self._preview = subject, preview(preset, backend)
         except WorkbenchError as error:
@@ -95,30 +107,39 @@ class Bench(Panel):
         return replace(self._preview[1], download=self.sizes.of(preset.backend))
 
     def offer(self, preset: Preset) -> None:
-        """Opens it as a new draft."""
-        self.drafts.add(preset, keeps_backend=True)
+        """Opens a version or a variant of a preset."""
+        self._open_under_its_name(preset)
         self.desk.go("bench")
 
     def open_run(self, run: Run) -> None:
         """Shows the run beside its preset, which is a new draft unless one still holds it."""
         if not self._is_as_asked(run):
-            # An address that came with an import is never contacted, so such a run takes the chosen backend.
-            ran_here = bool(run.preset) and is_own(run) and run.id != self.desk.launch.recorded.id
-            preset = preset_of_run(run)
-            self.drafts.add(preset if ran_here else without_backend(preset), keeps_backend=ran_here)
+            preset = self._preset_of(run)
+            backend = None if run.id == self.desk.launch.recorded.id else own_backend(run, preset)
+            if backend:
+                self.drafts.add(preset.model_copy(update={"backend": backend}), keeps_backend=True)
+            else:
+                self.drafts.add(without_backend(preset))
             self._remember(run, Asking(self.drafts.current, earlier=tuple(thread(run)[:-1])))
         self.drafts.take_up(self._asked[run.id].draft)
         self.view.show(run)
         self.desk.go("bench")
 
-    def open_case(self, run: Run, title: str, expected: str) -> None:
-        """The current draft stays. If another preset ran the case, a fix opens that one as a draft."""
-        draft, preset = self.drafts.current, preset_of_run(run)
-        self._case = OpenCase(draft, title, expected, question_of(preset, draft))
-        own = draft if preset.name == draft.value("name") else without_question(preset, draft)
+    def open_case(self, run: Run, title: str, expected: str, right_answer: Expected | None = None) -> None:
+        """The current draft stays. If another preset ran the case, a fix opens that one."""
+        draft, preset = self.drafts.current, self._preset_of(run)
+        self._case = OpenCase(draft, title, expected, question_of(preset, draft), right_answer)
+        own = draft if preset.name == draft.value("name") else Draft(preset, follows=False)
         self._remember(run, Asking(own, self._case.question))
         self.view.show(run, title)
         self.desk.go("bench")
+
+    def mistake_in(self, run: Run | None) -> str:
+        """Says why a run that asked the open case is wrong, or nothing."""
+        if not run or not self._case or run.id not in self._asked:
+            return ""
+        result = self._case.result_of(run, self._asked[run.id])
+        return result.problem if result and result.state == "wrong" else ""
 
     def asking_of(self, run: Run) -> Asking:
         """Takes up the draft that made the run, to ask something more of it."""
@@ -126,9 +147,12 @@ class Bench(Panel):
         if self.desk.tab != "bench" or run.id not in self._asked:
             self.open_run(run)
         asking = self._asked[run.id]
+        is_the_case = self._case is not None and self._case.question is asking.overlay
+        if is_the_case and not self.drafts.holds(asking.draft):
+            asking = self._asked[run.id] = self._open_preset_of_case(asking.draft.preset())
         self.drafts.take_up(asking.draft)
-        if self._case and self._case.question is asking.overlay:
-            self._case = self._case._replace(draft=asking.draft)
+        if self._case and is_the_case:
+            self._case = self._case._replace(draft=asking.draft, question=asking.overlay)
         return asking
 
     def turns_before(self, run: Run) -> tuple[Run, ...]:
@@ -136,12 +160,18 @@ class Bench(Panel):
 
     def apply_fix(self, run: Run, fix: Fix) -> None:
         """Edits the draft and asks the same again, so that before and after differ in the fix alone."""
-        asking = self.asking_of(run).fixed(fix.edits)
+        asking = self.asking_of(run)
+        earlier_question = asking.earlier_question(run)
+        asking = asking.plus(earlier_question)
+        edits = _keeping_later_edits(fix, run, asking)
+        asking = asking.fixed(edits)
+        if not any(path.endswith(".seed") for path in edits):
+            asking = asking.with_seed_of(run)
         self._fixed = _Fixed(run, asking.draft.form)
-        self._ask_beside(run, asking)
+        self._ask_beside(run, asking, say("bench.earlier_question") if earlier_question else "")
 
     def branch(self, run: Run, prefill: str) -> None:
-        self._ask_beside(run, self.asking_of(run).plus({"remedies.prefill": prefill}), say("view.label.branch"))
+        self._ask_beside(run, self.asking_of(run).plus({one_offs.PREFILL: prefill}), say("view.label.branch"))
 
     def ask(
         self,
@@ -162,7 +192,7 @@ class Bench(Panel):
 
             def take(event: Event) -> None:
                 if isinstance(event, Finished):
-                    self._finished(event.run, asking)
+                    self._remember(event.run, asking)
                     if on_run:
                         on_run(event.run)
 
@@ -188,17 +218,19 @@ class Bench(Panel):
 
             def work(stop: threading.Event) -> Iterator[Event]:
                 for one in works:
-                    if not stop.is_set():
+                    if not (stop.is_set() or batch.gave_up):
                         yield from one(stop)
 
             def take(event: Event) -> None:
                 if isinstance(event, Finished):
-                    self._finished(event.run, askings[len(batch.runs)])
+                    self._remember(event.run, askings[len(batch.runs)])
+                    batch.gave_up = will_fail_again(event.run)
                     if not (self.view.job and self.view.job.stopped):
                         batch.runs.append(event.run)
 
             self._last = askings[0]
             self.view.play(say("bench.repeating", name=self.drafts.name, count=REPEATS), work, on_event=take)
+            batch.job = self.view.job
 
     @action
     def stop(self) -> None:
@@ -228,6 +260,9 @@ class Bench(Panel):
     def context(self) -> dict[str, Any]:
         return {
             "repeats": REPEATS,
+            "batch": self._batch_on_show(),
+            "may_be_luck": self._may_be_luck(),
+            "wants_key": self._wants_key(),
             "editor_ui": macros("ui", panel=self.editor),
             "mismatch": self._mismatch(),
             "can_undo_fix": self._fixed and self._fixed.form is self.drafts.current.form,
@@ -251,16 +286,56 @@ class Bench(Panel):
         preset = asking.preset()
         backend = open_backend(preset.backend, self.key(preset.backend))
         parent_id = parent.id if parent else None
-        return lambda stop: saving.start(preset, backend, stop, send_anyway=send_anyway, parent=parent_id)
+        laid_over = asking.laid_over()
+        return lambda stop: one_offs.start(preset, laid_over, backend, stop, send_anyway=send_anyway, parent=parent_id)
 
-    def _finished(self, run: Run, asking: Asking) -> None:
-        self._remember(run, asking)
-        if run.preset and run.rounds:
-            failure = run.rounds[-1].signals.failure
-            self.answered[run.preset.backend.base_url] = not (failure and failure.code == UNREACHABLE)
+    def _preset_of(self, run: Run) -> Preset:
+        """How it differs from a captured request is said beside the draft, whichever tab asked for it."""
+        self.files.remarks = []
+        with notices_to(self.files.remarks.append):
+            return preset_of_run(run)
+
+    def _open_under_its_name(self, preset: Preset) -> Draft:
+        """In the draft of that name, as one step of Undo, so that saving it adds to the same versions."""
+        preset = preset.model_copy(update={"name": without_version(preset.name)})
+        draft = self.drafts.namesake(preset)
+        if draft is None:
+            self.drafts.add(preset, keeps_backend=True)
+        elif not draft.holds(preset):
+            draft.replace(preset)
+            self.files.notice = say("bench.opened_in_draft", name=preset.name)
+        return self.drafts.current
+
+    def _open_preset_of_case(self, ran: Preset) -> Asking:
+        """The case stays out of the draft, which keeps the question that it had."""
+        home = self.drafts.namesake(ran) or self.drafts.current
+        draft = self._open_under_its_name(without_question(ran, home))
+        return Asking(draft, question_of(ran, draft))
+
+    def _batch_on_show(self) -> Batch | None:
+        """The strip stands only above its own runs."""
+        batch, view = self.batch, self.view
+        if batch is None:
+            return None
+        if view.busy and view.following:
+            return batch if view.job is batch.job else None
+        is_under_way = view.busy and view.job is batch.job
+        return batch if is_under_way or (view.run and view.run.id in {run.id for run in batch.runs}) else None
+
+    def _may_be_luck(self) -> bool:
+        """The run on show follows a fix of a run that no seed can repeat."""
+        before, run = self._fixed and self._fixed.before, self.view.run
+        return bool(before and before.preset and run and run.parent == before.id and is_left_to_chance(before.preset))
+
+    def _wants_key(self) -> bool:
+        """The run was refused for its key, or came from an application, whose key was not kept."""
+        run, draft = self.view.run, self.drafts.current
+        if run is None or draft.value("where.kind") != "server" or self.editor.fields["pane"] == "model":
+            return False
+        return lacks_key(run) or run.source == "proxy"
 
     def _remember(self, run: Run, asking: Asking) -> None:
-        self._asked[run.id] = asking
+        self._asked[run.id] = asking.as_in(run)
         for oldest in list(self._asked)[:-_RUNS_REMEMBERED]:
             del self._asked[oldest]
 
@@ -285,3 +360,15 @@ class Bench(Panel):
             if not asking or self._is_as_asked(run) or run is self.desk.launch.recorded
             else say("bench.edited_since")
         )
+
+
+def _keeping_later_edits(fix: Fix, run: Run, asking: Asking) -> Mapping[str, Any]:
+    """A fix was worked out from the run's preset, so it is worked out again where it would overwrite newer text."""
+    if run.preset and run.preset == asking.preset():
+        return fix.edits
+    for again in fixes(run.model_copy(update={"preset": asking.preset()})):
+        if again.name == fix.name:
+            return again.edits
+    if asking.edited_since(run, fix.edits):
+        raise InputError(say("bench.fix_is_outdated"))
+    return fix.edits

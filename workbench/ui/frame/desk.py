@@ -1,5 +1,6 @@
 """What the server keeps for one browser tab. The browser only draws it, so a reload loses nothing."""
 
+import secrets
 import threading
 from typing import TYPE_CHECKING
 
@@ -11,13 +12,17 @@ from workbench.ui.launch import Launch
 if TYPE_CHECKING:
     from workbench.ui.bench.tab import Bench
     from workbench.ui.frame.panel import Panel
+    from workbench.ui.suites.tab import Suites
 
 
 class Desk:
     bench: "Bench"
+    suites: "Suites"
 
     def __init__(self, launch: Launch, jobs: Jobs, language: Language) -> None:
         self.launch, self.jobs, self.language = launch, jobs, language
+        self.id = secrets.token_hex(8)
+        """A browser tab's desk has another one after a restart."""
         self.tab = "tour" if launch.demo else "bench"
         self.tabs: dict[str, Panel] = {}
         self.panels: dict[str, Panel] = {}
@@ -27,7 +32,11 @@ class Desk:
         self.feed: Feed | None = None
         """The output of the run that the page last drew."""
         self.effects: list[dict[str, str]] = []
-        """What the browser has yet to do, once."""
+        """What the browser has to do, once. Each stays here until the browser says that it was done."""
+        self.refusal = ""
+        """Why the last gesture was not carried out."""
+        self.unplaced_texts: dict[tuple[str, str], str] = {}
+        """What was typed into something that is gone, by panel and field."""
 
     @property
     def busy(self) -> bool:
@@ -44,7 +53,10 @@ class Desk:
 
     def reveal(self, selector: str) -> None:
         """Scrolls to an element."""
-        self.effects.append({"reveal": selector})
+        self._add_effect(reveal=selector)
 
     def download(self, name: str, text: str) -> None:
-        self.effects.append({"download": name, "text": text})
+        self._add_effect(download=name, text=text)
+
+    def _add_effect(self, **effect: str) -> None:
+        self.effects.append(effect | {"id": secrets.token_hex(8)})

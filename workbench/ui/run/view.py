@@ -17,6 +17,7 @@ from workbench.fixes.offers import Fix, fixes
 from workbench.messages import Language, language, say
 from workbench.runs import saving
 from workbench.runs.jobs import Work
+from workbench.storage.store import Store
 from workbench.types.errors import InputError
 from workbench.types.record import Round, Run
 from workbench.types.vocabulary import StageName
@@ -31,7 +32,7 @@ from workbench.views.tokens import TokenView, token_views
 
 PANES = ("rounds", "parser", "budget", "request", "tokens", "previous", "share")
 _RECOUNT_SECONDS = 2
-_SLOTS = ("above", "below", "budget_lead", "tokens_switch")
+_SLOTS = ("above", "below", "budget_lead", "tokens_switch", "mistake")
 """Places in the template that the tab may fill, as arguments of `html`."""
 
 
@@ -101,6 +102,14 @@ class RunView(Panel):
     def show(self, run: Run, label: str = "") -> None:
         self.following, self.problem = False, None
         self._put(Shown(run, label or self._origin(run)))
+
+    def catch_up(self) -> None:
+        """Takes the searches and corrections that were stored with the run since it was put on show."""
+        if not self.shown or not (stored := Store().find(self.shown.run.id)):
+            return
+        run = self.shown.run
+        if stored.inquiries != run.inquiries or stored.capture != run.capture:
+            self.shown = Shown(stored, self.shown.label)
 
     def compare(self, before: Run, after: Run) -> None:
         self.show(after)
@@ -226,6 +235,7 @@ class RunView(Panel):
         return self.shown
 
     def _ended_run(self) -> Run:
+        self.catch_up()
         if self.run is None or (self.streaming and self.following):
             raise InputError(say("view.wait_for_the_end"))
         return self.run

@@ -1,11 +1,14 @@
 """Which cases to run: typed inputs, a shipped or saved suite, or uploaded files."""
 
 import shutil
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
+
+from pydantic import BaseModel
 
 from workbench.evals.suites.bfcl import ANSWERS
 from workbench.evals.suites.case import Case
@@ -17,15 +20,28 @@ from workbench.types.errors import InputError, about
 from workbench.types.preset import Preset
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
+from workbench.ui.suites.shelf import Kept, Shelf
 
 _UPLOADED = "uploaded/"
 """No saved suite's name has a slash."""
 _SEPARATOR = "---"
 
 
+class _StoredUpload(BaseModel):
+    folder: str
+    """Its name on the shelf."""
+    files: list[str]
+
+
+class _StoredUploads(Kept):
+    by_name: dict[str, _StoredUpload] = {}
+
+
 class Upload(NamedTuple):
-    folder: TemporaryDirectory[str]
     files: list[Path]
+    stored: _StoredUpload
+    as_sent: TemporaryDirectory[str] | None = None
+    """Holds the files as they came, keys and all, until a restart. After one, they are the shelf's copies."""
 
 
 class Choice(NamedTuple):
@@ -75,15 +91,35 @@ class CasePicker(Panel):
     @action
     def upload(self, files: list[Path]) -> None:
         folder = TemporaryDirectory(prefix="workbench-suite-")
-        upload = Upload(folder, list(_laid_out(files, Path(folder.name))))
+        case_files = list(_laid_out(files, Path(folder.name)))
         presets = [self.desk.bench.preset()]
+        shelf = self.desk.suites.shelf
 
-        def take(suite: Suite) -> None:
-            self._uploads[_UPLOADED + suite.name] = upload
-            self.fields |= {"source": "suite", "suite": _UPLOADED + suite.name}
+        def work(_: threading.Event) -> Iterator[tuple[Suite, str]]:
+            suite = load_suite(*case_files, presets=presets)
+            yield suite, shelf.store_upload(Path(folder.name))
+
+        def take(read: tuple[Suite, str]) -> None:
+            suite, stored_in = read
+            name = _UPLOADED + suite.name
+            earlier = self._uploads.get(name)
+            stored = _StoredUpload(folder=stored_in, files=[file.name for file in case_files])
+            self._uploads[name] = Upload(case_files, stored, folder)
+            self.fields |= {"source": "suite", "suite": name}
             self.notice = say("common.sentences", sentences=[say("suites.read", count=len(suite)), *suite.notes])
+            self.desk.suites.keep()
+            if earlier:
+                shelf.delete_upload(earlier.stored.folder)
 
-        self.start(say("suites.reading"), lambda _: [load_suite(*upload.files, presets=presets)], take)
+        self.start(say("suites.reading"), work, take)
+
+    def resume(self, shelf: Shelf) -> None:
+        for name, stored in shelf.read("uploads", _StoredUploads()).by_name.items():
+            if folder := shelf.upload_folder(stored.folder):
+                self._uploads[name] = Upload([folder / file for file in stored.files], stored)
+
+    def keep(self, shelf: Shelf) -> None:
+        shelf.write("uploads", _StoredUploads(by_name={name: one.stored for name, one in self._uploads.items()}))
 
     def context(self) -> dict[str, Any]:
         uploaded = [(key, say("suites.uploaded", name=key.removeprefix(_UPLOADED))) for key in self._uploads]

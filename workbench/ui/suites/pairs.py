@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
+
+from pydantic import BaseModel
 
 from workbench.messages import say
 from workbench.runs.jobs import Work
@@ -10,9 +12,40 @@ from workbench.storage.store import EVERY_RUN
 from workbench.training.pair_files import Pair, pair_lines
 from workbench.training.pairs import SAMPLES, Harvest, correction_problem, from_history, from_suite
 from workbench.types.errors import InputError
+from workbench.types.preset import StoredPreset
+from workbench.types.record import ModelInfo
 from workbench.ui.frame.desk import Desk
-from workbench.ui.frame.panel import Panel, action
+from workbench.ui.frame.panel import FieldValue, Panel, action, repeatable
+from workbench.ui.suites.shelf import Kept, Shelf
 from workbench.ui.suites.tuning import DraftWork
+
+
+class _StoredPair(BaseModel):
+    """A pair, with the preset and the model by which its correction is checked."""
+
+    pair: Pair
+    preset: StoredPreset | None
+    model: ModelInfo
+
+    @classmethod
+    def of(cls, pair: Pair) -> Self:
+        preset, model = pair.origin
+        return cls(pair=pair, preset=preset, model=model)
+
+    def restored(self) -> Pair:
+        return self.pair.made_in(self.preset, self.model) if self.preset else self.pair
+
+
+class _Gathered(Kept):
+    pairs: list[_StoredPair] = []
+
+
+class _Review(Kept):
+    """It changes with each keystroke, so it is kept apart from the pairs."""
+
+    fields: dict[str, FieldValue]
+    dropped: list[int]
+    place: int
 
 
 class PairReview(Panel):
@@ -27,6 +60,19 @@ class PairReview(Panel):
         self._dropped: list[int] = []
         self._place = 0
         self._notes: list[str] = []
+        self._gathered = _Gathered()
+
+    def resume(self, shelf: Shelf) -> None:
+        self._gathered = shelf.read("pairs", _Gathered())
+        self._add([stored.restored() for stored in self._gathered.pairs])
+        review = shelf.read("review", self._review())
+        self.fields |= review.fields
+        self._dropped = [number for number in review.dropped if number < len(self._pairs)]
+        self._place = review.place
+
+    def keep(self, shelf: Shelf) -> None:
+        shelf.write("pairs", self._gathered)
+        shelf.write("review", self._review())
 
     @action
     def sample(self) -> None:
@@ -44,6 +90,7 @@ class PairReview(Panel):
         self._gather(work)
 
     @action
+    @repeatable
     def move(self, by: int) -> None:
         self._place += by
 
@@ -53,6 +100,7 @@ class PairReview(Panel):
             self._dropped.append(number)
 
     @action
+    @repeatable
     def restore(self) -> None:
         if self._dropped:
             number = self._dropped.pop()
@@ -83,14 +131,23 @@ class PairReview(Panel):
             if isinstance(event, Harvest):
                 known = set(map(_mistake, self._pairs))
                 new = [pair for pair in event.pairs if _mistake(pair) not in known]
-                for number, pair in enumerate(new, len(self._pairs)):
-                    self.fields[f"correction.{number}"] = pair.chosen[0]["content"]
-                self._pairs += new
+                self._add(new)
+                self._gathered = _Gathered(pairs=list(map(_StoredPair.of, self._pairs)))
+                self.desk.suites.keep()
                 count, *self._notes = event.notes()
                 self.notice = say("common.sentences", sentences=[count, say("suites.pairs.new", count=len(new))])
 
         if not self.busy:
-            self.start(say("suites.pairs.gathering"), work, take)
+            self.start(say("suites.pairs.gathering"), work, take, lambda: self.desk.reveal("#gathered"))
+            self.desk.reveal("#gathered")
+
+    def _add(self, pairs: list[Pair]) -> None:
+        for number, pair in enumerate(pairs, len(self._pairs)):
+            self.fields[f"correction.{number}"] = pair.chosen[0]["content"]
+        self._pairs += pairs
+
+    def _review(self) -> _Review:
+        return _Review(fields=dict(self.fields), dropped=list(self._dropped), place=self._place)
 
     def _kept(self) -> list[int]:
         dropped = set(self._dropped)

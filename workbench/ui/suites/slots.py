@@ -6,12 +6,13 @@ from workbench.backends.local import download_size
 from workbench.evals.variants import Variant, qualified
 from workbench.host import paths
 from workbench.messages import say
-from workbench.storage.preset_files import find_preset, load_preset, preset_names
+from workbench.storage.preset_files import find_preset, load_preset
 from workbench.storage.preset_versions import versions
 from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.options import with_options
 from workbench.types.preset import BackendSettings, Preset
 from workbench.types.record import ModelInfo
+from workbench.ui.bench.drafts import listed_presets
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.keys import KeyBox
 from workbench.ui.frame.panel import Panel
@@ -57,7 +58,7 @@ class VariantSlot(Panel):
         return self.desk.bench.key(settings) if on_the_bench and not self.keys.holds_a_key else self.keys.key(settings)
 
     def context(self) -> dict[str, Any]:
-        saved = [(name, [one.source for one in versions(name)]) for name in preset_names()]
+        saved = [(name, [one.source for one in versions(name)]) for name in listed_presets()]
         choices = [(_DRAFT, say("suites.the_draft")), *(source for name, own in saved for source in (name, *own))]
         try:
             backend, problem = self.variant().preset.backend, ""

@@ -6,15 +6,24 @@ from typing import Any
 from workbench.evals.journal import measured
 from workbench.evals.runner import CONCURRENCY, Pace
 from workbench.evals.variants import Variant, variants
+from workbench.host.scrubber import Scrubber
 from workbench.types.errors import WorkbenchError
 from workbench.types.preset import Preset
 from workbench.ui.frame.desk import Desk
-from workbench.ui.frame.panel import Panel, action
+from workbench.ui.frame.panel import FieldValue, Panel, action, repeatable
 from workbench.ui.suites.cases import CasePicker, Choice
 from workbench.ui.suites.pairs import PairReview
 from workbench.ui.suites.results import Results
+from workbench.ui.suites.shelf import Kept, Shelf
 from workbench.ui.suites.slots import VariantSlot
 from workbench.ui.suites.tuning import Tuner
+
+
+class _SetUp(Kept):
+    fields: dict[str, dict[str, FieldValue]]
+    """By the panel's name."""
+    letters: list[str]
+    """Those of the variants in use."""
 
 
 class Suites(Panel):
@@ -26,8 +35,28 @@ class Suites(Panel):
         self.tuner, self.pairs = Tuner(desk, self._draft_work), PairReview(desk, self._draft_work)
         first, *self.spare_slots = (VariantSlot(desk, letter) for letter in "ABCD")
         self.slots = [first]
+        self.shelf = Shelf()
+
+    def resume(self, shelf: Shelf) -> None:
+        """Takes up what lies on the shelf, and keeps the tab's work there from now on."""
+        self.shelf = shelf
+        set_up = shelf.read("set-up", self._set_up())
+        for panel in self._set_up_panels():
+            panel.fields |= set_up.fields.get(panel.name, {})
+        by_letter = {slot.letter: slot for slot in (*self.slots, *self.spare_slots)}
+        self.slots = [by_letter.pop(letter) for letter in set_up.letters]
+        self.spare_slots = list(by_letter.values())
+        for part in (self.cases, self.results, self.pairs):
+            part.resume(shelf)
+
+    def keep(self) -> None:
+        """Puts what has changed on the shelf."""
+        self.shelf.write("set-up", self._set_up())
+        for part in (self.cases, self.results, self.pairs):
+            part.keep(self.shelf)
 
     @action
+    @repeatable
     def add_variant(self) -> None:
         """A variant that was removed comes back as it was."""
         if self.spare_slots:
@@ -59,13 +88,21 @@ class Suites(Panel):
             edited = [measured(one.preset) for one in self._variants()] != [measured(one.preset) for one in ran]
         return {"edited": edited}
 
+    def _set_up_panels(self) -> list[Panel]:
+        return [self, self.cases, self.tuner, *self.slots, *self.spare_slots]
+
+    def _set_up(self) -> _SetUp:
+        fields = {panel.name: dict(panel.fields) for panel in self._set_up_panels()}
+        for slot in (*self.slots, *self.spare_slots):
+            fields[slot.name]["url"] = Scrubber().url(slot.text("url"))
+        return _SetUp(fields=fields, letters=[slot.letter for slot in self.slots])
+
     def _variants(self) -> list[Variant]:
         return variants([slot.variant() for slot in self.slots], self.text("vary"))
 
     def _pace(self, keys: dict[str, str | None]) -> Pace:
         """`keys` are by the server's address."""
-        fresh = self.flag("fresh") or self.cases.typed
-        return Pace(self.number("concurrency", 1, 1024), fresh, lambda settings: keys[settings.base_url])
+        return Pace(self.number("concurrency", 1, 1024), self.flag("fresh"), lambda settings: keys[settings.base_url])
 
     def _draft_work(self) -> tuple[Preset, Choice, Pace]:
         draft = self.desk.bench.preset()

@@ -44,7 +44,8 @@ class Tuner(OutcomePanel):
                 self.notice = event.save(name)
 
         if not self.busy:
-            self.start(say("suites.tuning"), work, take)
+            self.start(say("suites.tuning"), work, take, lambda: self.desk.reveal("#tuned"))
+            self.desk.reveal("#tuned")
 
     @action
     def open_tuned(self) -> None:
