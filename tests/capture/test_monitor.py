@@ -32,6 +32,15 @@ def test_neither_experiments_nor_a_filter_on_cut_calls_change_the_rate():
     assert monitor.watched(Filter(model="another")) == []
 
 
+def test_a_log_is_traffic_and_a_ticket_is_not():
+    logged = import_text(f"{pair()}\n{pair(reply=response('Done.', 'stop', None))}")
+    import_text("content='Oak and' finish_reason='length'")
+    import_text(pair(reply=response("Another")))
+    import_text(pair())  # A call of the log stays one when it is also pasted alone.
+    assert len(Store().summaries()) == 4
+    assert {run.id for run in monitor.watched(Filter())} == {run.id for run in logged}
+
+
 def test_a_chart_is_in_local_time():
     runs = [summaries(1, 0)[0]._replace(created="2026-01-05T20:30:00+00:00")]
     assert trend_chart(runs, "cut", "model", ZoneInfo("Asia/Shanghai")).data[0].x == ("01-06 04:30",)

@@ -13,6 +13,7 @@ from workbench.capture.importing import import_text
 from workbench.capture.rerun.repeats import Repeats
 from workbench.capture.rerun.sending import Sending
 from workbench.capture.rerun.shrink import Shrinking
+from workbench.engine.finishing import reread
 from workbench.fixes.remedies import remedy
 from workbench.storage.store import Filter, Store
 
@@ -146,6 +147,30 @@ def test_a_stop_string_is_found_though_no_finding_shows_it(server, opening):
     inquiry = Store().get(run.id).inquiry
     assert (inquiry.same_reply, inquiry.fix.params) == (True, {"stop": repr("\n\n")})
     assert [trial.suspect for trial in inquiry.trials if trial.result == "removes"] == ["stop"]
+
+
+@pytest.mark.parametrize(("opening", "certain"), [("Here are the steps:", True), ("These are the steps:", False)])
+def test_a_proven_stop_string_is_in_the_verdict_and_stays_there(server, opening, certain):
+    answering(server, lambda body: (opening if "stop" in body else f"{opening}\n\nMix it.", "stop"))
+    ticket = pair(SIMPLE | {"stop": ["END", "\n\n"]}, response("Here are the steps:", "stop", None))
+    (run,) = import_text(ticket)
+    assert "seems to have ended" in run.verdict
+    for _ in range(2):
+        assert workbench("rerun", run.id, "--base-url", server.url, "--find-cause").returncode == 1
+    for proven in (Store().get(run.id), *import_text(ticket), reread(Store().get(run.id), [])):
+        assert proven.verdict == f"Incomplete: {'' if certain else 'probably '}cut by the stop string '\\n\\n'."
+        assert (proven.outcome, proven.capture.possible, len(proven.inquiries)) == ("truncated", [], 2)
+        assert [found.code for found in proven.findings] == ["cut_by_stop"]
+
+
+def test_a_search_says_what_was_changed_for_it_and_erases_no_cause(server):
+    answering(server, lambda body: ("Half", "length") if body["max_tokens"] < 100 else ("Whole.", "stop"))
+    (run,) = import_text(pair(SIMPLE | {"max_tokens": 16}))
+    search = ["rerun", run.id, "--base-url", server.url, "--find-cause"]
+    workbench(*search)
+    said = workbench(*search, "--param", "max_tokens=500").stdout
+    assert "3 reruns with max_tokens=500" in said and "unchanged" not in said and "The cap causes" in said
+    assert [search.names_a_cause for search in Store().get(run.id).inquiries] == [True, False]
 
 
 def test_a_stop_string_is_found_where_the_reply_without_it_runs_into_the_cap(server):

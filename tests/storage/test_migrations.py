@@ -74,13 +74,25 @@ def test_a_preset_keeps_the_model_that_it_ran_on(text, ran_on):
 
 def test_the_reruns_of_an_old_history_are_not_traffic():
     (call,) = import_text(pair())
+    call.source = "proxy"
     rerun = Run(parent=call.id, capture=call.capture.model_copy(update={"form": "rerun"}))
-    Store().save(rerun, Run(source="replay"))
+    Store().save(call, rerun, Run(source="replay"))
     with closing(sqlite3.connect(Store().path)) as db:
         drops = [f"ALTER TABLE runs DROP COLUMN {column}" for column in ("experiment", "repairs", "said")]
         db.executescript(";".join([*drops, "DELETE FROM tags WHERE tag LIKE 'traffic:%'", "PRAGMA user_version = 1"]))
     assert [summary.id for summary in Store().summaries(Filter(traffic=True))] == [call.id]
     assert [summary.id for summary in Store().summaries() if summary.experiment] == [rerun.id]
+
+
+def test_the_tickets_of_an_old_history_are_not_traffic_and_its_logs_are():
+    import_text("content='Oak and' finish_reason='length'")
+    import_text(pair(url="http://127.0.0.1:9/v1/chat/completions", status=201))
+    logged = import_text(f"{pair()}\n{pair()}")
+    with closing(sqlite3.connect(Store().path)) as db, db:
+        db.execute("UPDATE records SET record = json_remove(record, '$.capture.from_log')")
+        db.execute("INSERT OR IGNORE INTO tags SELECT 'traffic:True', number FROM runs")
+        db.execute("PRAGMA user_version = 4")
+    assert [Store().get(summary.id) for summary in Store().summaries(Filter(traffic=True))] == logged
 
 
 def test_the_keys_in_an_old_history_are_taken_out(home):

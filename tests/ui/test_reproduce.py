@@ -2,14 +2,15 @@
 
 import json
 import re
+from contextlib import closing
 
 import httpx2
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.commands import serving
+from tests.support.commands import serving, workbench
 from tests.support.samples import KEY, REQUEST, URL, pair, response, stored
-from tests.support.servers import Response, free_port
+from tests.support.servers import Response, ScriptedServer, free_port
 from workbench.capture.importing import import_text
 from workbench.storage.store import Store
 
@@ -107,6 +108,66 @@ def test_no_address_is_contacted_until_it_is_picked_and_any_parameter_can_change
     user.press(tab.reruns, "shrink")
     assert tab.reruns.shrinking.smallest.rounds[0].request.keys() == {"model", "messages", "max_tokens"}
     assert 'id="shrunk"' in user.html()
+
+
+def test_a_changed_parameter_is_for_rerun_alone_and_for_one_ticket(user, tab, server):
+    pasted(user, tab, TICKET)
+    user.type(tab.reruns, url=cut_at_16(server).url, times="1", changes="max_tokens=2048")
+    user.press(tab.reruns, "find_cause")
+    assert server.requests[0]["max_tokens"] == 16 and "The cap causes" in user.html()
+    pasted(user, tab, pair())
+    assert tab.reruns.text("changes") == ""
+
+
+def test_a_search_against_the_fixed_server_leaves_the_cause_on_show_and_in_the_report(user, tab, server):
+    run = pasted(user, tab, TICKET)
+    history = user.desk.tabs["history"]
+    history.view.show(run)
+    with closing(ScriptedServer().reply("A year, they say.", repeat=True)) as mended:
+        for url in (cut_at_16(server).url, mended.url):
+            user.type(tab.reruns, url=url, times="1")
+            user.press(tab.reruns, "find_cause")
+    for panel in (tab.exports, user.desk.panels["history.run.exports"]):
+        user.downloads.clear()
+        user.press(panel, "report")
+        for html in (user.html(), *user.downloads.values()):
+            assert "The cap causes" in html and "did not return" in html
+        assert user.downloads
+
+
+def test_an_open_run_is_handed_on_with_a_cause_that_another_process_found(user, desk, server):
+    (run,) = import_text(TICKET)
+    user.press(desk.tabs["history"], "open", run=run.id)
+    workbench("rerun", run.id, "--base-url", cut_at_16(server).url, "--find-cause")
+    user.press(desk.panels["history.run.exports"], "report")
+    (report,) = user.downloads.values()
+    assert "The cap causes" in report
+
+
+def test_a_correction_outlasts_an_import_and_a_cause_does_not_outlast_its_facts(user, tab, server):
+    pasted(user, tab, TICKET + "httpx.RemoteProtocolError: peer closed connection")
+    user.type(tab.form, reply="The lease runs", statements=[])
+    user.press(tab.form, "correct")
+    user.type(tab.reruns, url=cut_at_16(server).url, times="1")
+    user.press(tab.reruns, "find_cause")
+    corrected = tab.subject
+    assert pasted(user, tab, TICKET + "httpx.RemoteProtocolError: peer closed connection") == corrected
+    assert (corrected.text, corrected.capture.set_aside) == ("The lease runs", ["dropped"]) and corrected.inquiry.fix
+    user.press(tab.form, "undo")
+    run = tab.subject
+    assert (run.text, run.inquiry, tab.form.chosen("statements")) == ("The lease runs for", None, ["dropped"])
+    assert [search.outdated for search in run.other_inquiries] == [True] and "since corrected" in user.html()
+
+
+def test_a_trial_that_was_stopped_is_not_called_a_failure(user, tab, server):
+    pasted(user, tab, TICKET)
+    for _ in range(2):
+        server.reply("The lease runs for", finish="length")
+    user.type(tab.reruns, url=server.reply("The lease runs a year.").hang().url, times="2")
+    user.press(tab.reruns, "find_cause", wait=False)
+    assert server.stalled.wait(30)
+    user.press(tab.reruns, "stop")
+    assert 'data-suspect="cap" data-result="unfinished"' in user.html()
 
 
 def test_history_lists_filters_and_its_monitor_follows_a_delete(user, desk):

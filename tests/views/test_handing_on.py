@@ -122,7 +122,7 @@ def test_a_presets_test_reads_the_preset_and_passes_once_that_is_fixed(server, m
     run = api.run("mine" if named_by == "name" else path, AWKWARD, base_url=server.url, model="m", max_tokens=8)
     text = export_run(run, "pytest")
     assert "SECRETPROMPT" not in text and not passes(text, server, monkeypatch)
-    save_preset(preset.edited({"decode.chat.max_tokens": 200, "prompt.contract": "Another."}), "mine")
+    save_preset(preset.edited({"decode.chat.max_tokens": 200, "prompt.contract": "Another."}), "mine", replace=True)
     assert passes(text, server, monkeypatch)
     assert [turn["content"] for turn in server.requests[-1]["messages"]] == ["Another.", AWKWARD]
 
@@ -136,10 +136,12 @@ def test_leaving_out_the_prompt_covers_every_export(server, own):
     searched(run, base_url=server.url)
     run = Store().get(run.id)
     for with_prompt in (True, False):
-        texts = [export_run(run, form, with_prompt=with_prompt) for form in ("json", "curl", "python", "pytest")]
-        assert ["SECRETPROMPT" in text for text in [*texts, run_report(run, with_prompt=with_prompt)]] == [
-            with_prompt
-        ] * 5
+        texts = [export_run(run, form, with_prompt=with_prompt) for form in ("json", "curl", "python")]
+        texts.append(run_report(run, with_prompt=with_prompt))
+        assert ["SECRETPROMPT" in text for text in texts] == [with_prompt] * 4
+    assert "SECRETPROMPT" in export_run(run, "pytest")
+    refused = workbench("export-run", run.id, "--as", "pytest", "--no-prompt")
+    assert (refused.returncode, refused.stdout, "must send the prompt" in refused.stderr) == (2, "", True)
 
 
 def test_a_report_is_titled_by_its_verdict_and_holds_the_cause_that_was_found(server, tmp_path):

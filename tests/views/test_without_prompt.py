@@ -129,7 +129,7 @@ def handed_on(run, before=None):
         try:
             texts[form] = export_run(run, form, with_prompt=False)
         except InputError:
-            assert not run.rounds[0].request, "only a run with no request has no script"
+            assert form == "pytest" or not run.rounds[0].request, "only a run with no request has no script"
     return texts
 
 

@@ -6,16 +6,18 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from workbench.backends.apis.values import string
-from workbench.capture.as_preset import as_preset
+from workbench.capture.as_preset import preset_for_user
 from workbench.capture.exchange import Exchange
 from workbench.capture.facts.code import WrittenRequest
 from workbench.capture.facts.reading import MAX_PASTE_CHARS, SETTINGS, by_reply, read_facts
 from workbench.capture.importers.scanner import BadLine, Scanner
 from workbench.capture.importers.wrappings import unwrapped
 from workbench.capture.recording import runs_of, scrubber_for
+from workbench.capture.searches import carry_searches
 from workbench.diagnosis.faults import is_clean, was_cut
 from workbench.host.files import read_text
 from workbench.host.notices import notice
@@ -30,8 +32,8 @@ from workbench.types.variables import fill_all
 
 MAX_BYTES = 128 * 2**20
 
-Corrections = Mapping[str, Sequence[str]]
-"""For a kind of fact, the values that the user gives in place of those that were read."""
+Corrections = Mapping[str, Sequence[str] | None]
+"""For a kind of fact, the values that the user gives in place of those that were read. None goes back to those."""
 
 _BINARY = re.compile(r"[\x00-\x08]")
 _MOST_CHARS_AROUND_A_RESPONSE = 200_000
@@ -52,20 +54,50 @@ class Paste:
     written: WrittenRequest | None = None
 
     def stored(self, corrections: Corrections | None = None) -> list[Run]:
-        """Stores its runs and gives them, cut ones first. A run that was imported before is replaced."""
-        store, seen, runs = Store(), Counter[str](), [_imported_record(record) for record in self.records]
+        """Stores its runs and gives them, cut ones first.
+
+        A run that was imported before is read again, and keeps its corrections and its searches.
+        """
+        store = Store()
+        find = cache(store.find)
+        seen = Counter[str]()
+        runs = [_imported_record(record) for record in self.records]
         for exchange in self.exchanges:
             seen[digest := _digest(exchange)] += 1
-            choices = runs_of(_corrected(exchange, corrections or {}), "import", self.scrubber)
+            known = find(_id_for(digest, seen[digest], 0))
+            wanted = {**corrections_of(known), **(corrections or {})}
+            standing = {kind: values for kind, values in wanted.items() if values is not None}
+            was_logged = bool(known and known.capture and known.capture.from_log)
+            choices = runs_of(_corrected(exchange, standing), "import", self.scrubber)
             for number, run in enumerate(choices):
                 run.id = _id_for(digest, seen[digest], number)
                 run.parent = choices[0].id if number else None
+                assert run.capture
+                run.capture.set_aside = [kind for kind, values in standing.items() if not values]
+                run.capture.from_log = was_logged or self._logs(exchange)
             runs += choices
         for run in runs:
-            if known := store.find(run.id):
-                run.created, run.inquiry = known.created, None if corrections else known.inquiry
+            if known := find(run.id):
+                run.created = known.created
+                carry_searches(known, run)
         runs.sort(key=lambda run: (not was_cut(run), run.usable, is_clean(run)))
         return store.save(*reversed(runs), scrubber=self.scrubber)[::-1]
+
+    def _logs(self, exchange: Exchange) -> bool:
+        """Whether the exchange is one of many that a program wrote down. Commands and printed objects are picked."""
+        written_by_programs = (say("capture.form.har"), say("capture.form.json"), say("capture.form.stream"))
+        return len(self.exchanges) > 1 and not self.text and exchange.form in written_by_programs
+
+
+def corrections_of(run: Run | None) -> dict[str, list[str]]:
+    """What the user has typed in place of a paste's facts, or set aside."""
+    if run is None or run.capture is None:
+        return {}
+    corrections: dict[str, list[str]] = {kind: [] for kind in run.capture.set_aside}
+    for fact in run.capture.facts:
+        if fact.start is None:
+            corrections.setdefault(fact.kind, []).append(fact.value)
+    return corrections
 
 
 def import_file(path: Path) -> list[Run]:
@@ -81,10 +113,10 @@ def preset_from_paste(text: str, name: str = "captured") -> Preset:
     """From a request as JSON, curl or code, whose own variables become the preset's. Raises InputError."""
     paste = read_paste(text)
     if paste.written and len(paste.exchanges) == 1:
-        return as_preset(paste.written.request, name=name).edited({"variables": paste.written.variables})
+        return preset_for_user(paste.written.request, name=name).edited({"variables": paste.written.variables})
     if not (request := next((one.request for one in reversed(paste.exchanges) if one.request), None)):
         raise InputError(say("capture.paste.no_request"))
-    return as_preset(paste.scrubber.scrubbed({"request": request})["request"], name=name)
+    return preset_for_user(paste.scrubber.scrubbed({"request": request})["request"], name=name)
 
 
 def read_paste(text: str, name: str = "") -> Paste:
@@ -167,7 +199,7 @@ def _passed_over(lines: Sequence[BadLine], most: int) -> Message:
     return say("capture.note.passed_over", count=len(lines), lines=numbers, first=lines[0].problem)
 
 
-def _corrected(exchange: Exchange, corrections: Corrections) -> Exchange:
+def _corrected(exchange: Exchange, corrections: Mapping[str, Sequence[str]]) -> Exchange:
     replaced = {*corrections, *(["piece", "cut_off", "elision"] if "reply" in corrections else [])}
     typed = [Fact(kind=kind, value=value) for kind, values in corrections.items() for value in values]
     return replace(exchange, facts=[*(fact for fact in exchange.facts if fact.kind not in replaced), *typed])

@@ -107,7 +107,12 @@ def _about_reruns(repeats: Repeats, job: Repeats | Search) -> Iterator[str]:
         else:
             yield say("rerun.trial", suspect=suspect, change=trial.change, detail=trial.detail)
     yield from inquiry.conclusions or [say("rerun.stopped")]
-    if inquiry.fixed_run:
+    stored = Store().find(repeats.sending.original.id)
+    standing = stored.inquiry if stored else None
+    if standing and standing.created != inquiry.created:
+        yield say("rerun.earlier_stands")
+        yield from standing.conclusions
+    if inquiry.fixed_run or (standing and standing.fixed_run):
         yield say("rerun.proof", run=repeats.sending.original.id)
 
 

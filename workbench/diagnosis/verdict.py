@@ -37,6 +37,8 @@ def _cut(round_: Round) -> Message:
         phrase = say("verdict.cut.at_cap", cap=cap)
     elif ending.cause == "context_full" and window:
         phrase = say("verdict.cut.at_window", window=window)
+    elif ending.went_on:
+        phrase = say("verdict.cut.at_stop", stop=repr(ending.stop))
     elif ending.cause == "cancelled":
         phrase = say(f"verdict.cut.by_{ending.by or 'server'}")
     else:
@@ -45,7 +47,7 @@ def _cut(round_: Round) -> Message:
 
 
 def _incomplete(run: Run, last: Round, gave_up: str) -> Message:
-    if last.ending.cause not in (*CUTS, "cancelled"):
+    if last.ending.cause not in (*CUTS, "cancelled") and not last.ending.went_on:
         return say("verdict.incomplete", why=_first_message(run, _LEFT_OPEN) or say("verdict.left_open"))
     cut = _cut(last)
     if last is not run.rounds[-1]:

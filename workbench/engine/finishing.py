@@ -11,9 +11,11 @@ from workbench.diagnosis.verdict import verdict
 from workbench.engine.reader import AnswerReader, is_about_the_round
 from workbench.messages import say
 from workbench.parsing.cuts import cut_finding
+from workbench.parsing.findings import finding
 from workbench.parsing.reply import Reply
 from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Counts
+from workbench.types.inquiry import ProvenStop
 from workbench.types.record import Delivery, Diagnosis, Ending, Finding, Round, Run, Usage
 from workbench.types.vocabulary import StageName
 
@@ -31,11 +33,41 @@ def finish(run: Run, reader: AnswerReader | None = None, gave_up: str = "") -> D
     reader = reader or AnswerReader.for_run(run)
     diagnosis = reader.read(run)
     _share_findings(run, diagnosis)
+    _mark_proven_stop(run)
     run.warnings = list(dict.fromkeys(run.warnings + diagnosis.warnings))
     run.degraded = run.degraded and run.outcome == "invalid"
     run.verdict = verdict(run, gave_up, checked=not diagnosis.warnings and "schema" not in reader.rules.skip)
     _say_if_not_repaired(run)
     return diagnosis
+
+
+def take_proven_stop(run: Run, proof: ProvenStop) -> bool:
+    """Finishes a run again with a search's evidence. False where the run has an ending that this does not explain."""
+    if len(run.rounds) != 1 or proof.text not in stops_sent(run.rounds[0].request):
+        return False
+    round_ = run.rounds[0]
+    if run.outcome != "text" and not round_.ending.went_on:
+        return False
+    round_.ending = Ending(
+        cause="stop_sequence",
+        raw=round_.ending.raw,
+        certain=proof.certain,
+        evidence=say("endings.went_on_without_stop", stop=repr(proof.text)),
+        stop=proof.text,
+        went_on=True,
+    )
+    finish(run)
+    return True
+
+
+def _mark_proven_stop(run: Run) -> None:
+    """The parser sees no cut in plain words, so only the ending's evidence shows this one."""
+    ending = run.rounds[-1].ending
+    if ending.went_on and run.outcome == "text":
+        end = len(run.text)
+        message = say("endings.cut_by_proven_stop", stop=repr(ending.stop))
+        run.findings = [*run.findings, finding("cut_by_stop", message, ending.evidence, (end, end))]
+        run.outcome = "truncated"
 
 
 def deliver(run: Run, delivery: Delivery) -> None:

@@ -60,4 +60,22 @@ def _tell_failed_repairs_apart(db: sqlite3.Connection) -> None:
             db.execute("UPDATE tags SET tag = 'repair_failed:True' WHERE tag = 'repaired:True' AND run = ?", (number,))
 
 
-MIGRATIONS: tuple[Step, ...] = (_CREATE, _TELL_TRAFFIC_APART, _take_keys_out, _tell_failed_repairs_apart)
+# Earlier releases counted every import as traffic. They looked for facts only in a paste that was no log.
+_TELL_TICKETS_APART = """
+UPDATE records SET record = json_set(record, '$.capture.from_log', json('true'))
+    WHERE run IN (SELECT number FROM runs WHERE source = 'import') AND json_valid(record)
+    AND json_extract(record, '$.capture.form') IN ('HAR file', 'JSON', 'SSE log')
+    AND NOT coalesce(json_array_length(record, '$.capture.facts'), 0);
+DELETE FROM tags WHERE tag = 'traffic:True' AND run IN (
+    SELECT number FROM runs JOIN records ON run = number
+    WHERE source = 'import' AND json_valid(record) AND json_extract(record, '$.capture.from_log') IS NULL
+)
+"""
+
+MIGRATIONS: tuple[Step, ...] = (
+    _CREATE,
+    _TELL_TRAFFIC_APART,
+    _take_keys_out,
+    _tell_failed_repairs_apart,
+    _TELL_TICKETS_APART,
+)

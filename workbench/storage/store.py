@@ -105,7 +105,7 @@ class Filter:
     source: str = ""
     parent: str = ""
     traffic: bool = False
-    """Leave out replays, reruns and other experiments."""
+    """Leave out what would skew a rate: tickets, replays, reruns and other experiments."""
     repaired: bool = False
     repair_failed: bool = False
 
@@ -200,12 +200,19 @@ def _tags(run: Run, summary: Summary) -> set[str]:
         preset=summary.preset,
         source=run.source,
         parent=run.parent or "",
-        traffic=not run.experiment and run.source != "replay",
+        traffic=_is_traffic(run),
         repaired=summary.repair_result == "repaired",
         repair_failed=summary.repair_result == "failed",
     ).tags()
     causes = {f"cause:{round_.ending.cause}" for round_ in run.rounds}
     return {*own, *causes, *(f"finding:{code}" for code in all_codes(run))}
+
+
+def _is_traffic(run: Run) -> bool:
+    """A call that is stored however it ended. A ticket is here only because it went wrong."""
+    if run.source == "import" and not (run.capture and run.capture.from_log):
+        return False
+    return not run.experiment and run.source != "replay"
 
 
 def _searched(run: Run) -> str:

@@ -1,11 +1,17 @@
 """What a search for a run's cause found. It is stored with that run, so it can never be shown beside another."""
 
+from datetime import datetime
 from typing import Literal
+
+from pydantic import BaseModel
 
 from workbench.messages.stored import Worded
 
-TrialResult = Literal["removes", "moves", "stays", "untested", "skipped"]
-"""`moves` is a cut that came later with a larger cap, and `untested` a change whose reruns got no answer."""
+TrialResult = Literal["removes", "moves", "stays", "untested", "unfinished", "skipped"]
+"""`moves` is a cut that came later with a larger cap, and `untested` a change whose reruns got no answer.
+
+`unfinished` is a change that has not had all its reruns, and has not shown the fault so far.
+"""
 
 
 class TrialSummary(Worded):
@@ -19,8 +25,25 @@ class TrialSummary(Worded):
     run: str | None = None
     """The id of one of its reruns."""
 
+    @property
+    def name(self) -> str:
+        """The suspect. The request that a search starts from is `as_given` where the user had changed it."""
+        return "as_given" if self.suspect == "unchanged" and self.change else self.suspect
+
+
+class ProvenStop(BaseModel):
+    """A stop string without which the reply went on."""
+
+    text: str
+    certain: bool
+    """A rerun wrote the run's very text and then this string. Otherwise its words differed."""
+
 
 class Inquiry(Worded):
+    created: datetime | None = None
+    """Earlier releases stored neither when a search began nor where it was sent."""
+    url: str = ""
+    model: str = ""
     conclusions: list[str] = []
     fix: str = ""
     fixed_run: str | None = None
@@ -28,3 +51,10 @@ class Inquiry(Worded):
     same_reply: bool = False
     """No finding shows the fault: it is the reply itself."""
     trials: list[TrialSummary] = []
+    stop: ProvenStop | None = None
+    outdated: bool = False
+    """The run's facts were corrected afterwards, so this no longer speaks for the run."""
+
+    @property
+    def names_a_cause(self) -> bool:
+        return any(trial.result in ("removes", "moves") for trial in self.trials)

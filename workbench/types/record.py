@@ -171,6 +171,8 @@ class Ending(Worded):
     evidence: str = ""
     stop: str | None = None
     """The stop string that matched, where it is known."""
+    went_on: bool = Field(False, exclude_if=lambda given: not given)
+    """A rerun without the stop string went on, so the string cut the answer short."""
 
 
 class Budget(Worded):
@@ -320,6 +322,10 @@ class Capture(Worded):
     facts: list[Fact] = []
     possible: list[Cause] = []
     """The causes that the evidence leaves open."""
+    set_aside: list[str] = Field([], exclude_if=lambda kinds: not kinds)
+    """The kinds of fact that the paste states, and that the user took out."""
+    from_log: bool = Field(False, exclude_if=lambda given: not given)
+    """It was imported with a log of many calls. A call that is handed in alone was picked for its fault."""
 
 
 class Delivery(BaseModel):
@@ -372,13 +378,16 @@ class Run(Worded):
     experiment: bool = False
     """Made to look into another run, as a rerun or a trial is. History does not count it as traffic."""
     preset: Preset | None = None
+    laid_over: Json = Field({}, exclude_if=lambda given: not given)
+    """By dotted path, the preset's own values where others held for this run alone, such as a branch's prefill."""
     preset_file: str = ""
     """Where the preset was read from, if it was given by its path."""
     capture: Capture | None = None
     """Set where the request is somebody else's: on a capture, and on a rerun of one."""
     delivery: Delivery | None = None
     inquiry: Inquiry | None = None
-    """What Find the cause found out about this run."""
+    """What Find the cause found out about this run: the latest search that named a cause, or else the latest."""
+    other_inquiries: list[Inquiry] = Field([], exclude_if=lambda searches: not searches)
     model: ModelInfo = ModelInfo()
     verdict: str = ""
     outcome: Outcome = "failed"
@@ -396,6 +405,11 @@ class Run(Worded):
     rounds: list[Round] = []
 
     @property
+    def own_preset(self) -> Preset | None:
+        """The preset without what held for this run alone."""
+        return self.preset.edited(self.laid_over) if self.preset and self.laid_over else self.preset
+
+    @property
     def usable(self) -> bool:
         return self.outcome in USABLE
 
@@ -409,6 +423,11 @@ class Run(Worded):
             text=self.text,
             data=self.data,
         )
+
+    @property
+    def inquiries(self) -> list[Inquiry]:
+        """Every search for the cause, beginning with the one that speaks for the run."""
+        return [self.inquiry, *self.other_inquiries] if self.inquiry else self.other_inquiries
 
     @property
     def extra_rounds(self) -> list[Round]:

@@ -47,12 +47,13 @@ _SCRIPTS.filters |= {
 def export_run(run: Run, form: ExportKind, *, with_prompt: bool = True) -> str:
     """Raises InputError where the run lacks what the form needs."""
     is_trusted = was_made_here(run)
+    whole = to_hand_on(run, with_prompt=True)
     run = to_hand_on(run, with_prompt=with_prompt)
     if form == "json":
         return _json(run.model_dump(mode="json")) + "\n"
     refusal = "" if is_trusted else _refusal(run)
     if form == "pytest" and run.preset:
-        values = regression.for_preset(run, is_trusted=is_trusted, with_prompt=with_prompt)
+        values = regression.for_preset(whole, is_trusted=is_trusted, with_prompt=with_prompt)
         # A local model has no address, so no key can go astray.
         return _script("test_preset.py", refusal=refusal if run.preset.backend.base_url else "", **values)
     request, api = _request_to_export(run)
@@ -61,7 +62,7 @@ def export_run(run: Run, form: ExportKind, *, with_prompt: bool = True) -> str:
     if form == "curl":
         return _shell_script(request, api, server, refusal, variables)
     chat = {"model": run.model.name} | APIS[api].as_chat(request)
-    test = regression.for_request(run, chat) if form == "pytest" else None
+    test = regression.for_request(run, chat, with_prompt=with_prompt) if form == "pytest" else None
     return _script("request.py", server=server, refusal=refusal, request=chat, variables=variables, test=test)
 
 

@@ -1,17 +1,22 @@
-"""What an exported regression test checks, and how it says that the fix is applied."""
+"""What an exported regression test checks, and how it says that the fix is applied.
+
+A test that could not fail on the run's fault, or not pass after its advice, is refused with what is missing.
+"""
 
 import json
 from typing import Any
 
 from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.registry import APIS
-from workbench.backends.apis.request import schema_sent, stops_sent, tools_sent
+from workbench.backends.apis.request import schema_sent, stops_sent, tools_sent, window_sent
 from workbench.backends.choose import capabilities_of_run
-from workbench.capture.rerun.faults import CUT, faults
+from workbench.capture.rerun.faults import CUT, faults, label
 from workbench.capture.rerun.trials import larger_cap
 from workbench.diagnosis.prose import stops_mid_sentence
 from workbench.fixes.offers import fixes
-from workbench.parsing.findings import KINDS
+from workbench.fixes.remedies import remedy
+from workbench.host.notices import notice
+from workbench.messages import say
 from workbench.storage.preset_files import check_name, load_preset
 from workbench.storage.store import Store
 from workbench.types.errors import InputError
@@ -19,62 +24,128 @@ from workbench.types.preset import Preset
 from workbench.types.record import Run
 from workbench.types.schemas import Json
 from workbench.types.vocabulary import USABLE
+from workbench.views import rehearsal
+from workbench.views.private import to_hand_on
 
-_FAULTS = sorted(code for code, kind in KINDS.items() if kind.family in ("leak", "syntax") or code == "call_not_parsed")
 _END_CHARS = 16
 _OPTIONS = ("backend", "decode", "recovery", "remedies", "parser")
 _WHERE_A_KEY_GOES = ("backend.base_url", "backend.api_key_env")
 _MAY_HOLD_THE_PROMPT = ("backend.extra", "remedies.prefill")
 
 
-def for_request(run: Run, request: Json) -> dict[str, Any]:
-    """`request` is the run's own, as a chat completion."""
-    changes, usage = _changes_that_fix(run, request), run.rounds[0].usage
-    return _checks(run) | {
+def for_request(run: Run, request: Json, *, with_prompt: bool) -> dict[str, Any]:
+    """`request` is the run's own, as a chat completion. Raises InputError."""
+    if not with_prompt:
+        raise InputError(say("share.no_test.needs_prompt"))
+    first = run.rounds[0]
+    found = faults(run)
+    is_about_the_window = "prompt_dropped" in found or first.ending.cause == "context_full"
+    if is_about_the_window and window_sent(first.request):
+        raise InputError(say("share.no_test.window_not_sent"))
+    counted = first.usage.prompt_tokens if "prompt_dropped" in found and first.usage.exact else None
+    if "prompt_dropped" in found and not counted:
+        raise InputError(say("share.no_test.needs_count"))
+    checks = _checks(run, fails=bool(counted) or rehearsal.fails_a_requests_test(run, request))
+    if found and not checks["fails"]:
+        raise InputError(say("share.no_test.cannot_see", faults=[label(fault) for fault in found]))
+    changes = _changes_that_fix(run, request)
+    return checks | {
+        "advice": _advice(run),
         "asked": {"tools": tools_sent(request), "schema": schema_sent(request)},
-        "counted": usage.prompt_tokens if "prompt_dropped" in faults(run) and usage.exact else None,
+        "counted": counted,
         "changes": json.dumps(changes) if changes else "",
+        "proxy_mends": not counted and rehearsal.proxy_mends(run, request),
     }
 
 
 def for_preset(run: Run, *, is_trusted: bool, with_prompt: bool) -> dict[str, Any]:
-    """Only a preset that was never saved has to be copied. A run that is not trusted is somebody else's record."""
+    """`run` still has its prompt. One that is not trusted is somebody else's record. Raises InputError."""
+    preset = _preset_to_test(run, is_trusted=is_trusted)
+    if not with_prompt and (preset["copy"] or preset["case"] or preset["options"].keys() & {*_MAY_HOLD_THE_PROMPT}):
+        raise InputError(say("share.no_test.needs_saved_prompt"))
+    advice = _advice(to_hand_on(run, with_prompt=with_prompt))
+    return preset | _checks(run, fails=rehearsal.fails_a_presets_test(run)) | {"advice": advice}
+
+
+def _preset_to_test(run: Run, *, is_trusted: bool) -> dict[str, Any]:
+    """The saved preset and how the run differed from it, or a copy where the saved one cannot stand for it."""
     ran = run.preset or Preset()
-    omitted: list[str] = [] if with_prompt else [*_MAY_HOLD_THE_PROMPT]
-    if not is_trusted:
-        ran = ran.edited(dict.fromkeys(_WHERE_A_KEY_GOES, ""))
-        omitted += _WHERE_A_KEY_GOES
+    omitted = () if is_trusted else _WHERE_A_KEY_GOES
+    ran = ran.edited(dict.fromkeys(omitted, ""))
+    copy = {"copy": ran.model_dump(exclude_defaults=True)}
     # A path in somebody else's record must not make us read a file here.
     source = (is_trusted and run.preset_file) or ran.name
     try:
         saved = load_preset(source if is_trusted else check_name(source))
     except InputError:
-        return _checks(run) | {"copy": ran.model_dump(exclude_defaults=True)}
+        return copy
+    options = {path: values for path, values in _differences(saved, ran).items() if path not in omitted}
+    has_another_prompt = ran.prompt.model_dump(exclude={"messages"}) != saved.prompt.model_dump(exclude={"messages"})
+    if has_another_prompt or _fix_only_undoes_options(run, saved):
+        return copy
     case = {
         "input": ran.input != saved.input and ran.input,
         "variables": {name: text for name, text in ran.variables.items() if saved.variables.get(name, text) != text},
         "messages": ran.prompt.messages != saved.prompt.messages
         and [turn.model_dump(exclude_none=True) for turn in ran.prompt.messages],
     }
-    return _checks(run) | {
-        "copy": None,
-        "source": source,
-        "case": {name: value for name, value in case.items() if value},
-        "options": {path: values for path, values in _differences(saved, ran).items() if path not in omitted},
-        "is_unsaved": ran.prompt.model_dump(exclude={"messages"}) != saved.prompt.model_dump(exclude={"messages"}),
-    }
+    case = {name: value for name, value in case.items() if value}
+    return {"copy": None, "source": source, "case": case, "options": options}
 
 
-def _checks(run: Run) -> dict[str, Any]:
-    """Where no finding shows the fault, the test looks for the reported reply itself."""
-    may_end_at_a_stop = run.rounds and stops_sent(run.rounds[0].request) and not faults(run)
-    is_suspect = run.inquiry.same_reply if run.inquiry else may_end_at_a_stop and stops_mid_sentence(run.text)
+def _fix_only_undoes_options(run: Run, saved: Preset) -> bool:
+    """A test keeps an option until the saved preset changes there, and such a fix would change nothing in it."""
+    if not run.preset or not (offered := fixes(run)):
+        return False
+    fixed = run.preset.edited(offered[0].edits)
+    edited = _differences(run.preset, fixed)
+    return bool(edited) and not edited.keys() & _differences(saved, fixed).keys()
+
+
+def _checks(run: Run, *, fails: bool) -> dict[str, Any]:
+    """`fails` is whether the reply fails the checks that every test has. Raises InputError."""
+    ending = run.rounds[0].ending if run.rounds else None
+    reported = _reported_end(run)
+    stop = ending.stop if ending and ending.went_on else None
+    fails = fails or bool(reported or stop)
+    if not fails and _may_have_been_stopped(run) and not run.inquiry:
+        raise InputError(say("share.no_test.needs_search", run=run.id))
+    if not fails and not faults(run):
+        notice(say("share.test_only_guards"))
     return {
-        "outcomes": [run.outcome] if run.usable else list(USABLE),
-        "faults": _FAULTS,
-        "reported": run.text.strip()[-_END_CHARS:] if is_suspect else "",
-        "advice": run.inquiry.conclusions if run.inquiry else [run.verdict, *(fix.label for fix in fixes(run)[:1])],
+        # Words may rightly become a call or JSON once a leak is mended.
+        "outcomes": [run.outcome] if run.outcome in ("calls", "data") else list(USABLE),
+        "faults": rehearsal.FAULTS,
+        "reported": reported,
+        "stop": stop,
+        "fails": fails,
     }
+
+
+def _reported_end(run: Run) -> str:
+    """Where no finding shows the fault, the test looks for the reported reply itself, if a change can remove that."""
+    if run.inquiry:
+        is_suspect = run.inquiry.same_reply and run.inquiry.names_a_cause
+    else:
+        is_suspect = _may_have_been_stopped(run) and stops_mid_sentence(run.text)
+    return run.text.strip()[-_END_CHARS:] if is_suspect else ""
+
+
+def _may_have_been_stopped(run: Run) -> bool:
+    """Plain words that show no fault, and whose ending does not rule out a stop string."""
+    if run.outcome != "text" or faults(run):
+        return False
+    first = run.rounds[0]
+    return bool(stops_sent(first.request)) and (first.ending.cause == "stop_sequence" or not first.ending.certain)
+
+
+def _advice(run: Run) -> list[str]:
+    """What a search proved, or else what the findings suggest."""
+    if run.inquiry and run.inquiry.names_a_cause:
+        return run.inquiry.conclusions
+    offered = [fix.label for fix in fixes(run)[:1]]
+    remedies = dict.fromkeys(remedy(found, run) for found in run.findings)
+    return [run.verdict, *(offered or remedies)]
 
 
 def _differences(saved: Preset, ran: Preset) -> dict[str, tuple[Any, Any]]:
@@ -93,13 +164,23 @@ def _flat(values: Json, prefix: str = "") -> Json:
 
 def _changes_that_fix(run: Run, request: Json) -> Json:
     """Those that a search for the cause proved, or else those that the ending suggests. None removes a field."""
-    fixed = Store().find(run.inquiry.fixed_run) if run.inquiry and run.inquiry.fixed_run else None
-    if fixed and fixed.capture and capabilities_of_run(fixed).transport:
-        proven, better = APIS[fixed.capture.api].as_chat(fixed.rounds[0].request), request
-        for name in ("max_tokens", "stop", "stream", "stream_options"):
+    first = run.rounds[0]
+    better = request
+    if proven := _proven_request(run):
+        # The tools went into the prompt only to show that the server's parser is at fault.
+        is_for_the_server = bool(tools_sent(request)) and not tools_sent(proven)
+        for name in () if is_for_the_server else ("max_tokens", "stop", "stream", "stream_options", "messages"):
             better = CHAT.with_setting(better, name, CHAT.setting(proven, name))
-    elif CUT in faults(run) and run.rounds[0].ending.cause == "max_tokens":
-        better = CHAT.with_setting(request, "max_tokens", larger_cap(run.rounds[0]))
-    else:
+    elif CUT in faults(run) and first.ending.cause == "max_tokens":
+        better = CHAT.with_setting(request, "max_tokens", larger_cap(first))
+    elif _reported_end(run) or first.ending.went_on or any(found.code == "cut_by_stop" for found in first.findings):
         better = CHAT.with_setting(request, "stop", None)
     return {name: better.get(name) for name in {**request, **better} if better.get(name) != request.get(name)}
+
+
+def _proven_request(run: Run) -> Json | None:
+    """That of the rerun which showed the fix at work, as a chat completion."""
+    fixed = Store().find(run.inquiry.fixed_run) if run.inquiry and run.inquiry.fixed_run else None
+    if not fixed or not fixed.capture or not capabilities_of_run(fixed).transport:
+        return None
+    return APIS[fixed.capture.api].as_chat(fixed.rounds[0].request)

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Generator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from workbench.backends.apis.registry import APIS
 from workbench.backends.apis.request import cap_sent, stops_sent
@@ -13,11 +14,11 @@ from workbench.backends.protocol import Progress
 from workbench.capture.rerun.faults import SAME_REPLY, Fault, label
 from workbench.capture.rerun.repeats import Repeats
 from workbench.capture.rerun.trials import Trial, larger_cap, trials_for, with_cap
+from workbench.capture.searches import store_search
 from workbench.diagnosis.faults import all_codes
 from workbench.engine.events import Event
 from workbench.messages import Message, say
-from workbench.storage.store import Store
-from workbench.types.inquiry import Inquiry, TrialResult, TrialSummary
+from workbench.types.inquiry import Inquiry, ProvenStop, TrialResult, TrialSummary
 from workbench.types.record import Run
 
 SAMPLES = 3
@@ -40,10 +41,12 @@ class Search:
     unchanged: Repeats
     trials: list[Trial] = field(default_factory=list)
     done: bool = False
+    created: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     def events(self, cancel: threading.Event) -> Generator[Event]:
         """At its end, what it found is stored with the original run."""
-        yield Progress(say("rerun.progress.unchanged"))
+        change = self.unchanged.sending.change
+        yield Progress(say("rerun.progress.trying", change=change) if change else say("rerun.progress.unchanged"))
         yield from self.unchanged.events(cancel)
         if self.faults and not cancel.is_set():
             self.trials = list(trials_for(self.unchanged, self.unchanged.showing(self.faults[0])[0]))
@@ -55,8 +58,8 @@ class Search:
                     yield from self._follow_the_cut(trial, trial.repeats, cancel)
                 yield from trial.repeats.events(cancel)
         self.done = not cancel.is_set()
-        if self.done and self.unchanged.tests and (stored := Store().find(self.unchanged.sending.original.id)):
-            Store().save(stored.model_copy(update={"inquiry": self.inquiry()}))
+        if self.done and self.unchanged.tests:
+            store_search(self.unchanged.sending.original.id, self.inquiry())
 
     @property
     def faults(self) -> list[Fault]:
@@ -68,6 +71,10 @@ class Search:
         cure = best if best and any(map(best.removes, self.faults)) else None
         unchanged = Trial("unchanged", self.unchanged)
         return Inquiry(
+            created=self.created,
+            url=self.unchanged.sending.settings.base_url.partition("?")[0],
+            model=self.unchanged.runs[0].model.label if self.unchanged.runs else "",
+            stop=self._proven_stop(cure) if cure and cure.suspect == "stop" else None,
             conclusions=list(self._conclusions()) if self.done else [],
             fix=self._advice(cure) if cure else "",
             fixed_run=cure.repeats.tests[0].id if cure and cure.repeats else None,
@@ -104,23 +111,34 @@ class Search:
     def _summary(self, trial: Trial) -> TrialSummary:
         if not (repeats := trial.repeats):
             return TrialSummary(suspect=trial.suspect, result="skipped", detail=trial.advice)
-        result: TrialResult = "stays" if repeats.tests else "untested"
-        if trial.suspect != "unchanged" and any(map(trial.explains, self.faults)):
-            result = "removes" if any(map(trial.removes, self.faults)) else "moves"
+        result = self._result(trial, repeats)
         detail, run = repeats.summary(self.faults), (repeats.tests or repeats.runs)[0]
         return TrialSummary(
             suspect=trial.suspect, change=repeats.sending.change, result=result, detail=detail, run=run.id
         )
 
+    def _result(self, trial: Trial, repeats: Repeats) -> TrialResult:
+        if trial.suspect != "unchanged" and any(map(trial.explains, self.faults)):
+            return "removes" if any(map(trial.removes, self.faults)) else "moves"
+        if not repeats.tests:
+            return "untested"
+        is_settled = self.faults and all(map(repeats.showing, self.faults))
+        return "stays" if is_settled or len(repeats.runs) >= repeats.planned else "unfinished"
+
     def _conclusions(self) -> list[Message]:
         if not self.unchanged.tests:
             return [self.unchanged.summary()]
+        count = len(self.unchanged.tests)
+        change = self.unchanged.sending.change
+        if not self.faults and change:
+            return [say("rerun.did_not_return_changed", count=count, change=change)]
         if not self.faults:
-            return [say("rerun.did_not_return", count=len(self.unchanged.tests))]
+            return [say("rerun.did_not_return", count=count)]
         by_cures: dict[tuple[str, ...], list[Fault]] = {}
         for fault in self.faults:
             by_cures.setdefault(tuple(one.suspect for one in self.trials if one.explains(fault)), []).append(fault)
-        return [say("common.sentences", sentences=self._about(faults)) for faults in by_cures.values()]
+        conclusions = [say("common.sentences", sentences=self._about(faults)) for faults in by_cures.values()]
+        return [*conclusions, say("rerun.all_changed", change=change)] if change else conclusions
 
     def _about(self, faults: list[Fault]) -> list[str]:
         """Of faults that the same changes remove."""
@@ -158,6 +176,17 @@ class Search:
         name = next(path for path in APIS[repeats.sending.api].paths("max_tokens") if any(values_at(request, [path])))
         cap = min(_CAP_STEP * math.ceil(needed * _HEADROOM / _CAP_STEP), cap_sent(request) or 0)
         return say("rerun.advice.cap", needed=needed, name=name, cap=cap)
+
+    def _proven_stop(self, trial: Trial) -> ProvenStop | None:
+        """The stop string that the replies of this trial, which sent none, went past."""
+        assert trial.repeats
+        reported = self.unchanged.sending.original.text.strip()
+        proofs = [
+            ProvenStop(text=stop, certain=whole.text.partition(stop)[0].strip() == reported)
+            for whole in trial.repeats.tests
+            if (stop := self._stop_that_matched(whole)) and whole.text.partition(stop)[2].strip()
+        ]
+        return max(proofs, key=lambda proof: proof.certain, default=None)
 
     def _stop_that_matched(self, whole: Run) -> str | None:
         """The first to occur in the reply that came without them."""

@@ -26,6 +26,8 @@ def faults(run: Run) -> list[Fault]:
     """What the findings on a run's first round show."""
     codes = [found.code for round_ in run.rounds[:1] for found in round_.findings if found.code not in _EFFECTS]
     found: list[Fault] = list(dict.fromkeys(CUT if code in _ALSO_CUTS else code for code in codes))
+    if run.rounds and run.rounds[0].ending.went_on:
+        found.append(SAME_REPLY)  # A rerun that the same stop string cuts has no finding either.
     return found or (["unusable"] if run.outcome == "invalid" else [])
 
 

@@ -7,6 +7,7 @@ from workbench.backends.apis.request import stops_sent
 from workbench.backends.apis.stop_words import NO_REASON
 from workbench.capture.facts.strings import unescaped
 from workbench.capture.facts.vocabulary import PHRASES
+from workbench.capture.importing import Corrections, corrections_of
 from workbench.types.record import Run, Usage
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
@@ -18,14 +19,21 @@ _MOST_TOKENS = 999_999_999
 class FactsForm(Panel):
     template = "reproduce/facts"
 
-    def __init__(self, desk: Desk, name: str, apply: Callable[[dict[str, list[str]]], None]) -> None:
+    def __init__(self, desk: Desk, name: str, apply: Callable[[Corrections], None]) -> None:
         super().__init__(desk, name)
         self._apply = apply
+        self._run_id = ""
         self._as_read: dict[str, str] = {}
         self.statements: list[str] = []
         """The kinds of sentence that the paste holds, such as a dropped connection."""
+        self.corrected: list[str] = []
+        """The kinds of fact that are no longer as the paste has them."""
+
+    def target(self) -> str:
+        return self._run_id
 
     def fill(self, run: Run) -> None:
+        self._run_id = run.id
         if not run.rounds:
             return
         round_, kinds = run.rounds[0], {fact.kind for fact in run.capture.facts} if run.capture else set()
@@ -42,15 +50,22 @@ class FactsForm(Panel):
             "reply": round_.text,
         }
         self._as_read = {kind: "" if value is None else str(value) for kind, value in values.items()}
-        self.statements = list(dict.fromkeys(kind for kind, _ in PHRASES if kind in kinds))
-        self.fields = {**self._as_read, "statements": [*self.statements]}
+        self.corrected = list(corrections_of(run))
+        stated = {*kinds, *self.corrected}
+        self.statements = list(dict.fromkeys(kind for kind, _ in PHRASES if kind in stated))
+        self.fields = {**self._as_read, "statements": [kind for kind in self.statements if kind in kinds]}
         self.problem = None
 
     @action
     def correct(self) -> None:
-        changed = [kind for kind, read in self._as_read.items() if self.text(kind) != read]
-        set_aside = [kind for kind in self.statements if kind not in self.chosen("statements")]
-        self._apply({kind: self._values(kind) for kind in changed} | {kind: [] for kind in set_aside})
+        ticked = self.chosen("statements")
+        statements: Corrections = {kind: None if kind in ticked else [] for kind in self.statements}
+        changed = {kind: self._values(kind) for kind, shown in self._as_read.items() if self.text(kind) != shown}
+        self._apply({**statements, **changed})
+
+    @action
+    def undo(self) -> None:
+        self._apply(dict.fromkeys(self.corrected))
 
     def _values(self, kind: str) -> list[str]:
         text = self.text(kind)

@@ -15,9 +15,11 @@ from workbench.storage.store import Store
 from workbench.types.errors import InputError, about
 from workbench.types.options import Options
 from workbench.types.record import Run
+from workbench.types.schemas import Json
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.keys import KeyBox
 from workbench.ui.frame.panel import Panel, action
+from workbench.ui.run.target import run_target
 from workbench.views.exports import curl_command
 
 _MOST_REPEATS = 100
@@ -29,7 +31,7 @@ class Reruns(Panel):
     def __init__(self, desk: Desk, name: str, subject: Callable[[], Run], on_found: Callable[[], None]) -> None:
         super().__init__(desk, name, target="server", url="", model="", times=str(SAMPLES), changes="")
         self._subject, self._on_found = subject, on_found
-        self.keys = KeyBox(desk, f"{name}.key", lambda: self.text("url"))
+        self.keys = KeyBox(desk, f"{name}.key", self._address)
         self.repeats: Repeats | None = None
         self.search: Search | None = None
         self.shrinking: Shrinking | None = None
@@ -40,12 +42,17 @@ class Reruns(Panel):
         self.stop()
         self.job, self.busy, self.problem = None, False, None
         self.repeats = self.search = self.shrinking = self.streaming = None
+        self.fields["changes"] = ""
         if is_own(run) or self.text("target") == "own":
             self.fields["target"] = "own" if is_own(run) else "server"
 
     def context(self) -> dict[str, Any]:
         run = self._subject()
-        inquiry = self.search.inquiry() if self.search else run.inquiry
+        searches = run.inquiries
+        if self.search:
+            others = [search for search in searches if search.created != self.search.created]
+            searches = [self.search.inquiry(), *others]
+        fixed_run = run.inquiry.fixed_run if run.inquiry else None
         smallest = self.shrinking.smallest if self.shrinking and not self.busy else None
         return {
             "run": run,
@@ -56,10 +63,13 @@ class Reruns(Panel):
                 if one != "own" or is_own(run)
             ],
             "captured": captured_server(run),
-            "inquiry": inquiry,
-            "fixed": Store().find(inquiry.fixed_run) if inquiry and inquiry.fixed_run and not self.busy else None,
+            "searches": [search for search in searches if search.trials],
+            "fixed": Store().find(fixed_run) if fixed_run and not self.busy else None,
             "command": smallest and curl_command(smallest),
         }
+
+    def target(self) -> str:
+        return run_target(self._subject)
 
     @action
     def use_captured(self) -> None:
@@ -67,7 +77,9 @@ class Reruns(Panel):
 
     @action
     def rerun(self) -> None:
-        self.repeats = Repeats(self._sending(), self.number("times", 1, _MOST_REPEATS))
+        """The only button that takes the changed parameters. A search and a shrinking start from the report."""
+        changes = parameters_in(self.text("changes").splitlines(), "changes")
+        self.repeats = Repeats(self._sending(changes), self.number("times", 1, _MOST_REPEATS))
         self._start(say("reproduce.rerunning"), self.repeats)
 
     @action
@@ -92,7 +104,7 @@ class Reruns(Panel):
 
         self.start(title, work.events, take, end)
 
-    def _sending(self) -> Sending:
+    def _sending(self, changes: Json | None = None) -> Sending:
         target, url = self.text("target"), self.text("url").strip()
         options: Options = {}
         if target == "local":
@@ -101,5 +113,10 @@ class Reruns(Panel):
             if not url:
                 raise InputError(about("url", say("reproduce.address_wanted")))
             options = {"base_url": url, "model": self.text("model").strip() or None}
-        sending = Sending.of(self._subject(), options, parameters_in(self.text("changes").splitlines(), "changes"))
-        return replace(sending, key=(self.keys if target == "server" else self.desk.bench).key(sending.settings))
+        sending = Sending.of(self._subject(), options, changes)
+        keys = self.keys if target == "server" or self.keys.holds_a_key else self.desk.bench
+        return replace(sending, key=keys.key(sending.settings))
+
+    def _address(self) -> str:
+        """The address that a key which is typed now belongs to."""
+        return captured_server(self._subject()) if self.text("target") == "own" else self.text("url")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.capture.as_preset import has_request
-from workbench.capture.importing import MAX_BYTES, Paste, read_paste
+from workbench.capture.importing import MAX_BYTES, Corrections, Paste, read_paste
 from workbench.capture.notes import letter
 from workbench.host.files import read_text
 from workbench.host.notices import notices_to
@@ -40,7 +40,7 @@ class Reproduce(Panel):
         self.view = RunView(desk, "reproduce.run", share=False)
         self.form = FactsForm(desk, "reproduce.facts", self._correct)
         self.reruns = Reruns(desk, "reproduce.reruns", self._subject, self._reload)
-        self.exports = Exports(desk, "reproduce.exports", self._subject)
+        self.exports = Exports(desk, "reproduce.exports", self._stored_subject)
 
     def context(self) -> dict[str, Any]:
         run = self.subject
@@ -115,15 +115,24 @@ class Reproduce(Panel):
         self.form.fill(run)
         self.reruns.reset(run)
 
-    def _correct(self, corrections: dict[str, list[str]]) -> None:
+    def _correct(self, corrections: Corrections) -> None:
         if self.paste and len(self.imported) == 1:
             (self.subject,) = self.paste.stored(corrections)
             self.view.show(self.subject)
+            self.form.fill(self.subject)
             self.reruns.reset(self.subject)
+            self._reload()
 
     def _reload(self) -> None:
-        """A search stores what it found with the run."""
+        """A search and a correction change the stored run, which any tab may have on show."""
         self.subject = self.subject and (Store().find(self.subject.id) or self.subject)
+        for panel in self.desk.panels.values():
+            if isinstance(panel, RunView):
+                panel.catch_up()
+
+    def _stored_subject(self) -> Run:
+        self._reload()
+        return self._subject()
 
     def _subject(self) -> Run:
         if self.subject is None:

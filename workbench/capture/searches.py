@@ -1,0 +1,44 @@
+"""The searches that are stored with a run. None is ever lost, and one of them speaks for the run."""
+
+from workbench.engine.finishing import take_proven_stop
+from workbench.storage.store import Store
+from workbench.types.inquiry import Inquiry, ProvenStop
+from workbench.types.record import Run
+
+
+def store_search(run_id: str, inquiry: Inquiry) -> None:
+    """A run that History does not hold, such as one from a record file, stores nothing."""
+    store = Store()
+    if run := store.find(run_id):
+        _set_searches(run, [inquiry, *run.inquiries])
+        store.save(run)
+
+
+def carry_searches(known: Run, run: Run) -> None:
+    """Gives `run`, which is `known` read again, its searches. They are outdated if what they rested on has changed."""
+    searches = known.inquiries
+    if _facts_of(known) != _facts_of(run):
+        searches = [search.model_copy(update={"outdated": True}) for search in searches]
+    _set_searches(run, searches)
+
+
+def _facts_of(run: Run) -> list[object]:
+    kept = {"request", "text", "reasoning", "tool_calls", "signals"}
+    return [(round_.model_dump(include=kept), round_.budget.window) for round_ in run.rounds]
+
+
+def _set_searches(run: Run, searches: list[Inquiry]) -> None:
+    """Of searches that show as much, the first speaks. One that finds nothing, as after the fix, disproves nothing."""
+    current = [search for search in searches if not search.outdated]
+    run.inquiry = max(current, key=lambda search: (bool(search.fixed_run), search.names_a_cause), default=None)
+    run.other_inquiries = [search for search in searches if search is not run.inquiry]
+    if proofs := [search.stop for search in current if search.stop]:
+        _take_stop(run, max(proofs, key=lambda proof: proof.certain))
+
+
+def _take_stop(run: Run, proof: ProvenStop) -> None:
+    """The capture's notes left the ending open, and follow the proof."""
+    doubt = run.rounds[0].ending.evidence
+    if take_proven_stop(run, proof) and run.capture:
+        run.capture.possible = []
+        run.capture.inferred = [note for note in run.capture.inferred if note != doubt]
