@@ -1,4 +1,5 @@
 // The page's side of the link: it tells the server what the user does, and draws what the server renders.
+import { originOf, standsFor, valueOf } from "./controls.js";
 import { drawOutput, shownOutput } from "./output.js";
 import { patch } from "./patch.js";
 import "./panel.js";
@@ -8,10 +9,11 @@ const TYPING_MS = 150;
 const WATCH_MS = 12;
 const RETRY_MS = 1000;
 const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
+const randomName = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 // A new browser tab takes over the desk of the one that was closed last, with its drafts and jobs.
 function deskName(hasSignedOut) {
-  sessionStorage.workbenchDesk ??= localStorage.workbenchClosedDesk ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  sessionStorage.workbenchDesk ??= localStorage.workbenchClosedDesk ?? randomName();
   if (localStorage.workbenchClosedDesk === sessionStorage.workbenchDesk) delete localStorage.workbenchClosedDesk;
   addEventListener("pagehide", () => {
     if (!hasSignedOut()) localStorage.workbenchClosedDesk = sessionStorage.workbenchDesk;
@@ -19,18 +21,19 @@ function deskName(hasSignedOut) {
   return sessionStorage.workbenchDesk;
 }
 
-function valueOf(control) {
-  if (control.type !== "checkbox") return control.value;
-  const group = control.closest("[data-checks]");
-  return group ? [...group.querySelectorAll(":checked")].map((box) => box.value) : control.checked;
-}
-
 export function start(element, server, upload, visitorCookie) {
   const root = element.querySelector("#workbench");
   const hasSignedOut = watchVisitor(visitorCookie, root);
   const preferred = localStorage.workbenchLanguage ?? navigator.language;
-  const browserTab = { desk: deskName(hasSignedOut), language: preferred.startsWith("zh") ? "zh" : "en" };
-  const seen = { version: -1, serial: 0 };
+  const browserTab = {
+    desk: deskName(hasSignedOut),
+    last_desk: localStorage.workbenchLastDesk ?? "",
+    page: randomName(),
+    language: preferred.startsWith("zh") ? "zh" : "en",
+  };
+  const seen = { version: -1, serial: 0, drawn_by: "", effects: JSON.parse(sessionStorage.workbenchEffects ?? "[]") };
+  const editedControls = new Set();
+  let lastPress = "";
   const scripts = new WeakMap();
   // Each gesture stays here until a drawing holds it. A reload takes along those that were not sent yet.
   let gestures = JSON.parse(sessionStorage.workbenchUnsent ?? "[]").map((sent) => ({ sent }));
@@ -40,7 +43,9 @@ export function start(element, server, upload, visitorCookie) {
     for (;;) {
       // What the last visitor typed must not be sent under the next one's sign-in. The tab is about to reload.
       if (hasSignedOut()) return new Promise(() => {});
-      const answer = await server[name]({ ...browserTab, ...sent }).catch(() => null);
+      if (name === "act") localStorage.workbenchLastDesk = browserTab.desk;
+      const openTab = root.querySelector(".masthead [aria-selected=true]")?.dataset.tab ?? "";
+      const answer = await server[name]({ ...browserTab, open_tab: openTab, ...sent }).catch(() => null);
       const probe = answer ?? (await fetch("config").catch(() => null));
       const link = answer ? "" : probe?.status === 401 ? "expired" : "lost";
       if (root.dataset.link !== link) root.dataset.link = link;
@@ -75,7 +80,7 @@ export function start(element, server, upload, visitorCookie) {
       const answer = JSON.parse(await call("watch", { ...seen, output: shownOutput() }));
       if (answer.html) draw(answer);
       if (answer.output) drawOutput(answer.output);
-      for (const effect of answer.effects ?? []) carryOut(effect);
+      if (answer.effects?.length) carryOutOnce(answer.effects);
       wanted ||= answer.busy;
       const early = asked + WATCH_MS - performance.now();
       if (early > 0) await pause(early);
@@ -84,16 +89,24 @@ export function start(element, server, upload, visitorCookie) {
   }
 
   function draw(answer) {
-    Object.assign(seen, { version: answer.version, serial: answer.serial });
+    const wasRestarted = seen.drawn_by && seen.drawn_by !== answer.drawn_by;
+    Object.assign(seen, { version: answer.version, serial: answer.serial, drawn_by: answer.drawn_by });
     const isDrawn = (gesture) => gesture.serial <= answer.serial;
     const done = gestures.filter(isDrawn);
     gestures = gestures.filter((gesture) => !isDrawn(gesture));
+    for (const control of editedControls) if (!control.isConnected) editedControls.delete(control);
+    if (wasRestarted) resendFields();
     root.toggleAttribute("data-waiting", gestures.some((gesture) => gesture.serial));
-    patch(root, answer.html, (control) => gestures.some((gesture) => gesture.control === control));
+    patch(root, answer.html, isBeingEdited);
     document.documentElement.lang = root.querySelector("[lang]").lang;
     for (const { control } of gestures) if (control?.matches("button")) control.ariaBusy = true;
     for (const scripted of root.querySelectorAll("[data-script]")) runScript(scripted);
     for (const gesture of done) gesture.resolve?.();
+  }
+
+  // A control that now stands for another draft or row takes the drawn value. Its text goes to the one it was typed in.
+  function isBeingEdited(control) {
+    return gestures.some((gesture) => gesture.control === control && standsFor(control, gesture.sent.targets));
   }
 
   async function runScript(scripted) {
@@ -102,26 +115,57 @@ export function start(element, server, upload, visitorCookie) {
     scripts.set(scripted, import(`./${scripted.dataset.script}.js`).then((script) => script.default(scripted, own)));
   }
 
-  function carryOut({ reveal, clear, download, text }) {
+  // A restarted server has only the drafts, so it gets what the user has put into the controls on show.
+  function resendFields() {
+    for (const control of editedControls) {
+      if (control.matches("[type=password], [type=radio]:not(:checked), button[aria-selected=false]")) continue;
+      gestures.push({ sent: { ...fieldGesture(control), is_resent: true }, control });
+    }
+    setTimeout(send);
+  }
+
+  // The server sends an effect until it hears that it was carried out, since any answer may be lost.
+  function carryOutOnce(effects) {
+    for (const effect of effects) if (!seen.effects.includes(effect.id)) carryOut(effect);
+    seen.effects = effects.map(({ id }) => id);
+    sessionStorage.workbenchEffects = JSON.stringify(seen.effects);
+    wanted = true;
+  }
+
+  function carryOut({ reveal, download, text }) {
     if (reveal) root.querySelector(reveal)?.scrollIntoView({ block: "nearest" });
-    if (clear) for (const control of root.querySelectorAll(clear)) control.value = "";
     if (!download) return;
     const link = Object.assign(document.createElement("a"), { download, href: URL.createObjectURL(new Blob([text])) });
     link.click();
     URL.revokeObjectURL(link.href);
   }
 
-  const panelOf = (control) => control.closest("[data-panel]").dataset.panel;
-
-  function act(control, name, args = {}, uploads = []) {
-    const sent = { panel: panelOf(control), name, arguments: args, uploads };
+  function act(control, name, args = {}, more = {}) {
+    const sent = { ...originOf(control, { isAction: true }), name, arguments: args, ...more };
     if (control.matches("button")) control.ariaBusy = true;
     return new Promise((resolve) => (gestures.push({ sent, control, resolve }), send()));
   }
 
-  function edit(control, value, delay) {
+  // The server drops a repeat, unless its action is one that users repeat on purpose.
+  function press(control, isSecondClick) {
+    const { action, confirm: question } = control.dataset;
+    const kind = `${originOf(control).panel} ${action}`;
+    // The first click may have moved another button under the pointer.
+    if (isSecondClick && (question || kind !== lastPress)) return;
+    if (question && !confirm(question)) return;
+    lastPress = kind;
+    const isUnanswered = gestures.at(-1)?.control === control;
+    act(control, action, { ...control.dataset }, { is_repeat: isSecondClick || isUnanswered });
+  }
+
+  function fieldGesture(control) {
+    return { ...originOf(control), name: control.name, value: valueOf(control), is_secret: control.type === "password" };
+  }
+
+  function edit(control, delay) {
     if (gestures.at(-1)?.control === control && !gestures.at(-1).serial) gestures.pop();
-    gestures.push({ sent: { panel: panelOf(control), name: control.name, value }, control });
+    gestures.push({ sent: fieldGesture(control), control });
+    editedControls.add(control);
     clearTimeout(timer);
     timer = setTimeout(send, delay);
   }
@@ -130,7 +174,7 @@ export function start(element, server, upload, visitorCookie) {
     const button = Object.assign(input.previousElementSibling, { ariaBusy: true });
     try {
       const uploaded = await Promise.all([...input.files].map(upload));
-      act(button, input.dataset.upload, {}, uploaded.map(({ path }) => path));
+      act(button, input.dataset.upload, {}, { uploads: uploaded.map(({ path }) => path) });
     } catch {
       button.ariaBusy = null;
       alert(input.dataset.failed);
@@ -140,18 +184,18 @@ export function start(element, server, upload, visitorCookie) {
 
   root.addEventListener("input", ({ target }) => {
     if (target.dataset.upload) sendFiles(target);
-    else if (target.name && !target.dataset.action) edit(target, valueOf(target), target.matches("select, :is([type=checkbox], [type=radio])") ? 0 : TYPING_MS);
+    else if (target.name && !target.dataset.action) edit(target, target.matches("select, :is([type=checkbox], [type=radio])") ? 0 : TYPING_MS);
   });
 
-  root.addEventListener("click", ({ target }) => {
+  root.addEventListener("click", ({ target, detail }) => {
     const control = target.closest("[data-action], [data-copy], [data-choose], button[name]");
-    if (!control || (control.dataset.confirm && !confirm(control.dataset.confirm))) return;
+    if (!control) return;
     const { action, copy, choose, language } = control.dataset;
-    if (language) localStorage.workbenchLanguage = language;
-    if (action) act(control, action, { ...control.dataset });
+    if (language && detail < 2) localStorage.workbenchLanguage = language;
+    if (action) press(control, detail > 1 && !control.matches("input"));
     else if (copy !== undefined) copyText(copy, control);
     else if (choose !== undefined) control.nextElementSibling.click();
-    else edit(control, control.value, 0);
+    else edit(control, 0);
   });
 
   root.addEventListener("click", ({ target }) => {
@@ -174,6 +218,8 @@ export function start(element, server, upload, visitorCookie) {
     const unsent = gestures.filter(({ serial, sent, control }) => !(serial <= seen.serial) && "value" in sent && control?.type !== "password");
     sessionStorage.workbenchUnsent = JSON.stringify(unsent.map(({ sent }) => sent));
   });
+  // While the user was elsewhere, the server may have restarted, or a duplicate of this tab may have acted.
+  addEventListener("focus", watch);
   delete sessionStorage.workbenchUnsent;
   send().then(watch);
 }

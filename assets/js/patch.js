@@ -44,6 +44,8 @@ function patchNode(old, next, isBeingEdited) {
   if (old.hasAttribute("style") && !next.hasAttribute("style") && old.matches("textarea, .literal")) next.style.cssText = old.style.cssText;
   for (const name of old.getAttributeNames()) if (!next.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of next.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  // Dots stand only for a key that the server holds, or is about to.
+  if (old.matches("[type=password]:not([data-held])") && !isBeingEdited(old)) old.value = "";
   const isControl = old.matches("textarea, select, input:not([type=password], [type=file])");
   const typed = isControl && isBeingEdited(old) ? [old.value, old.checked] : [value, checked];
   if (!kept && !old.matches("textarea")) patchChildren(old, next, isBeingEdited);

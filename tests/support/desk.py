@@ -5,7 +5,8 @@ import itertools
 import pytest
 
 from workbench.runs.jobs import Jobs
-from workbench.ui.frame.link import Gesture, Link, Seen
+from workbench.ui.frame.gestures import Gesture
+from workbench.ui.frame.link import Link, Seen
 from workbench.ui.launch import Launch
 from workbench.ui.tabs import open_desk
 
@@ -13,7 +14,7 @@ from workbench.ui.tabs import open_desk
 class User:
     def __init__(self, desk):
         self.desk, self.link, self._serials = desk, Link(desk), itertools.count(1)
-        self.downloads = {}
+        self.downloads, self._effects = {}, []
 
     def type(self, panel, fields=None, **named):
         edits = (fields or {}) | named
@@ -34,7 +35,8 @@ class User:
 
     def html(self):
         """The open tab, as after a reload."""
-        drawn = self.link.watch(Seen())
+        drawn = self.link.watch(Seen(effects=self._effects))
+        self._effects = [effect["id"] for effect in drawn["effects"]]
         self.downloads |= {effect["download"]: effect["text"] for effect in drawn["effects"] if "download" in effect}
         assert "The workbench itself failed" not in drawn["html"] and "工作台自身出错" not in drawn["html"]
         return str(drawn["html"])

@@ -31,7 +31,9 @@ _MOST_LABELS = 4
 
 
 def run_charts(run: Run) -> list[go.Figure]:
-    return [window_chart(run), growth_chart(run), cost_chart(run)]
+    """The cost chart sets the rounds against one uncut round, so it says nothing of a run that had only one."""
+    charts = [window_chart(run), growth_chart(run)]
+    return [*charts, cost_chart(run)] if len(run.rounds) > 1 else charts
 
 
 def window_chart(run: Run) -> go.Figure:
@@ -104,8 +106,6 @@ def growth_chart(run: Run) -> go.Figure:
 
 def cost_chart(run: Run) -> go.Figure:
     figure = new_figure(say("chart.cost", counted=exactness(is_exact(run))), 240)
-    if not run.rounds:
-        return figure
     measures = ["sent", "evaluated" if cache_is_known(run) else "evaluated_at_most", "written"]
     names = say("view.rounds", count=len(run.rounds)), say("chart.uncut")
     for name, cost, part, pattern in zip(names, actual_and_uncut(run), ("output", "template"), ("", "/"), strict=True):

@@ -11,7 +11,7 @@ from workbench.host.files import write_text
 from workbench.host.scrubber import scrubbed
 from workbench.types.errors import WorkbenchError
 from workbench.types.migrations import migrated
-from workbench.ui.bench.draft import Form, Typed
+from workbench.ui.bench.draft import Typed
 from workbench.ui.bench.drafts import Drafts
 
 _FILES_KEPT = 50
@@ -20,37 +20,58 @@ _TYPED = "$typed"
 
 class DraftFile:
     def __init__(self, desk_name: str, drafts: Drafts, visitor: str = "") -> None:
-        self._unowned_path = _folder() / f"{desk_name}.json"
-        self._path = _folder() / f"{visitor}.{desk_name}.json" if visitor else self._unowned_path
+        self._unowned_path = _path_of(desk_name, "")
+        self._path = _path_of(desk_name, visitor)
         self._drafts = drafts
-        self._written: dict[str, Form] = {}
+        self._visitor = visitor
+        self._written: dict[str, Any] = {}
 
-    def read(self) -> None:
-        """What the tab left without a visitor, before there was a password or in an earlier release, is taken over."""
+    def read(self, last_desk: str = "", *, is_on_show: bool = False) -> None:
+        """A tab with no file of its own starts with copies of the drafts of the browser's `last_desk`.
+
+        What the tab left without a visitor, before there was a password or in an earlier release, is taken over.
+        """
         with suppress(OSError):
             self._unowned_path.replace(self._path)
+        is_own = self._path.exists() or is_on_show or not last_desk
+        path = self._path if is_own else _path_of(last_desk, self._visitor)
         try:
-            stored = migrated(json.loads(self._path.read_text(encoding="utf-8"), object_hook=_unpacked), [])
+            stored = migrated(json.loads(path.read_text(encoding="utf-8"), object_hook=_unpacked), [])
+            first = self._drafts.name
             self._drafts.resume(stored["forms"])
-            self._written = stored["forms"]
+            # A save must still know which version the edits began with.
+            for name, toml in stored.get("opened", {}).items():
+                self._drafts.by_name[name].toml = toml
+            if not is_own:
+                self._drafts.pick(first)
+            elif "current" in stored:
+                self._drafts.reopen(stored["current"]["name"], stored["current"]["backend"])
+            if not is_on_show:
+                self._drafts.obey_launch()
         except FileNotFoundError:
-            pass
+            return
         except (OSError, ValueError, LookupError, WorkbenchError):
-            logging.getLogger(__name__).exception("%s could not be read", self._path)
+            logging.getLogger(__name__).exception("%s could not be read", path)
+        else:
+            self.write()
 
     def write(self) -> None:
-        """The current draft comes last. A full disk costs only this copy, since the drafts are in memory too."""
-        drafts = self._drafts
-        names = sorted(drafts.by_name, key=lambda name: name == drafts.name)
-        forms = {name: drafts.by_name[name].form for name in names if drafts.by_name[name].unsaved}
-        if list(forms.items()) == list(self._written.items()):
+        """A full disk costs only this copy, since the drafts are in memory too."""
+        state = self._state()
+        if state == self._written:
             return
         with suppress(OSError, WorkbenchError):
             privacy.make_folder(self._path.parent)
-            write_text(self._path, json.dumps({"format": 1, "forms": scrubbed(_packed(forms))}))
-            self._written = forms
-            for old in sorted(self._path.parent.glob("*.json"), key=lambda path: path.stat().st_mtime)[:-_FILES_KEPT]:
-                old.unlink()
+            write_text(self._path, json.dumps({"format": 1} | scrubbed(_packed(state))))
+            self._written = state
+            _delete_oldest()
+
+    def _state(self) -> dict[str, Any]:
+        drafts = self._drafts
+        forms = {name: draft.form for name, draft in drafts.by_name.items() if draft.unsaved}
+        backend = {key: drafts.current.form[key] for key in ("backend", "where")}
+        opened = {name: drafts.by_name[name].toml for name in forms}
+        return {"forms": forms, "opened": opened, "current": {"name": drafts.name, "backend": backend}}
 
 
 def delete_drafts(visitor: str) -> None:
@@ -58,6 +79,19 @@ def delete_drafts(visitor: str) -> None:
     for path in _folder().glob(f"{visitor}.*.json"):
         with suppress(OSError):
             path.unlink()
+
+
+def _delete_oldest() -> None:
+    """Files that hold no edited draft go first."""
+    files = list(_folder().glob("*.json"))
+    if len(files) > _FILES_KEPT:
+        files.sort(key=lambda path: (b'"forms": {}' not in path.read_bytes(), path.stat().st_mtime))
+        for old in files[:-_FILES_KEPT]:
+            old.unlink()
+
+
+def _path_of(desk_name: str, visitor: str) -> Path:
+    return _folder() / (f"{visitor}.{desk_name}.json" if visitor else f"{desk_name}.json")
 
 
 def _folder() -> Path:

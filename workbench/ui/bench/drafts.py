@@ -1,12 +1,14 @@
 """A draft for each preset that was opened, so that picking another loses nothing."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from workbench.host import paths
-from workbench.messages import say
-from workbench.storage.preset_files import find_preset, parse_preset, preset_names, read_toml, save_preset
+from workbench.messages import language, say
+from workbench.storage.preset_files import find_preset, load_preset, parse_preset, preset_names, read_toml, save_preset
+from workbench.storage.preset_versions import without_version
 from workbench.types.errors import InputError, about
 from workbench.types.options import with_options
 from workbench.types.preset import Preset
@@ -14,15 +16,26 @@ from workbench.ui.bench.draft import Draft, Form, names_no_backend
 from workbench.ui.launch import Launch
 
 
+def listed_presets() -> list[str]:
+    """The Chinese twin of a shipped preset is listed only on the Chinese page."""
+    if language() == "zh":
+        return preset_names()
+    twins = {path.stem for path in paths.PRESETS.glob("*-zh.toml") if find_preset(path.stem) == path}
+    return [name for name in preset_names() if name not in twins]
+
+
 class Drafts:
     def __init__(self, launch: Launch) -> None:
         self._options, self.name = launch.options, launch.preset.name
-        self._was_asked_for = launch.is_specific
+        self._launch = launch
         path = find_preset(self.name)
         first = self._from_file(path, launch.preset) if path else Draft(launch.preset)
         if launch.replay:
             first.form = first.form | {"where": first.form["where"] | {"kind": "replay", "replay": launch.replay.id}}
         self.by_name = {self.name: first}
+        self._launched_form = first.form
+        self._saved_as: dict[str, str] = {}
+        """The new names of drafts, by those that a page may still show."""
 
     @property
     def current(self) -> Draft:
@@ -30,6 +43,9 @@ class Drafts:
 
     def names(self) -> list[str]:
         return sorted({*preset_names(), *self.by_name})
+
+    def listed_names(self) -> list[str]:
+        return sorted({*listed_presets(), *self.by_name})
 
     def pick(self, name: str) -> None:
         """By name alone: a path here would let a visitor read files."""
@@ -42,17 +58,45 @@ class Drafts:
         self.by_name[name].adopt_backend(self.current)
         self.name = name
 
+    def return_to(self, name: str) -> bool:
+        """Makes the draft that a page showed under this name the current one, and says whether it could."""
+        if name not in self.by_name:
+            name = self._saved_as.get(name, name)
+        if name in self.by_name:
+            self.name = name
+        elif find_preset(name):
+            self.pick(name)
+        return self.name == name
+
     def resume(self, forms: Mapping[str, Form]) -> None:
-        """Opens the drafts that an earlier server kept. What this one was started with wins, and Undo leads back."""
-        first, launched = self.name, self.current.form
+        """Opens the drafts that an earlier server kept."""
         for name, form in forms.items():
             if name not in self.by_name and not find_preset(name):
                 self.by_name[name] = Draft(Preset(name=name))
             self.pick(name)
             self.current.resume(form)
-        if self._was_asked_for:
-            self.name = first
-            self.current.resume(launched)
+
+    def reopen(self, name: str, backend: Form) -> None:
+        """Goes to the draft that was on show under an earlier server, with the backend that it followed there."""
+        if self.return_to(name):
+            followed = Draft(Preset())
+            followed.resume(backend)
+            self.current.adopt_backend(followed)
+
+    def obey_launch(self) -> None:
+        """What the command asked for wins over a resumed draft, and Undo leads back."""
+        if not self._launch.is_specific:
+            return
+        self.name = self._launch.preset.name
+        if self.current.form == self._launched_form:
+            return
+        # Options can be laid over the edits. A file from elsewhere, or a run to replay, takes their place.
+        with suppress(InputError):
+            by_name = with_options(load_preset(self.name), self._options) if find_preset(self.name) else None
+            if by_name == self._launch.preset and not self._launch.replay:
+                self.current.replace(with_options(self.current.preset(), self._options))
+                return
+        self.current.resume(self._launched_form)
 
     def holds(self, draft: Draft) -> bool:
         return draft in self.by_name.values()
@@ -72,6 +116,14 @@ class Drafts:
         draft.adopt_backend(self.current)
         self.take_up(draft)
 
+    def namesake(self, preset: Preset) -> Draft | None:
+        """The draft of the preset that this one is a version or a variant of, which becomes the current one."""
+        name = without_version(preset.name)
+        if name not in self.names():
+            return None
+        self.pick(name)
+        return self.current
+
     def add_file(self, path: Path) -> None:
         toml = read_toml(path)
         self.add(parse_preset(toml, path.name), toml)
@@ -82,12 +134,13 @@ class Drafts:
         draft.adopt_backend(self.current)
         return draft.preset()
 
-    def save(self) -> Path:
+    def save(self, *, replace: bool = False) -> Path:
         """Under the name in the draft. The preset that it was opened as then opens from its own file again."""
         draft = self.current
         preset = draft.preset()
-        path = save_preset(preset, preset.name.strip(), draft.toml)
+        path = save_preset(preset, preset.name.strip(), draft.toml, replace=replace)
         del self.by_name[self.name]
+        self._saved_as[self.name] = path.stem
         if other := self.by_name.get(path.stem):
             other.replace(preset)
         draft = self.by_name[path.stem] = other or draft

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from workbench.backends.choose import list_models, open_backend
 from workbench.backends.protocol import Progress
 from workbench.messages import say
+from workbench.runs.contacts import note_contact
 from workbench.storage.store import Store
 from workbench.types.errors import InputError, WorkbenchError, innermost
 from workbench.types.preset import ChatMessage, Example, ProfileName, Quantisation
@@ -16,8 +17,9 @@ from workbench.types.record import Run
 from workbench.types.variables import names_in
 from workbench.types.vocabulary import Code, Outcome, StageName
 from workbench.ui.bench.draft import Draft
+from workbench.ui.bench.rows import Rows
 from workbench.ui.frame.keys import KeyBox
-from workbench.ui.frame.panel import FieldValue, Panel, action
+from workbench.ui.frame.panel import FieldValue, Panel, action, repeatable
 
 if TYPE_CHECKING:
     from workbench.ui.bench.tab import Bench
@@ -41,12 +43,20 @@ class Editor(Panel):
         super().__init__(bench.desk, "bench.editor", pane="prompt")
         self._bench = bench
         self.keys = KeyBox(bench.desk, "bench.key", lambda: self.text("backend.base_url"))
+        self.rows = Rows(bench.drafts)
         self.listed_models: list[str] = []
         self._form_problem: WorkbenchError | None = None
 
     @property
     def draft(self) -> Draft:
         return self._bench.drafts.current
+
+    def return_to(self, target: str) -> bool:
+        """The Bench around it names the draft, and this panel only a row of that."""
+        return self.rows.has(target)
+
+    def outlasts_restart(self) -> bool:
+        return not self.keys.holds_a_key
 
     def value(self, name: str) -> Any:
         return self.fields[name] if name in self.fields else self.draft.value(name)
@@ -55,7 +65,8 @@ class Editor(Panel):
         if name in self.fields:
             self.fields[name] = value
         else:
-            self.draft.type(name, value)
+            with self.rows.typing():
+                self.draft.type(name, value)
 
     def problem_at(self, name: str) -> str:
         path = "backend.model" if name in ("where.local", "where.server") else name
@@ -103,6 +114,7 @@ class Editor(Panel):
         self.draft.edit({"variables": others})
 
     @action
+    @repeatable
     def add_block(self, blocks: BlockList) -> None:
         new = Example() if blocks == "examples" else ChatMessage(role="user")
         self.draft.edit({f"prompt.{blocks}": [*self.draft.form["prompt"][blocks], new.model_dump()]})
@@ -143,6 +155,6 @@ class Editor(Panel):
                     draft.edit({"where.server": models[0]})
 
         def end() -> None:
-            self._bench.answered[settings.base_url] = self.problem is None
+            note_contact(settings.base_url, answered=self.problem is None)
 
         self.start(say("bench.connecting"), work, take, end)

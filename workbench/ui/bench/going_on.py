@@ -45,6 +45,10 @@ class GoingOn(Panel):
             self._chart = (seen, language()), conversation_chart(seen)
         return self._chart[1]
 
+    def target(self) -> str:
+        run = self._bench.view.run
+        return run.id if run else ""
+
     def value(self, name: str) -> Any:
         """Until something is typed, a result's box holds the preset's canned result for that tool."""
         run, draft = self._bench.view.run, self._bench.drafts.current

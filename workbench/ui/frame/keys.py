@@ -14,7 +14,7 @@ from workbench.ui.frame.panel import FieldValue, Panel, action
 class KeyBox(Panel):
     """A typed key stays in the server's memory, and is never drawn.
 
-    It belongs to the address that stood beside it, or else to the first one that it is used for.
+    It belongs to the address that stood beside it, or else to the first one that it is sent to.
     """
 
     template = "frame/key"
@@ -37,14 +37,16 @@ class KeyBox(Panel):
     @action
     def forget(self) -> None:
         self._typed = self._owner = ""
-        self.desk.effects.append({"clear": f"[data-panel='{self.name}'] input"})
 
-    def key(self, settings: BackendSettings) -> str | None:
+    def key(self, settings: BackendSettings, *, to_send: bool = True) -> str | None:
+        """A preview is drawn for each half-typed address, so only a key that is `to_send` gets an owner."""
         if not capabilities_of(settings).transport:
             return None
         if not self._typed:
             return self._from_environment(settings)
         server = origin(settings.base_url)
+        if not (self._owner or to_send):
+            return None
         self._owner = self._owner or server
         if self._owner != server:
             raise InputError(about("api_key", say("page.key.other_server", owner=self._owner, server=server)))

@@ -20,11 +20,18 @@ FieldValue = str | bool | list[str]
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
 _ACTIONS: set[Callable[..., None]] = set()
+_REPEATABLE: set[Callable[..., None]] = set()
 
 
 def action(method: _Method) -> _Method:
     """Lets a button call the method. Its arguments are the button's `data-` attributes, converted by annotation."""
     _ACTIONS.add(method)
+    return method
+
+
+def repeatable(method: _Method) -> _Method:
+    """Marks an action that users press quickly on purpose, such as Undo. Any other takes a double click as one."""
+    _REPEATABLE.add(method)
     return method
 
 
@@ -41,6 +48,21 @@ class Panel:
         self.busy = False
         self._problem_drawn = False
         desk.panels[name] = self
+
+    def target(self) -> str:
+        """Names what the panel is drawn for, such as a draft or a run. Each gesture inside it brings the name back."""
+        return ""
+
+    def return_to(self, target: str) -> bool:
+        """Makes that what the panel acts on, and says whether it could."""
+        return target == self.target()
+
+    def outlasts_restart(self) -> bool:
+        """Whether a restarted server would hold all that the panel's actions now rest on."""
+        return False
+
+    def may_repeat(self, name: str) -> bool:
+        return getattr(type(self), name, None) in _REPEATABLE
 
     def value(self, name: str) -> Any:
         return self.fields.get(name, "")
@@ -134,7 +156,9 @@ class Panel:
             body = ui.alert(labelled(as_problem(error)))
         if self.problem and not self._problem_drawn:
             body = ui.alert(labelled(self.problem)) + body
-        return Markup('<div data-panel="{0}" data-key="{0}">{1}</div>').format(self.name, body.strip())
+        drawn_by = "" if self.outlasts_restart() else self.desk.id
+        frame = Markup('<div data-panel="{0}" data-key="{0}" data-target="{1}" data-drawn-by="{2}">{3}</div>')
+        return frame.format(self.name, self.target(), drawn_by, body.strip())
 
     def problem_at(self, name: str) -> str:
         """What to say under a control."""

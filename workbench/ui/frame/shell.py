@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from workbench.messages import Language
+from workbench.messages import Language, say
+from workbench.types.errors import InputError
+from workbench.runs.contacts import has_answered
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
 
@@ -17,7 +19,11 @@ class Shell(Panel):
 
     def context(self) -> dict[str, Any]:
         model, state = self._backend()
-        return {"model": model, "state": state, "tone": _TONES.get(state, ""), "jobs": self.desk.jobs.running}
+        jobs = [(job, self._is_own(job.id)) for job in self.desk.jobs.running]
+        return {"model": model, "state": state, "tone": _TONES.get(state, ""), "jobs": jobs}
+
+    def outlasts_restart(self) -> bool:
+        return True
 
     @action
     def open(self, tab: str) -> None:
@@ -29,9 +35,18 @@ class Shell(Panel):
         self.desk.language = language
 
     @action
-    def stop_job(self, job: str) -> None:
-        """Also one that another browser tab started."""
+    def stop_job(self, job: str, confirmed: bool = False) -> None:
+        """One that another browser tab started is ended only once the user has been asked."""
+        if not (confirmed or self._is_own(job)):
+            raise InputError(say("page.stale_button"))
         self.desk.jobs.stop(job)
+
+    @action
+    def dismiss(self) -> None:
+        self.desk.unplaced_texts.clear()
+
+    def _is_own(self, job_id: str) -> bool:
+        return any(panel.job and panel.job.id == job_id for panel in self.desk.panels.values())
 
     def _backend(self) -> tuple[str, str]:
         """The Bench's model, and what is known of it without asking."""
@@ -40,7 +55,7 @@ class Shell(Panel):
         if kind == "replay" or preview.problem:
             return "", "replay" if kind == "replay" else "unset"
         if kind == "server":
-            answered = bench.answered.get(bench.preset().backend.base_url)
+            answered = has_answered(bench.preset().backend.base_url)
             return preview.model.label, {True: "answered", False: "silent", None: "not_contacted"}[answered]
         if preview.download != 0:
             return preview.model.label, "download"

@@ -8,6 +8,7 @@ from workbench.tour.scenes import add_scene
 from workbench.types.record import Run
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
+from workbench.ui.run.target import run_target
 
 
 class Keeping(Panel):
@@ -16,6 +17,9 @@ class Keeping(Panel):
     def __init__(self, desk: Desk, name: str, run: Callable[[], Run]) -> None:
         super().__init__(desk, name, suite="my-cases", expect="", caption="")
         self._run = run
+
+    def target(self) -> str:
+        return run_target(self._run)
 
     @action
     def to_suite(self) -> None:

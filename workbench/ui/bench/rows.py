@@ -1,0 +1,48 @@
+"""This module names a draft's examples and messages, so that a gesture cannot land on one that took another's place.
+
+A name is the row's place and a digest of what it holds. So it means the same in every tab, and after a restart.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from workbench.ui.bench.draft import Form
+from workbench.ui.bench.drafts import Drafts
+
+
+class Rows:
+    def __init__(self, drafts: Drafts) -> None:
+        self._drafts = drafts
+        self._earlier_names: dict[str, set[str]] = {}
+        """By a row's name, those that it had before it was typed in. The page is often a few keys behind."""
+
+    def name(self, blocks: str, index: int) -> str:
+        return _names(self._drafts.current.form)[blocks, index]
+
+    def has(self, name: str) -> bool:
+        names = _names(self._drafts.current.form).values()
+        return any(name == own or name in self._earlier_names.get(own, ()) for own in names)
+
+    @contextmanager
+    def typing(self) -> Iterator[None]:
+        """A row that changes inside stays the same row."""
+        before = _names(self._drafts.current.form)
+        yield
+        for place, name in _names(self._drafts.current.form).items():
+            earlier = before.get(place, name)
+            if earlier != name:
+                self._earlier_names[name] = self._earlier_names.pop(earlier, set()) | {earlier}
+
+
+def _names(form: Form) -> dict[tuple[str, int], str]:
+    return {
+        (blocks, index): f"{blocks} {index} {_digest(row)}"
+        for blocks in ("examples", "messages")
+        for index, row in enumerate(form["prompt"][blocks])
+    }
+
+
+def _digest(row: object) -> str:
+    return hashlib.sha256(json.dumps(row, sort_keys=True).encode()).hexdigest()[:16]
