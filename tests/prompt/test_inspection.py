@@ -72,7 +72,8 @@ def test_each_contradiction_is_named_and_the_edits_end_them_all():
         *("asks_other_format", "contract_shows_other", "examples_show_other", "prefill_is_other")
     ]
     edited = LISTING.edited(report.edits)
-    assert (edited.prompt.contract, edited.prompt.call.format) == ("Be brief.\n\nCall: {call}", "native")
+    assert edited.prompt.contract.startswith("Be brief.\n\nCall: {call}\nEnd with ")
+    assert (edited.prompt.call.format, "tool_call>" in edited.prompt.contract) == ("native", False)
     assert [[call.name for call in example.calls] for example in edited.prompt.examples] == [["list_alarms"], []]
     assert edited.prompt.examples[1].output
     after = inspect_format(edited, model)

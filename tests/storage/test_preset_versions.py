@@ -11,7 +11,7 @@ def contracts(name):
 
 
 def saved(contract, name="mine"):
-    return save_preset(load_preset("plain").edited({"prompt.contract": contract}), name)
+    return save_preset(load_preset("plain").edited({"prompt.contract": contract}), name, replace=True)
 
 
 def test_each_change_is_a_version_and_restoring_loses_none():

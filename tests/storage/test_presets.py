@@ -17,7 +17,7 @@ NAMES = [
 def test_a_shipped_preset_is_unchanged_by_windows_and_by_a_save(name, tmp_path):
     preset, file = load_preset(name), tmp_path / f"{name}.toml"
     file.write_bytes(b"\xef\xbb\xbf" + (paths.PRESETS / file.name).read_bytes().replace(b"\n", b"\r\n"))
-    assert preset.input and load_preset(file) == preset == load_preset(save_preset(preset, name))
+    assert preset.input and load_preset(file) == preset == load_preset(save_preset(preset, name, replace=True))
 
 
 @given(st.text(), st.text())

@@ -40,7 +40,8 @@ def test_a_fix_edits_the_draft_and_undoing_it_keeps_what_was_typed_before(user, 
     before, leaking = bench.preset(), bench.view.run
     user.press(bench.view, "fix", run=leaking.id, index=0)
     assert (bench.view.previous, bench.view.run.parent, bench.view.fields["pane"]) == (leaking, leaking.id, "previous")
-    assert bench.preset() == bench.view.run.preset != before
+    assert bench.preset().edited({"input": leaking.preset.input}) == bench.view.run.preset
+    assert (bench.preset().input, bench.preset() != before) == ("Typed since", True)
     user.press(bench, "undo_fix")
     assert (bench.preset(), bench.view.run) == (before, leaking)
 
@@ -161,7 +162,7 @@ def test_nothing_of_the_run_before_is_shown_and_another_tab_can_end_the_job(user
     assert server.stalled.wait(30)
     assert older not in user.html()
     other = User(new_desk(jobs=user.desk.jobs))
-    other.press(other.desk.panels["shell"], "stop_job", job=bench.view.job.id)
+    other.press(other.desk.panels["shell"], "stop_job", job=bench.view.job.id, confirmed=True)
     user.wait()
     assert (bench.view.run.rounds[0].ending.cause, other.desk.bench.view.run.id) == ("cancelled", older)
 

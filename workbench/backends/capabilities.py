@@ -20,6 +20,7 @@ class Capabilities:
     """It can constrain a whole reply, markers and prefill included."""
     one_step_bias: bool = False
     exact_counts: bool = False
+    honours_seed: bool = False
     tool_choice: bool = True
     """It makes a call when the request's `tool_choice` requires one."""
     parses_calls: bool = True
@@ -58,6 +59,7 @@ LOCAL = Capabilities(
     grammar=True,
     one_step_bias=True,
     exact_counts=True,
+    honours_seed=True,
     tool_choice=False,
     parses_calls=False,
     sets_window=True,

@@ -3,9 +3,12 @@
 from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.registry import APIS, api_of, is_request
 from workbench.backends.apis.request import cap_sent, schema_sent, stops_sent, tools_sent, window_sent
-from workbench.backends.apis.shape import SAMPLING
-from workbench.backends.apis.values import string, table, tables, text_of
+from workbench.backends.apis.shape import SAMPLING, ApiShape
+from workbench.backends.apis.values import string, table, tables, text_of, values_at
+from workbench.capture.request_changes import request_changes
+from workbench.host.notices import notice
 from workbench.messages import say
+from workbench.types.call_limits import CallLimits
 from workbench.types.errors import InputError
 from workbench.types.preset import Decode, Preset
 from workbench.types.record import Api, Run
@@ -32,18 +35,30 @@ def request_of(run: Run) -> tuple[Json, Api]:
 
 def preset_of_run(run: Run) -> Preset:
     """The run's own preset, or one that sends its captured request. Raises InputError if it holds neither."""
-    return run.preset or as_preset(*request_of(run))
+    return run.own_preset or preset_for_user(*request_of(run))
+
+
+def preset_for_user(request: Json, api: Api | None = None, name: str = "captured") -> Preset:
+    """Like `as_preset`, with a notice for each thing that the preset does not send as the request did."""
+    preset = as_preset(request, api, name)
+    for change in request_changes(request, APIS[api or api_of(request)], preset):
+        notice(change)
+    return preset
 
 
 def as_preset(request: Json, api: Api | None = None, name: str = "captured") -> Preset:
     """With no recovery and no margin, which would hide the fault. Images and audio are left out."""
-    chat = APIS[api or api_of(request)].as_chat(request)
+    shape = APIS[api or api_of(request)]
+    chat = shape.as_chat(request)
     turns = [_message(turn) for turn in CHAT.messages(chat)]
     contract = _taken(turns, 0, "system")
     prefill = _taken(turns, -1, "assistant")
     asked = _taken(turns, -1, "user")
     sampling = {name: value for name in _SAMPLING if (value := CHAT.setting(chat, name)) is not None}
-    choice, schema = chat.get("tool_choice") or "auto", schema_sent(chat)
+    schema = schema_sent(chat)
+    limits = shape.call_limits(request)
+    extra = {key: value for key, value in chat.items() if key not in _PLACED and value is not None}
+    extra |= _beyond_the_form(request, shape, chat)
     return Preset.checked(
         {
             "name": name,
@@ -54,7 +69,7 @@ def as_preset(request: Json, api: Api | None = None, name: str = "captured") -> 
                 "messages": turns,
                 "tools": editable(tools_sent(chat)),
                 "tools_in": "field",
-                "tool_choice": choice if choice in ("auto", "none") else "required",
+                "tool_choice": _tool_choice(chat, limits),
                 "schema": editable(schema),
                 "template_args": table(chat.get("chat_template_kwargs")),
                 "wording": {"schema": ""} if schema else {},
@@ -63,7 +78,7 @@ def as_preset(request: Json, api: Api | None = None, name: str = "captured") -> 
                 "margin": 0,
                 "context": window_sent(request),
                 "stream": chat.get("stream") is True,
-                "extra": {key: value for key, value in chat.items() if key not in _PLACED and value is not None},
+                "extra": extra,
             },
             "decode": {"chat": sampling | {"max_tokens": cap_sent(chat), "stop": stops_sent(chat)}},
             "recovery": {"on_cut": "fail", "retries": 0},
@@ -72,9 +87,28 @@ def as_preset(request: Json, api: Api | None = None, name: str = "captured") -> 
     )
 
 
+def _tool_choice(chat: Json, limits: CallLimits) -> str:
+    if chat.get("tool_choice") in ("auto", "none"):
+        return str(chat["tool_choice"])
+    return "required" if limits.required else "auto"
+
+
+def _beyond_the_form(request: Json, shape: ApiShape, chat: Json) -> Json:
+    """Values that the preset's own settings only come near to. As extra fields, a server gets them as they were."""
+    fields: Json = {}
+    limits = shape.call_limits(request)
+    if isinstance(chat.get("tool_choice"), dict):
+        fields["tool_choice"] = chat["tool_choice"]
+    elif limits.required and limits.names and len(limits.names) == 1:
+        fields["tool_choice"] = {"type": "function", "function": {"name": min(limits.names)}}
+    if shape.schema(request) and not any(map(table, values_at(request, shape.paths("schema")))):
+        fields["response_format"] = {"type": "json_object"}
+    return fields
+
+
 def _taken(turns: list[Json], at: int, role: str) -> str:
     """The text of that turn, which is removed, if it is a plain message in this role."""
-    fits = turns and turns[at]["role"] == role and not turns[at]["tool_calls"]
+    fits = turns and turns[at]["role"] == role and not (turns[at]["tool_calls"] or turns[at]["name"])
     return str(turns.pop(at)["content"]) if fits else ""
 
 
@@ -84,5 +118,5 @@ def _message(turn: Json) -> Json:
         "role": {"developer": "system", "function": "tool"}.get(role, role),
         "content": text_of(turn.get("content")),
         "tool_calls": tables(turn.get("tool_calls")) or None,
-        "tool_call_id": string(turn.get("tool_call_id")) or None,
+        **{name: string(turn.get(name)) or None for name in ("tool_call_id", "name", "reasoning_content")},
     }

@@ -34,7 +34,8 @@ def presets(
     elif number is not None:
         tell(say("cli.restored", name=restore(preset, number).name, number=number))
     elif save_as:
-        path = save_preset(with_options(load_preset(preset), options), save_as, read_toml(preset_path(preset)))
+        original = read_toml(preset_path(preset))
+        path = save_preset(with_options(load_preset(preset), options), save_as, original, replace=True)
         tell(say("cli.saved", source=versions(save_as)[0].source, path=str(path)))
     elif diff:
         lines = difference(load_preset(diff), with_options(load_preset(preset), options))

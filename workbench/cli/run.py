@@ -70,7 +70,7 @@ def _next_turn(earlier: Run, input: str, results: list[str], options: Options) -
     trusted = stored is not None and is_own(stored) and stored.preset == earlier.preset
     if not turns.can_go_on(earlier) or (earlier.preset and trusted):
         return turns.next_turn(earlier, input, results)
-    asked = earlier.preset or preset_of_run(earlier).edited({"remedies.prefill": ""})
+    asked = earlier.own_preset or preset_of_run(earlier).edited({"remedies.prefill": ""})
     # An address in somebody else's record is never contacted, so the backend is picked as for a rerun.
     backend = Sending.of(earlier, options, trusted=trusted).settings.model_dump()
     backend |= asked.backend.model_dump(include={"stream", "extra"})

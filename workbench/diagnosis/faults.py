@@ -3,7 +3,7 @@
 from workbench.diagnosis.answer import PREPARING
 from workbench.parsing.findings import KINDS
 from workbench.types.record import Run
-from workbench.types.vocabulary import CUTS, Cause, Code
+from workbench.types.vocabulary import CUTS, UNREACHABLE, Cause, Code
 
 
 def first_cut(run: Run) -> Cause | None:
@@ -27,6 +27,18 @@ def never_answered(run: Run) -> bool:
     """Like `got_no_answer`, except where the reply had begun when the stream was dropped."""
     began = bool(run.text or run.reasoning or run.tool_calls)
     return got_no_answer(run) and not (began and run.rounds[-1].ending.cause == "dropped")
+
+
+def lacks_key(run: Run) -> bool:
+    """The server refused it for a missing or wrong key."""
+    failure = run.rounds[-1].signals.failure if run.rounds else None
+    return failure is not None and failure.status in (401, 403)
+
+
+def will_fail_again(run: Run) -> bool:
+    """The address, the key, the account or the model's name is at fault, which no other seed mends."""
+    failure = run.rounds[-1].signals.failure if run.rounds else None
+    return lacks_key(run) or (failure is not None and (failure.status in (402, 404) or failure.code == UNREACHABLE))
 
 
 def has_leak(run: Run) -> bool:

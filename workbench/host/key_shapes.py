@@ -25,26 +25,33 @@ _PREFIXES = (
     *("gsk_", "hf_", "xai-", "pplx-", "nvapi-", "csk-", "r8_", "fw_", "github_pat_", "glpat-", "sk_live_", "rk_live_"),
     *("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "xoxa-", "xoxb-", "xoxp-"),
 )
+_SK_KEY = r"sk-[\w*-]{12,}"
+_PREFIXED_KEY = rf"{_SK_KEY}|(?:{'|'.join(_PREFIXES)})(?=[a-z_-]{{0,64}}[A-Z0-9])[\w-]{{16,}}"
+# A name in words, such as sk-running-shoes-42 or xai-grok-2-vision, has no random part and does not call itself a key.
+_WORD = r"(?!(?i:key|secret|token|master|proj|ant|live|test)(?![a-z]))(?:[A-Za-z][a-z]{0,13}|[A-Z]{2,14})"
+_SIZE_OR_NUMBER = r"\d{1,6}|[A-Za-z]\d{1,2}|\d{1,3}[A-Za-z]{1,2}"
+_NAME_IN_WORDS = rf"[a-z\d]{{2,6}}[-_]{_WORD}(?:[-_](?:{_WORD}|{_SIZE_OR_NUMBER})){{1,10}}(?![\w*-])"
 _VENDOR_KEY = (
-    rf"sk-(?!learn)[\w*-]{{12,}}|(?:{'|'.join(_PREFIXES)})(?=[a-z_-]{{0,64}}[A-Z0-9])[\w-]{{16,}}"
+    rf"(?!{_NAME_IN_WORDS})(?:{_PREFIXED_KEY})"
     r"|AIza[\w-]{20,}|ya29\.[\w.-]{20,}|A[KS]IA[A-Z0-9]{16}|(?<![_-])eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*"
 )
 # A value without a digit is a word, a variable or a placeholder.
 _OPAQUE = r"(?=[\w.~+/=-]{0,256}\d)[\w~+/=-][\w.~+/=-]{6,2000}[\w~+/=-](?![\w(])"
 _IS = r"\\{0,3}[\"']? {0,16}[:=] {0,16}\\{0,3}[\"']?"
+_KEY_SIGNS = ("KEY", "TOKEN", "Key", "key")
 
 _SHAPES = {
     rf"(?=[sgxhpncrfAye]){_WORD_START}()({_VENDOR_KEY})": ("sk-", *_PREFIXES, "AIza", "ya29.", "AKIA", "ASIA", "eyJ"),
-    rf"((?:Bearer|bearer|: Basic) )({_OPAQUE})": ("earer ", ": Basic "),
+    rf"((?:Bearer|bearer|: Basic) )({_SK_KEY}|{_OPAQUE})": ("earer ", ": Basic "),
     r"(://[^\s/:@\"]{0,64}:)(?![\[*])([^\s/@\"\\]{1,256})(?=@)": ("@",),
-    rf"((?:KEY|TOKEN|[Aa]pi[-_ ]?[Kk]ey){_IS})(?=[\w-]{{20}})({_OPAQUE})": ("KEY", "TOKEN", "Key", "key"),
+    rf"((?:KEY|TOKEN|[Aa]pi[-_ ]?[Kk]ey){_IS})({_SK_KEY}|(?=[\w-]{{20}}){_OPAQUE})": _KEY_SIGNS,
 }
 """Keys that give themselves away in any text, each with the signs that a text must hold to be worth searching."""
 _SIGNS = re.compile("|".join(re.escape(sign) for signs in _SHAPES.values() for sign in signs))
 
 _LABELS = ("key", "token", "secret", "passw", "passphrase", "cookie", "authorization", "credential", "sig")
 _LABELLED = (
-    re.compile(rf"(?:{_NAMES}|(?-i:_KEY|_TOKEN)){_IS}({_OPAQUE})", re.IGNORECASE | re.ASCII),
+    re.compile(rf"(?:{_NAMES}|(?-i:_KEY|_TOKEN)){_IS}({_SK_KEY}|{_OPAQUE})", re.IGNORECASE | re.ASCII),
     re.compile(r"[?&](?:key|token|sig|[\w-]{0,16}signature)=([\w%+/=.~-]{8,})", re.IGNORECASE | re.ASCII),
 )
 _COOKIES = re.compile(r"cookie: ([\w.-]{1,64}=[^\r\n\"'\\]+)", re.IGNORECASE)

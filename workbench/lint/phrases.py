@@ -33,6 +33,8 @@ _INSISTS = _any_of(
     r"\bno (?:other|extra|additional) (?:text|words)|\b(?:call|JSON) (?:only|alone)\b",
     r"整[条个段](?:回复|回答|输出)|[只仅]能?(?:输出|返回|回复|写)|不要(?:写|输出|添加|包含)(?:任何|其他|其它)",
 )
+_ABOUT_CALLING = _any_of(r"\b(?:tools?|functions?|tags?|JSON)\b|tool_call", r"工具|函数|标签|JSON")
+_SETS_A_RULE = _any_of(_FORBIDS.pattern, r"\b(?:only|always|unless|except)\b", r"只有|只能|仅|务必|除非")
 
 _MANUAL_TRAITS = {
     "asks_for_prose": _any_of(
@@ -83,6 +85,12 @@ def manual_traits(contract: str) -> list[str]:
     traits = [trait for trait, pattern in _MANUAL_TRAITS.items() if pattern.search(affirmed)]
     weight = sum(2 if trait == "asks_for_prose" else 1 for trait in traits)
     return traits if weight >= (4 if insists(contract) else 2) else []
+
+
+def teaches_calling(sentence: str) -> bool:
+    """Whether all that it does is explain calls or ask for words around them, as a manual's sentences do."""
+    has_a_trait = any(pattern.search(sentence) for pattern in _MANUAL_TRAITS.values())
+    return has_a_trait and bool(_ABOUT_CALLING.search(sentence)) and not _SETS_A_RULE.search(sentence)
 
 
 def insists(contract: str) -> bool:

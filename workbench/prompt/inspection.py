@@ -10,18 +10,19 @@ from workbench.formats.call_format import CallFormat
 from workbench.formats.learning import learn
 from workbench.formats.model_format import UNTAUGHT, ModelFormat
 from workbench.formats.patterns import Markers
-from workbench.messages import say, shown
+from workbench.messages import Message, say, shown
 from workbench.parsing.parser import parse
 from workbench.parsing.pieces import Block
 from workbench.parsing.reply import Reply, Rules
 from workbench.parsing.scanning.scanner import scan
 from workbench.parsing.source import Source
+from workbench.prompt.sentences import without_tools_slot
 from workbench.types.errors import InputError
 from workbench.types.preset import Example, Preset
 from workbench.types.record import Ending, ModelInfo
+from workbench.types.schemas import parameters_by_name
 
 _COMPLETE = Ending(cause="complete")
-_TOOLS_SLOT = re.compile(r"^(?:.{0,40}[:：]\n)?\{tools\}$|\{tools\}", re.MULTILINE)
 _CHINESE = re.compile("[\u4e00-\u9fff]")
 
 
@@ -124,16 +125,39 @@ class _Comparison:
         return begins_call and not (own.startswith(prefill) or prefill.startswith(own))
 
     def _contract(self) -> str:
-        """With the model's own sample in place of each call, and without the lines that name other markers."""
-        contract, dropped = self.prompt.contract, "\0"
-        for block in reversed(self._other_calls(contract)):
-            declines = block.whole and not block.drafts
-            contract = contract[: block.start] + (dropped if declines else "{call}") + contract[block.end :]
+        """With calls and markers as the model writes them. None of the user's own words is taken out."""
+        contract = self.prompt.contract
+        pieces, done = [], 0
+        for block in self._other_calls(contract):
+            pieces.append(self._with_own_markers(contract[done : block.start]))
+            pieces.append(self._in_own_format(block))
+            done = block.end
+        rewritten = "".join(pieces) + self._with_own_markers(contract[done:])
+        return without_tools_slot(rewritten) if self.taught.takes_tools else rewritten
+
+    def _in_own_format(self, block: Block) -> str:
+        """A worked example keeps its values, and any other call becomes the slot for the model's own sample."""
+        if block.whole and not block.drafts:
+            return self.own.decline or self._worded(say("prompt.declining_in_words"))
+        calls = parse(Reply(self.prompt.contract[block.start : block.end]), self.rules, _COMPLETE).calls
+        offered = parameters_by_name(self.prompt.offered_tools())
+        is_worked_example = any(call.name in offered and call.arguments for call in calls)
+        return self.own.write(calls) if is_worked_example else "{call}"
+
+    def _with_own_markers(self, text: str) -> str:
         declared = in_use.declared_format(self.prompt)
-        others = [marker for marker in (declared.opener, declared.closer) if marker not in self.own.sample]
-        kept = "\n".join(line for line in contract.split("\n") if not any(text in line for text in (dropped, *others)))
-        kept = _TOOLS_SLOT.sub("", kept) if self.taught.takes_tools else kept
-        return self.prompt.contract if kept == self.prompt.contract else re.sub(r"\n{3,}", "\n\n", kept).strip()
+        counterparts = {
+            declared.closer: self.own.closer.strip() or self._worded(say("prompt.end_of_call")),
+            declared.opener: self.own.opener.strip() or self._worded(say("prompt.start_of_call")),
+        }
+        for marker, own in counterparts.items():
+            # A marker with no letter, such as a bracket, also stands in the text for other reasons.
+            if marker not in self.own.sample and any(map(str.isalpha, marker)):
+                text = text.replace(marker.strip(), own)
+        return text
+
+    def _worded(self, words: Message) -> str:
+        return shown(words, "zh" if _CHINESE.search(self.prompt.contract) else "en")
 
     def _example(self, example: Example) -> Example:
         """With its calls as data, to be written in whichever format is in use."""

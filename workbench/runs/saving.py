@@ -14,10 +14,12 @@ from workbench.engine.finishing import finish
 from workbench.engine.loop import run_preset
 from workbench.host.scrubber import BLANK, scrubbed
 from workbench.messages import say
+from workbench.runs.contacts import note_run
 from workbench.storage.store import Store
 from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.preset import Preset
 from workbench.types.record import Run
+from workbench.types.schemas import Json
 
 _ANSWER = ("text", "reasoning", "tool_calls", "calls", "data")
 _ROUNDS_STORED_AT_ONCE = 16
@@ -39,9 +41,10 @@ def start(
     parent: str | None = None,
     preset_file: str = "",
     experiment: bool = False,
+    laid_over: Json | None = None,
     save: bool = True,
 ) -> Generator[Event]:
-    new = Run(preset=preset, preset_file=preset_file, parent=parent, experiment=experiment)
+    new = Run(preset=preset, preset_file=preset_file, parent=parent, experiment=experiment, laid_over=laid_over or {})
     if BLANK in preset.backend.model_dump_json():
         new.warnings.append(say("runs.key_was_removed", blank=BLANK))
     events = run_preset(new, preset, backend, cancel, send_anyway=send_anyway)
@@ -50,6 +53,7 @@ def start(
 
 def replay(stored: Run, cancel: threading.Event, speed: float = 1) -> Generator[Event]:
     new = Run(preset=stored.preset, capture=stored.capture, model=stored.model, parent=stored.id, source="replay")
+    new.laid_over = stored.laid_over
     return saved(new, replaying.replay(new, stored, cancel, speed))
 
 
@@ -57,7 +61,9 @@ def resend(stored: Run, number: int, backend: Backend, cancel: threading.Event) 
     """Round `number` of a run, from 1, sent again alone."""
     if not 1 <= number <= len(stored.rounds):
         raise InputError(about("round", say("runs.no_such_round", id=stored.id, number=number)))
-    new = Run(preset=stored.preset, capture=stored.capture, parent=stored.id, experiment=True)
+    new = Run(
+        preset=stored.preset, capture=stored.capture, parent=stored.id, experiment=True, laid_over=stored.laid_over
+    )
     return saved(new, resending.resend(new, stored, number, backend, cancel))
 
 
@@ -68,6 +74,7 @@ def saved(new: Run, events: Generator[Event]) -> Generator[Event]:
         for event in events:
             if isinstance(event, Finished | OtherChoice):
                 finished = finished or event.run is new
+                note_run(event.run)
                 _store(event.run)
             elif isinstance(event, RoundStarted) and _is_due(len(new.rounds) - 1, monotonic() - stored_at):
                 _store_so_far(new)

@@ -20,7 +20,7 @@ def next_turn(run: Run, input: str = "", results: Sequence[str] = (), *, asked: 
 
     `asked` stands in for the preset of an imported run. Raises InputError where the reply cannot be gone on from.
     """
-    asked = asked or run.preset
+    asked = asked or run.own_preset
     if asked is None or not can_go_on(run):
         raise InputError(about("after", say("runs.cannot_go_on", id=run.id, verdict=run.verdict)))
     if len(results) != len(run.calls):

@@ -4,7 +4,8 @@ import os
 import re
 import shutil
 import tomllib
-from collections.abc import MutableMapping
+from collections.abc import Iterator, MutableMapping
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,18 @@ import tomlkit
 from workbench.host import paths, privacy
 from workbench.host.files import read_text, refusal, write_text
 from workbench.host.notices import notice
-from workbench.host.scrubber import Scrubber, scrubbed
+from workbench.host.scrubber import BLANK, Scrubber, scrubbed
 from workbench.messages import say
 from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.preset import FORMAT, Preset
 from workbench.types.schemas import Json
 
 MAX_BYTES = 4 * 2**20
+_NAME_CHARS = 64
+
+
+class NameTaken(InputError):
+    """A save would replace a preset, or a version of one, that the saver did not start from."""
 
 
 def preset_names() -> list[str]:
@@ -80,29 +86,67 @@ def to_toml(preset: Preset, original: str = "") -> str:
 
 def check_name(name: str, field: str = "name") -> str:
     """Of a file in the user's folder, which it must not lead out of."""
-    if not re.fullmatch(r"\w[\w .-]{0,63}", name):
+    if not re.fullmatch(r"\w[\w .-]*", name) or len(name) > _NAME_CHARS:
         raise InputError(about(field, say("presets.bad_name")))
     return name
 
 
-def save_preset(preset: Preset, name: str, original: str = "") -> Path:
-    """Write to the user's folder, as its next version. A saved preset hides a shipped one of the same name."""
+def save_preset(preset: Preset, name: str, original: str = "", *, replace: bool = False) -> Path:
+    """Writes to the user's folder, as the name's next version. A saved preset hides a shipped one of the same name.
+
+    `original` is the text of the file that the preset was opened from. If the name now holds anything else, this
+    raises NameTaken unless it is told to `replace` that. What is replaced is kept as a version.
+    """
     check_name(name)
-    text, folder = to_toml(preset, original), _versions_folder().parent
-    known = find_preset(name)
-    path = folder / (known.name if known else f"{name}.toml")
+    text = to_toml(preset, original)
+    folder = _versions_folder().parent
     try:
         with privacy.lock(_versions_folder() / "lock"):
-            if path.is_file():
+            known = find_preset(name)
+            path = folder / (known.name if known else f"{name}.toml")
+            is_unseen = known is not None and read_toml(known) not in (original, text)
+            if is_unseen and not replace:
+                raise _name_taken(path.stem, original)
+            if known and (known == path or is_unseen):
                 # It may have been edited by hand, or saved before versions were kept.
-                _keep_version(path)
+                _keep_version(known)
             write_text(path, text)
             _keep_version(path)
     except OSError as error:
         raise WorkbenchError(say("presets.not_saved", folder=str(folder), why=refusal(error))) from None
-    if scrubbed(preset) is not preset:
-        notice(say("presets.key_left_out", name=name))
+    notice_blanks(preset)
     return path
+
+
+def save_beside(preset: Preset, name: str) -> Path:
+    """For a saver that cannot be asked: if another preset has the name, this one gets `NAME-2`, and so on."""
+    numbers = count(2)
+    free_name = name
+    while True:
+        try:
+            return save_preset(preset, free_name)
+        except NameTaken:
+            suffix = f"-{next(numbers)}"
+            free_name = name[: _NAME_CHARS - len(suffix)] + suffix
+
+
+def notice_blanks(preset: Preset) -> None:
+    """Says which settings lose a key when the preset is written."""
+    if fields := list(_differing(preset.model_dump(), scrubbed(preset).model_dump(), "")):
+        notice(say("presets.key_left_out", fields=fields, blank=BLANK))
+
+
+def _differing(before: Any, after: Any, path: str) -> Iterator[str]:
+    if isinstance(before, dict) and isinstance(after, dict) and before.keys() == after.keys():
+        for key in before:
+            yield from _differing(before[key], after[key], f"{path}.{key}")
+    elif before != after:
+        yield path.removeprefix(".")
+
+
+def _name_taken(name: str, original: str) -> NameTaken:
+    is_outdated = any(read_toml(path) == original for path in version_files(name).values())
+    return NameTaken(say("presets.saved_since" if is_outdated else "presets.name_taken", name=name))
 
 
 def version_files(name: str) -> dict[int, Path]:

@@ -26,6 +26,12 @@ def versions(name: str) -> list[PresetVersion]:
     ]
 
 
+def without_version(source: str) -> str:
+    """`NAME` for `NAME@2`."""
+    name, mark, number = source.rpartition("@")
+    return name if mark and number.isdecimal() else source
+
+
 def difference(before: Preset, after: Preset) -> list[str]:
     """The lines of a unified diff of their settings. It is empty where nothing but names and comments differ."""
     old, new = (to_toml(preset).split("\n") for preset in (before, after))
@@ -36,4 +42,4 @@ def restore(name: str, number: int) -> Preset:
     """Saves that version again as the latest, so that the ones after it stay."""
     if not (path := version_files(name).get(number)):
         raise InputError(about("version", say("presets.no_version", name=name, number=number)))
-    return load_preset(save_preset(load_preset(path), name, read_toml(path)))
+    return load_preset(save_preset(load_preset(path), name, read_toml(path), replace=True))

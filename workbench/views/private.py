@@ -40,7 +40,7 @@ def to_hand_on(run: Run, *, with_prompt: bool) -> Run:
 
 def _without_prompt_fields(run: Run) -> Run:
     """A copy without the fields that hold the prompt, or a server's or a reporter's own words."""
-    run = run.model_copy(deep=True, update={"preset_file": ""})
+    run = run.model_copy(deep=True, update={"preset_file": "", "laid_over": {}})
     run.model.template = None
     if preset := run.preset:
         run.preset = Preset(

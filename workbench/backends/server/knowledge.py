@@ -40,6 +40,7 @@ class Knowledge:
             echoes_prefill=True if profile.prefill and profile.prefill.echoed_unless_streamed and not streams else None,
             prefill_is_doubtful=bool(profile.prefill and profile.prefill.doubtful),
             exact_counts=profile.tokenizer is not None,
+            honours_seed=profile.name != GENERIC.name and "seed" not in (*profile.lacks, *profile.doubtful),
             tool_choice="required" in profile.tool_choices,
             window_per_request=profile.window_per_request,
             output_limit=profile.output_limit,

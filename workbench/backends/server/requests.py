@@ -31,7 +31,7 @@ class ServerRequest:
         if turn.tools:
             self._add_tools()
         self._add_template()
-        if turn.constraint:
+        if turn.constraint and "response_format" not in settings.extra:
             self._add_constraint(turn.constraint)
         if turn.probabilities:
             self._add_probabilities()

@@ -173,6 +173,8 @@ class _Tuner:
         if not comparison.judged:
             raise WorkbenchError(say("tuning.no_answers", problem=after.first_error))
         tuning.before, tuning.after = comparison.reports
+        # Where no step was kept, one evaluation stands for both.
+        tuning.after.evaluation = after.evaluation.model_copy(update={"label": say("tuning.after")})
         names = {"label": say("tuning.tuned"), "baseline": self._first.name or say("evals.unnamed")}
         tuning.difference, tuning.complete = comparison.differences[0].model_copy(update=names), not self._left_out()
         self._runner.finish()

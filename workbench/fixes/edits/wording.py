@@ -21,7 +21,7 @@ def short_contract(case: FaultyRun) -> Fix | None:
         return Fix("json_alone", {"prompt.contract": contracts.data_contract(case.preset)})
     if not case.calling or case.tools_in_field:
         return None
-    edits = {"prompt.contract": contracts.call_contract(case.preset, case.run.model)}
+    edits = {"prompt.contract": contracts.call_contract_with_own_rules(case.preset, case.run.model)}
     return Fix("swap_manual" if is_manual else "short_contract", edits)
 
 

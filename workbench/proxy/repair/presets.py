@@ -17,7 +17,8 @@ def applied(
     turns = request.api.messages(request.body)
     own = with_messages(preset.filled(), map(_as_a_preset_holds_it, turns))
     tools = [tool for tool in asked.prompt.offered_tools() if limits.allows(tool["function"]["name"])]
-    extra = asked.backend.extra | request.own_fields
+    # The preset decides how the call and the schema are asked for.
+    extra = without(asked.backend.extra, "tool_choice", "response_format") | request.own_fields
     if not (tools and own.prompt.tools_in == "field"):
         extra = without(extra, "parallel_tool_calls")
     tool_choice = "required" if limits.required else own.prompt.tool_choice

@@ -64,6 +64,13 @@ class Draft:
             self._read = self.form, _preset_of(self.form)
         return self._read[1]
 
+    def holds(self, preset: Preset) -> bool:
+        """However its values were typed."""
+        try:
+            return self.preset() == preset
+        except InputError:
+            return False
+
     def preset_with(self, changes: Mapping[str, Any]) -> Preset:
         """The preset with values laid over it for one use. The draft stays as it is."""
         return _preset_of(_with(self.form, changes)) if changes else self.preset()

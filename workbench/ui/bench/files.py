@@ -11,11 +11,11 @@ from workbench.capture.importing import preset_from_paste
 from workbench.export.deploy import deployment
 from workbench.host.scrubber import scrubbed
 from workbench.messages import say
-from workbench.storage.preset_files import to_toml
+from workbench.storage.preset_files import NameTaken, notice_blanks, to_toml
 from workbench.types.errors import InputError
 from workbench.types.preset import Preset, ProfileName
 from workbench.types.schemas import Json
-from workbench.ui.frame.panel import FieldValue, Panel, action
+from workbench.ui.frame.panel import FieldValue, Panel, action, repeatable
 
 if TYPE_CHECKING:
     from workbench.ui.bench.tab import Bench
@@ -38,7 +38,7 @@ class PresetFiles(Panel):
         return self.drafts.name if name == "preset" else super().value(name)
 
     def set(self, name: str, value: FieldValue) -> None:
-        self.problem, self.notice = None, ""
+        self.problem, self.notice, self.remarks = None, "", []
         if name == "preset":
             self.drafts.pick(str(value))
         elif name in _IN_THE_DRAFT:
@@ -48,18 +48,27 @@ class PresetFiles(Panel):
 
     def context(self) -> dict[str, Any]:
         unsaved = {name for name, draft in self.drafts.by_name.items() if draft.unsaved}
-        names = [(name, say("bench.unsaved", name=name) if name in unsaved else name) for name in self.drafts.names()]
-        return {"names": names, "draft": self.drafts.current, "servers": get_args(ProfileName)[1:]}
+        names = [
+            (name, say("bench.unsaved", name=name) if name in unsaved else name) for name in self.drafts.listed_names()
+        ]
+        return {
+            "names": names,
+            "draft": self.drafts.current,
+            "servers": get_args(ProfileName)[1:],
+            "can_replace": isinstance(self.problem, NameTaken),
+        }
 
     @action
     def toggle(self, drawer: str) -> None:
         self.fields["open"] = "" if self.fields["open"] == drawer else drawer
 
     @action
+    @repeatable
     def undo(self) -> None:
         self.drafts.current.undo()
 
     @action
+    @repeatable
     def redo(self) -> None:
         self.drafts.current.redo()
 
@@ -82,6 +91,14 @@ class PresetFiles(Panel):
         self.notice = say("bench.saved", path=str(self.drafts.save()))
 
     @action
+    def replace(self, name: str) -> None:
+        """Saves over the preset that the refusal named."""
+        if name != self.text("name"):
+            raise InputError(say("page.stale_button"))
+        path = self.drafts.save(replace=True)
+        self.notice = say("bench.replaced", path=str(path))
+
+    @action
     def read_file(self, files: list[Path]) -> None:
         for path in files:
             self.drafts.add_file(path)
@@ -90,6 +107,7 @@ class PresetFiles(Panel):
     def export_toml(self) -> None:
         preset = self._bench.preset()
         self.desk.download(_file_name(preset, "toml"), to_toml(preset, self.drafts.current.toml))
+        notice_blanks(preset)
 
     @action
     def export_deployment(self) -> None:

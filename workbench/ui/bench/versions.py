@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.evals.measurements import figures_for
 from workbench.messages import say
-from workbench.storage.preset_files import load_preset
+from workbench.storage.preset_files import load_preset, preset_path, read_toml
 from workbench.storage.preset_versions import PresetVersion, restore, versions
 from workbench.types.preset import Preset
 from workbench.ui.frame.panel import Panel, action
@@ -52,5 +52,6 @@ class Versions(Panel):
         """What the draft held is one Undo away."""
         draft = self._drafts.current
         draft.replace(self._drafts.as_opened(restore(self._drafts.name, number)))
+        draft.toml = read_toml(preset_path(self._drafts.name))
         draft.mark_saved()
         self.notice = say("bench.versions.restored", number=number)

@@ -1,0 +1,36 @@
+"""Edits to a system prompt that leave the rest of the user's words as they are."""
+
+import re
+from collections.abc import Callable
+
+_SENTENCE = re.compile(
+    r"""
+    [^\n]+?
+    (?: (?<!\be\.g)(?<!\bi\.e)(?<!\d) [.!?] (?:[ \t]+|$)   # not in "e.g." or after a list's "1"
+      | [。！？]
+      | $ )
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+_TOOLS_SLOT = re.compile(
+    r"""
+    (?: ^ [\#* ]* (?:(?:available|your|the)\ )? (?:tools|functions|(?:可用的?)?工具) [:：] \** \n )?   # a bare heading
+    \{tools\}
+    """,
+    re.VERBOSE | re.MULTILINE | re.IGNORECASE,
+)
+
+
+def without_sentences(text: str, goes: Callable[[str], bool]) -> str:
+    """The text without each sentence for which `goes` is true."""
+    kept = _SENTENCE.sub(lambda sentence: "" if goes(sentence[0]) else sentence[0], text)
+    return _tidied(text, kept)
+
+
+def without_tools_slot(text: str) -> str:
+    """A heading goes with the slot only if it says nothing else."""
+    return _tidied(text, _TOOLS_SLOT.sub("", text))
+
+
+def _tidied(text: str, kept: str) -> str:
+    return text if kept == text else re.sub(r"\n{3,}", "\n\n", kept).strip()
