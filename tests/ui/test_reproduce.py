@@ -159,6 +159,15 @@ def test_a_correction_outlasts_an_import_and_a_cause_does_not_outlast_its_facts(
     assert [search.outdated for search in run.other_inquiries] == [True] and "since corrected" in user.html()
 
 
+def test_a_refused_export_is_forgotten_with_its_ticket(user, tab):
+    pasted(user, tab, TICKET)
+    user.type(tab.exports, private=True)
+    user.press(tab.exports, "export", form="pytest")
+    assert "must send the prompt" in user.html() and not user.downloads
+    pasted(user, tab, pair())
+    assert "must send the prompt" not in user.html()
+
+
 def test_a_trial_that_was_stopped_is_not_called_a_failure(user, tab, server):
     pasted(user, tab, TICKET)
     for _ in range(2):

@@ -6,6 +6,7 @@ Nothing is sent. The checks are those of `assets/exports/`, so that an export ca
 from collections.abc import Sequence
 
 from workbench.backends.apis.chat import CHAT
+from workbench.backends.apis.chat.requests import ChatRequest
 from workbench.backends.apis.request import cap_sent, schema_sent, stops_sent, tools_sent
 from workbench.engine.finishing import finish
 from workbench.engine.reader import AnswerReader
@@ -13,7 +14,7 @@ from workbench.engine.standalone import diagnose
 from workbench.parsing.findings import KINDS
 from workbench.proxy.repair.answers import Answer
 from workbench.proxy.repair.conclusion import conclude
-from workbench.proxy.repair.planners import LEAST_CAP_TO_PASS
+from workbench.proxy.repair.planners import cap_is_meant
 from workbench.types.record import Run, ToolCall
 from workbench.types.schemas import Json
 
@@ -38,8 +39,7 @@ def proxy_mends(run: Run, request: Json) -> bool:
     diagnosis = finish(seen, reader)
     answer = Answer.of(seen.rounds, diagnosis, reader.rules_for(seen))
     if answer.fault == "cut":
-        cap = cap_sent(request) or LEAST_CAP_TO_PASS
-        may_go_on = cap >= LEAST_CAP_TO_PASS and not request.get("logprobs")
+        may_go_on = not cap_is_meant(ChatRequest(request))
         return may_go_on and answer.ending.cause in ("max_tokens", "dropped")
     if answer.fault:
         return answer.fault == "invalid"

@@ -56,6 +56,8 @@ def _with_its_fix(run: Run) -> tuple[Run, Run] | None:
         return run, fixed
     if run.parent and (parent := store.find(run.parent)) and _fixes(run, parent):
         return parent, run
+    if run.other_inquiries and not run.inquiry:
+        return None  # Its reruns rested on facts that were since corrected.
     children = map(Run.read, store.records(Filter(parent=run.id), _MOST_CHILDREN))
     return next(((run, child) for child in children if _fixes(child, run)), None)
 

@@ -114,6 +114,7 @@ class Reproduce(Panel):
         )  # The details stay closed, so that the steps are in view.
         self.form.fill(run)
         self.reruns.reset(run)
+        self.exports.forget_refusal()
 
     def _correct(self, corrections: Corrections) -> None:
         if self.paste and len(self.imported) == 1:
@@ -126,6 +127,7 @@ class Reproduce(Panel):
     def _reload(self) -> None:
         """A search and a correction change the stored run, which any tab may have on show."""
         self.subject = self.subject and (Store().find(self.subject.id) or self.subject)
+        self.exports.forget_refusal()
         for panel in self.desk.panels.values():
             if isinstance(panel, RunView):
                 panel.catch_up()

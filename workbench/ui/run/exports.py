@@ -5,6 +5,7 @@ from collections.abc import Callable
 from workbench.types.record import Run
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
+from workbench.ui.run.target import run_target
 from workbench.views.exports import ExportKind, export_run, file_name
 from workbench.views.report import run_report
 
@@ -15,6 +16,14 @@ class Exports(Panel):
     def __init__(self, desk: Desk, name: str, run: Callable[[], Run]) -> None:
         super().__init__(desk, name, private=False)
         self._run = run
+
+    def target(self) -> str:
+        return run_target(self._run)
+
+    def forget_refusal(self) -> None:
+        """What an export lacked need not be lacking in another run, or after a search."""
+        self.problem = None
+        self.remarks = []
 
     @action
     def report(self) -> None:

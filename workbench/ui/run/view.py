@@ -93,7 +93,8 @@ class RunView(Panel):
         """The job's runs are on show. Showing another run ends that, and leaves the job alone."""
         self._recount_at = 0.0
         self.keeping = Keeping(desk, f"{name}.keeping", self._ended_run)
-        self._sharing = [Exports(desk, f"{name}.exports", self._ended_run), self.keeping] if share else []
+        self._exports = Exports(desk, f"{name}.exports", self._ended_run)
+        self._sharing = [self._exports, self.keeping] if share else []
 
     @property
     def run(self) -> Run | None:
@@ -221,6 +222,7 @@ class RunView(Panel):
     def _put(self, shown: Shown) -> None:
         if self.run and self.run.id != shown.run.id:
             self.previous = self.run
+            self._exports.forget_refusal()
         self.shown = shown
 
     def _origin(self, run: Run) -> str:
