@@ -98,3 +98,16 @@ def test_results_are_not_taken_over_while_their_measurement_runs(few, model, ser
     *_, later = evaluate(preset.edited({"input": "Typed since."}), cases, Event(), Pace())
     assert (beside.evaluation.resumed, later.evaluation.resumed, len(server.requests)) == (0, 3, 6)
     assert [note.params["count"] for note in later.notes() if note.code == "evals.taken_over"] == [3]
+
+
+def test_compare_reads_written_calls_and_resumes_typed_inputs(workbench, model, server, tmp_path):
+    faults = {2: DROPPED}
+    flags = (*model(lambda number, right, _: faults.get(number, right)), "--max-rounds", 0, "--json")
+    variants = "tool-contract", "--vary", "temperature=0,0.5"
+    typed = "--input", "parcel P1", "--input", "parcel P2"
+    assert workbench("compare", *variants, *typed, *flags).returncode == 1
+    faults.clear()
+    assert (workbench("compare", *variants, *typed, *flags).returncode, len(server.requests)) == (0, 6)
+    (tmp_path / "s.csv").write_text('input,expected\nparcel P1,track_parcel(code="P1")\n')
+    (found,) = records(workbench("compare", *variants, tmp_path / "s.csv", *flags))
+    assert [report["correct"] for report in found["reports"]] == [1, 1]
