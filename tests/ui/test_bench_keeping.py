@@ -9,6 +9,7 @@ from tests.support.samples import KEY
 from tests.support.servers import chunk
 from tests.ui.test_bench_runs import CALL, TEMPLATE, press_fix
 from workbench import load_preset
+from workbench import run as run_preset
 from workbench.capture.importing import import_text
 from workbench.host.scrubber import scrubbed
 from workbench.runs.contacts import has_answered
@@ -185,3 +186,19 @@ def test_ten_runs_end_at_a_refused_key_and_their_strip_stays_only_above_its_own(
     assert 'class="strip"' not in user.html()
     user.press(bench, "undo_fix")
     assert 'class="strip"' in user.html()
+
+
+def test_a_fix_of_a_case_opens_the_preset_that_ran_it_with_its_own_question(user, bench, server):
+    geo = bench.preset().edited({"input": "Its own"})
+    save_preset(geo, "geo")
+    server.reply(f"Sure! {CALL}", repeat=True)
+    bench.open_case(run_preset("geo@1", "The case"), "Case c1", "track_parcel()")
+    user.press(bench.view, "fix", run=bench.view.run.id, index=0)
+    assert (bench.drafts.name, bench.preset().input, bench.view.run.preset.input) == ("geo", "Its own", "The case")
+    assert bench.case.title == "Case c1"
+
+
+def test_the_header_knows_of_a_run_that_the_bench_did_not_start(user, bench, server):
+    server.reply(CALL)
+    run_preset(bench.preset())
+    assert "server answered" in user.html()
