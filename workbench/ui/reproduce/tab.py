@@ -40,7 +40,7 @@ class Reproduce(Panel):
         self.view = RunView(desk, "reproduce.run", share=False)
         self.form = FactsForm(desk, "reproduce.facts", self._correct)
         self.reruns = Reruns(desk, "reproduce.reruns", self._subject, self._reload)
-        self.exports = Exports(desk, "reproduce.exports", self._stored_subject)
+        self.exports = Exports(desk, "reproduce.exports", self._subject, self._reload)
 
     def context(self) -> dict[str, Any]:
         run = self.subject
@@ -131,10 +131,6 @@ class Reproduce(Panel):
         for panel in self.desk.panels.values():
             if isinstance(panel, RunView):
                 panel.catch_up()
-
-    def _stored_subject(self) -> Run:
-        self._reload()
-        return self._subject()
 
     def _subject(self) -> Run:
         if self.subject is None:

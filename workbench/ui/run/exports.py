@@ -13,9 +13,11 @@ from workbench.views.report import run_report
 class Exports(Panel):
     template = "run/exports"
 
-    def __init__(self, desk: Desk, name: str, run: Callable[[], Run]) -> None:
+    def __init__(self, desk: Desk, name: str, run: Callable[[], Run], catch_up: Callable[[], None]) -> None:
+        """`catch_up` brings the run up to what is stored, since another tab or process may have found its cause."""
         super().__init__(desk, name, private=False)
         self._run = run
+        self._catch_up = catch_up
 
     def target(self) -> str:
         return run_target(self._run)
@@ -27,11 +29,13 @@ class Exports(Panel):
 
     @action
     def report(self) -> None:
+        self._catch_up()
         run = self._run()
         name = file_name(run, "json").removesuffix(".json") + ".html"
         self.desk.download(name, run_report(run, with_prompt=not self.flag("private")))
 
     @action
     def export(self, form: ExportKind) -> None:
+        self._catch_up()
         run = self._run()
         self.desk.download(file_name(run, form), export_run(run, form, with_prompt=not self.flag("private")))

@@ -93,7 +93,7 @@ class RunView(Panel):
         """The job's runs are on show. Showing another run ends that, and leaves the job alone."""
         self._recount_at = 0.0
         self.keeping = Keeping(desk, f"{name}.keeping", self._ended_run)
-        self._exports = Exports(desk, f"{name}.exports", self._ended_run)
+        self._exports = Exports(desk, f"{name}.exports", self._ended_run, self.catch_up)
         self._sharing = [self._exports, self.keeping] if share else []
 
     @property
@@ -237,7 +237,6 @@ class RunView(Panel):
         return self.shown
 
     def _ended_run(self) -> Run:
-        self.catch_up()
         if self.run is None or (self.streaming and self.following):
             raise InputError(say("view.wait_for_the_end"))
         return self.run
