@@ -147,6 +147,7 @@ class UserOfStaleTabs:
         }
 
     def look_at(self, page):
+        page.draw()
         name = page.desk.bench.drafts.name
         self.expected.setdefault(name, self.held(page)[name])
         self.shown[page] = name, list(self.expected[name][1])

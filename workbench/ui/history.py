@@ -16,7 +16,7 @@ from workbench.storage.store import Filter, Store, Summary
 from workbench.types.errors import InputError, about
 from workbench.types.vocabulary import Cause, Outcome
 from workbench.ui.frame.desk import Desk
-from workbench.ui.frame.panel import Panel, action
+from workbench.ui.frame.panel import Panel, action, repeatable
 from workbench.ui.reproduce.tab import Reproduce
 from workbench.ui.run.view import RunView
 from workbench.views.trends import MEASURES, local_time, trend_chart
@@ -102,6 +102,7 @@ class History(Panel):
             self.zone = ZoneInfo(name)
 
     @action
+    @repeatable
     def turn(self, pages: int) -> None:
         self.offset = max(0, self.offset + pages * _PAGE)
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from workbench.messages import Language, say
-from workbench.types.errors import InputError
 from workbench.runs.contacts import has_answered
+from workbench.types.errors import InputError
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
 
