@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from tests.support.commands import serving, workbench
 from tests.support.samples import KEY, REQUEST, URL, pair, response, stored
 from tests.support.servers import Response, ScriptedServer, free_port
-from workbench.capture.importing import import_text
+from workbench.capture.importing import import_text, read_paste
 from workbench.storage.store import Store
 
 TICKET = f"""Our summaries stop half-way. The code:
@@ -166,6 +166,15 @@ def test_a_refused_export_is_forgotten_with_its_ticket(user, tab):
     assert "must send the prompt" in user.html() and not user.downloads
     pasted(user, tab, pair())
     assert "must send the prompt" not in user.html()
+
+
+def test_a_cause_is_not_claimed_for_facts_that_another_tab_has_corrected(user, tab, server):
+    pasted(user, tab, TICKET)
+    read_paste(TICKET).stored({"reply": ["Other words"]})
+    user.type(tab.reruns, url=cut_at_16(server).url, times="1")
+    user.press(tab.reruns, "find_cause")
+    assert tab.form.text("reply") == tab.subject.text == "Other words"
+    assert "since corrected" in user.html() and "conclusion good" not in user.html()
 
 
 def test_a_trial_that_was_stopped_is_not_called_a_failure(user, tab, server):

@@ -20,7 +20,7 @@ from workbench.messages import speaking
 from workbench.storage.preset_files import load_preset, save_preset
 from workbench.storage.store import Store
 from workbench.types.errors import InputError
-from workbench.types.record import Run
+from workbench.types.record import Delivery, Run
 from workbench.views.exports import export_run
 from workbench.views.report import run_report
 
@@ -208,3 +208,10 @@ def test_a_run_that_quotes_nothing_reads_as_before(server):
     private = Run.read(export_run(run, "json", with_prompt=False))
     for field in ("verdict", "text", "findings", "stages", "inquiry", "capture"):
         assert getattr(private, field) == getattr(run, field), field
+
+
+def test_what_the_proxy_delivered_of_such_an_error_loses_its_quotation_too():
+    secret = Secret(1)
+    (run,) = import_text(pair(secret.request, f"The gateway would not take {secret.prompt}"))
+    run.delivery = Delivery(text=run.text, confirmation=run.rounds[0].model_copy(update={"text": "Yes."}, deep=True))
+    assert not secret.found_in(str(handed_on(run)))

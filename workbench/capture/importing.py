@@ -17,7 +17,7 @@ from workbench.capture.facts.reading import MAX_PASTE_CHARS, SETTINGS, by_reply,
 from workbench.capture.importers.scanner import BadLine, Scanner
 from workbench.capture.importers.wrappings import unwrapped
 from workbench.capture.recording import runs_of, scrubber_for
-from workbench.capture.searches import carry_searches
+from workbench.capture.searches import carry_searches, has_same_facts
 from workbench.diagnosis.faults import is_clean, was_cut
 from workbench.host.files import read_text
 from workbench.host.notices import notice
@@ -219,7 +219,19 @@ def _id_for(*content: object) -> str:
 def _imported_record(record: Json) -> Run:
     """An exported run. It counts as imported, so that no address in it is trusted."""
     run = Run.read(json.dumps(record))
-    known, imported = Store().find(run.id), run.model_copy(update={"source": "import"})
-    if known in (None, imported, run):
-        return known or imported
+    imported = run.model_copy(update={"source": "import"})
+    known = Store().find(run.id)
+    if known is None:
+        return imported
+    if _adds_nothing(run, known):
+        return known
     return imported.model_copy(update={"id": _id_for(record)})
+
+
+def _adds_nothing(record: Run, known: Run) -> bool:
+    """The stored run is the record's, or has only been searched since the record was exported."""
+    if known == record.model_copy(update={"source": known.source}):
+        return True
+    was_searched_since = len(known.inquiries) > len(record.inquiries)
+    holds_its_searches = all(search in known.inquiries for search in record.inquiries)
+    return was_searched_since and holds_its_searches and has_same_facts(record, known)

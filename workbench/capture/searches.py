@@ -1,30 +1,42 @@
 """The searches that are stored with a run. None is ever lost, and one of them speaks for the run."""
 
 from workbench.engine.finishing import take_proven_stop
+from workbench.host.scrubber import scrubbed
 from workbench.storage.store import Store
 from workbench.types.inquiry import Inquiry, ProvenStop
 from workbench.types.record import Run
 
 
-def store_search(run_id: str, inquiry: Inquiry) -> None:
-    """A run that History does not hold, such as one from a record file, stores nothing."""
-    store = Store()
-    if run := store.find(run_id):
-        _set_searches(run, [inquiry, *run.inquiries])
-        store.save(run)
+def store_search(searched: Run, inquiry: Inquiry) -> None:
+    """A run that History does not hold, such as one from a record file, stores nothing.
+
+    Another tab may have corrected the stored run meanwhile, and then the search is outdated from the start.
+    """
+
+    def add(run: Run) -> None:
+        search = inquiry.model_copy(update={"outdated": not has_same_facts(run, searched)})
+        _set_searches(run, [search, *run.inquiries])
+
+    Store().update(searched.id, add)
+
+
+def has_same_facts(one: Run, other: Run) -> bool:
+    """Says whether two readings of a run agree in all that a search rests on."""
+    return _facts_of(one) == _facts_of(other)
 
 
 def carry_searches(known: Run, run: Run) -> None:
     """Gives `run`, which is `known` read again, its searches. They are outdated if what they rested on has changed."""
     searches = known.inquiries
-    if _facts_of(known) != _facts_of(run):
+    if not has_same_facts(known, run):
         searches = [search.model_copy(update={"outdated": True}) for search in searches]
     _set_searches(run, searches)
 
 
 def _facts_of(run: Run) -> list[object]:
+    """They are taken as they are stored, which is without keys."""
     kept = {"request", "text", "reasoning", "tool_calls", "signals"}
-    return [(round_.model_dump(include=kept), round_.budget.window) for round_ in run.rounds]
+    return [(round_.model_dump(include=kept), round_.budget.window) for round_ in scrubbed(run).rounds]
 
 
 def _set_searches(run: Run, searches: list[Inquiry]) -> None:

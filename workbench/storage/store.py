@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from datetime import UTC
@@ -128,19 +128,20 @@ class Store:
         rows = [(run, Summary.of(run), run.model_dump_json()) for run in stored]
         with self._open() as db, database.writing(db):
             for run, summary, record in rows:
-                _remove(db, run.id)
-                row = (*summary, json.dumps(_Verdict(verdict=run.verdict).said))
-                slots = ", ".join("?" * len(row))
-                number = db.execute(f"INSERT INTO runs ({_COLUMNS}, said) VALUES ({slots})", row).lastrowid
-                db.execute("INSERT INTO records VALUES (?, ?)", (number, record))
-                db.executemany("INSERT INTO tags VALUES (?, ?)", [(tag, number) for tag in _tags(run, summary)])
-                db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, _searched(run)))
+                _put(db, run, summary, record)
         return stored
+
+    def update(self, run_id: str, change: Callable[[Run], None]) -> None:
+        """Changes a run if it is stored. No other process can save in between, so neither's change is lost."""
+        with self._open() as db, database.writing(db):
+            if run := _find(db, run_id):
+                change(run)
+                run = Scrubber().scrubbed(run)
+                _put(db, run, Summary.of(run), run.model_dump_json())
 
     def find(self, run_id: str) -> Run | None:
         with self._open() as db:
-            row = db.execute("SELECT record FROM runs JOIN records ON run = number WHERE id = ?", (run_id,)).fetchone()
-        return Run.read(row[0]) if row else None
+            return _find(db, run_id)
 
     def get(self, run_id: str) -> Run:
         if not (run := self.find(run_id)):
@@ -220,6 +221,21 @@ def _searched(run: Run) -> str:
     half = _SEARCHED_CHARS // 2
     texts = (run.id, run.verdict, run.asked, run.text, calls)
     return "\n".join(text if len(text) <= _SEARCHED_CHARS else f"{text[:half]}\n{text[-half:]}" for text in texts)
+
+
+def _find(db: sqlite3.Connection, run_id: str) -> Run | None:
+    row = db.execute("SELECT record FROM runs JOIN records ON run = number WHERE id = ?", (run_id,)).fetchone()
+    return Run.read(row[0]) if row else None
+
+
+def _put(db: sqlite3.Connection, run: Run, summary: Summary, record: str) -> None:
+    _remove(db, run.id)
+    row = (*summary, json.dumps(_Verdict(verdict=run.verdict).said))
+    slots = ", ".join("?" * len(row))
+    number = db.execute(f"INSERT INTO runs ({_COLUMNS}, said) VALUES ({slots})", row).lastrowid
+    db.execute("INSERT INTO records VALUES (?, ?)", (number, record))
+    db.executemany("INSERT INTO tags VALUES (?, ?)", [(tag, number) for tag in _tags(run, summary)])
+    db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, _searched(run)))
 
 
 def _remove(db: sqlite3.Connection, run_id: str) -> bool:

@@ -122,6 +122,8 @@ def _mask_doubtful_reply(run: Run, prompt_texts: Sequence[str]) -> None:
         if round_.ending.cause == "unknown":
             round_.text = _masked(round_.text, prompt_texts)
             run.text = _masked(run.text, prompt_texts)
+            if run.delivery:
+                run.delivery.text = _masked(run.delivery.text, prompt_texts)
 
 
 def _masked(text: str, prompt_texts: Sequence[str]) -> str:

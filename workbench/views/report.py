@@ -1,6 +1,6 @@
 """One HTML file that opens offline: a run with its cause and its fix, or the figures of a suite."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import plotly.graph_objects as go
 from markupsafe import Markup
@@ -58,17 +58,31 @@ def _with_its_fix(run: Run) -> tuple[Run, Run] | None:
         return parent, run
     if run.other_inquiries and not run.inquiry:
         return None  # Its reruns rested on facts that were since corrected.
-    children = map(Run.read, store.records(Filter(parent=run.id), _MOST_CHILDREN))
-    return next(((run, child) for child in children if _fixes(child, run)), None)
+    return next(((run, child) for child in _children(run) if _fixes(child, run)), None)
+
+
+def _children(run: Run) -> Iterator[Run]:
+    return map(Run.read, Store().records(Filter(parent=run.id), _MOST_CHILDREN))
 
 
 def _fixes(after: Run, before: Run) -> bool:
-    """The same request coming out well is luck, and no fix."""
+    """The same request coming out well is luck, and no fix. So is a change with which the fault came back too."""
     if before.inquiry and before.inquiry.fixed_run == after.id:
         return True
     if not before.rounds or not is_clean(after) or (is_clean(before) and not faults(before)):
         return False
-    return after.rounds[0].request != before.rounds[0].request or after.preset != before.preset
+    if _asks_the_same(after, before):
+        return False
+    repeats = (child for child in _children(before) if _was_answered(child) and _asks_the_same(child, after))
+    return all(map(is_clean, repeats))
+
+
+def _was_answered(run: Run) -> bool:
+    return bool(run.rounds) and run.outcome != "failed" and run.rounds[-1].ending.cause != "cancelled"
+
+
+def _asks_the_same(one: Run, other: Run) -> bool:
+    return one.rounds[0].request == other.rounds[0].request and one.preset == other.preset
 
 
 def _drawn(figures: Sequence[go.Figure]) -> Markup:

@@ -59,7 +59,7 @@ class Search:
                 yield from trial.repeats.events(cancel)
         self.done = not cancel.is_set()
         if self.done and self.unchanged.tests:
-            store_search(self.unchanged.sending.original.id, self.inquiry())
+            store_search(self.unchanged.sending.original, self.inquiry())
 
     @property
     def faults(self) -> list[Fault]:

@@ -50,8 +50,9 @@ class Reruns(Panel):
         run = self._subject()
         searches = run.inquiries
         if self.search:
-            others = [search for search in searches if search.created != self.search.created]
-            searches = [self.search.inquiry(), *others]
+            stored = [search for search in searches if search.created == self.search.created]
+            others = [search for search in searches if search not in stored]
+            searches = [*(stored or [self.search.inquiry()]), *others]
         fixed_run = run.inquiry.fixed_run if run.inquiry else None
         smallest = self.shrinking.smallest if self.shrinking and not self.busy else None
         return {

@@ -8,6 +8,7 @@ from typing import Any
 from workbench.capture.as_preset import has_request
 from workbench.capture.importing import MAX_BYTES, Corrections, Paste, read_paste
 from workbench.capture.notes import letter
+from workbench.capture.searches import has_same_facts
 from workbench.host.files import read_text
 from workbench.host.notices import notices_to
 from workbench.host.scrubber import Scrubber
@@ -126,7 +127,10 @@ class Reproduce(Panel):
 
     def _reload(self) -> None:
         """A search and a correction change the stored run, which any tab may have on show."""
-        self.subject = self.subject and (Store().find(self.subject.id) or self.subject)
+        if self.subject and (stored := Store().find(self.subject.id)):
+            if not has_same_facts(stored, self.subject):
+                self.form.fill(stored)
+            self.subject = stored
         self.exports.forget_refusal()
         for panel in self.desk.panels.values():
             if isinstance(panel, RunView):
