@@ -2,7 +2,8 @@
 
 import secrets
 import sqlite3
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import count
@@ -26,7 +27,7 @@ _TABLES = """
 CREATE TABLE evaluations (id TEXT PRIMARY KEY, resume_key TEXT, record TEXT NOT NULL);
 CREATE TABLE results (evaluation TEXT, position INTEGER, record TEXT NOT NULL, PRIMARY KEY (evaluation, position))
 """
-_MIGRATIONS = [_TABLES]
+_MIGRATIONS = [_TABLES, "ALTER TABLE results ADD COLUMN question TEXT"]
 
 
 class Evaluation(Worded):
@@ -76,6 +77,31 @@ class Journal:
         row = self._db.execute(query, (key,)).fetchone()
         return Evaluation.model_validate_json(row[0]) if row else None
 
+    def unfinished_of_suite(self, key_start: str, suite: str) -> list[tuple[str, Evaluation]]:
+        """Those of a suite of that name whose keys start so, each after its key, and the latest first."""
+        query = """SELECT resume_key, record FROM evaluations
+            WHERE instr(resume_key, ?) = 1 AND json_extract(record, '$.suite') = ? ORDER BY rowid DESC"""
+        rows = self._db.execute(query, (key_start, suite)).fetchall()
+        return [(key, Evaluation.model_validate_json(record)) for key, record in rows]
+
+    def questions(self, evaluation: Evaluation) -> dict[int, str]:
+        """What each result answers, by its position."""
+        return dict(self._db.execute("SELECT position, question FROM results WHERE evaluation = ?", (evaluation.id,)))
+
+    def rearrange(self, evaluation: Evaluation, questions: Sequence[str]) -> None:
+        """Moves each result to where its question now stands. One whose question is gone is forgotten."""
+        stored = self.questions(evaluation)
+        moved = {at: asked for at, asked in stored.items() if at >= len(questions) or questions[at] != asked}
+        records = defaultdict(list)
+        for position, asked in moved.items():
+            query = "SELECT record FROM results WHERE evaluation = ? AND position = ?"
+            records[asked].append(self._db.execute(query, (evaluation.id, position)).fetchone()[0])
+            self.forget(evaluation, position)
+        for position, asked in enumerate(questions):
+            if records.get(asked) and stored.get(position) != asked:
+                row = evaluation.id, position, records[asked].pop(0), asked
+                self._db.execute("INSERT INTO results VALUES (?, ?, ?, ?)", row)
+
     def begin(self, evaluation: Evaluation, key: str) -> None:
         """From now on it is this one that resumes under the key."""
         self._db.execute("UPDATE evaluations SET resume_key = NULL WHERE resume_key = ?", (key,))
@@ -90,9 +116,11 @@ class Journal:
         """The same work, asked for again, then starts afresh."""
         self._db.execute("UPDATE evaluations SET resume_key = NULL WHERE id = ?", (evaluation.id,))
 
-    def add(self, evaluation: Evaluation, position: int, result: Result) -> None:
-        row = evaluation.id, position, database.storable(result)
-        self._db.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", row)
+    def add(self, evaluation: Evaluation, position: int, result: Result, question: str | None = None) -> None:
+        """A result that is judged again keeps its question."""
+        query = """INSERT INTO results VALUES (?, ?, ?, ?) ON CONFLICT (evaluation, position)
+            DO UPDATE SET record = excluded.record, question = coalesce(excluded.question, question)"""
+        self._db.execute(query, (evaluation.id, position, database.storable(result), question))
 
     def forget(self, evaluation: Evaluation, position: int) -> None:
         self._db.execute("DELETE FROM results WHERE evaluation = ? AND position = ?", (evaluation.id, position))

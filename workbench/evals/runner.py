@@ -79,7 +79,9 @@ class SuiteRunner:
         samples = [_as_measured(one, suite) for one in samples or [preset]]
         backend = open_backend(preset.backend, self._pace.keys(preset.backend))
         yield from backend.prepare(self._cancel)
-        key = self._held.enter_context(claimed(_resume_key(samples, suite)))
+        settings = _settings_key(samples, suite)
+        key = self._held.enter_context(claimed(f"{settings}.{suite.fingerprint()}"))
+        questions = [f"{case.fingerprint} {number}" for case in suite for number in range(len(samples))]
         evaluation = Evaluation(
             label=label,
             suite=suite.name,
@@ -88,7 +90,11 @@ class SuiteRunner:
             model=backend.model.label,
             planned=len(suite) * len(samples),
         )
-        if not self._pace.fresh and (earlier := self._journal.unfinished(key)):
+        earlier = self._journal.unfinished(key) or self._before_an_edit(settings, suite, questions)
+        if earlier and self._pace.fresh:
+            self._journal.finish(earlier)
+        elif earlier:
+            self._journal.rearrange(earlier, questions)
             evaluation.id = earlier.id
             evaluation.wall_seconds = earlier.wall_seconds
             evaluation.warnings = earlier.warnings
@@ -101,9 +107,21 @@ class SuiteRunner:
         todo = ((position, *job) for position, job in every if position not in done)
         workers = Workers(backend, self._pace.concurrency, lambda at, run: self._pace.watch(CaseNews(label, at, run)))
         with closing(workers.results(todo, self._cancel)) as results:
-            yield from self._record(results, evaluation, sum(done.values()), workers)
+            yield from self._record(results, evaluation, questions, sum(done.values()), workers)
         self.reports.append(report(evaluation))
         return self.reports[-1]
+
+    def _before_an_edit(self, settings: str, suite: Suite, questions: Sequence[str]) -> Evaluation | None:
+        """An unfinished start of this suite from before cases were edited, added or removed."""
+        if not suite.is_whole:
+            return None
+        for key, earlier in self._journal.unfinished_of_suite(settings, suite.name):
+            if set(self._journal.questions(earlier).values()).isdisjoint(questions):
+                continue
+            is_going_on = self._held.enter_context(claimed(key)) != key
+            if not is_going_on:
+                return earlier
+        return None
 
     def _take_over(self, evaluation: Evaluation, suite: Suite) -> dict[int, bool]:
         """Whether each answered case passed, by its position. A case that got no answer is sent again.
@@ -129,14 +147,19 @@ class SuiteRunner:
         return done
 
     def _record(
-        self, results: Iterator[tuple[int, Result] | None], evaluation: Evaluation, passed: int, workers: Workers
+        self,
+        results: Iterator[tuple[int, Result] | None],
+        evaluation: Evaluation,
+        questions: Sequence[str],
+        passed: int,
+        workers: Workers,
     ) -> Iterator[Progress]:
         began = last_result = monotonic()
         count, planned, label, next_tick = evaluation.resumed, evaluation.planned, evaluation.label, 0.0
         try:
             for item in results:
                 if item:
-                    self._journal.add(evaluation, *item)
+                    self._journal.add(evaluation, *item, questions[item[0]])
                     self._pace.watch(CaseNews(label, *item))
                     count, passed, last_result = count + 1, passed + item[1].passed, monotonic()
                 if monotonic() >= next_tick or count == planned:
@@ -165,8 +188,8 @@ def _as_measured(preset: Preset, suite: Suite) -> Preset:
     return preset if suite.fills_input else preset.model_copy(update={"input": ""})
 
 
-def _resume_key(samples: Sequence[Preset], suite: Suite) -> str:
-    """Results carry over only while the preset's settings, the questions and the model's file are all the same."""
+def _settings_key(samples: Sequence[Preset], suite: Suite) -> str:
+    """Results carry over only while the preset's settings and the model's file are the same."""
     presets = ((measured(one), one.input) for one in samples)
-    parts = *presets, suite.fingerprint(), file_stamps(samples[0].backend)
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
+    parts = *presets, suite.is_whole, file_stamps(samples[0].backend)
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

@@ -1,5 +1,6 @@
 """One case of a suite: what to ask, and what counts as the right answer."""
 
+import hashlib
 import json
 from itertools import takewhile
 from typing import Any, Literal
@@ -66,6 +67,11 @@ class Case(BaseModel):
     def question(self) -> Json:
         """All that the case sends."""
         return self.model_dump(exclude={"id", "language", "category", "expected"})
+
+    @property
+    def fingerprint(self) -> str:
+        """Stands for the question."""
+        return hashlib.sha256(repr(self.question).encode()).hexdigest()
 
     @property
     def fills_input(self) -> bool:

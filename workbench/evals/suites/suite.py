@@ -70,11 +70,15 @@ class Suite:
         """Whether a case needs the preset's own input."""
         return self._copy.fills_input
 
+    @property
+    def is_whole(self) -> bool:
+        return len(self) == self._copy.count
+
     def fingerprint(self) -> str:
         """Stands for what the cases send. Their names and right answers have no part in it."""
         digest = hashlib.sha256()
         for case in self:
-            digest.update(repr(case.question).encode())
+            digest.update(case.fingerprint.encode())
         return digest.hexdigest()
 
     def narrowed(self, *, language: str = "", part: slice | None = None, sample: int = 0, seed: int = 0) -> Self:
