@@ -77,3 +77,28 @@ def test_going_on_from_an_imported_run_keeps_or_lists_its_fields(server):
     assert "image_url is left out" in done.stderr
     sent = server.requests[0]
     assert (sent["response_format"], sent["messages"][0]["name"]) == ({"type": "json_object"}, "ann")
+
+
+CALLED = {
+    "role": "assistant",
+    "content": "",
+    "tool_calls": [{"id": "c", "type": "function", "function": {"name": "track", "arguments": "{}"}}],
+}
+WITH_RESULT = [*ASKED["messages"], CALLED, {"role": "tool", "tool_call_id": "c", "content": "In Oslo"}]
+
+
+@pytest.mark.parametrize("choice", [NAMED, "required"])
+def test_a_demanded_call_does_not_hold_after_its_result_and_that_is_listed(server, choice):
+    preset, changed = opened(ASKED | {"messages": WITH_RESULT, "tools": [TOOL], "tool_choice": choice})
+    server.reply("It is in Oslo.")
+    run = workbench.run(preset, base_url=server.url, model="m")
+    assert (server.requests[0].get("tool_choice", "auto"), run.outcome, changed) == ("auto", "text", ["tool_choice"])
+
+
+@pytest.mark.parametrize(("setting", "sent"), [("none", None), ("auto", NAMED), ("required", NAMED)])
+def test_a_named_choice_never_overrides_the_presets_own_in_silence(server, setting, sent):
+    preset, _ = opened(ASKED | {"tools": [TOOL], "tool_choice": NAMED})
+    server.reply("Hello.")
+    run = workbench.run(preset.edited({"prompt.tool_choice": setting}), base_url=server.url, model="m")
+    is_warned = any("extra request fields" in str(warning) for warning in run.warnings)
+    assert (server.requests[0].get("tool_choice"), is_warned) == (sent, setting == "auto")

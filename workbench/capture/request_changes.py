@@ -46,11 +46,13 @@ def _request_of(preset: Preset) -> Json:
     """For a server that refuses nothing. What a real one does not honour is a warning of the run."""
     toolset = Toolset.for_preset(preset)
     conversation = compose_conversation(preset, toolset, None)
+    after_tool_result = bool(toolset.shown) and not preset.expects_call()
     turn = Turn(
         conversation.messages,
         preset.decode.chat,
         tools=conversation.tools,
-        tool_choice=preset.prompt.tool_choice,
+        tool_choice="auto" if after_tool_result else preset.prompt.tool_choice,
+        after_tool_result=after_tool_result,
         constraint=constraint(preset, toolset.shown, None),
         probabilities=preset.probabilities,
     )

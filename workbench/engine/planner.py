@@ -78,6 +78,7 @@ class Planner:
         turn = replace(
             self.plain(conversation, decode.model_copy(update={"stop": list(stops)})).turn,
             tool_choice="auto" if after_tool_result else preset.prompt.tool_choice,
+            after_tool_result=after_tool_result,
             prefill="" if after_tool_result else preset.remedies.prefill,
             constraint=steering.constraint(preset, toolset.shown, self.backend.model),
             bias=steering.bias(preset, self.backend.model),

@@ -43,6 +43,8 @@ class AnswerReader:
         filled = preset.filled()
         given = [turn.content for turn in filled.prompt.messages if turn.role in _GIVING_ROLES]
         request_limits = CHAT.call_limits(preset.backend.extra)
+        if request_limits.required and not preset.expects_call() and "tools" not in preset.backend.extra:
+            request_limits = replace(request_limits, required=False, names=None)
         allowed = request_limits.names and request_limits.names | toolset.shown_names(request_limits.names)
         rules = Rules(
             tools=toolset.readable(),

@@ -44,6 +44,8 @@ class Turn:
     tools: list[Json] = field(default_factory=list)
     """For the server's `tools` field or the chat template. Tools written into the prompt are in `messages`."""
     tool_choice: Literal["auto", "required", "none"] = "auto"
+    after_tool_result: bool = False
+    """The model is free to answer in words, whatever call the preset demands."""
     template: str = ""
     template_args: Json = field(default_factory=dict)
     prefill: str = ""

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.values import string, table, tables, without
 from workbench.backends.server.knowledge import Knowledge
 from workbench.backends.tool_names import names_of, plain_names
@@ -15,7 +16,7 @@ _ALTERNATIVES = 5
 
 
 class ServerRequest:
-    """What the server is known to refuse is left out of `body`. The preset's extra fields are sent as they are."""
+    """What the server is known to refuse is left out of `body`. The preset's extra fields are laid over it."""
 
     def __init__(self, turn: Turn, settings: BackendSettings, known: Knowledge) -> None:
         self._turn, self._profile, self._model = turn, known.profile, settings.model
@@ -37,7 +38,18 @@ class ServerRequest:
             self._add_probabilities()
         if turn.bias:
             self._warn("bias")
-        self.body |= self._profile.always | settings.extra
+        self.body |= self._profile.always | self._extra_fields(settings.extra)
+
+    def _extra_fields(self, extra: Json) -> Json:
+        """A `tool_choice` among them that demands a call holds only where "required" would."""
+        turn = self._turn
+        if not CHAT.call_limits(extra).required or "tools" in extra:
+            return extra
+        if turn.after_tool_result or not turn.tools:
+            return without(extra, "tool_choice")
+        if turn.tool_choice != "required":
+            self._warn("choice_in_extra", choice=turn.tool_choice)
+        return extra
 
     def _warn(self, code: str, **params: object) -> None:
         self.warnings.append(say(f"backends.warning.{code}", server=self._profile.title, **params))
