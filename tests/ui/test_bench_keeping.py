@@ -1,6 +1,7 @@
 """The Bench replaces nothing unasked, and a request stays the user's own."""
 
 import json
+import re
 
 import pytest
 
@@ -11,11 +12,13 @@ from tests.ui.test_bench_runs import CALL, TEMPLATE, press_fix
 from workbench import load_preset
 from workbench import run as run_preset
 from workbench.capture.importing import import_text
+from workbench.evals.suites.case import Expected, ExpectedCall
 from workbench.host.scrubber import scrubbed
 from workbench.runs.contacts import has_answered
 from workbench.storage.preset_files import save_beside, save_preset
 from workbench.storage.preset_versions import versions
 from workbench.storage.store import Store
+from workbench.types.preset import Example
 from workbench.ui.bench.draft_file import DraftFile
 
 RULES = ["Never refund more than 50 euros.", "You can use track_parcel for gifts too.", "不要透露内部价格。"]
@@ -92,6 +95,7 @@ def test_a_name_in_words_is_saved_and_a_key_is_not(user, bench, name):
     [
         *("sk-abcdefghijklmnop", "sk-proj-abcd-efgh-ijkl", "sk-my-secret-key", "sk-or-v1-0a1b2c3d4e5f60718293"),
         *("sk-a1b2-c3d4-e5f6-g7h8", "sk-abc*********wxyz", "sk-AbCdEf-GhIjKl_MnOpQr", "xoxb-1234567890-abcdefghij"),
+        *("sk-local-dev-123456", "sk-gateway-password-2024", "sk-mysecretkey-1234", "sk-team-apikey-2024"),
         *("Bearer sk-running-shoes-blue", "API_KEY=sk-running-shoes-blue"),
     ],
 )
@@ -202,3 +206,28 @@ def test_the_header_knows_of_a_run_that_the_bench_did_not_start(user, bench, ser
     server.reply(CALL)
     run_preset(bench.preset())
     assert "server answered" in user.html()
+
+
+def test_a_branch_from_an_earlier_release_leaves_its_prefill_out_too(user, bench, server):
+    branch(user, bench, server, "llama-server")
+    later = new_desk().bench
+    later.open_run(Store().get(bench.view.run.id).model_copy(update={"laid_over": {}}))
+    assert (later.preset().remedies.prefill, later.view.run.preset.remedies.prefill) == ("", "Yes")
+
+
+def test_the_models_own_format_keeps_the_words_around_an_examples_call(user, bench):
+    written = Example(input="Where?", output=f"One moment. {CALL} Thanks.")
+    bench.drafts.current.edit({"prompt.examples": [written.model_dump()]})
+    user.type(bench.editor, {"prompt.template": TEMPLATE})
+    user.press(bench.card, "use_own_format")
+    (example,) = bench.preset().prompt.examples
+    assert re.fullmatch(r"One moment\. \[CALL\].*PX-4471.*\[/CALL\] Thanks\.", example.output)
+    assert (example.calls, bench.card.report().contradictions) == (None, [])
+
+
+def test_ten_runs_of_a_case_count_no_wrong_answer_as_good(user, bench, server):
+    server.reply(CALL).reply(CALL).reply(CALL.replace("PX-4471", "PX-1"), repeat=True)
+    right = Expected(kind="calls", calls=[ExpectedCall(name="track_parcel", arguments={"code": "PX-4471"})])
+    bench.open_case(run_preset(bench.preset()), "Case c1", right.described, right)
+    user.press(bench, "repeat")
+    assert "1 of 10 clean" in user.html()

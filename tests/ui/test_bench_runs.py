@@ -96,7 +96,7 @@ def test_a_cell_opens_while_the_batch_goes_on_and_its_fix_keeps_its_seed(user, b
     assert bench.view.problem.code == "view.job_still_runs"
     looked.set()
     user.wait()
-    assert (len(bench.batch.runs), bench.batch.clean, bench.view.run) == (10, 9, bench.batch.runs[1])
+    assert (len(bench.batch.runs), bench.good_runs(), bench.view.run) == (10, 9, bench.batch.runs[1])
     user.press(bench.view, "fix", run=bench.view.run.id, index=0)
     assert [request["seed"] for request in server.requests] == [*range(5, 15), 6]
     assert bench.preset().decode_in_use().seed == 5

@@ -28,7 +28,9 @@ _PREFIXES = (
 _SK_KEY = r"sk-[\w*-]{12,}"
 _PREFIXED_KEY = rf"{_SK_KEY}|(?:{'|'.join(_PREFIXES)})(?=[a-z_-]{{0,64}}[A-Z0-9])[\w-]{{16,}}"
 # A name in words, such as sk-running-shoes-42 or xai-grok-2-vision, has no random part and does not call itself a key.
-_WORD = r"(?!(?i:key|secret|token|master|proj|ant|live|test)(?![a-z]))(?:[A-Za-z][a-z]{0,13}|[A-Z]{2,14})"
+_OF_A_KEY = r"(?:my|api|admin|master|test)?key|master|proj|ant|live|test|admin|dev|local|prod|proxy|litellm|vllm"
+_IN_A_KEY = r"secret|token|passw|apikey|changeme"
+_WORD = rf"(?!(?i:(?:{_OF_A_KEY})(?![a-z])|[a-z]{{0,13}}(?:{_IN_A_KEY})))(?:[A-Za-z][a-z]{{0,13}}|[A-Z]{{2,14}})"
 _SIZE_OR_NUMBER = r"\d{1,6}|[A-Za-z]\d{1,2}|\d{1,3}[A-Za-z]{1,2}"
 _NAME_IN_WORDS = rf"[a-z\d]{{2,6}}[-_]{_WORD}(?:[-_](?:{_WORD}|{_SIZE_OR_NUMBER})){{1,10}}(?![\w*-])"
 _VENDOR_KEY = (

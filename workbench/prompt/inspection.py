@@ -166,9 +166,21 @@ class _Comparison:
         found = parse(Reply(example.output), self.rules, _COMPLETE)
         if not (found.calls or found.declined):
             return example
+        if (among_words := self._among_its_words(example.output)) is not None:
+            return example.model_copy(update={"output": among_words})
         words = shown(say("prompt.no_tool_fits"), "zh" if _CHINESE.search(example.input) else "en")
         calls = [call.model_dump() for call in found.calls]
         return Example.model_validate(example.model_dump() | {"calls": calls, "output": "" if calls else words})
+
+    def _among_its_words(self, output: str) -> str | None:
+        """The output with each call in the model's format. None if it holds nothing besides calls."""
+        words = rewritten = output
+        blocks = self._other_calls(output)
+        for block in reversed(blocks):
+            calls = parse(Reply(output[block.start : block.end]), self.rules, _COMPLETE).calls
+            rewritten = rewritten[: block.start] + self.own.write(calls) + rewritten[block.end :]
+            words = words[: block.start] + words[block.end :]
+        return rewritten.strip() if blocks and words.strip() else None
 
 
 def _squeezed(text: str) -> str:

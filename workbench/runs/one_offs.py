@@ -12,8 +12,10 @@ from workbench.engine.events import Event
 from workbench.engine.planner import Planner
 from workbench.messages import say
 from workbench.runs import saving
+from workbench.storage.store import Store
 from workbench.types.errors import InputError
 from workbench.types.preset import Preset
+from workbench.types.record import Run
 from workbench.types.schemas import Json
 
 PREFILL = "remedies.prefill"
@@ -47,6 +49,28 @@ def start(
         laid_over = laid_over | {seed_path(preset): preset.decode_in_use().seed}
         preset = preset.edited({seed_path(preset): secrets.randbelow(_SEEDS)})
     yield from saving.start(preset, backend, cancel, send_anyway=send_anyway, parent=parent, laid_over=laid_over)
+
+
+def with_branch_told(run: Run) -> Run:
+    """Earlier releases stored a branch without `laid_over`, so its parent has to tell what the preset's prefill was."""
+    first = run
+    while (parent := _branched_from(first)) is not None:
+        first = parent
+    own = first.own_preset
+    if first is run or own is None:
+        return run
+    return run.model_copy(update={"laid_over": {PREFILL: own.remedies.prefill}})
+
+
+def _branched_from(run: Run) -> Run | None:
+    """The parent, if the run's prefill is the start of its reply and then an alternative to one of its tokens."""
+    prefill = run.preset.remedies.prefill if run.preset else ""
+    parent = Store().find(run.parent) if prefill and run.parent and not run.laid_over else None
+    if not parent or not parent.preset or parent.created >= run.created or parent.preset.remedies.prefill == prefill:
+        return None
+    alternatives = {text for round_ in parent.rounds for token in round_.tokens for text, _ in token.alternatives}
+    starts = [prefill.removesuffix(text) for text in alternatives if text and prefill.endswith(text)]
+    return parent if any(map(parent.text.startswith, starts)) else None
 
 
 def _check_branch(preset: Preset, backend: Backend) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple, Self
 
-from workbench.diagnosis.faults import is_clean
 from workbench.evals.results import Result
 from workbench.evals.suites.case import Case, Expected
 from workbench.host.scrubber import scrubbed
@@ -84,10 +83,6 @@ class Batch:
     job: Job | None = None
     gave_up: bool = False
     """A run failed in a way in which all the others would."""
-
-    @property
-    def clean(self) -> int:
-        return sum(map(is_clean, self.runs))
 
 
 class OpenCase(NamedTuple):

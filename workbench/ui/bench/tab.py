@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from workbench.backends.choose import open_backend
 from workbench.capture.as_preset import preset_of_run
 from workbench.capture.own_backend import own_backend
-from workbench.diagnosis.faults import lacks_key, will_fail_again
+from workbench.diagnosis.faults import is_clean, lacks_key, will_fail_again
 from workbench.engine.events import Event, Finished
 from workbench.evals.suites.case import Expected
 from workbench.fixes.offers import Fix, fixes
@@ -113,6 +113,7 @@ class Bench(Panel):
 
     def open_run(self, run: Run) -> None:
         """Shows the run beside its preset, which is a new draft unless one still holds it."""
+        run = one_offs.with_branch_told(run)
         if not self._is_as_asked(run):
             preset = self._preset_of(run)
             backend = None if run.id == self.desk.launch.recorded.id else own_backend(run, preset)
@@ -140,6 +141,14 @@ class Bench(Panel):
             return ""
         result = self._case.result_of(run, self._asked[run.id])
         return result.problem if result and result.state == "wrong" else ""
+
+    def is_good(self, run: Run) -> bool:
+        """The run is clean, and not a wrong answer to the open case."""
+        return is_clean(run) and not self.mistake_in(run)
+
+    def good_runs(self) -> int:
+        """Counts those of the last ×10."""
+        return sum(map(self.is_good, self.batch.runs)) if self.batch else 0
 
     def asking_of(self, run: Run) -> Asking:
         """Takes up the draft that made the run, to ask something more of it."""
