@@ -12,6 +12,7 @@ from workbench.evals.scoring import mistake
 from workbench.evals.suites.case import Expected, ExpectedCall
 from workbench.evals.suites.saving import add_run, keep_answer, save_copy, take_back
 from workbench.evals.suites.suite import find_suite, load_suite, typed_suite
+from workbench.evals.suites.written_calls import calls_in
 from workbench.runs.turns import next_turn
 from workbench.types.errors import innermost
 
@@ -279,3 +280,9 @@ def test_a_json_list_may_be_one_long_line(tmp_path):
 def test_a_saved_copy_holds_the_same_cases():
     suite = load_suite("everyday").narrowed(sample=20)
     assert (name := save_copy(suite), list(load_suite(name))) == ("everyday-2", list(suite))
+
+
+@pytest.mark.parametrize("written", ['track_parcel: {"code": "P1"}', "track_parcel code=P1", 'track_parcel ("P1")'])
+def test_arguments_after_a_tools_name_are_never_taken_for_words(written):
+    with pytest.raises(ValueError, match="track_parcel"):
+        calls_in(written, load_preset("tool-contract").prompt.offered_tools())

@@ -28,6 +28,12 @@ _CALL_OF_ANY_NAME = re.compile(
     """,
     re.VERBOSE,
 )
+_START_OF_ARGUMENTS = r"""
+    (?: [(（]
+      | [\s:：]* \{               # find: {"code": ...
+      | [\s:：]+ \(? \w+ \s* =    # find code=..., or find (code=...
+      | \s+ \( ["'{] )            # find ("P1")
+"""
 _POSITIONAL_CALL = re.compile(r"[A-Za-z_][\w.-]*\(.*\)", re.DOTALL)
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 
@@ -51,7 +57,7 @@ def looks_like_a_call(words: str, offered: list[str]) -> bool:
         return True
     if offered and _POSITIONAL_CALL.fullmatch(words):
         return True
-    return any(re.search(rf"(?<!\w){re.escape(name)}(?:[(（]|\s*[{{]|\s+\(\w+\s*=)", words) for name in offered)
+    return any(re.search(rf"(?<!\w){re.escape(name)}{_START_OF_ARGUMENTS}", words, re.VERBOSE) for name in offered)
 
 
 def _listed_calls(words: str, offered: list[str]) -> list[ExpectedCall]:
