@@ -60,7 +60,8 @@ def main() -> int:
     with upstream() as url, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         # The small suite's server is slower, so that it is still running while its pages are turned.
-        small, large = measure(browser, url, 40, 2), measure(browser, url, 1000, 0.2)
+        small = measure(browser, url, 40, 2)
+        large = measure(browser, url, 1000, 0.2)
     for name, timing in (("40", small), ("1,000", large)):
         print(f"{name} cases by 4: a page turns in {timing.filling:.0f} ms while it fills, ", end="")
         print(f"and {timing.full:.0f} ms once full; {timing.elements:,} elements")

@@ -42,7 +42,8 @@ def timed(start: int, end: int) -> list[float]:
 
 def main() -> int:
     with scratch_home():
-        few, many = timed(0, 10_000), timed(10_000, 100_000)
+        few = timed(0, 10_000)
+        many = timed(10_000, 100_000)
     for name, small, large in zip(QUERIES, few, many, strict=True):
         print(f"{name}: {large:.1f} ms at 100,000 runs, {large / small:.1f} times its time at 10,000")
     return 0 if max(many) < 200 else 1

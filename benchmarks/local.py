@@ -47,7 +47,9 @@ def decoding(preset: Preset, tokens: int, repeats: int) -> bool:
         return result(workbench.stream(preset, STORY, max_tokens=tokens, max_rounds=0))
 
     (round_,) = ours().rounds
-    backend, threads, written = open_backend(preset.backend), preset.backend.threads, len(round_.token_ids)
+    backend = open_backend(preset.backend)
+    threads = preset.backend.threads
+    written = len(round_.token_ids)
     assert isinstance(backend, LocalBackend) and round_.prompt
     peer = Llama(str(backend.path), n_ctx=WINDOW, n_threads=threads, n_threads_batch=threads, verbose=False)
     prompt = peer.tokenize(round_.prompt.encode(), add_bos=False, special=True)
@@ -72,7 +74,8 @@ def decoding(preset: Preset, tokens: int, repeats: int) -> bool:
 
 def continuation(preset: Preset) -> bool:
     run = workbench.run(preset, STORY, max_tokens=12, max_rounds=3)
-    first, costs = run.rounds[0].usage, work(run)
+    first = run.rounds[0].usage
+    costs = work(run)
     # The last token is never evaluated, since nothing follows it.
     new = (first.prompt_tokens or 0) - (first.cached_tokens or 0) + sum(len(r.token_ids) for r in run.rounds) - 1
     evaluated = sum(cost.evaluated for cost in costs)

@@ -31,7 +31,8 @@ _KEPT = "picked === getSelection().toString() && document.querySelector('#output
 
 def measure(browser: Browser, url: str, tokens: int, tab: str) -> tuple[float, int, bool]:
     with serving("serve", "plain", "--no-browser", "--base-url", url, "--model", f"0,{tokens},0.002") as site:
-        page, sizes = browser.new_page(viewport={"width": 1366, "height": 768}), list[int]()
+        page = browser.new_page(viewport={"width": 1366, "height": 768})
+        sizes = list[int]()
         network = page.context.new_cdp_session(page)
         network.send("Network.enable")
         page.goto(site)
@@ -43,7 +44,8 @@ def measure(browser: Browser, url: str, tokens: int, tab: str) -> tuple[float, i
         page.locator("#run").click()
         page.locator(".verdict[data-outcome=text]").wait_for(timeout=300_000)
         page.wait_for_function(f"delays.length === {tokens}")
-        delays, kept = page.evaluate("delays"), page.evaluate(_KEPT)
+        delays = page.evaluate("delays")
+        kept = page.evaluate(_KEPT)
         page.close()
     return statistics.quantiles(delays, n=20)[-1], sum(sizes), kept
 

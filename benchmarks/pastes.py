@@ -15,7 +15,8 @@ from workbench.types.errors import InputError
 from workbench.types.vocabulary import USABLE
 
 UNSEEN = Path(__file__).with_name("unseen_pastes.jsonl")
-SMALL, LARGE = 2**15, 2**18
+SMALL = 2**15
+LARGE = 2**18
 AWKWARD = {
     "a server's log": "slot update_slots: id  1 | task 77 | prompt done, n_past = 1890, n_tokens = 1890\n",
     "prose": "The quick brown fox, it jumps over the dog. ",
@@ -32,7 +33,8 @@ def scored(case: dict[str, Any]) -> list[str]:
         run = import_text(case["paste"])[0]
     except InputError:
         return ["refused"]
-    ending, wants_usable = run.rounds[0].ending, expected["outcome"] in USABLE
+    ending = run.rounds[0].ending
+    wants_usable = expected["outcome"] in USABLE
     # Where the paste holds no reply, any outcome that is not usable will do.
     outcome_fits = run.outcome == expected["outcome"] or not (expected["text_has"] or wants_usable or run.usable)
     is_found = expected["text_has"] in run.text and set(expected["findings"]) <= {found.code for found in run.findings}
@@ -61,7 +63,8 @@ def main(path: Path) -> None:
             print(f"  {name}: {', '.join(names)}")
     print(f"\nCPU seconds for {LARGE // 1024} KB, and against a paste {LARGE // SMALL} times smaller")
     for name, unit in AWKWARD.items():
-        small, large = seconds(unit, SMALL), seconds(unit, LARGE)
+        small = seconds(unit, SMALL)
+        large = seconds(unit, LARGE)
         print(f"  {name:22} {large:5.2f} s  x{large / small:.1f}")
 
 

@@ -18,7 +18,10 @@ import httpx2
 from benchmarks.loopback import other_server, scratch_home, started, upstream
 from workbench.types.schemas import Json
 
-CALLS, STREAMS, TOKENS, MANY_CALLS = 100, 200, 50, 10_000
+CALLS = 100
+STREAMS = 200
+TOKENS = 50
+MANY_CALLS = 10_000
 KEY = f"sk-{secrets.token_hex(32)}"
 """LiteLLM needs one. Every route is sent the same header."""
 PARAMETERS = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
@@ -28,7 +31,8 @@ MESSAGES = [{"role": "system", "content": "Answer in plain words. " * 80}, {"rol
 
 async def call(http: httpx2.AsyncClient, url: str, pace: str) -> tuple[float, int]:
     """Seconds to the first token, and the tokens that came. A stream that does not end in "stop" has none."""
-    body, began = {"model": pace, "messages": MESSAGES, "tools": TOOLS, "stream": True}, time.perf_counter()
+    body = {"model": pace, "messages": MESSAGES, "tools": TOOLS, "stream": True}
+    began = time.perf_counter()
     try:
         async with http.stream("POST", f"{url}/chat/completions", json=body) as response:
             lines = [(time.perf_counter(), line) async for line in response.aiter_lines() if line.startswith("data: {")]
@@ -75,16 +79,19 @@ def megabytes(pid: int) -> float:
 
 
 async def measure(urls: dict[str, str], pid: int) -> bool:
-    repairing, limits = urls["proxy --repair"], httpx2.Limits(max_connections=None, keepalive_expiry=1)
+    repairing = urls["proxy --repair"]
+    limits = httpx2.Limits(max_connections=None, keepalive_expiry=1)
     headers = {"authorization": f"Bearer {KEY}"}
     async with httpx2.AsyncClient(trust_env=False, timeout=300, limits=limits, headers=headers) as http:
         first = await first_tokens(http, urls)
         together = {name: await at_once(http, url) for name, url in urls.items()}
         print(f"{'':16}{'first token':>14}{'added':>10}{f'whole of {STREAMS}':>16}{'of direct time':>16}")
         for name, (whole, seconds) in together.items():
-            added, ratio = first[name] - first["direct"], seconds / together["direct"][1]
+            added = first[name] - first["direct"]
+            ratio = seconds / together["direct"][1]
             print(f"{name:16}{first[name]:11.1f} ms{added:7.1f} ms{whole:16}{ratio:16.2f}")
-        memory, sent = [], CALLS + STREAMS
+        memory = []
+        sent = CALLS + STREAMS
         for _ in range(10):
             for _ in range(MANY_CALLS // 100):
                 await asyncio.gather(*(call(http, repairing, "0_5_0") for _ in range(10)))

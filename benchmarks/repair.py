@@ -64,8 +64,10 @@ def judged(response: httpx2.Response, case: Case) -> tuple[bool, bool, int, int]
     """As the application sees it: whether the reply is usable and right, and its prompt and output tokens."""
     if not response.is_success:
         return False, False, 0, 0
-    choice, usage = response.json()["choices"][0], response.json()["usage"]
-    text, calls = choice["message"].get("content") or "", choice["message"].get("tool_calls")
+    choice = response.json()["choices"][0]
+    usage = response.json()["usage"]
+    text = choice["message"].get("content") or ""
+    calls = choice["message"].get("tool_calls")
     found = diagnose(
         "" if case.tools else text, finish_reason=choice["finish_reason"], tool_calls=calls, tools=case.tools
     )

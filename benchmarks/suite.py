@@ -31,7 +31,9 @@ class Peer:
     """`create_completion` on the same prompt, with a GBNF grammar from the same schemas. It caches a prefix too."""
 
     def __init__(self, preset: Preset) -> None:
-        self._preset, self._backend, threads = preset, open_backend(preset.backend), preset.backend.threads
+        self._preset = preset
+        self._backend = open_backend(preset.backend)
+        threads = preset.backend.threads
         assert isinstance(self._backend, LocalBackend)
         self._model = Llama(
             str(self._backend.path), n_ctx=WINDOW, n_threads=threads, n_threads_batch=threads, verbose=False
@@ -41,8 +43,10 @@ class Peer:
         preset = case.applied_to(self._preset)
         turn = Planner(preset, self._backend).first().whole_turn()
         assert turn.constraint and turn.constraint.form
-        form, calls = turn.constraint.form, turn.constraint.schema
-        prompt, began = self._backend.request(turn)["prompt"], time.perf_counter()
+        form = turn.constraint.form
+        calls = turn.constraint.schema
+        prompt = self._backend.request(turn)["prompt"]
+        began = time.perf_counter()
         call = calls["items"] | {"$defs": calls["$defs"]}
         rules = json_schema_to_gbnf(json.dumps(call)).replace("root ::=", "payload ::=")
         wrapped = f'{json.dumps(form.opener)} "\\n"? payload "\\n"? {json.dumps(form.closer)}'
@@ -50,7 +54,8 @@ class Peer:
         reply = self._model.create_completion(prompt, max_tokens=256, temperature=0, grammar=grammar)
         seconds = time.perf_counter() - began
         assert isinstance(reply, dict)
-        choice, run = reply["choices"][0], Run(preset=preset, model=self._backend.model)
+        choice = reply["choices"][0]
+        run = Run(preset=preset, model=self._backend.model)
         ending = Ending(cause="max_tokens" if choice["finish_reason"] == "length" else "complete")
         settle(run, Round(text=choice["text"]), ending=ending)
         return seconds, run
@@ -76,19 +81,24 @@ def main() -> int:
         # The first case fills each cache. After it the sides take turns, so that a drift in the machine's load cancels.
         workbench.run(first.applied_to(preset))
         peer.answer(first)
-        ours, seconds, theirs = [], 0.0, []
+        ours = []
+        seconds = 0.0
+        theirs = []
         for case in cases:
             began = time.perf_counter()
             ours.append(workbench.run(case.applied_to(preset)))
             seconds += time.perf_counter() - began
             theirs.append(peer.answer(case))
-    peer_seconds, peer_right = sum(took for took, _ in theirs), sum(map(is_right, cases, (run for _, run in theirs)))
+    peer_seconds = sum(took for took, _ in theirs)
+    peer_right = sum(map(is_right, cases, (run for _, run in theirs)))
     print(f"{len(cases)} cases: {seconds / len(cases):.1f} s each, {sum(map(is_right, cases, ours))} right")
     print(f"The peer: {peer_seconds / len(cases):.1f} s each, {peer_right} right")
     print(f"{peer_seconds / seconds:.2f} times as fast as the peer, target {TARGET}")
     costs = [RoundCost.model_validate_json(round_.raw) for run in ours for round_ in run.rounds]
-    tokens, steps = sum(cost.evaluated for cost in costs), sum(cost.batches for cost in costs)
-    model, masks = sum(cost.model_seconds for cost in costs), sum(cost.mask_seconds for cost in costs)
+    tokens = sum(cost.evaluated for cost in costs)
+    steps = sum(cost.batches for cost in costs)
+    model = sum(cost.model_seconds for cost in costs)
+    masks = sum(cost.mask_seconds for cost in costs)
     print(f"{tokens:,} tokens in {steps} steps; the model took {model / seconds:.1%}, and masks {masks / seconds:.1%}")
     return 0 if peer_seconds / seconds >= TARGET else 1
 

@@ -17,7 +17,8 @@ from workbench.types.errors import InputError
 from workbench.types.prefix import shared_length
 from workbench.types.schemas import Json
 
-QUESTION, END = "Please see to it.", "<|end_of_this_turn|>"
+QUESTION = "Please see to it."
+END = "<|end_of_this_turn|>"
 CALLS: list[Json] = [
     {"name": "hire_van", "arguments": {"depot": "East Dock 上海", "hours": 1200, "insured": True, "stops": ["a", "b"]}},
     {"name": "text_driver", "arguments": {"words": "Gate 4, by the crane.", "version": "3.10"}},
@@ -59,7 +60,8 @@ def replies(source: str) -> Iterator[tuple[str, list[Json]]]:
     for calls in (CALLS[:1], CALLS):
         with suppress(InputError):
             entries = [{"id": f"call{n}abcd", "type": "function", "function": call} for n, call in enumerate(calls)]
-            cue, turn = after_question(), after_question({"role": "assistant", "content": "", "tool_calls": entries})
+            cue = after_question()
+            turn = after_question({"role": "assistant", "content": "", "tool_calls": entries})
             start = shared_length(cue, turn)
             if start < len(cue) and (inside := re.search(r"[<\[][^<>\[\]]*\Z", turn[:start])):
                 start = inside.start()

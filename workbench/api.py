@@ -91,7 +91,9 @@ async def astream(
         yield from stream(preset, input, **options)
 
     # A thread for each run, since the loop's shared pool would let only a few go on at once.
-    events, loop, worker = begun(), asyncio.get_running_loop(), ThreadPoolExecutor(1)
+    events = begun()
+    loop = asyncio.get_running_loop()
+    worker = ThreadPoolExecutor(1)
     try:
         while event := await loop.run_in_executor(worker, next, events, None):
             yield event

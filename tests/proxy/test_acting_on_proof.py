@@ -142,7 +142,9 @@ def test_reasoning_that_the_application_asked_for_stays_in_its_answer(proxy, ser
 
 
 @both
-@pytest.mark.parametrize("token", ["<|im_end|>", "<|eot_id|>\n", "</s>", " </s>", "<end_of_turn>", "<|im_end|><|endoftext|>"])
+@pytest.mark.parametrize(
+    "token", ["<|im_end|>", "<|eot_id|>\n", "</s>", " </s>", "<end_of_turn>", "<|im_end|><|endoftext|>"]
+)
 def test_a_token_that_ends_the_turn_is_taken_off(proxy, server, stream, token):
     server.reply(*f"It is in Leeds.{token}")
     assert ask(proxy, stream) == Received("It is in Leeds." + token.partition("<")[0], "stop")

@@ -59,7 +59,8 @@ def capabilities_of_run(run: Run) -> Capabilities:
         return LOCAL
     if run.model.backend not in PROFILES and run.preset and not run.capture:
         return capabilities_of(run.preset.backend)
-    url, body = run.capture.url if run.capture else "", run.rounds[0].raw if run.rounds else ""
+    url = run.capture.url if run.capture else ""
+    body = run.rounds[0].raw if run.rounds else ""
     server = run.model.backend if run.model.backend in PROFILES else server_behind(url, body) or GENERIC.name
     settings = run.preset.backend if run.preset else BackendSettings().model_copy(update={"model": run.model.name})
     return assumed(settings, server).capabilities(streams=settings.stream)

@@ -182,7 +182,8 @@ def _add_facts(paste: Paste, scanner: Scanner) -> None:
 
 def _with_written_request(exchange: Exchange, written: WrittenRequest) -> WrittenRequest:
     known = {name: value for name, value in written.variables.items() if value}
-    exchange.request, exchange.url = fill_all(written.request, known), exchange.url or written.url
+    exchange.request = fill_all(written.request, known)
+    exchange.url = exchange.url or written.url
     if missing := [*(name for name in written.variables if name not in known), *written.missing]:
         exchange.notes.append(say("capture.note.values_missing", names=missing))
     return written

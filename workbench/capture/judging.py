@@ -29,18 +29,22 @@ class CapturedRound:
 
     def conclude(self) -> None:
         """Finishes the run with this round."""
-        run, account = self.run, self.account
+        run = self.run
+        account = self.account
         self._settle()
         goes_by_the_text = self.round.ending.cause in _BY_THE_TEXT
         if account.has("nothing_came") and not any(self._reply.channels().values()):
             if goes_by_the_text:
-                run.outcome, run.verdict = "failed", say("capture.verdict.nothing_came")
+                run.outcome = "failed"
+                run.verdict = say("capture.verdict.nothing_came")
         elif not self.shows_the_reply:
             self._conclude_without_reply()
         elif self.exchange.gaps or account.has("elision"):
             self._conclude_with_gaps()
         if account.has("unfinished_json") and goes_by_the_text and (run.usable or not self.shows_the_reply):
-            run.outcome, run.calls, run.data = "truncated", [], None
+            run.outcome = "truncated"
+            run.calls = []
+            run.data = None
             run.verdict = say("capture.verdict.unfinished_json")
 
     @property
@@ -51,10 +55,13 @@ class CapturedRound:
         return judge(self.round.signals, Limits(window=window), self._reply)[0].cause
 
     def _settle(self) -> None:
-        round_, account, gave_up = self.round, self.account, ""
+        round_ = self.round
+        account = self.account
+        gave_up = ""
         # A reason can come before the text in a body, and must not vouch for half of it.
         if (self.exchange.cut_off or account.has("cut_off")) and self._cause() in (*_BY_THE_TEXT, "dropped"):
-            round_.signals, gave_up = Signals(broke=say("capture.ending.log_ends")), say("capture.verdict.log_ends")
+            round_.signals = Signals(broke=say("capture.ending.log_ends"))
+            gave_up = say("capture.verdict.log_ends")
         window = round_.budget.window
         round_.budget.window = None if self._window_misleads() else window
         ending = account.ending(round_) or self._missing_ending()
@@ -74,7 +81,10 @@ class CapturedRound:
 
     def _missing_ending(self) -> Ending | None:
         """A live stream that ends with no reason was dropped. A paste that shows none may only have left it out."""
-        signals, budget, exchange, has = self.round.signals, self.round.budget, self.exchange, self.account.has
+        signals = self.round.signals
+        budget = self.round.budget
+        exchange = self.exchange
+        has = self.account.has
         tally = Tally(signals.usage, Limits(budget.cap, budget.window), 0)
         if signals.finish_reason or signals.failure or signals.refusal or signals.broke or tally.at_cap or tally.full:
             return None
@@ -87,12 +97,14 @@ class CapturedRound:
 
     def _rests_on_a_guess(self) -> bool:
         """Part of a stream may be all that was copied, and a window that is quoted may not be the one in use."""
-        exchange, cause = self.exchange, self.round.ending.cause
+        exchange = self.exchange
+        cause = self.round.ending.cause
         is_in_part = not exchange.broke and (exchange.response is None or not exchange.has_opening)
         return (cause == "dropped" and is_in_part) or (cause == "server_limit" and self.account.has("window"))
 
     def _conclude_without_reply(self) -> None:
-        run, ending = self.run, self.round.ending
+        run = self.run
+        ending = self.round.ending
         self._drop_findings("empty_output")
         run.stages = []
         if ending.cause not in _BY_THE_TEXT:
@@ -113,7 +125,10 @@ class CapturedRound:
         run = self.run
         if self.round.ending.cause in _BY_THE_TEXT and run.outcome != "text":
             self._drop_findings("unfinished_structure", "schema_violation", "lenient_json", "reason_mismatch")
-            run.outcome, run.calls, run.data, run.verdict = "failed", [], None, say("capture.verdict.cannot_check")
+            run.outcome = "failed"
+            run.calls = []
+            run.data = None
+            run.verdict = say("capture.verdict.cannot_check")
         else:
             self._add_to_verdict(say("capture.verdict.has_gaps"))
 

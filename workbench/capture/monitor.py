@@ -91,8 +91,10 @@ def covering_length(lengths: Sequence[tuple[int, bool]]) -> tuple[int, float]:
 
     A cut answer says only that it was longer than what came, so this is the Kaplan-Meier estimate.
     """
-    ended, seen = Counter(length for length, cut in lengths if not cut), Counter(length for length, _ in lengths)
-    going, beyond = len(lengths), 1.0
+    ended = Counter(length for length, cut in lengths if not cut)
+    seen = Counter(length for length, _ in lengths)
+    going = len(lengths)
+    beyond = 1.0
     for length in sorted(seen):
         beyond *= 1 - ended[length] / going
         going -= seen[length]

@@ -37,7 +37,9 @@ def letter(run: Run) -> Message | None:
 def _possible(run: Run) -> list[Cause]:
     """The likeliest first. Empty where the cause is certain."""
     round_ = run.rounds[0]
-    ending, budget, reason = round_.ending, round_.budget, round_.signals.finish_reason
+    ending = round_.ending
+    budget = round_.budget
+    reason = round_.signals.finish_reason
     if ending.certain:
         return []
     tally = Tally(round_.signals.usage, Limits(budget.cap, budget.window), 0)
@@ -58,7 +60,9 @@ def _possible(run: Run) -> list[Cause]:
 
 def _known(run: Run, exchange: Exchange) -> Iterator[Message]:
     round_ = run.rounds[0]
-    usage, cap, stops = round_.signals.usage, round_.budget.cap, stops_sent(round_.request)
+    usage = round_.signals.usage
+    cap = round_.budget.cap
+    stops = stops_sent(round_.request)
     if run.model.name:
         yield say("capture.known.model", name=run.model.name)
     if cap or has_request(run):
@@ -94,7 +98,9 @@ def _inferred(run: Run, exchange: Exchange) -> Iterator[str]:
 
 def _to_ask(run: Run, exchange: Exchange, possible: list[Cause], *, has_reply: bool) -> Iterator[Message]:
     round_ = run.rounds[0]
-    signals, budget, causes = round_.signals, round_.budget, possible or [round_.ending.cause]
+    signals = round_.signals
+    budget = round_.budget
+    causes = possible or [round_.ending.cause]
     lacks_reason = bool(possible) and not signals.finish_reason and not signals.failure
     if exchange.cut_off or exchange.gaps:
         yield say("capture.ask.whole_log")

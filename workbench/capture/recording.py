@@ -42,8 +42,10 @@ def runs_of(exchange: Exchange, source: Literal["import", "proxy"], scrubber: Sc
     runs: list[Run] = []
     for round_ in rounds:
         account.fill(round_, has_response=exchange.response is not None)
-        round_.request, round_.budget = request, budget_of(request, api)
-        budget, failure = round_.budget, round_.signals.failure
+        round_.request = request
+        round_.budget = budget_of(request, api)
+        budget = round_.budget
+        failure = round_.signals.failure
         budget.cap = budget.cap or cap_sent(response.first)
         named = window_stated(f"{failure.message} {round_.raw}") if failure else None
         budget.window = account.window(named or budget.window, None if budget.window else window_sent(request))
@@ -67,7 +69,8 @@ def _transcribed(exchange: Exchange, response: ResponseReader) -> list[Round]:
     if exchange.response is None:
         return [Round(text=exchange.text or "")]
     choices: defaultdict[int, Transcript] = defaultdict(lambda: Transcript(Round()))
-    seconds, gaps = 0.0, set(exchange.gaps)
+    seconds = 0.0
+    gaps = set(exchange.gaps)
     for number, (seconds, piece) in enumerate(exchange.response):
         for delta in [*([Delta("text", GAP)] if number in gaps else []), *response.feed(piece)]:
             choices[delta.choice].add(delta, seconds)

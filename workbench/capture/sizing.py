@@ -14,7 +14,8 @@ _TOKENS_A_TURN = 4
 
 
 def budget_of(request: Json, api: Api) -> Budget:
-    shape, parts = APIS[api], Counter[Part]()
+    shape = APIS[api]
+    parts = Counter[Part]()
     turns = shape.messages(request)
     for number, turn in enumerate(turns, 1):
         role = turn.get("role", "user")

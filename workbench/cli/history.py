@@ -34,7 +34,8 @@ def runs(
     as_json: JsonFlag = False,
 ) -> None:
     """List stored runs, the latest first, and warn if too many were cut."""
-    store, wanted = Store(), Filter(search, outcome or "", cause or "", finding or "", model, preset, source or "")
+    store = Store()
+    wanted = Filter(search, outcome or "", cause or "", finding or "", model, preset, source or "")
     wanted = replace(wanted, repaired=repair == "repaired", repair_failed=repair == "failed")
     if delete:
         tell(say("cli.deleted", count=store.delete([store.get(run_id).id for run_id in delete])))

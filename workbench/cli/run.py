@@ -50,7 +50,8 @@ def run(
         raise InputError(about("result", say("cli.result_needs_after")))
     chosen: api.PresetSource = preset
     if earlier := load_run(after) if after else None:
-        chosen, input = _next_turn(earlier, input or "", result or [], options), None
+        chosen = _next_turn(earlier, input or "", result or [], options)
+        input = None
     with stop_on_interrupt() as stop:
         try:
             if replay:

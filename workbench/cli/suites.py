@@ -160,7 +160,8 @@ def tune(
     suite = _narrowed(read_suite(suites, [chosen]), sample, language, "all")
     name = check_name(name or f"{chosen.name}-best")
     _check(outputs)
-    pace, allowance = Pace(concurrency, fresh=resume is False), tuning.Allowance(max_calls, minutes, quantise)
+    pace = Pace(concurrency, fresh=resume is False)
+    allowance = tuning.Allowance(max_calls, minutes, quantise)
     with stop_on_interrupt() as stop:
         result = last_of(tuning.tune(chosen, suite, stop, pace, allowance), tuning.Tuning)
     if as_json:

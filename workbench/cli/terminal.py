@@ -79,7 +79,9 @@ def showing_progress(events: Iterable[object]) -> Iterator[object]:
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
-    task, logged, said = bar.add_task("", total=1), None, ""
+    task = bar.add_task("", total=1)
+    logged = None
+    said = ""
     try:
         for event in events:
             if not isinstance(event, protocol.Progress):
@@ -92,7 +94,8 @@ def showing_progress(events: Iterable[object]) -> Iterator[object]:
             elif (step := (getattr(event.message, "code", event.message), int((event.fraction or 0) * 10))) != logged:
                 if event.message != said:
                     tell(event.message)
-                logged, said = step, event.message
+                logged = step
+                said = event.message
     finally:
         if bar.live.is_started:
             bar.stop()

@@ -37,7 +37,8 @@ class PlacedRound(NamedTuple):
         """The part of one of the answer's text findings that this round wrote."""
         if found.start is None or found.end is None:
             return None
-        start, end = max(found.start, self.start), min(found.end, self.end)
+        start = max(found.start, self.start)
+        end = min(found.end, self.end)
         if start > end or (start == end and found.start != found.end):
             return None
         shift = self.round.kept[0] - self.start
@@ -98,7 +99,8 @@ def ending_round(rounds: Sequence[Round]) -> Round:
 
 def _proves_the_end(rounds: Sequence[Round]) -> bool:
     """The cap can fall just before the end token. That takes a server that is seen to have used the prefill."""
-    last, seam = rounds[-1], rounds[-1].seam
+    last = rounds[-1]
+    seam = rounds[-1].seam
     if not seam or seam.by != "prefill" or seam.kind != "clean" or last.reasoning:
         return False
     took_it = seam.echoed or last.kept_text or meaning_of(last.signals.native_reason or "") == "end_token"

@@ -37,7 +37,8 @@ class Tally:
         prompt = usage.prompt_tokens or (limits.sent_tokens if limits.sent_exact else None)
         self.total = total = prompt + written if prompt and written else None
 
-        cap, window = limits.cap, limits.window
+        cap = limits.cap
+        window = limits.window
         # Some servers count the end token, and some leave reasoning outside the cap.
         counts = (written, written - (usage.reasoning_tokens or 0)) if written else ()
         self.at_cap = bool(cap and any(cap <= count <= cap + 1 for count in counts))
@@ -51,7 +52,9 @@ class Tally:
         self.pieces_at_cap = bool(cap and not written and cap - cap // 32 <= pieces <= cap + 1)
 
     def in_words(self) -> list[Message]:
-        cap, window, written = self._limits.cap, self._limits.window, self.written
+        cap = self._limits.cap
+        window = self._limits.window
+        written = self.written
         if not written:
             return [say("endings.no_count", cap=cap)] if cap else []
         output = say("endings.under_cap", written=written, cap=cap) if cap else say("endings.output", written=written)
@@ -60,8 +63,11 @@ class Tally:
         return [output]
 
     def dropped_prompt(self) -> list[Finding]:
-        counted, cached = self._usage.prompt_tokens, self._usage.cached_tokens or 0
-        sent, exact, window = self._limits.sent_tokens, self._limits.sent_exact, self._limits.window
+        counted = self._usage.prompt_tokens
+        cached = self._usage.cached_tokens or 0
+        sent = self._limits.sent_tokens
+        exact = self._limits.sent_exact
+        window = self._limits.window
         if not counted or not sent:
             return []
         if cached > counted:  # This server leaves cached tokens out of its count.

@@ -33,7 +33,10 @@ class _Evidence:
     """All that is known of one round's end."""
 
     def __init__(self, signals: Signals, limits: Limits, reply: Reply, pieces: int) -> None:
-        self.signals, self.limits, self.reply, self.pieces = signals, limits, reply, pieces
+        self.signals = signals
+        self.limits = limits
+        self.reply = reply
+        self.pieces = pieces
         self.raw = signals.finish_reason or signals.native_reason or None
         self.word, self.meaning = _best_word(signals)
         self.said = say("endings.reason", word=self.word)
@@ -55,10 +58,12 @@ class _Evidence:
         return self._limit() if self.meaning in _LENGTH else self._as_said()
 
     def mismatches(self, ending: Ending) -> list[Finding]:
-        tally, evidence = self.tally, ending.evidence
+        tally = self.tally
+        evidence = ending.evidence
         short = ending.cause == "server_limit" or (tally.below_cap and ending.cause == "max_tokens")
         if tally.far_over_cap or (tally.over_cap and self.meaning in _NATURAL):
-            message, evidence = say("endings.cap_ignored"), self.counts[0]
+            message = say("endings.cap_ignored")
+            evidence = self.counts[0]
         elif self.meaning in _NATURAL and ending.cause in ("max_tokens", "context_full"):
             message = say("endings.false_stop", word=self.word)
         elif self.meaning in _LENGTH and short:
@@ -81,8 +86,11 @@ class _Evidence:
 
     def _failed(self, failure: Failure) -> Ending:
         self.raw = self.raw or failure.code or None
-        cause, said = cause_of(failure), _failure_in_words(failure)
-        sent, window, cap = self.limits.sent_tokens, self.limits.window, self.limits.cap
+        cause = cause_of(failure)
+        said = _failure_in_words(failure)
+        sent = self.limits.sent_tokens
+        window = self.limits.window
+        cap = self.limits.cap
         if cause == "context_full" and cap and sent and window and sent < window < sent + cap:
             return self._is(cause, said, say("endings.prompt_alone_fits", sent=sent, window=window, cap=cap))
         if cause == "error" and _MAYBE_THE_CAP.search(failure.message):
@@ -93,7 +101,8 @@ class _Evidence:
         return self._is(cause, said, say(f"endings.{hint}") if hint else "")
 
     def _without_reason(self) -> Ending:
-        signals, tally = self.signals, self.tally
+        signals = self.signals
+        tally = self.tally
         broke = signals.broke and _sentence(signals.broke)
         if by := signals.cancelled_by:
             ending = self._is("cancelled", say(f"endings.stopped_by.{by}"), broke)
@@ -117,7 +126,10 @@ class _Evidence:
         return say("endings.proxy_silence", seconds=round(seconds)) if is_usual else ""
 
     def _natural(self) -> Ending:
-        matched, stops, reply, tally = self.signals.matched_stop, self.limits.stop, self.reply, self.tally
+        matched = self.signals.matched_stop
+        stops = self.limits.stop
+        reply = self.reply
+        tally = self.tally
         named = matched if isinstance(matched, str) and matched else None
         if named or self.meaning == "stop_sequence":
             stop = named or (stops[0] if len(stops) == 1 else None)
@@ -146,7 +158,9 @@ class _Evidence:
         return is_mid_sentence and not shows_itself_whole(reply)
 
     def _limit(self) -> Ending:
-        limits, tally, evidence = self.limits, self.tally, (self.said, *self.counts)
+        limits = self.limits
+        tally = self.tally
+        evidence = (self.said, *self.counts)
         if self.signals.window_full:
             return self._is("context_full", *evidence, say("endings.window_said_full"))
         if self.meaning == "max_tokens":
@@ -177,8 +191,10 @@ class _Evidence:
 
 def _best_word(signals: Signals) -> tuple[str, Meaning]:
     """The upstream's own word is the more specific, but it never turns a cut into a natural end."""
-    word, native = signals.finish_reason or "", signals.native_reason or ""
-    meaning, native_meaning = meaning_of(word), meaning_of(native)
+    word = signals.finish_reason or ""
+    native = signals.native_reason or ""
+    meaning = meaning_of(word)
+    native_meaning = meaning_of(native)
     softens = native_meaning in _NATURAL and meaning not in (*_NATURAL, "unknown")
     if not word or (native_meaning not in ("unknown", "stop") and not softens):
         return native, native_meaning

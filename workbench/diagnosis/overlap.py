@@ -42,13 +42,16 @@ def is_periodic(text: str) -> bool:
 
 def repeated_tail(before: str, added: str, *, asked: bool) -> int:
     """How many characters, white space apart, `added` says again from the end of `before` by mistake."""
-    old, new = squeezed(before), squeezed(added)
+    old = squeezed(before)
+    new = squeezed(added)
     reach = min(len(old), len(new))
     size = _borders(f"{new[:reach]} {old[len(old) - reach :]}")[-1]
     if not size:
         return 0
     split = len(before) - index_after(before[::-1], size)
-    lead, tail, overlap = before[:split], before[split:], new[:size]
+    lead = before[:split]
+    tail = before[split:]
+    overlap = new[:size]
     if is_periodic(overlap) or overlap * 2 in old or _is_pattern(lead, tail):
         return 0
     words = _WORD.findall(tail)
@@ -85,7 +88,8 @@ def starts_over(before: str, added: str, *, final: bool) -> bool | None:
         return False
     if not final and len(added.lstrip()) < _OPENING_CHARS and len(_words(added, _OPENING_WORDS + 1)) <= _OPENING_WORDS:
         return None
-    top, opening = _words(before), _words(added)
+    top = _words(before)
+    opening = _words(added)
     shared = shared_length(old, new)
     between_units = bool(_UNIT_END.search(before[-40:]))
     if _has_siblings(before, top, opening) or (between_units and _is_refrain(before, added, shared)):
@@ -144,7 +148,8 @@ def _likeness(first: list[str], second: list[str]) -> float:
 
 def _borders(text: str) -> list[int]:
     """Knuth, Morris and Pratt's table: for each prefix, the length of the longest shorter one that also ends it."""
-    table, size = [0] * len(text), 0
+    table = [0] * len(text)
+    size = 0
     for at in range(1, len(text)):
         while size and text[at] != text[size]:
             size = table[size - 1]

@@ -32,7 +32,9 @@ def verdict(run: Run, gave_up: str = "", *, checked: bool = True) -> Message:
 
 def _cut(round_: Round) -> Message:
     """How a round was cut, as a phrase."""
-    ending, cap, window = round_.ending, round_.budget.cap, round_.budget.window
+    ending = round_.ending
+    cap = round_.budget.cap
+    window = round_.budget.window
     if ending.cause == "max_tokens" and cap:
         phrase = say("verdict.cut.at_cap", cap=cap)
     elif ending.cause == "context_full" and window:
@@ -75,7 +77,8 @@ def _why_failed(ending: Ending) -> str:
 def _unusable(run: Run) -> list[Message]:
     failed = next((stage.reason for stage in reversed(run.stages) if stage.status == "failed"), "")
     why = _first_message(run, _UNUSABLE) or failed or _first_message(run, ("reason_mismatch",))
-    why, attempts = why or say("verdict.wrong_format"), run.rounds[-1].attempt
+    why = why or say("verdict.wrong_format")
+    attempts = run.rounds[-1].attempt
     clause = (
         say("verdict.still_unusable", attempts=attempts, why=why) if attempts > 1 else say("verdict.unusable", why=why)
     )
@@ -83,7 +86,8 @@ def _unusable(run: Run) -> list[Message]:
 
 
 def _recovery(run: Run) -> list[Message]:
-    rounds, attempt = [placed.round for placed in answer_rounds(run.rounds)], run.rounds[-1].attempt
+    rounds = [placed.round for placed in answer_rounds(run.rounds)]
+    attempt = run.rounds[-1].attempt
     clauses = [say("verdict.attempt_worked", attempt=attempt)] if attempt > 1 else []
     if len(rounds) > 1:
         joining = "verdict.asked" if any(map(_was_guessed, rounds)) else "verdict.joined"

@@ -120,7 +120,8 @@ def judge_round(
 
     `answer` is what the round adds up to with those before it, whose structure shows whether it is whole.
     """
-    budget, reported = round_.budget, round_.signals.usage or Usage()
+    budget = round_.budget
+    reported = round_.signals.usage or Usage()
     if failure := round_.signals.failure:
         budget.window = window_stated(failure.message) or budget.window
     stops = stops_sent(round_.request)

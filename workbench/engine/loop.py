@@ -40,8 +40,14 @@ class RunLoop:
     def __init__(
         self, run: Run, planner: Planner, stop: threading.Event, *, send_anyway: bool, live: bool = True
     ) -> None:
-        self.run, self.planner, self.stop, self.send_anyway, self.live = run, planner, stop, send_anyway, live
-        self.preset, self.backend, self.reader = planner.preset, planner.backend, planner.reader()
+        self.run = run
+        self.planner = planner
+        self.stop = stop
+        self.send_anyway = send_anyway
+        self.live = live
+        self.preset = planner.preset
+        self.backend = planner.backend
+        self.reader = planner.reader()
         self.diagnosis = Diagnosis(outcome="failed")
         self.attempt = 1
 
@@ -104,7 +110,8 @@ class RunLoop:
         round_, warnings = self.planner.round(ask, kind)
         if not self.send_anyway or kind in ("continue", "retry"):
             require_room(round_.budget)
-        round_.attempt, round_.why = self.attempt, why
+        round_.attempt = self.attempt
+        round_.why = why
         self.run.warnings = list(dict.fromkeys(self.run.warnings + warnings))
         stream = RoundStream(
             self.run, self.reader, self.backend, live=self.live, trusts_seams=self.preset.recovery.trust_seams
@@ -135,7 +142,8 @@ class RunLoop:
         return bool(self.run.rounds) and self.run.rounds[-1].ending.cause in _BROKEN
 
     def _conclude(self, gave_up: str) -> None:
-        run, recovery = self.run, self.preset.recovery
+        run = self.run
+        recovery = self.preset.recovery
         run.degraded = run.outcome == "invalid" and recovery.degrade and self.attempt > recovery.retries > 0
         if run.degraded:
             log.warning(shown(say("engine.degrades", run=run.id, attempts=self.attempt)))

@@ -122,7 +122,9 @@ class Planner:
 
     def again(self, ask: Ask, step: NextStep, run: Run) -> Ask:
         """The same ask from the start, with the step's cap or its feedback on the run's reply."""
-        prompt, decode, conversation = self.preset.prompt, ask.turn.decode, ask.conversation
+        prompt = self.preset.prompt
+        decode = ask.turn.decode
+        conversation = ask.conversation
         if step.cap:
             decode = decode.model_copy(update={"max_tokens": step.cap})
         elif step.problem and decode.seed is not None and decode.seed >= 0:
@@ -136,21 +138,26 @@ class Planner:
 
     def measure(self, ask: Ask) -> tuple[Budget, Rendered]:
         """Needs no prepared backend: until then, the counts are estimates."""
-        parts, turn, settings = ask.conversation.parts, ask.whole_turn(), self.preset.backend
+        parts = ask.conversation.parts
+        turn = ask.whole_turn()
+        settings = self.preset.backend
         rendered = self.backend.render(_capped(turn, None))
         counts = self.backend.count(list(parts.values()))
         counted = dict(zip(parts, counts.tokens, strict=True))
         counted["re-sent"] = counted.get("re-sent", 0) + len(turn.resume_ids)
         window = self.backend.model.window or settings.context
         budget = plan_budget(counted, rendered.tokens, window, settings.margin, turn.decode.max_tokens)
-        budget.exact, budget.counter = rendered.exact, counts.counter
+        budget.exact = rendered.exact
+        budget.counter = counts.counter
         if budget.auto and (limit := self.backend.capabilities.output_limit) and limit < (budget.cap or 0):
-            budget.cap, budget.auto = limit, False
+            budget.cap = limit
+            budget.auto = False
         return budget, rendered
 
     def round(self, ask: Ask, kind: RoundKind) -> tuple[Round, list[str]]:
         """The round, ready to send, and what the backend will not honour."""
-        turn, (budget, rendered) = ask.whole_turn(), self.measure(ask)
+        turn = ask.whole_turn()
+        (budget, rendered) = self.measure(ask)
         request = self.backend.request(_capped(turn, budget.cap))
         round_ = Round(
             kind=kind,

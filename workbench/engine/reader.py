@@ -98,7 +98,8 @@ class AnswerReader:
 
     def rules_for(self, run: Run) -> Rules:
         """With what only the run can tell: its model's template and tokens, and its latest request."""
-        request, rules = run.rounds[-1].request, self.rules
+        request = run.rounds[-1].request
+        rules = self.rules
         if any(placed.round.kind == "answer" for placed in answer_rounds(run.rounds)):
             rules = replace(rules, tools=[], schema=None, call_required=False, limits=NO_LIMITS)
         in_field = bool(rules.tools and (request.get("tools") or request.get("functions")))
@@ -114,7 +115,8 @@ class AnswerReader:
 
     def read(self, run: Run, *, live: bool = False) -> Diagnosis:
         """Bring the run's text, findings and result up to date. A `live` run has no result yet."""
-        reply, rules = joined(run.rounds), self.rules_for(run)
+        reply = joined(run.rounds)
+        rules = self.rules_for(run)
         diagnosis = result_of(
             _under_offered_names(reply, rules), rules, None if live else ending_round(run.rounds).ending
         )
@@ -122,10 +124,14 @@ class AnswerReader:
             diagnosis.findings = [found for found in diagnosis.findings if found.code != "empty_output"]
         if self.toolset.slimmed:
             diagnosis = self._restored(diagnosis)
-        run.text, run.reasoning, run.tool_calls = reply.text, reply.reasoning, list(reply.tool_calls)
+        run.text = reply.text
+        run.reasoning = reply.reasoning
+        run.tool_calls = list(reply.tool_calls)
         run.findings = [found for found in _round_findings(run) if found not in diagnosis.findings] + diagnosis.findings
         if not live:
-            run.outcome, run.calls, run.data = diagnosis.outcome, diagnosis.calls, diagnosis.data
+            run.outcome = diagnosis.outcome
+            run.calls = diagnosis.calls
+            run.data = diagnosis.data
             run.stages = diagnosis.stages
         return diagnosis
 
@@ -166,7 +172,8 @@ def is_about_the_round(found: Finding) -> bool:
 
 def _round_findings(run: Run) -> list[Finding]:
     """Seams, the server's faults, and every cut but the last, which the parser places."""
-    findings, last = [], ending_round(run.rounds)
+    findings = []
+    last = ending_round(run.rounds)
     for placed in answer_rounds(run.rounds):
         round_ = placed.round
         findings += [placed.to_answer(found) for found in round_.findings if is_about_the_round(found)]

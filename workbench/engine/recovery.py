@@ -93,7 +93,8 @@ def _prefill_failed(round_: Round) -> bool:
 
 def _prefill_was_refused(round_: Round) -> bool:
     """The same request without the prefill was taken, so a bad-request error is about the prefill."""
-    failure, seam = round_.signals.failure, round_.seam
+    failure = round_.signals.failure
+    seam = round_.seam
     if not failure or round_.kind != "continue" or not seam or seam.by != "prefill" or round_.ending.cause != "error":
         return False
     if limit_stated(failure.message):

@@ -18,10 +18,12 @@ from workbench.types.record import Round, Run
 def resend(run: Run, stored: Run, number: int, backend: Backend, stop: threading.Event) -> Generator[Event]:
     """Sends a round's request unchanged. A continuation is read after the text that it continued."""
     round_ = unsent(stored.rounds[number - 1])
-    round_.attempt, round_.why = 1, say("engine.why.sent_again", number=number, run=stored.id)
+    round_.attempt = 1
+    round_.why = say("engine.why.sent_again", number=number, run=stored.id)
     if round_.kind == "continue":
         before = joined(stored.rounds[: number - 1])
-        round_.prefill, round_.in_reasoning = before.text, before.in_reasoning
+        round_.prefill = before.text
+        round_.in_reasoning = before.in_reasoning
     reader = AnswerReader.of(Preset()) if round_.kind in PREPARING else AnswerReader.for_run(stored)
     if round_.kind in PREPARING:
         round_.kind = "first"

@@ -87,7 +87,8 @@ class RoundStream:
         if item.choice not in self._choices:
             nothing_yet: Json = {"chunks": [], "tokens": [], "tool_calls": [], "findings": []}
             self._choices[item.choice] = Transcript(self._blank.model_copy(update=nothing_yet))
-        transcript, seconds = self._choices[item.choice], monotonic() - self._began
+        transcript = self._choices[item.choice]
+        seconds = monotonic() - self._began
         if isinstance(item, Report):
             transcript.close(item, seconds)
             if item.window:
@@ -130,7 +131,8 @@ class RoundStream:
             self._next_parse = started + (monotonic() - started) / _PARSE_SHARE
         else:
             reply = joined(self.run.rounds)
-            self.run.text, self.run.reasoning = reply.text, reply.reasoning
+            self.run.text = reply.text
+            self.run.reasoning = reply.reasoning
         self._next_tick = monotonic() + _TICK_SECONDS
         yield Updated(self.run)
 

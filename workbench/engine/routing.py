@@ -16,7 +16,8 @@ _DECODE = Decode(temperature=0, max_tokens=96)
 
 
 def ask(planner: Planner, toolset: Toolset) -> Ask:
-    preset, functions = planner.preset.filled(), [tool["function"] for tool in toolset.shown]
+    preset = planner.preset.filled()
+    functions = [tool["function"] for tool in toolset.shown]
     listing = "\n".join(f"{function['name']}: {first_sentence(function.get('description'))}" for function in functions)
     wording = preset.prompt.wording.route
     message = {"role": "user", "content": fill(wording, {}, tools=listing, input=preset.input)}

@@ -40,10 +40,13 @@ class Transcript:
     def close(self, report: Report, seconds: float) -> None:
         self.flush()
         round_ = self.round
-        round_.signals, round_.token_ids, round_.raw = report.signals, list(report.token_ids), report.raw
+        round_.signals = report.signals
+        round_.token_ids = list(report.token_ids)
+        round_.raw = report.raw
         round_.seconds = seconds
 
     def _call(self, channel: str) -> ToolCall:
-        index, calls = int(channel.partition(".")[2]), self.round.tool_calls
+        index = int(channel.partition(".")[2])
+        calls = self.round.tool_calls
         calls += [ToolCall() for _ in range(index + 1 - len(calls))]
         return calls[index]

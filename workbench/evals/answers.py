@@ -17,7 +17,8 @@ def right_calls(case: Case, preset: Preset) -> list[Call] | None:
     expected = case.expected
     if expected is None or expected.kind not in ("calls", "accepted", "no_call"):
         return None
-    calls, schemas = [], parameters_by_name(preset.prompt.offered_tools())
+    calls = []
+    schemas = parameters_by_name(preset.prompt.offered_tools())
     for one in expected.calls:
         if one.arguments is None or _leaves_open(one.arguments):
             return None

@@ -14,13 +14,13 @@ from workbench.evals.suites.suite import Suite
 from workbench.evals.summary import CASES_LISTED, EvaluationReport, report
 from workbench.evals.variants import Variant
 from workbench.messages import say
-from workbench.messages.stored import Worded
+from workbench.messages.stored import ModelWithMessages
 
 ENOUGH_CASES = 10
 """With fewer, the replies say more than any figure does."""
 
 
-class Flip(Worded):
+class Flip(ModelWithMessages):
     id: str
     gained: bool
     problem: str
@@ -29,7 +29,7 @@ class Flip(Worded):
     after: str | None
 
 
-class Difference(Worded):
+class Difference(ModelWithMessages):
     """One variant against the baseline."""
 
     label: str
@@ -118,7 +118,8 @@ def _difference(baseline: Evaluation, other: Evaluation, shared: set[int]) -> Di
                 flips.append(
                     Flip(id=after.id, gained=after.passed, problem=problem, before=before.run, after=after.run)
                 )
-    gained, lost = counts[True], counts[False]
+    gained = counts[True]
+    lost = counts[False]
     return Difference(
         label=other.label,
         baseline=baseline.label,

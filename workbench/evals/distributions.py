@@ -18,11 +18,14 @@ def beta_cdf(a: float, b: float, x: float) -> float:
 
 
 def _lower_tail(a: float, b: float, x: float) -> float:
-    fraction, upper, lower = 1.0, 1.0, 0.0
+    fraction = 1.0
+    upper = 1.0
+    lower = 0.0
     for step in count(1):
         m = step // 2
         term = x * (-(a + m) * (a + b + m) if step % 2 else m * (b - m)) / ((a + step - 1) * (a + step))
-        upper, lower = 1 + term / upper, 1 / (1 + term * lower)
+        upper = 1 + term / upper
+        lower = 1 / (1 + term * lower)
         fraction *= upper * lower
         if abs(upper * lower - 1) < 1e-14:
             break
@@ -33,7 +36,8 @@ def _lower_tail(a: float, b: float, x: float) -> float:
 @lru_cache(maxsize=1024)
 def beta_quantile(a: float, b: float, p: float) -> float:
     """The x at which `beta_cdf` reaches p."""
-    low, high = 0.0, 1.0
+    low = 0.0
+    high = 1.0
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         low, high = (middle, high) if beta_cdf(a, b, middle) < p else (low, middle)

@@ -20,7 +20,8 @@ RowFilter = Literal["all", "disagreeing", "failed", "unanswered"]
 
 class Grid:
     def __init__(self, suite: Suite, variants: Sequence[Variant]) -> None:
-        self.suite, self.variants = suite, variants
+        self.suite = suite
+        self.variants = variants
         self.comparison: Comparison | None = None
         """Set once it has ended."""
         self._cells: dict[str, dict[int, Run | Result]] = {variant.label: {} for variant in variants}

@@ -15,7 +15,7 @@ from pydantic import Field
 from workbench.evals.results import Result
 from workbench.host import paths, privacy
 from workbench.messages import say
-from workbench.messages.stored import Worded
+from workbench.messages.stored import ModelWithMessages
 from workbench.storage import database
 from workbench.types.errors import InputError, about
 from workbench.types.preset import Preset, StoredPreset
@@ -30,7 +30,7 @@ CREATE TABLE results (evaluation TEXT, position INTEGER, record TEXT NOT NULL, P
 _MIGRATIONS = [_TABLES, "ALTER TABLE results ADD COLUMN question TEXT"]
 
 
-class Evaluation(Worded):
+class Evaluation(ModelWithMessages):
     """One preset on one suite. Its results stay on disk."""
 
     format: Literal[1] = 1

@@ -50,7 +50,8 @@ def notes_on(outcome: Measurement) -> list[str]:
 
 def remarks_on(outcome: Measurement) -> list[str]:
     """Each once, with the variants that it holds for unless it holds for all."""
-    reports, holders = reports_of(outcome), defaultdict[str, list[str]](list)
+    reports = reports_of(outcome)
+    holders = defaultdict[str, list[str]](list)
     for one in reports:
         for remark in one.remarks():
             holders[remark].append(one.evaluation.label)

@@ -9,7 +9,7 @@ from workbench.engine.reader import AnswerReader
 from workbench.evals.scoring import mistake
 from workbench.evals.suites.case import Case, Expected
 from workbench.host.scrubber import scrubbed
-from workbench.messages.stored import Worded
+from workbench.messages.stored import ModelWithMessages
 from workbench.storage.store import Store
 from workbench.types.record import Call, Run
 from workbench.types.vocabulary import Code, Outcome
@@ -20,7 +20,7 @@ _REPAIRS = ("lenient_json", "symbols", "broken_tags", "code_fence", "bare_json",
 """Parser stages, from the last resort back."""
 
 
-class Result(Worded):
+class Result(ModelWithMessages):
     id: str
     outcome: Outcome = "failed"
     calls: list[Call] = []
@@ -88,10 +88,12 @@ class Result(Worded):
 
     @classmethod
     def of(cls, case: Case, run: Run, seconds: float) -> Self:
-        error, problem = got_no_answer(run), "" if run.whole else run.verdict
+        error = got_no_answer(run)
+        problem = "" if run.whole else run.verdict
         if case.expected and not error:
             problem = mistake(case.expected, run, run.preset.prompt.offered_tools() if run.preset else [])
-        parsed, format_ok = run.whole and not run.degraded, not error and is_well_formed(first_attempt(run))
+        parsed = run.whole and not run.degraded
+        format_ok = not error and is_well_formed(first_attempt(run))
         return cls(
             **case.model_dump(include={"id", "language", "category"}),
             input=run.asked,

@@ -52,7 +52,9 @@ class SuiteRunner:
         self.reports: list[EvaluationReport] = []
         self.model = ModelInfo()
         """The one that ran last."""
-        self._cancel, self._pace, self._held = cancel, pace, ExitStack()
+        self._cancel = cancel
+        self._pace = pace
+        self._held = ExitStack()
 
     def __enter__(self) -> Self:
         self._journal = self._held.enter_context(open_journal())
@@ -155,13 +157,18 @@ class SuiteRunner:
         workers: Workers,
     ) -> Iterator[Progress]:
         began = last_result = monotonic()
-        count, planned, label, next_tick = evaluation.resumed, evaluation.planned, evaluation.label, 0.0
+        count = evaluation.resumed
+        planned = evaluation.planned
+        label = evaluation.label
+        next_tick = 0.0
         try:
             for item in results:
                 if item:
                     self._journal.add(evaluation, *item, questions[item[0]])
                     self._pace.watch(CaseNews(label, *item))
-                    count, passed, last_result = count + 1, passed + item[1].passed, monotonic()
+                    count = count + 1
+                    passed = passed + item[1].passed
+                    last_result = monotonic()
                 if monotonic() >= next_tick or count == planned:
                     next_tick = monotonic() + TICK_SECONDS
                     message = say("evals.progress", label=label, count=count, planned=planned, passed=passed)

@@ -37,13 +37,16 @@ class Mean:
     squares: float = 0
 
     def add(self, value: float) -> None:
-        self.count, self.total, self.squares = self.count + 1, self.total + value, self.squares + value * value
+        self.count = self.count + 1
+        self.total = self.total + value
+        self.squares = self.squares + value * value
 
     def estimate(self) -> Estimate | None:
         """With Student's interval."""
         if not self.count:
             return None
-        mean, freedom = self.total / self.count, max(self.count - 1, 1)
+        mean = self.total / self.count
+        freedom = max(self.count - 1, 1)
         variance = max(self.squares - self.total * mean, 0) / freedom
         reach = student_quantile(freedom, 1 - ALPHA / 2) * math.sqrt(variance / self.count)
         return Estimate(value=mean, low=max(mean - reach, 0), high=mean + reach)
@@ -57,14 +60,17 @@ def paired_p(gained: int, lost: int) -> float:
 
 def paired_difference(gained: int, lost: int, total: int) -> Estimate:
     """The change in a share, with Agresti and Min's interval for matched pairs."""
-    flipped, net, size = gained + lost + 1, gained - lost, total + 2
+    flipped = gained + lost + 1
+    net = gained - lost
+    size = total + 2
     reach = NormalDist().inv_cdf(1 - ALPHA / 2) * math.sqrt(flipped - net * net / size) / size
     return Estimate(value=net / total, low=max(net / size - reach, -1), high=min(net / size + reach, 1))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
     """Raised to allow for several tests: of twenty useless changes, one would otherwise pass."""
-    adjusted, floor = list(p_values), 0.0
+    adjusted = list(p_values)
+    floor = 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         floor = adjusted[index] = min(1.0, max(floor, p_values[index] * (len(p_values) - rank)))
     return adjusted

@@ -10,7 +10,7 @@ from workbench.evals.journal import Evaluation
 from workbench.evals.results import Result
 from workbench.evals.stats import Estimate, Mean, share
 from workbench.messages import say
-from workbench.messages.stored import Worded
+from workbench.messages.stored import ModelWithMessages
 from workbench.parsing.findings import KINDS
 
 Rate = Literal["format_ok", "parsed", "correct", "schema_ok", "cut", "truncated"]
@@ -71,7 +71,7 @@ class Figures(BaseModel):
         return f"{found.value:,.{places}f} ({found.low:,.{places}f}–{found.high:,.{places}f})"
 
 
-class FailedCase(Worded):
+class FailedCase(ModelWithMessages):
     id: str
     problem: str
     run: str | None
@@ -205,7 +205,8 @@ class _Tally:
 
 def report(evaluation: Evaluation, only: Collection[int] | None = None) -> EvaluationReport:
     """`only` names the positions to judge. Without it, every case that got an answer is."""
-    whole, exact = _Tally(), True
+    whole = _Tally()
+    exact = True
     languages: dict[str, _Tally] = defaultdict(_Tally)
     categories: dict[str, _Tally] = defaultdict(_Tally)
     rescued: Counter[str] = Counter()

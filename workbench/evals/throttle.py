@@ -29,8 +29,10 @@ class Throttle:
     """Shared by a suite's workers. A 429 halves the number in flight, and each success wins a little back."""
 
     def __init__(self, most: int, stop: Event) -> None:
-        self._most, self._stop = most, stop
-        self._limit, self._in_flight = float(most), 0
+        self._most = most
+        self._stop = stop
+        self._limit = float(most)
+        self._in_flight = 0
         self._paused_until = self._halved_at = 0.0
         self._changed = Condition()
 
@@ -61,5 +63,6 @@ class Throttle:
                 self._paused_until = max(self._paused_until, monotonic() + asked)
                 # Requests that were refused together are one signal.
                 if began > self._halved_at:
-                    self._limit, self._halved_at = max(1, self._limit / 2), monotonic()
+                    self._limit = max(1, self._limit / 2)
+                    self._halved_at = monotonic()
             return max(asked, min(FIRST_WAIT * 2.0**resends, _LONGEST_WAIT) * random.uniform(0.75, 1.25))

@@ -25,7 +25,8 @@ class Workers:
 
     def __init__(self, backend: Backend, concurrency: int, on_reply: Callable[[int, Run], None]) -> None:
         self.warnings: list[str] = []
-        self._backend, self._on_reply = backend, on_reply
+        self._backend = backend
+        self._on_reply = on_reply
         self._count = concurrency if backend.capabilities.concurrent else 1
         self._stop = Event()
         self._throttle = Throttle(self._count, self._stop)
@@ -50,7 +51,8 @@ class Workers:
                     except Empty:
                         yield None
                         continue
-                    position, result = positions.pop(future), future.result()
+                    position = positions.pop(future)
+                    result = future.result()
                     yield (position, result) if result else None
             finally:
                 self._stop.set()

@@ -29,7 +29,8 @@ def deployment(preset: Preset, backend: Backend, server: ProfileName | None = No
     target = Target.of(preset, backend, server)
     slots = _Slots(preset, backend.model)
     variables = {name: slots.new(name) for name in preset.variables}
-    slot, last_message = slots.new("input"), not preset.input and bool(preset.prompt.messages)
+    slot = slots.new("input")
+    last_message = not preset.input and bool(preset.prompt.messages)
     with_slots = preset.with_variables(variables).filled()
     exported = {
         "proxy": {"command": _proxy_command(source or preset.name, target), "how": say("export.proxy")},
@@ -74,7 +75,8 @@ def _export(preset: Preset, target: Target, slot: str, thought_slot: str) -> Jso
     planner = Planner(preset, backend)
     ask = planner.first()
     turn = target.turn(ask)
-    request, rendered = target.request(ask), backend.render(turn)
+    request = target.request(ask)
+    rendered = backend.render(turn)
     if rendered.text is not None and slot not in rendered.text:
         raise InputError(about("prompt.template", say("export.no_slot")))
     grammar = backend.request(turn).get("grammar") if turn.constraint and backend.capabilities.grammar else None
@@ -94,7 +96,8 @@ def _export(preset: Preset, target: Target, slot: str, thought_slot: str) -> Jso
 
 def _constraint(constraint: Constraint, grammar: str | None) -> Json:
     """`schema` is of what stands between one pair of markers."""
-    form, schema = constraint.form, constraint.schema
+    form = constraint.form
+    schema = constraint.schema
     one_call_each = form is not None and not form.as_list
     return {
         "opener": form.opener if form else "",
@@ -115,7 +118,8 @@ def _with_slot(preset: Preset, slot: str) -> Preset:
 
 
 def _tools(preset: Preset, toolset: Toolset, model: ModelInfo) -> Json:
-    place, form = in_use.tools_in(preset.prompt, model), in_use.call_format(preset.prompt, model)
+    place = in_use.tools_in(preset.prompt, model)
+    form = in_use.call_format(preset.prompt, model)
     return {
         "in": place,
         "choice": preset.prompt.tool_choice,

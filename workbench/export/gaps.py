@@ -32,7 +32,8 @@ _LENIENT: tuple[StageName, ...] = ("broken_tags", "code_fence", "bare_json", "sy
 
 
 def gaps(planner: Planner, target: Target, ask: Ask, toolset: Toolset, thought_slot: str) -> Iterator[Json]:
-    preset, turn = planner.preset, target.turn(ask)
+    preset = planner.preset
+    turn = target.turn(ask)
     yield from _not_honoured(preset, target, turn)
     yield from _around_the_request(preset, target, ask)
     yield from _other_rounds(planner, target, ask, toolset, thought_slot)
@@ -47,7 +48,8 @@ def _gap(setting: str, reason: str, kind: str = "application", **details: object
 def _not_honoured(preset: Preset, target: Target, turn: Turn) -> Iterator[Json]:
     """The backend's own warnings. Each belongs to the setting without which it goes away."""
     warnings = dict.fromkeys(target.backend.render(turn).warnings, "backend")
-    blank, unset = Turn([]), {}
+    blank = Turn([])
+    unset = {}
     for name in turn.decode.model_dump(exclude_defaults=True):
         decode = turn.decode.model_copy(update={name: getattr(blank.decode, name)})
         unset[f"decode.{preset.profile_in_use()}.{name}"] = replace(turn, decode=decode)
@@ -77,7 +79,9 @@ def _around_the_request(preset: Preset, target: Target, ask: Ask) -> Iterator[Js
 
 
 def _other_rounds(planner: Planner, target: Target, ask: Ask, toolset: Toolset, thought_slot: str) -> Iterator[Json]:
-    preset, remedies, wording = planner.preset, planner.preset.remedies, planner.preset.prompt.wording
+    preset = planner.preset
+    remedies = planner.preset.remedies
+    wording = planner.preset.prompt.wording
     request = target.request
     if not preset.expects_call():
         return
@@ -87,7 +91,8 @@ def _other_rounds(planner: Planner, target: Target, ask: Ask, toolset: Toolset, 
     if remedies.think_first:
         thinking = ask.conversation.instructed(wording.think)
         calling = replace(ask, conversation=thinking.followed_by(thought_slot, wording.after_thinking))
-        first, then = request(planner.plain(thinking)), request(calling)
+        first = request(planner.plain(thinking))
+        then = request(calling)
         yield _gap("remedies.think_first", say("export.gap.think"), request=first, slot=thought_slot, then=then)
     if remedies.answer_after_decline and preset.prompt.tool_choice == "auto":
         yield _gap("remedies.answer_after_decline", say("export.gap.answer"), request=request(planner.in_words()))
@@ -111,7 +116,8 @@ def _reading(preset: Preset, target: Target, turn: Turn, toolset: Toolset) -> It
 
 
 def _recovery(preset: Preset, target: Target) -> Iterator[Json]:
-    recovery, wording = preset.recovery, preset.prompt.wording
+    recovery = preset.recovery
+    wording = preset.prompt.wording
     details: Json = {}
     if recovery.on_cut == "continue" and recovery.max_rounds:
         by = way_to_continue(Run(), recovery, target.backend.capabilities)
@@ -120,7 +126,8 @@ def _recovery(preset: Preset, target: Target) -> Iterator[Json]:
             details["wording"] = wording.request_to_continue("{last_words}")
         then = say(f"export.cut.continue_by_{by}")
     elif recovery.on_cut == "retry" and recovery.retries:
-        then, details = say("export.cut.retry"), {"retries": recovery.retries}
+        then = say("export.cut.retry")
+        details = {"retries": recovery.retries}
     else:
         then = say("export.cut.fail")
     yield _gap("recovery.on_cut", say("export.gap.cut", then=then), **details)

@@ -13,7 +13,8 @@ _PLACEHOLDER = ToolCall(name="NAME", arguments="{...}")
 
 def call_contract(preset: Preset, model: ModelInfo | None = None) -> str:
     """In the native format it has the slot `{call}`, so that it follows the model."""
-    prompt, form = preset.prompt, call_format(preset.prompt, model)
+    prompt = preset.prompt
+    form = call_format(preset.prompt, model)
     may_decline = prompt.tool_choice == "auto"
     rule: list[str] = [
         say("fixes.contract.may_call" if may_decline else "fixes.contract.call"),

@@ -16,7 +16,8 @@ def remedy(finding: Finding, run: Run | None = None) -> Message:
     """With the run that it was found in, the sentence fits that run's ending and server."""
     if run and run.rounds:
         faulty = [one for one in run.rounds if any(found.code == finding.code for found in one.findings)]
-        round_, backend = (faulty or run.rounds)[-1], capabilities_of_run(run)
+        round_ = (faulty or run.rounds)[-1]
+        backend = capabilities_of_run(run)
         left_by_a_cut = finding.code == "unfinished_structure" and round_.ending.cause in CUTS
         is_cut = finding.code in ("cut_by_length", "interrupted") or left_by_a_cut
         if blames_tool_parser(finding):
@@ -35,7 +36,8 @@ def blames_tool_parser(finding: Finding) -> bool:
 
 
 def _for_ending(round_: Round) -> Message:
-    ending, failure = round_.ending, round_.signals.failure
+    ending = round_.ending
+    failure = round_.signals.failure
     if round_.signals.timed_out:
         return say("remedies.ending.timed_out")
     if ending.cause == "error" and failure:
@@ -56,6 +58,7 @@ def _for_failure(failure: Failure) -> Message:
 
 def window_for(round_: Round) -> int:
     """A power of two that holds this prompt and its answer, and at least doubles the window."""
-    budget, counted = round_.budget, round_.usage.prompt_tokens or 0
+    budget = round_.budget
+    counted = round_.usage.prompt_tokens or 0
     with_reply = max(int(budget.prompt * 1.2), counted) + (budget.cap or _USUAL_REPLY)
     return 1 << (max(with_reply, 2 * (budget.window or _USUAL_WINDOW), 2 * counted) - 1).bit_length()

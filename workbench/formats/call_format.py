@@ -48,7 +48,8 @@ class CallFormat:
         """JSON calls between two markers: one pair around each call, or one around a list of them."""
         markers = Markers(opener, closer)
         if as_list:
-            section, decline = Markers(f"{opener}[", f"]{closer}"), markers.around("[]")
+            section = Markers(f"{opener}[", f"]{closer}")
+            decline = markers.around("[]")
             return cls("declared", ENVELOPE, section, ", ", several=several, decline=decline, declared=markers)
         each = Markers(opener + ENVELOPE.opener, ENVELOPE.closer + closer)
         return cls("declared", each, separator="\n", several=several, declared=markers)

@@ -103,7 +103,8 @@ class _Rewound(io.RawIOBase):
     """A file from its start again, which a pipe cannot do by seeking."""
 
     def __init__(self, start: bytes, rest: BinaryIO) -> None:
-        self._start, self._rest = io.BytesIO(start), rest
+        self._start = io.BytesIO(start)
+        self._rest = rest
 
     def readable(self) -> bool:
         return True

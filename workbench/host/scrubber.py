@@ -151,7 +151,8 @@ class Scrubber:
 
     def _copy(self, value: Any, place: _Place, depth: int) -> Any:
         if isinstance(value, Message):
-            english, params = self.text(value), self._copy(value.params, "record", depth)
+            english = self.text(value)
+            params = self._copy(value.params, "record", depth)
             return value if english is value and params is value.params else Message(english, value.code, params)
         if isinstance(value, str):
             return self.text(value)
@@ -186,7 +187,8 @@ class Scrubber:
 
     def _without_keys_in_replies(self, run: Run) -> Run:
         """Findings, seams and timings are spans over these texts, so their lengths must stay."""
-        texts, thoughts = self._across(run.rounds, "text"), self._across(run.rounds, "reasoning")
+        texts = self._across(run.rounds, "text")
+        thoughts = self._across(run.rounds, "reasoning")
         rounds = []
         for round_, text, reasoning in zip(run.rounds, texts, thoughts, strict=True):
             changes = self._reply_changes(round_, text=text, reasoning=reasoning, prefill=round_.prefill)
@@ -207,7 +209,8 @@ class Scrubber:
     def _across(self, rounds: list[Round], channel: str) -> Iterator[str]:
         """A cut can fall inside a key, so a continuation is read together with what it continues."""
         pieces = [("" if round_.kind == "continue" else "\n", getattr(round_, channel)) for round_ in rounds]
-        whole, at = self.text("".join(gap + text for gap, text in pieces), same_length=True), 0
+        whole = self.text("".join(gap + text for gap, text in pieces), same_length=True)
+        at = 0
         for gap, text in pieces:
             yield whole[at + len(gap) : (at := at + len(gap + text))]
 

@@ -45,7 +45,8 @@ RULES: tuple[Callable[[LintedPreset], Faults], ...] = (
 
 def lint(preset: Preset, model: ModelInfo, count: Callable[[Sequence[str]], Counts]) -> list[LintNote]:
     """`model` may be empty, as it is before loading. Nothing is loaded or sent."""
-    draft, notes = LintedPreset(preset, model, count), []
+    draft = LintedPreset(preset, model, count)
+    notes = []
     for rule in RULES:
         name = rule.__name__
         for field, case, params in rule(draft):

@@ -22,7 +22,8 @@ class Message(str):
 
     def __new__(cls, english: str, code: str, params: dict[str, Any]) -> Self:
         message = super().__new__(cls, english)
-        message.code, message.params = code, params
+        message.code = code
+        message.params = params
         return message
 
     def __getnewargs__(self) -> tuple[str, str, dict[str, Any]]:  # type: ignore[override]

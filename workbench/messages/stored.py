@@ -8,7 +8,7 @@ from pydantic import BaseModel, computed_field, model_validator
 from workbench.messages.message import Message
 
 
-class Worded(BaseModel):
+class ModelWithMessages(BaseModel):
     """A model whose `str` and `list[str]` fields may hold messages. Its JSON gives their codes under `said`."""
 
     @computed_field(repr=False, exclude_if=lambda said: not said)  # type: ignore[prop-decorator]
@@ -23,7 +23,8 @@ class Worded(BaseModel):
         if not isinstance(given, dict):
             return validate(given)
         model = validate({name: value for name, value in given.items() if name != "said"})
-        fields, said = vars(model), given.get("said")
+        fields = vars(model)
+        said = given.get("said")
         for name in fields.keys() & given.keys():
             if _is_worded(given[name]):
                 fields[name] = list(given[name]) if isinstance(fields[name], list) else given[name]

@@ -21,9 +21,11 @@ def cut_finding(ending: Ending, channel: str, at: int) -> Finding | None:
     """The mark for the place where a round was cut short. None if it was not, or if the text was pasted."""
     if ending.cause not in _CUTS or (ending.cause == "unknown" and ending.raw is None):
         return None
-    (code, layer), message = _CUTS[ending.cause], say(f"parser.cut.{ending.cause}")
+    (code, layer) = _CUTS[ending.cause]
+    message = say(f"parser.cut.{ending.cause}")
     if ending.raw == UNREACHABLE:
-        layer, message = "transport", say("parser.cut.unreachable")
+        layer = "transport"
+        message = say("parser.cut.unreachable")
     elif ending.by == "server":
         layer = "server"
     return finding(code, message, ending.evidence, (at, at), channel=channel, layer=layer)

@@ -16,7 +16,8 @@ from workbench.formats.roles import Marker, Role, markers_of
 from workbench.messages import say
 from workbench.parsing.pieces import Flaw
 
-_WIDE_LEFT, _WIDE_RIGHT = "＜〈《‹⟨【［〔〖", "＞〉》›⟩】］〕〗"
+_WIDE_LEFT = "＜〈《‹⟨【［〔〖"
+_WIDE_RIGHT = "＞〉》›⟩】］〕〗"
 LEFT = rf"[<\[{_WIDE_LEFT}]"
 TAG_START = rf"{LEFT}(?=[ |｜/／\\]{{0,6}}[A-Za-z])"
 _PAD = r"[ |｜/／\\]{0,6}"

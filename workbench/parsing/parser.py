@@ -129,13 +129,16 @@ def _left_open(reading: Reading, reply: Reply, rules: Rules, ending: Ending) -> 
     problems = ((b.channel, p.problem) for b in reading.blocks for p in b.payloads if p.state == "open" and p.problem)
     notes: list[ChannelFlaw] = []
     if first := next(problems, None):
-        channel, where = first[0], first[1].message
+        channel = first[0]
+        where = first[1].message
         if isinstance(where, Message) and where.code == "parser.inside_marker":
             notes.append((channel, first[1]._replace(code="malformed_tag", message=say("parser.half_marker"))))
     elif reading.ends_in_reasoning:
-        channel, where = "text", say("parser.inside_thinking")
+        channel = "text"
+        where = say("parser.inside_thinking")
     elif ending.cause == "stop_sequence" and reply.reasoning and not reading.answered:
-        channel, where = "reasoning", say("parser.inside_thinking")
+        channel = "reasoning"
+        where = say("parser.inside_thinking")
     else:
         return []
     at = len(reading.channels[channel])
@@ -163,7 +166,8 @@ def _findings(notes: list[ChannelFlaw], reading: Reading) -> list[Finding]:
             continue
         counts[note.code] += 1
         text = reading.channels[channel]
-        start, end = min(note.start, len(text)), min(note.end, len(text))
+        start = min(note.start, len(text))
+        end = min(note.end, len(text))
         evidence = text[start : min(end, start + _EVIDENCE_CHARS)] or text[max(0, start - _EVIDENCE_CHARS // 3) : start]
         findings.append(finding(note.code, printable(note.message), printable(evidence), (start, end), channel=channel))
     return findings

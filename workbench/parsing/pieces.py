@@ -79,12 +79,15 @@ class Payload:
     """Its end was taken from a marker, which might have been part of a value."""
 
     def refuse(self, code: Code, message: str, span: Span | None = None) -> "Payload":
-        self.state, self.drafts = "broken", []
+        self.state = "broken"
+        self.drafts = []
         self.problem = Flaw(code, None, *(span or (self.start, self.end)), message)
         return self
 
     def leave_open(self, end: int, where: str) -> "Payload":
-        self.state, self.drafts, self.end = "open", [], end
+        self.state = "open"
+        self.drafts = []
+        self.end = end
         self.problem = Flaw(None, None, self.start, end, where)
         return self
 

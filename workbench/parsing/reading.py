@@ -136,8 +136,10 @@ def _leaked(source: Source, layout: Layout) -> list[Span]:
     markers = source.rules.taught.reasoning
     if not (layout.reasoning and markers and source.rules.as_taught):
         return layout.reasoning
-    (start, end), (first, last) = layout.reasoning[0], layout.thoughts[0]
-    opener, closer = source.text[start:first], source.text[last:end]
+    (start, end) = layout.reasoning[0]
+    (first, last) = layout.thoughts[0]
+    opener = source.text[start:first]
+    closer = source.text[last:end]
     as_taught = opener in ("", markers.opener, *markers_in(markers.opener)) and closer in ("", markers.closer)
     opens_reply = not WORD.search(blank_out(source.text[:start], layout.markup))
     return layout.reasoning[1:] if as_taught and opens_reply else layout.reasoning

@@ -62,7 +62,8 @@ class Rules:
 
     def for_prompt(self, prompt: Prompt, model: ModelInfo | None) -> Self:
         """With the formats that a preset's replies may come in."""
-        taught, native = model_format(prompt, model), prompt.call.format == "native"
+        taught = model_format(prompt, model)
+        native = prompt.call.format == "native"
         declared = None if native and taught.calls else declared_format(prompt)
         return replace(self, declared=declared, taught=taught, as_taught=native)
 

@@ -25,7 +25,8 @@ _BOUNDARIES = ("open", "close", "function_end", "think_end", "header")
 
 class Source:
     def __init__(self, text: str, rules: Rules) -> None:
-        self.text, self.rules = text, rules
+        self.text = text
+        self.rules = rules
         self.lexicon = rules.lexicon
         self.schemas = parameters_by_name(rules.tools or [])
         self.end = len(text.rstrip())

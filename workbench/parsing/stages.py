@@ -62,11 +62,14 @@ def stages(reading: Reading, rules: Rules) -> list[Stage]:
         changes = chain.changes(name)
         if name in blockers:
             stopped_at = stopped_at or name
-            step, changes = _Step("skipped", say("stages.needed"), step.input, "", step.blocks), []
+            step = _Step("skipped", say("stages.needed"), step.input, "", step.blocks)
+            changes = []
         elif stopped_at:
-            step, changes = _Step("skipped", say("stages.not_reached", stage=stopped_at)), []
+            step = _Step("skipped", say("stages.not_reached", stage=stopped_at))
+            changes = []
         elif name in rules.skip:
-            step, changes = _Step("skipped", say("stages.off"), step.input), []
+            step = _Step("skipped", say("stages.off"), step.input)
+            changes = []
         told.append(_stage(name, step, changes, reading))
     return told
 
@@ -98,7 +101,9 @@ class _Chain:
     """One method for each stage, named after it."""
 
     def __init__(self, reading: Reading, rules: Rules) -> None:
-        self.reading, self.rules, self.blocks = reading, rules, reading.blocks
+        self.reading = reading
+        self.rules = rules
+        self.blocks = reading.blocks
         self.text = reading.channels["text"]
         edges = [0, *(edge for span in reading.layout.reasoning for edge in span), len(self.text)]
         self.answer = "".join(self.text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
@@ -222,7 +227,9 @@ class _Chain:
         return "\n".join(channels[b.channel][payload.start : payload.end] for b in blocks for payload in b.payloads)
 
     def _narrowed(self, block: Block, payload: Payload) -> str:
-        text, parts, position = self.reading.channels[block.channel], [], payload.start
+        text = self.reading.channels[block.channel]
+        parts = []
+        position = payload.start
         for note in sorted((note for note in payload.notes if note.stage == "symbols"), key=lambda note: note.start):
             parts += [text[position : note.start], note.becomes or ""]
             position = note.end

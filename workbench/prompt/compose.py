@@ -52,15 +52,19 @@ def example_output(example: Example, toolset: Toolset, form: CallFormat) -> str:
 class _Composer:
     def __init__(self, preset: Preset, toolset: Toolset, model: ModelInfo | None) -> None:
         filled = preset.filled()
-        self.contract, self.variables = preset.prompt.contract, preset.variables
-        self.prompt, self.input, self.toolset = filled.prompt, filled.input, toolset
+        self.contract = preset.prompt.contract
+        self.variables = preset.variables
+        self.prompt = filled.prompt
+        self.input = filled.input
+        self.toolset = toolset
         self.form, self.place = in_use.call_format(self.prompt, model), in_use.tools_in(self.prompt, model)
         self.native = self.prompt.call.format == "native"
         self.taught = in_use.model_format(self.prompt, model) if self.place == "field" else UNTAUGHT
         self.parts: dict[Part, str] = {"input": self.input}
 
     def conversation(self) -> Conversation:
-        prompt, parts = self.prompt, self.parts
+        prompt = self.prompt
+        parts = self.parts
         in_field = self.toolset.shown if self.place == "field" else []
         system, last = self._system_and_input(in_field)
         examples = [example for example in prompt.examples if example.enabled]
@@ -86,14 +90,18 @@ class _Composer:
 
     def _system_and_input(self, in_field: list[Json]) -> tuple[list[str], str]:
         """The system prompt's paragraphs and the last user turn. What has no slot in the contract is added to it."""
-        prompt, parts, contract = self.prompt, self.parts, self.contract
+        prompt = self.prompt
+        parts = self.parts
+        contract = self.contract
         listing = self.toolset.listing() if self.toolset.shown and not in_field else ""
         schema = _compact(prompt.wanted_schema()) if prompt.output_schema.strip() else ""
         if self._must_show_format(listed=bool(listing)):
             contract = _paragraphs([contract, prompt.wording.call])
         parts["contract"] = fill(contract, self.variables, tools="", schema="", call=self.form.sample)
         system = [fill(contract, self.variables, tools=listing, schema=schema, call=self.form.sample)]
-        parts["tools"], parts["schema"], last = _compact(in_field) if in_field else listing, schema, self.input
+        parts["tools"] = _compact(in_field) if in_field else listing
+        parts["schema"] = schema
+        last = self.input
         if listing and "{tools}" not in contract:
             parts["tools"] = fill(prompt.wording.tools, {}, tools=listing)
             if self.input and self.place == "user":

@@ -79,7 +79,10 @@ class _Comparison:
     """A preset beside the format that its model was trained on."""
 
     def __init__(self, preset: Preset, model: ModelInfo | None, taught: ModelFormat, own: CallFormat) -> None:
-        self.preset, self.prompt, self.taught, self.own = preset, preset.prompt, taught, own
+        self.preset = preset
+        self.prompt = preset.prompt
+        self.taught = taught
+        self.own = own
         self.asked = in_use.call_format(self.prompt, model)
         self.rules = Rules(declared=in_use.declared_format(self.prompt), taught=taught)
 
@@ -120,14 +123,16 @@ class _Comparison:
         return [block for block in calls if not _squeezed(text[block.start : block.end]).startswith(tuple(own))]
 
     def _has_other_prefill(self) -> bool:
-        prefill, own = _squeezed(self.preset.remedies.prefill), _squeezed(self.own.start)
+        prefill = _squeezed(self.preset.remedies.prefill)
+        own = _squeezed(self.own.start)
         begins_call = bool(self.rules.declared and prefill.startswith(self.rules.declared.opener or ("{", "[")))
         return begins_call and not (own.startswith(prefill) or prefill.startswith(own))
 
     def _contract(self) -> str:
         """With calls and markers as the model writes them. None of the user's own words is taken out."""
         contract = self.prompt.contract
-        pieces, done = [], 0
+        pieces = []
+        done = 0
         for block in self._other_calls(contract):
             pieces.append(self._with_own_markers(contract[done : block.start]))
             pieces.append(self._in_own_format(block))

@@ -71,14 +71,16 @@ def constraint(preset: Preset, tools: list[Json], model: ModelInfo | None) -> Co
     if not preset.expects_call():
         schema = preset.prompt.wanted_schema()
         return Constraint(schema) if schema else None
-    form, may_decline = call_format(preset.prompt, model), preset.prompt.tool_choice == "auto"
+    form = call_format(preset.prompt, model)
+    may_decline = preset.prompt.tool_choice == "auto"
     schemas = {name: {"type": "object", "properties": {}} | given for name, given in parameters_by_name(tools).items()}
     closed = {name: _embedded(schema, "#") for name, schema in schemas.items()}
     return Constraint(_as_json_list(schemas, form, may_decline=may_decline), form, closed, may_decline)
 
 
 def _as_json_list(schemas: dict[str, Json], form: CallFormat, *, may_decline: bool) -> Json:
-    definitions, calls = {}, []
+    definitions = {}
+    calls = []
     for number, (name, parameters) in enumerate(schemas.items()):
         address = f"#/$defs/tool{number}"
         definitions[f"tool{number}"] = _embedded(parameters, address)

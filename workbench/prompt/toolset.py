@@ -34,7 +34,8 @@ class Toolset:
             return cls(tools, tools)
         functions = [tool["function"] for tool in tools]
         tails = Counter(_tail(function["name"]) for function in functions)
-        shown, origins = [], {}
+        shown = []
+        origins = {}
         for function in functions:
             name = _tail(function["name"]) if tails[_tail(function["name"])] == 1 else function["name"]
             parameters, paths = _flatten(_trim(function.get("parameters") or {}))
@@ -78,7 +79,8 @@ class Toolset:
         """The reverse of `restore`."""
         named = ((shown, paths) for shown, (original, paths) in self._origins.items() if original == call.name)
         name, paths = next(named, (call.name, {}))
-        flat, arguments = {path: key for key, path in paths.items()}, Json()
+        flat = {path: key for key, path in paths.items()}
+        arguments = Json()
         for key, value in call.arguments.items():
             lifted = isinstance(value, dict) and value and all((key, inner) in flat for inner in value)
             arguments |= {flat[key, inner]: item for inner, item in value.items()} if lifted else {key: value}
@@ -118,7 +120,8 @@ def _trim(schema: Any) -> Any:
 
 def _flatten(schema: Json) -> tuple[Json, dict[str, Path]]:
     """Lift the fields of nested objects to the top, where that loses nothing."""
-    outer, required = schema.get("properties", {}), schema.get("required", [])
+    outer = schema.get("properties", {})
+    required = schema.get("required", [])
     properties: Json = {}
     paths: dict[str, Path] = {}
     needed = [name for name in required if name not in outer]
@@ -131,7 +134,8 @@ def _flatten(schema: Json) -> tuple[Json, dict[str, Path]]:
             needed += [name] if name in required else []
             continue
         for flat_name, key in flat.items():
-            properties[flat_name], paths[flat_name] = fields[key], (name, key)
+            properties[flat_name] = fields[key]
+            paths[flat_name] = (name, key)
             needed += [flat_name] if name in required and key in inner.get("required", []) else []
     return schema | {"properties": properties, "required": needed}, paths
 

@@ -26,7 +26,8 @@ class Client:
         """What the proxy adds to the response's head."""
         self.answering = False
         self._send = send
-        self._unread, self._read_ahead = self.request.stream(), bytearray()
+        self._unread = self.request.stream()
+        self._read_ahead = bytearray()
         self._body_read = anyio.Event()
         if not self.has_body:
             self._body_read.set()

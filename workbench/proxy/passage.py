@@ -11,7 +11,8 @@ from workbench.proxy.tap import Tap
 
 class Passage:
     def __init__(self, client: Client, tap: Tap) -> None:
-        self._client, self._tap = client, tap
+        self._client = client
+        self._tap = tap
 
     async def run(self, http: httpx2.AsyncClient, url: httpx2.URL, fields: Fields) -> None:
         # Built apart from the HTTP client, which would add its own headers and the cookies of other callers.

@@ -56,7 +56,8 @@ class _Copy:
         if step == "head":
             exchange.status, exchange.response_headers = value
         elif step == "end":
-            exchange.broke, exchange.cancelled_by = value[0], "client" if value[1] else None
+            exchange.broke = value[0]
+            exchange.cancelled_by = "client" if value[1] else None
         else:
             (self.asked if step == "asked" else self.answered).append((seconds, value))
 
@@ -75,7 +76,8 @@ class _Copy:
 
 def _decoded(pieces: Pieces, headers: dict[str, str]) -> Iterator[tuple[float, bytes]]:
     """Without the content encoding, and only a little past the size that is read."""
-    now, size = 0.0, 0
+    now = 0.0
+    size = 0
 
     def arriving() -> Iterator[bytes]:
         nonlocal now

@@ -154,7 +154,8 @@ class Proxy:
         return None
 
     async def _chat(self, client: Client, route: Route, api: Api) -> None:
-        run, headers = Run(source="proxy"), dict(client.request.headers)
+        run = Run(source="proxy")
+        headers = dict(client.request.headers)
         if self._repair and self._recorder.stores:
             client.own_fields.append((RUN_HEADER.encode(), run.id.encode()))
         is_repair_off = headers.get(REPAIR_HEADER, "").strip().lower() == "off"
@@ -170,7 +171,8 @@ class Proxy:
         """`/v1` stands for the upstream's URL. Other paths lie beside it, as they do on the server."""
         if not path.startswith(b"/"):
             raise httpx2.InvalidURL("not a path")
-        base, query = self.upstream.raw_path.partition(b"?")[0].rstrip(b"/"), query or self.upstream.query
+        base = self.upstream.raw_path.partition(b"?")[0].rstrip(b"/")
+        query = query or self.upstream.query
         if base.endswith(b"/v1"):
             path = base.removesuffix(b"/v1") + path
         elif base and (path + b"/").startswith(b"/v1/"):

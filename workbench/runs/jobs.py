@@ -24,10 +24,12 @@ def as_problem(error: Exception) -> WorkbenchError:
 
 class Job:
     def __init__(self, title: str) -> None:
-        self.id, self.title = secrets.token_hex(8), title
+        self.id = secrets.token_hex(8)
+        self.title = title
         self.progress: Progress | None = None
         self.error: WorkbenchError | None = None
-        self._stop, self._ended = threading.Event(), threading.Event()
+        self._stop = threading.Event()
+        self._ended = threading.Event()
 
     @property
     def stopped(self) -> bool:

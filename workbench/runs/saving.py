@@ -69,7 +69,8 @@ def resend(stored: Run, number: int, backend: Backend, cancel: threading.Event) 
 
 def saved(new: Run, events: Generator[Event]) -> Generator[Event]:
     """Passes on the events that fill `new`, and stores it before each further round and at their end."""
-    finished, stored_at = False, monotonic()
+    finished = False
+    stored_at = monotonic()
     try:
         for event in events:
             if isinstance(event, Finished | OtherChoice):

@@ -53,7 +53,9 @@ def thread(run: Run) -> list[Run]:
 
     A parent that was only fixed or sent again is no earlier turn, and is passed over.
     """
-    turns, seen, store = [run], {run.id}, Store()
+    turns = [run]
+    seen = {run.id}
+    store = Store()
     while run.parent and run.parent not in seen and (parent := store.find(run.parent)):
         run = parent
         seen.add(run.id)
@@ -68,7 +70,8 @@ def with_messages(preset: Preset, messages: Iterable[Any]) -> Preset:
     Leading system messages follow the contract, and a last message of the user's becomes the input.
     """
     checked = preset.edited({"prompt.messages": [_as_turn(message) for message in messages]})
-    turns, contract = list(checked.prompt.messages), [preset.prompt.contract]
+    turns = list(checked.prompt.messages)
+    contract = [preset.prompt.contract]
     while turns and turns[0].role == "system":
         contract.append(turns.pop(0).content)
     input = turns.pop().content if turns and turns[-1].role == "user" else ""

@@ -33,7 +33,8 @@ def _take_keys_out(db: sqlite3.Connection) -> None:
     """The first release stored a key that was typed into a prompt or a setting. Other runs stay as they are."""
     db.execute("PRAGMA secure_delete = ON")
     for (number,) in db.execute("SELECT run FROM records").fetchall():
-        (record,), scrubber = db.execute("SELECT record FROM records WHERE run = ?", (number,)).fetchone(), Scrubber()
+        (record,) = db.execute("SELECT record FROM records WHERE run = ?", (number,)).fetchone()
+        scrubber = Scrubber()
         with suppress(InputError):
             if (clean := scrubber.scrubbed(run := Run.read(record))) is not run:
                 db.create_function("clean", 1, scrubber.text)

@@ -76,7 +76,8 @@ def parse_preset(text: str, file_name: str) -> Preset:
 
 def to_toml(preset: Preset, original: str = "") -> str:
     """The model, and the settings that differ from the defaults, without keys. It keeps the layout of `original`."""
-    document, scrubber = tomlkit.parse(original), Scrubber()
+    document = tomlkit.parse(original)
+    scrubber = Scrubber()
     preset = scrubber.scrubbed(preset)
     changed: Json = {"format": FORMAT} | preset.model_dump(exclude_defaults=True, exclude={"name"})
     changed["backend"] = preset.backend.model_dump(include={"model", "quantisation"}) | changed.get("backend", {})
@@ -161,7 +162,8 @@ def version_files(name: str) -> dict[int, Path]:
 
 
 def _keep_version(path: Path) -> None:
-    text, earlier = read_toml(path), version_files(path.stem)
+    text = read_toml(path)
+    earlier = version_files(path.stem)
     latest = max(earlier, default=0)
     if not earlier or read_toml(earlier[latest]) != text:
         version = _versions_folder() / f"{path.stem}@{latest + 1}.toml"

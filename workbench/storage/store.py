@@ -16,7 +16,7 @@ from workbench.host import paths
 from workbench.host.files import read_text
 from workbench.host.scrubber import Scrubber
 from workbench.messages import say
-from workbench.messages.stored import Worded
+from workbench.messages.stored import ModelWithMessages
 from workbench.storage import database
 from workbench.storage.history_migrations import MIGRATIONS
 from workbench.types.errors import InputError, about
@@ -85,7 +85,7 @@ class Summary(NamedTuple):
 _COLUMNS = ", ".join(Summary._fields)
 
 
-class _Verdict(Worded):
+class _Verdict(ModelWithMessages):
     """A listed verdict keeps its code, so that it can be shown in any language."""
 
     verdict: str
@@ -166,7 +166,8 @@ class Store:
 
     def values(self, field: str, most: int = 200) -> list[str]:
         """What a field of `Filter` can be set to. It jumps from one value to the next, so its cost is theirs."""
-        found, query = [f"{field}:"], "SELECT min(tag) FROM tags WHERE tag > ? AND tag < ?"
+        found = [f"{field}:"]
+        query = "SELECT min(tag) FROM tags WHERE tag > ? AND tag < ?"
         with self._open() as db:
             while len(found) <= most and (tag := db.execute(query, (found[-1], f"{field};")).fetchone()[0]):
                 found.append(tag)
@@ -253,15 +254,17 @@ def _select(db: sqlite3.Connection, columns: str, wanted: Filter, limit: int, of
     # A trigram index cannot find fewer than three characters, and many Chinese words have two.
     indexed = " ".join('"' + word.replace('"', '""') + '"' for word in words if len(word) >= 3)
     if indexed:
-        source, order, tests = (
-            "words CROSS JOIN runs ON number = words.rowid",
-            "words.rowid",
-            [("words MATCH ?", indexed)],
-        )
+        source = "words CROSS JOIN runs ON number = words.rowid"
+        order = "words.rowid"
+        tests = [("words MATCH ?", indexed)]
     elif tags:
-        source, order, tests = "tags CROSS JOIN runs ON number = tags.run", "tags.run", [("tag = ?", tags.pop(0))]
+        source = "tags CROSS JOIN runs ON number = tags.run"
+        order = "tags.run"
+        tests = [("tag = ?", tags.pop(0))]
     else:
-        source, order, tests = "runs", "number", []
+        source = "runs"
+        order = "number"
+        tests = []
     tests += [("EXISTS (SELECT 1 FROM tags AS t WHERE t.tag = ? AND t.run = number)", tag) for tag in tags]
     holds = "EXISTS (SELECT 1 FROM words AS w WHERE w.rowid = number AND instr(lower(w.text), lower(?)))"
     tests += [(holds, word) for word in words if len(word) < 3]

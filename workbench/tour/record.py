@@ -35,14 +35,16 @@ def _showing(sign: str, preset: str, **edits: Any) -> Run:
 
 
 def _cut() -> Scene:
-    cut, joined = _showing("truncated", "json-article", **_ONE_ROUND), _showing("data", "json-article")
+    cut = _showing("truncated", "json-article", **_ONE_ROUND)
+    joined = _showing("data", "json-article")
     write_text(SHIPPED.parent / "first-screen.json", joined.model_dump_json())
     beats = [Beat(caption=say("tour.cut.fault"), run=cut), Beat(caption=say("tour.cut.fix"), run=joined)]
     return Scene(title=say("tour.cut.title"), optional=False, beats=beats)
 
 
 def _leak() -> Scene:
-    leaky, fixed = _showing("tag_as_example", "tool-manual", **_ONE_ROUND), _showing("calls", "tool-contract")
+    leaky = _showing("tag_as_example", "tool-manual", **_ONE_ROUND)
+    fixed = _showing("calls", "tool-contract")
     tuned = shipped_preset("tool-tuned")
     alike = _ONE_ROUND | {"backend": tuned.backend.model_dump(), "decode.tool.seed": 1}
     presets = [preset.edited(alike) for preset in (shipped_preset("tool-manual"), tuned)]
@@ -60,7 +62,9 @@ def _leak() -> Scene:
 
 def _lie() -> Scene:
     real = _showing("truncated", "plain", **_ONE_ROUND, **{"decode.chat.max_tokens": 32})
-    round_, at, events = real.rounds[0], 0, list[tuple[float, object]]()
+    round_ = real.rounds[0]
+    at = 0
+    events = list[tuple[float, object]]()
     for seconds, _, chars in round_.chunks:
         events.append((seconds, {"choices": [{"delta": {"content": round_.text[at : at + chars]}}]}))
         at += chars

@@ -13,7 +13,7 @@ from workbench.host import paths, privacy
 from workbench.host.files import read_text, write_text
 from workbench.host.scrubber import scrubbed
 from workbench.messages import say
-from workbench.messages.stored import Worded
+from workbench.messages.stored import ModelWithMessages
 from workbench.storage.store import MAX_RECORD_BYTES
 from workbench.types.errors import InputError, WorkbenchError, about, name_the_field
 from workbench.types.record import Run
@@ -22,7 +22,7 @@ SHIPPED = paths.ASSETS / "recorded" / "tour"
 _TITLE_CHARS = 40
 
 
-class Beat(Worded):
+class Beat(ModelWithMessages):
     """One step of a scene: the figures of a suite, or a run with its paste or its search for a cause."""
 
     caption: str
@@ -36,7 +36,7 @@ class Beat(Worded):
     """How the fault was brought about, where the model did not make it unaided."""
 
 
-class Scene(Worded):
+class Scene(ModelWithMessages):
     format: Literal[1] = 1
     title: str
     optional: bool = True
@@ -69,7 +69,8 @@ def _read(path: Path, _changed: int) -> Scene:
 
 
 def add_scene(run: Run, caption: str) -> None:
-    folder, caption = paths.home() / "tour", caption.strip()
+    folder = paths.home() / "tour"
+    caption = caption.strip()
     try:
         privacy.make_folder(folder)
     except OSError as error:

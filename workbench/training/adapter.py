@@ -41,7 +41,8 @@ def write_adapter(network: Any, config: ModelConfig, base: str, target: Path) ->
 def _tensors(network: Any, config: ModelConfig) -> Iterator[tuple[str, Any]]:
     placements = config.placements()
     for module in adapted_modules(config):
-        layer, placement = network.get_base_model().get_submodule(module), placements[module]
+        layer = network.get_base_model().get_submodule(module)
+        placement = placements[module]
         down, up = (side["default"].weight.detach().float().cpu().numpy() for side in (layer.lora_A, layer.lora_B))
         for name, rows in zip(placement.names, placement.arranged(up), strict=True):
             yield f"{name}.weight.lora_a", down

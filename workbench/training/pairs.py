@@ -31,7 +31,8 @@ SAMPLES = 12
 _VARIED_TEMPERATURE = 0.8
 _LEAST_PROMPTS = 50
 _HISTORY_RUNS = 10_000
-_DECLINE, _DATA = "", "{}"
+_DECLINE = ""
+_DATA = "{}"
 """The kinds of pair that call no tool. No tool has such a name."""
 _IN_WORDS = {
     "prompt.examples": [],
@@ -69,7 +70,8 @@ class Harvest:
                 self._kinds[kind] += 1
 
     def notes(self) -> list[str]:
-        count, prompts = len(self._pairs), len({json.dumps(pair.prompt) for pair in self.pairs})
+        count = len(self._pairs)
+        prompts = len({json.dumps(pair.prompt) for pair in self.pairs})
         calls = Counter({kind: number for kind, number in self._kinds.items() if kind not in (_DECLINE, _DATA)})
         notes: list[str] = [say("training.gathered", pairs=count, prompts=prompts, outputs=self.sampled)]
         if count < ENOUGH:
@@ -113,7 +115,8 @@ def from_suite(
 
 def from_history(wanted: Filter, held_out: Iterable[Case] = ()) -> Harvest:
     """Runs whose first attempt was faulty, and that a repair or a retry then made usable."""
-    harvest, inputs = Harvest(), {case.input for case in held_out}
+    harvest = Harvest()
+    inputs = {case.input for case in held_out}
     for run in map(Run.read, Store().records(wanted, _HISTORY_RUNS)):
         if run.preset and run.rounds and run.source != "replay" and run.preset.input not in inputs:
             harvest.sampled += 1
@@ -154,7 +157,8 @@ def _lacks_words(case: Case, preset: Preset, model: ModelInfo, results: list[Res
 def _gather(
     harvest: Harvest, case: Case, preset: Preset, model: ModelInfo, results: list[Result], in_words: str | None
 ) -> None:
-    expected, right = case.expected, right_reply(case, preset, model)
+    expected = case.expected
+    right = right_reply(case, preset, model)
     if right is None and expected and not expected.wants_call:
         # The model's own words keep its manner of speaking.
         right = next((result.text.strip() for result in results if result.passed and result.format_ok), "") or None

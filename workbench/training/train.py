@@ -68,7 +68,8 @@ def train(
     examples = list({repr(one): one for one in (tokenised(pair, tokenizer) for pair in pairs)}.values())
     if (longest := max(len(one.prompt + one.answer) for one in examples)) > config.max_position_embeddings:
         raise InputError(about("pairs", say("training.too_long", tokens=longest, model=model)))
-    began, losses = monotonic(), []
+    began = monotonic()
+    losses = []
     for loss in _steps(network, examples, recipe):
         losses.append(loss)
         left = time_left(monotonic() - began, len(losses), recipe.steps - len(losses))
@@ -138,11 +139,13 @@ def _steps(network: Any, examples: list[TrainingExample], recipe: Recipe) -> Ite
 
     weights = [weight for weight in network.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(weights, recipe.learning_rate, weight_decay=0)
-    chance, waiting = random.Random(recipe.seed), list[TrainingExample]()
+    chance = random.Random(recipe.seed)
+    waiting = list[TrainingExample]()
     # Every token weighs the same. A mean within each answer would favour short ones, and so teach the model to decline.
     usual_tokens = recipe.batch * fmean(len(example.answer) for example in examples)
     for step in range(recipe.steps):
-        rise, fall = (step + 1) / max(1, _WARM_UP * recipe.steps), 1 - step / recipe.steps
+        rise = (step + 1) / max(1, _WARM_UP * recipe.steps)
+        fall = 1 - step / recipe.steps
         optimiser.param_groups[0]["lr"] = recipe.learning_rate * min(rise, fall)
         total = 0.0
         # One at a time, so that nothing is padded.

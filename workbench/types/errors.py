@@ -49,7 +49,8 @@ def innermost(message: str) -> tuple[str, str]:
     """The last subject and the problem of a message that `about` made, also where several are nested."""
     subject = ""
     while isinstance(message, Message) and message.code == "common.about":
-        subject, message = message.params["subject"], message.params["problem"]
+        subject = message.params["subject"]
+        message = message.params["problem"]
     return subject, message
 
 

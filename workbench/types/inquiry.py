@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from workbench.messages.stored import Worded
+from workbench.messages.stored import ModelWithMessages
 
 TrialResult = Literal["removes", "moves", "stays", "untested", "unfinished", "skipped"]
 """`moves` is a cut that came later with a larger cap, and `untested` a change whose reruns got no answer.
@@ -14,7 +14,7 @@ TrialResult = Literal["removes", "moves", "stays", "untested", "unfinished", "sk
 """
 
 
-class TrialSummary(Worded):
+class TrialSummary(ModelWithMessages):
     """One change to the request, and what came of it."""
 
     suspect: str
@@ -39,7 +39,7 @@ class ProvenStop(BaseModel):
     """A rerun wrote the run's very text and then this string. Otherwise its words differed."""
 
 
-class Inquiry(Worded):
+class Inquiry(ModelWithMessages):
     created: datetime | None = None
     """Earlier releases stored neither when a search began nor where it was sent."""
     url: str = ""

@@ -13,7 +13,8 @@ Migration = Callable[[Json], Json]
 
 def migrated(values: Mapping[str, Any], migrations: Sequence[Migration]) -> Json:
     """The first migration leads from format 1 to 2, and so on. Raises InputError for a format beyond the last."""
-    current, latest = dict(values), len(migrations) + 1
+    current = dict(values)
+    latest = len(migrations) + 1
     found = current.get("format", 1)
     if type(found) not in (int, float) or found < 1 or found % 1:
         raise InputError(about("format", say("storage.no_format")))

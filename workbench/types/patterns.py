@@ -4,7 +4,8 @@ from functools import lru_cache
 
 import regex
 
-_WORD, _SPACE = "A-Za-z0-9_", r"\t\n\v\f\r\p{Zs}\u2028\u2029\ufeff"
+_WORD = "A-Za-z0-9_"
+_SPACE = r"\t\n\v\f\r\p{Zs}\u2028\u2029\ufeff"
 _EDGE = rf"(?<=[{_WORD}])(?![{_WORD}])|(?<![{_WORD}])(?=[{_WORD}])"
 _CLASSES = {"d": "0-9", "w": _WORD, "s": _SPACE}
 _ELSEWHERE = {
@@ -43,7 +44,8 @@ def _in_set(match: regex.Match[str]) -> str:
 
 
 def _escape(token: str) -> str:
-    letter, rest = token[1], token[2:]
+    letter = token[1]
+    rest = token[2:]
     if letter.lower() in _CLASSES:
         return f"[{'^' if letter.isupper() else ''}{_CLASSES[letter.lower()]}]"
     if letter == "k" and rest:

@@ -336,7 +336,8 @@ class Preset(Section):
     @classmethod
     def stored(cls, values: Mapping[str, Any]) -> tuple[Self, Json]:
         """From a record, which must open: the preset, and by dotted path the settings that no longer fit it."""
-        kept, lost = deepcopy(_up_to_date(values)), Json()
+        kept = deepcopy(_up_to_date(values))
+        lost = Json()
         while True:
             try:
                 return cls.model_validate(kept), lost
@@ -370,7 +371,8 @@ class Preset(Section):
 
     def filled(self) -> Self:
         """A copy in which each `{{name}}` is its value. It declares no variables, so nothing is replaced twice."""
-        prompt, values = self.prompt, self.variables
+        prompt = self.prompt
+        values = self.variables
         examples = [Example(**fill_all(example.model_dump(), values)) for example in prompt.examples]
         messages = [
             ChatMessage(**fill_all(message.model_dump(exclude={"verbatim"}), {} if message.verbatim else values))

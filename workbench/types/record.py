@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from pydantic_core import from_json
 
 from workbench.messages import say
-from workbench.messages.stored import Worded
+from workbench.messages.stored import ModelWithMessages
 from workbench.types.errors import InputError, name_the_field
 from workbench.types.inquiry import Inquiry
 from workbench.types.migrations import Migration, migrated
@@ -30,7 +30,7 @@ Api = Literal["chat", "ollama-chat", "ollama-generate", "responses", "anthropic"
 Part = Literal["contract", "few-shot", "tools", "schema", "messages", "input", "re-sent", "template"]
 
 
-class Finding(Worded):
+class Finding(ModelWithMessages):
     code: Code
     message: str
     layer: Layer
@@ -42,7 +42,7 @@ class Finding(Worded):
     end: int | None = None
 
 
-class Stage(Worded):
+class Stage(ModelWithMessages):
     """One step of the parser's fallback chain."""
 
     name: StageName
@@ -93,7 +93,7 @@ class Parts:
     """A lone closer would make reasoning of the text before it, if the template were known to open it."""
 
 
-class Diagnosis(Worded):
+class Diagnosis(ModelWithMessages):
     outcome: Outcome
     calls: list[Call] = []
     data: Any = None
@@ -128,7 +128,7 @@ class Usage(BaseModel):
         return bool(self.reasoning_tokens and self.reasoning_tokens >= 0.95 * (self.completion_tokens or 0))
 
 
-class Failure(Worded):
+class Failure(ModelWithMessages):
     """An HTTP error, an error event, or a crash of the local model."""
 
     message: str
@@ -138,7 +138,7 @@ class Failure(Worded):
     retry_after: float | None = None
 
 
-class Signals(Worded):
+class Signals(ModelWithMessages):
     """What the backend saw of a round's end. Evidence only: `Ending` is the verdict."""
 
     finish_reason: str | None = None
@@ -161,7 +161,7 @@ class Signals(Worded):
     usage: Usage | None = None
 
 
-class Ending(Worded):
+class Ending(ModelWithMessages):
     cause: Cause
     raw: str | None = None
     """The backend's own word."""
@@ -175,7 +175,7 @@ class Ending(Worded):
     """A rerun without the stop string went on, so the string cut the answer short."""
 
 
-class Budget(Worded):
+class Budget(ModelWithMessages):
     """Where the window went, as counted before sending."""
 
     window: int | None = None
@@ -193,7 +193,7 @@ class Budget(Worded):
         return sum(self.parts.values())
 
 
-class Seam(Worded):
+class Seam(ModelWithMessages):
     """How a continuation met the text before it."""
 
     by: Resume
@@ -224,7 +224,7 @@ class Token(BaseModel):
     alternatives: list[tuple[str, float]] = []
 
 
-class Round(Worded):
+class Round(ModelWithMessages):
     """One model call."""
 
     attempt: int = 1
@@ -306,7 +306,7 @@ class Fact(BaseModel):
     end: int | None = None
 
 
-class Capture(Worded):
+class Capture(ModelWithMessages):
     """Where an imported or proxied exchange came from, and how far it can be trusted."""
 
     form: str = ""
@@ -369,7 +369,7 @@ def _new_id() -> str:
     return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4)}"
 
 
-class Run(Worded):
+class Run(ModelWithMessages):
     format: Literal[1] = 1
     id: str = Field(default_factory=_new_id)
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
@@ -460,7 +460,8 @@ class Run(Worded):
     def _up_to_date(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
         if not isinstance(given, dict):
             return validate(given)
-        values, lost = migrated(given, MIGRATIONS) if "format" in given else dict(given), Json()
+        values = migrated(given, MIGRATIONS) if "format" in given else dict(given)
+        lost = Json()
         if isinstance(values.get("preset"), dict):
             values["preset"], lost = Preset.stored(values["preset"])
         run = validate(values)

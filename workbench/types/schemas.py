@@ -64,7 +64,8 @@ def readable_schema(schema: Any) -> Json:
     """Somebody else's schema, which cannot be refused. Its unsound parts are taken out, and listed in it."""
     try:
         text = json.dumps(schema)
-        readable, left_out = json.loads(text), []
+        readable = json.loads(text)
+        left_out = []
         while isinstance(readable, dict) and (unsound := _unsound_parts(text)):
             left_out += [part.place for part in unsound]
             for part in unsound:
@@ -148,7 +149,8 @@ def _take_out(schema: Json, path: tuple[str | int, ...]) -> None:
             if step not in holder:
                 return
             steps.append((holder, step, in_table))
-        holder, in_table = holder[step], step in TABLES and not in_table
+        holder = holder[step]
+        in_table = step in TABLES and not in_table
     for holder, key, in_table in steps[-1:]:
         if in_table:
             holder[key] = {}

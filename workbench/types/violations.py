@@ -44,7 +44,8 @@ def unchecked(schema: Json) -> tuple[Message, ...]:
 
 @lru_cache(maxsize=1024)
 def _unchecked(schema_text: str) -> tuple[Message, ...]:
-    schema, patterns = json.loads(schema_text), list[str]()
+    schema = json.loads(schema_text)
+    patterns = list[str]()
 
     def collected(inner: Json) -> Json:
         patterns.extend([inner.get("pattern", ""), *inner.get("patternProperties", ())])
@@ -61,7 +62,9 @@ def _unchecked(schema_text: str) -> tuple[Message, ...]:
 
 def _worded(error: Any) -> str:
     """The usual faults have an entry in the catalogue, and the others keep jsonschema's words."""
-    keyword, rule, schema = error.validator, error.validator_value, error.schema
+    keyword = error.validator
+    rule = error.validator_value
+    schema = error.schema
     if keyword == "required" and isinstance(rule, list):
         return say("schemas.broken.required", name=next(name for name in rule if error.message.startswith(repr(name))))
     if keyword == "additionalProperties" and "patternProperties" not in schema:

@@ -61,7 +61,8 @@ class History(Panel):
         self._alarm_at = monitor.CUT_SHARE, monitor.LEAST_CALLS
 
     def changed(self, name: str) -> None:
-        self.offset, self.problem = 0, None
+        self.offset = 0
+        self.problem = None
         # No run is both, so ticking one of these clears the other.
         if name in _OPPOSITES and self.flag(name):
             self.fields[_OPPOSITES[name]] = False

@@ -19,7 +19,8 @@ class Tour(Panel):
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk, "tour", speed="4")
         self.view = RunView(desk, "tour.run", share=False)
-        self.place, self.is_live = 0, False
+        self.place = 0
+        self.is_live = False
 
     def context(self) -> dict[str, Any]:
         scenes, unread = read_tour()
@@ -42,7 +43,8 @@ class Tour(Panel):
     @action
     def go(self, place: int) -> None:
         self.view.stop()
-        self.place, self.is_live = max(0, min(place, len(_steps(read_tour().scenes)) - 1)), False
+        self.place = max(0, min(place, len(_steps(read_tour().scenes)) - 1))
+        self.is_live = False
 
     @action
     def step(self, by: int) -> None:

@@ -49,7 +49,8 @@ def window_chart(run: Run) -> go.Figure:
         if any(tokens := [share.get(part, 0) for share in shares]):
             name = shown(say(f"chart.part.{part}"))
             # A bar may be too narrow for its number, so the legend has it too.
-            least, most = min(filter(None, tokens)), max(tokens)
+            least = min(filter(None, tokens))
+            most = max(tokens)
             figure.add_bar(
                 name=f"{name} {most:,}" if least == most else f"{name} {least:,}–{most:,}",
                 x=tokens,
@@ -74,7 +75,8 @@ def growth_chart(run: Run) -> go.Figure:
     lines: dict[str, list[tuple[float | None, float | None, str]]] = {"cap": [], "window": []}
     latest: dict[str, str] = {}
     for round_, began in zip(run.rounds, accumulate((r.seconds for r in run.rounds), initial=0.0), strict=False):
-        budget, points = round_.budget, _growth(round_, max(2, _MOST_POINTS // len(run.rounds)))
+        budget = round_.budget
+        points = _growth(round_, max(2, _MOST_POINTS // len(run.rounds)))
         prompt = round_.usage.prompt_tokens or budget.prompt
         for name, limit, base in (("cap", budget.cap, 0), ("window", budget.window, prompt)):
             if limit:

@@ -50,7 +50,9 @@ def outlook(turns: Sequence[Run]) -> Outlook | None:
 
 def conversation_chart(seen: Outlook) -> go.Figure:
     """The turns so far, then those to come. Where they are many, only the first few and the one that overflows."""
-    figure, count, last = new_figure(seen.sentence, 250), len(seen.used), seen.fills_in or 0
+    figure = new_figure(seen.sentence, 250)
+    count = len(seen.used)
+    last = seen.fills_in or 0
     ahead = list(range(count + 1, min(last, count + _MOST_TURNS_AHEAD))) + ([last] if last > count else [])
     expected = [round(seen.used[-1] + seen.growth * (turn - count)) for turn in ahead]
     series = (("so_far", range(1, count + 1), seen.used, "contract"), ("expected", ahead, expected, "margin"))

@@ -21,12 +21,14 @@ def text_changes(before: str, after: str) -> list[TextChange]:
     old, new = (re.findall(r" ?[A-Za-z0-9_]+|.", text, re.DOTALL) for text in (before, after))
     common = shared_length(old, new)
     changes: list[TextChange] = [("same", "".join(old[:common]))]
-    old, new = old[common:], new[common:]
+    old = old[common:]
+    new = new[common:]
     if max(len(old), len(new)) > _MOST_WORDS:
         changes += [("removed", "".join(old)), ("added", "".join(new))]
     else:
         for tag, i, j, k, m in SequenceMatcher(None, old, new).get_opcodes():
-            gone, come = "".join(old[i:j]), "".join(new[k:m])
+            gone = "".join(old[i:j])
+            come = "".join(new[k:m])
             changes += [("same", gone)] if tag == "equal" else [("removed", gone), ("added", come)]
     return [change for change in changes if change[1]]
 

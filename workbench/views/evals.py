@@ -35,11 +35,14 @@ FigurePart = Literal["all", "counts", "headline", "detail"]
 def as_html(outcome: Measurement, *, can_act: bool, part: FigurePart = "all") -> Markup:
     """With `can_act`, a case is a button that opens its run."""
     tuning = outcome if isinstance(outcome, Tuning) else None
-    differences, conclusions = [], []
+    differences = []
+    conclusions = []
     if isinstance(outcome, Comparison):
-        differences, conclusions = outcome.differences, outcome.conclusions()
+        differences = outcome.differences
+        conclusions = outcome.conclusions()
     elif tuning:
-        differences, conclusions = [tuning.difference] if tuning.difference else [], tuning.advice()
+        differences = [tuning.difference] if tuning.difference else []
+        conclusions = tuning.advice()
     html = render(
         "suites/figures",
         conclusions=conclusions,
@@ -64,10 +67,8 @@ def chart_of(outcome: Measurement) -> go.Figure:
 def as_report(outcome: Measurement) -> str:
     """One HTML file. With too few cases for figures to mean much, it also holds every reply."""
     evaluations = [report.evaluation for report in reports_of(outcome)]
-    html, title = (
-        as_html(outcome, can_act=False),
-        say("figures.report", suite=evaluations[0].suite if evaluations else ""),
-    )
+    html = as_html(outcome, can_act=False)
+    title = say("figures.report", suite=evaluations[0].suite if evaluations else "")
     if evaluations and evaluations[0].planned < ENOUGH_CASES:
         columns = {one.label: dict(one.placed_results()) for one in evaluations}
         html = Markup(render("suites/replies", columns=columns, cases=evaluations[0].planned, find=Store().find)) + html
@@ -78,7 +79,8 @@ def _rates(columns: Sequence[tuple[str, Figures]]) -> go.Figure:
     figure = new_figure(shown(say("figures.rates")), 280)
     for rate, colour in _BARS.items():
         known = [(at, one.estimates[rate]) for at, (_, one) in enumerate(columns) if rate in one.estimates]
-        above, below = [e.high - e.value for _, e in known], [e.value - e.low for _, e in known]
+        above = [e.high - e.value for _, e in known]
+        below = [e.value - e.low for _, e in known]
         figure.add_bar(
             name=shown(TITLES[rate]),
             x=[at for at, _ in known],

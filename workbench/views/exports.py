@@ -115,7 +115,8 @@ def _planned(preset: Preset, run: Run) -> Json:
 
 
 def _shell_script(request: Json, api: Api, server: str, refusal: str, variables: dict[str, str]) -> str:
-    shape, names = APIS[api], {name: "VAR_" + re.sub(r"[^A-Z0-9]", "_", name.upper()) for name in variables}
+    shape = APIS[api]
+    names = {name: "VAR_" + re.sub(r"[^A-Z0-9]", "_", name.upper()) for name in variables}
     names = names if len({*names.values()}) == len(names) else {name: f"VAR_{at}" for at, name in enumerate(names, 1)}
     slots = "|".join(map(re.escape, variables)) or "(?!)"
     return _script(

@@ -50,7 +50,8 @@ def round_name(round_: Round, number: int) -> str:
 def arrivals(run: Run | None) -> list[tuple[float, int]]:
     """How many characters of the answer had come by when. The wait for the first token is left out."""
     times: list[tuple[float, int]] = []
-    began, chars = 0.0, 0
+    began = 0.0
+    chars = 0
     for placed in answer_rounds(run.rounds if run else []):
         chars += len(placed.round.prefill)
         for seconds, _, added in placed.round.chunks:

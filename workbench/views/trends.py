@@ -39,7 +39,8 @@ def trend_chart(runs: Sequence[Summary], measure: str, by: GroupBy, zone: tzinfo
     if measure == "causes":
         for at, cause in enumerate(sorted({run.cause for run in runs})):
             counts = Counter(period_of[run.created] for run in runs if run.cause == cause)
-            name, pattern = shown(say(f"view.cause.{cause}")), _PATTERNS[at % len(_PATTERNS)]
+            name = shown(say(f"view.cause.{cause}"))
+            pattern = _PATTERNS[at % len(_PATTERNS)]
             figure.add_bar(
                 name=name, x=[*counts], y=[*counts.values()], marker_pattern_shape=pattern, texttemplate="%{y}"
             )

@@ -26,7 +26,8 @@ class AnthropicReply(Translator):
         return "whole" if is_message else None
 
     def chunks(self, body: Json) -> Iterator[Json]:
-        index, delta = count(body.get("index")), table(body.get("delta"))
+        index = count(body.get("index"))
+        delta = table(body.get("delta"))
         match body.get("type"):
             case "message_start":
                 self._usage = table(table(body.get("message")).get("usage"))

@@ -29,7 +29,8 @@ def failure_in(body: Any) -> Failure:
     message = next(filter(None, map(string, said)), "") or string(json.dumps(body, ensure_ascii=False))
     if upstream := string(table(error.get("metadata")).get("raw")):
         message = f"{message}: {upstream}"
-    code, place = error.get("code"), invalid.get("loc")
+    code = error.get("code")
+    place = invalid.get("loc")
     numbers = (int(string(code)) if re.fullmatch("[0-9]{3}", string(code)) else count(code), count(error.get("status")))
     names = (code, error.get("type"), error.get("status"))
     return Failure(

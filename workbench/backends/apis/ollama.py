@@ -56,7 +56,8 @@ def _messages(request: Json) -> list[Json]:
     for turn in tables(request.get("messages")):
         functions = [(call.get("id"), table(call.get("function"))) for call in tables(turn.get("tool_calls"))]
         calls = [earlier_call(id, function.get("name"), function.get("arguments")) for id, function in functions]
-        role, text = turn.get("role"), text_of(turn.get("content"))
+        role = turn.get("role")
+        text = text_of(turn.get("content"))
         answered = turn.get("tool_call_id") or turn.get("tool_name")
         messages += [tool_result(answered, text)] if role == "tool" else spoken(role, text, calls)
     return messages

@@ -84,12 +84,15 @@ class ResponseReader:
         items += self._read(self._framing.close()) + self._chunks.close()
         if self._unfinished and not broke:
             broke = say("backends.reply.half_an_object")
-        failure, raw = self._final_failure(whole=not broke and not cancelled_by), "".join(self._raw)
+        failure = self._final_failure(whole=not broke and not cancelled_by)
+        raw = "".join(self._raw)
         for choice, signals in self._chunks.signals().items():
             signals.done |= self._done
             signals.failure = signals.failure or failure
-            signals.broke, signals.timed_out = broke, timed_out
-            signals.silence, signals.cancelled_by = silence, cancelled_by
+            signals.broke = broke
+            signals.timed_out = timed_out
+            signals.silence = silence
+            signals.cancelled_by = cancelled_by
             items.append(Report(signals, raw=raw, choice=choice))
         return items
 
@@ -128,7 +131,8 @@ class ResponseReader:
             places = (body, table(body.get("message")), table(body.get("response")))
             self.first = next((place for place in places if model_in(place)), {})
         if not self.api and (api := api_of_reply(body)):
-            self._api, self._translator = api, APIS[api].translator()
+            self._api = api
+            self._translator = APIS[api].translator()
         chunks = self._translator.chunks(body) if self._translator else [body]
         deltas = [delta for chunk in chunks for delta in self._chunks.read(chunk)]
         if self._on_object and body:
@@ -136,10 +140,12 @@ class ResponseReader:
         return deltas
 
     def _fail(self, failure: Failure) -> None:
-        self._failure, self.finished = failure, True
+        self._failure = failure
+        self.finished = True
 
     def _final_failure(self, *, whole: bool) -> Failure | None:
-        failure, refused = self._failure, self._status >= 300
+        failure = self._failure
+        refused = self._status >= 300
         if not failure and self._foreign and (refused or (whole and not self._chunks.has_choices)):
             failure = failure_in(self._foreign.value)
             if self._foreign.kind == "stray":

@@ -56,5 +56,6 @@ def is_request(body: Json) -> bool:
 def with_window(request: Json, api: Api, size: int) -> tuple[Json, Api]:
     """The request with a window of its own, for a server whose capabilities have `window_per_request`."""
     if not APIS[api].paths("window"):
-        request, api = ollama.from_chat(APIS[api].as_chat(request)), "ollama-chat"
+        request = ollama.from_chat(APIS[api].as_chat(request))
+        api = "ollama-chat"
     return APIS[api].with_setting(request, "window", size), api

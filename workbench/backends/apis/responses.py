@@ -30,7 +30,9 @@ class ResponsesReply(Translator):
         return "whole" if is_whole else None
 
     def chunks(self, body: Json) -> Iterator[Json]:
-        kind, index, item = string(body.get("type")), count(body.get("output_index", 0)), table(body.get("item"))
+        kind = string(body.get("type"))
+        index = count(body.get("output_index", 0))
+        item = table(body.get("item"))
         if kind in _DELTA_FIELDS:
             self._streamed.add(index)
             yield written(0, **{_DELTA_FIELDS[kind]: body.get("delta")})

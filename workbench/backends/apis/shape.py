@@ -100,7 +100,8 @@ class ApiShape:
         """The request as a chat completion. One that is already keeps all its fields."""
         if self.name == "chat" and "messages" in request:
             return request
-        schema, stop = self.schema(request), self.setting(request, "stop")
+        schema = self.schema(request)
+        stop = self.setting(request, "stop")
         chat = {
             "model": request.get("model"),
             "messages": self.messages(request),

@@ -68,7 +68,8 @@ class LarkRules:
 
 class ArgumentRules:
     def __init__(self, rules: LarkRules, parameters: Json) -> None:
-        self._rules, self._root = rules, parameters
+        self._rules = rules
+        self._root = parameters
         self._free: dict[Bracketed, str] = {}
 
     def written_as(self, notation: Bracketed | Tagged) -> str:
@@ -84,13 +85,16 @@ class ArgumentRules:
         """In the schema's order, with the separator only between those that are there."""
         first = later = ""
         for key, member in reversed(members.items()):
-            member, separated = self._rules.add(member), self._rules.literal(separator)
+            member = self._rules.add(member)
+            separated = self._rules.literal(separator)
             if key in required:
-                first, later = f"{member} {later}", f"{separated} {member} {later}"
+                first = f"{member} {later}"
+                later = f"{separated} {member} {later}"
             else:
                 first = f"{member} {later} | {first}" if first else f"({member} {later})?"
                 later = f"({separated} {member})? {later}"
-            first, later = self._rules.add(first), self._rules.add(later)
+            first = self._rules.add(first)
+            later = self._rules.add(later)
         return first
 
     def _choices(self, schema: Any, depth: int) -> list[Json]:
@@ -108,7 +112,8 @@ class ArgumentRules:
         return [schema | {"type": kind} for kind in (kinds if isinstance(kinds, list) else [kinds])]
 
     def _tagged(self, key: str, schema: Any, tagged: Tagged) -> str:
-        choices, ways = self._choices(schema, 0) or [{"type": "string"}], []
+        choices = self._choices(schema, 0) or [{"type": "string"}]
+        ways = []
         free_text = [choice for choice in choices if choice["type"] == "string" and "const" not in choice]
         bare = tagged.strings != "quoted"
         # Bare text can spell any other value too.
@@ -116,7 +121,8 @@ class ArgumentRules:
             opener, closer = tagged.tags(key, choice["type"])
             if bare and choice in free_text:
                 self._rules.unenforced |= choice.keys() & _JSON_ONLY
-                value, closer = self._rules.until(closer.rstrip()), closer[len(closer.rstrip()) :]
+                value = self._rules.until(closer.rstrip())
+                closer = closer[len(closer.rstrip()) :]
             elif "const" in choice:
                 value = self._rules.literal(tagged.value(choice["const"]))
             elif choice["type"] in ("array", "object") and tagged.lists == JSON:
@@ -139,7 +145,8 @@ class ArgumentRules:
         return self._free[notation]
 
     def _one_type(self, schema: Json, notation: Bracketed, depth: int) -> str:
-        rules, kind = self._rules, schema["type"]
+        rules = self._rules
+        kind = schema["type"]
         if constants := [schema["const"]] if "const" in schema else _CONSTANTS.get(kind):
             return f"({' | '.join(rules.literal(notation.value(constant)) for constant in constants)})"
         if kind in ("integer", "number") or (kind == "string" and notation.quote == '"'):
@@ -155,7 +162,8 @@ class ArgumentRules:
         return f"{rules.literal(notation.quote)} {rules.until(notation.quote)}"
 
     def _object(self, schema: Json, notation: Bracketed, depth: int) -> str:
-        rules, nested = self._rules, depth > 0
+        rules = self._rules
+        nested = depth > 0
         opener, closer = map(quoted, "{}" if nested else notation.brackets)
         if nested and not schema.get("properties"):
             before, _, after = notation.label("KEY", nested=True).partition("KEY")

@@ -54,7 +54,8 @@ class LocalBackend:
         """The child, once it has loaded the model."""
         self._loaded: Loaded | None = None
         # Plain locks, because the steps of one generator may run on different threads.
-        self._starting, self._running = Lock(), Lock()
+        self._starting = Lock()
+        self._running = Lock()
 
     @property
     def model(self) -> ModelInfo:
@@ -167,7 +168,8 @@ class LocalBackend:
         try:
             loading = Loading(settings=self._settings, plain_kernels=LocalBackend._plain_kernels)
             if loaded := (yield from _load(child, loading, stop)):
-                self._loaded, self._ready = loaded, child
+                self._loaded = loaded
+                self._ready = child
         except WorkbenchError:
             if loading.plain_kernels or not child.met_illegal_instruction:
                 raise
@@ -211,7 +213,8 @@ def _push(bias: Bias, thinking: grammar.Thinking | None) -> Push:
 
 def _load(child: Child, loading: Loading, stop: Event) -> Generator[Progress, None, Loaded | None]:
     """Yields each new step at once, and the latest one every tick. None if stopped."""
-    progress, last_yield = Progress(say("local.starting")), 0.0
+    progress = Progress(say("local.starting"))
+    last_yield = 0.0
     with child.job("load", encoded(loading)) as (_, answers):
         while not stop.is_set():
             try:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from workbench.messages.stored import Worded
+from workbench.messages.stored import ModelWithMessages
 from workbench.types.preset import BackendSettings, Decode, Section
 from workbench.types.record import Signals, Token, Usage
 
@@ -46,7 +46,7 @@ class Loading(BaseModel):
     """Leave out the kernels that need the weights rearranged for this processor, such as those for AMX."""
 
 
-class Loaded(Worded):
+class Loaded(ModelWithMessages):
     """What the parent needs to know of the model."""
 
     path: str
@@ -105,7 +105,7 @@ class Counting(BaseModel):
     """Tokens to spell out."""
 
 
-class ChildAnswer(Worded):
+class ChildAnswer(ModelWithMessages):
     """Only the fields that suit the job are set. One with none set is a sign of life."""
 
     number: int = 0

@@ -18,7 +18,8 @@ _SECONDS_TO_CONFIRM_A_STOP = 0.2
 
 class Relay:
     def __init__(self, child: Child, settings: BackendSettings) -> None:
-        self._child, self._settings = child, settings
+        self._child = child
+        self._settings = settings
         self._ids: list[int] = []
         self._texts: list[str] = []
         self._tokens: list[Token] = []
@@ -36,7 +37,8 @@ class Relay:
 
     def _follow(self, request: Request, stop: Event) -> Generator[Delta, None, Signals]:
         with self._child.job("round", encoded(request)) as (number, answers):
-            heard, give_up = time.monotonic(), None
+            heard = time.monotonic()
+            give_up = None
             try:
                 while give_up is None or time.monotonic() < give_up:
                     if stop.is_set() and give_up is None:
@@ -72,5 +74,6 @@ class Relay:
 
     def _delta(self) -> Delta:
         delta = Delta("text", "".join(self._texts), tokens=self._tokens)
-        self._texts, self._tokens = [], []
+        self._texts = []
+        self._tokens = []
         return delta

@@ -44,7 +44,8 @@ class ChatPrompt:
     """Raises InputError for a template that fails."""
 
     def __init__(self, turn: Turn, model: Loaded) -> None:
-        self._turn, self._model = turn, model
+        self._turn = turn
+        self._model = model
         self._tools = turn.tools if turn.tool_choice != "none" else []
         self._source = turn.template or (model.tool_template if self._tools else None) or model.template or FALLBACK
         self._messages = [_for_templates(message) for message in turn.messages]
@@ -61,7 +62,8 @@ class ChatPrompt:
     @cached_property
     def thinking(self) -> Thinking | None:
         """How the reply may begin with reasoning: the prompt has opened a block, or the model may open one."""
-        taught, constraint = self._taught, self._turn.constraint
+        taught = self._taught
+        constraint = self._turn.constraint
         history = self._try(self._messages, self._tools, add_generation_prompt=False) or self._rendered
         cue = self._rendered[shared_length(history, self._rendered) :]
         for markers in [taught.reasoning, *REASONING] if taught.reasoning else REASONING:

@@ -89,7 +89,8 @@ class ServerBackend(KnownServer):
         return super().render(turn)
 
     def stream(self, request: Json, stop: Event, api: Api = "chat") -> Generator[Delta | Progress | Report]:
-        settings, shape = self.settings, APIS[api]
+        settings = self.settings
+        shape = APIS[api]
         with closing(stream_round(self._endpoint, shape, settings.model, request, settings.timeout, stop)) as items:
             for item in items:
                 if stop.is_set() and (counter := self._counter):
@@ -101,7 +102,8 @@ class ServerBackend(KnownServer):
 
     def _loaded_window(self, report: Report, stop: Event) -> int | None:
         """Each request may load the model anew, with another window."""
-        profile, came_to_an_end = self.known.profile, report.signals.finish_reason
+        profile = self.known.profile
+        came_to_an_end = report.signals.finish_reason
         if not profile.loads_on_request or self.settings.context or not came_to_an_end or stop.is_set():
             return None
         window = Probe(self.settings, self._endpoint.key, stop).window(profile)

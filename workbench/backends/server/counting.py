@@ -32,12 +32,15 @@ class ServerCounter:
 
     def __init__(self, model: str, endpoint: Endpoint, tokenizer: Tokenizer) -> None:
         self.silent = False
-        self._model, self._endpoint, self._tokenizer = model, endpoint, tokenizer
+        self._model = model
+        self._endpoint = endpoint
+        self._tokenizer = tokenizer
         self.count = lru_cache(maxsize=256)(self._count)
 
     def render(self, request: Json) -> tuple[str | None, int]:
         """The prompt, where the server shows it, and its number of tokens."""
-        tokenizer, fields = self._tokenizer, {name: request[name] for name in _PROMPT_FIELDS if name in request}
+        tokenizer = self._tokenizer
+        fields = {name: request[name] for name in _PROMPT_FIELDS if name in request}
         if tokenizer.template_path:
             if not (prompt := string(self._post(tokenizer.template_path, fields).get("prompt"))):
                 raise NoCount

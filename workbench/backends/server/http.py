@@ -49,7 +49,9 @@ class HttpCall:
     """A POST of `body`, or a GET without one. Nothing is retried and no redirect is followed."""
 
     def __init__(self, url: str, headers: dict[str, str], body: Json | None = None) -> None:
-        self._url, self._headers, self._body = url, headers, body
+        self._url = url
+        self._headers = headers
+        self._body = body
         self._items: Queue[Head | bytes | End] = Queue(maxsize=256)
         self._closed = Event()
         self._lock = Lock()
@@ -171,7 +173,9 @@ def fetch(
     endpoint: Endpoint, path: str, body: Json | None = None, *, seconds: float, stop: Event | None = None
 ) -> HttpAnswer:
     """A small request beside the rounds, given up after `seconds` in all or on `stop`."""
-    deadline, head, content = monotonic() + seconds, None, bytearray()
+    deadline = monotonic() + seconds
+    head = None
+    content = bytearray()
     with closing(HttpCall(endpoint.url_of(path), endpoint.headers(), body)) as exchange:
         for item in exchange:
             if isinstance(item, Head):

@@ -36,7 +36,8 @@ def key_for(settings: BackendSettings) -> str | None:
     """The key in the variable that the settings name; else in the vendor's usual one, on the vendor's own host."""
     if not settings.base_url:
         return None
-    server, name = origin(settings.base_url), settings.api_key_env
+    server = origin(settings.base_url)
+    name = settings.api_key_env
     if not name:
         return checked_key(os.environ.get(_VENDOR_VARIABLES.get(server, "")))
     usual_name = "OPENAI_API_KEY" if name.startswith("OPENAI_") else name

@@ -22,7 +22,9 @@ _MARK = "prefill-probe"
 
 class Probe:
     def __init__(self, settings: BackendSettings, key: str | None, stop: Event) -> None:
-        self._settings, self._endpoint, self._stop = settings, Endpoint(settings.base_url, key), stop
+        self._settings = settings
+        self._endpoint = Endpoint(settings.base_url, key)
+        self._stop = stop
         self._answers: dict[str, HttpAnswer] = {}
         self._silent = False
 

@@ -59,7 +59,8 @@ _QUIRKS: tuple[tuple[tuple[str, ...], str, dict[str, Any]], ...] = (
 
 @lru_cache(maxsize=64)
 def profile_for(server: str, model: str) -> Profile:
-    profile, name = PROFILES[server], model.rpartition("/")[2].lower()
+    profile = PROFILES[server]
+    name = model.rpartition("/")[2].lower()
     for servers, pattern, differences in _QUIRKS:
         if server in servers and re.match(pattern, name):
             profile = replace(profile, **differences)

@@ -19,7 +19,9 @@ class ServerRequest:
     """What the server is known to refuse is left out of `body`. The preset's extra fields are laid over it."""
 
     def __init__(self, turn: Turn, settings: BackendSettings, known: Knowledge) -> None:
-        self._turn, self._profile, self._model = turn, known.profile, settings.model
+        self._turn = turn
+        self._profile = known.profile
+        self._model = settings.model
         self._renamed = {} if self._profile.any_tool_name else plain_names(names_of(turn.tools))
         self.warnings: list[str] = []
         self.body: Json = {"model": settings.model, "messages": [*map(self._message, turn.messages)]}
@@ -71,7 +73,8 @@ class ServerRequest:
         return tool_or_call | {"function": function | {"name": plain}} if plain else tool_or_call
 
     def _add_parameters(self, extra: Json) -> None:
-        profile, decode = self._profile, self._turn.decode
+        profile = self._profile
+        decode = self._turn.decode
         for name, value in decode.model_dump().items():
             if value in (None, [], "auto"):
                 continue
@@ -110,7 +113,8 @@ class ServerRequest:
             self._warn("tool_choice", choice=choice, model=self._model)
 
     def _add_template(self) -> None:
-        turn, profile = self._turn, self._profile
+        turn = self._turn
+        profile = self._profile
         if turn.template and profile.takes_template:
             self.body["chat_template"] = turn.template
             self._warn("untrusted_template")
@@ -131,7 +135,9 @@ class ServerRequest:
             self.body |= {"logprobs": True, "top_logprobs": _ALTERNATIVES}
 
     def _add_constraint(self, constraint: Constraint) -> None:
-        turn, formats, schema = self._turn, self._profile.formats, constraint.schema
+        turn = self._turn
+        formats = self._profile.formats
+        schema = constraint.schema
         is_object = schema.get("type") == "object" and not schema.keys() & {"anyOf", "oneOf", "allOf"}
         if self.body.get("tool_choice") == "required":
             return

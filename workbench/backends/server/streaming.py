@@ -44,7 +44,10 @@ def _items(url: str, headers: dict[str, str], request: Json, timeout: float, sto
     if stop.is_set():
         yield Report(Signals(cancelled_by="user"))
         return
-    reader, fault, overdue, watch = None, "", "", _Watch(timeout)
+    reader = None
+    fault = ""
+    overdue = ""
+    watch = _Watch(timeout)
     cancelled_by: Literal["user", "client"] | None = None
     with closing(HttpCall(url, headers, request)) as exchange:
         for item in exchange:
@@ -58,8 +61,10 @@ def _items(url: str, headers: dict[str, str], request: Json, timeout: float, sto
             watch.note(deltas, heard=bool(item))
             if reader and (reader.finished or (reader.has_reasons and watch.trailer_is_over())):
                 break
-            endless, overdue = watch.endless(), watch.overdue()
-            fault, cancelled_by = endless or overdue, "user" if stop.is_set() else "client" if endless else None
+            endless = watch.endless()
+            overdue = watch.overdue()
+            fault = endless or overdue
+            cancelled_by = "user" if stop.is_set() else "client" if endless else None
             if fault or cancelled_by:
                 break
     silence = round(watch.silence(), 2)

@@ -87,12 +87,15 @@ class Account:
             round_.text = self._text() or round_.text
             round_.chunks = [(0.0, "text", len(round_.text))] if round_.text else []
         if not has_response:
-            round_.reasoning, round_.tool_calls = self._reasoning(), self._calls()
-            signals.refusal, signals.matched_stop = self.last("refusal"), self.last("matched_stop") or None
+            round_.reasoning = self._reasoning()
+            round_.tool_calls = self._calls()
+            signals.refusal = self.last("refusal")
+            signals.matched_stop = self.last("matched_stop") or None
         if (reasons := self._reasons()) and (
             counts("reason") or not has_response or signals.finish_reason == NO_REASON
         ):
-            signals.finish_reason, signals.native_reason = min(reasons, key=_mildness), None
+            signals.finish_reason = min(reasons, key=_mildness)
+            signals.native_reason = None
         # Without a reason, the counts in a stream are running ones, and do not show that it ended.
         lacks_counts = signals.finish_reason and not signals.usage
         if given := self._usage(_COUNTS if lacks_counts else [*filter(counts, _COUNTS)]):

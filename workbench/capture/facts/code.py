@@ -58,7 +58,8 @@ class _Resolver:
 
     def __init__(self, assigned: dict[str, Node]) -> None:
         self.missing: list[str] = []
-        self._assigned, self._left = assigned, _MOST_VALUES
+        self._assigned = assigned
+        self._left = _MOST_VALUES
 
     def value(self, node: Node, name: str, through: tuple[str, ...] = ()) -> Any:
         """`name` is its field, and `through` the variables that led to it. None where the paste does not show it."""

@@ -142,7 +142,9 @@ class _Reader:
     def __init__(self, text: str) -> None:
         self.found: list[Node] = []
         self.open: list[Node] = []
-        self._text, self._at, self._ends = text, 0, Ends(text)
+        self._text = text
+        self._at = 0
+        self._ends = Ends(text)
 
     def step(self) -> bool:
         """Reads one more piece. False at the text's end."""
@@ -166,7 +168,9 @@ class _Reader:
         return True
 
     def _labelled(self, label: str, separator: str) -> None:
-        text, key, after = self._text, plain(label.rpartition(".")[2] if label[0] != '"' else label), self._at
+        text = self._text
+        key = plain(label.rpartition(".")[2] if label[0] != '"' else label)
+        after = self._at
         at = self._at = _end_of(_BEFORE_A_VALUE, text, after)
         if opening := OPENING.match(text, at):
             node = self._quoted(opening, is_text=key in _TEXTS)
@@ -184,7 +188,9 @@ class _Reader:
             end = _end_of(_BARE, text, at)
             node = self._add(Node("bare", at, end, text[at:end]))
             self._at = end if self.open else at
-        node.label, node.key, node.separator = label, key, separator
+        node.label = label
+        node.key = key
+        node.separator = separator
 
     def _is_bare_text(self, key: str, at: int, *, is_tight: bool) -> bool:
         """Java prints a reply that is JSON as `content={"a": 1}`, which is text, and no part of the object."""
@@ -203,17 +209,20 @@ class _Reader:
 
     def _quoted(self, opening: re.Match[str], *, is_text: bool) -> Node:
         """Pieces joined by `+` or side by side are one text. A variable among them becomes `{{name}}`."""
-        node, pieces = Node("quoted", opening.end(), opening.end()), []
+        node = Node("quoted", opening.end(), opening.end())
+        pieces = []
         following: re.Match[str] | None = opening
         while following:
-            quote, prefix = following["quote"], following["prefix"].lower()
+            quote = following["quote"]
+            prefix = following["prefix"].lower()
             node.end, node.closed = self._ends.of_quoted(following.end(), quote, is_text=is_text)
             piece = self._text[following.end() : node.end]
             piece = piece if node.closed else piece.rstrip("\n")
             if "f" in prefix or quote == "`":
                 piece = _SLOT.sub(partial(_slot, quote=quote), piece)
             pieces.append(piece if "r" in prefix else unescaped(piece))
-            at, following = node.end + len(quote) * node.closed, None
+            at = node.end + len(quote) * node.closed
+            following = None
             while node.closed and not following and (joint := _JOINED.match(self._text, at)):
                 following = OPENING.match(self._text, joint.end())
                 if joint["variable"]:
@@ -248,7 +257,8 @@ class _Reader:
         del self.open[depth:]
 
     def _add(self, node: Node) -> Node:
-        node.parent, self._at = self.open[-1] if self.open else None, node.end
+        node.parent = self.open[-1] if self.open else None
+        self._at = node.end
         if node.parent and node.parent.bracket != "{":
             node.key = node.parent.key
         elif node.bracket == "{":

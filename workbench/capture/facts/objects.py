@@ -13,7 +13,9 @@ from workbench.types.record import Fact
 _Tags = frozenset[str]
 _KNOWN = frozenset().union(*FIELDS.values())
 _ROLES = ("role", "type", "messagetype")
-_CODE, _QUOTED, _CHUNK = "(code)", "(quoted)", "delta"
+_CODE = "(code)"
+_QUOTED = "(quoted)"
+_CHUNK = "delta"
 _AN_EXPRESSION = re.compile(r"\w*+\.[a-z_]{3,}[.\[(]")
 _SHORTENED_JSON = re.compile(rf"\s*[{{\[].*(?:{CUES['elision'].pattern})\s*", re.DOTALL)
 
@@ -56,7 +58,8 @@ class ObjectFacts:
                 self._visit(child, around | own)
 
     def _take(self, node: Node, around: _Tags) -> None:
-        key, text = node.key, "" if node.is_null else node.text
+        key = node.key
+        text = "" if node.is_null else node.text
         if node.kind == "quoted" and key in FIELDS["stop"] and text:
             self.facts.append(_fact("stop", node))
         elif node.kind == "quoted" and key in FIELDS["matched_stop"] and text and not self._holds_a_reason(node):
@@ -119,7 +122,8 @@ def _is_from_the_server(node: Node, around: _Tags) -> bool:
 
 def _call_in(node: Node) -> Iterator[Fact]:
     """As the name, a space and the arguments. A streamed piece has no name."""
-    name, arguments = node.child("name", "toolname"), node.child(*FIELDS["arguments"])
+    name = node.child("name", "toolname")
+    arguments = node.child(*FIELDS["arguments"])
     if not arguments or (not name and arguments.kind == "group"):
         return
     called = "" if not name or name.is_null else name.text

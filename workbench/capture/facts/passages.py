@@ -48,7 +48,9 @@ def plain_reply(text: str, evidence: Sequence[_Span], request_end: int | None) -
 
 class _Passages:
     def __init__(self, text: str, evidence: Sequence[_Span], request_end: int | None) -> None:
-        self._text, self._evidence, self._request_end = text, evidence, request_end
+        self._text = text
+        self._evidence = evidence
+        self._request_end = request_end
         self._fences = list(islice(_fences(text), _MOST_TRIED))
         self._is_alone = not evidence and request_end is None
 
@@ -147,7 +149,8 @@ class _Passages:
 
     def _before_evidence(self, start: int, end: int) -> int:
         """Where a passage ends if the facts that follow it are taken off. An object that holds them is no passage."""
-        text, at = self._text, bisect_left(self._evidence, (start, 0))
+        text = self._text
+        at = bisect_left(self._evidence, (start, 0))
         if at and self._evidence[at - 1][1] > start:
             return start
         if at == len(self._evidence) or self._evidence[at][0] >= end:
@@ -163,9 +166,11 @@ class _Passages:
 
 def _is_a_report(passage: str, *, wary: bool = True) -> bool:
     """Only the words before JSON and tags count, since a call may well mention an error."""
-    words, cues = passage[:_REPORT_CHARS], ["complaint", "machine", "remark"] if wary else ["complaint", "machine"]
+    words = passage[:_REPORT_CHARS]
+    cues = ["complaint", "machine", "remark"] if wary else ["complaint", "machine"]
     if _has_structure(words):
-        words, cues = re.split(r'<\W{0,2}\w|\{\s*"', words, maxsplit=1)[0], cues[:2]
+        words = re.split(r'<\W{0,2}\w|\{\s*"', words, maxsplit=1)[0]
+        cues = cues[:2]
     return any(CUES[cue].search(words) for cue in cues)
 
 

@@ -41,7 +41,8 @@ def read_facts(text: str, request: tuple[int, int] | None = None, *, wants_reply
     said = _outside([*phrased, *errors, *server_facts(text)], [request] if request else [])
     labelled = [*labelled_facts(text), *tabled_facts(text)]
     has_reason = any(fact.kind == "reason" for fact in labelled)  # A phrase gives one less surely.
-    outermost, stated = read_all(text), [*labelled, *(fact for fact in said if fact.kind != "reason" or not has_reason)]
+    outermost = read_all(text)
+    stated = [*labelled, *(fact for fact in said if fact.kind != "reason" or not has_reason)]
     objects = ObjectFacts(sorted(fact.start or 0 for fact in stated if fact.kind in _ENDINGS))
     objects.read(outermost)
     if any(fact.kind == "reply" for fact in objects.facts):
@@ -82,7 +83,8 @@ def by_reply(facts: Sequence[Fact]) -> list[list[Fact]]:
 def _outside(facts: Iterable[Fact], spans: Sequence[tuple[int, int]]) -> list[Fact]:
     """What a prompt or a reply says about errors and limits is no evidence."""
     ordered = sorted(spans)
-    starts, ends = [start for start, _ in ordered], list(accumulate((end for _, end in ordered), max))
+    starts = [start for start, _ in ordered]
+    ends = list(accumulate((end for _, end in ordered), max))
 
     def is_inside(fact: Fact) -> bool:
         start, end = _span(fact)

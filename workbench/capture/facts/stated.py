@@ -110,7 +110,8 @@ def _end_of(labelled: re.Match[str]) -> int:
 
 
 def _reason(found: re.Match[str]) -> str:
-    label, written = plain(found["label"]), found["value"].rstrip(".:").rpartition(".")[2].rpartition(":")[2]
+    label = plain(found["label"])
+    written = found["value"].rstrip(".:").rpartition(".")[2].rpartition(":")[2]
     word = re.sub(r"^(finish_|stop_)?reason_", "", to_snake(written).replace("-", "_"))
     if word.isdecimal():
         return NUMBERED_REASONS.get(int(word), "") if label == "finishreason" else ""

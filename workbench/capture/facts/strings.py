@@ -49,7 +49,8 @@ class Ends:
 
     def of_bare(self, start: int) -> int:
         """At the next field, or at the bracket that closes the object."""
-        end, depth = min(self._next(_END_OF_BARE, start), self._next(_END_OF_BLOCK, start)), 0
+        end = min(self._next(_END_OF_BARE, start), self._next(_END_OF_BLOCK, start))
+        depth = 0
         for bracket in _BRACKET.finditer(self._text, start, end):
             depth += 1 if bracket[0] in "([{" else -1
             if depth < 0 and not self._text[bracket.start() - 1].isdigit():  # "1)" opens a list item.

@@ -30,7 +30,8 @@ def is_response(value: Any) -> bool:
 
 def is_bare_error(body: Json) -> bool:
     """An error and nothing else, unlike a log entry that has an `error` field."""
-    error, rest = body.get("error"), body.keys() - {"error", "type", "request_id", "user_id", "status"}
+    error = body.get("error")
+    rest = body.keys() - {"error", "type", "request_id", "user_id", "status"}
     return body.get("object") == "error" or (not rest and isinstance(table(error).get("message", error), str))
 
 

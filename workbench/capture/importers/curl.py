@@ -32,10 +32,12 @@ def read_curl(text: str, start: int) -> tuple[Exchange, int]:
     """The request of the command at `start`, and where the command ends. Raises ValueError."""
     joined = _WITH_CARETS.match(text, start)
     if joined and ' ^"' in joined[0]:
-        words, end = _words(_CARET.sub(_after_caret, joined[0]), 0)[0], joined.end()
+        words = _words(_CARET.sub(_after_caret, joined[0]), 0)[0]
+        end = joined.end()
     else:
         words, end = _words(text, start)
-    exchange, body = Exchange(say("capture.form.curl"), is_command=True), ""
+    exchange = Exchange(say("capture.form.curl"), is_command=True)
+    body = ""
     rest = iter(words[1:])
     for word in rest:
         if not (option := _OPTION.fullmatch(word)):
@@ -97,9 +99,11 @@ def _quoted_json(text: str, at: int) -> tuple[str, int] | None:
 
 
 def _word(text: str, at: int) -> tuple[str, int]:
-    parts, before = [], None
+    parts = []
+    before = None
     while piece := _PIECE.match(text, at):
-        kind, at = piece.lastgroup, piece.end()
+        kind = piece.lastgroup
+        at = piece.end()
         part = piece[kind or 0]
         if kind == "ansi":
             part = _ANSI.sub(_unescaped, part)

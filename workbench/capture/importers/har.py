@@ -22,14 +22,17 @@ def is_har(value: Json) -> bool:
 def exchanges_in(har: Json) -> Iterator[Exchange]:
     """The chat exchanges, among all else that the page loaded."""
     for entry in tables(har["log"]["entries"]):
-        request, response = table(entry.get("request")), table(entry.get("response"))
-        url, body = string(request.get("url")), None
+        request = table(entry.get("request"))
+        response = table(entry.get("response"))
+        url = string(request.get("url"))
+        body = None
         with suppress(ValueError, RecursionError):
             body = json.loads(string(table(request.get("postData")).get("text")))
         if not is_request(body) or url.partition("?")[0].endswith(_NOT_CHAT):
             continue
         exchange = Exchange(say("capture.form.har"), url, body, _headers(request), count(response.get("status")) or 200)
-        exchange.response_headers, exchange.started = _headers(response), moment(entry.get("startedDateTime"))
+        exchange.response_headers = _headers(response)
+        exchange.started = moment(entry.get("startedDateTime"))
         if fault := string(response.get("_error")):
             exchange.broke = say("capture.note.browser_reports", fault=fault)
         if lines := _content(table(response.get("content"))).splitlines(keepends=True):
@@ -56,7 +59,8 @@ def _content(content: Json) -> bytes:
 
 def _add_timed(exchange: Exchange, lines: list[bytes], timings: Json) -> None:
     """A HAR tells when a body began and ended, so its lines are spread evenly in between."""
-    wait, receive = _seconds(timings.get("wait")), _seconds(timings.get("receive"))
+    wait = _seconds(timings.get("wait"))
+    receive = _seconds(timings.get("receive"))
     exchange.response = [(wait + receive * number / len(lines), line) for number, line in enumerate(lines, 1)]
 
 

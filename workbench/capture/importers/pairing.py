@@ -55,26 +55,35 @@ class Pairing:
         # A ticket may tell what came back before what was sent.
         if len(found) == 2 and not found[0].request and found[1].response is None and found[1].text is None:
             answered, asked = found
-            answered.request, answered.url, answered.request_headers = asked.request, asked.url, asked.request_headers
+            answered.request = asked.request
+            answered.url = asked.url
+            answered.request_headers = asked.request_headers
             self._exchanges = found = [answered]
         return found
 
     def add(self, exchange: Exchange) -> None:
-        last, self._stream = self.last, None
+        last = self.last
+        self._stream = None
         if exchange.request and last and last.is_command and not last.request and last.response is None:
-            last.request, last.notes = exchange.request, []
+            last.request = exchange.request
+            last.notes = []
         elif exchange.request or exchange.response is None or not last:
             self._exchanges.append(exchange)
         elif self.awaits_response and not self._is_in_doubt():
-            exchange.request, exchange.url, exchange.form = last.request, last.url or exchange.url, last.form
-            exchange.request_headers, exchange.notes = last.request_headers, last.notes + exchange.notes
+            exchange.request = last.request
+            exchange.url = last.url or exchange.url
+            exchange.form = last.form
+            exchange.request_headers = last.request_headers
+            exchange.notes = last.notes + exchange.notes
             self._exchanges[-1] = exchange
         else:
             if self.awaits_response:
                 exchange.notes.append(say("capture.note.unpaired"))
             elif last.response and last.response[0][1].startswith(b'{"error"'):
                 # That was a retry, or another program's line in the same log.
-                exchange.request, exchange.url, exchange.request_headers = last.request, last.url, last.request_headers
+                exchange.request = last.request
+                exchange.url = last.url
+                exchange.request_headers = last.request_headers
             self._exchanges.append(exchange)
 
     def _is_in_doubt(self) -> bool:
@@ -132,13 +141,16 @@ class Pairing:
 
     def event(self, data: bytes, body: Json, form: str) -> None:
         """A whole response, or the next piece of a stream."""
-        choices, name = tables(body.get("choices")), string(body.get("id"))
-        api, place = api_of_reply(body), place_in_stream(body)
+        choices = tables(body.get("choices"))
+        name = string(body.get("id"))
+        api = api_of_reply(body)
+        place = place_in_stream(body)
         stream = self._stream = self._stream_for(body, name, place == "whole") or self._begin(form)
         if not stream.exchange.response and place == "within" and not _names_a_role(body):
             stream.exchange.has_opening = False
             stream.exchange.gaps += [0] if self._after_gap else []
-        self._after_gap, stream.exchange.is_one_object = False, place == "whole"
+        self._after_gap = False
+        stream.exchange.is_one_object = place == "whole"
         stream.ids = [*stream.ids[:1], name] if name else stream.ids
         self._by_id[name] = stream
         at = bodies.moment(body.get(APIS[api].time_field)) if api else None
@@ -146,7 +158,8 @@ class Pairing:
         seconds = max(0, (at - stream.began).total_seconds()) if at and stream.began else 0
         if stream.exchange.response is not None and not stream.has_hole:
             stream.exchange.response.append((seconds, data))
-        stream.model, stream.had_role = string(body.get("model")) or stream.model, _names_a_role(body)
+        stream.model = string(body.get("model")) or stream.model
+        stream.had_role = _names_a_role(body)
         stream.has_reason |= any(choice.get("finish_reason") for choice in choices)
         stream.closed = place in ("whole", "last") or bodies.is_bare_error(body)
 

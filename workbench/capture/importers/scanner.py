@@ -51,14 +51,18 @@ class Scanner:
 
     def scan(self) -> None:
         """Each reader gives the place where it stopped, or None if nothing of its kind starts there."""
-        text, at, end = self._text, 0, 0
+        text = self._text
+        at = 0
+        end = 0
         while at < len(text):
             end = end if at < end else text.find("\n", at) + 1 or len(text)
             if starts_a_line := at == 0 or text[at - 1] == "\n":
-                line, readers = text[at:end], [self._head, self._gap, self._event, self._curl, self._value]
+                line = text[at:end]
+                readers = [self._head, self._gap, self._event, self._curl, self._value]
             else:
                 # The rest of a long line is read a little at a time, or many values on it would take quadratic time.
-                line, readers = text[at : min(end, at + _GLANCE)], [self._curl, self._value]
+                line = text[at : min(end, at + _GLANCE)]
+                readers = [self._curl, self._value]
             stopped = next(filter(None, (read(at, line) for read in readers)), None)
             if not stopped and starts_a_line and line.strip():
                 self._unread.append(at)
@@ -77,7 +81,8 @@ class Scanner:
 
     def _curl(self, at: int, line: str) -> int | None:
         if (fault := _CURL_FAULT.search(line, 0, 300)) and (last := self.found.last):
-            last.broke, last.response = say("capture.note.curl_failed", fault=fault[0]), last.response or []
+            last.broke = say("capture.note.curl_failed", fault=fault[0])
+            last.response = last.response or []
             return at + len(line)
         if not (start := curl.START.match(line)):
             return None
@@ -155,7 +160,8 @@ class Scanner:
         return end
 
     def _value(self, at: int, line: str) -> int | None:
-        text, end = self._text, at + len(line)
+        text = self._text
+        end = at + len(line)
         if not _BRACKET.search(line):
             return None
         as_json = _JSON.search(text, at, end + 200)

@@ -31,7 +31,8 @@ def json_at(text: str, start: int) -> JsonRead:
     """
     size = _FIRST_LOOK
     while True:
-        part, is_all = text[start : start + size], start + size >= len(text)
+        part = text[start : start + size]
+        is_all = start + size >= len(text)
         try:
             value, length = DECODER.raw_decode(part)
             return JsonRead(value, start + length, True)
@@ -57,7 +58,8 @@ def printed_at(text: str, start: int) -> tuple[Node, int] | None:
 
 
 def _cut_off(part: str, start: int, *, is_all: bool) -> JsonRead | None:
-    entry, fence = _NEXT_ENTRY.match(part, max(part.find("\n"), 0)), _FENCE.search(part)
+    entry = _NEXT_ENTRY.match(part, max(part.find("\n"), 0))
+    fence = _FENCE.search(part)
     ends = [found.start() for found in (entry, fence) if found] + ([len(part)] if is_all and not fence else [])
     for end in ends:
         source = part[:end].rstrip()

@@ -27,7 +27,8 @@ _MOST_CAP_TRIES = 5
 _LIMITS = ("max_tokens", "context_full", "server_limit")
 _MOVED = 1.2
 """By how much a cut must come later to have moved, since some counts are estimates."""
-_HEADROOM, _CAP_STEP = 1.5, 64
+_HEADROOM = 1.5
+_CAP_STEP = 64
 
 
 def returned_faults(unchanged: Repeats) -> list[Fault]:
@@ -94,7 +95,8 @@ class Search:
             yield from Repeats(repeats.sending, 1, repeats.runs).events(cancel)
             if not repeats.runs:
                 return
-            run, round_ = repeats.runs[0], repeats.runs[0].rounds[0]
+            run = repeats.runs[0]
+            round_ = repeats.runs[0].rounds[0]
             cap = limit_stated(round_.signals.failure.message) if round_.signals.failure else None
             if (
                 round_.ending.cause in _LIMITS
@@ -112,7 +114,8 @@ class Search:
         if not (repeats := trial.repeats):
             return TrialSummary(suspect=trial.suspect, result="skipped", detail=trial.advice)
         result = self._result(trial, repeats)
-        detail, run = repeats.summary(self.faults), (repeats.tests or repeats.runs)[0]
+        detail = repeats.summary(self.faults)
+        run = (repeats.tests or repeats.runs)[0]
         return TrialSummary(
             suspect=trial.suspect, change=repeats.sending.change, result=result, detail=detail, run=run.id
         )
@@ -149,7 +152,8 @@ class Search:
         sentences = [say(f"rerun.cause.{cures[0].suspect}", faults=labels), self._advice(cures[0])]
         if others := [say(f"rerun.suspect.{one.suspect}") for one in cures[1:] if one.removes(fault)]:
             sentences.append(say("rerun.also_removed", suspects=others))
-        seen, total = len(self.unchanged.showing(fault)), len(self.unchanged.tests)
+        seen = len(self.unchanged.showing(fault))
+        total = len(self.unchanged.tests)
         return [*sentences, say("rerun.may_be_chance", seen=seen, total=total)] if seen < total else sentences
 
     def _still_suspect(self, fault: Fault) -> list[str]:
@@ -172,7 +176,8 @@ class Search:
     def _cap_advice(self, trial: Trial, repeats: Repeats) -> Message:
         if not any(map(trial.removes, self.faults)):
             return say("rerun.advice.cap_moves", tokens=trial.moved_to)
-        request, needed = repeats.sending.request, max(map(_length, repeats.tests))
+        request = repeats.sending.request
+        needed = max(map(_length, repeats.tests))
         name = next(path for path in APIS[repeats.sending.api].paths("max_tokens") if any(values_at(request, [path])))
         cap = min(_CAP_STEP * math.ceil(needed * _HEADROOM / _CAP_STEP), cap_sent(request) or 0)
         return say("rerun.advice.cap", needed=needed, name=name, cap=cap)

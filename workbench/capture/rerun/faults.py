@@ -43,7 +43,8 @@ def is_a_test(rerun: Run, original: Run) -> bool:
     """A rerun that got no answer proves nothing, unless it failed in the very way that was reported."""
     if not got_no_answer(rerun):
         return True
-    reported, failure = original.rounds[0], rerun.rounds[0].signals.failure if rerun.rounds else None
+    reported = original.rounds[0]
+    failure = rerun.rounds[0].signals.failure if rerun.rounds else None
     if failure and reported.signals.failure:
         return _is_the_same_error(failure, reported.signals.failure)
     return reported.ending.cause in ("dropped", "unknown") and not never_answered(rerun)
@@ -57,8 +58,10 @@ def _is_the_same_error(one: Failure, other: Failure) -> bool:
 
 def _ends_alike(rerun: Run, original: Run) -> bool:
     """The same reply, or one that ends at the same place."""
-    new, old = rerun.rounds[0], original.rounds[0]
-    text, reported = new.text.strip(), old.text.strip()
+    new = rerun.rounds[0]
+    old = original.rounds[0]
+    text = new.text.strip()
+    reported = old.text.strip()
     if [(call.name, call.arguments) for call in new.tool_calls] != [(c.name, c.arguments) for c in old.tool_calls]:
         return False
     if not text or not reported:

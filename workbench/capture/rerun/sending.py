@@ -109,7 +109,8 @@ class Sending:
         return replace(self, change=change, request=request or self.request, api=api or self.api)
 
     def with_parameters(self, parameters: Mapping[str, Any]) -> Self:
-        request, shape = self.request, APIS[self.api]
+        request = self.request
+        shape = APIS[self.api]
         for name, value in parameters.items():
             if name == "stream":
                 request = shape.with_streaming(request, on=bool(value))
@@ -120,7 +121,8 @@ class Sending:
 
     def events(self, cancel: threading.Event) -> Generator[Event]:
         """One run, whose parent is the original."""
-        original, base_url = self.original, self.settings.base_url
+        original = self.original
+        base_url = self.settings.base_url
         url = base_url and APIS[self.api].url(base_url, {"model": self.settings.model} | self.request)
         capture = original.capture and Capture(form=say("capture.form.rerun"), api=self.api, url=url)
         preset = original.preset and original.preset.model_copy(update={"backend": self.settings})
@@ -128,11 +130,13 @@ class Sending:
         return saving.saved(new, self._events(new, cancel)) if self.stores else self._events(new, cancel)
 
     def _events(self, new: Run, cancel: threading.Event) -> Generator[Event]:
-        backend, first = self.backend, self.original.rounds[0]
+        backend = self.backend
+        first = self.original.rounds[0]
         yield from backend.prepare(cancel)
         new.model = backend.model
         round_ = unsent(first) if cancel.is_set() else self._round(new, backend)
-        round_.kind, round_.why = "first", say("rerun.why.unchanged", run=self.original.id)
+        round_.kind = "first"
+        round_.why = say("rerun.why.unchanged", run=self.original.id)
         if self.change:
             round_.why = say("rerun.why.changed", run=self.original.id, change=self.change)
         if BLANK in str(self.request):
@@ -154,11 +158,15 @@ class Sending:
             planner = Planner(preset, backend)
             round_, new.warnings = planner.round(planner.first(), "first")
             return round_
-        round_, estimated = unsent(self.original.rounds[0]), budget_of(self.request, self.api)
+        round_ = unsent(self.original.rounds[0])
+        estimated = budget_of(self.request, self.api)
         if self.request != round_.request and has_transport:
-            round_.budget, round_.prompt = estimated, None
-        round_.request, budget = self.request, round_.budget
-        budget.auto, budget.cap = budget.auto and budget.cap == cap_sent(self.request), cap_sent(self.request)
+            round_.budget = estimated
+            round_.prompt = None
+        round_.request = self.request
+        budget = round_.budget
+        budget.auto = budget.auto and budget.cap == cap_sent(self.request)
+        budget.cap = cap_sent(self.request)
         budget.window = estimated.window or backend.model.window
         return round_
 

@@ -24,7 +24,8 @@ from workbench.types.schemas import Json
 
 REQUESTS = 200
 
-_LEAST_SAMPLES, _MOST_SAMPLES = 4, 12
+_LEAST_SAMPLES = 4
+_MOST_SAMPLES = 12
 _MISS_RATE = 0.05
 """How often a smaller request that has the fault may pass for one that has not."""
 _MOST_TRIES = 10
@@ -75,7 +76,8 @@ class Shrinking:
                 if self.unchanged.tests
                 else self.unchanged.summary()
             )
-        before, after = _size(self.sending.request), _size(self._request)
+        before = _size(self.sending.request)
+        after = _size(self._request)
         result = say("rerun.shrink.smaller", before=before, after=after) if after < before else say("rerun.shrink.same")
         effort = say("rerun.shrink.minimal" if self.is_minimal else "rerun.shrink.unfinished", count=self.sent)
         untested = [say("rerun.some_untested", count=self._untested)] if self._untested else []
@@ -93,7 +95,8 @@ class Shrinking:
             self._fault = self._fault or next(iter(returned_faults(repeats)), "")
             failing = repeats.showing(self._fault)
         if failing:
-            self.smallest, rate = self.smallest or failing[0], len(failing) / len(repeats.tests)
+            self.smallest = self.smallest or failing[0]
+            rate = len(failing) / len(repeats.tests)
             needed = 1 if rate == 1 else math.ceil(math.log(_MISS_RATE) / math.log(1 - rate))
             self.tries = max(self.tries, min(needed, _MOST_TRIES))
 
@@ -111,13 +114,15 @@ class Shrinking:
     def _keeps_the_fault(self, candidate: Json) -> Generator[Event, None, bool]:
         """If it does, the candidate becomes the smallest request."""
         assert self.smallest
-        name, repeats = json.dumps(candidate), self._repeats_of(candidate)
+        name = json.dumps(candidate)
+        repeats = self._repeats_of(candidate)
         while self._may_send and self._passes[name] < self.tries:
             yield from self._once_more(repeats)
             # Without its cap, a request may well be cut by the window, which is another fault.
             cause = self.smallest.rounds[0].ending.cause
             if run := next((run for run in repeats.showing(self._fault) if run.rounds[0].ending.cause == cause), None):
-                self._request, self.smallest = candidate, run
+                self._request = candidate
+                self.smallest = run
                 return True
             self._passes[name] += 1
         self._untested += len(repeats.runs) - len(repeats.tests)

@@ -35,7 +35,8 @@ class Trial:
         """A refusal in place of the answer removes nothing, and nor does a cut that comes sooner."""
         if not self.repeats or len(self.repeats.runs) < self.repeats.planned or self.repeats.showing(fault):
             return False
-        tests, original = self.repeats.tests, self.repeats.sending.original
+        tests = self.repeats.tests
+        original = self.repeats.sending.original
         if fault == SAME_REPLY and any(
             stops_mid_sentence(run.text) and len(run.text) <= len(original.text) for run in tests
         ):
@@ -48,8 +49,11 @@ class Trial:
 
 
 def trials_for(unchanged: Repeats, faulty: Run) -> Iterator[Trial]:
-    sending, seen = unchanged.sending, faulty.rounds[0]
-    request, shape, capabilities = sending.request, APIS[sending.api], sending.backend.capabilities
+    sending = unchanged.sending
+    seen = faulty.rounds[0]
+    request = sending.request
+    shape = APIS[sending.api]
+    capabilities = sending.backend.capabilities
 
     def trial(suspect: str, changed: Sending, advice: str) -> Trial:
         return Trial(suspect, Repeats(changed, unchanged.planned), advice)
@@ -63,7 +67,8 @@ def trials_for(unchanged: Repeats, faulty: Run) -> Iterator[Trial]:
         yield Trial("stop", advice=say("rerun.skipped.stop"))
 
     size = window_for(seen)
-    wider, advice = sending.changed(say("rerun.change.window", size=size)), capabilities.window_advice(size)
+    wider = sending.changed(say("rerun.change.window", size=size))
+    advice = capabilities.window_advice(size)
     if capabilities.sets_window:
         yield trial("window", replace(wider, settings=sending.settings.model_copy(update={"context": size})), advice)
     elif capabilities.window_per_request or shape.paths("window"):

@@ -21,7 +21,8 @@ def is_message(reply: object) -> bool:
 def first_choice(reply: object) -> Round:
     """Raises ValueError for anything that is no reply of a known API."""
     is_stream = isinstance(reply, Iterable) and not isinstance(reply, BaseModel | dict | bytes)
-    response, transcript = ResponseReader(), Transcript(Round())
+    response = ResponseReader()
+    transcript = Transcript(Round())
     for body in map(plain, reply if isinstance(reply, Iterable) and is_stream else [reply]):
         if is_message(reply):
             body = {"choices": [{"message": body}]}

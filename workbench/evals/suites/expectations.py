@@ -101,7 +101,8 @@ def _lists_written_calls(value: Any, offered: list[str]) -> bool:
 def _by_shape(value: Any, tools: list[Json]) -> Expected | None:
     if is_nested(value):
         return expected_in(value, tools) or (Expected(kind="no_call") if value.get("outcome") == "text" else None)
-    entries, offered = value if isinstance(value, list) else [value], list(parameters_by_name(tools))
+    entries = value if isinstance(value, list) else [value]
+    offered = list(parameters_by_name(tools))
     if all(_is_call(one) or (entries is value and _is_accepted(one)) or _names(one, offered) for one in entries):
         return _calls(entries, "expect")
     return Expected(kind="data", value=value)

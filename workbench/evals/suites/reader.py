@@ -95,7 +95,8 @@ class SuiteFile:
         if bfcl.is_question(row.get("input")):
             row = self._from_bfcl(row, case_id)
         text, messages = self._conversation(row)
-        schema, tools = decoded(row.get("schema"), "schema"), self._tools(decoded(row.get("tools"), "tools"))
+        schema = decoded(row.get("schema"), "schema")
+        tools = self._tools(decoded(row.get("tools"), "tools"))
         case = Case(
             id=case_id,
             input=text,
@@ -128,7 +129,8 @@ class SuiteFile:
 
     def _read_header(self, row: Json) -> None:
         self._leave(row, _HEADER_KEYS)
-        self._format, self.header = row["format"], migrated(row, _MIGRATIONS)
+        self._format = row["format"]
+        self.header = migrated(row, _MIGRATIONS)
         self._toolbox = {tool["function"]["name"]: tool for tool in self._tools(row.get("tools")) or []}
 
     def _from_bfcl(self, row: Json, case_id: str) -> Json:
@@ -148,7 +150,8 @@ class SuiteFile:
         return _checked(json.dumps(whole))
 
     def _conversation(self, row: Json) -> tuple[str, list[ChatMessage]]:
-        text, earlier = row.get("input") or "", decoded(row.get("messages") or [], "messages")
+        text = row.get("input") or ""
+        earlier = decoded(row.get("messages") or [], "messages")
         if isinstance(text, list) and not earlier:
             text, earlier = "", text
         if not isinstance(text, str):

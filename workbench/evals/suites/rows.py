@@ -78,7 +78,8 @@ def _parsed(line: str, number: int) -> Json | ValueError:
 
 def _listed_rows(lines: Iterator[str]) -> Iterator[Row]:
     """One JSON list has to be read at once, so its size is limited."""
-    kept, size = [], 0
+    kept = []
+    size = 0
     for line in lines:
         kept.append(line)
         if (size := size + len(line)) > MAX_CHARS:

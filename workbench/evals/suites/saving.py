@@ -150,11 +150,14 @@ def _question(run: Run) -> Json:
         prompt = preset.prompt
         messages = [message.model_dump(exclude_defaults=True) for message in prompt.messages]
         parts: Json = {"input": preset.input, "messages": messages, "variables": preset.variables}
-        schema, tools = prompt.wanted_schema(), prompt.offered_tools()
+        schema = prompt.wanted_schema()
+        tools = prompt.offered_tools()
     else:
         sent = run.rounds[0].request if run.rounds else {}
         request = APIS[api_of(sent)].as_chat(sent)
-        parts, schema, tools = {"messages": request.get("messages")}, schema_sent(request), tools_sent(request) or []
+        parts = {"messages": request.get("messages")}
+        schema = schema_sent(request)
+        tools = tools_sent(request) or []
     return {key: value for key, value in (parts | {"schema": schema}).items() if value} | {"tools": tools}
 
 

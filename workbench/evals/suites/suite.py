@@ -28,12 +28,14 @@ class _CaseTable:
         # An empty name makes a private file that SQLite deletes, also after a kill.
         self.db = sqlite3.connect("", check_same_thread=False)
         self.db.execute("CREATE TABLE cases (position INTEGER PRIMARY KEY, id TEXT UNIQUE, body TEXT)")
-        self.count, self.fills_input = 0, False
+        self.count = 0
+        self.fills_input = False
         weakref.finalize(self, self.db.close)
 
     def add(self, case: Case) -> None:
         self.db.execute("INSERT INTO cases VALUES (?, ?, ?)", (self.count, case.id, case.model_dump_json()))
-        self.count, self.fills_input = self.count + 1, self.fills_input or case.fills_input
+        self.count = self.count + 1
+        self.fills_input = self.fills_input or case.fills_input
 
     def body(self, position: int) -> str:
         return str(self.db.execute("SELECT body FROM cases WHERE position = ?", (position,)).fetchone()[0])
@@ -133,7 +135,8 @@ def load_suite(*sources: str | os.PathLike[str], presets: Sequence[Preset] = ())
 
     `presets` are those that will run it: their variables may be columns, and their tools may be named as answers.
     """
-    copy, notes = _CaseTable(), list[str]()
+    copy = _CaseTable()
+    notes = list[str]()
     files = [SuiteFile(_locate(source), presets) for source in sources]
     for file in files:
         with notices_to(notes.append):
@@ -159,7 +162,8 @@ def typed_suite(inputs: Sequence[str], known: Iterable[Case] = ()) -> Suite:
     """A case for each input. It takes its right answer from a `known` case that asks the same."""
     if not inputs or not all(text.strip() for text in inputs):
         raise InputError(about("input", say("cases.blank_input")))
-    copy, answered = _CaseTable(), {case.input: case for case in known}
+    copy = _CaseTable()
+    answered = {case.input: case for case in known}
     for number, text in enumerate(inputs, 1):
         case = Case(id=str(number), input=text, language=language_in(text))
         if (twin := answered.get(text)) and twin.question == case.question:

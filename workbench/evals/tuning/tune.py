@@ -17,7 +17,7 @@ from workbench.evals.suites.suite import Suite
 from workbench.evals.summary import EvaluationReport
 from workbench.evals.tuning import margins, steps
 from workbench.messages import say
-from workbench.messages.stored import Worded
+from workbench.messages.stored import ModelWithMessages
 from workbench.storage.preset_files import find_preset, save_beside
 from workbench.storage.store import Store
 from workbench.types.errors import InputError, WorkbenchError, about
@@ -43,7 +43,7 @@ class Allowance:
     """Also try 8-bit weights, which have to be made first."""
 
 
-class Tried(Worded):
+class Tried(ModelWithMessages):
     name: str
     status: StepStatus
     passed: float = 0
@@ -62,7 +62,7 @@ class Tried(Worded):
         return say(f"tuning.status.{self.status.replace(' ', '_')}")
 
 
-class Tuning(Worded):
+class Tuning(ModelWithMessages):
     preset: StoredPreset
     steps: list[Tried]
     chosen_on: int
@@ -130,12 +130,12 @@ class _Tuner:
     def __init__(self, preset: Preset, choosing: Suite, held_out: Suite, pace: Pace, allowance: Allowance) -> None:
         self.stop = Event()
         self._first = self._preset = preset
-        self._choosing, self._held_out, self._allowance = choosing, held_out, allowance
-        self._runner, self._began, self._calls = (
-            SuiteRunner(self.stop, replace(pace, watch=self._count)),
-            monotonic(),
-            0,
-        )
+        self._choosing = choosing
+        self._held_out = held_out
+        self._allowance = allowance
+        self._runner = SuiteRunner(self.stop, replace(pace, watch=self._count))
+        self._began = monotonic()
+        self._calls = 0
         self._steps: list[Tried] = []
         self._typical = next((case for case in choosing if case.expected and case.expected.wants_call), choosing[0])
 
@@ -152,7 +152,8 @@ class _Tuner:
                 tuning.taken_over = resumed[0].taken_over(sum(one.resumed for one in resumed))
             if not self.stop.is_set():
                 yield from self._prove(tuning)
-        tuning.calls, tuning.left_out = self._calls, self._left_out()
+        tuning.calls = self._calls
+        tuning.left_out = self._left_out()
         yield tuning
 
     def spent(self, more_calls: float = 0, more_seconds: float = 0) -> bool:
@@ -176,7 +177,8 @@ class _Tuner:
         # Where no step was kept, one evaluation stands for both.
         tuning.after.evaluation = after.evaluation.model_copy(update={"label": say("tuning.after")})
         names = {"label": say("tuning.tuned"), "baseline": self._first.name or say("evals.unnamed")}
-        tuning.difference, tuning.complete = comparison.differences[0].model_copy(update=names), not self._left_out()
+        tuning.difference = comparison.differences[0].model_copy(update=names)
+        tuning.complete = not self._left_out()
         self._runner.finish()
 
     def _measure(self, preset: Preset, suite: Suite, label: str) -> Generator[Progress, None, EvaluationReport]:
@@ -199,13 +201,15 @@ class _Tuner:
             self._steps.append(Tried(name=name, status="no answer"))
         elif _score(after) > _score(before):
             self._steps.append(_tried(name, "kept", after, before))
-            self._preset, self._best = changed, report
+            self._preset = changed
+            self._best = report
         else:
             self._steps.append(_tried(name, "no gain", after, before))
 
     def _bias(self) -> Generator[Progress]:
         """A backend that can push one step also shows how far calling led declining there."""
-        preset, model = self._preset, self._runner.model
+        preset = self._preset
+        model = self._runner.model
         declines = any(case.expected and case.expected.kind == "no_call" for case in self._choosing)
         if (
             capabilities_of(preset.backend).one_step_bias
@@ -222,7 +226,9 @@ class _Tuner:
         """What is left must also pay for the held-out half, before and after."""
         if self.stop.is_set():
             return None
-        share, first, best = len(self._held_out) / len(self._choosing), self._runner.reports[0], self._best
+        share = len(self._held_out) / len(self._choosing)
+        first = self._runner.reports[0]
+        best = self._best
         calls = best.model_calls + share * (first.model_calls + best.model_calls)
         seconds = best.evaluation.wall_seconds + share * (first.evaluation.wall_seconds + best.evaluation.wall_seconds)
         report = None if self.spent(calls, seconds) else (yield from self._runner.run(preset, self._choosing, name))

@@ -74,7 +74,8 @@ def smaller_margin(case: FaultyRun) -> Fix | None:
 
 
 def go_on(case: FaultyRun) -> Fix | None:
-    recovery, last = case.preset.recovery, case.rounds[-1]
+    recovery = case.preset.recovery
+    last = case.rounds[-1]
     unfinished = case.round is last and case.run.outcome == "truncated" and not last.signals.timed_out
     if not unfinished or not last.kept_text or last.tool_calls or case.found("repetition_loop"):
         return None
@@ -118,7 +119,8 @@ def fewer_messages(case: FaultyRun) -> Fix | None:
 
 
 def no_thinking(case: FaultyRun) -> Fix | None:
-    template, off = case.preset.prompt.template or case.run.model.template, {"enable_thinking": False}
+    template = case.preset.prompt.template or case.run.model.template
+    off = {"enable_thinking": False}
     thought = case.run.reasoning or case.rounds[0].in_reasoning or case.found("reasoning_leak")
     if not thought or (template and "enable_thinking" not in template) or not case.takes(template_args=off):
         return None

@@ -14,7 +14,8 @@ _A_STOP = Decode(stop=["."])
 
 
 def prefill(case: FaultyRun) -> Fix | None:
-    start, constrained_by_server = _start(case), case.preset.remedies.constrain and not case.backend.grammar
+    start = _start(case)
+    constrained_by_server = case.preset.remedies.constrain and not case.backend.grammar
     if not start or not case.takes_prefill or case.rounds[0].in_reasoning or constrained_by_server:
         return None
     if case.run.text.lstrip().startswith(start):
@@ -31,7 +32,8 @@ def prefill(case: FaultyRun) -> Fix | None:
 
 def _start(case: FaultyRun) -> str:
     """What every right reply begins with, if that is known."""
-    prompt, form = case.preset.prompt, case.format
+    prompt = case.preset.prompt
+    form = case.format
     if case.wants_data:
         return {"object": "{", "array": "["}.get(str((prompt.wanted_schema() or {}).get("type")), "")
     template_has_it = form.opener in (prompt.template or case.run.model.template or "")
@@ -41,7 +43,8 @@ def _start(case: FaultyRun) -> str:
 
 
 def stop_at_closer(case: FaultyRun) -> Fix | None:
-    form, layers = case.format, case.preset.remedies.stops
+    form = case.format
+    layers = case.preset.remedies.stops
     goes_on = case.calling and form.closer and case.run.text.partition(form.closer)[2].strip()
     several = not form.section.opener and (form.several or len(case.run.calls) > 1)
     if not goes_on or several or "closer" in layers or not case.takes(decode=_A_STOP):
@@ -130,7 +133,9 @@ def remove_stop(case: FaultyRun) -> Fix | None:
 
 def without_stops(case: FaultyRun, stops: list[str]) -> Edits:
     """Wherever they come from: the profile, a remedy or an extra request field."""
-    preset, unwanted, edits = case.preset, set(stops), Edits()
+    preset = case.preset
+    unwanted = set(stops)
+    edits = Edits()
     if unwanted & {*case.decode.stop}:
         edits |= case.decode_edits(stop=[stop for stop in case.decode.stop if stop not in unwanted])
     layers = [
@@ -148,7 +153,8 @@ def without_stops(case: FaultyRun, stops: list[str]) -> Edits:
 
 def stop_at_leaked_token(case: FaultyRun) -> Fix | None:
     """Only a token that follows the answer, since a stop before it would leave nothing."""
-    first, text = case.findings[0], case.run.text
+    first = case.findings[0]
+    text = case.run.text
     if first.channel != "text" or first.start is None or not (token := text[first.start : first.end].strip()):
         return None
     before = text.partition(token)[0]

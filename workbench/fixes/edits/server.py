@@ -31,7 +31,8 @@ _SWITCHES: dict[str, Edits] = {
 
 def drop_refused_fields(case: FaultyRun) -> Fix | None:
     """A server may name several unknown parameters at once. Otherwise the first name is the culprit."""
-    names, extra = _refused(case), case.preset.backend.extra
+    names = _refused(case)
+    extra = case.preset.backend.extra
     unknown = [name for name in names if name in _SAMPLING or name in extra]
     names = unknown if names[:1] == unknown[:1] else names[:1]
     edits = {path: value for name in names if name not in extra for path, value in _not_sending(case, name).items()}
@@ -76,7 +77,9 @@ def cap_within_limit(case: FaultyRun) -> Fix | None:
 
 def rename_cap(case: FaultyRun) -> Fix | None:
     """Where the server ignored the cap, or refused its name and not its size."""
-    request, failure, cap = case.round.request, case.failure, case.round.budget.cap
+    request = case.round.request
+    failure = case.failure
+    cap = case.round.budget.cap
     other = next((name for name in ("max_tokens", "max_completion_tokens") if name not in request), None)
     if not case.backend.transport or not cap or not other:
         return None

@@ -82,7 +82,8 @@ def think_first(case: FaultyRun) -> Fix | None:
 
 
 def retry(case: FaultyRun) -> Fix | None:
-    recovery, code = case.preset.recovery, case.findings[0].code
+    recovery = case.preset.recovery
+    code = case.findings[0].code
     covered = code in recovery.retry_on or case.run.outcome in recovery.retry_on
     retries = recovery.retries or 2
     edits = {

@@ -20,7 +20,8 @@ _TAGGED = re.compile(rf"{KEYS[0]}(.*?){VALUES[0]}(.*?){KEYS[1]}.*?{VALUES[1]}", 
 _NUMBERED = re.compile(rf"{MARKER.pattern}|(?P<index>(?<![A-Za-z0-9])\d(?![A-Za-z0-9]))")
 _LAYOUT = re.compile(r"""[\s"']""")
 _ARGUMENTS = "\0"
-_NUMBER, _AWKWARD = 4711, "Probe<&>Value"
+_NUMBER = 4711
+_AWKWARD = "Probe<&>Value"
 _OTHER_VALUES = (_NUMBER, 0.4711, True, [VALUES[0]], {KEYS[1]: VALUES[0]}, None)
 _PYTHON_VALUES = Bracketed("Python", quote="'", python_words=True)
 
@@ -82,8 +83,10 @@ def _bracketed(prober: Prober, reply: str) -> tuple[Bracketed, str] | None:
 def _tagged(prober: Prober, reply: str) -> tuple[Tagged, str] | None:
     if not (match := _TAGGED.search(reply)):
         return None
-    before, after = reply[: match.start()], reply[match.end() :]
-    to_value, to_next = match[1], match[2].replace(KEYS[0], "{key}")
+    before = reply[: match.start()]
+    after = reply[match.end() :]
+    to_value = match[1]
+    to_next = match[2].replace(KEYS[0], "{key}")
     lead = shared_end(before, to_next).lstrip()
     closer = shared_start(after.replace(KEYS[1], "{key}"), to_next.removesuffix(lead))
     separator = to_next.removesuffix(lead).removeprefix(closer)
@@ -100,8 +103,10 @@ def _with_values(prober: Prober, tagged: Tagged, to_string: str) -> Tagged:
     to_number = others["integer"].partition(str(_NUMBER))[0]
     opener, closer = tagged.around
     if to_string.endswith('"') and not to_number.endswith('"') and closer.startswith('"'):
-        tagged, to_string = replace(tagged, strings="quoted"), to_string[:-1]
-        opener, closer = opener[:-1], closer[1:]
+        tagged = replace(tagged, strings="quoted")
+        to_string = to_string[:-1]
+        opener = opener[:-1]
+        closer = closer[1:]
     elif CDATA.opener in awkward or "&lt;" in awkward:
         tagged = replace(tagged, strings="cdata" if CDATA.opener in awkward else "entities")
     if to_number != to_string and (lead := shared_start(to_string, to_number)):

@@ -22,7 +22,8 @@ def described_format(prompt: str, source: str) -> CallFormat | None:
     matches = [*_SAMPLE.finditer(prompt), *_TOLD.finditer(prompt)]
     if not (match := min(matches, key=lambda match: not match["opener"], default=None)):
         return next((form for form in FORMATS if form.opener and form.opener in source), None)
-    opener, nearby = match["opener"] or "", markers_in(prompt[match.end() : match.end() + _NEARBY])
+    opener = match["opener"] or ""
+    nearby = markers_in(prompt[match.end() : match.end() + _NEARBY])
     closer = next((marker for marker in nearby if opener and are_partners(opener.strip(), marker)), "")
     padding = opener[len(opener.rstrip()) :] if closer else ""
     form = CallFormat.between(opener, padding + closer, as_list=bool(match["list"]), several=bool(opener))

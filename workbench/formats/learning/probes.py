@@ -13,7 +13,10 @@ from workbench.messages import say
 from workbench.types.record import Call
 from workbench.types.schemas import Json
 
-SYSTEM, QUESTION, ANSWER, THOUGHT = "ProbeSystem", "ProbeQuestion", "ProbeAnswer", "ProbeThought"
+SYSTEM = "ProbeSystem"
+QUESTION = "ProbeQuestion"
+ANSWER = "ProbeAnswer"
+THOUGHT = "ProbeThought"
 NAMES = ("probe_first", "probe_second")
 IDS = ("probeIdAA", "probeIdBB")
 KEYS = ("probe_a", "probe_b")
@@ -44,13 +47,15 @@ class Prober:
     """Renders probes. A template that refuses one gives an empty text."""
 
     def __init__(self, source: str, template_args: Mapping[str, Any]) -> None:
-        self.source, self.refusal = source, ""
+        self.source = source
+        self.refusal = ""
         self._variables = {"bos_token": "", "eos_token": EOS, **template_args}
         self._deadline = time.monotonic() + 3 * SECONDS
         # Some templates fail without tools, and some with them.
         self._tools = _TOOLS if self.prompt(tools=_TOOLS) else []
         self._postscript = ""
-        history, cue = self.after_question(add_generation_prompt=False), self.after_question()
+        history = self.after_question(add_generation_prompt=False)
+        cue = self.after_question()
         postscript = history.partition(next(iter(markers_in(history)), "\n"))[2]
         answered = self.after_question(answer())
         if (

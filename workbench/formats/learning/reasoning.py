@@ -41,10 +41,13 @@ def _turns_with_thought(prober: Prober) -> Iterator[str]:
 def _around_thought(prober: Prober, before: str, after: str) -> Markers | None:
     if not (closers := markers_in(after)):
         return None
-    opened, closed = _NAMED_BLOCK.findall(before[-200:]), _NAMED_BLOCK.match(after.lstrip())
+    opened = _NAMED_BLOCK.findall(before[-200:])
+    closed = _NAMED_BLOCK.match(after.lstrip())
     if closed and opened and opened[-1][1] == closed[2] and before.rstrip().endswith(opened[-1][0]):
         return Markers(opened[-1][0], closed[1])
-    last, closer, cue = next(reversed(markers_in(before)), ""), closers[0], prober.after_question(**_ON)
+    last = next(reversed(markers_in(before)), "")
+    closer = closers[0]
+    cue = prober.after_question(**_ON)
     header = shared_start(before, cue)
     own = before.removeprefix(header).strip()
     # A marker that a turn without thinking lacks, or closes at once, belongs to the thinking and not to the header.

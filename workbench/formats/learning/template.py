@@ -117,7 +117,8 @@ class _Lesson:
         return "" if end == EOS or end[:1].isalnum() or len(end) < _SHORTEST_END else end
 
     def _problems(self, learnt: ModelFormat) -> Iterator[str]:
-        prober, calls = self.prober, learnt.calls
+        prober = self.prober
+        calls = learnt.calls
         if not learnt.takes_tools:
             yield say("formats.shows_no_tools")
         if not learnt.takes_system:

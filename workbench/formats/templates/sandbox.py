@@ -58,8 +58,10 @@ class _Worker:
 
     def _exchange(self, line: str) -> str:
         if not self._process or self._process.poll() is not None:
-            script, limits = Path(__file__).with_name("worker.py"), map(str, (SECONDS, _LONGEST_TEXT, _MEMORY))
-            command, pipe = [sys.executable, "-P", str(script), *limits], subprocess.PIPE
+            script = Path(__file__).with_name("worker.py")
+            limits = map(str, (SECONDS, _LONGEST_TEXT, _MEMORY))
+            command = [sys.executable, "-P", str(script), *limits]
+            pipe = subprocess.PIPE
             self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True)
         assert self._process.stdin and self._process.stdout
         print(line, file=self._process.stdin, flush=True)

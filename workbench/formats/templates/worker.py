@@ -60,7 +60,8 @@ def _compiled(source: str) -> Template:
 
 def _answer(source: str, variables: dict[str, Any] | None, longest: int) -> dict[str, Any]:
     try:
-        template, _JINJA.given = _compiled(source), variables or {}
+        template = _compiled(source)
+        _JINJA.given = variables or {}
         text = "" if variables is None else template.render(variables)
     except TemplateSyntaxError as error:
         return {"error": error.message, "line": error.lineno}

@@ -63,7 +63,8 @@ def _stops(draft: LintedPreset) -> dict[str, str]:
 
 def _samples(draft: LintedPreset) -> list[str]:
     """Answers as a model may well write them, on one line or on several."""
-    form, outputs = draft.format, [example.output.strip() for example in draft.examples.values()]
+    form = draft.format
+    outputs = [example.output.strip() for example in draft.examples.values()]
     if not draft.tools:
         fields = dict.fromkeys((draft.schema or {}).get("properties") or ["value"], _ORDINARY_VALUE)
         return outputs + [json.dumps([fields], ensure_ascii=False, indent=indent) for indent in (None, 2)]

@@ -27,8 +27,11 @@ class LintedPreset:
 
     def __init__(self, preset: Preset, model: ModelInfo, count: Callable[[Sequence[str]], Counts]) -> None:
         # With an input, the turn is one that writes calls, whichever turn is on the bench now.
-        self.typed, self.preset = preset, preset.model_copy(update={"input": preset.input or " "}).filled()
-        self.prompt, self.model, self.count = self.preset.prompt, model, count
+        self.typed = preset
+        self.preset = preset.model_copy(update={"input": preset.input or " "}).filled()
+        self.prompt = self.preset.prompt
+        self.model = model
+        self.count = count
         self.toolset, self.format = Toolset.for_preset(preset), call_format(self.prompt, model)
         self.tools, self.schema = self.toolset.original, self.prompt.wanted_schema()
         self.structured = bool(self.tools) or self.schema is not None

@@ -21,7 +21,8 @@ _HIGH_BITS = re.compile(r"(?<![a-z0-9])(?:q[5-8]|int8|8-?bits?|w8a\d+|b?fp?(?:8|
 
 
 def template_clash(draft: LintedPreset) -> Faults:
-    prompt, form = draft.prompt, draft.format
+    prompt = draft.prompt
+    form = draft.format
     taught = in_use.model_format(prompt, draft.model).calls
     if not draft.tools:
         return

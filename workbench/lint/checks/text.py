@@ -26,7 +26,8 @@ def manual(draft: LintedPreset) -> Faults:
 def too_long(draft: LintedPreset) -> Faults:
     examples = "\n".join(f"{example.input}\n{example.output}" for example in draft.examples.values())
     counts = draft.count([draft.prompt.contract, examples])
-    contract, both = counts.tokens[0], sum(counts.tokens)
+    contract = counts.tokens[0]
+    both = sum(counts.tokens)
     if contract > MAX_CONTRACT_TOKENS:
         yield LintFault(
             "prompt.contract", "contract", {"tokens": in_tokens(contract, counts), "limit": MAX_CONTRACT_TOKENS}

@@ -39,9 +39,11 @@ def read_header(source: Source, start: int) -> Header:
         tag = source.tag(header.end)
         if tag and tag.role in ("header", "message"):
             header.notes += tag.flaws()
-            header.end, header.closed = tag.end, tag.role == "message"
+            header.end = tag.end
+            header.closed = tag.role == "message"
         elif part := _PART.match(source.text, header.end):
-            header.end, header.channel = part.end(), header.channel or part["channel"] or ""
+            header.end = part.end()
+            header.channel = header.channel or part["channel"] or ""
             header.recipient = part.span("to") if part["to"] else header.recipient
         else:
             break
@@ -66,7 +68,8 @@ def read_call(source: Source, header: Header) -> Block | None:
     if not header.closed and not source.text.startswith(("{", "｛"), source.skip_space(header.end)):
         return None
     payload = json_arguments(source, source.text[slice(*header.recipient)], header.recipient, header.end)
-    block.payloads, block.end = [payload], payload.end
+    block.payloads = [payload]
+    block.end = payload.end
     if not header.closed:
         message = say("parser.header_stripped")
         block.notes.append(Flaw(None, "broken_tags", header.start, header.end, message))

@@ -177,7 +177,8 @@ def json_arguments(source: Source, name: str, header: Span, position: int) -> Pa
 
 def _named(source: Source, name: re.Match[str]) -> Payload | None:
     """Mistral, DeepSeek, Kimi and GLM all begin with the tool's name."""
-    text, start = source.text, name.start()
+    text = source.text
+    start = name.start()
     index = _INDEX.match(text, name.end())
     position = index.end() if index else name.end()
     tag = source.tag(position)
@@ -192,7 +193,8 @@ def _named(source: Source, name: re.Match[str]) -> Payload | None:
         flaws += tag.flaws()
         position = tag.end
         if name[0] == "function" and (real := _NAME.match(text, source.skip_space(position))):
-            name, position = real, real.end()
+            name = real
+            position = real.end()
     elif not text.startswith(("{", "｛"), source.skip_space(position)):
         return None
     payload = json_arguments(source, name[0], name.span(), position)
@@ -254,5 +256,6 @@ def _python(source: Source, start: int) -> Payload:
         return reader.items("]", lambda: call(reader)) if reader.peek() == "[" else [call(reader)]
 
     payload = source.read(start, "Python", calls)
-    payload.drafts, payload.value = payload.value or [], None
+    payload.drafts = payload.value or []
+    payload.value = None
     return with_tail(source, payload)

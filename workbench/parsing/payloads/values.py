@@ -47,7 +47,10 @@ class ValueReader:
         self, text: str, position: int, syntax: Syntax, finished: Callable[[int], bool], tokens: tuple[str, ...]
     ) -> None:
         self._opening = strings.opening(tokens)
-        self.text, self.position, self.syntax, self._finished = text, position, syntax, finished
+        self.text = text
+        self.position = position
+        self.syntax = syntax
+        self._finished = finished
         self.notes: list[Flaw] = []
         self.path: list[str] = []
         """The key being read in each open bracket."""
@@ -158,7 +161,8 @@ class ValueReader:
         if not self._finished(marker):
             raise UnreadableError(say("parser.json.no_comma", closer=repr(closer)))
         self._mend(end, end, say("parser.json.missing_bracket", closer=repr(closer)))
-        self.position, self.closed_by_marker = marker, True
+        self.position = marker
+        self.closed_by_marker = True
         return False
 
     def _key(self) -> str:
@@ -173,12 +177,14 @@ class ValueReader:
         return key[0]
 
     def _string(self, quote: str) -> str:
-        start, inside = self.position, self.position + len(quote)
+        start = self.position
+        inside = self.position + len(quote)
         end = strings.closing(self.text, inside, quote)
         if end is None:
             self.position = len(self.text)
             raise UnreadableError(say("parser.json.open_string"))
-        body, self.position = self.text[inside:end], end + len(quote)
+        body = self.text[inside:end]
+        self.position = end + len(quote)
         if quote in strings.WIDE_QUOTES:
             if _SWALLOWED_SYNTAX.search(body):
                 raise UnreadableError(say("parser.json.mixed_quotes"))
@@ -205,7 +211,8 @@ class ValueReader:
         match = _WORD.match(self.text, self.position)
         if not match:
             raise UnreadableError(say("parser.json.no_value"))
-        word, value = match[0], None
+        word = match[0]
+        value = None
         if number := _JSON_NUMBER.fullmatch(word):
             value = _number(number)
         elif word in _JSON_WORDS:

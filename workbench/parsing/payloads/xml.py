@@ -20,8 +20,11 @@ class _StoppedError(Exception):
 
 class MarkedArguments:
     def __init__(self, source: Source, start: int, name: str, position: int) -> None:
-        self.source, self.text, self.position = source, source.text, position
-        self.name, self.name_span = source.tool_name(name), (start, position)
+        self.source = source
+        self.text = source.text
+        self.position = position
+        self.name = source.tool_name(name)
+        self.name_span = (start, position)
         self.payload = Payload(start, position, "XML", ends_by_marker=True)
         self.arguments: dict[str, Any] = {}
 

@@ -31,7 +31,8 @@ class FramingReader:
     """The part of the scanner that reads no calls but Harmony's. Each reader returns the position to go on from."""
 
     def __init__(self, source: Source) -> None:
-        self.source, self.text = source, source.text
+        self.source = source
+        self.text = source.text
         self.layout = Layout()
         self.fence: Fence | None = None
         self.last_fence = self.text.rfind("```")
@@ -50,7 +51,8 @@ class FramingReader:
             self.layout.notes += tag.flaws()
             return self._role(self._reasoning(tag.start, tag.end))
         if tag.role == "think_end":
-            self.layout, self.fence = Layout(), None
+            self.layout = Layout()
+            self.fence = None
             return self._role(self._reasoned(0, 0, (tag.start, tag.end)))
         if tag.role == "header":
             return self.header(tag.start)
@@ -71,7 +73,8 @@ class FramingReader:
         return self._leak("special_token_leak", start, header.end, say("parser.header_left"))
 
     def add(self, block: Block, kept: list[Block]) -> int:
-        block.fence, block.quoted = self.fence, block.start < self.quoted_until
+        block.fence = self.fence
+        block.quoted = block.start < self.quoted_until
         kept.append(block)
         return block.end
 

@@ -45,13 +45,15 @@ def steps(pattern: str) -> tuple[str, ...]:
 
 def follow(source: Source, pattern: str, position: int, names: Collection[str] = ()) -> Followed:
     """`names` are the tools or keys to expect, which may hold characters that others may not."""
-    followed, ahead = Followed("matched", position), steps(pattern)
+    followed = Followed("matched", position)
+    ahead = steps(pattern)
     for number, step in enumerate(ahead):
         start = source.skip_space(followed.end)
         end = _slot(source, step, start, names, followed) if step in _FILLERS else _fixed(source, step, start, followed)
         if end is None:
             cut_short = source.end - start < len(step) and step.startswith(source.text[start : source.end])
-            followed.state, followed.rest = "ended" if start >= source.end or cut_short else "differs", ahead[number:]
+            followed.state = "ended" if start >= source.end or cut_short else "differs"
+            followed.rest = ahead[number:]
             break
         followed.end = end
     return followed

@@ -171,7 +171,8 @@ class _Scanner(FramingReader):
         return names_offered_tool or any(draft.arguments for draft in payload.drafts)
 
     def _closer(self, tag: Tag) -> int:
-        blocks, notes = self.layout.blocks, self.layout.notes
+        blocks = self.layout.blocks
+        notes = self.layout.notes
         follows_call = bool(blocks) and self.source.skip_space(blocks[-1].end) == tag.start
         if not follows_call and (tag.malformed or self.closes_own_xml(tag)):
             return tag.end
@@ -184,7 +185,8 @@ class _Scanner(FramingReader):
         orphan = Flaw("orphan_close_tag", None, tag.start, tag.end, message)
         if follows_call:
             blocks[-1].notes += [orphan._replace(stage="broken_tags"), *tag.flaws()]
-            blocks[-1].end, blocks[-1].dialect = tag.end, blocks[-1].dialect or "half-marked"
+            blocks[-1].end = tag.end
+            blocks[-1].dialect = blocks[-1].dialect or "half-marked"
             return tag.end
         if blocks and (last := blocks[-1].payloads[-1]).ends_by_marker and last.state == "whole":
             last.refuse("malformed_tag", say("parser.call_may_end_twice"), (tag.start, tag.end))
@@ -196,7 +198,8 @@ class _Scanner(FramingReader):
         start, end = match.span()
         if self.fence:
             end = start + match[0].count("`")
-            self.fence.closer, self.fence = (start, end), None
+            self.fence.closer = (start, end)
+            self.fence = None
         elif self.source.starts_line(start) or not re.match(r" *\w|[.,)]", self.source.line_after(end)):
             self.fence = Fence((start, end))
         self.layout.markup.append((start, end))
@@ -243,7 +246,8 @@ class _Scanner(FramingReader):
 
     def _half_marker(self) -> None:
         """The text ends in what can only be the start of a call."""
-        layout, end = self.layout, self.source.end
+        layout = self.layout
+        end = self.source.end
         read = [block.end for block in layout.blocks[-1:] + layout.values[-1:]]
         floor = max([0, *read, *(span[1] for span in layout.reasoning[-1:] + layout.markup[-1:])])
         starters = self.source.lexicon.starters + [f"[{name}(" for name in self.source.schemas]

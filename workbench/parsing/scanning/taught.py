@@ -56,7 +56,9 @@ def _is_telling(source: Source, form: CallFormat, start: int, head: Followed) ->
 
 class _Calls:
     def __init__(self, source: Source, form: CallFormat, start: int) -> None:
-        self.source, self.text, self.form = source, source.text, form
+        self.source = source
+        self.text = source.text
+        self.form = form
         self.block = Block(start, start, form.name)
 
     def read(self, head: Followed, *, opened: bool) -> Block:
@@ -86,7 +88,8 @@ class _Calls:
 
     def _after(self, name: str, payload: Payload) -> Followed | None:
         """Takes a call's closers, and gives the head of the next call if one follows."""
-        source, form = self.source, self.form
+        source = self.source
+        form = self.form
         closed = self._take(filled(form.each.closer, name=name))
         if not closed.matched:
             cut_short = isinstance(form.arguments, Tagged) and len(closed.fixed) < _steps_to_end(form, form.arguments)
@@ -112,9 +115,11 @@ class _Calls:
 
     def _unclosed(self, closed: Followed, payload: Payload, rest: tuple[str, ...], *, cut_short: bool) -> None:
         """A call may lack its closing markers, but never the brackets that end its payload."""
-        source, block = self.source, self.block
+        source = self.source
+        block = self.block
         unfinished = cut_short or "}" in rest or "]" in rest
-        closer, ended = "".join(rest), closed.state == "ended"
+        closer = "".join(rest)
+        ended = closed.state == "ended"
         closed_later = self.text.find(rest[-1], block.end, block.end + NEARBY) >= 0
         if ended and unfinished:
             payload.leave_open(len(self.text), say("parser.inside_call", name=quoted(payload.drafts[0].name)))
@@ -163,8 +168,13 @@ def _give_up(source: Source, form: CallFormat, payload: Payload, position: int, 
 
 class _TaggedArguments:
     def __init__(self, source: Source, form: CallFormat, tagged: Tagged, name: str, head: Followed) -> None:
-        self.source, self.text, self.form, self.tagged = source, source.text, form, tagged
-        self.name, self.name_span, self.position = source.tool_name(name), head.name_span, head.end
+        self.source = source
+        self.text = source.text
+        self.form = form
+        self.tagged = tagged
+        self.name = source.tool_name(name)
+        self.name_span = head.name_span
+        self.position = head.end
         self.keys = source.properties(self.name)
         self.closing = filled(form.each.closer, name=name) or form.section.closer
         self.payload = Payload(head.name_span[0], head.end, "XML", ends_by_marker=True)

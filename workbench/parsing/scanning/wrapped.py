@@ -27,7 +27,9 @@ class _Frame:
 class Wrapped:
     def __init__(self, source: Source, opener: Tag) -> None:
         assert opener.marker.wrapper
-        self.source, self.text, self.opener = source, source.text, opener
+        self.source = source
+        self.text = source.text
+        self.opener = opener
         self.block = Block(opener.start, opener.end, opener.marker.wrapper.dialect, notes=list(opener.flaws()))
         self.frames = [_Frame(opener.marker.wrapper, (opener.start, opener.end))]
 

@@ -44,6 +44,7 @@ class DownloadSizes(Panel):
             self._answer = size
 
         if self._asked != (wanted := (settings.model, settings.quantisation)):
-            self._asked, self._answer = wanted, None
+            self._asked = wanted
+            self._answer = None
             self.start(say("bench.asking_size"), ask, take)
         return self._answer

@@ -104,7 +104,8 @@ class Draft:
         self._step(self._saved or self.form)
 
     def mark_saved(self) -> None:
-        self._saved, self._typing_in = self.form, ""
+        self._saved = self.form
+        self._typing_in = ""
 
     def adopt_backend(self, other: "Draft") -> None:
         if self._follows and other._chosen:
@@ -116,23 +117,28 @@ class Draft:
     def undo(self) -> None:
         if self._past:
             self._undone.append(self.form)
-            self.form, self._typing_in = self._past.pop(), ""
+            self.form = self._past.pop()
+            self._typing_in = ""
 
     def redo(self) -> None:
         if self._undone:
             self._past.append(self.form)
-            self.form, self._typing_in = self._undone.pop(), ""
+            self.form = self._undone.pop()
+            self._typing_in = ""
 
     def _step(self, form: Form, typing_in: str = "") -> None:
         if form == self.form:
             return
         if chosen := {path for path in _BACKEND_PATHS if _at(form, _keys(path)) != _at(self.form, _keys(path))}:
-            self._follows, self._chosen = False, self._chosen | chosen
+            self._follows = False
+            self._chosen = self._chosen | chosen
         if self._undone:  # What was undone stays within reach of Undo.
             self._past += [self.form, *reversed(self._undone)]
         if not typing_in or typing_in != self._typing_in:
             self._past.append(self.form)
-        self.form, self._undone, self._typing_in = form, [], typing_in
+        self.form = form
+        self._undone = []
+        self._typing_in = typing_in
         del self._past[:-_MOST_STEPS]
 
 
@@ -159,13 +165,15 @@ def _backend_paths(form: Form) -> set[str]:
 
 
 def _form_of(preset: Preset) -> Form:
-    model, on_server = preset.backend.model, bool(preset.backend.base_url)
+    model = preset.backend.model
+    on_server = bool(preset.backend.base_url)
     models = {"local": DEFAULT_MODEL, "server": model} if on_server else {"local": model, "server": ""}
     return preset.model_dump() | {"where": {"kind": "server" if on_server else "local", "replay": ""} | models}
 
 
 def _preset_of(form: Form) -> Preset:
-    where, values = form["where"], _read({key: value for key, value in form.items() if key != "where"}, ())
+    where = form["where"]
+    values = _read({key: value for key, value in form.items() if key != "where"}, ())
     if where["kind"] != "server":
         values["backend"] |= {"model": str(where["local"]), "base_url": ""}
     elif values["backend"]["base_url"].strip():

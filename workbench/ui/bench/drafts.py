@@ -26,7 +26,8 @@ def listed_presets() -> list[str]:
 
 class Drafts:
     def __init__(self, launch: Launch) -> None:
-        self._options, self.name = launch.options, launch.preset.name
+        self._options = launch.options
+        self.name = launch.preset.name
         self._launch = launch
         path = find_preset(self.name)
         first = self._from_file(path, launch.preset) if path else Draft(launch.preset)
@@ -104,10 +105,12 @@ class Drafts:
     def take_up(self, draft: Draft) -> None:
         """Makes it the current one. A new one gets a name that nothing else has."""
         if not self.holds(draft):
-            wanted, taken = draft.value("name") or "new", {name.casefold() for name in self.names()}
+            wanted = draft.value("name") or "new"
+            taken = {name.casefold() for name in self.names()}
             names = (wanted if number == 1 else f"{wanted} {number}" for number in count(1))
             name = next(name for name in names if name.casefold() not in taken)
-            self.by_name[name], draft.form = draft, draft.form | {"name": name}
+            self.by_name[name] = draft
+            draft.form = draft.form | {"name": name}
         self.name = next(name for name, known in self.by_name.items() if known is draft)
 
     def add(self, preset: Preset, toml: str = "", *, keeps_backend: bool = False) -> None:
@@ -144,7 +147,8 @@ class Drafts:
         if other := self.by_name.get(path.stem):
             other.replace(preset)
         draft = self.by_name[path.stem] = other or draft
-        self.name, draft.toml = path.stem, read_toml(path)
+        self.name = path.stem
+        draft.toml = read_toml(path)
         draft.mark_saved()
         return path
 

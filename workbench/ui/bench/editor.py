@@ -75,7 +75,8 @@ class Editor(Panel):
         return innermost(str(found))[1] if found else ""
 
     def context(self) -> dict[str, Any]:
-        form, prompt = self.draft.form, self.draft.form["prompt"]
+        form = self.draft.form
+        prompt = self.draft.form["prompt"]
         texts = [
             form["input"],
             prompt["contract"],

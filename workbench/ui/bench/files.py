@@ -28,7 +28,8 @@ class PresetFiles(Panel):
 
     def __init__(self, bench: "Bench") -> None:
         super().__init__(bench.desk, "bench.files", open="", pasted="", server="")
-        self._bench, self.drafts = bench, bench.drafts
+        self._bench = bench
+        self.drafts = bench.drafts
         self.proxy: Json = {}
         """The command that serves the preset which was exported last, and how to use it."""
 
@@ -38,7 +39,9 @@ class PresetFiles(Panel):
         return self.drafts.name if name == "preset" else super().value(name)
 
     def set(self, name: str, value: FieldValue) -> None:
-        self.problem, self.notice, self.remarks = None, "", []
+        self.problem = None
+        self.notice = ""
+        self.remarks = []
         if name == "preset":
             self.drafts.pick(str(value))
         elif name in _IN_THE_DRAFT:

@@ -51,14 +51,16 @@ class GoingOn(Panel):
 
     def value(self, name: str) -> Any:
         """Until something is typed, a result's box holds the preset's canned result for that tool."""
-        run, draft = self._bench.view.run, self._bench.drafts.current
+        run = self._bench.view.run
+        draft = self._bench.drafts.current
         boxes = {_result_box(run, index): call for index, call in enumerate(run.calls)} if run else {}
         if name in boxes and name not in self.fields:
             return fill(draft.value(f"tool_results.{boxes[name].name}"), draft.form["variables"])
         return super().value(name)
 
     def context(self) -> dict[str, Any]:
-        run, seen = self._bench.view.run, outlook(self.turns)
+        run = self._bench.view.run
+        seen = outlook(self.turns)
         return {
             "run": run,
             "can_go_on": run and can_go_on(run),
@@ -81,13 +83,15 @@ class GoingOn(Panel):
 
     @action
     def go_back(self, run: str) -> None:
-        turn, self._longest = self._turn(run), self.turns
+        turn = self._turn(run)
+        self._longest = self.turns
         self._bench.view.show(turn)
         self.desk.reveal("#results .verdict")
 
     @action
     def to_example(self, run: str) -> None:
-        turn, draft = self._turn(run), self._bench.drafts.current
+        turn = self._turn(run)
+        draft = self._bench.drafts.current
         calls = [ExampleCall(name=call.name, arguments=call.arguments) for call in turn.calls]
         asked = turn.asked or fill((turn.preset or Preset()).prompt.wording.tool_result, {}, result=_said_in(turn))
         example = Example(input=asked, calls=calls) if calls else Example(input=asked, output=turn.text)

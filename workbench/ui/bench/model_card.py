@@ -26,7 +26,8 @@ class ModelCard(Panel):
         preview = self._bench.preview()
         if preview.problem:
             return None
-        preset, model = self._bench.preset(), preview.model
+        preset = self._bench.preset()
+        model = preview.model
         if model.template or preset.prompt.template:
             return inspect_format(preset, model)
         if model.name in self._templates:

@@ -47,9 +47,11 @@ class Preview:
 
 def preview(preset: Preset, backend: Backend) -> Preview:
     """Nothing is loaded or run."""
-    planner, filled = Planner(preset, backend), preset.filled()
+    planner = Planner(preset, backend)
+    filled = preset.filled()
     ask = planner.first()
-    (budget, rendered), parts = planner.measure(ask), ask.conversation.parts
+    (budget, rendered) = planner.measure(ask)
+    parts = ask.conversation.parts
     texts = {
         "input": [filled.input],
         "prompt.contract": [parts.get("contract", "")],

@@ -56,7 +56,8 @@ class Bench(Panel):
         super().__init__(desk, "bench")
         self.drafts = Drafts(desk.launch)
         self.files, self.editor, self.view = PresetFiles(self), Editor(self), RunView(desk, "bench.run")
-        self.going_on, self.sizes = GoingOn(self), DownloadSizes(desk)
+        self.going_on = GoingOn(self)
+        self.sizes = DownloadSizes(desk)
         self.versions, self.card = Versions(self), ModelCard(self)
         self._case: OpenCase | None = None
         self.batch: Batch | None = None
@@ -128,7 +129,8 @@ class Bench(Panel):
 
     def open_case(self, run: Run, title: str, expected: str, right_answer: Expected | None = None) -> None:
         """The current draft stays. If another preset ran the case, a fix opens that one."""
-        draft, preset = self.drafts.current, self._preset_of(run)
+        draft = self.drafts.current
+        preset = self._preset_of(run)
         self._case = OpenCase(draft, title, expected, question_of(preset, draft), right_answer)
         own = draft if preset.name == draft.value("name") else Draft(preset, follows=False)
         self._remember(run, Asking(own, self._case.question))
@@ -285,7 +287,8 @@ class Bench(Panel):
     def _ask_beside(self, before: Run, asking: Asking, label: str = "") -> None:
         def compare(_: Run) -> None:
             if self.view.following:
-                self.view.previous, self.view.fields["pane"] = before, "previous"
+                self.view.previous = before
+                self.view.fields["pane"] = "previous"
 
         self.ask(asking, parent=before, label=label, on_run=compare)
 
@@ -323,7 +326,8 @@ class Bench(Panel):
 
     def _batch_on_show(self) -> Batch | None:
         """The strip stands only above its own runs."""
-        batch, view = self.batch, self.view
+        batch = self.batch
+        view = self.view
         if batch is None:
             return None
         if view.busy and view.following:
@@ -333,12 +337,14 @@ class Bench(Panel):
 
     def _may_be_luck(self) -> bool:
         """The run on show follows a fix of a run that no seed can repeat."""
-        before, run = self._fixed and self._fixed.before, self.view.run
+        before = self._fixed and self._fixed.before
+        run = self.view.run
         return bool(before and before.preset and run and run.parent == before.id and is_left_to_chance(before.preset))
 
     def _wants_key(self) -> bool:
         """The run was refused for its key, or came from an application, whose key was not kept."""
-        run, draft = self.view.run, self.drafts.current
+        run = self.view.run
+        draft = self.drafts.current
         if run is None or draft.value("where.kind") != "server" or self.editor.fields["pane"] == "model":
             return False
         return lacks_key(run) or run.source == "proxy"

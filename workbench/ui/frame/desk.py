@@ -20,7 +20,9 @@ class Desk:
     suites: "Suites"
 
     def __init__(self, launch: Launch, jobs: Jobs, language: Language) -> None:
-        self.launch, self.jobs, self.language = launch, jobs, language
+        self.launch = launch
+        self.jobs = jobs
+        self.language = language
         self.id = secrets.token_hex(8)
         """A browser tab's desk has another one after a restart."""
         self.tab = "tour" if launch.demo else "bench"

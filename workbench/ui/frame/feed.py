@@ -34,7 +34,8 @@ class Feed:
     def since(self, revision: str) -> dict[str, Any]:
         """What output.js must do to the revision that it shows: keep some pieces, edit the next, and add the rest."""
         follows = revision == self._sent[0] and revision.startswith(f"{self._id}-{language()}")
-        old, new = self._sent[1] if follows else [], self._pieces
+        old = self._sent[1] if follows else []
+        new = self._pieces
         self._sent = self.revision, new
         kept = shared_length(old, new)
         edit = _edit(old[kept], new[kept]) if kept < min(len(old), len(new)) else None

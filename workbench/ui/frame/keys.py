@@ -21,7 +21,9 @@ class KeyBox(Panel):
 
     def __init__(self, desk: Desk, name: str, address: Callable[[], str]) -> None:
         super().__init__(desk, name)
-        self._address, self._typed, self._owner = address, "", ""
+        self._address = address
+        self._typed = ""
+        self._owner = ""
 
     @property
     def holds_a_key(self) -> bool:
@@ -32,7 +34,8 @@ class KeyBox(Panel):
             url = BackendSettings(base_url=self._address()).base_url
         except ValueError:
             url = ""
-        self._typed, self._owner = str(value).strip(), url and origin(url)
+        self._typed = str(value).strip()
+        self._owner = url and origin(url)
 
     @action
     def forget(self) -> None:

@@ -52,7 +52,8 @@ class Link:
 
     def watch(self, seen: Seen) -> dict[str, Any]:
         """Waits a little, while a job runs, for the page or the output to differ from what the browser has seen."""
-        desk, deadline = self.desk, monotonic() + _WAIT_SECONDS
+        desk = self.desk
+        deadline = monotonic() + _WAIT_SECONDS
         with desk.lock:
             desk.effects = [effect for effect in desk.effects if effect["id"] not in seen.effects]
             while (wait := min(self._due(seen), deadline) - monotonic()) > 0 and not self._has_output(seen):

@@ -39,7 +39,9 @@ class Panel:
     template: ClassVar[str]
 
     def __init__(self, desk: Desk, name: str, /, **fields: FieldValue) -> None:
-        self.desk, self.name, self.fields = desk, name, fields
+        self.desk = desk
+        self.name = name
+        self.fields = fields
         self.problem: WorkbenchError | None = None
         self.notice = ""
         self.remarks: list[str] = []
@@ -91,7 +93,9 @@ class Panel:
 
     def perform(self, name: str, given: Mapping[str, Any]) -> None:
         """Calls an action."""
-        self.problem, self.notice, self.remarks = None, "", []
+        self.problem = None
+        self.notice = ""
+        self.remarks = []
         with self.reporting(), notices_to(self.remarks.append):
             if (method := getattr(type(self), name, None)) is None or not _is_action(type(self), name):
                 raise InputError(say("page.stale_button"))
@@ -113,7 +117,8 @@ class Panel:
         on_end: Callable[[], None] | None = None,
     ) -> None:
         """Starts the panel's job in place of any earlier one, whose later events are then ignored."""
-        job, desk = Job(title), self.desk
+        job = Job(title)
+        desk = self.desk
 
         def take(event: object) -> None:
             with desk.lock:
@@ -126,13 +131,16 @@ class Panel:
             with desk.lock, self.reporting():
                 desk.redraw()
                 if self.job is job:
-                    self.busy, self.problem = False, job.error
+                    self.busy = False
+                    self.problem = job.error
                     if on_end:
                         on_end()
 
         if self.job:
             self.job.stop()
-        self.job, self.busy, self.problem = job, True, None
+        self.job = job
+        self.busy = True
+        self.problem = None
         desk.jobs.start(job, work, take, end)
 
     def announce(self, event: object) -> None:

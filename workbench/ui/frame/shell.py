@@ -51,7 +51,8 @@ class Shell(Panel):
     def _backend(self) -> tuple[str, str]:
         """The Bench's model, and what is known of it without asking."""
         bench = self.desk.bench
-        kind, preview = bench.drafts.current.value("where.kind"), bench.preview()
+        kind = bench.drafts.current.value("where.kind")
+        preview = bench.preview()
         if kind == "replay" or preview.problem:
             return "", "replay" if kind == "replay" else "unset"
         if kind == "server":

@@ -36,8 +36,10 @@ class FactsForm(Panel):
         self._run_id = run.id
         if not run.rounds:
             return
-        round_, kinds = run.rounds[0], {fact.kind for fact in run.capture.facts} if run.capture else set()
-        signals, usage = round_.signals, round_.signals.usage or Usage()
+        round_ = run.rounds[0]
+        kinds = {fact.kind for fact in run.capture.facts} if run.capture else set()
+        signals = round_.signals
+        usage = round_.signals.usage or Usage()
         values = {
             "reason": None if signals.finish_reason == NO_REASON else signals.finish_reason,
             "cap": round_.budget.cap,

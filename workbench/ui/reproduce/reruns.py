@@ -30,7 +30,8 @@ class Reruns(Panel):
 
     def __init__(self, desk: Desk, name: str, subject: Callable[[], Run], on_found: Callable[[], None]) -> None:
         super().__init__(desk, name, target="server", url="", model="", times=str(SAMPLES), changes="")
-        self._subject, self._on_found = subject, on_found
+        self._subject = subject
+        self._on_found = on_found
         self.keys = KeyBox(desk, f"{name}.key", self._address)
         self.repeats: Repeats | None = None
         self.search: Search | None = None
@@ -40,7 +41,9 @@ class Reruns(Panel):
     def reset(self, run: Run) -> None:
         """For another subject, to which nothing that was found belongs."""
         self.stop()
-        self.job, self.busy, self.problem = None, False, None
+        self.job = None
+        self.busy = False
+        self.problem = None
         self.repeats = self.search = self.shrinking = self.streaming = None
         self.fields["changes"] = ""
         if is_own(run) or self.text("target") == "own":
@@ -106,7 +109,8 @@ class Reruns(Panel):
         self.start(title, work.events, take, end)
 
     def _sending(self, changes: Json | None = None) -> Sending:
-        target, url = self.text("target"), self.text("url").strip()
+        target = self.text("target")
+        url = self.text("url").strip()
         options: Options = {}
         if target == "local":
             options = self.desk.bench.local_options()

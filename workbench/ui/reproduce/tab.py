@@ -77,12 +77,15 @@ class Reproduce(Panel):
 
     @action
     def replay(self) -> None:
-        stored, label = self._subject(), say("view.label.replay")
+        stored = self._subject()
+        label = say("view.label.replay")
         self.view.play(label, lambda stop: saving.replay(stored, stop), label)
 
     def take(self, run: Run) -> None:
         """Works on a run from another tab."""
-        self.paste, self.imported, self.remarks = None, [], []
+        self.paste = None
+        self.imported = []
+        self.remarks = []
         self._show(run)
         self.desk.go("reproduce")
 
@@ -94,7 +97,8 @@ class Reproduce(Panel):
 
         def take(result: tuple[Paste, list[Run]]) -> None:
             self.paste, runs = result
-            self.imported, self.remarks = [Summary.of(run) for run in runs], remarks
+            self.imported = [Summary.of(run) for run in runs]
+            self.remarks = remarks
             self._scrub_the_box(self.paste.scrubber)
             self._show(runs[0])
             self.desk.reveal("#diagnosis")

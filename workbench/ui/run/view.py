@@ -40,7 +40,9 @@ class Shown:
     """A run that has ended, and what was worked out to draw it."""
 
     def __init__(self, run: Run, label: str, feed: Feed | None = None) -> None:
-        self.run, self.label, self.feed = run, label, feed or Feed(run)
+        self.run = run
+        self.label = label
+        self.feed = feed or Feed(run)
         self.stages_off: list[StageName] = run.preset.parser.skip if run.preset else []
         self._charts: dict[Language, list[go.Figure]] = {}
 
@@ -62,7 +64,8 @@ class Streaming:
     """A run that has not ended."""
 
     def __init__(self) -> None:
-        self.feed, self.progress = Feed(), Progress(say("page.starting"))
+        self.feed = Feed()
+        self.progress = Progress(say("page.starting"))
         self.rounds: list[Round] = []
         self.run: Run | None = None
 
@@ -101,7 +104,8 @@ class RunView(Panel):
         return self.shown.run if self.shown else None
 
     def show(self, run: Run, label: str = "") -> None:
-        self.following, self.problem = False, None
+        self.following = False
+        self.problem = None
         self._put(Shown(run, label or self._origin(run)))
 
     def catch_up(self) -> None:
@@ -114,7 +118,8 @@ class RunView(Panel):
 
     def compare(self, before: Run, after: Run) -> None:
         self.show(after)
-        self.previous, self.fields["pane"] = before, "previous"
+        self.previous = before
+        self.fields["pane"] = "previous"
 
     def play(
         self,
@@ -143,7 +148,8 @@ class RunView(Panel):
             if on_end:
                 on_end()
 
-        self.streaming, self.following = Streaming(), True
+        self.streaming = Streaming()
+        self.following = True
         self.start(title, work, take, end)
 
     def refuse_while_busy(self) -> None:

@@ -69,8 +69,10 @@ class CasePicker(Panel):
             if not (inputs := _inputs_in(self.text("input"))):
                 raise InputError(about("input", say("cases.blank_input")))
             return Choice(lambda: typed_suite(inputs, self._kept_cases()), self._kept_name)
-        name, sample = self.text("suite"), self.number("sample", 0, 10**9) if self.text("sample").strip() else 0
-        upload, saved = self._uploads.get(name), find_suite(name)
+        name = self.text("suite")
+        sample = self.number("sample", 0, 10**9) if self.text("sample").strip() else 0
+        upload = self._uploads.get(name)
+        saved = find_suite(name)
         if not upload and not saved:
             # By name alone: a path here would let a visitor read files.
             raise InputError(about("suite", say("suites.no_such_suite", name=name)))

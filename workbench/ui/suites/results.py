@@ -97,7 +97,10 @@ class Results(OutcomePanel):
 
         def take(event: object) -> None:
             if isinstance(event, Grid):
-                self.grid, self.suite, self.outcome, self._home = event, event.suite, None, choice.home
+                self.grid = event
+                self.suite = event.suite
+                self.outcome = None
+                self._home = choice.home
                 self._grids_shown += 1
                 self.fields |= {"rows": "all", "page": "1"}
                 self.desk.reveal("#side-by-side")

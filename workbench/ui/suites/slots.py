@@ -40,7 +40,9 @@ class VariantSlot(Panel):
 
     def variant(self) -> Variant:
         """Raises InputError."""
-        preset, name, where = self._chosen(), self.text("preset"), self.text("where")
+        preset = self._chosen()
+        name = self.text("preset")
+        where = self.text("where")
         label = name or say("suites.draft_of", name=preset.name)
         if where != "own":
             preset = preset.model_copy(update={"backend": self.desk.bench.preset().backend})
@@ -61,9 +63,11 @@ class VariantSlot(Panel):
         saved = [(name, [one.source for one in versions(name)]) for name in listed_presets()]
         choices = [(_DRAFT, say("suites.the_draft")), *(source for name, own in saved for source in (name, *own))]
         try:
-            backend, problem = self.variant().preset.backend, ""
+            backend = self.variant().preset.backend
+            problem = ""
         except WorkbenchError as error:
-            backend, problem = None, labelled(error)
+            backend = None
+            problem = labelled(error)
         download = download_size(backend) if backend else 0
         return {"choices": choices, "backend": backend, "problem": problem, "download": download}
 
@@ -77,7 +81,8 @@ class VariantSlot(Panel):
         return launched.model_copy(update={"backend": saved.backend}) if saved.backend.base_url else launched
 
     def _moved(self, preset: Preset, *, to_server: bool) -> Preset:
-        model, url = self.text("model").strip(), self.text("url").strip() or preset.backend.base_url
+        model = self.text("model").strip()
+        url = self.text("url").strip() or preset.backend.base_url
         if not model or (to_server and not url):
             raise InputError(say("suites.name_a_server" if to_server else "suites.name_a_model"))
         if to_server:

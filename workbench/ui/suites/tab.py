@@ -31,7 +31,8 @@ class Suites(Panel):
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk, "suites", vary="", concurrency=str(CONCURRENCY), fresh=False)
-        self.cases, self.results = CasePicker(desk), Results(desk)
+        self.cases = CasePicker(desk)
+        self.results = Results(desk)
         self.tuner, self.pairs = Tuner(desk, self._draft_work), PairReview(desk, self._draft_work)
         first, *self.spare_slots = (VariantSlot(desk, letter) for letter in "ABCD")
         self.slots = [first]
@@ -78,12 +79,14 @@ class Suites(Panel):
         keys = {
             one.preset.backend.base_url: self.slots[at // each].key(one.preset.backend) for at, one in enumerate(chosen)
         }
-        pace, self.cases.problem = self._pace(keys), None
+        pace = self._pace(keys)
+        self.cases.problem = None
         with self.cases.reporting():
             self.results.fill(chosen, self.cases.choice([variant.preset for variant in chosen]), pace)
 
     def context(self) -> dict[str, Any]:
-        ran, edited = self.results.grid.variants if self.results.grid else [], True
+        ran = self.results.grid.variants if self.results.grid else []
+        edited = True
         with suppress(WorkbenchError):
             edited = [measured(one.preset) for one in self._variants()] != [measured(one.preset) for one in ran]
         return {"edited": edited}

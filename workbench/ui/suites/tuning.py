@@ -38,7 +38,8 @@ class Tuner(OutcomePanel):
 
         def take(event: object) -> None:
             if isinstance(event, Suite):
-                self.suite, self.outcome = event, None
+                self.suite = event
+                self.outcome = None
             elif isinstance(event, Tuning):
                 self.outcome = event
                 self.notice = event.save(name)

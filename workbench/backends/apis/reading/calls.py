@@ -26,7 +26,8 @@ class Calls:
             self.all.append(call)
         if index is not None:
             self._by_index[index] = call
-        new_id, new_name = "" if call.id else id, "" if name == call.name else name
+        new_id = "" if call.id else id
+        new_name = "" if name == call.name else name
         if new_id:
             self._by_id[new_id] = call
         call.id += new_id

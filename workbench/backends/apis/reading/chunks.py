@@ -47,7 +47,8 @@ class ChunkReader:
             self._choices[0].read_native(body)
         places = (body, table(body.get("x_groq")), *entries)
         if usage := next(filter(None, (_usage(table(place.get("usage"))) for place in places)), None):
-            self._usage, self._usage_is_running = usage, bool(deltas)
+            self._usage = usage
+            self._usage_is_running = bool(deltas)
         elif deltas and self._usage:
             self._usage.completion_tokens = None
         self._timings = table(body.get("timings")) or self._timings
@@ -109,7 +110,8 @@ class _Choice:
 
     def read_native(self, body: Json) -> None:
         """llama-server and LM Studio put their own account beside the choices."""
-        verbose, signals = table(body.get("__verbose")), self.signals
+        verbose = table(body.get("__verbose"))
+        signals = self.signals
         native = string(verbose.get("stop_type") or table(body.get("stats")).get("stop_reason"))
         if native and signals.finish_reason:
             signals.native_reason = native
@@ -128,7 +130,8 @@ class _Choice:
                 yield Delta(f"tool_calls.{call.number}", "", call_id=f"call_{call.number}", choice=self._index)
 
     def _read_ending(self, entry: Json) -> None:
-        signals, reason = self.signals, string(entry.get("finish_reason"))
+        signals = self.signals
+        reason = string(entry.get("finish_reason"))
         # A filter's verdict can follow "stop", but a gateway's closing "stop" does not undo a cut.
         settled = signals.finish_reason not in (None, NO_REASON) and meaning_of(reason) in ("stop", "complete")
         if reason and reason != NO_REASON and not settled:
@@ -152,7 +155,8 @@ class _Choice:
             arguments = function.get("input" if function is custom else "arguments")
             if not isinstance(arguments, str):
                 arguments = "" if arguments is None else json.dumps(arguments, ensure_ascii=False)
-            call_id, name = string(fragment.get("id")), string(function.get("name"))
+            call_id = string(fragment.get("id"))
+            name = string(function.get("name"))
             if call_id or name or arguments:
                 number, call_id, name = self._calls.add(
                     count(fragment.get("index")), call_id, name, arguments, whole=whole
@@ -219,6 +223,7 @@ def _usage(usage: Json) -> Usage | None:
     # Gemini and xAI count reasoning in the total alone.
     hidden = (count(usage.get("total_tokens")) or 0) - prompt - (written or 0) if prompt else 0
     if hidden > 0 and written is not None:
-        written, reasoning = written + hidden, reasoning or hidden
+        written = written + hidden
+        reasoning = reasoning or hidden
     cached = first(table(usage.get("prompt_tokens_details")).get("cached_tokens"), usage.get("prompt_cache_hit_tokens"))
     return Usage(prompt_tokens=prompt, completion_tokens=written, reasoning_tokens=reasoning, cached_tokens=cached)

@@ -64,7 +64,8 @@ class Framing:
 
     def _end_line(self) -> Iterator[Frame]:
         line = "".join(self._line)
-        self._line, self._line_chars = [], 0
+        self._line = []
+        self._line_chars = 0
         field, _, content = line.partition(":")
         if not line.strip():
             yield from self._end_event()
@@ -92,8 +93,10 @@ class Framing:
             self._event = ""
 
     def _end_event(self, *, last: bool = False) -> Iterator[Frame]:
-        text, event = "\n".join(self._data).strip(), self._event
-        self._data, self._event = [], ""
+        text = "\n".join(self._data).strip()
+        event = self._event
+        self._data = []
+        self._event = ""
         value = _parsed(text) if text else _UNREADABLE
         if event == "error":
             yield Frame("error", text if value is _UNREADABLE else value)

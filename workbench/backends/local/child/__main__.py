@@ -24,7 +24,8 @@ class Worker:
         self._cancels: dict[int, Event] = {}
 
     def serve(self) -> None:
-        model_thread, counting_thread = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        model_thread = ThreadPoolExecutor(1)
+        counting_thread = ThreadPoolExecutor(1)
         for line in sys.stdin.buffer:
             job = ChildJob.model_validate_json(line)
             if job.kind != "cancel":
@@ -63,7 +64,8 @@ class Worker:
         send(ChildAnswer(loaded=self._model.describe()))
 
     def _count(self, job: ChildJob, send: Send) -> None:
-        counting, vocabulary = Counting.model_validate_json(job.body), self._model.vocabulary
+        counting = Counting.model_validate_json(job.body)
+        vocabulary = self._model.vocabulary
         counts = [len(vocabulary.tokenize(text)) for text in counting.texts]
         send(ChildAnswer(counts=counts, spelled=vocabulary.spell(counting.ids).decode(errors="ignore")))
 

@@ -14,11 +14,14 @@ class StepBias:
     def __init__(self, vocabulary: Vocabulary, push: Push) -> None:
         self.margin: float | None = None
         """How far `toward` led, in logits, before the push. At temperature 0 it wins if margin + amount > 0."""
-        self._vocabulary, self._push = vocabulary, push
-        self._toward, self._against = push.toward.encode(), (push.against or "").encode()
+        self._vocabulary = vocabulary
+        self._push = push
+        self._toward = push.toward.encode()
+        self._against = (push.against or "").encode()
         self._shared = self._toward[: shared_length(self._toward, self._against)]
         # The two can part as tokens before they part as text: `[` `{"` against `[]`.
-        ours, theirs = vocabulary.tokenize(push.toward), vocabulary.tokenize(push.against or "")
+        ours = vocabulary.tokenize(push.toward)
+        theirs = vocabulary.tokenize(push.against or "")
         own = ours[shared_length(ours, theirs) :]
         self._parting = max(0, len(self._toward) - len(vocabulary.spell(own)))
         self._first_own = own[:1]

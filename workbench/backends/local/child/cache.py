@@ -25,7 +25,8 @@ class Cache:
 
     def __init__(self, context: llama_cpp.llama_context_p, *, copies: bool) -> None:
         self.tokens: list[int] = []
-        self._context, self._memory = context, llama_cpp.llama_get_memory(context)
+        self._context = context
+        self._memory = llama_cpp.llama_get_memory(context)
         self._room = _MOST_COPIED_BYTES if copies else 0
         self._copies: list[_Copy] = []
 

@@ -19,7 +19,10 @@ _CANCELLED = "cancelled"
 
 class TokenLoop:
     def __init__(self, model: Model, request: Request, send: Callable[[ChildAnswer], None], cancelled: Event) -> None:
-        self._model, self._request, self._send, self._cancelled = model, request, send, cancelled
+        self._model = model
+        self._request = request
+        self._send = send
+        self._cancelled = cancelled
         self._began = time.perf_counter()
         self._vocabulary = vocabulary = model.vocabulary
         resumed = vocabulary.spell(request.resume_ids)
@@ -70,7 +73,8 @@ class TokenLoop:
         llama.cpp rounds a lone token differently from one in a batch, enough to change a close choice. So, whatever
         the cache holds, a token goes alone just where it would in an uncut reply on an empty cache.
         """
-        cache, resumed = self._model.cache, self._request.resume_ids
+        cache = self._model.cache
+        resumed = self._request.resume_ids
         chosen = self._guide.chosen if self._guide else range(len(resumed))
         ends = [self._prompt_length - len(resumed) + place for place in chosen] + [len(self._tokens)]
         held = cache.recall(self._tokens[:-1])
@@ -81,7 +85,8 @@ class TokenLoop:
         return whole
 
     def _evaluate(self, end: int) -> bool:
-        began, tokens = time.perf_counter(), self._tokens[len(self._model.cache.tokens) : end]
+        began = time.perf_counter()
+        tokens = self._tokens[len(self._model.cache.tokens) : end]
         if self._give_up() or not self._model.evaluate(tokens, self._give_up):
             return False
         self._work.batches += 1
@@ -97,7 +102,8 @@ class TokenLoop:
         return self._cancelled.is_set()
 
     def _choose(self) -> tuple[int, Token | None]:
-        request, own = self._request, self._model.logits()
+        request = self._request
+        own = self._model.logits()
         logits = own.copy()
         sampler.penalise(logits, self._tokens, request.repetition_penalty)
         if self._guide:

@@ -39,7 +39,8 @@ class Model:
     """A loaded model. Only one thread may use it, though any may use its `vocabulary`."""
 
     def __init__(self, path: Path, settings: BackendSettings, tell: Tell, *, plain_kernels: bool = False) -> None:
-        self._path, self._settings = path, settings
+        self._path = path
+        self._settings = settings
         llama_cpp.llama_backend_init()
         self._model = self._load(tell, plain_kernels)
         pointer = llama_cpp.llama_model_get_vocab(self._model)
@@ -64,7 +65,8 @@ class Model:
         self.cache.keep(0)
 
     def describe(self) -> Loaded:
-        vocabulary, warnings = self.vocabulary, list[str]()
+        vocabulary = self.vocabulary
+        warnings = list[str]()
         if self._settings.gpu_layers and not self._on_gpu:
             warnings.append(say("local.no_gpu"))
         if self.window > self._trained:

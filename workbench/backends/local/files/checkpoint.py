@@ -73,7 +73,8 @@ class ModelConfig(BaseModel):
 
     def placements(self) -> dict[str, Placement]:
         """For every module of the checkpoint that has a weight."""
-        width, head = self.hidden_size, self.head_size
+        width = self.hidden_size
+        head = self.head_size
         sizes = {
             "attn_norm": (width,),
             "attn_q": (self.num_attention_heads * head, width),

@@ -38,8 +38,10 @@ class _Tensor:
         return math.prod(self.size) * _TYPES[self.type].itemsize
 
     def announce(self, writer: gguf.GGUFWriter) -> None:
-        parts, role = len(self.placement.names), self.key.rpartition(".")[2]
-        size, kind = (self.size[0] // parts, *self.size[1:]), gguf.GGMLQuantizationType[self.type]
+        parts = len(self.placement.names)
+        role = self.key.rpartition(".")[2]
+        size = (self.size[0] // parts, *self.size[1:])
+        kind = gguf.GGMLQuantizationType[self.type]
         for name in self.placement.names:
             writer.add_tensor_info(f"{name}.{role}", size, _TYPES[self.type], self.bytes // parts, kind)
 
@@ -68,7 +70,8 @@ def write_gguf(folder: Path, name: str, target: Path, tell: Tell) -> None:
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
-        done, total = 0, sum(tensor.bytes for tensor in tensors)
+        done = 0
+        total = sum(tensor.bytes for tensor in tensors)
         for tensor in tensors:
             tensor.write(writer)
             done += tensor.bytes

@@ -31,7 +31,8 @@ class Repository:
     """A model on the hub. Where the hub cannot be reached, what was downloaded before stands in for it."""
 
     def __init__(self, source: OnHub) -> None:
-        self._source, self._repo = source, source.repo
+        self._source = source
+        self._repo = source.repo
         with self._plain_errors():
             self._files, self._online = self._listing()
 

@@ -63,7 +63,8 @@ def _make(slot: Slot, source: Path | OnHub, quantisation: str, tell: Tell) -> Pa
     if isinstance(source, OnHub):
         tell(say("models.looking_up", repo=source.repo), None)
     fetched = hub.Repository(source).fetch(quantisation, tell) if isinstance(source, OnHub) else source
-    whole, result = slot.scratch / "whole", slot.scratch / "result"
+    whole = slot.scratch / "whole"
+    result = slot.scratch / "result"
     if fetched.is_file() and isinstance(source, OnHub):
         result.write_text(str(fetched.absolute()), "utf-8")
         result.replace(slot.pointer)
