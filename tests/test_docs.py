@@ -21,8 +21,8 @@ INTRODUCTION = """# Commands
 
 This page is generated from the commands' own help. PRESET is a shipped or saved name, or a path. With `--json`,
 standard output holds JSON alone. The exit status is 0 for a usable reply that is not empty and is known to be whole, by
-its ending or by its own closed structure, and for a suite with an answer to every case. It is 1 for any other result or a
-missed gate, and 2 for bad input.
+its ending or by its own closed structure, and for a suite with an answer to every case. It is 1 for any other result
+or a missed gate, and 2 for bad input.
 """
 
 

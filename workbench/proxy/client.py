@@ -7,8 +7,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from workbench.messages import shown
-from workbench.types.schemas import Json
+from workbench.backends.apis.chat.writing import error_body
 
 Fields = list[tuple[bytes, bytes]]
 """HTTP header fields, as they go over the wire."""
@@ -84,10 +83,6 @@ class Client:
 def end_to_end(fields: Iterable[tuple[bytes, bytes]], *also_dropped: bytes) -> Fields:
     """Without the fields that concern one connection only."""
     return [(name, value) for name, value in fields if name.lower() not in _HOP_BY_HOP.union(also_dropped)]
-
-
-def error_body(message: str, code: str | None = None) -> Json:
-    return {"error": {"message": shown(message), "type": "workbench_proxy", "code": code}}
 
 
 def error(status: int, message: str) -> Response:

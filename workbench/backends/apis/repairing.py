@@ -15,6 +15,7 @@ class ServerEvent(NamedTuple):
     body: Json
     text_chars: int
     reasoning: str
+    is_error: bool
     must_wait: bool
     """It holds part of a call, or speaks of the end. Neither is passed on before the reply is judged."""
 
@@ -57,9 +58,11 @@ class RoundChanges:
     """What the server calls the cap, for a request that has none."""
     seed: int | None = None
     is_continuation: bool = False
-    prefill: Json | None = None
-    """The last turn, which the model is to go on with."""
-    prefill_fields: Json = field(default_factory=dict)
+    prefill: str = ""
+    """The text that the model is to go on with."""
+    prefill_turn_fields: Json = field(default_factory=dict)
+    """What the server needs beside that text, in its turn and in the request."""
+    prefill_request_fields: Json = field(default_factory=dict)
 
 
 class ReplyWriter(Protocol):
@@ -84,7 +87,11 @@ class ReplyWriter(Protocol):
     def rest(self, outgoing: Outgoing, replies: Sequence[ServerReply]) -> bytes:
         """All that is left of a stream that the proxy concludes itself, apart from its `end_mark`."""
 
-    def error(self, body: Json) -> bytes: ...
+    def error_body(self, message: str, code: str) -> Json:
+        """Returns an error of the proxy's own, in the API's form."""
+
+    def error(self, body: Json) -> bytes:
+        """Returns an error as an event of the stream."""
 
     def end_mark(self) -> bytes: ...
 
@@ -108,11 +115,11 @@ class ClientRequest(Protocol):
     @property
     def asks_for_probabilities(self) -> bool: ...
 
-    @property
-    def own_fields(self) -> Json:
-        """The fields that a preset must send on as they are."""
+    def beside_preset(self, unplaced: Json, *, sends_tools: bool) -> Json:
+        """Returns the fields to send beside a preset's own. `unplaced` are those that no setting of a preset holds."""
 
-    def changed(self, changes: RoundChanges) -> Json: ...
+    def changed(self, changes: RoundChanges) -> Json:
+        """Returns the request for one round."""
 
     def with_own_turns(self, composed: Json) -> Json:
         """A preset's request, with the client's turns in it as the client wrote them."""

@@ -37,7 +37,7 @@ class RepairPolicy:
     preset: Preset | None = None
 
     def planner(self, api: Api, body: bytes, route: Route) -> "ClientPlanner | None":
-        """None for a request that cannot be repaired safely, or that only the upstream can judge."""
+        """Returns the request's planner, or None if a repair is unsafe or only the upstream can judge the request."""
         try:
             fields = json.loads(body)
             request = REPAIRABLE[api](fields) if isinstance(fields, dict) else None
@@ -125,8 +125,10 @@ class VerbatimPlanner(ClientPlanner):
             is_continuation=ask.resumes_by is not None,
         )
         if ask.turn.prefill and (way := known.profile.prefill):
-            prefill = {"role": "assistant", "content": ask.turn.prefill, **way.message}
-            changes = replace(changes, prefill=prefill, prefill_fields=way.request)
+            changes = replace(
+                changes, prefill=ask.turn.prefill, prefill_turn_fields=way.message, prefill_request_fields=way.request
+            )
         request = self.request.changed(changes)
         budget = budget_of(request, self.request.api.name).model_copy(update={"window": known.window})
-        return Round(kind=kind, request=request, budget=budget, seam=ask.resumes_by and Seam(by=ask.resumes_by)), []
+        seam = Seam(by=ask.resumes_by) if ask.resumes_by else None
+        return Round(kind=kind, request=request, budget=budget, seam=seam), []

@@ -1,7 +1,6 @@
 """A preset laid around a client's request, for `proxy --preset`."""
 
 from workbench.backends.apis.repairing import ClientRequest
-from workbench.backends.apis.values import without
 from workbench.capture.as_preset import as_preset
 from workbench.runs.turns import with_messages
 from workbench.types.call_limits import CallLimits
@@ -17,10 +16,8 @@ def applied(
     turns = request.api.messages(request.body)
     own = with_messages(preset.filled(), map(_as_a_preset_holds_it, turns))
     tools = [tool for tool in asked.prompt.offered_tools() if limits.allows(tool["function"]["name"])]
-    # The preset decides how the call and the schema are asked for.
-    extra = without(asked.backend.extra, "tool_choice", "response_format") | request.own_fields
-    if not (tools and own.prompt.tools_in == "field"):
-        extra = without(extra, "parallel_tool_calls")
+    sends_tools = bool(tools) and own.prompt.tools_in == "field"
+    extra = request.beside_preset(asked.backend.extra, sends_tools=sends_tools)
     tool_choice = "required" if limits.required else own.prompt.tool_choice
     merged = own.edited(
         {

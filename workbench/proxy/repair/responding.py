@@ -3,18 +3,17 @@
 import json
 from dataclasses import dataclass, replace
 
-from workbench.backends.apis.failures import is_error
 from workbench.backends.apis.repairing import Outgoing, ReplyWriter, ServerReply
 from workbench.backends.apis.stop_words import NO_REASON
 from workbench.messages import say
-from workbench.proxy.client import Fields, end_to_end, error_body
+from workbench.proxy.client import Fields, end_to_end
 from workbench.proxy.repair.answers import Answer
 from workbench.proxy.repair.conclusion import Conclusion, conclude, repairs_by_rounds
 from workbench.proxy.repair.driver import Driver
 from workbench.proxy.repair.planners import ClientPlanner, cap_is_meant
 from workbench.proxy.repair.relay import Relay
 from workbench.proxy.repair.upstream import UpstreamReply
-from workbench.types.record import Delivery, Round, Run
+from workbench.types.record import Delivery, Run
 from workbench.types.schemas import Json
 
 _ABOUT_THE_REQUEST = (400, 413, 422)
@@ -83,7 +82,7 @@ class Responder:
         if not has_begun and (round_.signals.failure or not reply.is_stream):
             return _with_length(reply.status or 200, _with_type_of(reply, self._replies), bytes(reply.body))
         chunks = [unsent, self._waiting_events(reply)]
-        has_said_why = round_.signals.finish_reason or any(is_error(event.body) for event in reply.events)
+        has_said_why = round_.signals.finish_reason or any(event.is_error for event in reply.events)
         if round_.signals.failure and not has_said_why:
             chunks.append(self._writer.error(self._failure_body(0)))
         end_mark = self._writer.end_mark() if round_.signals.done else b""
@@ -123,15 +122,15 @@ class Responder:
 
     def _server_replies(self, answer: Answer) -> list[ServerReply]:
         taken_from_start = answer.diagnosis.parts.start
-        shifts = {
-            placed.number: placed.start - placed.round.kept[0] - taken_from_start
-            for placed in answer.rounds
-            if placed.round.kept_text
-            or placed.round.tool_calls
-            or len(answer.rounds) == 1
-            or placed is answer.rounds[-1]
-        }
-        rounds: list[Round] = [*self._run.rounds, *filter(None, [self._driver.confirmation])]
+        shifts: dict[int, int] = {}
+        for placed in answer.rounds:
+            # The last round counts even if it added nothing, because it holds the ending.
+            if placed.round.kept_text or placed.round.tool_calls or placed is answer.rounds[-1]:
+                trimmed_at_seam = placed.round.kept[0]
+                shifts[placed.number] = placed.start - trimmed_at_seam - taken_from_start
+        rounds = list(self._run.rounds)
+        if self._driver.confirmation:
+            rounds.append(self._driver.confirmation)
         return [
             ServerReply([event.body for event in reply.events], round_.usage, shifts.get(number))
             for number, (round_, reply) in enumerate(zip(rounds, self._replies, strict=True), 1)
@@ -154,8 +153,12 @@ class Responder:
         return Response(*_with_length(502, _typed([], b"application/json"), body), delivery)
 
     def _failure_body(self, index: int) -> Json:
-        own = next((event.body for event in self._replies[index].events if event.body.get("error")), None)
-        return own or error_body(say("proxy.not_repaired", verdict=self._run.verdict), self._run.outcome)
+        """Returns the server's own error in a round, or else one that gives the run's verdict."""
+        for event in self._replies[index].events:
+            if event.is_error:
+                return event.body
+        message = say("proxy.not_repaired", verdict=self._run.verdict)
+        return self._writer.error_body(message, self._run.outcome)
 
     def _passed_through(self, unsent: bytes) -> Response:
         """A reply past the size limit goes on as it comes, from where the proxy had got to."""

@@ -237,7 +237,8 @@ class Upstream(KnownServer):
 def _note(reply: UpstreamReply, reader: ResponseReader, body: Json, deltas: list[Delta]) -> None:
     text_chars = 0
     reasoning = ""
-    must_wait = reader.has_reasons or is_error(body)
+    is_an_error = is_error(body)
+    must_wait = reader.has_reasons or is_an_error
     for delta in deltas:
         reply.chars += len(delta.text)
         if delta.channel == "text":
@@ -246,7 +247,7 @@ def _note(reply: UpstreamReply, reader: ResponseReader, body: Json, deltas: list
             reasoning += delta.text
         else:
             must_wait = True
-    reply.events.append(ServerEvent(body, text_chars, reasoning, must_wait))
+    reply.events.append(ServerEvent(body, text_chars, reasoning, is_an_error, must_wait))
 
 
 @lru_cache(maxsize=64)

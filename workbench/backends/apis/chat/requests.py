@@ -22,16 +22,14 @@ class ChatRequest:
 
     @property
     def is_repairable(self) -> bool:
-        """One choice, in text, and no prefill of the client's own."""
-        body = self.body
-        return (
-            bool(self._messages)
-            and len(self._messages) == len(body["messages"])
-            and self._messages[-1].get("role") != "assistant"
-            and body.get("n") in (None, 1)
-            and not any(map(body.get, _UNSAFE_FIELDS))
-            and not any(tool.get("type") == "custom" for tool in tables(body.get("tools")))
-        )
+        """Whether the request asks for one choice, in text, with no prefill of the client's own."""
+        if not self._messages or len(self._messages) != len(self.body["messages"]):
+            return False
+        has_own_prefill = self._messages[-1].get("role") == "assistant"
+        wants_several_choices = self.body.get("n") not in (None, 1)
+        has_unsafe_field = any(self.body.get(name) for name in _UNSAFE_FIELDS)
+        has_custom_tool = any(tool.get("type") == "custom" for tool in tables(self.body.get("tools")))
+        return not (has_own_prefill or wants_several_choices or has_unsafe_field or has_custom_tool)
 
     @property
     def is_all_text(self) -> bool:
@@ -42,13 +40,18 @@ class ChatRequest:
     def asks_for_probabilities(self) -> bool:
         return any(map(self.body.get, _PROBABILITY_FIELDS))
 
-    @property
-    def own_fields(self) -> Json:
-        return {name: self.body[name] for name in _PROBABILITY_FIELDS if self.body.get(name)}
+    def beside_preset(self, unplaced: Json, *, sends_tools: bool) -> Json:
+        # The preset decides how the call and the schema are asked for.
+        fields = without(unplaced, "tool_choice", "response_format")
+        if not sends_tools:
+            fields = without(fields, "parallel_tool_calls")
+        return fields | {name: self.body[name] for name in _PROBABILITY_FIELDS if self.body.get(name)}
 
     def changed(self, changes: RoundChanges) -> Json:
-        prefill = [changes.prefill] if changes.prefill else []
-        request = self.body | {"messages": [*self._messages, *changes.turns, *prefill]} | changes.prefill_fields
+        messages = [*self._messages, *changes.turns]
+        if changes.prefill:
+            messages.append({"role": "assistant", "content": changes.prefill} | changes.prefill_turn_fields)
+        request = self.body | {"messages": messages} | changes.prefill_request_fields
         if changes.cap is not None and any(map(request.get, CAP_FIELDS)):
             request = CHAT.with_setting(request, "max_tokens", changes.cap)
         elif changes.cap is not None:

@@ -8,6 +8,7 @@ from workbench.backends.apis.failures import is_error
 from workbench.backends.apis.reading.calls import Calls
 from workbench.backends.apis.repairing import Outgoing, ServerReply
 from workbench.backends.apis.values import count, string, table, tables, without
+from workbench.messages import shown
 from workbench.types.record import ToolCall
 from workbench.types.schemas import Json
 
@@ -97,6 +98,9 @@ class ChatWriter:
             chunks.append(_event(self._chunk_envelope() | {"choices": []} | usage))
         return b"".join(chunks)
 
+    def error_body(self, message: str, code: str) -> Json:
+        return error_body(message, code)
+
     def error(self, body: Json) -> bytes:
         return _event(body)
 
@@ -147,6 +151,11 @@ class ChatWriter:
             delta = {"role": "assistant", "content": ""} | delta
         entry = {"index": 0, "delta": delta, "finish_reason": None} | (choice or {})
         return _event(self._chunk_envelope() | (top or {}) | {"choices": [entry]})
+
+
+def error_body(message: str, code: str | None = None) -> Json:
+    """Returns an error of the proxy's own, in the form that OpenAI's clients read."""
+    return {"error": {"message": shown(message), "type": "workbench_proxy", "code": code}}
 
 
 def _answering(replies: Sequence[ServerReply]) -> list[ServerReply]:
