@@ -17,8 +17,8 @@ from workbench.messages import shown
 from workbench.parsing.findings import finding
 from workbench.prompt.estimate import estimate
 from workbench.storage.preset_files import load_preset
+from workbench.types.findings import Code
 from workbench.types.record import Run
-from workbench.types.vocabulary import Code
 
 PAYLOAD = '{"name": "track_parcel", "arguments": {"code": "PX-4471"}}'
 CALL = f"<tool_call>{PAYLOAD}</tool_call>"

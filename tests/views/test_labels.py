@@ -5,9 +5,10 @@ from typing import get_args
 import pytest
 
 from workbench.messages.catalogue import catalogue
+from workbench.types.findings import Layer
 from workbench.types.preset import Wording
 from workbench.types.record import Part, Resume, RoundKind
-from workbench.types.vocabulary import Cause, Layer, Outcome, StageName
+from workbench.types.vocabulary import Cause, Outcome, StageName
 from workbench.views.conversation import Outlook
 
 NAMES = {

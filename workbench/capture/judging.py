@@ -10,8 +10,9 @@ from workbench.diagnosis.endings import judge
 from workbench.engine.finishing import finish, settle
 from workbench.messages import say
 from workbench.parsing.reply import Reply
+from workbench.types.findings import Code
 from workbench.types.record import Ending, Round, Run, Signals
-from workbench.types.vocabulary import Cause, Code
+from workbench.types.vocabulary import Cause
 
 _BY_THE_TEXT: tuple[Cause, ...] = ("complete", "stop_sequence", "unknown")
 

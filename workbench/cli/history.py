@@ -12,7 +12,8 @@ from workbench.cli.terminal import print_json, show, tell
 from workbench.host.files import write_text
 from workbench.messages import say
 from workbench.storage.store import Filter, Store, load_run
-from workbench.types.vocabulary import Cause, Code, Outcome, RepairResult
+from workbench.types.findings import Code
+from workbench.types.vocabulary import Cause, Outcome, RepairResult
 
 _LISTED = 50
 _NoPromptFlag = Annotated[bool, typer.Option("--no-prompt", help="Leave out the prompt's text.")]

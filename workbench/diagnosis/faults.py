@@ -1,9 +1,9 @@
 """What went wrong in a run, in the few terms by which runs are counted and compared."""
 
 from workbench.diagnosis.answer import PREPARING
-from workbench.parsing.findings import KINDS
+from workbench.types.findings import KINDS, Code
 from workbench.types.record import Run
-from workbench.types.vocabulary import CUTS, UNREACHABLE, Cause, Code
+from workbench.types.vocabulary import CUTS, UNREACHABLE, Cause
 
 
 def first_cut(run: Run) -> Cause | None:

@@ -14,8 +14,8 @@ from workbench.diagnosis.prose import may_open_a_new_turn, opens_a_new_turn, sig
 from workbench.formats.builtin import REASONING
 from workbench.messages import say
 from workbench.parsing.findings import finding
+from workbench.types.findings import Code
 from workbench.types.record import Finding, Resume, Seam
-from workbench.types.vocabulary import Code
 
 _RECENT_CHARS = 2000
 """How far back a repeat that nobody asked for is sought."""

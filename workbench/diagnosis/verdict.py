@@ -3,13 +3,13 @@
 from workbench.backends.apis.request import stops_sent
 from workbench.diagnosis.answer import answer_rounds, ending_round, was_refused
 from workbench.messages import Message, say
-from workbench.parsing.findings import KINDS
+from workbench.types.findings import CODES_BY_PRIORITY, KINDS, Code, label_of
 from workbench.types.record import Ending, Round, Run
-from workbench.types.vocabulary import CUTS, Code
+from workbench.types.vocabulary import CUTS
 
-_LEFT_OPEN: tuple[Code, ...] = ("cut_by_stop", "unfinished_structure")
-_UNUSABLE: tuple[Code, ...] = ("unknown_tool", "schema_violation", "malformed_tag", "missing_close_tag")
-_SERVER_FAULTS: tuple[Code, ...] = ("call_not_parsed", "prompt_dropped", "reason_mismatch")
+_LEFT_OPEN = tuple(code for code in CODES_BY_PRIORITY if KINDS[code].explains == "truncated")
+_UNUSABLE = tuple(code for code in CODES_BY_PRIORITY if KINDS[code].explains == "invalid")
+_SERVER_FAULTS = sorted(code for code, kind in KINDS.items() if kind.family == "server")
 
 
 def verdict(run: Run, gave_up: str = "", *, checked: bool = True) -> Message:
@@ -26,7 +26,7 @@ def verdict(run: Run, gave_up: str = "", *, checked: bool = True) -> Message:
     else:
         clauses = [*_recovery(run), _result(run, last, checked=checked)]
     codes = {found.code for found in run.findings}
-    clauses += [say(f"verdict.server.{code}") for code in _SERVER_FAULTS if code in codes]
+    clauses += [say(f"findings.{code}.verdict") for code in _SERVER_FAULTS if code in codes]
     return say("common.sentence", clause=say("common.clauses", clauses=clauses))
 
 
@@ -114,8 +114,8 @@ def _result(run: Run, last: Round, *, checked: bool) -> Message:
         result = say("verdict.data")
     else:
         result = _plain_reply(run, last.ending, stops_sent(last.request))
-    kinds = (KINDS[found.code] for found in run.findings if found.code != "empty_output")
-    marks = list(dict.fromkeys(kind.label for kind in kinds if kind.family in ("leak", "syntax")))
+    codes = (found.code for found in run.findings if found.code != "empty_output")
+    marks = list(dict.fromkeys(label_of(code) for code in codes if KINDS[code].family in ("leak", "syntax")))
     return say("verdict.marked", result=result, marks=marks) if marks else result
 
 

@@ -15,11 +15,12 @@ from workbench.parsing.findings import finding
 from workbench.parsing.reply import Reply
 from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Counts
+from workbench.types.findings import KINDS
 from workbench.types.inquiry import ProvenStop
 from workbench.types.record import Delivery, Diagnosis, Ending, Finding, Round, Run, Usage
 from workbench.types.vocabulary import StageName
 
-_CUT_MARKS = ("cut_by_length", "interrupted")
+_CUT_MARKS = [code for code, kind in KINDS.items() if kind.marks_the_ending]
 
 
 def finish(run: Run, reader: AnswerReader | None = None, gave_up: str = "") -> Diagnosis:

@@ -19,6 +19,7 @@ from workbench.parsing.findings import finding
 from workbench.parsing.reply import Reply, Rules
 from workbench.prompt.toolset import Toolset
 from workbench.types.call_limits import NO_LIMITS
+from workbench.types.findings import KINDS
 from workbench.types.preset import Preset, Prompt
 from workbench.types.record import Call, Diagnosis, Finding, Run
 from workbench.types.schemas import Json, parameters_by_name
@@ -167,7 +168,7 @@ def _under_offered_names(reply: Reply, rules: Rules) -> Reply:
 
 def is_about_the_round(found: Finding) -> bool:
     """Whether the finding is about a seam or the server's account, which the parser does not see."""
-    return found.channel == "request" or found.code in ("seam_repeat", "seam_restart")
+    return found.channel == "request" or KINDS[found.code].family == "seam"
 
 
 def _round_findings(run: Run) -> list[Finding]:

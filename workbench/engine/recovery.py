@@ -15,14 +15,13 @@ from workbench.backends.capabilities import Capabilities
 from workbench.diagnosis.answer import PREPARING, added_nothing, answer_rounds, ending_round
 from workbench.diagnosis.last_words import last_words
 from workbench.messages import say
+from workbench.types.findings import KINDS
 from workbench.types.preset import Recovery
 from workbench.types.record import Finding, Resume, Round, Run
 
 _CONTINUED = ("max_tokens", "server_limit", "dropped")
 _NEVER_RETRIED = ("cancelled", "error")
 _LEAST_CAP_GROWTH = 128
-_WHAT_MAKES_INVALID = ("schema_violation", "unknown_tool", "unfinished_structure", "cut_by_stop")
-_NOT_THE_MODELS_FAULT = ("call_not_parsed", "prompt_dropped")
 
 
 @dataclass(frozen=True)
@@ -225,6 +224,6 @@ def _with_larger_cap(run: Run, why: str, output_limit: int | None) -> NextStep:
 
 
 def _problem(findings: list[Finding]) -> str:
-    telling = sorted(findings, key=lambda found: found.code not in _WHAT_MAKES_INVALID)
-    messages = list(dict.fromkeys(found.message for found in telling if found.code not in _NOT_THE_MODELS_FAULT))
+    telling = sorted(findings, key=lambda found: KINDS[found.code].feedback != "first")
+    messages = list(dict.fromkeys(found.message for found in telling if KINDS[found.code].feedback != "never"))
     return say("common.sentences", sentences=messages[:2]) if messages else say("engine.wrong_format")

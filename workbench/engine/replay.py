@@ -12,6 +12,7 @@ from workbench.engine.finishing import finish
 from workbench.engine.reader import AnswerReader
 from workbench.engine.round_stream import RoundItems, RoundStream
 from workbench.parsing.reply import Reply
+from workbench.types.findings import KINDS
 from workbench.types.record import Round, Run, Seam, Signals
 
 _SET_BEFORE_SENDING = {"attempt", "kind", "why", "request", "prompt", "prefill", "in_reasoning", "budget"}
@@ -46,7 +47,7 @@ def unsent(round_: Round) -> Round:
 def _as_joined(round_: Round) -> Join | None:
     if round_.seam is None:
         return None
-    findings = [found for found in round_.findings if found.code in ("seam_repeat", "seam_restart")]
+    findings = [found for found in round_.findings if KINDS[found.code].family == "seam"]
     return Join(round_.kept[0] or round_.seam.echoed or round_.seam.repeated, round_.seam, findings)
 
 

@@ -11,8 +11,9 @@ from workbench.evals.suites.case import Case, Expected
 from workbench.host.scrubber import scrubbed
 from workbench.messages.stored import ModelWithMessages
 from workbench.storage.store import Store
+from workbench.types.findings import Code
 from workbench.types.record import Call, Run
-from workbench.types.vocabulary import Code, Outcome
+from workbench.types.vocabulary import Outcome
 
 CaseState = Literal["right", "wrong", "no_answer"]
 

@@ -8,9 +8,10 @@ from workbench.diagnosis.faults import got_no_answer
 from workbench.fixes.edits import budget, decoding, server, wording
 from workbench.fixes.edits.faulty_run import FaultyRun, Fix
 from workbench.types.errors import InputError
+from workbench.types.findings import Code
 from workbench.types.preset import Preset
 from workbench.types.record import Run
-from workbench.types.vocabulary import Cause, Code
+from workbench.types.vocabulary import Cause
 
 __all__ = ["Fix", "fixes"]
 

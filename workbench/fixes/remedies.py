@@ -3,6 +3,7 @@
 from workbench.backends.apis.stop_words import limit_stated
 from workbench.backends.choose import capabilities_of_run
 from workbench.messages import Message, say
+from workbench.types.findings import KINDS
 from workbench.types.record import Failure, Finding, Round, Run
 from workbench.types.vocabulary import CUTS, UNREACHABLE
 
@@ -19,14 +20,14 @@ def remedy(finding: Finding, run: Run | None = None) -> Message:
         round_ = (faulty or run.rounds)[-1]
         backend = capabilities_of_run(run)
         left_by_a_cut = finding.code == "unfinished_structure" and round_.ending.cause in CUTS
-        is_cut = finding.code in ("cut_by_length", "interrupted") or left_by_a_cut
+        is_cut = KINDS[finding.code].marks_the_ending or left_by_a_cut
         if blames_tool_parser(finding):
             return backend.parser_advice
         if finding.code == "prompt_dropped" or (is_cut and round_.ending.cause == "context_full"):
             return say("remedies.ending.context_full", advice=backend.window_advice(window_for(round_)))
         if is_cut:
             return _for_ending(round_)
-    return say(f"remedies.{finding.code}")
+    return say(f"findings.{finding.code}.remedy")
 
 
 def blames_tool_parser(finding: Finding) -> bool:

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any, Self
 
 from workbench.messages.catalogue import Filler, Language, entry
+from workbench.messages.renamed import current_code
 
 _SPOKEN: ContextVar[Language | None] = ContextVar("language", default=None)
 
@@ -46,7 +47,7 @@ def shown(text: str, wanted: Language | None = None) -> str:
         return text
     params = {name: _shown_parameter(value, wanted) for name, value in text.params.items()}
     try:
-        return Filler(wanted).vformat(entry(text.code, wanted), (), params)
+        return Filler(wanted).vformat(entry(current_code(text.code), wanted), (), params)
     except (LookupError, ValueError, TypeError, AttributeError):
         return text  # A stored message may be older than the catalogue.
 

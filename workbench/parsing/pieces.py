@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from workbench.types.findings import Code
 from workbench.types.schemas import Json
-from workbench.types.vocabulary import Code, StageName
+from workbench.types.vocabulary import StageName
 
 Span = tuple[int, int]
 

@@ -6,8 +6,9 @@ from prometheus_client import CollectorRegistry, Counter, generate_latest
 from starlette.responses import Response
 
 from workbench.diagnosis.faults import all_codes
+from workbench.types.findings import Code
 from workbench.types.record import Delivery, Run
-from workbench.types.vocabulary import Cause, Code, Outcome, Repair, RepairResult
+from workbench.types.vocabulary import Cause, Outcome, Repair, RepairResult
 
 _FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 _COUNTERS: dict[str, tuple[str, str, tuple[str, ...]]] = {

@@ -10,10 +10,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from workbench.messages import say
 from workbench.types.errors import InputError, about, name_the_field
+from workbench.types.findings import Code
 from workbench.types.migrations import Migration, migrated, taken_out
 from workbench.types.schemas import Json, checked_schema, checked_tools, read_json
 from workbench.types.variables import TypedText, Variables, fill, fill_all
-from workbench.types.vocabulary import Code, Outcome, StageName
+from workbench.types.vocabulary import Outcome, StageName
 
 MIGRATIONS: tuple[Migration, ...] = ()
 FORMAT = len(MIGRATIONS) + 1

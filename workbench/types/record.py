@@ -14,12 +14,13 @@ from pydantic_core import from_json
 from workbench.messages import say
 from workbench.messages.stored import ModelWithMessages
 from workbench.types.errors import InputError, name_the_field
+from workbench.types.findings import Code, Layer
 from workbench.types.inquiry import Inquiry
 from workbench.types.migrations import Migration, migrated
 from workbench.types.preset import Preset
 from workbench.types.schemas import Json
 from workbench.types.variables import fill
-from workbench.types.vocabulary import USABLE, Cause, Code, Layer, Outcome, Repair, RepairResult, StageName
+from workbench.types.vocabulary import USABLE, Cause, Outcome, Repair, RepairResult, StageName
 from workbench.types.wholeness import is_whole
 
 MIGRATIONS: tuple[Migration, ...] = ()

@@ -1,4 +1,4 @@
-"""The closed sets of names that presets, records and the page share."""
+"""This module holds the closed sets of names that presets, records and the page share."""
 
 from typing import Literal
 
@@ -21,37 +21,7 @@ Cause = Literal[
 CUTS: tuple[Cause, ...] = ("max_tokens", "context_full", "server_limit", "dropped")
 
 UNREACHABLE = "unreachable"
-"""The code of a failure in which no HTTP answer came."""
-
-Layer = Literal["prompt", "budget", "decoding", "server", "transport", "parser"]
-
-Code = Literal[
-    "prose_outside_call",
-    "malformed_tag",
-    "fullwidth_symbols",
-    "tag_as_example",
-    "reasoning_leak",
-    "special_token_leak",
-    "role_prefix",
-    "code_fence",
-    "missing_close_tag",
-    "orphan_close_tag",
-    "lenient_json",
-    "unknown_tool",
-    "schema_violation",
-    "cut_by_length",
-    "cut_by_stop",
-    "interrupted",
-    "unfinished_structure",
-    "repetition_loop",
-    "empty_output",
-    "reason_mismatch",
-    "reasoning_exhausted",
-    "prompt_dropped",
-    "call_not_parsed",
-    "seam_repeat",
-    "seam_restart",
-]
+"""A failure has this code when no HTTP answer came."""
 
 Repair = Literal["continued", "larger_cap", "feedback", "call_from_text", "arguments", "reasoning", "markup", "reason"]
 RepairResult = Literal["repaired", "failed"]

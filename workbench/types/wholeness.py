@@ -8,7 +8,8 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from workbench.types.vocabulary import USABLE, Cause, Code, Outcome
+from workbench.types.findings import Code
+from workbench.types.vocabulary import USABLE, Cause, Outcome
 
 _MEANT_ENDINGS: tuple[Cause, ...] = ("complete", "stop_sequence")
 _DECLINE = re.compile(r"[<\[]\S{1,40}\s*+\[\s*+\]\s*+(\S{1,40}[>\]])?")

@@ -2,12 +2,9 @@
 
 from typing import NamedTuple
 
-from workbench.parsing.findings import KINDS
+from workbench.types.findings import KINDS, Code
 from workbench.types.record import Finding
-from workbench.types.vocabulary import Code
 
-_CAUSES: tuple[Code, ...] = ("prompt_dropped", "repetition_loop", "reasoning_exhausted", "call_not_parsed")
-"""Each of these explains other findings, as a loop explains the cuts that follow it."""
 _FAMILIES = ("cut", "syntax", "leak", "server", "seam")
 
 
@@ -26,6 +23,6 @@ def folded(findings: list[Finding], *, usable: bool = False) -> list[FoldedFindi
 
     def rank(code: Code) -> tuple[bool, bool, int]:
         family = KINDS[code].family
-        return code not in _CAUSES, usable and family == "cut", _FAMILIES.index(family)
+        return not KINDS[code].is_root_cause, usable and family == "cut", _FAMILIES.index(family)
 
     return [FoldedFindings(by_code[code][0], by_code[code]) for code in sorted(by_code, key=rank)]

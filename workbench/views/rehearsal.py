@@ -11,10 +11,10 @@ from workbench.backends.apis.request import cap_sent, schema_sent, stops_sent, t
 from workbench.engine.finishing import finish
 from workbench.engine.reader import AnswerReader
 from workbench.engine.standalone import diagnose
-from workbench.parsing.findings import KINDS
 from workbench.proxy.repair.answers import Answer
 from workbench.proxy.repair.conclusion import conclude
 from workbench.proxy.repair.planners import cap_is_meant
+from workbench.types.findings import KINDS
 from workbench.types.record import Run, ToolCall
 from workbench.types.schemas import Json
 

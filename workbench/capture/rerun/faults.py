@@ -5,9 +5,8 @@ import re
 from workbench.diagnosis.faults import got_no_answer, never_answered
 from workbench.diagnosis.prose import stops_mid_sentence
 from workbench.messages import say
-from workbench.parsing.findings import KINDS
+from workbench.types.findings import KINDS, Code, label_of
 from workbench.types.record import Failure, Run
-from workbench.types.vocabulary import Code
 
 Fault = str
 """A finding's code, `unusable` or SAME_REPLY."""
@@ -17,8 +16,8 @@ CUT: Code = "cut_by_length"
 SAME_REPLY = "same_reply"
 """The user says that the reply is wrong, though no finding shows it."""
 
-_EFFECTS = ("reason_mismatch", "seam_repeat", "seam_restart")
-_ALSO_CUTS = ("unfinished_structure", "cut_by_stop")
+_EFFECTS = [code for code, kind in KINDS.items() if kind.is_side_effect]
+_ALSO_CUTS = [code for code, kind in KINDS.items() if kind.explains == "truncated"]
 _SAME_END_CHARS = 16
 
 
@@ -32,7 +31,7 @@ def faults(run: Run) -> list[Fault]:
 
 
 def label(fault: Fault) -> str:
-    return next((kind.label for code, kind in KINDS.items() if code == fault), "") or say(f"rerun.fault.{fault}")
+    return label_of(fault) if fault in KINDS else say(f"rerun.fault.{fault}")
 
 
 def shows(rerun: Run, fault: Fault, original: Run) -> bool:

@@ -16,10 +16,10 @@ from workbench.formats.call_format import CallFormat
 from workbench.messages import Message, say
 from workbench.prompt import steering
 from workbench.prompt.turn import Turn
+from workbench.types.findings import Code
 from workbench.types.preset import Decode, Preset
 from workbench.types.record import Failure, Finding, Round, Run
 from workbench.types.schemas import Json
-from workbench.types.vocabulary import Code
 
 Edits = dict[str, Any]
 

@@ -8,7 +8,7 @@ from workbench.parsing.markers import Tag
 from workbench.parsing.payloads import harmony
 from workbench.parsing.pieces import Block, Fence, Flaw, Layout, Span
 from workbench.parsing.source import NEARBY, WORD, Source
-from workbench.types.vocabulary import Code
+from workbench.types.findings import Code
 
 TALK_ABOUT = re.compile(r" (?:tags?|tokens?|blocks?|markers?)\b| ?(?:标签|标记|令牌)")
 

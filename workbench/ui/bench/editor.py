@@ -12,10 +12,11 @@ from workbench.messages import say
 from workbench.runs.contacts import note_contact
 from workbench.storage.store import Store
 from workbench.types.errors import InputError, WorkbenchError, innermost
+from workbench.types.findings import Code
 from workbench.types.preset import ChatMessage, Example, ProfileName, Quantisation
 from workbench.types.record import Run
 from workbench.types.variables import names_in
-from workbench.types.vocabulary import Code, Outcome, StageName
+from workbench.types.vocabulary import Outcome, StageName
 from workbench.ui.bench.draft import Draft
 from workbench.ui.bench.rows import Rows
 from workbench.ui.frame.keys import KeyBox
