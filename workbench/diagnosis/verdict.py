@@ -3,7 +3,7 @@
 from workbench.backends.apis.request import stops_sent
 from workbench.diagnosis.answer import answer_rounds, ending_round, was_refused
 from workbench.messages import Message, say
-from workbench.types.findings import CODES_BY_PRIORITY, KINDS, Code, label_of
+from workbench.types.findings import CODES_BY_PRIORITY, KINDS, Code, finding_label
 from workbench.types.record import Ending, Round, Run
 from workbench.types.vocabulary import CUTS
 
@@ -115,7 +115,7 @@ def _result(run: Run, last: Round, *, checked: bool) -> Message:
     else:
         result = _plain_reply(run, last.ending, stops_sent(last.request))
     codes = (found.code for found in run.findings if found.code != "empty_output")
-    marks = list(dict.fromkeys(label_of(code) for code in codes if KINDS[code].family in ("leak", "syntax")))
+    marks = list(dict.fromkeys(finding_label(code) for code in codes if KINDS[code].family in ("leak", "syntax")))
     return say("verdict.marked", result=result, marks=marks) if marks else result
 
 

@@ -11,7 +11,7 @@ from workbench.evals.results import Result
 from workbench.evals.stats import Estimate, Mean, share
 from workbench.messages import say
 from workbench.messages.stored import ModelWithMessages
-from workbench.types.findings import KINDS, label_of
+from workbench.types.findings import KINDS, finding_label
 
 Rate = Literal["format_ok", "parsed", "correct", "schema_ok", "cut", "truncated"]
 Average = Literal["retries", "prompt_tokens", "completion_tokens", "seconds"]
@@ -88,7 +88,7 @@ class FailureGroup(BaseModel):
     def title(self) -> str:
         if self.cause in ("wrong_answer", "error"):
             return say(f"evals.failed.{self.cause}", count=self.count)
-        label = label_of(self.cause) if self.cause in KINDS else self.cause
+        label = finding_label(self.cause) if self.cause in KINDS else self.cause
         return say("evals.failed.unusable", count=self.count, cause=label)
 
 

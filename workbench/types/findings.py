@@ -264,6 +264,6 @@ KINDS: dict[Code, Kind] = {
 CODES_BY_PRIORITY: list[Code] = sorted(KINDS, key=lambda code: KINDS[code].priority)
 
 
-def label_of(code: Code) -> Message:
+def finding_label(code: Code) -> Message:
     """Returns the few words that name a finding on a mark or in a list."""
     return say(f"findings.{code}.label")

@@ -13,7 +13,7 @@ from workbench.capture import monitor
 from workbench.messages import Language, language, say
 from workbench.storage.store import Filter, Store, Summary
 from workbench.types.errors import InputError, about
-from workbench.types.findings import KINDS, label_of
+from workbench.types.findings import KINDS, finding_label
 from workbench.types.vocabulary import Cause, Outcome
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action, repeatable
@@ -163,7 +163,7 @@ def _choices(store: Store) -> dict[str, list[tuple[str, str]]]:
     choices: dict[str, list[tuple[str, str]]] = {
         "outcome": [(name, say(f"view.outcome.{name}")) for name in get_args(Outcome)],
         "cause": [(name, say(f"view.cause.{name}")) for name in get_args(Cause)],
-        "finding": [(code, label_of(code)) for code in KINDS],
+        "finding": [(code, finding_label(code)) for code in KINDS],
         "source": [(name, say(f"history.source.{name}")) for name in _SOURCES],
         **{field: [(name, name) for name in store.values(field)] for field in ("model", "preset")},
     }

@@ -12,7 +12,7 @@ from workbench.diagnosis.faults import is_clean
 from workbench.fixes.remedies import remedy
 from workbench.host import paths
 from workbench.messages import Message, language, say, shown
-from workbench.types.findings import KINDS, label_of
+from workbench.types.findings import KINDS, finding_label
 from workbench.views import diff, findings, labels, marks
 
 
@@ -56,7 +56,7 @@ _ENVIRONMENT = Environment(
 _ESCAPING = _ENVIRONMENT.from_string("").new_context().eval_ctx
 _ENVIRONMENT.globals |= {
     "KINDS": KINDS,
-    "label_of": label_of,
+    "finding_label": finding_label,
     "answer_rounds": answer_rounds,
     "folded": findings.folded,
     "is_clean": is_clean,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from workbench.diagnosis.answer import PREPARING, PlacedRound, answer_rounds
 from workbench.messages import say
-from workbench.types.findings import KINDS, label_of
+from workbench.types.findings import KINDS, finding_label
 from workbench.types.record import Finding, Round, Run
 
 _BLOCK_CHARS = 1000
@@ -81,7 +81,7 @@ def _cut_up(channel: str, text: str, findings: list[Finding], placed: list[Place
         active = [found for found in active if (found.end or 0) > start] + opening[start]
         attributes = {"data-channel": channel} | (_marked(active, "mark") if active else {})
         if opening[start]:
-            labels = dict.fromkeys(label_of(found.code) for found in opening[start])
+            labels = dict.fromkeys(finding_label(found.code) for found in opening[start])
             attributes["data-label"] = say("view.mark.labels", labels=list(labels))
         yield from [Piece(attributes, text[start:end])] if active else _in_blocks(attributes, text, start, end)
     yield from points[len(text)]
@@ -108,7 +108,7 @@ def _marked(findings: list[Finding], shape: str) -> dict[str, str]:
 
 def _point_label(found: Finding, placed: list[PlacedRound]) -> str:
     if not KINDS[found.code].marks_the_ending or not placed:
-        return label_of(found.code)
+        return finding_label(found.code)
     cut = [part for part in placed if part.round.ending.cause != "complete" and part.round.ending.evidence] or placed
     ending_here = [part for part in cut if part.end == found.start and found.channel == "text"]
     same_evidence = [part for part in ending_here if part.round.ending.evidence == found.evidence]

@@ -5,7 +5,7 @@ import re
 from workbench.diagnosis.faults import got_no_answer, never_answered
 from workbench.diagnosis.prose import stops_mid_sentence
 from workbench.messages import say
-from workbench.types.findings import KINDS, Code, label_of
+from workbench.types.findings import KINDS, Code, finding_label
 from workbench.types.record import Failure, Run
 
 Fault = str
@@ -31,7 +31,7 @@ def faults(run: Run) -> list[Fault]:
 
 
 def label(fault: Fault) -> str:
-    return label_of(fault) if fault in KINDS else say(f"rerun.fault.{fault}")
+    return finding_label(fault) if fault in KINDS else say(f"rerun.fault.{fault}")
 
 
 def shows(rerun: Run, fault: Fault, original: Run) -> bool:
