@@ -170,7 +170,7 @@ def test_only_a_right_answer_is_green_and_the_csv_says_what_was_expected(user, t
 def test_the_work_outlasts_a_restart_without_keys_and_goes_at_sign_out(home, model, server, suite):
     def visit(desk_name, last_desk=""):
         desks = Desks(Launch.of("tool-contract", {"base_url": server.url, "model": "m"}))
-        link, _ = desks.of("ada", BrowserTab(desk=desk_name, language="en", last_desk=last_desk))
+        link = desks.of("ada", BrowserTab(desk=desk_name, language="en", last_desk=last_desk)).link
         link.desk.go("suites")
         return desks, User(link.desk), link.desk.suites
 

@@ -8,7 +8,7 @@ from workbench.runs.jobs import Jobs
 from workbench.ui.frame.gestures import Gesture
 from workbench.ui.frame.link import Link, Seen
 from workbench.ui.launch import Launch
-from workbench.ui.tabs import open_desk
+from workbench.ui.tabs import DeskWithTabs
 
 
 class User:
@@ -53,7 +53,7 @@ class User:
 
 
 def new_desk(preset="", jobs=None, **options):
-    return open_desk(Launch.of(preset, options), jobs or Jobs())
+    return DeskWithTabs(Launch.of(preset, options), jobs or Jobs())
 
 
 @pytest.fixture

@@ -62,7 +62,7 @@ class Page:
 
     @property
     def link(self):
-        return self._workbench.desks.of("", self._tab)[0]
+        return self._workbench.desks.of("", self._tab).link
 
     @property
     def desk(self):
@@ -90,9 +90,8 @@ class Page:
         raise LookupError(f"no button for {action} {wanted}")
 
     def _send(self, gestures):
-        link, draft_file = self._workbench.desks.of("", self._tab)
-        with link.desk.lock:
-            link.act(gestures, next(self._serials), self._name)
-            draft_file.write()
-            assert link.desk.lock.wait_for(lambda: not link.desk.busy, 60)
+        kept = self._workbench.desks.of("", self._tab)
+        with kept.desk.lock:
+            kept.act(gestures, next(self._serials), self._name)
+            assert kept.desk.lock.wait_for(lambda: not kept.desk.busy, 60)
         self.draw()

@@ -108,10 +108,10 @@ def test_the_models_own_format_keeps_every_rule(user, bench):
         f"{RULES[0]} Wrap calls in <tool_call> tags, and be polite. Your tools:\n{{tools}}\nLike {CALL} {RULES[2]}"
     )
     user.type(bench.editor, {"prompt.template": TEMPLATE, "prompt.contract": contract})
-    user.press(bench.card, "use_own_format")
+    user.press(bench.editor.card, "use_own_format")
     edited = bench.preset().prompt.contract
     assert all(part in edited for part in (RULES[0], RULES[2], "in [CALL] tags, and be polite.", "PX-4471"))
-    assert ("tool_call>" in edited, bench.card.report().contradictions) == (False, [])
+    assert ("tool_call>" in edited, bench.editor.card.report().contradictions) == (False, [])
 
 
 def test_a_short_contract_keeps_the_rules_also_those_typed_after_the_run(user, bench, server):
@@ -199,7 +199,7 @@ def test_a_fix_of_a_case_opens_the_preset_that_ran_it_with_its_own_question(user
     bench.open_case(run_preset("geo@1", "The case"), "Case c1", "track_parcel()")
     user.press(bench.view, "fix", run=bench.view.run.id, index=0)
     assert (bench.drafts.name, bench.preset().input, bench.view.run.preset.input) == ("geo", "Its own", "The case")
-    assert bench.case.title == "Case c1"
+    assert bench.workspace.case.title == "Case c1"
 
 
 def test_the_header_knows_of_a_run_that_the_bench_did_not_start(user, bench, server):
@@ -219,10 +219,10 @@ def test_the_models_own_format_keeps_the_words_around_an_examples_call(user, ben
     written = Example(input="Where?", output=f"One moment. {CALL} Thanks.")
     bench.drafts.current.edit({"prompt.examples": [written.model_dump()]})
     user.type(bench.editor, {"prompt.template": TEMPLATE})
-    user.press(bench.card, "use_own_format")
+    user.press(bench.editor.card, "use_own_format")
     (example,) = bench.preset().prompt.examples
     assert re.fullmatch(r"One moment\. \[CALL\].*PX-4471.*\[/CALL\] Thanks\.", example.output)
-    assert (example.calls, bench.card.report().contradictions) == (None, [])
+    assert (example.calls, bench.editor.card.report().contradictions) == (None, [])
 
 
 def test_ten_runs_of_a_case_count_no_wrong_answer_as_good(user, bench, server):

@@ -73,7 +73,7 @@ def test_a_case_lies_over_the_draft_and_a_fix_of_it_keeps_the_case_out(user, ben
     user.press(bench.view, "fix", run=bench.view.run.id, index=0)
     assert (bench.view.run.preset.input, bench.view.run.preset.prompt.tools) == ("The case", tools)
     assert (bench.preset().input, bench.preset().prompt.tools) == (own.input, own.prompt.tools)
-    assert (bench.drafts.name, bench.case.title) == (ran_by, "Case c4")
+    assert (bench.drafts.name, bench.workspace.case.title) == (ran_by, "Case c4")
     user.press(bench, "close_case")
     user.press(bench, "run")
     assert bench.view.run.preset == bench.preset()
@@ -89,14 +89,14 @@ def test_a_cell_opens_while_the_batch_goes_on_and_its_fix_keeps_its_seed(user, b
     server.reply(CALL).reply(f"Sure! {CALL}").respond(lambda _: Response(later())).reply(CALL, repeat=True)
     user.type(bench.editor, {f"decode.{bench.preset().profile_in_use()}.seed": "5"})
     user.press(bench, "repeat", wait=False)
-    user.until(lambda: len(bench.batch.runs) == 2)
+    user.until(lambda: len(bench.runner.batch.runs) == 2)
     user.press(bench, "show_cell", index=1, wait=False)
     assert ('data-outcome="calls"' in user.html(), bench.view.busy) == (True, True)
     user.press(bench.view, "fix", run=bench.view.run.id, index=0, wait=False)
     assert bench.view.problem.code == "view.job_still_runs"
     looked.set()
     user.wait()
-    assert (len(bench.batch.runs), bench.good_runs(), bench.view.run) == (10, 9, bench.batch.runs[1])
+    assert (len(bench.runner.batch.runs), bench.good_runs(), bench.view.run) == (10, 9, bench.runner.batch.runs[1])
     user.press(bench.view, "fix", run=bench.view.run.id, index=0)
     assert [request["seed"] for request in server.requests] == [*range(5, 15), 6]
     assert bench.preset().decode_in_use().seed == 5
@@ -204,12 +204,12 @@ def test_the_card_reads_the_servers_template_and_one_click_adopts_its_format(use
     server.route("/props", {"chat_template": TEMPLATE, "default_generation_settings": {"n_ctx": 4096}})
     server.route("/v1/models", {"data": [{"id": "m"}]})
     user.type(bench.editor, {"pane": "model", "backend.profile": "llama-server"})
-    assert bench.card.report() is None
+    assert bench.editor.card.report() is None
     user.press(bench.editor, "connect")
-    assert bench.card.report().contradictions
+    assert bench.editor.card.report().contradictions
     assert "[CALL]" in user.html()
-    user.press(bench.card, "use_own_format")
-    assert (bench.preset().prompt.call.format, bench.card.report().contradictions) == ("native", [])
+    user.press(bench.editor.card, "use_own_format")
+    assert (bench.preset().prompt.call.format, bench.editor.card.report().contradictions) == ("native", [])
     user.type(bench.editor, pane="prompt")
 
 

@@ -52,7 +52,7 @@ def test_each_preset_keeps_its_draft_even_an_invalid_one(user, bench):
     for name in ("plain", "tool-contract", "plain"):
         user.preset(name)
     assert (bench.editor.value("prompt.contract"), bench.editor.value("prompt.tools")) == ("Mine", "[oops")
-    assert bench.preview().problem.field == "prompt.tools"
+    assert bench.workspace.preview().problem.field == "prompt.tools"
 
 
 def test_undo_goes_back_step_by_step_and_loses_nothing_that_it_undid():
@@ -148,11 +148,11 @@ def test_saving_keeps_versions_and_restoring_one_can_be_undone(user, bench):
         user.type(bench.editor, {"prompt.contract": wording})
         user.press(bench.files, "save")
     user.type(bench.editor, {"prompt.contract": "Unsaved"})
-    user.press(bench.versions, "compare", number=1)
+    user.press(bench.files.versions, "compare", number=1)
     assert "First" in user.html()
-    user.press(bench.versions, "restore", number=1)
+    user.press(bench.files.versions, "restore", number=1)
     assert (bench.preset().prompt.contract, load_preset("mine").prompt.contract) == ("First", "First")
-    assert [row.version.number for row in bench.versions.rows()] == [3, 2, 1]
+    assert [row.version.number for row in bench.files.versions.rows()] == [3, 2, 1]
     user.press(bench.files, "undo")
     assert bench.preset().prompt.contract == "Unsaved"
     user.preset("plain")

@@ -82,7 +82,7 @@ def test_a_key_typed_before_the_address_belongs_to_the_first_that_it_is_sent_to(
     user.press(user.desk.bench, "run")
     assert (user.desk.bench.view.problem, bool(server.requests)) == (None, True)
     user.use("http://127.0.0.1:9/v1")
-    assert user.desk.bench.preview().problem.code == "page.key.other_server"
+    assert user.desk.bench.workspace.preview().problem.code == "page.key.other_server"
 
 
 def test_an_effect_is_sent_until_the_browser_has_carried_it_out(user):

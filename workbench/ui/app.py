@@ -29,16 +29,13 @@ def build_page(desks: Desks, visitor_cookie: str) -> gr.Blocks:
         gestures = [Gesture.model_validate(gesture) for gesture in sent["gestures"]]
         for gesture in gestures:
             gesture.uploads = list(filter(_was_uploaded, gesture.uploads))
-        link, draft_file = desks.of(VISITOR.get(), BrowserTab.model_validate(sent))
-        with link.desk.lock:
-            link.act(gestures, int(sent["serial"]), str(sent.get("page", "")))
-            draft_file.write()
-            link.desk.suites.keep()
+        kept = desks.of(VISITOR.get(), BrowserTab.model_validate(sent))
+        kept.act(gestures, int(sent["serial"]), str(sent.get("page", "")))
         return True
 
     def watch(sent: dict[str, Any]) -> str:
         """As ASCII JSON, since a model's text may hold half a surrogate pair, which UTF-8 cannot."""
-        link, _ = desks.of(VISITOR.get(), BrowserTab.model_validate(sent))
+        link = desks.of(VISITOR.get(), BrowserTab.model_validate(sent)).link
         return json.dumps(link.watch(Seen.model_validate(sent)))
 
     page = gr.Blocks(title=TITLE, analytics_enabled=False, fill_width=True)

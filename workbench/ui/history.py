@@ -1,5 +1,6 @@
 """The History tab: stored runs, and the monitor over them."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -14,10 +15,11 @@ from workbench.messages import Language, language, say
 from workbench.storage.store import Filter, Store, Summary
 from workbench.types.errors import InputError, about
 from workbench.types.findings import KINDS, finding_label
+from workbench.types.record import Run
 from workbench.types.vocabulary import Cause, Outcome
+from workbench.ui.bench_access import BenchAccess
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action, repeatable
-from workbench.ui.reproduce.tab import Reproduce
 from workbench.ui.run.view import RunView
 from workbench.views.trends import MEASURES, local_time, trend_chart
 
@@ -50,10 +52,12 @@ class Watch:
 class History(Panel):
     template = "history/tab"
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, bench: BenchAccess, reproduce: Callable[[Run], None]) -> None:
+        """`reproduce` opens a run on the Reproduce tab."""
         limits = {"share": f"{100 * monitor.CUT_SHARE:g}", "least": str(monitor.LEAST_CALLS)}
         super().__init__(desk, "history", pane="runs", search="", measure="cut", by="model", **limits)
-        self.view = RunView(desk, "history.run")
+        self.view = RunView(desk, "history.run", bench)
+        self._reproduce = reproduce
         self.offset = 0
         self.zone: tzinfo | None = None
         """The browser's. Until it has told, the server's."""
@@ -127,8 +131,7 @@ class History(Panel):
 
     @action
     def reproduce(self, run: str) -> None:
-        if isinstance(tab := self.desk.tabs["reproduce"], Reproduce):
-            tab.take(Store().get(run))
+        self._reproduce(Store().get(run))
 
     @action
     def delete(self, run: str) -> None:

@@ -1,4 +1,4 @@
-"""A new desk, with the page's five tabs."""
+"""This module puts the page's five tabs on a desk. It alone knows them all, and hands each what it needs of another."""
 
 from workbench.messages import Language
 from workbench.runs.jobs import Jobs
@@ -12,16 +12,18 @@ from workbench.ui.suites.tab import Suites
 from workbench.ui.tour import Tour
 
 
-def open_desk(launch: Launch, jobs: Jobs, language: Language = "en") -> Desk:
-    desk = Desk(launch, jobs, language)
-    Shell(desk)
-    desk.bench = Bench(desk)
-    desk.suites = Suites(desk)
-    desk.tabs = {
-        "bench": desk.bench,
-        "reproduce": Reproduce(desk),
-        "history": History(desk),
-        "suites": desk.suites,
-        "tour": Tour(desk),
-    }
-    return desk
+class DeskWithTabs(Desk):
+    def __init__(self, launch: Launch, jobs: Jobs, language: Language = "en") -> None:
+        super().__init__(launch, jobs, language)
+        self.tab = "tour" if launch.demo else "bench"
+        self.bench = Bench(self)
+        self.suites = Suites(self, self.bench)
+        reproduce = Reproduce(self, self.bench)
+        self.tabs = {
+            "bench": self.bench,
+            "reproduce": reproduce,
+            "history": History(self, self.bench, reproduce.take),
+            "suites": self.suites,
+            "tour": Tour(self, self.bench),
+        }
+        Shell(self, self.bench.backend_status)

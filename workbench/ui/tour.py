@@ -7,6 +7,7 @@ from workbench.messages import say
 from workbench.runs import saving
 from workbench.tour.scenes import Beat, Scene, read_tour, why_not_live
 from workbench.types.errors import InputError
+from workbench.ui.bench_access import BenchAccess
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
 from workbench.ui.run.view import RunView
@@ -16,9 +17,9 @@ from workbench.views.paste import stretches
 class Tour(Panel):
     template = "tour"
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, bench: BenchAccess) -> None:
         super().__init__(desk, "tour", speed="4")
-        self.view = RunView(desk, "tour.run", share=False)
+        self.view = RunView(desk, "tour.run", bench, share=False)
         self.place = 0
         self.is_live = False
 

@@ -1,7 +1,7 @@
-"""How often a fault returns."""
+"""This module sends a request again and again, and counts how often a fault returns."""
 
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
 
 from workbench.capture.rerun.faults import Fault, faults, is_a_test, label, shows
@@ -13,6 +13,26 @@ from workbench.types.record import Run
 MOST_REPEATS = 1000
 
 
+def repeat_until(
+    is_done: Callable[[], bool],
+    send: Callable[[threading.Event], Iterable[Event]],
+    keep: Callable[[list[Run]], None],
+    cancel: threading.Event,
+) -> Generator[Event]:
+    """Yields the events of one run after another. This is the loop of every rerun, and of the Bench's ×10.
+
+    `keep` is given each run that was not stopped, followed by the other choices of its reply.
+    """
+    while not is_done() and not cancel.is_set():
+        other_choices = []
+        for event in send(cancel):
+            if isinstance(event, OtherChoice):
+                other_choices.append(event.run)
+            elif isinstance(event, Finished) and not cancel.is_set():
+                keep([event.run, *other_choices])
+            yield event
+
+
 @dataclass
 class Repeats:
     sending: Sending
@@ -20,19 +40,18 @@ class Repeats:
     runs: list[Run] = field(default_factory=list)
 
     def events(self, cancel: threading.Event) -> Generator[Event]:
-        """Those of every run in turn. A run that was stopped is not kept, and of several choices the worst is."""
-        while len(self.runs) < self.planned and not cancel.is_set():
-            others = []
-            for event in self.sending.events(cancel):
-                if isinstance(event, OtherChoice):
-                    others.append(event.run)
-                elif isinstance(event, Finished) and not cancel.is_set():
-                    self.runs.append(max([event.run, *others], key=lambda run: len(faults(run))))
-                yield event
+        """Yields the events of every run in turn, until as many runs as planned have been kept."""
+        return repeat_until(self._is_done, self.sending.events, self._keep_worst, cancel)
+
+    def _is_done(self) -> bool:
+        return len(self.runs) >= self.planned
+
+    def _keep_worst(self, choices: list[Run]) -> None:
+        self.runs.append(max(choices, key=lambda run: len(faults(run))))
 
     @property
     def tests(self) -> list[Run]:
-        """The runs that got an answer. The others count neither way."""
+        """Returns the runs that got an answer. The others count neither way."""
         return [run for run in self.runs if is_a_test(run, self.sending.original)]
 
     def showing(self, fault: Fault) -> list[Run]:
@@ -40,11 +59,14 @@ class Repeats:
 
     @property
     def sought(self) -> list[Fault]:
-        """The original's faults. Where it shows none, as with a bare request, any that the reruns have."""
-        return faults(self.sending.original) or list(dict.fromkeys(one for run in self.tests for one in faults(run)))
+        """Returns the original's faults. Where it shows none, as with a bare request, returns those of the reruns."""
+        if original_faults := faults(self.sending.original):
+            return original_faults
+        rerun_faults = [fault for run in self.tests for fault in faults(run)]
+        return list(dict.fromkeys(rerun_faults))
 
     def folded(self) -> list[list[Run]]:
-        """Equal replies together, the commonest first."""
+        """Returns the runs in groups of equal replies, the commonest first."""
         groups: dict[tuple[object, ...], list[Run]] = {}
         for run in self.runs:
             calls = [(call.name, call.arguments) for call in run.tool_calls]

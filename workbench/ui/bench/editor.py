@@ -4,7 +4,7 @@ import json
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 from workbench.backends.choose import list_models, open_backend
 from workbench.backends.protocol import Progress
@@ -18,12 +18,11 @@ from workbench.types.record import Run
 from workbench.types.variables import names_in
 from workbench.types.vocabulary import Outcome, StageName
 from workbench.ui.bench.draft import Draft
+from workbench.ui.bench.model_card import ModelCard
 from workbench.ui.bench.rows import Rows
-from workbench.ui.frame.keys import KeyBox
-from workbench.ui.frame.panel import FieldValue, Panel, action, repeatable
-
-if TYPE_CHECKING:
-    from workbench.ui.bench.tab import Bench
+from workbench.ui.bench.workspace import Workspace
+from workbench.ui.frame.desk import Desk, FieldValue
+from workbench.ui.frame.panel import Panel, action, repeatable
 
 BlockList = Literal["examples", "messages"]
 
@@ -40,17 +39,18 @@ _CHOICES = {
 class Editor(Panel):
     template = "bench/editor"
 
-    def __init__(self, bench: "Bench") -> None:
-        super().__init__(bench.desk, "bench.editor", pane="prompt")
-        self._bench = bench
-        self.keys = KeyBox(bench.desk, "bench.key", lambda: self.text("backend.base_url"))
-        self.rows = Rows(bench.drafts)
+    def __init__(self, desk: Desk, workspace: Workspace) -> None:
+        super().__init__(desk, "bench.editor", pane="prompt")
+        self._workspace = workspace
+        self.keys = workspace.keys
+        self.card = ModelCard(desk, workspace)
+        self.rows = Rows(workspace.drafts)
         self.listed_models: list[str] = []
         self._form_problem: WorkbenchError | None = None
 
     @property
     def draft(self) -> Draft:
-        return self._bench.drafts.current
+        return self._workspace.drafts.current
 
     def return_to(self, target: str) -> bool:
         """The Bench around it names the draft, and this panel only a row of that."""
@@ -84,11 +84,11 @@ class Editor(Panel):
             json.dumps(prompt["examples"] + prompt["messages"], ensure_ascii=False),
         ]
         undeclared = [name for name in names_in("\0".join(texts)) if name not in form["variables"]]
-        preview = self._bench.preview()
+        preview = self._workspace.preview()
         self._form_problem = preview.problem
         tool_names = list(dict.fromkeys([*preview.tool_names, *form["tool_results"]]))
         own = {"form": form, "preview": preview, "undeclared": undeclared, "tool_names": tool_names}
-        return _CHOICES | own | {"bench": self._bench}
+        return _CHOICES | own | {"case": self._workspace.case}
 
     @property
     def replaying(self) -> bool:

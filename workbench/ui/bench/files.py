@@ -4,21 +4,22 @@ import json
 import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 from workbench.backends.choose import open_backend
 from workbench.capture.importing import preset_from_paste
 from workbench.export.deploy import deployment
 from workbench.host.scrubber import scrubbed
 from workbench.messages import say
-from workbench.storage.preset_files import NameTaken, notice_blanks, to_toml
+from workbench.storage.preset_files import NameTaken, notice_blanks
+from workbench.storage.preset_toml import to_toml
 from workbench.types.errors import InputError
 from workbench.types.preset import Preset, ProfileName
 from workbench.types.schemas import Json
-from workbench.ui.frame.panel import FieldValue, Panel, action, repeatable
-
-if TYPE_CHECKING:
-    from workbench.ui.bench.tab import Bench
+from workbench.ui.bench.versions import Versions
+from workbench.ui.bench.workspace import Workspace
+from workbench.ui.frame.desk import Desk, FieldValue
+from workbench.ui.frame.panel import Panel, action, repeatable
 
 _IN_THE_DRAFT = ("name", "description")
 
@@ -26,10 +27,11 @@ _IN_THE_DRAFT = ("name", "description")
 class PresetFiles(Panel):
     template = "bench/files"
 
-    def __init__(self, bench: "Bench") -> None:
-        super().__init__(bench.desk, "bench.files", open="", pasted="", server="")
-        self._bench = bench
-        self.drafts = bench.drafts
+    def __init__(self, desk: Desk, workspace: Workspace) -> None:
+        super().__init__(desk, "bench.files", open="", pasted="", server="")
+        self._workspace = workspace
+        self.drafts = workspace.drafts
+        self.versions = Versions(desk, workspace)
         self.proxy: Json = {}
         """The command that serves the preset which was exported last, and how to use it."""
 
@@ -108,16 +110,16 @@ class PresetFiles(Panel):
 
     @action
     def export_toml(self) -> None:
-        preset = self._bench.preset()
+        preset = self._workspace.preset()
         self.desk.download(_file_name(preset, "toml"), to_toml(preset, self.drafts.current.toml))
         notice_blanks(preset)
 
     @action
     def export_deployment(self) -> None:
-        preset = self._bench.preset()
+        preset = self._workspace.preset()
         server = next((name for name in get_args(ProfileName) if name == self.text("server")), None)
-        backend = open_backend(preset.backend, self._bench.key(preset.backend))
-        if self._bench.preview().download != 0:
+        backend = open_backend(preset.backend, self._workspace.keys.key(preset.backend))
+        if self._workspace.preview().download != 0:
             raise InputError(say("bench.export_needs_model"))
 
         def work(stop: threading.Event) -> Iterator[Json]:

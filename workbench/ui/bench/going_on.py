@@ -1,6 +1,6 @@
 """Going on from a reply. The turns lie over the draft, and are no part of it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import plotly.graph_objects as go
 
@@ -10,12 +10,13 @@ from workbench.types.errors import InputError
 from workbench.types.preset import Example, ExampleCall, Preset
 from workbench.types.record import Run
 from workbench.types.variables import fill
-from workbench.ui.bench.asking import Asking, question_of
+from workbench.ui.bench.opener import Opener
+from workbench.ui.bench.run_setup import RunSetup, question_of
+from workbench.ui.bench.runner import Runner
+from workbench.ui.bench.workspace import Workspace
 from workbench.ui.frame.panel import Panel, action
+from workbench.ui.run.view import RunView
 from workbench.views.conversation import Outlook, conversation_chart, outlook
-
-if TYPE_CHECKING:
-    from workbench.ui.bench.tab import Bench
 
 
 class GoingOn(Panel):
@@ -23,20 +24,23 @@ class GoingOn(Panel):
 
     template = "bench/going_on"
 
-    def __init__(self, bench: "Bench") -> None:
-        super().__init__(bench.desk, "bench.going_on")
-        self._bench = bench
+    def __init__(self, workspace: Workspace, view: RunView, opener: Opener, runner: Runner) -> None:
+        super().__init__(view.desk, "bench.going_on")
+        self._workspace = workspace
+        self._view = view
+        self._opener = opener
+        self._runner = runner
         self._longest: list[Run] = []
         self._chart: tuple[object, go.Figure] | None = None
 
     @property
     def turns(self) -> list[Run]:
         """Those that led to the run on show, that run, and any that one went back from."""
-        if (run := self._bench.view.run) is None:
+        if (run := self._view.run) is None:
             return []
         if any(turn.id == run.id for turn in self._longest):
             return self._longest
-        return [*self._bench.turns_before(run), run]
+        return [*self._workspace.turns_before(run), run]
 
     def chart(self) -> go.Figure | None:
         if (seen := outlook(self.turns)) is None:
@@ -46,20 +50,20 @@ class GoingOn(Panel):
         return self._chart[1]
 
     def target(self) -> str:
-        run = self._bench.view.run
+        run = self._view.run
         return run.id if run else ""
 
     def value(self, name: str) -> Any:
         """Until something is typed, a result's box holds the preset's canned result for that tool."""
-        run = self._bench.view.run
-        draft = self._bench.drafts.current
+        run = self._view.run
+        draft = self._workspace.drafts.current
         boxes = {_result_box(run, index): call for index, call in enumerate(run.calls)} if run else {}
         if name in boxes and name not in self.fields:
             return fill(draft.value(f"tool_results.{boxes[name].name}"), draft.form["variables"])
         return super().value(name)
 
     def context(self) -> dict[str, Any]:
-        run = self._bench.view.run
+        run = self._view.run
         seen = outlook(self.turns)
         return {
             "run": run,
@@ -75,23 +79,23 @@ class GoingOn(Panel):
         results = [self.text(_result_box(last, index)) for index in range(len(last.calls))]
         if not all(result.strip() for result in results):
             raise InputError(say("bench.result_missing"))
-        asking = self._bench.asking_of(last)
-        preset = next_turn(last, self.text(f"input {run}"), results, asked=last.preset or asking.preset())
-        question = question_of(preset, asking.draft, only=("prompt.messages", *asking.overlay))
+        setup = self._opener.take_up(last)
+        preset = next_turn(last, self.text(f"input {run}"), results, asked=last.preset or setup.preset())
+        question = question_of(preset, setup.draft, only=("prompt.messages", *setup.overlay))
         self._longest = []
-        self._bench.ask(Asking(asking.draft, question, (*asking.earlier, last)), parent=last)
+        self._runner.ask(RunSetup(setup.draft, question, (*setup.earlier_turns, last)), parent=last)
 
     @action
     def go_back(self, run: str) -> None:
         turn = self._turn(run)
         self._longest = self.turns
-        self._bench.view.show(turn)
+        self._view.show(turn)
         self.desk.reveal("#results .verdict")
 
     @action
     def to_example(self, run: str) -> None:
         turn = self._turn(run)
-        draft = self._bench.drafts.current
+        draft = self._workspace.drafts.current
         calls = [ExampleCall(name=call.name, arguments=call.arguments) for call in turn.calls]
         asked = turn.asked or fill((turn.preset or Preset()).prompt.wording.tool_result, {}, result=_said_in(turn))
         example = Example(input=asked, calls=calls) if calls else Example(input=asked, output=turn.text)
@@ -100,7 +104,7 @@ class GoingOn(Panel):
 
     @action
     def to_case(self, run: str) -> None:
-        self.notice = self._bench.view.keeping.add_case(self._turn(run))
+        self.notice = self._view.keeping.add_case(self._turn(run))
 
     def _turn(self, run_id: str) -> Run:
         if turn := next((turn for turn in self.turns if turn.id == run_id), None):

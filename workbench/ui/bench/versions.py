@@ -1,17 +1,16 @@
 """The saved versions of the draft's preset, each with its figures and how it differs from the draft."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from workbench.evals.measurements import figures_for
 from workbench.messages import say
 from workbench.storage.preset_files import load_preset, preset_path, read_toml
 from workbench.storage.preset_versions import PresetVersion, restore, versions
 from workbench.types.preset import Preset
+from workbench.ui.bench.workspace import Workspace
+from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
 from workbench.views.diff import preset_changes
-
-if TYPE_CHECKING:
-    from workbench.ui.bench.tab import Bench
 
 _LISTED = 20
 
@@ -25,9 +24,9 @@ class VersionRow(NamedTuple):
 class Versions(Panel):
     template = "bench/versions"
 
-    def __init__(self, bench: "Bench") -> None:
-        super().__init__(bench.desk, "bench.versions")
-        self._drafts = bench.drafts
+    def __init__(self, desk: Desk, workspace: Workspace) -> None:
+        super().__init__(desk, "bench.versions")
+        self._drafts = workspace.drafts
         self._compared: int | None = None
 
     def rows(self) -> list[VersionRow]:

@@ -2,32 +2,47 @@
 
 import secrets
 import threading
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from markupsafe import Markup
 
 from workbench.messages import Language
-from workbench.runs.jobs import Jobs
+from workbench.runs.jobs import Job, Jobs
 from workbench.ui.frame.feed import Feed
 from workbench.ui.launch import Launch
 
-if TYPE_CHECKING:
-    from workbench.ui.bench.tab import Bench
-    from workbench.ui.frame.panel import Panel
-    from workbench.ui.suites.tab import Suites
+FieldValue = str | bool | list[str]
+
+
+class PanelOnDesk(Protocol):
+    """This is all that the frame asks of a panel. `Panel` implements and explains it."""
+
+    job: Job | None
+    busy: bool
+
+    def html(self) -> Markup: ...
+    def value(self, name: str) -> Any: ...
+    def text(self, name: str) -> str: ...
+    def set(self, name: str, value: FieldValue) -> None: ...
+    def perform(self, name: str, given: Mapping[str, Any]) -> None: ...
+    def may_repeat(self, name: str) -> bool: ...
+    def return_to(self, target: str) -> bool: ...
+    def reporting(self) -> AbstractContextManager[None]: ...
 
 
 class Desk:
-    bench: "Bench"
-    suites: "Suites"
-
     def __init__(self, launch: Launch, jobs: Jobs, language: Language) -> None:
         self.launch = launch
         self.jobs = jobs
         self.language = language
         self.id = secrets.token_hex(8)
         """A browser tab's desk has another one after a restart."""
-        self.tab = "tour" if launch.demo else "bench"
-        self.tabs: dict[str, Panel] = {}
-        self.panels: dict[str, Panel] = {}
+        self.tab = ""
+        """The name of the open tab."""
+        self.tabs: dict[str, PanelOnDesk] = {}
+        self.panels: dict[str, PanelOnDesk] = {}
         self.lock = threading.Condition()
         """Held by whoever reads or changes the desk, and notified when there is something new to draw."""
         self.version = 0

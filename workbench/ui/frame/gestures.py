@@ -11,8 +11,7 @@ from pydantic import BaseModel
 
 from workbench.messages import say
 from workbench.types.errors import InputError
-from workbench.ui.frame.desk import Desk
-from workbench.ui.frame.panel import FieldValue, Panel
+from workbench.ui.frame.desk import Desk, FieldValue, PanelOnDesk
 
 
 class Gesture(BaseModel):
@@ -53,7 +52,7 @@ def apply_gesture(desk: Desk, gesture: Gesture) -> None:
             panel.set(gesture.name, gesture.value)
 
 
-def _adds_nothing(panel: Panel, gesture: Gesture) -> bool:
+def _adds_nothing(panel: PanelOnDesk, gesture: Gesture) -> bool:
     if gesture.is_resent:
         return gesture.value in (panel.value(gesture.name), panel.text(gesture.name))
     return gesture.is_repeat and not panel.may_repeat(gesture.name)

@@ -7,8 +7,8 @@ from workbench.backends.server.keys import key_for, origin
 from workbench.messages import say
 from workbench.types.errors import InputError, about
 from workbench.types.preset import BackendSettings
-from workbench.ui.frame.desk import Desk
-from workbench.ui.frame.panel import FieldValue, Panel, action
+from workbench.ui.frame.desk import Desk, FieldValue
+from workbench.ui.frame.panel import Panel, action
 
 
 class KeyBox(Panel):

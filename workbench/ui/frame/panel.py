@@ -12,11 +12,9 @@ from workbench.host.notices import notices_to
 from workbench.messages import say
 from workbench.runs.jobs import Job, Work, as_problem
 from workbench.types.errors import InputError, WorkbenchError, about, innermost
-from workbench.ui.frame.desk import Desk
+from workbench.ui.frame.desk import Desk, FieldValue
 from workbench.views.html import macros, render
 from workbench.views.labels import labelled
-
-FieldValue = str | bool | list[str]
 
 _Method = TypeVar("_Method", bound=Callable[..., None])
 _ACTIONS: set[Callable[..., None]] = set()

@@ -1,9 +1,9 @@
 """The header, and the open tab under it."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from workbench.messages import Language, say
-from workbench.runs.contacts import has_answered
 from workbench.types.errors import InputError
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
@@ -11,14 +11,23 @@ from workbench.ui.frame.panel import Panel, action
 _TONES = {"loaded": "good", "answered": "good", "download": "fair", "unset": "bad", "silent": "bad"}
 
 
+class BackendStatus(NamedTuple):
+    """This is what the header says of the model in use."""
+
+    model: str
+    state: str
+    """The end of a message's code, `page.backend.STATE`."""
+
+
 class Shell(Panel):
     template = "frame/shell"
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, backend_status: Callable[[], BackendStatus]) -> None:
         super().__init__(desk, "shell")
+        self._backend_status = backend_status
 
     def context(self) -> dict[str, Any]:
-        model, state = self._backend()
+        model, state = self._backend_status()
         jobs = [(job, self._is_own(job.id)) for job in self.desk.jobs.running]
         return {"model": model, "state": state, "tone": _TONES.get(state, ""), "jobs": jobs}
 
@@ -47,17 +56,3 @@ class Shell(Panel):
 
     def _is_own(self, job_id: str) -> bool:
         return any(panel.job and panel.job.id == job_id for panel in self.desk.panels.values())
-
-    def _backend(self) -> tuple[str, str]:
-        """The Bench's model, and what is known of it without asking."""
-        bench = self.desk.bench
-        kind = bench.drafts.current.value("where.kind")
-        preview = bench.preview()
-        if kind == "replay" or preview.problem:
-            return "", "replay" if kind == "replay" else "unset"
-        if kind == "server":
-            answered = has_answered(bench.preset().backend.base_url)
-            return preview.model.label, {True: "answered", False: "silent", None: "not_contacted"}[answered]
-        if preview.download != 0:
-            return preview.model.label, "download"
-        return preview.model.label, "loaded" if preview.model.template else "on_disk"

@@ -16,6 +16,7 @@ from workbench.types.errors import InputError, about
 from workbench.types.options import Options
 from workbench.types.record import Run
 from workbench.types.schemas import Json
+from workbench.ui.bench_access import BenchAccess
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.keys import KeyBox
 from workbench.ui.frame.panel import Panel, action
@@ -28,8 +29,11 @@ _MOST_REPEATS = 100
 class Reruns(Panel):
     template = "reproduce/reruns"
 
-    def __init__(self, desk: Desk, name: str, subject: Callable[[], Run], on_found: Callable[[], None]) -> None:
+    def __init__(
+        self, desk: Desk, name: str, bench: BenchAccess, subject: Callable[[], Run], on_found: Callable[[], None]
+    ) -> None:
         super().__init__(desk, name, target="server", url="", model="", times=str(SAMPLES), changes="")
+        self._bench = bench
         self._subject = subject
         self._on_found = on_found
         self.keys = KeyBox(desk, f"{name}.key", self._address)
@@ -113,13 +117,13 @@ class Reruns(Panel):
         url = self.text("url").strip()
         options: Options = {}
         if target == "local":
-            options = self.desk.bench.local_options()
+            options = self._bench.local_options()
         elif target == "server":
             if not url:
                 raise InputError(about("url", say("reproduce.address_wanted")))
             options = {"base_url": url, "model": self.text("model").strip() or None}
         sending = Sending.of(self._subject(), options, changes)
-        keys = self.keys if target == "server" or self.keys.holds_a_key else self.desk.bench
+        keys = self.keys if target == "server" or self.keys.holds_a_key else self._bench
         return replace(sending, key=keys.key(sending.settings))
 
     def _address(self) -> str:

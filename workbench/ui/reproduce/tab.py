@@ -17,6 +17,7 @@ from workbench.runs import saving
 from workbench.storage.store import Store, Summary
 from workbench.types.errors import InputError, about
 from workbench.types.record import Run
+from workbench.ui.bench_access import BenchAccess
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
 from workbench.ui.reproduce.facts import FactsForm
@@ -31,16 +32,16 @@ _LISTED = 50
 class Reproduce(Panel):
     template = "reproduce/tab"
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, bench: BenchAccess) -> None:
         super().__init__(desk, "reproduce", pasted="")
         self.subject: Run | None = None
         """The user's run. No rerun ever takes its place."""
         self.paste: Paste | None = None
         self.imported: list[Summary] = []
         self.remarks: list[str] = []
-        self.view = RunView(desk, "reproduce.run", share=False)
+        self.view = RunView(desk, "reproduce.run", bench, share=False)
         self.form = FactsForm(desk, "reproduce.facts", self._correct)
-        self.reruns = Reruns(desk, "reproduce.reruns", self._subject, self._reload)
+        self.reruns = Reruns(desk, "reproduce.reruns", bench, self._subject, self._reload)
         self.exports = Exports(desk, "reproduce.exports", self._subject, self._reload)
 
     def context(self) -> dict[str, Any]:

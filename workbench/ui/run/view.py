@@ -21,6 +21,7 @@ from workbench.storage.store import Store
 from workbench.types.errors import InputError
 from workbench.types.record import Round, Run
 from workbench.types.vocabulary import StageName
+from workbench.ui.bench_access import BenchAccess
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.feed import Feed
 from workbench.ui.frame.panel import Panel, action
@@ -87,8 +88,12 @@ class Streaming:
 class RunView(Panel):
     template = "run/view"
 
-    def __init__(self, desk: Desk, name: str, *, share: bool = True) -> None:
+    def __init__(
+        self, desk: Desk, name: str, bench: BenchAccess, *, share: bool = True, on_the_bench: bool = False
+    ) -> None:
         super().__init__(desk, name, pane="rounds")
+        self._bench = bench
+        self.on_the_bench = on_the_bench
         self.shown: Shown | None = None
         self.previous: Run | None = None
         self.streaming: Streaming | None = None
@@ -176,10 +181,6 @@ class RunView(Panel):
         given = {"live": live, "shown": self.shown, "panes": panes, "sharing": self._sharing}
         return given | {"stages": get_args(StageName)} | dict.fromkeys(_SLOTS, "")
 
-    @property
-    def on_the_bench(self) -> bool:
-        return self is self.desk.bench.view
-
     @action
     def follow(self) -> None:
         self.following = True
@@ -187,13 +188,13 @@ class RunView(Panel):
     @action
     def fix(self, run: str, index: int) -> None:
         shown = self._pressed_on(run)
-        self.desk.bench.apply_fix(shown.run, _nth(shown.fixes, index))
+        self._bench.apply_fix(shown.run, _nth(shown.fixes, index))
 
     @action
     def branch(self, run: str, index: int, choice: int) -> None:
         shown = self._pressed_on(run)
         token = _nth(shown.tokens, index)
-        self.desk.bench.branch(shown.run, shown.run.text[: token.start] + _nth(token.alternatives, choice)[0])
+        self._bench.branch(shown.run, shown.run.text[: token.start] + _nth(token.alternatives, choice)[0])
 
     @action
     def resend(self, run: str, number: int) -> None:
@@ -204,7 +205,7 @@ class RunView(Panel):
         settings = stored.preset.backend
         if download_size(settings) != 0:
             raise InputError(say("view.model_is_gone", model=settings.model))
-        backend = open_backend(settings, self.desk.bench.key(settings))
+        backend = open_backend(settings, self._bench.key(settings))
         label = say("view.label.round_alone", number=number)
         self.play(label, lambda stop: saving.resend(stored, number, backend, stop), label)
 
@@ -223,7 +224,7 @@ class RunView(Panel):
 
     @action
     def to_bench(self, run: str) -> None:
-        self.desk.bench.open_run(self._pressed_on(run).run)
+        self._bench.open_run(self._pressed_on(run).run)
 
     def _put(self, shown: Shown) -> None:
         if self.run and self.run.id != shown.run.id:

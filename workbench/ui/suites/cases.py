@@ -18,6 +18,7 @@ from workbench.messages import say
 from workbench.storage.preset_files import check_name
 from workbench.types.errors import InputError, about
 from workbench.types.preset import Preset
+from workbench.ui.bench_access import BenchAccess
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
 from workbench.ui.suites.shelf import Kept, Shelf
@@ -55,8 +56,12 @@ class Choice(NamedTuple):
 class CasePicker(Panel):
     template = "suites/cases"
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, bench: BenchAccess, keep_tab: Callable[[], None]) -> None:
+        """`keep_tab` puts the whole tab's work on its shelf."""
         super().__init__(desk, "suites.cases", source="suite", suite="everyday", sample="", input="", keep="my-cases")
+        self._bench = bench
+        self._keep_tab = keep_tab
+        self._shelf = Shelf()
         self._uploads: dict[str, Upload] = {}
 
     @property
@@ -94,8 +99,8 @@ class CasePicker(Panel):
     def upload(self, files: list[Path]) -> None:
         folder = TemporaryDirectory(prefix="workbench-suite-")
         case_files = list(_laid_out(files, Path(folder.name)))
-        presets = [self.desk.bench.preset()]
-        shelf = self.desk.suites.shelf
+        presets = [self._bench.preset()]
+        shelf = self._shelf
 
         def work(_: threading.Event) -> Iterator[tuple[Suite, str]]:
             suite = load_suite(*case_files, presets=presets)
@@ -109,13 +114,14 @@ class CasePicker(Panel):
             self._uploads[name] = Upload(case_files, stored, folder)
             self.fields |= {"source": "suite", "suite": name}
             self.notice = say("common.sentences", sentences=[say("suites.read", count=len(suite)), *suite.notes])
-            self.desk.suites.keep()
+            self._keep_tab()
             if earlier:
                 shelf.delete_upload(earlier.stored.folder)
 
         self.start(say("suites.reading"), work, take)
 
     def resume(self, shelf: Shelf) -> None:
+        self._shelf = shelf
         for name, stored in shelf.read("uploads", _StoredUploads()).by_name.items():
             if folder := shelf.upload_folder(stored.folder):
                 self._uploads[name] = Upload([folder / file for file in stored.files], stored)

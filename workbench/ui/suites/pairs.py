@@ -1,7 +1,7 @@
 """Gathering correction pairs, and going through them one by one."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -14,8 +14,8 @@ from workbench.training.pairs import SAMPLES, Harvest, correction_problem, from_
 from workbench.types.errors import InputError
 from workbench.types.preset import StoredPreset
 from workbench.types.record import ModelInfo
-from workbench.ui.frame.desk import Desk
-from workbench.ui.frame.panel import FieldValue, Panel, action, repeatable
+from workbench.ui.frame.desk import Desk, FieldValue
+from workbench.ui.frame.panel import Panel, action, repeatable
 from workbench.ui.suites.shelf import Kept, Shelf
 from workbench.ui.suites.tuning import DraftWork
 
@@ -53,9 +53,11 @@ class PairReview(Panel):
 
     template = "suites/pairs"
 
-    def __init__(self, desk: Desk, draft_work: DraftWork) -> None:
+    def __init__(self, desk: Desk, draft_work: DraftWork, keep_tab: Callable[[], None]) -> None:
+        """`keep_tab` puts the whole tab's work on its shelf."""
         super().__init__(desk, "suites.pairs", samples=str(SAMPLES))
         self._draft_work = draft_work
+        self._keep_tab = keep_tab
         self._pairs: list[Pair] = []
         self._dropped: list[int] = []
         self._place = 0
@@ -133,7 +135,7 @@ class PairReview(Panel):
                 new = [pair for pair in event.pairs if _mistake(pair) not in known]
                 self._add(new)
                 self._gathered = _Gathered(pairs=list(map(_StoredPair.of, self._pairs)))
-                self.desk.suites.keep()
+                self._keep_tab()
                 count, *self._notes = event.notes()
                 self.notice = say("common.sentences", sentences=[count, say("suites.pairs.new", count=len(new))])
 

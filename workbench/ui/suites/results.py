@@ -1,7 +1,7 @@
 """The grid and its figures. Only one page of rows is ever drawn."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, get_args
 
 import plotly.graph_objects as go
@@ -21,7 +21,8 @@ from workbench.evals.variants import Variant
 from workbench.messages import language, say
 from workbench.storage.store import Store
 from workbench.types.errors import InputError
-from workbench.ui.frame.desk import Desk
+from workbench.ui.bench_access import BenchAccess
+from workbench.ui.frame.desk import Desk, FieldValue
 from workbench.ui.frame.panel import Panel, action, repeatable
 from workbench.ui.suites.cases import Choice
 from workbench.ui.suites.shelf import Kept, Shelf
@@ -48,6 +49,11 @@ class OutcomePanel(Panel):
 
     suite: Suite | None = None
     outcome: Measurement | None = None
+
+    def __init__(self, desk: Desk, name: str, bench: BenchAccess, /, **fields: FieldValue) -> None:
+        super().__init__(desk, name, **fields)
+        self._bench = bench
+
     _chart: tuple[Measurement, str, go.Figure] | None = None
 
     def chart(self) -> go.Figure | None:
@@ -62,7 +68,7 @@ class OutcomePanel(Panel):
     def open_run(self, run: str, case: str) -> None:
         expected = found.expected if self.suite and (found := self.suite.find(case)) else None
         described = expected.described if expected else say("suites.nothing_expected")
-        self.desk.bench.open_case(Store().get(run), say("suites.case", id=case), described, expected)
+        self._bench.open_case(Store().get(run), say("suites.case", id=case), described, expected)
 
     @action
     def download(self, kind: str) -> None:
@@ -75,8 +81,10 @@ class OutcomePanel(Panel):
 class Results(OutcomePanel):
     template = "suites/results"
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk, "suites.results", rows="all", page="1")
+    def __init__(self, desk: Desk, bench: BenchAccess, keep_tab: Callable[[], None]) -> None:
+        """`keep_tab` puts the whole tab's work on its shelf."""
+        super().__init__(desk, "suites.results", bench, rows="all", page="1")
+        self._keep_tab = keep_tab
         self.grid: Grid | None = None
         self._grids_shown = 0
         self._replies: dict[tuple[str, bool | None, str], Markup] = {}
@@ -138,7 +146,7 @@ class Results(OutcomePanel):
         def take(mark: _Mark) -> None:
             self._marks.append(mark)
             self.notice = say("suites.marked", id=case.id, suite=mark.answer.suite)
-            self.desk.suites.keep()
+            self._keep_tab()
 
         self.start(say("suites.marking"), work, take, self._conclude)
 
@@ -165,7 +173,7 @@ class Results(OutcomePanel):
             # A suite that could not be written, as on a full disk, may be tried again.
             if not self.problem or isinstance(self.problem, OutdatedAnswer):
                 self._marks.pop()
-                self.desk.suites.keep()
+                self._keep_tab()
             self._conclude()
 
         self.start(say("suites.marking"), work, take, end)
@@ -173,7 +181,7 @@ class Results(OutcomePanel):
     @action
     def open_variant(self, column: int) -> None:
         if self.grid and 0 <= column < len(self.grid.variants):
-            self.desk.bench.offer(self.grid.variants[column].preset)
+            self._bench.offer(self.grid.variants[column].preset)
 
     def context(self) -> dict[str, Any]:
         if not (grid := self.grid):

@@ -13,6 +13,7 @@ from workbench.types.options import with_options
 from workbench.types.preset import BackendSettings, Preset
 from workbench.types.record import ModelInfo
 from workbench.ui.bench.drafts import listed_presets
+from workbench.ui.bench_access import BenchAccess
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.keys import KeyBox
 from workbench.ui.frame.panel import Panel
@@ -24,8 +25,9 @@ _DRAFT = ""
 class VariantSlot(Panel):
     template = "suites/slot"
 
-    def __init__(self, desk: Desk, letter: str) -> None:
+    def __init__(self, desk: Desk, bench: BenchAccess, letter: str) -> None:
         super().__init__(desk, f"suites.{letter}", preset=_DRAFT, where="bench", model="", url="", reworded=False)
+        self._bench = bench
         self.letter = letter
         self.keys = KeyBox(desk, f"suites.{letter}.key", lambda: self.text("url"))
 
@@ -45,7 +47,7 @@ class VariantSlot(Panel):
         where = self.text("where")
         label = name or say("suites.draft_of", name=preset.name)
         if where != "own":
-            preset = preset.model_copy(update={"backend": self.desk.bench.preset().backend})
+            preset = preset.model_copy(update={"backend": self._bench.preset().backend})
         if where in ("local", "server"):
             preset = self._moved(preset, to_server=where == "server")
             label = qualified(label, ModelInfo(name=preset.backend.model).label)
@@ -56,8 +58,8 @@ class VariantSlot(Panel):
 
     def key(self, settings: BackendSettings) -> str | None:
         """Its own key, or the Bench's where the server is the same."""
-        on_the_bench = settings.base_url == self.desk.bench.preset().backend.base_url
-        return self.desk.bench.key(settings) if on_the_bench and not self.keys.holds_a_key else self.keys.key(settings)
+        on_the_bench = settings.base_url == self._bench.preset().backend.base_url
+        return self._bench.key(settings) if on_the_bench and not self.keys.holds_a_key else self.keys.key(settings)
 
     def context(self) -> dict[str, Any]:
         saved = [(name, [one.source for one in versions(name)]) for name in listed_presets()]
@@ -73,7 +75,7 @@ class VariantSlot(Panel):
 
     def _chosen(self) -> Preset:
         if (name := self.text("preset")) == _DRAFT:
-            return self.desk.bench.preset()
+            return self._bench.preset()
         if not (path := find_preset(name)):
             raise InputError(about("preset", say("suites.no_such_preset", name=name)))
         saved = load_preset(path)
@@ -87,4 +89,4 @@ class VariantSlot(Panel):
             raise InputError(say("suites.name_a_server" if to_server else "suites.name_a_model"))
         if to_server:
             return with_options(preset, {"base_url": url, "model": model, "lora": ""})
-        return with_options(preset, self.desk.bench.local_options() | {"model": model, "lora": ""})
+        return with_options(preset, self._bench.local_options() | {"model": model, "lora": ""})

@@ -9,8 +9,9 @@ from workbench.evals.variants import Variant, variants
 from workbench.host.scrubber import Scrubber
 from workbench.types.errors import WorkbenchError
 from workbench.types.preset import Preset
-from workbench.ui.frame.desk import Desk
-from workbench.ui.frame.panel import FieldValue, Panel, action, repeatable
+from workbench.ui.bench_access import BenchAccess
+from workbench.ui.frame.desk import Desk, FieldValue
+from workbench.ui.frame.panel import Panel, action, repeatable
 from workbench.ui.suites.cases import CasePicker, Choice
 from workbench.ui.suites.pairs import PairReview
 from workbench.ui.suites.results import Results
@@ -29,12 +30,14 @@ class _SetUp(Kept):
 class Suites(Panel):
     template = "suites/tab"
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, bench: BenchAccess) -> None:
         super().__init__(desk, "suites", vary="", concurrency=str(CONCURRENCY), fresh=False)
-        self.cases = CasePicker(desk)
-        self.results = Results(desk)
-        self.tuner, self.pairs = Tuner(desk, self._draft_work), PairReview(desk, self._draft_work)
-        first, *self.spare_slots = (VariantSlot(desk, letter) for letter in "ABCD")
+        self._bench = bench
+        self.cases = CasePicker(desk, bench, self.keep)
+        self.results = Results(desk, bench, self.keep)
+        self.tuner = Tuner(desk, bench, self._draft_work)
+        self.pairs = PairReview(desk, self._draft_work, self.keep)
+        first, *self.spare_slots = (VariantSlot(desk, bench, letter) for letter in "ABCD")
         self.slots = [first]
         self.shelf = Shelf()
 
@@ -108,6 +111,6 @@ class Suites(Panel):
         return Pace(self.number("concurrency", 1, 1024), self.flag("fresh"), lambda settings: keys[settings.base_url])
 
     def _draft_work(self) -> tuple[Preset, Choice, Pace]:
-        draft = self.desk.bench.preset()
-        pace = self._pace({draft.backend.base_url: self.desk.bench.key(draft.backend)})
+        draft = self._bench.preset()
+        pace = self._pace({draft.backend.base_url: self._bench.key(draft.backend)})
         return draft, self.cases.choice([draft]), pace

@@ -9,6 +9,7 @@ from workbench.evals.tuning.tune import MOST_CALLS, Allowance, Tuning, tune
 from workbench.messages import say
 from workbench.storage.preset_files import check_name
 from workbench.types.preset import Preset
+from workbench.ui.bench_access import BenchAccess
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import action
 from workbench.ui.suites.cases import Choice
@@ -21,8 +22,8 @@ DraftWork = Callable[[], tuple[Preset, Choice, Pace]]
 class Tuner(OutcomePanel):
     template = "suites/tuning"
 
-    def __init__(self, desk: Desk, draft_work: DraftWork) -> None:
-        super().__init__(desk, "suites.tuning", name="my-tuned", minutes="", **{"max-calls": str(MOST_CALLS)})
+    def __init__(self, desk: Desk, bench: BenchAccess, draft_work: DraftWork) -> None:
+        super().__init__(desk, "suites.tuning", bench, name="my-tuned", minutes="", **{"max-calls": str(MOST_CALLS)})
         self._draft_work = draft_work
 
     @action
@@ -51,4 +52,4 @@ class Tuner(OutcomePanel):
     @action
     def open_tuned(self) -> None:
         if isinstance(self.outcome, Tuning):
-            self.desk.bench.offer(self.outcome.preset)
+            self._bench.offer(self.outcome.preset)

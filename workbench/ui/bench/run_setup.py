@@ -1,0 +1,110 @@
+"""This module says what one run is started with: a draft, and the values that lie over it for that run alone.
+
+A suite's case, a later turn, a branch and a seed are all such values. So none of them ever changes the draft.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from workbench.host.scrubber import scrubbed
+from workbench.runs.one_offs import seed_of, seed_path
+from workbench.types.preset import Preset
+from workbench.types.record import Run
+from workbench.ui.bench.draft import Draft
+
+_QUESTION = ("input", "variables", "prompt.messages", "prompt.tools", "prompt.schema", "prompt.tool_choice")
+"""These settings make up the question, which a case or a later turn brings along. All others are the draft's."""
+
+
+@dataclass(frozen=True)
+class RunSetup:
+    draft: Draft
+    overlay: Mapping[str, Any] = field(default_factory=dict)
+    """The values that lie over the draft, by dotted path."""
+    earlier_turns: tuple[Run, ...] = ()
+
+    def preset(self) -> Preset:
+        return self.draft.preset_with(self.overlay)
+
+    def plus(self, changes: Mapping[str, Any]) -> Self:
+        """Returns the setup with more values in its overlay."""
+        return replace(self, overlay={**self.overlay, **changes})
+
+    def apply_edits(self, edits: Mapping[str, Any]) -> Self:
+        """Makes the edits in the draft, or in the overlay where that holds the question. Returns the new setup."""
+        overlay = {path: value for path, value in self.overlay.items() if path not in edits}
+        draft_edits = {}
+        for path, value in edits.items():
+            if path in _QUESTION and path in self.overlay:
+                overlay[path] = value
+            else:
+                draft_edits[path] = value
+        self.draft.edit(draft_edits)
+        return replace(self, overlay=overlay)
+
+    def reseeded(self, step: int) -> Self:
+        """Returns the setup with its seed raised by `step`, since one seed would write the same text each time."""
+        preset = self.preset()
+        seed = seed_of(preset)
+        if seed is None:
+            return self
+        return self.plus({seed_path(preset): seed + step})
+
+    def covered_values(self) -> dict[str, Any]:
+        """Returns the draft's own values at the paths that a branch or a seed covers."""
+        question = {path: value for path, value in self.overlay.items() if path in _QUESTION}
+        draft_values = self.draft.preset_with(question).model_dump()
+        return {path: _value_at(draft_values, path) for path in self.overlay if path not in _QUESTION}
+
+    def with_one_offs_of(self, run: Run) -> Self:
+        """Returns the setup with the values that held for that run alone."""
+        if not run.preset or not run.laid_over:
+            return self
+        run_values = run.preset.model_dump()
+        return self.plus({path: _value_at(run_values, path) for path in run.laid_over})
+
+    def edited_since(self, run: Run, paths: Collection[str]) -> dict[str, Any]:
+        """Returns the run's values at those of the paths where this setup now has something else."""
+        then = (run.preset or self.preset()).model_dump()
+        # A stored run holds no keys, so they must not count as a difference.
+        now = scrubbed(self.preset()).model_dump()
+        return {path: _value_at(then, path) for path in paths if _value_at(then, path) != _value_at(now, path)}
+
+    def earlier_question(self, run: Run) -> dict[str, Any]:
+        """Returns those parts of the run's question that were edited after it."""
+        return self.edited_since(run, _QUESTION)
+
+    def with_seed_of(self, run: Run) -> Self:
+        """Returns the setup with the run's seed, if the run had one."""
+        seed = seed_of(run.preset) if run.preset else None
+        preset = self.preset()
+        if seed is None or seed == seed_of(preset):
+            return self
+        return self.plus({seed_path(preset): seed})
+
+
+def question_of(preset: Preset, draft: Draft, only: Collection[str] = _QUESTION) -> dict[str, Any]:
+    """Returns the preset's input, and whatever else of its question differs from the draft's."""
+    values = preset.model_dump()
+    question = {"input": values["input"]}
+    for path in _QUESTION:
+        value = _value_at(values, path)
+        if path in only and value != _value_at(draft.form, path):
+            question[path] = value
+    return question
+
+
+def with_question_of(draft: Draft, preset: Preset) -> Preset:
+    """Returns the preset with the draft's question in place of its own. Raises InputError."""
+    values = draft.preset().model_dump()
+    return preset.edited({path: _value_at(values, path) for path in _QUESTION})
+
+
+def _value_at(values: Any, path: str) -> Any:
+    """Returns the value at a dotted path, or None if the path leads nowhere, as into a profile that is not set."""
+    for key in path.split("."):
+        if not isinstance(values, dict):
+            return None
+        values = values.get(key)
+    return values
