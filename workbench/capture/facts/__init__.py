@@ -1,1 +1,1 @@
-"""Reads labelled facts out of any text, each with its place: a reason, counts, a cap, an error, the reply."""
+"""This package reads facts out of any text, each with its place: a reason, counts, a cap, an error, the reply."""

@@ -1,4 +1,4 @@
-"""A request that is written as code, in Python or JavaScript, or as JSON edited by hand. It is never run."""
+"""This module reads a request that is written as Python, JavaScript or JSON edited by hand. The code is never run."""
 
 import re
 from collections.abc import Sequence
@@ -17,8 +17,13 @@ _TURNS = ("messages", "prompt", "input", "contents")
 _TEXTS = ("content", "text", "system", "instructions", "prompt", "input", "contents")
 _FOR_THE_CLIENT = ("timeout", "extra_headers", "extra_query", "headers", "api_key", "api_base", "base_url", "signal")
 _ADDRESS = re.compile(
-    r"""(?:base_?url|api_base|host)\W{1,6}(https?://[^\s"'`,)]+)|["'`](https?://[^\s"'`]+/(?:completions|chat|generate|messages|responses))["'`]""",
-    re.I,
+    r"""
+    (?:base_?url|api_base|host) \W{1,6} (?P<base>https?://[^\s"'`,)]+)      # base_url="http://localhost:8080/v1"
+    | ["'`] (?P<endpoint>                                                   # "http://localhost:11434/api/chat"
+        https?://[^\s"'`]+ / (?:completions|chat|generate|messages|responses)
+    ) ["'`]
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 _MOST_VALUES = 100_000
 """Variables that hold each other twice over would grow without end."""
@@ -36,21 +41,34 @@ class WrittenRequest:
 
 
 def request_in(text: str, outermost: Sequence[Node]) -> WrittenRequest | None:
-    """The last one that is written out."""
+    """Returns the last request that is written out in a text, whose objects are `outermost`."""
     nodes = [node for root in outermost for node in root.walk()]
     assigned = {node.label: node for node in nodes if _is_assignment(node)}
     resolver = _Resolver(assigned)
     for node in reversed(nodes):
-        if any(_name_of(child) in _TURNS and not _is_assignment(child) for child in node.children):
-            resolver.missing = []
-            request = _as_sent(table(resolver.value(node, "")))
-            if is_request(request):
-                address = _ADDRESS.search(text)
-                slots = {name: assigned.get(name) for name in names_in(repr(request))}
-                variables = {name: one.text if one and one.kind == "quoted" else "" for name, one in slots.items()}
-                url = address[1] or address[2] if address else ""
-                return WrittenRequest(request, (node.start, node.end), url, variables, resolver.missing)
+        if not _has_turns(node):
+            continue
+        resolver.missing = []
+        request = _as_sent(table(resolver.value(node, "")))
+        if is_request(request):
+            variables = {name: _quoted_text(assigned.get(name)) for name in names_in(repr(request))}
+            return WrittenRequest(request, (node.start, node.end), _address_in(text), variables, resolver.missing)
     return None
+
+
+def _has_turns(node: Node) -> bool:
+    return any(_name_of(child) in _TURNS and not _is_assignment(child) for child in node.children)
+
+
+def _quoted_text(node: Node | None) -> str:
+    return node.text if node and node.kind == "quoted" else ""
+
+
+def _address_in(text: str) -> str:
+    address = _ADDRESS.search(text)
+    if not address:
+        return ""
+    return address["base"] or address["endpoint"]
 
 
 class _Resolver:
@@ -59,41 +77,65 @@ class _Resolver:
     def __init__(self, assigned: dict[str, Node]) -> None:
         self.missing: list[str] = []
         self._assigned = assigned
-        self._left = _MOST_VALUES
+        self._values_left = _MOST_VALUES
 
     def value(self, node: Node, name: str, through: tuple[str, ...] = ()) -> Any:
-        """`name` is its field, and `through` the variables that led to it. None where the paste does not show it."""
-        self._left -= 1
-        if self._left < 0:
+        """Returns the node's value, or None where the paste does not show it.
+
+        `name` is the node's field, and `through` holds the variables that led to it.
+        """
+        self._values_left -= 1
+        if self._values_left < 0:
             return None
-        known = self._assigned.get(node.text) if node.is_name and node.text not in through else None
-        if known and not known.is_name and not _is_call(known):
-            return self.value(known, name, (*through, node.text))
+        if node.is_name and node.text not in through:
+            definition = self._assigned.get(node.text)
+            if definition and not definition.is_name and not _is_call(definition):
+                return self.value(definition, name, (*through, node.text))
         if node.is_name or node.kind == "elision" or _is_call(node):
-            if name in _TEXTS:
-                return "{{" + (re.sub(r"\W", "_", node.text) if node.is_name else name) + "}}"
-            self.missing += [name] if name and name not in self.missing else []
-            return None
+            return self._stand_in(node, name)
         if node.kind != "group":
             return node.value()
         if node.bracket == "{" or any(child.label for child in node.children):
-            fields = ((_name_of(child), child) for child in node.children if child.label or child.is_name)
-            values = ((key, child, self.value(child, key, through)) for key, child in fields)
-            return {key: value for key, child, value in values if value is not None or child.is_null}
-        items = [item for child in node.children if (item := self.value(child, name, through)) is not None]
-        return items[0] if node.bracket == "(" and len(items) == 1 else items
+            return self._fields(node, through)
+        values = [self.value(child, name, through) for child in node.children]
+        items = [value for value in values if value is not None]
+        is_a_wrapper = node.bracket == "(" and len(items) == 1
+        return items[0] if is_a_wrapper else items
+
+    def _stand_in(self, node: Node, name: str) -> str | None:
+        """Returns a slot in place of a text that is not shown. Any other field is noted as missing."""
+        if name in _TEXTS:
+            variable = re.sub(r"\W", "_", node.text) if node.is_name else name
+            return "{{" + variable + "}}"
+        if name and name not in self.missing:
+            self.missing.append(name)
+        return None
+
+    def _fields(self, node: Node, through: tuple[str, ...]) -> Json:
+        fields: Json = {}
+        for child in node.children:
+            if not child.label and not child.is_name:
+                continue
+            name = _name_of(child)
+            value = self.value(child, name, through)
+            if value is not None or child.is_null:
+                fields[name] = value
+        return fields
 
 
 def _as_sent(fields: Json) -> Json:
-    """Without what only steers the client, and with the names that go over the wire."""
-    named = {name if "contents" in fields else to_snake(name): value for name, value in fields.items()}
-    extra = table(named.pop("extra_body", None))
-    return {name: value for name, value in named.items() if name not in _FOR_THE_CLIENT} | extra
+    """Returns the fields under the names that go over the wire, without those that only steer the client."""
+    is_for_gemini = "contents" in fields  # Its names are in camel case on the wire too.
+    request = {name if is_for_gemini else to_snake(name): value for name, value in fields.items()}
+    extra = table(request.pop("extra_body", None))
+    return {name: value for name, value in request.items() if name not in _FOR_THE_CLIENT} | extra
 
 
 def _name_of(node: Node) -> str:
-    """JavaScript writes `{ messages }` for `{ messages: messages }`."""
-    return node.label.strip("\"'") or (node.text if node.kind == "bare" else "")
+    """Returns the name of a node's field. JavaScript writes `{ messages }` for `{ messages: messages }`."""
+    if label := node.label.strip("\"'"):
+        return label
+    return node.text if node.kind == "bare" else ""
 
 
 def _is_assignment(node: Node) -> bool:
@@ -101,5 +143,5 @@ def _is_assignment(node: Node) -> bool:
 
 
 def _is_call(node: Node) -> bool:
-    """Or a subscript: its value is known only when the program runs."""
+    """Whether a node is a call or a subscript, whose value is known only when the program runs."""
     return node.kind == "group" and bool(node.text) and not any(child.label for child in node.children)

@@ -1,4 +1,4 @@
-"""One forgiving reader for every way of printing an object: labels, values and brackets. Nothing is evaluated.
+"""This module reads a printed object of any language into a tree of labels and values. Nothing is evaluated.
 
 It takes Python, JavaScript, Java, Go, Rust, PHP, Ruby, protobuf text and JSON that was edited by hand, in one pass.
 """
@@ -16,38 +16,114 @@ from workbench.capture.facts.vocabulary import CUES, FIELDS, plain
 
 MAX_NESTING = 60
 
-_WORD = r"(?<![\w$.-])[A-Za-z_$][\w$.-]*+"
-_LABEL = rf"""(?P<label>{_WORD}|"[^"\n]{{1,80}}"|'[^'\n]{{1,80}}'|\["?\w{{1,80}}"?\](?= ?=>)"""
-_LABEL += r"|\*\*\w{1,80}\*\*|`\w{1,80}`|(?P<keyword>:\w{1,80})(?= [\"{\[]))"
-_LABEL += r"(?P<separator>(?(keyword)|[ \t]{0,40}+(?:=>|：|:(?!:|//)|=(?!=))))"
-_OPEN = rf"(?P<name>{_WORD}(?:\[\w+\](?=\()| (?=\{{)|\n[ \t]*+(?=[({{]))?)?(?P<open>[(\[{{])"
-_OUTSIDE = re.compile(f"{_LABEL}|{_OPEN}", re.ASCII)
-_ELISION = CUES["elision"].pattern
-_ENUM = r"<[A-Za-z][^<>\n]{0,200}>"
-_INSIDE = re.compile(
-    rf"(?P<comment>(?<!\S)(?:#|//)(?![<\w])[^\n]*|/\*[^\n]{{0,200}}?\*/)|(?P<gives_up>```|\n[ \t]*+\n(?![\s)\]}}\"']))"
-    rf"|{_LABEL}|(?P<elision>{_ELISION})|(?P<close>[)\]}}])|(?P<quoted>(?<!\w){OPENING.pattern})|{_OPEN}"
-    rf"|(?P<bare>{_ENUM}|[\w$.+-]++)",
-    re.ASCII,
+# These five are parts of the verbose patterns below.
+_WORD = r"(?<![\w$.-]) [A-Za-z_$][\w$.-]*+"  # finish_reason, choice.message or $reply
+_LABEL = rf"""
+    (?P<label>
+        {_WORD}
+        | "[^"\n]{{1,80}}" | '[^'\n]{{1,80}}'       # "content" or 'content'
+        | \["?\w{{1,80}}"?\] (?=[ ]?=>)             # PHP: [content] =>
+        | \*\*\w{{1,80}}\*\* | `\w{{1,80}}`         # Markdown: **content** or `content`
+        | (?P<keyword>:\w{{1,80}}) (?=[ ][\"{{\[])  # Clojure: :content "Hi"
+    )
+    (?P<separator>
+        (?(keyword)                                 # A keyword needs none. Any other label needs one of these.
+            | [ \t]{{0,40}}+ (?: => | ： | :(?!:|//) | =(?!=) )
+        )
+    )
+"""
+_OPEN = rf"""
+    (?P<name>
+        {_WORD}                         # Choice(
+        (?:
+            \[\w+\] (?=\()              # Parsed[Menu](
+            | [ ] (?=\{{)               # Choice {{
+            | \n[ \t]*+ (?=[({{])       # Array, with its bracket on the next line
+        )?
+    )?
+    (?P<open>[(\[{{])
+"""
+_ELISION = f"(?-x:{CUES['elision'].pattern})"  # ..., where a part was left out
+_ENUM = r"<[A-Za-z][^<>\n]{0,200}>"  # <Kind.STOP: 1>
+
+_PIECE_OUTSIDE_BRACKETS = re.compile(f"{_LABEL} | {_OPEN}", re.ASCII | re.VERBOSE)
+_PIECE_INSIDE_BRACKETS = re.compile(
+    rf"""
+    (?P<comment>
+        (?<!\S) (?:\#|//) (?![<\w]) [^\n]*      # // a remark, but not Ruby's #<Object
+        | /\* [^\n]{{0,200}}? \*/               # /* a remark */
+    )
+    | (?P<gives_up>
+        ```                                     # a fence
+        | \n[ \t]*+\n (?![\s)\]}}"'])           # an empty line, after which the object does not go on
+    )
+    | {_LABEL}
+    | (?P<elision>{_ELISION})
+    | (?P<close>[)\]}}])
+    | (?P<quoted>(?<!\w){OPENING.pattern})
+    | {_OPEN}
+    | (?P<bare>{_ENUM} | [\w$.+-]++)            # None, 0.7 or my_prompt
+    """,
+    re.ASCII | re.VERBOSE,
 )
-_BEFORE_A_VALUE = re.compile(rf"""[ \t]*+(?:\n[ \t]*+(?=["'{{\[]|string\())?(?:{TYPE_NAME}|&|await |new )?""")
-_OPENS = re.compile(_OPEN, re.ASCII)
+_BEFORE_A_VALUE = re.compile(
+    rf"""
+    [ \t]*+
+    (?: \n[ \t]*+ (?=["'{{\[]|string\() )?          # a line break, if a value starts the next line
+    (?: {TYPE_NAME} | & | await[ ] | new[ ] )?      # the new of new Message(
+    """,
+    re.VERBOSE,
+)
+_OPENS = re.compile(_OPEN, re.ASCII | re.VERBOSE)
 _NO_TEXT = re.compile(
-    r"""(?:[A-Za-z_][\w$.]*+(?: |\n[ \t]*+)?)?[(\[{]\s*+(?:[)\]}(\[{"'<]|\.\.\.|[\w$.]++ ?[=:(\[{])"""
-    r"|(?:null|None|nil|undefined|[Tt]rue|[Ff]alse|\d++|[\w.]++(?=[ \t]*+[)}]\s*+[,\]]))"
-    r"(?=[ \t]*+[,)\]}\n]| \w++ ?=)"
+    r"""
+    (?: [A-Za-z_][\w$.]*+ (?:[ ]|\n[ \t]*+)? )? [(\[{] \s*+     # an object or a list opens: Part(
+    (?: [)\]}(\[{"'<] | \.\.\. | [\w$.]++[ ]?[=:(\[{] )         # and goes on as one: text=
+    | (?:
+        null | None | nil | undefined | [Tt]rue | [Ff]alse | \d++
+        | [\w.]++ (?=[ \t]*+[)}]\s*+[,\]])                      # a variable that ends an item: prompt},
+    )
+    (?= [ \t]*+[,)\]}\n] | [ ]\w++[ ]?= )                       # and the value ends there
+    """,
+    re.VERBOSE,
 )
 _OPTIONAL = "Optional["
-_YAML_BLOCK = re.compile(r"[|>][-+]?\n(?P<lines>(?P<indent>[ ]++)[^\n]*+(?:\n++(?P=indent)[^\n]*+)*+)")
-_JSON = re.compile(r'\[?\{\s*+"')
-_ANOTHER_LABEL = re.compile(r" +[A-Za-z]\w*+[:=]")
-_ELIDED = re.compile(rf"(?:{_ELISION})(?=[ \t]*(?:[,)\]}}\n]|\Z))")
-_BARE = re.compile(rf"{_ENUM}|[^\s,;()\[\]{{}}]{{0,200}}+")
-_JOINED = re.compile(
-    r"""\s*+\+\s*+(?:(?P<variable>[A-Za-z_][\w.]*+)(?!["'`(]))?|\s++(?=f?["'](?![^"'\n]*+["']\s*+[:=]))"""
+_YAML_BLOCK = re.compile(
+    r"""
+    [|>][-+]?\n                             # |-
+    (?P<lines>
+        (?P<indent>[ ]++) [^\n]*+           # the first line sets the indent
+        (?: \n++ (?P=indent) [^\n]*+ )*+    # and the others keep it
+    )
+    """,
+    re.VERBOSE,
 )
-_SLOT = re.compile(r"\$?\{([A-Za-z_][\w.]*)\}|([{}])\2")
-_NUMBER = re.compile(r"-?\d{1,18}(\.\d*)?([eE][-+]?\d{1,2})?")
+_JSON = re.compile(r'\[?\{\s*+"')  # {" or [{"
+_ANOTHER_LABEL = re.compile(r" +[A-Za-z]\w*+[:=]")  # " Role:"
+_ELIDED = re.compile(rf"{_ELISION} (?=[ \t]* (?:[,)\]}}\n]|\Z))", re.VERBOSE)  # ... in place of a whole value
+_BARE = re.compile(rf"{_ENUM} | [^\s,;()\[\]{{}}]{{0,200}}+", re.VERBOSE)  # a value without quotes: length
+_JOINED = re.compile(
+    r"""
+    \s*+ \+ \s*+ (?: (?P<variable>[A-Za-z_][\w.]*+) (?!["'`(]) )?   # "Hi " + name, or "Hi " + "you"
+    | \s++ (?= f?["'] (?![^"'\n]*+["']\s*+[:=]) )                   # "Hi " "you", unless the second is a label
+    """,
+    re.VERBOSE,
+)
+_SLOT = re.compile(
+    r"""
+    \$? \{ (?P<variable>[A-Za-z_][\w.]*) \}     # {name} or ${user.name}
+    | (?P<brace>[{}]) (?P=brace)                # a doubled brace, which stands for one
+    """,
+    re.VERBOSE,
+)
+_NUMBER = re.compile(r"-?\d{1,18} (?P<fraction>\.\d*)? (?P<exponent>[eE][-+]?\d{1,2})?", re.VERBOSE)  # -1.5e3
+_ENUM_MEMBER = re.compile(
+    r"""
+    < [\w.]+ \. (?P<name>\w+) :[ ]      # <Kind.STOP:
+    (?: '(?P<text>.*)' | .* ) >         # 'stop'> or 1>
+    """,
+    re.VERBOSE,
+)
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None, "nil": None, "<nil>": None, "undefined": None}
 _OPENERS = {")": "(", "]": "[", "}": "{"}
 _TEXTS = FIELDS["reply"] | FIELDS["reasoning"] | FIELDS["verbatim"] | FIELDS["refusal"]
@@ -55,7 +131,7 @@ _TEXTS = FIELDS["reply"] | FIELDS["reasoning"] | FIELDS["verbatim"] | FIELDS["re
 
 @dataclass(eq=False, slots=True)
 class Node:
-    """A value with its label. `start` and `end` are the value's place, inside any quotes."""
+    """A node is a value with its label. `start` and `end` are the value's place, inside any quotes."""
 
     kind: Literal["group", "quoted", "bare", "elision"]
     start: int
@@ -77,78 +153,98 @@ class Node:
 
     @property
     def is_name(self) -> bool:
-        """An unquoted word that is no number, constant or member of an enum."""
+        """Whether this is an unquoted word that is no number, constant or member of an enum."""
         return self.kind == "bare" and self.value() == self.text and not self.text.startswith("<")
 
     def child(self, *keys: str) -> "Node | None":
-        return next((child for child in self.children if child.label and plain(child.label) in keys), None)
+        """Returns the first child whose label, in plain form, is one of `keys`."""
+        for child in self.children:
+            if child.label and plain(child.label) in keys:
+                return child
+        return None
 
     def walk(self) -> Iterator["Node"]:
+        """Yields this node and all within it, in the order of the text."""
         pending = [self]
         while pending:
-            yield (node := pending.pop())
+            node = pending.pop()
+            yield node
             pending += reversed(node.children)
 
     def is_intact(self) -> bool:
-        """Nothing in it is left out, left open, or the name of a variable."""
+        """Whether nothing in this node is left out, left open, or the name of a variable."""
         return all(node.closed and node.kind != "elision" and not node.is_name for node in self.walk())
 
     def value(self) -> Any:
-        """As JSON would hold it, without what was left out."""
+        """Returns the value as JSON would hold it, without what was left out."""
         if self.kind == "bare":
-            if number := _NUMBER.fullmatch(self.text):
-                return float(self.text) if number[1] or number[2] else int(self.text)
-            return _CONSTANTS.get(self.text.lower(), _member(self.text))
+            return _bare_value(self.text)
         if self.kind != "group":
             return self.text
         kept = [child for child in self.children if child.kind != "elision"]
         if self.bracket == "{" or any(child.label for child in kept):
             return {child.label.strip("\"'"): child.value() for child in kept if child.label}
-        return kept[0].value() if self.bracket == "(" and len(kept) == 1 else [child.value() for child in kept]
+        if self.bracket == "(" and len(kept) == 1:  # A wrapper, such as Some("stop").
+            return kept[0].value()
+        return [child.value() for child in kept]
 
 
-def _member(word: str) -> str:
-    """An enum prints as `<Kind.STOP: 'stop'>` or `<Kind.STOP: 1>`."""
-    found = re.fullmatch(r"<[\w.]+\.(\w+): (?:'(.*)'|.*)>", word)
-    return (found[2] or found[1]) if found else word
+def _bare_value(word: str) -> Any:
+    """Returns the number, constant or member of an enum that an unquoted word spells, or else the word."""
+    if number := _NUMBER.fullmatch(word):
+        is_float = number["fraction"] or number["exponent"]
+        return float(word) if is_float else int(word)
+    if member := _ENUM_MEMBER.fullmatch(word):
+        return member["text"] or member["name"]
+    return _CONSTANTS.get(word.lower(), word)
 
 
 def read_all(text: str) -> list[Node]:
-    """Every outermost object and labelled value in a text."""
+    """Returns every outermost object and labelled value in a text."""
     reader = _Reader(text)
     while reader.step():
         pass
-    return reader.found
+    return reader.outermost
 
 
 def read_one(text: str) -> Node | None:
-    """The object with which a text starts."""
+    """Returns the object with which a text starts."""
     reader = _Reader(text)
     while reader.step() and reader.open:
         pass
-    return reader.found[0] if reader.found else None
+    return reader.outermost[0] if reader.outermost else None
 
 
 def read_quoted(outer: Node) -> list[Node]:
-    """The objects in a text that a log has escaped, with their places in the log."""
-    places = [*accumulate((2 if mark in '"\\\n' else 1 for mark in outer.text), initial=outer.start)]
-    found = read_all(outer.text)
-    for node in (node for root in found for node in root.walk()):
-        node.start, node.end = (min(places[min(at, len(outer.text))], outer.end) for at in (node.start, node.end))
-    return found
+    """Returns the objects in a text that a log has escaped, with their places in the log."""
+    widths_in_log = (2 if character in '"\\\n' else 1 for character in outer.text)
+    places = list(accumulate(widths_in_log, initial=outer.start))
+
+    def place_in_log(at: int) -> int:
+        return min(places[min(at, len(outer.text))], outer.end)
+
+    roots = read_all(outer.text)
+    for root in roots:
+        for node in root.walk():
+            node.start = place_in_log(node.start)
+            node.end = place_in_log(node.end)
+    return roots
 
 
 class _Reader:
+    """The reader goes through a text once. `open` holds the groups that it is inside, the innermost last."""
+
     def __init__(self, text: str) -> None:
-        self.found: list[Node] = []
+        self.outermost: list[Node] = []
         self.open: list[Node] = []
         self._text = text
         self._at = 0
         self._ends = Ends(text)
 
     def step(self) -> bool:
-        """Reads one more piece. False at the text's end."""
-        piece = (_INSIDE if self.open else _OUTSIDE).search(self._text, self._at)
+        """Reads one more piece. Returns False at the text's end."""
+        pattern = _PIECE_INSIDE_BRACKETS if self.open else _PIECE_OUTSIDE_BRACKETS
+        piece = pattern.search(self._text, self._at)
         if not piece:
             self._abandon(0, len(self._text))
             return False
@@ -164,36 +260,51 @@ class _Reader:
         elif piece["quoted"]:
             self._quoted(piece, is_text=self.open[-1].key in _TEXTS)
         elif not piece["comment"]:
-            self._add(Node("elision" if piece["elision"] else "bare", *piece.span(), piece[0]))
+            kind: Literal["elision", "bare"] = "elision" if piece["elision"] else "bare"
+            self._add(Node(kind, *piece.span(), piece[0]))
         return True
 
     def _labelled(self, label: str, separator: str) -> None:
-        text = self._text
-        key = plain(label.rpartition(".")[2] if label[0] != '"' else label)
-        after = self._at
-        at = self._at = _end_of(_BEFORE_A_VALUE, text, after)
-        if opening := OPENING.match(text, at):
-            node = self._quoted(opening, is_text=key in _TEXTS)
-        elif block := key in _TEXTS and _YAML_BLOCK.match(text, at):
-            node = self._add(Node("quoted", block.start("indent"), block.end(), dedent(block["lines"]).rstrip("\n")))
-        elif elision := _ELIDED.match(text, at):
-            node = self._add(Node("elision", *elision.span(), elision[0]))
-        elif separator in (":", "=") and label[0].isupper() and _ANOTHER_LABEL.match(text, after):
-            node = self._add(Node("bare", after, after))  # Go prints nothing for an empty string.
-        elif self.open and label[0] not in "\"'" and self._is_bare_text(key, at, is_tight=at == after):
-            node = self._bare_text(at)
-        elif opener := _OPENS.match(text, at):
-            node = self._opened(opener)
-        else:
-            end = _end_of(_BARE, text, at)
-            node = self._add(Node("bare", at, end, text[at:end]))
-            self._at = end if self.open else at
+        """Reads the value that follows a label. Of a path such as `choice.message.content`, the last name counts."""
+        name = label if label.startswith('"') else label.rpartition(".")[2]
+        key = plain(name)
+        node = self._value_after(label, key, separator)
         node.label = label
         node.key = key
         node.separator = separator
 
+    def _value_after(self, label: str, key: str, separator: str) -> Node:
+        text = self._text
+        separator_end = self._at
+        at = _end_of(_BEFORE_A_VALUE, text, separator_end)
+        self._at = at
+        if opening := OPENING.match(text, at):
+            return self._quoted(opening, is_text=key in _TEXTS)
+        block = _YAML_BLOCK.match(text, at) if key in _TEXTS else None
+        if block:
+            lines = dedent(block["lines"]).rstrip("\n")
+            return self._add(Node("quoted", block.start("indent"), block.end(), lines))
+        if elision := _ELIDED.match(text, at):
+            return self._add(Node("elision", *elision.span(), elision[0]))
+        may_be_go = separator in (":", "=") and label[0].isupper()
+        if may_be_go and _ANOTHER_LABEL.match(text, separator_end):  # Go prints nothing for an empty string.
+            return self._add(Node("bare", separator_end, separator_end))
+        is_an_unquoted_field = self.open and label[0] not in "\"'"
+        if is_an_unquoted_field and self._is_bare_text(key, at, is_tight=at == separator_end):
+            return self._bare_text(at)
+        if opener := _OPENS.match(text, at):
+            return self._opened(opener)
+        end = _end_of(_BARE, text, at)
+        node = self._add(Node("bare", at, end, text[at:end]))
+        if not self.open:
+            self._at = at  # In running text, the word may be the next label.
+        return node
+
     def _is_bare_text(self, key: str, at: int, *, is_tight: bool) -> bool:
-        """Java prints a reply that is JSON as `content={"a": 1}`, which is text, and no part of the object."""
+        """Whether a text without quotes starts here. `is_tight` means that no space follows the separator.
+
+        Java prints a reply that is JSON as `content={"a": 1}`, which is text, and no part of the object.
+        """
         if is_tight and key in FIELDS["verbatim"] and _JSON.match(self._text, at):
             return True
         return key in _TEXTS and not _NO_TEXT.match(self._text, at)
@@ -201,41 +312,52 @@ class _Reader:
     def _bare_text(self, at: int) -> Node:
         is_wrapped = self._text.startswith(_OPTIONAL, at)
         start = at + len(_OPTIONAL) if is_wrapped else at
-        found = self._text[start : (end := self._ends.of_bare(start))].rstrip()
-        found = found if self._text.startswith(",", end) else found.removesuffix(",")
-        node = self._add(Node("bare", start, start + len(found), found))
-        self._at += is_wrapped
+        end = self._ends.of_bare(start)
+        words = self._text[start:end].rstrip()
+        if not self._text.startswith(",", end):
+            words = words.removesuffix(",")
+        node = self._add(Node("bare", start, start + len(words), words))
+        if is_wrapped:
+            self._at += len("]")
         return node
 
     def _quoted(self, opening: re.Match[str], *, is_text: bool) -> Node:
-        """Pieces joined by `+` or side by side are one text. A variable among them becomes `{{name}}`."""
+        """Reads a string. Literals joined by `+` or side by side are one text, in which a variable is `{{name}}`."""
         node = Node("quoted", opening.end(), opening.end())
         pieces = []
-        following: re.Match[str] | None = opening
-        while following:
-            quote = following["quote"]
-            prefix = following["prefix"].lower()
-            node.end, node.closed = self._ends.of_quoted(following.end(), quote, is_text=is_text)
-            piece = self._text[following.end() : node.end]
-            piece = piece if node.closed else piece.rstrip("\n")
-            if "f" in prefix or quote == "`":
-                piece = _SLOT.sub(partial(_slot, quote=quote), piece)
-            pieces.append(piece if "r" in prefix else unescaped(piece))
-            at = node.end + len(quote) * node.closed
-            following = None
-            while node.closed and not following and (joint := _JOINED.match(self._text, at)):
-                following = OPENING.match(self._text, joint.end())
-                if joint["variable"]:
-                    pieces.append("{{" + joint["variable"].replace(".", "_") + "}}")
-                elif not following or not (self.open or "+" in joint[0]):
-                    following = None
-                    break
-                at = joint.end()
+        literal: re.Match[str] | None = opening
+        while literal:
+            node.end, node.closed = self._ends.of_quoted(literal.end(), literal["quote"], is_text=is_text)
+            source = self._text[literal.end() : node.end]
+            if not node.closed:
+                pieces.append(_text_of(literal, source.rstrip("\n")))
+                at = node.end
+                break
+            pieces.append(_text_of(literal, source))
+            literal, slots, at = self._joined(node.end + len(literal["quote"]))
+            pieces += slots
+        node.text = "".join(pieces)
         is_markdown = opening["quote"] == "`" and not self.open
-        node.text = unquoted("".join(pieces)) if is_markdown else "".join(pieces)
+        if is_markdown:
+            node.text = unquoted(node.text)
         self._add(node)
         self._at = at
         return node
+
+    def _joined(self, at: int) -> tuple[re.Match[str] | None, list[str], int]:
+        """Returns the opening of any literal joined on at `at`, the variables before it, and where reading goes on."""
+        slots = []
+        while joint := _JOINED.match(self._text, at):
+            literal = OPENING.match(self._text, joint.end())
+            is_code = self.open or "+" in joint[0]  # In running text, two quotations side by side stay two.
+            if joint["variable"]:
+                slots.append(_slot_for(joint["variable"]))
+            elif not literal or not is_code:
+                break
+            at = joint.end()
+            if literal:
+                return literal, slots, at
+        return None, slots, at
 
     def _opened(self, opener: re.Match[str]) -> Node:
         name = (opener["name"] or "").strip()
@@ -245,6 +367,7 @@ class _Reader:
         return node
 
     def _closed(self, closer: str) -> None:
+        """Closes the innermost bracket that `closer` fits. Any that are open within it stay unclosed."""
         for depth in reversed(range(len(self.open))):
             if self.open[depth].bracket == _OPENERS[closer]:
                 self.open[depth].closed = True
@@ -252,6 +375,7 @@ class _Reader:
                 return
 
     def _abandon(self, depth: int, end: int) -> None:
+        """Ends the open groups from `depth` inwards at `end`."""
         for node in self.open[depth:]:
             node.end = end
         del self.open[depth:]
@@ -263,15 +387,31 @@ class _Reader:
             node.key = node.parent.key
         elif node.bracket == "{":
             node.key = plain(node.text)  # Protobuf writes `content { ... }`.
-        (node.parent.children if node.parent else self.found).append(node)
+        siblings = node.parent.children if node.parent else self.outermost
+        siblings.append(node)
         return node
 
 
-def _slot(slot: re.Match[str], quote: str) -> str:
-    """A slot of an f-string or a template literal."""
+def _text_of(opening: re.Match[str], source: str) -> str:
+    """Returns what the content of one string literal stands for, given the prefix and quote that open it."""
+    quote = opening["quote"]
+    prefix = opening["prefix"].lower()
+    if "f" in prefix or quote == "`":
+        source = _SLOT.sub(partial(_rewritten_slot, quote=quote), source)
+    return source if "r" in prefix else unescaped(source)
+
+
+def _rewritten_slot(slot: re.Match[str], quote: str) -> str:
+    """Returns a slot of an f-string or a template literal as a preset writes it."""
     if quote == "`" and not slot[0].startswith("$"):
         return slot[0]
-    return "{{" + slot[1].replace(".", "_") + "}}" if slot[1] else slot[2]
+    if slot["variable"]:
+        return _slot_for(slot["variable"])
+    return slot["brace"]
+
+
+def _slot_for(variable: str) -> str:
+    return "{{" + variable.replace(".", "_") + "}}"
 
 
 def _end_of(pattern: re.Pattern[str], text: str, at: int) -> int:

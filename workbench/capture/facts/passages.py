@@ -1,4 +1,4 @@
-"""Finds a reply that is pasted as plain text among a reporter's own words. In doubt, it finds none."""
+"""This module finds a reply that is pasted as plain text among a reporter's own words. In doubt, it finds none."""
 
 import re
 from bisect import bisect_left
@@ -13,40 +13,85 @@ from workbench.types.record import Fact
 
 _Span = tuple[int, int]
 
-_FENCE = re.compile(r"^[ \t]{0,8}(`{3,}|~{3,}|\{code|\{noformat)[^\n`]{0,40}$", re.MULTILINE)
-_INTRODUCTION = re.compile(
-    r"^(?:#+ [^\n:：]{1,60}$|(?:>>> |\? |\$)[^\n]{1,200}[.$](?i:content|text)\)?$|(?:\w++ ){0,2}\w++$"
-    r"|\[?\d[^\n{]{1,200}?[a-z]:(?= \[?\{)"  # A log's own colons stand before the label.
-    r"|\|? ?\w{1,30}+ *+\||[^\n:：]{1,200}+[:：][*_]{0,2})[ \t]*+",
-    re.MULTILINE,
+_FENCE = re.compile(
+    r"""
+    ^[ \t]{0,8}
+    (?P<mark> `{3,} | ~{3,} | \{code | \{noformat )     # Markdown's ``` or Jira's {code
+    [^\n`]{0,40}$                                       # json
+    """,
+    re.MULTILINE | re.VERBOSE,
 )
-_PRINTS_A_LABEL = re.compile(r"""\w\(f?["'`][^"'`]*+$""")
+_INTRODUCTION = re.compile(
+    r"""
+    ^(?:
+        \#+[ ] [^\n:：]{1,60}$                                              # ## Actual output
+        | (?:>>>[ ]|\?[ ]|\$) [^\n]{1,200} [.$] (?i:content|text) \)?$      # >>> print(reply.content)
+        | (?:\w++[ ]){0,2} \w++$                                            # Model output
+        | \[?\d [^\n{]{1,200}? [a-z]: (?=[ ]\[?\{)                          # 12:00:01 INFO reply: before JSON
+        | \|?[ ]? \w{1,30}+ [ ]*+ \|                                        # | output |
+        | [^\n:：]{1,200}+ [:：] [*_]{0,2}                                  # **The model said:**
+    )
+    [ \t]*+
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_PRINTS_A_LABEL = re.compile(r"""\w\( f?["'`] [^"'`]*+$""", re.VERBOSE)  # print(f"Reply:
 _PARAGRAPH = re.compile(r"(?:[^\n]++\n?)++")
-_BLOCKQUOTE = re.compile(r"(?:>[^\n]*+\n?)++")
-_QUOTATION = re.compile(r"""(?:`[^`]++`|"(?:[^"\\]|\\.)++"|'(?:[^'\\]|\\.)++')$""", re.MULTILINE)
+_BLOCKQUOTE = re.compile(r"(?:>[^\n]*+\n?)++")  # lines that start with >
+_QUOTATION = re.compile(
+    r"""
+    (?:
+        `[^`]++`                # `Hello`
+        | "(?:[^"\\]|\\.)++"    # "Hello"
+        | '(?:[^'\\]|\\.)++'    # 'Hello'
+    )$
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
 _INLINE_FENCE = re.compile(r"```([^`\n]++)```")
-_REPLY_ELEMENT = re.compile(r"<(content|text|output)>([^<]++)</\1>")
-_TAGGED = re.compile(r"<(\w{1,30})>(?s:.){1,4000}?</\1>")
-_OPENS_AN_OBJECT = re.compile(r"[\w.]{0,80}+ ?[({\[]")
-_OPENS_JSON = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"|\s*+\[\s*+"')
-_WORDS = re.compile(r"(?<![\w-])[^\W\d_]++[,:]? [^\W\d_]++(?![\w:=-])|[\u3040-\u9fff]{2}")
+_REPLY_ELEMENT = re.compile(r"<(content|text|output)> (?P<text>[^<]++) </\1>", re.VERBOSE)  # <text>Hello</text>
+_TAGGED = re.compile(r"<(\w{1,30})> (?s:.){1,4000}? </\1>", re.VERBOSE)  # <tool_call>...</tool_call>
+_OPENS_AN_OBJECT = re.compile(r"[\w.]{0,80}+ ?[({\[]")  # Choice(
+_OPENS_JSON = re.compile(
+    r"""
+    \s*+ (?:\[\s*+)? \{\s*+"    # {" or [{"
+    | \s*+ \[\s*+"              # ["
+    """,
+    re.VERBOSE,
+)
+_WORDS = re.compile(
+    r"""
+    (?<![\w-]) [^\W\d_]++ [,:]? [ ] [^\W\d_]++ (?![\w:=-])  # two words in a row: Sure, here
+    | [\u3040-\u9fff]{2}                                    # or two Chinese or Japanese characters
+    """,
+    re.VERBOSE,
+)
+_TAG_OR_JSON = re.compile(r'<\W{0,2}\w | \{\s*"', re.VERBOSE)  # <think, <|end or {"
+_LAST_FENCE = re.compile(r"\n```\s*\Z")
+_SENTENCE_BREAK = re.compile(r"\n | [.!?][ ] | [。！？](?=.)", re.VERBOSE)
 _MOST_TRIED = 40
 _LONG_CHARS = 600
 _REPORT_CHARS = 20_000
 
 
 def plain_reply(text: str, evidence: Sequence[_Span], request_end: int | None) -> Fact | None:
-    """`evidence` holds the spans of the other facts, in order, and `request_end` is where any request ends."""
+    """Returns the passage that is most surely the reply, if any is.
+
+    `evidence` holds the spans of the other facts, in order, and `request_end` is where any request ends.
+    """
     span = next(_Passages(text, evidence, request_end).replies(), None)
     if span is None:
         return None
-    reply = text[span[0] : span[1]]
+    start, end = span
+    reply = text[start:end]
     if _BLOCKQUOTE.fullmatch(reply):
         reply = re.sub(r"(?m)^> ?", "", reply)
-    return Fact(kind="reply", value=unquoted(reply), start=span[0], end=span[1])
+    return Fact(kind="reply", value=unquoted(reply), start=start, end=end)
 
 
 class _Passages:
+    """This class lists the candidates for the reply. `_is_alone` means that the paste has no other facts."""
+
     def __init__(self, text: str, evidence: Sequence[_Span], request_end: int | None) -> None:
         self._text = text
         self._evidence = evidence
@@ -55,150 +100,218 @@ class _Passages:
         self._is_alone = not evidence and request_end is None
 
     def replies(self) -> Iterator[_Span]:
-        """The surest first."""
+        """Yields the passages that may be the reply, the surest first."""
         text = self._text
         if self._request_end is None and (_OPENS_JSON.match(text) or text.lstrip().startswith("<")):
             yield from self._unfenced(0, strict=True)
         for opener, span in self._fences:
-            if _announces(text[max(0, opener - 300) : opener]):
+            if _announces(self._lead_in(opener)):
                 yield from self._fenced(span)
         yield from self._introduced()
-        broke_off = len(text) > _LONG_CHARS or CUES["dangling"].search(text[-20:])
-        if self._is_alone and not _is_a_report(text) and (_looks_faulty(text) if broke_off else _has_structure(text)):
+        if self._is_wholly_a_reply():
             yield 0, len(text)
-        for opener, span in self._fences:
-            follows = self._request_end is not None and opener > self._request_end
-            if not _warns_off(text[max(0, opener - 300) : opener]):
-                yield from (one for one in self._fenced(span) if follows or _has_structure(text[one[0] : one[1]]))
+        yield from self._in_unannounced_fences()
         if self._request_end is not None:
             yield from self._after_the_request(self._request_end)
         yield from self._quoted()
 
+    def _lead_in(self, opener: int) -> str:
+        """Returns the words just before a fence, which may say what it holds."""
+        return self._text[max(0, opener - 300) : opener]
+
+    def _is_wholly_a_reply(self) -> bool:
+        text = self._text
+        if not self._is_alone or _is_a_report(text):
+            return False
+        may_have_broken_off = len(text) > _LONG_CHARS or CUES["dangling"].search(text[-20:])
+        if may_have_broken_off:
+            return _looks_faulty(text)
+        return _has_structure(text)
+
+    def _in_unannounced_fences(self) -> Iterator[_Span]:
+        """Yields the fenced passages that follow the request, or that hold a call, a marker or open JSON."""
+        for opener, span in self._fences:
+            if _warns_off(self._lead_in(opener)):
+                continue
+            follows_the_request = self._request_end is not None and opener > self._request_end
+            for start, end in self._fenced(span):
+                if follows_the_request or _has_structure(self._text[start:end]):
+                    yield start, end
+
     def _fenced(self, span: _Span) -> Iterator[_Span]:
+        """Yields a fenced or quoted passage, unless it is the request or a program's own output."""
         start, end = span
-        holds_the_request = self._request_end is not None and start <= self._request_end <= end
-        if not holds_the_request and (end := self._before_evidence(start, end)) > start:
-            passage = self._text[start:end]
-            is_plain = not CUES["machine"].search(passage) and (not self._is_alone or _reads_as_a_reply(passage))
-            if is_plain or _OPENS_JSON.match(passage) or _has_structure(passage):
-                yield start, end
+        if self._request_end is not None and start <= self._request_end <= end:
+            return
+        end = self._before_evidence(start, end)
+        if end <= start:
+            return
+        passage = self._text[start:end]
+        is_prose = not CUES["machine"].search(passage)
+        if is_prose and self._is_alone:
+            is_prose = _reads_as_a_reply(passage)
+        if is_prose or _OPENS_JSON.match(passage) or _has_structure(passage):
+            yield start, end
 
     def _introduced(self) -> Iterator[_Span]:
+        """Yields the passages that follow a heading or a label such as `Output:`."""
         lines = _INTRODUCTION.finditer(self._text)
-        announced = (line for line in lines if _announces(line[0]) and not _PRINTS_A_LABEL.search(line[0]))
-        for line in islice(announced, _MOST_TRIED):
-            rest = self._text[line.end() : line.end() + 40].partition("\n")[0]
-            is_a_label = CUES["reply_label"].search(line[0]) and not CUES["no_reply"].fullmatch(rest)
-            if line[0].rstrip().endswith("|"):
-                yield from self._cell(line.end()) if CUES["reply_label"].search(f"{line[0].strip('| ')}:") else ()
-            elif is_a_label or not (rest or CUES["machine"].search(line[0].removeprefix(">>> "))):
-                yield from self._unfenced(line.end(), strict=self._is_alone)
+        announcing = (line for line in lines if _announces(line[0]) and not _PRINTS_A_LABEL.search(line[0]))
+        for line in islice(announcing, _MOST_TRIED):
+            introduction = line[0]
+            start = line.end()
+            if introduction.rstrip().endswith("|"):
+                if CUES["reply_label"].search(introduction.strip("| ") + ":"):
+                    yield from self._cell(start)
+                continue
+            rest_of_line = self._text[start : start + 40].partition("\n")[0]
+            is_a_label = CUES["reply_label"].search(introduction) and not CUES["no_reply"].fullmatch(rest_of_line)
+            is_a_heading = not rest_of_line and not CUES["machine"].search(introduction.removeprefix(">>> "))
+            if is_a_label or is_a_heading:
+                yield from self._unfenced(start, strict=self._is_alone)
 
     def _cell(self, start: int) -> Iterator[_Span]:
-        """The rest of a table's row."""
+        """Yields the rest of a table's row, if that is one cell and reads as a reply."""
         cell = self._text[start : start + _REPORT_CHARS].partition("\n")[0].rstrip("| ")
         if "|" not in cell and not self._is_alone and _reads_as_a_reply(cell):
             yield start, start + len(cell)
 
-    def _after_the_request(self, end: int) -> Iterator[_Span]:
-        """A command's output follows it at once. Further off, it may as well be the reporter speaking."""
+    def _after_the_request(self, request_end: int) -> Iterator[_Span]:
+        """Yields a command's output, which follows it at once. Further off, it may as well be the reporter speaking."""
         text = self._text
-        end = text.find("\n", end - 1) + 1 or len(text)
-        for paragraph in islice(_PARAGRAPH.finditer(text, end), _MOST_TRIED):
-            lines = paragraph[0].splitlines(keepends=True)
-            code = [at for at, line in enumerate(lines) if CUES["machine"].match(line) or _FENCE.match(line)]
-            start = paragraph.start() + sum(map(len, lines[: code[-1] + 1 if code and code[0] == 0 else 0]))
+        line_break = text.find("\n", request_end - 1)
+        next_line = line_break + 1 if line_break >= 0 else len(text)
+        for paragraph in islice(_PARAGRAPH.finditer(text, next_line), _MOST_TRIED):
+            start = paragraph.start() + _length_of_leading_code(paragraph[0])
             if start < paragraph.end():
-                yield from self._unfenced(start, strict=start != end)
+                yield from self._unfenced(start, strict=start != next_line)
                 return
 
     def _quoted(self) -> Iterator[_Span]:
+        """Yields the passages that stand within a line, in quotes or in tags."""
         for quote in islice(CUES["quoting"].finditer(self._text), _MOST_TRIED):
             start, end = quote.span(quote.lastindex or 0)
             words = self._text[start:end]
             is_name = words.isascii() and " " not in words
             if not is_name and self._before_evidence(start, end) == end and not _is_a_report(words):
                 yield start, end
-        if (inline := _INLINE_FENCE.search(self._text)) and _has_structure(inline[1]):
+        inline = _INLINE_FENCE.search(self._text)
+        if inline and _has_structure(inline[1]):
             yield inline.span(1)
-        if (element := _REPLY_ELEMENT.search(self._text)) and self._evidence:
-            yield element.span(2)
-        if (tagged := _TAGGED.search(self._text, 0, 20_000)) and _has_structure(tagged[0]):
+        element = _REPLY_ELEMENT.search(self._text)
+        if element and self._evidence:
+            yield element.span("text")
+        tagged = _TAGGED.search(self._text, 0, _REPORT_CHARS)
+        if tagged and _has_structure(tagged[0]):
             yield tagged.span()
 
     def _unfenced(self, start: int, *, strict: bool) -> Iterator[_Span]:
-        """From here until the reporter speaks again. Where `strict`, it must also look like a faulty reply."""
+        """Yields the passage from `start` until the reporter speaks again. Where `strict`, it must also look faulty."""
         text = self._text
-        start = end = start + len(text[start : start + 80]) - len(text[start : start + 80].lstrip())
-        if quote := _BLOCKQUOTE.match(text, start) or _QUOTATION.match(text, start):
+        beginning = text[start : start + 80]
+        start += len(beginning) - len(beginning.lstrip())
+        quote = _BLOCKQUOTE.match(text, start) or _QUOTATION.match(text, start)
+        if quote:
             yield from self._fenced((start, start + len(quote[0].rstrip())))
             return
-        for paragraph in _PARAGRAPH.finditer(text, start):
-            kept = self._before_evidence(*paragraph.span())
-            passage = text[paragraph.start() : kept]
-            is_marked = end == start and (_OPENS_JSON.match(passage) or passage.startswith("<"))
-            has_facts = bool(text[kept : paragraph.end()].strip())
-            if not passage or _FENCE.match(passage) or (not is_marked and _is_a_report(passage, wary=strict)):
-                break
-            end = end if has_facts and end > start else kept
-            if has_facts:
-                break
-        passage = re.split(r"\n```\s*\Z", text[start:end])[0] if text.count("```", start, end) % 2 else text[start:end]
-        if passage and (not strict or _OPENS_JSON.match(passage) or _looks_faulty(passage)):
+        passage = text[start : self._end_of_paragraphs(start, strict=strict)]
+        if passage.count("```") % 2:  # The last fence closes one that opened before the passage.
+            passage = _LAST_FENCE.split(passage)[0]
+        if not passage:
+            return
+        if not strict or _OPENS_JSON.match(passage) or _looks_faulty(passage):
             yield start, start + len(passage)
 
+    def _end_of_paragraphs(self, start: int, *, strict: bool) -> int:
+        """Returns where the paragraphs from `start` give way to a fence, to other facts or to the reporter."""
+        text = self._text
+        end = start
+        for paragraph in _PARAGRAPH.finditer(text, start):
+            is_first = end == start
+            passage_end = self._before_evidence(*paragraph.span())
+            passage = text[paragraph.start() : passage_end]
+            if not passage or _FENCE.match(passage):
+                break
+            opens_a_structure = is_first and (_OPENS_JSON.match(passage) or passage.startswith("<"))
+            if not opens_a_structure and _is_a_report(passage, wary=strict):
+                break
+            has_facts = bool(text[passage_end : paragraph.end()].strip())
+            if has_facts:
+                return passage_end if is_first else end
+            end = passage_end
+        return end
+
     def _before_evidence(self, start: int, end: int) -> int:
-        """Where a passage ends if the facts that follow it are taken off. An object that holds them is no passage."""
+        """Returns where a passage ends without the facts that follow it, or `start` if it is no passage at all."""
         text = self._text
         at = bisect_left(self._evidence, (start, 0))
-        if at and self._evidence[at - 1][1] > start:
-            return start
-        if at == len(self._evidence) or self._evidence[at][0] >= end:
+        if at > 0:
+            _, earlier_fact_end = self._evidence[at - 1]
+            if earlier_fact_end > start:
+                return start
+        fact_start = self._evidence[at][0] if at < len(self._evidence) else end
+        if fact_start >= end:
             return start + len(text[start:end].rstrip("\n"))
-        before = text[start : self._evidence[at][0]]
-        lines, _, last = before.rpartition("\n")
-        if _OPENS_AN_OBJECT.match(before) and (not lines or last[:1] in (" ", "\t", '"', "'")):
-            return start
-        if last.rstrip().endswith(("(", "（", "|", ",", "[")) and not lines:
-            return start + len(last.rstrip()[:-1].rstrip())
-        return start + len(lines.rstrip())
+        before = text[start:fact_start]
+        whole_lines, _, last_line = before.rpartition("\n")
+        is_still_inside = not whole_lines or last_line.startswith((" ", "\t", '"', "'"))
+        if is_still_inside and _OPENS_AN_OBJECT.match(before):
+            return start  # This is the object that holds the facts.
+        last_line = last_line.rstrip()
+        if not whole_lines and last_line.endswith(("(", "（", "|", ",", "[")):  # The capital is (finish_reason=length)
+            return start + len(last_line[:-1].rstrip())
+        return start + len(whole_lines.rstrip())
+
+
+def _length_of_leading_code(paragraph: str) -> int:
+    """Returns the length of a paragraph up to the end of its last line of code, if it starts with one."""
+    lines = paragraph.splitlines(keepends=True)
+    code = [at for at, line in enumerate(lines) if CUES["machine"].match(line) or _FENCE.match(line)]
+    if 0 not in code:
+        return 0
+    return sum(len(line) for line in lines[: code[-1] + 1])
 
 
 def _is_a_report(passage: str, *, wary: bool = True) -> bool:
-    """Only the words before JSON and tags count, since a call may well mention an error."""
+    """Whether a reporter or a program speaks in a passage. Where `wary`, a mere remark is enough."""
     words = passage[:_REPORT_CHARS]
-    cues = ["complaint", "machine", "remark"] if wary else ["complaint", "machine"]
+    cues = ["complaint", "machine"]
     if _has_structure(words):
-        words = re.split(r'<\W{0,2}\w|\{\s*"', words, maxsplit=1)[0]
-        cues = cues[:2]
+        # Only the words before JSON and tags count, since a call may well mention an error.
+        words = _TAG_OR_JSON.split(words, maxsplit=1)[0]
+    elif wary:
+        cues.append("remark")
     return any(CUES[cue].search(words) for cue in cues)
 
 
 def _fences(text: str) -> Iterator[tuple[int, _Span]]:
-    """Where each opens, and the span inside. One that never closes runs to the end."""
+    """Yields where each fence opens, and the span inside it. One that never closes runs to the end."""
     opener = None
     for mark in _FENCE.finditer(text):
         if opener is None:
             opener = mark
-        elif mark[0].strip().rstrip("}") == opener[1]:
-            yield opener.start(), (opener.end() + 1, max(opener.end() + 1, mark.start() - 1))
+        elif mark[0].strip().rstrip("}") == opener["mark"]:
+            start = opener.end() + 1
+            end = max(start, mark.start() - 1)
+            yield opener.start(), (start, end)
             opener = None
     if opener and opener.end() < len(text):
         yield opener.start(), (opener.end() + 1, len(text))
 
 
 def _announces(before: str) -> bool:
-    line = _last_line(before)
+    """Whether these words end by saying that a reply follows."""
+    line = _last_sentence(before)
     return bool(CUES["reply"].search(line)) and not _warns_off(line)
 
 
 def _warns_off(before: str) -> bool:
-    return bool(CUES["other"].search(_last_line(before)))
+    """Whether these words end by saying that something other than the reply follows."""
+    return bool(CUES["other"].search(_last_sentence(before)))
 
 
-def _last_line(text: str) -> str:
-    """Or its last sentence."""
-    return re.split(r"\n|[.!?] |[。！？](?=.)", text.rstrip())[-1]
+def _last_sentence(text: str) -> str:
+    return _SENTENCE_BREAK.split(text.rstrip())[-1]
 
 
 def _looks_faulty(passage: str) -> bool:
@@ -206,12 +319,12 @@ def _looks_faulty(passage: str) -> bool:
 
 
 def _reads_as_a_reply(passage: str) -> bool:
-    """Unlike a list of versions, or an application's own apology."""
+    """Whether a passage is prose, unlike a list of versions or an application's own apology."""
     return bool(_WORDS.search(passage)) and not CUES["no_reply"].fullmatch(passage.strip())
 
 
 def _has_structure(passage: str) -> bool:
-    """A call, a marker, or JSON that is left open."""
+    """Whether a passage holds a call, a marker, or JSON that is left open."""
     if not re.search(r"[<{\[｜]", passage):
         return False
     diagnosis = diagnose(passage)

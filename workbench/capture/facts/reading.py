@@ -1,10 +1,10 @@
-"""Puts the readers together: a paste becomes its facts, one list for each reply that it shows."""
+"""This module puts the package's readers together: a paste becomes its facts, one list for each reply in it."""
 
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 
 from workbench.capture.facts.code import WrittenRequest, request_in
 from workbench.capture.facts.notation import read_all
@@ -18,10 +18,21 @@ MAX_PASTE_CHARS = 4 * 2**20
 REPLY_KINDS = ("reply", "piece", "reasoning", "call", "parsed_call")
 
 LEFT_OUT_LINE = re.compile(
-    rf"^[ \t]*+(?:data: ?|# ?|// ?)?(?:{CUES['elision'].pattern})[^\n{{\"]{{0,60}}$", re.MULTILINE
+    rf"""
+    ^[ \t]*+ (?: data:[ ]? | \#[ ]? | //[ ]? )?     # an event or a comment may hold it
+    (?-x:{CUES["elision"].pattern})                 # ...
+    [^\n{{"]{{0,60}}$                               # 40 more chunks
+    """,
+    re.MULTILINE | re.VERBOSE,
 )
 
-_REMARK = re.compile(r"^[^\W\d][^\n{]{3,400}+(?<=[.:!?。：！？])$", re.MULTILINE)
+_REMARK = re.compile(
+    r"""
+    ^[^\W\d] [^\n{]{3,400}+     # a line of words: Here are the last chunks
+    (?<=[.:!?。：！？])$        # that ends as a sentence does
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
 _ENDINGS = ("reason", "prompt_tokens", "output_tokens")
 SETTINGS = ("cap", "window", "stop", "model", "server")
 _LEAST_PIECES = 3
@@ -35,60 +46,94 @@ class PasteFacts:
 
 
 def read_facts(text: str, request: tuple[int, int] | None = None, *, wants_reply: bool = True) -> PasteFacts:
-    """`request` is the span of one that another reader found. Takes time in proportion to the text."""
-    phrased = list(phrased_facts(text))
-    errors = _outside(error_facts(text), [_span(fact) for fact in phrased if fact.kind == "prompt_dropped"])
-    said = _outside([*phrased, *errors, *server_facts(text)], [request] if request else [])
-    labelled = [*labelled_facts(text), *tabled_facts(text)]
-    has_reason = any(fact.kind == "reason" for fact in labelled)  # A phrase gives one less surely.
+    """Returns the facts of a paste, in time that is in proportion to its length.
+
+    `request` is the span of a request that another reader found.
+    """
+    stated = _stated_facts(text, request)
     outermost = read_all(text)
-    stated = [*labelled, *(fact for fact in said if fact.kind != "reason" or not has_reason)]
     objects = ObjectFacts(sorted(fact.start or 0 for fact in stated if fact.kind in _ENDINGS))
     objects.read(outermost)
     if any(fact.kind == "reply" for fact in objects.facts):
         stated = [fact for fact in stated if fact.kind != "reply"]  # An error only repeats it, and less exactly.
-    quoted = [_span(fact) for fact in [*objects.facts, *stated] if fact.kind in REPLY_KINDS]
-    facts = [*objects.facts, *_outside(stated, [*objects.sent, *quoted])]
-    # A history that holds a reason is a result, such as an agent's state, and no request.
+    reply_spans = [_span(fact) for fact in [*objects.facts, *stated] if fact.kind in REPLY_KINDS]
+    facts = [*objects.facts, *_outside(stated, [*objects.sent, *reply_spans])]
     written = request_in(text, outermost)
-    if written and any(fact.kind == "reason" and written.span[0] <= _span(fact)[0] < written.span[1] for fact in facts):
+    if written and _holds_a_reason(written, facts):
         written = None
     if wants_reply and not any(fact.kind in REPLY_KINDS for fact in facts):
         evidence = sorted(_span(fact) for fact in facts if fact.kind not in ("model", "server"))
-        request_end = max((*(written.span if written else ()), *(request or ())), default=None)
-        if reply := plain_reply(text, evidence, request_end):
+        if reply := plain_reply(text, evidence, _request_end(written, request)):
             facts = [reply, *_outside(facts, [_span(reply)])]
     facts = _with_pieces(sorted(facts, key=_span))
-    return PasteFacts(sorted([*facts, *_gaps(text, facts), *_excerpt(text, facts)], key=_span), written)
+    facts = [*facts, *_gaps(text, facts), *_excerpt(text, facts)]
+    return PasteFacts(sorted(facts, key=_span), written)
 
 
 def by_reply(facts: Sequence[Fact]) -> list[list[Fact]]:
-    """Where each of several replies has its own reason, as in "this works, and this fails", they are told apart."""
-    replies = [fact for fact in facts if fact.kind == "reply"]
-    places = [_span(fact)[0] for at, fact in enumerate(replies) if not at or fact.value != replies[at - 1].value]
-    reasons = [_span(fact)[0] for fact in facts if fact.kind == "reason"]
-    if len(places) < 2 or len(reasons) < len(places):
+    """Returns a list of facts for each reply, if each has its own reason, as in "this works, and this fails"."""
+    starts = _starts_of_replies(facts)
+    reason_starts = [_start(fact) for fact in facts if fact.kind == "reason"]
+    if len(starts) < 2 or len(reason_starts) < len(starts):
         return [list(facts)]
-    if reasons[0] < places[0]:
-        places = sorted({reasons[bisect_left(reasons, place) - 1] for place in places})
-    groups: list[list[Fact]] = [[] for _ in places]
+    if reason_starts[0] < starts[0]:  # The paste gives each reason before its reply.
+        starts = sorted({reason_starts[bisect_left(reason_starts, start) - 1] for start in starts})
+    groups: list[list[Fact]] = [[] for _ in starts]
     for fact in facts:
-        groups[max(0, bisect_right(places, _span(fact)[0]) - 1)].append(fact)
+        index = max(0, bisect_right(starts, _start(fact)) - 1)
+        groups[index].append(fact)
     for earlier, group in pairwise(groups):
-        own = {fact.kind for fact in group}
-        group[:0] = {fact.kind: fact for fact in earlier if fact.kind in SETTINGS and fact.kind not in own}.values()
+        unstated = set(SETTINGS) - {fact.kind for fact in group}
+        inherited = {fact.kind: fact for fact in earlier if fact.kind in unstated}
+        group[:0] = inherited.values()
     return groups
 
 
+def _starts_of_replies(facts: Sequence[Fact]) -> list[int]:
+    """Returns where each reply starts. One that is shown twice in a row counts once."""
+    replies = [fact for fact in facts if fact.kind == "reply"]
+    return [_start(next(copies)) for _, copies in groupby(replies, key=lambda fact: fact.value)]
+
+
+def _stated_facts(text: str, request: tuple[int, int] | None) -> list[Fact]:
+    """Returns the facts that labels, tables, known sentences and error lines give."""
+    phrased = list(phrased_facts(text))
+    dropped_prompts = [_span(fact) for fact in phrased if fact.kind == "prompt_dropped"]
+    errors = _outside(error_facts(text), dropped_prompts)
+    request_spans = [request] if request else []
+    worded = _outside([*phrased, *errors, *server_facts(text)], request_spans)
+    labelled = [*labelled_facts(text), *tabled_facts(text)]
+    if any(fact.kind == "reason" for fact in labelled):
+        worded = [fact for fact in worded if fact.kind != "reason"]  # A phrase gives one less surely.
+    return [*labelled, *worded]
+
+
+def _holds_a_reason(written: WrittenRequest, facts: Sequence[Fact]) -> bool:
+    """Whether a history holds a finish reason. It is then a result, such as an agent's state, and no request."""
+    start, end = written.span
+    return any(start <= _start(fact) < end for fact in facts if fact.kind == "reason")
+
+
+def _request_end(written: WrittenRequest | None, request: tuple[int, int] | None) -> int | None:
+    edges: list[int] = []
+    if written:
+        edges += written.span
+    if request:
+        edges += request
+    return max(edges, default=None)
+
+
 def _outside(facts: Iterable[Fact], spans: Sequence[tuple[int, int]]) -> list[Fact]:
-    """What a prompt or a reply says about errors and limits is no evidence."""
+    """Returns the facts outside the spans, since what a prompt or a reply says about errors is no evidence."""
     ordered = sorted(spans)
     starts = [start for start, _ in ordered]
     ends = list(accumulate((end for _, end in ordered), max))
 
     def is_inside(fact: Fact) -> bool:
         start, end = _span(fact)
-        at = bisect_right(starts, end - 1 if fact.kind == "error" else start) - 1
+        # An error takes up a whole line, so any overlap counts. Another fact must start inside.
+        reach = end - 1 if fact.kind == "error" else start
+        at = bisect_right(starts, reach) - 1
         return at >= 0 and start < ends[at]
 
     return [fact for fact in facts if fact.kind in REPLY_KINDS or not is_inside(fact)]
@@ -103,15 +148,22 @@ def _with_pieces(facts: list[Fact]) -> list[Fact]:
 
 
 def _gaps(text: str, facts: Sequence[Fact]) -> list[Fact]:
-    """Lines such as `...` between the pieces of a stream."""
-    first = next((fact for fact in facts if fact.kind == "piece"), None)
-    last = next((fact for fact in reversed(facts) if fact.kind == "reason"), None)
-    lines = LEFT_OUT_LINE.finditer(text, _span(first)[1], _span(last)[0] if last else len(text)) if first else ()
+    """Returns the lines such as `...` between a stream's first piece and its last reason."""
+    pieces = [fact for fact in facts if fact.kind == "piece"]
+    if not pieces:
+        return []
+    reasons = [fact for fact in facts if fact.kind == "reason"]
+    _, start = _span(pieces[0])
+    end = _start(reasons[-1]) if reasons else len(text)
+    lines = LEFT_OUT_LINE.finditer(text, start, end)
     return [Fact(kind="elision", value=line[0].strip(), start=line.start(), end=line.end()) for line in lines]
 
 
 def _excerpt(text: str, facts: Sequence[Fact]) -> list[Fact]:
-    """A reporter who shows some events, and does not say that the stream ended too soon, has picked them out."""
+    """Returns the remark that makes a stream an excerpt, if there is one.
+
+    A reporter who shows some events, and does not say that the stream ended too soon, has picked them out.
+    """
     remarks = [line for line in _REMARK.finditer(text) if not CUES["machine"].search(line[0])]
     words = "\n".join(line for line in text.splitlines() if "{" not in line and not line.startswith("event:"))
     if remarks and any(fact.kind == "piece" for fact in facts) and not CUES["cut"].search(words):
@@ -121,3 +173,7 @@ def _excerpt(text: str, facts: Sequence[Fact]) -> list[Fact]:
 
 def _span(fact: Fact) -> tuple[int, int]:
     return fact.start or 0, fact.end or 0
+
+
+def _start(fact: Fact) -> int:
+    return fact.start or 0
