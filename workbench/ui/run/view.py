@@ -171,7 +171,7 @@ class RunView(Panel):
             self.desk.lock.notify_all()  # Drawing the whole page for each of these would hold the text back.
         else:
             self._recount_at = monotonic() + _RECOUNT_SECONDS
-            self.desk.redraw()
+            super().announce(event)
 
     def context(self) -> dict[str, Any]:
         live = self.streaming if self.following else None
