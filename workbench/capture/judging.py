@@ -1,141 +1,131 @@
-"""Judges a captured round. Unlike a live one, it may lack its ending, its reply, or a part of either."""
+"""This module gathers the evidence on a captured round, from which `engine/finishing.py` concludes the run.
+
+Unlike a live round, a captured one may lack its ending, its reply, or a part of either.
+"""
 
 from dataclasses import dataclass
 
 from workbench.backends.apis.stop_words import meaning_of
 from workbench.capture.exchange import Exchange
-from workbench.capture.facts.account import Account
+from workbench.capture.facts.evidence import PasteEvidence
 from workbench.diagnosis.counts import Limits, Tally
 from workbench.diagnosis.endings import judge
-from workbench.engine.finishing import finish, settle
+from workbench.diagnosis.reported import JUDGED_BY_TEXT
+from workbench.engine.finishing import finish, judge_round
 from workbench.messages import say
 from workbench.parsing.reply import Reply
-from workbench.types.findings import Code
-from workbench.types.record import Ending, Round, Run, Signals
+from workbench.prompt.estimate import estimate
+from workbench.types.record import Ending, Reported, Round, Run, Signals
 from workbench.types.vocabulary import Cause
-
-_BY_THE_TEXT: tuple[Cause, ...] = ("complete", "stop_sequence", "unknown")
 
 
 @dataclass
 class CapturedRound:
-    run: Run
+    """This is a round with the exchange that it was read from, and what the words around that exchange say."""
+
     round: Round
     exchange: Exchange
-    account: Account
+    evidence: PasteEvidence
 
     @property
     def shows_the_reply(self) -> bool:
-        return self.exchange.response is not None or bool(self.round.text) or self.account.shows_a_reply
+        return self.exchange.response is not None or bool(self.round.text) or self.evidence.shows_a_reply
 
-    def conclude(self) -> None:
-        """Finishes the run with this round."""
-        run = self.run
-        account = self.account
-        self._settle()
-        goes_by_the_text = self.round.ending.cause in _BY_THE_TEXT
-        if account.has("nothing_came") and not any(self._reply.channels().values()):
-            if goes_by_the_text:
-                run.outcome = "failed"
-                run.verdict = say("capture.verdict.nothing_came")
-        elif not self.shows_the_reply:
-            self._conclude_without_reply()
-        elif self.exchange.gaps or account.has("elision"):
-            self._conclude_with_gaps()
-        if account.has("unfinished_json") and goes_by_the_text and (run.usable or not self.shows_the_reply):
-            run.outcome = "truncated"
-            run.calls = []
-            run.data = None
-            run.verdict = say("capture.verdict.unfinished_json")
+    def add_to(self, run: Run) -> None:
+        """Writes the evidence into the round, adds the round to the run, and has the run finished."""
+        round_ = self.round
+        if self._log_hides_the_ending():
+            round_.signals = Signals(broke=say("capture.ending.log_ends"))
+            run.gave_up = say("capture.verdict.log_ends")
+        self._set_ending(is_doubtful=bool(run.gave_up) or self.evidence.is_at_odds)
+        round_.kept = (0, len(round_.text))
+        round_.findings += self.evidence.findings()
+        round_.reported = self._reported()
+        run.rounds.append(round_)
+        finish(run)
 
     @property
     def _reply(self) -> Reply:
         return Reply(self.round.text, self.round.reasoning, self.round.tool_calls)
 
     def _cause(self, window: int | None = None) -> Cause:
-        return judge(self.round.signals, Limits(window=window), self._reply)[0].cause
+        """Returns the cause that the round's signals alone give."""
+        ending, _ = judge(self.round.signals, Limits(window=window), self._reply)
+        return ending.cause
 
-    def _settle(self) -> None:
+    def _log_hides_the_ending(self) -> bool:
+        """Says whether the log stops too soon to show how the reply ended.
+
+        A reason can come before the text in a body, and must not vouch for half of it.
+        """
+        is_cut_off = self.exchange.cut_off or self.evidence.has("cut_off")
+        return is_cut_off and self._cause() in (*JUDGED_BY_TEXT, "dropped")
+
+    def _set_ending(self, *, is_doubtful: bool) -> None:
         round_ = self.round
-        account = self.account
-        gave_up = ""
-        # A reason can come before the text in a body, and must not vouch for half of it.
-        if (self.exchange.cut_off or account.has("cut_off")) and self._cause() in (*_BY_THE_TEXT, "dropped"):
-            round_.signals = Signals(broke=say("capture.ending.log_ends"))
-            gave_up = say("capture.verdict.log_ends")
         window = round_.budget.window
-        round_.budget.window = None if self._window_misleads() else window
-        ending = account.ending(round_) or self._missing_ending()
-        settle(self.run, round_, ending=ending, stated=account.findings())
+        if self._window_misleads():
+            round_.budget.window = None
+        stated = self.evidence.ending(round_.signals) or self._missing_ending()
+        judge_round(round_, estimate, stated)
         round_.budget.window = window
-        if gave_up or account.is_at_odds or (not ending and self._rests_on_a_guess()):
+        if is_doubtful or (not stated and self._rests_on_a_guess()):
             round_.ending.certain = False
-            finish(self.run, gave_up=gave_up)
 
     def _window_misleads(self) -> bool:
+        """Says whether the ending is better judged without the window."""
         # A prompt that was trimmed to the window fills it, and cuts no reply.
-        if self.account.has("prompt_dropped") and not self.account.has("context_shift"):
+        if self.evidence.has("prompt_dropped") and not self.evidence.has("context_shift"):
             return meaning_of(self.round.signals.finish_reason or "") != "length"
         # A cut short of the window is the server's own only if the request is known to have had no cap.
         cap_is_unknown = not self.exchange.request and not self.round.budget.cap
         return cap_is_unknown and self._cause(self.round.budget.window) == "server_limit"
 
     def _missing_ending(self) -> Ending | None:
-        """A live stream that ends with no reason was dropped. A paste that shows none may only have left it out."""
-        signals = self.round.signals
-        budget = self.round.budget
-        exchange = self.exchange
-        has = self.account.has
-        tally = Tally(signals.usage, Limits(budget.cap, budget.window), 0)
-        if signals.finish_reason or signals.failure or signals.refusal or signals.broke or tally.at_cap or tally.full:
+        """Returns an unknown ending where the paste may only have left it out. A live stream would count as dropped."""
+        if self._shows_an_ending() or not self._may_omit_the_end():
             return None
+        return Ending(cause="unknown", certain=False, evidence=say("capture.ending.not_shown"))
+
+    def _shows_an_ending(self) -> bool:
+        signals = self.round.signals
+        if signals.finish_reason or signals.failure or signals.refusal or signals.broke:
+            return True
+        budget = self.round.budget
+        tally = Tally(signals.usage, Limits(budget.cap, budget.window), 0)
+        return tally.at_cap or tally.full
+
+    def _may_omit_the_end(self) -> bool:
+        exchange = self.exchange
+        evidence = self.evidence
         if exchange.response is None:
-            is_missing = not has("piece") or has("excerpt", "elision")
-        else:
-            is_excerpt = not exchange.has_opening and has("excerpt")
-            is_missing = is_excerpt or len(exchange.response) in exchange.gaps or has("nothing_came")
-        return Ending(cause="unknown", certain=False, evidence=say("capture.ending.not_shown")) if is_missing else None
+            return not evidence.has("piece") or evidence.has("excerpt", "elision")
+        is_excerpt = not exchange.has_opening and evidence.has("excerpt")
+        ends_in_a_gap = len(exchange.response) in exchange.gaps
+        return is_excerpt or ends_in_a_gap or evidence.has("nothing_came")
 
     def _rests_on_a_guess(self) -> bool:
-        """Part of a stream may be all that was copied, and a window that is quoted may not be the one in use."""
         exchange = self.exchange
         cause = self.round.ending.cause
-        is_in_part = not exchange.broke and (exchange.response is None or not exchange.has_opening)
-        return (cause == "dropped" and is_in_part) or (cause == "server_limit" and self.account.has("window"))
+        if cause == "dropped":
+            # Part of a stream may be all that was copied.
+            is_shown_in_part = exchange.response is None or not exchange.has_opening
+            return is_shown_in_part and not exchange.broke
+        # A window that is quoted may not be the one in use.
+        return cause == "server_limit" and self.evidence.has("window")
 
-    def _conclude_without_reply(self) -> None:
-        run = self.run
-        ending = self.round.ending
-        self._drop_findings("empty_output")
-        run.stages = []
-        if ending.cause not in _BY_THE_TEXT:
-            wanted = "server_log" if self.round.signals.failure else "reply"
-            self._add_to_verdict(say(f"capture.verdict.ask_for_{wanted}"))
-            return
-        self._drop_findings("reason_mismatch")
-        run.outcome = "failed"
-        if self.account.has("prompt_dropped"):
-            run.verdict = say("capture.verdict.prompt_dropped")
-        elif ending.raw:
-            run.verdict = say("capture.verdict.only_a_reason", word=ending.raw)
-        else:
-            run.verdict = say("capture.verdict.only_a_request" if self.exchange.request else "capture.verdict.no_reply")
-
-    def _conclude_with_gaps(self) -> None:
-        """A call or JSON with a part left out can be neither trusted nor blamed."""
-        run = self.run
-        if self.round.ending.cause in _BY_THE_TEXT and run.outcome != "text":
-            self._drop_findings("unfinished_structure", "schema_violation", "lenient_json", "reason_mismatch")
-            run.outcome = "failed"
-            run.calls = []
-            run.data = None
-            run.verdict = say("capture.verdict.cannot_check")
-        else:
-            self._add_to_verdict(say("capture.verdict.has_gaps"))
-
-    def _drop_findings(self, *codes: Code) -> None:
-        for holder in (self.run, self.round):
-            holder.findings = [found for found in holder.findings if found.code not in codes]
-
-    def _add_to_verdict(self, sentence: str) -> None:
-        self.run.verdict = say("common.sentences", sentences=[self.run.verdict, sentence])
+    def _reported(self) -> Reported | None:
+        """Returns what the round itself cannot show, or None if the report shows the round whole."""
+        evidence = self.evidence
+        is_empty = not any(self._reply.channels().values())
+        reported = Reported(
+            lacks_reply=not self.shows_the_reply,
+            nothing_came=evidence.has("nothing_came") and is_empty,
+            has_gaps=bool(self.exchange.gaps) or evidence.has("elision"),
+            json_left_open=evidence.has("unfinished_json"),
+        )
+        if reported == Reported():
+            return None
+        reported.prompt_dropped = evidence.has("prompt_dropped")
+        reported.has_request = bool(self.exchange.request)
+        return reported

@@ -7,7 +7,7 @@ from workbench.backends.apis.stop_words import NO_REASON, meaning_of
 from workbench.backends.choose import capabilities_of_run
 from workbench.capture.as_preset import has_request
 from workbench.capture.exchange import Exchange
-from workbench.capture.facts.account import NATURAL
+from workbench.capture.facts.evidence import NATURAL
 from workbench.diagnosis.counts import Limits, Tally
 from workbench.diagnosis.faults import all_codes
 from workbench.diagnosis.prose import stops_mid_sentence

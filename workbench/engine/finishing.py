@@ -1,4 +1,8 @@
-"""The one way in which a round gets its ending, and a run its result."""
+"""This module is the one place where a run gets its outcome and its verdict.
+
+All the evidence is in the run: its rounds, what a report says of them, why recovery gave up, and what the proxy
+delivered. Whoever learns more writes it there and finishes the run again.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -7,6 +11,7 @@ from workbench.backends.apis.stop_words import window_stated
 from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.counts import Limits
 from workbench.diagnosis.endings import judge
+from workbench.diagnosis.reported import Ruling, ruling_on
 from workbench.diagnosis.verdict import verdict
 from workbench.engine.reader import AnswerReader, is_about_the_round
 from workbench.messages import say
@@ -17,33 +22,58 @@ from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Counts
 from workbench.types.findings import KINDS
 from workbench.types.inquiry import ProvenStop
-from workbench.types.record import Delivery, Diagnosis, Ending, Finding, Round, Run, Usage
+from workbench.types.record import Delivery, Diagnosis, Ending, Round, Run, Usage
 from workbench.types.vocabulary import StageName
 
 _CUT_MARKS = [code for code, kind in KINDS.items() if kind.marks_the_ending]
 
 
-def finish(run: Run, reader: AnswerReader | None = None, gave_up: str = "") -> Diagnosis:
-    """Sets the run's text, findings, outcome and verdict from its rounds. Doing so again changes nothing.
+def finish(run: Run, reader: AnswerReader | None = None) -> Diagnosis:
+    """Sets the run's text, findings, outcome and verdict, and returns the parser's reading of its answer.
 
-    `gave_up` is a clause that says why a cut was not recovered.
+    Finishing a run again changes nothing, also after it was stored.
     """
     if not run.rounds:
-        run.outcome, run.verdict = "truncated", verdict(run)
+        run.outcome = "truncated"
+        run.verdict = verdict(run)
         return Diagnosis(outcome=run.outcome)
     reader = reader or AnswerReader.for_run(run)
     diagnosis = reader.read(run)
-    _share_findings(run, diagnosis)
+    _take_reading(run, diagnosis)
     _mark_proven_stop(run)
-    run.warnings = list(dict.fromkeys(run.warnings + diagnosis.warnings))
+    ruling = ruling_on(run.rounds[-1], run.outcome)
+    _take_ruling(run, ruling)
     run.degraded = run.degraded and run.outcome == "invalid"
-    run.verdict = verdict(run, gave_up, checked=not diagnosis.warnings and "schema" not in reader.rules.skip)
+    was_schema_checked = not diagnosis.warnings and "schema" not in reader.rules.skip
+    run.verdict = ruling.verdict or verdict(run, run.gave_up, checked=was_schema_checked)
+    if ruling.caveat:
+        run.verdict = say("common.sentences", sentences=[run.verdict, ruling.caveat])
     _say_if_not_repaired(run)
     return diagnosis
 
 
+def _take_reading(run: Run, diagnosis: Diagnosis) -> None:
+    run.outcome = diagnosis.outcome
+    run.calls = diagnosis.calls
+    run.data = diagnosis.data
+    run.stages = diagnosis.stages
+    run.warnings = list(dict.fromkeys(run.warnings + diagnosis.warnings))
+    _share_findings(run, diagnosis)
+
+
+def _take_ruling(run: Run, ruling: Ruling) -> None:
+    if ruling.outcome:
+        run.outcome = ruling.outcome
+        run.calls = []
+        run.data = None
+    if ruling.hides_stages:
+        run.stages = []
+    for holder in (run, run.rounds[-1]):
+        holder.findings = [found for found in holder.findings if found.code not in ruling.groundless]
+
+
 def take_proven_stop(run: Run, proof: ProvenStop) -> bool:
-    """Finishes a run again with a search's evidence. False where the run has an ending that this does not explain."""
+    """Finishes a run again with a search's evidence. Returns False if that does not explain the run's ending."""
     if len(run.rounds) != 1 or proof.text not in stops_sent(run.rounds[0].request):
         return False
     round_ = run.rounds[0]
@@ -62,7 +92,7 @@ def take_proven_stop(run: Run, proof: ProvenStop) -> bool:
 
 
 def _mark_proven_stop(run: Run) -> None:
-    """The parser sees no cut in plain words, so only the ending's evidence shows this one."""
+    """Marks the cut by a stop string that a search has proven. The parser cannot see such a cut in plain words."""
     ending = run.rounds[-1].ending
     if ending.went_on and run.outcome == "text":
         end = len(run.text)
@@ -82,30 +112,19 @@ def _say_if_not_repaired(run: Run) -> None:
         run.verdict = say("common.sentences", sentences=[say("proxy.repair_failed"), run.verdict])
 
 
-def settle(
-    run: Run,
-    round_: Round,
-    reader: AnswerReader | None = None,
-    *,
-    ending: Ending | None = None,
-    stated: Sequence[Finding] = (),
-    gave_up: str = "",
-) -> None:
-    """Finishes a run with a round that is already filled in, such as a captured one.
-
-    `ending` replaces the one that the round's signals give, and `stated` are findings that its source reports.
-    """
+def settle(run: Run, round_: Round, *, ending: Ending | None = None) -> None:
+    """Finishes a run with a round that is already filled in. `ending` replaces the one that its signals give."""
     round_.kept = (0, len(round_.text))
     judge_round(round_, estimate, ending)
-    round_.findings += [found.model_copy(update={"channel": "request"}) for found in stated]
     run.rounds.append(round_)
-    finish(run, reader, gave_up)
+    finish(run)
 
 
 def reread(stored: Run, skip: list[StageName]) -> Run:
-    """A copy of the run, read with these parser stages off. No model runs."""
+    """Returns a copy of the run, read with these parser stages off. No model runs."""
     preset = stored.preset and stored.preset.edited({"parser.skip": skip})
-    run = stored.model_copy(update={"preset": preset, "rounds": [round_.model_copy() for round_ in stored.rounds]})
+    rounds = [round_.model_copy() for round_ in stored.rounds]
+    run = stored.model_copy(update={"preset": preset, "rounds": rounds})
     finish(run, AnswerReader.for_run(run).skipping(skip))
     return run
 
@@ -122,36 +141,43 @@ def judge_round(
     `answer` is what the round adds up to with those before it, whose structure shows whether it is whole.
     """
     budget = round_.budget
-    reported = round_.signals.usage or Usage()
     if failure := round_.signals.failure:
         budget.window = window_stated(failure.message) or budget.window
-    stops = stops_sent(round_.request)
-    limits = Limits(budget.cap, budget.window, stops, budget.prompt or None, budget.exact, budget.auto)
-    reply = Reply(round_.text, round_.reasoning, round_.tool_calls, round_.in_reasoning)
-    round_.ending, findings = (
-        (ending, []) if ending else judge(round_.signals, limits, answer or reply, len(round_.chunks))
-    )
-    round_.findings += findings
-    if cut := cut_finding(round_.ending, "text", len(round_.text)):
+    if ending is None:
+        stops = stops_sent(round_.request)
+        limits = Limits(budget.cap, budget.window, stops, budget.prompt or None, budget.exact, budget.auto)
+        reply = answer or Reply(round_.text, round_.reasoning, round_.tool_calls, round_.in_reasoning)
+        ending, findings = judge(round_.signals, limits, reply, len(round_.chunks))
+        round_.findings += findings
+    round_.ending = ending
+    if cut := cut_finding(ending, "text", len(round_.text)):
         round_.findings.append(cut)
-    counted: dict[str, int] = {}
-    if reported.prompt_tokens is None:
-        counted["prompt_tokens"] = budget.prompt
-    if reported.completion_tokens is None:
-        texts = [reply.text, reply.reasoning, *(call.name + call.arguments for call in reply.tool_calls)]
-        counted["completion_tokens"] = sum(count(texts).tokens)
-    round_.usage = reported.model_copy(update=counted | {"exact": reported.exact and not counted})
+    round_.usage = _usage_of(round_, count)
+
+
+def _usage_of(round_: Round, count: Callable[[Sequence[str]], Counts]) -> Usage:
+    """Returns the backend's counts, completed with our own."""
+    usage = (round_.signals.usage or Usage()).model_copy()
+    if usage.prompt_tokens is None:
+        usage.prompt_tokens = round_.budget.prompt
+        usage.exact = False
+    if usage.completion_tokens is None:
+        calls = [call.name + call.arguments for call in round_.tool_calls]
+        usage.completion_tokens = sum(count([round_.text, round_.reasoning, *calls]).tokens)
+        usage.exact = False
+    return usage
 
 
 def _share_findings(run: Run, diagnosis: Diagnosis) -> None:
     """Gives each round of the answer the findings on its own text, so that they outlive a retry."""
     for placed in answer_rounds(run.rounds):
-        own = [found for found in placed.round.findings if is_about_the_round(found) or found.code in _CUT_MARKS]
+        findings = [found for found in placed.round.findings if is_about_the_round(found) or found.code in _CUT_MARKS]
         for found in diagnosis.findings:
-            if found.code in _CUT_MARKS or found in own:
+            if found.code in _CUT_MARKS or found in findings:
                 continue
             if found.channel == "text" and found.start is not None:
-                own += filter(None, [placed.to_round(found)])
+                if within_round := placed.to_round(found):
+                    findings.append(within_round)
             elif placed.round is run.rounds[-1]:
-                own.append(found)
-        placed.round.findings = own
+                findings.append(found)
+        placed.round.findings = findings

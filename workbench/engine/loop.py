@@ -144,8 +144,10 @@ class RunLoop:
     def _conclude(self, gave_up: str) -> None:
         run = self.run
         recovery = self.preset.recovery
-        run.degraded = run.outcome == "invalid" and recovery.degrade and self.attempt > recovery.retries > 0
+        has_used_up_retries = self.attempt > recovery.retries > 0
+        run.gave_up = gave_up
+        run.degraded = run.outcome == "invalid" and recovery.degrade and has_used_up_retries
         if run.degraded:
             log.warning(shown(say("engine.degrades", run=run.id, attempts=self.attempt)))
         if gave_up or run.degraded or not run.rounds:
-            finish(run, self.reader, gave_up)
+            finish(run, self.reader)

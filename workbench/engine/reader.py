@@ -115,12 +115,11 @@ class AnswerReader:
         return replace(rules, taught=model_format(None, run.model), as_taught=False)
 
     def read(self, run: Run, *, live: bool = False) -> Diagnosis:
-        """Bring the run's text, findings and result up to date. A `live` run has no result yet."""
+        """Brings the run's text and findings up to date, and returns the reading. A `live` run has no ending yet."""
         reply = joined(run.rounds)
         rules = self.rules_for(run)
-        diagnosis = result_of(
-            _under_offered_names(reply, rules), rules, None if live else ending_round(run.rounds).ending
-        )
+        ending = None if live else ending_round(run.rounds).ending
+        diagnosis = result_of(_under_offered_names(reply, rules), rules, ending)
         if run.rounds[-1].signals.failure:  # The model may never have run, so silence is not the prompt's fault.
             diagnosis.findings = [found for found in diagnosis.findings if found.code != "empty_output"]
         if self.toolset.slimmed:
@@ -128,12 +127,8 @@ class AnswerReader:
         run.text = reply.text
         run.reasoning = reply.reasoning
         run.tool_calls = list(reply.tool_calls)
-        run.findings = [found for found in _round_findings(run) if found not in diagnosis.findings] + diagnosis.findings
-        if not live:
-            run.outcome = diagnosis.outcome
-            run.calls = diagnosis.calls
-            run.data = diagnosis.data
-            run.stages = diagnosis.stages
+        round_findings = [found for found in _round_findings(run) if found not in diagnosis.findings]
+        run.findings = round_findings + diagnosis.findings
         return diagnosis
 
     def _restored(self, diagnosis: Diagnosis) -> Diagnosis:

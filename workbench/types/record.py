@@ -1,4 +1,4 @@
-"""The run record: all that is needed to explain and replay a run. Raw text is never rewritten."""
+"""This module defines the run record: all that is needed to explain and replay a run. Raw text is never rewritten."""
 
 import json
 import re
@@ -44,7 +44,7 @@ class Finding(ModelWithMessages):
 
 
 class Stage(ModelWithMessages):
-    """One step of the parser's fallback chain."""
+    """A stage is one step of the parser's fallback chain."""
 
     name: StageName
     status: Literal["passed", "failed", "skipped"]
@@ -58,14 +58,14 @@ class Stage(ModelWithMessages):
 
 
 class Call(BaseModel):
-    """A call that the model finished and meant."""
+    """The model finished this call, and meant it."""
 
     name: str
     arguments: Json
 
 
 class ToolCall(BaseModel):
-    """An entry of the `tool_calls` field, as it came."""
+    """This is an entry of the `tool_calls` field, as it came."""
 
     id: str = ""
     name: str = ""
@@ -74,7 +74,7 @@ class ToolCall(BaseModel):
 
 @dataclass(frozen=True)
 class Parts:
-    """A reply's text, divided only as far as there is proof. Whoever passes the reply on builds it from these."""
+    """These divide a reply's text only as far as there is proof. Whoever passes the reply on builds it from them."""
 
     reasoning: str = ""
     start: int = 0
@@ -110,27 +110,30 @@ class Diagnosis(ModelWithMessages):
 
     def __eq__(self, other: object) -> bool:
         """The parts are not stored, so a diagnosis that is read back equals the one that was written."""
-        return isinstance(other, Diagnosis) and vars(self) | {"parts": None} == vars(other) | {"parts": None}
+        if not isinstance(other, Diagnosis):
+            return False
+        no_parts = {"parts": None}
+        return (vars(self) | no_parts) == (vars(other) | no_parts)
 
 
 class Usage(BaseModel):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
-    """Reasoning included."""
+    """The count includes reasoning."""
     reasoning_tokens: int | None = None
     cached_tokens: int | None = None
     """Prompt tokens that did not have to be evaluated again."""
     exact: bool = True
-    """False where the backend gave no counts and these are the workbench's."""
+    """It is false where the backend gave no counts and these are the workbench's."""
 
     @property
     def is_all_reasoning(self) -> bool:
-        """Nearly all, since a few tokens go to the markers around it."""
+        """Nearly all is enough, since a few tokens go to the markers around it."""
         return bool(self.reasoning_tokens and self.reasoning_tokens >= 0.95 * (self.completion_tokens or 0))
 
 
 class Failure(ModelWithMessages):
-    """An HTTP error, an error event, or a crash of the local model."""
+    """A failure is an HTTP error, an error event, or a crash of the local model."""
 
     message: str
     status: int | None = None
@@ -140,7 +143,7 @@ class Failure(ModelWithMessages):
 
 
 class Signals(ModelWithMessages):
-    """What the backend saw of a round's end. Evidence only: `Ending` is the verdict."""
+    """Signals are what the backend saw of a round's end. They are only evidence: `Ending` is the verdict."""
 
     finish_reason: str | None = None
     native_reason: str | None = None
@@ -177,7 +180,7 @@ class Ending(ModelWithMessages):
 
 
 class Budget(ModelWithMessages):
-    """Where the window went, as counted before sending."""
+    """A budget says where the window went, as counted before sending."""
 
     window: int | None = None
     margin: int = 0
@@ -195,7 +198,7 @@ class Budget(ModelWithMessages):
 
 
 class Seam(ModelWithMessages):
-    """How a continuation met the text before it."""
+    """A seam says how a continuation met the text before it."""
 
     by: Resume
     kind: Literal["clean", "repeat", "restart", "new_turn", "unproven"] = "clean"
@@ -212,7 +215,7 @@ class Seam(ModelWithMessages):
 
 
 Chunk = tuple[float, str, int]
-"""A piece of the stream: the second in which it came, its channel, and how many characters it added.
+"""A chunk is a piece of the stream: the second in which it came, its channel, and how many characters it added.
 
 It is a plain tuple because the garbage collector skips those. Named ones would stop every thread on a long reply.
 """
@@ -221,12 +224,29 @@ It is a plain tuple because the garbage collector skips those. Named ones would 
 class Token(BaseModel):
     text: str
     logprob: float | None = None
-    """None for a token that a grammar forced."""
+    """It is None for a token that a grammar forced."""
     alternatives: list[tuple[str, float]] = []
 
 
+class Reported(BaseModel):
+    """What a report leaves out of a round, or states about it, that the round's text and signals cannot show."""
+
+    lacks_reply: bool = False
+    """The report does not show the reply, so the empty text is not the model's."""
+    nothing_came: bool = False
+    """The report says that the server's response held no reply."""
+    has_gaps: bool = False
+    """The reporter left out a part of the reply."""
+    json_left_open: bool = False
+    """The reporter's JSON parser ran out of text."""
+    prompt_dropped: bool = False
+    """The server's log says that it shortened the prompt."""
+    has_request: bool = False
+    """The report shows the request itself, and not only some of its settings."""
+
+
 class Round(ModelWithMessages):
-    """One model call."""
+    """A round is one call to the model."""
 
     attempt: int = 1
     kind: RoundKind = "first"
@@ -259,10 +279,13 @@ class Round(ModelWithMessages):
     """The response body as it came."""
     findings: list[Finding] = []
     """Offsets are into this round's own channels."""
+    reported: Reported | None = Field(None, exclude_if=lambda given: given is None)
+    """It is set where the round comes from a report that shows it only in part."""
 
     @property
     def kept_text(self) -> str:
-        return self.text[self.kept[0] : self.kept[1]]
+        start, end = self.kept
+        return self.text[start:end]
 
 
 class ModelInfo(BaseModel):
@@ -278,27 +301,31 @@ class ModelInfo(BaseModel):
     title: str = ""
     """What the model's file calls itself."""
     takes_tools: bool = Field(True, exclude_if=lambda given: given)
-    """False where the server says that this model cannot be sent a `tools` field."""
+    """It is false where the server says that this model cannot be sent a `tools` field."""
 
     @property
     def label(self) -> str:
         """The name without its folder or owner, and the quantisation."""
-        name = re.sub(r"(?i)\.gguf$", "", re.split(r"[/\\]", self.name)[-1])
-        return name if (self.quantisation or "").lower() in name.lower() else f"{name} {self.quantisation}"
+        file_name = re.split(r"[/\\]", self.name)[-1]
+        name = re.sub(r"(?i)\.gguf$", "", file_name)
+        if not self.quantisation or self.quantisation.lower() in name.lower():
+            return name
+        return f"{name} {self.quantisation}"
 
     def answers_to(self, label: str) -> bool:
-        """Whether a label names this model, however its file is spelt."""
+        """Says whether a label names this model, however its file is spelt."""
         quantisation = _squeezed(self.quantisation or "")
         names = {_squeezed(name).removesuffix(quantisation) for name in (self.label, self.title) if name}
         return _squeezed(label) in {name + quantisation for name in names}
 
 
 def _squeezed(name: str) -> str:
+    """Returns only the letters and digits of a name, in lower case."""
     return re.sub(r"[\W_]", "", name.lower())
 
 
 class Fact(BaseModel):
-    """Something that a pasted report states, such as a finish reason or a cap."""
+    """A fact is something that a pasted report states, such as a finish reason or a cap."""
 
     kind: str
     value: str
@@ -308,14 +335,14 @@ class Fact(BaseModel):
 
 
 class Capture(ModelWithMessages):
-    """Where an imported or proxied exchange came from, and how far it can be trusted."""
+    """A capture says where an imported or proxied exchange came from, and how far it can be trusted."""
 
     form: str = ""
     """What was handed in, such as "HAR file"."""
     api: Api = "chat"
     """The shape of the request and the response. `chat` is OpenAI's chat completions."""
     url: str = ""
-    """Without keys. It is only ever shown: nothing is sent there until the user picks it."""
+    """The address has no keys. It is only ever shown: nothing is sent there until the user picks it."""
     known: list[str] = []
     inferred: list[str] = []
     ask: list[str] = []
@@ -330,7 +357,7 @@ class Capture(ModelWithMessages):
 
 
 class Delivery(BaseModel):
-    """What the repairing proxy gave its client. The first round is what the client would have got without it."""
+    """A delivery is what the repairing proxy gave its client. Without the proxy, it would have got the first round."""
 
     repairs: list[Repair] = []
     """What was done to the reply. Where the repair `failed`, these include what was only tried."""
@@ -339,7 +366,7 @@ class Delivery(BaseModel):
     text: str = ""
     calls: list[ToolCall] = []
     finish_reason: str | None = None
-    """None where the client got an error, or had hung up."""
+    """It is None where the client got an error, or had hung up."""
     confirmation: Round | None = None
     """The request that asked the model whether it meant a call that stood among words."""
     confirmed: list[Call] = []
@@ -352,17 +379,20 @@ class Delivery(BaseModel):
 
     @property
     def result(self) -> RepairResult | None:
-        """None where the reply was left as it came, with nothing to mend."""
+        """The result is None where the reply was left as it came, with nothing to mend."""
         if self.failed:
             return "failed"
         return "repaired" if self.repairs else None
 
 
-def _last_text(value: Any) -> str:
+def _last_text(request: Json) -> str:
+    """Returns the last text of a request's conversation, under whichever keys its API holds that."""
+    value = request.get("messages") or request.get("prompt") or request.get("input") or request.get("contents")
     while value and isinstance(value, list | dict):
-        value = (
-            value[-1] if isinstance(value, list) else value.get("content") or value.get("parts") or value.get("text")
-        )
+        if isinstance(value, list):
+            value = value[-1]
+        else:
+            value = value.get("content") or value.get("parts") or value.get("text")
     return value if isinstance(value, str) else ""
 
 
@@ -377,14 +407,14 @@ class Run(ModelWithMessages):
     source: Literal["workbench", "replay", "import", "proxy"] = "workbench"
     parent: str | None = None
     experiment: bool = False
-    """Made to look into another run, as a rerun or a trial is. History does not count it as traffic."""
+    """The run looks into another, as a rerun or a trial does. History does not count it as traffic."""
     preset: Preset | None = None
     laid_over: Json = Field({}, exclude_if=lambda given: not given)
     """By dotted path, the preset's own values where others held for this run alone, such as a branch's prefill."""
     preset_file: str = ""
     """Where the preset was read from, if it was given by its path."""
     capture: Capture | None = None
-    """Set where the request is somebody else's: on a capture, and on a rerun of one."""
+    """It is set where the request is somebody else's: on a capture, and on a rerun of one."""
     delivery: Delivery | None = None
     inquiry: Inquiry | None = None
     """What Find the cause found out about this run: the latest search that named a cause, or else the latest."""
@@ -393,6 +423,8 @@ class Run(ModelWithMessages):
     verdict: str = ""
     outcome: Outcome = "failed"
     degraded: bool = False
+    gave_up: str = Field("", exclude_if=lambda given: not given)
+    """Why a cut was not recovered, as a clause of the verdict."""
     text: str = ""
     """The last attempt's answer: its rounds joined, prefill included."""
     reasoning: str = ""
@@ -419,7 +451,7 @@ class Run(ModelWithMessages):
         """The answer is usable, not empty, and known to be whole."""
         return is_whole(
             outcome=self.outcome,
-            codes=[found.code for found in self.findings],
+            codes=[finding.code for finding in self.findings],
             cause=self.rounds[-1].ending.cause if self.rounds else "unknown",
             text=self.text,
             data=self.data,
@@ -439,14 +471,15 @@ class Run(ModelWithMessages):
     @property
     def asked(self) -> str:
         """The input, or a captured request's last message."""
-        if self.preset or not self.rounds:
-            return fill(self.preset.input, self.preset.variables) if self.preset else ""
-        request = self.rounds[0].request
-        return _last_text(next(filter(None, map(request.get, ("messages", "prompt", "input", "contents"))), ""))
+        if self.preset:
+            return fill(self.preset.input, self.preset.variables)
+        if self.rounds:
+            return _last_text(self.rounds[0].request)
+        return ""
 
     @classmethod
     def read(cls, record: str) -> Self:
-        """From JSON. Raises InputError, naming the cause."""
+        """Reads a run from JSON. Raises InputError, naming the cause."""
         try:
             values = from_json(record)
             if not isinstance(values, dict) or not {"format", "rounds"} <= values.keys():
@@ -473,14 +506,17 @@ class Run(ModelWithMessages):
 
 
 def _complete_old_delivery(run: Run, delivery: Delivery) -> None:
-    """Earlier releases stored neither whether a repair had failed nor the calls that the client got. The run tells."""
-    at_own_stop = delivery.finish_reason == "stop" and any(found.code == "cut_by_stop" for found in run.findings)
+    """Infers from the run what earlier releases did not store: whether a repair failed, and the client's calls."""
+    met_a_stop_string = any(finding.code == "cut_by_stop" for finding in run.findings)
+    ended_well = run.usable or (delivery.finish_reason == "stop" and met_a_stop_string)
     cut_again = delivery.finish_reason == "length" and len(run.rounds) > 1
-    delivery.failed = bool(delivery.repairs) and (cut_again or not (run.usable or at_own_stop))
-    if delivery.calls or not (run.tool_calls or "call_from_text" in delivery.repairs):
+    delivery.failed = bool(delivery.repairs) and (cut_again or not ended_well)
+    client_got_calls = bool(run.tool_calls) or "call_from_text" in delivery.repairs
+    if delivery.calls or not client_got_calls:
         return
     # The calls from the text came first, and their ids were not stored.
-    ids = [""] * (len(run.calls) - len(run.tool_calls)) + [call.id for call in run.tool_calls]
+    from_text = len(run.calls) - len(run.tool_calls)
+    ids = [""] * from_text + [call.id for call in run.tool_calls]
     for call_id, call in zip(ids, run.calls, strict=False):
         arguments = json.dumps(call.arguments, ensure_ascii=False)
         delivery.calls.append(ToolCall(id=call_id, name=call.name, arguments=arguments))
