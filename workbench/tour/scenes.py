@@ -63,7 +63,7 @@ def read_tour() -> TourFiles:
 @lru_cache(maxsize=64)
 def _read(path: Path, _changed: int) -> Scene:
     try:
-        return Scene.model_validate_json(read_text(path, MAX_RECORD_BYTES))
+        return Scene.model_validate_json(read_text(path, MAX_RECORD_BYTES, "strict"))
     except ValidationError as error:
         raise InputError(about(path.name, say("tour.not_a_scene", problem=name_the_field(error)))) from None
 
