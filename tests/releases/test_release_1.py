@@ -75,7 +75,7 @@ def test_the_other_names():
     kinds = library.Progress, library.RoundStarted, library.Written, library.Cleared, library.Updated
     assert {*kinds, library.RoundEnded, library.OtherChoice, library.Finished} <= set(get_args(library.Event))
     assert (library.Progress("Loading", 0.5).fraction, library.Written("text", "a").channel) == (0.5, "text")
-    assert [library.load_preset(name + end).format for name in SHIPPED for end in ("", "-zh")] == [1] * 10
+    assert [library.load_preset(name + end).format for name in SHIPPED for end in ("", "-zh")] == [2] * 10
     assert issubclass(library.InputError, library.WorkbenchError) and str(library.InputError("mine")) == "mine"
     with pytest.raises(library.InputError):
         library.load_preset("no-such-preset")

@@ -23,7 +23,9 @@ def old_home(home):
 
 
 def holds(new, old):
-    """A later release may add keys, but must keep every value."""
+    """A later release may add keys, but must keep every value. Only the number of a format may rise."""
+    if isinstance(old, dict) and isinstance(old.get("format"), int):
+        old = old | {"format": max(old["format"], new["format"])}
     if isinstance(old, dict):
         return all(holds(new[key], value) for key, value in old.items())
     return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import tomllib
 from contextlib import closing
 
 import pytest
@@ -10,7 +11,7 @@ from tests.support.samples import KEY, pair
 from workbench import InputError, Preset, Run, WorkbenchError, load_preset
 from workbench.capture.importing import import_text
 from workbench.storage import database
-from workbench.storage.preset_files import parse_preset, save_preset
+from workbench.storage.preset_files import parse_preset, preset_path, save_preset
 from workbench.storage.store import Filter, Store
 from workbench.types import preset as presets
 from workbench.types.migrations import migrated
@@ -63,6 +64,9 @@ def test_a_record_opens_when_presets_have_gained_or_lost_a_setting():
     [
         ("format = 1", SMOLLM2),
         ("format = 1\n[backend]\nmodel = 'a/b'", ("a/b", "Q4_0")),
+        ("format = 1\n[backend]\nquantisation = 'F16'", (SMOLLM2[0], "F16")),
+        ("format = 2", (presets.DEFAULT_MODEL, "Q8_0")),
+        ("format = 2\n[backend]\nmodel = 'a/b'", ("a/b", "Q8_0")),
         ("input = 'Hello'", (presets.DEFAULT_MODEL, Preset().backend.quantisation)),
     ],
 )
@@ -70,6 +74,7 @@ def test_a_preset_keeps_the_model_that_it_ran_on(text, ran_on):
     preset = parse_preset(text, "p.toml")
     for backend in (preset.backend, load_preset(save_preset(preset, "p", text)).backend):
         assert (backend.model, backend.quantisation) == ran_on
+    assert tomllib.loads(preset_path("p").read_text())["format"] == preset.format == 2
 
 
 def test_the_reruns_of_an_old_history_are_not_traffic():

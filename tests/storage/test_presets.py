@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from workbench import InputError, Preset, load_preset
 from workbench.host import paths
-from workbench.storage.preset_files import parse_preset, read_toml, save_preset, to_toml
+from workbench.storage.preset_files import parse_preset, read_toml, save_preset
+from workbench.storage.preset_toml import to_toml
 
 NAMES = [
     name + twin
@@ -35,7 +36,7 @@ def test_a_save_keeps_comments():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("format = 2", "newer workbench"),
+        ("format = 3", "newer workbench"),
         ("[decode.chat]\ntemperature = 'hot'", "decode.chat.temperature"),
         ("[prompt]\nschema = '{'", "prompt.schema: not valid JSON"),
         ("[backend]\napi_key = 'x'", "backend.api_key: no such setting"),

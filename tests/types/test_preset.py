@@ -7,7 +7,8 @@ import pytest
 from tests.support.commands import workbench
 from workbench import InputError, Preset, load_preset, run
 from workbench.messages import shown
-from workbench.storage.preset_files import parse_preset, to_toml
+from workbench.storage.preset_files import parse_preset
+from workbench.storage.preset_toml import to_toml
 from workbench.types.options import with_options
 
 TEMPLATED = """

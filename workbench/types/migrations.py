@@ -1,4 +1,4 @@
-"""Bringing stored JSON or TOML up to date, one format after another."""
+"""This module brings stored JSON or TOML up to date, one format after another."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -8,20 +8,25 @@ from workbench.types.errors import InputError, about
 from workbench.types.schemas import Json
 
 Migration = Callable[[Json], Json]
-"""Takes the values of one format, and gives those of the next."""
+"""A migration takes the values of one format, and gives those of the next."""
 
 
 def migrated(values: Mapping[str, Any], migrations: Sequence[Migration]) -> Json:
-    """The first migration leads from format 1 to 2, and so on. Raises InputError for a format beyond the last."""
+    """Returns the values in the latest format. Raises InputError for a format beyond that.
+
+    The first migration leads from format 1 to 2, and so on.
+    """
     current = dict(values)
     latest = len(migrations) + 1
-    found = current.get("format", 1)
-    if type(found) not in (int, float) or found < 1 or found % 1:
+    stated = current.get("format", 1)
+    is_a_whole_number = type(stated) in (int, float) and stated % 1 == 0
+    if not is_a_whole_number or stated < 1:
         raise InputError(about("format", say("storage.no_format")))
-    if found > latest:
-        raise InputError(about("format", say("storage.newer_format", found=found, latest=latest)))
-    for version, migration in enumerate(migrations[int(found) - 1 :], int(found) + 1):
-        current = migration(current) | {"format": version}
+    if stated > latest:
+        raise InputError(about("format", say("storage.newer_format", found=stated, latest=latest)))
+    for version in range(int(stated), latest):
+        migration = migrations[version - 1]
+        current = migration(current) | {"format": version + 1}
     return current
 
 
@@ -36,4 +41,5 @@ def taken_out(values: Json, path: Sequence[str | int]) -> Json:
             break
         holder = holder[step]
     holder, step, depth = keys[-1]
-    return {".".join(map(str, path[:depth])): holder.pop(step)}
+    dotted_path = ".".join(map(str, path[:depth]))
+    return {dotted_path: holder.pop(step)}

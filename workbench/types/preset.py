@@ -1,27 +1,24 @@
-"""A preset: everything that decides a run, apart from keys."""
+"""This module defines a preset, which is everything that decides a run, apart from keys."""
 
 import re
 from collections.abc import Mapping
 from copy import deepcopy
 from typing import Annotated, Any, Literal, Self, get_args
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from workbench.messages import say
 from workbench.types.errors import InputError, about, name_the_field
 from workbench.types.findings import Code
-from workbench.types.migrations import Migration, migrated, taken_out
+from workbench.types.migrations import taken_out
+from workbench.types.preset_migrations import up_to_date
 from workbench.types.schemas import Json, checked_schema, checked_tools, read_json
 from workbench.types.variables import TypedText, Variables, fill, fill_all
 from workbench.types.vocabulary import Outcome, StageName
 
-MIGRATIONS: tuple[Migration, ...] = ()
-FORMAT = len(MIGRATIONS) + 1
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
-_FORMAT_1_BACKEND = {"model": "HuggingFaceTB/SmolLM2-1.7B-Instruct", "quantisation": "Q4_0"}
-"""What a preset of format 1 runs on unless it says otherwise, whatever the default has since become."""
 _ALLOWING_A_REPEAT = {
     "Continue from exactly where it stopped. Repeat nothing and add no": "Continue it, with no",
     "请从中断处接着写，不要重复，也不要加开场白": "请接着写，不要加开场白",
@@ -61,17 +58,17 @@ class ExampleCall(Section):
 
 
 class Example(Section):
-    """One few-shot block."""
+    """An example is one few-shot block."""
 
     input: str = ""
     output: str = ""
     calls: list[ExampleCall] | None = None
-    """Written in the call format in use, in place of `output`. An empty list declines."""
+    """These are written in the call format in use, in place of `output`. An empty list declines."""
     enabled: bool = True
 
 
 class ChatMessage(Section):
-    """An earlier turn, in OpenAI's chat form."""
+    """A chat message is an earlier turn, in OpenAI's chat form."""
 
     role: Literal["system", "user", "assistant", "tool"]
     content: str = ""
@@ -85,7 +82,7 @@ class ChatMessage(Section):
 
 
 class Wording(Section):
-    """The words that the workbench itself puts in a prompt. `{name}` is a slot."""
+    """These are the words that the workbench itself puts in a prompt. `{name}` is a slot."""
 
     tools: str = "Tools:\n{tools}"
     output_schema: str = Field("Reply with JSON that fits this schema:\n{schema}", alias="schema")
@@ -117,7 +114,7 @@ class Wording(Section):
 
 
 class CallSettings(Section):
-    """How the contract asks for a call to be written. The parser reads this form besides the known dialects."""
+    """These say how the contract asks for a call. The parser reads this form besides the known dialects."""
 
     format: Literal["declared", "native"] = "declared"
     """`native` is the form that the model's chat template teaches. The rest serves where it teaches none."""
@@ -172,18 +169,22 @@ def _read_schema(text: str) -> Json | None:
     return checked_schema(read_json(text)) if text.strip() else None
 
 
+def _names_a_server(address: SplitResult) -> bool:
+    return address.scheme in _SCHEMES and bool(address.hostname) and address.port != 0
+
+
 class BackendSettings(Section):
-    """Local unless `base_url` is set."""
+    """These say which model runs, and where. It runs locally unless `base_url` is set."""
 
     model: str = DEFAULT_MODEL
     context: int | None = Field(None, ge=16, le=2**24)
-    """Sets the window locally. For a server it only declares it."""
+    """This sets the window locally. For a server it only declares it."""
     margin: int = Field(256, ge=0)
     stream: bool = True
     timeout: float = Field(120, gt=0)
     """Seconds of silence after which a round is given up."""
     input_price: float | None = Field(None, ge=0)
-    """Per million tokens, like `output_price`."""
+    """The price is per million tokens, like `output_price`."""
     output_price: float | None = Field(None, ge=0)
 
     quantisation: Quantisation = "Q8_0"
@@ -211,15 +212,16 @@ class BackendSettings(Section):
     @field_validator("base_url")
     @classmethod
     def _url_is_plain(cls, url: str) -> str:
-        address, mark, query = url.strip().partition("?")
+        address, question_mark, query = url.strip().partition("?")
         address = address.rstrip("/").removesuffix("/chat/completions")
         parts = urlsplit(address)
-        if url.strip() and (parts.scheme not in _SCHEMES or not parts.hostname or parts.port == 0 or " " in address):
+        if url.strip() and (" " in address or not _names_a_server(parts)):
             raise ValueError(say("presets.not_an_address"))
         # Azure's classic addresses need their version.
-        if "@" in parts.netloc or parts.fragment or (mark and not re.fullmatch(r"api-version=[\w.-]+", query)):
+        has_another_query = bool(question_mark) and not re.fullmatch(r"api-version=[\w.-]+", query)
+        if "@" in parts.netloc or parts.fragment or has_another_query:
             raise ValueError(say("presets.secret_in_address"))
-        return address + mark + query
+        return address + question_mark + query
 
     @field_validator("api_key_env")
     @classmethod
@@ -244,9 +246,11 @@ class Decode(Section):
     @field_validator("max_tokens", mode="before")
     @classmethod
     def _cap_is_a_count(cls, cap: object) -> object:
+        if cap is None:
+            return None
         text = str(cap).strip().lower()
-        if cap is None or text == "auto":
-            return cap and text
+        if text == "auto":
+            return text
         if not text.isdecimal() or not 0 < int(text) < 2**31:
             raise ValueError(say("presets.not_a_cap"))
         return int(text)
@@ -255,7 +259,7 @@ class Decode(Section):
 class DecodeProfiles(Section):
     chat: Decode = Decode()
     tool: Decode | None = None
-    """For turns where a call is expected. Without it, `chat` serves every turn."""
+    """This profile is for turns where a call is expected. Without it, `chat` serves every turn."""
 
 
 class Recovery(Section):
@@ -282,7 +286,7 @@ class Recovery(Section):
 
 
 class Remedies(Section):
-    """Each is off at its default."""
+    """Each remedy is off at its default."""
 
     slim_tools: bool = False
     route: bool = False
@@ -290,9 +294,9 @@ class Remedies(Section):
     prefill: str = ""
     bias: Literal["off", "first_token", "call_or_decline"] = "off"
     bias_amount: float = Field(2, ge=-100, le=100)
-    """Added to the logit of calling; negative favours declining."""
+    """This is added to the logit of calling; negative favours declining."""
     bias_per_doubling: float = Field(0, ge=-10, le=10)
-    """Added for each doubling of the tools on offer: among several, a model is less sure even of the right one."""
+    """This is added for each doubling of the tools: among several, a model is less sure even of the right one."""
     bias_model: str = ""
     """The model that the amount was tuned on. On any other, the bias is off."""
     think_first: bool = False
@@ -305,7 +309,7 @@ class Parser(Section):
 
 
 class Preset(Section):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     name: str = ""
     description: str = ""
     input: str = ""
@@ -324,8 +328,8 @@ class Preset(Section):
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
-        """From values of any format. Raises InputError, naming the first bad field."""
-        return cls._from_current(_up_to_date(values))
+        """Returns the preset with these values, of any format. Raises InputError, naming the first bad field."""
+        return cls._from_current(up_to_date(values))
 
     @classmethod
     def _from_current(cls, values: Json) -> Self:
@@ -336,8 +340,8 @@ class Preset(Section):
 
     @classmethod
     def stored(cls, values: Mapping[str, Any]) -> tuple[Self, Json]:
-        """From a record, which must open: the preset, and by dotted path the settings that no longer fit it."""
-        kept = deepcopy(_up_to_date(values))
+        """Reads the preset of a record, which must open. It also returns the settings that no longer fit, by path."""
+        kept = deepcopy(up_to_date(values))
         lost = Json()
         while True:
             try:
@@ -346,7 +350,7 @@ class Preset(Section):
                 lost |= taken_out(kept, error.errors()[0]["loc"])
 
     def edited(self, changes: Mapping[str, Any]) -> Self:
-        """A copy with new values at dotted paths, such as `decode.chat.max_tokens`."""
+        """Returns a copy with new values at dotted paths, such as `decode.chat.max_tokens`."""
         values = self.model_dump()
         for path, value in changes.items():
             *sections, key = path.split(".")
@@ -362,30 +366,31 @@ class Preset(Section):
         return self._from_current(values)
 
     def with_variables(self, values: Mapping[str, Any]) -> Self:
-        """A copy with new values for declared variables. Raises InputError for any other name."""
-        if unknown := [name for name in values if name not in self.variables]:
-            known = (
-                say("presets.declared", names=list(self.variables)) if self.variables else say("presets.none_declared")
-            )
-            raise InputError(about("variables", say("presets.undeclared", name=unknown[0], known=known)))
-        return self.edited({"variables": self.variables | dict(values)}) if values else self
+        """Returns a copy with new values for declared variables. Raises InputError for any other name."""
+        if not values:
+            return self
+        for name in values:
+            if name not in self.variables:
+                raise InputError(about("variables", say("presets.undeclared", name=name, known=self._declared())))
+        return self.edited({"variables": self.variables | dict(values)})
+
+    def _declared(self) -> str:
+        if not self.variables:
+            return say("presets.none_declared")
+        return say("presets.declared", names=list(self.variables))
 
     def filled(self) -> Self:
-        """A copy in which each `{{name}}` is its value. It declares no variables, so nothing is replaced twice."""
+        """Returns a copy with each `{{name}}` replaced. It declares no variables, so nothing is replaced twice."""
         prompt = self.prompt
         values = self.variables
         examples = [Example(**fill_all(example.model_dump(), values)) for example in prompt.examples]
-        messages = [
-            ChatMessage(**fill_all(message.model_dump(exclude={"verbatim"}), {} if message.verbatim else values))
-            for message in prompt.messages
-        ]
+        messages = [_filled_message(message, values) for message in prompt.messages]
         texts = {"contract": fill(prompt.contract, values), "examples": examples, "messages": messages}
-        return self.model_copy(
-            update={"input": fill(self.input, values), "variables": {}, "prompt": prompt.model_copy(update=texts)}
-        )
+        filled_prompt = prompt.model_copy(update=texts)
+        return self.model_copy(update={"input": fill(self.input, values), "variables": {}, "prompt": filled_prompt})
 
     def expects_call(self) -> bool:
-        """Tools are on offer, and the last message is no tool result."""
+        """A call is expected when tools are on offer, and the last message is no tool result."""
         after_result = not self.input and bool(self.prompt.messages) and self.prompt.messages[-1].role == "tool"
         return bool(self.prompt.offered_tools()) and not after_result
 
@@ -393,18 +398,24 @@ class Preset(Section):
         return "tool" if self.decode.tool and self.expects_call() else "chat"
 
     def decode_in_use(self) -> Decode:
-        """The parameters of this turn's reply. Their dotted path is `decode.` and `profile_in_use()`."""
+        """Returns the parameters of this turn's reply. Their dotted path is `decode.` and `profile_in_use()`."""
         decode: Decode = getattr(self.decode, self.profile_in_use())
         return decode
 
 
-def _up_to_date(values: Mapping[str, Any]) -> Json:
-    if values.get("format") == 1 and isinstance(backend := values.get("backend", {}), dict):
-        values = {**values, "backend": _FORMAT_1_BACKEND | backend}
-    return migrated(values, MIGRATIONS)
+def _filled_message(message: ChatMessage, variables: Mapping[str, str]) -> ChatMessage:
+    fields = message.model_dump(exclude={"verbatim"})
+    if not message.verbatim:
+        fields = fill_all(fields, variables)
+    return ChatMessage(**fields)
 
 
-StoredPreset = Annotated[
-    Preset, BeforeValidator(lambda given: Preset.stored(given)[0] if isinstance(given, dict) else given)
-]
-"""For a field of something stored, which must open even when presets have since gained or lost a setting."""
+def _read_as_stored(given: object) -> object:
+    if not isinstance(given, dict):
+        return given
+    preset, _ = Preset.stored(given)
+    return preset
+
+
+StoredPreset = Annotated[Preset, BeforeValidator(_read_as_stored)]
+"""This is a preset in something stored, which must open even when presets have since gained or lost a setting."""
