@@ -1,1 +1,1 @@
-"""This machine: its folders, its text files, and who may connect to it."""
+"""This package deals with the machine: its folders, its text files, the keys on it, and who may connect to it."""

@@ -1,4 +1,4 @@
-"""Keeps other web sites, and other machines, away from the page and the proxy."""
+"""This module keeps other web sites, and other machines, away from the page and the proxy."""
 
 import ipaddress
 import re
@@ -9,11 +9,19 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from workbench.messages import say, shown
 
-_HOST_AND_PORT = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9.-]+)(:[0-9]*)?")
+_HOST_AND_PORT = re.compile(
+    r"""
+    (?P<host> \[ [0-9a-f:.]+ \] | [a-z0-9.-]+ )  # [::1] or localhost
+    (?: : [0-9]* )?                              # :7860
+    """,
+    re.VERBOSE,
+)
+_POLICY_VIOLATION = 1008
+"""This code closes a WebSocket that is not allowed."""
 
 
 def is_loopback(host: str) -> bool:
-    """Whether a name or address, without a port, can only mean this machine."""
+    """Says whether a name or address, without a port, can only mean this machine."""
     name = host.lower().removeprefix("[").removesuffix("]").removesuffix(".")
     try:
         return ipaddress.ip_address(name).is_loopback
@@ -22,7 +30,7 @@ def is_loopback(host: str) -> bool:
 
 
 class Guard:
-    """ASGI middleware that answers 403 to what a browser sends on another site's behalf.
+    """This ASGI middleware answers 403 to what a browser sends on another site's behalf.
 
     Without a password it also refuses a Host header that names another machine, to stop a site that points its name at
     this one. With a password, which the caller checks, any name may be the machine's own or that of a tunnel to it.
@@ -33,14 +41,19 @@ class Guard:
         self._has_password = has_password
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan" or not (reason := self._refusal(scope)):
+        reason = self._refusal(scope)
+        if not reason:
             await self._app(scope, receive, send)
         elif scope["type"] == "websocket":
-            await send({"type": "websocket.close", "code": 1008})
+            await send({"type": "websocket.close", "code": _POLICY_VIOLATION})
         else:
-            await PlainTextResponse(f"{shown(reason)}\n", 403)(scope, receive, send)
+            response = PlainTextResponse(f"{shown(reason)}\n", 403)
+            await response(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> str:
+        """Says why a request is refused, or nothing if it may pass."""
+        if scope["type"] == "lifespan":
+            return ""
         headers = Headers(scope=scope)
         if not self._has_password and not all(map(_names_this_machine, headers.getlist("host"))):
             return say("host.foreign_host")
@@ -51,7 +64,7 @@ class Guard:
 
 def _names_this_machine(host_header: str) -> bool:
     match = _HOST_AND_PORT.fullmatch(host_header.lower())
-    return bool(match and is_loopback(match[1]))
+    return bool(match and is_loopback(match["host"]))
 
 
 def _is_cross_site(headers: Headers) -> bool:
@@ -64,10 +77,11 @@ def _is_cross_site(headers: Headers) -> bool:
     # A tunnel may rewrite Host. Another site cannot make a browser send X-Forwarded-Host.
     forwarded_host = headers.get("x-forwarded-host", "").partition(",")[0].strip()
     own_names = {name.lower() for name in (headers.get("host"), forwarded_host) if name}
-    return origin.partition("://")[2].lower() not in own_names
+    _, _, origin_host = origin.partition("://")
+    return origin_host.lower() not in own_names
 
 
 def _is_a_followed_link(scope: Scope, headers: Headers) -> bool:
-    """The other site cannot read such a page, nor lay its own over it, as it could with a frame."""
+    """A followed link is safe: the other site cannot read the page, nor lay its own over it as over a frame."""
     asked = (scope.get("method"), headers.get("sec-fetch-mode"), headers.get("sec-fetch-dest"))
     return asked == ("GET", "navigate", "document")

@@ -1,4 +1,7 @@
-"""Things that a user should know though nothing failed, such as the encoding in which a file was read."""
+"""This module passes on what a user should know though nothing failed, such as a file's guessed encoding.
+
+Any layer may call `notice`. The command line and the page listen with `notices_to`, and show it in their own ways.
+"""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -9,12 +12,13 @@ _LISTENER: ContextVar[Callable[[str], object]] = ContextVar("listener", default=
 
 
 def notice(message: str) -> None:
-    _LISTENER.get()(message)
+    listener = _LISTENER.get()
+    listener(message)
 
 
 @contextmanager
 def notices_to(listener: Callable[[str], object]) -> Iterator[None]:
-    """Without a listener, notices are logged as warnings."""
+    """Sends the notices of the block to a listener. Outside such a block, they are logged as warnings."""
     token = _LISTENER.set(listener)
     try:
         yield

@@ -47,14 +47,15 @@ def password_for(host: str) -> str | None:
 
 @dataclass
 class _Allowance:
-    """It allows a burst of wrong guesses, and then a steady rate."""
+    """An allowance lets through a burst of wrong guesses, and then a steady rate."""
 
     burst: int
     seconds_each: float
     refilled_at: float = 0.0
 
     def seconds_to_wait(self) -> float:
-        return self.refilled_at - monotonic() - (self.burst - 1) * self.seconds_each
+        seconds_until_full = self.refilled_at - monotonic()
+        return seconds_until_full - (self.burst - 1) * self.seconds_each
 
     def spend(self) -> None:
         self.refilled_at = max(self.refilled_at, monotonic()) + self.seconds_each
@@ -84,7 +85,8 @@ class Gate:
             return "refused"
         connection = _connection(scope)
         address, _ = connection
-        attempt = (address, hmac.digest(self._salt, repr(list(guesses)).encode(), "sha256"))
+        digest = hmac.digest(self._salt, repr(list(guesses)).encode(), "sha256")
+        attempt = (address, digest)
         deadline = monotonic() + _LONGEST_WAIT_SECONDS
         while attempt not in self._known_wrong:
             wait = self._seconds_to_wait(connection)
@@ -133,7 +135,7 @@ def _connection(scope: Scope) -> tuple[str, int]:
     address, port = scope.get("client") or ("", 0)
     forwarded = Headers(scope=scope).getlist("x-forwarded-for")
     if forwarded and is_loopback(address):
-        address = forwarded[-1].rpartition(",")[2].strip()
+        address = forwarded[-1].split(",")[-1].strip()
     try:
         # The address goes into the log, so it may hold no text of the client's, as the zone after a % could.
         return str(ipaddress.ip_address(address.partition("%")[0])), port

@@ -1,4 +1,4 @@
-"""Where the user's data, the model cache and the shipped files live."""
+"""This module says where the user's data, the model cache and the shipped files live."""
 
 import os
 from pathlib import Path
@@ -30,5 +30,5 @@ def is_in_home(path: Path) -> bool:
 
 
 def cache() -> Path:
-    """What can be fetched or made again: converted models and tiktoken's encodings."""
+    """Gives the folder of what can be fetched or made again: converted models and tiktoken's encodings."""
     return Path(os.environ.get("WORKBENCH_CACHE") or platformdirs.user_cache_dir(_APP)).expanduser()

@@ -15,7 +15,7 @@ _FILE_MODE = 0o600
 _FOLDER_MODE = 0o700
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _STORED = ("runs.sqlite*", "evaluations.sqlite*", "drafts", "presets", "running", "suites", "tour")
-"""What earlier releases left open in a home. The home may be a project's folder, whose other files are not ours."""
+"""These are what earlier releases left open. A home may be a project's folder, whose other files are not ours."""
 
 
 def make_folder(folder: Path) -> None:
@@ -38,7 +38,8 @@ def close_to_others(path: Path) -> None:
     """
     with suppress(OSError):
         mode = path.lstat().st_mode
-        if mode & _OTHERS and not stat.S_ISLNK(mode) and not mode & stat.S_ISVTX:
+        is_ours = not stat.S_ISLNK(mode) and not mode & stat.S_ISVTX
+        if is_ours and mode & _OTHERS:
             path.chmod(stat.S_IMODE(mode) & ~_OTHERS)
 
 
@@ -65,7 +66,7 @@ def copy_access(original: Path, replacement: Path) -> None:
 
 @cache
 def _close_stored_files(home: Path) -> None:
-    """Once in a process is enough, since what is stored from then on is private from the start."""
+    """Closes what a home holds. Once in a process is enough, since what is stored later is private from the start."""
     for pattern in _STORED:
         for entry in home.glob(pattern):
             close_to_others(entry)

@@ -1,4 +1,4 @@
-"""The one place that takes keys out of what is stored, written to a file or printed. What is sent keeps them."""
+"""This module alone takes keys out of what is stored, written to a file or printed. What is sent keeps them."""
 
 import os
 import re
@@ -19,7 +19,13 @@ MAX_DEPTH = 100
 
 _T = TypeVar("_T")
 _Place = Literal["record", "answer", "settings", "headers", "content"]
-"""In a request's settings, a field called `key` is one. In a conversation or a schema it is content."""
+"""A place says where a value stands.
+
+In a request's settings, a field called `key` holds a key. In a conversation or a schema it is content.
+"""
+
+_Part = tuple[Any, str, Any]
+"""A part of a value is its key or index there, the name that it goes by, and what it holds."""
 
 _SETTINGS = ("request", "extra", "extra_body", "template_args")
 _ANSWERS = ("calls", "data", "expected", "variables")
@@ -29,17 +35,18 @@ _CONTENT = (
     *("parameters", "input_schema", "properties", "response_format", "format", "schema"),
 )
 _PIECES = ("chunks", "tokens", "token_ids")
+"""These fields are long, and spell a key only in pieces, so they are not searched."""
 _ANCHOR_CHARS = 6
 _MANY_KEYS = 200
-_QUERY_FIELD = re.compile(r"(?<=[?&#])([^=&#?]+)=([^&#]*)")
-_USER_INFO = re.compile(r"(?<=://)([^/?#]*)@")
+_QUERY_FIELD = re.compile(r"(?<=[?&#])([^=&#?]+)=([^&#]*)")  # name=value
+_USER_INFO = re.compile(r"(?<=://)([^/?#]*)@")  # user:password@
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 
 _keys_in_use: deque[str] = deque(maxlen=64)
 
 
 class AlreadyScrubbed(str):
-    """A text that is left as it is: it was scrubbed, and then given a script that may spell a weak key by chance."""
+    """Such a text is left as it is. It was scrubbed, and then given a script that may spell a weak key by chance."""
 
 
 def remember(key: str | None) -> None:
@@ -49,22 +56,23 @@ def remember(key: str | None) -> None:
 
 
 def scrubbed(value: _T) -> _T:
-    """A text, a JSON value or a model, without keys. It is the value itself where it holds none."""
+    """Returns a text, a JSON value or a model without keys. That is the value itself where it holds none."""
     return Scrubber().scrubbed(value)
 
 
 class Scrubber:
-    """Learns keys from the places that name them, and blanks them wherever else they turn up."""
+    """A scrubber learns keys from the places that name them, and blanks them wherever else they turn up."""
 
     def __init__(self, key: str | None = None) -> None:
         """`key` is blanked however short it is, which suits a server's error about it."""
         self._by_anchor: defaultdict[str, set[str]] = defaultdict(set)
-        self._wary = self._too_deep = False
+        self._is_foreign_traffic = False
+        self._too_deep = False
         self._know(*_keys_in_use, key or "")
 
     def learn(self, captured: object) -> None:
-        """From somebody else's traffic, as a text, a JSON value or a model. There, a labelled password counts too."""
-        self._wary = True
+        """Learns the keys in somebody else's text, JSON value or model. There, a labelled password counts too."""
+        self._is_foreign_traffic = True
         self._learn(captured, "record", MAX_DEPTH)
 
     def learn_headers(self, headers: Mapping[str, str]) -> None:
@@ -73,41 +81,52 @@ class Scrubber:
                 self._know(*key_shapes.secrets_in(value))
 
     def url(self, url: str) -> str:
-        """The address without keys, which are learnt."""
-        passwords = {"password": ";".join(unquote(user.rpartition(":")[2]) for user in _USER_INFO.findall(url))}
-        self.learn_headers(passwords | {name: unquote(value) for name, value in _QUERY_FIELD.findall(url)})
+        """Returns the address without its keys, and learns them."""
+        passwords = [unquote(user_info.rpartition(":")[2]) for user_info in _USER_INFO.findall(url)]
+        query = {name: unquote(value) for name, value in _QUERY_FIELD.findall(url)}
+        self.learn_headers({"password": ";".join(passwords)} | query)
 
         def blanked(field: re.Match[str]) -> str:
-            return f"{field[1]}={BLANK}" if key_shapes.SECRET_HEADER.search(field[1]) else field[0]
+            name = field[1]
+            return f"{name}={BLANK}" if key_shapes.SECRET_HEADER.search(name) else field[0]
 
-        return self.text(_QUERY_FIELD.sub(blanked, _USER_INFO.sub("", url)))
+        without_user = _USER_INFO.sub("", url)
+        return self.text(_QUERY_FIELD.sub(blanked, without_user))
 
     def text(self, text: str, *, same_length: bool = False) -> str:
-        """With `same_length`, stars fill each blank up, so that spans over the text still hold."""
+        """Returns the text without keys. With `same_length`, stars fill each blank up, so that spans still hold."""
         if isinstance(text, AlreadyScrubbed):
             return text
 
-        def blank(match: re.Match[str]) -> str:
-            size = len(match[2]) if same_length else len(BLANK)
-            return match[1] + (BLANK if size >= len(BLANK) else "").ljust(size, "*")
+        def blanked(match: re.Match[str]) -> str:
+            lead_in, key = match.groups()
+            if not same_length:
+                return lead_in + BLANK
+            if len(key) < len(BLANK):
+                return lead_in + "*" * len(key)
+            return lead_in + BLANK.ljust(len(key), "*")
 
         clean = text if text.isascii() else _HALF_A_CHARACTER.sub("\ufffd", text)
-        for pattern in (*map(key_shapes.spellings, self._keys_near(clean)), *key_shapes.shapes_for(clean)):
-            clean = pattern.sub(blank, clean)
+        known_keys = [key_shapes.spellings(key) for key in self._keys_near(clean)]
+        for pattern in known_keys + key_shapes.shapes_for(clean):
+            clean = pattern.sub(blanked, clean)
+        # Callers tell by identity that nothing changed, and a message keeps its code.
         return text if clean == text else clean
 
     def scrubbed(self, value: _T) -> _T:
-        """A text, a JSON value or a model, without keys. It is the value itself where it holds none."""
+        """Returns a text, a JSON value or a model without keys. That is the value itself where it holds none."""
         self._learn(value, "record", MAX_DEPTH)
         return cast(_T, self._copy(value, "record", MAX_DEPTH))
 
     def _know(self, *keys: str) -> None:
-        """A key is looked for only where its anchor is, a part that no escaping changes."""
+        """Files each key under its anchor, a part that no escaping changes. It is looked for only where that is."""
         for key in filter(None, keys):
-            anchor = max(re.findall(r"[A-Za-z0-9]*", key), key=len)[-_ANCHOR_CHARS:]
-            self._by_anchor[anchor if len(anchor) == _ANCHOR_CHARS else ""].add(key)
+            longest_run = max(re.findall(r"[A-Za-z0-9]*", key), key=len)
+            anchor = longest_run[-_ANCHOR_CHARS:] if len(longest_run) >= _ANCHOR_CHARS else ""
+            self._by_anchor[anchor].add(key)
 
     def _keys_near(self, text: str) -> list[str]:
+        """Returns the known keys whose anchors stand in the text, the longest first."""
         if not self._by_anchor:
             return []
         if len(self._by_anchor) < _MANY_KEYS:
@@ -119,41 +138,46 @@ class Scrubber:
 
     def _learn(self, value: Any, place: _Place, depth: int) -> None:
         if isinstance(value, str):
-            self._know(*key_shapes.labelled_in(value) if self._wary else ())
+            if self._is_foreign_traffic:
+                self._know(*key_shapes.labelled_in(value))
             return
         if isinstance(value, Run) and value.capture:
-            self._wary = True
+            self._is_foreign_traffic = True
         if isinstance(value, BackendSettings) and value.api_key_env:
             self._know(*key_shapes.secrets_in(os.environ.get(value.api_key_env, "")))
-        for _, name, item in _parts(value) if depth else ():
+        if not depth:
+            return
+        for _, name, item in _parts(value):
             if self._is_secret(name, item, place):
                 self._learn_setting(name, item)
             else:
-                self._learn(item, _inside(name, place), depth - (place in _IN_A_REQUEST))
+                self._learn(item, _inside(name, place), _depth_inside(place, depth))
 
     def _learn_setting(self, name: str, value: str) -> None:
         """A key in the user's own settings is one in use, and may next turn up in plain text."""
         for key in key_shapes.secrets_in(value):
             self._know(key)
-            if key_shapes.SECRET_NAME.search(name) and not self._wary:
+            if key_shapes.SECRET_NAME.search(name) and not self._is_foreign_traffic:
                 remember(key)
 
     def _is_secret(self, name: str, item: Any, place: _Place) -> bool:
         if place not in _IN_A_REQUEST or not isinstance(item, str) or item in ("", BLANK):
             return False
         if key_shapes.SECRET_NAME.search(name):
-            return place != "content" or self._wary
+            return place != "content" or self._is_foreign_traffic
         if place == "headers":
             return bool(key_shapes.SECRET_HEADER.search(name)) or key_shapes.is_opaque(item)
-        return (
-            place == "settings" and bool(key_shapes.MAYBE_SECRET_NAME.search(name)) and key_shapes.could_be_a_key(item)
-        )
+        if place == "settings" and key_shapes.MAYBE_SECRET_NAME.search(name):
+            return key_shapes.could_be_a_key(item)
+        return False
 
     def _copy(self, value: Any, place: _Place, depth: int) -> Any:
+        """Returns the value without keys, copying only what holds one. `depth` is how many levels may follow."""
         if isinstance(value, Message):
             english = self.text(value)
             params = self._copy(value.params, "record", depth)
-            return value if english is value and params is value.params else Message(english, value.code, params)
+            is_unchanged = english is value and params is value.params
+            return value if is_unchanged else Message(english, value.code, params)
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, Run):
@@ -166,9 +190,12 @@ class Scrubber:
     def _with_clean_parts(self, value: Any, place: _Place, depth: int) -> Any:
         changes = {}
         for at, name, item in _parts(value):
-            secret = self._is_secret(name, item, place)
-            clean = BLANK if secret else self._copy(item, _inside(name, place), depth - (place in _IN_A_REQUEST))
-            if clean is not item or (isinstance(value, dict) and self.text(name) is not name):
+            if self._is_secret(name, item, place):
+                clean = BLANK
+            else:
+                clean = self._copy(item, _inside(name, place), _depth_inside(place, depth))
+            name_holds_a_key = isinstance(value, dict) and self.text(name) is not name
+            if clean is not item or name_holds_a_key:
                 changes[at] = clean
         if not changes:
             return value
@@ -186,19 +213,24 @@ class Scrubber:
         return clean
 
     def _without_keys_in_replies(self, run: Run) -> Run:
-        """Findings, seams and timings are spans over these texts, so their lengths must stay."""
+        """Blanks the replies and keeps their lengths, since findings, seams and timings are spans over them."""
         texts = self._across(run.rounds, "text")
         thoughts = self._across(run.rounds, "reasoning")
         rounds = []
         for round_, text, reasoning in zip(run.rounds, texts, thoughts, strict=True):
             changes = self._reply_changes(round_, text=text, reasoning=reasoning, prefill=round_.prefill)
-            # The body and the tokens spell the key in pieces, which no search would find.
-            pieces = {"raw": "", "tokens": [], "token_ids": []}
-            rounds.append(round_.model_copy(update=changes | pieces) if changes else round_)
+            if changes:
+                # The body and the tokens spell the key in pieces, which no search would find.
+                rounds.append(round_.model_copy(update=changes | {"raw": "", "tokens": [], "token_ids": []}))
+            else:
+                rounds.append(round_)
         changes = self._reply_changes(run, text=run.text, reasoning=run.reasoning)
-        return run.model_copy(update=changes | {"rounds": rounds}) if changes or rounds != run.rounds else run
+        if not changes and rounds == run.rounds:
+            return run
+        return run.model_copy(update=changes | {"rounds": rounds})
 
     def _reply_changes(self, holder: Run | Round, **texts: str) -> dict[str, Any]:
+        """Returns the new values of those fields that blanking changes, among the texts given and the calls."""
         calls = [
             call.model_copy(update={"arguments": self.text(call.arguments, same_length=True)})
             for call in holder.tool_calls
@@ -207,23 +239,29 @@ class Scrubber:
         return {name: value for name, value in clean.items() if value != getattr(holder, name)}
 
     def _across(self, rounds: list[Round], channel: str) -> Iterator[str]:
-        """A cut can fall inside a key, so a continuation is read together with what it continues."""
-        pieces = [("" if round_.kind == "continue" else "\n", getattr(round_, channel)) for round_ in rounds]
-        whole = self.text("".join(gap + text for gap, text in pieces), same_length=True)
-        at = 0
-        for gap, text in pieces:
-            yield whole[at + len(gap) : (at := at + len(gap + text))]
+        """Yields each round's blanked channel. A cut can fall inside a key, so continued texts are read as one."""
+        gaps = ["" if round_.kind == "continue" else "\n" for round_ in rounds]
+        texts = [getattr(round_, channel) for round_ in rounds]
+        joined = "".join(gap + text for gap, text in zip(gaps, texts, strict=True))
+        clean = self.text(joined, same_length=True)
+        end = 0
+        for gap, text in zip(gaps, texts, strict=True):
+            start = end + len(gap)
+            end = start + len(text)
+            yield clean[start:end]
 
 
-def _parts(value: Any) -> list[tuple[Any, str, Any]]:
-    """For each part of a value that can hold text: where it is, the name that it goes by, and the part."""
-    parts: Iterable[tuple[Any, str, Any]]
+def _parts(value: Any) -> list[_Part]:
+    """Returns the parts of a value that can hold text."""
+    parts: Iterable[_Part]
     match value:
         case {"name": str(name), "value": str(item)} if len(value) == 2:
+            # A HAR file writes a header so.
             parts = ("name", "", name), ("value", name, item)
         case dict():
             return [(name, name if isinstance(name, str) else "", item) for name, item in value.items()]
         case [str(name), str(item)] if key_shapes.SECRET_NAME.search(name):
+            # Some logs write a header as a pair.
             parts = (0, "", name), (1, name, item)
         case list():
             parts = ((at, "", item) for at, item in enumerate(value))
@@ -231,13 +269,21 @@ def _parts(value: Any) -> list[tuple[Any, str, Any]]:
             parts = ((name, name, item) for name, item in vars(value).items() if name not in _PIECES)
         case _:
             return []
-    return [part for part in parts if part[2] and not isinstance(part[2], int | float)]
+    return [(at, name, item) for at, name, item in parts if item and not isinstance(item, int | float)]
+
+
+def _depth_inside(place: _Place, depth: int) -> int:
+    """Returns how many levels may follow inside a part. Only those of a request count against the limit."""
+    return depth - 1 if place in _IN_A_REQUEST else depth
 
 
 def _inside(name: str, place: _Place) -> _Place:
+    """Returns the place of what a field holds. Its name may be a dotted path, such as `backend.extra`."""
     match place:
-        case "record":
-            return "settings" if name.rpartition(".")[2] in _SETTINGS else "answer" if name in _ANSWERS else place
+        case "record" if name.rpartition(".")[2] in _SETTINGS:
+            return "settings"
+        case "record" if name in _ANSWERS:
+            return "answer"
         case "settings" if name.lower().endswith(("headers", "cookies")):
             return "headers"
         case "settings" | "headers" if name in _CONTENT:

@@ -1,4 +1,4 @@
-"""What is said to users: a code with parameters, worded by one catalogue for each language.
+"""This package holds what is said to users: a code with parameters, worded by one catalogue for each language.
 
 The code `area.key` is the entry `key` of `LANGUAGE/area.toml`. An entry is a `str.format` text with four more specs:
 `{count:# call|# calls}` chooses by a number, `{problem:clause}` fits a sentence inside another, `{step:sentence}`

@@ -1,4 +1,4 @@
-"""Reads a language's entries, and fills them in."""
+"""This module reads the entries of a language from its TOML files, and fills their slots in."""
 
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ LANGUAGES: tuple[Language, ...] = get_args(Language)
 
 
 def entry(code: str, language: Language) -> str:
-    """Raises KeyError for a code that the language lacks."""
+    """Returns the wording of a code, with its slots. Raises KeyError for a code that the language lacks."""
     return catalogue(language)[code]
 
 
@@ -32,7 +32,7 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 
 class Filler(Formatter):
-    """Fills an entry's slots by the punctuation of its language."""
+    """A filler fills an entry's slots by the punctuation of its language."""
 
     def __init__(self, language: Language) -> None:
         self._language = language
@@ -41,8 +41,9 @@ class Filler(Formatter):
         if isinstance(value, list | tuple):
             return self._mark(format_spec or "commas").join(map(str, value))
         if "|" in format_spec:
-            one, many = format_spec.split("|")
-            return (one if value == 1 else many).replace("#", f"{value:,}")
+            singular, plural = format_spec.split("|")
+            wording = singular if value == 1 else plural
+            return wording.replace("#", f"{value:,}")
         if format_spec == "clause":
             return self._clause(value)
         if format_spec == "sentence":
@@ -52,7 +53,9 @@ class Filler(Formatter):
 
     def _clause(self, sentence: str) -> str:
         clause = " ".join(sentence.split()).rstrip(".。")
-        starts_with_a_word = clause[1:2].islower() or clause[1:2] == " "
+        # "The" and "A" lose their capital, and "JSON" keeps it.
+        second_character = clause[1:2]
+        starts_with_a_word = second_character.islower() or second_character == " "
         return clause[0].lower() + clause[1:] if starts_with_a_word else clause
 
     def _mark(self, name: str) -> str:

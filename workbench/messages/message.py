@@ -1,4 +1,4 @@
-"""A message as a value, and the language in which it is shown."""
+"""This module makes messages, which are English strings that can later be shown in the user's language."""
 
 import os
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ _SPOKEN: ContextVar[Language | None] = ContextVar("language", default=None)
 
 
 class Message(str):
-    """English text that remembers its code and parameters. Logic reads `code`; `shown` gives the user's language.
+    """A message is English that remembers its code and parameters. Logic reads `code`, and `shown` translates it.
 
     Concatenating or slicing one gives a plain string, so nest it as a parameter of another message instead.
     """
@@ -36,12 +36,13 @@ class Message(str):
 
 
 def say(code: str, /, **params: Any) -> Message:
-    """A parameter is a text, a number, another message, or a list of these."""
-    return Message(Filler("en").vformat(entry(code, "en"), (), params), code, params)
+    """Returns the message of a code. A parameter is a text, a number, another message, or a list of these."""
+    english = Filler("en").vformat(entry(code, "en"), (), params)
+    return Message(english, code, params)
 
 
 def shown(text: str, wanted: Language | None = None) -> str:
-    """A message in the language being spoken. Any other text, such as a model's, stays as it is."""
+    """Returns a message in the language being spoken. Any other text, such as a model's, stays as it is."""
     wanted = wanted or language()
     if not isinstance(text, Message) or wanted == "en":
         return text
@@ -59,8 +60,11 @@ def _shown_parameter(value: Any, wanted: Language) -> Any:
 
 
 def language() -> Language:
-    """The one set by `speaking`, else by WORKBENCH_LANGUAGE."""
-    return _SPOKEN.get() or ("zh" if os.environ.get("WORKBENCH_LANGUAGE", "").lower().startswith("zh") else "en")
+    """Returns the language that `speaking` set, or else that of WORKBENCH_LANGUAGE."""
+    if spoken := _SPOKEN.get():
+        return spoken
+    configured = os.environ.get("WORKBENCH_LANGUAGE", "").lower()
+    return "zh" if configured.startswith("zh") else "en"
 
 
 @contextmanager

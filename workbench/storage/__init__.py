@@ -1,1 +1,1 @@
-"""What is kept between runs: the history, preset files, and their migrations."""
+"""This package holds what is kept between runs: the history, preset files, and their migrations."""

@@ -1,4 +1,4 @@
-"""Opening a SQLite file that several processes share, and that survives a kill."""
+"""This module opens the SQLite files of the history and the journal, which processes share and a kill leaves whole."""
 
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -13,16 +13,16 @@ from workbench.messages import say
 from workbench.types.errors import WorkbenchError
 
 Step = str | Callable[[sqlite3.Connection], None]
-"""SQL statements, or a function, that lead from one version of a database to the next."""
+"""A step is SQL or a function, and leads from one version of a database to the next."""
 
 _BUSY_SECONDS = 30
 
 
 @contextmanager
 def connected(path: Path, migrations: Sequence[Step]) -> Iterator[sqlite3.Connection]:
-    """The first migration creates the tables. A file of a later version is refused untouched.
+    """Opens a database and brings it up to date. A file of a later version is refused untouched.
 
-    Each statement commits by itself, outside `writing`.
+    The first migration creates the tables. Each statement commits by itself, outside `writing`.
     """
     try:
         privacy.make_folder(path.parent)
@@ -30,9 +30,10 @@ def connected(path: Path, migrations: Sequence[Step]) -> Iterator[sqlite3.Connec
         with closing(sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)) as db:
             # SQLite gives its -wal and -shm files the mode of this one.
             privacy.close_to_others(path.resolve())
-            if (found := _version(db)) > len(migrations):
+            version = _version(db)
+            if version > len(migrations):
                 raise WorkbenchError(say("storage.newer_database", path=str(path)))
-            if found < len(migrations):
+            if version < len(migrations):
                 # SQLite does not wait its turn to change the journal mode.
                 with privacy.lock(Path(f"{path}.lock")):
                     _migrate(db, migrations)
@@ -43,13 +44,13 @@ def connected(path: Path, migrations: Sequence[Step]) -> Iterator[sqlite3.Connec
 
 
 def storable(model: BaseModel) -> str:
-    """As JSON for a row, without keys."""
+    """Returns a model as JSON for a row, without keys."""
     return scrubbed(model).model_dump_json()
 
 
 @contextmanager
 def writing(db: sqlite3.Connection) -> Iterator[None]:
-    """All or nothing."""
+    """Commits all the statements of the block, or none."""
     db.execute("BEGIN IMMEDIATE")
     with db:
         yield
@@ -61,8 +62,11 @@ def _migrate(db: sqlite3.Connection, migrations: Sequence[Step]) -> None:
     while (version := _version(db)) < len(migrations):
         step = migrations[version]
         with db:
-            db.executescript(f"BEGIN IMMEDIATE; {step if isinstance(step, str) else ''}")
-            if callable(step):
+            if isinstance(step, str):
+                # A script commits what came before it, so it must begin its own transaction.
+                db.executescript(f"BEGIN IMMEDIATE; {step}")
+            else:
+                db.execute("BEGIN IMMEDIATE")
                 step(db)
             db.execute(f"PRAGMA user_version = {version + 1}")
 

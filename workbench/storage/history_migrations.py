@@ -1,7 +1,6 @@
-"""The versions of the history's database, in order. A step that was released is never changed."""
+"""This module lists the steps from each version of the history to the next. A released step is never changed."""
 
 import sqlite3
-from contextlib import suppress
 
 from workbench.host.scrubber import Scrubber
 from workbench.storage.database import Step
@@ -35,14 +34,19 @@ def _take_keys_out(db: sqlite3.Connection) -> None:
     for (number,) in db.execute("SELECT run FROM records").fetchall():
         (record,) = db.execute("SELECT record FROM records WHERE run = ?", (number,)).fetchone()
         scrubber = Scrubber()
-        with suppress(InputError):
-            if (clean := scrubber.scrubbed(run := Run.read(record))) is not run:
-                db.create_function("clean", 1, scrubber.text)
-                db.execute("UPDATE records SET record = ? WHERE run = ?", (clean.model_dump_json(), number))
-                columns = "verdict = clean(verdict), input = clean(input), model = clean(model)"
-                db.execute(f"UPDATE runs SET {columns} WHERE number = ?", (number,))
-                db.execute("UPDATE tags SET tag = clean(tag) WHERE run = ?", (number,))
-                db.execute("UPDATE words SET text = clean(text) WHERE rowid = ?", (number,))
+        try:
+            run = Run.read(record)
+        except InputError:
+            continue
+        clean = scrubber.scrubbed(run)
+        if clean is run:
+            continue
+        db.create_function("clean", 1, scrubber.text)
+        db.execute("UPDATE records SET record = ? WHERE run = ?", (clean.model_dump_json(), number))
+        columns = "verdict = clean(verdict), input = clean(input), model = clean(model)"
+        db.execute(f"UPDATE runs SET {columns} WHERE number = ?", (number,))
+        db.execute("UPDATE tags SET tag = clean(tag) WHERE run = ?", (number,))
+        db.execute("UPDATE words SET text = clean(text) WHERE rowid = ?", (number,))
 
 
 def _tell_failed_repairs_apart(db: sqlite3.Connection) -> None:

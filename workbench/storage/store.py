@@ -1,4 +1,4 @@
-"""Every run, in one SQLite file that the page, the proxy and the command line can share."""
+"""This module keeps the history: every run, in one SQLite file that the page, the proxy and the commands share."""
 
 import json
 import os
@@ -26,11 +26,13 @@ from workbench.types.vocabulary import RepairResult
 MAX_RECORD_BYTES = 256 * 2**20
 
 _SEARCHED_CHARS = 20_000
-_RARE = 2000
+_MOST_COUNTED = 2000
+"""To find the rarest tag of a filter, no tag's runs are counted further."""
+_TRIGRAM_CHARS = 3
 
 
 class Summary(NamedTuple):
-    """What lists and charts need of a run."""
+    """A summary holds what lists and charts need of a run."""
 
     id: str
     created: str
@@ -39,7 +41,7 @@ class Summary(NamedTuple):
     preset: str
     outcome: str
     cause: str
-    """Of the first cut, else of the last ending."""
+    """This is the cause of the first cut, or else of the last ending."""
     cut: bool
     leaked: bool
     degraded: bool
@@ -62,23 +64,25 @@ class Summary(NamedTuple):
     @classmethod
     def of(cls, run: Run) -> Self:
         delivery = run.delivery or Delivery()
+        last_cause = run.rounds[-1].ending.cause if run.rounds else "cancelled"
+        continuations = [round_ for round_ in run.rounds if round_.kind == "continue"]
         return cls(
-            run.id,
-            run.created.astimezone(UTC).isoformat(timespec="seconds"),
-            run.source,
-            run.model.label,
-            run.preset.name if run.preset else "",
-            run.outcome,
-            first_cut(run) or (run.rounds[-1].ending.cause if run.rounds else "cancelled"),
-            was_cut(run),
-            has_leak(run),
-            run.degraded,
-            sum(placed.round.usage.completion_tokens or 0 for placed in answer_rounds(run.rounds)),
-            sum(round_.usage.prompt_tokens or 0 for round_ in run.rounds if round_.kind == "continue"),
-            run.verdict,
-            run.asked[:200],
-            run.experiment,
-            "failed" if delivery.failed else " ".join(delivery.repairs),
+            id=run.id,
+            created=run.created.astimezone(UTC).isoformat(timespec="seconds"),
+            source=run.source,
+            model=run.model.label,
+            preset=run.preset.name if run.preset else "",
+            outcome=run.outcome,
+            cause=first_cut(run) or last_cause,
+            cut=was_cut(run),
+            leaked=has_leak(run),
+            degraded=run.degraded,
+            length=sum(placed.round.usage.completion_tokens or 0 for placed in answer_rounds(run.rounds)),
+            resent=sum(round_.usage.prompt_tokens or 0 for round_ in continuations),
+            verdict=run.verdict,
+            input=run.asked[:200],
+            experiment=run.experiment,
+            repairs="failed" if delivery.failed else " ".join(delivery.repairs),
         )
 
 
@@ -144,7 +148,8 @@ class Store:
             return _find(db, run_id)
 
     def get(self, run_id: str) -> Run:
-        if not (run := self.find(run_id)):
+        run = self.find(run_id)
+        if not run:
             raise InputError(about("run", say("storage.no_such_run", id=run_id)))
         return run
 
@@ -159,30 +164,36 @@ class Store:
             return [_listed(*row) for row in _select(db, f"said, {_COLUMNS}", wanted, limit, offset)]
 
     def records(self, wanted: Filter = EVERY_RUN, limit: int = -1) -> Iterator[str]:
-        """As JSON, one at a time."""
+        """Yields the matching runs as JSON."""
         with self._open() as db:
             column = "(SELECT record FROM records WHERE records.run = number)"
             yield from (row[0] for row in _select(db, column, wanted, limit, 0))
 
     def values(self, field: str, most: int = 200) -> list[str]:
-        """What a field of `Filter` can be set to. It jumps from one value to the next, so its cost is theirs."""
-        found = [f"{field}:"]
-        query = "SELECT min(tag) FROM tags WHERE tag > ? AND tag < ?"
+        """Returns what a field of `Filter` can be set to. It jumps from value to value, and so skips their runs."""
+        prefix = f"{field}:"
+        past_the_last = f"{field};"  # A semicolon sorts right after a colon.
+        next_tag = "SELECT min(tag) FROM tags WHERE tag > ? AND tag < ?"
+        values: list[str] = []
+        tag = prefix
         with self._open() as db:
-            while len(found) <= most and (tag := db.execute(query, (found[-1], f"{field};")).fetchone()[0]):
-                found.append(tag)
-        return [tag.partition(":")[2] for tag in found[1:]]
+            while len(values) < most:
+                (tag,) = db.execute(next_tag, (tag, past_the_last)).fetchone()
+                if not tag:
+                    break
+                values.append(tag.removeprefix(prefix))
+        return values
 
     def _open(self) -> AbstractContextManager[sqlite3.Connection]:
         return database.connected(self.path, MIGRATIONS)
 
 
 def load_run(source: str) -> Run:
-    """The run in this record file, or the stored run with this id."""
+    """Returns the run in this record file, or the stored run with this id."""
     path = Path(source).expanduser()
     if path.suffix.lower() != ".json" and not os.path.isfile(path):  # noqa: PTH113 - it takes any text
         return Store().get(source)
-    text = read_text(path, MAX_RECORD_BYTES)
+    text = read_text(path, MAX_RECORD_BYTES, "strict")
     try:
         return Run.read(text)
     except InputError as error:
@@ -190,13 +201,15 @@ def load_run(source: str) -> Run:
 
 
 def _listed(said: str, *columns: Any) -> Summary:
+    """Returns the summary in a row. `said` is the column with the code of its verdict."""
     summary = Summary(*columns)
     worded = _Verdict.model_validate({"verdict": summary.verdict, "said": json.loads(said)})
     return summary._replace(verdict=worded.verdict)
 
 
 def _tags(run: Run, summary: Summary) -> set[str]:
-    own = Filter(
+    """Returns the tags under which a filter finds the run."""
+    single_tags = Filter(
         outcome=run.outcome,
         model=summary.model,
         preset=summary.preset,
@@ -207,21 +220,30 @@ def _tags(run: Run, summary: Summary) -> set[str]:
         repair_failed=summary.repair_result == "failed",
     ).tags()
     causes = {f"cause:{round_.ending.cause}" for round_ in run.rounds}
-    return {*own, *causes, *(f"finding:{code}" for code in all_codes(run))}
+    findings = {f"finding:{code}" for code in all_codes(run)}
+    return {*single_tags, *causes, *findings}
 
 
 def _is_traffic(run: Run) -> bool:
-    """A call that is stored however it ended. A ticket is here only because it went wrong."""
-    if run.source == "import" and not (run.capture and run.capture.from_log):
+    """Traffic is the calls that are stored however they ended. A ticket is here only because it went wrong."""
+    is_from_a_log = run.capture is not None and run.capture.from_log
+    if run.source == "import" and not is_from_a_log:
         return False
     return not run.experiment and run.source != "replay"
 
 
 def _searched(run: Run) -> str:
+    """Returns the text in which a search looks for the run."""
     calls = " ".join(f"{call.name} {call.arguments}" for call in run.tool_calls)
-    half = _SEARCHED_CHARS // 2
     texts = (run.id, run.verdict, run.asked, run.text, calls)
-    return "\n".join(text if len(text) <= _SEARCHED_CHARS else f"{text[:half]}\n{text[-half:]}" for text in texts)
+    return "\n".join(map(_start_and_end, texts))
+
+
+def _start_and_end(text: str) -> str:
+    if len(text) <= _SEARCHED_CHARS:
+        return text
+    half = _SEARCHED_CHARS // 2
+    return f"{text[:half]}\n{text[-half:]}"
 
 
 def _find(db: sqlite3.Connection, run_id: str) -> Run | None:
@@ -248,11 +270,12 @@ def _remove(db: sqlite3.Connection, run_id: str) -> bool:
 
 def _select(db: sqlite3.Connection, columns: str, wanted: Filter, limit: int, offset: int) -> sqlite3.Cursor:
     """Walks the shortest index that applies from its newest end, and stops at the limit."""
-    count = f"SELECT count(*) FROM (SELECT 1 FROM tags WHERE tag = ? LIMIT {_RARE})"
+    count = f"SELECT count(*) FROM (SELECT 1 FROM tags WHERE tag = ? LIMIT {_MOST_COUNTED})"
     tags = sorted(wanted.tags(), key=lambda tag: db.execute(count, (tag,)).fetchone()[0])
     words = wanted.search.replace("\0", " ").split()
     # A trigram index cannot find fewer than three characters, and many Chinese words have two.
-    indexed = " ".join('"' + word.replace('"', '""') + '"' for word in words if len(word) >= 3)
+    short_words = [word for word in words if len(word) < _TRIGRAM_CHARS]
+    indexed = " ".join(_quoted(word) for word in words if len(word) >= _TRIGRAM_CHARS)
     if indexed:
         source = "words CROSS JOIN runs ON number = words.rowid"
         order = "words.rowid"
@@ -267,7 +290,14 @@ def _select(db: sqlite3.Connection, columns: str, wanted: Filter, limit: int, of
         tests = []
     tests += [("EXISTS (SELECT 1 FROM tags AS t WHERE t.tag = ? AND t.run = number)", tag) for tag in tags]
     holds = "EXISTS (SELECT 1 FROM words AS w WHERE w.rowid = number AND instr(lower(w.text), lower(?)))"
-    tests += [(holds, word) for word in words if len(word) < 3]
+    tests += [(holds, word) for word in short_words]
     where = " AND ".join(test for test, _ in tests) or "1"
     query = f"SELECT {columns} FROM {source} WHERE {where} ORDER BY {order} DESC LIMIT ? OFFSET ?"
-    return db.execute(query, (*(value for _, value in tests), limit, offset))
+    parameters = [value for _, value in tests]
+    return db.execute(query, (*parameters, limit, offset))
+
+
+def _quoted(word: str) -> str:
+    """Quotes a word, so that SQLite's search takes none of its characters for an operator."""
+    escaped = word.replace('"', '""')
+    return f'"{escaped}"'

@@ -1,1 +1,1 @@
-"""The values that every layer shares: presets, records, schemas and errors."""
+"""This package holds the values that every layer shares: presets, records, schemas and errors."""

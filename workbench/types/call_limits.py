@@ -1,4 +1,4 @@
-"""Which calls a request allows, besides its list of tools."""
+"""This module describes which calls a request allows, besides its list of tools."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class CallLimits:
     names: frozenset[str] | None = None
-    """The tools that `tool_choice` leaves. None where it leaves all."""
+    """These are the tools that `tool_choice` leaves. It is None where that leaves all."""
     required: bool = False
     one_only: bool = False
 

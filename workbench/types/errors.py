@@ -1,4 +1,6 @@
-"""The errors that reach users as one line, without a traceback."""
+"""This module defines the errors that reach users as one line, without a traceback, and words their messages."""
+
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -20,6 +22,14 @@ _COMPLAINTS = {
     "fields.below": ("less_than",),
     "fields.at_most": ("less_than_equal",),
 }
+"""Each message's code stands for these types of pydantic's errors."""
+_CODE_OF_COMPLAINT = {kind: code for code, kinds in _COMPLAINTS.items() for kind in kinds}
+
+
+class Complaint(NamedTuple):
+    subject: str
+    """The field, option or file to mend. It is empty if the message names none."""
+    problem: str
 
 
 class WorkbenchError(Exception):
@@ -28,7 +38,8 @@ class WorkbenchError(Exception):
     @property
     def code(self) -> str:
         """The code of what is wrong, whichever field or file it is about."""
-        return problem.code if isinstance(problem := innermost(str(self))[1], Message) else ""
+        problem = innermost(str(self)).problem
+        return problem.code if isinstance(problem, Message) else ""
 
 
 class InputError(WorkbenchError):
@@ -37,30 +48,30 @@ class InputError(WorkbenchError):
     @property
     def field(self) -> str:
         """The field, option or file to mend, if the message names one."""
-        return innermost(str(self))[0]
+        return innermost(str(self)).subject
 
 
 def about(subject: object, problem: str) -> Message:
-    """A problem with a field, an option or a file, as `subject: problem`."""
+    """Words a problem with a field, an option or a file, as `subject: problem`."""
     return say("common.about", subject=str(subject), problem=problem)
 
 
-def innermost(message: str) -> tuple[str, str]:
-    """The last subject and the problem of a message that `about` made, also where several are nested."""
+def innermost(message: str) -> Complaint:
+    """Returns the last subject and the problem of a message that `about` made, also where several are nested."""
     subject = ""
     while isinstance(message, Message) and message.code == "common.about":
         subject = message.params["subject"]
         message = message.params["problem"]
-    return subject, message
+    return Complaint(subject, message)
 
 
 def name_the_field(error: ValidationError) -> str:
-    """Pydantic's first complaint, as one line that starts with the field's dotted path."""
+    """Returns pydantic's first complaint, as one line that starts with the field's dotted path."""
     first = error.errors()[0]
     path = ".".join(str(part) for part in first["loc"] if part != "[key]")
     context = first.get("ctx", {})
     if "expected" in context:
         context["expected"] = context["expected"].replace(" or ", ", ")
-    code = next((code for code, kinds in _COMPLAINTS.items() if first["type"] in kinds), None)
+    code = _CODE_OF_COMPLAINT.get(first["type"])
     problem = say(code, **context) if code else str(context.get("error", first["msg"]))
     return about(path, problem) if path else problem

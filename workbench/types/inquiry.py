@@ -1,4 +1,4 @@
-"""What a search for a run's cause found. It is stored with that run, so it can never be shown beside another."""
+"""This module describes what a search for a run's cause found. That is stored with the run, and shown only there."""
 
 from datetime import datetime
 from typing import Literal
@@ -15,7 +15,7 @@ TrialResult = Literal["removes", "moves", "stays", "untested", "unfinished", "sk
 
 
 class TrialSummary(ModelWithMessages):
-    """One change to the request, and what came of it."""
+    """A trial is one change to the request, and what came of it."""
 
     suspect: str
     """`unchanged`, `cap`, `window`, `stop`, `streaming`, `tool_parser` or `history`."""
@@ -27,12 +27,12 @@ class TrialSummary(ModelWithMessages):
 
     @property
     def name(self) -> str:
-        """The suspect. The request that a search starts from is `as_given` where the user had changed it."""
+        """The name is the suspect's, or `as_given` for a starting request that the user had changed."""
         return "as_given" if self.suspect == "unchanged" and self.change else self.suspect
 
 
 class ProvenStop(BaseModel):
-    """A stop string without which the reply went on."""
+    """A stop string is proven when the reply went on without it."""
 
     text: str
     certain: bool

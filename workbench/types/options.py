@@ -1,4 +1,4 @@
-"""The options that override a preset wherever a model runs."""
+"""This module lays options over a preset. The library and every command that runs a model take the same ones."""
 
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from workbench.types.preset import Preset
 
 
 class Options(TypedDict, total=False):
-    """None leaves the preset's value."""
+    """An option that is None leaves the preset's value."""
 
     model: str | Path | None
     base_url: str | None
@@ -34,15 +34,17 @@ class Options(TypedDict, total=False):
     """Any other setting, by its dotted path in the preset."""
 
 
-_SECTIONS = {
+_DECODE_OPTIONS = ("max_tokens", "temperature", "seed", "stop")
+_OPTIONS_OF_TABLE = {
     "backend": ("model", "base_url", "profile", "api_key_env", "context", "threads", "gpu_layers", "lora"),
-    "decode": ("max_tokens", "temperature", "seed", "stop"),
+    "decode.chat": _DECODE_OPTIONS,
+    "decode.tool": _DECODE_OPTIONS,
     "recovery": ("max_rounds", "retries"),
 }
 
 
 def typed(text: str) -> Any:
-    """A value as TOML reads it, and plain text where it is not TOML."""
+    """Returns a value as TOML reads it, or plain text where it is not TOML."""
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
@@ -50,28 +52,48 @@ def typed(text: str) -> Any:
 
 
 def with_options(preset: Preset, options: Options) -> Preset:
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    """Returns a copy of the preset with the options laid over it. Raises InputError."""
+    given = _given(options)
+    settings = dict(given.get("settings", {}))
+    with_settings = preset.edited(settings)
+    changes = _by_dotted_path(given, has_tool_profile=with_settings.decode.tool is not None)
+    edited = with_settings.edited(changes)
+    presets_url = preset.backend.base_url
+    if presets_url and _server_of(edited.backend.base_url) != _server_of(presets_url):
+        # The preset's key and profile were given for its own server.
+        without_them = {"backend.api_key_env": "", "backend.profile": "auto"}
+        edited = preset.edited(without_them | settings).edited(changes)
+    return edited.with_variables(given.get("variables", {}))
+
+
+def _given(options: Options) -> dict[str, Any]:
+    """Returns the options that are set, in the types that a preset takes."""
     if unknown := options.keys() - Options.__annotations__.keys():
         raise InputError(about(min(unknown), say("presets.no_such_option")))
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if isinstance(given.get("stop"), str):
         given["stop"] = [given["stop"]]
     if "lora" in given:
         given["lora"] = str(given["lora"])
     if "model" in given:
-        given["model"] = str(given["model"])
-        if given["model"].lower().endswith(".gguf") and Path(given["model"]).expanduser().is_file():
+        model = str(given["model"])
+        given["model"] = model
+        is_a_local_file = model.lower().endswith(".gguf") and Path(model).expanduser().is_file()
+        if is_a_local_file:
             given.setdefault("base_url", "")
-    settings = dict(given.get("settings", {}))
-    decode_profiles = ["decode.chat", "decode.tool"] if preset.edited(settings).decode.tool else ["decode.chat"]
-    changes = {
-        f"{table}.{name}": given[name]
-        for section, names in _SECTIONS.items()
-        for table in (decode_profiles if section == "decode" else [section])
-        for name in names
-        if name in given
-    }
-    edited = preset.edited(settings).edited(changes)
-    if preset.backend.base_url and urlsplit(edited.backend.base_url)[:2] != urlsplit(preset.backend.base_url)[:2]:
-        # The preset's key and profile were given for its own server.
-        edited = preset.edited({"backend.api_key_env": "", "backend.profile": "auto"} | settings).edited(changes)
-    return edited.with_variables(given.get("variables", {}))
+    return given
+
+
+def _by_dotted_path(given: Mapping[str, Any], *, has_tool_profile: bool) -> dict[str, Any]:
+    """Returns the settings that the options change. An option for decoding changes each profile that exists."""
+    changes: dict[str, Any] = {}
+    for table, names in _OPTIONS_OF_TABLE.items():
+        if table == "decode.tool" and not has_tool_profile:
+            continue
+        changes |= {f"{table}.{name}": given[name] for name in names if name in given}
+    return changes
+
+
+def _server_of(url: str) -> tuple[str, str]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.netloc

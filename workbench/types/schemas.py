@@ -1,4 +1,7 @@
-"""JSON Schemas and tool definitions: reading them, and checking that they are sound."""
+"""This module reads JSON Schemas and tool definitions, and checks that they are sound.
+
+The user's own are refused when they are not. Those in a captured request are made readable instead.
+"""
 
 import json
 import re
@@ -14,9 +17,9 @@ from workbench.messages import say
 Json = dict[str, Any]
 
 TABLES = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies")
-"""The keywords that hold schemas under names of the user's choosing."""
+"""These keywords hold schemas under names of the user's choosing."""
 LEFT_OUT = "x-unchecked"
-"""Where `readable_schema` lists the parts that it took out."""
+"""Under this key, `readable_schema` lists the parts that it took out."""
 
 _MESSAGE_CHARS = 200
 
@@ -28,7 +31,7 @@ class _Unsound(NamedTuple):
 
 
 def read_json(text: str) -> Any:
-    """Parse JSON that a user typed. Raises ValueError with the place of the fault."""
+    """Parses JSON that a user typed. Raises ValueError with the place of the fault."""
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -38,17 +41,17 @@ def read_json(text: str) -> Any:
 
 
 def editable(value: object) -> str:
-    """JSON as a preset holds it: indented, and empty for none."""
+    """Returns JSON as a preset holds it: indented, and empty for none."""
     return json.dumps(value, indent=2, ensure_ascii=False) if value else ""
 
 
 def terminal_safe(json_text: str) -> str:
-    """JSON leaves DEL, the C1 controls and two line separators as they are, which a terminal or a reader would obey."""
+    """Escapes what JSON leaves and a terminal or a reader would obey: DEL, the C1 controls and two line separators."""
     return re.sub(r"[\x7f-\x9f\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", json_text)
 
 
 def checked_schema(schema: Any) -> Json:
-    """The schema itself, if it is one. Raises ValueError otherwise. Patterns are judged when they are used."""
+    """Returns the schema if it is sound, and raises ValueError otherwise. Patterns are judged when they are used."""
     if not isinstance(schema, dict):
         raise ValueError(say("schemas.not_an_object"))
     try:
@@ -61,31 +64,42 @@ def checked_schema(schema: Any) -> Json:
 
 
 def readable_schema(schema: Any) -> Json:
-    """Somebody else's schema, which cannot be refused. Its unsound parts are taken out, and listed in it."""
+    """Returns somebody else's schema, which cannot be refused. Its unsound parts are taken out, and listed in it."""
     try:
-        text = json.dumps(schema)
-        readable = json.loads(text)
-        left_out = []
-        while isinstance(readable, dict) and (unsound := _unsound_parts(text)):
-            left_out += [part.place for part in unsound]
-            for part in unsound:
-                _take_out(readable, part.path)
-            text, before = json.dumps(readable), text
-            readable = None if text == before else readable
+        readable = _without_unsound_parts(schema)
     except RecursionError:
         readable = None
-    if not isinstance(readable, dict):
-        return {LEFT_OUT: ["$"]}
-    return readable | {LEFT_OUT: list(dict.fromkeys(left_out))} if left_out else readable
+    return {LEFT_OUT: ["$"]} if readable is None else readable
+
+
+def _without_unsound_parts(schema: Any) -> Json | None:
+    """Returns a sound copy of the schema, or None if taking parts out cannot make one."""
+    text = json.dumps(schema)
+    copy = json.loads(text)
+    if not isinstance(copy, dict):
+        return None
+    left_out = []
+    while unsound := _unsound_parts(text):
+        for part in unsound:
+            left_out.append(part.place)
+            _take_out(copy, part.path)
+        text_before = text
+        text = json.dumps(copy)
+        if text == text_before:
+            return None
+    if left_out:
+        copy[LEFT_OUT] = list(dict.fromkeys(left_out))
+    return copy
 
 
 def checked_tools(tools: Any) -> list[Json]:
-    """Tools in OpenAI's form. A bare function definition is wrapped, and a lone tool becomes a list."""
+    """Returns tools in OpenAI's form. A bare function definition is wrapped, and a lone tool becomes a list."""
     if not isinstance(tools, list | dict):
         raise ValueError(say("schemas.not_tools"))
     checked: dict[str, Json] = {}
     for number, function in enumerate(_functions(tools), 1):
-        if not (name := function.get("name")):
+        name = function.get("name")
+        if not name:
             raise ValueError(say("schemas.nameless_tool", number=number))
         if name in checked:
             raise ValueError(say("schemas.same_name", name=name))
@@ -98,7 +112,7 @@ def checked_tools(tools: Any) -> list[Json]:
 
 
 def readable_tools(tools: Any) -> list[Json]:
-    """Somebody else's tools, which cannot be refused: each name once, with a readable schema."""
+    """Returns somebody else's tools, which cannot be refused: each name once, with a readable schema."""
     named = {function["name"]: function for function in _functions(tools) if function.get("name")}
     for function in named.values():
         if function.get("parameters"):
@@ -107,13 +121,15 @@ def readable_tools(tools: Any) -> list[Json]:
 
 
 def parameters_by_name(tools: list[Json]) -> dict[str, Json]:
-    """Each checked tool's schema for its arguments."""
+    """Returns each checked tool's schema for its arguments."""
     return {tool["function"]["name"]: tool["function"].get("parameters") or {} for tool in tools}
 
 
 def dialect_of(schema: Json) -> Any:
-    named = isinstance(schema.get("$schema"), str)
-    return validators.validator_for(schema, default=Draft202012Validator) if named else Draft202012Validator
+    """Returns the class of validator for the version of JSON Schema that the schema names, or else for 2020-12."""
+    if not isinstance(schema.get("$schema"), str):
+        return Draft202012Validator
+    return validators.validator_for(schema, default=Draft202012Validator)
 
 
 def shortened(message: str) -> str:
@@ -122,8 +138,10 @@ def shortened(message: str) -> str:
 
 
 def _functions(tools: Any) -> Iterator[Json]:
-    """A copy of each tool's function. It is empty where the tool has no name."""
-    for tool in tools if isinstance(tools, list) else [tools]:
+    """Yields a copy of each tool's function. It is empty where the tool has no name."""
+    if not isinstance(tools, list):
+        tools = [tools]
+    for tool in tools:
         function = tool.get("function", tool) if isinstance(tool, dict) else None
         if isinstance(function, dict) and isinstance(function.get("name"), str):
             yield {key: value for key, value in function.items() if key != "type"}
@@ -135,7 +153,8 @@ def _functions(tools: Any) -> Iterator[Json]:
 def _unsound_parts(schema_text: str) -> tuple[_Unsound, ...]:
     schema = json.loads(schema_text)
     dialect = dialect_of(schema)
-    errors = (best_match([error]) for error in dialect(dialect.META_SCHEMA).iter_errors(schema))
+    validator = dialect(dialect.META_SCHEMA)
+    errors = (best_match([error]) for error in validator.iter_errors(schema))
     return tuple(_Unsound(tuple(error.absolute_path), error.json_path, shortened(error.message)) for error in errors)
 
 
@@ -151,8 +170,10 @@ def _take_out(schema: Json, path: tuple[str | int, ...]) -> None:
             steps.append((holder, step, in_table))
         holder = holder[step]
         in_table = step in TABLES and not in_table
-    for holder, key, in_table in steps[-1:]:
-        if in_table:
-            holder[key] = {}
-        else:
-            del holder[key]
+    if not steps:
+        return
+    holder, key, in_table = steps[-1]
+    if in_table:
+        holder[key] = {}
+    else:
+        del holder[key]

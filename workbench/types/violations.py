@@ -1,4 +1,4 @@
-"""Checking a value against a JSON Schema, with no network and no pattern that can hang."""
+"""This module checks a value against a JSON Schema, with no network and no pattern that can hang."""
 
 import json
 import re
@@ -16,6 +16,8 @@ from workbench.types.patterns import compiled
 from workbench.types.schemas import LEFT_OUT, TABLES, Json, dialect_of, shortened
 
 _PATTERN_SECONDS = 0.5
+_HOLDING_VALUES = ("const", "enum", "default", "examples")
+"""What these keywords hold is no schema, however it looks."""
 _WORDED = (
     *("type", "enum", "const", "pattern", "minimum", "maximum"),
     *("minLength", "maxLength", "minItems", "maxItems"),
@@ -23,10 +25,11 @@ _WORDED = (
 
 
 def violations(value: Any, schema: Json) -> Iterator[Message]:
-    """How the value breaks the schema, apart from what is `unchecked`. A check that cannot end counts as broken."""
+    """Yields how the value breaks the schema, apart from what is `unchecked`. A check that cannot end is a breach."""
     try:
         text = json.dumps(schema, default=str)
-        validator = _validator(schema, value) if '"patternProperties"' in text else _kept_validator(text)
+        depends_on_the_value = '"patternProperties"' in text
+        validator = _validator(schema, value) if depends_on_the_value else _kept_validator(text)
         for error in validator.iter_errors(value):
             yield about(error.json_path, _worded(error))
     except Unresolvable as error:
@@ -38,14 +41,14 @@ def violations(value: Any, schema: Json) -> Iterator[Message]:
 
 
 def unchecked(schema: Json) -> tuple[Message, ...]:
-    """A sentence for each part of the schema that `violations` has to pass over."""
+    """Returns a sentence for each part of the schema that `violations` has to pass over."""
     return _unchecked(json.dumps(schema, default=str))
 
 
 @lru_cache(maxsize=1024)
 def _unchecked(schema_text: str) -> tuple[Message, ...]:
     schema = json.loads(schema_text)
-    patterns = list[str]()
+    patterns: list[str] = []
 
     def collected(inner: Json) -> Json:
         patterns.extend([inner.get("pattern", ""), *inner.get("patternProperties", ())])
@@ -61,15 +64,17 @@ def _unchecked(schema_text: str) -> tuple[Message, ...]:
 
 
 def _worded(error: Any) -> str:
-    """The usual faults have an entry in the catalogue, and the others keep jsonschema's words."""
+    """Words a fault. The usual ones have an entry in the catalogue, and the others keep jsonschema's words."""
     keyword = error.validator
     rule = error.validator_value
     schema = error.schema
     if keyword == "required" and isinstance(rule, list):
-        return say("schemas.broken.required", name=next(name for name in rule if error.message.startswith(repr(name))))
+        missing = next(name for name in rule if error.message.startswith(repr(name)))
+        return say("schemas.broken.required", name=missing)
     if keyword == "additionalProperties" and "patternProperties" not in schema:
         names = [name for name in error.instance if name not in schema.get("properties", {})]
-        return say("schemas.broken.additionalProperties", names=shortened(repr(names)[1:-1]))
+        listed = ", ".join(map(repr, names))
+        return say("schemas.broken.additionalProperties", names=shortened(listed))
     if keyword in _WORDED:
         return say(f"schemas.broken.{keyword}", value=shortened(repr(error.instance)), rule=shortened(repr(rule)))
     return shortened(error.message)
@@ -81,7 +86,11 @@ def _kept_validator(schema_text: str) -> Any:
 
 
 def _validator(schema: Json, value: Any) -> Any:
-    """jsonschema would match with `re`, which cannot be stopped: for `patternProperties`, and under a `$schema`."""
+    """Returns a validator for the value, all of whose patterns have a time limit.
+
+    jsonschema matches with `re`, which cannot be stopped, for `patternProperties` and under a `$schema`. So the first
+    are matched beforehand, and the second is taken out.
+    """
 
     def timed(inner: Json) -> Json:
         inner.pop("$schema", None)
@@ -91,8 +100,9 @@ def _validator(schema: Json, value: Any) -> Any:
             }
         return inner
 
+    validator_class = _with_timed_patterns(dialect_of(schema))
     # An empty registry keeps `$ref` off the network.
-    return _with_timed_patterns(dialect_of(schema))(_rewritten(schema, timed), registry=Registry())
+    return validator_class(_rewritten(schema, timed), registry=Registry())
 
 
 @cache
@@ -112,7 +122,7 @@ def _matches(pattern: str, text: str) -> bool:
 
 
 def _rewritten(schema: Any, change: Callable[[Json], Json]) -> Any:
-    """A copy in which the schema, and each one inside it, has been through `change`."""
+    """Returns a copy in which the schema, and each one inside it, has been through `change`."""
     if isinstance(schema, list):
         return [_rewritten(inner, change) for inner in schema]
     if not isinstance(schema, dict):
@@ -120,15 +130,17 @@ def _rewritten(schema: Any, change: Callable[[Json], Json]) -> Any:
     copy = {}
     for key, inner in schema.items():
         if key in TABLES and isinstance(inner, dict):
-            copy[key] = {name: _rewritten(one, change) for name, one in inner.items()}
+            copy[key] = {name: _rewritten(named_schema, change) for name, named_schema in inner.items()}
+        elif key in _HOLDING_VALUES:
+            copy[key] = inner
         else:
-            copy[key] = inner if key in ("const", "enum", "default", "examples") else _rewritten(inner, change)
+            copy[key] = _rewritten(inner, change)
     is_a_schema = isinstance(copy.get("pattern", ""), str) and isinstance(copy.get("patternProperties", {}), dict)
     return change(copy) if is_a_schema else copy
 
 
 class _Matched(str):
-    """A pattern, replaced by a plain list of those names in a value that it matches."""
+    """This stands in for a pattern, as a plain list of those names in a value that the pattern matches."""
 
     pattern: str
 
@@ -145,7 +157,11 @@ class _Matched(str):
 
 
 def _names(value: Any) -> Iterator[str]:
+    """Yields the keys of a JSON value, at every depth."""
     if isinstance(value, dict):
-        yield from value
-    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _names(inner)
+        for name, inner in value.items():
+            yield name
+            yield from _names(inner)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _names(inner)

@@ -1,4 +1,4 @@
-"""When a reply is proved to be a whole answer. Exit status 0, a passing exported test and a green badge all ask here.
+"""This module says when a reply is proved whole. Exit status 0, a passing exported test and a green badge ask here.
 
 A usable outcome says only that nothing is known against a reply. This asks for evidence in its favour.
 """
@@ -12,8 +12,14 @@ from workbench.types.findings import Code
 from workbench.types.vocabulary import USABLE, Cause, Outcome
 
 _MEANT_ENDINGS: tuple[Cause, ...] = ("complete", "stop_sequence")
-_DECLINE = re.compile(r"[<\[]\S{1,40}\s*+\[\s*+\]\s*+(\S{1,40}[>\]])?")
-"""An empty list of calls after its marker, such as `<tool_call>[]</tool_call>` or `[TOOL_CALLS] []`."""
+_DECLINE = re.compile(
+    r"""
+    [<\[] \S{1,40} \s*+  # a marker, such as <tool_call> or [TOOL_CALLS]
+    \[ \s*+ \] \s*+      # an empty list of calls
+    ( \S{1,40} [>\]] )?  # perhaps a closer, such as </tool_call>
+    """,
+    re.VERBOSE,
+)
 
 
 def is_whole(*, outcome: Outcome, codes: Collection[Code], cause: Cause, text: str, data: Any) -> bool:
