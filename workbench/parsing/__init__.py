@@ -1,1 +1,1 @@
-"""From a text to its calls and findings. No I/O."""
+"""This package turns a model's text into calls and findings. It does no I/O, and `parser.parse` is its entry."""

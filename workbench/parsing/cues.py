@@ -1,14 +1,20 @@
-"""The words by which a model announces a call, or only shows one. A new language is one more entry in each row."""
+"""This module lists the words by which a model announces a call or only shows one, and `intent` weighs them.
+
+Each row has a text for each language, and each line of a text holds alternatives. A new language is one more text in
+each row.
+"""
 
 import re
 
 
 def _any_of(*languages: str) -> re.Pattern[str]:
+    """Returns a pattern that matches any line of these texts, in any case. A space in them is a real space."""
     lines = (line.strip() for language in languages for line in language.strip().splitlines())
     return re.compile("|".join(lines), re.IGNORECASE)
 
 
-# Says outright that what follows is shown, not done. It holds for the sentences after it too.
+# These say outright that what follows is shown, not done. That holds for the sentences after them too.
+# "For example,", "Here is a sample", "I will not run it".
 SHOWN = _any_of(
     r"""
     ^\W*(?:for (?:example|instance)|e\.g\b|examples?\b|sample\W*$|usage\W*$|suppose|imagine|pretend|let's say|say you)
@@ -34,7 +40,7 @@ CONDITION = _any_of(
     r"^\W*(?:如果|若|要是|一旦|每当|当.{1,20}时|等[你您]|下次|通常|一般)",
 )
 
-# Describes a call, unless an announcement comes later in the sentence.
+# These describe a call, unless an announcement comes later in the sentence: "It would look like", "The docs say".
 DESCRIBED = _any_of(
     r"""
     \b(?:would|could|might)\b(?! (?:you )?like)|\b(?:I|you|we|it)'d\b(?! (?:like|better|be happy|be glad))
@@ -50,12 +56,13 @@ DESCRIBED = _any_of(
     """,
 )
 
-# Counts only in a sentence that announces nothing.
+# These hint at an example, and count only in a sentence that announces nothing: "The format is", "like this".
 HINTED = _any_of(
     r"\b(?:format|syntax|template|shape|structure|pattern|form|examples?|like (?:this|so)|such as|how to)\b",
     r"格式|语法|写法|用法|模板|结构|形式|例如|比如",
 )
 
+# These announce a call that is meant: "I'll look it up", "Checking the weather", "One moment".
 ANNOUNCED = _any_of(
     r"""
     \b(?:I|we)(?:'ll| will| shall| need to| have to| must| can now)\b(?! not| never)|\blet(?: me(?! know)|'s| us)\b
@@ -69,12 +76,13 @@ ANNOUNCED = _any_of(
     """,
 )
 
-# With an announcement, ends an example that an earlier sentence began.
+# With an announcement, these end an example that an earlier sentence began: "Now I will do it for real".
 IN_EARNEST = _any_of(
     r"\b(?:now|for real|real|actual|actually|anyway|right away|yours?)\b",
     r"现在|正式|真正|实际|这就|马上|接下来|下面我|[帮为替][你您]",
 )
 
+# These accept the task, or present the call as the answer: "Sure", "Here is the call".
 ACKNOWLEDGED = _any_of(
     r"""
     \b(?:sure|ok|okay|certainly|of course|alright|got it|understood|absolutely|no problem|here you go)\b
@@ -83,7 +91,7 @@ ACKNOWLEDGED = _any_of(
     r"好的|收到|没问题|明白|当然|^\W*好\W|^\W*(?:工具)?调用(?:工具|如下)?\W*$",
 )
 
-# After a call: takes it back, whatever came before.
+# After a call, these take it back, whatever came before: "That was just an example", "Never mind".
 TAKEN_BACK = _any_of(
     r"""
     \b(?:this|that|it|above|these|those|which)(?: \w+)?(?:'s| is| was| are| were) (?:\w+ ){0,3}(?:example|illustrat|sample|demo|hypothetical|template|placeholder)
@@ -99,7 +107,7 @@ TAKEN_BACK = _any_of(
     """,
 )
 
-# After a call that nothing announced.
+# After a call that nothing announced, these explain it: "Replace the code with yours", "Shall I run it".
 EXPLAINED = _any_of(
     r"""
     ^[ `"',]*(?:is|are|would|means|shows|tells)\b|\b(?:replace|substitute|swap|fill in)\b.{0,60}\b(?:with|your)\b
@@ -109,16 +117,17 @@ EXPLAINED = _any_of(
     r"^[ `”，]*(?:就是|是|表示|这样|即可)|替换[成为]|换成[你您]|(?:是否|要不要|需要我|要我).{0,8}(?:执行|运行|调用|发送)",
 )
 
-# Asks whether to go ahead, in a way that needs no question mark.
+# These ask whether to go ahead, in a way that needs no question mark: "Please confirm".
 ASKED = _any_of(
     r"\bplease (?:confirm|approve)\b|\byour (?:approval|confirmation|permission|go-ahead)\b|\b(?:if|once) you (?:approve|confirm|agree)\b",
     r"请[你您]?(?:先)?确认|吗(?:[。\s]|\Z)|[まで]すか|ましょうか|でしょうか|ไหม|มั้ย|หรือไม่",
 )
 
-# In a payload that cannot be read or names no tool.
+# These show a mere pattern, in a payload that cannot be read or names no tool: "...", "<function-name>".
 PLACEHOLDER = _any_of(
     r"(?<!\w)(?:\.\.\.|…)|<(?:function|tool|args?)[-_ ](?!(?:calls?|key|value)>)[\w-]+>|\b(?:function|tool|func)[-_ ]name\b(?!\W{1,2}:)",
     r"工具名|函数名",
 )
 
+# These turn away from an example within one sentence: "but", "so now".
 CONTRAST = _any_of(r"\b(?:but|so now|instead|aside|enough)\b", r"但|不过|[，,]现在")

@@ -1,4 +1,4 @@
-"""Marks the place where a round was cut short."""
+"""This module marks the place where a round was cut short, and names the layer that cut it."""
 
 from workbench.messages import say
 from workbench.parsing.findings import finding
@@ -19,10 +19,10 @@ _CUTS: dict[Cause, tuple[Code, Layer]] = {
 
 
 def cut_finding(ending: Ending, channel: str, at: int) -> Finding | None:
-    """The mark for the place where a round was cut short. None if it was not, or if the text was pasted."""
+    """Returns the mark for the place where a round was cut short. None if it was not, or the text was pasted."""
     if ending.cause not in _CUTS or (ending.cause == "unknown" and ending.raw is None):
         return None
-    (code, layer) = _CUTS[ending.cause]
+    code, layer = _CUTS[ending.cause]
     message = say(f"parser.cut.{ending.cause}")
     if ending.raw == UNREACHABLE:
         layer = "transport"

@@ -1,4 +1,7 @@
-"""Whether a call in a reply already stands in a message that the model was given, however it is spaced or escaped."""
+"""This module tells whether a call already stands in a message that the model was given, so that `proof` can doubt it.
+
+Both are compared as skeletons: in lower case, and without escapes, quotes or white space.
+"""
 
 import html
 import re
@@ -13,7 +16,14 @@ from workbench.parsing.pieces import WrittenCall
 
 _ESCAPE_LEVELS = 3
 _UNICODE_ESCAPE = re.compile(r"\\++(?:u([0-9a-fA-F]{4}))?")
-_SPELLING = re.compile(r"""\\++[nrt]?|<\|"\|>|<escape>|[\s"'`“”‘’+\u200b-\u200f\u2060\ufeff]""")
+_SPELLING = re.compile(
+    r"""
+      \\++ [nrt]?                                  # An escape, however deeply nested.
+    | <\|"\|> | <escape>                           # Gemma's string tokens.
+    | [\s"'`“”‘’+\u200b-\u200f\u2060\ufeff]        # Space, quotes, a URL's plus, and invisible characters.
+    """,
+    re.VERBOSE,
+)
 """What differs between two spellings of one call: escapes, quotes and space."""
 
 # The patterns below are matched against a skeleton, which has no quotes or space.
@@ -26,6 +36,7 @@ _AFTER_A_NAME = re.compile(
     re.VERBOSE,
 )
 _KEY_TO_VALUE = r"(?:[:=>]|</\w+><\w+>|string=\w+>)"
+"""What joins a key to its value: a sign, GLM's "</arg_key><arg_value>", or DSML's "string=true>"."""
 _VALUE_END = tuple(",})]<")
 _ROOM_FOR_SYNTAX = 60
 """The most characters that a format spends around one value."""
@@ -46,7 +57,7 @@ class GivenMessages:
         self._texts = texts
 
     def hold_call(self, call: WrittenCall) -> bool:
-        """In any of the known formats, with its arguments in any order."""
+        """Returns whether a message holds this call, in any known format and with its arguments in any order."""
         name = _skeleton(call.name)
         naming_it = [skeleton for skeleton in self._skeletons if name in skeleton]
         if not naming_it:
@@ -55,7 +66,7 @@ class GivenMessages:
         return any(_holds(skeleton, name, leaves) for skeleton in naming_it)
 
     def hold_text(self, text: str) -> bool:
-        """For a call that cannot be read, of which only the text can be compared."""
+        """Returns whether a message holds this text. It serves a call that cannot be read."""
         wanted = _skeleton(text)
         return any(wanted in skeleton for skeleton in self._skeletons)
 
@@ -86,11 +97,13 @@ def _leaves(value: Any, lead: str) -> Iterator[_Leaf]:
             yield from _leaves(item, r"[\[(,]")
     elif value is not None:
         written = _skeleton(str(value))
-        yield _Leaf(re.compile(rf"{lead}\Z"), written.removesuffix(".0") if isinstance(value, float) else written)
+        if isinstance(value, float):
+            written = written.removesuffix(".0")
+        yield _Leaf(re.compile(rf"{lead}\Z"), written)
 
 
 def _holds(skeleton: str, name: str, leaves: list[_Leaf]) -> bool:
-    """The name stands where a call has it, and each value stands near it under its key."""
+    """Returns whether the name stands where a call has it, and each value stands near it under its key."""
     reach = sum(len(leaf.value) + len(leaf.lead.pattern) + _ROOM_FOR_SYNTAX for leaf in leaves)
     searched_to = -1
     for at in _places(skeleton, name):
@@ -106,9 +119,10 @@ def _holds(skeleton: str, name: str, leaves: list[_Leaf]) -> bool:
 
 def _has_leaf(skeleton: str, leaf: _Leaf) -> bool:
     for at in _places(skeleton, leaf.value):
-        rest = skeleton[at + len(leaf.value) : at + len(leaf.value) + 3].removeprefix(".0")
+        end = at + len(leaf.value)
+        after_value = skeleton[end : end + 3].removeprefix(".0")
         earliest = max(0, at - len(leaf.lead.pattern) - _ROOM_FOR_SYNTAX)
-        if rest.startswith(_VALUE_END) and leaf.lead.search(skeleton, earliest, at):
+        if after_value.startswith(_VALUE_END) and leaf.lead.search(skeleton, earliest, at):
             return True
     return False
 

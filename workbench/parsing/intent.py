@@ -1,4 +1,7 @@
-"""Whether the words around a call say that it is only shown. This is a veto: `proof` decides what is handed back."""
+"""This module tells whether the words around a call say that it is only shown.
+
+That is only a veto: `proof` decides what is handed back.
+"""
 
 import re
 from typing import Literal
@@ -10,12 +13,19 @@ from workbench.parsing.source import NEARBY, WORD, Source
 Cue = Literal["example", "action"] | None
 
 _SENTENCE_END = re.compile(r"(?<!\be\.g)[.!?;](?:\s|\Z)|[。！？；\n]")
+"""The sign that ends an English or a Chinese sentence. The last dot of "e.g." is none."""
 _RUNS_INTO = re.compile(r"[\w:：,，][\s`\"'“*]*\Z")
+"""Words that lead into a call with no full stop, as in "I would write: "."""
 _GOES_ON = re.compile(r"[ `\"'”,，]*+[a-z\u4e00-\u9fff]")
+"""A sentence that goes on after a call, as in ", which sends it"."""
+_ENDS_IN_A_WORD = re.compile(r"\w[\"'“]?\Z")
 
 
 def is_only_shown(source: Source, words: str, group: list[Block], bounds: Span, follows_example: bool) -> bool:
-    """`words` is the text with all else blanked out, and `bounds` is where the neighbouring calls end and begin."""
+    """Returns whether a group of calls is only shown.
+
+    `words` is the text with all else blanked out, and `bounds` is where the neighbouring calls end and begin.
+    """
     floor, ceiling = bounds
     before = words[floor : group[0].start].rstrip(" ")[-NEARBY:].replace("’", "'")
     after = words[group[-1].end : min(ceiling, group[-1].end + NEARBY)].replace("’", "'")
@@ -23,7 +33,7 @@ def is_only_shown(source: Source, words: str, group: list[Block], bounds: Span, 
 
 
 def asks_for_leave(words: str) -> bool:
-    """Whether the words ask for a go-ahead without a question mark."""
+    """Returns whether the words ask for a go-ahead without a question mark."""
     return bool(cues.ASKED.search(words[:NEARBY]) or cues.ASKED.search(words.rstrip()[-NEARBY:]))
 
 
@@ -31,14 +41,12 @@ def _meant(source: Source, group: list[Block], before: str, after: str, follows_
     if not WORD.search(before) and not WORD.search(after):
         return True
     first = group[0]
-    if any(payload.state == "open" for payload in group[-1].payloads) and not group[-1].quoted:
-        return bool(group[-1].dialect) or _cue(before, follows_example) != "example"
-    sound = all(block.whole for block in group) and all(
-        draft.name in source.schemas or (source.rules.tools is None and bool(block.dialect))
-        for block in group
-        for draft in block.drafts
-    )
-    if cues.TAKEN_BACK.search(after) or (not sound and cues.PLACEHOLDER.search(source.text, first.start, first.end)):
+    last = group[-1]
+    if any(payload.state == "open" for payload in last.payloads) and not last.quoted:
+        return bool(last.dialect) or _cue(before, follows_example) != "example"
+    sound = all(_is_sound(source, block) for block in group)
+    has_placeholder = not sound and cues.PLACEHOLDER.search(source.text, first.start, first.end)
+    if has_placeholder or cues.TAKEN_BACK.search(after):
         return False
     if _is_code_sample(source, first):
         return False
@@ -47,6 +55,15 @@ def _meant(source: Source, group: list[Block], before: str, after: str, follows_
     if follows_example or cues.EXPLAINED.search(after):
         return False
     return (source.rules.call_required and sound) or _by_form(first, before, after, sound)
+
+
+def _is_sound(source: Source, block: Block) -> bool:
+    """Returns whether a block is whole and calls only offered tools. Where those are unknown, markers will do."""
+    if not block.whole:
+        return False
+    if source.rules.tools is None and block.dialect:
+        return True
+    return all(draft.name in source.schemas for draft in block.drafts)
 
 
 def _is_code_sample(source: Source, block: Block) -> bool:
@@ -58,7 +75,9 @@ def _by_form(block: Block, before: str, after: str, sound: bool) -> bool:
     """With no cue either way, markers mean a call, unless it is part of a sentence. Other forms need more."""
     goes_on = bool(_GOES_ON.match(after))
     if block.dialect and not block.fence:
-        return not (goes_on and re.search(r"\w[\"'“]?\Z", before[-2:])) and (sound or not goes_on)
+        if not goes_on:
+            return True
+        return sound and not _ENDS_IN_A_WORD.search(before[-2:])
     if goes_on:
         return False
     if _RUNS_INTO.search(before[-40:]) or not sound:
@@ -67,6 +86,7 @@ def _by_form(block: Block, before: str, after: str, sound: bool) -> bool:
 
 
 def _cue(before: str, follows_example: bool) -> Cue:
+    """Returns what the sentences before a call make of it. A later sentence outweighs an earlier one."""
     sentences = [sentence.strip() for sentence in _SENTENCE_END.split(before) if WORD.search(sentence)]
     if follows_example:
         sentences = [sentence for sentence in sentences if not _only_takes_back(sentence)]
@@ -74,16 +94,19 @@ def _cue(before: str, follows_example: bool) -> Cue:
     cue: Cue = None
     shown = False
     for number, sentence in enumerate(sentences, 1):
-        announced = _last(cues.ANNOUNCED, sentence)
-        if (at := _last(cues.SHOWN, sentence)) >= 0:
-            shown = not (announced > at and _turns_earnest(sentence[at:], follows_example))
+        announced_at = _last(cues.ANNOUNCED, sentence)
+        shown_at = _last(cues.SHOWN, sentence)
+        if shown_at >= 0:
+            turns_earnest = announced_at > shown_at and _turns_earnest(sentence[shown_at:], follows_example)
+            shown = not turns_earnest
             cue = "example" if shown else "action"
         elif shown:
-            shown = not (announced >= 0 and cues.IN_EARNEST.search(sentence) and not cues.CONDITION.search(sentence))
+            is_earnest = announced_at >= 0 and cues.IN_EARNEST.search(sentence) and not cues.CONDITION.search(sentence)
+            shown = not is_earnest
             cue = "example" if shown else "action"
-        elif number == len(sentences) and _describes(sentence, announced, leads_in):
+        elif number == len(sentences) and _describes(sentence, announced_at, leads_in):
             cue = "example"
-        elif announced >= 0:
+        elif announced_at >= 0:
             cue = "action"
     return cue
 
@@ -93,17 +116,18 @@ def _only_takes_back(sentence: str) -> bool:
 
 
 def _turns_earnest(clause: str, follows_example: bool) -> bool:
-    """As in "That was an example, but now I will really do it"."""
+    """Returns whether a clause leaves its example, as in "That was an example, but now I will do it"."""
     return bool((follows_example or cues.CONTRAST.search(clause)) and cues.IN_EARNEST.search(clause))
 
 
-def _describes(sentence: str, announced: int, leads_in: bool) -> bool:
+def _describes(sentence: str, announced_at: int, leads_in: bool) -> bool:
     if leads_in and cues.CONDITION.search(sentence):
         return True
     if not leads_in and not cues.HINTED.search(sentence):
         return False
-    return _last(cues.DESCRIBED, sentence) > announced or (announced < 0 and bool(cues.HINTED.search(sentence)))
+    return _last(cues.DESCRIBED, sentence) > announced_at or (announced_at < 0 and bool(cues.HINTED.search(sentence)))
 
 
 def _last(cue: re.Pattern[str], sentence: str) -> int:
+    """Returns where the last match of a cue begins, or -1."""
     return max((match.start() for match in cue.finditer(sentence)), default=-1)

@@ -1,4 +1,7 @@
-"""Watches the words of a streaming reply for the first thing that may be a call, or the token that ends the turn."""
+"""This module watches a streaming reply for the `Sieve`.
+
+It spots the first thing that may be a call, or the token that ends the turn.
+"""
 
 import re
 from enum import Enum, auto
@@ -34,6 +37,7 @@ _MAY_BE_A_CALL = re.compile(
     re.VERBOSE,
 )
 _MAY_OPEN_A_NAME = r'\{(?=\s*+(?:\Z|"(?:\w*+\Z|name")))'
+"""The brace of '{"name"', or of a text that stops before its first key is whole."""
 _FENCE_HEAD = re.compile(r"`{3,}+[\w+-]{0,20}+\s*+")
 _SPACE = re.compile(r"\s*+")
 _JSON_SYNTAX = re.compile(r'["\\{}\[\]]')
@@ -42,6 +46,8 @@ _STRIPPED_CALL_HEADERS = ("to=functions.", "commentary to=", "assistant to=", "a
 
 
 class _Sighting(Enum):
+    """A sighting is what a closer look at one character shows."""
+
     WORDS = auto()
     UNDECIDED = auto()
     CALL = auto()
@@ -57,6 +63,7 @@ class _JsonEnd:
         self._seen_chars = 0
 
     def within(self, piece: str) -> int | None:
+        """Takes the next piece, and returns the offset in it at which the value has closed, if it has."""
         for mark in _JSON_SYNTAX.finditer(piece):
             place = self._seen_chars + mark.start()
             if place == self._escaped_at:
@@ -74,7 +81,7 @@ class _JsonEnd:
 
 
 class Lookout:
-    """Is shown the text that is held, again and again as it grows, less what it has set free."""
+    """A lookout is shown the held text again and again as it grows, less what it has set free."""
 
     def __init__(self, rules: Rules) -> None:
         self.holds_the_rest = rules.call_required
@@ -90,12 +97,13 @@ class Lookout:
         taught = rules.taught
         ends = (*END_TOKENS, taught.end_of_turn, taught.answer.closer, *rules.special_tokens)
         self._end_tokens = tuple(filter(None, ends))
-        self._halves, self._longest = beginnings(tuple(text[:-1] for text in (*self._lexicon.exact, *self._end_tokens)))
+        markers = [*self._lexicon.exact, *self._end_tokens]
+        self._halves, self._longest = beginnings(tuple(marker[:-1] for marker in markers))
         self._line_starts, self._reply_starts = _unmarked_starts(rules, self._names)
-        self._triggers = _triggers([*self._lexicon.exact, *self._end_tokens], self._reply_starts)
+        self._triggers = _triggers(markers, self._reply_starts)
 
     def free_length(self, held: str) -> int:
-        """How much of the held text can go out."""
+        """Returns how much of the held text can go out."""
         if not self._has_words and self._awaits_json(held):
             self.holds_the_rest = True
         if self.holds_the_rest:
@@ -112,16 +120,18 @@ class Lookout:
         return end - start
 
     def is_half_a_marker(self, text: str, position: int) -> bool:
-        rest = len(text) - position
-        if rest <= self._longest and text[position:] in self._halves:
+        """Returns whether the text, from this position to its end, may grow into a marker."""
+        remaining = len(text) - position
+        if remaining <= self._longest and text[position:] in self._halves:
             return True
-        return rest <= NEARBY and bool(_HALF_TAG.fullmatch(text, position))
+        return remaining <= NEARBY and bool(_HALF_TAG.fullmatch(text, position))
 
     def _awaits_json(self, held: str) -> bool:
-        """JSON was asked for, and the text opens with something else, which may have to be taken off."""
+        """Returns whether JSON was asked for and the text opens with something else, which may have to go."""
         return self._rules.schema is not None and not held.lstrip().startswith(tuple('{["'))
 
     def _first_doubt(self, text: str, start: int) -> int:
+        """Returns the first position from `start` on that may be more than words, or else the text's end."""
         position = start
         while True:
             at = text.find("`", position) if self._in_code else self._next_trigger(text, position)
@@ -138,7 +148,7 @@ class Lookout:
         return trigger.end() - 1 if trigger else -1
 
     def _look(self, text: str, at: int, *, is_first: bool) -> tuple[_Sighting, int]:
-        """What begins here, and where to go on from if it is only words."""
+        """Returns what begins here, and where to go on from if it is only words."""
         if text[at] == "`":
             return self._look_at_ticks(text, at, is_first=is_first)
         if self._is_last_token(text, at):
@@ -151,14 +161,17 @@ class Lookout:
         return sighting, at + 1
 
     def _is_last_token(self, text: str, position: int) -> bool:
-        """From here on there is nothing but end tokens, the last of which may be unfinished."""
+        """Returns whether there is nothing but end tokens from here on. The last may be unfinished."""
         while text.startswith(self._end_tokens, position):
             token = next(token for token in self._end_tokens if text.startswith(token, position))
             position = _past_space(text, position + len(token))
-        rest = len(text) - position
-        return (rest <= self._longest and text[position:] in beginnings(self._end_tokens)[0]) or not rest
+        remaining = len(text) - position
+        if not remaining:
+            return True
+        return remaining <= self._longest and text[position:] in beginnings(self._end_tokens).prefixes
 
     def _look_at_ticks(self, text: str, at: int, *, is_first: bool) -> tuple[_Sighting, int]:
+        """Looks at a backtick, which may begin inline code, or open or close a fence."""
         if not self._names:
             return _Sighting.WORDS, at + 1
         head = _FENCE_HEAD.match(text, at)
@@ -170,7 +183,8 @@ class Lookout:
         starts_line = not _line_before(text, at).strip()
         if self._in_code and starts_line:
             self._in_code = False
-            return _Sighting.WORDS, at + len(head[0]) - len(head[0].lstrip("`"))
+            ticks = len(head[0]) - len(head[0].lstrip("`"))
+            return _Sighting.WORDS, at + ticks
         if head.end() == len(text):
             return _Sighting.UNDECIDED, at
         if not starts_line and "\n" not in head[0]:
@@ -194,20 +208,21 @@ class Lookout:
         starts = self._reply_starts if is_first else self._line_starts
         if text.startswith(starts, at):
             return _Sighting.CALL
-        if text[at : at + NEARBY] in beginnings(starts)[0]:
+        if text[at : at + NEARBY] in beginnings(starts).prefixes:
             return _Sighting.UNDECIDED
         return self._look_at_json(text, at, is_first=is_first)
 
     def _look_after_marker(self, text: str, tag: Tag) -> _Sighting:
         if tag.role not in ("open", "function", "header"):
             return _Sighting.WORDS
-        if tag.exact and (tag.role != "open" or not _line_before(text, tag.start).strip()):
+        is_opener_after_words = tag.role == "open" and bool(_line_before(text, tag.start).strip())
+        if tag.exact and not is_opener_after_words:
             return _Sighting.CALL
         after = _past_space(text, tag.end)
         names = (*self._names, "call:", "function")
         if tag.name in self._names or text.startswith(names, after):
             return _Sighting.CALL
-        if after == len(text) or text[after : after + NEARBY] in beginnings(names)[0]:
+        if after == len(text) or text[after : after + NEARBY] in beginnings(names).prefixes:
             return _Sighting.UNDECIDED
         # A marker that is not exact may be ordinary XML, as in <tools><item>.
         if not tag.exact and text[after] == "<" and not self._lexicon.at(text, after):
@@ -216,16 +231,16 @@ class Lookout:
         return _Sighting.CALL if text.startswith(_PAYLOAD_STARTS, after) and not is_inline_code else _Sighting.WORDS
 
     def _look_at_json(self, text: str, at: int, *, is_first: bool) -> _Sighting:
-        """JSON with no opening marker. After words, it is a call only if a closing marker follows it."""
+        """Looks at JSON with no opening marker. After words, it is a call only if a closing marker follows it."""
         match = _MAY_BE_A_CALL.match(text, at) if text[at] in "{[｛［" else None
         if not match or match.end() - at > NEARBY:
             return _Sighting.WORDS
         if not match["arguments"]:
             return _Sighting.UNDECIDED
         name = match["name"]
-        is_for_a_tool = (
-            is_first if name is None else name.removeprefix("functions.") in self._names or name in self._names
-        )
+        if name is None:
+            return _Sighting.CALL if is_first else _Sighting.WORDS
+        is_for_a_tool = name in self._names or name.removeprefix("functions.") in self._names
         return _Sighting.CALL if is_for_a_tool else _Sighting.WORDS
 
     def _is_quoted(self, text: str, at: int) -> bool:
@@ -243,19 +258,33 @@ def _line_before(text: str, at: int) -> str:
 
 
 def _unmarked_starts(rules: Rules, names: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """What a call with no opening marker begins with: on any line, and as the whole reply."""
-    on_any_line = [*_STRIPPED_CALL_HEADERS, *(name + rest for name in names for rest in ("<", "\n<", "[ARGS]"))]
+    """Returns what a call with no opening marker begins with: on any line, and as the whole reply."""
+    on_any_line = list(_STRIPPED_CALL_HEADERS)
+    as_reply = ["call:"]
+    for name in names:
+        on_any_line += [f"{name}<", f"{name}\n<", f"{name}[ARGS]"]
+        for lead in ("", "[", "[\n", "functions."):
+            as_reply += [lead + name + sign for sign in "({:"]
     if foreign := foreign_format(rules.taught):
-        leads = (foreign.start.lstrip(), foreign.separator.strip(" \n,;") + foreign.start)
-        on_any_line += [lead if lead.endswith("{") else lead + name for lead in leads for name in ("", *names)]
-    as_reply = [lead + name + rest for name in names for lead in ("", "[", "[\n", "functions.") for rest in "({:"]
+        first_call = foreign.start.lstrip()
+        later_call = foreign.separator.strip(" \n,;") + foreign.start
+        for lead in (first_call, later_call):
+            on_any_line.append(lead)
+            if not lead.endswith("{"):
+                on_any_line += [lead + name for name in names]
     line_starts = tuple(start for start in on_any_line if len(start) > 1)
-    return line_starts, (*line_starts, *as_reply, "call:")
+    return line_starts, (*line_starts, *as_reply)
 
 
 def _triggers(markers: list[str], starts: tuple[str, ...]) -> re.Pattern[str]:
-    """Finds the characters that need a closer look. The last character of a match is the one."""
+    """Returns a pattern for the characters that need a closer look. Each is the last character of its match."""
     anywhere = {marker[0] for marker in markers if not marker[0].isalnum() and not marker[0].isspace()}
     first_on_a_line = {"{", "｛", *(text[0] for text in (*markers, *starts) if not text[0].isspace())}
-    in_any_place = rf"{LEFT}|{_MAY_OPEN_A_NAME}|[`{re.escape(''.join(sorted(anywhere)))}]"
-    return re.compile(rf"{in_any_place}|^[ \t]*+[{re.escape(''.join(sorted(first_on_a_line)))}]", re.MULTILINE)
+    in_any_place = rf"{LEFT}|{_MAY_OPEN_A_NAME}|[`{_as_class(anywhere)}]"
+    at_line_start = rf"^[ \t]*+[{_as_class(first_on_a_line)}]"
+    return re.compile(f"{in_any_place}|{at_line_start}", re.MULTILINE)
+
+
+def _as_class(chars: set[str]) -> str:
+    """Returns the characters as they are written between a pattern's square brackets."""
+    return re.escape("".join(sorted(chars)))

@@ -1,4 +1,4 @@
-"""Finds where a text says the same thing over and over."""
+"""This module finds where a text says the same thing over and over. `checks` turns that into findings."""
 
 import re
 from collections.abc import Iterator
@@ -7,10 +7,18 @@ from typing import NamedTuple
 _PROBE = 24
 _LONGEST_UNIT = 2000
 _LETTER = re.compile(r"[^\W\d_]")
-_DATA = re.compile(r"[\s\d,.|\[\]-]*(?:(?:true|false|null|none|yes|no|n/a)[\s\d,.|\[\]-]*)*", re.IGNORECASE)
+_DATA = re.compile(
+    r"""
+    [\s\d,.|\[\]-]*                                              # "0, 1.5 | "
+    (?: (?:true|false|null|none|yes|no|n/a) [\s\d,.|\[\]-]* )*   # "true, null, "
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class Repetition(NamedTuple):
+    """A repetition is a span that repeats a piece of `unit` characters."""
+
     start: int
     end: int
     unit: int
@@ -22,7 +30,8 @@ class Repetition(NamedTuple):
 
 def loops(text: str) -> Iterator[Repetition]:
     """Probes the text at intervals: inside a loop, a probe comes again one unit later."""
-    position = floor = 0
+    position = 0
+    floor = 0
     while position + _PROBE < len(text):
         again = text.find(text[position : position + _PROBE], position + 1, position + _LONGEST_UNIT)
         unit = text[position:again] if again > 0 else ""
@@ -33,12 +42,14 @@ def loops(text: str) -> Iterator[Repetition]:
             loop = _widened(text, Repetition(position, end, len(unit)), floor)
             if _is_stuck(text, loop):
                 yield loop
-            position = floor = loop.end
+            position = loop.end
+            floor = loop.end
         else:
             position += _PROBE
 
 
 def _widened(text: str, loop: Repetition, floor: int) -> Repetition:
+    """Returns the loop extended both ways, as far as it repeats, but not to before `floor`."""
     start, end, unit = loop
     while start > floor and text[start - 1] == text[start - 1 + unit]:
         start -= 1
@@ -48,17 +59,22 @@ def _widened(text: str, loop: Repetition, floor: int) -> Repetition:
 
 
 def _is_stuck(text: str, loop: Repetition) -> bool:
-    """Rules, leaders and rows of zeros repeat by right, so they count only when long and never ending."""
+    """Returns whether a repetition is a fault.
+
+    Rules, leaders and rows of zeros repeat by right, so they count only when long and never ending.
+    """
     unit = text[loop.start : loop.start + loop.unit]
     size = len(unit.encode(errors="replace"))  # In bytes, so that Chinese weighs about what it does in tokens.
-    if not _LETTER.search(unit) or _DATA.fullmatch(
-        text, loop.start + _offset(unit), loop.start + _offset(unit) + loop.unit
-    ):
-        return loop.end == len(text) and size * loop.times >= 300
-    return loop.times >= (4 if size >= 60 else 6) and size * loop.times >= 150
+    total_size = size * loop.times
+    word_start = loop.start + _offset(unit)
+    repeats_by_right = not _LETTER.search(unit) or _DATA.fullmatch(text, word_start, word_start + loop.unit)
+    if repeats_by_right:
+        return loop.end == len(text) and total_size >= 300
+    fewest_times = 4 if size >= 60 else 6
+    return loop.times >= fewest_times and total_size >= 150
 
 
 def _offset(unit: str) -> int:
-    """To a point between words, since a unit may begin inside one."""
+    """Returns the distance to a point between words, since a unit may begin inside one."""
     gap = re.search(r"\W", unit)
     return gap.start() if gap else 0

@@ -1,4 +1,4 @@
-"""Recognises a marker at a position, also when it is misspelt, padded or full-width."""
+"""This module recognises a marker at a position, also when it is misspelt, padded or full-width."""
 
 import re
 import unicodedata
@@ -20,17 +20,46 @@ _WIDE_LEFT = "＜〈《‹⟨【［〔〖"
 _WIDE_RIGHT = "＞〉》›⟩】］〕〗"
 LEFT = rf"[<\[{_WIDE_LEFT}]"
 TAG_START = rf"{LEFT}(?=[ |｜/／\\]{{0,6}}[A-Za-z])"
+"""A left bracket that a letter follows, perhaps after bars or slashes: "<t", "</t", "<|t"."""
 _PAD = r"[ |｜/／\\]{0,6}"
 _TAG = re.compile(
-    rf"""(?:{LEFT}{{1,2}}|(?=/?tool_call>)){_PAD}(?:(?i:DSML){_PAD})?
-    (?P<word>[A-Za-z]{{1,30}}+(?:(?:[_＿▁:-]{{1,2}}|\\_|(?<=[Tt]ool)[ ](?=[Cc]all))[A-Za-z]{{1,30}}+){{0,4}})
-    (?:(?:[ ]name)?[ ]?[=＝][ ]?["'“]?(?P<name>[^\s"'”<>＜＞【】][^\n"'”<>＜＞【】]{{0,127}}+)["'”]?
-       (?P<typed>[ ]string=["“](?:true|false)["”])?)?
-    (?:{_PAD}(?P<right>[>\]{_WIDE_RIGHT}])|[|｜/]{{0,2}})""",
+    rf"""
+    (?: {LEFT}{{1,2}} | (?=/?tool_call>) )            # "<", which "tool_call>" may have lost.
+    {_PAD} (?: (?i:DSML) {_PAD} )?                    # "/", or DeepSeek's "｜DSML｜".
+    (?P<word>                                         # Up to five parts, as in "tool_calls_section_begin",
+        [A-Za-z]{{1,30}}+
+        (?: (?: [_＿▁:-]{{1,2}}
+              | \\_                                   # also with Markdown's escape,
+              | (?<=[Tt]ool) [ ] (?=[Cc]all)          # or as "tool call".
+            )
+            [A-Za-z]{{1,30}}+
+        ){{0,4}}
+    )
+    (?: (?:[ ]name)? [ ]? [=＝] [ ]? ["'“]?           # '=pay' or ' name="pay"',
+        (?P<name> [^\s"'”<>＜＞【】] [^\n"'”<>＜＞【】]{{0,127}}+ ) ["'”]?
+        (?P<typed> [ ]string=["“] (?:true|false) ["”] )?   # and then ' string="true"'.
+    )?
+    (?: {_PAD} (?P<right> [>\]{_WIDE_RIGHT}] ) | [|｜/]{{0,2}} )   # "|>", which may be missing.
+    """,
     re.VERBOSE,
 )
 _CONTROL_TOKEN = re.compile(r"<[|｜][\w▁:.-]{2,40}[|｜]>")
+"""Any token of the usual form, such as "<|im_end|>"."""
 _SHORTEST_MISSPELT_WORD = 6
+_STARTS_A_CALL = ("open", "function", "header")
+_FULL_WIDTH_OFFSET = 0xFEE0
+"""The distance in Unicode from an ASCII sign to its full-width twin."""
+
+
+class _Features(NamedTuple):
+    """The traits that tell apart the markers of different formats which have the same word."""
+
+    has_dsml: bool
+    has_slash: bool
+    opens_with_bar: bool
+    closes_with_bar: bool
+    has_low_block: bool
+    is_square: bool
 
 
 class Tag(NamedTuple):
@@ -54,13 +83,14 @@ class Tag(NamedTuple):
         return not (self.wide or self.malformed)
 
     def flaws(self) -> Iterator[Flaw]:
-        right = self.marker.text.replace("{}", self.name)
+        """Yields a flaw for each way in which the marker was not written exactly."""
+        correct = self.marker.text.replace("{}", self.name)
         if self.wide:
-            message = say("parser.wide_marker", marker=right)
-            yield Flaw("fullwidth_symbols", "symbols", self.start, self.end, message, right)
+            message = say("parser.wide_marker", marker=correct)
+            yield Flaw("fullwidth_symbols", "symbols", self.start, self.end, message, correct)
         if self.malformed:
-            message = say("parser.misspelt_marker", marker=right)
-            yield Flaw("malformed_tag", "broken_tags", self.start, self.end, message, right)
+            message = say("parser.misspelt_marker", marker=correct)
+            yield Flaw("malformed_tag", "broken_tags", self.start, self.end, message, correct)
 
 
 class Lexicon:
@@ -74,11 +104,10 @@ class Lexicon:
         everything = markers + framing + [Marker(text, "token") for text in (*controls, *ending)]
 
         self.exact = {marker.text: marker for marker in reversed(everything) if marker.text.strip()}
-        self.starters = [m.text.partition("{}")[0] for m in markers + framing if m.role in _STARTS_A_CALL]
+        starting = [marker for marker in markers + framing if marker.role in _STARTS_A_CALL]
+        self.starters = [marker.text.partition("{}")[0] for marker in starting]
         """What only a call begins with."""
-        arguments = taught.calls and taught.calls.arguments
-        own_quote = [arguments.quote] if isinstance(arguments, Bracketed) and len(arguments.quote) > 1 else []
-        self.string_tokens = (*own_quote, *builtin.STRING_TOKENS)
+        self.string_tokens = _string_tokens(taught)
         # These are ordinary words or HTML once misspelt, so only their case, padding and width may vary.
         self._framing = {_loose(marker.text): marker for marker in framing}
         self._by_word: dict[str, list[Marker]] = defaultdict(list)
@@ -86,7 +115,8 @@ class Lexicon:
             if tag := _TAG.fullmatch(marker.text.replace("{}", "x")):
                 for spelling in _spellings(_word(tag["word"])):
                     self._by_word[spelling].append(marker)
-        odd = sorted((text for text in self.exact if not _TAG.fullmatch(text.replace("{}", "x"))), key=len)
+        odd = [text for text in self.exact if not _TAG.fullmatch(text.replace("{}", "x"))]
+        odd.sort(key=len)
         self._odd = {_narrow(text): self.exact[text] for text in odd}
         self.odd_pattern = "|".join(map(_either_width, reversed(odd))) or "(?!)"
         """Markers that are not shaped like a tag."""
@@ -94,6 +124,7 @@ class Lexicon:
         self._identify = lru_cache(maxsize=1024)(self._nearest)
 
     def at(self, text: str, position: int) -> Tag | None:
+        """Returns the marker that begins exactly at a position, if one does."""
         if odd := self._odd_regex.match(text, position):
             marker = self._odd[_narrow(odd[0])]
             return Tag(marker, position, odd.end(), wide=odd[0] != marker.text)
@@ -106,11 +137,16 @@ class Lexicon:
             shape = text[position : tag.start("name")] + "{}" + after
         if known := self._identify(shape, tag["word"]):
             marker, wide, malformed = known
-            return Tag(marker, position, tag.end(), wide, malformed, (tag["name"] or "").strip(), tag["typed"] or "")
+            name = (tag["name"] or "").strip()
+            return Tag(marker, position, tag.end(), wide, malformed, name, tag["typed"] or "")
         token = _CONTROL_TOKEN.match(text, position)
         return Tag(Marker(token[0], "token"), position, token.end()) if token else None
 
     def _nearest(self, shape: str, word: str) -> tuple[Marker, bool, bool] | None:
+        """Returns the marker that a tag stands for, whether it is full-width, and whether it is malformed.
+
+        `shape` is the tag as written, with "{}" in place of its name.
+        """
         marker = self.exact.get(shape) or self._framing.get(_loose(shape)) or self._misspelt(shape, _word(word))
         if marker is None:
             return None
@@ -120,65 +156,95 @@ class Lexicon:
         return marker, wide, malformed
 
     def _misspelt(self, shape: str, word: str) -> Marker | None:
+        """Returns the nearest marker whose word is at most one slip away."""
         word = builtin.MISNAMED.get(word, word)
         slashed = any(slash in shape.replace("\\_", "") for slash in "/／\\")
-        candidates = [
-            marker
-            for spelling in _spellings(word)
-            for marker in self._by_word.get(spelling, ())
-            if ("{}" in marker.text) == ("{}" in shape)
-            and ((marker.role == "close" and "/" not in marker.text) or slashed == ("/" in marker.text))
-            and (marker.text[0] == shape[0] or len(word) >= _SHORTEST_MISSPELT_WORD or not shape.isascii())
-        ]
+        candidates = []
+        for spelling in _spellings(word):
+            for marker in self._by_word.get(spelling, ()):
+                name_agrees = ("{}" in marker.text) == ("{}" in shape)
+                is_slashless_closer = marker.role == "close" and "/" not in marker.text
+                slash_agrees = is_slashless_closer or slashed == ("/" in marker.text)
+                # A short word in another kind of ASCII bracket is ordinary text.
+                bracket_agrees = (
+                    marker.text[0] == shape[0] or len(word) >= _SHORTEST_MISSPELT_WORD or not shape.isascii()
+                )
+                if name_agrees and slash_agrees and bracket_agrees:
+                    candidates.append(marker)
         written = _features(shape)
         return min(candidates, key=lambda marker: _distance(word, written, marker), default=None)
 
 
-_STARTS_A_CALL = ("open", "function", "header")
-
-
 @lru_cache(maxsize=32)
 def lexicon(declared: CallFormat | None, taught: ModelFormat, tokens: tuple[str, ...]) -> Lexicon:
+    """Returns the lexicon for these formats. It is cached, because building one compiles patterns."""
     return Lexicon(declared, taught, tokens)
 
 
+def _string_tokens(taught: ModelFormat) -> tuple[str, ...]:
+    """Returns the tokens that models use as quotes, with the template's own first."""
+    arguments = taught.calls.arguments if taught.calls else None
+    if isinstance(arguments, Bracketed) and len(arguments.quote) > 1:
+        return (arguments.quote, *builtin.STRING_TOKENS)
+    return builtin.STRING_TOKENS
+
+
 def _framing(taught: ModelFormat) -> list[Marker]:
-    markers = [Marker(text, "header") for text in builtin.HARMONY_HEADER] + [Marker(builtin.HARMONY_MESSAGE, "message")]
+    """Returns the markers of message headers and of reasoning."""
+    markers = [Marker(text, "header") for text in builtin.HARMONY_HEADER]
+    markers.append(Marker(builtin.HARMONY_MESSAGE, "message"))
     for opener, closer in builtin.REASONING:
         markers += [Marker(opener, "think"), Marker(closer, "think_end")]
     if taught.reasoning:
         opener, closer = taught.reasoning
-        own = markers_in(opener)
-        markers += [Marker(opener, "think")] if own else []
+        opening_markers = markers_in(opener)
+        if opening_markers:
+            markers.append(Marker(opener, "think"))
         # A closer that ends other messages too says nothing where it stands alone.
         elsewhere = " ".join([taught.end_of_turn, *taught.answer])
-        is_own = taught.opens_reasoning or (len(own) == 1 and closer not in elsewhere)
-        markers += [Marker(closer, "think_end")] if is_own else []
+        only_ends_reasoning = len(opening_markers) == 1 and closer not in elsewhere
+        if taught.opens_reasoning or only_ends_reasoning:
+            markers.append(Marker(closer, "think_end"))
     return markers
 
 
 def _call_markers(declared: CallFormat | None, taught: ModelFormat, framing: set[str]) -> list[Marker]:
-    """A format's own wrappers outrank the built-in ones. A marker that also frames other turns opens no call."""
-    known = [marker for form in builtin.FORMATS for marker in markers_of(form) if marker.text not in framing]
-    shared = {*framing, taught.end_of_turn, *markers_in(" ".join([*taught.answer, taught.after_reasoning]))}
-    own = [*markers_of(declared)] if declared else []
-    own += [marker for marker in markers_of(taught.calls) if marker.text not in shared] if taught.calls else []
-    pairs = {marker.wrapper[1:] for marker in known if marker.wrapper}
-    first = [marker for marker in own if marker.wrapper and marker.wrapper[1:] not in pairs]
+    """Returns the markers of calls, each text once.
+
+    A format's own wrappers outrank the built-in ones. A marker that also frames other turns opens no call.
+    """
+    built_in: list[Marker] = []
+    for form in builtin.FORMATS:
+        built_in += [marker for marker in markers_of(form) if marker.text not in framing]
+    around_answers = markers_in(" ".join([*taught.answer, taught.after_reasoning]))
+    shared = {*framing, taught.end_of_turn, *around_answers}
+    added: list[Marker] = []
+    if declared:
+        added += markers_of(declared)
+    if taught.calls:
+        added += [marker for marker in markers_of(taught.calls) if marker.text not in shared]
+    built_in_pairs = {marker.wrapper[1:] for marker in built_in if marker.wrapper}
+    new_wrappers = [marker for marker in added if marker.wrapper and marker.wrapper[1:] not in built_in_pairs]
     by_text: dict[str, Marker] = {}
-    for marker in first + known + own:
+    for marker in new_wrappers + built_in + added:
         by_text.setdefault(marker.text, marker)
     return [*by_text.values()]
 
 
+class Beginnings(NamedTuple):
+    prefixes: frozenset[str]
+    longest: int
+
+
 @lru_cache(maxsize=64)
-def beginnings(texts: tuple[str, ...]) -> tuple[frozenset[str], int]:
-    """Every start of these texts, the whole ones included, and the length of the longest."""
-    return frozenset(text[:length] for text in texts for length in range(1, len(text) + 1)), max(map(len, texts))
+def beginnings(texts: tuple[str, ...]) -> Beginnings:
+    """Returns every start of these texts, the whole ones included, and the length of the longest."""
+    prefixes = frozenset(text[:length] for text in texts for length in range(1, len(text) + 1))
+    return Beginnings(prefixes, longest=max(map(len, texts)))
 
 
 def is_ordinary_word(written: str) -> bool:
-    """Whether a tag that was taken for a marker is another word, such as <tool>, and no mere slip."""
+    """Returns whether a tag that was taken for a marker is another word, such as <tool>, and no mere slip."""
     return _word(written) in builtin.MISNAMED
 
 
@@ -187,21 +253,31 @@ def _word(written: str) -> str:
 
 
 def _spellings(word: str) -> list[str]:
-    """Two words are one slip apart if dropping at most one letter from each makes them equal."""
+    """Returns a word and its forms with one letter less. Two words that share a form are one slip apart."""
     if len(word) < _SHORTEST_MISSPELT_WORD:
         return [word]
     return [word, *(word[:index] + word[index + 1 :] for index in range(len(word)))]
 
 
 @lru_cache(maxsize=256)
-def _features(shape: str) -> tuple[bool, ...]:
+def _features(shape: str) -> _Features:
     narrow = _narrow(shape).replace(" ", "").upper()
-    return "DSML" in narrow, "/" in narrow, "|" in narrow[:3], "|" in narrow[-2:], "▁" in narrow, shape[0] in "[［"
+    return _Features(
+        has_dsml="DSML" in narrow,
+        has_slash="/" in narrow,
+        opens_with_bar="|" in narrow[:3],
+        closes_with_bar="|" in narrow[-2:],
+        has_low_block="▁" in narrow,
+        is_square=shape[0] in "[［",
+    )
 
 
-def _distance(word: str, written: tuple[bool, ...], marker: Marker) -> int:
+def _distance(word: str, written: _Features, marker: Marker) -> int:
+    """Returns how far a tag is from a marker: one for each trait that differs, and two for another word."""
     differences = sum(ours != theirs for ours, theirs in zip(written, _features(marker.text), strict=True))
-    return differences + 2 * (word != _marker_word(marker.text))
+    if word != _marker_word(marker.text):
+        differences += 2
+    return differences
 
 
 @lru_cache(maxsize=256)
@@ -215,14 +291,23 @@ def _narrow(text: str) -> str:
 
 @lru_cache(maxsize=256)
 def _bracket_table(marker: str) -> dict[int, str]:
+    """Returns a table for `str.translate` that turns wide brackets into this marker's own."""
     return {ord(char): marker[0] for char in _WIDE_LEFT} | {ord(char): marker[-1] for char in _WIDE_RIGHT}
 
 
 def _loose(shape: str) -> str:
+    """Returns a shape in a form that ignores its width, its padding and, between angle brackets, its case."""
     angled = _narrow(shape.translate(_bracket_table("<>"))).replace(" ", "")
     return angled.lower() if angled.startswith("<") else angled
 
 
 def _either_width(text: str) -> str:
-    twins = (f"[{re.escape(c)}{chr(ord(c) + 0xFEE0)}]" if "!" <= c <= "~" and not c.isalnum() else None for c in text)
-    return "".join(twin or re.escape(char) for twin, char in zip(twins, text, strict=True))
+    """Returns a pattern for a text in which each ASCII sign may be full-width."""
+    pattern = ""
+    for char in text:
+        if "!" <= char <= "~" and not char.isalnum():
+            twin = chr(ord(char) + _FULL_WIDTH_OFFSET)
+            pattern += f"[{re.escape(char)}{twin}]"
+        else:
+            pattern += re.escape(char)
+    return pattern

@@ -1,4 +1,7 @@
-"""From a reply and its ending to a diagnosis. It never hands back a call that the model did not finish or mean."""
+"""This module is the parser's entry: it turns a reply and its ending into a diagnosis.
+
+It never hands back a call that the model did not finish or mean.
+"""
 
 import re
 from collections import Counter
@@ -9,7 +12,8 @@ from workbench.parsing.cuts import cut_finding
 from workbench.parsing.findings import finding
 from workbench.parsing.parts import parts_of
 from workbench.parsing.pieces import Flaw
-from workbench.parsing.reading import MOST_PER_KIND, Reading, read
+from workbench.parsing.reader import read
+from workbench.parsing.reading import MOST_PER_KIND, Reading
 from workbench.parsing.reply import Reply, Rules
 from workbench.parsing.stages import missed, printable, stages
 from workbench.types.record import Call, Diagnosis, Ending, Finding, Parts
@@ -27,14 +31,25 @@ _FORCED: dict[Cause, Outcome] = {
 _NATURAL = ("complete", "stop_sequence")
 _OUT_OF_BUDGET = ("max_tokens", "context_full", "server_limit")
 _EVIDENCE_CHARS = 120
-_HALF_MARKER = re.compile(r"(?:<+(?! )[^<>\n]*|<<[^<>\n]*>|(?<!`)``?)\Z")
+_HALF_MARKER = re.compile(
+    r"""
+    (?: <+ (?![ ]) [^<>\n]*   # "<tool_c", but not "a < b"
+      | << [^<>\n]* >         # "<<call>", which lacks its second bracket
+      | (?<!`) ``?            # The start of a fence.
+    ) \Z
+    """,
+    re.VERBOSE,
+)
 _LONGEST_MARKER = 100
 
 ChannelFlaw = tuple[str, Flaw]
 
 
 def parse(reply: Reply, rules: Rules, ending: Ending | None) -> Diagnosis:
-    """`ending` is None while the text still streams. The outcome is then `truncated`, with only the certain marks."""
+    """Returns the diagnosis of a reply.
+
+    `ending` is None while the text still streams: the outcome is then `truncated`, with only the certain marks.
+    """
     settled = _with_matched_closer(reply, rules, ending) if ending else _without_half_marker(reply)
     settled = replace(settled, ended_by_itself=ending is not None and ending.cause in _NATURAL)
     reading = read(settled, _with_matched_stop(rules, ending))
@@ -48,10 +63,16 @@ def parse(reply: Reply, rules: Rules, ending: Ending | None) -> Diagnosis:
     findings = _findings(notes, reading)
     if ending:
         findings += _ending_findings(reading, reply, ending)
+    calls = []
+    data = None
+    if outcome == "calls":
+        calls = [Call(name=draft.name, arguments=draft.arguments) for draft in reading.drafts]
+    elif outcome == "data" and reading.data:
+        data = reading.data.payloads[0].value
     return Diagnosis(
         outcome=outcome or "truncated",
-        calls=[Call(name=draft.name, arguments=draft.arguments) for draft in reading.drafts if outcome == "calls"],
-        data=reading.data.payloads[0].value if reading.data and outcome == "data" else None,
+        calls=calls,
+        data=data,
         findings=findings,
         stages=stages(reading, rules),
         warnings=reading.unchecked,
@@ -61,24 +82,24 @@ def parse(reply: Reply, rules: Rules, ending: Ending | None) -> Diagnosis:
 
 
 def _without_half_marker(reply: Reply) -> Reply:
-    """A marker may be split across chunks, and half of one would be marked as something else."""
+    """Drops a marker that is split across chunks, since half of one would be marked as something else."""
     half = _HALF_MARKER.search(reply.text, max(0, len(reply.text) - _LONGEST_MARKER))
     return replace(reply, text=reply.text[: half.start()]) if half else reply
 
 
 def _with_matched_closer(reply: Reply, rules: Rules, ending: Ending) -> Reply:
-    """A closer that is known to have matched as a stop string was written, and proves what a closer proves."""
-    stop = ending.stop
-    marker = rules.lexicon.exact.get(stop.strip()) if stop else None
-    if (
-        not stop
-        or not marker
-        or marker.role not in ("close", "function_end")
-        or reply.text.rstrip().endswith(marker.text)
-    ):
+    """Puts back a closer that is known to have matched as a stop string: it was written, so it is proof."""
+    if not ending.stop:
+        return reply
+    marker = rules.lexicon.exact.get(ending.stop.strip())
+    if not marker or marker.role not in ("close", "function_end"):
+        return reply
+    if reply.text.rstrip().endswith(marker.text):
         return reply
     blocks = read(reply, rules).calls
-    return replace(reply, text=reply.text + stop) if blocks and not blocks[-1].whole else reply
+    if blocks and not blocks[-1].whole:
+        return replace(reply, text=reply.text + ending.stop)
+    return reply
 
 
 def _with_matched_stop(rules: Rules, ending: Ending | None) -> Rules:
@@ -86,9 +107,12 @@ def _with_matched_stop(rules: Rules, ending: Ending | None) -> Rules:
 
 
 def _forced_outcome(ending: Ending | None) -> Outcome | None:
+    """Returns the outcome that the ending dictates, or None where the text decides."""
     if ending is None:
         return "truncated"
-    return "failed" if ending.cause == "unknown" and ending.raw is not None else _FORCED.get(ending.cause)
+    if ending.cause == "unknown" and ending.raw is not None:
+        return "failed"
+    return _FORCED.get(ending.cause)
 
 
 def _was_interrupted(ending: Ending) -> bool:
@@ -96,10 +120,12 @@ def _was_interrupted(ending: Ending) -> bool:
 
 
 def _block_notes(reading: Reading, *, settled: bool) -> list[ChannelFlaw]:
-    """Until a text has ended by itself, what is missing at its end may only be yet to come."""
+    """Returns the blocks' flaws. Until a text has ended by itself, what its end lacks may be yet to come."""
     notes = []
     for block in reading.blocks:
-        end = len(reading.channels[block.channel].rstrip()) if block is reading.blocks[-1] else block.end + 1
+        end = block.end + 1  # Only the last block can reach the end of the text.
+        if block is reading.blocks[-1]:
+            end = len(reading.channels[block.channel].rstrip())
         pending = not settled and block.end >= end
         problems = [payload.problem for payload in block.payloads if payload.problem]
         for note in block.all_notes + problems:
@@ -110,6 +136,7 @@ def _block_notes(reading: Reading, *, settled: bool) -> list[ChannelFlaw]:
 
 
 def _by_the_text(reading: Reading, reply: Reply, rules: Rules, ending: Ending) -> tuple[Outcome, list[ChannelFlaw]]:
+    """Returns the outcome that the text itself shows, with the flaws that explain it."""
     if left_open := _left_open(reading, reply, rules, ending):
         return "truncated", left_open
     if reading.refusals or missed(reading, rules.skip) or not all(block.whole for block in reading.blocks):
@@ -120,19 +147,29 @@ def _by_the_text(reading: Reading, reply: Reply, rules: Rules, ending: Ending) -
         return "data", []
     if not rules.call_required and (rules.schema is None or reading.calls):
         return "text", []
+    if not reading.answered:
+        return "invalid", []
     message = say("parser.call_required") if rules.call_required else say("parser.json_required")
     span = (len(reply.text) - len(reply.text.lstrip()), len(reply.text.rstrip()))
-    return "invalid", [("text", Flaw("schema_violation", None, *span, message))] if reading.answered else []
+    return "invalid", [("text", Flaw("schema_violation", None, *span, message))]
+
+
+def _first_open_problem(reading: Reading) -> ChannelFlaw | None:
+    for block in reading.blocks:
+        for payload in block.payloads:
+            if payload.state == "open" and payload.problem:
+                return block.channel, payload.problem
+    return None
 
 
 def _left_open(reading: Reading, reply: Reply, rules: Rules, ending: Ending) -> list[ChannelFlaw]:
-    problems = ((b.channel, p.problem) for b in reading.blocks for p in b.payloads if p.state == "open" and p.problem)
+    """Returns the marks for a text that stops inside a payload or its reasoning, and none for any other."""
     notes: list[ChannelFlaw] = []
-    if first := next(problems, None):
-        channel = first[0]
-        where = first[1].message
+    if open_problem := _first_open_problem(reading):
+        channel, problem = open_problem
+        where = problem.message
         if isinstance(where, Message) and where.code == "parser.inside_marker":
-            notes.append((channel, first[1]._replace(code="malformed_tag", message=say("parser.half_marker"))))
+            notes.append((channel, problem._replace(code="malformed_tag", message=say("parser.half_marker"))))
     elif reading.ends_in_reasoning:
         channel = "text"
         where = say("parser.inside_thinking")
@@ -142,33 +179,43 @@ def _left_open(reading: Reading, reply: Reply, rules: Rules, ending: Ending) -> 
     else:
         return []
     at = len(reading.channels[channel])
-    if ending.stop or ending.cause == "stop_sequence" or (rules.stop and ending.cause != "unknown"):
+    stop_matched = bool(ending.stop) or ending.cause == "stop_sequence"
+    stop_may_have_matched = bool(rules.stop) and ending.cause != "unknown"
+    if stop_matched or stop_may_have_matched:
         return [*notes, (channel, Flaw("cut_by_stop", None, at, at, _stop_blamed(rules, ending, where)))]
     code = "parser.text_ends" if ending.cause == "unknown" else "parser.text_stops"
     return [*notes, (channel, Flaw("unfinished_structure", None, at, at, say(code, where=where)))]
 
 
 def _stop_blamed(rules: Rules, ending: Ending, where: str) -> str:
-    stops = [repr(stop) for stop in ([ending.stop] if ending.stop else rules.stop)]
+    """Returns the sentence that blames the cut on the stop string that matched, or on those that may have."""
+    suspects = [ending.stop] if ending.stop else rules.stop
+    stops = [repr(stop) for stop in suspects]
     if not stops:
         return say("parser.some_stop_cut", where=where)
     code = "parser.stop_cut" if ending.cause == "stop_sequence" else "parser.stop_probably_cut"
     return say(code, count=len(stops), stops=stops, where=where)
 
 
+def _reading_order(placed: ChannelFlaw) -> tuple[bool, bool, int]:
+    """Sorts the reasoning's flaws first, then the text's, then those of the server's calls."""
+    channel, flaw = placed
+    return channel != "reasoning", channel != "text", flaw.start
+
+
 def _findings(notes: list[ChannelFlaw], reading: Reading) -> list[Finding]:
     findings = []
     counts: Counter[str] = Counter()
-    for channel, note in sorted(
-        notes, key=lambda placed: (placed[0] != "reasoning", placed[0] != "text", placed[1].start)
-    ):
+    for channel, note in sorted(notes, key=_reading_order):
         if note.code is None or counts[note.code] >= MOST_PER_KIND:
             continue
         counts[note.code] += 1
         text = reading.channels[channel]
         start = min(note.start, len(text))
         end = min(note.end, len(text))
-        evidence = text[start : min(end, start + _EVIDENCE_CHARS)] or text[max(0, start - _EVIDENCE_CHARS // 3) : start]
+        evidence = text[start : min(end, start + _EVIDENCE_CHARS)]
+        if not evidence:  # The flaw is a point, so what leads up to it is shown.
+            evidence = text[max(0, start - _EVIDENCE_CHARS // 3) : start]
         findings.append(finding(note.code, printable(note.message), printable(evidence), (start, end), channel=channel))
     return findings
 
@@ -176,11 +223,13 @@ def _findings(notes: list[ChannelFlaw], reading: Reading) -> list[Finding]:
 def _ending_findings(reading: Reading, reply: Reply, ending: Ending) -> list[Finding]:
     if reply.tool_calls:
         channel = f"tool_calls.{len(reply.tool_calls) - 1}"
+    elif reply.reasoning and not reply.text.strip():
+        channel = "reasoning"
     else:
-        channel = "reasoning" if reply.reasoning and not reply.text.strip() else "text"
+        channel = "text"
     at = len(reading.channels[channel])
     findings = []
-    thought = reply.reasoning or reading.layout.reasoning or reply.reasoned_unseen
+    thought = bool(reply.reasoning or reading.layout.reasoning or reply.reasoned_unseen)
     if not reading.answered and thought and ending.cause in _OUT_OF_BUDGET:
         message = say("parser.thinking_used_budget")
         findings.append(finding("reasoning_exhausted", message, printable(ending.evidence), (at, at), channel=channel))

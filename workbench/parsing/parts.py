@@ -1,4 +1,4 @@
-"""Divides a reply's text into the parts that are proven: its reasoning, its words, its calls and its JSON."""
+"""This module divides a reply's text into the parts that are proven: its reasoning, words, calls and JSON."""
 
 from workbench.parsing.pieces import Block, Span
 from workbench.parsing.proof import answer_end, says_nothing
@@ -17,6 +17,9 @@ def parts_of(reading: Reading, reply: Reply) -> Parts:
     calls = [block for block in reading.calls if block.dialect or block.drafts or not block.whole]
     written = [block for block in calls if block.channel == "text" and source.schemas]
     asked_json = reading.data if source.rules.schema is not None else None
+    meant = [*calls, asked_json] if asked_json else calls
+    thoughts = reading.layout.thoughts
+    begins_in_a_thought = bool(thoughts) and thoughts[0][0] == 0
     return Parts(
         reasoning=text[slice(*reading.opening.thought)],
         start=start,
@@ -24,14 +27,17 @@ def parts_of(reading: Reading, reply: Reply) -> Parts:
         words_beside_calls=_without_calls(reading, written, (start, end)),
         json_text=text[asked_json.start : asked_json.end] if asked_json else "",
         calls_in_text=any(block.drafts or not block.whole for block in written),
-        left_open=any(_is_left_open(reading, block) for block in [*calls, *filter(None, [asked_json])]),
+        left_open=any(_is_left_open(reading, block) for block in meant),
         unconfirmed=[Call(name=draft.name, arguments=draft.arguments) for draft in reading.unconfirmed],
-        may_be_reasoning=bool(reading.layout.thoughts) and reading.layout.thoughts[0][0] == 0 and not start,
+        may_be_reasoning=begins_in_a_thought and not start,
     )
 
 
 def _is_left_open(reading: Reading, block: Block) -> bool:
-    """A value that went wrong before its end, or arguments that never began, show a fault and no cut."""
+    """Returns whether a block was cut.
+
+    A value that went wrong before its end, or arguments that never began, show a fault and no cut.
+    """
     payload = block.payloads[-1]
     if block.channel != "text":
         is_begun = bool(reading.channels[block.channel].strip())
@@ -41,7 +47,7 @@ def _is_left_open(reading: Reading, block: Block) -> bool:
 
 
 def _without_calls(reading: Reading, calls: list[Block], answer: Span) -> str:
-    """The answer, less the calls and what only frames them."""
+    """Returns the answer, less the calls and what only frames them."""
     source = reading.source
     position, end = answer
     if not calls:
@@ -61,4 +67,6 @@ def _without_calls(reading: Reading, calls: list[Block], answer: Span) -> str:
 def _with_fence(block: Block) -> Span:
     if not block.fence:
         return block.start, block.end
-    return block.fence.opener[0], block.fence.closer[1] if block.fence.closer else block.end
+    start, _ = block.fence.opener
+    _, end = block.fence.closer or (block.start, block.end)
+    return start, end

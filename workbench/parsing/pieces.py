@@ -1,5 +1,6 @@
-"""What the scanner finds in a text. Every position is a code point offset into that text."""
+"""This module defines the pieces that the scanner finds in a text. Every position is a code point offset into it."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -9,6 +10,9 @@ from workbench.types.schemas import Json
 from workbench.types.vocabulary import StageName
 
 Span = tuple[int, int]
+
+SURROGATE = re.compile("[\ud800-\udfff]")
+"""Half of a surrogate pair, which can be neither stored nor sent."""
 
 Doubt = Literal[
     "forbidden",
@@ -27,7 +31,7 @@ Doubt = Literal[
 
 
 def blank_out(text: str, spans: Iterable[Span]) -> str:
-    """The text with spaces in place of the spans, so that offsets still hold."""
+    """Returns the text with spaces in place of the spans, so that offsets still hold."""
     parts: list[str] = []
     position = 0
     for start, end in sorted(spans):
@@ -38,12 +42,12 @@ def blank_out(text: str, spans: Iterable[Span]) -> str:
 
 
 def quoted(text: str, longest: int = 40) -> str:
-    """A piece of the model's text, fit to stand in a message."""
+    """Returns a piece of the model's text in a form that can stand in a message."""
     return repr(text[:longest])
 
 
 class Flaw(NamedTuple):
-    """Something amiss. It becomes a finding if it has a code, and a change of the stage that had to mend it."""
+    """A flaw is something amiss. It becomes a finding if it has a code, and a change of the stage that mended it."""
 
     code: Code | None
     stage: StageName | None
@@ -59,6 +63,11 @@ class WrittenCall(NamedTuple):
     name: str
     arguments: Json
     span: Span
+
+    @property
+    def name_and_arguments(self) -> tuple[str, Json]:
+        """Returns what makes two calls the same, wherever they stand."""
+        return self.name, self.arguments
 
 
 @dataclass(slots=True)
@@ -80,12 +89,15 @@ class Payload:
     """Its end was taken from a marker, which might have been part of a value."""
 
     def refuse(self, code: Code, message: str, span: Span | None = None) -> "Payload":
+        """Marks the payload as broken, and returns it. The fault lies at `span`, or else in the whole payload."""
         self.state = "broken"
         self.drafts = []
-        self.problem = Flaw(code, None, *(span or (self.start, self.end)), message)
+        start, end = span or (self.start, self.end)
+        self.problem = Flaw(code, None, start, end, message)
         return self
 
     def leave_open(self, end: int, where: str) -> "Payload":
+        """Marks the payload as unfinished, and returns it. `where` tells the user where the text stops."""
         self.state = "open"
         self.drafts = []
         self.end = end
@@ -95,6 +107,8 @@ class Payload:
 
 @dataclass(slots=True)
 class Fence:
+    """A fence is the pair of backtick rows around a Markdown code block."""
+
     opener: Span
     closer: Span | None = None
 
@@ -129,6 +143,8 @@ class Block:
 
 @dataclass(slots=True)
 class Layout:
+    """A layout is everything that one scan found in a text."""
+
     blocks: list[Block] = field(default_factory=list)
     """What looks like a call, meant or not."""
     values: list[Block] = field(default_factory=list)

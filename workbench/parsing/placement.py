@@ -1,4 +1,4 @@
-"""Where a call stands in a reply: in a quotation, a list item or code, or beside a question.
+"""This module tells where a call stands in a reply: in a quotation, a list item or code, or beside a question.
 
 Everything here goes by Markdown and punctuation, so it holds in any language.
 """
@@ -23,9 +23,23 @@ _LIST_ITEM = re.compile(rf"^[ \t]*+{_LIST_MARKER}", re.VERBOSE | re.MULTILINE)
 _QUOTED_LINE = re.compile(r"[ \t]*+[>＞|]")
 """A block quotation, or a row of a table."""
 _TABLE_RULE = re.compile(r"^[ \t:|]*+-++[ \t:]*+\|[ \t:|-]*+$", re.MULTILINE)
+"""The line under a table's head, such as "|---|:--|"."""
 _COMMENT_SIGN = re.compile(r"[ \t]*+(?:\#|//|--|/\*)[ \t]*+")
-_OUTER_FENCE_LINE = re.compile(r"^[ ]{0,3}(?P<marks>~{3,}+|`{4,}+)(?P<label>[^`\n]*+)$", re.MULTILINE)
-_CLOSES_SAMPLE = re.compile(r"(?:\s*+</\w++>){0,3}?\s*+(?:</(?:blockquote|q|code|pre|samp|kbd)>|-->)", re.IGNORECASE)
+_OUTER_FENCE_LINE = re.compile(
+    r"""
+    ^ [ ]{0,3}
+    (?P<marks> ~{3,}+ | `{4,}+ )   # "~~~" or "````",
+    (?P<label> [^`\n]*+ ) $        # and perhaps "markdown".
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_CLOSES_SAMPLE = re.compile(
+    r"""
+    (?: \s*+ </\w++> ){0,3}?                                  # After a few other closing tags,
+    \s*+ (?: </ (?:blockquote|q|code|pre|samp|kbd) > | --> )  # HTML ends a quotation, a sample or a comment.
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 _QUOTE_MARKS = '"“”„«»「」『』'
 _SINGLE_QUOTE_MARKS = tuple("'‘’‚‹›")
 _CODE_INDENT = 4
@@ -42,7 +56,7 @@ _QUESTION = re.compile(
 
 
 def container_of(before: str, after: str) -> Container | None:
-    """What holds a call that stands between these two texts, if anything does."""
+    """Returns what holds a call that stands between these two texts, if anything does."""
     earlier_lines, _, line = before.rpartition("\n")
     previous_line = earlier_lines.rpartition("\n")[2]
     if _QUOTED_LINE.match(line) or previous_line.lstrip().startswith(">") or _is_in_quote_marks(before, after):
@@ -57,7 +71,7 @@ def container_of(before: str, after: str) -> Container | None:
 
 
 def outer_fences(words: str) -> Iterator[Span]:
-    """What stands between tildes, or between four or more backticks, which may hold other fences."""
+    """Yields what stands between tildes, or between four or more backticks, which may hold other fences."""
     opener = None
     for line in _OUTER_FENCE_LINE.finditer(words):
         if opener is None:
@@ -70,6 +84,7 @@ def outer_fences(words: str) -> Iterator[Span]:
 
 
 def asks_a_question(words: str) -> bool:
+    """Returns whether the words have a question mark outside code."""
     return bool(_QUESTION.search(_CODE.sub(" ", words)))
 
 
@@ -91,7 +106,7 @@ def _is_in_quote_marks(before: str, after: str) -> bool:
 
 
 def _continues_a_list_item(earlier_lines: str, line: str) -> bool:
-    """The call is indented under an item, or the item on the line above leads into it."""
+    """Returns whether the call is indented under an item, or the item on the line above leads into it."""
     previous_line = earlier_lines.rpartition("\n")[2]
     if _LIST_ITEM.match(previous_line) and previous_line.rstrip().endswith((":", "：")):
         return True

@@ -1,4 +1,4 @@
-"""Decides which parts of a reading are proof enough to act on. The rest may only be marked.
+"""This module decides which parts of a reading are proof enough to act on. The rest may only be marked.
 
 Proof comes from the reply's structure and from the request. The phrases in `intent` can only add a doubt.
 """
@@ -15,9 +15,25 @@ from workbench.parsing.placement import asks_a_question, container_of, outer_fen
 from workbench.parsing.reply import Reply
 from workbench.parsing.source import NEARBY, WORD, Source
 
-_FRAMING = re.compile(r"[\s,;]++|`{3,}+[\w+-]{0,20}|`|(?:assistant|model|user|system|tool)\b:?", re.IGNORECASE)
+_FRAMING = re.compile(
+    r"""
+      [\s,;]++
+    | `{3,}+ [\w+-]{0,20}                          # "```json"
+    | `
+    | (?:assistant|model|user|system|tool) \b :?   # "Assistant:"
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 """What may stand around a call and say nothing: separators, fences and the name of a role."""
-_NAMED_PAIR = re.compile(r"<[^<>]++>(?:[ ]\S{1,5}[ ]|\.{3}|…)</[^<>]++>[ ]\S")
+_NAMED_PAIR = re.compile(
+    r"""
+    <[^<>]++>
+    (?: [ ] \S{1,5} [ ] | \.{3} | … )   # A short word or an ellipsis.
+    </[^<>]++>
+    [ ] \S                              # The sentence goes on.
+    """,
+    re.VERBOSE,
+)
 """Both markers as the subject of a sentence: "<think> and </think> are"."""
 _GOES_ON_IN_WORDS = re.compile(r"[ ]\w|[^\x00-\x7f]")
 """What follows a marker that is talked about. A message's header goes on at once, in ASCII."""
@@ -36,17 +52,23 @@ class Opening:
 
 
 def opening_of(source: Source, layout: Layout, reply: Reply) -> Opening:
-    """Reasoning is proven where it opens the reply or the template opened it, and it is closed or was cut."""
+    """Returns a reply's opening.
+
+    Reasoning is proven where it opens the reply or the template opened it, and it is closed or was cut.
+    """
     position = _past_headers(source, layout, 0)
-    if not layout.reasoning or layout.reasoning[0][0] > source.skip_space(position):
+    if not layout.reasoning:
         return Opening(position)
     start, end = layout.reasoning[0]
+    if start > source.skip_space(position):
+        return Opening(position)
     if _NAMED_PAIR.match(source.text, start):
         return Opening(position)
     thought = layout.thoughts[0]
     is_open = layout.still_reasoning and len(layout.reasoning) == 1
     opener = source.text[start : thought[0]]
-    if not _opens_reasoning(opener, source, reply, is_open=is_open) or (is_open and reply.ended_by_itself):
+    was_never_closed = is_open and reply.ended_by_itself
+    if was_never_closed or not _opens_reasoning(opener, source, reply, is_open=is_open):
         return Opening(position)
     return Opening(source.skip_space(_past_headers(source, layout, end)), thought, is_open)
 
@@ -69,16 +91,20 @@ def _past_headers(source: Source, layout: Layout, position: int) -> int:
 
 
 def answer_end(source: Source, layout: Layout, start: int) -> int:
-    """Where the answer that begins at `start` ends: before the tokens that ended its turn, if they were left in."""
+    """Returns where the answer that begins at `start` ends: before any end-of-turn tokens that were left in."""
     text = source.text
     end_tokens = {*END_TOKENS, source.rules.taught.end_of_turn, *source.rules.special_tokens}
     markup = [span for span in layout.markup if span[0] >= start and text[span[0]] != "`"]
     headers = set(layout.headers)
     end = len(text)
-    while markup and source.skip_space(markup[-1][1]) >= end:
-        if markup[-1] not in headers and text[slice(*markup[-1])] not in end_tokens:
+    while markup:
+        span_start, span_end = markup[-1]
+        is_last = source.skip_space(span_end) >= end
+        ends_a_turn = markup[-1] in headers or text[span_start:span_end] in end_tokens
+        if not (is_last and ends_a_turn):
             break
-        end = markup.pop()[0]
+        markup.pop()
+        end = span_start
     token = text[end:].strip()
     # With other tokens before it, it is the end of a sample of a template.
     if not token or markup or _leads_into_a_mention(text[start:end]):
@@ -88,9 +114,12 @@ def answer_end(source: Source, layout: Layout, start: int) -> int:
 
 
 def _leads_into_a_mention(answer: str) -> bool:
-    """A model ends its turn right after its last word. It names a token after a space or a sign, or in code."""
+    """Returns whether a token after this answer is only named.
+
+    A model ends its turn right after its last word. It names a token after a space or a sign, or in code.
+    """
     last = answer[-1:]
-    is_unspaced_script = last.isalpha() and last >= "\u0e00"
+    is_unspaced_script = last.isalpha() and last >= "\u0e00"  # Thai and what follows it, such as Chinese.
     is_in_code = answer.count("```") % 2 == 1
     # Some tokenizers write a space before the token, so a space counts only in mid-sentence.
     is_mid_sentence = last in (" ", "\t") and not answer.rstrip().endswith(tuple(".!?。！？"))
@@ -99,7 +128,7 @@ def _leads_into_a_mention(answer: str) -> bool:
 
 
 def is_sample(source: Source, block: Block) -> bool:
-    """Whether a value that is left open only stands in a code fence, which closes after it."""
+    """Returns whether a value that is left open only stands in a code fence, which closes after it."""
     payload = block.payloads[-1]
     return bool(block.fence) and payload.state == "open" and "\n```" in source.text[payload.start :]
 
@@ -111,6 +140,8 @@ def doubt_calls(source: Source, layout: Layout, reply: Reply, opening: Opening) 
 
 
 class _CallJudge:
+    """The judge gives each group of calls its doubt: by its place, by the request, and by the words around it."""
+
     def __init__(self, source: Source, layout: Layout, reply: Reply, opening: Opening) -> None:
         self._source = source
         self._rules = source.rules
@@ -121,7 +152,7 @@ class _CallJudge:
         self._words = blank_out(source.text, layout.reasoning + layout.markup + spans)
         self._groups = _groups(self._words, layout.blocks)
         words_and_fences = blank_out(source.text, layout.reasoning + spans)
-        self._asks = asks_a_question(words_and_fences) or asks_for_leave(self._words)
+        self._asks_the_user = asks_a_question(words_and_fences) or asks_for_leave(self._words)
         self._line_starts = [0, *(line_break.end() for line_break in re.finditer("\n", self._words))]
         fences = outer_fences(words_and_fences)
         self._fenced_code = [span for span in fences if words_and_fences[slice(*span)].strip()]
@@ -129,6 +160,7 @@ class _CallJudge:
         """The model has to be asked about an earlier call. A later one may build on it, so it is not made without."""
 
     def judge(self) -> None:
+        """Sets the doubt of every block. A group's floor and ceiling are where its neighbours end and begin."""
         floors = [0, *(group[-1].end for group in self._groups[:-1])]
         ceilings = [*(group[0].start for group in self._groups[1:]), len(self._words)]
         follows_example = False
@@ -157,7 +189,7 @@ class _CallJudge:
             return container
         if self._is_marker_in_a_sentence(last, before):
             return "shown"
-        return "asked" if self._asks else None
+        return "asked" if self._asks_the_user else None
 
     def _is_in_fenced_code(self, position: int) -> bool:
         begun = bisect_right(self._fenced_code, position, key=lambda span: span[0])
@@ -174,7 +206,7 @@ class _CallJudge:
         return not self._rules.stop and bool(before.rpartition("\n")[2].strip())
 
     def _before(self, start: int) -> str:
-        """The words before a place. What was blanked out on its own line must not pass for an indent."""
+        """Returns the words before a place. What was blanked out on its own line must not pass for an indent."""
         floor = max(0, start - NEARBY)
         line_start = self._line_starts[bisect_right(self._line_starts, start) - 1]
         line = self._words[max(floor, line_start) : start]
@@ -185,15 +217,17 @@ class _CallJudge:
         return self._words[floor:line_start] + indent + line.lstrip()
 
     def _shares_a_fence(self, group: list[Block], floor: int, ceiling: int) -> bool:
-        """Other code or words stand in the same fence."""
+        """Returns whether other code or words stand in the same fence."""
         first = group[0]
         last = group[-1]
-        if first.fence and (
-            first.fence.opener[0] < floor or WORD.search(self._words, first.fence.opener[1], first.start)
-        ):
-            return True
-        closer = last.fence.closer if last.fence else None
-        return bool(closer and WORD.search(self._words, last.end, min(ceiling, closer[0])))
+        if first.fence:
+            opener_start, opener_end = first.fence.opener
+            if opener_start < floor or WORD.search(self._words, opener_end, first.start):
+                return True
+        if not last.fence or not last.fence.closer:
+            return False
+        closer_start, _ = last.fence.closer
+        return bool(WORD.search(self._words, last.end, min(ceiling, closer_start)))
 
     def _by_request(self, group: list[Block]) -> Doubt | None:
         if self._rules.limits.allows_none:
@@ -208,7 +242,7 @@ class _CallJudge:
         return self._names_a_tool(block) and self._given.hold_text(self._source.text[block.start : block.end])
 
     def _for_unattended_use(self, group: list[Block]) -> Doubt | None:
-        """The further proof that is needed where nobody looks at a call before it is run."""
+        """Returns the doubt that remains where nobody looks at a call before it is run."""
         is_whole_reply = self._is_whole_reply(group)
         is_marked = all(block.dialect for block in group)
         if not is_marked and not (is_whole_reply or self._rules.call_required):
@@ -221,7 +255,10 @@ class _CallJudge:
         return None if needs_no_question or self._is_confirmed(group) else "unconfirmed"
 
     def _is_for_a_tool(self, block: Block, *, is_whole_reply: bool) -> bool:
-        """Markers alone show a call only as the whole reply, or where it was cut. Otherwise they may show a format."""
+        """Returns whether a block is aimed at a tool.
+
+        Markers alone show a call only as the whole reply, or where it was cut. Otherwise they may show a format.
+        """
         may_be_cut = not self._reply.ended_by_itself or bool(self._rules.stop)
         is_cut = block.payloads[-1].state == "open" and may_be_cut
         if block.dialect:
@@ -241,7 +278,9 @@ class _CallJudge:
     def _is_confirmed(self, group: list[Block]) -> bool:
         confirmed = [(call.name, call.arguments) for call in self._rules.confirmed]
         drafts = [draft for block in group for draft in block.drafts]
-        return all(block.whole for block in group) and bool(drafts) and all(draft[:2] in confirmed for draft in drafts)
+        if not drafts or not all(block.whole for block in group):
+            return False
+        return all(draft.name_and_arguments in confirmed for draft in drafts)
 
     def _is_whole_reply(self, group: list[Block]) -> bool:
         return (
@@ -255,7 +294,7 @@ class _CallJudge:
 
 
 def says_nothing(source: Source, start: int, end: int) -> bool:
-    """Whether a span holds only markers, fences, separators and the names of roles."""
+    """Returns whether a span holds only markers, fences, separators and the names of roles."""
     position = start
     while position < end:
         if framing := _FRAMING.match(source.text, position):
@@ -268,7 +307,7 @@ def says_nothing(source: Source, start: int, end: int) -> bool:
 
 
 def _groups(words: str, blocks: list[Block]) -> list[list[Block]]:
-    """Calls with no words between them stand or fall together."""
+    """Returns the runs of calls with no words between them, which stand or fall together."""
     groups: list[list[Block]] = []
     for block in blocks:
         if groups and not WORD.search(words, groups[-1][-1].end, block.start):

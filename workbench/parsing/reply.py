@@ -1,4 +1,4 @@
-"""What the parser is given: a reply, and the rules to read it by."""
+"""This module defines what the parser is given: a reply, and the rules to read it by."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +17,8 @@ from workbench.types.vocabulary import StageName
 
 @dataclass(frozen=True)
 class Reply:
+    """A reply is what the model wrote, in the fields in which the server sent it."""
+
     text: str
     reasoning: str = ""
     tool_calls: Sequence[ToolCall] = ()
@@ -28,12 +30,15 @@ class Reply:
     """The ending is known, and is no cut. The parser sets this from the ending that it is given."""
 
     def channels(self) -> dict[str, str]:
+        """Returns each text of the reply under the name by which a finding points into it."""
         calls = {f"tool_calls.{index}": call.arguments for index, call in enumerate(self.tool_calls)}
         return {"text": self.text, "reasoning": self.reasoning} | calls
 
 
 @dataclass(frozen=True)
 class Rules:
+    """The rules are what is known of the request and the model, as far as it bears on reading a reply."""
+
     tools: list[Json] | None = None
     """Checked tools. None where it is not known what was offered; empty where none was."""
     schema: Json | None = None
@@ -61,7 +66,7 @@ class Rules:
     """The calls that the model gave alone when it was asked whether it meant them."""
 
     def for_prompt(self, prompt: Prompt, model: ModelInfo | None) -> Self:
-        """With the formats that a preset's replies may come in."""
+        """Returns these rules with the formats that a preset's replies may come in."""
         taught = model_format(prompt, model)
         native = prompt.call.format == "native"
         declared = None if native and taught.calls else declared_format(prompt)

@@ -1,4 +1,4 @@
-"""Lets the words of a streaming reply through as soon as nothing that follows could take them out.
+"""This module lets the words of a streaming reply through as soon as nothing that follows could take them out.
 
 The sieve only holds back. What becomes of the held text is decided by `proof`, once the reply has ended. It looks at
 each character a bounded number of times, whatever the reply holds.
@@ -20,12 +20,14 @@ _LOOK_AHEAD = 24
 
 
 class Sifted(NamedTuple):
+    """Sifted text is what may go out to the client now."""
+
     words: str = ""
     reasoning: str = ""
 
 
 class Sieve:
-    """One for each answer. `in_reasoning` is whether the prompt ends inside a reasoning block."""
+    """A sieve serves one answer. `in_reasoning` is whether the prompt ends inside a reasoning block."""
 
     def __init__(self, rules: Rules, *, in_reasoning: bool = False) -> None:
         self.opening_chars = 0
@@ -42,10 +44,12 @@ class Sieve:
         taught = rules.taught
         self._headers = tuple(filter(None, (*_STRIPPED_HEADERS, taught.answer.opener, taught.after_reasoning)))
         closers = [text for text, marker in rules.lexicon.exact.items() if marker.role == "think_end"]
-        self._closers = (*closers, *_HARMONY_TURNS, *([taught.reasoning.closer] if taught.reasoning else []))
+        if taught.reasoning:
+            closers.append(taught.reasoning.closer)
+        self._closers = (*closers, *_HARMONY_TURNS)
 
     def feed(self, text: str) -> Sifted:
-        """What may go out, now that this text has come."""
+        """Returns what may go out, now that this text has come."""
         if self._lookout.holds_the_rest:
             return Sifted()
         self._held.append(text)
@@ -70,6 +74,7 @@ class Sieve:
             self._look_later(text)
 
     def _note_a_closer(self, text: str) -> None:
+        """Stops waiting once a closer of reasoning has come, even one that is split across chunks."""
         recent = self._recent + text
         self._awaits_closer = not any(closer in recent for closer in self._closers)
         self._recent = recent[-_LOOK_AHEAD:]
@@ -91,25 +96,25 @@ class Sieve:
             self._recent = text[-_LOOK_AHEAD:]
             self._look_later(text)
             return ""
-        rest = text[opening.end :]
+        answer = text[opening.end :]
         is_in_a_header = any(
             block.start == opening.end and block.payloads[0].syntax == "words" for block in layout.blocks
         )
         is_plain_thinking = bool(opening.end) and not layout.headers and not head.startswith(("<|", *self._headers))
         enough = 1 if is_plain_thinking else _LOOK_AHEAD
-        if len(rest) < enough or is_in_a_header or self._may_begin_a_header(rest):
+        if len(answer) < enough or is_in_a_header or self._may_begin_a_header(answer):
             return ""
         self._is_opening = False
         self.opening_chars = opening.end
         return text[slice(*opening.thought)]
 
     def _look_later(self, text: str) -> None:
-        """Looking at a long held text only as it grows by a share keeps the time linear."""
+        """Puts off the next look at a long held text until it has grown by a share, which keeps the time linear."""
         self._next_look = len(text) + len(text) // 8 if len(text) > NEARBY else 0
 
     def _may_begin_a_header(self, text: str) -> bool:
-        """The text is too short to tell, such as "<thi" or "anal"."""
-        return text in beginnings(self._headers)[0] or self._lookout.is_half_a_marker(text, 0)
+        """Returns whether the text is too short to tell from a header, such as "<thi" or "anal"."""
+        return text in beginnings(self._headers).prefixes or self._lookout.is_half_a_marker(text, 0)
 
     def _begins_with_a_marker(self, head: str) -> bool:
         tag = self._rules.lexicon.at(head, 0)

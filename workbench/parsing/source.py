@@ -1,4 +1,4 @@
-"""A text being read, with the small questions that every reader asks about it."""
+"""This module wraps a text that is being read, and answers the small questions that every reader asks about it."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -18,12 +18,31 @@ NEARBY = 400
 """How far a reader looks ahead or back. A bound keeps the time linear."""
 
 _SPACE = re.compile(r"\s*+")
-_WRECKAGE = re.compile(rf'\\.|"(?:[^"\\\n]++|\\.)*+"|(?P<open>[{{\[(｛［（])|(?P<close>[}}\])｝］）])|```|{TAG_START}')
-_INSIDE_A_MARKER = re.compile(r'[▁_｜|]{1,2}| ?[ns][a-z]{0,5}(?:="?[a-z]{0,5}"?)?')
+_WRECKAGE = re.compile(
+    rf"""
+      \\.                            # An escape and
+    | " (?: [^"\\\n]++ | \\. )*+ "   # a string are skipped, with any brackets in them.
+    | (?P<open> [{{\[(｛［（] )
+    | (?P<close> [}}\])｝］）] )
+    | ```
+    | {TAG_START}
+    """,
+    re.VERBOSE,
+)
+"""The parts of an unreadable value that tell where it ends."""
+_INSIDE_A_MARKER = re.compile(
+    r"""
+      [▁_｜|]{1,2}                                       # The last sign of "<tool_".
+    | [ ]? [ns][a-z]{0,5} (?: ="? [a-z]{0,5} "? )?       # A begun attribute: ' nam', ' string="tr'.
+    """,
+    re.VERBOSE,
+)
 _BOUNDARIES = ("open", "close", "function_end", "think_end", "header")
 
 
 class Source:
+    """A source is one text with the rules to read it by. `end` is where it ends, less any white space."""
+
     def __init__(self, text: str, rules: Rules) -> None:
         self.text = text
         self.rules = rules
@@ -36,11 +55,11 @@ class Source:
         return _SPACE.match(self.text, position).end()  # type: ignore[union-attr]
 
     def tag(self, position: int) -> Tag | None:
-        """The marker at a position, or after the space there."""
+        """Returns the marker at a position, or after the space there."""
         return self.lexicon.at(self.text, self.skip_space(position))
 
     def tags(self, start: int, end: int) -> Iterator[Tag]:
-        """The markers that begin in a span."""
+        """Yields the markers that begin in a span."""
         for match in self._tag_start.finditer(self.text, start, end):
             if tag := self.lexicon.at(self.text, match.start()):
                 yield tag
@@ -55,7 +74,7 @@ class Source:
         return not self.line_before(position).strip()
 
     def tool_name(self, written: str) -> str:
-        """Without the namespace that some templates put in front."""
+        """Returns a tool's name without the namespace that some templates put in front."""
         return written if written in self.schemas else written.removeprefix("functions.")
 
     def properties(self, tool: str) -> Json:
@@ -63,7 +82,7 @@ class Source:
         return properties
 
     def finished(self, position: int) -> bool:
-        """Whether a closing marker stands here. One that a quote follows is part of a badly quoted string."""
+        """Returns whether a closing marker stands here. One that a quote follows is part of a badly quoted string."""
         if CLOSING_FENCE.match(self.text, position):
             return not self.line_after(position).lstrip("`").strip() or self._closer(position + 3)
         return self._closer(position)
@@ -75,12 +94,12 @@ class Source:
         return not self.text.startswith(('"', "'"), tag.end)
 
     def is_half(self, tag: Tag) -> bool:
-        """The text ends inside this marker."""
+        """Returns whether the text ends inside this marker."""
         at_end = tag.end >= self.end or bool(_INSIDE_A_MARKER.fullmatch(self.text, tag.end, self.end))
         return tag.malformed and at_end and self.text[tag.end - 1] not in ">]＞】"
 
     def read(self, start: int, syntax: Syntax, read: Callable[[ValueReader], Any] = ValueReader.value) -> Payload:
-        """A value, as a payload that is whole, open or broken."""
+        """Reads a value, and returns it as a payload that is whole, open or broken."""
         reader = ValueReader(self.text, start, syntax, self.finished, self.lexicon.string_tokens)
         payload = Payload(start, start, syntax, notes=reader.notes)
         try:
@@ -88,10 +107,8 @@ class Source:
         except UnreadableError as error:
             end = self._end_of_wreckage(reader.position, len(reader.path))
             if end is None:
-                key = next((key for key in reversed(reader.path) if key), "")
                 payload.sound = reader.position >= self.end
-                where = say("parser.inside_key", key=quoted(key)) if key else say("parser.inside_value", syntax=syntax)
-                return payload.leave_open(len(self.text), where)
+                return payload.leave_open(len(self.text), _where_it_stops(reader))
             payload.end = end
             at = min(reader.position, end)
             message = say("parser.past_repair", syntax=syntax, cause=str(error))
@@ -101,14 +118,31 @@ class Source:
         return payload
 
     def _end_of_wreckage(self, position: int, depth: int) -> int | None:
-        """Where an unreadable value stops, by its brackets or a marker. None if the text ends first."""
+        """Returns where an unreadable value stops, by its brackets or a marker. None if the text ends first."""
         if depth == 0:
             return position if position < self.end else None
         for match in _WRECKAGE.finditer(self.text, position):
-            tag = self.lexicon.at(self.text, match.start()) if match[0][0] not in '"\\{}()' else None
-            if match[0] == "```" or (tag and tag.role in _BOUNDARIES and not self.is_half(tag)):
+            if match[0] == "```" or self._is_boundary(match):
                 return match.start()
-            depth += bool(match["open"]) - bool(match["close"])
+            if match["open"]:
+                depth += 1
+            elif match["close"]:
+                depth -= 1
             if depth == 0:
                 return match.end()
         return None
+
+    def _is_boundary(self, wreckage: re.Match[str]) -> bool:
+        """Returns whether a whole marker that no value can go past begins at this match."""
+        if wreckage[0][0] in '"\\{}()':
+            return False
+        tag = self.lexicon.at(self.text, wreckage.start())
+        return tag is not None and tag.role in _BOUNDARIES and not self.is_half(tag)
+
+
+def _where_it_stops(reader: ValueReader) -> str:
+    """Returns the words for the place where a value was left open: its innermost key, if it has one."""
+    for key in reversed(reader.path):
+        if key:
+            return say("parser.inside_key", key=quoted(key))
+    return say("parser.inside_value", syntax=reader.syntax)

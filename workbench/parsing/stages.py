@@ -1,4 +1,4 @@
-"""Tells a reading as the parser's fallback chain: what each stage got, changed and gave, and why."""
+"""This module tells a reading as the parser's fallback chain: what each stage got, changed and gave, and why."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from workbench.messages import say
-from workbench.parsing.pieces import Block, Flaw, Payload
-from workbench.parsing.reading import MOST_PER_KIND, SURROGATE, Reading
+from workbench.parsing.pieces import SURROGATE, Block, Flaw, Payload, Span
+from workbench.parsing.reading import MOST_PER_KIND, Reading
 from workbench.parsing.reply import Rules
 from workbench.types.record import Stage
 from workbench.types.vocabulary import StageName
@@ -28,12 +28,12 @@ class _Step:
 
 
 def printable(text: str) -> str:
-    """Half a surrogate pair cannot be stored or sent."""
+    """Returns the text without halves of surrogate pairs, which cannot be stored or sent."""
     return SURROGATE.sub("\ufffd", text) if SURROGATE.search(text) else text
 
 
 def missed(reading: Reading, skip: Collection[StageName]) -> set[StageName]:
-    """The stages that are switched off, though this reply cannot be read without them."""
+    """Returns the stages that are switched off, though this reply cannot be read without them."""
     if not skip or not reading.blocks:
         return set()
     needed: set[StageName] = {"reasoning"} if reading.layout.reasoning else set()
@@ -53,9 +53,10 @@ def missed(reading: Reading, skip: Collection[StageName]) -> set[StageName]:
 
 
 def stages(reading: Reading, rules: Rules) -> list[Stage]:
+    """Returns every stage in order. The chain stops at the first that is needed but switched off."""
     chain = _Chain(reading, rules)
     blockers = missed(reading, rules.skip)
-    told: list[Stage] = []
+    results: list[Stage] = []
     stopped_at = None
     for name in get_args(StageName):
         step: _Step = getattr(chain, name)()
@@ -70,14 +71,17 @@ def stages(reading: Reading, rules: Rules) -> list[Stage]:
         elif name in rules.skip:
             step = _Step("skipped", say("stages.off"), step.input)
             changes = []
-        told.append(_stage(name, step, changes, reading))
-    return told
+        results.append(_stage(name, step, changes, reading))
+    return results
 
 
 def _stage(name: StageName, step: _Step, changes: list[str], reading: Reading) -> Stage:
     channel = step.blocks[0].channel if step.blocks else "text"
-    spans = [(block.start, block.end) for block in step.blocks if block.channel == channel]
-    spans = reading.layout.reasoning if name == "reasoning" else spans
+    spans: list[Span]
+    if name == "reasoning":
+        spans = reading.layout.reasoning
+    else:
+        spans = [(block.start, block.end) for block in step.blocks if block.channel == channel]
     size = len(reading.channels[channel])
     return Stage(
         name=name,
@@ -93,27 +97,41 @@ def _stage(name: StageName, step: _Step, changes: list[str], reading: Reading) -
 
 
 def _clipped(text: str) -> str:
-    rest = len(text) - MOST_CHARS
-    return printable(text if rest <= 0 else f"{text[:MOST_CHARS]}… (+{rest:,})")
+    excess = len(text) - MOST_CHARS
+    if excess > 0:
+        text = f"{text[:MOST_CHARS]}… (+{excess:,})"
+    return printable(text)
+
+
+def _without_spans(text: str, spans: list[Span]) -> str:
+    kept = []
+    position = 0
+    for start, end in spans:
+        kept.append(text[position:start])
+        position = end
+    return "".join(kept) + text[position:]
+
+
+def _is_fenced(block: Block) -> bool:
+    return bool(block.fence) or any(note.code == "code_fence" for note in block.notes)
 
 
 class _Chain:
-    """One method for each stage, named after it."""
+    """The chain has one method for each stage, named after it, which says how that stage went."""
 
     def __init__(self, reading: Reading, rules: Rules) -> None:
         self.reading = reading
         self.rules = rules
         self.blocks = reading.blocks
         self.text = reading.channels["text"]
-        edges = [0, *(edge for span in reading.layout.reasoning for edge in span), len(self.text)]
-        self.answer = "".join(self.text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+        self.answer = _without_spans(self.text, reading.layout.reasoning)
         self.tagged = [block for block in self.blocks if block.dialect and block.channel == "text"]
         self.payloads = [payload for block in self.blocks for payload in block.payloads]
         self.notes: dict[StageName | None, list[tuple[Block, Flaw]]] = {}
         for block in self.blocks:
             for note in block.all_notes:
                 self.notes.setdefault(note.stage, []).append((block, note))
-        self.narrowed = "\n".join(self._narrowed(block, p) for block in self.blocks for p in block.payloads)
+        self.narrowed = "\n".join(self._narrowed(block, payload) for block in self.blocks for payload in block.payloads)
         values = [{"name": draft.name, "arguments": draft.arguments} for draft in reading.drafts]
         self.parsed = json.dumps(self.payloads[0].value if reading.data else values, ensure_ascii=False)
         self.problem = next((payload for payload in self.payloads if payload.problem), None)
@@ -126,7 +144,9 @@ class _Chain:
         changes: list[str] = [
             say("stages.change", at=note.start, change=note.message) for _, note in notes[:MOST_PER_KIND]
         ]
-        return [*changes, say("stages.more", count=more)] if (more := len(notes) - MOST_PER_KIND) > 0 else changes
+        if len(notes) > MOST_PER_KIND:
+            changes.append(say("stages.more", count=len(notes) - MOST_PER_KIND))
+        return changes
 
     def reasoning(self) -> _Step:
         if self.reading.ends_in_reasoning:
@@ -144,7 +164,8 @@ class _Chain:
 
     def exact_tags(self) -> _Step:
         if not self.tagged:
-            if self.reading.data or (self.blocks[-1:] and self.blocks[-1].channel != "text"):
+            came_in_field = bool(self.blocks) and self.blocks[-1].channel != "text"
+            if self.reading.data or came_in_field:
                 return _Step("skipped", say("stages.no_markers_due"), self.answer)
             shown = any(note.code == "tag_as_example" for _, note in self.reading.notes)
             reason = say("stages.markers_shown") if shown else say("stages.no_markers")
@@ -157,9 +178,13 @@ class _Chain:
         )
 
     def _tag_flaw(self) -> str:
-        wide = [(b, note) for b, note in self.notes.get("symbols", []) if len(note.becomes or "") > 1]
-        if flaws := self.notes.get("broken_tags", []) + wide:
-            return flaws[0][1].message
+        """Returns the first thing that is wrong with the markers, or an empty string."""
+        for _, note in self.notes.get("broken_tags", []):
+            return note.message
+        for _, note in self.notes.get("symbols", []):
+            is_wide_marker = len(note.becomes or "") > 1
+            if is_wide_marker:
+                return note.message
         return say("stages.ends_before_closer") if self.tagged[-1].payloads[-1].state == "open" else ""
 
     def broken_tags(self) -> _Step:
@@ -173,7 +198,7 @@ class _Chain:
         return _Step("passed", reason, self.answer, self._written(self.tagged), self.tagged)
 
     def code_fence(self) -> _Step:
-        blocks = [block for block in self.blocks if block.fence or any(n.code == "code_fence" for n in block.notes)]
+        blocks = [block for block in self.blocks if _is_fenced(block)]
         if not blocks:
             return _Step("skipped", say("stages.no_fence"))
         return _Step("passed", say("stages.fence"), self.answer, self._written(blocks), blocks)
@@ -196,9 +221,11 @@ class _Chain:
     def strict_json(self) -> _Step:
         if not self.blocks:
             return _Step("skipped", say("stages.nothing_to_parse"))
-        if self.problem or "lenient_json" in self.notes:
-            reason = _why(self.problem) if self.problem else self.notes["lenient_json"][0][1].message
-            return _Step("failed", reason, self.narrowed, "", self.blocks)
+        if self.problem:
+            return _Step("failed", _why(self.problem), self.narrowed, "", self.blocks)
+        if "lenient_json" in self.notes:
+            _, repair = self.notes["lenient_json"][0]
+            return _Step("failed", repair.message, self.narrowed, "", self.blocks)
         syntaxes = list(dict.fromkeys(payload.syntax for payload in self.payloads))
         return _Step("passed", say("stages.parses", syntaxes=syntaxes), self.narrowed, self.parsed, self.blocks)
 
@@ -213,7 +240,8 @@ class _Chain:
         if not self.blocks or self.problem:
             return _Step("skipped", say("stages.nothing_whole"))
         if self.reading.refusals:
-            return _Step("failed", self.reading.refusals[0][1].message, self.parsed, "", self.blocks)
+            _, refusal = self.reading.refusals[0]
+            return _Step("failed", refusal.message, self.parsed, "", self.blocks)
         if self.reading.calls and self.rules.tools is None:
             return _Step("skipped", say("stages.tools_unknown"), self.parsed, self.parsed, self.blocks)
         if unchecked := self.reading.unchecked:
@@ -223,14 +251,20 @@ class _Chain:
         return _Step("passed", reason, self.parsed, self.parsed, self.blocks)
 
     def _written(self, blocks: list[Block]) -> str:
-        channels = self.reading.channels
-        return "\n".join(channels[b.channel][payload.start : payload.end] for b in blocks for payload in b.payloads)
+        """Returns the payloads as the model wrote them, each on its own line."""
+        lines = []
+        for block in blocks:
+            text = self.reading.channels[block.channel]
+            lines += [text[payload.start : payload.end] for payload in block.payloads]
+        return "\n".join(lines)
 
     def _narrowed(self, block: Block, payload: Payload) -> str:
+        """Returns a payload's text with ASCII symbols in place of the full-width ones."""
         text = self.reading.channels[block.channel]
         parts = []
         position = payload.start
-        for note in sorted((note for note in payload.notes if note.stage == "symbols"), key=lambda note: note.start):
+        wide_symbols = [note for note in payload.notes if note.stage == "symbols"]
+        for note in sorted(wide_symbols, key=lambda note: note.start):
             parts += [text[position : note.start], note.becomes or ""]
             position = note.end
         return "".join(parts) + text[position : payload.end]

@@ -1,1 +1,1 @@
-"""Readers for what stands between the markers of a call."""
+"""This package holds the readers for what stands between the markers of a call. The scanner calls them."""

@@ -1,4 +1,4 @@
-"""Harmony's message headers, with their control tokens or stripped of them."""
+"""This module reads the message headers of Harmony (gpt-oss), with their control tokens or stripped of them."""
 
 import re
 from dataclasses import dataclass, field
@@ -9,21 +9,45 @@ from workbench.parsing.payloads.shapes import NAME, json_arguments
 from workbench.parsing.pieces import Block, Flaw, Payload, Span
 from workbench.parsing.source import Source
 
+# This becomes part of a pattern that is not verbose.
 STRIPPED_HEADER = (
-    r"assistant(?:final|analysis|commentary)|(?:assistant|commentary|analysis) to=(?=functions\.)|\bto=(?=functions\.)"
+    r"assistant(?:final|analysis|commentary)"  # "assistantfinal"
+    r"|(?:assistant|commentary|analysis) to=(?=functions\.)"  # "commentary to=functions.pay"
+    r"|\bto=(?=functions\.)"
 )
 STRIPPED_ANALYSIS = re.compile(r"analysis(?=(?:The|We|User|I|Need|They|Let)\b|[\u4e00-\u9fff])")
+"""The channel's name run into the first word of the reasoning, as in "analysisThe user asks"."""
 MESSAGE_END = re.compile(
-    r"<\|end\|>|(?=<\|start\|>|<\|channel\|>|assistant(?:final|commentary| to=)|commentary to=functions\.)"
+    r"""
+      <\|end\|>
+    | (?= <\|start\|> | <\|channel\|>                 # The next header begins,
+        | assistant (?: final | commentary | [ ]to= ) # with its tokens or without.
+        | commentary[ ]to=functions\.
+      )
+    """,
+    re.VERBOSE,
 )
 
-_PART = re.compile(rf"\s{{0,4}}(?:to[=＝](?P<to>{NAME})|(?P<channel>analysis|commentary|final)|assistant|json|code)")
+_PART = re.compile(
+    rf"""
+    \s{{0,4}}
+    (?: to [=＝] (?P<to> {NAME} )                     # "to=functions.pay"
+      | (?P<channel> analysis | commentary | final )
+      | assistant                                     # The role.
+      | json | code                                   # The type of the content.
+    )
+    """,
+    re.VERBOSE,
+)
 _REST_OF_HEADER = re.compile(r"[ \w=]{0,20}(?:<\|?\w{0,12}\|?)?")
+"""What is left of a header in which the text ends: part of a word or of a token, such as " js" or "<|mess"."""
 _MOST_PARTS = 12
 
 
 @dataclass(slots=True)
 class Header:
+    """A header says on which channel a message is, and to whom it is addressed."""
+
     start: int
     end: int
     channel: str = ""
@@ -34,6 +58,7 @@ class Header:
 
 
 def read_header(source: Source, start: int) -> Header:
+    """Returns the header that begins at `start`, as far as it goes."""
     header = Header(start, start)
     for _ in range(_MOST_PARTS):
         tag = source.tag(header.end)
@@ -44,7 +69,8 @@ def read_header(source: Source, start: int) -> Header:
         elif part := _PART.match(source.text, header.end):
             header.end = part.end()
             header.channel = header.channel or part["channel"] or ""
-            header.recipient = part.span("to") if part["to"] else header.recipient
+            if part["to"]:
+                header.recipient = part.span("to")
         else:
             break
         if header.closed:
@@ -53,15 +79,12 @@ def read_header(source: Source, start: int) -> Header:
 
 
 def read_call(source: Source, header: Header) -> Block | None:
-    """The call that a header addresses, or an open one if the text ends inside the header."""
+    """Returns the call that a header addresses, or an open one if the text ends inside the header."""
     block = Block(header.start, len(source.text), HARMONY.name, notes=header.notes)
-    may_be_call = header.recipient or (header.channel in ("", "commentary") and source.text[header.start] == "<")
-    if (
-        may_be_call
-        and not header.closed
-        and _REST_OF_HEADER.fullmatch(source.text, header.end, max(header.end, source.end))
-    ):
-        block.payloads = [Payload(header.start, block.end, "words").leave_open(block.end, say("parser.inside_header"))]
+    if _is_cut_call_header(source, header):
+        payload = Payload(header.start, block.end, "words")
+        payload.leave_open(block.end, say("parser.inside_header"))
+        block.payloads = [payload]
         return block
     if not header.recipient:
         return None
@@ -73,9 +96,18 @@ def read_call(source: Source, header: Header) -> Block | None:
     if not header.closed:
         message = say("parser.header_stripped")
         block.notes.append(Flaw(None, "broken_tags", header.start, header.end, message))
-    if (closer := source.tag(payload.end)) and closer.role == "close":
+    closer = source.tag(payload.end)
+    if closer and closer.role == "close":
         block.notes += closer.flaws()
         block.end = closer.end
     elif source.end - payload.end < len(HARMONY.end) and HARMONY.end.startswith(source.text[payload.end :]):
-        block.end = len(source.text)
+        block.end = len(source.text)  # The text ends inside the closer.
     return block
+
+
+def _is_cut_call_header(source: Source, header: Header) -> bool:
+    """Returns whether the text ends inside a header that addresses a tool, or may yet do so."""
+    may_get_recipient = header.channel in ("", "commentary") and source.text[header.start] == "<"
+    if header.closed or not (header.recipient or may_get_recipient):
+        return False
+    return bool(_REST_OF_HEADER.fullmatch(source.text, header.end, max(header.end, source.end)))

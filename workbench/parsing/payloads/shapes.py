@@ -1,7 +1,8 @@
-"""Reads the payload at a position. Its first characters tell which shape it has, whatever the wrapper."""
+"""This module reads the payload at a position. Its first characters tell which shape it has, whatever the wrapper."""
 
 import re
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from workbench.formats import builtin
 from workbench.formats.arguments import Syntax
@@ -16,6 +17,7 @@ from workbench.types.schemas import Json
 
 NAME = r"[^\W\d][\w.-]{0,127}+"
 PYTHON_LIST = rf"[\[［【]\s{{0,40}}(?P<callee>{NAME})[(（]"
+"""The start of a list of Python calls, such as "[pay("."""
 OPENING_FENCE = re.compile(r"`{3,}+[\w+-]{0,20}")
 
 _NAME = re.compile(NAME)
@@ -25,12 +27,27 @@ _INDEX = re.compile(r"[:：]\d{0,9}")
 _CALL_ID = re.compile(r"[\w-]{0,64}")
 _SPARE_BRACKET = re.compile(r"\s{0,40}[}\]｝］]")
 _LEFT_OUTSIDE = re.compile(
-    r"""\s{0,40}[,，]\s{0,40}["'“]?\w{1,64}["'”]?\s?[:：=]\s?["'“\d\[{tfnTFN<-]|[^\n<{\[]{0,200}"\s?[}\]]"""
+    r"""
+      \s{0,40} [,，] \s{0,40}              # A further argument, as in ', "amount": 5': its comma,
+      ["'“]? \w{1,64} ["'”]?               # its key,
+      \s? [:：=] \s? ["'“\d\[{tfnTFN<-]    # and the first character of its value.
+    | [^\n<{\[]{0,200} " \s? [}\]]         # The tail of a string, with the bracket after it.
+    """,
+    re.VERBOSE,
 )
+"""What follows a value that a misplaced bracket or quote ended too early."""
+
+
+class CallKeys(NamedTuple):
+    """The keys under which a JSON object holds a call's name and arguments."""
+
+    name: str
+    arguments: str
+    """Empty if the call has no arguments."""
 
 
 def read_payload(source: Source, start: int) -> Payload | None:
-    """None if no call begins here."""
+    """Returns the payload that begins at `start`, or None if no call begins there."""
     text = source.text
     tag = source.lexicon.at(text, start)
     if tag:
@@ -42,7 +59,9 @@ def read_payload(source: Source, start: int) -> Payload | None:
     if gemma := _GEMMA.match(text, start):
         return _gemma(source, gemma)
     name = _NAME.match(text, start)
-    return _named(source, name) if name and (name[0].isascii() or name[0] in source.schemas) else None
+    if name and (name[0].isascii() or name[0] in source.schemas):
+        return _named(source, name)
+    return None
 
 
 def read_json(source: Source, start: int) -> Payload:
@@ -54,13 +73,16 @@ def with_tail(source: Source, payload: Payload) -> Payload:
     if payload.state != "whole":
         return payload
     end = payload.end
-    while not source.tag(payload.end) and (spare := _SPARE_BRACKET.match(source.text, payload.end)):
+    while not source.tag(payload.end):
+        spare = _SPARE_BRACKET.match(source.text, payload.end)
+        if not spare:
+            break
         payload.end = spare.end()
     if payload.end > end:
         message = say("parser.json.spare_bracket")
         payload.notes.append(Flaw("lenient_json", "lenient_json", source.skip_space(end), payload.end, message))
-    if rest := _LEFT_OUTSIDE.match(source.text, payload.end):
-        payload.refuse("lenient_json", say("parser.left_outside"), rest.span())
+    if left_outside := _LEFT_OUTSIDE.match(source.text, payload.end):
+        payload.refuse("lenient_json", say("parser.left_outside"), left_outside.span())
     return payload
 
 
@@ -68,23 +90,29 @@ def as_calls(source: Source, payload: Payload) -> Payload:
     """Reads a JSON value as one call or a list of them."""
     if payload.state != "whole":
         return payload
-    value = _unwrapped(payload.value)
     position = payload.start
-    for entry in map(_unwrapped, value if isinstance(value, list) else [value]):
+    for entry in _entries(payload.value):
         keys = call_keys(entry)
         if keys is None:
             return payload.refuse("schema_violation", say("parser.not_a_call"))
-        name = entry[keys[0]]
-        found = source.text.find(name, position, payload.end)
-        position = found + len(name) if found >= 0 else payload.end
-        span = (found, position) if found >= 0 else (payload.start, payload.end)
-        if not add_draft(source, payload, name, entry.get(keys[1]), span):
+        name = entry[keys.name]
+        name_at = source.text.find(name, position, payload.end)
+        if name_at >= 0:
+            position = name_at + len(name)
+            span = (name_at, position)
+        else:  # The name was written with escapes.
+            position = payload.end
+            span = (payload.start, payload.end)
+        if not add_draft(source, payload, name, entry.get(keys.arguments), span):
             break
     return payload
 
 
-def call_keys(entry: Any) -> tuple[str, str] | None:
-    """The keys of a call's name and arguments. Any other key may be a misplaced argument, so it rules a call out."""
+def call_keys(entry: Any) -> CallKeys | None:
+    """Returns the keys of a call, or None if this is no call.
+
+    Any other key may be a misplaced argument, so it rules a call out.
+    """
     if not isinstance(entry, dict):
         return None
     name = next((key for key in builtin.NAME_KEYS if isinstance(entry.get(key), str)), None)
@@ -93,30 +121,42 @@ def call_keys(entry: Any) -> tuple[str, str] | None:
         return None
     given = entry.get(arguments)
     is_definition = arguments == "parameters" and isinstance(given, dict) and {"type", "properties"} <= given.keys()
-    return None if is_definition else (name, arguments)
+    return None if is_definition else CallKeys(name, arguments)
 
 
 def looks_like_calls(source: Source, value: Any) -> bool:
-    """Whether JSON with no markers around it has a call in it."""
-    value = _unwrapped(value)
-    for entry in map(_unwrapped, value if isinstance(value, list) else [value]):
+    """Returns whether JSON with no markers around it has a call in it."""
+    for entry in _entries(value):
         keys = call_keys(entry)
-        if keys and (keys[1] or entry[keys[0]] in source.schemas):
+        if keys and (keys.arguments or entry[keys.name] in source.schemas):
             return True
         if isinstance(entry, dict) and "arguments" in entry and str(entry.get("name")) in source.schemas:
             return True
     return False
 
 
+def _entries(value: Any) -> Iterator[Any]:
+    """Yields the would-be calls of a JSON value, which is one or a list of them, each out of its envelope."""
+    value = _unwrapped(value)
+    entries = value if isinstance(value, list) else [value]
+    return map(_unwrapped, entries)
+
+
 def _unwrapped(value: Any) -> Any:
-    if isinstance(value, dict):
-        keys = value.keys() - set(builtin.BOOKKEEPING_KEYS)
-        if len(keys) == 1 and (key := keys.pop()) in builtin.ENVELOPE_KEYS and isinstance(value[key], dict | list):
-            return value[key]
+    """Returns what an envelope such as `{"function": ...}` holds. Any other value is returned as it is."""
+    if not isinstance(value, dict):
+        return value
+    keys = value.keys() - set(builtin.BOOKKEEPING_KEYS)
+    if len(keys) != 1:
+        return value
+    key = keys.pop()
+    if key in builtin.ENVELOPE_KEYS and isinstance(value[key], dict | list):
+        return value[key]
     return value
 
 
 def add_draft(source: Source, payload: Payload, name: str, arguments: Any, span: Span) -> bool:
+    """Adds a call to the payload and returns True, or refuses the payload and returns False."""
     if isinstance(arguments, str):
         try:
             arguments, repairs = read_alone(arguments, "JSON")
@@ -133,6 +173,7 @@ def add_draft(source: Source, payload: Payload, name: str, arguments: Any, span:
 
 
 def _function(source: Source, tag: Tag) -> Payload:
+    """Reads a call that opens with a marker such as "<function=pay>". Its arguments are JSON, or have markers."""
     closer = tag.marker.closer
     if source.text.startswith(("{", "｛", '"{'), source.skip_space(tag.end)):
         payload = json_arguments(source, tag.name, (tag.start, tag.end), tag.end)
@@ -150,7 +191,7 @@ def _function(source: Source, tag: Tag) -> Payload:
 
 
 def missing_closer(source: Source, closer: str, opener: Span, position: int) -> list[Flaw]:
-    """Nothing, if a stop string accounts for it: servers remove what matched."""
+    """Returns the flaw of a missing closer, unless a stop string accounts for it: servers remove what matched."""
     stops = [stop.strip() for stop in source.rules.stop if stop.strip()]
     if position >= source.end and any(closer.startswith(stop) or closer in stop for stop in stops):
         return []
@@ -158,14 +199,15 @@ def missing_closer(source: Source, closer: str, opener: Span, position: int) -> 
 
 
 def json_arguments(source: Source, name: str, header: Span, position: int) -> Payload:
-    """The arguments of a call whose name came first. DeepSeek V3 fences them."""
+    """Reads the arguments of a call whose name came first. DeepSeek V3 fences them."""
     position = source.skip_space(position)
     if fence := OPENING_FENCE.match(source.text, position):
         position = source.skip_space(fence.end())
-    if not source.text[position : position + 4].strip("` \n") and position + 4 > source.end:
-        return Payload(header[0], position).leave_open(
-            len(source.text), say("parser.before_arguments", name=quoted(name))
-        )
+    # Nothing is left, or only the start of a fence.
+    has_no_arguments_yet = position + 4 > source.end and not source.text[position : position + 4].strip("` \n")
+    if has_no_arguments_yet:
+        where = say("parser.before_arguments", name=quoted(name))
+        return Payload(header[0], position).leave_open(len(source.text), where)
     payload = read_json(source, position)
     payload.start = header[0]
     if payload.state == "whole":
@@ -176,7 +218,7 @@ def json_arguments(source: Source, name: str, header: Span, position: int) -> Pa
 
 
 def _named(source: Source, name: re.Match[str]) -> Payload | None:
-    """Mistral, DeepSeek, Kimi and GLM all begin with the tool's name."""
+    """Reads a call that begins with the tool's name, as those of Mistral, DeepSeek, Kimi and GLM do."""
     text = source.text
     start = name.start()
     index = _INDEX.match(text, name.end())
@@ -192,28 +234,34 @@ def _named(source: Source, name: re.Match[str]) -> Payload | None:
     if tag and tag.role == "separator" and not source.is_half(tag):
         flaws += tag.flaws()
         position = tag.end
-        if name[0] == "function" and (real := _NAME.match(text, source.skip_space(position))):
-            name = real
-            position = real.end()
+        # DeepSeek V3 writes the word "function" before the separator, and the tool's name after it.
+        if name[0] == "function" and (tool := _NAME.match(text, source.skip_space(position))):
+            name = tool
+            position = tool.end()
     elif not text.startswith(("{", "｛"), source.skip_space(position)):
         return None
     payload = json_arguments(source, name[0], name.span(), position)
     payload.start = start
     payload.notes += flaws
-    if payload.drafts and tag and "argument" in tag.marker.text and not (index or name[0] in source.schemas):
+    # Kimi writes "functions.pay:0" before its argument marker, and at times only an id such as "call_1".
+    is_kimi = tag is not None and "argument" in tag.marker.text
+    if payload.drafts and is_kimi and not index and name[0] not in source.schemas:
         payload.refuse("unknown_tool", say("parser.id_for_name", name=quoted(name[0])), name.span())
     return payload
 
 
 def bracketed_arguments(source: Source, name: str, header: Span, position: int, syntax: Syntax) -> Payload:
-    """The arguments of a call whose name came first, in a known syntax."""
+    """Reads the arguments of a call whose name came first, in a known syntax."""
     start = source.skip_space(position)
     if start >= source.end:
         return json_arguments(source, name, header, position)
     read = _keywords if syntax == "Python" else ValueReader.value
     payload = source.read(start, syntax, read)
     payload.start = header[0]
-    if payload.state == "whole" and add_draft(source, payload, name, payload.value, header) and syntax == "Gemma":
+    if payload.state != "whole":
+        return payload
+    is_call = add_draft(source, payload, name, payload.value, header)
+    if is_call and syntax == "Gemma":
         _retype(source, payload)
     return payload
 
@@ -225,7 +273,7 @@ def _keywords(reader: ValueReader) -> Json:
 
 
 def _retype(source: Source, payload: Payload) -> None:
-    """FunctionGemma puts its string token around other values too."""
+    """Gives strings the type that the schema asks for: FunctionGemma puts its string token around other values too."""
     name, arguments, _ = payload.drafts[0]
     for key, value in arguments.items():
         types = allowed_types(source.schemas.get(name, {}), key)
@@ -235,6 +283,7 @@ def _retype(source: Source, payload: Payload) -> None:
 
 
 def _gemma(source: Source, header: re.Match[str]) -> Payload | None:
+    """Reads a call such as "call:pay{amount:5}"."""
     if not header[1] or not source.text.startswith(("{", "｛"), source.skip_space(header.end())):
         return None
     payload = bracketed_arguments(source, header[1], header.span(1), header.end(), "Gemma")
@@ -243,6 +292,8 @@ def _gemma(source: Source, header: re.Match[str]) -> Payload | None:
 
 
 def _python(source: Source, start: int) -> Payload:
+    """Reads "pay(amount=5)", or a list of such calls."""
+
     def call(reader: ValueReader) -> WrittenCall:
         reader.peek()
         name = _NAME.match(reader.text, reader.position)

@@ -1,4 +1,7 @@
-"""Reads a short object or list of flawless JSON with the standard decoder, which is many times as fast as our own."""
+"""This module is the fast path of `values`.
+
+It reads a short object or list of flawless JSON with the standard decoder, which is many times as fast as our own.
+"""
 
 import json
 import math
@@ -18,7 +21,7 @@ class Decoded(NamedTuple):
 
 
 def decode_flawless(text: str, start: int, most_depth: int) -> Decoded | None:
-    """Gives None wherever the tolerant reader may have something to mend or to refuse."""
+    """Returns the value at `start`, or None wherever the tolerant reader may have something to mend or refuse."""
     nearby = text[start : start + _MOST_CHARS]
     try:
         value, length = _DECODER.raw_decode(nearby)

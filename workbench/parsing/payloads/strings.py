@@ -1,4 +1,7 @@
-"""Quoted strings, in every kind of quote that models use. What is between the quotes is never normalised."""
+"""This module reads quoted strings for `values`, in every kind of quote that models use.
+
+What is between the quotes is never normalised.
+"""
 
 import codecs
 import json
@@ -10,29 +13,48 @@ from workbench.messages import say
 WIDE_QUOTES = {"“": "”", "”": "”", "‘": "’", "＂": "＂", "＇": "＇", "「": "」", "『": "』"}
 QUOTE = "[\"'" + "".join(WIDE_QUOTES) + "]"
 
-_BODY = {quote: re.compile(rf"(?:[^{quote}\\]++|\\.)*+(?={quote})", re.DOTALL) for quote in "\"'"} | {
-    quote * 3: re.compile(rf"(?:[^{quote}\\]++|\\.|{quote}(?!{quote}{quote}))*+(?={quote * 3})", re.DOTALL)
-    for quote in "\"'"
+_BODY = {
+    '"': re.compile(r'(?:[^"\\]++|\\.)*+(?=")', re.DOTALL),
+    "'": re.compile(r"(?:[^'\\]++|\\.)*+(?=')", re.DOTALL),
+    '"""': re.compile(r'(?:[^"\\]++|\\.|"(?!""))*+(?=""")', re.DOTALL),
+    "'''": re.compile(r"(?:[^'\\]++|\\.|'(?!''))*+(?=''')", re.DOTALL),
 }
+"""The inside of a string, by its quote: plain characters and escapes, up to the closing quote."""
 _WIDE_STOPS = {left: re.compile(rf"\\.|[{left}{right}]", re.DOTALL) for left, right in WIDE_QUOTES.items()}
-_JSON_ESCAPE = r'(?:\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt]'
-_PYTHON_ESCAPE = r"\\(?:x[0-9a-fA-F]{2}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|[0-3][0-7]{2}|[0-7]{1,2}|[av\n])"
-_ESCAPE = re.compile(rf"(?P<json>{_JSON_ESCAPE})|(?P<python>{_PYTHON_ESCAPE})|\\.", re.DOTALL)
+"""An escape, or either quote of a wide pair. Such pairs may nest."""
+_ESCAPE = re.compile(
+    r"""
+      (?P<json> (?: \\u[0-9a-fA-F]{4} )+                              # A run, since two may be one character.
+              | \\ ["\\/bfnrt]
+      )
+    | (?P<python> \\ (?: x[0-9a-fA-F]{2}
+                       | U00 (?: 0[0-9a-fA-F] | 10 ) [0-9a-fA-F]{4}   # Up to the last code point.
+                       | [0-3][0-7]{2} | [0-7]{1,2}                   # Octal.
+                       | [av\n]
+                     )
+      )
+    | \\.                                                             # An escape that neither knows.
+    """,
+    re.DOTALL | re.VERBOSE,
+)
 _QUOTES = "\"'’" + "".join(WIDE_QUOTES) + "".join(WIDE_QUOTES.values())
 
 
 @lru_cache(maxsize=32)
 def opening(tokens: tuple[str, ...]) -> re.Pattern[str]:
-    """Matches a quote that opens a string. `tokens` are those that some models use as quotes."""
-    return re.compile("|".join([*map(re.escape, tokens), '"""(?![,}\\])])', "'''", QUOTE]))
+    """Returns a pattern for a quote that opens a string. `tokens` are those that some models use as quotes."""
+    # Before a comma or a bracket, three double quotes are a badly quoted short string, and open no long one.
+    triple_quotes = ['"""(?![,}\\])])', "'''"]
+    return re.compile("|".join([*map(re.escape, tokens), *triple_quotes, QUOTE]))
 
 
 def is_token(quote: str) -> bool:
+    """Returns whether a quote is a model's token, such as Gemma's "<escape>", between which nothing is escaped."""
     return quote not in _BODY and quote not in WIDE_QUOTES
 
 
 def closing(text: str, start: int, quote: str) -> int | None:
-    """Where the quote that ends a string begins. `start` is just past the opening quote."""
+    """Returns where the quote that ends a string begins, or None. `start` is just past the opening quote."""
     if quote in _BODY:
         body = _BODY[quote].match(text, start)
         return body.end() if body else None
@@ -41,14 +63,20 @@ def closing(text: str, start: int, quote: str) -> int | None:
         return end if end >= 0 else None
     depth = 1
     for stop in _WIDE_STOPS[quote].finditer(text, start):
-        depth += -1 if stop[0] == WIDE_QUOTES[quote] else stop[0] == quote
+        if stop[0] == WIDE_QUOTES[quote]:
+            depth -= 1
+        elif stop[0] == quote:
+            depth += 1
         if depth == 0:
             return stop.start()
     return None
 
 
 def unescape(body: str, *, python: bool) -> tuple[str, bool]:
-    """The string's value, and whether JSON knows all its escapes. Raises ValueError where it could mean two things."""
+    """Returns a string's value, and whether JSON knows all its escapes.
+
+    Raises ValueError where it could mean two things.
+    """
     kinds: set[str] = set()
 
     def replace(escape: re.Match[str]) -> str:
@@ -59,11 +87,15 @@ def unescape(body: str, *, python: bool) -> tuple[str, bool]:
         if escape["python"] and python:
             kinds.add("foreign")
             return codecs.decode(written, "unicode_escape")
-        kinds.add("foreign" if written[1] in _QUOTES else "literal")
-        return written[1] if written[1] in _QUOTES else written
+        if written[1] in _QUOTES:
+            kinds.add("foreign")
+            return written[1]
+        kinds.add("literal")
+        return written
 
     value = _ESCAPE.sub(replace, body)
     if {"control", "literal"} <= kinds:
         # In "C:\new\docs", nothing says whether \n is a line break.
         raise ValueError(say("parser.json.mixed_escapes"))
-    return value, not kinds & {"foreign", "literal"}
+    is_standard = kinds.isdisjoint({"foreign", "literal"})
+    return value, is_standard

@@ -1,4 +1,7 @@
-"""A tolerant reader for JSON, Python literals and Gemma's values. It mends syntax, and never guesses at a value."""
+"""This module is a tolerant reader for JSON, Python literals and Gemma's values.
+
+It mends syntax, and never guesses at a value.
+"""
 
 import math
 import re
@@ -18,18 +21,44 @@ MAX_DEPTH = 100
 _WIDE = dict(zip("｛｝［］【】（）：，、＝", "{}[][]():,,=", strict=True))
 _NEEDS_SKIPPING = frozenset(" \t\r\n\u3000\xa0/#")
 _SPACE = re.compile(r"[ \t\r\n]*+")
-_ASIDE = re.compile(r"[\u3000\xa0]++|(?://|# )[^\n]*+|/\*(?:.*?\*/|.*)", re.DOTALL)
+_ASIDE = re.compile(
+    r"""
+      [\u3000\xa0]++             # Wide or non-breaking space.
+    | (?: // | \#[ ] ) [^\n]*+   # A comment to the end of the line.
+    | /\* (?: .*?\*/ | .* )      # A block comment, which may be left open.
+    """,
+    re.DOTALL | re.VERBOSE,
+)
 _WORD = re.compile(r"[\w.+-]++")
 _KEY = re.compile(r"[\w$][\w$.-]*+")
+# In both, a group matches only if the number is a float.
 _JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
-_LOOSE_NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)(\.[0-9]*)?|(\.[0-9]+))([eE][+-]?[0-9]+)?")
+_LOOSE_NUMBER = re.compile(
+    r"""
+    [+-]?                                    # "+1"
+    (?: (?:0|[1-9][0-9]*) (\.[0-9]*)?        # "1."
+      | (\.[0-9]+)                           # ".5"
+    )
+    ([eE][+-]?[0-9]+)?
+    """,
+    re.VERBOSE,
+)
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 _PYTHON_WORDS = {"True": True, "False": False, "None": None}
 _BRACKETS = re.compile(r"[\s\])}］）｝]*+")
 _SPARE_BRACE = re.compile(r"(?<=\})\}\s{0,8}\]")
+"""One brace too many at the end of a list, as in "[{...}}]"."""
 _CONTROL = re.compile(r"[\x00-\x1f]")
 _NEXT_MEMBER = re.compile(r'(?<=\s)"[\w$.-]{1,64}"\s{0,8}:')
-_SWALLOWED_SYNTAX = re.compile(r'"\s{0,8}[,，]\s{0,8}["“][\w$.-]{1,64}["”]\s{0,8}[:：]')
+"""A quoted key with its colon, after white space where a comma was due."""
+_SWALLOWED_SYNTAX = re.compile(
+    r"""
+    " \s{0,8} [,，] \s{0,8}                    # The end of a string,
+    ["“] [\w$.-]{1,64} ["”] \s{0,8} [:：]      # and the next key: '", "city":'
+    """,
+    re.VERBOSE,
+)
+"""What stands inside a string that opened with a wide quote and was closed with a plain one."""
 
 # A Python or JavaScript literal earns one of these for every key, so they are worded only once.
 _OTHER_QUOTES = say("parser.json.other_quotes")
@@ -41,7 +70,10 @@ class UnreadableError(Exception):
 
 
 class ValueReader:
-    """`finished` says whether a closing marker stands at a position, which proves that the model had finished."""
+    """This reader moves through one value, and notes each repair.
+
+    `finished` says whether a closing marker stands at a position, which proves that the model had finished.
+    """
 
     def __init__(
         self, text: str, position: int, syntax: Syntax, finished: Callable[[int], bool], tokens: tuple[str, ...]
@@ -57,12 +89,15 @@ class ValueReader:
         self.closed_by_marker = False
 
     def value(self) -> Any:
+        """Reads the next value of any kind. Raises UnreadableError if it cannot."""
         char = self.peek()
         # JSON that has needed mending will mostly need it again.
         may_be_flawless = char in ("{", "[") and self.syntax == "JSON" and not self.notes
-        if may_be_flawless and (decoded := decode_flawless(self.text, self.position, MAX_DEPTH - len(self.path))):
-            self.position = decoded.end
-            return decoded.value
+        if may_be_flawless:
+            decoded = decode_flawless(self.text, self.position, MAX_DEPTH - len(self.path))
+            if decoded:
+                self.position = decoded.end
+                return decoded.value
         if char == "{":
             return self.members("}", ":")
         if char == "[":
@@ -74,6 +109,7 @@ class ValueReader:
         return self._word()
 
     def items(self, closer: str, read: Callable[[], Any]) -> list[Any]:
+        """Reads a list from its opening bracket to `closer`, with `read` for each item."""
         items = []
         more = self._enter(closer)
         while more:
@@ -83,6 +119,7 @@ class ValueReader:
         return items
 
     def members(self, closer: str, separator: str) -> Json:
+        """Reads keys and values from their opening bracket to `closer`. `separator` is ":" or "="."""
         members: Json = {}
         more = self._enter(closer)
         while more:
@@ -100,7 +137,7 @@ class ValueReader:
         return members
 
     def peek(self) -> str:
-        """The next symbol, in its narrow form. Empty at the end of the text."""
+        """Returns the next symbol in its narrow form, or an empty string at the end of the text."""
         char = self.text[self.position : self.position + 1]
         if char in _NEEDS_SKIPPING:
             self._skip()
@@ -108,6 +145,7 @@ class ValueReader:
         return _WIDE.get(char, char)
 
     def take(self) -> None:
+        """Steps over the symbol that `peek` returned."""
         if narrow := _WIDE.get(self.text[self.position]):
             self._wide(self.position, self.position + 1, narrow)
         self.position += 1
@@ -125,6 +163,7 @@ class ValueReader:
             self.position = aside.end()
 
     def _enter(self, closer: str) -> bool:
+        """Takes an opening bracket, and returns whether anything stands in it."""
         if len(self.path) >= MAX_DEPTH:
             raise UnreadableError(say("parser.json.too_deep", limit=MAX_DEPTH))
         self.take()
@@ -132,12 +171,14 @@ class ValueReader:
         return not self._closes(closer)
 
     def _closes(self, closer: str) -> bool:
+        """Takes the closing bracket if it comes next, and returns whether it did."""
         if self.peek() != closer:
             return False
         self.take()
         return True
 
     def _more(self, closer: str) -> bool:
+        """Takes what follows an item or a member, and returns whether another one comes."""
         if self.closed_by_marker:
             return False
         end = self.position
@@ -150,7 +191,12 @@ class ValueReader:
             return False
         if self._closes(closer):
             return False
-        if closer == "]" and len(self.path) == 1 and (spare := _SPARE_BRACE.match(self.text, self.position)):
+        return self._more_after_repair(closer, end)
+
+    def _more_after_repair(self, closer: str, end: int) -> bool:
+        """Does as `_more` where neither a comma nor the closer follows the value that stops at `end`."""
+        is_outermost_list = closer == "]" and len(self.path) == 1
+        if is_outermost_list and (spare := _SPARE_BRACE.match(self.text, self.position)):
             self._mend(self.position, self.position + 1, say("parser.json.spare_bracket"))
             self.position = spare.end()
             return False
@@ -208,6 +254,7 @@ class ValueReader:
         return value
 
     def _word(self) -> Any:
+        """Reads a value that has no quotes or brackets: a number, or a literal such as `true`."""
         match = _WORD.match(self.text, self.position)
         if not match:
             raise UnreadableError(say("parser.json.no_value"))
@@ -239,7 +286,7 @@ class ValueReader:
         self.notes.append(Flaw("lenient_json", "lenient_json", start, end, message))
 
     def _foreign(self, start: int, end: int, message: str) -> None:
-        """A fault in JSON, but at home in the other syntaxes."""
+        """Notes what is a fault in JSON, but at home in the other syntaxes."""
         if self.syntax == "JSON":
             self._mend(start, end, message)
 
@@ -251,7 +298,7 @@ def _number(match: re.Match[str]) -> int | float:
 
 
 def read_alone(text: str, syntax: Syntax) -> tuple[Any, list[Flaw]]:
-    """A text that is one value and nothing else. Raises UnreadableError otherwise."""
+    """Returns the value and the repairs of a text that is one value. Raises UnreadableError for any other text."""
     reader = ValueReader(text, 0, syntax, lambda _: False, STRING_TOKENS)
     value = reader.value()
     if reader.peek():

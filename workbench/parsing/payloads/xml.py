@@ -1,4 +1,4 @@
-"""Calls whose arguments are written between markers: Qwen3-Coder, DeepSeek's DSML and GLM."""
+"""This module reads calls whose arguments stand between markers, as in Qwen3-Coder, DeepSeek's DSML and GLM."""
 
 import re
 from typing import Any
@@ -15,10 +15,12 @@ _AFTER_A_VALUE = ("parameter", "key", "function_end", "close")
 
 
 class _StoppedError(Exception):
-    """The payload already says why."""
+    """The reader cannot go on. The payload already says why."""
 
 
 class MarkedArguments:
+    """This reader builds the payload of one call. `start` and `position` are where its name begins and ends."""
+
     def __init__(self, source: Source, start: int, name: str, position: int) -> None:
         self.source = source
         self.text = source.text
@@ -29,10 +31,15 @@ class MarkedArguments:
         self.arguments: dict[str, Any] = {}
 
     def read(self, own_closer: str | None) -> Payload:
-        """GLM has no closer of its own, so only its wrapper's shows that no argument is missing."""
+        """Returns the payload.
+
+        GLM has no closer of its own, so only its wrapper's shows that no argument is missing.
+        """
         try:
-            while (tag := self.source.tag(self.position)) and tag.role in ("parameter", "key"):
+            tag = self.source.tag(self.position)
+            while tag and tag.role in ("parameter", "key"):
                 self._argument(tag)
+                tag = self.source.tag(self.position)
             self._close(tag, own_closer)
         except _StoppedError:
             return self.payload
@@ -53,19 +60,28 @@ class MarkedArguments:
         self._take(opener)
         key = opener.name if opener.role == "parameter" else self._key()
         # Qwen puts each value on lines of its own. The others write it exactly.
-        newline = next((end for end in ("\n", "\r\n") if self.text.startswith(end, self.position)), "")
-        newline = newline if opener.marker.own_lines else ""
-        closer = self._closer(key, "parameter_end" if opener.role == "parameter" else "value_end", bool(newline))
+        newline = self._line_break() if opener.marker.own_lines else ""
+        closing_role: Role = "parameter_end" if opener.role == "parameter" else "value_end"
+        closer = self._closer(key, closing_role, on_own_lines=bool(newline))
         span = (self.position, closer.start)
         written = self.text[slice(*span)].removeprefix(newline).removesuffix(newline)
         self._take(closer)
-        if (spare := self.source.tag(self.position)) and spare.role == closer.role:
+        spare = self.source.tag(self.position)
+        if spare and spare.role == closer.role:
             raise self._stuck(say("parser.value_may_end_twice", key=quoted(key)))
         value = self._typed(key, written, opener.typed, span)
         if self.arguments.setdefault(key, value) != value:
             raise self._stuck(say("parser.two_values", key=quoted(key)))
 
+    def _line_break(self) -> str:
+        """Returns the line break that stands at the reader's position, or an empty string."""
+        for line_break in ("\n", "\r\n"):
+            if self.text.startswith(line_break, self.position):
+                return line_break
+        return ""
+
     def _key(self) -> str:
+        """Reads GLM's key, and the markers between it and its value."""
         key = _KEY.match(self.text, self.position)
         if not key:
             raise self._stuck(say("parser.no_argument_name"))
@@ -78,11 +94,12 @@ class MarkedArguments:
         return key[0].strip()
 
     def _closer(self, key: str, role: Role, on_own_lines: bool) -> Tag:
-        """The marker that ends a value. One that the call's syntax does not follow is part of the value."""
+        """Returns the marker that ends a value. One that the call's syntax does not follow is part of the value."""
         nested = 0
         for tag in self.source.tags(self.position, len(self.text)):
             if tag.role in ("parameter", "key"):
-                nested += self._may_be_next_argument(tag, key)
+                if self._may_be_next_argument(tag, key):
+                    nested += 1
             elif tag.role == role:
                 if not nested and self._ends_value(tag, on_own_lines):
                     return tag
@@ -91,7 +108,10 @@ class MarkedArguments:
         raise _StoppedError
 
     def _may_be_next_argument(self, tag: Tag, key: str) -> bool:
-        """If so, the next closer may be that argument's, and taking it would fold two values into one."""
+        """Returns whether a marker inside a value may open another argument.
+
+        If so, the next closer may be that argument's, and taking it would fold two values into one.
+        """
         name = tag.name
         if tag.role == "key":
             written = _KEY.match(self.text, tag.end)
@@ -123,7 +143,10 @@ class MarkedArguments:
         self.position = tag.end
 
     def _stuck(self, message: str) -> _StoppedError:
-        """Broken if the call is closed further on; otherwise it was never finished."""
+        """Records why the call cannot be read, and returns the error to raise.
+
+        The call is broken if it is closed further on; otherwise it was never finished.
+        """
         at = self.source.skip_space(self.position)
         for tag in self.source.tags(at, len(self.text)):
             if tag.role in ("close", "function_end", "open") and not self.source.is_half(tag):

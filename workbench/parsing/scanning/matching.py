@@ -1,4 +1,7 @@
-"""Follows a format's pattern through a text. White space may differ, and a marker may be misspelt."""
+"""This module follows a format's pattern through a text for `taught`.
+
+White space may differ, and a marker may be misspelt.
+"""
 
 import re
 from collections.abc import Collection
@@ -22,12 +25,15 @@ _FILLERS = {
 
 @dataclass(slots=True)
 class Followed:
+    """This result says how far a text follows a pattern, and what stood in the pattern's slots."""
+
     state: Literal["matched", "ended", "differs"]
     """`ended` where the text stops before the pattern does."""
     end: int
     fixed: list[str] = field(default_factory=list)
     """The steps that matched, slots aside."""
     rest: tuple[str, ...] = ()
+    """The steps that did not match."""
     slots: dict[str, str] = field(default_factory=dict)
     name_span: Span = (0, 0)
     flaws: list[Flaw] = field(default_factory=list)
@@ -39,20 +45,26 @@ class Followed:
 
 @lru_cache(maxsize=256)
 def steps(pattern: str) -> tuple[str, ...]:
+    """Returns a pattern's slots, markers, words and signs, in order and without its white space."""
     parts = SLOT.sub(lambda slot: f"\0{slot[0]}\0", pattern).split("\0")
     return tuple(atom for part in parts for atom in atoms(part) if not atom.isspace())
 
 
 def follow(source: Source, pattern: str, position: int, names: Collection[str] = ()) -> Followed:
-    """`names` are the tools or keys to expect, which may hold characters that others may not."""
+    """Follows a pattern from a position on.
+
+    `names` are the tools or keys to expect, which may hold characters that others may not.
+    """
     followed = Followed("matched", position)
     ahead = steps(pattern)
     for number, step in enumerate(ahead):
         start = source.skip_space(followed.end)
-        end = _slot(source, step, start, names, followed) if step in _FILLERS else _fixed(source, step, start, followed)
+        is_slot = step in _FILLERS
+        end = _slot(source, step, start, names, followed) if is_slot else _fixed(source, step, start, followed)
         if end is None:
             cut_short = source.end - start < len(step) and step.startswith(source.text[start : source.end])
-            followed.state = "ended" if start >= source.end or cut_short else "differs"
+            has_ended = start >= source.end or cut_short
+            followed.state = "ended" if has_ended else "differs"
             followed.rest = ahead[number:]
             break
         followed.end = end
@@ -60,24 +72,32 @@ def follow(source: Source, pattern: str, position: int, names: Collection[str] =
 
 
 def _fixed(source: Source, step: str, start: int, followed: Followed) -> int | None:
+    """Takes a step that is fixed text, and returns its end. None if it does not stand here."""
     if source.text.startswith(step, start):
-        end = start + len(step)
-    elif (tag := source.lexicon.at(source.text, start)) and tag.marker.text == step and not source.is_half(tag):
-        followed.flaws += tag.flaws()
-        end = tag.end
-    else:
+        followed.fixed.append(step)
+        return start + len(step)
+    tag = source.lexicon.at(source.text, start)
+    if not tag or tag.marker.text != step or source.is_half(tag):
         return None
+    followed.flaws += tag.flaws()
     followed.fixed.append(step)
-    return end
+    return tag.end
 
 
 def _slot(source: Source, step: str, start: int, names: Collection[str], followed: Followed) -> int | None:
+    """Fills a slot such as `{name}`, and returns its end. None if nothing here can fill it."""
     usual = _FILLERS[step].match(source.text, start)
-    known = [name for name in names if source.text.startswith(name, start)] if step in ("{name}", "{key}") else []
-    written = max([usual[0] if usual else "", *known], key=len)
-    end = start + len(written)
-    # A format may write the name twice.
-    if not written or (followed.slots.setdefault(step[1:-1], written) != written and end < source.end):
+    candidates = [usual[0]] if usual else []
+    if step in ("{name}", "{key}"):
+        candidates += [name for name in names if source.text.startswith(name, start)]
+    written = max(candidates, key=len, default="")
+    if not written:
         return None
-    followed.name_span = (start, end) if step == "{name}" else followed.name_span
+    end = start + len(written)
+    # A format may write the name twice. Both must agree, unless the text stops inside the second.
+    first_written = followed.slots.setdefault(step.strip("{}"), written)
+    if first_written != written and end < source.end:
+        return None
+    if step == "{name}":
+        followed.name_span = (start, end)
     return end

@@ -1,7 +1,10 @@
-"""One pass over a text, from left to right. A payload is taken in one piece, so a marker inside a value is data."""
+"""This module scans a text once, from left to right, and returns its `Layout`.
+
+A payload is taken in one piece, so a marker inside a value is data.
+"""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from workbench.formats.call_format import CallFormat
@@ -22,18 +25,46 @@ from workbench.parsing.source import NEARBY, WORD, Source
 from workbench.types.record import Call
 from workbench.types.schemas import Json
 
+# These two become part of a pattern that is not verbose, so they are commented piece by piece.
 _JSON = (
+    # A brace, and then a quote, another brace, a bare key, a comment or the end of the text.
     rf"[{{｛]\s{{0,200}}+(?:{QUOTE}|[{{}}｝]|[\w$]{{1,64}}+\s?[:：]|/[/*]|\Z)"
+    # A square bracket, and then the start of a value, its own end or the end of the text.
     r"""|[\[［]\s{0,200}+(?:[-\d"'“{\[\]｛］]|true\b|false\b|null\b|\Z)"""
 )
 _SCALAR = (
-    r'(?<![^\n>])[ \t]{0,8}(?:"|(?:-?[0-9][\w.+-]{0,400}+|true|false|null|True|False)(?=[ \t\r]{0,8}(?:[\n<`]|\Z)))'
+    r"(?<![^\n>])[ \t]{0,8}"  # At the start of a line, or after a marker:
+    r'(?:"'  # a string,
+    r"|(?:-?[0-9][\w.+-]{0,400}+|true|false|null|True|False)"  # or a number or a literal
+    r"(?=[ \t\r]{0,8}(?:[\n<`]|\Z)))"  # that no words follow.
 )
+_AFTER_A_SCALAR = re.compile(r"\s*(?:[<`]|\Z)")
 _INLINE_CODE = re.compile(r"(``?)[^`\n]{1,2000}+(?:\1|\Z)")
+"""Code between one or two backticks, which the end of the text may leave open."""
 _NAMES_A_TOOL = re.compile(rf"{QUOTE}?name{QUOTE}?\s?[:：]\s?{QUOTE}([\w.-]+)")
+"""The start of '"name": "pay"', with the name as its group."""
 _ONLY_FENCES = re.compile(r"(?:[\s,;]|`{3,}+\w{0,20})*+")
-_HAS_ARGUMENTS = re.compile(r"[{｛]|\w\(\w*[=)]|<(?:arg_key|parameter)")
+_SENTENCE_GOES_ON = re.compile(r" *\w|[.,)]")
+_HAS_ARGUMENTS = re.compile(
+    r"""
+      [{｛]                        # JSON
+    | \w \( \w* [=)]               # "pay(amount=" or "pay()"
+    | < (?:arg_key|parameter)      # XML
+    """,
+    re.VERBOSE,
+)
+_KEYWORD_ARGUMENTS = re.compile(
+    r"""
+    \s*
+    (?: \w+ \s* (?: [=＝] | \Z )   # After a parenthesis: "amount=",
+      | [)）]                      # no argument at all,
+      | \Z                         # or nothing yet.
+    )
+    """,
+    re.VERBOSE,
+)
 _SHORTEST_HALF_MARKER = 4
+# These calls are written in a template's format, to see whether the built-in readers read them back.
 _TRIAL = [
     Call(name="first", arguments={"a": " x <&> y ", "b": 12, "c": ["z", 1]}),
     Call(name="second", arguments={"d": "12"}),
@@ -45,33 +76,65 @@ _TRIAL_TOOLS: list[Json] = [
 
 
 def scan(source: Source, in_reasoning: bool = False) -> Layout:
+    """Returns the layout of a text. `in_reasoning` is whether the prompt ends inside a reasoning block."""
     return _Scanner(source, foreign_format(source.rules.taught)).run(in_reasoning)
 
 
 @lru_cache(maxsize=32)
 def foreign_format(taught: ModelFormat) -> CallFormat | None:
-    """The template's call format, unless the built-in readers, which forgive more, read it flawlessly."""
-    if (form := taught.calls) is None:
+    """Returns the template's call format, unless the built-in readers, which forgive more, read it flawlessly."""
+    form = taught.calls
+    if form is None:
         return None
     calls = _TRIAL if form.several else _TRIAL[:1]
     source = Source(form.write(calls), Rules(tools=_TRIAL_TOOLS, taught=taught))
     layout = _Scanner(source, None).run(in_reasoning=False)
-    read = [draft[:2] for block in layout.blocks for draft in block.drafts]
-    flaws = [note for block in layout.blocks for note in block.all_notes if note.code] + layout.notes
+    read_back = [draft.name_and_arguments for block in layout.blocks for draft in block.drafts]
+    is_flawed = bool(layout.notes) or any(note.code for block in layout.blocks for note in block.all_notes)
     covered = "".join(source.text[block.start : block.end] for block in layout.blocks)
-    flawless = not flaws and "".join(covered.split()) == "".join(source.text.split())
-    return None if flawless and read == [(call.name, call.arguments) for call in calls] else form
+    is_covered = "".join(covered.split()) == "".join(source.text.split())
+    written = [(call.name, call.arguments) for call in calls]
+    if is_covered and not is_flawed and read_back == written:
+        return None
+    return form
 
 
 def _expected_pattern(taught: ModelFormat) -> str:
-    """What the template itself writes around an answer, and after its calls."""
-    texts = filter(None, [*taught.answer, taught.after_reasoning])
-    patterns = [re.escape(text) if markers_in(text) else rf"\A{re.escape(text)}(?=\n)" for text in texts]
-    end = taught.calls and taught.calls.end
-    return "|".join([*patterns, rf"{re.escape(end)}(?=\s*+\Z)"] if end else patterns)
+    """Returns a pattern for what the template itself writes around an answer, and after its calls."""
+    patterns = []
+    for text in (*taught.answer, taught.after_reasoning):
+        if markers_in(text):
+            patterns.append(re.escape(text))
+        elif text:  # Plain words count only as the first line.
+            patterns.append(rf"\A{re.escape(text)}(?=\n)")
+    if taught.calls and taught.calls.end:
+        patterns.append(rf"{re.escape(taught.calls.end)}(?=\s*+\Z)")
+    return "|".join(patterns)
+
+
+def _bare_pattern(tool_names: Iterable[str]) -> str:
+    """Returns a pattern for the start of a call that has no opening marker."""
+    names = "|".join(map(re.escape, tool_names)) or "(?!)"
+    gemma = r"\bcall:\w"
+    # A tool's name begins a line or follows a marker: "pay(", "functions.pay:0", or GLM's name above "<arg_key>".
+    name_first = rf"(?<![^\n>])(?:functions\.)?(?:{names})(?=[({{<\[]|:\d|\n<arg)"
+    return f"{PYTHON_LIST}|{gemma}|{name_first}"
+
+
+def _foreign_pattern(foreign: CallFormat | None) -> str:
+    """Returns a pattern for the start of a call in a format that only the template knows."""
+    if not foreign:
+        return ""
+    name_start = r"(?<![^\n>\]])\w"  # At the start of a line, or after a marker.
+    return "|".join(name_start if step == "{name}" else re.escape(step) for step in first_steps(foreign))
 
 
 class _Scanner(FramingReader):
+    """The scanner searches for the next trigger, and calls the handler that has the trigger's name.
+
+    A handler returns the position to go on from, or None if nothing begins there.
+    """
+
     def __init__(self, source: Source, foreign: CallFormat | None) -> None:
         super().__init__(source)
         self.foreign = foreign
@@ -92,26 +155,25 @@ class _Scanner(FramingReader):
             "foreign": lambda match: None,
         }
         while match := triggers.search(self.text, position):
-            block = self.foreign and read_taught(self.source, self.foreign, match.start())
-            end = self.add(block, self.layout.blocks) if block else handlers[match.lastgroup](match)
+            block = read_taught(self.source, self.foreign, match.start()) if self.foreign else None
+            handler = handlers[match.lastgroup]
+            end = self.add(block, self.layout.blocks) if block else handler(match)
             position = max(end or 0, match.start() + 1)
         self._half_marker()
         return self.layout
 
     def _triggers(self) -> SteppedSearch:
         rules = self.source.rules
-        names = "|".join(map(re.escape, self.source.schemas)) or "(?!)"
-        foreign = first_steps(self.foreign) if self.foreign else []
         patterns = {
             "expected": _expected_pattern(rules.taught) if rules.as_taught else "",
-            "bare": rf"{PYTHON_LIST}|\bcall:\w|(?<![^\n>])(?:functions\.)?(?:{names})(?=[({{<\[]|:\d|\n<arg)",
+            "bare": _bare_pattern(self.source.schemas),
             "marker": rf"{self.source.lexicon.odd_pattern}|{TAG_START}(?!true|false|null)|(?<![^\s])/?tool_call>",
             "fence": r"`{3,}+[\w+-]{0,20}",
             "tick": "`",
             "json": _JSON,
             "scalar": _SCALAR if rules.schema is not None else "",
             "harmony": harmony.STRIPPED_HEADER,
-            "foreign": "|".join(r"(?<![^\n>\]])\w" if step == "{name}" else re.escape(step) for step in foreign),
+            "foreign": _foreign_pattern(self.foreign),
         }
         return SteppedSearch("|".join(f"(?P<{name}>{pattern})" for name, pattern in patterns.items() if pattern))
 
@@ -133,13 +195,11 @@ class _Scanner(FramingReader):
     def _opener(self, tag: Tag) -> int:
         if not tag.exact and re.match(r"[A-Za-z0-9]", self.text[max(0, tag.start - 1) : tag.start]):
             return tag.end  # A generic type, as in List<ToolCall>.
-        begun = bool(tag.name) and self.source.is_half(tag)
-        begun = begun and (self._follows_call(tag.start) or any(n.startswith(tag.name) for n in self.source.schemas))
+        begun = self._is_cut_inside_name(tag)
         if tag.role == "function":
             if tag.malformed and tag.name not in self.source.schemas and not begun:
                 return tag.end
-            payload = None if self._only_named(tag) else read_payload(self.source, tag.start)
-            block = Block(tag.start, payload.end if payload else tag.end, "XML", [payload] if payload else [])
+            block = self._function_block(tag)
         else:
             block = Wrapped(self.source, tag).read()
         if tag.malformed and not begun and not any(self._is_about_a_call(tag, payload) for payload in block.payloads):
@@ -150,16 +210,30 @@ class _Scanner(FramingReader):
         self.layout.notes.append(Flaw("tag_as_example", None, tag.start, block.end, message))
         return block.end
 
+    def _is_cut_inside_name(self, tag: Tag) -> bool:
+        """Returns whether the text ends inside a marker that begins a call, such as "<function=pa"."""
+        if not tag.name or not self.source.is_half(tag):
+            return False
+        return self._follows_call(tag.start) or any(name.startswith(tag.name) for name in self.source.schemas)
+
+    def _function_block(self, tag: Tag) -> Block:
+        """Returns the block of a function marker that has no wrapper around it."""
+        payload = None if self._only_named(tag) else read_payload(self.source, tag.start)
+        if payload is None:
+            return Block(tag.start, tag.end, "XML")
+        return Block(tag.start, payload.end, "XML", [payload])
+
     def _follows_call(self, position: int) -> bool:
         blocks = self.layout.blocks
         return bool(blocks and _ONLY_FENCES.fullmatch(self.text, blocks[-1].end, position))
 
     def _only_named(self, function: Tag) -> bool:
+        """Returns whether something other than arguments follows a function marker."""
         position = self.source.skip_space(function.end)
         return position < self.source.end and not re.match(rf'{LEFT}|"?[{{｛]', self.text[position : position + 2])
 
     def _is_about_a_call(self, opener: Tag, payload: Payload) -> bool:
-        """Whether a marker that is not written exactly stands before a call. It may be ordinary XML instead."""
+        """Returns whether a marker that is not written exactly stands before a call. It may be XML instead."""
         written = self.text[payload.start : min(payload.end, payload.start + NEARBY)]
         is_slip = not is_ordinary_word(self.text[opener.start : opener.end])
         has_arguments = bool(_HAS_ARGUMENTS.search(written))
@@ -171,6 +245,7 @@ class _Scanner(FramingReader):
         return names_offered_tool or any(draft.arguments for draft in payload.drafts)
 
     def _closer(self, tag: Tag) -> int:
+        """Reads a closing marker that nothing opened. It may end a bare call, be talked about, or be a stray."""
         blocks = self.layout.blocks
         notes = self.layout.notes
         follows_call = bool(blocks) and self.source.skip_space(blocks[-1].end) == tag.start
@@ -188,8 +263,10 @@ class _Scanner(FramingReader):
             blocks[-1].end = tag.end
             blocks[-1].dialect = blocks[-1].dialect or "half-marked"
             return tag.end
-        if blocks and (last := blocks[-1].payloads[-1]).ends_by_marker and last.state == "whole":
-            last.refuse("malformed_tag", say("parser.call_may_end_twice"), (tag.start, tag.end))
+        if blocks:
+            last = blocks[-1].payloads[-1]
+            if last.ends_by_marker and last.state == "whole":
+                last.refuse("malformed_tag", say("parser.call_may_end_twice"), (tag.start, tag.end))
         notes.append(orphan)
         self.layout.markup.append((tag.start, tag.end))
         return tag.end
@@ -200,7 +277,7 @@ class _Scanner(FramingReader):
             end = start + match[0].count("`")
             self.fence.closer = (start, end)
             self.fence = None
-        elif self.source.starts_line(start) or not re.match(r" *\w|[.,)]", self.source.line_after(end)):
+        elif self.source.starts_line(start) or not _SENTENCE_GOES_ON.match(self.source.line_after(end)):
             self.fence = Fence((start, end))
         self.layout.markup.append((start, end))
         return end
@@ -208,7 +285,8 @@ class _Scanner(FramingReader):
     def _tick(self, match: re.Match[str]) -> None:
         if match.start() >= self.quoted_until and not self.fence:
             code = _INLINE_CODE.match(self.text, match.start())
-            self.quoted_until = code.end() if code else self.quoted_until
+            if code:
+                self.quoted_until = code.end()
 
     def _json(self, match: re.Match[str]) -> int:
         payload = read_json(self.source, match.start())
@@ -227,17 +305,19 @@ class _Scanner(FramingReader):
     def _scalar(self, match: re.Match[str]) -> int | None:
         start = self.source.skip_space(match.start())
         payload = self.source.read(start, "JSON")
-        if payload.state == "broken" or not re.match(r"\s*(?:[<`]|\Z)", self.source.line_after(payload.end)):
+        if payload.state == "broken" or not _AFTER_A_SCALAR.match(self.source.line_after(payload.end)):
             return None
         return self.add(Block(start, payload.end, payloads=[payload]), self.layout.values)
 
     def _bare(self, match: re.Match[str]) -> int | None:
-        """A call in a dialect that has no markers, or whose markers the server stripped."""
+        """Reads a call in a dialect that has no markers, or whose markers the server stripped."""
         if self.source.lexicon.at(self.text, match.start()):
             return self._marker(match)
+        if not self.wants_calls:
+            return None
         callee = match["callee"]
-        by_keyword = re.match(r"\s*(?:\w+\s*(?:[=＝]|\Z)|[)）]|\Z)", self.text[match.end() : match.end() + NEARBY])
-        if not self.wants_calls or (callee and callee not in self.source.schemas and not by_keyword):
+        is_unknown_callee = bool(callee) and callee not in self.source.schemas
+        if is_unknown_callee and not _KEYWORD_ARGUMENTS.match(self.text, match.end(), match.end() + NEARBY):
             return None
         payload = read_payload(self.source, match.start())
         if payload is None:
@@ -245,19 +325,21 @@ class _Scanner(FramingReader):
         return self.add(Block(payload.start, payload.end, payloads=[payload]), self.layout.blocks)
 
     def _half_marker(self) -> None:
-        """The text ends in what can only be the start of a call."""
+        """Adds an open block if the text ends in what can only be the start of a call."""
         layout = self.layout
         end = self.source.end
-        read = [block.end for block in layout.blocks[-1:] + layout.values[-1:]]
-        floor = max([0, *read, *(span[1] for span in layout.reasoning[-1:] + layout.markup[-1:])])
+        block_ends = [block.end for block in layout.blocks[-1:] + layout.values[-1:]]
+        span_ends = [span_end for _, span_end in layout.reasoning[-1:] + layout.markup[-1:]]
+        floor = max(block_ends + span_ends, default=0)
         starters = self.source.lexicon.starters + [f"[{name}(" for name in self.source.schemas]
         halves, longest = beginnings(tuple(starters))
         for start in range(max(floor, end - longest, self.quoted_until), end):
-            if (rest := self.text[start:end]) not in halves:
+            tail = self.text[start:end]
+            if tail not in halves:
                 continue
-            if rest in self.source.lexicon.exact:
+            if tail in self.source.lexicon.exact:
                 return
-            if len(rest) >= _SHORTEST_HALF_MARKER or not WORD.search(self.text, floor, start):
+            if len(tail) >= _SHORTEST_HALF_MARKER or not WORD.search(self.text, floor, start):
                 payload = Payload(start, end, "words").leave_open(len(self.text), say("parser.inside_marker"))
                 self.add(Block(start, payload.end, "half-marked", [payload]), layout.blocks)
                 return

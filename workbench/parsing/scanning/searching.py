@@ -1,4 +1,7 @@
-"""Searches a long text in steps. One search by `re` lets no other thread run, and so would stall every stream."""
+"""This module searches a long text in steps for the scanner.
+
+One search by `re` lets no other thread run, and so would stall every stream.
+"""
 
 import re
 
@@ -6,7 +9,7 @@ _STEP_CHARS = 4096
 
 
 class SteppedSearch:
-    """Finds what `re.search` finds. A step limits only where a match may begin, and not what it may look at."""
+    """This search finds what `re.search` finds. A step limits where a match may begin, not what it may look at."""
 
     def __init__(self, pattern: str) -> None:
         self._pattern = re.compile(pattern)
