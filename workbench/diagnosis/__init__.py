@@ -1,1 +1,1 @@
-"""What a round means: its ending, its seam, and the verdict on the run. No I/O."""
+"""This package decides what a round means: its ending, its seam, and the verdict on the run. It does no I/O."""

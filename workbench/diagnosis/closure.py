@@ -1,4 +1,4 @@
-"""Whether a reply shows by its own structure that it is whole, which outweighs a token count at the cap."""
+"""This module tells whether a reply's own structure shows it to be whole, which outweighs a token count at the cap."""
 
 import json
 
@@ -10,14 +10,15 @@ from workbench.parsing.reply import Reply
 _BRACKETS = tuple(zip("([{（【《「『", ")]}）】》」』", strict=True))
 _QUOTES = ('"', "`", "“”„", "«»")
 """Each group opens and closes with its own marks, in either order, so a whole text has an even number of them."""
-_CALL_MARKERS = [markers for one in FORMATS for markers in (one.each, one.section)]
+_CALL_MARKERS = [markers for call_format in FORMATS for markers in (call_format.each, call_format.section)]
 _JSON_IN_MARKERS = regex.compile(
     r"""(?sx)
       <[^<>]{1,40}> (?P<json> .* ) <[^<>]{1,40}>     # any pair of markers, also a user's own
     | (?: <\|python_tag\|> | \[TOOL_CALLS\] (?: [^{]{1,120} \[ARGS\] )? )? (?P<json> .* )   # those that have no closer
     """
 )
-_LAST_MARKER = regex.compile(r"(?r)(?:<[^<>]{1,40}>)\Z")
+# In the patterns below, (?r) searches backwards from the end of the text.
+_LAST_MARKER = regex.compile(r"(?r)(?:<[^<>]{1,40}>)\Z")  # Such as "</tool_call>".
 _FENCE_LINE = regex.compile(r"(?m)^[ \t]*(?:```|~~~).*")
 _SENTENCE_END = regex.compile(
     r"""(?rx)
@@ -39,7 +40,7 @@ _NO_LAST_WORD = regex.compile(
 
 
 def shows_itself_whole(reply: Reply) -> bool:
-    """Closed JSON, a call closed by its marker, or a closed block or finished sentence with nothing left open.
+    """Returns whether the reply is closed JSON, a closed call, or finished prose with nothing left open.
 
     A server may have closed a call in the `tool_calls` field itself, so such a call shows nothing.
     """
@@ -47,22 +48,26 @@ def shows_itself_whole(reply: Reply) -> bool:
     if reply.tool_calls or not answer:
         return False
     marked = _JSON_IN_MARKERS.fullmatch(answer)
-    return bool(marked and _is_json(marked["json"])) or _closes_a_call(answer) or _is_finished_prose(answer)
+    if marked and _is_json(marked["json"]):
+        return True
+    return _closes_a_call(answer) or _is_finished_prose(answer)
 
 
 def _after_thinking(reply: Reply) -> str:
-    """Empty while the thinking is open."""
+    """Returns the text that follows the model's thinking, which is empty while the thinking is open."""
     text = reply.text.strip()
     for opener, closer in REASONING:
         if closer in text and (reply.in_reasoning or text.startswith(opener)):
-            return text.partition(closer)[2].strip()
+            _, _, answer = text.partition(closer)
+            return answer.strip()
         if text.startswith(opener):
             return ""
-    return "" if reply.in_reasoning and not reply.reasoning else text
+    is_all_thinking = reply.in_reasoning and not reply.reasoning
+    return "" if is_all_thinking else text
 
 
 def _is_json(text: str) -> bool:
-    """Only an object or a list, because "12" may be the start of "1200"."""
+    """Returns whether the text is an object or a list. A number proves nothing: "12" may be the start of "1200"."""
     try:
         return isinstance(json.loads(text), dict | list)
     except (ValueError, RecursionError):
@@ -70,33 +75,43 @@ def _is_json(text: str) -> bool:
 
 
 def _closes_a_call(text: str) -> bool:
-    """The text ends in the closer of a call, and no section of calls is open around it."""
-    marker = _LAST_MARKER.search(text)
-    if not marker or not any(one.closer.rstrip().endswith(marker[0]) for one in _CALL_MARKERS):
+    """Returns whether the text ends in the closer of a call, with no section of calls open around it."""
+    last_marker = _LAST_MARKER.search(text)
+    if not last_marker:
         return False
-    sections = [one.section for one in FORMATS if one.section.opener]
+    if not any(markers.closer.rstrip().endswith(last_marker[0]) for markers in _CALL_MARKERS):
+        return False
+    sections = [call_format.section for call_format in FORMATS if call_format.section.opener]
     return all(text.count(opener.strip()) <= text.count(closer.strip()) for opener, closer in sections)
 
 
 def _is_finished_prose(text: str) -> bool:
-    pieces = _FENCE_LINE.split(text)
-    if len(pieces) % 2 == 0:  # A fence is open.
+    pieces = _FENCE_LINE.split(text)  # Prose and code take turns, and prose comes first.
+    ends_inside_a_fence = len(pieces) % 2 == 0
+    if ends_inside_a_fence:
         return False
     prose = "".join(pieces[::2])
     if _leaves_something_open(prose):
         return False
-    ends_in_a_block = not pieces[-1]
-    return ends_in_a_block or _ends_a_sentence(pieces[-1])
+    ends_with_a_fence = not pieces[-1]
+    return ends_with_a_fence or _ends_a_sentence(pieces[-1])
 
 
 def _leaves_something_open(prose: str) -> bool:
-    if any(prose.count(opener) > prose.count(closer) for opener, closer in (*_BRACKETS, *REASONING)):
-        return True
-    return any(sum(map(prose.count, marks)) % 2 for marks in _QUOTES) or prose.count("**") % 2 == 1
+    """Returns whether a bracket, a thinking tag, a quotation or bold type is opened and never closed."""
+    for opener, closer in (*_BRACKETS, *REASONING):
+        if prose.count(opener) > prose.count(closer):
+            return True
+    for marks in _QUOTES:
+        if sum(prose.count(mark) for mark in marks) % 2 == 1:
+            return True
+    return prose.count("**") % 2 == 1
 
 
 def _ends_a_sentence(text: str) -> bool:
     end = _SENTENCE_END.search(text[-80:])
     if not end:
         return False
-    return end["mark"] not in ".．" or not _NO_LAST_WORD.fullmatch(end["word"])
+    if end["mark"] in ".．":
+        return not _NO_LAST_WORD.fullmatch(end["word"])
+    return True

@@ -1,4 +1,4 @@
-"""The words that a model is asked to repeat before it goes on, chosen so that their repeat proves where it joins."""
+"""This module picks the words that a model is asked to repeat before it goes on. Their repeat proves where it joins."""
 
 import math
 from bisect import bisect_left
@@ -11,16 +11,21 @@ _MOST_CHARS = 300
 _LEAST_WORDS = 3
 """A new sentence may well open with two words of the last one, such as "the flour"."""
 _LEAST_BITS = 24
-"""How unlikely the words must be to come again by chance: eight ideographs, or two dozen binary digits."""
+"""The words must be this unlikely to come again by chance: eight ideographs, or two dozen binary digits."""
 _BITS_OF_A_LONG_WORD = 80
 _LEAST_DISTINCT_CHARS = 3
-_WORD_START = regex.compile(r"(?r)(?<=\A|[\s\p{Han}\p{Hiragana}\p{Katakana}，。])[^\s\p{M}]")
+_WORD_START = regex.compile(
+    r"""(?rx)                                           # r searches backwards, for the nearest one
+    (?<= \A | [\s\p{Han}\p{Hiragana}\p{Katakana}，。] )  # after a space, or a character of a script without spaces
+    [^\s\p{M}]                                          # no combining mark
+    """
+)
 _CHARACTER_START = regex.compile(r"(?r)[^\s\p{M}]")
 _LONGEST_WORD = 24
 
 
 def last_words(text: str) -> str:
-    """A short end of the text that stands nowhere else in it. Empty if no repeat could show where a reply joins.
+    """Returns a short end of the text that stands nowhere else in it, or "" if no repeat could prove a join.
 
     In "[7, 7, 7, 7" the end "7, 7" would prove nothing, so the words reach back to the bracket.
     """
@@ -29,14 +34,17 @@ def last_words(text: str) -> str:
     # An end that is unique stays so as it grows.
     shortest = bisect_left(sizes, True, key=lambda size: _is_unique(text, text[-size:]))
     for size in sizes[shortest:]:
-        words = text[_start_of_word(text, len(text) - size) :]
+        start = _start_of_word(text, len(text) - size)
+        words = text[start:]
         if _is_telling(words):
             return words
-    return text if len(text) <= _MOST_CHARS and _may_stand_whole(squeezed(text)) else ""
+    if len(text) <= _MOST_CHARS and _may_stand_whole(squeezed(text)):
+        return text
+    return ""
 
 
 def _is_unique(text: str, end: str) -> bool:
-    """A repeat is compared without white space, so nearby text must differ in more than its spacing."""
+    """Returns whether the text has `end` only once. A repeat is compared without white space, so nearby text is too."""
     if text.find(end) < len(text) - len(end):
         return False
     nearby = squeezed(text[-2 * _MOST_CHARS :])
@@ -44,14 +52,14 @@ def _is_unique(text: str, end: str) -> bool:
 
 
 def _start_of_word(text: str, at: int) -> int:
-    """Models copy whole words best. Where there is no word to begin with, a whole character will do."""
+    """Returns where the word at this index starts, since models copy whole words best. Else a character will do."""
     earliest = max(0, at - _LONGEST_WORD)
     start = _WORD_START.search(text, earliest, at + 1) or _CHARACTER_START.search(text, 0, at + 1)
     return start.start() if start else 0
 
 
 def _is_telling(words: str) -> bool:
-    """A text with a period could rightly go on with the same words, and that would look like a repeat."""
+    """Returns whether the words could hardly come again by chance. Periodic ones, like "hahaha", well could."""
     letters = squeezed(words)
     bits = len(letters) * math.log2(len(set(letters)))
     least_bits = _LEAST_BITS if count_words(words) >= _LEAST_WORDS else _BITS_OF_A_LONG_WORD
@@ -59,5 +67,5 @@ def _is_telling(words: str) -> bool:
 
 
 def _may_stand_whole(text: str) -> bool:
-    """A short answer that is written again from its top needs fewer signs, but "12" may well go on with "12"."""
+    """Returns whether a repeat of all of this short answer would prove a join. "12" may well go on with "12"."""
     return len(set(text)) >= _LEAST_DISTINCT_CHARS and not text.isdigit() and not is_periodic(text)

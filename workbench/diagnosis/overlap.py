@@ -1,27 +1,34 @@
-"""Whether the start of one text repeats the end or the top of another. White space is never compared."""
+"""This module tells `seams` whether a continuation repeats the end of the text before it. White space is ignored."""
 
 import re
-from difflib import SequenceMatcher
-
-from workbench.types.prefix import shared_length
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_WORD = re.compile(rf"[{_CJK}]|[^\W_{_CJK}]+")
-_CJK_CHAR = re.compile(f"[{_CJK}]")
-_UNIT_END = re.compile(r"(\n[ \t]*|[.!?。！？][\"'”’」)*]*\s*)\Z")
-_UNIT_START = re.compile(r"\n|[.!?] |[。！？]")
-_FIRST_KEY = re.compile(r'(<[^<>]{1,40}>)?\[?\{"[^"]{1,60}":')
-_OPENING_WORDS = 12
-_OPENING_CHARS = 200
-_TOP_CHARS = 2000
+WORD = re.compile(
+    rf"""
+      [{_CJK}]          # one ideograph, kana or Hangul syllable
+    | [^\W_{_CJK}]+     # or a run of other letters and digits
+    """,
+    re.VERBOSE,
+)
+CJK_CHAR = re.compile(f"[{_CJK}]")
+_UNIT_END = re.compile(
+    r"""
+    (?: \n [ \t]*                       # a line break and the next line's indent
+      | [.!?。！？] ["'”’」)*]* \s*      # or the end of a sentence, as in: said "no."
+    ) \Z
+    """,
+    re.VERBOSE,
+)
+_NEARBY_CHARS = 40
 
 
 def squeezed(text: str) -> str:
+    """Returns the text without any of its white space."""
     return "".join(text.split())
 
 
 def index_after(text: str, count: int) -> int:
-    """The index just past `count` characters that are not white space."""
+    """Returns the index just past `count` characters that are not white space."""
     at = 0
     while count:
         stretch = text[at : at + count]
@@ -31,128 +38,93 @@ def index_after(text: str, count: int) -> int:
 
 
 def count_words(text: str) -> int:
-    """An ideograph counts as a word."""
-    return len(_WORD.findall(text))
+    """Returns the number of words in the text. An ideograph counts as a word."""
+    return len(WORD.findall(text))
 
 
 def is_periodic(text: str) -> bool:
-    """The text is a shorter one at least twice over, like "hahah"."""
+    """Returns whether the text is a shorter one at least twice over, like "hahah"."""
     return len(text) > 1 and _borders(text)[-1] * 2 >= len(text)
 
 
+def ends_a_unit(text: str) -> bool:
+    """Returns whether the text ends with a whole line or sentence."""
+    return bool(_UNIT_END.search(text[-_NEARBY_CHARS:]))
+
+
 def repeated_tail(before: str, added: str, *, asked: bool) -> int:
-    """How many characters, white space apart, `added` says again from the end of `before` by mistake."""
+    """Returns how many characters, white space apart, `added` says again from the end of `before` by mistake.
+
+    A model that was `asked` to go on often repeats a little, so a shorter overlap counts then.
+    """
     old = squeezed(before)
     new = squeezed(added)
-    reach = min(len(old), len(new))
-    size = _borders(f"{new[:reach]} {old[len(old) - reach :]}")[-1]
+    size = _longest_overlap(old, new)
     if not size:
         return 0
-    split = len(before) - index_after(before[::-1], size)
-    lead = before[:split]
-    tail = before[split:]
+    tail_start = len(before) - index_after(before[::-1], size)
+    lead = before[:tail_start]
+    tail = before[tail_start:]
     overlap = new[:size]
-    if is_periodic(overlap) or overlap * 2 in old or _is_pattern(lead, tail):
+    may_be_meant = is_periodic(overlap) or overlap * 2 in old or _is_pattern(lead, tail)
+    if may_be_meant:
         return 0
-    words = _WORD.findall(tail)
-    if asked and not lead[-1:].isalnum() and _glues_a_word(tail, added):
+    tail_starts_a_word = not lead[-1:].isalnum()
+    if asked and tail_starts_a_word and _glues_a_word(tail, added):
         return size
-    if not any(char.isalpha() for char in overlap):
-        return size if len(set(words)) >= 4 else 0
-    letters = sum(map(len, words)) + len(_CJK_CHAR.findall(overlap))
-    return size if len(words) >= (2 if asked else 4) and letters >= (8 if asked else 20) else 0
+    return size if _is_too_long_for_chance(tail, asked=asked) else 0
+
+
+def _longest_overlap(old: str, new: str) -> int:
+    """Returns the length of the longest end of `old` that also starts `new`. Neither may hold a space."""
+    reach = min(len(old), len(new))
+    start_of_new = new[:reach]
+    end_of_old = old[len(old) - reach :]
+    return _borders(f"{start_of_new} {end_of_old}")[-1]
+
+
+def _is_too_long_for_chance(tail: str, *, asked: bool) -> bool:
+    words = WORD.findall(tail)
+    if not any(char.isalpha() for char in tail):
+        return len(set(words)) >= 4
+    # An ideograph says more than a letter, so it counts twice.
+    letters = sum(len(word) for word in words) + len(CJK_CHAR.findall(tail))
+    if asked:
+        return len(words) >= 2 and letters >= 8
+    return len(words) >= 4 and letters >= 20
 
 
 def _glues_a_word(tail: str, added: str) -> bool:
-    """The cut word is written again from its start, which would give "brownbrown"."""
+    """Returns whether the cut word is written again from its start, which would give "brownbrown"."""
     return len(tail) >= 5 and tail.isalpha() and not added[0].isspace()
 
 
 def _is_pattern(lead: str, tail: str) -> bool:
-    """The text has a form that explains the overlap: a refrain, or items with parts in common."""
-    if lead.rstrip(" \t").endswith("\n") and tail.rstrip(" \t").endswith("\n"):
+    """Returns whether the text's form explains the overlap: it has a refrain, or items with parts in common."""
+    tail_is_whole_lines = ends_a_line(lead) and ends_a_line(tail)
+    if tail_is_whole_lines:
         return squeezed(tail) in squeezed(lead)
-    starts_an_item = _UNIT_END.search(lead[-40:]) or (tail[0] in '{["' and lead.rstrip().endswith((",", "[")))
-    return not starts_an_item and squeezed(lead[-40:])[-3:] == squeezed(lead[-40:] + tail)[-3:]
-
-
-def starts_over(before: str, added: str, *, final: bool) -> bool | None:
-    """Whether `added` opens as `before` did, in the same or other words. None while it is too early to tell."""
-    old = squeezed(before[:_TOP_CHARS])
-    new = squeezed(added)
-    if key := _FIRST_KEY.match(old):
-        if not final and key[0].startswith(new):
-            return None
-        return new.startswith(key[0]) and not _awaits_a_value(before)
-    if not _may_open(old, new):
+    starts_a_json_item = tail[0] in '{["' and lead.rstrip().endswith((",", "["))
+    if ends_a_unit(lead) or starts_a_json_item:
         return False
-    if not final and len(added.lstrip()) < _OPENING_CHARS and len(_words(added, _OPENING_WORDS + 1)) <= _OPENING_WORDS:
-        return None
-    top = _words(before)
-    opening = _words(added)
-    shared = shared_length(old, new)
-    between_units = bool(_UNIT_END.search(before[-40:]))
-    if _has_siblings(before, top, opening) or (between_units and _is_refrain(before, added, shared)):
-        return False
-    if old[0] == "#" and shared >= len(squeezed(before[:_TOP_CHARS].lstrip().partition("\n")[0])):
-        return True
-    if len(top) < 6:
-        return not between_units and len(top) >= 3 and opening[: len(top) - 1] == top[:-1]
-    same_start = shared_length(top, opening) >= (10 if between_units or _CJK_CHAR.match(top[0]) else 5)
-    numbered_apart = _first_number(top) != _first_number(opening) and between_units
-    return same_start or (_likeness(top, opening) >= (0.75 if between_units else 0.55) and not numbered_apart)
+    # The tail came after the same three characters that it ends in, so it may rightly come again.
+    nearby = lead[-_NEARBY_CHARS:]
+    return squeezed(nearby)[-3:] == squeezed(nearby + tail)[-3:]
 
 
-def _may_open(old: str, new: str) -> bool:
-    """A reply starts with a capital, an ideograph or whatever this one started with."""
-    return bool(old and new) and (new[0] == old[0] or (new[0].isalpha() and not new[0].islower()))
-
-
-def _awaits_a_value(json_text: str) -> bool:
-    """A further object, in a list or a further call, could rightly come next."""
-    in_string = re.sub(r"\\.", "", json_text).count('"') % 2
-    return not in_string and (json_text.rstrip()[-1] in "[:}]>" or squeezed(json_text[-80:]).endswith("},"))
-
-
-def _has_siblings(before: str, top: list[str], opening: list[str]) -> bool:
-    """Later lines or sentences resemble the new opening as much as the first does, as in a list."""
-    recent = before.lstrip()[-4000:]
-    starts = [match.end() for match in _UNIT_START.finditer(recent)][-40:]
-    bar = _likeness(top, opening) - 0.15
-    later = (_words(recent[start:]) for start in starts)
-    return any(
-        len(words) >= 4 and words[0] in opening[:1] + top[:1] and _likeness(words, opening) >= bar for words in later
-    )
-
-
-def _is_refrain(before: str, added: str, shared: int) -> bool:
-    """At the start of a line, a short first line comes again and leads somewhere new."""
-    first, _, rest = before[:_TOP_CHARS].lstrip().partition("\n")
-    size = len(squeezed(first))
-    at_line_start = before.rstrip(" \t").endswith("\n")
-    return at_line_start and bool(rest) and first[0] != "#" and size <= 60 and size <= shared < size + 12
-
-
-def _words(text: str, count: int = _OPENING_WORDS) -> list[str]:
-    return _WORD.findall(text.lstrip()[:_OPENING_CHARS].lower())[:count]
-
-
-def _first_number(words: list[str]) -> str:
-    return next(filter(str.isdigit, words), "")
-
-
-def _likeness(first: list[str], second: list[str]) -> float:
-    size = max(min(len(first), len(second)), 6)
-    return SequenceMatcher(None, first[:size], second[:size]).ratio()
+def ends_a_line(text: str) -> bool:
+    """Returns whether the text ends in a line break, which an indent may follow."""
+    return text.rstrip(" \t").endswith("\n")
 
 
 def _borders(text: str) -> list[int]:
-    """Knuth, Morris and Pratt's table: for each prefix, the length of the longest shorter one that also ends it."""
+    """Returns, for each prefix, the length of the longest shorter one that also ends it (Knuth, Morris and Pratt)."""
     table = [0] * len(text)
     size = 0
     for at in range(1, len(text)):
         while size and text[at] != text[size]:
             size = table[size - 1]
-        size += text[at] == text[size]
+        if text[at] == text[size]:
+            size += 1
         table[at] = size
     return table

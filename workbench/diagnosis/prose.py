@@ -1,8 +1,15 @@
-"""What the edges of a text show: whether it stops half-way, and whether it opens as a new turn."""
+"""This module reads the edges of a text: whether it stops half-way, and whether it opens as a new turn."""
 
 import re
 
-_SENTENCE_END = re.compile(r"[.!?。！？…)）\]}>\"'”’」`|*\u2600-\u27bf\ufe0f\U0001f300-\U0001faff]\s*\Z")
+_SENTENCE_END = re.compile(
+    r"""(?x)
+    (?: [.!?。！？…]                                    # a sentence's last mark
+      | [)）\]}>"'”’」`|*]                              # what closes a bracket, a quote, a table's row or emphasis
+      | [\u2600-\u27bf\ufe0f\U0001f300-\U0001faff]      # an emoji
+    ) \s* \Z
+    """
+)
 # What a model says when it takes its last message to be finished.
 _NEW_TURN = re.compile(
     r"""(?x) \s* (?:
@@ -13,38 +20,52 @@ _NEW_TURN = re.compile(
     )"""
 )
 _LOWER_CASE_WORD = re.compile(r"(?:\A|\s)[a-z]{2,}\Z")
-_SENTENCE_START = re.compile(r"(?:I|[A-Z][a-z]+)(?:['’][a-z]+)?(?:[,!]|[.:]\s| [a-z])")
+_SENTENCE_START = re.compile(
+    r"""(?x)
+    (?: I | [A-Z][a-z]+ ) (?: ['’][a-z]+ )?     # "I", "Well" or "Let's"
+    (?: [,!] | [.:]\s | [ ][a-z] )              # and then a pause or the next word
+    """
+)
 _OPENER = re.compile(r"(?:I|It|The|This|That|Here|You|We|Yes|Sure|Sorry|Certainly|Why|How|What|Who)['’ ,!]")
-"""Words that are no second half of a name, as "Script" is."""
+"""These words open a sentence. None is the second half of a name, as "Script" is in "JavaScript"."""
 _OPENING_CHARS = 32
-"""Enough of a text to tell whether it opens as a new turn."""
+"""This much of a text is enough to tell whether it opens as a new turn."""
 
 
 def stops_mid_sentence(text: str) -> bool:
+    """Returns whether there is a text, and its last character is none that a sentence ends with."""
     return bool(text.strip()) and not _SENTENCE_END.search(text.rstrip()[-4:])
 
 
 def signs_off(before: str, added: str) -> bool:
-    """Whether `added` breaks into a sentence with what a model says when it is done."""
+    """Returns whether `added` breaks into a sentence with what a model says when it is done."""
     at_a_break = before.endswith(("\n", "，", "：", "；")) or added.startswith("\n")
     return bool(_NEW_TURN.match(added[:_OPENING_CHARS])) and stops_mid_sentence(before) and not at_a_break
 
 
 def opens_a_new_turn(before: str, added: str, *, exact: bool) -> bool:
-    """Whether `added` leaves the end of `before` hanging and says something else.
+    """Returns whether `added` leaves the end of `before` hanging and says something else.
 
     `exact` is whether `added` was promised to go on from the very character, spaces included.
     """
     opening = added[:_OPENING_CHARS]
-    glued = not before[-1:].isspace() and not opening[:1].isspace()
+    last_char = before[-1:]
+    is_glued_on = not last_char.isspace() and not opening[:1].isspace()
     if _NEW_TURN.match(opening):
-        return (exact and glued and before[-1:].isascii()) or signs_off(before, added)
-    if not glued or not before[-1:].isalpha() or before.count("`") % 2:  # In code, "theLet" could be a name.
+        lacks_a_space = exact and is_glued_on and last_char.isascii()
+        return lacks_a_space or signs_off(before, added)
+    is_in_code = before.count("`") % 2 == 1  # There, "theLet" could be a name.
+    if not is_glued_on or not last_char.isalpha() or is_in_code:
         return False
-    return bool(_OPENER.match(opening) or (_LOWER_CASE_WORD.search(before[-24:]) and _SENTENCE_START.match(opening)))
+    if _OPENER.match(opening):
+        return True
+    return bool(_LOWER_CASE_WORD.search(before[-24:]) and _SENTENCE_START.match(opening))
 
 
 def may_open_a_new_turn(added: str) -> bool:
-    """Whether more text is needed to tell."""
+    """Returns whether more of a streaming text is needed to tell that it opens no new turn."""
+    if len(added) >= _OPENING_CHARS:
+        return False
     first = added.lstrip()[:1]
-    return len(added) < _OPENING_CHARS and (not first or (first.isalpha() and not first.islower()))
+    may_start_a_sentence = first.isalpha() and not first.islower()
+    return not first or may_start_a_sentence

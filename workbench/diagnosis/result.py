@@ -1,4 +1,4 @@
-"""What a reply amounts to: the parser's reading of it, checked against the reason that the server gave."""
+"""This module checks the parser's reading of a reply against the reason that the server gave for ending it."""
 
 import re
 
@@ -12,15 +12,20 @@ _PROMISES_A_CALL = re.compile(r"(tool|function)_?(calls?|use)", re.IGNORECASE)
 
 
 def promises_a_call(ending: Ending) -> bool:
+    """Returns whether the server's reason announces a call, as "tool_calls" and "tool_use" do."""
     return bool(_PROMISES_A_CALL.fullmatch(ending.raw or ""))
 
 
 def result_of(reply: Reply, rules: Rules, ending: Ending | None) -> Diagnosis:
-    """`ending` is None while the text still streams."""
+    """Returns the reply's diagnosis, which is `invalid` if a call was announced and none came.
+
+    `ending` is None while the text still streams.
+    """
     diagnosis = parse(reply, rules, ending)
     if not ending or diagnosis.outcome not in ("text", "data") or not promises_a_call(ending):
         return diagnosis
     message = say("endings.no_call", word=ending.raw)
-    lost = finding("reason_mismatch", message, say("endings.call_lost"), channel="request")
-    findings = [lost, *(found for found in diagnosis.findings if found.code != "empty_output")]
+    lost_call = finding("reason_mismatch", message, say("endings.call_lost"), channel="request")
+    others = [other for other in diagnosis.findings if other.code != "empty_output"]
+    findings = [lost_call, *others]
     return diagnosis.model_copy(update={"outcome": "invalid", "data": None, "declined": False, "findings": findings})

@@ -1,4 +1,4 @@
-"""What happened in a run, in one sentence."""
+"""This module words a finished run's verdict: one sentence on what happened, built from clauses."""
 
 from workbench.backends.apis.request import stops_sent
 from workbench.diagnosis.answer import answer_rounds, ending_round, was_refused
@@ -13,7 +13,10 @@ _SERVER_FAULTS = sorted(code for code, kind in KINDS.items() if kind.family == "
 
 
 def verdict(run: Run, gave_up: str = "", *, checked: bool = True) -> Message:
-    """`gave_up` says why a cut was not recovered, as a clause. `checked` is whether all of the schema was applied."""
+    """Returns the verdict on a run.
+
+    `gave_up` says why a cut was not recovered, as a clause. `checked` is whether all of the schema was applied.
+    """
     if not run.rounds:
         return say("verdict.nothing_sent")
     last = ending_round(run.rounds)
@@ -25,13 +28,13 @@ def verdict(run: Run, gave_up: str = "", *, checked: bool = True) -> Message:
         clauses = _unusable(run)
     else:
         clauses = [*_recovery(run), _result(run, last, checked=checked)]
-    codes = {found.code for found in run.findings}
+    codes = {finding.code for finding in run.findings}
     clauses += [say(f"findings.{code}.verdict") for code in _SERVER_FAULTS if code in codes]
     return say("common.sentence", clause=say("common.clauses", clauses=clauses))
 
 
 def _cut(round_: Round) -> Message:
-    """How a round was cut, as a phrase."""
+    """Returns a phrase that says how the round was cut."""
     ending = round_.ending
     cap = round_.budget.cap
     window = round_.budget.window
@@ -43,67 +46,98 @@ def _cut(round_: Round) -> Message:
         phrase = say("verdict.cut.at_stop", stop=repr(ending.stop))
     elif ending.cause == "cancelled":
         phrase = say(f"verdict.cut.by_{ending.by or 'server'}")
+    elif round_.signals.timed_out:
+        phrase = say("verdict.cut.hung")
     else:
-        phrase = say("verdict.cut.hung" if round_.signals.timed_out else f"verdict.cut.{ending.cause}")
+        phrase = say(f"verdict.cut.{ending.cause}")
     return phrase if ending.certain else say("verdict.probably", cut=phrase)
 
 
 def _incomplete(run: Run, last: Round, gave_up: str) -> Message:
-    if last.ending.cause not in (*CUTS, "cancelled") and not last.ending.went_on:
-        return say("verdict.incomplete", why=_first_message(run, _LEFT_OPEN) or say("verdict.left_open"))
+    """Returns the clause for a truncated run. `last` is the round whose ending is the answer's."""
+    was_cut = last.ending.cause in (*CUTS, "cancelled") or last.ending.went_on
+    if not was_cut:
+        why = _first_message(run, _LEFT_OPEN) or say("verdict.left_open")
+        return say("verdict.incomplete", why=why)
+
     cut = _cut(last)
     if last is not run.rounds[-1]:
         gave_up = _why_not_joined(run.rounds[-1], gave_up)
     elif len(run.rounds) > 1:
         cut = say("verdict.in_round", cut=cut, number=len(run.rounds))
-    if any(found.code == "reasoning_exhausted" for found in run.findings):
+    has_begun = bool(run.text or run.reasoning or run.tool_calls)
+    if any(finding.code == "reasoning_exhausted" for finding in run.findings):
         cut = say("verdict.while_thinking", cut=cut)
-    elif last.ending.cause == "cancelled" and not (run.text or run.reasoning or run.tool_calls):
+    elif last.ending.cause == "cancelled" and not has_begun:
         cut = say("verdict.before_any_text", cut=cut)
-    return say("verdict.not_recovered", cut=cut, why=gave_up) if gave_up else say("verdict.incomplete", why=cut)
+    if gave_up:
+        return say("verdict.not_recovered", cut=cut, why=gave_up)
+    return say("verdict.incomplete", why=cut)
 
 
 def _why_not_joined(continuation: Round, gave_up: str) -> Message:
-    why = say("verdict.unproven" if was_refused(continuation) and continuation.text else "verdict.nothing_added")
+    text_was_refused = was_refused(continuation) and continuation.text
+    why = say("verdict.unproven" if text_was_refused else "verdict.nothing_added")
     return say("common.clauses", clauses=[why, gave_up]) if gave_up else why
 
 
 def _why_failed(ending: Ending) -> str:
+    if ending.cause == "unknown" and ending.raw:
+        return say("verdict.unknown_reason", word=ending.raw)
     if ending.cause == "unknown":
-        return say("verdict.unknown_reason", word=ending.raw) if ending.raw else say("verdict.no_reason")
-    return say("verdict.filtered") if ending.cause == "filtered" else ending.evidence
+        return say("verdict.no_reason")
+    if ending.cause == "filtered":
+        return say("verdict.filtered")
+    return ending.evidence
 
 
 def _unusable(run: Run) -> list[Message]:
-    failed = next((stage.reason for stage in reversed(run.stages) if stage.status == "failed"), "")
-    why = _first_message(run, _UNUSABLE) or failed or _first_message(run, ("reason_mismatch",))
-    why = why or say("verdict.wrong_format")
+    """Returns the clauses for an invalid run."""
+    why = _why_unusable(run)
     attempts = run.rounds[-1].attempt
-    clause = (
-        say("verdict.still_unusable", attempts=attempts, why=why) if attempts > 1 else say("verdict.unusable", why=why)
-    )
-    return [clause, say("verdict.degraded")] if run.degraded else [clause]
+    if attempts > 1:
+        clauses = [say("verdict.still_unusable", attempts=attempts, why=why)]
+    else:
+        clauses = [say("verdict.unusable", why=why)]
+    if run.degraded:
+        clauses.append(say("verdict.degraded"))
+    return clauses
+
+
+def _why_unusable(run: Run) -> str:
+    if message := _first_message(run, _UNUSABLE):
+        return message
+    failed_stages = [stage for stage in run.stages if stage.status == "failed"]
+    if failed_stages and failed_stages[-1].reason:
+        return failed_stages[-1].reason
+    return _first_message(run, ("reason_mismatch",)) or say("verdict.wrong_format")
 
 
 def _recovery(run: Run) -> list[Message]:
+    """Returns the clauses on the retries and continuations that a usable answer took."""
     rounds = [placed.round for placed in answer_rounds(run.rounds)]
     attempt = run.rounds[-1].attempt
-    clauses = [say("verdict.attempt_worked", attempt=attempt)] if attempt > 1 else []
+    clauses = []
+    if attempt > 1:
+        clauses.append(say("verdict.attempt_worked", attempt=attempt))
     if len(rounds) > 1:
-        joining = "verdict.asked" if any(map(_was_guessed, rounds)) else "verdict.joined"
-        clauses.append(say(joining, cut=_cut(rounds[0]), rounds=len(rounds)))
+        has_a_guessed_seam = any(_was_guessed(round_) for round_ in rounds)
+        code = "verdict.asked" if has_a_guessed_seam else "verdict.joined"
+        clauses.append(say(code, cut=_cut(rounds[0]), rounds=len(rounds)))
     elif rounds and rounds[0].kind == "continue":
-        clauses.append(say("verdict.started_over" if len(run.rounds) > 1 else "verdict.continuation_alone"))
+        code = "verdict.started_over" if len(run.rounds) > 1 else "verdict.continuation_alone"
+        clauses.append(say(code))
     return clauses
 
 
 def _was_guessed(round_: Round) -> bool:
-    """Whether the round was joined by asking, with no repeat to prove the seam."""
+    """Returns whether the round was joined by asking, with no repeat to prove the seam."""
     seam = round_.seam
     return seam is not None and seam.by == "ask" and not seam.repeated and bool(round_.kept_text)
 
 
 def _result(run: Run, last: Round, *, checked: bool) -> Message:
+    """Returns the clause on what a usable answer holds, and on what is marked in it."""
     if not checked and run.outcome != "text":
         result = say(f"verdict.unchecked.{run.outcome}")
     elif len(run.calls) > 1:
@@ -114,20 +148,33 @@ def _result(run: Run, last: Round, *, checked: bool) -> Message:
         result = say("verdict.data")
     else:
         result = _plain_reply(run, last.ending, stops_sent(last.request))
-    codes = (found.code for found in run.findings if found.code != "empty_output")
-    marks = list(dict.fromkeys(finding_label(code) for code in codes if KINDS[code].family in ("leak", "syntax")))
+    marks = _labels_of_marks(run)
     return say("verdict.marked", result=result, marks=marks) if marks else result
 
 
+def _labels_of_marks(run: Run) -> list[Message]:
+    """Returns one label for each kind of leak or bad syntax. That a reply is empty has a clause of its own."""
+    labels = []
+    for code in dict.fromkeys(finding.code for finding in run.findings):
+        if KINDS[code].family in ("leak", "syntax") and code != "empty_output":
+            labels.append(finding_label(code))
+    return labels
+
+
 def _plain_reply(run: Run, ending: Ending, stops: list[str]) -> Message:
-    if ending.cause == "stop_sequence":
-        result = say("verdict.at_this_stop", stop=repr(ending.stop)) if ending.stop else say("verdict.at_a_stop")
+    """Returns the clause for an answer in words. `stops` are the stop strings that were sent."""
+    if ending.cause == "stop_sequence" and ending.stop:
+        result = say("verdict.at_this_stop", stop=repr(ending.stop))
+    elif ending.cause == "stop_sequence":
+        result = say("verdict.at_a_stop")
     elif not run.text.strip():
         result = say("verdict.empty")
     elif ending.cause == "unknown":
         result = say("verdict.unsure")
+    elif ending.certain:
+        result = say("verdict.complete")
     else:
-        result = say("verdict.complete" if ending.certain else "verdict.seems_complete")
+        result = say("verdict.seems_complete")
     if run.text.strip() and run.preset and run.preset.expects_call():
         result = say("verdict.no_call", result=result)
     if stops and not ending.certain and ending.cause != "stop_sequence":
@@ -136,4 +183,9 @@ def _plain_reply(run: Run, ending: Ending, stops: list[str]) -> Message:
 
 
 def _first_message(run: Run, codes: tuple[Code, ...]) -> str:
-    return next((found.message for code in codes for found in run.findings if found.code == code), "")
+    """Returns the message of the run's finding whose code comes first in `codes`, or an empty string."""
+    for code in codes:
+        for finding in run.findings:
+            if finding.code == code:
+                return finding.message
+    return ""
