@@ -1,1 +1,1 @@
-"""Edits of a preset that should mend what a run shows."""
+"""This package says what to change after a run: `offers` gives edits of its preset, and `remedies` gives advice."""

@@ -1,4 +1,4 @@
-"""A short contract for a preset's tools or schema, in the preset's language."""
+"""This module writes the short contract that a fix offers for a preset's tools or schema, in the preset's language."""
 
 from workbench.formats.in_use import call_format, tools_in
 from workbench.lint.phrases import language_of, teaches_calling
@@ -12,33 +12,43 @@ _PLACEHOLDER = ToolCall(name="NAME", arguments="{...}")
 
 
 def call_contract(preset: Preset, model: ModelInfo | None = None) -> str:
-    """In the native format it has the slot `{call}`, so that it follows the model."""
-    prompt = preset.prompt
-    form = call_format(preset.prompt, model)
-    may_decline = prompt.tool_choice == "auto"
-    rule: list[str] = [
-        say("fixes.contract.may_call" if may_decline else "fixes.contract.call"),
-        "{call}" if prompt.call.format == "native" else form.write([_PLACEHOLDER]),
-    ]
-    if form.several:
-        rule.append(say("fixes.contract.several"))
-    if may_decline:
-        rule.append(_declining(form.decline))
-    listing = [[prompt.wording.tools]] if tools_in(prompt, model) == "system" else []
-    paragraphs: list[list[str]] = [[say("fixes.contract.role")], *listing, rule, [say("fixes.contract.prohibitions")]]
+    """Returns a short contract for calls. In the native format it has the slot `{call}`, so it follows the model."""
+    paragraphs: list[list[str]] = [[say("fixes.contract.role")]]
+    if tools_in(preset.prompt, model) == "system":
+        paragraphs.append([preset.prompt.wording.tools])
+    paragraphs.append(_how_to_call(preset, model))
+    paragraphs.append([say("fixes.contract.prohibitions")])
     language = language_of(preset)
-    return "\n\n".join("\n".join(shown(line, language) for line in lines) for lines in paragraphs)
+    texts = []
+    for lines in paragraphs:
+        texts.append("\n".join(shown(line, language) for line in lines))
+    return "\n\n".join(texts)
+
+
+def _how_to_call(preset: Preset, model: ModelInfo | None) -> list[str]:
+    """Returns the lines that show a call, and say when to write one."""
+    prompt = preset.prompt
+    form = call_format(prompt, model)
+    may_decline = prompt.tool_choice == "auto"
+    when_to_call = say("fixes.contract.may_call" if may_decline else "fixes.contract.call")
+    sample_call = "{call}" if prompt.call.format == "native" else form.write([_PLACEHOLDER])
+    lines = [when_to_call, sample_call]
+    if form.several:
+        lines.append(say("fixes.contract.several"))
+    if may_decline:
+        lines.append(_declining(form.decline))
+    return lines
 
 
 def call_contract_with_own_rules(preset: Preset, model: ModelInfo | None) -> str:
-    """The short contract takes the place of the sentences that teach calling. All others stay, and come first."""
+    """Returns the preset's own contract without the sentences that teach calling, followed by the short one."""
     tool_names = parameters_by_name(preset.prompt.offered_tools())
 
-    def goes(sentence: str) -> bool:
+    def is_replaced(sentence: str) -> bool:
         # What is said of one tool is the application's own rule, however it is worded.
         return teaches_calling(sentence) and not any(name in sentence for name in tool_names)
 
-    own_rules = without_sentences(without_tools_slot(preset.prompt.contract), goes)
+    own_rules = without_sentences(without_tools_slot(preset.prompt.contract), is_replaced)
     return f"{own_rules}\n\n{call_contract(preset, model)}".strip()
 
 
@@ -47,5 +57,6 @@ def _declining(reply: str | None) -> Message:
 
 
 def data_contract(preset: Preset) -> str:
-    """The contract with one rule added: under a schema, the rest of it is the task itself."""
-    return f"{preset.prompt.contract.rstrip()}\n{shown(say('fixes.contract.data'), language_of(preset))}".lstrip()
+    """Returns the contract with one rule added. Under a schema the rest of it is the task itself, so it stays."""
+    rule = shown(say("fixes.contract.data"), language_of(preset))
+    return f"{preset.prompt.contract.rstrip()}\n{rule}".lstrip()

@@ -1,37 +1,57 @@
-"""One sentence on what fixes a finding, for runs and faults that no edit of a preset can mend."""
+"""This module says in one sentence what fixes a finding, for runs and faults that no edit of a preset can mend."""
 
 from workbench.backends.apis.stop_words import limit_stated
 from workbench.backends.choose import capabilities_of_run
 from workbench.messages import Message, say
-from workbench.types.findings import KINDS
+from workbench.types.findings import KINDS, Code
 from workbench.types.record import Failure, Finding, Round, Run
 from workbench.types.vocabulary import CUTS, UNREACHABLE
 
-_BY_STATUS = {400: "refused", 401: "key", 402: "credit", 403: "forbidden", 404: "not_found", 422: "refused"}
-_BY_STATUS |= {429: "rate_limit", 504: "dropped", 524: "dropped"}
+_BY_STATUS = {
+    400: "refused",
+    401: "key",
+    402: "credit",
+    403: "forbidden",
+    404: "not_found",
+    422: "refused",
+    429: "rate_limit",
+    504: "dropped",
+    524: "dropped",
+}
+"""Each HTTP status has its entry in the table `ending` of the `remedies` catalogue."""
+
 _USUAL_WINDOW = 4096
 _USUAL_REPLY = 1024
 
 
 def remedy(finding: Finding, run: Run | None = None) -> Message:
-    """With the run that it was found in, the sentence fits that run's ending and server."""
-    if run and run.rounds:
-        faulty = [one for one in run.rounds if any(found.code == finding.code for found in one.findings)]
-        round_ = (faulty or run.rounds)[-1]
-        backend = capabilities_of_run(run)
-        left_by_a_cut = finding.code == "unfinished_structure" and round_.ending.cause in CUTS
-        is_cut = KINDS[finding.code].marks_the_ending or left_by_a_cut
-        if blames_tool_parser(finding):
-            return backend.parser_advice
-        if finding.code == "prompt_dropped" or (is_cut and round_.ending.cause == "context_full"):
-            return say("remedies.ending.context_full", advice=backend.window_advice(window_for(round_)))
-        if is_cut:
-            return _for_ending(round_)
-    return say(f"findings.{finding.code}.remedy")
+    """Returns the advice for a finding. Given the run that it was found in, it fits that run's ending and server."""
+    usual_remedy = say(f"findings.{finding.code}.remedy")
+    if not run or not run.rounds:
+        return usual_remedy
+    backend = capabilities_of_run(run)
+    if blames_tool_parser(finding):
+        return backend.parser_advice
+    round_ = last_round_with(finding.code, run.rounds)
+    left_by_a_cut = finding.code == "unfinished_structure" and round_.ending.cause in CUTS
+    is_cut = KINDS[finding.code].marks_the_ending or left_by_a_cut
+    window_is_too_small = finding.code == "prompt_dropped" or (is_cut and round_.ending.cause == "context_full")
+    if window_is_too_small:
+        advice = backend.window_advice(window_for(round_))
+        return say("remedies.ending.context_full", advice=advice)
+    return _for_ending(round_) if is_cut else usual_remedy
+
+
+def last_round_with(code: Code, rounds: list[Round]) -> Round:
+    """Returns the last round that has a finding of this code, or the last of all if none has."""
+    for round_ in reversed(rounds):
+        if any(finding.code == code for finding in round_.findings):
+            return round_
+    return rounds[-1]
 
 
 def blames_tool_parser(finding: Finding) -> bool:
-    """The server left a call in the text, or announced one and sent none."""
+    """Returns whether the server left a call in the text, or announced one and sent none."""
     lost_call = isinstance(finding.message, Message) and finding.message.code == "endings.no_call"
     return lost_call or finding.code == "call_not_parsed"
 
@@ -45,21 +65,32 @@ def _for_ending(round_: Round) -> Message:
         return _for_failure(failure)
     if ending.cause == "cancelled":
         return say("remedies.ending.cancelled_by_server" if ending.by == "server" else "remedies.ending.cancelled")
-    known = ending.cause in ("max_tokens", "server_limit", "dropped", "filtered")
-    return say(f"remedies.ending.{ending.cause if known else 'unexplained'}")
+    if ending.cause in ("max_tokens", "server_limit", "dropped", "filtered"):
+        return say(f"remedies.ending.{ending.cause}")
+    return say("remedies.ending.unexplained")
 
 
 def _for_failure(failure: Failure) -> Message:
     if failure.code == UNREACHABLE:
         return say("remedies.ending.unreachable")
-    if failure.status != 429 and (limit := limit_stated(failure.message)):
+    limit = limit_stated(failure.message)
+    if limit and failure.status != 429:  # A rate limit names numbers of tokens too.
         return say("remedies.ending.output_limit", limit=limit)
-    return say(f"remedies.ending.{_BY_STATUS.get(failure.status or 0, 'unexplained')}")
+    entry = _BY_STATUS.get(failure.status or 0, "unexplained")
+    return say(f"remedies.ending.{entry}")
 
 
 def window_for(round_: Round) -> int:
-    """A power of two that holds this prompt and its answer, and at least doubles the window."""
+    """Returns a power of two that holds this prompt and its answer, and at least doubles the window."""
     budget = round_.budget
-    counted = round_.usage.prompt_tokens or 0
-    with_reply = max(int(budget.prompt * 1.2), counted) + (budget.cap or _USUAL_REPLY)
-    return 1 << (max(with_reply, 2 * (budget.window or _USUAL_WINDOW), 2 * counted) - 1).bit_length()
+    servers_count = round_.usage.prompt_tokens or 0
+    prompt = max(int(budget.prompt * 1.2), servers_count)  # Our own count may be an estimate.
+    reply = budget.cap or _USUAL_REPLY
+    old_window = budget.window or _USUAL_WINDOW
+    # A server that trims a prompt counts only what it kept, which shows about how large its window is.
+    needed = max(prompt + reply, 2 * old_window, 2 * servers_count)
+    return _next_power_of_two(needed)
+
+
+def _next_power_of_two(number: int) -> int:
+    return 1 << (number - 1).bit_length()

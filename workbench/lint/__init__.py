@@ -1,1 +1,1 @@
-"""Notes on a preset as it is edited, before anything is run."""
+"""This package says what to change before a run. `notes.lint` applies the rules in `checks/` to a preset."""

@@ -1,4 +1,4 @@
-"""Notes on a preset as it is edited: what is likely to break the output, before anything is run."""
+"""This module applies every lint rule to a preset as it is edited, and words the faults as notes for the user."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,9 +14,11 @@ from workbench.types.record import ModelInfo
 
 @dataclass(frozen=True)
 class LintNote:
+    """A note says what in a preset is likely to break the output, why, and what to do about it."""
+
     rule: str
     field: str
-    """The preset's dotted path. List items count from 0, as in `prompt.examples.0.output`."""
+    """The note is about this dotted path of the preset. List items count from 0, as in `prompt.examples.0.output`."""
     message: Message
     why: Message
     fix: Message
@@ -44,12 +46,14 @@ RULES: tuple[Callable[[LintedPreset], Faults], ...] = (
 
 
 def lint(preset: Preset, model: ModelInfo, count: Callable[[Sequence[str]], Counts]) -> list[LintNote]:
-    """`model` may be empty, as it is before loading. Nothing is loaded or sent."""
+    """Returns the notes on a preset. `model` may be empty, as it is before loading. Nothing is loaded or sent."""
     draft = LintedPreset(preset, model, count)
     notes = []
     for rule in RULES:
         name = rule.__name__
         for field, case, params in rule(draft):
-            message, fix = (say(f"lint.{name}.{case}.{part}", **params) for part in ("message", "fix"))
-            notes.append(LintNote(name, field, message, say(f"lint.{name}.why"), fix))
+            message = say(f"lint.{name}.{case}.message", **params)
+            why = say(f"lint.{name}.why")
+            fix = say(f"lint.{name}.{case}.fix", **params)
+            notes.append(LintNote(name, field, message, why, fix))
     return notes

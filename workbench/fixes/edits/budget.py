@@ -1,6 +1,6 @@
-"""Edits for a reply that ran out of room."""
+"""These edits are for a reply that ran out of room. They raise a limit, go on from the cut, or shorten the prompt."""
 
-from dataclasses import replace
+import math
 
 from workbench.backends.apis.chat import CAP_FIELDS
 from workbench.backends.apis.stop_words import window_stated
@@ -8,53 +8,80 @@ from workbench.fixes.edits.faulty_run import Edits, FaultyRun, Fix
 from workbench.messages import say
 from workbench.prompt.budget import room
 from workbench.prompt.toolset import Toolset
+from workbench.types.vocabulary import Cause
 
 _CAP_STEP = 32
 _SMALL_MARGIN = 16
 
 
 def raise_cap(case: FaultyRun) -> Fix | None:
-    return _larger_cap(case) if any(one.ending.cause == "max_tokens" for one in case.rounds) else None
+    if not _a_round_ended_by(case, "max_tokens"):
+        return None
+    return _larger_cap(case, "cap_for_whole_reply" if _reply_was_finished(case) else "raise_cap")
 
 
 def send_a_cap(case: FaultyRun) -> Fix | None:
-    fix = None if case.round.budget.cap else _larger_cap(case)
-    return fix and replace(fix, name="send_a_cap")
+    """Offers a cap where none was sent, so that the server used a limit of its own."""
+    if case.round.budget.cap:
+        return None
+    return _larger_cap(case, "send_a_cap")
 
 
 def cap_behind_error(case: FaultyRun) -> Fix | None:
     """Servers fail to parse a character or a call that the cap has split, which leaves the ending in doubt."""
-    fix = None if case.round.ending.certain or not case.round.budget.cap else _larger_cap(case)
-    return fix and replace(fix, name="cap_behind_error")
-
-
-def _larger_cap(case: FaultyRun) -> Fix | None:
-    if case.found("repetition_loop") or any(one.ending.cause == "context_full" for one in case.rounds):
+    if case.round.ending.certain or not case.round.budget.cap:
         return None
-    old = case.round.budget.cap or 0
-    written = max(old, sum(one.usage.completion_tokens or 0 for one in case.rounds))
-    whole = case.run.outcome != "truncated" and case.rounds[-1].ending.cause in ("complete", "stop_sequence")
-    wanted = written * 2 if whole else max(written * 3, 256)
-    limits = (-(-wanted // _CAP_STEP) * _CAP_STEP, room(case.rounds[0].budget), case.backend.output_limit)
+    return _larger_cap(case, "cap_behind_error")
+
+
+def _a_round_ended_by(case: FaultyRun, cause: Cause) -> bool:
+    return any(round_.ending.cause == cause for round_ in case.rounds)
+
+
+def _reply_was_finished(case: FaultyRun) -> bool:
+    """Returns whether continuations reached the reply's end, so that its full length is known."""
+    return case.run.outcome != "truncated" and case.rounds[-1].ending.cause in ("complete", "stop_sequence")
+
+
+def _larger_cap(case: FaultyRun, name: str) -> Fix | None:
+    """Returns a fix of this name with a cap that should hold the reply, if the window and the server allow one."""
+    if case.found("repetition_loop") or _a_round_ended_by(case, "context_full"):
+        return None
+    old_cap = case.round.budget.cap or 0
+    counted = sum(round_.usage.completion_tokens or 0 for round_ in case.rounds)
+    written = max(old_cap, counted)
+    finished = _reply_was_finished(case)
+    wanted = written * 2 if finished else max(written * 3, 256)
+    rounded_up = math.ceil(wanted / _CAP_STEP) * _CAP_STEP
+    limits = (rounded_up, room(case.rounds[0].budget), case.backend.output_limit)
     cap = min(limit for limit in limits if limit is not None)
-    if cap <= old or (not whole and cap <= written):
+    would_be_cut_again = not finished and cap <= written
+    if cap <= old_cap or would_be_cut_again:
         return None
-    return Fix("cap_for_whole_reply" if whole else "raise_cap", cap_edits(case, cap), {"cap": cap, "written": written})
+    return Fix(name, cap_edits(case, cap), {"cap": cap, "written": written})
 
 
 def lower_cap(case: FaultyRun) -> Fix | None:
-    """For servers that refuse a request whose prompt and cap together pass the window."""
+    """Offers a cap that fits, where the server refused a request whose prompt and cap together pass the window."""
     budget = case.round.budget
-    if not case.failure or not budget.cap or not (window := window_stated(case.round.raw) or budget.window):
+    if not case.failure or not budget.cap:
         return None
-    cap = window - budget.prompt - (_SMALL_MARGIN if budget.exact else max(_SMALL_MARGIN, budget.prompt // 4))
-    return Fix("lower_cap", cap_edits(case, cap), {"cap": cap}) if 0 < cap < budget.cap else None
+    window = window_stated(case.round.raw) or budget.window
+    if not window:
+        return None
+    margin = _SMALL_MARGIN if budget.exact else max(_SMALL_MARGIN, budget.prompt // 4)
+    cap = window - budget.prompt - margin
+    if not 0 < cap < budget.cap:
+        return None
+    return Fix("lower_cap", cap_edits(case, cap), {"cap": cap})
 
 
 def cap_edits(case: FaultyRun, cap: int) -> Edits:
-    """An extra request field outranks the profile's cap."""
-    in_extra = {f"backend.extra.{name}": cap for name in CAP_FIELDS if name in case.preset.backend.extra}
-    return in_extra if in_extra and case.backend.transport else case.decode_edits(max_tokens=cap)
+    """Returns the edits that set the cap. An extra request field outranks the decode profile, so it is set there."""
+    extra_fields = [name for name in CAP_FIELDS if name in case.preset.backend.extra]
+    if extra_fields and case.backend.transport:
+        return {f"backend.extra.{name}": cap for name in extra_fields}
+    return case.decode_edits(max_tokens=cap)
 
 
 def larger_window(case: FaultyRun) -> Fix | None:
@@ -66,62 +93,92 @@ def larger_window(case: FaultyRun) -> Fix | None:
 
 
 def smaller_margin(case: FaultyRun) -> Fix | None:
+    """Offers to give the reply most of the safety margin, which an exact count of the prompt does not need."""
     budget = case.round.budget
-    if not budget.auto or not budget.exact or budget.margin <= 2 * _SMALL_MARGIN or case.failure:
+    margin_can_shrink = budget.auto and budget.exact and budget.margin > 2 * _SMALL_MARGIN
+    if not margin_can_shrink or case.failure:
         return None
     params = {"margin": _SMALL_MARGIN, "spare": budget.margin - _SMALL_MARGIN}
     return Fix("smaller_margin", {"backend.margin": _SMALL_MARGIN}, params)
 
 
 def go_on(case: FaultyRun) -> Fix | None:
-    recovery = case.preset.recovery
+    """Offers to continue a cut reply, or to allow twice as many rounds where it is continued already."""
     last = case.rounds[-1]
-    unfinished = case.round is last and case.run.outcome == "truncated" and not last.signals.timed_out
-    if not unfinished or not last.kept_text or last.tool_calls or case.found("repetition_loop"):
+    is_unfinished = case.round is last and case.run.outcome == "truncated" and not last.signals.timed_out
+    can_be_continued = last.kept_text and not last.tool_calls and not case.found("repetition_loop")
+    if not is_unfinished or not can_be_continued:
         return None
-    rounds = max(3, recovery.max_rounds * (2 if recovery.on_cut == "continue" else 1))
-    cost = () if case.backend.resumes_by == "tokens" else (say("fixes.note.sent_again"),)
-    return Fix("go_on", {"recovery.on_cut": "continue", "recovery.max_rounds": rounds}, {"rounds": rounds}, cost)
+    recovery = case.preset.recovery
+    rounds = recovery.max_rounds
+    if recovery.on_cut == "continue":
+        rounds *= 2
+    rounds = max(3, rounds)
+    notes = () if case.backend.resumes_by == "tokens" else (say("fixes.note.sent_again"),)
+    return Fix("go_on", {"recovery.on_cut": "continue", "recovery.max_rounds": rounds}, {"rounds": rounds}, notes)
 
 
 def retry_a_cut(case: FaultyRun) -> Fix | None:
-    return Fix("retry_a_cut", {"recovery.on_cut": "retry", "recovery.retries": case.preset.recovery.retries or 2})
+    retries = case.preset.recovery.retries or 2
+    return Fix("retry_a_cut", {"recovery.on_cut": "retry", "recovery.retries": retries})
 
 
 def resume_exactly(case: FaultyRun) -> Fix | None:
-    return Fix(f"resume_by_{case.backend.resumes_by}", {"recovery.continue_by": "auto"}) if case.takes_prefill else None
+    """Offers to continue by token ids or by prefill, in place of asking the model."""
+    if not case.takes_prefill:
+        return None
+    return Fix(f"resume_by_{case.backend.resumes_by}", {"recovery.continue_by": "auto"})
 
 
 def slim_tools(case: FaultyRun) -> Fix | None:
     tools = case.preset.prompt.offered_tools()
-    if not tools or (case.tools_in_field and Toolset.of(tools, slim=True).shown == tools):
+    if not tools:
+        return None
+    would_send_the_same = case.tools_in_field and Toolset.of(tools, slim=True).shown == tools
+    if would_send_the_same:
         return None
     return Fix("slim_tools", {"remedies.slim_tools": True})
 
 
 def fewer_examples(case: FaultyRun) -> Fix | None:
-    examples = case.preset.prompt.examples
-    active = [index for index, example in enumerate(examples) if example.enabled]
-    dropped = active[len(active) // 2 :]
-    edited = [one.model_dump() | {"enabled": one.enabled and at not in dropped} for at, one in enumerate(examples)]
-    return Fix("fewer_examples", {"prompt.examples": edited}, {"dropped": len(dropped), "total": len(active)})
+    """Offers to switch off the later half of the examples that are on."""
+    examples = [example.model_dump() for example in case.preset.prompt.examples]
+    enabled = [example for example in examples if example["enabled"]]
+    dropped = enabled[len(enabled) // 2 :]
+    for example in dropped:
+        example["enabled"] = False
+    return Fix("fewer_examples", {"prompt.examples": examples}, {"dropped": len(dropped), "total": len(enabled)})
 
 
 def fewer_messages(case: FaultyRun) -> Fix | None:
-    """Cuts before a user's turn, so that no tool result loses its call."""
+    """Offers to drop the earlier half of the conversation, apart from its system messages."""
     messages = case.preset.prompt.messages
-    starts = [at for at, message in enumerate(messages) if at and message.role == "user"]
-    if case.preset.input:
-        starts.append(len(messages))
-    first = next((at for at in starts if 2 * at >= len(messages)), max(starts, default=0))
-    kept = [message.model_dump() for at, message in enumerate(messages) if at >= first or message.role == "system"]
+    first_kept = _first_turn_to_keep(case)
+    kept = []
+    for index, message in enumerate(messages):
+        if index >= first_kept or message.role == "system":
+            kept.append(message.model_dump())
     return Fix("fewer_messages", {"prompt.messages": kept}, {"kept": len(kept), "total": len(messages)})
 
 
+def _first_turn_to_keep(case: FaultyRun) -> int:
+    """Returns the index of a user's turn near the middle. A cut there leaves no tool result without its call."""
+    messages = case.preset.prompt.messages
+    turn_starts = [index for index, message in enumerate(messages) if message.role == "user"]
+    if case.preset.input:
+        turn_starts.append(len(messages))
+    for start in turn_starts:
+        if start >= len(messages) / 2:
+            return start
+    return max(turn_starts, default=0)
+
+
 def no_thinking(case: FaultyRun) -> Fix | None:
+    model_thought = case.run.reasoning or case.rounds[0].in_reasoning or case.found("reasoning_leak")
     template = case.preset.prompt.template or case.run.model.template
-    off = {"enable_thinking": False}
-    thought = case.run.reasoning or case.rounds[0].in_reasoning or case.found("reasoning_leak")
-    if not thought or (template and "enable_thinking" not in template) or not case.takes(template_args=off):
+    may_have_the_switch = not template or "enable_thinking" in template
+    if not model_thought or not may_have_the_switch:
+        return None
+    if not case.takes(template_args={"enable_thinking": False}):
         return None
     return Fix("no_thinking", {"prompt.template_args.enable_thinking": False})

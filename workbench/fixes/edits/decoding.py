@@ -1,4 +1,4 @@
-"""Edits to how tokens are chosen: prefill, bias, a constraint, sampling and stops."""
+"""These edits change how tokens are chosen: by a prefill, a bias, a constraint, sampling or stops."""
 
 from workbench.backends.apis.request import stops_sent
 from workbench.backends.apis.values import with_value
@@ -11,153 +11,220 @@ from workbench.types.preset import Decode
 _COOL = {"temperature": 0.1, "top_p": 0.9}
 _BIAS_STEP = 4
 _A_STOP = Decode(stop=["."])
+"""Any stop string will do to ask whether the backend takes them."""
+_JSON_OPENINGS = {"object": "{", "array": "["}
 
 
 def prefill(case: FaultyRun) -> Fix | None:
-    start = _start(case)
+    """Offers to write the reply's first characters for the model, and to stop at the closer if it went on after it."""
+    opening = _opening(case)
+    if not opening or case.run.text.lstrip().startswith(opening):
+        return None
     constrained_by_server = case.preset.remedies.constrain and not case.backend.grammar
-    if not start or not case.takes_prefill or case.rounds[0].in_reasoning or constrained_by_server:
+    if not case.takes_prefill or case.rounds[0].in_reasoning or constrained_by_server:
         return None
-    if case.run.text.lstrip().startswith(start):
-        return None
-    edits: Edits = {"remedies.prefill": start}
+    edits: Edits = {"remedies.prefill": opening}
     notes: list[Message] = []
-    if case.calling and case.format.decline is None and case.preset.prompt.tool_choice == "auto":
+    if _declines_in_words(case):
         notes.append(say("fixes.note.cannot_decline"))
-    if stop := stop_at_closer(case):
-        edits |= stop.edits
+    if stop_fix := stop_at_closer(case):
+        edits |= stop_fix.edits
         notes.append(say("fixes.note.stops_at_closer"))
-    return Fix("prefill", edits, {"start": start.strip()}, tuple(notes))
+    return Fix("prefill", edits, {"start": opening.strip()}, tuple(notes))
 
 
-def _start(case: FaultyRun) -> str:
-    """What every right reply begins with, if that is known."""
+def _declines_in_words(case: FaultyRun) -> bool:
+    """Returns whether the model may choose not to call, and its call format has no way to say so."""
+    return case.calling and case.preset.prompt.tool_choice == "auto" and case.format.decline is None
+
+
+def _opening(case: FaultyRun) -> str:
+    """Returns what every right reply begins with, or an empty string if that is not known."""
     prompt = case.preset.prompt
-    form = case.format
     if case.wants_data:
-        return {"object": "{", "array": "["}.get(str((prompt.wanted_schema() or {}).get("type")), "")
-    template_has_it = form.opener in (prompt.template or case.run.model.template or "")
-    if not case.calling or case.server_reads_calls or (case.tools_in_field and not template_has_it):
+        schema = prompt.wanted_schema() or {}
+        return _JSON_OPENINGS.get(str(schema.get("type")), "")
+    if not case.calling or case.server_reads_calls:
         return ""
-    return form.opener or form.start.lstrip()[:1]
+    template = prompt.template or case.run.model.template or ""
+    if case.tools_in_field and case.format.opener not in template:
+        return ""
+    return case.format.opener or case.format.start.lstrip()[:1]
 
 
 def stop_at_closer(case: FaultyRun) -> Fix | None:
+    """Offers to end the reply at its first call's closer, where text followed it and no second call may."""
     form = case.format
-    layers = case.preset.remedies.stops
-    goes_on = case.calling and form.closer and case.run.text.partition(form.closer)[2].strip()
-    several = not form.section.opener and (form.several or len(case.run.calls) > 1)
-    if not goes_on or several or "closer" in layers or not case.takes(decode=_A_STOP):
+    if not case.calling or not form.closer:
         return None
-    return Fix("stop_at_closer", {"remedies.stops": [*layers, "closer"]}, {"closer": form.closer})
+    _, _, after_closer = case.run.text.partition(form.closer)
+    has_several_calls = form.several or len(case.run.calls) > 1
+    would_lose_a_call = has_several_calls and not form.section.opener
+    if not after_closer.strip() or would_lose_a_call:
+        return None
+    stops = case.preset.remedies.stops
+    if "closer" in stops or not case.takes(decode=_A_STOP):
+        return None
+    return Fix("stop_at_closer", {"remedies.stops": [*stops, "closer"]}, {"closer": form.closer})
 
 
 def constrain(case: FaultyRun) -> Fix | None:
-    """A grammar leaves a reply free that does not start with the opener, unless a call is required."""
+    """Offers to hold the reply to the tools or the schema, and to require a call where nothing less would help."""
     if case.calling and case.server_reads_calls:
         return force_call(case)
-    if not (case.calling or case.wants_data) or not case.takes_schema:
+    if not _is_structured(case) or not case.takes_schema:
         return None
-    free = case.calling and case.preset.prompt.tool_choice == "auto" and case.format.decline is None
-    if free and case.backend.grammar and not case.run.text.lstrip().startswith(case.format.opener):
+    # A grammar leaves a reply free that does not start with the opener, unless a call is required.
+    began_in_words = not case.run.text.lstrip().startswith(case.format.opener)
+    if _declines_in_words(case) and case.backend.grammar and began_in_words:
         return force_call(case)
-    return Fix("constrain_calls" if case.calling else "constrain_data", _constrained(case))
+    name = "constrain_calls" if case.calling else "constrain_data"
+    return Fix(name, _constraint_edits(case))
+
+
+def _is_structured(case: FaultyRun) -> bool:
+    return case.calling or case.wants_data
 
 
 def force_call(case: FaultyRun) -> Fix | None:
-    by_server = case.tools_in_field and case.backend.tool_choice
-    if not case.calling or not (by_server or case.takes_schema):
+    """Offers to require a call, by the server's `tool_choice` or else by a constraint."""
+    if not case.calling:
         return None
-    edits = {"prompt.tool_choice": "required"} | ({} if by_server else _constrained(case))
+    edits: Edits = {"prompt.tool_choice": "required"}
+    server_enforces_it = case.tools_in_field and case.backend.tool_choice
+    if not server_enforces_it:
+        if not case.takes_schema:
+            return None
+        edits |= _constraint_edits(case)
     return Fix("force_call", edits, notes=(say("fixes.note.cannot_decline"),))
 
 
-def _constrained(case: FaultyRun) -> Edits:
-    """A server's constraint starts at the first new token, so it does not go with a prefill."""
-    clashes = case.preset.remedies.prefill and not case.backend.grammar
-    return {"remedies.constrain": True} | ({"remedies.prefill": ""} if clashes else {})
+def _constraint_edits(case: FaultyRun) -> Edits:
+    edits: Edits = {"remedies.constrain": True}
+    # A server's constraint starts at the first new token, so it does not go with a prefill.
+    if case.preset.remedies.prefill and not case.backend.grammar:
+        edits["remedies.prefill"] = ""
+    return edits
 
 
 def bias_toward_call(case: FaultyRun) -> Fix | None:
     remedies = case.preset.remedies
-    if not case.backend.one_step_bias or not case.calling or not _start(case):
+    if not case.backend.one_step_bias or not case.calling or not _opening(case):
         return None
-    amount = _BIAS_STEP + (0 if remedies.bias == "off" else max(0, remedies.bias_amount))
+        amount = _BIAS_STEP
+    if remedies.bias != "off":
+        amount += max(0, remedies.bias_amount)
     step = "first_token" if case.format.decline is None else "call_or_decline"
     edits = {"remedies.bias": step, "remedies.bias_amount": amount, "remedies.bias_model": ""}
     return Fix("bias_toward_call", edits, {"amount": amount})
 
 
 def no_penalty(case: FaultyRun) -> Fix | None:
-    penalised = (case.decode.repetition_penalty or 1) > 1 and (case.calling or case.wants_data)
-    return _sampling(case, "no_penalty", repetition_penalty=1.0) if penalised else None
+    penalty = case.decode.repetition_penalty or 1
+    if penalty <= 1 or not _is_structured(case):
+        return None
+    return _sampling_fix(case, "no_penalty", repetition_penalty=1.0)
 
 
 def cool_down(case: FaultyRun) -> Fix | None:
-    warm = case.decode.temperature is None or case.decode.temperature > 0.2
-    return _sampling(case, "cool_down", **_COOL) if warm and (case.calling or case.wants_data) else None
+    temperature = case.decode.temperature
+    is_cool = temperature is not None and temperature <= 0.2
+    if is_cool or not _is_structured(case):
+        return None
+    return _sampling_fix(case, "cool_down", **_COOL)
 
 
 def penalise_repeats(case: FaultyRun) -> Fix | None:
-    penalty = round(max(1, case.decode.repetition_penalty or 1) + 0.15, 2)
-    return None if case.calling or penalty > 1.35 else _sampling(case, "penalise_repeats", repetition_penalty=penalty)
+    """Offers a slightly higher penalty, though never for a call, whose syntax has to repeat itself."""
+    old_penalty = max(1, case.decode.repetition_penalty or 1)
+    penalty = round(old_penalty + 0.15, 2)
+    if case.calling or penalty > 1.35:
+        return None
+    return _sampling_fix(case, "penalise_repeats", repetition_penalty=penalty)
 
 
 def warm_up(case: FaultyRun) -> Fix | None:
     warmer = 0.3 if case.calling else 0.7
-    cold = case.decode.temperature is not None and case.decode.temperature < warmer
-    return _sampling(case, "warm_up", temperature=warmer) if cold else None
+    temperature = case.decode.temperature
+    if temperature is None or temperature >= warmer:
+        return None
+    return _sampling_fix(case, "warm_up", temperature=warmer)
 
 
-def _sampling(case: FaultyRun, name: str, **values: float) -> Fix | None:
-    """A tool turn that shares the chat profile gets its own, so that chat turns stay as they are."""
-    taken = {one: value for one, value in values.items() if case.takes(decode=Decode.model_validate({one: value}))}
+def _sampling_fix(case: FaultyRun, name: str, **values: float) -> Fix | None:
+    """Returns a fix that sets those of the decode parameters that the backend takes, if it takes any."""
+    taken = {}
+    for parameter, value in values.items():
+        if case.takes(decode=Decode.model_validate({parameter: value})):
+            taken[parameter] = value
+    if not taken:
+        return None
+    # A tool turn that shares the chat profile gets its own, so that chat turns stay as they are.
     profile = "tool" if case.calling else "chat"
-    return Fix(name, {f"decode.{profile}.{one}": value for one, value in taken.items()}, taken) if taken else None
+    edits = {f"decode.{profile}.{parameter}": value for parameter, value in taken.items()}
+    return Fix(name, edits, taken)
 
 
 def more_bits(case: FaultyRun) -> Fix | None:
-    rounded = converts(case.preset) and low_bits(case.preset, case.run.model)
-    return Fix("more_bits", {"backend.quantisation": "Q8_0"}) if rounded else None
+    if not converts(case.preset) or not low_bits(case.preset, case.run.model):
+        return None
+    return Fix("more_bits", {"backend.quantisation": "Q8_0"})
 
 
 def remove_stop(case: FaultyRun) -> Fix | None:
-    """Where the server does not name the string that matched, every one that could have goes."""
-    last = case.rounds[-1]
-    if last.ending.cause != "stop_sequence" and (last.ending.cause != "complete" or last.ending.certain):
+    """Offers to remove the stop string that matched. If the server names none, every one that could have goes."""
+    ending = case.rounds[-1].ending
+    may_have_been_a_stop = ending.cause == "complete" and not ending.certain
+    if ending.cause != "stop_sequence" and not may_have_been_a_stop:
         return None
-    sent = [stop for stop in stops_sent(last.request) if stop not in case.run.model.end_tokens]
-    guilty = [last.ending.stop] if last.ending.stop else [stop for stop in sent if stop != case.format.closer] or sent
-    return Fix("remove_stop", without_stops(case, guilty), {"stops": [*map(repr, guilty)]})
+    stops = [ending.stop] if ending.stop else _suspect_stops(case)
+    quoted = [repr(stop) for stop in stops]
+    return Fix("remove_stop", without_stops(case, stops), {"stops": quoted})
+
+
+def _suspect_stops(case: FaultyRun) -> list[str]:
+    """Returns the stop strings that were sent, except end tokens. The closer is a suspect only if it is alone."""
+    request = case.rounds[-1].request
+    sent = [stop for stop in stops_sent(request) if stop not in case.run.model.end_tokens]
+    besides_the_closer = [stop for stop in sent if stop != case.format.closer]
+    return besides_the_closer or sent
 
 
 def without_stops(case: FaultyRun, stops: list[str]) -> Edits:
-    """Wherever they come from: the profile, a remedy or an extra request field."""
+    """Returns edits that take these stop strings out of the decode profile, the remedies and the extra fields."""
     preset = case.preset
     unwanted = set(stops)
-    edits = Edits()
-    if unwanted & {*case.decode.stop}:
-        edits |= case.decode_edits(stop=[stop for stop in case.decode.stop if stop not in unwanted])
-    layers = [
-        layer
-        for layer in preset.remedies.stops
-        if not unwanted & {*steering.stops(preset.edited({"remedies.stops": [layer]}), case.run.model)}
-    ]
-    if layers != preset.remedies.stops:
-        edits["remedies.stops"] = layers
-    if unwanted & {*(extra := stops_sent(preset.backend.extra))}:
-        kept = [stop for stop in extra if stop not in unwanted]
+    edits: Edits = {}
+    if unwanted.intersection(case.decode.stop):
+        kept = [stop for stop in case.decode.stop if stop not in unwanted]
+        edits |= case.decode_edits(stop=kept)
+
+    kept_layers = []
+    for layer in preset.remedies.stops:
+        with_only_this_layer = preset.edited({"remedies.stops": [layer]})
+        if unwanted.isdisjoint(steering.stops(with_only_this_layer, case.run.model)):
+            kept_layers.append(layer)
+    if kept_layers != preset.remedies.stops:
+        edits["remedies.stops"] = kept_layers
+
+    extra_stops = stops_sent(preset.backend.extra)
+    if unwanted.intersection(extra_stops):
+        kept = [stop for stop in extra_stops if stop not in unwanted]
         edits["backend.extra"] = with_value(preset.backend.extra, "stop", kept or None)
     return edits
 
 
 def stop_at_leaked_token(case: FaultyRun) -> Fix | None:
-    """Only a token that follows the answer, since a stop before it would leave nothing."""
-    first = case.findings[0]
-    text = case.run.text
-    if first.channel != "text" or first.start is None or not (token := text[first.start : first.end].strip()):
+    """Offers a leaked token as a stop string if it follows the answer. A stop before that would leave nothing."""
+    leak = case.findings[0]
+    if leak.channel != "text" or leak.start is None:
         return None
-    before = text.partition(token)[0]
-    if not before.strip() or _start(case) not in before or token in case.decode.stop or not case.takes(decode=_A_STOP):
+    token = case.run.text[leak.start : leak.end].strip()
+    if not token or token in case.decode.stop:
         return None
-    return Fix("stop_at_leaked_token", case.decode_edits(stop=[*case.decode.stop, token]), {"token": token})
+    before_token, _, _ = case.run.text.partition(token)
+    follows_the_answer = before_token.strip() and _opening(case) in before_token
+    if not follows_the_answer or not case.takes(decode=_A_STOP):
+        return None
+    edits = case.decode_edits(stop=[*case.decode.stop, token])
+    return Fix("stop_at_leaked_token", edits, {"token": token})

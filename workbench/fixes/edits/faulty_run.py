@@ -1,4 +1,4 @@
-"""A fix, and the run that it is to mend."""
+"""This module defines what every edit takes and gives: the run that is to be mended, and a fix."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,6 +11,7 @@ from workbench.backends.server.profiles import PROFILES
 from workbench.backends.server.requests import ServerRequest
 from workbench.diagnosis.answer import answer_rounds
 from workbench.engine.recovery import trusts_prefill
+from workbench.fixes.remedies import last_round_with
 from workbench.formats import in_use
 from workbench.formats.call_format import CallFormat
 from workbench.messages import Message, say
@@ -28,44 +29,51 @@ _BARE_TURN = Turn([{"role": "user", "content": "?"}])
 
 @dataclass(frozen=True)
 class Fix:
+    """A fix is a set of edits to a preset, which the page offers as a button."""
+
     name: str
-    """Its table in the `fixes` catalogue."""
+    """The fix's sentences are the table of this name in the `fixes` catalogue."""
     edits: Edits
-    """For `Preset.edited`."""
+    """These are the new values by dotted path, as `Preset.edited` takes them."""
     params: dict[str, Any] = field(default_factory=dict)
     notes: tuple[Message, ...] = ()
-    """What else to know in this case."""
+    """These sentences say what else to know in this case."""
     code: Code | None = None
-    """The finding that it mends. None where the fault is no finding, such as a call that never came."""
+    """The fix mends this finding. It is None where the fault is no finding, such as a call that never came."""
 
     @property
     def label(self) -> Message:
-        """A button's text, with the new value in it."""
+        """This is the button's text, with the new value in it."""
         return say(f"fixes.{self.name}.label", **self.params)
 
     @property
     def why(self) -> Message:
-        """What the edit does, and what it costs."""
-        return say("common.sentences", sentences=[say(f"fixes.{self.name}.why", **self.params), *self.notes])
+        """This says what the edit does, and what it costs."""
+        explanation = say(f"fixes.{self.name}.why", **self.params)
+        return say("common.sentences", sentences=[explanation, *self.notes])
 
 
 @dataclass(frozen=True)
 class FaultyRun:
+    """This is a run with one of its faults picked out. It answers the questions that several edits ask."""
+
     run: Run
     preset: Preset
     findings: list[Finding] = field(default_factory=list)
-    """Those to mend. They all have one code."""
+    """These findings are to be mended. They all have one code."""
 
     @cached_property
     def rounds(self) -> list[Round]:
-        return [placed.round for placed in answer_rounds(self.run.rounds)] or self.run.rounds[-1:]
+        """These rounds make up the answer. If none does, the last round stands for them."""
+        rounds = [placed.round for placed in answer_rounds(self.run.rounds)]
+        return rounds or self.run.rounds[-1:]
 
     @cached_property
     def round(self) -> Round:
-        """The last round that has the fault, else the last."""
-        codes = {found.code for found in self.findings}
-        faulty = [one for one in self.rounds if any(found.code in codes for found in one.findings)]
-        return (faulty or self.rounds)[-1]
+        """This is the last round that has the fault, or else the last of all."""
+        if not self.findings:
+            return self.rounds[-1]
+        return last_round_with(self.findings[0].code, self.rounds)
 
     @property
     def failure(self) -> Failure | None:
@@ -73,15 +81,17 @@ class FaultyRun:
 
     @cached_property
     def in_words(self) -> bool:
-        """The answer is the plain reply that follows a decline."""
+        """This is true if the answer is the plain reply that follows a decline."""
         return self.rounds[0].kind == "answer"
 
     @cached_property
     def calling(self) -> bool:
+        """This is true if the answer was meant to be a call."""
         return not self.in_words and self.preset.expects_call()
 
     @cached_property
     def wants_data(self) -> bool:
+        """This is true if the answer was meant to be JSON under the preset's schema."""
         return not self.in_words and not self.calling and bool(self.preset.prompt.output_schema.strip())
 
     @property
@@ -89,6 +99,7 @@ class FaultyRun:
         return self.preset.decode.chat if self.in_words else self.preset.decode_in_use()
 
     def decode_edits(self, **values: object) -> Edits:
+        """Returns edits that set these values in the decode profile that wrote the answer."""
         profile = "chat" if self.in_words else self.preset.profile_in_use()
         return {f"decode.{profile}.{name}": value for name, value in values.items()}
 
@@ -111,28 +122,32 @@ class FaultyRun:
     @property
     def takes_prefill(self) -> bool:
         """A server may have been started without it, which shows where the run had to ask for a continuation."""
-        asked = any(one.seam and one.seam.by == "ask" for one in self.run.rounds)
+        asked = any(round_.seam and round_.seam.by == "ask" for round_ in self.run.rounds)
         had_to_ask = asked and self.preset.recovery.continue_by == "auto"
         return self.backend.takes_prefill and trusts_prefill(self.run) and not had_to_ask
 
     @property
     def takes_schema(self) -> bool:
-        """Whether the backend can hold a reply to this preset's own tools or schema."""
+        """This is true if the backend can hold a reply to this preset's own tools or schema."""
         if self.backend.grammar:
             return True
         tools = self.preset.prompt.offered_tools()
-        held_to = steering.constraint(self.preset.edited({"remedies.constrain": True}), tools, self.run.model)
-        request = self._request(constraint=held_to, tools=tools if self.tools_in_field else [])
+        constrained = self.preset.edited({"remedies.constrain": True})
+        constraint = steering.constraint(constrained, tools, self.run.model)
+        request = self._request(constraint=constraint, tools=tools if self.tools_in_field else [])
         return "json_schema" in request.get("response_format", {})
 
     def takes(self, **settings: Any) -> bool:
-        """Whether these fields of a Turn reach the model. Only a transport can lose them."""
+        """Returns whether these fields of a Turn reach the model. Only a transport can lose them."""
         return not self.backend.transport or self._request(**settings) != self._request()
 
     def found(self, code: Code) -> bool:
-        return any(found.code == code for found in self.run.findings)
+        return any(finding.code == code for finding in self.run.findings)
 
     def _request(self, **settings: Any) -> Json:
+        """Returns the body that the run's server would be sent for a bare turn with these settings."""
         server = self.preset.backend.model_copy(update={"extra": {}})
-        known = assumed(server, self.run.model.backend if self.run.model.backend in PROFILES else "")
-        return ServerRequest(replace(_BARE_TURN, **settings), server, known).body
+        backend_name = self.run.model.backend
+        known = assumed(server, backend_name if backend_name in PROFILES else "")
+        turn = replace(_BARE_TURN, **settings)
+        return ServerRequest(turn, server, known).body

@@ -1,4 +1,4 @@
-"""Edits for a request that the server refused, ignored or did not finish."""
+"""These edits are for a request that the server refused, ignored or did not finish."""
 
 import re
 
@@ -15,33 +15,48 @@ from workbench.fixes.edits.wording import with_tools_in_prompt
 _REFUSALS = (400, 422)
 _PROXY_TIME_OUTS = (504, 524)
 _SAMPLING = {
-    **{name: name for name in ("temperature", "top_p", "top_k", "min_p", "seed", "repetition_penalty")},
+    "temperature": "temperature",
+    "top_p": "top_p",
+    "top_k": "top_k",
+    "min_p": "min_p",
+    "seed": "seed",
+    "repetition_penalty": "repetition_penalty",
     "repeat_penalty": "repetition_penalty",
 }
+"""Each of these request fields comes from the decode parameter beside it."""
 _SWITCHES: dict[str, Edits] = {
-    **{name: {"probabilities": False} for name in ("logprobs", "top_logprobs")},
-    **{name: {"backend.stream": False} for name in ("stream", "stream_options")},
-    **{name: {"remedies.constrain": False} for name in ("response_format", "json_schema")},
+    "logprobs": {"probabilities": False},
+    "top_logprobs": {"probabilities": False},
+    "stream": {"backend.stream": False},
+    "stream_options": {"backend.stream": False},
+    "response_format": {"remedies.constrain": False},
+    "json_schema": {"remedies.constrain": False},
     "tool_choice": {"prompt.tool_choice": "auto"},
     "chat_template": {"prompt.template": ""},
     "chat_template_kwargs": {"prompt.template_args": {}},
 }
-"""Request fields, and the edit that keeps each from being sent."""
+"""Each of these request fields is kept from being sent by the edit beside it."""
 
 
 def drop_refused_fields(case: FaultyRun) -> Fix | None:
-    """A server may name several unknown parameters at once. Otherwise the first name is the culprit."""
-    names = _refused(case)
+    """Offers to stop sending the fields that the server's error blames."""
     extra = case.preset.backend.extra
-    unknown = [name for name in names if name in _SAMPLING or name in extra]
-    names = unknown if names[:1] == unknown[:1] else names[:1]
-    edits = {path: value for name in names if name not in extra for path, value in _not_sending(case, name).items()}
-    if extra.keys() & names:
-        edits["backend.extra"] = without(extra, *names)
-    return Fix("drop_refused_fields", edits, {"names": names})
+    named = _fields_named_in_error(case)
+    # A server may list several unknown parameters at once. In any other error, only the first name is at fault.
+    parameters = [name for name in named if name in _SAMPLING or name in extra]
+    lists_parameters = bool(named) and named[0] in parameters
+    refused = parameters if lists_parameters else named[:1]
+    edits: Edits = {}
+    for name in refused:
+        if name not in extra:
+            edits |= _not_sending(case, name)
+    if any(name in extra for name in refused):
+        edits["backend.extra"] = without(extra, *refused)
+    return Fix("drop_refused_fields", edits, {"names": refused})
 
 
 def _not_sending(case: FaultyRun, name: str) -> Edits:
+    """Returns the edits that keep this field out of the request."""
     if name in _SAMPLING:
         profiles = ("chat", "tool") if case.preset.decode.tool else ("chat",)
         return {f"decode.{profile}.{_SAMPLING[name]}": None for profile in profiles}
@@ -49,16 +64,18 @@ def _not_sending(case: FaultyRun, name: str) -> Edits:
         return case.decode_edits(max_tokens=None)
     if name == "stop":
         return without_stops(case, stops_sent(case.round.request))
-    return with_tools_in_prompt(case) if name == "tools" else _SWITCHES[name]
+    if name == "tools":
+        return with_tools_in_prompt(case)
+    return _SWITCHES[name]
 
 
-def _refused(case: FaultyRun) -> list[str]:
-    """The request's fields that a 400 names, by its `param` or else in its message."""
+def _fields_named_in_error(case: FaultyRun) -> list[str]:
+    """Returns the fields that were sent, that an edit can drop, and that a refusal names in its `param` or message."""
     if not case.failure or case.failure.status not in _REFUSALS:
         return []
-    ours = {*case.preset.backend.extra, *_SAMPLING, *CAP_FIELDS, *_SWITCHES, "stop", "tools"} & {*case.round.request}
+    droppable = {*case.preset.backend.extra, *_SAMPLING, *CAP_FIELDS, *_SWITCHES, "stop", "tools"}
     words = re.findall(r"\w+", case.failure.param or case.failure.message, re.ASCII)
-    return [word for word in dict.fromkeys(words) if word in ours]
+    return [word for word in dict.fromkeys(words) if word in droppable and word in case.round.request]
 
 
 def no_prefill(case: FaultyRun) -> Fix | None:
@@ -76,30 +93,43 @@ def cap_within_limit(case: FaultyRun) -> Fix | None:
 
 
 def rename_cap(case: FaultyRun) -> Fix | None:
-    """Where the server ignored the cap, or refused its name and not its size."""
-    request = case.round.request
-    failure = case.failure
+    """Offers to send the cap under its other name, where the server ignored it or refused its name."""
     cap = case.round.budget.cap
-    other = next((name for name in ("max_tokens", "max_completion_tokens") if name not in request), None)
-    if not case.backend.transport or not cap or not other:
+    unsent_names = [name for name in ("max_tokens", "max_completion_tokens") if name not in case.round.request]
+    if not case.backend.transport or not cap or not unsent_names:
         return None
-    ignored = Tally(case.round.signals.usage, Limits(cap), 0).over_cap
-    refused = failure and not limit_stated(failure.message) and {*_refused(case)[:1]} & {*CAP_FIELDS}
-    if not ignored and not (failure and refused and "max_completion_tokens" in failure.message):
+    was_ignored = Tally(case.round.signals.usage, Limits(cap), pieces=0).over_cap
+    if not was_ignored and not _name_of_cap_was_refused(case):
         return None
-    extra = without(case.preset.backend.extra, *CAP_FIELDS) | {other: cap}
-    return Fix("rename_cap", case.decode_edits(max_tokens=None) | {"backend.extra": extra}, {"name": other})
+    other_name = unsent_names[0]
+    edits = case.decode_edits(max_tokens=None)
+    edits["backend.extra"] = without(case.preset.backend.extra, *CAP_FIELDS) | {other_name: cap}
+    return Fix("rename_cap", edits, {"name": other_name})
+
+
+def _name_of_cap_was_refused(case: FaultyRun) -> bool:
+    """Returns whether the error is about the cap's name, and not about its size."""
+    failure = case.failure
+    if not failure or limit_stated(failure.message):
+        return False
+    named = _fields_named_in_error(case)
+    blames_the_cap = bool(named) and named[0] in CAP_FIELDS
+    return blames_the_cap and "max_completion_tokens" in failure.message
 
 
 def longer_time_out(case: FaultyRun) -> Fix | None:
+    if not case.round.signals.timed_out:
+        return None
     seconds = 3 * case.preset.backend.timeout
-    fix = Fix("longer_time_out", {"backend.timeout": seconds}, {"seconds": seconds})
-    return fix if case.round.signals.timed_out else None
+    return Fix("longer_time_out", {"backend.timeout": seconds}, {"seconds": seconds})
 
 
 def stream(case: FaultyRun) -> Fix | None:
-    waited = case.round.signals.timed_out or not case.failure or case.failure.status in _PROXY_TIME_OUTS
-    return Fix("stream", {"backend.stream": True}) if case.backend.transport and waited else None
+    """Offers streaming where a long silence may have ended the request."""
+    may_be_a_time_out = case.round.signals.timed_out or not case.failure or case.failure.status in _PROXY_TIME_OUTS
+    if not case.backend.transport or not may_be_a_time_out:
+        return None
+    return Fix("stream", {"backend.stream": True})
 
 
 def no_stream(_: FaultyRun) -> Fix | None:

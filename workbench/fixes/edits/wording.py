@@ -1,4 +1,4 @@
-"""Edits to what the model reads, and to how its reply is read."""
+"""These edits change what the model reads, and how its reply is read."""
 
 from workbench.backends.tool_names import drops_tools
 from workbench.engine.finishing import reread
@@ -13,6 +13,7 @@ from workbench.types.vocabulary import StageName
 
 
 def short_contract(case: FaultyRun) -> Fix | None:
+    """Offers a contract that demands the call or the JSON alone, unless the preset has such a one already."""
     contract = case.preset.prompt.contract
     is_manual = bool(phrases.manual_traits(contract))
     if phrases.insists(contract) and not is_manual:
@@ -26,17 +27,22 @@ def short_contract(case: FaultyRun) -> Fix | None:
 
 
 def native_format(case: FaultyRun) -> Fix | None:
+    """Offers the model's own call format, where the preset asks for one that contradicts it."""
     report = inspect_format(case.preset, case.run.model)
     if not case.calling or not report.contradictions:
         return None
-    return Fix("native_format", report.edits, {"example": " ".join((report.example or "").split())})
+    example = report.example or ""
+    on_one_line = " ".join(example.split())
+    return Fix("native_format", report.edits, {"example": on_one_line})
 
 
 def no_role_names(case: FaultyRun) -> Fix | None:
-    examples = [
-        example.model_dump() | {side: phrases.without_role(getattr(example, side)) for side in ("input", "output")}
-        for example in case.preset.prompt.examples
-    ]
+    examples = []
+    for example in case.preset.prompt.examples:
+        fields = example.model_dump()
+        fields["input"] = phrases.without_role(example.input)
+        fields["output"] = phrases.without_role(example.output)
+        examples.append(fields)
     return Fix("no_role_names", {"prompt.examples": examples})
 
 
@@ -46,65 +52,81 @@ def examples_as_turns(case: FaultyRun) -> Fix | None:
 
 
 def show_dropped_tools(case: FaultyRun) -> Fix | None:
-    dropped = case.tools_in_field and drops_tools(case.rounds[0].prompt, Toolset.for_preset(case.preset).shown)
-    return Fix("show_dropped_tools", with_tools_in_prompt(case)) if dropped else None
+    """Offers to list the tools in the prompt, where the chat template left them out."""
+    if not case.tools_in_field:
+        return None
+    tools = Toolset.for_preset(case.preset).shown
+    if not drops_tools(case.rounds[0].prompt, tools):
+        return None
+    return Fix("show_dropped_tools", with_tools_in_prompt(case))
 
 
 def parse_calls_here(case: FaultyRun) -> Fix | None:
+    """Offers to list the tools in the prompt and read calls from the text, where the server's parser failed."""
     if not case.server_reads_calls or not any(map(blames_tool_parser, case.findings)):
         return None
     return Fix("parse_calls_here", with_tools_in_prompt(case), notes=(case.backend.parser_advice,))
 
 
 def with_tools_in_prompt(case: FaultyRun) -> Edits:
-    """The native format would leave them to the template. The contract has to teach the declared one instead."""
+    """Returns the edits that move the tools from the request's field into the system prompt.
+
+    The native format would leave them to the template, so the contract has to teach the declared one instead.
+    """
     edits = {"prompt.tools_in": "system", "prompt.call.format": "declared"}
     moved = case.preset.edited(edits)
     contract = moved.prompt.contract
-    if "{call}" not in contract and moved.prompt.call.opener.strip() not in contract:
+    shows_a_call = "{call}" in contract or moved.prompt.call.opener.strip() in contract
+    if not shows_a_call:
         contract = f"{contract}\n\n{contracts.call_contract(moved)}".strip()
     return edits | {"prompt.contract": contract}
 
 
 def own_template(_: FaultyRun) -> Fix | None:
+    """Offers the model's own chat template in place of the preset's."""
     return Fix("own_template", {"prompt.template": ""})
 
 
 def route(case: FaultyRun) -> Fix | None:
-    many = case.calling and len(case.preset.prompt.offered_tools()) > MAX_TOOLS
-    return Fix("route", {"remedies.route": True}) if many else None
+    if not case.calling or len(case.preset.prompt.offered_tools()) <= MAX_TOOLS:
+        return None
+    return Fix("route", {"remedies.route": True})
 
 
 def think_first(case: FaultyRun) -> Fix | None:
-    """With tools in the field, only the tool choice keeps a server from calling in the first round."""
-    can_wait = not case.server_reads_calls or case.backend.tool_choice
-    return Fix("think_first", {"remedies.think_first": True}) if case.calling and can_wait else None
+    # With tools in the field, only the tool choice keeps a server from calling in the first round.
+    can_hold_back_the_call = not case.server_reads_calls or case.backend.tool_choice
+    if not case.calling or not can_hold_back_the_call:
+        return None
+    return Fix("think_first", {"remedies.think_first": True})
 
 
 def retry(case: FaultyRun) -> Fix | None:
+    """Offers to try again with feedback whenever a reply has this finding."""
     recovery = case.preset.recovery
     code = case.findings[0].code
-    covered = code in recovery.retry_on or case.run.outcome in recovery.retry_on
+    triggers = list(recovery.retry_on)
+    if code not in triggers and case.run.outcome not in triggers:
+        triggers.append(code)
     retries = recovery.retries or 2
-    edits = {
-        "recovery.retry_on": recovery.retry_on if covered else [*recovery.retry_on, code],
-        "recovery.retries": retries,
-        "recovery.feedback": True,
-    }
+    edits = {"recovery.retry_on": triggers, "recovery.retries": retries, "recovery.feedback": True}
     return Fix("retry", edits, {"retries": retries})
 
 
 def parser_stages(case: FaultyRun) -> Fix | None:
-    """Tried on the run's own text, so it is offered only where it is known to work."""
+    """Offers to switch on the parser stages that this reply needs. They are tried on its text, so it is sure."""
     skipped = list(dict.fromkeys(case.preset.parser.skip))
-    if not skipped or case.run.outcome in ("calls", "data") or not _reads(case, []):
+    if not skipped or case.run.outcome in ("calls", "data") or not _is_readable(case, skip=[]):
         return None
-    off: list[StageName] = []
+    still_skipped: list[StageName] = []
+    needed: list[StageName] = []
     for stage in skipped:
-        if _reads(case, [*off, stage]):
-            off.append(stage)
-    return Fix("parser_stages", {"parser.skip": off}, {"stages": [stage for stage in skipped if stage not in off]})
+        if _is_readable(case, skip=[*still_skipped, stage]):
+            still_skipped.append(stage)
+        else:
+            needed.append(stage)
+    return Fix("parser_stages", {"parser.skip": still_skipped}, {"stages": needed})
 
 
-def _reads(case: FaultyRun, skip: list[StageName]) -> bool:
+def _is_readable(case: FaultyRun, *, skip: list[StageName]) -> bool:
     return reread(case.run, skip).outcome in ("calls", "data")

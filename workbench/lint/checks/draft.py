@@ -1,4 +1,4 @@
-"""A preset being edited, with what several rules need worked out once."""
+"""This module defines what every lint rule takes and yields: the preset being edited, and a fault in it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -8,14 +8,16 @@ from workbench.messages import Message, say
 from workbench.prompt.compose import example_output
 from workbench.prompt.toolset import Toolset
 from workbench.prompt.turn import Counts
-from workbench.types.preset import Preset
+from workbench.types.preset import Example, Preset
 from workbench.types.record import ModelInfo
 
 
 class LintFault(NamedTuple):
+    """A rule yields one of these for each place that it objects to, and `notes` words it."""
+
     field: str
     case: str
-    """Which of the rule's messages applies."""
+    """This names the rule's message that applies."""
     params: dict[str, Any]
 
 
@@ -23,33 +25,45 @@ Faults = Iterator[LintFault]
 
 
 class LintedPreset:
-    """`preset` has its variables filled in, and `typed` is the preset as it was written."""
+    """This holds a preset with what several rules need, worked out once.
+
+    `typed` is the preset as it was written, and `preset` has its variables filled in.
+    """
 
     def __init__(self, preset: Preset, model: ModelInfo, count: Callable[[Sequence[str]], Counts]) -> None:
-        # With an input, the turn is one that writes calls, whichever turn is on the bench now.
         self.typed = preset
-        self.preset = preset.model_copy(update={"input": preset.input or " "}).filled()
+        # With an input, the turn is one that writes calls, whichever turn is on the bench now.
+        with_input = preset.model_copy(update={"input": preset.input or " "})
+        self.preset = with_input.filled()
         self.prompt = self.preset.prompt
         self.model = model
         self.count = count
-        self.toolset, self.format = Toolset.for_preset(preset), call_format(self.prompt, model)
-        self.tools, self.schema = self.toolset.original, self.prompt.wanted_schema()
+        self.toolset = Toolset.for_preset(preset)
+        self.format = call_format(self.prompt, model)
+        self.tools = self.toolset.original
+        self.schema = self.prompt.wanted_schema()
         self.structured = bool(self.tools) or self.schema is not None
-        self.decode, self.decode_path = self.preset.decode_in_use(), f"decode.{self.preset.profile_in_use()}"
-        self.examples = {
-            index: example.model_copy(update={"output": example_output(example, self.toolset, self.format)})
-            for index, example in enumerate(self.prompt.examples)
-            if example.enabled
-        }
-        """By their place in the preset, each with its calls written out."""
+        self.decode = self.preset.decode_in_use()
+        self.decode_path = f"decode.{self.preset.profile_in_use()}"
+        self.examples = self._enabled_examples()
+
+    def _enabled_examples(self) -> dict[int, Example]:
+        """Returns the examples that are on, by their index in the preset, each with its calls written out."""
+        examples = {}
+        for index, example in enumerate(self.prompt.examples):
+            if example.enabled:
+                output = example_output(example, self.toolset, self.format)
+                examples[index] = example.model_copy(update={"output": output})
+        return examples
 
 
 def texts_of(preset: Preset) -> dict[str, str]:
-    """Each text that may hold variables, by its field, in the order in which the model reads them."""
+    """Returns each text that may hold variables, by its field, in the order in which the model reads them."""
     texts = {"prompt.contract": preset.prompt.contract}
     for index, example in enumerate(preset.prompt.examples):
         if example.enabled:
-            texts |= {f"prompt.examples.{index}.{side}": getattr(example, side) for side in ("input", "output")}
+            texts[f"prompt.examples.{index}.input"] = example.input
+            texts[f"prompt.examples.{index}.output"] = example.output
     for index, message in enumerate(preset.prompt.messages):
         if not message.verbatim:
             texts[f"prompt.messages.{index}.content"] = message.content
@@ -57,4 +71,5 @@ def texts_of(preset: Preset) -> dict[str, str]:
 
 
 def in_tokens(number: int, counts: Counts) -> Message:
+    """Returns "12 tokens", or "about 12 tokens" if the counts are estimates."""
     return say("lint.tokens", count=number) if counts.exact else say("lint.about_tokens", count=number)

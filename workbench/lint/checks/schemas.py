@@ -1,4 +1,4 @@
-"""The rule for tools and output schemas that ask too much of a small model."""
+"""This lint rule finds tools and output schemas that ask too much of a small model."""
 
 import json
 from collections.abc import Iterator
@@ -15,55 +15,75 @@ MAX_TOOL_TOKENS = 200
 MAX_SCHEMA_TOKENS = 400
 MAX_SCHEMA_DEPTH = 3
 _MAX_NAME_CHARS = 40
-_SHORT_DESCRIPTION_CHARS = 100
+_SHORT_DESCRIPTION_BYTES = 100
 _TOOLS_NAMED = 3
 
 
 def fat_schema(draft: LintedPreset) -> Faults:
     if len(draft.tools) > MAX_TOOLS and not draft.preset.remedies.route:
         yield LintFault("prompt.tools", "many_tools", {"count": len(draft.tools), "limit": MAX_TOOLS})
-    if fat := list(_fat_tools(draft)):
-        more = [say("lint.fat_schema.more", count=len(fat) - _TOOLS_NAMED)] if fat[_TOOLS_NAMED:] else []
-        yield LintFault(
-            "prompt.tools", "slimmed" if draft.toolset.slimmed else "tools", {"fat": fat[:_TOOLS_NAMED] + more}
-        )
-    if draft.schema is not None:
-        counts = draft.count([json.dumps(draft.schema, ensure_ascii=False)])
-        depth = max(level + 1 if "properties" in part else 0 for part, level in _parts(draft.schema))
-        excesses = [in_tokens(counts.tokens[0], counts)] if counts.tokens[0] > MAX_SCHEMA_TOKENS else []
-        if depth > MAX_SCHEMA_DEPTH:
-            excesses.append(say("lint.fat_schema.depth", depth=depth))
-        if excesses:
-            yield LintFault("prompt.schema", "output", {"excesses": excesses})
+    if fat_tools := list(_fat_tools(draft)):
+        listed = fat_tools[:_TOOLS_NAMED]
+        if len(fat_tools) > _TOOLS_NAMED:
+            listed.append(say("lint.fat_schema.more", count=len(fat_tools) - _TOOLS_NAMED))
+        case = "slimmed" if draft.toolset.slimmed else "tools"
+        yield LintFault("prompt.tools", case, {"fat": listed})
+    if excesses := list(_excesses_of_output_schema(draft)):
+        yield LintFault("prompt.schema", "output", {"excesses": excesses})
+
+
+def _excesses_of_output_schema(draft: LintedPreset) -> Iterator[Message]:
+    if draft.schema is None:
+        return
+    counts = draft.count([json.dumps(draft.schema, ensure_ascii=False)])
+    tokens = counts.tokens[0]
+    if tokens > MAX_SCHEMA_TOKENS:
+        yield in_tokens(tokens, counts)
+    object_depths = [level + 1 for part, level in _subschemas(draft.schema) if "properties" in part]
+    depth = max(object_depths, default=0)
+    if depth > MAX_SCHEMA_DEPTH:
+        yield say("lint.fat_schema.depth", depth=depth)
 
 
 def _fat_tools(draft: LintedPreset) -> Iterator[Message]:
+    """Yields a phrase for each tool that is too large, which names it and its excesses."""
     toolset = draft.toolset
-    counts = draft.count([replace(toolset, shown=[tool]).listing() for tool in toolset.shown])
+    listings = [replace(toolset, shown=[tool]).listing() for tool in toolset.shown]
+    counts = draft.count(listings)
     for tool, tokens in zip(toolset.shown, counts.tokens, strict=True):
-        excesses = [in_tokens(tokens, counts)] if tokens > MAX_TOOL_TOKENS else []
-        excesses += [] if toolset.slimmed else _excesses(tool["function"])
+        excesses = []
+        if tokens > MAX_TOOL_TOKENS:
+            excesses.append(in_tokens(tokens, counts))
+        if not toolset.slimmed:
+            excesses.extend(_excesses_of_tool(tool["function"]))
         if excesses:
             yield say("lint.fat_schema.tool", name=tool["function"]["name"], excesses=excesses)
 
 
-def _excesses(function: Json) -> Iterator[Message]:
-    parts = list(_parts(function.get("parameters") or {}))
-    choices = max(len(part["enum"]) if isinstance(part.get("enum"), list) else 0 for part, _ in parts)
-    descriptions = [str(part.get("description") or "").strip() for part in (function, *(part for part, _ in parts))]
-    long = [text for text in descriptions if len(text.encode(errors="replace")) > _SHORT_DESCRIPTION_CHARS]
+def _excesses_of_tool(function: Json) -> Iterator[Message]:
+    """Yields a phrase for each thing that slimming would take out of this tool."""
+    parts_and_levels = list(_subschemas(function.get("parameters") or {}))
+    parts = [part for part, _ in parts_and_levels]
     if len(function["name"]) > _MAX_NAME_CHARS:
         yield say("lint.fat_schema.long_name")
-    if any(level and part.get("properties") for part, level in parts):
+    if any(level > 0 and part.get("properties") for part, level in parts_and_levels):
         yield say("lint.fat_schema.nested")
-    if choices > MAX_ENUM_SHOWN:
-        yield say("lint.fat_schema.enum", count=choices)
-    if any(first_sentence(text) != text for text in long):
+    enum_sizes = [len(part["enum"]) for part in parts if isinstance(part.get("enum"), list)]
+    most_choices = max(enum_sizes, default=0)
+    if most_choices > MAX_ENUM_SHOWN:
+        yield say("lint.fat_schema.enum", count=most_choices)
+    if any(_has_a_long_description(part) for part in (function, *parts)):
         yield say("lint.fat_schema.long_description")
 
 
-def _parts(schema: Json) -> Iterator[tuple[Json, int]]:
-    """Every subschema, with the number of objects around it."""
+def _has_a_long_description(part: Json) -> bool:
+    description = str(part.get("description") or "").strip()
+    size = len(description.encode(errors="replace"))  # By bytes, Chinese weighs about as much as English.
+    return size > _SHORT_DESCRIPTION_BYTES and first_sentence(description) != description
+
+
+def _subschemas(schema: Json) -> Iterator[tuple[Json, int]]:
+    """Yields the schema and each one inside it, with the number of objects around it."""
     waiting: list[tuple[Any, int]] = [(schema, 0)]
     while waiting:
         part, level = waiting.pop()

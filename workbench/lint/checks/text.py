@@ -1,4 +1,4 @@
-"""Rules for the contract and the examples."""
+"""These lint rules check the wording and the length of a preset's contract and examples."""
 
 from dataclasses import replace
 
@@ -15,29 +15,32 @@ MAX_PROHIBITIONS = 6
 MAX_EXAMPLES = 5
 
 _HAVE_OWN_RULES = ("role_prefix", "special_token_leak")
+"""Other rules note these findings in an example, so `unparsed_examples` does not."""
 
 
 def manual(draft: LintedPreset) -> Faults:
-    if draft.structured and (traits := phrases.manual_traits(draft.prompt.contract)):
-        said = [say(f"lint.manual.{trait}") for trait in traits]
-        yield LintFault("prompt.contract", "call" if draft.tools else "data", {"traits": said})
+    if not draft.structured:
+        return
+    traits = [say(f"lint.manual.{trait}") for trait in phrases.manual_traits(draft.prompt.contract)]
+    if traits:
+        yield LintFault("prompt.contract", "call" if draft.tools else "data", {"traits": traits})
 
 
 def too_long(draft: LintedPreset) -> Faults:
     examples = "\n".join(f"{example.input}\n{example.output}" for example in draft.examples.values())
     counts = draft.count([draft.prompt.contract, examples])
-    contract = counts.tokens[0]
-    both = sum(counts.tokens)
-    if contract > MAX_CONTRACT_TOKENS:
-        yield LintFault(
-            "prompt.contract", "contract", {"tokens": in_tokens(contract, counts), "limit": MAX_CONTRACT_TOKENS}
-        )
-    elif both > MAX_TOKENS_WITH_EXAMPLES:
-        yield LintFault("prompt.examples", "examples", {"tokens": in_tokens(both, counts)})
+    contract_tokens, example_tokens = counts.tokens
+    total_tokens = contract_tokens + example_tokens
+    if contract_tokens > MAX_CONTRACT_TOKENS:
+        params = {"tokens": in_tokens(contract_tokens, counts), "limit": MAX_CONTRACT_TOKENS}
+        yield LintFault("prompt.contract", "contract", params)
+    elif total_tokens > MAX_TOKENS_WITH_EXAMPLES:
+        yield LintFault("prompt.examples", "examples", {"tokens": in_tokens(total_tokens, counts)})
 
 
 def too_many_prohibitions(draft: LintedPreset) -> Faults:
-    if (count := len(phrases.prohibitions(draft.prompt.contract))) > MAX_PROHIBITIONS:
+    count = len(phrases.prohibitions(draft.prompt.contract))
+    if count > MAX_PROHIBITIONS:
         yield LintFault("prompt.contract", "any", {"count": count, "limit": MAX_PROHIBITIONS})
 
 
@@ -47,22 +50,25 @@ def too_many_examples(draft: LintedPreset) -> Faults:
 
 
 def role_names(draft: LintedPreset) -> Faults:
+    """Yields a fault for each label such as "Assistant:", which a model would copy into its reply."""
     for index, example in draft.examples.items():
         for side, text in (("input", example.input), ("output", example.output)):
-            if role := phrases.ANY_ROLE.match(text.lstrip()):
-                yield LintFault(f"prompt.examples.{index}.{side}", side, {"number": index + 1, "role": role[1]})
-    delimited = draft.examples and draft.prompt.examples_as == "delimited"
-    if delimited and (role := phrases.ANY_ROLE.search(draft.prompt.wording.example)):
-        yield LintFault("prompt.wording.example", "delimiter", {"role": role[1]})
-    if role := phrases.REPLYING_ROLE.search(draft.prompt.contract):
-        yield LintFault("prompt.contract", "dialogue", {"role": role[1]})
+            if label := phrases.ANY_ROLE.match(text.lstrip()):
+                yield LintFault(f"prompt.examples.{index}.{side}", side, {"number": index + 1, "role": label["role"]})
+    if draft.examples and draft.prompt.examples_as == "delimited":
+        label = phrases.ANY_ROLE.search(draft.prompt.wording.example)
+        if label:
+            yield LintFault("prompt.wording.example", "delimiter", {"role": label["role"]})
+    if label := phrases.REPLYING_ROLE.search(draft.prompt.contract):
+        yield LintFault("prompt.contract", "dialogue", {"role": label["role"]})
 
 
 def unparsed_examples(draft: LintedPreset) -> Faults:
     rules = Rules(tools=draft.toolset.readable(), schema=draft.schema, skip=draft.preset.parser.skip)
     rules = replace(rules.for_prompt(draft.prompt, draft.model), call_required=_must_call(draft))
     for index, example in draft.examples.items():
-        field = f"prompt.examples.{index}.{'calls' if example.calls else 'output'}"
+        side = "calls" if example.calls else "output"
+        field = f"prompt.examples.{index}.{side}"
         if not example.output.strip():
             yield LintFault(field, "empty", {"number": index + 1})
         elif problem := _problem(rules, example.input, example.output):
@@ -74,13 +80,17 @@ def _must_call(draft: LintedPreset) -> bool:
 
 
 def _problem(rules: Rules, request: str, output: str) -> str:
+    """Returns what the parser finds wrong with an example's output, or an empty string."""
     ending = Ending(cause="complete")
-    read = parse(Reply(output), rules, ending)
-    if any(found.code == "unknown_tool" for found in read.findings):
+    diagnosis = parse(Reply(output), rules, ending)
+    if any(finding.code == "unknown_tool" for finding in diagnosis.findings):
         # An example may bring its own tool, by listing it in its input.
-        open_minded = parse(Reply(output), replace(rules, tools=None), ending)
-        if open_minded.calls and all(call.name in request for call in open_minded.calls):
-            read = open_minded
-    if read.findings:
-        return next((found.message for found in read.findings if found.code not in _HAVE_OWN_RULES), "")
-    return say("lint.unparsed_examples.wrong_format") if read.outcome in ("invalid", "truncated") else ""
+        with_any_tool = parse(Reply(output), replace(rules, tools=None), ending)
+        if with_any_tool.calls and all(call.name in request for call in with_any_tool.calls):
+            diagnosis = with_any_tool
+    for finding in diagnosis.findings:
+        if finding.code not in _HAVE_OWN_RULES:
+            return finding.message
+    if not diagnosis.findings and diagnosis.outcome in ("invalid", "truncated"):
+        return say("lint.unparsed_examples.wrong_format")
+    return ""
