@@ -7,10 +7,10 @@ from pathlib import Path
 from workbench.backends.capabilities import LOCAL, Capabilities
 from workbench.backends.protocol import Backend
 from workbench.backends.server.knowledge import assumed, server_behind
-from workbench.backends.server.profiles import GENERIC, PROFILES
 from workbench.messages import say
 from workbench.types.errors import InputError, about
-from workbench.types.preset import BackendSettings, ProfileName
+from workbench.types.preset import BackendSettings
+from workbench.types.profiles import GENERIC, PROFILES, ProfileName
 from workbench.types.record import Run
 
 _LOCAL_SETTINGS = {

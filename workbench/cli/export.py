@@ -14,7 +14,7 @@ from workbench.export.deploy import deployment
 from workbench.host.files import write_text
 from workbench.storage.preset_files import load_preset
 from workbench.types.options import Options, with_options
-from workbench.types.preset import ProfileName
+from workbench.types.profiles import ProfileName
 
 
 @with_model_options

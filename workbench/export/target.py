@@ -8,12 +8,12 @@ from workbench.backends.apis.values import without
 from workbench.backends.choose import unprobed_server
 from workbench.backends.protocol import Backend
 from workbench.backends.server.endpoint import Endpoint
-from workbench.backends.server.profiles import PROFILES
 from workbench.engine.planner import Ask
 from workbench.host.scrubber import scrubbed
 from workbench.messages import Message, say
 from workbench.prompt.turn import Turn
-from workbench.types.preset import Preset, ProfileName
+from workbench.types.preset import Preset
+from workbench.types.profiles import PROFILES, ProfileName
 from workbench.types.schemas import Json
 
 _ONLY_FOR_DEBUGGING = {name for profile in PROFILES.values() for name in profile.always}

@@ -13,6 +13,7 @@ from workbench.types.errors import InputError, about, name_the_field
 from workbench.types.findings import Code
 from workbench.types.migrations import taken_out
 from workbench.types.preset_migrations import up_to_date
+from workbench.types.profiles import ProfileName
 from workbench.types.schemas import Json, checked_schema, checked_tools, read_json
 from workbench.types.variables import TypedText, Variables, fill, fill_all
 from workbench.types.vocabulary import Outcome, StageName
@@ -26,22 +27,6 @@ _ALLOWING_A_REPEAT = {
 """The default `continue`, which saved presets rely on, forbids a repeat. Beside `repeat` it is sent reworded."""
 _SCHEMES = ("http", "https")
 
-ProfileName = Literal[
-    "auto",
-    "generic",
-    "openai",
-    "llama-server",
-    "vllm",
-    "sglang",
-    "ollama",
-    "lm-studio",
-    "deepseek",
-    "openrouter",
-    "azure",
-    "gemini",
-    "anthropic",
-    "dashscope",
-]
 Quantisation = Literal["Q4_0", "Q4_0_HIGH", "Q8_0", "F16"]
 """Q4_0_HIGH keeps the embedding and output tensors at 16 bits."""
 

@@ -1,16 +1,16 @@
 """What is sent to each kind of server, and what the workbench learns from it."""
 
-from typing import get_args
 
 import pytest
 
 from tests.support.servers import Response, chunk
 from workbench.backends.choose import capabilities_of, capabilities_of_run, list_models
 from workbench.backends.server.backend import ServerBackend
-from workbench.backends.server.profiles import PROFILES
+from workbench.backends.server.lookups import pick
 from workbench.messages import LANGUAGES, shown
 from workbench.types.errors import InputError, WorkbenchError
-from workbench.types.preset import BackendSettings, ProfileName
+from workbench.types.preset import BackendSettings
+from workbench.types.profiles import PROFILES
 from workbench.types.record import Capture, Round, Run
 
 EVERYTHING = {"temperature": 0.5, "top_p": 0.9, "top_k": 7, "min_p": 0.1, "repetition_penalty": 1.1, "seed": 3}
@@ -318,8 +318,15 @@ def test_a_window_that_shows_only_once_the_model_is_loaded_judges_that_very_roun
     assert (result.model.window, result.rounds[0].ending.cause) == (64, "context_full")
 
 
+@pytest.mark.parametrize("profile", PROFILES.values(), ids=PROFILES)
+def test_each_lookup_of_a_profile_can_be_read_and_finds_nothing_in_an_empty_answer(profile):
+    lookups = [lookup for places in profile.facts.values() for lookup in places]
+    if profile.sign:
+        lookups.append(profile.sign)
+    assert [lookup for lookup in lookups if pick(lookup, {}, "any-model")] == []
+
+
 def test_every_profile_can_be_named_and_has_its_advice_in_each_language():
-    assert {*PROFILES, "auto"} == {*get_args(ProfileName)}
     servers = [BackendSettings(base_url="http://127.0.0.1:1/v1", profile=name) for name in PROFILES]
     for capabilities in map(capabilities_of, [*servers, BackendSettings()]):
         assert all("192" in shown(capabilities.window_advice(8192), language) for language in LANGUAGES)

@@ -7,9 +7,9 @@ import pytest
 
 from tests.support.servers import DONE, Response, call, chunk, event
 from workbench import api
-from workbench.backends.server.profiles import PROFILES
 from workbench.fixes.offers import fixes
 from workbench.host import paths
+from workbench.types.profiles import PROFILES
 
 SHIPPED = sorted(file.stem for file in paths.PRESETS.glob("*.toml") if not file.stem.endswith("-zh"))
 OPENAI_FIELDS = {

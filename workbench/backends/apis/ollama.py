@@ -10,10 +10,8 @@ from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.translator import StreamPlace, Translator, called, counted, ended
 from workbench.backends.apis.turns import earlier_call, spoken, tool_result
 from workbench.backends.apis.values import string, table, tables, text_of, with_value
+from workbench.types.profiles import OLLAMA_V1_DEFAULTS
 from workbench.types.schemas import Json
-
-V1_DEFAULTS = {"temperature": 1.0, "top_p": 1.0}
-"""What Ollama's /v1 route fills in, whatever the model's own settings are."""
 
 _V1_SETTINGS = ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty", "max_tokens", "tools")
 
@@ -66,7 +64,7 @@ def _messages(request: Json) -> list[Json]:
 def from_chat(request: Json) -> Json:
     """A chat completion, as Ollama's /v1 route would hand it to /api/chat."""
     native = {"model": request.get("model"), "messages": [*map(_native_turn, CHAT.messages(request))]}
-    native |= {"options": V1_DEFAULTS, "stream": CHAT.is_streamed(request)}
+    native |= {"options": OLLAMA_V1_DEFAULTS, "stream": CHAT.is_streamed(request)}
     stop = request.get("stop")
     values = {name: CHAT.setting(request, name) for name in _V1_SETTINGS}
     values |= {"stop": [stop] if isinstance(stop, str) else stop, "schema": CHAT.schema(request)}

@@ -18,7 +18,6 @@ from workbench.backends.server.http import fetch
 from workbench.backends.server.keys import checked_key, origin
 from workbench.backends.server.known_server import KnownServer
 from workbench.backends.server.probe import Probe
-from workbench.backends.server.profile import MODELS
 from workbench.backends.server.streaming import stream_round
 from workbench.backends.tool_names import drops_tools
 from workbench.host.scrubber import Scrubber
@@ -27,6 +26,7 @@ from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Counts, Turn
 from workbench.types.errors import WorkbenchError
 from workbench.types.preset import BackendSettings
+from workbench.types.profile import MODELS
 from workbench.types.record import Api
 from workbench.types.schemas import Json, shortened
 

@@ -6,7 +6,7 @@ from typing import Any
 from workbench.backends.apis.values import string, table
 from workbench.backends.server.endpoint import Endpoint
 from workbench.backends.server.http import fetch
-from workbench.backends.server.profile import Tokenizer
+from workbench.types.profile import Tokenizer
 from workbench.types.schemas import Json
 
 _SECONDS = 0.8

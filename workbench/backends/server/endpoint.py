@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.shape import ApiShape
-from workbench.backends.server.profile import MODELS
+from workbench.types.profile import MODELS
 from workbench.types.schemas import Json
 
 _AZURE_DEPLOYMENT = "/deployments/"

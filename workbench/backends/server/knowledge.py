@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 
 from workbench.backends.capabilities import Capabilities
-from workbench.backends.server.profile import Profile
-from workbench.backends.server.profiles import GENERIC, PROFILES
 from workbench.backends.server.quirks import profile_for
 from workbench.types.preset import BackendSettings
+from workbench.types.profile import Profile
+from workbench.types.profiles import GENERIC, PROFILES
 from workbench.types.record import ModelInfo
 
 

@@ -9,9 +9,10 @@ from workbench.backends.apis.values import count, string, table, tables
 from workbench.backends.server.endpoint import Endpoint
 from workbench.backends.server.http import HttpAnswer, fetch
 from workbench.backends.server.knowledge import Knowledge, assumed, server_named
-from workbench.backends.server.profile import MODELS, Lookup, ModelFact, Profile
-from workbench.backends.server.profiles import GENERIC, PROFILES
+from workbench.backends.server.lookups import pick
 from workbench.types.preset import BackendSettings
+from workbench.types.profile import MODELS, Lookup, ModelFact, Profile
+from workbench.types.profiles import GENERIC, PROFILES
 from workbench.types.schemas import Json
 
 _Fact = TypeVar("_Fact")
@@ -65,7 +66,7 @@ class Probe:
     def _look(self, lookup: Lookup) -> Any:
         model = self._settings.model
         answer = self._ask(lookup.path, {"model": model} if lookup.posts_model else None)
-        return lookup.pick(table(answer.json()), model)
+        return pick(lookup, table(answer.json()), model)
 
     def _ask(self, path: str, body: Json | None = None) -> HttpAnswer:
         """A server that is down, stalled or still loading is asked only once."""

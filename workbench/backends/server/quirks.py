@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from workbench.backends.server.profile import Prefill, Profile
-from workbench.backends.server.profiles import PROFILES, SAMPLERS
+from workbench.types.profile import Prefill, Profile
+from workbench.types.profiles import PROFILES, SAMPLERS
 
 # An unknown server with a vendor's model is a gateway, which passes the request on to that vendor.
 _GATEWAY = ("generic",)

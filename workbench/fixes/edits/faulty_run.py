@@ -7,7 +7,6 @@ from typing import Any
 from workbench.backends.capabilities import Capabilities
 from workbench.backends.choose import capabilities_of_run
 from workbench.backends.server.knowledge import assumed
-from workbench.backends.server.profiles import PROFILES
 from workbench.backends.server.requests import ServerRequest
 from workbench.diagnosis.answer import answer_rounds
 from workbench.engine.recovery import trusts_prefill
@@ -19,6 +18,7 @@ from workbench.prompt import steering
 from workbench.prompt.turn import Turn
 from workbench.types.findings import Code
 from workbench.types.preset import Decode, Preset
+from workbench.types.profiles import PROFILES
 from workbench.types.record import Failure, Finding, Round, Run
 from workbench.types.schemas import Json
 

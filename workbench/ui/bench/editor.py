@@ -13,7 +13,8 @@ from workbench.runs.contacts import note_contact
 from workbench.storage.store import Store
 from workbench.types.errors import InputError, WorkbenchError, innermost
 from workbench.types.findings import Code
-from workbench.types.preset import ChatMessage, Example, ProfileName, Quantisation
+from workbench.types.preset import ChatMessage, Example, Quantisation
+from workbench.types.profiles import ProfileName
 from workbench.types.record import Run
 from workbench.types.variables import names_in
 from workbench.types.vocabulary import Outcome, StageName

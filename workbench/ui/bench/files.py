@@ -14,7 +14,8 @@ from workbench.messages import say
 from workbench.storage.preset_files import NameTaken, notice_blanks
 from workbench.storage.preset_toml import to_toml
 from workbench.types.errors import InputError
-from workbench.types.preset import Preset, ProfileName
+from workbench.types.preset import Preset
+from workbench.types.profiles import ProfileName
 from workbench.types.schemas import Json
 from workbench.ui.bench.versions import Versions
 from workbench.ui.bench.workspace import Workspace

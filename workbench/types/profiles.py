@@ -1,68 +1,21 @@
-"""The kinds of server that are known. A new server is one row."""
+"""This table lists the kinds of server that are known. A new server is one row.
 
-import re
+It is plain data, and lives here because a preset is checked against its names. `backends/server/` acts on it.
+"""
+
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from workbench.backends.apis.ollama import V1_DEFAULTS
-from workbench.backends.apis.values import string, table, tables, values_at
-from workbench.backends.server.profile import MODELS, Lookup, Prefill, Profile, Tokenizer
 from workbench.messages import say
-from workbench.types.schemas import Json
+from workbench.types.profile import MODELS, Lookup, Prefill, Profile, Tokenizer
 
 SAMPLERS = ("top_k", "min_p", "repetition_penalty")
 """The decode parameters that are not in OpenAI's schema."""
+OLLAMA_V1_DEFAULTS = {"temperature": 1.0, "top_p": 1.0}
+"""Ollama's /v1 route fills these in, whatever the model's own settings are."""
 
-
-def _entry(entries: Any, model: str, *keys: str) -> Json:
-    names = (model, f"{model}:latest")
-    return next((entry for entry in tables(entries) if any(entry.get(key) in names for key in keys)), {})
-
-
-def _field(path: str, field: str) -> Lookup:
-    return Lookup(path, lambda body, _: next(values_at(body, [field]), None))
-
-
-def _listed(field: str) -> Lookup:
-    """A field of the model's entry in the list of models. Servers that hold one model answer to any name."""
-
-    def pick(body: Json, model: str) -> Any:
-        entries = tables(body.get("data"))
-        entry = entries[0] if len(entries) == 1 else _entry(entries, model, "id")
-        return next(values_at(entry, [field]), None)
-
-    return Lookup(MODELS, pick)
-
-
-def _lm_studio_window(body: Json, model: str) -> Any:
-    models = tables(body.get("models"))
-    loaded = [instance for entry in models for instance in tables(entry.get("loaded_instances"))]
-    of_model = tables(_entry(models, model, "key").get("loaded_instances"))
-    return table((_entry(loaded, model, "id") or next(iter(of_model), {})).get("config")).get("context_length")
-
-
-def _ollama_window(body: Json, model: str) -> Any:
-    return _entry(body.get("models"), model, "name", "model").get("context_length")
-
-
-def _ollama_template(body: Json, _: str) -> str:
-    """Only one in Jinja. Ollama's own templates are in Go's language."""
-    template = string(body.get("template"))
-    return template if "{%" in template else ""
-
-
-def _ollama_closes_reply(body: Json, _: str) -> bool:
-    """A Go template that treats the last message like the others ends a prefill, and opens a new turn."""
-    template = string(body.get("template"))
-    return ".Messages" in template and not re.search(r"\$last|\blen\b|\.Response", template)
-
-
-def _ollama_refuses_tools(body: Json, _: str) -> bool:
-    return isinstance(able := body.get("capabilities"), list) and "tools" not in able
-
-
-_LLAMA_WINDOW = _field("/props", "default_generation_settings.n_ctx")
-_MAX_MODEL_LEN = _listed("max_model_len")
+_LLAMA_WINDOW = Lookup("/props", "default_generation_settings.n_ctx")
+_MAX_MODEL_LEN = Lookup(MODELS, "max_model_len")
 _SELF_HOSTED: dict[str, Any] = {"any_tool_name": True, "earlier_reasoning": "taken"}
 
 GENERIC = Profile(
@@ -138,8 +91,8 @@ _ROWS = (
         prefill=Prefill(doubtful=True),  # It is up to whichever provider gets the request.
         earlier_reasoning="taken",
         facts={
-            "window": (_listed("top_provider.context_length"), _listed("context_length")),
-            "output_limit": (_listed("top_provider.max_completion_tokens"),),
+            "window": (Lookup(MODELS, "top_provider.context_length"), Lookup(MODELS, "context_length")),
+            "output_limit": (Lookup(MODELS, "top_provider.max_completion_tokens"),),
         },
         serves_openai_models=True,
     ),
@@ -156,9 +109,9 @@ _ROWS = (
         takes_template_args=True,
         always={"verbose": True},
         facts={
-            "window": (_LLAMA_WINDOW, _listed("meta.n_ctx")),
-            "template": (_field("/props", "chat_template_tool_use"), _field("/props", "chat_template")),
-            "end_token": (_field("/props", "eos_token"),),
+            "window": (_LLAMA_WINDOW, Lookup(MODELS, "meta.n_ctx")),
+            "template": (Lookup("/props", "chat_template_tool_use"), Lookup("/props", "chat_template")),
+            "end_token": (Lookup("/props", "eos_token"),),
         },
         tokenizer=Tokenizer("/tokenize", "content", {"add_special": False}, template_path="/apply-template"),
         **_SELF_HOSTED,
@@ -173,7 +126,7 @@ _ROWS = (
         prefill=Prefill({"continue_final_message": True, "add_generation_prompt": False}),
         takes_template=True,
         takes_template_args=True,
-        facts={"window": (_MAX_MODEL_LEN,), "template": (_field("/tokenizer_info", "chat_template"),)},
+        facts={"window": (_MAX_MODEL_LEN,), "template": (Lookup("/tokenizer_info", "chat_template"),)},
         tokenizer=Tokenizer("/tokenize", "prompt", {"add_special_tokens": False}, detokenize_path="/detokenize"),
         **_SELF_HOSTED,
     ),
@@ -196,17 +149,17 @@ _ROWS = (
         "ollama",
         address=r"([\w-]+\.)?ollama\.com[:/]",
         owners=("library",),
-        sign=Lookup("/api/ps", lambda body, _: isinstance(body.get("models"), list)),
+        sign=Lookup("/api/ps", reader="is_ollama_list"),
         traces=r':11434/|fp_ollama|"(done_reason|eval_count)"',
         lacks=SAMPLERS,
-        hidden_defaults=V1_DEFAULTS,
+        hidden_defaults=OLLAMA_V1_DEFAULTS,
         prefill=Prefill(),
         tool_choices=(),
         facts={
-            "window": (Lookup("/api/ps", _ollama_window),),
-            "template": (Lookup("/api/show", _ollama_template, posts_model=True),),
-            "closes_reply": (Lookup("/api/show", _ollama_closes_reply, posts_model=True),),
-            "refuses_tools": (Lookup("/api/show", _ollama_refuses_tools, posts_model=True),),
+            "window": (Lookup("/api/ps", reader="ollama_window"),),
+            "template": (Lookup("/api/show", reader="ollama_template", posts_model=True),),
+            "closes_reply": (Lookup("/api/show", reader="ollama_closes_reply", posts_model=True),),
+            "refuses_tools": (Lookup("/api/show", reader="ollama_refuses_tools", posts_model=True),),
         },
         loads_on_request=True,
         window_per_request=True,
@@ -217,14 +170,20 @@ _ROWS = (
         "LM Studio",
         "lm-studio",
         owners=("organization_owner",),
-        sign=Lookup("/api/v1/models", lambda body, _: any("loaded_instances" in m for m in tables(body.get("models")))),
+        sign=Lookup("/api/v1/models", reader="is_lm_studio_list"),
         traces=r":1234/",
         names={"repetition_penalty": "repeat_penalty"},
         doubtful=("min_p",),
-        facts={"window": (Lookup("/api/v1/models", _lm_studio_window),)},
+        facts={"window": (Lookup("/api/v1/models", reader="lm_studio_window"),)},
         loads_on_request=True,
         **_SELF_HOSTED,
     ),
 )
 
 PROFILES = {profile.name: profile for profile in _ROWS}
+
+# Presets, the commands and the page take their choices from this type. mypy cannot read a computed Literal.
+if TYPE_CHECKING:
+    ProfileName = str
+else:
+    ProfileName = Literal["auto", *PROFILES]

@@ -1,8 +1,8 @@
-"""The description of a kind of server: what it takes, and where it tells of itself."""
+"""A `Profile` describes a kind of server: what it takes, and where it tells of itself. The rows are in `profiles`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from workbench.types.schemas import Json
 
@@ -14,21 +14,26 @@ MODELS = "models"
 
 @dataclass(frozen=True)
 class Lookup:
-    """A small request, and how to pick one fact about the chosen model from its JSON."""
+    """A lookup is a small request whose JSON answer tells one fact about the chosen model."""
 
     path: str
-    pick: Callable[[Json, str], Any]
+    field: str = ""
+    """The fact is at this dotted path of the answer. In the list at MODELS, the path starts at the model's entry."""
+    reader: str = ""
+    """Where no one field holds the fact, the function of this name in `backends/server/lookups.py` works it out."""
     posts_model: bool = False
 
 
 @dataclass(frozen=True)
 class Tokenizer:
+    """Where a server counts tokens, and how it is asked."""
+
     path: str
     text_field: str
     plain: Json
     """The fields that keep a start token out of the count of a text."""
     template_path: str = ""
-    """Renders messages. Without it, `path` takes messages and `detokenize_path` turns the ids into text."""
+    """The path that renders messages. Without it, `path` takes them and `detokenize_path` turns the ids into text."""
     detokenize_path: str = ""
 
 
