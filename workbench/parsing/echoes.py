@@ -43,7 +43,7 @@ _ROOM_FOR_SYNTAX = 60
 
 
 class _Leaf(NamedTuple):
-    """One plain value of a call's arguments, as a skeleton."""
+    """A leaf is one plain value of a call's arguments, as a skeleton."""
 
     lead: re.Pattern[str]
     """What stands right before the value: its key, or the syntax of a list."""
@@ -51,7 +51,7 @@ class _Leaf(NamedTuple):
 
 
 class GivenMessages:
-    """The user and tool messages of a request."""
+    """These are the user and tool messages of a request, ready to be searched for a call."""
 
     def __init__(self, texts: Sequence[str]) -> None:
         self._texts = texts

@@ -67,12 +67,15 @@ def _is_sound(source: Source, block: Block) -> bool:
 
 
 def _is_code_sample(source: Source, block: Block) -> bool:
-    """`name(x=1)` with neither markers nor a list around it is a call only as the whole reply."""
+    """Returns whether this is `name(x=1)` with no markers or list around it. That is a call only as the whole reply."""
     return not block.dialect and block.payloads[0].syntax == "Python" and source.text[block.start].isalpha()
 
 
 def _by_form(block: Block, before: str, after: str, sound: bool) -> bool:
-    """With no cue either way, markers mean a call, unless it is part of a sentence. Other forms need more."""
+    """Returns whether a call with no cue either way is meant.
+
+    Markers mean a call, unless it is part of a sentence. Other forms need more.
+    """
     goes_on = bool(_GOES_ON.match(after))
     if block.dialect and not block.fence:
         if not goes_on:

@@ -52,7 +52,7 @@ _FULL_WIDTH_OFFSET = 0xFEE0
 
 
 class _Features(NamedTuple):
-    """The traits that tell apart the markers of different formats which have the same word."""
+    """These traits tell apart the markers of different formats that have the same word."""
 
     has_dsml: bool
     has_slash: bool
@@ -63,7 +63,7 @@ class _Features(NamedTuple):
 
 
 class Tag(NamedTuple):
-    """A marker as it was written."""
+    """A tag is a marker as it was written, at its place in a text."""
 
     marker: Marker
     start: int
@@ -94,7 +94,7 @@ class Tag(NamedTuple):
 
 
 class Lexicon:
-    """The known markers, with those that a preset, a template or a model adds."""
+    """A lexicon holds the known markers, with those that a preset, a template or a model adds."""
 
     def __init__(self, declared: CallFormat | None, taught: ModelFormat, tokens: tuple[str, ...]) -> None:
         framing = _framing(taught)

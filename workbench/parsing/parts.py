@@ -54,7 +54,7 @@ def _without_calls(reading: Reading, calls: list[Block], answer: Span) -> str:
         return source.text[position:end]
     kept: list[str] = []
     for block in calls:
-        call_start, call_end = _with_fence(block)
+        call_start, call_end = block.span_with_fence
         gap = source.text[position:call_start]
         if WORD.search(gap) and not says_nothing(source, position, call_start):
             kept.append(gap)
@@ -62,11 +62,3 @@ def _without_calls(reading: Reading, calls: list[Block], answer: Span) -> str:
     if not says_nothing(source, position, end):
         kept.append(source.text[position:end])
     return "".join(kept)
-
-
-def _with_fence(block: Block) -> Span:
-    if not block.fence:
-        return block.start, block.end
-    start, _ = block.fence.opener
-    _, end = block.fence.closer or (block.start, block.end)
-    return start, end

@@ -58,7 +58,7 @@ class Flaw(NamedTuple):
 
 
 class WrittenCall(NamedTuple):
-    """A call as written, not yet checked."""
+    """A written call is a call as the model wrote it, not yet checked. `span` is where its name stands."""
 
     name: str
     arguments: Json
@@ -72,7 +72,7 @@ class WrittenCall(NamedTuple):
 
 @dataclass(slots=True)
 class Payload:
-    """The part of a reply that holds calls or data."""
+    """A payload is the part of a reply that holds calls or data."""
 
     start: int
     end: int
@@ -115,7 +115,7 @@ class Fence:
 
 @dataclass(slots=True)
 class Block:
-    """Payloads with the markers around them, if any."""
+    """A block is one or more payloads with the markers around them, if any."""
 
     start: int
     end: int
@@ -135,6 +135,17 @@ class Block:
     @property
     def whole(self) -> bool:
         return all(payload.state == "whole" for payload in self.payloads)
+
+    @property
+    def span_with_fence(self) -> Span:
+        """Returns the block's span, widened to the opener and the closer of its fence where it has them."""
+        start = self.start
+        end = self.end
+        if self.fence:
+            start, _ = self.fence.opener
+            if self.fence.closer:
+                _, end = self.fence.closer
+        return start, end
 
     @property
     def all_notes(self) -> list[Flaw]:

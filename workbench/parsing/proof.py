@@ -43,7 +43,7 @@ _ARGUMENTS_KEY = re.compile(rf"\b(?:{'|'.join(ARGUMENT_KEYS)})\W?\s*[:：]")
 
 @dataclass(frozen=True)
 class Opening:
-    """The reasoning and message headers that a reply begins with."""
+    """An opening is the reasoning and the message headers that a reply begins with."""
 
     end: int = 0
     thought: Span = (0, 0)
@@ -66,7 +66,8 @@ def opening_of(source: Source, layout: Layout, reply: Reply) -> Opening:
         return Opening(position)
     thought = layout.thoughts[0]
     is_open = layout.still_reasoning and len(layout.reasoning) == 1
-    opener = source.text[start : thought[0]]
+    thought_start, _ = thought
+    opener = source.text[start:thought_start]
     was_never_closed = is_open and reply.ended_by_itself
     if was_never_closed or not _opens_reasoning(opener, source, reply, is_open=is_open):
         return Opening(position)
@@ -94,7 +95,7 @@ def answer_end(source: Source, layout: Layout, start: int) -> int:
     """Returns where the answer that begins at `start` ends: before any end-of-turn tokens that were left in."""
     text = source.text
     end_tokens = {*END_TOKENS, source.rules.taught.end_of_turn, *source.rules.special_tokens}
-    markup = [span for span in layout.markup if span[0] >= start and text[span[0]] != "`"]
+    markup = [(begin, end) for begin, end in layout.markup if begin >= start and text[begin] != "`"]
     headers = set(layout.headers)
     end = len(text)
     while markup:
@@ -178,8 +179,8 @@ class _CallJudge:
     def _by_structure(self, group: list[Block], floor: int, ceiling: int) -> Doubt | None:
         first = group[0]
         last = group[-1]
-        start = first.fence.opener[0] if first.fence else first.start
-        end = last.fence.closer[1] if last.fence and last.fence.closer else last.end
+        start, _ = first.span_with_fence
+        _, end = last.span_with_fence
         if self._shares_a_fence(group, floor, ceiling) or is_sample(self._source, last):
             return "code"
         if self._is_in_fenced_code(start) or (first.quoted and not self._is_whole_reply(group)):
@@ -192,8 +193,11 @@ class _CallJudge:
         return "asked" if self._asks_the_user else None
 
     def _is_in_fenced_code(self, position: int) -> bool:
-        begun = bisect_right(self._fenced_code, position, key=lambda span: span[0])
-        return begun > 0 and position < self._fenced_code[begun - 1][1]
+        fences_begun = bisect_right(self._fenced_code, position, key=lambda span: span[0])
+        if not fences_begun:
+            return False
+        _, fence_end = self._fenced_code[fences_begun - 1]
+        return position < fence_end
 
     def _is_marker_in_a_sentence(self, block: Block, before: str) -> bool:
         is_lone_marker = block.payloads[0].syntax == "words" and not block.whole

@@ -22,7 +22,7 @@ OPENING_FENCE = re.compile(r"`{3,}+[\w+-]{0,20}")
 
 _NAME = re.compile(NAME)
 _PYTHON = re.compile(rf"{PYTHON_LIST}|{NAME}[(（]")
-_GEMMA = re.compile(rf"call[:：] ?({NAME})?")
+_GEMMA = re.compile(rf"call[:：] ?(?P<name>{NAME})?")
 _INDEX = re.compile(r"[:：]\d{0,9}")
 _CALL_ID = re.compile(r"[\w-]{0,64}")
 _SPARE_BRACKET = re.compile(r"\s{0,40}[}\]｝］]")
@@ -39,7 +39,7 @@ _LEFT_OUTSIDE = re.compile(
 
 
 class CallKeys(NamedTuple):
-    """The keys under which a JSON object holds a call's name and arguments."""
+    """These are the keys under which a JSON object holds a call's name and arguments."""
 
     name: str
     arguments: str
@@ -200,6 +200,7 @@ def missing_closer(source: Source, closer: str, opener: Span, position: int) -> 
 
 def json_arguments(source: Source, name: str, header: Span, position: int) -> Payload:
     """Reads the arguments of a call whose name came first. DeepSeek V3 fences them."""
+    call_start, _ = header
     position = source.skip_space(position)
     if fence := OPENING_FENCE.match(source.text, position):
         position = source.skip_space(fence.end())
@@ -207,9 +208,9 @@ def json_arguments(source: Source, name: str, header: Span, position: int) -> Pa
     has_no_arguments_yet = position + 4 > source.end and not source.text[position : position + 4].strip("` \n")
     if has_no_arguments_yet:
         where = say("parser.before_arguments", name=quoted(name))
-        return Payload(header[0], position).leave_open(len(source.text), where)
+        return Payload(call_start, position).leave_open(len(source.text), where)
     payload = read_json(source, position)
-    payload.start = header[0]
+    payload.start = call_start
     if payload.state == "whole":
         add_draft(source, payload, name, payload.value, header)
     if fence and (closer := CLOSING_FENCE.match(source.text, source.skip_space(payload.end))):
@@ -252,12 +253,13 @@ def _named(source: Source, name: re.Match[str]) -> Payload | None:
 
 def bracketed_arguments(source: Source, name: str, header: Span, position: int, syntax: Syntax) -> Payload:
     """Reads the arguments of a call whose name came first, in a known syntax."""
+    call_start, _ = header
     start = source.skip_space(position)
     if start >= source.end:
         return json_arguments(source, name, header, position)
     read = _keywords if syntax == "Python" else ValueReader.value
     payload = source.read(start, syntax, read)
-    payload.start = header[0]
+    payload.start = call_start
     if payload.state != "whole":
         return payload
     is_call = add_draft(source, payload, name, payload.value, header)
@@ -284,9 +286,10 @@ def _retype(source: Source, payload: Payload) -> None:
 
 def _gemma(source: Source, header: re.Match[str]) -> Payload | None:
     """Reads a call such as "call:pay{amount:5}"."""
-    if not header[1] or not source.text.startswith(("{", "｛"), source.skip_space(header.end())):
+    name = header["name"]
+    if not name or not source.text.startswith(("{", "｛"), source.skip_space(header.end())):
         return None
-    payload = bracketed_arguments(source, header[1], header.span(1), header.end(), "Gemma")
+    payload = bracketed_arguments(source, name, header.span("name"), header.end(), "Gemma")
     payload.start = header.start()
     return with_tail(source, payload)
 

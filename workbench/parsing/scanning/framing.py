@@ -58,7 +58,7 @@ _QUOTE_PAIRS = ('""', "''", "“”", "‘’", "「」")
 
 
 class FramingReader:
-    """The part of the scanner that reads no calls but Harmony's. Each reader returns the position to go on from."""
+    """This base of the scanner reads no calls but Harmony's. Each reader returns the position to go on from."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
