@@ -26,7 +26,12 @@ _SENTENCE_START = re.compile(
     (?: [,!] | [.:]\s | [ ][a-z] )              # and then a pause or the next word
     """
 )
-_OPENER = re.compile(r"(?:I|It|The|This|That|Here|You|We|Yes|Sure|Sorry|Certainly|Why|How|What|Who)['’ ,!]")
+_OPENER = re.compile(
+    r"""(?x)
+    (?: I | It | The | This | That | Here | You | We | Yes | Sure | Sorry | Certainly | Why | How | What | Who )
+    ['’ ,!]     # The word ends here, as in "It's" or "Sure!".
+    """
+)
 """These words open a sentence. None is the second half of a name, as "Script" is in "JavaScript"."""
 _OPENING_CHARS = 32
 """This much of a text is enough to tell whether it opens as a new turn."""
