@@ -1,1 +1,1 @@
-"""The forms in which a report arrives. Each is parsed, never executed, and no address in one is contacted."""
+"""This package reads the forms in which a report arrives. Nothing is executed, and no address in one is contacted."""

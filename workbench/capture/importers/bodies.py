@@ -1,4 +1,4 @@
-"""What a JSON value is: a request, a response, or a log entry that holds them."""
+"""This module tells what a JSON value is: a request, a response, or a log entry that holds them."""
 
 import json
 import re
@@ -17,6 +17,15 @@ _RESPONSE_KEYS = (
     *("chunks", "events", "stream", "sse", "completion", "result", "output"),
 )
 _BODY_KEYS = ("body", "json", "data", "content", "text", "payload", "chunks", "events")
+_STREAM_LINE = re.compile(
+    r"""
+    ^(?:
+        data:[ ]?\{                     # a server-sent event
+        | \{"(?:model|id|choices)"      # a line of JSON, as Ollama streams it
+    )
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
 
 
 def is_request(value: Any) -> bool:
@@ -24,25 +33,30 @@ def is_request(value: Any) -> bool:
 
 
 def is_response(value: Any) -> bool:
-    """A whole body, one object of a stream, or an error."""
+    """Whether a value is a whole response, one object of a stream, or an error."""
     return bool(registry.api_of_reply(table(value))) or is_bare_error(table(value))
 
 
 def is_bare_error(body: Json) -> bool:
-    """An error and nothing else, unlike a log entry that has an `error` field."""
+    """Whether a body is an error and nothing else, unlike a log entry that has an `error` field."""
+    if body.get("object") == "error":
+        return True
     error = body.get("error")
-    rest = body.keys() - {"error", "type", "request_id", "user_id", "status"}
-    return body.get("object") == "error" or (not rest and isinstance(table(error).get("message", error), str))
+    message = table(error).get("message", error)
+    other_fields = body.keys() - {"error", "type", "request_id", "user_id", "status"}
+    return not other_fields and isinstance(message, str)
 
 
 def entry_of(entry: Json, form: str) -> Exchange | None:
-    """The exchange in an object such as {"request": ..., "response": ...}, under the names that logs use."""
+    """Returns the exchange in an object such as {"request": ..., "response": ...}, by the names that logs use."""
     fields = _plain_names(entry)
     exchange = Exchange(form, started=moment(_first(fields, "timestamp", "time", "ts", "createdat", "starteddatetime")))
     _add_details(exchange, fields, exchange.request_headers)
-    for candidate in [*(fields.get(key) for key in _REQUEST_KEYS), fields.get("body"), entry]:
-        if is_request(body := _unwrapped(candidate, exchange, exchange.request_headers)):
-            exchange.request = body if body is not entry else _without_reply(entry)
+    candidates = [fields.get(key) for key in (*_REQUEST_KEYS, "body")]
+    for candidate in [*candidates, entry]:
+        body = _unwrapped(candidate, exchange, exchange.request_headers)
+        if is_request(body):
+            exchange.request = _without_reply(entry) if body is entry else body
             break
     for key in _RESPONSE_KEYS:
         body = _unwrapped(fields.get(key), exchange, exchange.response_headers)
@@ -59,15 +73,18 @@ def entry_of(entry: Json, form: str) -> Exchange | None:
 
 
 def pieces_of(body: Any, *, refused: bool = False) -> list[bytes]:
-    """A response as its bytes. A log may hold it as an object, as a list of chunks or lines, or as text."""
+    """Returns a response as its bytes. A log may hold it as an object, as a list of chunks or lines, or as text."""
     if isinstance(body, str):
-        is_stream = re.search(r'^(?:data: ?\{|\{"(?:model|id|choices)")', body, re.MULTILINE)
-        return string(body).encode().splitlines(keepends=True) if is_stream or refused else []
+        if refused or _STREAM_LINE.search(body):
+            return string(body).encode().splitlines(keepends=True)
+        return []
+    if not body:
+        return []
     if isinstance(body, list):
         if any(map(is_response, body)):
             return [encoded(chunk) for chunk in tables(body)]
-        return pieces_of("\n".join(map(string, body)) + "\n") if body else []
-    return [encoded(body)] if is_response(body) or (refused and body) else []
+        return pieces_of("\n".join(map(string, body)) + "\n")
+    return [encoded(body)] if refused or is_response(body) else []
 
 
 def encoded(value: Any) -> bytes:
@@ -75,23 +92,29 @@ def encoded(value: Any) -> bytes:
 
 
 def headers_of(value: Any) -> dict[str, str]:
-    pairs = table(value).items() or [(field.get("name"), field.get("value")) for field in tables(value)]
-    listed = (
-        [tuple(pair) for pair in value if isinstance(pair, list) and len(pair) == 2] if isinstance(value, list) else []
-    )
-    return {string(name).lower(): string(content) for name, content in [*pairs, *listed]}
+    """Returns the headers that a log holds as an object, as a list of {"name", "value"} objects, or as pairs."""
+    pairs: list[Any] = list(table(value).items())
+    if isinstance(value, list):
+        pairs += [(field.get("name"), field.get("value")) for field in tables(value)]
+        pairs += [pair for pair in value if isinstance(pair, list) and len(pair) == 2]
+    return {string(name).lower(): string(content) for name, content in pairs}
 
 
 def moment(value: Any) -> datetime | None:
+    """Returns the time that a log gives in ISO form, in seconds or in milliseconds, or None."""
     with suppress(ValueError, TypeError, OverflowError, OSError):
         if isinstance(value, str):
             return datetime.fromisoformat(value).astimezone(UTC)
-        return datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)
+        seconds = value / 1000 if value > 1e11 else value
+        return datetime.fromtimestamp(seconds, UTC)
     return None
 
 
 def _unwrapped(value: Any, exchange: Exchange, headers: dict[str, str]) -> Any:
-    """The body, where it is spelt as a string or stands beside its address, status and headers."""
+    """Returns the body in a value, which may be spelt as a string or stand beside other details.
+
+    Any address, status and headers that stand beside it are added to `exchange` and `headers`.
+    """
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         with suppress(ValueError):
             value = json.loads(value)
@@ -106,11 +129,12 @@ def _add_details(exchange: Exchange, fields: Json, headers: dict[str, str]) -> N
     exchange.url = string(_first(fields, "url", "endpoint", "uri", "path", "baseurl", "apibase")) or exchange.url
     exchange.status = count(_first(fields, "statuscode", "status")) or exchange.status
     headers |= headers_of(_first(fields, "headers", "requestheaders", "extraheaders"))
-    headers |= {"api-key": key} if (key := string(fields.get("apikey"))) else {}
+    if key := string(fields.get("apikey")):
+        headers["api-key"] = key
 
 
 def _without_reply(entry: Json) -> Json:
-    """In a flat log entry, the reply stands among the request's own fields."""
+    """Returns the request of a flat log entry, where the reply stands among the request's own fields."""
     if settings := table(_first(_plain_names(entry), "modelparameters", "optionalparams")):
         return {name: entry[name] for name in ("model", "messages", "prompt") if name in entry} | settings
     replies = {*_RESPONSE_KEYS, "error", "headers", "url", "timestamp"} - {"stream"}
@@ -128,4 +152,5 @@ def _plain(name: str) -> str:
 
 
 def _first(fields: Json, *names: str) -> Any:
+    """Returns the first of the named fields that has a value."""
     return next((fields[name] for name in names if fields.get(name) is not None), None)

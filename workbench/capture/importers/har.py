@@ -1,4 +1,4 @@
-"""A browser's HAR file."""
+"""This module reads the chat exchanges out of a HAR file, which a browser's network panel saves."""
 
 import base64
 import json
@@ -20,28 +20,40 @@ def is_har(value: Json) -> bool:
 
 
 def exchanges_in(har: Json) -> Iterator[Exchange]:
-    """The chat exchanges, among all else that the page loaded."""
+    """Yields the chat exchanges, among all else that the page loaded."""
     for entry in tables(har["log"]["entries"]):
         request = table(entry.get("request"))
-        response = table(entry.get("response"))
         url = string(request.get("url"))
-        body = None
-        with suppress(ValueError, RecursionError):
-            body = json.loads(string(table(request.get("postData")).get("text")))
+        body = _posted_json(request)
         if not is_request(body) or url.partition("?")[0].endswith(_NOT_CHAT):
             continue
-        exchange = Exchange(say("capture.form.har"), url, body, _headers(request), count(response.get("status")) or 200)
-        exchange.response_headers = _headers(response)
+        exchange = Exchange(say("capture.form.har"), url, body, _headers(request))
         exchange.started = moment(entry.get("startedDateTime"))
-        if fault := string(response.get("_error")):
-            exchange.broke = say("capture.note.browser_reports", fault=fault)
-        if lines := _content(table(response.get("content"))).splitlines(keepends=True):
-            _add_timed(exchange, lines, table(entry.get("timings")))
-        elif fault or exchange.status >= 300:
-            exchange.response = []
-        else:
-            exchange.notes.append(say("capture.note.har_without_body"))
+        _add_response(exchange, entry)
         yield exchange
+
+
+def _posted_json(request: Json) -> Any:
+    text = string(table(request.get("postData")).get("text"))
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return None
+
+
+def _add_response(exchange: Exchange, entry: Json) -> None:
+    response = table(entry.get("response"))
+    exchange.status = count(response.get("status")) or 200
+    exchange.response_headers = _headers(response)
+    fault = string(response.get("_error"))
+    if fault:
+        exchange.broke = say("capture.note.browser_reports", fault=fault)
+    lines = _content(table(response.get("content"))).splitlines(keepends=True)
+    if lines:
+        _add_timed(exchange, lines, table(entry.get("timings")))
+    elif fault or exchange.status >= 300:
+        exchange.response = []
+    else:
+        exchange.notes.append(say("capture.note.har_without_body"))
 
 
 def _headers(message: Json) -> dict[str, str]:
@@ -65,4 +77,5 @@ def _add_timed(exchange: Exchange, lines: list[bytes], timings: Json) -> None:
 
 
 def _seconds(milliseconds: Any) -> float:
-    return milliseconds / 1000 if isinstance(milliseconds, int | float) and 0 < milliseconds < 1e9 else 0
+    is_plausible = isinstance(milliseconds, int | float) and 0 < milliseconds < 1e9
+    return milliseconds / 1000 if is_plausible else 0

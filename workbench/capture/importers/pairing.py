@@ -1,4 +1,4 @@
-"""Puts the requests, responses and stream events of a log together as exchanges."""
+"""This module puts the requests, responses and stream events that the scanner finds together as exchanges."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -17,8 +17,11 @@ _MAX_DEPTH = 4
 
 @dataclass
 class _Stream:
+    """A stream is the response that an exchange is receiving, with what tells its chunks from another's."""
+
     exchange: Exchange
     ids: list[str] = field(default_factory=list)
+    """These are the ids of its first chunk and of its latest."""
     began: datetime | None = None
     has_reason: bool = False
     closed: bool = False
@@ -29,6 +32,8 @@ class _Stream:
 
 
 class Pairing:
+    """A pairing is told each thing in a log in order, and decides which exchange it belongs to."""
+
     def __init__(self) -> None:
         self.records: list[Json] = []
         """Runs that the workbench exported."""
@@ -51,20 +56,23 @@ class Pairing:
         return bool(self.last and self.last.response is None and not self.last.text)
 
     def exchanges(self) -> list[Exchange]:
-        found = [one for one in self._exchanges if one.request or one.response is not None or one.notes]
+        """Returns the exchanges that hold anything."""
+        exchanges = [each for each in self._exchanges if each.request or each.response is not None or each.notes]
+        if len(exchanges) != 2:
+            return exchanges
+        first, second = exchanges
         # A ticket may tell what came back before what was sent.
-        if len(found) == 2 and not found[0].request and found[1].response is None and found[1].text is None:
-            answered, asked = found
-            answered.request = asked.request
-            answered.url = asked.url
-            answered.request_headers = asked.request_headers
-            self._exchanges = found = [answered]
-        return found
+        if not first.request and second.response is None and second.text is None:
+            _copy_request(second, to=first)
+            self._exchanges = [first]
+            return self._exchanges
+        return exchanges
 
     def add(self, exchange: Exchange) -> None:
+        """Adds a request, a response or both. A response joins the request before it, unless that is in doubt."""
         last = self.last
         self._stream = None
-        if exchange.request and last and last.is_command and not last.request and last.response is None:
+        if exchange.request and last and _is_a_command_without_body(last):
             last.request = exchange.request
             last.notes = []
         elif exchange.request or exchange.response is None or not last:
@@ -81,45 +89,52 @@ class Pairing:
                 exchange.notes.append(say("capture.note.unpaired"))
             elif last.response and last.response[0][1].startswith(b'{"error"'):
                 # That was a retry, or another program's line in the same log.
-                exchange.request = last.request
-                exchange.url = last.url
-                exchange.request_headers = last.request_headers
+                _copy_request(last, to=exchange)
             self._exchanges.append(exchange)
 
     def _is_in_doubt(self) -> bool:
-        """A command's output follows it, but a log's responses may come in any order."""
-        *_, earlier, last = None, *self._exchanges[-2:]
-        waiting = earlier and earlier.request and earlier.response is None and not earlier.text
-        return bool(waiting and earlier and last and not last.is_command and earlier.request != last.request)
+        """Whether two requests wait. A command's output follows it, but a log's responses may come in any order."""
+        if len(self._exchanges) < 2:
+            return False
+        earlier, last = self._exchanges[-2:]
+        earlier_waits = bool(earlier.request) and earlier.response is None and not earlier.text
+        return earlier_waits and not last.is_command and earlier.request != last.request
 
     def hole(self) -> None:
-        """A line was lost. What follows it in a stream would join up into a reply that the model never wrote."""
+        """Notes that a line was lost. What follows in a stream would join up into a reply that was never written."""
         if self._stream and self.is_streaming and not self._stream.has_reason:
-            self._stream.has_hole = self._stream.exchange.cut_off = True
+            self._stream.has_hole = True
+            self._stream.exchange.cut_off = True
 
     def gap(self) -> None:
-        """The reporter wrote `...` in place of some lines."""
+        """Notes that the reporter wrote `...` in place of some lines."""
         self._after_gap = not self.is_streaming
-        if (stream := self._stream) and self.is_streaming and not stream.has_reason:
+        stream = self._stream
+        if stream and self.is_streaming and not stream.has_reason:
             stream.exchange.gaps.append(len(stream.exchange.response or ()))
 
     def lacks_start(self) -> None:
-        if self._exchanges and not (first := self._exchanges[0]).request:
+        """Notes that the log starts in the middle of an event."""
+        if not self._exchanges:
+            return
+        first = self._exchanges[0]
+        if not first.request:
             first.cut_off = True
             first.notes.append(say("capture.note.starts_inside"))
 
     def head(self, status: int, headers: dict[str, str]) -> None:
-        """A status line: what follows is its body."""
+        """Adds a status line with its headers. What follows is its body."""
         exchange = Exchange(say("capture.form.http"), status=status, response_headers=headers, response=[])
         self.add(exchange)
         self._stream = _Stream(exchange)
 
     def value(self, value: Any, form: str, depth: int = 0) -> bool:
-        """False if it holds nothing of an exchange."""
+        """Adds whatever a JSON value holds of an exchange. Returns False if it holds nothing."""
         if depth > _MAX_DEPTH or not isinstance(value, list | dict):
             return False
         if isinstance(value, list):
-            return sum(self.value(item, form, depth + 1) for item in value) > 0
+            added = [self.value(item, form, depth + 1) for item in value]
+            return any(added)
         if "name" in value and value.keys() & {"arguments", "parameters"}:
             return False  # A model's call, whose arguments may look like anything.
         if {"format", "rounds"} <= value.keys():
@@ -140,60 +155,69 @@ class Pairing:
         return True
 
     def event(self, data: bytes, body: Json, form: str) -> None:
-        """A whole response, or the next piece of a stream."""
-        choices = tables(body.get("choices"))
-        name = string(body.get("id"))
-        api = api_of_reply(body)
+        """Adds a whole response, or the next piece of a stream."""
+        chunk_id = string(body.get("id"))
         place = place_in_stream(body)
-        stream = self._stream = self._stream_for(body, name, place == "whole") or self._begin(form)
-        if not stream.exchange.response and place == "within" and not _names_a_role(body):
-            stream.exchange.has_opening = False
-            stream.exchange.gaps += [0] if self._after_gap else []
+        stream = self._stream_for(body, chunk_id, is_whole=place == "whole") or self._begin(form)
+        self._stream = stream
+        self._by_id[chunk_id] = stream
+        exchange = stream.exchange
+        starts_in_the_middle = not exchange.response and place == "within" and not _names_a_role(body)
+        if starts_in_the_middle:
+            exchange.has_opening = False
+            if self._after_gap:
+                exchange.gaps.append(0)
         self._after_gap = False
-        stream.exchange.is_one_object = place == "whole"
-        stream.ids = [*stream.ids[:1], name] if name else stream.ids
-        self._by_id[name] = stream
-        at = bodies.moment(body.get(APIS[api].time_field)) if api else None
-        stream.began = stream.began or at
-        seconds = max(0, (at - stream.began).total_seconds()) if at and stream.began else 0
-        if stream.exchange.response is not None and not stream.has_hole:
-            stream.exchange.response.append((seconds, data))
+        exchange.is_one_object = place == "whole"
+        if chunk_id:
+            stream.ids = [*stream.ids[:1], chunk_id]
+        seconds = _seconds_into(stream, body)
+        if exchange.response is not None and not stream.has_hole:
+            exchange.response.append((seconds, data))
         stream.model = string(body.get("model")) or stream.model
         stream.had_role = _names_a_role(body)
-        stream.has_reason |= any(choice.get("finish_reason") for choice in choices)
+        stream.has_reason |= any(choice.get("finish_reason") for choice in tables(body.get("choices")))
         stream.closed = place in ("whole", "last") or bodies.is_bare_error(body)
 
     def more(self, data: bytes, *, closes: bool = False) -> None:
-        """Bytes that are no object, such as an end mark or an error page."""
-        if (stream := self._stream) and stream.exchange.response is not None:
-            data = b"" if stream.has_hole else data
-            stream.exchange.response.append((stream.exchange.response[-1][0] if stream.exchange.response else 0, data))
-            stream.closed |= closes
+        """Adds bytes that are no object, such as an end mark or an error page."""
+        stream = self._stream
+        if not stream or stream.exchange.response is None:
+            return
+        response = stream.exchange.response
+        latest_seconds = response[-1][0] if response else 0
+        response.append((latest_seconds, b"" if stream.has_hole else data))
+        stream.closed |= closes
 
     def cut_off(self, value: Any, note: str) -> None:
-        """The log ends inside this value, which was the last to be added."""
-        path = []
-        while value and isinstance(value, list | dict):
-            path += [next(reversed(value))] if isinstance(value, dict) else []
-            value = value[path[-1]] if isinstance(value, dict) else value[-1]
+        """Notes that the log ends inside this value, which was the last to be added."""
         if last := self.last:
             last.notes.append(note)
-            in_text = isinstance(value, str) and bool({*path[-1:]} & {"response", "body", "stream", "sse"})
-            last.cut_off = last.response is not None and (not path or in_text or bool(_REPLY_KEYS & {*path}))
+            last.cut_off = last.response is not None and _ends_in_the_reply(value)
 
-    def _stream_for(self, body: Json, name: str, whole: bool) -> _Stream | None:
-        """Streams may interleave in a log, and some servers give each chunk an id of its own."""
-        if name and not whole and (known := self._by_id.get(name)) and not known.closed:
-            return None if _names_a_role(body) and not known.had_role else known
-        if not (stream := self._stream) or stream.closed:
+    def _stream_for(self, body: Json, chunk_id: str, *, is_whole: bool) -> _Stream | None:
+        """Returns the stream that a body continues, or None if it begins another.
+
+        Streams may interleave in a log, and some servers give each chunk an id of its own.
+        """
+        same_id = self._by_id.get(chunk_id) if chunk_id and not is_whole else None
+        if same_id and not same_id.closed:
+            starts_again = _names_a_role(body) and not same_id.had_role
+            return None if starts_again else same_id
+        stream = self._stream
+        if not stream or stream.closed:
             return None
         if not stream.exchange.response:
             return stream
         if stream.model and string(body.get("model")) not in ("", stream.model):
             return None
-        has_role = _names_a_role(body)
-        other = name and stream.ids and (stream.has_reason or (has_role and stream.ids[0] == stream.ids[-1]))
-        return None if whole or place_in_stream(body) == "first" or (other and body.get("choices")) else stream
+        if is_whole or place_in_stream(body) == "first":
+            return None
+        if chunk_id and stream.ids and body.get("choices"):
+            has_kept_one_id = stream.ids[0] == stream.ids[-1]
+            if stream.has_reason or (has_kept_one_id and _names_a_role(body)):
+                return None
+        return stream
 
     def _begin(self, form: str) -> _Stream:
         exchange = Exchange(form, response=[])
@@ -201,6 +225,43 @@ class Pairing:
         return _Stream(exchange)
 
 
+def _is_a_command_without_body(exchange: Exchange) -> bool:
+    """Whether a curl command took its body from a file, which the paste may show next."""
+    return exchange.is_command and not exchange.request and exchange.response is None
+
+
+def _copy_request(source: Exchange, *, to: Exchange) -> None:
+    to.request = source.request
+    to.url = source.url
+    to.request_headers = source.request_headers
+
+
+def _seconds_into(stream: _Stream, body: Json) -> float:
+    """Returns how long after the stream's start a chunk was made. The first chunk with a time sets that start."""
+    api = api_of_reply(body)
+    created = bodies.moment(body.get(APIS[api].time_field)) if api else None
+    if not created:
+        return 0
+    stream.began = stream.began or created
+    return max(0, (created - stream.began).total_seconds())
+
+
+def _ends_in_the_reply(value: Any) -> bool:
+    """Whether the last thing in a value is part of the reply, and not of the usage or other fields after it."""
+    keys = []
+    while value and isinstance(value, list | dict):
+        if isinstance(value, dict):
+            last_key = next(reversed(value))
+            keys.append(last_key)
+            value = value[last_key]
+        else:
+            value = value[-1]
+    if not keys or _REPLY_KEYS.intersection(keys):
+        return True
+    return isinstance(value, str) and keys[-1] in ("response", "body", "stream", "sse")
+
+
 def _names_a_role(body: Json) -> bool:
-    """In its first choice, as a stream's first chunk does."""
-    return any(table(one.get("delta")).get("role") and not one.get("index") for one in tables(body.get("choices")))
+    """Whether a body names a role in its first choice, as a stream's first chunk does."""
+    first_choices = (choice for choice in tables(body.get("choices")) if not choice.get("index"))
+    return any(table(choice.get("delta")).get("role") for choice in first_choices)

@@ -1,4 +1,4 @@
-"""Walks a text once, and hands each command, status line, event and value in it to the pairing."""
+"""This module walks a text once, and hands each command, status line, event and value in it to the pairing."""
 
 import json
 import re
@@ -8,28 +8,78 @@ from typing import Any, NamedTuple
 
 from workbench.backends.apis.registry import place_in_stream
 from workbench.backends.apis.values import table
+from workbench.capture.facts.notation import Node
 from workbench.capture.facts.reading import LEFT_OUT_LINE
 from workbench.capture.importers import bodies, curl
 from workbench.capture.importers.pairing import Pairing
 from workbench.capture.importers.values import DECODER, json_at, printed_at
 from workbench.messages import Message, say
+from workbench.types.schemas import Json
 
 _GLANCE = 1000
-_STARTS_MID_EVENT = re.compile(r'(?!data:)[^\n{"]*+"[^\n]*\}\n++(?=data: ?\{)')
-_ERROR_TITLE = re.compile(r"\s*<(?:!DOCTYPE|html)[^\0]{0,300}?<title>\s*([45]\d\d [^<]*)", re.IGNORECASE)
-_HEAD = re.compile(r"(?:< )?HTTP/[\d.]+ (\d{3})[^\n]*((?:\n(?:< )?(?!data:|event:)[\w-]+: ?[^\n]*)*+)")
-_ERROR_PAGE = re.compile(r"\s*+(?!data:|event:|[{\[*])((?:(?!```|.{0,40}curl |HTTP/)[^\n]*+\n?){1,200})")
-_CURL_FAULT = re.compile(r"curl: \(\d+\) [^\n]+")
-_EVENT = re.compile(r"(?:[^\n{]{0,120}?\W)??(?:(event: ?error\s*$)|(data|error): ?(\{[^\n]*|\[DONE\]))")
-_NEXT_EVENT = re.compile(r"[^\n{]{0,120}(?:data|event):")
+_STARTS_MID_EVENT = re.compile(
+    r"""
+    (?!data:) [^\n{"]*+ " [^\n]* \} \n++    # the end of an event: ent":"Hi"}}]}
+    (?=data:[ ]?\{)                         # and then a whole one
+    """,
+    re.VERBOSE,
+)
+_ERROR_TITLE = re.compile(
+    r"""
+    \s* <(?:!DOCTYPE|html) [^\0]{0,300}?                        # a gateway's page: <html><head>
+    <title> \s* (?P<title>[45]\d\d[ ][^<]*)                     # <title>502 Bad Gateway
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_HEAD = re.compile(
+    r"""
+    (?:<[ ])? HTTP/[\d.]+ [ ] (?P<status>\d{3}) [^\n]*          # < HTTP/1.1 200 OK
+    (?P<headers>
+        (?: \n (?:<[ ])? (?!data:|event:) [\w-]+:[ ]?[^\n]* )*+ # < content-type: text/event-stream
+    )
+    """,
+    re.VERBOSE,
+)
+_ERROR_PAGE = re.compile(
+    r"""
+    \s*+ (?!data:|event:|[{\[*])            # a body that is no stream, no JSON and no remark of curl's: Bad Gateway
+    (?P<page>
+        (?: (?!```|.{0,40}curl[ ]|HTTP/) [^\n]*+ \n? ){1,200}   # up to a fence, a command or another response
+    )
+    """,
+    re.VERBOSE,
+)
+_CURL_FAULT = re.compile(r"curl: \(\d+\) [^\n]+")  # curl: (18) transfer closed
+_EVENT = re.compile(
+    r"""
+    (?: [^\n{]{0,120}? \W )??                                           # a log's prefix: 12:00:01 DEBUG
+    (?:
+        (?P<announces_error>event:[ ]?error\s*$)                        # event: error
+        | (?P<field>data|error) :[ ]? (?P<payload>\{[^\n]*|\[DONE\])    # data: {"id": "a"}
+    )
+    """,
+    re.VERBOSE,
+)
+_NEXT_EVENT = re.compile(r"[^\n{]{0,120}(?:data|event):")  # 12:00:01 data:
 _BRACKET = re.compile(r"[(\[{]")
-_JSON = re.compile(r'(?:\[\s*)?\{\s*"')
-_PRINTED = re.compile(r"(?:\[\s*)?\{\s*'|\b[A-Z]\w{0,60}+(?:\[\w{1,60}\])?\((?=\s{0,40}\w{1,60}=)")
+_JSON = re.compile(r'(?:\[\s*)?\{\s*"')  # {" or [{"
+_PRINTED = re.compile(
+    r"""
+    (?:\[\s*)? \{\s*'                                               # a Python dictionary: {'
+    | \b[A-Z]\w{0,60}+ (?:\[\w{1,60}\])? \( (?=\s{0,40}\w{1,60}=)   # an object: ChatCompletion(id=
+    """,
+    re.VERBOSE,
+)
 _ABOUT_AN_EXCHANGE = re.compile(
-    r"""["'](?:request|response|choices|messages|candidates|log|created_at)["']\s*:|\bchoices=""", re.IGNORECASE
+    r"""
+    ["'] (?:request|response|choices|messages|candidates|log|created_at) ["'] \s*:  # "choices":
+    | \bchoices=
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
 _UNINDENTED_LINE = re.compile(r"^(?![ \t}\]\"'])", re.MULTILINE)
 _HAS_A_REASON = re.compile(rb'"finish_?[rR]eason": ?"')
+_OBJECT_LINE = re.compile(r"^\{.*\}$", re.MULTILINE)
 
 
 class BadLine(NamedTuple):
@@ -39,31 +89,40 @@ class BadLine(NamedTuple):
 
 
 class Scanner:
+    """A scanner reads one text. After `scan`, the exchanges are in `found`.
+
+    Each of its readers (`_head`, `_gap`, `_event`, `_curl` and `_value`) is given a place in the text.
+    It returns the place where it stopped, or None if nothing of its kind starts there.
+    """
+
     def __init__(self, text: str) -> None:
         self.found = Pairing()
         self.bad_lines: list[BadLine] = []
-        """What looked like part of an exchange, and could not be read."""
+        """These looked like part of an exchange, and could not be read."""
         self.request_span: tuple[int, int] | None = None
-        """Of the last request."""
+        """This is where the last request stands."""
         self._text = text
-        self._loose_until = 0
+        self._broken_object_end = 0
+        """A printed object that was left to the fact reader ends here."""
         self._unread: list[int] = []
 
     def scan(self) -> None:
-        """Each reader gives the place where it stopped, or None if nothing of its kind starts there."""
         text = self._text
         at = 0
-        end = 0
+        line_end = 0
         while at < len(text):
-            end = end if at < end else text.find("\n", at) + 1 or len(text)
-            if starts_a_line := at == 0 or text[at - 1] == "\n":
-                line = text[at:end]
-                readers = [self._head, self._gap, self._event, self._curl, self._value]
+            if at >= line_end:
+                line_break = text.find("\n", at)
+                line_end = line_break + 1 if line_break >= 0 else len(text)
+            starts_a_line = at == 0 or text[at - 1] == "\n"
+            if starts_a_line:
+                line = text[at:line_end]
+                stopped = self._head(at) or self._gap(at, line) or self._event(at, line)
             else:
                 # The rest of a long line is read a little at a time, or many values on it would take quadratic time.
-                line = text[at : min(end, at + _GLANCE)]
-                readers = [self._curl, self._value]
-            stopped = next(filter(None, (read(at, line) for read in readers)), None)
+                line = text[at : min(line_end, at + _GLANCE)]
+                stopped = None
+            stopped = stopped or self._curl(at, line) or self._value(at, line)
             if not stopped and starts_a_line and line.strip():
                 self._unread.append(at)
             at = stopped or at + len(line)
@@ -74,17 +133,25 @@ class Scanner:
     def _name_stray_lines(self) -> None:
         """In a log with an exchange on each line, any other line is a bad one. In a ticket it is only a remark."""
         exchanges = self.found.exchanges()
-        if len(exchanges) > 1 and all(one.form == say("capture.form.json") for one in exchanges):
-            is_a_log = len(re.findall(r"(?m)^\{.*\}$", self._text)) >= len(exchanges) and "```" not in self._text[:400]
-            stray = [self._bad_line(at, say("capture.fault.no_exchange")) for at in self._unread if is_a_log]
-            self.bad_lines = sorted({line.number: line for line in [*stray, *self.bad_lines]}.values())
+        if len(exchanges) < 2 or any(exchange.form != say("capture.form.json") for exchange in exchanges):
+            return
+        is_a_log = len(_OBJECT_LINE.findall(self._text)) >= len(exchanges) and "```" not in self._text[:400]
+        stray = []
+        if is_a_log:
+            stray = [self._bad_line(at, say("capture.fault.no_exchange")) for at in self._unread]
+        by_number = {line.number: line for line in [*stray, *self.bad_lines]}
+        self.bad_lines = sorted(by_number.values())
 
     def _curl(self, at: int, line: str) -> int | None:
-        if (fault := _CURL_FAULT.search(line, 0, 300)) and (last := self.found.last):
+        """Reads a curl command, or curl's own message that a transfer failed."""
+        fault = _CURL_FAULT.search(line, 0, 300)
+        last = self.found.last
+        if fault and last:
             last.broke = say("capture.note.curl_failed", fault=fault[0])
             last.response = last.response or []
             return at + len(line)
-        if not (start := curl.START.match(line)):
+        start = curl.START.match(line)
+        if not start:
             return None
         try:
             exchange, end = curl.read_curl(self._text, at + start.start("command"))
@@ -95,19 +162,25 @@ class Scanner:
         self.request_span = at, end
         return end
 
-    def _head(self, at: int, _line: str) -> int | None:
-        if self.found.awaits_response and (title := _ERROR_TITLE.match(self._text, at)):
-            self.found.head(int(title[1][:3]), {})
-            self.found.more(title[1].encode(), closes=True)
-            return title.end()
-        if not (head := _HEAD.match(self._text, at)):
+    def _head(self, at: int) -> int | None:
+        """Reads a status line with its headers and any error page, or an error page that tells its own status."""
+        html = _ERROR_TITLE.match(self._text, at) if self.found.awaits_response else None
+        if html:
+            self.found.head(int(html["title"][:3]), {})
+            self.found.more(html["title"].encode(), closes=True)
+            return html.end()
+        head = _HEAD.match(self._text, at)
+        if not head:
             return None
-        if (status := int(head[1])) < 200 or "established" in head[0][:60].lower():
+        status = int(head["status"])
+        is_from_a_tunnel = "established" in head[0][:60].lower()  # HTTP/1.1 200 Connection established
+        if status < 200 or is_from_a_tunnel:
             return head.end()
-        fields = (field.removeprefix("< ").partition(":") for field in head[2].split("\n"))
+        fields = (field.removeprefix("< ").partition(":") for field in head["headers"].split("\n"))
         self.found.head(status, {name.lower(): value.strip() for name, _, value in fields if name})
-        if status >= 300 and (page := _ERROR_PAGE.match(self._text, head.end())):
-            self.found.more(page[1].encode(), closes=True)
+        page = _ERROR_PAGE.match(self._text, head.end()) if status >= 300 else None
+        if page:
+            self.found.more(page["page"].encode(), closes=True)
             return page.end()
         return head.end()
 
@@ -118,13 +191,16 @@ class Scanner:
         return at + len(line)
 
     def _event(self, at: int, line: str) -> int | None:
-        if not (event := _EVENT.match(line)):
+        """Reads one line of a stream of server-sent events."""
+        event = _EVENT.match(line)
+        if not event:
             return None
-        if event[1]:
+        if event["announces_error"]:
             self.found.more(b"event: error\n")
             return at + len(line)
-        payload, _, fault = event[3].partition("curl: (")
-        data = f"{event[2]}: {payload}\n\n".encode()
+        # Where a transfer breaks off, curl prints its message on the same line.
+        payload, _, fault = event["payload"].partition("curl: (")
+        data = f"{event['field']}: {payload}\n\n".encode()
         try:
             body = {} if payload == "[DONE]" else table(DECODER.raw_decode(payload)[0])
         except (ValueError, RecursionError):
@@ -133,11 +209,11 @@ class Scanner:
             elif not line.lstrip().startswith("data") and not self.found.is_streaming:
                 return None
             else:
-                curl_fault = event.end(3) - len(fault) - len("curl: (") if fault else None
+                curl_fault = event.start("payload") + len(payload) if fault else None
                 return self._broken_event(at, line, data, curl_fault)
         if not body:
             self.found.more(data, closes=payload == "[DONE]")
-        elif bodies.is_response(body) or body.keys() & {"choices", "usage", "error"} or event[2] == "error":
+        elif bodies.is_response(body) or body.keys() & {"choices", "usage", "error"} or event["field"] == "error":
             self.found.event(data, body, say("capture.form.stream"))
         elif line.startswith("data:") and self.found.last:
             self.found.more(data)
@@ -146,11 +222,16 @@ class Scanner:
         return at + len(line)
 
     def _broken_event(self, at: int, line: str, data: bytes, curl_fault: int | None) -> int:
+        """Takes an event that is no valid JSON. It is a bad line if another follows, and else the end.
+
+        `curl_fault` is where in the line curl's own message starts, if it does.
+        """
         end = at + (curl_fault or len(line))
         after = self._text[end : end + 200].lstrip()
+        last = self.found.last
         if _NEXT_EVENT.match(after):
             self._fault(at, say("capture.fault.broken_event"))
-        elif (last := self.found.last) and last.response:
+        elif last and last.response:
             self.found.more(data.rstrip())
             if not after.startswith("curl"):
                 self.found.cut_off(None, self._ends_at(at))
@@ -160,13 +241,16 @@ class Scanner:
         return end
 
     def _value(self, at: int, line: str) -> int | None:
+        """Reads the first JSON value or printed object that starts on the line."""
         text = self._text
         end = at + len(line)
         if not _BRACKET.search(line):
             return None
         as_json = _JSON.search(text, at, end + 200)
-        printed = _PRINTED.search(text, max(at, self._loose_until), as_json.start() if as_json else end + 120)
-        if not (opening := printed or as_json) or opening.start() >= end:
+        search_end = as_json.start() if as_json else end + 120
+        printed = _PRINTED.search(text, max(at, self._broken_object_end), search_end)
+        opening = printed or as_json
+        if not opening or opening.start() >= end:
             return None
         try:
             return self._printed(opening) if printed else self._json(opening.start(), end)
@@ -176,11 +260,11 @@ class Scanner:
 
     def _printed(self, opening: re.Match[str]) -> int:
         node, end = printed_at(self._text, opening.start()) or (None, opening.end())
-        if node and (node.is_intact() or (node.closed and _is_a_piece(node.value()))):
+        if node and _can_stand_for_json(node):
             self._add(node.value(), say("capture.form.printed"), opening.start(), end)
             return end
         # The fact reader takes it. A part of it must not pass for the whole, but it may quote JSON.
-        self._loose_until = end
+        self._broken_object_end = end
         if self._is_about_an_exchange(opening.start()):
             self._fault(opening.start(), say("capture.fault.broken_object"))
         return opening.end()
@@ -203,30 +287,41 @@ class Scanner:
         return end
 
     def _unreadable(self, start: int, line_end: int, error: json.JSONDecodeError) -> int | None:
-        """Gives a place after which it is safe to go on: a part of a broken value must not pass for the whole."""
+        """Takes JSON that does not parse, and returns a place from which it is safe to go on.
+
+        A part of a broken value must not pass for the whole.
+        """
         if piece := _shortened_event(self._text[start:line_end]):
             self.found.value(piece, say("capture.form.json"))
             return line_end
-        has_spare_comma = self._text[start : start + error.pos].rstrip().endswith(",") and error.doc.startswith(
-            ("]", "}"), error.pos
-        )
-        if has_spare_comma and (read := printed_at(self._text, start)) and read[0].is_intact():
-            self._add(read[0].value(), say("capture.form.json"), start, read[1])
-            return read[1]
+        at = start + error.pos
+        is_at_a_closer = error.doc.startswith(("]", "}"), error.pos)
+        has_spare_comma = is_at_a_closer and self._text[start:at].rstrip().endswith(",")
+        if has_spare_comma:
+            node, end = printed_at(self._text, start) or (None, start)
+            if node and node.is_intact():
+                self._add(node.value(), say("capture.form.json"), start, end)
+                return end
         if not self._is_about_an_exchange(start):
             return None
-        # A line that breaks off inside a string seems to go wrong only on the next line.
-        at = start + error.pos if self._text[line_end : line_end + 1] != "{" else min(start + error.pos, line_end - 1)
+        if self._text.startswith("{", line_end):
+            # A line that breaks off inside a string seems to go wrong only on the next line.
+            at = min(at, line_end - 1)
         self._fault(at, say("capture.fault.bad_json", problem=error.msg.removesuffix(" at")))
         following = _UNINDENTED_LINE.search(self._text, start + 1)
         return following.start() if following else len(self._text)
 
     def _add(self, value: Any, form: str, start: int, end: int) -> bool:
-        before = self.found.last.request if self.found.last else None
-        is_known = self.found.value(value, form)
-        if self.found.last and self.found.last.request and self.found.last.request is not before:
+        """Hands a value to the pairing, and notes its span if it is a request. Returns whether it was taken."""
+        earlier_request = self._last_request()
+        is_taken = self.found.value(value, form)
+        request = self._last_request()
+        if request and request is not earlier_request:
             self.request_span = start, end
-        return is_known
+        return is_taken
+
+    def _last_request(self) -> Json | None:
+        return self.found.last.request if self.found.last else None
 
     def _is_about_an_exchange(self, start: int) -> bool:
         return self.found.is_streaming or bool(_ABOUT_AN_EXCHANGE.search(self._text, start, start + 400))
@@ -248,11 +343,20 @@ class Scanner:
         return [0, *(line_end.end() for line_end in re.finditer("\n", self._text))]
 
 
+def _can_stand_for_json(node: Node) -> bool:
+    """Whether a printed object shows all that matters. A piece of a stream may have some fields left out."""
+    return node.is_intact() or (node.closed and _is_a_piece(node.value()))
+
+
 def _shortened_event(line: str) -> Any:
-    """A piece of a stream in which the reporter wrote `...` for the fields that do not matter."""
-    node, _ = (printed_at(line, 0) if "..." in line or "…" in line else None) or (None, 0)
-    is_shortened = node and node.closed and any(part.kind == "elision" for part in node.walk())
-    return node.value() if node and is_shortened and _is_a_piece(node.value()) else None
+    """Returns a piece of a stream in which the reporter wrote `...` for the fields that do not matter, or None."""
+    if "..." not in line and "…" not in line:
+        return None
+    node, _ = printed_at(line, 0) or (None, 0)
+    if not node or not node.closed or all(part.kind != "elision" for part in node.walk()):
+        return None
+    value = node.value()
+    return value if _is_a_piece(value) else None
 
 
 def _is_a_piece(value: Any) -> bool:

@@ -1,4 +1,7 @@
-"""Reads the JSON value or printed object at one place of a long text, in time that grows only with the value."""
+"""This module reads the JSON value or printed object at one place of a long text, for the scanner.
+
+It looks at ever larger parts of the text, so that its time grows only with the value.
+"""
 
 import json
 import re
@@ -12,9 +15,17 @@ from workbench.capture.facts.notation import Node, read_one
 DECODER = json.JSONDecoder(strict=False)
 
 _FIRST_LOOK = 2048
-_FENCE = re.compile(r"^[ \t]*(?:```|~~~|\{code|\{noformat)", re.MULTILINE)
-_NEXT_ENTRY = re.compile(r'\n(?=(?:[^\s"{}\]][^\n"{]{0,120})?\{")')
-_LAST_NUMBER = re.compile(r'(?<=":) ?\d+$')
+_FENCE = re.compile(r"^[ \t]* (?: ``` | ~~~ | \{code | \{noformat )", re.MULTILINE | re.VERBOSE)  # Markdown or Jira
+_NEXT_ENTRY = re.compile(
+    r"""
+    \n (?=
+        (?: [^\s"{}\]] [^\n"{]{0,120} )?    # a log's prefix: 12:00:01 INFO
+        \{"                                 # and a new object
+    )
+    """,
+    re.VERBOSE,
+)
+_LAST_NUMBER = re.compile(r'(?<=":) ?\d+$')  # the 25 of "max_tokens": 25
 _UNINDENTED_LINE = re.compile(r"\n(?![ \t)}\]])")
 
 
@@ -25,7 +36,7 @@ class JsonRead(NamedTuple):
 
 
 def json_at(text: str, start: int) -> JsonRead:
-    """A value that is cut off ends with the text, its fence, or its line in a log.
+    """Returns the JSON value at `start`. One that is cut off ends with the text, its fence, or its line in a log.
 
     Raises JSONDecodeError, whose position counts from `start`.
     """
@@ -37,7 +48,8 @@ def json_at(text: str, start: int) -> JsonRead:
             value, length = DECODER.raw_decode(part)
             return JsonRead(value, start + length, True)
         except json.JSONDecodeError as error:
-            if is_all or (error.pos < len(part) - 200 and not error.msg.startswith("Unterminated")):
+            may_need_more = error.pos >= len(part) - 200 or error.msg.startswith("Unterminated")
+            if is_all or not may_need_more:
                 if cut_off := _cut_off(part, start, is_all=is_all):
                     return cut_off
                 raise
@@ -45,12 +57,15 @@ def json_at(text: str, start: int) -> JsonRead:
 
 
 def printed_at(text: str, start: int) -> tuple[Node, int] | None:
-    """An object in any notation, and its end. It may go on over the lines that are indented."""
+    """Returns the object at `start`, in any notation, and its end. It may go on over indented lines."""
     size = _FIRST_LOOK
     while True:
         part = text[start : start + size]
         following = _UNINDENTED_LINE.search(part)
-        if not (node := read_one(part[: following.start()] if following else part)):
+        if following:
+            part = part[: following.start()]
+        node = read_one(part)
+        if not node:
             return None
         if node.closed or following or start + size >= len(text):
             return node, start + node.end
@@ -58,9 +73,12 @@ def printed_at(text: str, start: int) -> tuple[Node, int] | None:
 
 
 def _cut_off(part: str, start: int, *, is_all: bool) -> JsonRead | None:
+    """Returns what there is of a value whose only fault is that it ends too soon, or else None."""
     entry = _NEXT_ENTRY.match(part, max(part.find("\n"), 0))
     fence = _FENCE.search(part)
-    ends = [found.start() for found in (entry, fence) if found] + ([len(part)] if is_all and not fence else [])
+    ends = [boundary.start() for boundary in (entry, fence) if boundary]
+    if is_all and not fence:
+        ends.append(len(part))
     for end in ends:
         source = part[:end].rstrip()
         source = source[:-24] + _LAST_NUMBER.sub("", source[-24:])  # Half a number would pass for a smaller one.
