@@ -1,1 +1,1 @@
-"""A run as HTML and Plotly figures. Pure, and free of Gradio."""
+"""This package shows a run as HTML, as Plotly figures and as files to hand on. It does not depend on Gradio."""

@@ -1,7 +1,6 @@
-"""Where the token budget went. No model or user text enters a chart, since Plotly reads tags in labels."""
+"""This module draws where a run's tokens went. No model or user text enters a chart, since Plotly reads tags."""
 
-from itertools import accumulate
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import plotly.graph_objects as go
 
@@ -30,14 +29,24 @@ _MOST_POINTS = 60
 _MOST_LABELS = 4
 
 
+class _Point(NamedTuple):
+    """A point of the growth chart. Plotly breaks a line at one that has no values."""
+
+    seconds: float | None = None
+    share: float | None = None
+    label: str = ""
+
+
 def run_charts(run: Run) -> list[go.Figure]:
-    """The cost chart sets the rounds against one uncut round, so it says nothing of a run that had only one."""
+    """Returns a run's charts. The cost chart sets the rounds against one uncut round, so it needs several."""
     charts = [window_chart(run), growth_chart(run)]
-    return [*charts, cost_chart(run)] if len(run.rounds) > 1 else charts
+    if len(run.rounds) > 1:
+        charts.append(cost_chart(run))
+    return charts
 
 
 def window_chart(run: Run) -> go.Figure:
-    """The window by part, for each round. A window that would dwarf the parts is shown in part."""
+    """Draws the window by part, for each round. A window that would dwarf the parts is shown in part."""
     rounds = run.rounds
     shares = [_shares(round_) for round_ in rounds]
     names = [shown(round_name(round_, number)) for number, round_ in enumerate(rounds, 1)]
@@ -46,56 +55,66 @@ def window_chart(run: Run) -> go.Figure:
     title = say("chart.window", window=window, counted=counted) if window else say("chart.no_window", counted=counted)
     figure = new_figure(title, 140 + 30 * len(rounds))
     for part in (*get_args(Part), "output", "margin", "free"):
-        if any(tokens := [share.get(part, 0) for share in shares]):
-            name = shown(say(f"chart.part.{part}"))
-            # A bar may be too narrow for its number, so the legend has it too.
-            least = min(filter(None, tokens))
-            most = max(tokens)
-            figure.add_bar(
-                name=f"{name} {most:,}" if least == most else f"{name} {least:,}–{most:,}",
-                x=tokens,
-                y=names,
-                orientation="h",
-                marker_color=COLOURS[part],
-                text=[f"{count:,}" if count else "" for count in tokens],
-                textposition="inside",
-                textangle=0,
-                textfont_color=_LABEL_COLOURS.get(part, "#fff"),
-                insidetextanchor="start",
-                hovertemplate=f"{name}: %{{x:,}}<extra></extra>",
-            )
+        tokens = [share.get(part, 0) for share in shares]
+        if any(tokens):
+            _add_part(figure, part, tokens, names)
     used = max((sum(share.values()) - share.get("free", 0) for share in shares), default=0)
+    visible_window = min(window or 0, used * 1.3)
     figure.update_layout(barmode="stack", uniformtext={"mode": "hide", "minsize": 10}, legend_traceorder="normal")
     figure.update_yaxes(autorange="reversed", showgrid=False)
-    return figure.update_xaxes(range=[0, max(used, min(window or 0, used * 1.3))])
+    return figure.update_xaxes(range=[0, max(used, visible_window)])
+
+
+def _add_part(figure: go.Figure, part: str, tokens: list[int], round_names: list[str]) -> None:
+    """Adds one part's bar to each round. A bar may be too narrow for its number, so the legend has it too."""
+    name = shown(say(f"chart.part.{part}"))
+    least = min(count for count in tokens if count)
+    most = max(tokens)
+    figure.add_bar(
+        name=f"{name} {most:,}" if least == most else f"{name} {least:,}–{most:,}",
+        x=tokens,
+        y=round_names,
+        orientation="h",
+        marker_color=COLOURS[part],
+        text=[f"{count:,}" if count else "" for count in tokens],
+        textposition="inside",
+        textangle=0,
+        textfont_color=_LABEL_COLOURS.get(part, "#fff"),
+        insidetextanchor="start",
+        hovertemplate=f"{name}: %{{x:,}}<extra></extra>",
+    )
 
 
 def growth_chart(run: Run) -> go.Figure:
-    """Output over time, as a share of each round's cap and, with its prompt, of the window."""
-    lines: dict[str, list[tuple[float | None, float | None, str]]] = {"cap": [], "window": []}
+    """Draws the output over time, as a share of each round's cap and, with its prompt, of the window."""
+    lines: dict[str, list[_Point]] = {"cap": [], "window": []}
     latest: dict[str, str] = {}
-    for round_, began in zip(run.rounds, accumulate((r.seconds for r in run.rounds), initial=0.0), strict=False):
+    began = 0.0
+    for round_ in run.rounds:
         budget = round_.budget
-        points = _growth(round_, max(2, _MOST_POINTS // len(run.rounds)))
+        growth = _growth(round_, max(2, _MOST_POINTS // len(run.rounds)))
+        _, written = growth[-1]
         prompt = round_.usage.prompt_tokens or budget.prompt
         for name, limit, base in (("cap", budget.cap, 0), ("window", budget.window, prompt)):
-            if limit:
-                line = [(round(began + at, 2), round((base + n) / limit, 4), "") for at, n in points]
-                latest[name] = f"{base + points[-1][1]:,} / {limit:,}"
-                # Labels of both lines would cover each other, so the legend has the window's.
-                label = latest[name] if name == "cap" and len(run.rounds) <= _MOST_LABELS else ""
-                lines[name] += [*line[:-1], (*line[-1][:2], label), (None, None, "")]
+            if not limit:
+                continue
+            line = [_Point(round(began + at, 2), round((base + tokens) / limit, 4)) for at, tokens in growth]
+            latest[name] = f"{base + written:,} / {limit:,}"
+            # Labels of both lines would cover each other, so the legend has the window's.
+            if name == "cap" and len(run.rounds) <= _MOST_LABELS:
+                line[-1] = line[-1]._replace(label=latest[name])
+            lines[name] += [*line, _Point()]
+        began += round_.seconds
     exact = all(round_.usage.exact and round_.usage.completion_tokens is not None for round_ in run.rounds)
     title = say("chart.growth", counted=exactness(exact)) if any(lines.values()) else say("chart.no_limit")
     figure = new_figure(title, 240)
-    for (name, limited), part, dash in zip(lines.items(), ("output", "contract"), ("solid", "dash"), strict=True):
-        if limited:
-            seconds, shares, labels = zip(*limited, strict=True)
+    for name, part, dash in (("cap", "output", "solid"), ("window", "contract", "dash")):
+        if points := lines[name]:
             figure.add_scatter(
                 name=shown(say(f"chart.share_of.{name}", latest=latest[name])),
-                x=seconds,
-                y=shares,
-                text=labels,
+                x=[point.seconds for point in points],
+                y=[point.share for point in points],
+                text=[point.label for point in points],
                 textposition="top left",
                 cliponaxis=False,
                 mode="lines+text",
@@ -107,14 +126,19 @@ def growth_chart(run: Run) -> go.Figure:
 
 
 def cost_chart(run: Run) -> go.Figure:
+    """Draws the tokens that a run's rounds took, beside those of one uncut round."""
     figure = new_figure(say("chart.cost", counted=exactness(is_exact(run))), 240)
     measures = ["sent", "evaluated" if cache_is_known(run) else "evaluated_at_most", "written"]
-    names = say("view.rounds", count=len(run.rounds)), say("chart.uncut")
-    for name, cost, part, pattern in zip(names, actual_and_uncut(run), ("output", "template"), ("", "/"), strict=True):
+    actual, uncut = actual_and_uncut(run)
+    series = (
+        (say("view.rounds", count=len(run.rounds)), actual, "output", ""),
+        (say("chart.uncut"), uncut, "template", "/"),
+    )
+    for name, cost, part, pattern in series:
         figure.add_bar(
             name=shown(name if cost.money is None else say("chart.costs", name=name, money=cost.money)),
             x=[shown(say(f"chart.measure.{measure}")) for measure in measures],
-            y=cost[:3],
+            y=[cost.sent, cost.evaluated, cost.written],
             marker={"color": COLOURS[part], "pattern_shape": pattern},
             texttemplate="%{y:,}",
             textposition="outside",
@@ -124,7 +148,7 @@ def cost_chart(run: Run) -> go.Figure:
 
 
 def new_figure(title: str, height: int) -> go.Figure:
-    """Transparent and without a template: it suits light and dark, and is small to send."""
+    """Returns an empty figure. It is transparent and has no template, so it suits both themes and is small."""
     axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True, "ticklabelstandoff": 4}
     return go.Figure(
         layout={
@@ -144,6 +168,7 @@ def new_figure(title: str, height: int) -> go.Figure:
 
 
 def _shares(round_: Round) -> dict[str, int]:
+    """Returns how many tokens of the window each part of a round takes."""
     budget = round_.budget
     shares = {str(part): tokens for part, tokens in budget.parts.items()}
     shares["output"] = round_.usage.completion_tokens or 0
@@ -152,7 +177,10 @@ def _shares(round_: Round) -> dict[str, int]:
 
 
 def _growth(round_: Round, most: int) -> list[tuple[float, int]]:
-    """The round's tokens, spread evenly over its chunks. While it streams, a chunk counts as one token."""
+    """Returns how many tokens a round had written by when, at up to `most` of its chunks and at both ends.
+
+    The tokens are spread evenly over the chunks. While the round streams, a chunk counts as one token.
+    """
     chunks = round_.chunks
     tokens = round_.usage.completion_tokens or len(chunks)
     picked = sorted({round(step * (len(chunks) - 1) / (most - 1)) for step in range(most)}) if chunks else []

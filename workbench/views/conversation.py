@@ -1,4 +1,4 @@
-"""A conversation against the window: how it has grown, and in which turn it will no longer fit."""
+"""This module sets a conversation against the window: how it has grown, and in which turn it will no longer fit."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,22 +19,29 @@ class Outlook(NamedTuple):
 
     @property
     def growth(self) -> float:
-        """Tokens a turn."""
+        """This is the average number of tokens that a turn adds."""
         return (self.used[-1] - self.used[0]) / (len(self.used) - 1)
 
     @property
     def fills_in(self) -> int | None:
-        """The first turn that does not fit, if the conversation goes on as it has."""
-        if self.window is None or (self.growth <= 0 and self.used[-1] < self.window):
+        """This is the first turn that does not fit, if the conversation goes on as it has."""
+        if self.window is None:
             return None
-        full = (number for number, used in enumerate(self.used, 1) if used >= self.window)
-        return next(full, 0) or len(self.used) + int((self.window - self.used[-1]) // self.growth) + 1
+        room = self.window - self.used[-1]
+        if room > 0 and self.growth <= 0:
+            return None
+        for number, used in enumerate(self.used, 1):
+            if used >= self.window:
+                return number
+        turns_that_still_fit = int(room // self.growth)
+        return len(self.used) + turns_that_still_fit + 1
 
     @property
     def sentence(self) -> str:
         if self.window is None:
             return say("chart.turns.no_window", growth=self.growth)
-        if (turn := self.fills_in) is None:
+        turn = self.fills_in
+        if turn is None:
             return say("chart.turns.steady")
         if turn <= len(self.used):
             return say("chart.turns.filled", window=self.window, turn=turn)
@@ -42,18 +49,20 @@ class Outlook(NamedTuple):
 
 
 def outlook(turns: Sequence[Run]) -> Outlook | None:
-    """None until there are two turns to tell the growth from."""
+    """Returns a conversation's outlook, or None until there are two turns to tell the growth from."""
     rounds = [run.rounds[-1] for run in turns if run.rounds]
     used = [(last.usage.prompt_tokens or last.budget.prompt) + (last.usage.completion_tokens or 0) for last in rounds]
     return Outlook(used, rounds[-1].budget.window) if len(rounds) > 1 else None
 
 
 def conversation_chart(seen: Outlook) -> go.Figure:
-    """The turns so far, then those to come. Where they are many, only the first few and the one that overflows."""
+    """Draws the turns so far and those to come. Of many, it shows the first few and the one that overflows."""
     figure = new_figure(seen.sentence, 250)
     count = len(seen.used)
     last = seen.fills_in or 0
-    ahead = list(range(count + 1, min(last, count + _MOST_TURNS_AHEAD))) + ([last] if last > count else [])
+    ahead = list(range(count + 1, min(last, count + _MOST_TURNS_AHEAD)))
+    if last > count:
+        ahead.append(last)
     expected = [round(seen.used[-1] + seen.growth * (turn - count)) for turn in ahead]
     series = (("so_far", range(1, count + 1), seen.used, "contract"), ("expected", ahead, expected, "margin"))
     for name, turns, tokens, colour in series:

@@ -1,4 +1,4 @@
-"""What a run's rounds cost, beside one call that would have written the same answer uncut."""
+"""This module counts what a run's rounds cost, beside one call that would have written the same answer uncut."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,10 @@ class Cost(NamedTuple):
 
 
 def actual_and_uncut(run: Run) -> tuple[Cost, Cost]:
-    """The uncut call sends the first attempt's prompt once, with the same cache, and writes only what was kept."""
+    """Returns what the run cost, and what one uncut call would have.
+
+    The uncut call sends the first attempt's prompt once, with the same cache, and writes only what was kept.
+    """
     first = next((round_ for round_ in run.rounds if round_.kind not in PREPARING), run.rounds[0])
     kept = sum(_kept_tokens(placed.round) for placed in answer_rounds(run.rounds))
     written = sum(round_.usage.completion_tokens or 0 for round_ in run.rounds)
@@ -24,7 +27,12 @@ def actual_and_uncut(run: Run) -> tuple[Cost, Cost]:
 
 
 def is_exact(run: Run) -> bool:
-    return all(round_.usage.exact and not round_.kept[0] - _echoed(round_) for round_ in run.rounds)
+    """Whether no figure is an estimate. One is where a seam dropped some of a round's own text."""
+    for round_ in run.rounds:
+        kept_from = round_.kept[0]
+        if not round_.usage.exact or kept_from != _echoed(round_):
+            return False
+    return True
 
 
 def cache_is_known(run: Run) -> bool:
@@ -34,14 +42,24 @@ def cache_is_known(run: Run) -> bool:
 def _cost(run: Run, rounds: list[Round], written: int) -> Cost:
     sent = sum(round_.usage.prompt_tokens or 0 for round_ in rounds)
     evaluated = max(0, sent - sum(round_.usage.cached_tokens or 0 for round_ in rounds))
-    prices = (run.preset.backend.input_price, run.preset.backend.output_price) if run.preset else (None, None)
-    money = None if prices == (None, None) else (sent * (prices[0] or 0) + written * (prices[1] or 0)) / 1e6
-    return Cost(sent, evaluated, written, money)
+    return Cost(sent, evaluated, written, _money(run, sent, written))
+
+
+def _money(run: Run, sent: int, written: int) -> float | None:
+    """Returns the price of these tokens, or None where the preset names no price. Prices are for a million."""
+    if not run.preset:
+        return None
+    backend = run.preset.backend
+    if backend.input_price is None and backend.output_price is None:
+        return None
+    return (sent * (backend.input_price or 0) + written * (backend.output_price or 0)) / 1e6
 
 
 def _kept_tokens(round_: Round) -> int:
-    own = len(round_.text) - _echoed(round_)
-    return round((round_.usage.completion_tokens or 0) * (len(round_.kept_text) / own if own else 1))
+    """Estimates how many of a round's tokens are in the answer, from the share of its characters that is."""
+    written_chars = len(round_.text) - _echoed(round_)
+    kept_share = len(round_.kept_text) / written_chars if written_chars else 1
+    return round((round_.usage.completion_tokens or 0) * kept_share)
 
 
 def _echoed(round_: Round) -> int:

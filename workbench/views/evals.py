@@ -1,4 +1,4 @@
-"""An evaluation, a comparison or a tuning: as HTML with a chart, and as a report."""
+"""This module shows an evaluation, a comparison or a tuning: as HTML with a chart, and as a report."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -33,7 +33,7 @@ FigurePart = Literal["all", "counts", "headline", "detail"]
 
 
 def as_html(outcome: Measurement, *, can_act: bool, part: FigurePart = "all") -> Markup:
-    """With `can_act`, a case is a button that opens its run."""
+    """Returns the figures as HTML. With `can_act`, a case is a button that opens its run."""
     tuning = outcome if isinstance(outcome, Tuning) else None
     differences = []
     conclusions = []
@@ -61,31 +61,37 @@ def as_html(outcome: Measurement, *, can_act: bool, part: FigurePart = "all") ->
 
 
 def chart_of(outcome: Measurement) -> go.Figure:
-    return _waterfall(outcome) if isinstance(outcome, Tuning) else _rates(list(columns_of(outcome).items()))
+    """Draws what each step of a tuning gained, or else the rates of each column."""
+    if isinstance(outcome, Tuning):
+        return _waterfall(outcome)
+    return _rates(list(columns_of(outcome).items()))
 
 
 def as_report(outcome: Measurement) -> str:
-    """One HTML file. With too few cases for figures to mean much, it also holds every reply."""
+    """Returns one HTML file. With too few cases for figures to mean much, it also holds every reply."""
     evaluations = [report.evaluation for report in reports_of(outcome)]
     html = as_html(outcome, can_act=False)
     title = say("figures.report", suite=evaluations[0].suite if evaluations else "")
     if evaluations and evaluations[0].planned < ENOUGH_CASES:
-        columns = {one.label: dict(one.placed_results()) for one in evaluations}
-        html = Markup(render("suites/replies", columns=columns, cases=evaluations[0].planned, find=Store().find)) + html
+        columns = {evaluation.label: dict(evaluation.placed_results()) for evaluation in evaluations}
+        replies = render("suites/replies", columns=columns, cases=evaluations[0].planned, find=Store().find)
+        html = Markup(replies) + html
     return page_of(title, html, [chart_of(outcome)])
 
 
 def _rates(columns: Sequence[tuple[str, Figures]]) -> go.Figure:
     figure = new_figure(shown(say("figures.rates")), 280)
+    all_figures = [figures for _, figures in columns]
     for rate, colour in _BARS.items():
-        known = [(at, one.estimates[rate]) for at, (_, one) in enumerate(columns) if rate in one.estimates]
-        above = [e.high - e.value for _, e in known]
-        below = [e.value - e.low for _, e in known]
+        places = [at for at, figures in enumerate(all_figures) if rate in figures.estimates]
+        estimates = [all_figures[at].estimates[rate] for at in places]
+        above = [estimate.high - estimate.value for estimate in estimates]
+        below = [estimate.value - estimate.low for estimate in estimates]
         figure.add_bar(
             name=shown(TITLES[rate]),
-            x=[at for at, _ in known],
-            y=[estimate.value for _, estimate in known],
-            text=[f"{estimate.value:.0%}" for _, estimate in known],
+            x=places,
+            y=[estimate.value for estimate in estimates],
+            text=[f"{estimate.value:.0%}" for estimate in estimates],
             textposition="auto",
             insidetextanchor="start",
             error_y={"array": above, "arrayminus": below, "color": "#94a3b8"},
@@ -99,17 +105,20 @@ def _rates(columns: Sequence[tuple[str, Figures]]) -> go.Figure:
 
 def _waterfall(tuning: Tuning) -> go.Figure:
     figure = new_figure(shown(say("figures.gains")), 300).update_layout(showlegend=False)
-    if kept := [step for step in tuning.steps if step.status in ("baseline", "kept")]:
+    kept = [step for step in tuning.steps if step.status in ("baseline", "kept")]
+    if kept:
+        baseline, *improvements = kept
+        tuned = kept[-1]
         # As in the table, a case that was not judged counts as failed.
-        gains = [step.gain * step.judged_share for step in kept[1:]]
-        shares = [kept[0].passed * kept[0].judged_share, *gains, kept[-1].passed * kept[-1].judged_share]
+        gains = [step.gain * step.judged_share for step in improvements]
+        shares = [baseline.passed * baseline.judged_share, *gains, tuned.passed * tuned.judged_share]
         figure.add_waterfall(
             x=[*(label(shown(step.name)) for step in kept), shown(say("figures.tuned"))],
             y=shares,
-            measure=["absolute", *["relative"] * (len(kept) - 1), "total"],
+            measure=["absolute", *("relative" for _ in improvements), "total"],
             text=[
                 shown(say("figures.step", share=share, seconds=step.seconds))
-                for share, step in zip(shares, [*kept, kept[-1]], strict=True)
+                for share, step in zip(shares, [*kept, tuned], strict=True)
             ],
             textposition="outside",
             cliponaxis=False,

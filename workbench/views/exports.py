@@ -1,4 +1,4 @@
-"""A run as something to hand on: its record, a curl command, a Python script or a regression test."""
+"""This module turns a run into something to hand on: its record, a curl command, a script or a regression test."""
 
 import json
 import re
@@ -30,6 +30,8 @@ FILE_NAMES: dict[ExportKind, str] = {"json": "{}.json", "curl": "{}.sh", "python
 _SOME_SERVER = "http://localhost:8080/v1"
 _ONLY_FOR_DEBUGGING = ("logprobs", "top_logprobs", "verbose")
 
+_ENDS_A_COMMENT = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")  # control characters and line separators
+
 # A value enters a script only through one of these filters, each of which makes it a literal.
 _SCRIPTS = Environment(
     loader=FileSystemLoader(paths.ASSETS / "exports"),
@@ -40,12 +42,12 @@ _SCRIPTS = Environment(
 _SCRIPTS.filters |= {
     "shell": shlex.quote,
     "python": lambda value: pformat(value, width=100, sort_dicts=False),
-    "comment": lambda text: re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", text),
+    "comment": lambda text: _ENDS_A_COMMENT.sub(" ", text),
 }
 
 
 def export_run(run: Run, form: ExportKind, *, with_prompt: bool = True) -> str:
-    """Raises InputError where the run lacks what the form needs."""
+    """Returns the text of the exported file. Raises InputError where the run lacks what the form needs."""
     is_trusted = was_made_here(run)
     whole = to_hand_on(run, with_prompt=True)
     run = to_hand_on(run, with_prompt=with_prompt)
@@ -67,8 +69,9 @@ def export_run(run: Run, form: ExportKind, *, with_prompt: bool = True) -> str:
 
 
 def curl_command(run: Run) -> str:
-    """The run's request as one command, to paste into a bug report."""
-    request, api = request_of(run := to_hand_on(run, with_prompt=True))
+    """Returns the run's request as one command, to paste into a bug report."""
+    run = to_hand_on(run, with_prompt=True)
+    request, api = request_of(run)
     url = Endpoint(_server_of(run)).url_for(APIS[api], {"model": run.model.name} | request)
     body = terminal_safe(json.dumps(request, ensure_ascii=False))
     return f"curl {shlex.quote(url)} -H 'Content-Type: application/json' \\\n  -d {shlex.quote(body)}"
@@ -83,17 +86,18 @@ def _server_of(run: Run) -> str:
 
 
 def _named_server(run: Run) -> str:
+    """Returns the run's base URL with only its visible ASCII characters, or "" if it names none."""
     return re.sub(r"[^!-~]", "", captured_server(run))
 
 
 def _refusal(run: Run) -> str:
-    """What a script says without BASE_URL, in place of sending API_KEY to an address that the user never chose."""
+    """Returns what a script says without BASE_URL, so as not to send API_KEY where the user never chose to."""
     server = _named_server(run)
     return shown(say("share.set_base_url_not", server=server) if server else say("share.set_base_url"))
 
 
 def _request_to_export(run: Run) -> tuple[Json, Api]:
-    """A capture's very request. A preset's has its variables as `{{name}}`, and is a chat completion."""
+    """Returns a capture's very request, or a preset's as a chat completion with `{{name}}` slots."""
     request, api = request_of(run)
     went_over_http = capabilities_of_run(run).transport
     if not run.preset:
@@ -108,17 +112,19 @@ def _request_to_export(run: Run) -> tuple[Json, Api]:
 
 
 def _planned(preset: Preset, run: Run) -> Json:
+    """Returns the request that a preset would send to a server, with its variables left unfilled."""
     unfilled = preset.with_variables({name: "{{" + name + "}}" for name in preset.variables})
     settings = preset.backend.model_copy(update={"context": run.model.window})
     planner = Planner(unfilled, unprobed_server(settings, "llama-server"))
-    return planner.round(planner.first(), "first")[0].request
+    round_, _ = planner.round(planner.first(), "first")
+    return round_.request
 
 
 def _shell_script(request: Json, api: Api, server: str, refusal: str, variables: dict[str, str]) -> str:
     shape = APIS[api]
-    names = {name: "VAR_" + re.sub(r"[^A-Z0-9]", "_", name.upper()) for name in variables}
-    names = names if len({*names.values()}) == len(names) else {name: f"VAR_{at}" for at, name in enumerate(names, 1)}
-    slots = "|".join(map(re.escape, variables)) or "(?!)"
+    names = _shell_names(variables)
+    headers = Endpoint(server, "$API_KEY").headers(shape)
+    key_header = next(f"{name}: {value}" for name, value in headers.items() if "$" in value)
     return _script(
         "request.sh",
         server=server,
@@ -126,13 +132,27 @@ def _shell_script(request: Json, api: Api, server: str, refusal: str, variables:
         beside=shape.beside,
         route=shape.url("", request),
         headers=shape.headers,
-        key_header=next(
-            f"{name}: {value}" for name, value in Endpoint(server, "$API_KEY").headers(shape).items() if "$" in value
-        ),
+        key_header=key_header,
         variables=[(names[name], value) for name, value in variables.items()],
         names=names,
-        pieces=re.split(rf"\{{\{{({slots})\}}\}}", _json(request)),
+        pieces=_split_at_slots(_json(request), variables),
     )
+
+
+def _shell_names(variables: dict[str, str]) -> dict[str, str]:
+    """Returns a shell variable's name for each variable. Where two would be the same, all are numbered."""
+    names = {name: "VAR_" + re.sub(r"[^A-Z0-9]", "_", name.upper()) for name in variables}
+    if len(set(names.values())) == len(names):
+        return names
+    return {name: f"VAR_{number}" for number, name in enumerate(variables, 1)}
+
+
+def _split_at_slots(text: str, variables: dict[str, str]) -> list[str]:
+    """Returns plain text and the names of `{{name}}` slots in turn."""
+    if not variables:
+        return [text]
+    any_name = "|".join(map(re.escape, variables))
+    return re.split(r"\{\{(" + any_name + r")\}\}", text)
 
 
 def _script(name: str, **values: object) -> str:

@@ -1,4 +1,4 @@
-"""A run's findings as the page lists them."""
+"""This module groups and orders a run's findings as the page lists them."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ class FoldedFindings(NamedTuple):
 
 
 def folded(findings: list[Finding], *, usable: bool = False) -> list[FoldedFindings]:
-    """One row for each code, led by the one that decides the outcome. In a usable reply the cuts were mended."""
+    """Returns a row for each code, led by the one that decides the outcome. A usable reply's cuts come last."""
     by_code: dict[Code, list[Finding]] = {}
     for found in findings:
         by_code.setdefault(found.code, []).append(found)

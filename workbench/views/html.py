@@ -1,4 +1,4 @@
-"""Renders the templates in assets/templates. They escape everything, so model and user text stays text."""
+"""This module renders the templates in assets/templates. They escape everything, so model and user text stays text."""
 
 import json
 import re
@@ -15,13 +15,15 @@ from workbench.messages import Message, language, say, shown
 from workbench.types.findings import KINDS, finding_label
 from workbench.views import diff, findings, labels, marks
 
+_SPECIAL_TOKEN = "<[|｜][^<> ]{1,40}[|｜]>"  # <|im_start|>
+
 
 def render(template: str, /, **values: Any) -> str:
     return _ENVIRONMENT.get_template(f"{template}.html").render({"parts": _parts()} | values)
 
 
 def macros(template: str, /, **values: Any) -> Any:
-    """The template's macros, which see `values`."""
+    """Returns the template's macros, which see `values`."""
     return _ENVIRONMENT.get_template(f"{template}.html").make_module(values)
 
 
@@ -30,9 +32,11 @@ def _parts() -> Any:
 
 
 def _split_special(prompt: str, special_tokens: list[str]) -> list[str]:
-    """Plain text and special tokens in turn."""
-    known = map(re.escape, sorted(filter(None, special_tokens), key=len, reverse=True))
-    return re.split(f"({'|'.join([*known, '<[|｜][^<> ]{1,40}[|｜]>'])})", prompt)
+    """Returns a prompt as plain text and special tokens in turn."""
+    longest_first = sorted(special_tokens, key=len, reverse=True)
+    patterns = [re.escape(token) for token in longest_first if token]
+    any_token = "|".join([*patterns, _SPECIAL_TOKEN])
+    return re.split(f"({any_token})", prompt)
 
 
 def _worded(value: Any) -> Any:
@@ -40,7 +44,7 @@ def _worded(value: Any) -> Any:
 
 
 def _attributes(values: dict[str, Any]) -> str:
-    """Attributes as HTML. One whose value is False or None is left out, and `_` in a name is written as `-`."""
+    """Returns attributes as HTML. One that is False or None is left out, and `_` in a name becomes `-`."""
     present = {name.replace("_", "-"): _worded(value) for name, value in values.items() if value is not False}
     return do_xmlattr(_ESCAPING, {name: "" if value is True else value for name, value in present.items()})
 

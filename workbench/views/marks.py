@@ -1,4 +1,4 @@
-"""The marked output: a run's channels, cut into pieces that each carry one set of marks."""
+"""This module marks a run's output: it cuts each channel into pieces that each carry one set of marks."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,27 +20,42 @@ class Piece(NamedTuple):
     text: str = ""
 
 
+class _Channel(NamedTuple):
+    name: str
+    title: str
+    text: str
+
+
 def pieces(run: Run) -> list[Piece]:
+    """Returns all of a run's output as pieces, each channel after its title."""
     placed = list(answer_rounds(run.rounds))
-    channels: list[tuple[str, str, str]] = [
-        (r.kind, say(f"view.kind.{r.kind}"), r.text) for r in run.rounds if r.kind in PREPARING
-    ]
-    if run.reasoning or any(found.channel == "reasoning" for found in run.findings):
-        channels.append(("reasoning", say("view.reasoning"), run.reasoning))
-    channels.append(("text", say("view.answer") if channels and run.text else "", run.text))
-    channels += [
-        (f"tool_calls.{index}", f"tool_calls[{index}] {call.name}", call.arguments)
-        for index, call in enumerate(run.tool_calls)
-    ]
-    names = {name for name, _, _ in channels}
-    result = []
-    for name, title, text in channels:
+    channels = _channels(run)
+    findings_in: dict[str, list[Finding]] = {channel.name: [] for channel in channels}
+    for finding in run.findings:
         # What has no place of its own, such as a finding on the request, stands at the end of the answer.
-        findings = [found for found in run.findings if (found.channel if found.channel in names else "text") == name]
-        if title:
-            result.append(Piece({"class": "channel", "data-label": title}))
-        result += _cut_up(name, text, findings, placed)
+        name = finding.channel if finding.channel in findings_in else "text"
+        findings_in[name].append(finding)
+    result = []
+    for channel in channels:
+        if channel.title:
+            result.append(Piece({"class": "channel", "data-label": channel.title}))
+        result += _cut_up(channel.name, channel.text, findings_in[channel.name], placed)
     return result
+
+
+def _channels(run: Run) -> list[_Channel]:
+    channels = []
+    for round_ in run.rounds:
+        if round_.kind in PREPARING:
+            channels.append(_Channel(round_.kind, say(f"view.kind.{round_.kind}"), round_.text))
+    if run.reasoning or any(finding.channel == "reasoning" for finding in run.findings):
+        channels.append(_Channel("reasoning", say("view.reasoning"), run.reasoning))
+    # The answer needs a title only where something stands before it.
+    answer_title = say("view.answer") if channels and run.text else ""
+    channels.append(_Channel("text", answer_title, run.text))
+    for index, call in enumerate(run.tool_calls):
+        channels.append(_Channel(f"tool_calls.{index}", f"tool_calls[{index}] {call.name}", call.arguments))
+    return channels
 
 
 def round_name(round_: Round, number: int) -> str:
@@ -48,7 +63,7 @@ def round_name(round_: Round, number: int) -> str:
 
 
 def arrivals(run: Run | None) -> list[tuple[float, int]]:
-    """How many characters of the answer had come by when. The wait for the first token is left out."""
+    """Returns how many characters of the answer had come by when, without the wait for the first token."""
     times: list[tuple[float, int]] = []
     began = 0.0
     chars = 0
@@ -62,38 +77,44 @@ def arrivals(run: Run | None) -> list[tuple[float, int]]:
 
 
 def _cut_up(channel: str, text: str, findings: list[Finding], placed: list[PlacedRound]) -> Iterator[Piece]:
+    """Yields a channel's text, cut wherever a mark starts or ends, with the marks that stand at a point."""
     points: dict[int, list[Piece]] = defaultdict(list)
     opening: dict[int, list[Finding]] = defaultdict(list)
     edges = {0, len(text)}
-    for found in findings:
-        if found.start is not None and found.end is not None and found.start < min(found.end, len(text)):
-            opening[found.start].append(found)
-            edges |= {found.start, min(found.end, len(text))}
+    for finding in findings:
+        if finding.start is not None and finding.end is not None and finding.start < min(finding.end, len(text)):
+            opening[finding.start].append(finding)
+            edges |= {finding.start, min(finding.end, len(text))}
         else:
-            at = len(text) if found.start is None else min(found.start, len(text))
-            points[at].append(Piece(_marked([found], "point") | {"data-label": _point_label(found, placed)}))
+            at = len(text) if finding.start is None else min(finding.start, len(text))
+            points[at].append(Piece(_marked([finding], "point") | {"data-label": _point_label(finding, placed)}))
     if channel == "text":
         for at, piece in _round_points(placed, findings):
             points[min(at, len(text))].append(piece)
     active: list[Finding] = []
     for start, end in pairwise(sorted(edges | points.keys())):
         yield from points[start]
-        active = [found for found in active if (found.end or 0) > start] + opening[start]
-        attributes = {"data-channel": channel} | (_marked(active, "mark") if active else {})
+        active = [finding for finding in active if (finding.end or 0) > start] + opening[start]
+        attributes = {"data-channel": channel}
+        if active:
+            attributes |= _marked(active, "mark")
         if opening[start]:
-            labels = dict.fromkeys(finding_label(found.code) for found in opening[start])
+            labels = dict.fromkeys(finding_label(finding.code) for finding in opening[start])
             attributes["data-label"] = say("view.mark.labels", labels=list(labels))
-        yield from [Piece(attributes, text[start:end])] if active else _in_blocks(attributes, text, start, end)
+        if active:
+            yield Piece(attributes, text[start:end])
+        else:
+            yield from _in_blocks(attributes, text, start, end)
     yield from points[len(text)]
 
 
 def _in_blocks(attributes: dict[str, str], text: str, start: int, end: int) -> Iterator[Piece]:
-    """Whole lines of a long text stand in blocks, so that the browser lays out only the one that grows."""
-    first = start
-    while stop := text.find("\n", start + _BLOCK_CHARS, end) + 1:
-        # The first may share its line with a mark.
-        yield Piece(attributes | {"class": "lines"} if start > first else attributes, text[start:stop])
-        start = stop
+    """Yields a long text in blocks of whole lines, so that the browser lays out only the one that grows."""
+    block_attributes = attributes  # The first block may share its line with a mark.
+    while (line_break := text.find("\n", start + _BLOCK_CHARS, end)) >= 0:
+        yield Piece(block_attributes, text[start : line_break + 1])
+        block_attributes = attributes | {"class": "lines"}
+        start = line_break + 1
     if start < end:
         yield Piece(attributes, text[start:end])
 
@@ -101,35 +122,36 @@ def _in_blocks(attributes: dict[str, str], text: str, start: int, end: int) -> I
 def _marked(findings: list[Finding], shape: str) -> dict[str, str]:
     return {
         "class": f"{shape} {KINDS[findings[-1].code].family}",
-        "data-finding": " ".join(dict.fromkeys(found.code for found in findings)),
-        "title": say("common.sentences", sentences=list(dict.fromkeys(found.message for found in findings))),
+        "data-finding": " ".join(dict.fromkeys(finding.code for finding in findings)),
+        "title": say("common.sentences", sentences=list(dict.fromkeys(finding.message for finding in findings))),
     }
 
 
-def _point_label(found: Finding, placed: list[PlacedRound]) -> str:
-    if not KINDS[found.code].marks_the_ending or not placed:
-        return finding_label(found.code)
-    cut = [part for part in placed if part.round.ending.cause != "complete" and part.round.ending.evidence] or placed
-    ending_here = [part for part in cut if part.end == found.start and found.channel == "text"]
-    same_evidence = [part for part in ending_here if part.round.ending.evidence == found.evidence]
-    cause = (same_evidence or ending_here or cut)[-1].round.ending.cause
+def _point_label(finding: Finding, placed: list[PlacedRound]) -> str:
+    """Returns the label of a mark at a point. That of a cut names what ended the round that fits it best."""
+    if not KINDS[finding.code].marks_the_ending or not placed:
+        return finding_label(finding.code)
+    cut = [part for part in placed if part.round.ending.cause != "complete" and part.round.ending.evidence]
+    cut = cut or placed
+    ending_here = [part for part in cut if part.end == finding.start and finding.channel == "text"]
+    same_evidence = [part for part in ending_here if part.round.ending.evidence == finding.evidence]
+    best_fitting = same_evidence or ending_here or cut
+    cause = best_fitting[-1].round.ending.cause
     return say("view.mark.cut", cause=say(f"view.cause.{cause}"))
 
 
 def _round_points(placed: list[PlacedRound], findings: list[Finding]) -> Iterator[tuple[int, Piece]]:
-    """Seams, the end of a prefill, and a stop string that ended the text without harm."""
+    """Yields the places and marks of seams, of a prefill's end, and of a harmless stop string."""
     for part in placed:
         round_ = part.round
         if round_.kind == "continue" and round_.seam:
             title = say("common.sentences", sentences=[say(f"view.resumed.{round_.seam.by}"), round_.seam.note])
             label = say("view.mark.seam", number=part.number)
-            yield (
-                part.start,
-                Piece({"class": "point seam", "data-seam": round_.seam.kind, "data-label": label, "title": title}),
-            )
+            attributes = {"class": "point seam", "data-seam": round_.seam.kind, "data-label": label, "title": title}
+            yield part.start, Piece(attributes)
         elif round_.prefill:
             yield part.start, Piece({"class": "point seam", "data-label": say("view.mark.prefill")})
-        if round_.ending.cause == "stop_sequence" and all(found.code != "cut_by_stop" for found in findings):
+        if round_.ending.cause == "stop_sequence" and all(finding.code != "cut_by_stop" for finding in findings):
             stop = round_.ending.stop
             label = say("view.mark.stop", stop=repr(stop)) if stop else say("view.cause.stop_sequence")
             yield part.end, Piece({"class": "point seam", "data-label": label, "title": round_.ending.evidence})

@@ -1,4 +1,4 @@
-"""A paste, divided at the facts that were read from it."""
+"""This module divides a paste at the facts that were read from it, so that the page can mark them."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -19,7 +19,7 @@ _TONES = {
 class Stretch(NamedTuple):
     text: str
     kind: str = ""
-    """Of the fact that it states, if any."""
+    """This is the kind of the fact that it states, if any."""
 
     @property
     def label(self) -> str:
@@ -31,15 +31,19 @@ class Stretch(NamedTuple):
 
 
 def stretches(paste: str, facts: Sequence[Fact]) -> Iterator[Stretch]:
-    """Of facts that overlap, the first is marked. The middle of a very long stretch is left out."""
+    """Yields the paste in stretches. Of facts that overlap, the first is marked."""
     placed = sorted((fact.start, fact.end, fact.kind) for fact in facts if fact.start is not None and fact.end)
     at = 0
     for start, end, kind in placed[:_MOST_MARKS]:
         if at <= start < end:
-            yield from (Stretch(_shortened(paste[at:start])), Stretch(_shortened(paste[start:end]), kind))
+            yield Stretch(_shortened(paste[at:start]))
+            yield Stretch(_shortened(paste[start:end]), kind)
             at = end
     yield Stretch(_shortened(paste[at:]))
 
 
 def _shortened(text: str) -> str:
-    return text if len(text) < 3 * _CHARS_AROUND else f"{text[:_CHARS_AROUND]}\n⋯\n{text[-_CHARS_AROUND:]}"
+    """Returns a text without its middle, if it is very long."""
+    if len(text) < 3 * _CHARS_AROUND:
+        return text
+    return f"{text[:_CHARS_AROUND]}\n⋯\n{text[-_CHARS_AROUND:]}"

@@ -1,4 +1,4 @@
-"""A run as it may be handed on: without keys, and if wanted without the prompt's text."""
+"""This module makes a run fit to hand on: without keys, and if wanted without the prompt's text."""
 
 import json
 import re
@@ -24,7 +24,10 @@ _QUOTATION_LETTERS = 7
 
 
 def to_hand_on(run: Run, *, with_prompt: bool) -> Run:
-    """Without the prompt, what stays is the reply, the settings, the counts and the workbench's own sentences."""
+    """Returns a copy of the run that may be shared.
+
+    Without the prompt, what stays is the reply, the settings, the counts and the workbench's own sentences.
+    """
     run = scrubbed(run)
     if with_prompt:
         return run
@@ -39,7 +42,7 @@ def to_hand_on(run: Run, *, with_prompt: bool) -> Run:
 
 
 def _without_prompt_fields(run: Run) -> Run:
-    """A copy without the fields that hold the prompt, or a server's or a reporter's own words."""
+    """Returns a copy without the fields that hold the prompt, or a server's or a reporter's own words."""
     run = run.model_copy(deep=True, update={"preset_file": "", "laid_over": {}})
     run.model.template = None
     if preset := run.preset:
@@ -66,19 +69,23 @@ def _without_prompt_fields(run: Run) -> Run:
 
 
 def _without_query(url: str) -> str:
-    """Azure's classic addresses need their version, so that stays."""
+    """Returns an address without its query. Azure's classic addresses need their version, so that stays."""
     address = re.split("[?#]", url)[0]
     version = _API_VERSION.search(url)
     return f"{address}?{version[1]}" if version else address
 
 
 def _settings_of(request: Json, api: Api) -> Json:
+    """Returns a request with only its numbers and harmless settings, and a placeholder for its messages."""
+    if not request:
+        return {}
     shape = APIS[api]
     kept = {name: value for name, value in request.items() if isinstance(value, int | float)}
-    for path in (path for name in _HARMLESS_SETTINGS for path in shape.paths(name)):
+    harmless_paths = [path for name in _HARMLESS_SETTINGS for path in shape.paths(name)]
+    for path in harmless_paths:
         for value in values_at(request, [path]):
             kept = with_value(kept, path, value)
-    return shape.with_setting(kept, "messages", [{"role": "user", "content": LEFT_OUT}]) if request else {}
+    return shape.with_setting(kept, "messages", [{"role": "user", "content": LEFT_OUT}])
 
 
 def _prompt_texts(run: Run) -> list[str]:
@@ -88,11 +95,12 @@ def _prompt_texts(run: Run) -> list[str]:
 
 
 def _texts_in(value: Any) -> Iterator[str]:
-    """Every string in a JSON value, and the names that a schema gives its properties."""
+    """Yields every string in a JSON value, and the names that a schema gives its properties."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict):
-        if isinstance(properties := value.get("properties"), dict):
+        properties = value.get("properties")
+        if isinstance(properties, dict):
             yield from properties
         yield from _texts_in(list(value.values()))
     elif isinstance(value, list):
@@ -101,7 +109,7 @@ def _texts_in(value: Any) -> Iterator[str]:
 
 
 def _read_out_of_errors(facts: Sequence[Fact]) -> list[str]:
-    """The names and stop strings that a ticket gives only inside an error, where they may be the prompt's words."""
+    """Returns the names and stop strings that a ticket gives only in an error, which may quote the prompt."""
     errors = [range(fact.start or 0, fact.end or 0) for fact in facts if fact.kind == "error"]
     named = [fact for fact in facts if fact.kind in ("model", "stop")]
     elsewhere = {fact.value for fact in named if not any(fact.start in error for error in errors)}
@@ -127,12 +135,15 @@ def _mask_doubtful_reply(run: Run, prompt_texts: Sequence[str]) -> None:
 
 
 def _masked(text: str, prompt_texts: Sequence[str]) -> str:
-    """The text with its quotations of the prompt blacked out. Its length stays, since findings are spans over it."""
+    """Returns the text with quotations of the prompt blacked out. Its length stays, since findings span it."""
     spellings = " ".join(prompt_texts) + json.dumps(prompt_texts)
     prompt = "".join(filter(str.isalnum, spellings)).lower()
     places = [at for at, character in enumerate(text) if character.isalnum()]
     windows = [places[at : at + _QUOTATION_LETTERS] for at in range(len(places) - _QUOTATION_LETTERS + 1)]
     stretches = ["".join(text[at] for at in window).lower() for window in windows]
     quoted = set(stretches).intersection(prompt[at : at + _QUOTATION_LETTERS] for at in range(len(prompt)))
-    hidden = {at for window, stretch in zip(windows, stretches, strict=True) if stretch in quoted for at in window}
+    hidden: set[int] = set()
+    for window, stretch in zip(windows, stretches, strict=True):
+        if stretch in quoted:
+            hidden.update(window)
     return "".join("█" if at in hidden else character for at, character in enumerate(text))

@@ -1,4 +1,4 @@
-"""What an exported regression test checks, and how it says that the fix is applied.
+"""This module decides what an exported regression test checks, and how it says that the fix is applied.
 
 A test that could not fail on the run's fault, or not pass after its advice, is refused with what is missing.
 """
@@ -34,20 +34,25 @@ _MAY_HOLD_THE_PROMPT = ("backend.extra", "remedies.prefill")
 
 
 def for_request(run: Run, request: Json, *, with_prompt: bool) -> dict[str, Any]:
-    """`request` is the run's own, as a chat completion. Raises InputError."""
+    """Returns the values for the template of a test that sends a request. Raises InputError.
+
+    `request` is the run's own, as a chat completion.
+    """
     if not with_prompt:
         raise InputError(say("share.no_test.needs_prompt"))
     first = run.rounds[0]
-    found = faults(run)
-    is_about_the_window = "prompt_dropped" in found or first.ending.cause == "context_full"
+    run_faults = faults(run)
+    is_about_the_window = "prompt_dropped" in run_faults or first.ending.cause == "context_full"
     if is_about_the_window and window_sent(first.request):
         raise InputError(say("share.no_test.window_not_sent"))
-    counted = first.usage.prompt_tokens if "prompt_dropped" in found and first.usage.exact else None
-    if "prompt_dropped" in found and not counted:
-        raise InputError(say("share.no_test.needs_count"))
+    counted = None
+    if "prompt_dropped" in run_faults:
+        if not first.usage.exact or not first.usage.prompt_tokens:
+            raise InputError(say("share.no_test.needs_count"))
+        counted = first.usage.prompt_tokens
     checks = _checks(run, fails=bool(counted) or rehearsal.fails_a_requests_test(run, request))
-    if found and not checks["fails"]:
-        raise InputError(say("share.no_test.cannot_see", faults=[label(fault) for fault in found]))
+    if run_faults and not checks["fails"]:
+        raise InputError(say("share.no_test.cannot_see", faults=[label(fault) for fault in run_faults]))
     changes = _changes_that_fix(run, request)
     return checks | {
         "advice": _advice(run),
@@ -59,22 +64,26 @@ def for_request(run: Run, request: Json, *, with_prompt: bool) -> dict[str, Any]
 
 
 def for_preset(run: Run, *, is_trusted: bool, with_prompt: bool) -> dict[str, Any]:
-    """`run` still has its prompt. One that is not trusted is somebody else's record. Raises InputError."""
+    """Returns the values for the template of a test that runs a preset. Raises InputError.
+
+    `run` still has its prompt. One that is not trusted is somebody else's record.
+    """
     preset = _preset_to_test(run, is_trusted=is_trusted)
-    if not with_prompt and (preset["copy"] or preset["case"] or preset["options"].keys() & {*_MAY_HOLD_THE_PROMPT}):
+    shows_the_prompt = preset["copy"] or preset["case"] or preset["options"].keys() & {*_MAY_HOLD_THE_PROMPT}
+    if shows_the_prompt and not with_prompt:
         raise InputError(say("share.no_test.needs_saved_prompt"))
     advice = _advice(to_hand_on(run, with_prompt=with_prompt))
     return preset | _checks(run, fails=rehearsal.fails_a_presets_test(run)) | {"advice": advice}
 
 
 def _preset_to_test(run: Run, *, is_trusted: bool) -> dict[str, Any]:
-    """The saved preset and how the run differed from it, or a copy where the saved one cannot stand for it."""
+    """Returns the saved preset and how the run differed, or a copy where the saved one cannot stand for it."""
     ran = run.preset or Preset()
     omitted = () if is_trusted else _WHERE_A_KEY_GOES
     ran = ran.edited(dict.fromkeys(omitted, ""))
     copy = {"copy": ran.model_dump(exclude_defaults=True)}
     # A path in somebody else's record must not make us read a file here.
-    source = (is_trusted and run.preset_file) or ran.name
+    source = run.preset_file if is_trusted and run.preset_file else ran.name
     try:
         saved = load_preset(source if is_trusted else check_name(source))
     except InputError:
@@ -83,19 +92,29 @@ def _preset_to_test(run: Run, *, is_trusted: bool) -> dict[str, Any]:
     has_another_prompt = ran.prompt.model_dump(exclude={"messages"}) != saved.prompt.model_dump(exclude={"messages"})
     if has_another_prompt or _fix_only_undoes_options(run, saved):
         return copy
-    case = {
-        "input": ran.input != saved.input and ran.input,
-        "variables": {name: text for name, text in ran.variables.items() if saved.variables.get(name, text) != text},
-        "messages": ran.prompt.messages != saved.prompt.messages
-        and [turn.model_dump(exclude_none=True) for turn in ran.prompt.messages],
-    }
-    case = {name: value for name, value in case.items() if value}
-    return {"copy": None, "source": source, "case": case, "options": options}
+    return {"copy": None, "source": source, "case": _case(saved, ran), "options": options}
+
+
+def _case(saved: Preset, ran: Preset) -> dict[str, Any]:
+    """Returns the input, variables and messages that the run had in place of the saved preset's."""
+    case: dict[str, Any] = {}
+    if ran.input and ran.input != saved.input:
+        case["input"] = ran.input
+    variables = {name: text for name, text in ran.variables.items() if saved.variables.get(name, text) != text}
+    if variables:
+        case["variables"] = variables
+    if ran.prompt.messages and ran.prompt.messages != saved.prompt.messages:
+        case["messages"] = [turn.model_dump(exclude_none=True) for turn in ran.prompt.messages]
+    return case
 
 
 def _fix_only_undoes_options(run: Run, saved: Preset) -> bool:
-    """A test keeps an option until the saved preset changes there, and such a fix would change nothing in it."""
-    if not run.preset or not (offered := fixes(run)):
+    """Whether the first fix only sets options back to what the saved preset has.
+
+    A test keeps an option until the saved preset changes there, and such a fix would change nothing in it.
+    """
+    offered = fixes(run) if run.preset else []
+    if not run.preset or not offered:
         return False
     fixed = run.preset.edited(offered[0].edits)
     edited = _differences(run.preset, fixed)
@@ -103,7 +122,10 @@ def _fix_only_undoes_options(run: Run, saved: Preset) -> bool:
 
 
 def _checks(run: Run, *, fails: bool) -> dict[str, Any]:
-    """`fails` is whether the reply fails the checks that every test has. Raises InputError."""
+    """Returns what the test checks. Raises InputError.
+
+    `fails` is whether the reply fails the checks that every test has.
+    """
     ending = run.rounds[0].ending if run.rounds else None
     reported = _reported_end(run)
     stop = ending.stop if ending and ending.went_on else None
@@ -123,7 +145,10 @@ def _checks(run: Run, *, fails: bool) -> dict[str, Any]:
 
 
 def _reported_end(run: Run) -> str:
-    """Where no finding shows the fault, the test looks for the reported reply itself, if a change can remove that."""
+    """Returns the end of the reported reply if the test should look for that, or else "".
+
+    It should where no finding shows the fault, and a change can remove that reply.
+    """
     if run.inquiry:
         is_suspect = run.inquiry.same_reply and run.inquiry.names_a_cause
     else:
@@ -132,7 +157,7 @@ def _reported_end(run: Run) -> str:
 
 
 def _may_have_been_stopped(run: Run) -> bool:
-    """Plain words that show no fault, and whose ending does not rule out a stop string."""
+    """Whether a reply is plain words with no fault, whose ending does not rule out a stop string."""
     if run.outcome != "text" or faults(run):
         return False
     first = run.rounds[0]
@@ -140,7 +165,7 @@ def _may_have_been_stopped(run: Run) -> bool:
 
 
 def _advice(run: Run) -> list[str]:
-    """What a search proved, or else what the findings suggest."""
+    """Returns what a search proved, or else what the findings suggest."""
     if run.inquiry and run.inquiry.names_a_cause:
         return run.inquiry.conclusions
     offered = [fix.label for fix in fixes(run)[:1]]
@@ -149,28 +174,34 @@ def _advice(run: Run) -> list[str]:
 
 
 def _differences(saved: Preset, ran: Preset) -> dict[str, tuple[Any, Any]]:
-    """For each setting that an option changed, the preset's value and the run's."""
-    old, new = (_flat(preset.model_dump(include={*_OPTIONS})) for preset in (saved, ran))
+    """Returns the preset's value and the run's, for each setting that an option changed."""
+    old = _flat(saved.model_dump(include={*_OPTIONS}))
+    new = _flat(ran.model_dump(include={*_OPTIONS}))
     return {path: (old.get(path), value) for path, value in new.items() if old.get(path) != value}
 
 
 def _flat(values: Json, prefix: str = "") -> Json:
+    """Returns a preset's settings by their dotted paths."""
     flat: Json = {}
     for name, value in values.items():
         is_a_section = isinstance(value, dict) and prefix in ("", "decode.")
-        flat |= _flat(value, f"{prefix}{name}.") if is_a_section else {prefix + name: value}
+        if is_a_section:
+            flat |= _flat(value, f"{prefix}{name}.")
+        else:
+            flat[prefix + name] = value
     return flat
 
 
 def _changes_that_fix(run: Run, request: Json) -> Json:
-    """Those that a search for the cause proved, or else those that the ending suggests. None removes a field."""
+    """Returns the changes that a search proved, or else those the ending suggests. None removes a field."""
     first = run.rounds[0]
     better = request
     if proven := _proven_request(run):
         # The tools went into the prompt only to show that the server's parser is at fault.
         is_for_the_server = bool(tools_sent(request)) and not tools_sent(proven)
-        for name in () if is_for_the_server else ("max_tokens", "stop", "stream", "stream_options", "messages"):
-            better = CHAT.with_setting(better, name, CHAT.setting(proven, name))
+        if not is_for_the_server:
+            for name in ("max_tokens", "stop", "stream", "stream_options", "messages"):
+                better = CHAT.with_setting(better, name, CHAT.setting(proven, name))
     elif CUT in faults(run) and first.ending.cause == "max_tokens":
         better = CHAT.with_setting(request, "max_tokens", larger_cap(first))
     elif _reported_end(run) or first.ending.went_on or any(found.code == "cut_by_stop" for found in first.findings):
@@ -179,7 +210,7 @@ def _changes_that_fix(run: Run, request: Json) -> Json:
 
 
 def _proven_request(run: Run) -> Json | None:
-    """That of the rerun which showed the fix at work, as a chat completion."""
+    """Returns the request of the rerun that showed the fix at work, as a chat completion."""
     fixed = Store().find(run.inquiry.fixed_run) if run.inquiry and run.inquiry.fixed_run else None
     if not fixed or not fixed.capture or not capabilities_of_run(fixed).transport:
         return None

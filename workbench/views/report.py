@@ -1,6 +1,7 @@
-"""One HTML file that opens offline: a run with its cause and its fix, or the figures of a suite."""
+"""This module writes one HTML file that opens offline: a run with its cause and its fix, or a suite's figures."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import plotly.graph_objects as go
 from markupsafe import Markup
@@ -21,17 +22,24 @@ from workbench.views.private import to_hand_on
 _MOST_CHILDREN = 100
 
 
+class _Pair(NamedTuple):
+    before: Run
+    after: Run
+
+
 def run_report(run: Run, before: Run | None = None, *, with_prompt: bool = True) -> str:
-    """It shows the run, beside `before` or else beside the run that it fixes or that fixed it."""
-    pair = (before, run) if before else _with_its_fix(run)
-    offered = [] if pair and pair[1] is run else fixes(run)[:3]
+    """Returns a page that shows the run, beside `before` or else beside the run that it fixes or that fixed it."""
+    pair = _Pair(before, run) if before else _with_its_fix(run)
+    is_the_fix = pair and pair.after is run
+    offered = [] if is_the_fix else fixes(run)[:3]
     # From here on only what may be handed on is in reach.
     run = to_hand_on(run, with_prompt=with_prompt)
+    inquiry = run.inquiry
     if pair:
-        pair = (to_hand_on(pair[0], with_prompt=with_prompt), to_hand_on(pair[1], with_prompt=with_prompt))
-    inquiry = run.inquiry or (pair[0].inquiry if pair else None)
-    if inquiry and not run.inquiry and inquiry.fixed_run != run.id:
-        inquiry = None
+        pair = _Pair(to_hand_on(pair.before, with_prompt=with_prompt), to_hand_on(pair.after, with_prompt=with_prompt))
+        earlier_inquiry = pair.before.inquiry
+        if not inquiry and earlier_inquiry and earlier_inquiry.fixed_run == run.id:
+            inquiry = earlier_inquiry
     body = render(
         "report",
         run=run,
@@ -46,19 +54,26 @@ def run_report(run: Run, before: Run | None = None, *, with_prompt: bool = True)
 
 
 def page_of(title: str, html: str, figures: Sequence[go.Figure]) -> str:
-    """`html` is what a template rendered."""
+    """Returns a page with the figures under `html`, which a template has rendered."""
     return _document(title, Markup(html) + _drawn(figures))
 
 
-def _with_its_fix(run: Run) -> tuple[Run, Run] | None:
+def _with_its_fix(run: Run) -> _Pair | None:
+    """Returns the run paired with the stored run that fixed it, or with the one that it fixes."""
     store = Store()
-    if run.inquiry and run.inquiry.fixed_run and (fixed := store.find(run.inquiry.fixed_run)):
-        return run, fixed
-    if run.parent and (parent := store.find(run.parent)) and _fixes(run, parent):
-        return parent, run
+    if run.inquiry and run.inquiry.fixed_run:
+        fixed = store.find(run.inquiry.fixed_run)
+        if fixed:
+            return _Pair(run, fixed)
+    parent = store.find(run.parent) if run.parent else None
+    if parent and _fixes(run, parent):
+        return _Pair(parent, run)
     if run.other_inquiries and not run.inquiry:
         return None  # Its reruns rested on facts that were since corrected.
-    return next(((run, child) for child in _children(run) if _fixes(child, run)), None)
+    for child in _children(run):
+        if _fixes(child, run):
+            return _Pair(run, child)
+    return None
 
 
 def _children(run: Run) -> Iterator[Run]:
@@ -66,12 +81,16 @@ def _children(run: Run) -> Iterator[Run]:
 
 
 def _fixes(after: Run, before: Run) -> bool:
-    """The same request coming out well is luck, and no fix. So is a change with which the fault came back too."""
+    """Whether `after` shows a fix for `before`.
+
+    The same request coming out well is luck, and no fix. So is a change with which the fault came back too.
+    """
     if before.inquiry and before.inquiry.fixed_run == after.id:
         return True
-    if not before.rounds or not is_clean(after) or (is_clean(before) and not faults(before)):
+    if not before.rounds or not is_clean(after):
         return False
-    if _asks_the_same(after, before):
+    had_nothing_to_fix = is_clean(before) and not faults(before)
+    if had_nothing_to_fix or _asks_the_same(after, before):
         return False
     repeats = (child for child in _children(before) if _was_answered(child) and _asks_the_same(child, after))
     return all(map(is_clean, repeats))
@@ -96,7 +115,10 @@ def _drawn(figures: Sequence[go.Figure]) -> Markup:
 def _document(title: str, body: str) -> str:
     style = "\n".join(_asset(name) for name in ("design.css", "run.css", "reproduce.css"))
     page = render("document", title=title, body=Markup(body), style=Markup(style), script=Markup(_asset("js/panel.js")))
-    return AlreadyScrubbed(scrubbed(str(page)).replace("</head>", f"<script>{get_plotlyjs()}</script>\n</head>", 1))
+    # Plotly's script goes in last, so that it is not searched for keys.
+    safe_page = scrubbed(str(page))
+    plotly_script = f"<script>{get_plotlyjs()}</script>"
+    return AlreadyScrubbed(safe_page.replace("</head>", f"{plotly_script}\n</head>", 1))
 
 
 def _asset(name: str) -> str:

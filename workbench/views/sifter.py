@@ -1,4 +1,4 @@
-"""Keeps the prompt out of what a run says about itself: its verdict, evidence, notes and findings.
+"""This module keeps the prompt out of what a run says about itself: its verdict, evidence, notes and findings.
 
 A server's error or a line of a ticket can quote the prompt in part, escaped or encoded, and a ticket need not show the
 prompt to compare with. So a text stays only where it is known to be harmless.
@@ -75,7 +75,7 @@ class Sifter:
         return value
 
     def _message(self, message: Message) -> str:
-        """It is said again, since its text holds its parameters too, and may have changed their case or spacing."""
+        """Says a message again, since its text holds its parameters too, perhaps in another case or spacing."""
         try:
             return say(message.code, **self._value(message.params))
         except (LookupError, ValueError, TypeError, AttributeError):
@@ -93,7 +93,7 @@ class Sifter:
 
 
 def _settings_in(run: Run) -> Iterator[str]:
-    """The texts that the run shows anyway, as its sentences spell them."""
+    """Yields the texts that the run shows anyway, as its sentences spell them."""
     yield from (UNREACHABLE, run.id, run.parent or "", run.model.name, run.model.backend)
     if run.preset and run.preset.backend.base_url:
         yield APIS["chat"].url(run.preset.backend.base_url, {})
@@ -115,7 +115,7 @@ def _reply_texts(run: Run) -> Iterator[str]:
 
 
 def _letters(text: str) -> str:
-    """The letters and digits alone, so that quotes, spacing and case do not matter."""
+    """Returns the letters and digits alone, so that quotes, spacing and case do not matter."""
     return _NOT_A_LETTER.sub("", text).casefold()
 
 

@@ -1,11 +1,11 @@
-"""The answer token by token, with probabilities."""
+"""This module lists the answer token by token, with probabilities, for the page's token view."""
 
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.diagnosis.answer import answer_rounds
-from workbench.types.record import Run
+from workbench.types.record import Run, Token
 
 
 class TokenView(NamedTuple):
@@ -24,7 +24,15 @@ def token_views(run: Run) -> Iterator[TokenView]:
         at = placed.start - max(0, written.rfind(round_.kept_text))
         for token in round_.tokens:
             if at >= placed.start:
-                chance = None if token.logprob is None else math.exp(min(0, token.logprob))
-                others = [(text, math.exp(min(0, logprob))) for text, logprob in token.alternatives if text]
-                yield TokenView(token.text, chance, [other for other in others if other[0] != token.text], at)
+                yield _view(token, at)
             at += len(token.text)
+
+
+def _view(token: Token, start: int) -> TokenView:
+    chance = None if token.logprob is None else _chance(token.logprob)
+    alternatives = [(text, _chance(logprob)) for text, logprob in token.alternatives if text and text != token.text]
+    return TokenView(token.text, chance, alternatives, start)
+
+
+def _chance(logprob: float) -> float:
+    return math.exp(min(0, logprob))

@@ -1,4 +1,4 @@
-"""The monitor's charts: causes, rates and the cost of continuation over time."""
+"""This module draws the monitor's charts: causes, rates and the cost of continuation over time."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -28,25 +28,38 @@ def local_time(created: str, zone: tzinfo | None) -> datetime:
 
 
 def trend_chart(runs: Sequence[Summary], measure: str, by: GroupBy, zone: tzinfo | None = None) -> go.Figure:
+    """Draws one of MEASURES over time, by the minute, the hour or the day."""
     figure = new_figure(say(f"history.measure.{measure}"), 300).update_layout(colorway=qualitative.Safe)
     if not runs:
         return figure
     times = {created: local_time(created, zone) for created in sorted({run.created for run in runs})}
     span = max(times.values()) - min(times.values())
-    written = next(written for longest, written in _PERIODS if span <= longest)
-    period_of = {created: time.strftime(written) for created, time in times.items()}
+    time_format = next(time_format for longest, time_format in _PERIODS if span <= longest)
+    period_of = {created: time.strftime(time_format) for created, time in times.items()}
     figure.update_xaxes(type="category", categoryarray=list(dict.fromkeys(period_of.values())), nticks=12)
     if measure == "causes":
-        for at, cause in enumerate(sorted({run.cause for run in runs})):
-            counts = Counter(period_of[run.created] for run in runs if run.cause == cause)
-            name = shown(say(f"view.cause.{cause}"))
-            pattern = _PATTERNS[at % len(_PATTERNS)]
-            figure.add_bar(
-                name=name, x=[*counts], y=[*counts.values()], marker_pattern_shape=pattern, texttemplate="%{y}"
-            )
-        return figure.update_layout(barmode="stack")
+        return _with_cause_bars(figure, runs, period_of)
+    return _with_group_lines(figure, grouped(runs, by)[:_MOST_GROUPS], measure, period_of)
+
+
+def _with_cause_bars(figure: go.Figure, runs: Sequence[Summary], period_of: dict[str, str]) -> go.Figure:
+    """Adds a bar for each period, stacked by why its runs ended."""
+    for at, cause in enumerate(sorted({run.cause for run in runs})):
+        counts = Counter(period_of[run.created] for run in runs if run.cause == cause)
+        figure.add_bar(
+            name=shown(say(f"view.cause.{cause}")),
+            x=list(counts),
+            y=list(counts.values()),
+            marker_pattern_shape=_PATTERNS[at % len(_PATTERNS)],
+            texttemplate="%{y}",
+        )
+    return figure.update_layout(barmode="stack")
+
+
+def _with_group_lines(figure: go.Figure, groups: Sequence[Group], measure: str, period_of: dict[str, str]) -> go.Figure:
+    """Adds a line for each group, with its measure in each period."""
     numbers = "," if measure == "resent" else ".0%"
-    for at, group in enumerate(grouped(runs, by)[:_MOST_GROUPS]):
+    for at, group in enumerate(groups):
         periods = defaultdict(list)
         for run in sorted(group.runs, key=lambda run: run.created):
             periods[period_of[run.created]].append(run)
@@ -64,8 +77,10 @@ def trend_chart(runs: Sequence[Summary], measure: str, by: GroupBy, zone: tzinfo
 
 
 def label(text: str) -> str:
-    """Plotly reads tags in a label."""
-    return escape(text if len(text) <= 48 else f"{text[:22]}…{text[-25:]}", quote=False)
+    """Returns a text as a chart's label: short, and escaped, since Plotly reads tags in it."""
+    if len(text) > 48:
+        text = f"{text[:22]}…{text[-25:]}"
+    return escape(text, quote=False)
 
 
 def _value(group: Group, measure: str) -> float:
