@@ -44,6 +44,11 @@ def values_at(fields: Json, paths: Iterable[str]) -> Iterator[Any]:
     return (value for value in values if value is not None)
 
 
+def first_at(fields: Json, paths: Iterable[str]) -> Any:
+    """Returns the value at the first dotted path that has one, or None."""
+    return next(values_at(fields, paths), None)
+
+
 def with_value(fields: Json, path: str, value: Any) -> Json:
     """A copy with the value at a dotted path, in the spelling that is already there. None takes the field out."""
     name, _, rest = path.partition(".")
