@@ -1,1 +1,1 @@
-"""Measuring presets on suites: evaluation, comparison and tuning."""
+"""This package measures presets on suites of cases: it evaluates one, compares several, or tunes one."""

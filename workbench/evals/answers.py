@@ -1,4 +1,4 @@
-"""A case's right answer, written as a preset asks the model to write it."""
+"""Writes a case's right answer as a preset asks the model to write it, for tuning's examples and for training."""
 
 import json
 from typing import Any
@@ -13,33 +13,42 @@ from workbench.types.schemas import parameters_by_name
 
 
 def right_calls(case: Case, preset: Preset) -> list[Call] | None:
-    """None where the case expects no call or decline, or leaves a value open. `preset` is the case's own."""
+    """Returns the calls that answer a case, which are an empty list where it expects a decline.
+
+    Returns None where the case expects text or data, or leaves a value open. `preset` has the case applied to it.
+    """
     expected = case.expected
     if expected is None or expected.kind not in ("calls", "accepted", "no_call"):
         return None
     calls = []
     schemas = parameters_by_name(preset.prompt.offered_tools())
-    for one in expected.calls:
-        if one.arguments is None or _leaves_open(one.arguments):
+    for wanted in expected.calls:
+        arguments = wanted.arguments
+        if arguments is None or _leaves_open(arguments):
             return None
-        accepted = expected.kind == "accepted"
-        arguments = _first_accepted(one.arguments, schemas.get(one.name)) if accepted else one.arguments
-        calls.append(Call(name=one.name, arguments=arguments))
+        if expected.kind == "accepted":
+            arguments = _first_accepted(arguments, schemas.get(wanted.name))
+        calls.append(Call(name=wanted.name, arguments=arguments))
     return calls
 
 
 def right_reply(case: Case, preset: Preset, model: ModelInfo | None = None) -> str | None:
-    """None where the case does not fix the words, as with a decline in plain language."""
+    """Returns the right reply's text, or None where the case does not fix the words, as with a plain decline."""
     if case.expected and case.expected.kind == "data" and not _leaves_open(case.expected.value):
         return json.dumps(case.expected.value, ensure_ascii=False)
     calls = right_calls(case, preset)
-    if calls is None or not (calls or preset.expects_call()):
+    if calls is None:
+        return None
+    if not calls and not preset.expects_call():
         return None
     return as_written(calls, preset, model) or None
 
 
 def as_written(calls: list[Call], preset: Preset, model: ModelInfo | None = None) -> str:
-    return call_format(preset.prompt, model).write(map(Toolset.for_preset(preset).as_shown, calls))
+    """Returns the calls in the preset's call format, under the names that the model is shown."""
+    toolset = Toolset.for_preset(preset)
+    shown_calls = [toolset.as_shown(call) for call in calls]
+    return call_format(preset.prompt, model).write(shown_calls)
 
 
 def _leaves_open(value: Any) -> bool:
@@ -47,7 +56,10 @@ def _leaves_open(value: Any) -> bool:
 
 
 def _first_accepted(value: Any, schema: Any) -> Any:
-    """In BFCL's form each key lists its accepted values. "" among them lets it be left out, unless it is required."""
+    """Picks one value for each key of an answer in BFCL's form, where a key lists all its accepted values.
+
+    "" among them lets the key be left out, unless the schema requires it.
+    """
     schema = table(schema)
     if isinstance(value, list):
         return [_first_accepted(item, schema.get("items")) for item in value]
@@ -56,7 +68,10 @@ def _first_accepted(value: Any, schema: Any) -> Any:
     chosen = {}
     for name, listed in value.items():
         values = listed if isinstance(listed, list) else [listed]
-        if values and ("" not in values or name in schema.get("required", [])):
-            first = next((one for one in values if one != ""), "")
+        if not values:
+            continue
+        is_needed = "" not in values or name in schema.get("required", [])
+        if is_needed:
+            first = next((choice for choice in values if choice != ""), "")
             chosen[name] = _first_accepted(first, table(schema.get("properties")).get(name))
     return chosen

@@ -1,13 +1,13 @@
-"""Variants side by side on the same cases, each tested against the first."""
+"""Runs variants on the same cases, and tests each against the first, which is the baseline."""
 
-from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from threading import Event
 
 from pydantic import BaseModel
 
 from workbench.backends.protocol import Progress
 from workbench.evals.journal import Evaluation
+from workbench.evals.results import Result
 from workbench.evals.runner import Pace, SuiteRunner
 from workbench.evals.stats import ALPHA, Estimate, holm, paired_difference, paired_p
 from workbench.evals.suites.suite import Suite
@@ -17,20 +17,22 @@ from workbench.messages import say
 from workbench.messages.stored import ModelWithMessages
 
 ENOUGH_CASES = 10
-"""With fewer, the replies say more than any figure does."""
+"""With fewer cases than this, the replies say more than any figure does."""
 
 
 class Flip(ModelWithMessages):
+    """A case that passed in only one of the baseline and the variant. `before` and `after` are their runs' ids."""
+
     id: str
     gained: bool
     problem: str
-    """Of the side that failed."""
+    """What was wrong on the side that failed."""
     before: str | None
     after: str | None
 
 
 class Difference(ModelWithMessages):
-    """One variant against the baseline."""
+    """How one variant did against the baseline."""
 
     label: str
     baseline: str
@@ -40,24 +42,26 @@ class Difference(ModelWithMessages):
     p: float
     """McNemar's exact test, raised by Holm's method where several variants are tested."""
     flips: list[Flip]
-    """The first few of each kind."""
+    """The first few cases that were gained, and the first few that were lost."""
 
     @property
     def judgement(self) -> str:
-        return "noise" if self.p >= ALPHA else "better" if self.gained > self.lost else "worse"
+        if self.p >= ALPHA:
+            return "noise"
+        return "better" if self.gained > self.lost else "worse"
 
     @property
     def sentence(self) -> str:
-        named = {"label": self.label, "baseline": self.baseline}
+        labels = {"label": self.label, "baseline": self.baseline}
         if not self.gained and not self.lost:
-            return say("evals.same", **named)
+            return say("evals.same", **labels)
         points = {name: 100 * value for name, value in self.change}
         judged = say(f"evals.judgement.{self.judgement}")
-        return say("evals.difference", **named, **points, gained=self.gained, lost=self.lost, judged=judged, p=self.p)
+        return say("evals.difference", **labels, **points, gained=self.gained, lost=self.lost, judged=judged, p=self.p)
 
 
 class Comparison(BaseModel):
-    """Its figures and differences are of the cases that every variant answered."""
+    """The reports of all variants and their differences, counted on the cases that every variant answered."""
 
     reports: list[EvaluationReport]
     differences: list[Difference]
@@ -69,10 +73,12 @@ class Comparison(BaseModel):
         return self.reports[0].judged if self.reports else 0
 
     def conclusions(self) -> list[str]:
-        """Of several differences, only those that chance does not explain."""
-        clear = [one for one in self.differences if one.judgement != "noise"]
-        if clear or len(self.differences) < 2:
-            return [one.sentence for one in clear or self.differences]
+        """Returns a sentence for each difference. Of several, it leaves out those that chance explains."""
+        if len(self.differences) < 2:
+            return [difference.sentence for difference in self.differences]
+        significant = [difference for difference in self.differences if difference.judgement != "noise"]
+        if significant:
+            return [difference.sentence for difference in significant]
         return [say("evals.none_differs", baseline=self.differences[0].baseline)]
 
     def notes(self) -> list[str]:
@@ -89,37 +95,53 @@ def compare(variants: Sequence[Variant], suite: Suite, cancel: Event, pace: Pace
         for label, preset in variants:
             if not cancel.is_set():
                 yield from runner.run(preset, suite, label)
-        if all_begun := len(runner.reports) == len(variants):
+        all_begun = len(runner.reports) == len(variants)
+        if all_begun:
             runner.finish()
-    yield comparison_of([one.evaluation for one in runner.reports], len(suite), all_begun=all_begun)
+    evaluations = [variant_report.evaluation for variant_report in runner.reports]
+    yield comparison_of(evaluations, len(suite), all_begun=all_begun)
 
 
 def comparison_of(evaluations: Sequence[Evaluation], cases: int, *, all_begun: bool = True) -> Comparison:
-    """Of evaluations on one suite, which has this many cases."""
-    answered = [{at for at, result in one.placed_results() if not result.error} for one in evaluations]
-    shared = set.intersection(*answered) if answered and all_begun else set()
-    differences = [_difference(evaluations[0], other, shared) for other in evaluations[1:] if shared]
-    for one, p in zip(differences, holm([one.p for one in differences]), strict=True):
-        one.p = p
-    reports = [report(one, shared) for one in evaluations]
+    """Compares evaluations of one suite. `cases` is the size of that suite."""
+    shared: set[int] = set()
+    if evaluations and all_begun:
+        shared = set.intersection(*map(_answered_positions, evaluations))
+    differences = []
+    if shared:
+        differences = [_difference(evaluations[0], other, shared) for other in evaluations[1:]]
+    adjusted_p_values = holm([difference.p for difference in differences])
+    for difference, p in zip(differences, adjusted_p_values, strict=True):
+        difference.p = p
+    reports = [report(evaluation, shared) for evaluation in evaluations]
     left_out = cases - len(shared)
     return Comparison(reports=reports, differences=differences, complete=not left_out, left_out=left_out)
 
 
+def _answered_positions(evaluation: Evaluation) -> set[int]:
+    return {position for position, result in evaluation.placed_results() if not result.error}
+
+
+def _results_at(evaluation: Evaluation, positions: set[int]) -> Iterator[Result]:
+    return (result for position, result in evaluation.placed_results() if position in positions)
+
+
 def _difference(baseline: Evaluation, other: Evaluation, shared: set[int]) -> Difference:
-    sides = [(result for at, result in one.placed_results() if at in shared) for one in (baseline, other)]
-    counts: Counter[bool] = Counter()
+    """Tests a variant against the baseline, on the cases at the `shared` positions."""
+    gained = 0
+    lost = 0
     flips = []
-    for before, after in zip(*sides, strict=True):
-        if before.passed != after.passed:
-            counts[after.passed] += 1
-            if counts[after.passed] <= CASES_LISTED:
-                problem = before.problem or after.problem
-                flips.append(
-                    Flip(id=after.id, gained=after.passed, problem=problem, before=before.run, after=after.run)
-                )
-    gained = counts[True]
-    lost = counts[False]
+    for before, after in zip(_results_at(baseline, shared), _results_at(other, shared), strict=True):
+        if before.passed == after.passed:
+            continue
+        if after.passed:
+            gained += 1
+        else:
+            lost += 1
+        flips_of_this_kind = gained if after.passed else lost
+        if flips_of_this_kind <= CASES_LISTED:
+            problem = before.problem or after.problem
+            flips.append(Flip(id=after.id, gained=after.passed, problem=problem, before=before.run, after=after.run))
     return Difference(
         label=other.label,
         baseline=baseline.label,

@@ -1,4 +1,4 @@
-"""The beta distribution, from which the binomial's and Student's follow."""
+"""Computes the beta distribution, from which `stats` gets the binomial and Student's distributions."""
 
 import math
 from functools import lru_cache
@@ -8,7 +8,7 @@ _HALVINGS = 56
 
 
 def beta_cdf(a: float, b: float, x: float) -> float:
-    """The regularised incomplete beta function, by its continued fraction (DLMF 8.17.22) and Lentz's method."""
+    """Returns the regularised incomplete beta function: the share of the distribution that lies below x."""
     if not 0 < x < 1:
         return float(x >= 1)
     if x > (a + 1) / (a + b + 2):
@@ -18,12 +18,15 @@ def beta_cdf(a: float, b: float, x: float) -> float:
 
 
 def _lower_tail(a: float, b: float, x: float) -> float:
+    """Evaluates the function's continued fraction (DLMF 8.17.22) by Lentz's method."""
     fraction = 1.0
     upper = 1.0
     lower = 0.0
     for step in count(1):
         m = step // 2
-        term = x * (-(a + m) * (a + b + m) if step % 2 else m * (b - m)) / ((a + step - 1) * (a + step))
+        numerator = -(a + m) * (a + b + m) if step % 2 else m * (b - m)
+        denominator = (a + step - 1) * (a + step)
+        term = x * numerator / denominator
         upper = 1 + term / upper
         lower = 1 / (1 + term * lower)
         fraction *= upper * lower
@@ -35,16 +38,19 @@ def _lower_tail(a: float, b: float, x: float) -> float:
 
 @lru_cache(maxsize=1024)
 def beta_quantile(a: float, b: float, p: float) -> float:
-    """The x at which `beta_cdf` reaches p."""
+    """Returns the x at which `beta_cdf` reaches p, found by bisection."""
     low = 0.0
     high = 1.0
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
-        low, high = (middle, high) if beta_cdf(a, b, middle) < p else (low, middle)
+        if beta_cdf(a, b, middle) < p:
+            low = middle
+        else:
+            high = middle
     return high
 
 
 def student_quantile(freedom: int, p: float) -> float:
-    """For p above one half."""
+    """Returns the quantile of Student's t distribution. `p` must be above one half."""
     x = beta_quantile(0.5, freedom / 2, 2 * p - 1)
     return math.sqrt(freedom * x / (1 - x))

@@ -1,4 +1,4 @@
-"""An evaluation as JSON and as CSV, piece by piece, so that a large one is never in memory."""
+"""Writes an evaluation as JSON or CSV, piece by piece, so that a large one is never in memory."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def json_pieces(outcome: EvaluationReport | Comparison) -> Iterator[str]:
-    """Together, one object. Each report holds its cases under `results`."""
+    """Yields pieces of text that together are one JSON object. Each report holds its cases under `results`."""
     if isinstance(outcome, Comparison):
         reports = map(json_pieces, outcome.reports)
         return _with_list(outcome.model_dump_json(exclude={"reports"}), "reports", reports)
@@ -22,6 +22,7 @@ def json_pieces(outcome: EvaluationReport | Comparison) -> Iterator[str]:
 
 
 def _with_list(json_object: str, key: str, items: Iterable[Iterable[str]]) -> Iterator[str]:
+    """Yields the object with one more key, whose value is a list. Each item comes as pieces of JSON."""
     yield json_object.removesuffix("}") + f',"{key}":['
     for index, pieces in enumerate(items):
         if index:
@@ -31,7 +32,7 @@ def _with_list(json_object: str, key: str, items: Iterable[Iterable[str]]) -> It
 
 
 def csv_lines(reports: Iterable[EvaluationReport]) -> Iterator[str]:
-    """A row for each case of each report. The byte-order mark makes Excel read Chinese."""
+    """Yields the headings, then a row for each case of each report. The byte-order mark makes Excel read Chinese."""
     columns = [name for name in Result.model_fields if name != "expected"]
     yield "\ufeff" + _line(["variant", *columns, "state", "expected"])
     for report in reports:
@@ -48,6 +49,9 @@ def _line(values: list[object]) -> str:
 
 
 def _cell(value: object) -> str:
-    """A leading apostrophe keeps a spreadsheet from running model text as a formula."""
-    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return f"'{text}" if text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS) else text
+    """Returns a cell's text. A leading apostrophe keeps a spreadsheet from running model text as a formula."""
+    if value is None:
+        return ""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    could_be_a_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{text}" if could_be_a_formula else text

@@ -1,4 +1,4 @@
-"""A comparison as a grid that fills while it runs: a row for each case, and a column for each variant."""
+"""Holds a comparison as a grid that fills while it runs, for the page to show."""
 
 from collections.abc import Generator, Sequence
 from dataclasses import replace
@@ -19,15 +19,18 @@ RowFilter = Literal["all", "disagreeing", "failed", "unanswered"]
 
 
 class Grid:
+    """A row for each case, and a column for each variant."""
+
     def __init__(self, suite: Suite, variants: Sequence[Variant]) -> None:
         self.suite = suite
         self.variants = variants
         self.comparison: Comparison | None = None
-        """Set once it has ended."""
+        """It is None until the comparison has ended."""
         self._cells: dict[str, dict[int, Run | Result]] = {variant.label: {} for variant in variants}
         self._rows: dict[RowFilter, set[int]] = {"disagreeing": set(), "failed": set(), "unanswered": set()}
 
     def fill(self, cancel: Event, pace: Pace) -> Generator[Progress]:
+        """Runs the comparison, and puts each reply and result in its cell as it comes."""
         try:
             for event in compare(self.variants, self.suite, cancel, replace(pace, watch=self._take)):
                 if isinstance(event, Comparison):
@@ -36,16 +39,14 @@ class Grid:
                     yield event
         finally:
             # A reply that was stopped halfway is no result.
-            self._cells = {
-                label: {at: cell for at, cell in column.items() if isinstance(cell, Result)}
-                for label, column in self._cells.items()
-            }
+            self._cells = {label: _results_only(column) for label, column in self._cells.items()}
 
     def cells(self, position: int) -> list[Run | Result | None]:
-        """For each variant: its result, its reply so far, or None."""
+        """Returns a row: for each variant its result, its reply so far, or None."""
         return [column.get(position) for column in self._cells.values()]
 
     def positions(self, wanted: RowFilter) -> Sequence[int]:
+        """Returns the positions of the rows that pass the filter."""
         return range(len(self.suite)) if wanted == "all" else sorted(self._rows[wanted])
 
     def rescore(self, position: int, case: Case) -> None:
@@ -54,28 +55,43 @@ class Grid:
         evaluations = [report.evaluation for report in self.comparison.reports] if self.comparison else []
         with open_journal() as journal:
             for evaluation, cell in zip(evaluations, self.cells(position), strict=False):
-                if isinstance(cell, Result) and (result := cell.judged_by(case)):
+                if not isinstance(cell, Result):
+                    continue
+                if result := cell.judged_by(case):
                     journal.add(evaluation, position, result)
                     self._take(CaseNews(evaluation.label, position, result))
-        self.comparison = comparison_of(evaluations, len(self.suite), all_begun=len(evaluations) == len(self.variants))
+        all_begun = len(evaluations) == len(self.variants)
+        self.comparison = comparison_of(evaluations, len(self.suite), all_begun=all_begun)
 
-    def _take(self, told: CaseNews) -> None:
-        self._cells[told.label][told.position] = told.news
-        if not isinstance(told.news, Result):
+    def _take(self, update: CaseNews) -> None:
+        """Fills a cell, and works out again which filters its row passes."""
+        self._cells[update.label][update.position] = update.news
+        if not isinstance(update.news, Result):
             return
-        results = [cell for cell in self.cells(told.position) if isinstance(cell, Result)]
+        results = [cell for cell in self.cells(update.position) if isinstance(cell, Result)]
         answers = [_substance(result) for result in results if not result.error]
-        holds: dict[RowFilter, bool] = {
+        passes_filter: dict[RowFilter, bool] = {
             "disagreeing": any(answer != answers[0] for answer in answers),
             "failed": any(result.state == "wrong" for result in results),
             "unanswered": any(result.error for result in results),
         }
         for name, rows in self._rows.items():
-            (rows.add if holds[name] else rows.discard)(told.position)
+            if passes_filter[name]:
+                rows.add(update.position)
+            else:
+                rows.discard(update.position)
+
+
+def _results_only(column: dict[int, Run | Result]) -> dict[int, Run | Result]:
+    return {position: cell for position, cell in column.items() if isinstance(cell, Result)}
 
 
 def _substance(result: Result) -> object:
-    """Words count only where no right answer judges them. Calls may come in any order."""
+    """Returns the parts of a result that must be equal for two variants to agree.
+
+    Words count only where no right answer judges them. Calls may come in any order.
+    """
     calls = sorted((call.name, repr(sorted(call.arguments.items()))) for call in result.calls)
-    words = result.text.split() if result.outcome == "text" and result.correct is None else None
+    words_count = result.outcome == "text" and result.correct is None
+    words = result.text.split() if words_count else None
     return result.state, result.outcome, calls, result.data, words

@@ -1,4 +1,4 @@
-"""Evaluations on disk. Each result is written as it comes, so a kill loses only the cases in flight."""
+"""Keeps evaluations on disk. Each result is written as it comes, so a kill loses only the cases in flight."""
 
 import secrets
 import sqlite3
@@ -48,62 +48,82 @@ class Evaluation(ModelWithMessages):
     warnings: list[str] = []
 
     def results(self) -> Iterator[Result]:
-        """In the suite's order."""
+        """Yields the results in the suite's order."""
         return (result for _, result in self.placed_results())
 
     def placed_results(self) -> Iterator[tuple[int, Result]]:
+        """Yields each result with its position in the suite."""
         with open_journal() as journal:
             yield from journal.results(self)
 
     def taken_over(self, results: int) -> str:
         """Says that this many results come from an earlier start, and how long ago that was."""
-        began = datetime.strptime(self.id.removeprefix("eval-").rpartition("-")[0], _STAMP).replace(tzinfo=UTC)
+        stamp, _, _ = self.id.removeprefix("eval-").rpartition("-")
+        began = datetime.strptime(stamp, _STAMP).replace(tzinfo=UTC)
         seconds = max(0, int((datetime.now(UTC) - began).total_seconds()))
-        unit, size = next(((unit, size) for unit, size in _UNITS.items() if seconds >= 2 * size), ("seconds", 1))
-        return say("evals.taken_over", count=results, age=say(f"evals.age.{unit}", count=seconds // size))
+        return say("evals.taken_over", count=results, age=_age_in_words(seconds))
+
+
+def _age_in_words(seconds: int) -> str:
+    """Says an age in the largest unit that fits into it at least twice."""
+    for unit, unit_seconds in _UNITS.items():
+        if seconds >= 2 * unit_seconds:
+            return say(f"evals.age.{unit}", count=seconds // unit_seconds)
+    return say("evals.age.seconds", count=seconds)
 
 
 def measured(preset: Preset) -> Json:
-    """The settings on which a preset's figures depend."""
-    return preset.model_dump(exclude={"name", "description", "input", "tool_results"})
+    """Returns the settings on which a preset's figures depend."""
+    settings = preset.model_dump(exclude={"name", "description", "input", "tool_results"})
+    # Stored resume keys are digests of these settings, so a preset's format must not change them when it rises.
+    return settings | {"format": 1}
 
 
 class Journal:
+    """The database of evaluations and their results.
+
+    An unfinished evaluation has a resume key, which identifies its settings and its suite. Each result has a question:
+    a fingerprint of what its case asks, by which it is found again after the suite was edited.
+    """
+
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
     def unfinished(self, key: str) -> Evaluation | None:
+        """Returns the evaluation that resumes under this key, if there is one."""
         query = "SELECT record FROM evaluations WHERE resume_key = ? ORDER BY rowid DESC"
         row = self._db.execute(query, (key,)).fetchone()
         return Evaluation.model_validate_json(row[0]) if row else None
 
     def unfinished_of_suite(self, key_start: str, suite: str) -> list[tuple[str, Evaluation]]:
-        """Those of a suite of that name whose keys start so, each after its key, and the latest first."""
+        """Returns the key and evaluation of each unfinished start whose key begins with `key_start`, latest first."""
         query = """SELECT resume_key, record FROM evaluations
             WHERE instr(resume_key, ?) = 1 AND json_extract(record, '$.suite') = ? ORDER BY rowid DESC"""
         rows = self._db.execute(query, (key_start, suite)).fetchall()
         return [(key, Evaluation.model_validate_json(record)) for key, record in rows]
 
     def questions(self, evaluation: Evaluation) -> dict[int, str]:
-        """What each result answers, by its position."""
+        """Returns the question that each result answers, by its position."""
         return dict(self._db.execute("SELECT position, question FROM results WHERE evaluation = ?", (evaluation.id,)))
 
     def rearrange(self, evaluation: Evaluation, questions: Sequence[str]) -> None:
         """Moves each result to where its question now stands. One whose question is gone is forgotten."""
         stored = self.questions(evaluation)
-        moved = {at: asked for at, asked in stored.items() if at >= len(questions) or questions[at] != asked}
-        records = defaultdict(list)
-        for position, asked in moved.items():
-            query = "SELECT record FROM results WHERE evaluation = ? AND position = ?"
-            records[asked].append(self._db.execute(query, (evaluation.id, position)).fetchone()[0])
-            self.forget(evaluation, position)
-        for position, asked in enumerate(questions):
-            if records.get(asked) and stored.get(position) != asked:
-                row = evaluation.id, position, records[asked].pop(0), asked
-                self._db.execute("INSERT INTO results VALUES (?, ?, ?, ?)", row)
+        displaced_records = defaultdict(list)
+        for position, question in stored.items():
+            is_in_place = position < len(questions) and questions[position] == question
+            if not is_in_place:
+                query = "SELECT record FROM results WHERE evaluation = ? AND position = ?"
+                (record,) = self._db.execute(query, (evaluation.id, position)).fetchone()
+                displaced_records[question].append(record)
+                self.forget(evaluation, position)
+        for position, question in enumerate(questions):
+            if displaced_records.get(question) and stored.get(position) != question:
+                record = displaced_records[question].pop(0)
+                self._db.execute("INSERT INTO results VALUES (?, ?, ?, ?)", (evaluation.id, position, record, question))
 
     def begin(self, evaluation: Evaluation, key: str) -> None:
-        """From now on it is this one that resumes under the key."""
+        """Stores the evaluation as the only one that resumes under the key."""
         self._db.execute("UPDATE evaluations SET resume_key = NULL WHERE resume_key = ?", (key,))
         row = evaluation.id, key, database.storable(evaluation)
         self._db.execute("INSERT OR REPLACE INTO evaluations VALUES (?, ?, ?)", row)
@@ -113,11 +133,11 @@ class Journal:
         self._db.execute("UPDATE evaluations SET record = ? WHERE id = ?", row)
 
     def finish(self, evaluation: Evaluation) -> None:
-        """The same work, asked for again, then starts afresh."""
+        """Drops the evaluation's resume key, so that the same work starts afresh when it is asked for again."""
         self._db.execute("UPDATE evaluations SET resume_key = NULL WHERE id = ?", (evaluation.id,))
 
     def add(self, evaluation: Evaluation, position: int, result: Result, question: str | None = None) -> None:
-        """A result that is judged again keeps its question."""
+        """Stores or replaces a result. Without `question`, a replaced result keeps the question that it had."""
         query = """INSERT INTO results VALUES (?, ?, ?, ?) ON CONFLICT (evaluation, position)
             DO UPDATE SET record = excluded.record, question = coalesce(excluded.question, question)"""
         self._db.execute(query, (evaluation.id, position, database.storable(result), question))
@@ -126,7 +146,7 @@ class Journal:
         self._db.execute("DELETE FROM results WHERE evaluation = ? AND position = ?", (evaluation.id, position))
 
     def of_preset(self, preset: Preset) -> Iterator[Evaluation]:
-        """The evaluations of a preset with just these settings, the latest first."""
+        """Yields the evaluations of a preset with just these settings, the latest first."""
         query = """SELECT record FROM evaluations
             WHERE json_extract(record, '$.preset.prompt.contract') = ? ORDER BY rowid DESC"""
         for (record,) in self._db.execute(query, (preset.prompt.contract,)).fetchall():
@@ -154,15 +174,15 @@ def open_journal() -> Iterator[Journal]:
 
 @contextmanager
 def claimed(key: str) -> Iterator[str]:
-    """The resume key for as long as it is in use. Whoever does the same work at the same time gets another."""
+    """Locks a resume key while it is in use, and gives it. If it is locked already, it gives a numbered one."""
     for number in count():
-        own = f"{key}-{number}" if number else key
+        claimed_key = f"{key}-{number}" if number else key
         # The system frees the lock of a process that is killed.
-        lock = privacy.lock(paths.home() / "running" / f"{own}.lock", blocking=False, thread_local=False)
+        lock = privacy.lock(paths.home() / "running" / f"{claimed_key}.lock", blocking=False, thread_local=False)
         with suppress(Timeout):
             lock.acquire()
             break
     try:
-        yield own
+        yield claimed_key
     finally:
         lock.release()

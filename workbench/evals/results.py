@@ -1,5 +1,6 @@
-"""What is kept of one case's run. The whole run is in the history, under `run`."""
+"""Reduces one case's run to the result that an evaluation keeps. The whole run is in the history, under `run`."""
 
+from itertools import takewhile
 from typing import Any, Literal, Self
 
 from pydantic import computed_field
@@ -12,22 +13,24 @@ from workbench.host.scrubber import scrubbed
 from workbench.messages.stored import ModelWithMessages
 from workbench.storage.store import Store
 from workbench.types.findings import Code
-from workbench.types.record import Call, Run
+from workbench.types.record import Call, Round, Run
 from workbench.types.vocabulary import Outcome
 
 CaseState = Literal["right", "wrong", "no_answer"]
 
 _REPAIRS = ("lenient_json", "symbols", "broken_tags", "code_fence", "bare_json", "reasoning", "exact_tags")
-"""Parser stages, from the last resort back."""
+"""The parser stages that can rescue a reply, the last resort first."""
 
 
 class Result(ModelWithMessages):
+    """How one case went: what the model answered, whether that was right, and what it cost."""
+
     id: str
     outcome: Outcome = "failed"
     calls: list[Call] = []
     data: Any = None
     correct: bool | None = None
-    """None where the case states no right answer."""
+    """It is None where the case states no right answer."""
     format_ok: bool = False
     parsed: bool = False
     cut: bool = False
@@ -54,13 +57,15 @@ class Result(ModelWithMessages):
 
     @property
     def passed(self) -> bool:
-        """Correct, or usable where the case states no right answer."""
+        """A case passes if its reply is correct or, where it states no right answer, usable."""
         return self.parsed if self.correct is None else self.correct
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def state(self) -> CaseState:
-        return "no_answer" if self.error else "right" if self.passed else "wrong"
+        if self.error:
+            return "no_answer"
+        return "right" if self.passed else "wrong"
 
     @property
     def is_empty(self) -> bool:
@@ -69,13 +74,15 @@ class Result(ModelWithMessages):
 
     @property
     def fits_schema(self) -> bool | None:
-        """None where it wrote no whole call or data to check."""
+        """Says whether the calls or data fit the schema. It is None where no whole call or data was written."""
         if {"schema_violation", "unknown_tool"}.intersection(self.findings):
             return False
-        return self.outcome in ("calls", "data") or None
+        if self.outcome in ("calls", "data"):
+            return True
+        return None
 
     def judged_by(self, case: Case) -> Self | None:
-        """Gives the same reply's result for a case that asks the same. None if that needs a run that was deleted."""
+        """Judges the same reply by a case that asks the same. Returns None if that needs a run that was deleted."""
         if self.expected == case.expected or self.expected == scrubbed(case.expected):
             return self.model_copy(update=case.model_dump(include={"id", "language", "category"}))
         run = Store().find(self.run or "")
@@ -83,16 +90,22 @@ class Result(ModelWithMessages):
 
     @classmethod
     def unanswered(cls, case: Case, problem: str) -> Self:
-        named = case.model_dump(include={"id", "input", "language", "category"})
+        """Returns the result of a case that could not be run."""
+        case_fields = case.model_dump(include={"id", "input", "language", "category"})
         correct = False if case.expected else None
-        return cls(**named, correct=correct, problem=problem, error=True, expected=case.expected)
+        return cls(**case_fields, correct=correct, problem=problem, error=True, expected=case.expected)
 
     @classmethod
     def of(cls, case: Case, run: Run, seconds: float) -> Self:
+        """Judges a run as the answer to a case."""
         error = got_no_answer(run)
         problem = "" if run.whole else run.verdict
         if case.expected and not error:
-            problem = mistake(case.expected, run, run.preset.prompt.offered_tools() if run.preset else [])
+            tools = run.preset.prompt.offered_tools() if run.preset else []
+            problem = mistake(case.expected, run, tools)
+        correct = None
+        if case.expected:
+            correct = not problem and not error
         parsed = run.whole and not run.degraded
         format_ok = not error and is_well_formed(first_attempt(run))
         return cls(
@@ -101,12 +114,12 @@ class Result(ModelWithMessages):
             outcome=run.outcome,
             calls=run.calls,
             data=run.data,
-            correct=not (problem or error) if case.expected else None,
+            correct=correct,
             format_ok=format_ok,
             parsed=parsed,
             cut=was_cut(run),
             rescued_by=_rescuer(run, format_ok) if parsed else "",
-            findings=list(dict.fromkeys(found.code for found in run.findings)),
+            findings=list(dict.fromkeys(finding.code for finding in run.findings)),
             problem=problem,
             error=error,
             retries=run.rounds[-1].attempt - 1 if run.rounds else 0,
@@ -122,19 +135,30 @@ class Result(ModelWithMessages):
 
 
 def first_attempt(run: Run) -> Run:
-    """The run as it stood before any retry, or any answer in words after a decline."""
-    later = (at for at, round_ in enumerate(run.rounds) if round_.attempt > 1 or round_.kind == "answer")
-    if (end := next(later, None)) is None:
+    """Returns the run as it stood before any retry, or any answer in words after a decline."""
+    first_rounds = list(takewhile(_is_of_first_attempt, run.rounds))
+    if len(first_rounds) == len(run.rounds):
         return run
-    first = run.model_copy(update={"rounds": run.rounds[:end]})
+    first = run.model_copy(update={"rounds": first_rounds})
     AnswerReader.for_run(first).read(first)
     return first
 
 
+def _is_of_first_attempt(round_: Round) -> bool:
+    return round_.attempt <= 1 and round_.kind != "answer"
+
+
 def _rescuer(run: Run, format_ok: bool) -> str:
-    if retries := run.rounds[-1].attempt - 1:
+    """Names the retry, continuation or parser stage that made a run usable. Returns "" if it needed none."""
+    retries = run.rounds[-1].attempt - 1
+    if retries:
         return f"retry {retries}"
     if any(round_.kind == "continue" for round_ in run.rounds):
         return "continuation"
-    passed = {stage.name for stage in run.stages if stage.status == "passed"}
-    return "" if format_ok else next((f"stage {name}" for name in _REPAIRS if name in passed), "parser")
+    if format_ok:
+        return ""
+    passed_stages = {stage.name for stage in run.stages if stage.status == "passed"}
+    for name in _REPAIRS:
+        if name in passed_stages:
+            return f"stage {name}"
+    return "parser"

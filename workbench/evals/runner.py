@@ -1,7 +1,7 @@
 """Runs presets on a suite: every case through the one loop, with each result kept as it comes."""
 
 import hashlib
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Container, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from threading import Event
@@ -16,7 +16,7 @@ from workbench.evals.results import Result
 from workbench.evals.stats import time_left
 from workbench.evals.suites.suite import Suite
 from workbench.evals.summary import EvaluationReport, report
-from workbench.evals.workers import TICK_SECONDS, Workers
+from workbench.evals.workers import TICK_SECONDS, Job, Workers
 from workbench.messages import say
 from workbench.types.preset import BackendSettings, Preset
 from workbench.types.record import ModelInfo, Run
@@ -25,7 +25,7 @@ CONCURRENCY = 8
 
 
 class CaseNews(NamedTuple):
-    """A case's reply so far, or its result. Replies are told from the threads that run them."""
+    """A case's reply so far, or its result. A reply so far is reported from the thread that runs the case."""
 
     label: str
     position: int
@@ -40,18 +40,18 @@ class Pace:
     concurrency: int = CONCURRENCY
     """Requests in flight on a server. A local model takes one at a time."""
     fresh: bool = False
-    """Start over, where an unfinished start could be resumed."""
+    """Whether to start over where an unfinished start could be resumed."""
     keys: Callable[[BackendSettings], str | None] = key_for
     watch: Callable[[CaseNews], None] = lambda _: None
 
 
 class SuiteRunner:
-    """One measurement, of any number of evaluations. While it is open, no other can take over their results."""
+    """Runs the evaluations of one measurement. While it is open, no other runner can take over their results."""
 
     def __init__(self, cancel: Event, pace: Pace) -> None:
         self.reports: list[EvaluationReport] = []
         self.model = ModelInfo()
-        """The one that ran last."""
+        """The model that ran last."""
         self._cancel = cancel
         self._pace = pace
         self._held = ExitStack()
@@ -64,21 +64,26 @@ class SuiteRunner:
         self._held.close()
 
     def finish(self) -> None:
-        """If every case got an answer, the same work starts afresh next time. Until then it resumes."""
-        if all(one.complete for one in self.reports):
-            for one in self.reports:
-                self._journal.finish(one.evaluation)
+        """Ends the measurement if every case got an answer, so that the same work starts afresh next time."""
+        if all(variant_report.complete for variant_report in self.reports):
+            for variant_report in self.reports:
+                self._journal.finish(variant_report.evaluation)
 
     def abandon(self, unwanted: EvaluationReport) -> None:
-        """It is no part of the measurement, and is not resumed."""
+        """Takes an evaluation out of the measurement, and sees that it is not resumed."""
         self.reports.remove(unwanted)
         self._journal.finish(unwanted.evaluation)
 
     def run(
         self, preset: Preset, suite: Suite, label: str, samples: Sequence[Preset] = ()
     ) -> Generator[Progress, None, EvaluationReport]:
-        """With `samples`, each case is run with each of them in a row, so that its prompt is evaluated only once."""
-        samples = [_as_measured(one, suite) for one in samples or [preset]]
+        """Evaluates one preset. Yields progress, and returns the report.
+
+        With `samples`, each case is run with each of those presets in a row, so that its prompt is evaluated only once.
+        """
+        if not samples:
+            samples = [preset]
+        samples = [_as_measured(sample, suite) for sample in samples]
         backend = open_backend(preset.backend, self._pace.keys(preset.backend))
         yield from backend.prepare(self._cancel)
         settings = _settings_key(samples, suite)
@@ -105,30 +110,36 @@ class SuiteRunner:
         self._journal.begin(evaluation, key)
         if done:
             yield Progress(evaluation.taken_over(len(done)))
-        every = enumerate((case, sample) for case in suite for sample in samples)
-        todo = ((position, *job) for position, job in every if position not in done)
-        workers = Workers(backend, self._pace.concurrency, lambda at, run: self._pace.watch(CaseNews(label, at, run)))
-        with closing(workers.results(todo, self._cancel)) as results:
+
+        def report_reply(position: int, run: Run) -> None:
+            self._pace.watch(CaseNews(label, position, run))
+
+        jobs = _jobs(suite, samples, done)
+        workers = Workers(backend, self._pace.concurrency, report_reply)
+        with closing(workers.results(jobs, self._cancel)) as results:
             yield from self._record(results, evaluation, questions, sum(done.values()), workers)
         self.reports.append(report(evaluation))
         return self.reports[-1]
 
     def _before_an_edit(self, settings: str, suite: Suite, questions: Sequence[str]) -> Evaluation | None:
-        """An unfinished start of this suite from before cases were edited, added or removed."""
+        """Finds an unfinished start of this suite from before cases were edited, added or removed."""
         if not suite.is_whole:
             return None
         for key, earlier in self._journal.unfinished_of_suite(settings, suite.name):
-            if set(self._journal.questions(earlier).values()).isdisjoint(questions):
+            earlier_questions = set(self._journal.questions(earlier).values())
+            if earlier_questions.isdisjoint(questions):
                 continue
-            is_going_on = self._held.enter_context(claimed(key)) != key
-            if not is_going_on:
+            claimed_key = self._held.enter_context(claimed(key))
+            is_running_elsewhere = claimed_key != key
+            if not is_running_elsewhere:
                 return earlier
         return None
 
     def _take_over(self, evaluation: Evaluation, suite: Suite) -> dict[int, bool]:
-        """Whether each answered case passed, by its position. A case that got no answer is sent again.
+        """Takes over an earlier start's results, and returns whether each passed, by its position.
 
-        A reply is judged by its case's right answer as it is now, which may have changed since.
+        A case that got no answer is left out, so that it is sent again. A reply is judged by its case's right answer as
+        it is now, which may have changed since.
         """
         done = {}
         samples_per_case = evaluation.planned // max(1, len(suite))
@@ -156,7 +167,9 @@ class SuiteRunner:
         passed: int,
         workers: Workers,
     ) -> Iterator[Progress]:
-        began = last_result = monotonic()
+        """Stores each result as it comes, and yields progress. `passed` counts the passes that were taken over."""
+        began = monotonic()
+        last_result_at = began
         count = evaluation.resumed
         planned = evaluation.planned
         label = evaluation.label
@@ -164,16 +177,17 @@ class SuiteRunner:
         try:
             for item in results:
                 if item:
-                    self._journal.add(evaluation, *item, questions[item[0]])
-                    self._pace.watch(CaseNews(label, *item))
-                    count = count + 1
-                    passed = passed + item[1].passed
-                    last_result = monotonic()
+                    position, result = item
+                    self._journal.add(evaluation, position, result, questions[position])
+                    self._pace.watch(CaseNews(label, position, result))
+                    count += 1
+                    passed += result.passed
+                    last_result_at = monotonic()
                 if monotonic() >= next_tick or count == planned:
                     next_tick = monotonic() + TICK_SECONDS
                     message = say("evals.progress", label=label, count=count, planned=planned, passed=passed)
                     if evaluation.resumed < count < planned:
-                        left = time_left(last_result - began, count - evaluation.resumed, planned - count)
+                        left = time_left(last_result_at - began, count - evaluation.resumed, planned - count)
                         message = say("evals.progress_and_time", progress=message, left=left)
                     yield Progress(message, count / planned)
         finally:
@@ -185,18 +199,27 @@ class SuiteRunner:
 def evaluate(preset: Preset, suite: Suite, cancel: Event, pace: Pace) -> Generator[Progress | EvaluationReport]:
     """Yields progress, and last the report. It is not complete if `cancel` was set, or a case got no answer."""
     with SuiteRunner(cancel, pace) as runner:
-        found = yield from runner.run(preset, suite, preset.name or say("evals.unnamed"))
+        evaluation_report = yield from runner.run(preset, suite, preset.name or say("evals.unnamed"))
         runner.finish()
-    yield found
+    yield evaluation_report
+
+
+def _jobs(suite: Suite, samples: Sequence[Preset], done: Container[int]) -> Iterator[Job]:
+    """Yields the work that is still to do. The samples of one case stand side by side."""
+    for case_number, case in enumerate(suite):
+        for sample_number, sample in enumerate(samples):
+            position = case_number * len(samples) + sample_number
+            if position not in done:
+                yield Job(position, case, sample)
 
 
 def _as_measured(preset: Preset, suite: Suite) -> Preset:
-    """Without its own input, unless a case only fills that input's variables."""
+    """Returns the preset without its own input, unless a case only fills that input's variables."""
     return preset if suite.fills_input else preset.model_copy(update={"input": ""})
 
 
 def _settings_key(samples: Sequence[Preset], suite: Suite) -> str:
-    """Results carry over only while the preset's settings and the model's file are the same."""
-    presets = ((measured(one), one.input) for one in samples)
+    """Returns a hash of the presets' settings and the model's file. Results carry over only while it is the same."""
+    presets = ((measured(sample), sample.input) for sample in samples)
     parts = *presets, suite.is_whole, file_stamps(samples[0].backend)
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

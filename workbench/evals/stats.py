@@ -1,4 +1,4 @@
-"""95% intervals and the paired test."""
+"""Works out the 95% intervals and the paired test behind an evaluation's figures, and a job's time left."""
 
 import math
 from collections.abc import Sequence
@@ -14,13 +14,15 @@ ALPHA = 0.05
 
 
 class Estimate(BaseModel):
+    """A measured value, with the ends of its 95% interval."""
+
     value: float
     low: float
     high: float
 
 
 def share(hits: int, total: int) -> Estimate | None:
-    """With the exact (Clopper-Pearson) interval, which holds on few cases and near 100%."""
+    """Returns a share with its exact (Clopper-Pearson) interval, which holds on few cases and near 100%."""
     if not total:
         return None
     low = beta_quantile(hits, total - hits + 1, ALPHA / 2) if hits else 0
@@ -30,7 +32,7 @@ def share(hits: int, total: int) -> Estimate | None:
 
 @dataclass
 class Mean:
-    """Of numbers that are never negative, without keeping them."""
+    """A running mean of numbers that are never negative. It does not keep the numbers."""
 
     count: int = 0
     total: float = 0
@@ -42,7 +44,7 @@ class Mean:
         self.squares = self.squares + value * value
 
     def estimate(self) -> Estimate | None:
-        """With Student's interval."""
+        """Returns the mean with Student's interval, or None if nothing was added."""
         if not self.count:
             return None
         mean = self.total / self.count
@@ -53,13 +55,15 @@ class Mean:
 
 
 def paired_p(gained: int, lost: int) -> float:
-    """McNemar's exact test, two-sided: how often chance alone splits the flipped cases this unevenly."""
+    """Returns how often chance alone splits the flipped cases this unevenly (McNemar's exact test, two-sided)."""
     fewer, more = sorted((gained, lost))
-    return min(1.0, 2 * beta_cdf(more, fewer + 1, 0.5)) if fewer < more else 1.0
+    if fewer == more:
+        return 1.0
+    return min(1.0, 2 * beta_cdf(more, fewer + 1, 0.5))
 
 
 def paired_difference(gained: int, lost: int, total: int) -> Estimate:
-    """The change in a share, with Agresti and Min's interval for matched pairs."""
+    """Returns the change in a share, with Agresti and Min's interval for matched pairs."""
     flipped = gained + lost + 1
     net = gained - lost
     size = total + 2
@@ -68,15 +72,20 @@ def paired_difference(gained: int, lost: int, total: int) -> Estimate:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Raised to allow for several tests: of twenty useless changes, one would otherwise pass."""
+    """Raises p-values to allow for several tests: of twenty useless changes, one would otherwise pass."""
     adjusted = list(p_values)
     floor = 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        floor = adjusted[index] = min(1.0, max(floor, p_values[index] * (len(p_values) - rank)))
+    smallest_first = sorted(range(len(p_values)), key=lambda index: p_values[index])
+    for rank, index in enumerate(smallest_first):
+        raised = p_values[index] * (len(p_values) - rank)
+        floor = min(1.0, max(floor, raised))
+        adjusted[index] = floor
     return adjusted
 
 
 def time_left(seconds: float, done: int, to_do: int) -> str:
-    """At the mean pace so far."""
-    minutes, rest = divmod(round(seconds / done * to_do), 60)
-    return say("evals.time_left", minutes=minutes, seconds=rest) if minutes else say("evals.seconds_left", seconds=rest)
+    """Says how long the work still to do will take, at the mean pace so far."""
+    minutes, odd_seconds = divmod(round(seconds / done * to_do), 60)
+    if minutes:
+        return say("evals.time_left", minutes=minutes, seconds=odd_seconds)
+    return say("evals.seconds_left", seconds=odd_seconds)

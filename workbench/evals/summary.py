@@ -1,4 +1,4 @@
-"""An evaluation's figures, worked out in one pass over its results."""
+"""Works out an evaluation's figures, in one pass over its results."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
@@ -20,16 +20,19 @@ TITLES: dict[Rate | Average, str] = {name: say(f"evals.figure.{name}") for name 
 CASES_LISTED = 25
 _MOST_GROUPS = 30
 _FAULT_RATES: tuple[Rate, ...] = ("cut", "truncated")
-"""Of these, less is better."""
+"""The rates of which less is better."""
 
 
 def shown_share(value: float, *, is_a_bound: bool, sign: str = "≥") -> str:
-    """A share is only a bound where some of its cases were not judged, and were counted the worst way."""
+    """Writes a share in percent. It is only a bound where unjudged cases were counted the worst way."""
     return f"{sign} {value:.1%}" if is_a_bound else f"{value:.1%}"
 
 
 class Figures(BaseModel):
-    """The counts from `empty` on, and the means, are of the cases that were judged. The shares are of all."""
+    """The counts, shares and means of a group of cases.
+
+    The counts from `empty` on, and the means, are of the cases that were judged. The shares are of all.
+    """
 
     cases: int
     scored: int
@@ -62,13 +65,16 @@ class Figures(BaseModel):
         return shown_share(self.passed / self.cases, is_a_bound=self.left_out > 0)
 
     def shown(self, name: Rate | Average) -> str:
-        if not (found := self.estimates.get(name)):
+        """Writes a figure with its interval, or a dash if it was not measured."""
+        estimate = self.estimates.get(name)
+        if not estimate:
             return "–"
         if name in get_args(Rate):
-            value = shown_share(found.value, is_a_bound=self.left_out > 0, sign="≤" if name in _FAULT_RATES else "≥")
-            return f"{value} ({found.low * 100:.0f}–{found.high * 100:.0f})"
+            sign = "≤" if name in _FAULT_RATES else "≥"
+            value = shown_share(estimate.value, is_a_bound=self.left_out > 0, sign=sign)
+            return f"{value} ({estimate.low * 100:.0f}–{estimate.high * 100:.0f})"
         places = 0 if name.endswith("tokens") else 2
-        return f"{found.value:,.{places}f} ({found.low:,.{places}f}–{found.high:,.{places}f})"
+        return f"{estimate.value:,.{places}f} ({estimate.low:,.{places}f}–{estimate.high:,.{places}f})"
 
 
 class FailedCase(ModelWithMessages):
@@ -78,6 +84,8 @@ class FailedCase(ModelWithMessages):
 
 
 class FailureGroup(BaseModel):
+    """The cases that failed for one cause."""
+
     cause: str
     """A finding's code, an outcome, `wrong_answer` or `error`. A case with several findings is in several groups."""
     count: int = 0
@@ -93,6 +101,8 @@ class FailureGroup(BaseModel):
 
 
 class EvaluationReport(Figures):
+    """The figures of a whole evaluation, also split by language and category, with its failures by cause."""
+
     evaluation: Evaluation
     complete: bool
     """Every case got an answer."""
@@ -112,46 +122,66 @@ class EvaluationReport(Figures):
         return next((group.cases[0].problem for group in self.failures if group.cause == "error"), "")
 
     def missed(self, gates: Mapping[Rate, float]) -> list[str]:
-        """A gate is the least share, or for `truncated` the most. A case with no answer goes the worst way."""
+        """Returns a line for each gate that was missed. A gate is the least share, or for `truncated` the most.
+
+        A case with no answer is counted the worst way.
+        """
         lines: list[str] = []
         unrun = self.evaluation.planned - self.cases
         for name, gate in gates.items():
-            total = (self.scored if name == "correct" else self.cases) + unrun
-            hits = self.truncated + self.left_out + unrun if name == "truncated" else getattr(self, name)
+            counted = self.scored if name == "correct" else self.cases
+            total = counted + unrun
             if not total:
                 lines.append(say("evals.gate_unmeasured", figure=TITLES[name]))
-            elif hits / total > gate if name == "truncated" else hits / total < gate:
-                lines.append(say("evals.gate_missed", figure=TITLES[name], share=hits / total, gate=gate))
+                continue
+            if name == "truncated":
+                rate = (self.truncated + self.left_out + unrun) / total
+                is_missed = rate > gate
+            else:
+                rate = getattr(self, name) / total
+                is_missed = rate < gate
+            if is_missed:
+                lines.append(say("evals.gate_missed", figure=TITLES[name], share=rate, gate=gate))
         return lines
 
     def notes(self) -> list[str]:
-        """What a reader must know before trusting the figures."""
+        """Returns what a reader must know before trusting the figures."""
         evaluation = self.evaluation
-        notes = {
-            say("evals.stopped", count=self.cases, planned=evaluation.planned): self.stopped,
-            say("evals.unanswered", count=self.errors, cases=self.cases, problem=self.first_error): self.errors,
-            say("evals.empty", count=self.empty, cases=self.cases): self.empty,
-            evaluation.taken_over(evaluation.resumed): evaluation.resumed,
-        }
-        return [note for note, holds in notes.items() if holds]
+        notes: list[str] = []
+        if self.stopped:
+            notes.append(say("evals.stopped", count=self.cases, planned=evaluation.planned))
+        if self.errors:
+            notes.append(say("evals.unanswered", count=self.errors, cases=self.cases, problem=self.first_error))
+        if self.empty:
+            notes.append(say("evals.empty", count=self.empty, cases=self.cases))
+        if evaluation.resumed:
+            notes.append(evaluation.taken_over(evaluation.resumed))
+        return notes
 
     def remarks(self) -> list[str]:
-        """Lesser notes, on the suite and the set-up. Variants mostly share them."""
+        """Returns the lesser notes, on the suite and the set-up. Variants mostly share them."""
+        remarks: list[str] = []
         unscored = self.cases - self.scored
-        remarks = {
-            say("evals.unscored", count=unscored): unscored and self.scored,
-            say("evals.none_scored"): self.cases and not self.scored,
-            say("evals.estimated"): not self.tokens_exact,
-        }
-        return [remark for remark, holds in remarks.items() if holds] + self.evaluation.warnings
+        if unscored and self.scored:
+            remarks.append(say("evals.unscored", count=unscored))
+        if self.cases and not self.scored:
+            remarks.append(say("evals.none_scored"))
+        if not self.tokens_exact:
+            remarks.append(say("evals.estimated"))
+        return remarks + self.evaluation.warnings
 
     def rescues(self) -> list[str]:
-        """How many cases each retry, continuation or parser stage made usable."""
-        split = [(*how.partition(" ")[::2], count) for how, count in self.rescued.items()]
-        return [say(f"evals.rescued.{kind}", count=count, which=which) for kind, which, count in split]
+        """Says how many cases each retry, continuation or parser stage made usable."""
+        lines: list[str] = []
+        for rescuer, count in self.rescued.items():
+            kind, _, which = rescuer.partition(" ")  # Such as "retry 2" or "stage code_fence".
+            lines.append(say(f"evals.rescued.{kind}", count=count, which=which))
+        return lines
 
 
 class _Tally:
+    """Adds up a group's results. For each rate, `counts` has the cases where it holds, `totals` where it applies."""
+
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.totals: Counter[str] = Counter()
@@ -184,10 +214,10 @@ class _Tally:
             mean.add(getattr(result, name))
 
     def _rate(self, name: Rate) -> Estimate | None:
-        """The cases that were not judged go the worst way. The interval reaches to their going the best way."""
+        """Returns a rate with unjudged cases counted the worst way. Its interval reaches to the best way."""
         if not self.totals[name]:
             return None
-        unjudged = self.counts["scored_left_out" if name == "correct" else "left_out"]
+        unjudged = self.counts["scored_left_out"] if name == "correct" else self.counts["left_out"]
         total = self.totals[name] + unjudged
         least = share(self.counts[name], total)
         most = share(self.counts[name] + unjudged, total)
@@ -197,38 +227,36 @@ class _Tally:
 
     def figures(self) -> Figures:
         rates = {name: self._rate(name) for name in get_args(Rate)}
-        found = rates | {name: mean.estimate() for name, mean in self.means.items()}
-        estimates = {name: estimate for name, estimate in found.items() if estimate}
+        means = {name: mean.estimate() for name, mean in self.means.items()}
+        estimates = {name: estimate for name, estimate in (rates | means).items() if estimate}
         counts = {name: self.counts[name] for name in Figures.model_fields}
         return Figures.model_validate(counts | {"estimates": estimates})
 
 
 def report(evaluation: Evaluation, only: Collection[int] | None = None) -> EvaluationReport:
-    """`only` names the positions to judge. Without it, every case that got an answer is."""
-    whole = _Tally()
-    exact = True
+    """Sums up an evaluation. It judges every case that got an answer, or those of them at the positions in `only`."""
+    overall = _Tally()
+    tokens_exact = True
     languages: dict[str, _Tally] = defaultdict(_Tally)
     categories: dict[str, _Tally] = defaultdict(_Tally)
     rescued: Counter[str] = Counter()
     failures: dict[str, FailureGroup] = {}
     for position, result in evaluation.placed_results():
         judged = not result.error and (only is None or position in only)
-        whole.add(result, judged=judged)
-        for groups, name in ((languages, result.language), (categories, result.category or "other")):
-            groups[name if name in groups or len(groups) < _MOST_GROUPS else "other"].add(result, judged=judged)
+        overall.add(result, judged=judged)
+        _tally_for(result.language, languages).add(result, judged=judged)
+        _tally_for(result.category or "other", categories).add(result, judged=judged)
         if judged:
-            exact = exact and result.tokens_exact
-            rescued.update(filter(None, [result.rescued_by]))
-        for cause in _causes(result) if judged or result.error else []:
-            group = failures.setdefault(cause, FailureGroup(cause=cause))
-            group.count += 1
-            if group.count <= CASES_LISTED:
-                group.cases.append(FailedCase(id=result.id, problem=result.problem, run=result.run))
+            tokens_exact = tokens_exact and result.tokens_exact
+            if result.rescued_by:
+                rescued[result.rescued_by] += 1
+        if judged or result.error:
+            _add_failure(result, failures)
     return EvaluationReport(
-        **dict(whole.figures()),
+        **dict(overall.figures()),
         evaluation=evaluation,
-        complete=whole.counts["cases"] - whole.counts["errors"] == evaluation.planned,
-        tokens_exact=exact,
+        complete=overall.counts["cases"] - overall.counts["errors"] == evaluation.planned,
+        tokens_exact=tokens_exact,
         languages={name: tally.figures() for name, tally in sorted(languages.items())},
         categories={name: tally.figures() for name, tally in categories.items()},
         rescued=dict(rescued.most_common()),
@@ -236,9 +264,28 @@ def report(evaluation: Evaluation, only: Collection[int] | None = None) -> Evalu
     )
 
 
+def _tally_for(name: str, tallies: dict[str, _Tally]) -> _Tally:
+    """Returns the tally of a language or category. Once there are too many, new names share the tally of "other"."""
+    if name not in tallies and len(tallies) >= _MOST_GROUPS:
+        return tallies["other"]
+    return tallies[name]
+
+
+def _add_failure(result: Result, failures: dict[str, FailureGroup]) -> None:
+    for cause in _causes(result):
+        group = failures.setdefault(cause, FailureGroup(cause=cause))
+        group.count += 1
+        if group.count <= CASES_LISTED:
+            group.cases.append(FailedCase(id=result.id, problem=result.problem, run=result.run))
+
+
 def _causes(result: Result) -> list[str]:
-    if result.state != "wrong":
-        return ["error"] if result.error else []
+    """Returns the causes under which a case is listed as failed. A case that passed has none."""
+    if result.error:
+        return ["error"]
+    if result.passed:
+        return []
     if result.parsed:
         return ["wrong_answer"]
-    return [code for code in result.findings if KINDS[code].family != "seam"] or [result.outcome]
+    codes: list[str] = [code for code in result.findings if KINDS[code].family != "seam"]
+    return codes or [result.outcome]

@@ -1,4 +1,4 @@
-"""The presets that a comparison runs: several given ones, or one with a field varied."""
+"""Builds the presets that a comparison runs: several given ones, or one with a field varied."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
@@ -26,26 +26,48 @@ class Variant(NamedTuple):
 
 
 def variants(presets: Sequence[Preset | Variant], vary: str = "") -> list[Variant]:
-    """`vary` is FIELD=a,b,c. All are checked before any runs, and each gets a label of its own. Raises InputError."""
-    found = [one if isinstance(one, Variant) else Variant(one.name or say("evals.unnamed"), one) for one in presets]
+    """Returns the variants to compare, each with a label of its own. `vary` has the form FIELD=a,b,c.
+
+    All are checked here, before any runs. Raises InputError.
+    """
+    labelled = [_labelled(preset) for preset in presets]
     if vary.strip():
-        field, _, listed = (part.strip() for part in vary.partition("="))
-        if not listed:
-            raise InputError(about("vary", say("evals.vary.form", given=vary)))
-        found = [
-            Variant(
-                qualified(name, f"{field}={text}") if found[1:] else f"{field}={text}", _varied(preset, field, text)
-            )
-            for name, preset in found
-            for text in map(str.strip, listed.split(","))
-        ]
-    if len(found) > MOST_VARIANTS:
+        labelled = _with_each_value(labelled, vary)
+    if len(labelled) > MOST_VARIANTS:
         raise InputError(about("vary", say("evals.vary.too_many", most=MOST_VARIANTS)))
-    labels = [label for label, _ in found]
-    return [
-        Variant(say("evals.numbered", label=label, number=number) if labels.count(label) > 1 else label, preset)
-        for number, (label, preset) in enumerate(found, 1)
-    ]
+    return _with_distinct_labels(labelled)
+
+
+def _labelled(preset: Preset | Variant) -> Variant:
+    if isinstance(preset, Variant):
+        return preset
+    return Variant(preset.name or say("evals.unnamed"), preset)
+
+
+def _with_each_value(originals: list[Variant], vary: str) -> list[Variant]:
+    """Returns a variant of each original for each value in FIELD=a,b,c."""
+    field, _, values = (part.strip() for part in vary.partition("="))
+    if not values:
+        raise InputError(about("vary", say("evals.vary.form", given=vary)))
+    varied = []
+    for original in originals:
+        for text in map(str.strip, values.split(",")):
+            label = f"{field}={text}"
+            if len(originals) > 1:
+                label = qualified(original.label, label)
+            varied.append(Variant(label, _varied(original.preset, field, text)))
+    return varied
+
+
+def _with_distinct_labels(labelled: list[Variant]) -> list[Variant]:
+    """Numbers the variants that share a label."""
+    labels = [variant.label for variant in labelled]
+    distinct = []
+    for number, (label, preset) in enumerate(labelled, 1):
+        if labels.count(label) > 1:
+            label = say("evals.numbered", label=label, number=number)
+        distinct.append(Variant(label, preset))
+    return distinct
 
 
 def qualified(label: str, detail: str) -> str:
@@ -53,36 +75,58 @@ def qualified(label: str, detail: str) -> str:
 
 
 def with_examples(preset: Preset, count: int) -> Preset:
-    examples = [one.model_dump() | {"enabled": at < count} for at, one in enumerate(preset.prompt.examples)]
+    """Returns the preset with only its first `count` examples switched on."""
+    examples = [
+        example.model_dump() | {"enabled": position < count} for position, example in enumerate(preset.prompt.examples)
+    ]
     return preset.edited({"prompt.examples": examples})
 
 
 def _varied(preset: Preset, field: str, text: str) -> Preset:
-    """A field may go by its last name alone. `none` unsets it."""
+    """Returns the preset with one field set from text. A field may go by its last name alone, and `none` unsets it."""
     if field in ("examples", "prompt.examples"):
         if not text.isdecimal() or int(text) > len(preset.prompt.examples):
             problem = say("evals.vary.examples", preset=preset.name, count=len(preset.prompt.examples), given=text)
             raise InputError(about("vary", problem))
         return with_examples(preset, int(text))
-    if (name := field.removeprefix("variables.")) in preset.variables:
-        return preset.with_variables({name: text})
-    section = next((name for name, model in _SECTIONS.items() if field in model.model_fields), "")
-    paths = [f"{section}.{field}" if section else field]
-    if field in Decode.model_fields:
-        paths = [f"decode.{profile}.{field}" for profile in ("chat", "tool") if getattr(preset.decode, profile)]
-    default: Any = Preset()
-    for name in paths[0].split("."):
-        default = getattr(default, name, None)
-    value = default if text.lower() == "none" and paths != ["prompt.tool_choice"] else _like(default, text)
+    variable = field.removeprefix("variables.")
+    if variable in preset.variables:
+        return preset.with_variables({variable: text})
+    paths = _full_paths(preset, field)
+    default = _default_at(paths[0])
+    # For `tool_choice`, "none" is a value of its own.
+    unsets = text.lower() == "none" and paths != ["prompt.tool_choice"]
+    value = default if unsets else _read_like(default, text)
     if paths[0] in ("backend.model", "backend.base_url"):
-        return with_options(preset, cast(Options, {paths[0].removeprefix("backend."): value}))
-    requantise = {"backend.requantise": True} if paths == ["backend.quantisation"] else {}
-    if requantise and not capabilities_of(preset.backend).loads_weights:
-        raise InputError(about("vary", say("evals.vary.quantisation")))
-    return preset.edited(dict.fromkeys(paths, value) | requantise)
+        option = paths[0].removeprefix("backend.")
+        return with_options(preset, cast(Options, {option: value}))
+    edits = dict.fromkeys(paths, value)
+    if paths == ["backend.quantisation"]:
+        if not capabilities_of(preset.backend).loads_weights:
+            raise InputError(about("vary", say("evals.vary.quantisation")))
+        edits["backend.requantise"] = True
+    return preset.edited(edits)
 
 
-def _like(default: object, text: str) -> Any:
+def _full_paths(preset: Preset, field: str) -> list[str]:
+    """Returns the dotted paths that a field's name stands for. A decoding field has one in each profile."""
+    if field in Decode.model_fields:
+        return [f"decode.{profile}.{field}" for profile in ("chat", "tool") if getattr(preset.decode, profile)]
+    for section, model in _SECTIONS.items():
+        if field in model.model_fields:
+            return [f"{section}.{field}"]
+    return [field]
+
+
+def _default_at(path: str) -> Any:
+    value: Any = Preset()
+    for name in path.split("."):
+        value = getattr(value, name, None)
+    return value
+
+
+def _read_like(default: object, text: str) -> Any:
+    """Reads text as a value of the default's type. A switch may be on or off, and a list is written a+b."""
     if isinstance(default, bool):
         return _SWITCH.get(text.lower(), typed(text))
     if isinstance(default, list):

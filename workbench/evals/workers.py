@@ -1,10 +1,11 @@
-"""Sends a suite's cases to one backend, many at once where it takes that."""
+"""Sends a suite's cases to one backend for the runner, many at once if the backend allows that."""
 
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 from threading import Event
 from time import monotonic
+from typing import NamedTuple
 
 from workbench.backends.protocol import Backend
 from workbench.engine.events import Finished, Updated
@@ -20,8 +21,16 @@ TICK_SECONDS = 0.1
 _MOST_WARNINGS = 10
 
 
+class Job(NamedTuple):
+    """One case to run with one preset. `position` is its place among the evaluation's results."""
+
+    position: int
+    case: Case
+    preset: Preset
+
+
 class Workers:
-    """`on_reply` gets a case's position and its run so far, while it streams."""
+    """The threads that run cases. `on_reply` gets a case's position and its run so far, while it streams."""
 
     def __init__(self, backend: Backend, concurrency: int, on_reply: Callable[[int, Run], None]) -> None:
         self.warnings: list[str] = []
@@ -31,8 +40,11 @@ class Workers:
         self._stop = Event()
         self._throttle = Throttle(self._count, self._stop)
 
-    def results(self, jobs: Iterator[tuple[int, Case, Preset]], cancel: Event) -> Generator[tuple[int, Result] | None]:
-        """As they finish, with None for each tick in which none did. Only the cases in flight are in memory."""
+    def results(self, jobs: Iterator[Job], cancel: Event) -> Generator[tuple[int, Result] | None]:
+        """Yields each position and result as it finishes, and None for each tick in which none did.
+
+        Only the cases in flight are in memory.
+        """
         finished: SimpleQueue[Future[Result | None]] = SimpleQueue()
         positions: dict[Future[Result | None], int] = {}
         with ThreadPoolExecutor(self._count, "workbench-case") as pool:
@@ -40,9 +52,12 @@ class Workers:
                 while True:
                     if cancel.is_set():
                         self._stop.set()
-                    while not self._stop.is_set() and len(positions) < self._count and (job := next(jobs, None)):
-                        future = pool.submit(self._result, *job)
-                        positions[future] = job[0]
+                    while not self._stop.is_set() and len(positions) < self._count:
+                        job = next(jobs, None)
+                        if job is None:
+                            break
+                        future = pool.submit(self._result, job.position, job.case, job.preset)
+                        positions[future] = job.position
                         future.add_done_callback(finished.put)
                     if not positions:
                         return
@@ -58,7 +73,7 @@ class Workers:
                 self._stop.set()
 
     def _result(self, position: int, case: Case, preset: Preset) -> Result | None:
-        """None if it was stopped, which says nothing about the case."""
+        """Runs one case. Returns None if it was stopped, which says nothing about the case."""
         try:
             return self._answer(position, case, case.applied_to(preset))
         except WorkbenchError as error:
@@ -67,6 +82,7 @@ class Workers:
             return Result.unanswered(case, f"{type(error).__name__}: {error}")
 
     def _answer(self, position: int, case: Case, preset: Preset) -> Result | None:
+        """Sends a case, and sends it again for as long as the throttle says that its failure may pass."""
         resends = 0
         while True:
             with self._throttle.turn():
@@ -82,8 +98,9 @@ class Workers:
                 break
             resends += 1
             self._stop.wait(wait)
-        new = [warning for warning in run.warnings if warning not in self.warnings]
-        self.warnings += new[: max(0, _MOST_WARNINGS - len(self.warnings))]
+        new_warnings = [warning for warning in run.warnings if warning not in self.warnings]
+        room = max(0, _MOST_WARNINGS - len(self.warnings))
+        self.warnings += new_warnings[:room]
         return Result.of(case, run, seconds)
 
     def _run(self, position: int, preset: Preset) -> Run:

@@ -1,1 +1,1 @@
-"""Trying remedies on a suite, and keeping those that help."""
+"""This package tries remedies on a suite, and keeps those that help."""

@@ -1,4 +1,7 @@
-"""The remedies that tuning tries, in order. Each gives its edits to the preset, or none where it has no place."""
+"""Lists the remedies that tuning tries, in order.
+
+Each returns its edits to the preset, or none if it does not apply.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,13 +19,13 @@ from workbench.types.record import ModelInfo
 
 Changes = dict[str, Any]
 TuningStep = Callable[[Preset], Changes]
-"""It gets the preset with one of the suite's cases in it, so that it sees whether there are tools or a schema."""
+"""A step gets the preset with one of the suite's cases in it, so that it sees whether there are tools or a schema."""
 
 _FEW = 3
 
 
 def in_order(spare: Sequence[Case], model: ModelInfo, *, quantise: bool) -> dict[str, TuningStep]:
-    """By the key of its name. `spare` cases are scored nowhere, so they may become examples."""
+    """Returns the steps, by the message key of their names. `spare` cases are never scored, so they may be examples."""
     steps: dict[str, TuningStep] = {"more_bits": _more_bits} if quantise else {}
     return steps | {
         "native": _native,
@@ -41,6 +44,7 @@ def in_order(spare: Sequence[Case], model: ModelInfo, *, quantise: bool) -> dict
 
 
 def bias(model: ModelInfo, amount: float) -> Changes:
+    """Returns the edits that push this model towards calling, or towards declining if the amount is negative."""
     edits = {"bias": "call_or_decline", "bias_model": model.label, "bias_per_doubling": 0, "bias_amount": amount}
     return {f"remedies.{name}": value for name, value in edits.items()}
 
@@ -50,44 +54,55 @@ def _more_bits(preset: Preset) -> Changes:
 
 
 def _native(preset: Preset) -> Changes:
-    """What teaches the declared format has to go, and the rest of the prompt stays."""
+    """Switches to the model's own call format. What teaches the declared format goes, and the rest stays."""
     prompt = preset.prompt
     if not preset.expects_call() or prompt.call.format == "native":
         return {}
-    teaches = prompt.call.opener in prompt.contract or "{tools}" in prompt.contract
+    contract_teaches_format = prompt.call.opener in prompt.contract or "{tools}" in prompt.contract
     return {
         "prompt.call.format": "native",
         "prompt.tools_in": "field",
-        "prompt.contract": "" if teaches else prompt.contract,
-        "prompt.examples": [one.model_dump() for one in prompt.examples if prompt.call.opener not in one.output],
+        "prompt.contract": "" if contract_teaches_format else prompt.contract,
+        "prompt.examples": [
+            example.model_dump() for example in prompt.examples if prompt.call.opener not in example.output
+        ],
         "remedies.prefill": "",
     }
 
 
 def _contract(preset: Preset, model: ModelInfo) -> Changes:
-    if not preset.expects_call():
-        return {"prompt.contract": contracts.data_contract(preset)} if preset.prompt.output_schema else {}
-    in_field = tools_in(preset.prompt, model) == "field"
-    return {} if in_field else {"prompt.contract": contracts.call_contract(preset, model)}
+    """Writes the standard instructions for a call or for data, unless the chat template teaches the calls."""
+    if preset.expects_call():
+        if tools_in(preset.prompt, model) == "field":
+            return {}
+        return {"prompt.contract": contracts.call_contract(preset, model)}
+    if preset.prompt.output_schema:
+        return {"prompt.contract": contracts.data_contract(preset)}
+    return {}
 
 
 def _add_examples(preset: Preset, spare: Sequence[Case], model: ModelInfo) -> Changes:
-    examples = [one.model_dump() for one in preset.prompt.examples]
+    """Adds each spare case whose right reply is known as an example."""
+    examples = [example.model_dump() for example in preset.prompt.examples]
     for case in spare:
-        own = case.applied_to(preset)
-        if reply := right_reply(case, own, model):
-            bare = own.edited({"prompt.examples": [], "prompt.messages": []})
-            asked = compose_conversation(bare, Toolset.for_preset(bare), model).messages[-1]["content"]
-            calls = right_calls(case, own)
+        case_preset = case.applied_to(preset)
+        if reply := right_reply(case, case_preset, model):
+            without_history = case_preset.edited({"prompt.examples": [], "prompt.messages": []})
+            conversation = compose_conversation(without_history, Toolset.for_preset(without_history), model)
+            question = conversation.messages[-1]["content"]
+            calls = right_calls(case, case_preset)
             # Calls are kept as values, so that they follow the format in use.
             answer = {"calls": [call.model_dump() for call in calls]} if calls else {"output": reply}
-            examples.append({"input": asked} | answer)
+            examples.append({"input": question} | answer)
     return {"prompt.examples": examples}
 
 
 def _fewer_examples(preset: Preset) -> Changes:
-    many = sum(example.enabled for example in preset.prompt.examples) > _FEW
-    return {"prompt.examples": with_examples(preset, _FEW).model_dump()["prompt"]["examples"]} if many else {}
+    enabled = sum(example.enabled for example in preset.prompt.examples)
+    if enabled <= _FEW:
+        return {}
+    trimmed = with_examples(preset, _FEW)
+    return {"prompt.examples": trimmed.model_dump()["prompt"]["examples"]}
 
 
 def _greedy(preset: Preset) -> Changes:
@@ -96,9 +111,12 @@ def _greedy(preset: Preset) -> Changes:
 
 
 def _stop_at_closer(preset: Preset) -> Changes:
-    form = preset.prompt.call
-    safe = _is_free_text(preset) and (form.as_list or not form.several)
-    return {"remedies.stops": sorted({*preset.remedies.stops, "closer"})} if safe else {}
+    """Stops the reply at the call's closing tag, unless another call may follow that tag."""
+    call_format = preset.prompt.call
+    has_one_closer = call_format.as_list or not call_format.several
+    if _is_free_text(preset) and has_one_closer:
+        return {"remedies.stops": sorted({*preset.remedies.stops, "closer"})}
+    return {}
 
 
 def _prefill(preset: Preset) -> Changes:
@@ -106,7 +124,7 @@ def _prefill(preset: Preset) -> Changes:
 
 
 def _is_free_text(preset: Preset) -> bool:
-    """A call is expected in the declared format, and no grammar, template or server sees to that."""
+    """Says whether a call is expected in the declared format, with no grammar, template or server to enforce it."""
     prompt = preset.prompt
     declared = prompt.call.format == "declared" and prompt.tools_in != "field"
     return preset.expects_call() and declared and not preset.remedies.constrain
@@ -118,5 +136,5 @@ def _continue(preset: Preset) -> Changes:
 
 
 def _grammar(preset: Preset) -> Changes:
-    shaped = preset.expects_call() or preset.prompt.output_schema
-    return {"remedies.constrain": True, "remedies.prefill": ""} if shaped else {}
+    has_fixed_shape = preset.expects_call() or preset.prompt.output_schema
+    return {"remedies.constrain": True, "remedies.prefill": ""} if has_fixed_shape else {}

@@ -30,6 +30,7 @@ _SPARE_CASES = 3
 _LEAST_PASSES = 8
 """The budget is to pay for this many passes over a half, so a large suite is sampled."""
 _GOOD = 0.85
+"""Below this share of well-formed or correct replies, the advice says what to try next."""
 _BAD_REQUEST = (400, 422)
 
 StepStatus = Literal["baseline", "kept", "no gain", "over budget", "no answer", "refused"]
@@ -37,6 +38,8 @@ StepStatus = Literal["baseline", "kept", "no gain", "over budget", "no answer", 
 
 @dataclass(frozen=True)
 class Allowance:
+    """What a tuning may spend."""
+
     calls: int = MOST_CALLS
     minutes: float | None = None
     quantise: bool = False
@@ -44,16 +47,18 @@ class Allowance:
 
 
 class Tried(ModelWithMessages):
+    """One remedy that was tried, and how it did."""
+
     name: str
     status: StepStatus
     passed: float = 0
     """A share of the cases that both this step and the best before it answered."""
     judged_share: float = 1
-    """The share of all the cases that those are."""
+    """The share of all cases that both of them answered."""
     format_ok: float = 0
     gain: float = 0
     tokens: float = 0
-    """Sent and written, for a case."""
+    """The mean number of tokens sent and written for a case."""
     seconds: float = 0
     calls: int = 0
 
@@ -63,6 +68,8 @@ class Tried(ModelWithMessages):
 
 
 class Tuning(ModelWithMessages):
+    """The result of tuning: the best preset, the steps that were tried, and the proof on the held-out half."""
+
     preset: StoredPreset
     steps: list[Tried]
     chosen_on: int
@@ -74,7 +81,7 @@ class Tuning(ModelWithMessages):
     taken_over: str = ""
     """Says how many of the steps' results come from an earlier start, if any do."""
     before: EvaluationReport | None = None
-    """On the held-out half, like `after`. None if tuning was stopped."""
+    """`before` and `after` are measured on the held-out half. They are None if tuning was stopped."""
     after: EvaluationReport | None = None
     difference: Difference | None = None
 
@@ -82,7 +89,8 @@ class Tuning(ModelWithMessages):
         lines = [self.taken_over] if self.taken_over else []
         if self.left_out:
             lines.append(say("tuning.left_out", count=self.left_out))
-        if not (after := self.after) or not self.difference:
+        after = self.after
+        if not after or not self.difference:
             return [*lines, say("tuning.nothing_proved")]
         lines.append(say("tuning.held_out", count=after.judged, difference=self.difference.sentence))
         if self.complete and after.format_ok < _GOOD * after.cases:
@@ -92,8 +100,10 @@ class Tuning(ModelWithMessages):
         return lines
 
     def save(self, name: str) -> str:
-        """Says what became of the preset, which takes the name that it is saved under. It never replaces another."""
-        if not self.after or (not self.complete and find_preset(name)):
+        """Saves the preset without replacing another, renames it to match its file, and says what became of it."""
+        if not self.after:
+            return say("tuning.not_saved", name=name)
+        if not self.complete and find_preset(name):
             return say("tuning.not_saved", name=name)
         path = save_beside(self.preset, name)
         self.preset = self.preset.model_copy(update={"name": path.stem})
@@ -121,15 +131,22 @@ def tune(preset: Preset, suite: Suite, cancel: Event, pace: Pace, allowance: All
 
 
 def _spare_cases(suite: Suite) -> list[Case]:
-    """One of each kind of answer, where the suite can afford to lose them."""
-    kinds = {(case.category, case.expected.kind): case for case in suite if case.expected and not case.messages}
-    return list(kinds.values())[: min(_SPARE_CASES, len(suite) // _LEAST_CASES)]
+    """Sets aside one case of each kind of answer to serve as an example, if the suite can afford to lose them."""
+    case_by_kind = {}
+    for case in suite:
+        if case.expected and not case.messages:
+            case_by_kind[case.category, case.expected.kind] = case
+    affordable = min(_SPARE_CASES, len(suite) // _LEAST_CASES)
+    return list(case_by_kind.values())[:affordable]
 
 
 class _Tuner:
+    """One tuning under way. It picks remedies on the `choosing` cases, and proves them on the `held_out` ones."""
+
     def __init__(self, preset: Preset, choosing: Suite, held_out: Suite, pace: Pace, allowance: Allowance) -> None:
         self.stop = Event()
-        self._first = self._preset = preset
+        self._first = preset
+        self._preset = preset
         self._choosing = choosing
         self._held_out = held_out
         self._allowance = allowance
@@ -137,19 +154,24 @@ class _Tuner:
         self._began = monotonic()
         self._calls = 0
         self._steps: list[Tried] = []
-        self._typical = next((case for case in choosing if case.expected and case.expected.wants_call), choosing[0])
+        calling_cases = (case for case in choosing if case.expected and case.expected.wants_call)
+        self._typical = next(calling_cases, choosing[0])
 
     def run(self, spare: list[Case]) -> Generator[Progress | Tuning]:
         with self._runner as runner:
             self._best = yield from self._measure(self._preset, self._choosing, say("tuning.status.baseline"))
             if not self._best.stopped:
                 self._steps.append(_tried(self._best.evaluation.label, "baseline", self._best, self._best))
-                for name, step in steps.in_order(spare, runner.model, quantise=self._allowance.quantise).items():
-                    yield from self._try(say(f"tuning.step.{name}"), step(self._typical.applied_to(self._preset)))
+                remedies = steps.in_order(spare, runner.model, quantise=self._allowance.quantise)
+                for name, step in remedies.items():
+                    edits = step(self._typical.applied_to(self._preset))
+                    yield from self._try(say(f"tuning.step.{name}"), edits)
                 yield from self._bias()
             tuning = Tuning(preset=self._preset, steps=self._steps, chosen_on=len(self._choosing))
-            if resumed := [one.evaluation for one in runner.reports if one.evaluation.resumed]:
-                tuning.taken_over = resumed[0].taken_over(sum(one.resumed for one in resumed))
+            resumed = [report.evaluation for report in runner.reports if report.evaluation.resumed]
+            if resumed:
+                results_taken_over = sum(evaluation.resumed for evaluation in resumed)
+                tuning.taken_over = resumed[0].taken_over(results_taken_over)
             if not self.stop.is_set():
                 yield from self._prove(tuning)
         tuning.calls = self._calls
@@ -157,15 +179,22 @@ class _Tuner:
         yield tuning
 
     def spent(self, more_calls: float = 0, more_seconds: float = 0) -> bool:
+        """Says whether the allowance is overdrawn, or would be after this many more calls and seconds."""
         minutes = self._allowance.minutes
         late = minutes is not None and monotonic() - self._began + more_seconds > 60 * minutes
         return late or self._calls + more_calls > self._allowance.calls
 
     def _left_out(self) -> int:
-        return len({result.id for one in self._runner.reports for result in one.evaluation.results() if result.error})
+        """Counts the cases that got no answer in some step."""
+        unanswered: set[str] = set()
+        for report in self._runner.reports:
+            unanswered.update(result.id for result in report.evaluation.results() if result.error)
+        return len(unanswered)
 
     def _prove(self, tuning: Tuning) -> Generator[Progress]:
-        before = after = yield from self._measure(self._first, self._held_out, say("tuning.before"))
+        """Measures the first and the tuned preset on the held-out half, and writes the comparison into `tuning`."""
+        before = yield from self._measure(self._first, self._held_out, say("tuning.before"))
+        after = before
         if self._preset != self._first:
             after = yield from self._measure(self._preset, self._held_out, say("tuning.after"))
         if before.stopped or after.stopped:
@@ -182,16 +211,21 @@ class _Tuner:
         self._runner.finish()
 
     def _measure(self, preset: Preset, suite: Suite, label: str) -> Generator[Progress, None, EvaluationReport]:
-        """For a measurement without which tuning cannot go on."""
+        """Runs an evaluation without which tuning cannot go on. Raises WorkbenchError if no case got an answer."""
         report = yield from self._runner.run(preset, suite, label)
         if report.errors and not report.judged:
             raise WorkbenchError(say("tuning.no_answers", problem=report.first_error))
         return report
 
     def _try(self, name: str, edits: steps.Changes) -> Generator[Progress]:
+        """Measures the preset with these edits, and keeps them if it does better than the best so far."""
         changed = self._preset.edited(edits)
-        flawless = _score(self._best) == (self._best.judged, self._best.judged)
-        if changed == self._preset or flawless or not (report := (yield from self._afford(changed, name))):
+        best = self._best
+        is_flawless = best.passed == best.judged and best.format_ok == best.judged
+        if changed == self._preset or is_flawless:
+            return
+        report = yield from self._run_if_affordable(changed, name)
+        if not report:
             return
         before, after = comparison_of([self._best.evaluation, report.evaluation], len(self._choosing)).reports
         if _was_refused(report):
@@ -207,52 +241,73 @@ class _Tuner:
             self._steps.append(_tried(name, "no gain", after, before))
 
     def _bias(self) -> Generator[Progress]:
-        """A backend that can push one step also shows how far calling led declining there."""
+        """Tries the best call-or-decline bias. It forces every case to call, which shows how far calling led."""
         preset = self._preset
         model = self._runner.model
-        declines = any(case.expected and case.expected.kind == "no_call" for case in self._choosing)
-        if (
-            capabilities_of(preset.backend).one_step_bias
-            and declines
-            and self._typical.applied_to(preset).expects_call()
-        ):
-            forcing = preset.edited(steps.bias(model, margins.FORCING))
-            forced = yield from self._afford(forcing, say("tuning.step.bias"))
-            if forced and (seen := margins.margins(forced, self._choosing)):
-                amount = margins.best_amount(seen)
-                yield from self._try(say("tuning.step.bias_of", amount=amount), steps.bias(model, amount))
+        can_push = capabilities_of(preset.backend).one_step_bias
+        has_declines = any(case.expected and case.expected.kind == "no_call" for case in self._choosing)
+        if not (can_push and has_declines):
+            return
+        if not self._typical.applied_to(preset).expects_call():
+            return
+        forcing = preset.edited(steps.bias(model, margins.FORCING))
+        forced = yield from self._run_if_affordable(forcing, say("tuning.step.bias"))
+        if not forced:
+            return
+        if case_margins := margins.margins(forced, self._choosing):
+            amount = margins.best_amount(case_margins)
+            yield from self._try(say("tuning.step.bias_of", amount=amount), steps.bias(model, amount))
 
-    def _afford(self, preset: Preset, name: str) -> Generator[Progress, None, EvaluationReport | None]:
-        """What is left must also pay for the held-out half, before and after."""
+    def _run_if_affordable(self, preset: Preset, name: str) -> Generator[Progress, None, EvaluationReport | None]:
+        """Evaluates a step, and returns None if it was stopped or is over budget.
+
+        What is left of the allowance must also pay for the held-out half, before and after.
+        """
         if self.stop.is_set():
             return None
-        share = len(self._held_out) / len(self._choosing)
+        held_out_ratio = len(self._held_out) / len(self._choosing)
         first = self._runner.reports[0]
         best = self._best
-        calls = best.model_calls + share * (first.model_calls + best.model_calls)
-        seconds = best.evaluation.wall_seconds + share * (first.evaluation.wall_seconds + best.evaluation.wall_seconds)
-        report = None if self.spent(calls, seconds) else (yield from self._runner.run(preset, self._choosing, name))
-        if report and not report.stopped:
+        proof_calls = held_out_ratio * (first.model_calls + best.model_calls)
+        calls = best.model_calls + proof_calls
+        proof_seconds = held_out_ratio * (first.evaluation.wall_seconds + best.evaluation.wall_seconds)
+        seconds = best.evaluation.wall_seconds + proof_seconds
+        if self.spent(calls, seconds):
+            self._steps.append(Tried(name=name, status="over budget"))
+            return None
+        report = yield from self._runner.run(preset, self._choosing, name)
+        if not report.stopped:
             return report
-        if not report or self.spent(1):
+        if self.spent(1):
             self._steps.append(Tried(name=name, status="over budget"))
         return None
 
-    def _count(self, told: CaseNews) -> None:
-        if isinstance(result := told.news, Result) and not told.taken_over:
+    def _count(self, update: CaseNews) -> None:
+        """Counts each new result's model calls, and stops the tuning once they use up the allowance."""
+        result = update.news
+        if isinstance(result, Result) and not update.taken_over:
             self._calls += result.model_calls
             if self.spent(1):
                 self.stop.set()
 
 
 def _was_refused(report: EvaluationReport) -> bool:
-    """The server called every request of a step bad, as one does that takes no tools or no grammar."""
-    runs = (Store().find(result.run or "") if result.error else None for result in report.evaluation.results())
-    failures = (run.rounds[-1].signals.failure if run else None for run in runs)
-    return all(failure and failure.status in _BAD_REQUEST for failure in failures)
+    """Says whether the server called every request of a step bad, as one does that takes no tools or no grammar."""
+    return all(_was_bad_request(result) for result in report.evaluation.results())
+
+
+def _was_bad_request(result: Result) -> bool:
+    if not result.error:
+        return False
+    run = Store().find(result.run or "")
+    if not run:
+        return False
+    failure = run.rounds[-1].signals.failure
+    return failure is not None and failure.status in _BAD_REQUEST
 
 
 def _score(report: EvaluationReport) -> tuple[int, int]:
+    """Returns what steps are ranked by: the cases passed, and then the well-formed replies."""
     return report.passed, report.format_ok
 
 
