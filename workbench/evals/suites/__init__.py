@@ -1,1 +1,1 @@
-"""Suites: reading cases from files, and keeping them."""
+"""This package reads suites of cases from files, and saves cases into them."""

@@ -1,4 +1,4 @@
-"""One case of a suite: what to ask, and what counts as the right answer."""
+"""Defines one case of a suite: what to ask, and what counts as the right answer."""
 
 import hashlib
 import json
@@ -13,16 +13,18 @@ from workbench.types.schemas import Json, editable
 from workbench.types.variables import Variables
 
 ANY_VALUE = "<any>"
-"""As an expected value: anything is right, but something must be there."""
+"""Where this is the expected value, anything is right, but something must be there."""
 
 
 class ExpectedCall(BaseModel):
     name: str
     arguments: Json | None = None
-    """None checks the name alone."""
+    """With None, the name alone is checked."""
 
     def __str__(self) -> str:
-        return self.name if self.arguments is None else f"{self.name}({json.dumps(self.arguments, ensure_ascii=False)})"
+        if self.arguments is None:
+            return self.name
+        return f"{self.name}({json.dumps(self.arguments, ensure_ascii=False)})"
 
 
 class Expected(BaseModel):
@@ -56,7 +58,7 @@ class Case(BaseModel):
     """Added to the end of the preset's system prompt, like any system messages that `messages` begins with."""
     variables: Variables = {}
     tools: list[Json] | None = None
-    """None leaves the preset's, like `output_schema`."""
+    """The preset keeps its own tools and schema only if both this and `output_schema` are None."""
     output_schema: Json | None = None
     language: str = "en"
     category: str = ""
@@ -70,26 +72,28 @@ class Case(BaseModel):
 
     @property
     def fingerprint(self) -> str:
-        """Stands for the question."""
+        """A hash of the question."""
         return hashlib.sha256(repr(self.question).encode()).hexdigest()
 
     @property
     def fills_input(self) -> bool:
-        """It has no input of its own, and only gives values to the variables in the preset's."""
+        """Whether the case has no input of its own, and only gives values to the variables in the preset's."""
         return not self.input and not self.messages
 
     def applied_to(self, preset: Preset) -> Preset:
-        """The preset that runs this case. The case was checked as it was read, so nothing is checked again."""
-        # Many chat templates refuse a system message that is not the first.
-        leading = [message.content for message in takewhile(lambda one: one.role == "system", self.messages)]
-        contract = "\n\n".join(filter(None, dict.fromkeys([preset.prompt.contract, self.system, *leading])))
-        messages = self.messages[len(leading) :] if self.messages else preset.prompt.messages
-        changes: Json = {"contract": contract, "messages": messages}
+        """Returns the preset that runs this case. The case was checked as it was read, so nothing is checked again."""
+        # Many chat templates refuse a system message that is not the first, so all are joined into one.
+        system_messages = list(takewhile(lambda message: message.role == "system", self.messages))
+        system_texts = [preset.prompt.contract, self.system, *(message.content for message in system_messages)]
+        distinct_texts = dict.fromkeys(text for text in system_texts if text)
+        contract = "\n\n".join(distinct_texts)
+        messages = self.messages[len(system_messages) :] if self.messages else preset.prompt.messages
+        prompt_changes: Json = {"contract": contract, "messages": messages}
         if self.tools is not None or self.output_schema is not None:
-            changes |= {"tools": editable(self.tools), "output_schema": editable(self.output_schema)}
-        own = {
+            prompt_changes |= {"tools": editable(self.tools), "output_schema": editable(self.output_schema)}
+        preset_changes = {
             "input": preset.input if self.fills_input else self.input,
             "variables": {name: self.variables.get(name, default) for name, default in preset.variables.items()},
-            "prompt": preset.prompt.model_copy(update=changes),
+            "prompt": preset.prompt.model_copy(update=prompt_changes),
         }
-        return preset.model_copy(update=own)
+        return preset.model_copy(update=preset_changes)

@@ -1,4 +1,4 @@
-"""The rows of a JSON Lines, JSON or CSV file, each with its place."""
+"""Reads the rows of a JSON Lines, JSON or CSV file, each with its place, for `reader` to make cases of."""
 
 import csv
 import re
@@ -6,14 +6,13 @@ from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from workbench.host.files import read_lines
+from workbench.host.files import TABLE_SUFFIXES, read_lines
 from workbench.messages import say
 from workbench.types.errors import InputError, about
 from workbench.types.schemas import Json, read_json
 
 MAX_CHARS = 64 * 2**20
 """The most that is read at once: a line, a cell, or a JSON list, which may well be one line."""
-_TABLE_SUFFIXES = (".csv", ".tsv")
 _LINES_ABOVE_HEADER = 20
 _FENCE = "```"
 """It ends a table that was copied from a chat."""
@@ -47,20 +46,25 @@ Row = tuple[str, Json | ValueError]
 
 
 def rows(path: Path, variables: Collection[str] = ()) -> Iterator[Row]:
-    """Known keys come in one spelling, and a table's columns for `variables` under that key."""
+    """Yields a file's rows, with known keys in their usual spelling.
+
+    A table's columns that are named after one of `variables` come together under the key "variables".
+    """
     lines = read_lines(path, MAX_CHARS)
-    if path.suffix.lower() in _TABLE_SUFFIXES:
-        return _table_rows(lines, {_plain(name): name for name in variables})
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return _table_rows(lines, {_normalised(name): name for name in variables})
     return _json_rows(lines)
 
 
 def _json_rows(lines: Iterator[str]) -> Iterator[Row]:
-    first = True
+    is_first_row = True
     for number, line in enumerate(lines, 1):
-        if first and line.lstrip().startswith("["):
-            yield from _listed_rows(chain("\n" * (number - 1), [line], lines))
+        if is_first_row and line.lstrip().startswith("["):
+            # The blank lines are put back, for a fault to name the right line.
+            blank_lines = "\n" * (number - 1)
+            yield from _listed_rows(chain(blank_lines, [line], lines))
         elif line.strip():
-            first = False
+            is_first_row = False
             yield _line(number), _parsed(line, number)
 
 
@@ -77,12 +81,13 @@ def _parsed(line: str, number: int) -> Json | ValueError:
 
 
 def _listed_rows(lines: Iterator[str]) -> Iterator[Row]:
-    """One JSON list has to be read at once, so its size is limited."""
+    """Yields the items of a file that is one JSON list. That has to be read at once, so its size is limited."""
     kept = []
     size = 0
     for line in lines:
         kept.append(line)
-        if (size := size + len(line)) > MAX_CHARS:
+        size += len(line)
+        if size > MAX_CHARS:
             raise InputError(say("cases.list_too_large", megabytes=MAX_CHARS // 2**20))
     try:
         items = read_json("".join(kept))
@@ -102,41 +107,68 @@ def _keyed(row: object) -> Json:
 
 
 def _table_rows(lines: Iterator[str], variables: dict[str, str]) -> Iterator[Row]:
+    """Yields a table's rows. `variables` gives each variable's name by the normalised name of its column."""
     csv.field_size_limit(MAX_CHARS)
     top = list(islice(lines, _LINES_ABOVE_HEADER))
-    above, delimiter = _find_header(top, variables)
-    reader = csv.reader(chain(top[above:], lines), delimiter=delimiter, strict=True, skipinitialspace=True)
-    number = above + 1
+    lines_above, delimiter = _find_header(top, variables)
+    reader = csv.reader(chain(top[lines_above:], lines), delimiter=delimiter, strict=True, skipinitialspace=True)
+    number = lines_above + 1
     try:
-        header = next(reader)
-        sets = {at: variables[_plain(name)] for at, name in enumerate(header) if _plain(name) in variables}
-        named = {at: name for at, name in enumerate(header) if at not in sets or _plain(name) in _ALSO_VARIABLES}
-        keys = dict(zip(named, _keys([name.strip() or f"#{at + 1}" for at, name in named.items()]), strict=True))
-        number = above + reader.line_num + 1
+        columns = _Columns(next(reader), variables)
+        number = lines_above + reader.line_num + 1
         for cells in reader:
-            filled = {at: cell.strip() for at, cell in enumerate(cells) if cell.strip()}
-            if max(filled, default=0) >= len(header):
-                yield _line(number), ValueError(say("cases.extra_cells", columns=len(header), delimiter=delimiter))
-            elif filled and cells != header and cells != [_FENCE]:
-                row: Json = {key: filled.get(at, "") for at, key in keys.items() if at in filled or key == "input"}
-                values = {sets[at]: cell for at, cell in filled.items() if at in sets}
-                yield _line(number), _with_variables(row, values) if sets else row
-            number = above + reader.line_num + 1
+            filled = {index: cell.strip() for index, cell in enumerate(cells) if cell.strip()}
+            width = len(columns.header)
+            if max(filled, default=0) >= width:
+                yield _line(number), ValueError(say("cases.extra_cells", columns=width, delimiter=delimiter))
+            elif filled and cells not in (columns.header, [_FENCE]):
+                yield _line(number), columns.row(filled)
+            number = lines_above + reader.line_num + 1
     except (csv.Error, ValueError) as error:
         raise InputError(about(_line(number), say("cases.not_csv", problem=str(error)))) from None
 
 
-def _with_variables(row: Json, values: dict[str, str]) -> Json:
-    listed = read_json(row.get("variables", "{}"))
-    return row | {"variables": listed | values if isinstance(listed, dict) else listed}
+class _Columns:
+    """What each column of a table holds: a key of the row, a variable, or both."""
+
+    def __init__(self, header: list[str], variables: dict[str, str]) -> None:
+        self.header = header
+        self._variables: dict[int, str] = {}
+        key_names: dict[int, str] = {}
+        for index, heading in enumerate(header):
+            name = _normalised(heading)
+            if name in variables:
+                self._variables[index] = variables[name]
+            if name not in variables or name in _ALSO_VARIABLES:
+                key_names[index] = heading.strip() or f"#{index + 1}"
+        keys = _keys(list(key_names.values()))
+        self._keys = dict(zip(key_names, keys, strict=True))
+
+    def row(self, filled: dict[int, str]) -> Json:
+        """Makes a row of the cells that are not blank, given by their column. A blank input is kept."""
+        row: Json = {}
+        for index, key in self._keys.items():
+            if index in filled or key == "input":
+                row[key] = filled.get(index, "")
+        if self._variables:
+            variables = read_json(row.get("variables", "{}"))
+            if isinstance(variables, dict):
+                variables |= {self._variables[index]: filled[index] for index in filled if index in self._variables}
+            row["variables"] = variables
+        return row
 
 
 def _find_header(top: list[str], variables: Collection[str]) -> tuple[int, str]:
-    """The header is the first line that names an input or a variable. What splits it splits the rest."""
+    """Returns the number of lines above the header, and the delimiter that splits it and so the whole table.
+
+    The header is the first line that names an input or a variable.
+    """
     for index, line in enumerate(top):
         for delimiter in ",;\t|":
-            names = set(map(_plain, next(csv.reader([line], delimiter=delimiter), [])))
-            if {"input", "messages", "variables"} & set(map(_KEYS.get, names)) or names.intersection(variables):
+            headings = next(csv.reader([line], delimiter=delimiter), [])
+            names = {_normalised(heading) for heading in headings}
+            names_an_input = any(_KEYS.get(name) in ("input", "messages", "variables") for name in names)
+            if names_an_input or names.intersection(variables):
                 return index, delimiter
     raise InputError(say("cases.no_header"))
 
@@ -145,17 +177,24 @@ def _line(number: int) -> str:
     return say("cases.line", number=number)
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
+    """Returns a key or heading in the form in which it is looked up: "Expected Output" becomes expected_output."""
     return re.sub(r"[\s-]+", "_", name.strip().strip('"').lower())
 
 
 def _keys(names: list[str]) -> list[str]:
-    """Of two spellings of a key, the usual one wins and the other stays unknown. Two others are ambiguous."""
-    usual = set(map(_plain, names)) & SPELLINGS.keys()
-    keys = [_KEYS.get(_plain(name), name) for name in names]
-    keys = [name if key in usual and _plain(name) != key else key for name, key in zip(names, keys, strict=True)]
-    if twice := next((key for key in SPELLINGS if keys.count(key) > 1), None):
-        raise ValueError(
-            say("cases.twins", names=[name for name, key in zip(names, keys, strict=True) if key == twice])
-        )
+    """Returns the key that each name stands for. An unknown name stays as it is.
+
+    Where a key comes in its usual spelling and in another, the other stays unknown. Two others raise ValueError.
+    """
+    normalised_names = {_normalised(name) for name in names}
+    keys = []
+    for name in names:
+        key = _KEYS.get(_normalised(name))
+        yields_to_usual_spelling = key in normalised_names and key != _normalised(name)
+        keys.append(name if key is None or yields_to_usual_spelling else key)
+    for known_key in SPELLINGS:
+        if keys.count(known_key) > 1:
+            twins = [name for name, key in zip(names, keys, strict=True) if key == known_key]
+            raise ValueError(say("cases.twins", names=twins))
     return keys

@@ -1,9 +1,8 @@
-"""Growing a saved suite: a run as a new case, or a reply as a case's right answer."""
+"""Grows a saved suite: it adds a run as a new case, or keeps a reply as a case's right answer."""
 
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -24,6 +23,8 @@ from workbench.types.record import Run
 from workbench.types.schemas import Json
 
 _ANSWER_KEYS = (*KEYS, "arguments", "leaderboard")
+_ROW_KEYS = {"output_schema": "schema"}
+"""The fields of a case that have another name in a row."""
 
 
 class OutdatedAnswer(InputError):
@@ -51,7 +52,8 @@ def add_run(name: str, run: Run, expect: str = "") -> Case:
     if expect.strip():
         row["expect"] = expect
     elif run.usable:
-        row |= _keys_of(Expected(kind="no_call") if run.outcome == "text" else answer_of(run))
+        expected = Expected(kind="no_call") if run.outcome == "text" else answer_of(run)
+        row |= _keys_of(expected)
     try:
         case = SuiteFile(Path(name)).case(row, run.id)
     except ValueError as error:
@@ -64,7 +66,7 @@ def add_run(name: str, run: Run, expect: str = "") -> Case:
 
 
 def answer_of(run: Run) -> Expected:
-    """What a case expects once this reply is called right. Where a call was possible, words stand for a decline."""
+    """Returns what a case expects once this reply is called right. Where a call was possible, words are a decline."""
     if not run.usable:
         raise InputError(say("cases.not_whole"))
     if run.outcome == "data":
@@ -83,10 +85,18 @@ def keep_answer(name: str, case: Case) -> KeptAnswer:
             if known.question == case.question:
                 kept.replaced[known.id] = _swap_answer(row, _keys_of(case.expected))
         if not kept.replaced:
-            taken = {known.id for _, known in entries}
-            kept.added = next(str(number) for number in count(len(entries) + 1) if str(number) not in taken)
+            kept.added = _free_id([known for _, known in entries])
             entries.append((_row_of(case) | {"id": kept.added}, case))
     return kept
+
+
+def _free_id(cases: list[Case]) -> str:
+    """Returns the first number after the count of cases that is no case's id."""
+    taken = {case.id for case in cases}
+    number = len(cases) + 1
+    while str(number) in taken:
+        number += 1
+    return str(number)
 
 
 def take_back(kept: KeptAnswer) -> None:
@@ -94,12 +104,12 @@ def take_back(kept: KeptAnswer) -> None:
     ids = {kept.added} if kept.added else set(kept.replaced)
     written = scrubbed(kept.case)
     with _editing(kept.suite) as entries:
-        own = [(row, known) for row, known in entries if known.id in ids]
-        asking_the_same = [known for _, known in own if known.question == written.question]
+        affected = [(row, known) for row, known in entries if known.id in ids]
+        asking_the_same = [known for _, known in affected if known.question == written.question]
         unchanged = [known for known in asking_the_same if known.expected == written.expected]
         if len(unchanged) < len(ids):
             raise OutdatedAnswer(say("cases.changed_since", id=kept.case.id, suite=kept.suite))
-        for row, known in own:
+        for row, known in affected:
             if kept.added:
                 entries.remove((row, known))
             else:
@@ -107,7 +117,7 @@ def take_back(kept: KeptAnswer) -> None:
 
 
 def _swap_answer(row: Json, answer: Json) -> Json:
-    """Gives the keys that stated the row's answer until now."""
+    """Writes a new answer into the row, and returns the keys that stated its answer until now."""
     earlier = {key: row.pop(key) for key in _ANSWER_KEYS if key in row}
     row |= answer
     return earlier
@@ -115,8 +125,13 @@ def _swap_answer(row: Json, answer: Json) -> Json:
 
 def save_copy(suite: Suite) -> str:
     """Saves all of a suite under a name that is not taken, and gives that name."""
-    stem = "".join(char if char.isalnum() else "-" for char in suite.name).strip("-")[:40] or "suite"
-    name = next(name for name in (f"{stem}-{n}" if n > 1 else stem for n in count(1)) if not find_suite(name))
+    dashed = "".join(char if char.isalnum() else "-" for char in suite.name)
+    stem = dashed.strip("-")[:40] or "suite"
+    name = stem
+    number = 1
+    while find_suite(name):
+        number += 1
+        name = f"{stem}-{number}"
     with _editing(name) as entries:
         entries.extend((_row_of(case), case) for case in suite)
     return name
@@ -124,7 +139,10 @@ def save_copy(suite: Suite) -> str:
 
 @contextmanager
 def _editing(name: str) -> Iterator[list[tuple[Json, Case]]]:
-    """The rows of a saved suite, written back at the end. A shipped suite is copied first, and an empty one goes."""
+    """Gives the rows of a saved suite with their cases, and writes the rows back when the block ends.
+
+    A shipped suite is saved as a copy. A suite that is left empty is deleted.
+    """
     folder = paths.home() / "suites"
     check_name(name, "suite")
     try:
@@ -146,6 +164,7 @@ def _lines(rows: Iterable[Json]) -> Iterator[str]:
 
 
 def _question(run: Run) -> Json:
+    """Returns the keys of a row that asks what the run asked: from its preset, or else from its first request."""
     if preset := run.preset:
         prompt = preset.prompt
         messages = [message.model_dump(exclude_defaults=True) for message in prompt.messages]
@@ -158,7 +177,11 @@ def _question(run: Run) -> Json:
         parts = {"messages": request.get("messages")}
         schema = schema_sent(request)
         tools = tools_sent(request) or []
-    return {key: value for key, value in (parts | {"schema": schema}).items() if value} | {"tools": tools}
+    parts["schema"] = schema
+    row = {key: value for key, value in parts.items() if value}
+    # An empty list is kept, since it says that no tools were on offer.
+    row["tools"] = tools
+    return row
 
 
 def _row_of(case: Case) -> Json:
@@ -166,17 +189,29 @@ def _row_of(case: Case) -> Json:
     if case.fills_input:
         del row["input"]
         row["variables"] = case.variables
-    return {"schema" if key == "output_schema" else key: value for key, value in row.items()} | _keys_of(case.expected)
+    row = {_ROW_KEYS.get(field, field): value for field, value in row.items()}
+    return row | _keys_of(case.expected)
 
 
 def _keys_of(expected: Expected | None) -> Json:
+    """Returns the keys with which a row states this answer."""
     if not expected:
         return {}
-    forms: dict[str, Json] = {
-        "accepted": {"ground_truth": [{call.name: call.arguments} for call in expected.calls]},
-        "any_call": {"expect": "any call"},
-        "data": {"data": expected.value if isinstance(expected.value, list | dict) else json.dumps(expected.value)},
-        "text": {"contains": expected.value},
-    }
-    keys = forms.get(expected.kind, {"calls": [call.model_dump(exclude_none=True) for call in expected.calls]})
-    return keys | {"leaderboard": True} if expected.leaderboard else keys
+    keys: Json
+    match expected.kind:
+        case "accepted":
+            keys = {"ground_truth": [{call.name: call.arguments} for call in expected.calls]}
+        case "any_call":
+            keys = {"expect": "any call"}
+        case "data" if isinstance(expected.value, list | dict):
+            keys = {"data": expected.value}
+        case "data":
+            # Text under `data` is read as JSON, so a bare value is written as JSON.
+            keys = {"data": json.dumps(expected.value)}
+        case "text":
+            keys = {"contains": expected.value}
+        case _:
+            keys = {"calls": [call.model_dump(exclude_none=True) for call in expected.calls]}
+    if expected.leaderboard:
+        keys["leaderboard"] = True
+    return keys

@@ -1,4 +1,4 @@
-"""A suite that has been read: a checked copy of its cases, kept on disk so that memory does not grow with it."""
+"""Loads a suite as a checked copy of its cases, which is kept on disk so that memory does not grow with it."""
 
 import hashlib
 import os
@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from workbench.evals.suites.case import Case
 from workbench.evals.suites.reader import SuiteFile, language_in
@@ -24,6 +24,8 @@ _MANY_TOOL_SETS = 10
 
 
 class _CaseTable:
+    """The cases of a suite as JSON in a temporary database, shared by all its parts and samples."""
+
     def __init__(self) -> None:
         # An empty name makes a private file that SQLite deletes, also after a kill.
         self.db = sqlite3.connect("", check_same_thread=False)
@@ -38,11 +40,14 @@ class _CaseTable:
         self.fills_input = self.fills_input or case.fills_input
 
     def body(self, position: int) -> str:
-        return str(self.db.execute("SELECT body FROM cases WHERE position = ?", (position,)).fetchone()[0])
+        (body,) = self.db.execute("SELECT body FROM cases WHERE position = ?", (position,)).fetchone()
+        return str(body)
 
 
 @dataclass(frozen=True)
 class Suite:
+    """A sequence of cases: all those that were loaded, or a selection of them."""
+
     name: str
     description: str
     notes: list[str]
@@ -77,18 +82,19 @@ class Suite:
         return len(self) == self._copy.count
 
     def fingerprint(self) -> str:
-        """Stands for what the cases send. Their names and right answers have no part in it."""
+        """Returns a hash of what the cases send. Their names and right answers have no part in it."""
         digest = hashlib.sha256()
         for case in self:
             digest.update(case.fingerprint.encode())
         return digest.hexdigest()
 
     def narrowed(self, *, language: str = "", part: slice | None = None, sample: int = 0, seed: int = 0) -> Self:
-        """One language, then a slice, then a seeded sample. Cases keep their order."""
+        """Narrows the suite to one language, then to a slice, then to a seeded sample. Cases keep their order."""
         positions = self._positions
         if language:
-            positions = [at for at, case in zip(positions, self, strict=True) if case.language == language.lower()]
-        positions = positions[part or slice(None)]
+            positions = [position for position, case in self._placed() if case.language == language.lower()]
+        if part is not None:
+            positions = positions[part]
         if 0 < sample < len(positions):
             positions = sorted(random.Random(seed).sample(positions, sample))
         if not positions:
@@ -96,42 +102,65 @@ class Suite:
         return replace(self, _positions=positions)
 
     def halves(self, seed: int = 0) -> tuple[Self, Self]:
-        """The half to tune or train on, and the held-out one, with the same mix of languages and answers.
+        """Returns the half to tune or train on, and the held-out one, with the same mix of languages and answers.
 
         Cases with one input stay together. Where a suite has many sets of tools, so do the cases of each set, and the
         held-out half then has tools that training never saw.
         """
-        rows = [
-            (position, case.input or case.id, " ".join(sorted(parameters_by_name(case.tools or []))), _kind(case))
-            for position, case in zip(self._positions, self, strict=True)
-        ]
-        by_tools = len({tools for _, _, tools, _ in rows}) >= _MANY_TOOL_SETS
-        groups: dict[str, list[int]] = defaultdict(list)
-        group_of: dict[str, str] = {}
-        kinds: dict[tuple[str, ...], list[list[int]]] = defaultdict(list)
-        for position, asked, tools, kind in rows:
-            group = groups[group_of.setdefault(asked, tools if by_tools and tools else asked)]
-            if not group:
-                kinds[kind].append(group)
-            group.append(position)
-        parts: tuple[list[int], list[int]] = [], []
+        training: list[int] = []
+        held_out: list[int] = []
         chance = random.Random(seed)
-        for own in kinds.values():
-            for group in chance.sample(own, len(own)):
-                min(parts, key=len).extend(group)
-        return replace(self, _positions=sorted(parts[0])), replace(self, _positions=sorted(parts[1]))
+        outlines = [_outline(position, case) for position, case in self._placed()]
+        for groups in _groups_by_kind(outlines).values():
+            for group in chance.sample(groups, len(groups)):
+                smaller_half = min(training, held_out, key=len)
+                smaller_half.extend(group)
+        return replace(self, _positions=sorted(training)), replace(self, _positions=sorted(held_out))
 
     def without(self, ids: set[str]) -> Self:
-        kept = [at for at, case in zip(self._positions, self, strict=True) if case.id not in ids]
+        kept = [position for position, case in self._placed() if case.id not in ids]
         return replace(self, _positions=kept)
 
+    def _placed(self) -> Iterator[tuple[int, Case]]:
+        return zip(self._positions, self, strict=True)
 
-def _kind(case: Case) -> tuple[str, ...]:
-    return case.language, case.category, case.expected.kind if case.expected else ""
+
+class _Outline(NamedTuple):
+    """All that splitting a suite needs to know of a case."""
+
+    position: int
+    question: str
+    tool_names: str
+    kind: tuple[str, ...]
+    """Its language, its category and the kind of its answer."""
+
+
+def _outline(position: int, case: Case) -> _Outline:
+    tool_names = " ".join(sorted(parameters_by_name(case.tools or [])))
+    answer_kind = case.expected.kind if case.expected else ""
+    return _Outline(position, case.input or case.id, tool_names, (case.language, case.category, answer_kind))
+
+
+def _groups_by_kind(outlines: list[_Outline]) -> dict[tuple[str, ...], list[list[int]]]:
+    """Groups the positions that must stay in one half. Each group is listed under the kind of its first case."""
+    has_many_tool_sets = len({outline.tool_names for outline in outlines}) >= _MANY_TOOL_SETS
+    groups: dict[str, list[int]] = defaultdict(list)
+    group_name_by_question: dict[str, str] = {}
+    groups_by_kind: dict[tuple[str, ...], list[list[int]]] = defaultdict(list)
+    for outline in outlines:
+        goes_by_tools = has_many_tool_sets and outline.tool_names
+        group_name = outline.tool_names if goes_by_tools else outline.question
+        # A question that was asked before joins the group that it was put in then.
+        group_name = group_name_by_question.setdefault(outline.question, group_name)
+        group = groups[group_name]
+        if not group:
+            groups_by_kind[outline.kind].append(group)
+        group.append(outline.position)
+    return groups_by_kind
 
 
 def load_suite(*sources: str | os.PathLike[str], presets: Sequence[Preset] = ()) -> Suite:
-    """The cases of these shipped or saved names, or paths, as one suite. Raises InputError, naming bad rows.
+    """Loads these shipped or saved names, or paths, as one suite. Raises InputError, naming bad rows.
 
     `presets` are those that will run it: their variables may be columns, and their tools may be named as answers.
     """
@@ -151,7 +180,8 @@ def _copy_cases(file: SuiteFile, copy: _CaseTable, *, among_others: bool) -> Non
     for _, case in file.entries():
         if among_others:
             case.category = case.category or file.path.stem
-            case.id = f"{file.path.stem}/{case.id}" if case.id.isdecimal() else case.id
+            if case.id.isdecimal():
+                case.id = f"{file.path.stem}/{case.id}"
         try:
             copy.add(case)
         except sqlite3.IntegrityError:
@@ -159,25 +189,27 @@ def _copy_cases(file: SuiteFile, copy: _CaseTable, *, among_others: bool) -> Non
 
 
 def typed_suite(inputs: Sequence[str], known: Iterable[Case] = ()) -> Suite:
-    """A case for each input. It takes its right answer from a `known` case that asks the same."""
+    """Makes a suite with a case for each input. Each takes its right answer from a `known` case that asks the same."""
     if not inputs or not all(text.strip() for text in inputs):
         raise InputError(about("input", say("cases.blank_input")))
     copy = _CaseTable()
     answered = {case.input: case for case in known}
     for number, text in enumerate(inputs, 1):
         case = Case(id=str(number), input=text, language=language_in(text))
-        if (twin := answered.get(text)) and twin.question == case.question:
+        twin = answered.get(text)
+        if twin and twin.question == case.question:
             case.expected = twin.expected
         copy.add(case)
     return Suite(say("cases.typed"), "", [], copy, range(copy.count))
 
 
 def suite_names() -> list[str]:
-    """Shipped and saved."""
+    """Returns the names of the shipped and the saved suites."""
     return sorted(_files())
 
 
 def find_suite(name: str) -> Path | None:
+    """Returns the file of a shipped or saved suite, whose name may be given in any case."""
     return next((path for known, path in _files().items() if known.casefold() == name.casefold()), None)
 
 
@@ -189,4 +221,8 @@ def _locate(source: str | os.PathLike[str]) -> Path:
 
 
 def _files() -> dict[str, Path]:
-    return {path.stem: path for root in (paths.PRESETS, paths.home()) for path in root.glob("suites/*.jsonl")}
+    """Returns each suite's file by its name. A saved suite hides a shipped one of the same name."""
+    files: dict[str, Path] = {}
+    for root in (paths.PRESETS, paths.home()):
+        files |= {path.stem: path for path in root.glob("suites/*.jsonl")}
+    return files
