@@ -1,4 +1,4 @@
-"""Running a preset from Python."""
+"""The functions with which a Python program runs a preset: to its end or as a stream, blocking or with asyncio."""
 
 import asyncio
 import json
@@ -57,20 +57,23 @@ def stream(
     """
     chosen = preset if isinstance(preset, Preset) else load_preset(preset)
     if messages is not None:
-        chosen = with_messages(chosen, [*messages, *([{"role": "user", "content": input}] if input else [])])
+        conversation = list(messages)
+        if input:
+            conversation.append({"role": "user", "content": input})
+        chosen = with_messages(chosen, conversation)
     elif input is not None:
         chosen = chosen.edited({"input": input})
-    chosen = with_options(chosen if tools is None else _with_tools(chosen, tools), options)
-    file = parent.preset_file if parent else ""
-    if not isinstance(preset, Preset):
-        file = "" if find_preset(str(preset)) else str(Path(preset).expanduser().absolute())
+    if tools is not None:
+        chosen = _with_tools(chosen, tools)
+    chosen = with_options(chosen, options)
+    preset_file = _preset_file(preset, parent)
     return start(
         chosen,
         open_backend(chosen.backend, api_key or key_for(chosen.backend)),
         cancel or threading.Event(),
         send_anyway=send_anyway,
         parent=parent.id if parent else None,
-        preset_file=file,
+        preset_file=preset_file,
         save=save,
     )
 
@@ -87,12 +90,13 @@ async def astream(
     own_cancel = threading.Event()
     options["cancel"] = options.get("cancel") or own_cancel
 
-    def begun() -> Generator[Event]:
+    def lazy_stream() -> Generator[Event]:
+        """Puts off the call of `stream`, which reads files, until the worker asks for the first event."""
         yield from stream(preset, input, **options)
 
-    # A thread for each run, since the loop's shared pool would let only a few go on at once.
-    events = begun()
+    events = lazy_stream()
     loop = asyncio.get_running_loop()
+    # A thread for each run, since the loop's shared pool would let only a few go on at once.
     worker = ThreadPoolExecutor(1)
     try:
         while event := await loop.run_in_executor(worker, next, events, None):
@@ -110,8 +114,21 @@ async def arun(preset: PresetSource, input: str | None = None, **options: Unpack
         return result([event async for event in events if isinstance(event, Finished)])
 
 
+def _preset_file(preset: PresetSource, parent: Run | None) -> str:
+    """Returns the path of the file that the preset came from, or "" for a shipped or saved name."""
+    if isinstance(preset, Preset):
+        return parent.preset_file if parent else ""
+    if find_preset(str(preset)):
+        return ""
+    return str(Path(preset).expanduser().absolute())
+
+
 def _with_tools(preset: Preset, tools: Iterable[Mapping[str, Any]]) -> Preset:
-    """A preset that has no tools of its own teaches no way to call one, so they go in the `tools` field."""
+    """Returns the preset with these tools in place of its own."""
     listed = [tools] if isinstance(tools, Mapping) else list(tools)
     text = json.dumps(listed, indent=2, ensure_ascii=False, default=str) if listed else ""
-    return preset.edited({"prompt.tools": text} | ({} if preset.prompt.tools else {"prompt.tools_in": "field"}))
+    edits = {"prompt.tools": text}
+    if not preset.prompt.tools:
+        # A preset that has no tools of its own teaches no way to call one, so they go in the `tools` field.
+        edits["prompt.tools_in"] = "field"
+    return preset.edited(edits)

@@ -1,4 +1,4 @@
-"""The `workbench` command. Each command parses, calls down and shows."""
+"""This package is the `workbench` command. Each subcommand reads its arguments, calls a lower layer, and prints."""
 
 import io
 import sys
@@ -21,20 +21,37 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _COMMANDS: tuple[Callable[..., None], ...] = (
-    *(serve.serve, run.run, diagnose.diagnose, inspect.inspect, presets.presets, export.export),
-    *(captures.import_, captures.rerun, proxy.proxy, history.runs, history.report, history.export_run),
-    *(suites.eval_, suites.compare, suites.tune, training.pairs, training.train),
+    serve.serve,
+    run.run,
+    diagnose.diagnose,
+    inspect.inspect,
+    presets.presets,
+    export.export,
+    captures.import_,
+    captures.rerun,
+    proxy.proxy,
+    history.runs,
+    history.report,
+    history.export_run,
+    suites.eval_,
+    suites.compare,
+    suites.tune,
+    training.pairs,
+    training.train,
 )
 for command in _COMMANDS:
-    app.command(command.__name__.rstrip("_").replace("_", "-"))(command)
+    # The function `import_` is the command `import`, and `export_run` is `export-run`.
+    command_name = command.__name__.rstrip("_").replace("_", "-")
+    app.command(command_name)(command)
 
 
 def main() -> NoReturn:
+    """Runs the command line. An error becomes one line, with exit status 2 for bad input and otherwise 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A reply may hold characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = sys.argv[1:]
-    if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
+    if _names_no_command(arguments):
         arguments = ["serve", *arguments]
     try:
         # A file may be read more than once, and its notice is worth one line.
@@ -46,14 +63,23 @@ def main() -> NoReturn:
         _fail(str(error), 2 if isinstance(error, InputError) else 1)
 
 
+def _names_no_command(arguments: list[str]) -> bool:
+    if not arguments:
+        return True
+    return arguments[0].startswith("-") and arguments[0] != "--help"
+
+
 def _misuse(error: typer.TyperException) -> str:
+    """Says what is wrong with the command line, naming the option or argument where typer knows it."""
     if not isinstance(error, typer.BadParameter) or error.param is None:
         return say("cli.misuse", problem=error.format_message())
-    name = error.param.opts[0] if error.param.opts[0].startswith("-") else error.param.metavar
+    spelling = error.param.opts[0]
+    name = spelling if spelling.startswith("-") else error.param.metavar
     problem = error.message.removeprefix("Value error, ")  # pydantic puts this before typer's own words.
     return about(name, say("cli.bad_value", problem=problem) if problem else say("fields.missing"))
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    tell(f"workbench: {' '.join(shown(message).split())}")
+    one_line = " ".join(shown(message).split())
+    tell(f"workbench: {one_line}")
     sys.exit(status)

@@ -1,4 +1,4 @@
-"""`workbench import` and `workbench rerun`."""
+"""The commands `import` and `rerun`, which store an exchange from elsewhere and send its request again."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -37,8 +37,9 @@ def import_(
     for run in runs:
         if as_json:
             print_json(run.model_dump_json())
-        for line in () if as_json else _about_import(run):
-            show(line)
+        else:
+            for line in _about_import(run):
+                show(line)
     raise typer.Exit(0 if all(run.whole for run in runs) else 1)
 
 
@@ -62,27 +63,36 @@ def rerun(
     if find_cause and shrink:
         raise InputError(say("rerun.one_job"))
     stored = Store().find(run)
-    sending = Sending.of(stored or load_run(run), options, parameters_in(param or [], "--param"), trusted=bool(stored))
+    original = stored or load_run(run)
+    parameters = parameters_in(param or [], "--param")
+    sending = Sending.of(original, options, parameters, trusted=bool(stored))
     sending = replace(sending, key=key_for(sending.settings))
-    repeats = Repeats(sending, times or (SAMPLES if find_cause else 1))
-    job = Shrinking(sending, budget, times or 1) if shrink else Search(repeats) if find_cause else repeats
+    default_times = SAMPLES if find_cause else 1
+    repeats = Repeats(sending, times or default_times)
+    job: Shrinking | Search | Repeats = repeats
+    if shrink:
+        job = Shrinking(sending, budget, times or 1)
+    elif find_cause:
+        job = Search(repeats)
     with stop_on_interrupt() as stop:
         for event in showing_progress(job.events(stop)):
             if as_json and isinstance(event, Finished):
                 print_json(event.run.model_dump_json())
-    for line in _about_shrinking(job) if isinstance(job, Shrinking) else _about_reruns(repeats, job):
-        (tell if as_json else show)(line)
+    lines = _about_shrinking(job) if isinstance(job, Shrinking) else _about_reruns(repeats, job)
+    write_line = tell if as_json else show
+    for line in lines:
+        write_line(line)
     runs = [job.smallest] if isinstance(job, Shrinking) else repeats.runs
     came_back = isinstance(job, Search) and job.inquiry().same_reply
-    all_whole = bool(runs) and all(one and one.whole for one in runs)
+    all_whole = bool(runs) and all(repeat and repeat.whole for repeat in runs)
     raise typer.Exit(0 if all_whole and not came_back and not stop.is_set() else 1)
 
 
 def _about_import(run: Run) -> Iterator[str]:
     yield say("rerun.imported.verdict", run=run.id, verdict=run.verdict)
     yield from map(describe, run.findings)
-    remedies = dict.fromkeys(remedy(found, run) for found in run.findings)
-    yield from (say("rerun.imported.remedy", remedy=one) for one in remedies)
+    remedies = dict.fromkeys(remedy(finding, run) for finding in run.findings)
+    yield from (say("rerun.imported.remedy", remedy=advice) for advice in remedies)
     if capture := run.capture:
         yield from (say("rerun.imported.known", note=note) for note in capture.known)
         yield from (say("rerun.imported.inferred", note=note) for note in capture.inferred)
@@ -108,11 +118,11 @@ def _about_reruns(repeats: Repeats, job: Repeats | Search) -> Iterator[str]:
             yield say("rerun.trial", suspect=suspect, change=trial.change, detail=trial.detail)
     yield from inquiry.conclusions or [say("rerun.stopped")]
     stored = Store().find(repeats.sending.original.id)
-    standing = stored.inquiry if stored else None
-    if standing and standing.created != inquiry.created:
+    stored_inquiry = stored.inquiry if stored else None
+    if stored_inquiry and stored_inquiry.created != inquiry.created:
         yield say("rerun.earlier_stands")
-        yield from standing.conclusions
-    if inquiry.fixed_run or (standing and standing.fixed_run):
+        yield from stored_inquiry.conclusions
+    if inquiry.fixed_run or (stored_inquiry and stored_inquiry.fixed_run):
         yield say("rerun.proof", run=repeats.sending.original.id)
 
 

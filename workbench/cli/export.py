@@ -1,4 +1,4 @@
-"""`workbench export`."""
+"""The command `export`, which writes a preset as JSON that an application can deploy."""
 
 import json
 from pathlib import Path
@@ -34,7 +34,8 @@ def export(
         list(showing_progress(backend.prepare(stop)))
     if stop.is_set():
         raise typer.Exit(1)
-    text = json.dumps(deployment(chosen, backend, server, source=preset), indent=2, ensure_ascii=False)
+    exported = deployment(chosen, backend, server, source=preset)
+    text = json.dumps(exported, indent=2, ensure_ascii=False)
     if output:
         write_text(output, text + "\n")
     else:

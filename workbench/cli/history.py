@@ -1,4 +1,4 @@
-"""`workbench runs`, `report` and `export-run`."""
+"""The commands `runs`, `report` and `export-run`, which list stored runs and write one out."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -39,7 +39,10 @@ def runs(
     wanted = Filter(search, outcome or "", cause or "", finding or "", model, preset, source or "")
     wanted = replace(wanted, repaired=repair == "repaired", repair_failed=repair == "failed")
     if delete:
-        tell(say("cli.deleted", count=store.delete([store.get(run_id).id for run_id in delete])))
+        # All are looked up first, so that an unknown id deletes nothing.
+        run_ids = [store.get(run_id).id for run_id in delete]
+        deleted = store.delete(run_ids)
+        tell(say("cli.deleted", count=deleted))
     elif as_json:
         for record in store.records(wanted, limit or -1):
             print_json(record)
@@ -62,7 +65,9 @@ def report(
     """Write a run as one HTML file that opens offline."""
     from workbench.views.report import run_report
 
-    write_text(output, run_report(load_run(run), load_run(before) if before else None, with_prompt=not no_prompt))
+    reported = load_run(run)
+    earlier = load_run(before) if before else None
+    write_text(output, run_report(reported, earlier, with_prompt=not no_prompt))
     tell(say("cli.wrote", path=str(output)))
 
 

@@ -1,4 +1,4 @@
-"""`workbench inspect`."""
+"""The command `inspect`, which shows what a model's chat template says about its calls."""
 
 import json
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from workbench.host.files import read_text
 from workbench.messages import say
 from workbench.prompt.inspection import FormatReport
 from workbench.types.errors import InputError, about
-from workbench.types.options import with_options
+from workbench.types.options import Options, with_options
 from workbench.types.preset import Preset
 
 _MOST_BYTES = 2**22
@@ -42,7 +42,8 @@ def inspect(
         raise InputError(about("SOURCE", say("inspect.no_source")))
     template = _from_server(base_url, source, api_key_env) if base_url else _from_disk_or_hub(source)
     try:
-        report = FormatReport.of(UNTAUGHT if template is None else learn(template))
+        model_format = UNTAUGHT if template is None else learn(template)
+        report = FormatReport.of(model_format)
     except InputError as error:
         raise InputError(about(base_url or source, str(error))) from None
     if as_json:
@@ -54,14 +55,15 @@ def inspect(
 
 
 def _from_disk_or_hub(source: str) -> str | None:
-    is_template = source.lower().endswith(_TEMPLATE_SUFFIXES)
-    return read_text(Path(source).expanduser(), _MOST_BYTES) if is_template else chat_template(source)
+    """Returns the text of a template file, or a model's chat template if it has one."""
+    if source.lower().endswith(_TEMPLATE_SUFFIXES):
+        return read_text(Path(source).expanduser(), _MOST_BYTES)
+    return chat_template(source)
 
 
 def _from_server(base_url: str, model: str, api_key_env: str) -> str:
-    settings = with_options(
-        Preset(), {"base_url": base_url, "model": model or None, "api_key_env": api_key_env}
-    ).backend
+    options = Options(base_url=base_url, model=model or None, api_key_env=api_key_env)
+    settings = with_options(Preset(), options).backend
     backend = open_backend(settings, key_for(settings))
     with stop_on_interrupt() as stop:
         list(showing_progress(backend.prepare(stop)))

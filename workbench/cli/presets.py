@@ -1,4 +1,4 @@
-"""`workbench presets`."""
+"""The command `presets`, which lists presets and saves, compares and restores their versions."""
 
 from typing import Annotated
 
@@ -32,14 +32,18 @@ def presets(
             raise InputError(about("preset", say("cli.which_preset")))
         show("\n".join(preset_names()))
     elif number is not None:
-        tell(say("cli.restored", name=restore(preset, number).name, number=number))
+        restored = restore(preset, number)
+        tell(say("cli.restored", name=restored.name, number=number))
     elif save_as:
         original = read_toml(preset_path(preset))
-        path = save_preset(with_options(load_preset(preset), options), save_as, original, replace=True)
-        tell(say("cli.saved", source=versions(save_as)[0].source, path=str(path)))
+        edited = with_options(load_preset(preset), options)
+        path = save_preset(edited, save_as, original, replace=True)
+        latest = versions(save_as)[0]
+        tell(say("cli.saved", source=latest.source, path=str(path)))
     elif diff:
         lines = difference(load_preset(diff), with_options(load_preset(preset), options))
         show("\n".join(lines) or say("cli.no_difference"))
     else:
-        lines = [f"{version.source}  {version.saved:%Y-%m-%d %H:%M}" for version in versions(load_preset(preset).name)]
+        name = load_preset(preset).name
+        lines = [f"{version.source}  {version.saved:%Y-%m-%d %H:%M}" for version in versions(name)]
         show("\n".join(lines) or say("cli.no_versions", name=preset))

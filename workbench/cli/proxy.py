@@ -1,4 +1,4 @@
-"""`workbench proxy`."""
+"""The command `proxy`, which checks its options and starts the server in `workbench.proxy`."""
 
 from contextlib import suppress
 from typing import Annotated
@@ -31,11 +31,15 @@ def proxy(
     from workbench.proxy.repair.planners import RepairPolicy
     from workbench.proxy.server import serve_proxy
 
-    for option, value in {"--preset": preset, "--max-rounds": max_rounds, "--retries": retries}.items():
+    repair_options = {"--preset": preset, "--max-rounds": max_rounds, "--retries": retries}
+    for option, value in repair_options.items():
         if value is not None and not repair:
             raise InputError(about(option, say("proxy.needs_repair")))
-    chosen = with_options(load_preset(preset) if preset else Preset(), Options(max_rounds=max_rounds, retries=retries))
-    recovery = chosen.recovery.model_copy(update={"degrade": False})
-    policy = RepairPolicy(recovery, chosen if preset else None) if repair else None
+    chosen = load_preset(preset) if preset else Preset()
+    chosen = with_options(chosen, Options(max_rounds=max_rounds, retries=retries))
+    policy = None
+    if repair:
+        recovery = chosen.recovery.model_copy(update={"degrade": False})
+        policy = RepairPolicy(recovery, chosen if preset else None)
     with suppress(KeyboardInterrupt):
         serve_proxy(upstream, host, port, tell, policy, store=not no_store)

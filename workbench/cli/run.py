@@ -1,4 +1,4 @@
-"""`workbench run`."""
+"""The command `run`, which runs a preset, a conversation's next turn or a replay, and prints it as it streams."""
 
 import sys
 from collections.abc import Iterable
@@ -49,7 +49,9 @@ def run(
     if result and not after:
         raise InputError(about("result", say("cli.result_needs_after")))
     chosen: api.PresetSource = preset
-    if earlier := load_run(after) if after else None:
+    earlier = None
+    if after:
+        earlier = load_run(after)
         chosen = _next_turn(earlier, input or "", result or [], options)
         input = None
     with stop_on_interrupt() as stop:
@@ -65,17 +67,20 @@ def run(
 
 
 def _next_turn(earlier: Run, input: str, results: list[str], options: Options) -> Preset:
-    if not (input or results) and all(canned := turns.canned_results(earlier)):
-        results = canned
+    """Returns the preset for the turn after `earlier`. Given no input or results, it tries the canned results."""
+    if not input and not results:
+        canned = turns.canned_results(earlier)
+        if all(canned):
+            results = canned
     stored = Store().find(earlier.id)
     trusted = stored is not None and is_own(stored) and stored.preset == earlier.preset
     if not turns.can_go_on(earlier) or (earlier.preset and trusted):
         return turns.next_turn(earlier, input, results)
-    asked = earlier.own_preset or preset_of_run(earlier).edited({"remedies.prefill": ""})
+    earlier_preset = earlier.own_preset or preset_of_run(earlier).edited({"remedies.prefill": ""})
     # An address in somebody else's record is never contacted, so the backend is picked as for a rerun.
     backend = Sending.of(earlier, options, trusted=trusted).settings.model_dump()
-    backend |= asked.backend.model_dump(include={"stream", "extra"})
-    return turns.next_turn(earlier, input, results, asked=asked.edited({"backend": backend}))
+    backend |= earlier_preset.backend.model_dump(include={"stream", "extra"})
+    return turns.next_turn(earlier, input, results, asked=earlier_preset.edited({"backend": backend}))
 
 
 def follow(events: Iterable[Event], *, as_json: bool) -> Run:
@@ -100,21 +105,22 @@ def follow(events: Iterable[Event], *, as_json: bool) -> Run:
 
 
 def _summarise(finished: Run) -> None:
+    """Tells how a run ended, what was found in it, and what would fix that."""
     tell(finished.verdict)
     for call in finished.calls:
         tell(say("cli.call", call=call.model_dump_json()))
-    for found in finished.findings:
-        tell(describe(found))
+    for finding in finished.findings:
+        tell(describe(finding))
     for warning in finished.warnings:
         tell(say("cli.run_warning", warning=warning))
     offered = fixes(finished)
     # What is wrong on the server is mended there, whatever the preset can do about it.
+    mended_codes = {fix.code for fix in offered}
     unmended = [
-        found
-        for found in finished.findings
-        if found.layer == "server" or all(fix.code != found.code for fix in offered)
+        finding for finding in finished.findings if finding.layer == "server" or finding.code not in mended_codes
     ]
-    remedies = dict.fromkeys(remedy(found, finished) for found in unmended)
-    for advice in [*remedies, *(fix.label for fix in offered[:_FIXES_SHOWN])]:
+    remedies = dict.fromkeys(remedy(finding, finished) for finding in unmended)
+    fix_labels = [fix.label for fix in offered[:_FIXES_SHOWN]]
+    for advice in [*remedies, *fix_labels]:
         tell(say("cli.fix", fix=advice))
     tell(say("cli.run", id=finished.id))

@@ -1,4 +1,4 @@
-"""`workbench serve`."""
+"""The command `serve`, which starts the page."""
 
 import os
 from typing import Annotated
@@ -29,4 +29,5 @@ def serve(
     from workbench.ui.launch import Launch
     from workbench.ui.server import serve_page
 
-    serve_page(Launch.of(preset, options, replay, demo=demo), host, port, open_browser=not no_browser, announce=tell)
+    launch = Launch.of(preset, options, replay, demo=demo)
+    serve_page(launch, host, port, open_browser=not no_browser, announce=tell)

@@ -1,4 +1,4 @@
-"""`workbench eval`, `compare` and `tune`."""
+"""The commands `eval`, `compare` and `tune`, which measure presets on a suite and print the figures."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,6 +22,7 @@ from workbench.evals.measurements import (
     reports_of,
     step_table,
 )
+from workbench.evals.results import Result
 from workbench.evals.runner import CONCURRENCY, Pace, evaluate
 from workbench.evals.suites.suite import Suite, load_suite, typed_suite
 from workbench.evals.summary import EvaluationReport, Rate
@@ -77,11 +78,17 @@ def eval_(
     """Run a preset on every case of a suite, and report the rates."""
     chosen = with_options(load_preset(preset), options)
     suite = _narrowed(read_suite(suites, [chosen]), sample, language, split)
-    _check(outputs)
-    given: dict[Rate, float | None] = {"format_ok": min_format, "parsed": min_parsed, "correct": min_correct}
-    given["truncated"] = max_truncated
+    _check_outputs(outputs)
+    given: dict[Rate, float | None] = {
+        "format_ok": min_format,
+        "parsed": min_parsed,
+        "correct": min_correct,
+        "truncated": max_truncated,
+    }
     gates = {name: gate for name, gate in given.items() if gate is not None}
-    pace = Pace(concurrency, fresh=bool(gates) if resume is None else not resume)
+    if resume is None:
+        resume = not gates
+    pace = Pace(concurrency, fresh=not resume)
     with stop_on_interrupt() as stop:
         report = last_of(evaluate(chosen, suite, stop, pace), EvaluationReport)
     if as_json:
@@ -89,8 +96,10 @@ def eval_(
     else:
         _print_figures(report)
     missed = report.missed(gates)
-    needs_the_flag = gates and not resume and not report.complete
-    _hand_over(report, outputs, [*missed, say("evals.resume_at_a_gate")] if needs_the_flag else missed)
+    conclusions = list(missed)
+    if gates and not resume and not report.complete:
+        conclusions.append(say("evals.resume_at_a_gate"))
+    _hand_over(report, outputs, conclusions)
     raise typer.Exit(0 if answered_every_case(report) and not missed else 1)
 
 
@@ -115,12 +124,16 @@ def compare(
     options: Options,
 ) -> None:
     """Run presets, or values of one field, side by side: on a suite with a paired test, or on typed inputs."""
-    chosen = variants([with_options(load_preset(name), options) for name in (names if inputs else names[:-1])], vary)
+    # Without typed inputs, the last name is the suite.
+    preset_names = names if inputs else names[:-1]
+    presets = [with_options(load_preset(name), options) for name in preset_names]
+    chosen = variants(presets, vary)
     if len(chosen) < 2:
         raise InputError(about("compare", say("evals.too_few_variants")))
-    whole = typed_suite(inputs) if inputs else read_suite(names[-1:], [variant.preset for variant in chosen])
-    suite = _narrowed(whole, sample, language, split)
-    _check(outputs)
+    varied_presets = [variant.preset for variant in chosen]
+    suite = typed_suite(inputs) if inputs else read_suite(names[-1:], varied_presets)
+    suite = _narrowed(suite, sample, language, split)
+    _check_outputs(outputs)
     pace = Pace(concurrency, fresh=resume is False)
     with stop_on_interrupt() as stop:
         result = last_of(comparing.compare(chosen, suite, stop, pace), comparing.Comparison)
@@ -159,7 +172,7 @@ def tune(
     chosen = with_options(load_preset(preset), options)
     suite = _narrowed(read_suite(suites, [chosen]), sample, language, "all")
     name = check_name(name or f"{chosen.name}-best")
-    _check(outputs)
+    _check_outputs(outputs)
     pace = Pace(concurrency, fresh=resume is False)
     allowance = tuning.Allowance(max_calls, minutes, quantise)
     with stop_on_interrupt() as stop:
@@ -169,7 +182,9 @@ def tune(
     else:
         _print_table(step_table(result))
         _print_figures(result)
-    _hand_over(result, outputs, [*result.advice(), result.save(name)])
+    advice = result.advice()
+    saving_note = result.save(name)
+    _hand_over(result, outputs, [*advice, saving_note])
     raise typer.Exit(0 if answered_every_case(result) else 1)
 
 
@@ -182,11 +197,13 @@ def read_suite(sources: list[str], presets: list[Preset]) -> Suite:
 
 
 def _narrowed(suite: Suite, sample: int, language: str, split: str) -> Suite:
-    return (suite.halves()[1] if split == "held-out" else suite).narrowed(language=language, sample=sample)
+    if split == "held-out":
+        _, suite = suite.halves()
+    return suite.narrowed(language=language, sample=sample)
 
 
-def _check(outputs: list[Path] | None) -> None:
-    """Before the work, which may take hours."""
+def _check_outputs(outputs: list[Path] | None) -> None:
+    """Refuses an output file that could not be written. It is called before the work, which may take hours."""
     for path in outputs or []:
         if path.suffix.lower() not in (".csv", ".html") or not path.parent.is_dir():
             raise InputError(about(path, say("evals.bad_output")))
@@ -209,7 +226,9 @@ def _print_table(rows: list[list[str]]) -> None:
     table = Table(*map(printable, rows[0]), box=None)
     for row in rows[1:]:
         table.add_row(*map(printable, row))
-    Console(markup=False, emoji=False, width=None if Console().is_terminal else 200).print(table)
+    # In a pipe or a log, rich would otherwise wrap the cells at 80 columns.
+    width = None if Console().is_terminal else 200
+    Console(markup=False, emoji=False, width=width).print(table)
 
 
 def _print_figures(outcome: Measurement) -> None:
@@ -222,7 +241,7 @@ def _print_figures(outcome: Measurement) -> None:
 
 
 def _print_counts(comparison: comparing.Comparison) -> None:
-    """Typed inputs state no right answer, so a reply can only be usable."""
+    """Prints how many replies were usable. Typed inputs state no right answer, so none can be called correct."""
     for report in comparison.reports:
         show(about(report.evaluation.label, say("figures.usable", passed=report.passed, cases=report.cases)))
 
@@ -230,7 +249,8 @@ def _print_counts(comparison: comparing.Comparison) -> None:
 def _print_differences(comparison: comparing.Comparison) -> None:
     for difference in comparison.differences:
         show(difference.sentence)
-        if flipped := [f"+{flip.id}" if flip.gained else f"-{flip.id}" for flip in difference.flips]:
+        flipped = [f"+{flip.id}" if flip.gained else f"-{flip.id}" for flip in difference.flips]
+        if flipped:
             show(say("evals.flipped", ids=flipped))
 
 
@@ -240,8 +260,14 @@ def _print_replies(comparison: comparing.Comparison, suite: Suite) -> None:
         show(say("evals.input", number=case.id, text=case.input))
         for label, results in columns.items():
             if result := results.get(position):
-                run = Store().find(result.run or "")
-                spent = {"tokens": result.completion_tokens, "seconds": result.seconds}
-                show(say("evals.reply", label=label, verdict=run.verdict if run else result.problem, **spent))
-                calls = [f"{call.name}({call.arguments})" for call in run.tool_calls] if run else []
-                show("\n".join(filter(None, [result.text, *calls])) + "\n")
+                _print_reply(label, result)
+
+
+def _print_reply(label: str, result: Result) -> None:
+    run = Store().find(result.run or "")
+    verdict = run.verdict if run else result.problem
+    show(say("evals.reply", label=label, verdict=verdict, tokens=result.completion_tokens, seconds=result.seconds))
+    lines = [result.text] if result.text else []
+    if run:
+        lines += [f"{call.name}({call.arguments})" for call in run.tool_calls]
+    show("\n".join(lines) + "\n")

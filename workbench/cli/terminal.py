@@ -1,4 +1,4 @@
-"""Writing to the terminal. Standard output holds results alone; all else goes to standard error."""
+"""Writes to the terminal for every command. Standard output holds results alone; all else goes to standard error."""
 
 import re
 import signal
@@ -19,41 +19,47 @@ from workbench.types.schemas import terminal_safe
 
 _T = TypeVar("_T")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+"""Every control character but the tab and the line feed."""
 
 
 def printable(text: str) -> str:
-    """In the user's language, without keys, and with control characters spelt out, which a terminal would obey."""
+    """Returns text in the user's language, without keys, and with control characters spelt out.
+
+    A terminal would obey those characters, and a model may write them.
+    """
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", scrubbed(shown(text)))
 
 
 def show(line: str) -> None:
-    """A line of the result, on standard output."""
+    """Prints a line of the result, on standard output."""
     print(printable(line), flush=True)
 
 
 def tell(line: str) -> None:
-    """A line about the result, on standard error."""
+    """Prints a line about the result, on standard error."""
     print(printable(line), file=sys.stderr, flush=True)
 
 
 def print_json(line: Iterable[str]) -> None:
-    """JSON is UTF-8 whatever the locale."""
-    for piece in [line] if isinstance(line, str) else line:
+    """Prints one line of JSON, which may come in pieces. It is UTF-8 whatever the locale."""
+    pieces = [line] if isinstance(line, str) else line
+    for piece in pieces:
         sys.stdout.buffer.write(terminal_safe(scrubbed(piece)).encode())
     sys.stdout.buffer.write(b"\n")
     sys.stdout.flush()
 
 
-def describe(found: Finding) -> str:
-    named = {"code": found.code, "layer": found.layer, "message": found.message}
-    if found.start is None:
-        return say("cli.finding", **named)
-    return say("cli.finding_at", **named, channel=found.channel, start=found.start)
+def describe(finding: Finding) -> str:
+    """Returns a finding as one line, with its place if it has one."""
+    fields = {"code": finding.code, "layer": finding.layer, "message": finding.message}
+    if finding.start is None:
+        return say("cli.finding", **fields)
+    return say("cli.finding_at", **fields, channel=finding.channel, start=finding.start)
 
 
 @contextmanager
 def stop_on_interrupt() -> Iterator[threading.Event]:
-    """The first Ctrl+C sets the event, so that the work ends in order. A second one interrupts."""
+    """Gives an event that the first Ctrl+C sets, so that the work ends in order. A second one interrupts."""
     stop = threading.Event()
 
     def on_interrupt(*_: object) -> None:
@@ -68,10 +74,29 @@ def stop_on_interrupt() -> Iterator[threading.Event]:
 
 
 def last_of(events: Iterable[object], kind: type[_T]) -> _T:
-    """The result of a long job, with its progress shown."""
+    """Runs a long job with its progress shown, and returns its last event, which is its result."""
     *_, last = showing_progress(events)
     assert isinstance(last, kind)
     return last
+
+
+class _ProgressLog:
+    """Tells progress where there is no terminal: a line for each new kind of message, and for each tenth."""
+
+    def __init__(self) -> None:
+        self._last_step: tuple[object, int] | None = None
+        self._last_message = ""
+
+    def add(self, progress: protocol.Progress) -> None:
+        # A message from the catalogue keeps its code while its numbers change.
+        kind = getattr(progress.message, "code", progress.message)
+        tenth = int((progress.fraction or 0) * 10)
+        if (kind, tenth) == self._last_step:
+            return
+        if progress.message != self._last_message:
+            tell(progress.message)
+        self._last_step = (kind, tenth)
+        self._last_message = progress.message
 
 
 def showing_progress(events: Iterable[object]) -> Iterator[object]:
@@ -80,8 +105,7 @@ def showing_progress(events: Iterable[object]) -> Iterator[object]:
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
     task = bar.add_task("", total=1)
-    logged = None
-    said = ""
+    log = _ProgressLog()
     try:
         for event in events:
             if not isinstance(event, protocol.Progress):
@@ -91,11 +115,8 @@ def showing_progress(events: Iterable[object]) -> Iterator[object]:
             elif console.is_terminal:
                 bar.update(task, description=printable(event.message), completed=event.fraction or 0)
                 bar.start()
-            elif (step := (getattr(event.message, "code", event.message), int((event.fraction or 0) * 10))) != logged:
-                if event.message != said:
-                    tell(event.message)
-                logged = step
-                said = event.message
+            else:
+                log.add(event)
     finally:
         if bar.live.is_started:
             bar.stop()

@@ -1,4 +1,4 @@
-"""`workbench pairs` and `workbench train`."""
+"""The commands `pairs` and `train`, which gather corrections and train an adapter on them."""
 
 from pathlib import Path
 from statistics import fmean
@@ -21,7 +21,7 @@ from workbench.types.errors import InputError, about
 from workbench.types.options import Options, with_options
 from workbench.types.preset import DEFAULT_MODEL
 
-_USUAL = training.Recipe()
+_DEFAULT_RECIPE = training.Recipe()
 
 
 @with_model_options
@@ -56,11 +56,11 @@ def train(
     file: Annotated[Path, typer.Argument(metavar="FILE.jsonl", help="Pairs, or plain chat `messages`.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="ADAPTER.gguf")],
     model: Annotated[str, typer.Option(metavar="HUB/NAME", help="A checkpoint, or its folder.")] = DEFAULT_MODEL,
-    steps: Annotated[int, typer.Option(min=1, metavar="N")] = _USUAL.steps,
-    batch: Annotated[int, typer.Option(min=1, metavar="N", help="Examples in a step.")] = _USUAL.batch,
-    rank: Annotated[int, typer.Option(min=1, max=256, metavar="N")] = _USUAL.rank,
-    learning_rate: Annotated[float, typer.Option(min=0, max=1, metavar="X")] = _USUAL.learning_rate,
-    seed: Annotated[int, typer.Option(min=0, max=2**32, metavar="N")] = _USUAL.seed,
+    steps: Annotated[int, typer.Option(min=1, metavar="N")] = _DEFAULT_RECIPE.steps,
+    batch: Annotated[int, typer.Option(min=1, metavar="N", help="Examples in a step.")] = _DEFAULT_RECIPE.batch,
+    rank: Annotated[int, typer.Option(min=1, max=256, metavar="N")] = _DEFAULT_RECIPE.rank,
+    learning_rate: Annotated[float, typer.Option(min=0, max=1, metavar="X")] = _DEFAULT_RECIPE.learning_rate,
+    seed: Annotated[int, typer.Option(min=0, max=2**32, metavar="N")] = _DEFAULT_RECIPE.seed,
 ) -> None:
     """Train a LoRA adapter on the right answers, for --lora."""
     recipe = training.Recipe(steps, batch, rank, learning_rate, seed)

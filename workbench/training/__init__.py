@@ -1,1 +1,1 @@
-"""The last remedy: pairs of a wrong output and its correction, and a LoRA adapter trained on them."""
+"""This package is the last remedy: it pairs wrong outputs with corrections, and trains a LoRA adapter on them."""

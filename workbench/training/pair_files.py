@@ -1,4 +1,4 @@
-"""Correction pairs as JSON Lines, in the conversational preference form that TRL reads."""
+"""Reads and writes correction pairs as JSON Lines, in the conversational preference form that TRL reads."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -21,11 +21,13 @@ _Messages = Annotated[list[Json], Field(min_length=1)]
 
 
 class Pair(BaseModel):
+    """A prompt with its right reply (`chosen`), and the wrong one that the model wrote (`rejected`)."""
+
     prompt: _Messages
     chosen: _Messages
     rejected: list[Json] = []
     tools: list[Json] = []
-    """Only where the preset hands them to the chat template. The same holds for the two fields below."""
+    """This field and the two below are set only where the preset hands them to the chat template."""
     chat_template_kwargs: Json = {}
     chat_template: str = ""
     _origin: Run | None = PrivateAttr(None)
@@ -33,53 +35,74 @@ class Pair(BaseModel):
     @field_validator("prompt", "chosen", "rejected")
     @classmethod
     def _are_messages(cls, messages: list[Json]) -> list[Json]:
-        # A turn that only calls tools has no content.
-        messages = [one | {"content": one.get("content") or ""} if one.get("tool_calls") else one for one in messages]
-        if not all(isinstance(one.get("role"), str) and isinstance(one.get("content"), str) for one in messages):
-            raise ValueError(say("training.not_a_message"))
-        messages = [one | {"role": one["role"].strip().lower()} for one in messages]
-        if unknown := {one["role"] for one in messages} - _ROLES:
+        checked = [_checked_message(message) for message in messages]
+        roles = {message["role"] for message in checked}
+        if unknown := roles - _ROLES:
             raise ValueError(say("training.unknown_role", role=repr(min(unknown)), roles=sorted(_ROLES)))
-        return messages
+        return checked
 
     def made_in(self, preset: Preset, model: ModelInfo) -> Self:
+        """Remembers the preset and model that the pair came from, and returns the pair."""
         self._origin = Run(preset=preset, model=model)
         return self
 
     @property
     def origin(self) -> tuple[Preset | None, ModelInfo]:
-        """What `made_in` was given."""
+        """The preset and model that `made_in` was given."""
         run = self._origin or Run()
         return run.preset, run.model
 
     def blank_run(self) -> Run:
-        """A run without rounds, on the preset and model that say what a sound reply to this prompt is."""
+        """Returns a run without rounds, on the preset and model that say what a sound reply to this prompt is."""
         return self._origin.model_copy(deep=True) if self._origin else Run()
 
     @classmethod
     def of(cls, row: Any) -> Self:
-        """Also from plain chat `messages`, whose last is the answer."""
-        fields = {name.strip().lower(): value for name, value in row.items()} if isinstance(row, dict) else row
-        if isinstance(fields, dict) and "prompt" not in fields and isinstance(chat := fields.get("messages"), list):
+        """Reads a row that holds a pair, or plain chat `messages` whose last is the answer."""
+        if not isinstance(row, dict):
+            return cls.model_validate(row)
+        fields = {name.strip().lower(): value for name, value in row.items()}
+        chat = fields.get("messages")
+        if "prompt" not in fields and isinstance(chat, list):
             fields |= {"prompt": chat[:-1], "chosen": chat[-1:]}
         return cls.model_validate(fields)
 
 
+def _checked_message(message: Json) -> Json:
+    """Returns the message with its role in lower case. Raises ValueError unless its role and content are text."""
+    if message.get("tool_calls"):
+        # A turn that only calls tools has no content.
+        message = message | {"content": message.get("content") or ""}
+    if not isinstance(message.get("role"), str) or not isinstance(message.get("content"), str):
+        raise ValueError(say("training.not_a_message"))
+    return message | {"role": message["role"].strip().lower()}
+
+
 def pair_lines(pairs: Iterable[Pair], *, as_chat: bool = False) -> Iterator[str]:
-    """`as_chat` gives each prompt with its right answer once, as `messages`, for supervised trainers."""
+    """Yields the lines of a pairs file, without duplicates.
+
+    With `as_chat`, a line holds a prompt and its right answer as `messages`, for supervised trainers.
+    """
     rows = (pair.model_dump(exclude_defaults=True) for pair in pairs)
     if as_chat:
-        own = ("prompt", "chosen", "rejected")
-        rows = ({"messages": row["prompt"] + row["chosen"]} | {k: row[k] for k in row if k not in own} for row in rows)
+        rows = (_as_chat(row) for row in rows)
     yield from dict.fromkeys(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 
 
+def _as_chat(row: Json) -> Json:
+    other_fields = {key: value for key, value in row.items() if key not in ("prompt", "chosen", "rejected")}
+    return {"messages": row["prompt"] + row["chosen"]} | other_fields
+
+
 def read_pairs(path: Path) -> list[Pair]:
-    """Raises InputError, naming the first bad line."""
+    """Reads a pairs file. Raises InputError, naming the first bad line."""
     pairs = []
-    for number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), 1):
+    lines = read_text(path, MAX_BYTES).split("\n")
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
         try:
-            pairs += [Pair.of(read_json(line))] if line.strip() else []
+            pairs.append(Pair.of(read_json(line)))
         except ValueError as error:
             cause = name_the_field(error) if isinstance(error, ValidationError) else str(error)
             raise InputError(about(say("training.line", file=path.name, number=number), cause)) from None

@@ -33,7 +33,7 @@ _LEAST_PROMPTS = 50
 _HISTORY_RUNS = 10_000
 _DECLINE = ""
 _DATA = "{}"
-"""The kinds of pair that call no tool. No tool has such a name."""
+"""A pair's kind is the name of the tool that it calls, or one of these two, which no tool can be named."""
 _IN_WORDS = {
     "prompt.examples": [],
     "prompt.tool_choice": "none",
@@ -41,6 +41,7 @@ _IN_WORDS = {
     "recovery": {"on_cut": "fail", "retries": 0},
     "decode": {"chat": {"temperature": 0, "max_tokens": 96, "stop": ["\n\n"]}},
 }
+"""The edits that make a preset answer in a short paragraph, with no tools on offer."""
 _REFUSALS = {"en": "None of my tools can do that.", "zh": "我的工具做不到这件事。"}
 
 
@@ -59,6 +60,7 @@ class Harvest:
         return list(self._pairs.values())
 
     def add(self, preset: Preset, wrong: Run, right: str | None, kind: str) -> None:
+        """Pairs a wrong run with its right reply. Where that is not known, it only counts the run as uncorrected."""
         rejected = wrong.text
         if wrong.tool_calls:
             rejected += call_format(preset.prompt, wrong.model).write(wrong.tool_calls)
@@ -66,20 +68,25 @@ class Harvest:
             self.uncorrected += 1
         elif rejected.strip() != right:
             pair = _pair(preset, wrong.model, right, rejected)
-            if self._pairs.setdefault(pair.model_dump_json(), pair) is pair:
+            key = pair.model_dump_json()
+            if key not in self._pairs:
+                self._pairs[key] = pair
                 self._kinds[kind] += 1
 
     def notes(self) -> list[str]:
+        """Says how many pairs there are, and why they may be too few or too alike to train on."""
         count = len(self._pairs)
         prompts = len({json.dumps(pair.prompt) for pair in self.pairs})
-        calls = Counter({kind: number for kind, number in self._kinds.items() if kind not in (_DECLINE, _DATA)})
+        pairs_by_tool = {kind: number for kind, number in self._kinds.items() if kind not in (_DECLINE, _DATA)}
         notes: list[str] = [say("training.gathered", pairs=count, prompts=prompts, outputs=self.sampled)]
         if count < ENOUGH:
             notes.append(say("training.too_few", enough=ENOUGH))
         if prompts < _LEAST_PROMPTS:
             notes.append(say("training.few_prompts", least=_LEAST_PROMPTS))
-        notes += [say("training.one_tool", count=most, tool=tool) for tool, most in calls.items() if most > count / 2]
-        if calls and not self._kinds[_DECLINE]:
+        for tool, number in pairs_by_tool.items():
+            if number > count / 2:
+                notes.append(say("training.one_tool", count=number, tool=tool))
+        if pairs_by_tool and not self._kinds[_DECLINE]:
             notes.append(say("training.no_decline"))
         if self.uncorrected:
             notes.append(say("training.uncorrected", count=self.uncorrected))
@@ -90,9 +97,7 @@ def from_suite(
     preset: Preset, suite: Suite, cancel: Event, pace: Pace, samples: int = SAMPLES, held_out: Suite | None = None
 ) -> Generator[Progress | Harvest]:
     """Yields progress, and last the pairs. Without `held_out`, the suite's own held-out half is left alone."""
-    training, held_out = (suite, held_out) if held_out else suite.halves()
-    inputs = {case.input for case in held_out}
-    training = training.without({case.id for case in training if case.input in inputs})
+    training = _training_cases(suite, held_out)
     if not len(training):
         raise InputError(about("suite", say("training.all_held_out")))
     with SuiteRunner(cancel, pace) as runner:
@@ -104,8 +109,10 @@ def from_suite(
                 results[result.id].append(result)
         if report.first_error and not results:
             raise WorkbenchError(say("training.no_output", problem=report.first_error))
-        settled = {case.id for case in training if not _lacks_words(case, preset, runner.model, results[case.id])}
-        in_words = {} if cancel.is_set() else (yield from _answers_in_words(preset, training.without(settled), runner))
+        need_no_words = {case.id for case in training if not _lacks_words(case, preset, runner.model, results[case.id])}
+        in_words: dict[str, str] = {}
+        if not cancel.is_set():
+            in_words = yield from _answers_in_words(preset, training.without(need_no_words), runner)
         runner.finish()
     harvest = Harvest()
     for case in training:
@@ -113,21 +120,34 @@ def from_suite(
     yield harvest
 
 
+def _training_cases(suite: Suite, held_out: Suite | None) -> Suite:
+    """Returns the cases that may be learnt from, which are those that share no input with a held-out case."""
+    training = suite
+    if not held_out:
+        training, held_out = suite.halves()
+    held_out_inputs = {case.input for case in held_out}
+    return training.without({case.id for case in training if case.input in held_out_inputs})
+
+
 def from_history(wanted: Filter, held_out: Iterable[Case] = ()) -> Harvest:
-    """Runs whose first attempt was faulty, and that a repair or a retry then made usable."""
+    """Gathers pairs from stored runs whose first attempt was faulty, and that a repair or a retry then made usable."""
     harvest = Harvest()
-    inputs = {case.input for case in held_out}
+    held_out_inputs = {case.input for case in held_out}
     for run in map(Run.read, Store().records(wanted, _HISTORY_RUNS)):
-        if run.preset and run.rounds and run.source != "replay" and run.preset.input not in inputs:
-            harvest.sampled += 1
-            first = first_attempt(run)
-            if not is_well_formed(first) and first.outcome != "failed":
-                harvest.add(run.preset, first, _repaired(run, run.preset), run.calls[0].name if run.calls else _DATA)
+        if not run.preset or not run.rounds:
+            continue
+        if run.source == "replay" or run.preset.input in held_out_inputs:
+            continue
+        harvest.sampled += 1
+        first = first_attempt(run)
+        if not is_well_formed(first) and first.outcome != "failed":
+            kind = run.calls[0].name if run.calls else _DATA
+            harvest.add(run.preset, first, _repaired(run, run.preset), kind)
     return harvest
 
 
 def correction_problem(pair: Pair, text: str) -> str:
-    """What is wrong with this text as the pair's right reply, or nothing."""
+    """Says what is wrong with this text as the pair's right reply. Returns "" if it is sound."""
     if not text.strip():
         return say("training.empty_correction")
     run = pair.blank_run()
@@ -138,51 +158,83 @@ def correction_problem(pair: Pair, text: str) -> str:
 
 
 def _answers_in_words(preset: Preset, suite: Suite, runner: SuiteRunner) -> Generator[Progress, None, dict[str, str]]:
-    """By case: the model's own first paragraph with no tools on offer. A fixed refusal teaches it to refuse chat."""
+    """Returns, by case id, the model's own first paragraph when no tools are on offer.
+
+    These serve as right replies, since a fixed refusal would teach the model to refuse chat.
+    """
     if not len(suite):
         return {}
-    plain = preset.edited(_IN_WORDS | {"prompt.contract": preset.prompt.wording.answer})
-    report = yield from runner.run(plain, suite, say("training.in_words"))
-    texts = {one.id: one.text.strip() for one in report.evaluation.results() if one.passed and one.format_ok}
+    without_tools = preset.edited(_IN_WORDS | {"prompt.contract": preset.prompt.wording.answer})
+    report = yield from runner.run(without_tools, suite, say("training.in_words"))
+    texts = {result.id: result.text.strip() for result in report.evaluation.results() if _is_flawless(result)}
+    # A paragraph that ends in a colon only leads in to the answer.
     return {case_id: text for case_id, text in texts.items() if not text.endswith((":", "："))}
 
 
+def _is_flawless(result: Result) -> bool:
+    return result.passed and result.format_ok
+
+
 def _lacks_words(case: Case, preset: Preset, model: ModelInfo, results: list[Result]) -> bool:
-    """No call is right, and nothing yet says what to write instead."""
-    if not case.expected or case.expected.kind != "no_call" or right_reply(case, case.applied_to(preset), model):
+    """Says whether the case expects no call, and neither it nor a sample says what to write instead."""
+    if not case.expected or case.expected.kind != "no_call":
         return False
-    return bool(results) and not any(result.passed and result.format_ok for result in results)
+    if right_reply(case, case.applied_to(preset), model):
+        return False
+    return bool(results) and not any(_is_flawless(result) for result in results)
 
 
 def _gather(
     harvest: Harvest, case: Case, preset: Preset, model: ModelInfo, results: list[Result], in_words: str | None
 ) -> None:
+    """Adds a pair for each faulty sample of one case."""
     expected = case.expected
     right = right_reply(case, preset, model)
     if right is None and expected and not expected.wants_call:
-        # The model's own words keep its manner of speaking.
-        right = next((result.text.strip() for result in results if result.passed and result.format_ok), "") or None
-        right = right or in_words or (_REFUSALS[language_of(preset)] if expected.kind == "no_call" else None)
+        right = _own_words(results) or in_words or None
+        if right is None and expected.kind == "no_call":
+            right = _REFUSALS[language_of(preset)]
     harvest.sampled += len(results)
     for result in results:
-        if not (result.passed and result.format_ok) and (run := Store().find(result.run or "")):
-            calls = expected.calls if expected else run.calls
-            kind = calls[0].name if calls else _DATA if preset.prompt.output_schema else _DECLINE
-            harvest.add(preset, run, right or (_repaired(run, preset) if result.passed else None), kind)
+        if _is_flawless(result):
+            continue
+        run = Store().find(result.run or "")
+        if not run:
+            continue
+        correction = right
+        if not correction and result.passed:
+            correction = _repaired(run, preset)
+        harvest.add(preset, run, correction, _kind_of_pair(case, run, preset))
+
+
+def _own_words(results: list[Result]) -> str:
+    """Returns the text of the first flawless sample, or "". The model's own words keep its manner of speaking."""
+    return next((result.text.strip() for result in results if _is_flawless(result)), "")
+
+
+def _kind_of_pair(case: Case, run: Run, preset: Preset) -> str:
+    calls = case.expected.calls if case.expected else run.calls
+    if calls:
+        return calls[0].name
+    return _DATA if preset.prompt.output_schema else _DECLINE
 
 
 def _repaired(run: Run, preset: Preset) -> str | None:
-    """What the parser made of it, which has passed the schema."""
+    """Writes out the data or calls that the parser got from the run, which have passed the schema."""
     if run.outcome == "data":
         return json.dumps(run.data, ensure_ascii=False)
     return as_written(run.calls, preset, run.model) if run.calls else None
 
 
 def _sampling(preset: Preset, number: int) -> Preset:
-    """The first sample is decoded as the preset says, and the others with more variety. No retry hides a fault."""
+    """Returns the preset for one sample. It has no retries, which would hide a fault.
+
+    The first sample is decoded as the preset says, and the others with more variety.
+    """
     edits: dict[str, object] = {"recovery.retries": 0, "remedies.answer_after_decline": False}
     for name in ("chat", "tool"):
-        if number and (decode := getattr(preset.decode, name)):
+        decode = getattr(preset.decode, name)
+        if decode and number > 0:
             edits[f"decode.{name}.temperature"] = max(decode.temperature or 0, _VARIED_TEMPERATURE)
             edits[f"decode.{name}.seed"] = max(decode.seed or 0, 0) + number
     return preset.edited(edits)

@@ -24,13 +24,14 @@ from workbench.types.preset import DEFAULT_MODEL
 
 _LIBRARIES = ("torch", "transformers", "peft")
 _WARM_UP = 0.05
+"""The share of the steps over which the learning rate rises."""
 
 
 @dataclass(frozen=True)
 class Recipe:
     steps: int = 100
     batch: int = 2
-    """Examples in a step."""
+    """The number of examples in a step."""
     rank: int = 16
     learning_rate: float = 5e-4
     seed: int = 0
@@ -39,25 +40,26 @@ class Recipe:
 class TrainingExample(NamedTuple):
     prompt: list[int]
     answer: list[int]
-    """With its end token."""
+    """The answer's tokens, with the end token."""
 
 
 @dataclass(frozen=True)
 class Trained:
     losses: list[float]
-    """One for each step."""
+    """The loss of each step."""
     examples: int
     seconds: float
     device: str
     model: Any
-    """With the adapter, as peft holds it."""
+    """The network with its adapter, as peft holds it."""
 
 
 def train(
     pairs: Sequence[Pair], model: str, target: Path, recipe: Recipe, cancel: Event
 ) -> Generator[Progress | Trained]:
     """Yields progress, and last the result. If it is stopped, the steps so far are saved."""
-    if missing := [name for name in _LIBRARIES if not importlib.util.find_spec(name)]:
+    missing = [name for name in _LIBRARIES if not importlib.util.find_spec(name)]
+    if missing:
         raise InputError(say("training.not_installed", libraries=missing))
     if target.is_dir() or not target.parent.is_dir():
         raise InputError(about(target, say("training.no_folder")))
@@ -65,8 +67,9 @@ def train(
     yield Progress(say("training.loading", model=model))
     config = read_config(folder)
     tokenizer, network = _load(folder, config, recipe)
-    examples = list({repr(one): one for one in (tokenised(pair, tokenizer) for pair in pairs)}.values())
-    if (longest := max(len(one.prompt + one.answer) for one in examples)) > config.max_position_embeddings:
+    examples = _distinct([tokenised(pair, tokenizer) for pair in pairs])
+    longest = max(len(example.prompt) + len(example.answer) for example in examples)
+    if longest > config.max_position_embeddings:
         raise InputError(about("pairs", say("training.too_long", tokens=longest, model=model)))
     began = monotonic()
     losses = []
@@ -81,8 +84,14 @@ def train(
     yield Trained(losses, len(examples), monotonic() - began, str(network.device), network)
 
 
+def _distinct(examples: list[TrainingExample]) -> list[TrainingExample]:
+    """Drops repeats, which come from pairs that differ only in their wrong reply."""
+    by_tokens = {repr(example): example for example in examples}
+    return list(by_tokens.values())
+
+
 def tokenised(pair: Pair, tokenizer: Any) -> TrainingExample:
-    """The prompt as it is at run time, and the answer as the model would have to write it after that."""
+    """Returns the tokens of the prompt as it is at run time, and of the answer that the model is to write next."""
     variables = {"bos_token": tokenizer.bos_token or "", "eos_token": tokenizer.eos_token} | pair.chat_template_kwargs
     try:
         template = tokenizer.get_chat_template(pair.chat_template or None, pair.tools or None)
@@ -90,27 +99,30 @@ def tokenised(pair: Pair, tokenizer: Any) -> TrainingExample:
     except (InputError, ValueError) as error:
         raise InputError(about("pairs", say("training.template_failed", cause=str(error)))) from None
     answer = tokenizer.encode(pair.chosen[0]["content"], add_special_tokens=False)
-    if tokenizer.encode("")[:1] == [tokenizer.bos_token_id] and not prompt.startswith(tokenizer.bos_token):
+    adds_start_token = tokenizer.encode("")[:1] == [tokenizer.bos_token_id]
+    if adds_start_token and not prompt.startswith(tokenizer.bos_token):
         prompt = tokenizer.bos_token + prompt
     return TrainingExample(tokenizer.encode(prompt, add_special_tokens=False), [*answer, tokenizer.eos_token_id])
 
 
 def _checkpoint(model: str) -> Generator[Progress, None, Path]:
-    """The model's folder, downloaded if need be."""
+    """Returns the model's folder, which it downloads if need be. Raises if the model is no checkpoint."""
     from workbench.backends.local.files.hub import Repository
 
     source = locate(model)
-    if isinstance(source, OnHub) and (repository := Repository(source)).is_checkpoint:
-        if size := repository.bytes_to_fetch():
-            yield Progress(say("models.downloading_unsized", file=model, done=size / 1e6))
-        return repository.fetch_checkpoint(lambda *_: None)
+    if isinstance(source, OnHub):
+        repository = Repository(source)
+        if repository.is_checkpoint:
+            if size := repository.bytes_to_fetch():
+                yield Progress(say("models.downloading_unsized", file=model, done=size / 1e6))
+            return repository.fetch_checkpoint(lambda *_: None)
     if isinstance(source, Path) and (source / "config.json").is_file():
         return source
     raise refusal(say("training.needs_checkpoint", example=DEFAULT_MODEL, model=model))
 
 
 def _load(folder: Path, config: ModelConfig, recipe: Recipe) -> tuple[Any, Any]:
-    """The tokenizer, and the network with a new adapter."""
+    """Returns the tokenizer, and the network with a new adapter."""
     import peft
     import torch
     import transformers
@@ -126,15 +138,23 @@ def _load(folder: Path, config: ModelConfig, recipe: Recipe) -> tuple[Any, Any]:
 
 
 def _precision(on_gpu: bool) -> Any:
-    """Of the frozen weights. bfloat16 is much faster where the processor has it, and much slower where it has not."""
+    """Returns the number type for the frozen weights.
+
+    bfloat16 is much faster where the processor has it, and much slower where it has not.
+    """
     import torch
 
-    cpu: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases cannot say.
-    native = torch.cuda.is_bf16_supported() if on_gpu else cpu.get("avx512_bf16") or cpu.get("amx_bf16")
-    return torch.bfloat16 if native else torch.float32
+    if on_gpu:
+        has_bfloat16 = torch.cuda.is_bf16_supported()
+    else:
+        # Older releases of torch cannot say what the processor has.
+        capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+        has_bfloat16 = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    return torch.bfloat16 if has_bfloat16 else torch.float32
 
 
 def _steps(network: Any, examples: list[TrainingExample], recipe: Recipe) -> Iterator[float]:
+    """Trains the adapter, and yields each step's loss."""
     import torch
 
     weights = [weight for weight in network.parameters() if weight.requires_grad]
@@ -150,7 +170,8 @@ def _steps(network: Any, examples: list[TrainingExample], recipe: Recipe) -> Ite
         total = 0.0
         # One at a time, so that nothing is padded.
         for _ in range(recipe.batch):
-            waiting = waiting or chance.sample(examples, len(examples))
+            if not waiting:
+                waiting = chance.sample(examples, len(examples))
             prompt, answer = waiting.pop()
             tokens = torch.tensor([prompt + answer], device=network.device)
             logits = network(tokens[:, :-1], logits_to_keep=len(answer), use_cache=False).logits[0]
