@@ -1,1 +1,1 @@
-"""Sending a captured request again, to find what causes its fault."""
+"""This package sends a captured request again, to find what causes its fault."""

@@ -1,4 +1,4 @@
-"""Find the cause: change one thing at a time, and see which change removes the fault."""
+"""This module finds a fault's cause: it changes one thing at a time, and sees which change removes the fault."""
 
 import math
 import threading
@@ -32,25 +32,30 @@ _CAP_STEP = 64
 
 
 def returned_faults(unchanged: Repeats) -> list[Fault]:
-    """Those of the report that came back. The user says that the reply is wrong, so the same reply counts too."""
-    found = [fault for fault in unchanged.sought if unchanged.showing(fault)]
-    return found or ([SAME_REPLY] if unchanged.showing(SAME_REPLY) else [])
+    """Returns the reported faults that came back. The user says that the reply is wrong, so the same reply counts."""
+    returned = [fault for fault in unchanged.sought if unchanged.showing(fault)]
+    if not returned and unchanged.showing(SAME_REPLY):
+        return [SAME_REPLY]
+    return returned
 
 
 @dataclass
 class Search:
+    """A search reruns a request unchanged, and then once for each suspect if the fault came back."""
+
     unchanged: Repeats
     trials: list[Trial] = field(default_factory=list)
     done: bool = False
     created: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     def events(self, cancel: threading.Event) -> Generator[Event]:
-        """At its end, what it found is stored with the original run."""
+        """Runs the search and yields its events. At its end, what it found is stored with the original run."""
         change = self.unchanged.sending.change
         yield Progress(say("rerun.progress.trying", change=change) if change else say("rerun.progress.unchanged"))
         yield from self.unchanged.events(cancel)
         if self.faults and not cancel.is_set():
-            self.trials = list(trials_for(self.unchanged, self.unchanged.showing(self.faults[0])[0]))
+            faulty_runs = self.unchanged.showing(self.faults[0])
+            self.trials = list(trials_for(self.unchanged, faulty_runs[0]))
         for number, trial in enumerate(self.trials):
             if trial.repeats and not cancel.is_set():
                 doing = say("rerun.progress.trying", change=trial.repeats.sending.change)
@@ -67,10 +72,11 @@ class Search:
         return returned_faults(self.unchanged)
 
     def inquiry(self) -> Inquiry:
-        """As far as the search has come."""
-        best = max(self.trials, key=lambda trial: sum(map(trial.removes, self.faults)), default=None)
-        cure = best if best and any(map(best.removes, self.faults)) else None
-        unchanged = Trial("unchanged", self.unchanged)
+        """Returns what the search has found so far."""
+        cures = [trial for trial in self.trials if self._faults_removed(trial)]
+        cure = max(cures, key=self._faults_removed, default=None)
+        trials = [Trial("unchanged", self.unchanged), *self.trials]
+        begun_or_skipped = [trial for trial in trials if not trial.repeats or trial.repeats.runs]
         return Inquiry(
             created=self.created,
             url=self.unchanged.sending.settings.base_url.partition("?")[0],
@@ -80,11 +86,14 @@ class Search:
             fix=self._advice(cure) if cure else "",
             fixed_run=cure.repeats.tests[0].id if cure and cure.repeats else None,
             same_reply=self.faults == [SAME_REPLY],
-            trials=[self._summary(one) for one in (unchanged, *self.trials) if not one.repeats or one.repeats.runs],
+            trials=[self._summary(trial) for trial in begun_or_skipped],
         )
 
+    def _faults_removed(self, trial: Trial) -> int:
+        return sum(trial.removes(fault) for fault in self.faults)
+
     def _follow_the_cut(self, trial: Trial, repeats: Repeats, cancel: threading.Event) -> Generator[Event]:
-        """One rerun at each larger cap, for as long as the cut moves with it. The last cap then gets its repeats.
+        """Reruns once at each larger cap, for as long as the cut moves with it. The last cap then gets its repeats.
 
         A reply that a stop string no longer ends may run into the cap too.
         """
@@ -96,14 +105,12 @@ class Search:
             if not repeats.runs:
                 return
             run = repeats.runs[0]
-            round_ = repeats.runs[0].rounds[0]
+            round_ = run.rounds[0]
             cap = limit_stated(round_.signals.failure.message) if round_.signals.failure else None
-            if (
-                round_.ending.cause in _LIMITS
-                and _length(run) > reached * _MOVED
-                and "repetition_loop" not in all_codes(run)
-            ):
-                reached = trial.moved_to = _length(run)
+            is_cut_later = round_.ending.cause in _LIMITS and _length(run) > reached * _MOVED
+            if is_cut_later and "repetition_loop" not in all_codes(run):
+                reached = _length(run)
+                trial.moved_to = reached
                 cap = larger_cap(round_) if round_.ending.cause == "max_tokens" else None
                 repeats.planned = 1  # More of these would only cost tokens.
             if not cap or cap <= reached or cap == cap_sent(repeats.sending.request):
@@ -111,7 +118,8 @@ class Search:
             repeats = Repeats(with_cap(base, cap), self.unchanged.planned)
 
     def _summary(self, trial: Trial) -> TrialSummary:
-        if not (repeats := trial.repeats):
+        repeats = trial.repeats
+        if not repeats:
             return TrialSummary(suspect=trial.suspect, result="skipped", detail=trial.advice)
         result = self._result(trial, repeats)
         detail = repeats.summary(self.faults)
@@ -122,7 +130,7 @@ class Search:
 
     def _result(self, trial: Trial, repeats: Repeats) -> TrialResult:
         if trial.suspect != "unchanged" and any(map(trial.explains, self.faults)):
-            return "removes" if any(map(trial.removes, self.faults)) else "moves"
+            return "removes" if self._faults_removed(trial) else "moves"
         if not repeats.tests:
             return "untested"
         is_settled = self.faults and all(map(repeats.showing, self.faults))
@@ -139,62 +147,80 @@ class Search:
             return [say("rerun.did_not_return", count=count)]
         by_cures: dict[tuple[str, ...], list[Fault]] = {}
         for fault in self.faults:
-            by_cures.setdefault(tuple(one.suspect for one in self.trials if one.explains(fault)), []).append(fault)
+            suspects = tuple(trial.suspect for trial in self.trials if trial.explains(fault))
+            by_cures.setdefault(suspects, []).append(fault)
         conclusions = [say("common.sentences", sentences=self._about(faults)) for faults in by_cures.values()]
-        return [*conclusions, say("rerun.all_changed", change=change)] if change else conclusions
+        if change:
+            conclusions.append(say("rerun.all_changed", change=change))
+        return conclusions
 
     def _about(self, faults: list[Fault]) -> list[str]:
-        """Of faults that the same changes remove."""
-        fault, labels = faults[0], [label(fault) for fault in faults]
-        cures = sorted((one for one in self.trials if one.explains(fault)), key=lambda one: not one.removes(fault))
+        """Returns the sentences about faults that the same changes remove."""
+        fault = faults[0]
+        labels = [label(each) for each in faults]
+        cures = [trial for trial in self.trials if trial.explains(fault)]
         if not cures:
             return [say("rerun.no_single_change", faults=labels), *self._still_suspect(fault)]
-        sentences = [say(f"rerun.cause.{cures[0].suspect}", faults=labels), self._advice(cures[0])]
-        if others := [say(f"rerun.suspect.{one.suspect}") for one in cures[1:] if one.removes(fault)]:
-            sentences.append(say("rerun.also_removed", suspects=others))
+        # A change that removes the fault comes before one that only moves it.
+        best, *others = sorted(cures, key=lambda trial: not trial.removes(fault))
+        sentences = [say(f"rerun.cause.{best.suspect}", faults=labels), self._advice(best)]
+        other_suspects = [say(f"rerun.suspect.{trial.suspect}") for trial in others if trial.removes(fault)]
+        if other_suspects:
+            sentences.append(say("rerun.also_removed", suspects=other_suspects))
         seen = len(self.unchanged.showing(fault))
         total = len(self.unchanged.tests)
-        return [*sentences, say("rerun.may_be_chance", seen=seen, total=total)] if seen < total else sentences
+        if seen < total:
+            sentences.append(say("rerun.may_be_chance", seen=seen, total=total))
+        return sentences
 
     def _still_suspect(self, fault: Fault) -> list[str]:
+        """Returns the sentences about what the search could not rule out."""
         tried = [trial.repeats for trial in self.trials if trial.repeats]
         endings = {run.rounds[0].ending.cause for repeats in (self.unchanged, *tried) for run in repeats.tests}
-        window_is_suspect = fault == "prompt_dropped" or "context_full" in endings
-        notes = [one.advice for one in self.trials if one.suspect == "window" and not one.repeats and window_is_suspect]
+        notes = []
+        if fault == "prompt_dropped" or "context_full" in endings:
+            notes = [trial.advice for trial in self.trials if trial.suspect == "window" and not trial.repeats]
         untested = [repeats.sending.change for repeats in tried if not repeats.tests]
-        return [*notes, say("rerun.changes_untested", changes=untested)] if untested else notes
+        if untested:
+            notes.append(say("rerun.changes_untested", changes=untested))
+        return notes
 
     def _advice(self, trial: Trial) -> str:
         assert trial.repeats
         advice = [trial.advice] if trial.advice else []
-        if trial.suspect == "stop" and (stop := self._stop_that_matched(trial.repeats.runs[0])):
+        stop = self._stop_that_matched(trial.repeats.runs[0]) if trial.suspect == "stop" else None
+        if stop:
             advice = [say("rerun.advice.stop", stop=repr(stop))]
         if trial.suspect == "cap" or trial.moved_to:
             advice.append(self._cap_advice(trial, trial.repeats))
         return advice[0] if len(advice) == 1 else say("common.sentences", sentences=advice)
 
     def _cap_advice(self, trial: Trial, repeats: Repeats) -> Message:
-        if not any(map(trial.removes, self.faults)):
+        if not self._faults_removed(trial):
             return say("rerun.advice.cap_moves", tokens=trial.moved_to)
         request = repeats.sending.request
         needed = max(map(_length, repeats.tests))
         name = next(path for path in APIS[repeats.sending.api].paths("max_tokens") if any(values_at(request, [path])))
-        cap = min(_CAP_STEP * math.ceil(needed * _HEADROOM / _CAP_STEP), cap_sent(request) or 0)
+        with_headroom = _CAP_STEP * math.ceil(needed * _HEADROOM / _CAP_STEP)
+        cap = min(with_headroom, cap_sent(request) or 0)
         return say("rerun.advice.cap", needed=needed, name=name, cap=cap)
 
     def _proven_stop(self, trial: Trial) -> ProvenStop | None:
-        """The stop string that the replies of this trial, which sent none, went past."""
+        """Returns the stop string that the replies of this trial, which sent none, went past."""
         assert trial.repeats
         reported = self.unchanged.sending.original.text.strip()
-        proofs = [
-            ProvenStop(text=stop, certain=whole.text.partition(stop)[0].strip() == reported)
-            for whole in trial.repeats.tests
-            if (stop := self._stop_that_matched(whole)) and whole.text.partition(stop)[2].strip()
-        ]
+        proofs = []
+        for whole in trial.repeats.tests:
+            stop = self._stop_that_matched(whole)
+            if not stop:
+                continue
+            before, _, after = whole.text.partition(stop)
+            if after.strip():
+                proofs.append(ProvenStop(text=stop, certain=before.strip() == reported))
         return max(proofs, key=lambda proof: proof.certain, default=None)
 
     def _stop_that_matched(self, whole: Run) -> str | None:
-        """The first to occur in the reply that came without them."""
+        """Returns the stop string that occurs first in a reply that came without any."""
         stops = [stop for stop in stops_sent(self.unchanged.sending.request) if stop in whole.text]
         return min(stops, key=whole.text.index, default=None)
 

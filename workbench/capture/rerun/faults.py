@@ -1,4 +1,4 @@
-"""What is wrong with a reported run, and whether a rerun shows the same."""
+"""This module says what is wrong with a reported run, and whether a rerun shows the same."""
 
 import re
 
@@ -22,24 +22,33 @@ _SAME_END_CHARS = 16
 
 
 def faults(run: Run) -> list[Fault]:
-    """What the findings on a run's first round show."""
-    codes = [found.code for round_ in run.rounds[:1] for found in round_.findings if found.code not in _EFFECTS]
-    found: list[Fault] = list(dict.fromkeys(CUT if code in _ALSO_CUTS else code for code in codes))
-    if run.rounds and run.rounds[0].ending.went_on:
-        found.append(SAME_REPLY)  # A rerun that the same stop string cuts has no finding either.
-    return found or (["unusable"] if run.outcome == "invalid" else [])
+    """Returns the faults that the findings on a run's first round show."""
+    shown: list[Fault] = []
+    if run.rounds:
+        first = run.rounds[0]
+        codes = [finding.code for finding in first.findings if finding.code not in _EFFECTS]
+        shown += dict.fromkeys(CUT if code in _ALSO_CUTS else code for code in codes)
+        if first.ending.went_on:
+            shown.append(SAME_REPLY)  # A rerun that the same stop string cuts has no finding either.
+    if not shown and run.outcome == "invalid":
+        return ["unusable"]
+    return shown
 
 
 def label(fault: Fault) -> str:
+    """Returns the words by which the user knows a fault."""
     return finding_label(fault) if fault in KINDS else say(f"rerun.fault.{fault}")
 
 
 def shows(rerun: Run, fault: Fault, original: Run) -> bool:
-    return _ends_alike(rerun, original) if fault == SAME_REPLY else fault in faults(rerun)
+    """Whether a rerun has this fault of the original."""
+    if fault == SAME_REPLY:
+        return _ends_alike(rerun, original)
+    return fault in faults(rerun)
 
 
 def is_a_test(rerun: Run, original: Run) -> bool:
-    """A rerun that got no answer proves nothing, unless it failed in the very way that was reported."""
+    """Whether a rerun proves anything. With no answer it does only if it failed just as was reported."""
     if not got_no_answer(rerun):
         return True
     reported = original.rounds[0]
@@ -49,19 +58,26 @@ def is_a_test(rerun: Run, original: Run) -> bool:
     return reported.ending.cause in ("dropped", "unknown") and not never_answered(rerun)
 
 
-def _is_the_same_error(one: Failure, other: Failure) -> bool:
-    """A pasted error stands in a longer line, and its numbers change with the request."""
-    words, other_words = (re.sub(r"[\W\d]+", " ", failure.message).strip() for failure in (one, other))
-    return bool(one.status) and other.status in (None, one.status) and words[:60] in other_words
+def _is_the_same_error(new: Failure, reported: Failure) -> bool:
+    """Whether two errors agree. A pasted error stands in a longer line, and its numbers change with the request."""
+    if not new.status or reported.status not in (None, new.status):
+        return False
+    return _words_of(new)[:60] in _words_of(reported)
+
+
+def _words_of(failure: Failure) -> str:
+    return re.sub(r"[\W\d]+", " ", failure.message).strip()
 
 
 def _ends_alike(rerun: Run, original: Run) -> bool:
-    """The same reply, or one that ends at the same place."""
+    """Whether a rerun gave the same reply, or one that ends at the same place."""
     new = rerun.rounds[0]
     old = original.rounds[0]
     text = new.text.strip()
     reported = old.text.strip()
-    if [(call.name, call.arguments) for call in new.tool_calls] != [(c.name, c.arguments) for c in old.tool_calls]:
+    new_calls = [(call.name, call.arguments) for call in new.tool_calls]
+    old_calls = [(call.name, call.arguments) for call in old.tool_calls]
+    if new_calls != old_calls:
         return False
     if not text or not reported:
         return text == reported and bool(old.tool_calls)
@@ -70,4 +86,5 @@ def _ends_alike(rerun: Run, original: Run) -> bool:
     same_mark = text[-1] == reported[-1] and not text[-1].isalnum()
     same_length = new.usage.exact and old.usage.exact and new.usage.completion_tokens == old.usage.completion_tokens
     goes_on = text.startswith(reported)
-    return stops_mid_sentence(text) and stops_mid_sentence(reported) and not goes_on and (same_mark or same_length)
+    both_break_off = stops_mid_sentence(text) and stops_mid_sentence(reported)
+    return both_break_off and not goes_on and (same_mark or same_length)

@@ -1,4 +1,4 @@
-"""Sending a run's first request again, with no recovery, defaults or budget refusal to hide its fault."""
+"""This module sends a run's first request again, with no recovery, defaults or budget refusal to hide its fault."""
 
 import json
 import threading
@@ -33,11 +33,13 @@ from workbench.types.schemas import Json
 
 
 def captured_server(run: Run) -> str:
-    """The base URL that a run's request went to, as far as it says. Only ever a suggestion, for an imported run."""
+    """Returns the base URL that a run's request went to. For an imported run it is only a suggestion."""
     if not run.capture:
         return run.preset.backend.base_url if run.preset else ""
     url = run.capture.url
-    return APIS[run.capture.api].base_url_of(url if "://" in url or not url else f"http://{url}")
+    if url and "://" not in url:
+        url = f"http://{url}"
+    return APIS[run.capture.api].base_url_of(url)
 
 
 def is_own(run: Run) -> bool:
@@ -46,7 +48,7 @@ def is_own(run: Run) -> bool:
 
 
 def was_made_here(run: Run) -> bool:
-    """Like `is_own`, for a run that may come from a record file, which can claim any source.
+    """Whether the user chose the backend of a run that may come from a record file, which can claim any source.
 
     History must hold the run, or the one that it replays, as the user's own and with the same address and file.
     """
@@ -60,7 +62,7 @@ def was_made_here(run: Run) -> bool:
 
 
 def parameters_in(assignments: Iterable[str], field: str) -> Json:
-    """From texts such as `top_p=0.5`. A value is JSON, or else text. Raises InputError about `field`."""
+    """Reads texts such as `top_p=0.5`. A value is JSON, or else text. Raises InputError about `field`."""
     parameters: Json = {}
     for assignment in filter(str.strip, assignments):
         name, equals, value = (part.strip() for part in assignment.partition("="))
@@ -74,7 +76,7 @@ def parameters_in(assignments: Iterable[str], field: str) -> Json:
 
 @dataclass(frozen=True)
 class Sending:
-    """A request, and the backend that was picked for it."""
+    """A sending is a request together with the backend that was picked for it."""
 
     original: Run
     request: Json
@@ -87,9 +89,10 @@ class Sending:
 
     @classmethod
     def of(cls, run: Run, options: Options, parameters: Json | None = None, *, trusted: bool = True) -> Self:
-        """It has no key yet. Only what is named is changed. Raises InputError if `options` pick no backend.
+        """Returns a sending of the run's request, with no key yet. Only what is named is changed.
 
         `parameters` go by OpenAI's names, or by their dotted path in the request. None takes one out.
+        Raises InputError if `options` pick no backend.
         """
         request, api = request_of(run)
         settings = _settings(run, request, options, trusted=trusted and is_own(run))
@@ -114,20 +117,29 @@ class Sending:
         for name, value in parameters.items():
             if name == "stream":
                 request = shape.with_streaming(request, on=bool(value))
+            elif "." in name:
+                request = with_value(request, name, value)
             else:
-                request = with_value(request, name, value) if "." in name else shape.with_setting(request, name, value)
-        said = [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in parameters.items()]
-        return self.changed(", ".join(said), request)
+                request = shape.with_setting(request, name, value)
+        assignments = [f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in parameters.items()]
+        return self.changed(", ".join(assignments), request)
 
     def events(self, cancel: threading.Event) -> Generator[Event]:
-        """One run, whose parent is the original."""
+        """Sends the request once, and yields the events of a new run whose parent is the original."""
         original = self.original
         base_url = self.settings.base_url
-        url = base_url and APIS[self.api].url(base_url, {"model": self.settings.model} | self.request)
-        capture = original.capture and Capture(form=say("capture.form.rerun"), api=self.api, url=url)
-        preset = original.preset and original.preset.model_copy(update={"backend": self.settings})
+        url = ""
+        if base_url:
+            url = APIS[self.api].url(base_url, {"model": self.settings.model} | self.request)
+        capture = None
+        if original.capture:
+            capture = Capture(form=say("capture.form.rerun"), api=self.api, url=url)
+        preset = None
+        if original.preset:
+            preset = original.preset.model_copy(update={"backend": self.settings})
         new = Run(parent=original.id, preset=preset, capture=capture, experiment=True)
-        return saving.saved(new, self._events(new, cancel)) if self.stores else self._events(new, cancel)
+        events = self._events(new, cancel)
+        return saving.saved(new, events) if self.stores else events
 
     def _events(self, new: Run, cancel: threading.Event) -> Generator[Event]:
         backend = self.backend
@@ -143,15 +155,14 @@ class Sending:
             new.warnings.append(say("rerun.key_was_removed", blank=BLANK))
         if first.kind in PREPARING:
             reader = AnswerReader.of(Preset())
+        elif new.preset:
+            reader = AnswerReader.for_run(self.original)
         else:
-            reader = (
-                AnswerReader.for_run(self.original)
-                if new.preset
-                else AnswerReader.for_request(self.request, APIS[self.api])
-            )
+            reader = AnswerReader.for_request(self.request, APIS[self.api])
         yield from play_alone(new, round_, reader, backend, backend.stream(round_.request, cancel, self.api))
 
     def _round(self, new: Run, backend: Backend) -> Round:
+        """Returns the round to send. A server's request is planned anew for a local model."""
         has_transport = backend.capabilities.transport
         if not has_transport and capabilities_of_run(self.original).transport:
             preset = as_preset(self.request, self.api).model_copy(update={"backend": self.settings})
@@ -172,9 +183,10 @@ class Sending:
 
 
 def _decoding_in(options: Options) -> Json:
-    """The decoding parameters that the options name, checked as a preset's would be."""
-    named = {*(name for name, value in options.items() if value is not None)}
-    named |= {path.rpartition(".")[2] for path in options.get("settings") or {} if path.startswith("decode.")}
+    """Returns the decoding parameters that the options name, checked as a preset's would be."""
+    named = {name for name, value in options.items() if value is not None}
+    settings = options.get("settings") or {}
+    named |= {path.rpartition(".")[2] for path in settings if path.startswith("decode.")}
     preset = with_options(Preset(), options | {"variables": None})
     decode = preset.decode.tool or preset.decode.chat
     values = {name: getattr(decode, name) for name in Decode.model_fields if name in named}
@@ -182,15 +194,18 @@ def _decoding_in(options: Options) -> Json:
 
 
 def _settings(run: Run, request: Json, options: Options, *, trusted: bool) -> BackendSettings:
+    """Returns the backend for a rerun. Only a `trusted` run's own address is used without being asked for."""
     server = captured_server(run)
     if not trusted and not options.get("base_url") and not options.get("model"):
         problem = say("rerun.pick_backend_not", server=server) if server else say("rerun.pick_backend")
         raise InputError(about("backend", problem))
     if trusted and run.preset:
-        own = run.preset.backend
+        backend = run.preset.backend
     else:
-        server = server if trusted else ""
-        local_model = run.model.name if trusted else DEFAULT_MODEL
-        model = model_in(request) or run.model.name or "unnamed" if options.get("base_url") or server else local_model
-        own = Preset().edited({"backend.base_url": server, "backend.model": model, "backend.margin": 0}).backend
-    return with_options(Preset(backend=own), options | {"variables": None}).backend
+        base_url = server if trusted else ""
+        if options.get("base_url") or base_url:
+            model = model_in(request) or run.model.name or "unnamed"
+        else:
+            model = run.model.name if trusted else DEFAULT_MODEL
+        backend = Preset().edited({"backend.base_url": base_url, "backend.model": model, "backend.margin": 0}).backend
+    return with_options(Preset(backend=backend), options | {"variables": None}).backend

@@ -1,4 +1,4 @@
-"""Looks for the smallest request that still shows a fault, by delta debugging."""
+"""This module looks for the smallest request that still shows a fault, by delta debugging."""
 
 import json
 import math
@@ -33,7 +33,10 @@ _MOST_TRIES = 10
 
 @dataclass
 class Shrinking:
-    """Only the smallest failing run is stored. `tries` for each candidate are raised for a fault that comes rarely."""
+    """This is one search for the smallest request. Only the smallest failing run is stored.
+
+    `tries` is how often each candidate is sent. It is raised for a fault that comes rarely.
+    """
 
     sending: Sending
     budget: int = REQUESTS
@@ -52,10 +55,11 @@ class Shrinking:
         if not capabilities_of_run(self.sending.original).transport:
             raise InputError(say("rerun.shrink.needs_a_request"))
         self.sending = replace(self.sending, stores=False)
-        self._request, self.unchanged = self.sending.request, Repeats(self.sending, 0)
+        self._request = self.sending.request
+        self.unchanged = Repeats(self.sending, 0)
 
     def events(self, cancel: threading.Event) -> Generator[Event]:
-        """Progress, and at last the smallest run, if the fault came back."""
+        """Yields progress, and at last the smallest run, if the fault came back."""
         self._cancel = cancel
         yield from self._measure(self.unchanged)
         while self.smallest and not self.is_minimal and self._may_send:
@@ -71,11 +75,9 @@ class Shrinking:
 
     def summary(self) -> Message:
         if not self.smallest:
-            return (
-                say("rerun.did_not_return", count=len(self.unchanged.tests))
-                if self.unchanged.tests
-                else self.unchanged.summary()
-            )
+            if not self.unchanged.tests:
+                return self.unchanged.summary()
+            return say("rerun.did_not_return", count=len(self.unchanged.tests))
         before = _size(self.sending.request)
         after = _size(self._request)
         result = say("rerun.shrink.smaller", before=before, after=after) if after < before else say("rerun.shrink.same")
@@ -90,9 +92,14 @@ class Shrinking:
     def _measure(self, repeats: Repeats) -> Generator[Event]:
         """Sends a request until it is clear how often the fault comes. A smaller one may show it less often."""
         failing: list[Run] = []
-        while self._may_send and len(repeats.runs) < (_MOST_SAMPLES if failing != repeats.tests else _LEAST_SAMPLES):
+        while self._may_send:
+            always_fails = failing == repeats.tests
+            samples = _LEAST_SAMPLES if always_fails else _MOST_SAMPLES
+            if len(repeats.runs) >= samples:
+                break
             yield from self._once_more(repeats)
-            self._fault = self._fault or next(iter(returned_faults(repeats)), "")
+            if not self._fault:
+                self._fault = next(iter(returned_faults(repeats)), "")
             failing = repeats.showing(self._fault)
         if failing:
             self.smallest = self.smallest or failing[0]
@@ -105,14 +112,20 @@ class Shrinking:
         size = len(parts_of(self._request))
         while size and self._may_send:
             at = 0
-            while self._may_send and (chunk := parts_of(self._request)[at : at + size]):
+            while self._may_send:
+                chunk = parts_of(self._request)[at : at + size]
+                if not chunk:
+                    break
                 candidate = without_parts(self._request, chunk)
-                if not (candidate and (yield from self._keeps_the_fault(candidate))):
+                was_taken_out = False
+                if candidate:
+                    was_taken_out = yield from self._keeps_the_fault(candidate)
+                if not was_taken_out:
                     at += size
             size = 0 if size == 1 else math.ceil(size / 2)
 
     def _keeps_the_fault(self, candidate: Json) -> Generator[Event, None, bool]:
-        """If it does, the candidate becomes the smallest request."""
+        """Returns whether a candidate shows the fault. If it does, it becomes the smallest request."""
         assert self.smallest
         name = json.dumps(candidate)
         repeats = self._repeats_of(candidate)
@@ -120,9 +133,10 @@ class Shrinking:
             yield from self._once_more(repeats)
             # Without its cap, a request may well be cut by the window, which is another fault.
             cause = self.smallest.rounds[0].ending.cause
-            if run := next((run for run in repeats.showing(self._fault) if run.rounds[0].ending.cause == cause), None):
+            failing = [run for run in repeats.showing(self._fault) if run.rounds[0].ending.cause == cause]
+            if failing:
                 self._request = candidate
-                self.smallest = run
+                self.smallest = failing[0]
                 return True
             self._passes[name] += 1
         self._untested += len(repeats.runs) - len(repeats.tests)

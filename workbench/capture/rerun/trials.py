@@ -1,4 +1,4 @@
-"""The changes that a search for the cause tries, one at a time."""
+"""This module lists the changes to a request that the search in `causes` tries, one at a time."""
 
 import json
 from collections.abc import Iterator
@@ -24,6 +24,8 @@ _TOOLS_AS_TEXT = "You may call these tools:\n{tools}\n\nTo call one, reply with 
 
 @dataclass
 class Trial:
+    """A trial is one change to the request, which tests one suspect, with the reruns that were made of it."""
+
     suspect: str
     repeats: Repeats | None = None
     advice: str = ""
@@ -32,23 +34,27 @@ class Trial:
     """The most tokens at which a larger cap cut the reply again."""
 
     def removes(self, fault: Fault) -> bool:
-        """A refusal in place of the answer removes nothing, and nor does a cut that comes sooner."""
-        if not self.repeats or len(self.repeats.runs) < self.repeats.planned or self.repeats.showing(fault):
+        """Whether the change removed a fault. A refusal in place of the answer does not, nor a cut that is sooner."""
+        repeats = self.repeats
+        if not repeats or not repeats.tests:
             return False
-        tests = self.repeats.tests
-        original = self.repeats.sending.original
-        if fault == SAME_REPLY and any(
-            stops_mid_sentence(run.text) and len(run.text) <= len(original.text) for run in tests
-        ):
+        if len(repeats.runs) < repeats.planned or repeats.showing(fault):
             return False
-        return bool(tests) and all(run.outcome != "failed" if fault == "prompt_dropped" else run.whole for run in tests)
+        if fault == "prompt_dropped":
+            return all(run.outcome != "failed" for run in repeats.tests)
+        if fault == SAME_REPLY:
+            reported_length = len(repeats.sending.original.text)
+            if any(stops_mid_sentence(run.text) and len(run.text) <= reported_length for run in repeats.tests):
+                return False
+        return all(run.whole for run in repeats.tests)
 
     def explains(self, fault: Fault) -> bool:
-        """A cut that moves with the cap is proof too, though no cap was large enough."""
+        """Whether the change proves a fault's cause. A cut that moves with the cap does, though it stays."""
         return self.removes(fault) or (fault in (CUT, SAME_REPLY) and self.moved_to > 0)
 
 
 def trials_for(unchanged: Repeats, faulty: Run) -> Iterator[Trial]:
+    """Yields a trial for each suspect, given a rerun with the fault. One that cannot be tried says why."""
     sending = unchanged.sending
     seen = faulty.rounds[0]
     request = sending.request
@@ -90,7 +96,8 @@ def trials_for(unchanged: Repeats, faulty: Run) -> Iterator[Trial]:
         yield Trial("tool_parser", advice=say("rerun.skipped.tool_parser"))
 
     turns = tables(shape.setting(request, "messages"))
-    if (kept := _last_turn(turns)) != turns:
+    kept = _last_turn(turns)
+    if kept != turns:
         shorter = sending.changed(say("rerun.change.history"), shape.with_setting(request, "messages", kept))
         yield trial("history", shorter, say("rerun.advice.history"))
     else:
@@ -104,7 +111,7 @@ def with_cap(sending: Sending, cap: int) -> Sending:
 
 
 def larger_cap(seen: Round) -> int:
-    """Within the window, since some servers refuse a cap that could overrun it."""
+    """Returns a cap well above the round's. It stays within the window, since some servers refuse more."""
     old = cap_sent(seen.request) or seen.usage.completion_tokens or 0
     room = (seen.budget.window or 0) - (seen.usage.prompt_tokens or 0)
     cap = max(4 * old, _LEAST_CAP)
@@ -112,24 +119,30 @@ def larger_cap(seen: Round) -> int:
 
 
 def _last_turn(turns: list[Json]) -> list[Json]:
-    """The system prompt, and all from the last user message on."""
+    """Returns the system prompt, and all from the last user message on."""
     last = max((at for at, turn in enumerate(turns) if turn.get("role") == "user"), default=0)
     return [turn for at, turn in enumerate(turns) if at >= last or turn.get("role") in ("system", "developer")]
 
 
 def _tools_as_text(chat: Json) -> Json:
-    """With no `tools` field, the server's tool parser leaves the model's text alone."""
+    """Returns the request with its tools in the prompt, so that the server's parser leaves the reply alone."""
     listing = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools_sent(chat) or [])
     turns = [_as_text(turn) for turn in CHAT.messages(chat)]
-    contract = turns.pop(0)["content"] + "\n\n" if turns and turns[0]["role"] == "system" else ""
+    contract = ""
+    if turns and turns[0]["role"] == "system":
+        contract = turns.pop(0)["content"] + "\n\n"
     system = {"role": "system", "content": contract + _TOOLS_AS_TEXT.format(tools=listing, call=HERMES.sample)}
     return without(chat, *CHAT.paths("tools"), "tool_choice", "parallel_tool_calls") | {"messages": [system, *turns]}
 
 
 def _as_text(turn: Json) -> Json:
-    functions = [table(call.get("function")) for call in tables(turn.get("tool_calls"))]
-    calls = [
-        ToolCall.model_construct(name=one.get("name", ""), arguments=one.get("arguments", "")) for one in functions
-    ]
-    content = text_of(turn.get("content")) + (HERMES.write(calls) if calls else "")
-    return {"role": "user" if turn.get("role") == "tool" else turn.get("role"), "content": content}
+    """Returns a turn with its calls written into its text. A tool's result becomes the user's turn."""
+    calls = []
+    for call in tables(turn.get("tool_calls")):
+        function = table(call.get("function"))
+        calls.append(ToolCall.model_construct(name=function.get("name", ""), arguments=function.get("arguments", "")))
+    content = text_of(turn.get("content"))
+    if calls:
+        content += HERMES.write(calls)
+    role = "user" if turn.get("role") == "tool" else turn.get("role")
+    return {"role": role, "content": content}
