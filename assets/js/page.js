@@ -1,5 +1,6 @@
 // The page's side of the link: it tells the server what the user does, and draws what the server renders.
 import { originOf, standsFor, valueOf } from "./controls.js";
+import { applyChanges } from "./drawing.js";
 import { drawOutput, shownOutput } from "./output.js";
 import { patch } from "./patch.js";
 import "./panel.js";
@@ -31,9 +32,10 @@ export function start(element, server, upload, visitorCookie) {
     page: randomName(),
     language: preferred.startsWith("zh") ? "zh" : "en",
   };
-  const seen = { version: -1, serial: 0, drawn_by: "", effects: JSON.parse(sessionStorage.workbenchEffects ?? "[]") };
+  const seen = { version: -1, serial: 0, drawn_by: "", drawing: "", effects: JSON.parse(sessionStorage.workbenchEffects ?? "[]") };
   const editedControls = new Set();
   let lastPress = "";
+  let drawnParts = [];
   const scripts = new WeakMap();
   // Each gesture stays here until a drawing holds it. A reload takes along those that were not sent yet.
   let gestures = JSON.parse(sessionStorage.workbenchUnsent ?? "[]").map((sent) => ({ sent }));
@@ -78,7 +80,7 @@ export function start(element, server, upload, visitorCookie) {
       wanted = false;
       const asked = performance.now();
       const answer = JSON.parse(await call("watch", { ...seen, output: shownOutput() }));
-      if (answer.html) draw(answer);
+      if (answer.changes) draw(answer);
       if (answer.output) drawOutput(answer.output);
       if (answer.effects?.length) carryOutOnce(answer.effects);
       wanted ||= answer.busy;
@@ -90,14 +92,16 @@ export function start(element, server, upload, visitorCookie) {
 
   function draw(answer) {
     const wasRestarted = seen.drawn_by && seen.drawn_by !== answer.drawn_by;
-    Object.assign(seen, { version: answer.version, serial: answer.serial, drawn_by: answer.drawn_by });
+    Object.assign(seen, { version: answer.version, serial: answer.serial, drawn_by: answer.drawn_by, drawing: answer.drawing });
+    drawnParts = applyChanges(drawnParts, answer.changes);
     const isDrawn = (gesture) => gesture.serial <= answer.serial;
     const done = gestures.filter(isDrawn);
     gestures = gestures.filter((gesture) => !isDrawn(gesture));
     for (const control of editedControls) if (!control.isConnected) editedControls.delete(control);
     if (wasRestarted) resendFields();
     root.toggleAttribute("data-waiting", gestures.some((gesture) => gesture.serial));
-    patch(root, answer.html, isBeingEdited);
+    // Unchanged parts are patched too, so that a control whose edit was refused gets its value back.
+    patch(root, drawnParts.join(""), isBeingEdited);
     document.documentElement.lang = root.querySelector("[lang]").lang;
     for (const { control } of gestures) if (control?.matches("button")) control.ariaBusy = true;
     for (const scripted of root.querySelectorAll("[data-script]")) runScript(scripted);

@@ -38,8 +38,9 @@ class User:
         drawn = self.link.watch(Seen(effects=self._effects))
         self._effects = [effect["id"] for effect in drawn["effects"]]
         self.downloads |= {effect["download"]: effect["text"] for effect in drawn["effects"] if "download" in effect}
-        assert "The workbench itself failed" not in drawn["html"] and "工作台自身出错" not in drawn["html"]
-        return str(drawn["html"])
+        html = "".join(drawn["changes"])
+        assert "The workbench itself failed" not in html and "工作台自身出错" not in html
+        return html
 
     def use(self, url, model="m"):
         self.type(self.desk.bench.editor, {"where.kind": "server", "backend.base_url": url, "where.server": model})

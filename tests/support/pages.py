@@ -1,10 +1,12 @@
 """A browser tab with no browser. It acts on the drawing that it last got, which may be stale, as page.js does."""
 
 import itertools
+import json
 import secrets
 from html.parser import HTMLParser
 from typing import NamedTuple
 
+from tests.support.drawings import apply_changes
 from workbench.ui.desks import BrowserTab, Desks
 from workbench.ui.frame.gestures import Gesture
 from workbench.ui.frame.link import Seen
@@ -58,6 +60,8 @@ class Page:
     def __init__(self, workbench, desk_name="tab", last_desk=""):
         self._workbench, self._name, self._serials = workbench, secrets.token_hex(4), itertools.count(1)
         self._tab = BrowserTab(desk=desk_name, language="en", last_desk=last_desk)
+        self.seen = Seen(page=self._name)
+        self._parts = []
         self.draw()
 
     @property
@@ -69,7 +73,26 @@ class Page:
         return self.link.desk
 
     def draw(self):
-        self.html = self.link.watch(Seen(page=self._name))["html"]
+        """Asks for a drawing, whether or not the desk has changed."""
+        self.seen.version = -1
+        self.watch()
+
+    def watch(self):
+        sent = json.dumps(self.link.watch(self.seen))
+        self.bytes_received = len(sent)
+        answer = json.loads(sent)
+        if "changes" in answer:
+            self._take_drawing(answer)
+        if "output" in answer:
+            self.seen.output = answer["output"]["revision"]
+        return answer
+
+    def _take_drawing(self, answer):
+        self.seen = self.seen.model_copy(
+            update={key: answer[key] for key in ("drawing", "drawn_by", "version", "serial")}
+        )
+        self._parts = apply_changes(self._parts, answer["changes"])
+        self.html = "".join(self._parts)
         assert "The workbench itself failed" not in self.html
         self.controls = Controls(self.html).found
         self._tab.open_tab = self.desk.tab

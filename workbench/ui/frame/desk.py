@@ -1,4 +1,4 @@
-"""What the server keeps for one browser tab. The browser only draws it, so a reload loses nothing."""
+"""This module holds what the server keeps for one browser tab. The browser only draws it, so it outlasts a reload."""
 
 import secrets
 import threading
@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from workbench.messages import Language
 from workbench.runs.jobs import Job, Jobs
+from workbench.ui.frame.canvas import Canvas
 from workbench.ui.frame.feed import Feed
 from workbench.ui.launch import Launch
 
@@ -46,6 +47,8 @@ class Desk:
         self.lock = threading.Condition()
         """Held by whoever reads or changes the desk, and notified when there is something new to draw."""
         self.version = 0
+        """It goes up whenever there is something new to draw."""
+        self.canvas = Canvas()
         self.feed: Feed | None = None
         """The output of the run that the page last drew."""
         self.effects: list[dict[str, str]] = []
@@ -60,11 +63,19 @@ class Desk:
         return any(panel.busy for panel in list(self.panels.values()))
 
     def redraw(self) -> None:
+        """Has every panel on show rendered again."""
         with self.lock:
-            self.version += 1
-            self.lock.notify_all()
+            self.canvas.clear()
+            self._announce()
+
+    def redraw_panel(self, name: str) -> None:
+        """Has one panel rendered again, with those around it and inside it."""
+        with self.lock:
+            self.canvas.erase_with_contents(name)
+            self._announce()
 
     def go(self, tab: str) -> None:
+        """Opens a tab, and scrolls to its top."""
         self.tab = tab
         self.reveal(".masthead")
 
@@ -74,6 +85,10 @@ class Desk:
 
     def download(self, name: str, text: str) -> None:
         self._add_effect(download=name, text=text)
+
+    def _announce(self) -> None:
+        self.version += 1
+        self.lock.notify_all()
 
     def _add_effect(self, **effect: str) -> None:
         self.effects.append(effect | {"id": secrets.token_hex(8)})

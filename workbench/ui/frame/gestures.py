@@ -15,7 +15,7 @@ from workbench.ui.frame.desk import Desk, FieldValue, PanelOnDesk
 
 
 class Gesture(BaseModel):
-    """A field that was typed in, or with no `value` an action."""
+    """This is one thing that the user did: an edit of a field or, where it has no `value`, a press of a button."""
 
     panel: str
     name: str
@@ -34,6 +34,7 @@ class Gesture(BaseModel):
 
 
 def apply_gesture(desk: Desk, gesture: Gesture) -> None:
+    """Carries the gesture out on the thing that it was made on, or has the desk say why it could not."""
     panel = desk.panels.get(gesture.panel)
     if panel and _adds_nothing(panel, gesture):
         return
@@ -53,6 +54,7 @@ def apply_gesture(desk: Desk, gesture: Gesture) -> None:
 
 
 def _adds_nothing(panel: PanelOnDesk, gesture: Gesture) -> bool:
+    """Says whether the gesture sets a value that the panel already has, or repeats a press by accident."""
     if gesture.is_resent:
         return gesture.value in (panel.value(gesture.name), panel.text(gesture.name))
     return gesture.is_repeat and not panel.may_repeat(gesture.name)
@@ -68,6 +70,7 @@ def _return_to_targets(desk: Desk, gesture: Gesture) -> None:
 
 
 def _refuse(desk: Desk, gesture: Gesture, error: InputError) -> None:
+    """Shows the refusal, with any text that was typed, so that the text is not lost."""
     desk.refusal = str(error)
     if isinstance(gesture.value, str) and gesture.value and not gesture.is_secret:
         desk.unplaced_texts[gesture.panel, gesture.name] = gesture.value

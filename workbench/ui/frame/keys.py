@@ -1,4 +1,4 @@
-"""Which key the page may send where."""
+"""This module is the box for an API key, and decides which key the page may send to which server."""
 
 from collections.abc import Callable
 
@@ -24,6 +24,7 @@ class KeyBox(Panel):
         self._address = address
         self._typed = ""
         self._owner = ""
+        """The origin of the one server that the typed key may go to, once that is known."""
 
     @property
     def holds_a_key(self) -> bool:
@@ -35,32 +36,38 @@ class KeyBox(Panel):
         except ValueError:
             url = ""
         self._typed = str(value).strip()
-        self._owner = url and origin(url)
+        self._owner = origin(url) if url else ""
 
     @action
     def forget(self) -> None:
-        self._typed = self._owner = ""
+        self._typed = ""
+        self._owner = ""
 
     def key(self, settings: BackendSettings, *, to_send: bool = True) -> str | None:
-        """A preview is drawn for each half-typed address, so only a key that is `to_send` gets an owner."""
+        """Returns the key for this backend. Raises InputError if the key belongs to another server.
+
+        A preview is drawn for each half-typed address, so only a key that is `to_send` gets an owner.
+        """
         if not capabilities_of(settings).transport:
             return None
         if not self._typed:
             return self._from_environment(settings)
         server = origin(settings.base_url)
-        if not (self._owner or to_send):
-            return None
-        self._owner = self._owner or server
+        if not self._owner:
+            if not to_send:
+                return None
+            self._owner = server
         if self._owner != server:
             raise InputError(about("api_key", say("page.key.other_server", owner=self._owner, server=server)))
         return self._typed
 
     def _from_environment(self, settings: BackendSettings) -> str | None:
-        """Whoever can open the page must not be able to pick both the variable and the address."""
+        """Returns a key from the environment. A visitor must not get to pick both the variable and the address."""
         launched = self.desk.launch.preset.backend
-        if (settings.api_key_env, origin(settings.base_url)) == (launched.api_key_env, origin(launched.base_url)):
+        is_launched_server = origin(settings.base_url) == origin(launched.base_url)
+        if is_launched_server and settings.api_key_env == launched.api_key_env:
             return key_for(settings)
-        vendors = key_for(settings.model_copy(update={"api_key_env": ""}))
-        if settings.api_key_env and not vendors:
+        vendors_key = key_for(settings.model_copy(update={"api_key_env": ""}))
+        if settings.api_key_env and not vendors_key:
             raise InputError(about("backend.api_key_env", say("page.key.variable_refused")))
-        return vendors
+        return vendors_key

@@ -1,4 +1,4 @@
-"""The two calls that the browser makes: one says what the user did, the other waits for what to draw."""
+"""This module answers the browser's two calls: `act` says what the user did, and `watch` waits for what to draw."""
 
 from contextlib import ExitStack
 from time import monotonic
@@ -7,36 +7,44 @@ from typing import Any
 from pydantic import BaseModel
 
 from workbench.messages import speaking
+from workbench.ui.frame.changes import SentDrawings
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.gestures import Gesture, apply_gesture
 
 _WAIT_SECONDS = 2
 _REDRAW_SECONDS = 0.2
-"""Between two redraws for a job. What the user did is drawn at once."""
+"""This is the least time between two redraws for a job. What the user did is drawn at once."""
 
 
 class Seen(BaseModel):
-    """What the browser shows now."""
+    """This is what the browser shows now."""
 
     page: str = ""
-    """A duplicated tab has the same desk, and counts its own serials."""
+    """A name for this load of the page. A duplicated tab has the same desk, but counts its own serials."""
     drawn_by: str = ""
+    """The id of the desk that made the drawing."""
+    drawing: str = ""
+    """The id of the drawing, from which the next one is sent as changes."""
     version: int = -1
+    """The desk's version in that drawing. The browser sends -1 at first, and after a call has failed."""
     serial: int = 0
+    """The last batch of gestures that the drawing holds."""
     output: str = ""
+    """The revision of the marked output."""
     effects: list[str] = []
-    """The ids of those that it has carried out."""
+    """The ids of the effects that it has carried out."""
 
 
 class Link:
     def __init__(self, desk: Desk) -> None:
         self.desk = desk
-        self._serials: dict[str, int] = {}
-        """The last one of each page."""
+        self._last_serials: dict[str, int] = {}
+        """The serial of the last gestures that were carried out, by page."""
         self._drawn_at = 0.0
+        self._sent_drawings = SentDrawings()
 
     def act(self, gestures: list[Gesture], serial: int, page: str = "") -> None:
-        """`serial` comes back with each drawing, so that the browser knows which of its edits that holds."""
+        """Carries out gestures. `serial` comes back with each drawing, to tell the browser which edits that holds."""
         desk = self.desk
         with desk.lock, speaking(desk.language), ExitStack() as cleanup:
             for gesture in gestures:
@@ -44,48 +52,75 @@ class Link:
                     cleanup.callback(upload.unlink, missing_ok=True)  # It may hold keys.
             desk.redraw()
             # The browser sends again what got no answer, though it may have arrived.
-            if serial == self._serials.get(page):
+            if serial == self._last_serials.get(page):
                 return
-            self._serials[page] = serial
+            self._last_serials[page] = serial
             for gesture in gestures:
                 apply_gesture(desk, gesture)
 
     def watch(self, seen: Seen) -> dict[str, Any]:
-        """Waits a little, while a job runs, for the page or the output to differ from what the browser has seen."""
+        """Returns how the page and the output differ from what was seen. While a job runs, it waits for a change."""
         desk = self.desk
-        deadline = monotonic() + _WAIT_SECONDS
+        html = ""
+        answer: dict[str, Any] = {}
         with desk.lock:
             desk.effects = [effect for effect in desk.effects if effect["id"] not in seen.effects]
-            while (wait := min(self._due(seen), deadline) - monotonic()) > 0 and not self._has_output(seen):
-                desk.lock.wait(wait)
-            is_behind = seen.version != desk.version or self._needs_drawing_now(seen)
+            self._wait_for_news(seen)
             with speaking(desk.language):
-                answer = self._drawing(seen.page) if is_behind and self._due(seen) <= monotonic() else {}
+                is_behind = seen.version != desk.version or self._needs_drawing_now(seen)
+                if is_behind and self._drawing_due_at(seen) <= monotonic():
+                    html = self._render(seen)
+                    answer |= self._about_the_drawing(seen.page)
                 if desk.feed and desk.feed.revision != seen.output:
                     answer["output"] = desk.feed.since(seen.output)
-            return answer | {"busy": desk.busy}
+            answer["busy"] = desk.busy
+        # Comparing long texts takes time, in which gestures and a job's events need not wait.
+        if html:
+            answer |= self._sent_drawings.changes(seen.page, seen.drawing, html)
+        return answer
+
+    def _wait_for_news(self, seen: Seen) -> None:
+        deadline = monotonic() + _WAIT_SECONDS
+        while not self._has_new_output(seen):
+            seconds_left = min(self._drawing_due_at(seen), deadline) - monotonic()
+            if seconds_left <= 0:
+                return
+            self.desk.lock.wait(seconds_left)
 
     def _needs_drawing_now(self, seen: Seen) -> bool:
-        return seen.version < 0 or seen.drawn_by != self.desk.id or seen.serial != self._serials.get(seen.page, 0)
+        """Says whether the page is new, lost its link, was drawn before a restart, or waits to see a gesture."""
+        awaits_a_gesture = seen.serial != self._last_serials.get(seen.page, 0)
+        return seen.version < 0 or seen.drawn_by != self.desk.id or awaits_a_gesture
 
-    def _due(self, seen: Seen) -> float:
+    def _drawing_due_at(self, seen: Seen) -> float:
+        """Returns the time from which the page may be drawn again, on the clock of `monotonic`."""
         if self._needs_drawing_now(seen) or not self.desk.busy:
             return 0
-        return self._drawn_at + _REDRAW_SECONDS if seen.version != self.desk.version else float("inf")
+        if seen.version == self.desk.version:
+            return float("inf")
+        return self._drawn_at + _REDRAW_SECONDS
 
-    def _has_output(self, seen: Seen) -> bool:
+    def _has_new_output(self, seen: Seen) -> bool:
         with speaking(self.desk.language):
             return self.desk.feed is not None and self.desk.feed.revision != seen.output
 
-    def _drawing(self, page: str) -> dict[str, Any]:
+    def _render(self, seen: Seen) -> str:
         desk = self.desk
-        desk.feed = None
-        html = desk.panels["shell"].html()
+        if self._needs_drawing_now(seen):
+            # Panels also show the history and files, whose changes nobody tells the desk.
+            desk.canvas.clear()
+        if desk.canvas.is_blank:
+            desk.feed = None
+        # The header lists the jobs of other desks too.
+        desk.canvas.erase("shell")
+        html = str(desk.panels["shell"].html())
         self._drawn_at = monotonic()
+        return html
+
+    def _about_the_drawing(self, page: str) -> dict[str, Any]:
         return {
-            "html": html,
-            "drawn_by": desk.id,
-            "version": desk.version,
-            "serial": self._serials.get(page, 0),
-            "effects": list(desk.effects),
+            "drawn_by": self.desk.id,
+            "version": self.desk.version,
+            "serial": self._last_serials.get(page, 0),
+            "effects": list(self.desk.effects),
         }

@@ -1,4 +1,4 @@
-"""A part of the page: its state, the actions that change it, and the template that draws it."""
+"""This module defines a panel, a part of the page with its own state, actions and template. Tabs are made of them."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
@@ -8,6 +8,8 @@ from typing import Any, ClassVar, TypeVar
 from markupsafe import Markup
 from pydantic import ValidationError, create_model
 
+from workbench.backends.protocol import Progress
+from workbench.engine.events import Updated, Written
 from workbench.host.notices import notices_to
 from workbench.messages import say
 from workbench.runs.jobs import Job, Work, as_problem
@@ -19,6 +21,11 @@ from workbench.views.labels import labelled
 _Method = TypeVar("_Method", bound=Callable[..., None])
 _ACTIONS: set[Callable[..., None]] = set()
 _REPEATABLE: set[Callable[..., None]] = set()
+_FRAME = Markup(
+    '<div data-panel="{name}" data-key="{name}" data-target="{target}" data-drawn-by="{drawn_by}">{body}</div>'
+    "<!--/{name}-->"
+)
+"""This stands around each panel. `changes.py` cuts a drawing at its start and at its closing comment."""
 
 
 def action(method: _Method) -> _Method:
@@ -58,7 +65,7 @@ class Panel:
         return target == self.target()
 
     def outlasts_restart(self) -> bool:
-        """Whether a restarted server would hold all that the panel's actions now rest on."""
+        """Says whether a restarted server would hold all that the panel's actions now rest on."""
         return False
 
     def may_repeat(self, name: str) -> bool:
@@ -72,7 +79,7 @@ class Panel:
         self.changed(name)
 
     def changed(self, name: str) -> None:
-        """Called after a field was typed in."""
+        """A subclass overrides this to act after a field was typed in."""
 
     def text(self, name: str) -> str:
         return str(self.value(name))
@@ -81,11 +88,16 @@ class Panel:
         return self.value(name) is True
 
     def chosen(self, name: str) -> list[str]:
-        return value if isinstance(value := self.value(name), list) else []
+        """Returns the ticked values of a group of checkboxes."""
+        value = self.value(name)
+        return value if isinstance(value, list) else []
 
     def number(self, name: str, least: int, most: int) -> int:
+        """Returns the whole number in a field. Raises InputError unless it lies within the bounds."""
         typed = self.text(name).strip().replace(",", "")
-        if not (typed.isdecimal() and len(typed) <= len(str(most)) and least <= int(typed) <= most):
+        # The length is checked first, since `int` refuses thousands of digits.
+        is_short_number = typed.isdecimal() and len(typed) <= len(str(most))
+        if not (is_short_number and least <= int(typed) <= most):
             raise InputError(about(name, say("page.number_wanted", least=least, most=most)))
         return int(typed)
 
@@ -95,13 +107,14 @@ class Panel:
         self.notice = ""
         self.remarks = []
         with self.reporting(), notices_to(self.remarks.append):
-            if (method := getattr(type(self), name, None)) is None or not _is_action(type(self), name):
+            method = getattr(type(self), name, None)
+            if method is None or not _is_action(type(self), name):
                 raise InputError(say("page.stale_button"))
             method(self, **_arguments(method, given))
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
-        """What goes wrong inside becomes the panel's problem."""
+        """Makes whatever goes wrong inside the block the panel's problem."""
         try:
             yield
         except Exception as error:
@@ -142,8 +155,11 @@ class Panel:
         desk.jobs.start(job, work, take, end)
 
     def announce(self, event: object) -> None:
-        """Tells the browser that a job's event has changed the page."""
-        self.desk.redraw()
+        """Tells the browser that a job's event has changed the page. Mere progress changes only this panel."""
+        if isinstance(event, Progress | Written | Updated):
+            self.desk.redraw_panel(self.name)
+        else:
+            self.desk.redraw()
 
     @action
     def stop(self) -> None:
@@ -151,30 +167,36 @@ class Panel:
             self.job.stop()
 
     def context(self) -> dict[str, Any]:
-        """What the template gets besides `panel`, `desk`, `ui` and `parts`."""
+        """Returns what the template gets besides `panel`, `desk`, `ui` and `parts`."""
         return {}
 
     def html(self, **given: Any) -> Markup:
-        self._problem_drawn, ui = False, macros("ui", panel=self)
+        """Returns the panel as HTML. The template also gets the `given` values."""
+        return self.desk.canvas.draw(self.name, given, lambda: self._render(given))
+
+    def _render(self, given: dict[str, Any]) -> Markup:
+        self._problem_drawn = False
+        ui = macros("ui", panel=self)
         try:
-            body = Markup(render(self.template, panel=self, desk=self.desk, ui=ui, **self.context() | given))
+            values = self.context() | given
+            body = Markup(render(self.template, panel=self, desk=self.desk, ui=ui, **values))
         except Exception as error:  # The state outlasts a reload, so one bad panel must not take the page with it.
             body = ui.alert(labelled(as_problem(error)))
         if self.problem and not self._problem_drawn:
             body = ui.alert(labelled(self.problem)) + body
         drawn_by = "" if self.outlasts_restart() else self.desk.id
-        frame = Markup('<div data-panel="{0}" data-key="{0}" data-target="{1}" data-drawn-by="{2}">{3}</div>')
-        return frame.format(self.name, self.target(), drawn_by, body.strip())
+        return _FRAME.format(name=self.name, target=self.target(), drawn_by=drawn_by, body=body.strip())
 
     def problem_at(self, name: str) -> str:
-        """What to say under a control."""
+        """Returns what to say under a control, or nothing."""
         if not isinstance(self.problem, InputError) or self.problem.field != name:
             return ""
         self._problem_drawn = True
-        return innermost(str(self.problem))[1]
+        _, sentence = innermost(str(self.problem))
+        return sentence
 
     def other_problem(self) -> str:
-        """The problem, unless a control shows it."""
+        """Returns the problem, unless a control shows it."""
         at_a_field = isinstance(self.problem, InputError) and self.problem.field in self.fields
         if self.problem is None or self._problem_drawn or at_a_field:
             return ""
@@ -183,15 +205,19 @@ class Panel:
 
 
 def _is_action(kind: type[Panel], name: str) -> bool:
-    """A method that overrides an action is one too."""
-    return any(vars(base).get(name) is known for base in kind.__mro__ for known in _ACTIONS)
+    """Says whether the method is marked as an action, in this class or in one whose method it overrides."""
+    methods = [vars(base).get(name) for base in kind.__mro__]
+    return any(method in _ACTIONS for method in methods if inspect.isfunction(method))
 
 
 def _arguments(method: Callable[..., None], given: Mapping[str, Any]) -> dict[str, Any]:
-    wanted: dict[str, Any] = {
-        name: (parameter.annotation, ... if parameter.default is parameter.empty else parameter.default)
-        for name, parameter in list(inspect.signature(method, eval_str=True).parameters.items())[1:]
-    }
+    """Returns those of the given values that the method takes, converted to the types of its parameters."""
+    _self, *parameters = inspect.signature(method, eval_str=True).parameters.values()
+    wanted: dict[str, Any] = {}
+    for parameter in parameters:
+        # To pydantic, a default of `...` means that the value is required.
+        default = ... if parameter.default is parameter.empty else parameter.default
+        wanted[parameter.name] = (parameter.annotation, default)
     try:
         return dict(create_model("Arguments", **wanted).model_validate(given))
     except ValidationError:

@@ -1,4 +1,4 @@
-"""The header, and the open tab under it."""
+"""This module is the outermost panel, which draws the header and the open tab under it."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -45,7 +45,7 @@ class Shell(Panel):
 
     @action
     def stop_job(self, job: str, confirmed: bool = False) -> None:
-        """One that another browser tab started is ended only once the user has been asked."""
+        """Ends a job. One that another browser tab started is ended only once the user has confirmed it."""
         if not (confirmed or self._is_own(job)):
             raise InputError(say("page.stale_button"))
         self.desk.jobs.stop(job)
