@@ -207,3 +207,28 @@ def test_unsaved_drafts_outlast_the_server_without_their_keys(user, bench, home)
     assert drafts.current.preset().decode.chat.temperature == 0
     drafts.current.undo()
     assert drafts.current.value("decode.chat.top_k") == "oops"
+
+
+@pytest.mark.parametrize("is_typed", [False, True])
+@pytest.mark.parametrize("choice", ["auto", "none"])
+def test_changing_the_tool_choice_drops_the_named_one_of_a_paste(user, bench, server, choice, is_typed):
+    named = {"type": "function", "function": {"name": "ping"}}
+    extra = {"tool_choice": named, "user": "ada"}
+    tools = [named | {"function": {"name": "ping", "parameters": {"type": "object", "properties": {}}}}]
+    request = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "tools": tools} | extra
+    user.type(bench.files, pasted=json.dumps(request))
+    user.press(bench.files, "start_from_paste")
+    user.use(server.url)
+    if is_typed:
+        user.type(bench.editor, {"backend.extra": json.dumps(extra, indent=1)})
+    user.type(bench.editor, {"prompt.tool_choice": "required"})
+    assert bench.preset().backend.extra == extra
+
+    user.type(bench.editor, {"prompt.tool_choice": choice})
+    server.reply("Hello.")
+    user.press(bench, "run")
+    assert bench.preset().backend.extra == {"user": "ada"}
+    assert server.requests[0].get("tool_choice", choice) == choice
+
+    user.press(bench.files, "undo")
+    assert (bench.preset().prompt.tool_choice, bench.preset().backend.extra) == ("required", extra)
