@@ -1,1 +1,1 @@
-"""The page. It wires Gradio to the layers below, and holds no logic of its own about runs."""
+"""This package is the page. It wires Gradio to the layers below, and holds no logic of its own about runs."""

@@ -1,4 +1,4 @@
-"""The Gradio app: one component, whose script draws the desk that the server keeps for its browser tab."""
+"""This module builds the Gradio app: one component, whose script draws the desk of its browser tab."""
 
 import json
 from pathlib import Path
@@ -23,7 +23,7 @@ import(new URL('workbench/js/page.js', location.href)).then(({ start }) => start
 
 
 def build_page(desks: Desks, visitor_cookie: str) -> gr.Blocks:
-    """`visitor_cookie` names the cookie whose end tells the page of a Sign out. It is empty if nobody signs in."""
+    """Builds the app. The end of `visitor_cookie` tells the page of a Sign out. It is empty if nobody signs in."""
 
     def act(sent: dict[str, Any]) -> bool:
         gestures = [Gesture.model_validate(gesture) for gesture in sent["gestures"]]
@@ -34,7 +34,7 @@ def build_page(desks: Desks, visitor_cookie: str) -> gr.Blocks:
         return True
 
     def watch(sent: dict[str, Any]) -> str:
-        """As ASCII JSON, since a model's text may hold half a surrogate pair, which UTF-8 cannot."""
+        """Answers in ASCII JSON, since a model's text may hold half a surrogate pair, which UTF-8 cannot."""
         link = desks.of(VISITOR.get(), BrowserTab.model_validate(sent)).link
         return json.dumps(link.watch(Seen.model_validate(sent)))
 
@@ -51,11 +51,11 @@ def build_page(desks: Desks, visitor_cookie: str) -> gr.Blocks:
 
 
 def _styles() -> str:
-    """Gradio's own `css` option would rewrite the rules, and drop some."""
+    """Returns all the stylesheets as one text. Gradio's own `css` option would rewrite the rules, and drop some."""
     files = sorted(paths.ASSETS.glob("*.css"), key=lambda path: (path.name not in _FIRST_STYLES, path))
     return "".join(file.read_text(encoding="utf-8") for file in files)
 
 
 def _was_uploaded(path: Path) -> bool:
-    """Any other path would let a visitor read and delete the server's files."""
+    """Says whether Gradio stored the file. Any other path would let a visitor read and delete the server's files."""
     return path.is_file() and path.resolve().is_relative_to(Path(get_upload_folder()).resolve())

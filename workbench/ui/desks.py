@@ -18,7 +18,7 @@ _IDLE_DESKS = 50
 
 
 class BrowserTab(BaseModel):
-    """What a browser tab says of itself with each call."""
+    """This is what a browser tab says of itself with each call."""
 
     desk: str = Field(pattern=r"^[0-9a-z-]{1,64}$")
     language: Language
@@ -45,7 +45,7 @@ class KeptDesk(NamedTuple):
 
 
 class Desks:
-    """The desks of the browser tabs that were seen last, and of all that have a job under way.
+    """These are the desks of the browser tabs that were seen last, and of all that have a job under way.
 
     Each is kept under its visitor's name too, so the name of a desk that is left in a browser opens nothing.
     """
@@ -59,6 +59,7 @@ class Desks:
     def of(self, visitor: str, browser_tab: BrowserTab) -> KeptDesk:
         """Gives a tab's desk, which is a new one if there is none."""
         with self._lock:
+            # It is taken out and put back, so that the tabs stay in the order of their last call.
             kept = self._by_tab.pop((visitor, browser_tab.desk), None) or self._new(visitor, browser_tab)
             idle_tabs = [tab for tab, other in self._by_tab.items() if not other.desk.busy]
             for tab in idle_tabs[:-_IDLE_DESKS]:

@@ -1,4 +1,4 @@
-"""The History tab: stored runs, and the monitor over them."""
+"""This module is the History tab, which lists the stored runs and shows the monitor over them."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -31,10 +31,11 @@ _SOURCES = ("workbench", "import", "proxy", "replay")
 
 @dataclass(frozen=True)
 class Watch:
-    """What the monitor shows. Equal ones hold the same, so each is worked out once."""
+    """This is what the monitor shows. Equal ones show the same, so its runs and its chart are worked out once."""
 
     wanted: Filter
     latest: str
+    """The id of the newest stored run, so that one more run makes another watch."""
     measure: str
     by: monitor.GroupBy
     zone: tzinfo | None
@@ -60,9 +61,10 @@ class History(Panel):
         self._reproduce = reproduce
         self.offset = 0
         self.zone: tzinfo | None = None
-        """The browser's. Until it has told, the server's."""
+        """The browser's time zone. The server's is used until the browser has told it."""
         self._watch: Watch | None = None
-        self._alarm_at = monitor.CUT_SHARE, monitor.LEAST_CALLS
+        self._alarm_share = monitor.CUT_SHARE
+        self._alarm_calls = monitor.LEAST_CALLS
 
     def changed(self, name: str) -> None:
         self.offset = 0
@@ -71,7 +73,9 @@ class History(Panel):
         if name in _OPPOSITES and self.flag(name):
             self.fields[_OPPOSITES[name]] = False
         with self.reporting():
-            self._alarm_at = self._share(), self.number("least", 1, monitor.MOST_RUNS)
+            share = self._share()
+            self._alarm_calls = self.number("least", 1, monitor.MOST_RUNS)
+            self._alarm_share = share
 
     def context(self) -> dict[str, Any]:
         store = Store()
@@ -91,7 +95,7 @@ class History(Panel):
             "choices": _choices(store),
             "watch": watch,
             "groups": monitor.grouped(watch.runs, watch.by),
-            "alarms": monitor.alarms(watch.runs, watch.by, *self._alarm_at),
+            "alarms": monitor.alarms(watch.runs, watch.by, self._alarm_share, self._alarm_calls),
             "measures": [(name, say(f"history.measure.{name}")) for name in MEASURES],
             "most": monitor.MOST_RUNS,
             "local_time": lambda created: f"{local_time(created, self.zone):%Y-%m-%d %H:%M:%S}",
@@ -141,6 +145,7 @@ class History(Panel):
             self.close()
 
     def _watched(self, store: Store, wanted: Filter) -> Watch:
+        """Returns the watch for the filters on show, which is the last one unless something has changed."""
         latest = "".join(run.id for run in store.summaries(limit=1))
         by: monitor.GroupBy = "preset" if self.text("by") == "preset" else "model"
         measure = self.text("measure") if self.text("measure") in MEASURES else "cut"
@@ -152,8 +157,9 @@ class History(Panel):
             self.zone,
             language(),
         )
-        self._watch = self._watch if self._watch == watch else watch
-        return self._watch or watch
+        if self._watch is None or self._watch != watch:
+            self._watch = watch
+        return self._watch
 
     def _share(self) -> float:
         try:
@@ -163,11 +169,13 @@ class History(Panel):
 
 
 def _choices(store: Store) -> dict[str, list[tuple[str, str]]]:
+    """Returns the values and the labels in each filter's list."""
     choices: dict[str, list[tuple[str, str]]] = {
         "outcome": [(name, say(f"view.outcome.{name}")) for name in get_args(Outcome)],
         "cause": [(name, say(f"view.cause.{name}")) for name in get_args(Cause)],
         "finding": [(code, finding_label(code)) for code in KINDS],
         "source": [(name, say(f"history.source.{name}")) for name in _SOURCES],
-        **{field: [(name, name) for name in store.values(field)] for field in ("model", "preset")},
+        "model": [(name, name) for name in store.values("model")],
+        "preset": [(name, name) for name in store.values("preset")],
     }
     return {field: [("", say("history.any")), *listed] for field, listed in choices.items()}

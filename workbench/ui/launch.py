@@ -1,4 +1,4 @@
-"""What the page starts with."""
+"""This module holds what the page starts with: the preset and the options that the command was given."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -19,6 +19,7 @@ class Launch:
     options: Options
     """They also override each preset that is opened later."""
     recorded: Run
+    """The run that ships with the workbench, and fills the first screen."""
     replay: Run | None
     demo: bool = False
     is_specific: bool = False
@@ -30,5 +31,7 @@ class Launch:
         recorded = load_run(str(RECORDED))
         assert recorded.preset
         chosen = with_options(load_preset(preset or recorded.preset.name), options)
-        is_specific = bool(preset or replay) or any(value not in (None, [], {}) for value in options.values())
-        return cls(chosen, options, recorded, load_run(replay) if replay else None, demo, is_specific)
+        has_options = any(value not in (None, [], {}) for value in options.values())
+        is_specific = bool(preset or replay or has_options)
+        run_to_replay = load_run(replay) if replay else None
+        return cls(chosen, options, recorded, run_to_replay, demo, is_specific)

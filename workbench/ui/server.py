@@ -1,4 +1,4 @@
-"""Serving the page: on loopback unless told otherwise, and with no request to any other host."""
+"""This module serves the page: on loopback unless told otherwise, and with no request to any other host."""
 
 import gc
 import threading
@@ -79,7 +79,7 @@ def _warm_up() -> None:
 
 
 class _OwnHostOnly:
-    """Tells the browser to load nothing from elsewhere, and to keep no script of an earlier release."""
+    """This middleware tells the browser to load nothing from elsewhere, and to keep no script of an earlier release."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

@@ -29,7 +29,7 @@ VISITOR: ContextVar[str] = ContextVar("visitor", default="")
 
 _VISITOR_NAME = re.compile(r"[0-9a-f]{32}")
 _COOKIE_SECONDS = 400 * 24 * 3600
-"""The longest that browsers keep a cookie."""
+"""This is the longest that browsers keep a cookie."""
 _FORM_FIELDS = 8
 _FIELD_BYTES = 2**14
 _TICKET = secrets.token_urlsafe(32)
@@ -37,7 +37,7 @@ _TICKET = secrets.token_urlsafe(32)
 
 
 def is_ticket(_name: str, given: str) -> bool:
-    """Gradio's check of a sign-in."""
+    """Checks a sign-in for Gradio, which has the ticket only if the gate took the password."""
     return secrets.compare_digest(given.encode(), _TICKET.encode())
 
 
@@ -119,7 +119,7 @@ class SignIn:
 
 
 async def _given_password(request: Request) -> bytes:
-    """A form that is broken or too large gives no password."""
+    """Returns the password in the form. A form that is broken or too large has none."""
     try:
         form = await request.form(max_files=0, max_fields=_FORM_FIELDS, max_part_size=_FIELD_BYTES)
     except (HTTPException, MultiPartException, ClientDisconnect, ValueError):

@@ -1,4 +1,4 @@
-"""The Tour tab: recorded scenes, one step at a time, any of which can be run live."""
+"""This module is the Tour tab. It shows recorded scenes one step at a time, and can run any step live."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ class Tour(Panel):
         place = min(self.place, len(steps) - 1)
         starts = [sum(len(scene.beats) for scene in scenes[:number]) for number in range(len(scenes))]
         scene, beat = steps[place]
-        capture = beat.run and beat.run.capture
+        capture = beat.run.capture if beat.run else None
         return {
             "pasted": list(stretches(beat.paste, capture.facts)) if capture and beat.paste else [],
             "starts": list(zip(scenes, starts, strict=True)),
@@ -44,7 +44,8 @@ class Tour(Panel):
     @action
     def go(self, place: int) -> None:
         self.view.stop()
-        self.place = max(0, min(place, len(_steps(read_tour().scenes)) - 1))
+        last_place = len(_steps(read_tour().scenes)) - 1
+        self.place = max(0, min(place, last_place))
         self.is_live = False
 
     @action
@@ -55,20 +56,24 @@ class Tour(Panel):
     def warm(self) -> None:
         """Loads the step's model, if it is on this machine, so that a live run starts at once."""
         beat = self._beat()
-        if beat.run and (preset := beat.run.preset) and not why_not_live(beat):
+        preset = beat.run.preset if beat.run else None
+        if preset and not why_not_live(beat):
             self.start(say("tour.run_live"), lambda stop: open_backend(preset.backend).prepare(stop))
 
     @action
     def live(self) -> None:
         beat = self._beat()
-        if (reason := why_not_live(beat)) or not (beat.run and (preset := beat.run.preset)):
+        preset = beat.run.preset if beat.run else None
+        reason = why_not_live(beat)
+        if reason or preset is None:
             raise InputError(reason)
         self.is_live = True
         self.view.play(say("tour.run_live"), lambda stop: saving.start(preset, open_backend(preset.backend), stop))
 
     def _beat(self) -> Beat:
         steps = _steps(read_tour().scenes)
-        return steps[min(self.place, len(steps) - 1)][1]
+        _, beat = steps[min(self.place, len(steps) - 1)]
+        return beat
 
 
 def _steps(scenes: list[Scene]) -> list[tuple[Scene, Beat]]:

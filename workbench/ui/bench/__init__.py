@@ -1,1 +1,1 @@
-"""The Bench tab: a preset as a form, and what can be done with it."""
+"""This package is the Bench tab, on which a preset is edited and run. Start reading at `tab.py`."""

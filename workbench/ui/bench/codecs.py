@@ -1,4 +1,4 @@
-"""How a preset's values are written in the form's controls, and read back."""
+"""This module says how a preset's values are written in the form's controls, and read back."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from workbench.types.preset import Preset
 from workbench.types.schemas import read_json
 
 UNSET = object()
-"""Leaves the setting at its default; a decode parameter is then not sent."""
+"""This value leaves the setting at its default. A decode parameter is then not sent."""
 
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _UNESCAPES = {escape: char for char, escape in _ESCAPES.items()}
@@ -19,7 +19,7 @@ _DEFAULTS = Preset().model_dump()
 class Codec(NamedTuple):
     show: Callable[[Any], Any]
     read: Callable[[str], Any]
-    """Raises ValueError."""
+    """It raises ValueError for a text that is no such value."""
 
 
 def _show_stops(stops: list[str] | None) -> str:
@@ -31,25 +31,37 @@ def _read_stops(text: str) -> list[str]:
     return [re.sub(r"\\[\\nrt]", lambda match: _UNESCAPES[match[0]], line) for line in lines]
 
 
+def _show_json(value: Any) -> str:
+    return "" if value in (None, {}) else json.dumps(value, ensure_ascii=False)
+
+
+def _read_json(text: str) -> Any:
+    return read_json(text) if text.strip() else UNSET
+
+
+def _show_optional(value: Any) -> Any:
+    return "" if value is None else value
+
+
+def _read_optional(text: str) -> Any:
+    return text if text.strip() else UNSET
+
+
 _STOPS = Codec(_show_stops, _read_stops)
-_JSON = Codec(
-    lambda value: "" if value in (None, {}) else json.dumps(value, ensure_ascii=False),
-    lambda text: read_json(text) if text.strip() else UNSET,
-)
-_OPTIONAL = Codec(lambda value: "" if value is None else value, lambda text: text if text.strip() else UNSET)
-_TEXT = Codec(lambda value: value or "", lambda text: text)
+"""Stop strings stand one on a line, with a line break in one written as a backslash and `n`."""
+_JSON = Codec(_show_json, _read_json)
+_OPTIONAL = Codec(_show_optional, _read_optional)
+_TEXT = Codec(show=lambda value: value or "", read=lambda text: text)
 
 
 def codec_of(keys: tuple[str, ...]) -> Codec:
-    """By the keys that lead to the value in a preset."""
+    """Returns the codec of the value that the keys lead to in a preset."""
     default: Any = _DEFAULTS
     for key in keys:
         default = default.get(key) if isinstance(default, dict) else None
-    if (
-        isinstance(default, str)
-        or keys[0] in ("variables", "tool_results")
-        or keys[-1] in ("input", "output", "content")
-    ):
+    # Variables, tools' results and the rows of examples and messages have no default to tell their type.
+    is_users_text = keys[0] in ("variables", "tool_results") or keys[-1] in ("input", "output", "content")
+    if isinstance(default, str) or is_users_text:
         return _TEXT
     if isinstance(default, dict) or keys[-1] in ("calls", "tool_calls"):
         return _JSON

@@ -1,4 +1,4 @@
-"""How much a run would download, where only the hub can say."""
+"""This module finds out how much a run would download, and asks the hub in a job where only that can say."""
 
 import threading
 from collections.abc import Iterator
@@ -24,17 +24,20 @@ class DownloadSizes(Panel):
         self._answer: int | None = None
 
     def refuse_any(self, settings: BackendSettings) -> None:
-        if (size := self.of(settings)) is None:
+        """Raises UnannouncedDownload unless the model is known to be on this machine."""
+        size = self.of(settings)
+        if size is None:
             raise UnannouncedDownload(say("bench.would_download_unknown", model=settings.model))
         if size:
             raise UnannouncedDownload(say("bench.would_download", model=settings.model, gigabytes=size / 1e9))
 
     def of(self, settings: BackendSettings) -> int | None:
-        """In bytes. None while the hub is asked, which is only once the name has stood for a moment."""
-        if (known := download_size(settings)) is not None:
+        """Returns the size in bytes, or None until the hub has answered. It is asked once typing has paused."""
+        known_size = download_size(settings)
+        if known_size is not None:
             self._asked = None
             self.stop()
-            return known
+            return known_size
 
         def ask(stop: threading.Event) -> Iterator[int | None]:
             if not stop.wait(_TYPING_SECONDS):
@@ -43,7 +46,8 @@ class DownloadSizes(Panel):
         def take(size: int | None) -> None:
             self._answer = size
 
-        if self._asked != (wanted := (settings.model, settings.quantisation)):
+        wanted = (settings.model, settings.quantisation)
+        if self._asked != wanted:
             self._asked = wanted
             self._answer = None
             self.start(say("bench.asking_size"), ask, take)

@@ -1,4 +1,4 @@
-"""A browser tab's unsaved drafts on disk, so that they also outlast the server."""
+"""This module keeps a browser tab's unsaved drafts on disk, so that they also outlast the server."""
 
 import json
 import logging
@@ -27,8 +27,9 @@ class DraftFile:
         self._written: dict[str, Any] = {}
 
     def read(self, last_desk: str = "", *, is_on_show: bool = False) -> None:
-        """A tab with no file of its own starts with copies of the drafts of the browser's `last_desk`.
+        """Opens the stored drafts. A tab with no file starts with copies of those of the browser's `last_desk`.
 
+        `is_on_show` says that the page stayed open while the server was restarted.
         What the tab left without a visitor, before there was a password or in an earlier release, is taken over.
         """
         with suppress(OSError):
@@ -36,16 +37,8 @@ class DraftFile:
         is_own = self._path.exists() or is_on_show or not last_desk
         path = self._path if is_own else _path_of(last_desk, self._visitor)
         try:
-            stored = migrated(json.loads(path.read_text(encoding="utf-8"), object_hook=_unpacked), [])
-            first = self._drafts.name
-            self._drafts.resume(stored["forms"])
-            # A save must still know which version the edits began with.
-            for name, toml in stored.get("opened", {}).items():
-                self._drafts.by_name[name].toml = toml
-            if not is_own:
-                self._drafts.pick(first)
-            elif "current" in stored:
-                self._drafts.reopen(stored["current"]["name"], stored["current"]["backend"])
+            values = json.loads(path.read_text(encoding="utf-8"), object_hook=_unpacked)
+            self._resume(migrated(values, []), is_own=is_own)
             if not is_on_show:
                 self._drafts.obey_launch()
         except FileNotFoundError:
@@ -56,7 +49,7 @@ class DraftFile:
             self.write()
 
     def write(self) -> None:
-        """A full disk costs only this copy, since the drafts are in memory too."""
+        """Writes the drafts if they have changed. A full disk costs only this copy of what is in memory."""
         state = self._state()
         if state == self._written:
             return
@@ -65,6 +58,18 @@ class DraftFile:
             write_text(self._path, json.dumps({"format": 1} | scrubbed(_packed(state))))
             self._written = state
             _delete_oldest()
+
+    def _resume(self, stored: dict[str, Any], *, is_own: bool) -> None:
+        """Opens the stored drafts. Only the tab's own file decides which of them is on show."""
+        launched_name = self._drafts.name
+        self._drafts.resume(stored["forms"])
+        # A save must still know which version the edits began with.
+        for name, toml in stored.get("opened", {}).items():
+            self._drafts.by_name[name].toml = toml
+        if not is_own:
+            self._drafts.pick(launched_name)
+        elif "current" in stored:
+            self._drafts.reopen(stored["current"]["name"], stored["current"]["backend"])
 
     def _state(self) -> dict[str, Any]:
         drafts = self._drafts
@@ -82,7 +87,7 @@ def delete_drafts(visitor: str) -> None:
 
 
 def _delete_oldest() -> None:
-    """Files that hold no edited draft go first."""
+    """Deletes the files beyond the limit. Those that hold no edited draft go first, and then the oldest."""
     files = list(_folder().glob("*.json"))
     if len(files) > _FILES_KEPT:
         files.sort(key=lambda path: (b'"forms": {}' not in path.read_bytes(), path.stat().st_mtime))
@@ -99,6 +104,7 @@ def _folder() -> Path:
 
 
 def _packed(value: Any) -> Any:
+    """Returns the value with each typed text as `{"$typed": text}`, since JSON would make it a plain string."""
     if isinstance(value, dict):
         return {key: _packed(inner) for key, inner in value.items()}
     if isinstance(value, list):

@@ -1,8 +1,7 @@
-"""A draft for each preset that was opened, so that picking another loses nothing."""
+"""This module keeps a draft for each preset that was opened, so that picking another loses nothing."""
 
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 
 from workbench.host import paths
@@ -17,11 +16,16 @@ from workbench.ui.launch import Launch
 
 
 def listed_presets() -> list[str]:
-    """The Chinese twin of a shipped preset is listed only on the Chinese page."""
+    """Returns the presets to pick from. The Chinese twin of a shipped one is listed only on the Chinese page."""
     if language() == "zh":
         return preset_names()
     twins = {path.stem for path in paths.PRESETS.glob("*-zh.toml") if find_preset(path.stem) == path}
     return [name for name in preset_names() if name not in twins]
+
+
+def _is_behind_its_file(draft: Draft, path: Path) -> bool:
+    """Says whether the file has changed under a draft that has no edits to lose."""
+    return not draft.unsaved and draft.toml != read_toml(path)
 
 
 class Drafts:
@@ -32,7 +36,8 @@ class Drafts:
         path = find_preset(self.name)
         first = self._from_file(path, launch.preset) if path else Draft(launch.preset)
         if launch.replay:
-            first.form = first.form | {"where": first.form["where"] | {"kind": "replay", "replay": launch.replay.id}}
+            where = first.form["where"] | {"kind": "replay", "replay": launch.replay.id}
+            first.form = first.form | {"where": where}
         self.by_name = {self.name: first}
         self._launched_form = first.form
         self._saved_as: dict[str, str] = {}
@@ -49,12 +54,12 @@ class Drafts:
         return sorted({*listed_presets(), *self.by_name})
 
     def pick(self, name: str) -> None:
-        """By name alone: a path here would let a visitor read files."""
+        """Makes a preset's draft the current one. It takes only a name, since a path would let a visitor read files."""
         known = self.by_name.get(name)
         path = find_preset(name)
         if known is None and path is None:
             raise InputError(about("preset", say("bench.no_such_preset", name=name)))
-        if path and (known is None or (not known.unsaved and known.toml != read_toml(path))):
+        if path and (known is None or _is_behind_its_file(known, path)):
             self.by_name[name] = self._from_file(path)
         self.by_name[name].adopt_backend(self.current)
         self.name = name
@@ -103,24 +108,24 @@ class Drafts:
         return draft in self.by_name.values()
 
     def take_up(self, draft: Draft) -> None:
-        """Makes it the current one. A new one gets a name that nothing else has."""
+        """Makes the draft the current one. A new one gets a name that nothing else has."""
         if not self.holds(draft):
-            wanted = draft.value("name") or "new"
-            taken = {name.casefold() for name in self.names()}
-            names = (wanted if number == 1 else f"{wanted} {number}" for number in count(1))
-            name = next(name for name in names if name.casefold() not in taken)
+            name = self._free_name(draft.value("name") or "new")
             self.by_name[name] = draft
             draft.form = draft.form | {"name": name}
         self.name = next(name for name, known in self.by_name.items() if known is draft)
 
     def add(self, preset: Preset, toml: str = "", *, keeps_backend: bool = False) -> None:
+        """Opens the preset as a new draft. If it names no backend, it runs on the current one unless told not to."""
         follows = names_no_backend(preset) and not keeps_backend
-        draft = Draft(with_options(preset, self._options) if follows else preset, toml, follows=follows)
+        if follows:
+            preset = with_options(preset, self._options)
+        draft = Draft(preset, toml, follows=follows)
         draft.adopt_backend(self.current)
         self.take_up(draft)
 
     def namesake(self, preset: Preset) -> Draft | None:
-        """The draft of the preset that this one is a version or a variant of, which becomes the current one."""
+        """Picks and returns the draft of the preset that this one is a version or a variant of, if there is one."""
         name = without_version(preset.name)
         if name not in self.names():
             return None
@@ -132,28 +137,40 @@ class Drafts:
         self.add(parse_preset(toml, path.name), toml)
 
     def as_opened(self, preset: Preset) -> Preset:
-        """With the backend that it would run on here."""
+        """Returns the preset with the backend that it would run on here."""
         draft = Draft(with_options(preset, self._options), follows=names_no_backend(preset))
         draft.adopt_backend(self.current)
         return draft.preset()
 
     def save(self, *, replace: bool = False) -> Path:
-        """Under the name in the draft. The preset that it was opened as then opens from its own file again."""
+        """Saves the current draft under the name in its form. The preset it was opened as keeps its own file."""
         draft = self.current
         preset = draft.preset()
         path = save_preset(preset, preset.name.strip(), draft.toml, replace=replace)
         del self.by_name[self.name]
         self._saved_as[self.name] = path.stem
-        if other := self.by_name.get(path.stem):
-            other.replace(preset)
-        draft = self.by_name[path.stem] = other or draft
+        if path.stem in self.by_name:
+            # The draft that was saved over stays, so that Undo leads back to what it held.
+            draft = self.by_name[path.stem]
+            draft.replace(preset)
+        self.by_name[path.stem] = draft
         self.name = path.stem
         draft.toml = read_toml(path)
         draft.mark_saved()
         return path
 
+    def _free_name(self, wanted: str) -> str:
+        """Returns the wanted name, with a number after it if it is taken."""
+        taken = {name.casefold() for name in self.names()}
+        name = wanted
+        number = 1
+        while name.casefold() in taken:
+            number += 1
+            name = f"{wanted} {number}"
+        return name
+
     def _from_file(self, path: Path, preset: Preset | None = None) -> Draft:
         toml = read_toml(path)
-        own = parse_preset(toml, path.name)
-        follows = path.parent == paths.PRESETS or names_no_backend(own)
-        return Draft(preset or with_options(own, self._options), toml, saved=True, follows=follows)
+        in_file = parse_preset(toml, path.name)
+        follows = path.parent == paths.PRESETS or names_no_backend(in_file)
+        return Draft(preset or with_options(in_file, self._options), toml, saved=True, follows=follows)

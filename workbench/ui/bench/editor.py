@@ -1,4 +1,4 @@
-"""The form. Each control is named by a dotted path into the draft."""
+"""This module is the Bench's form. Each control is named by a dotted path into the draft."""
 
 import json
 import threading
@@ -18,7 +18,7 @@ from workbench.types.profiles import ProfileName
 from workbench.types.record import Run
 from workbench.types.variables import names_in
 from workbench.types.vocabulary import Outcome, StageName
-from workbench.ui.bench.draft import Draft
+from workbench.ui.bench.draft import Draft, Form
 from workbench.ui.bench.model_card import ModelCard
 from workbench.ui.bench.rows import Rows
 from workbench.ui.bench.workspace import Workspace
@@ -72,24 +72,25 @@ class Editor(Panel):
 
     def problem_at(self, name: str) -> str:
         path = "backend.model" if name in ("where.local", "where.server") else name
-        problems = (self._form_problem, self.problem)
-        found = next((error for error in problems if isinstance(error, InputError) and error.field == path), None)
-        return innermost(str(found))[1] if found else ""
+        for error in (self._form_problem, self.problem):
+            if isinstance(error, InputError) and error.field == path:
+                _, sentence = innermost(str(error))
+                return sentence
+        return ""
 
     def context(self) -> dict[str, Any]:
         form = self.draft.form
-        prompt = self.draft.form["prompt"]
-        texts = [
-            form["input"],
-            prompt["contract"],
-            json.dumps(prompt["examples"] + prompt["messages"], ensure_ascii=False),
-        ]
-        undeclared = [name for name in names_in("\0".join(texts)) if name not in form["variables"]]
         preview = self._workspace.preview()
         self._form_problem = preview.problem
         tool_names = list(dict.fromkeys([*preview.tool_names, *form["tool_results"]]))
-        own = {"form": form, "preview": preview, "undeclared": undeclared, "tool_names": tool_names}
-        return _CHOICES | own | {"case": self._workspace.case}
+        return {
+            **_CHOICES,
+            "form": form,
+            "preview": preview,
+            "undeclared": _undeclared_variables(form),
+            "tool_names": tool_names,
+            "case": self._workspace.case,
+        }
 
     @property
     def replaying(self) -> bool:
@@ -98,9 +99,13 @@ class Editor(Panel):
     def run_to_replay(self) -> Run:
         at_hand = [run for run in (self.desk.launch.replay, self.desk.launch.recorded) if run]
         wanted = self.draft.value("where.replay") or at_hand[0].id
-        return next((run for run in at_hand if run.id == wanted), None) or Store().get(wanted)
+        for run in at_hand:
+            if run.id == wanted:
+                return run
+        return Store().get(wanted)
 
     def replays(self) -> list[tuple[str, str]]:
+        """Returns the id and the label of each run that can be picked for a replay."""
         launch = self.desk.launch
         verdicts = {run.id: run.verdict for run in (launch.replay, launch.recorded) if run}
         with suppress(WorkbenchError):
@@ -124,7 +129,7 @@ class Editor(Panel):
 
     @action
     def move_block(self, blocks: BlockList, index: int, to: int | None = None) -> None:
-        """With no place to go to, the block is removed."""
+        """Moves an example or a message. With no place to go to, it is removed."""
         listed = list(self.draft.form["prompt"][blocks])
         if 0 <= index < len(listed):
             block = listed.pop(index)
@@ -141,9 +146,12 @@ class Editor(Panel):
     def connect(self) -> None:
         """Loads the local model, or asks the server what it serves."""
         draft = self.draft
-        unnamed = draft.value("where.kind") == "server" and not draft.value("where.server").strip()
-        settings = draft.preset_with({"where.server": "?"} if unnamed else {}).backend
-        backend = open_backend(settings, key := self.keys.key(settings))
+        # A preset needs a model's name, which the user may be about to pick from the server's list.
+        lacks_model = draft.value("where.kind") == "server" and not draft.value("where.server").strip()
+        stand_in = {"where.server": "?"} if lacks_model else {}
+        settings = draft.preset_with(stand_in).backend
+        key = self.keys.key(settings)
+        backend = open_backend(settings, key)
 
         def work(stop: threading.Event) -> Iterator[Progress | list[str]]:
             yield from backend.prepare(stop)
@@ -161,3 +169,11 @@ class Editor(Panel):
             note_contact(settings.base_url, answered=self.problem is None)
 
         self.start(say("bench.connecting"), work, take, end)
+
+
+def _undeclared_variables(form: Form) -> list[str]:
+    """Returns the names that the form's texts use as variables, and that have no value yet."""
+    prompt = form["prompt"]
+    rows = json.dumps(prompt["examples"] + prompt["messages"], ensure_ascii=False)
+    all_text = "\0".join([form["input"], prompt["contract"], rows])
+    return [name for name in names_in(all_text) if name not in form["variables"]]

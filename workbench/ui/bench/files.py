@@ -1,4 +1,4 @@
-"""Picking, starting, saving, importing and exporting presets."""
+"""This module is the bar above the Bench's form, which picks, starts, saves, imports and exports presets."""
 
 import json
 import threading
@@ -53,14 +53,10 @@ class PresetFiles(Panel):
             super().set(name, value)
 
     def context(self) -> dict[str, Any]:
-        unsaved = {name for name, draft in self.drafts.by_name.items() if draft.unsaved}
-        names = [
-            (name, say("bench.unsaved", name=name) if name in unsaved else name) for name in self.drafts.listed_names()
-        ]
         return {
-            "names": names,
+            "names": [(name, self._label_of(name)) for name in self.drafts.listed_names()],
             "draft": self.drafts.current,
-            "servers": get_args(ProfileName)[1:],
+            "servers": [name for name in get_args(ProfileName) if name != "auto"],
             "can_replace": isinstance(self.problem, NameTaken),
         }
 
@@ -129,11 +125,14 @@ class PresetFiles(Panel):
 
         def hand_over(export: Json) -> None:
             self.proxy = export["proxy"]
-            self.desk.download(
-                _file_name(preset, "deploy.json"), json.dumps(scrubbed(export), indent=2, ensure_ascii=False)
-            )
+            text = json.dumps(scrubbed(export), indent=2, ensure_ascii=False)
+            self.desk.download(_file_name(preset, "deploy.json"), text)
 
         self.start(say("bench.export_deployment"), work, hand_over)
+
+    def _label_of(self, name: str) -> str:
+        draft = self.drafts.by_name.get(name)
+        return say("bench.unsaved", name=name) if draft and draft.unsaved else name
 
 
 def _file_name(preset: Preset, suffix: str) -> str:

@@ -1,10 +1,10 @@
-"""Going on from a reply. The turns lie over the draft, and are no part of it."""
+"""This module lets the user go on from a reply. The turns lie over the draft, and are no part of it."""
 
 from typing import Any
 
 import plotly.graph_objects as go
 
-from workbench.messages import language, say
+from workbench.messages import Language, language, say
 from workbench.runs.turns import can_go_on, next_turn
 from workbench.types.errors import InputError
 from workbench.types.preset import Example, ExampleCall, Preset
@@ -31,23 +31,29 @@ class GoingOn(Panel):
         self._opener = opener
         self._runner = runner
         self._longest: list[Run] = []
-        self._chart: tuple[object, go.Figure] | None = None
+        """The whole conversation, while the user looks at one of its earlier turns."""
+        self._chart: go.Figure | None = None
+        self._charted: tuple[Outlook, Language] | None = None
 
     @property
     def turns(self) -> list[Run]:
-        """Those that led to the run on show, that run, and any that one went back from."""
-        if (run := self._view.run) is None:
+        """Returns the turns that led to the run on show, that run, and any that the user went back from."""
+        run = self._view.run
+        if run is None:
             return []
         if any(turn.id == run.id for turn in self._longest):
             return self._longest
         return [*self._workspace.turns_before(run), run]
 
     def chart(self) -> go.Figure | None:
-        if (seen := outlook(self.turns)) is None:
+        """Returns the chart of the conversation's growth, if there is enough to chart."""
+        growth = outlook(self.turns)
+        if growth is None:
             return None
-        if self._chart is None or self._chart[0] != (seen, language()):
-            self._chart = (seen, language()), conversation_chart(seen)
-        return self._chart[1]
+        if self._charted != (growth, language()):
+            self._chart = conversation_chart(growth)
+            self._charted = (growth, language())
+        return self._chart
 
     def target(self) -> str:
         run = self._view.run
@@ -57,20 +63,21 @@ class GoingOn(Panel):
         """Until something is typed, a result's box holds the preset's canned result for that tool."""
         run = self._view.run
         draft = self._workspace.drafts.current
-        boxes = {_result_box(run, index): call for index, call in enumerate(run.calls)} if run else {}
-        if name in boxes and name not in self.fields:
-            return fill(draft.value(f"tool_results.{boxes[name].name}"), draft.form["variables"])
+        if run and name not in self.fields:
+            for index, call in enumerate(run.calls):
+                if name == _result_box(run, index):
+                    return fill(draft.value(f"tool_results.{call.name}"), draft.form["variables"])
         return super().value(name)
 
     def context(self) -> dict[str, Any]:
         run = self._view.run
-        seen = outlook(self.turns)
+        growth = outlook(self.turns)
         return {
             "run": run,
             "can_go_on": run and can_go_on(run),
             "result_box": _result_box,
             "said_in": _said_in,
-            "outlook": seen.sentence if isinstance(seen, Outlook) else "",
+            "outlook": growth.sentence if growth else "",
         }
 
     @action
@@ -83,7 +90,8 @@ class GoingOn(Panel):
         preset = next_turn(last, self.text(f"input {run}"), results, asked=last.preset or setup.preset())
         question = question_of(preset, setup.draft, only=("prompt.messages", *setup.overlay))
         self._longest = []
-        self._runner.ask(RunSetup(setup.draft, question, (*setup.earlier_turns, last)), parent=last)
+        earlier_turns = (*setup.earlier_turns, last)
+        self._runner.ask(RunSetup(setup.draft, question, earlier_turns), parent=last)
 
     @action
     def go_back(self, run: str) -> None:
@@ -97,7 +105,8 @@ class GoingOn(Panel):
         turn = self._turn(run)
         draft = self._workspace.drafts.current
         calls = [ExampleCall(name=call.name, arguments=call.arguments) for call in turn.calls]
-        asked = turn.asked or fill((turn.preset or Preset()).prompt.wording.tool_result, {}, result=_said_in(turn))
+        wording = (turn.preset or Preset()).prompt.wording
+        asked = turn.asked or fill(wording.tool_result, {}, result=_said_in(turn))
         example = Example(input=asked, calls=calls) if calls else Example(input=asked, output=turn.text)
         draft.edit({"prompt.examples": [*draft.form["prompt"]["examples"], example.model_dump()]})
         self.notice = say("bench.example_added", number=len(draft.form["prompt"]["examples"]))
@@ -107,8 +116,9 @@ class GoingOn(Panel):
         self.notice = self._view.keeping.add_case(self._turn(run))
 
     def _turn(self, run_id: str) -> Run:
-        if turn := next((turn for turn in self.turns if turn.id == run_id), None):
-            return turn
+        for turn in self.turns:
+            if turn.id == run_id:
+                return turn
         raise InputError(say("page.stale_button"))
 
 
@@ -117,9 +127,10 @@ def _result_box(run: Run, index: int) -> str:
 
 
 def _said_in(run: Run) -> str:
-    """What the turn answers: the user's words, or else the results of the calls before it."""
+    """Returns what the turn answers: the user's words, or else the results of the calls before it."""
     results: list[str] = []
-    for message in reversed(run.preset.prompt.messages if run.preset else []):
+    messages = run.preset.prompt.messages if run.preset else []
+    for message in reversed(messages):
         if message.role != "tool":
             break
         results.insert(0, message.content)

@@ -1,4 +1,4 @@
-"""What the model's chat template teaches, and where the draft contradicts it."""
+"""This module shows what the model's chat template teaches, and where the draft contradicts it."""
 
 from typing import Any
 
@@ -18,10 +18,10 @@ class ModelCard(Panel):
         super().__init__(desk, "bench.card")
         self._workspace = workspace
         self._templates: dict[str, str | None] = {}
-        """By model, for those whose template was read without loading them."""
+        """The templates that were read without loading their model, by its name."""
 
     def report(self) -> FormatReport | None:
-        """None until a template is known."""
+        """Returns what the template teaches, or None until a template is known."""
         preview = self._workspace.preview()
         if preview.problem:
             return None
@@ -34,11 +34,12 @@ class ModelCard(Panel):
         return None
 
     def context(self) -> dict[str, Any]:
-        return {"report": self.report(), "is_local": self._workspace.drafts.current.value("where.kind") == "local"}
+        is_local = self._workspace.drafts.current.value("where.kind") == "local"
+        return {"report": self.report(), "is_local": is_local}
 
     @action
     def read_template(self) -> None:
-        """It needs none of the weights."""
+        """Fetches the model's chat template, which needs none of its weights."""
         name = self._workspace.preset().backend.model
         self.start(say("bench.card.reading"), lambda _: [{name: chat_template(name)}], self._templates.update)
 

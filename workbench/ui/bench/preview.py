@@ -1,4 +1,4 @@
-"""What the form shows while it is edited: token counts, lint notes, errors and the share of the window."""
+"""This module works out what the form shows while it is edited: token counts, lint notes, errors and the budget."""
 
 import re
 from dataclasses import dataclass, field
@@ -18,10 +18,12 @@ from workbench.types.record import Budget, ModelInfo
 from workbench.views.diff import TextChange, line_changes
 from workbench.views.labels import labelled
 
+_CHINESE = re.compile(r"[\u4e00-\u9fff]")
+
 
 class Slimming(NamedTuple):
     counts: Counts
-    """Of the tools as given, and as slimmed."""
+    """The tokens of the tools as given, and as slimmed."""
     changes: list[TextChange]
 
 
@@ -33,7 +35,7 @@ class Preview:
     """The bytes that a run would fetch first. None where only the hub knows."""
     budget: Budget | None = None
     counts: dict[str, Counts] = field(default_factory=dict)
-    """By the path of an editor."""
+    """The tokens of each text, by the path of its control."""
     notes: list[LintNote] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
     slimming: Slimming | None = None
@@ -42,15 +44,17 @@ class Preview:
     tool_names: list[str] = field(default_factory=list)
 
     def notes_under(self, *paths: str) -> list[LintNote]:
-        return [note for note in self.notes if f"{note.field}.".startswith(tuple(f"{path}." for path in paths))]
+        """Returns the lint notes about these settings, or about any setting inside them."""
+        prefixes = tuple(f"{path}." for path in paths)
+        return [note for note in self.notes if f"{note.field}.".startswith(prefixes)]
 
 
 def preview(preset: Preset, backend: Backend) -> Preview:
-    """Nothing is loaded or run."""
+    """Returns the preview of the preset's first round. Nothing is loaded or run."""
     planner = Planner(preset, backend)
     filled = preset.filled()
     ask = planner.first()
-    (budget, rendered) = planner.measure(ask)
+    budget, rendered = planner.measure(ask)
     parts = ask.conversation.parts
     texts = {
         "input": [filled.input],
@@ -61,9 +65,7 @@ def preview(preset: Preset, backend: Backend) -> Preview:
         "prompt.messages": [parts.get("messages", "")],
     }
     hints = list(rendered.warnings)
-    if "smollm2" in preset.backend.model.lower() and re.search(
-        r"[\u4e00-\u9fff]", filled.prompt.contract + filled.input
-    ):
+    if "smollm2" in preset.backend.model.lower() and _CHINESE.search(filled.prompt.contract + filled.input):
         hints.append(say("bench.weak_in_chinese"))
     if backend.capabilities.loads_weights and (missing := installation_problem()):
         hints.append(missing)
@@ -86,5 +88,6 @@ def preview(preset: Preset, backend: Backend) -> Preview:
 def _slimming(toolset: Toolset, backend: Backend) -> Slimming | None:
     if not (toolset.slimmed and toolset.shown):
         return None
-    listings = Toolset.of(toolset.original).listing(), toolset.listing()
-    return Slimming(backend.count(listings), line_changes(*listings))
+    as_given = Toolset.of(toolset.original).listing()
+    as_slimmed = toolset.listing()
+    return Slimming(backend.count([as_given, as_slimmed]), line_changes(as_given, as_slimmed))

@@ -22,12 +22,13 @@ class Rows:
         return _names(self._drafts.current.form)[blocks, index]
 
     def has(self, name: str) -> bool:
-        names = _names(self._drafts.current.form).values()
-        return any(name == own or name in self._earlier_names.get(own, ()) for own in names)
+        """Says whether a row of the current draft has this name, or had it before it was typed in."""
+        names_now = _names(self._drafts.current.form).values()
+        return any(name == now or name in self._earlier_names.get(now, ()) for now in names_now)
 
     @contextmanager
     def typing(self) -> Iterator[None]:
-        """A row that changes inside stays the same row."""
+        """Lets each row that changes inside the block keep its earlier names."""
         before = _names(self._drafts.current.form)
         yield
         for place, name in _names(self._drafts.current.form).items():
@@ -37,11 +38,12 @@ class Rows:
 
 
 def _names(form: Form) -> dict[tuple[str, int], str]:
-    return {
-        (blocks, index): f"{blocks} {index} {_digest(row)}"
-        for blocks in ("examples", "messages")
-        for index, row in enumerate(form["prompt"][blocks])
-    }
+    """Returns each row's name, by its list and its index."""
+    names = {}
+    for blocks in ("examples", "messages"):
+        for index, row in enumerate(form["prompt"][blocks]):
+            names[blocks, index] = f"{blocks} {index} {_digest(row)}"
+    return names
 
 
 def _digest(row: object) -> str:

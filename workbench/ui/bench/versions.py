@@ -1,4 +1,4 @@
-"""The saved versions of the draft's preset, each with its figures and how it differs from the draft."""
+"""This module lists the saved versions of the draft's preset, with their figures and differences from the draft."""
 
 from typing import Any, NamedTuple
 
@@ -30,16 +30,16 @@ class Versions(Panel):
         self._compared: int | None = None
 
     def rows(self) -> list[VersionRow]:
-        presets = {
-            version: self._drafts.as_opened(load_preset(version.source))
-            for version in versions(self._drafts.name)[:_LISTED]
-        }
-        return [VersionRow(version, preset, list(figures_for(preset))) for version, preset in presets.items()]
+        rows = []
+        for version in versions(self._drafts.name)[:_LISTED]:
+            preset = self._drafts.as_opened(load_preset(version.source))
+            rows.append(VersionRow(version, preset, list(figures_for(preset))))
+        return rows
 
     def context(self) -> dict[str, Any]:
         rows = self.rows()
         compared = next((row.preset for row in rows if row.version.number == self._compared), None)
-        changes = compared and preset_changes(compared, self._drafts.current.preset())
+        changes = preset_changes(compared, self._drafts.current.preset()) if compared else None
         return {"rows": rows, "compared": self._compared, "changes": changes}
 
     @action
@@ -48,9 +48,10 @@ class Versions(Panel):
 
     @action
     def restore(self, number: int) -> None:
-        """What the draft held is one Undo away."""
+        """Makes an earlier version the saved one, and opens it. What the draft held is one Undo away."""
         draft = self._drafts.current
-        draft.replace(self._drafts.as_opened(restore(self._drafts.name, number)))
+        restored = restore(self._drafts.name, number)
+        draft.replace(self._drafts.as_opened(restored))
         draft.toml = read_toml(preset_path(self._drafts.name))
         draft.mark_saved()
         self.notice = say("bench.versions.restored", number=number)
