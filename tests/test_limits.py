@@ -38,7 +38,7 @@ def test_a_har_of_100_mb_is_read(tmp_path):
         (["import"], "a.har", "128 MB"),
         (["run"], "a.toml", "4 MB"),
         (["diagnose"], "a.jsonl", "32 MB"),
-        (["eval", "plain"], "a.csv", "8 MB"),
+        (["eval", "plain"], "a.csv", "64 MB"),
         (["train", "-o", "unused.gguf"], "a.jsonl", "256 MB"),
         (["export-run"], "a.json", "256 MB"),
     ],

@@ -102,7 +102,8 @@ def test_a_store_that_cannot_be_written_breaks_no_request(server, home):
 
 
 def test_a_repaired_run_is_stored_under_the_name_in_the_header_and_counted(server, home):
-    server.reply(f"Key {KEY[8:]} and", finish="length", usage=(90, 16)).reply(" more.", usage=(120, 2)).send(STREAM)
+    server.reply(f"Key {KEY[8:]} opens the door and", finish="length", usage=(90, 16))
+    server.reply("opens the door and more.", usage=(120, 2)).send(STREAM)
     loads = "import sys; from workbench.cli import main; sys.modules.update(gradio=None, llama_cpp=None); main()"
     with started(server, "--repair", "--max-rounds", 1, command=[sys.executable, "-c", loads]) as proxy:
         repaired = chat(proxy, headers={"Authorization": f"Bearer {KEY[8:]}"})
