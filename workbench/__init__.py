@@ -6,7 +6,7 @@ The names here are the public API; every submodule is internal.
 from workbench.api import arun, astream, run, stream
 from workbench.backends.protocol import Progress
 from workbench.engine.events import Cleared, Event, Finished, OtherChoice, RoundEnded, RoundStarted, Updated, Written
-from workbench.engine.standalone import diagnose
+from workbench.standalone import diagnose
 from workbench.storage.preset_files import load_preset
 from workbench.types.errors import InputError, WorkbenchError
 from workbench.types.preset import Preset

@@ -1,1 +1,1 @@
-"""Somebody else's exchanges: importing, proxying, rerunning and monitoring them."""
+"""This package takes in calls that were made elsewhere: it reads a report, sends it again, and finds its cause."""

@@ -1,4 +1,4 @@
-"""A captured request as a preset, to open on the Bench or to run on the local model."""
+"""This module turns a captured request into a preset, to open on the Bench or to run on the local model."""
 
 from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.registry import APIS, api_of, is_request
@@ -15,31 +15,42 @@ from workbench.types.record import Api, Run
 from workbench.types.schemas import Json, editable
 
 _SAMPLING = [name for name in SAMPLING if name in Decode.model_fields]
-_PLACED = {
-    *(path.partition(".")[0] for name in (*_SAMPLING, "max_tokens", "tools", "schema") for path in CHAT.paths(name)),
-    *("model", "messages", "stop", "stream", "stream_options", "tool_choice", "chat_template_kwargs", "logprobs"),
-}
+_OTHER_SETTINGS = ("model", "messages", "stop", "stream", "stream_options", "tool_choice", "chat_template_kwargs")
+
+
+def _fields_with_a_setting() -> set[str]:
+    """Returns the fields of a chat completion that a preset has a place for. All others become extra fields."""
+    fields = {*_OTHER_SETTINGS, "logprobs"}
+    for name in (*_SAMPLING, "max_tokens", "tools", "schema"):
+        fields.update(path.partition(".")[0] for path in CHAT.paths(name))
+    return fields
+
+
+_PLACED = _fields_with_a_setting()
 
 
 def has_request(run: Run) -> bool:
-    """A paste may show a request's cap and stop strings, and still no request that could be sent."""
-    return bool(run.rounds) and (bool(run.preset) or is_request({"model": ""} | run.rounds[0].request))
+    """Says whether the run holds a request that could be sent. A paste may show no more than a cap and stop strings."""
+    if not run.rounds:
+        return False
+    return bool(run.preset) or is_request({"model": ""} | run.rounds[0].request)
 
 
 def request_of(run: Run) -> tuple[Json, Api]:
-    """The run's first request. Raises InputError if it holds none."""
+    """Returns the run's first request and its API. Raises InputError if it holds none."""
     if not has_request(run):
         raise InputError(say("capture.no_request", run=run.id))
-    return run.rounds[0].request, run.capture.api if run.capture else "chat"
+    api: Api = run.capture.api if run.capture else "chat"
+    return run.rounds[0].request, api
 
 
 def preset_of_run(run: Run) -> Preset:
-    """The run's own preset, or one that sends its captured request. Raises InputError if it holds neither."""
+    """Returns the run's own preset, or one that sends its captured request. Raises InputError if it holds neither."""
     return run.own_preset or preset_for_user(*request_of(run))
 
 
 def preset_for_user(request: Json, api: Api | None = None, name: str = "captured") -> Preset:
-    """Like `as_preset`, with a notice for each thing that the preset does not send as the request did."""
+    """Returns what `as_preset` does, with a notice for each thing that the preset does not send as the request did."""
     preset = as_preset(request, api, name)
     for change in request_changes(request, APIS[api or api_of(request)], preset):
         notice(change)
@@ -47,14 +58,18 @@ def preset_for_user(request: Json, api: Api | None = None, name: str = "captured
 
 
 def as_preset(request: Json, api: Api | None = None, name: str = "captured") -> Preset:
-    """With no recovery and no margin, which would hide the fault. Images and audio are left out."""
+    """Returns a preset that sends the request, less its images and audio.
+
+    It has no recovery and no margin, which would hide the fault.
+    """
     shape = APIS[api or api_of(request)]
     chat = shape.as_chat(request)
     turns = [_message(turn) for turn in CHAT.messages(chat)]
     contract = _taken(turns, 0, "system")
     prefill = _taken(turns, -1, "assistant")
     asked = _taken(turns, -1, "user")
-    sampling = {name: value for name in _SAMPLING if (value := CHAT.setting(chat, name)) is not None}
+    settings = {setting: CHAT.setting(chat, setting) for setting in _SAMPLING}
+    sampling = {setting: value for setting, value in settings.items() if value is not None}
     schema = schema_sent(chat)
     limits = shape.call_limits(request)
     extra = {key: value for key, value in chat.items() if key not in _PLACED and value is not None}
@@ -94,22 +109,28 @@ def _tool_choice(chat: Json, limits: CallLimits) -> str:
 
 
 def _beyond_the_form(request: Json, shape: ApiShape, chat: Json) -> Json:
-    """Values that the preset's own settings only come near to. As extra fields, a server gets them as they were."""
+    """Returns what the preset's own settings only come near to. As extra fields, a server gets these as they were."""
     fields: Json = {}
     limits = shape.call_limits(request)
     if isinstance(chat.get("tool_choice"), dict):
         fields["tool_choice"] = chat["tool_choice"]
     elif limits.required and limits.names and len(limits.names) == 1:
         fields["tool_choice"] = {"type": "function", "function": {"name": min(limits.names)}}
-    if shape.schema(request) and not any(map(table, values_at(request, shape.paths("schema")))):
+    names_a_schema = any(table(value) for value in values_at(request, shape.paths("schema")))
+    if shape.schema(request) and not names_a_schema:
         fields["response_format"] = {"type": "json_object"}
     return fields
 
 
 def _taken(turns: list[Json], at: int, role: str) -> str:
-    """The text of that turn, which is removed, if it is a plain message in this role."""
-    fits = turns and turns[at]["role"] == role and not (turns[at]["tool_calls"] or turns[at]["name"])
-    return str(turns.pop(at)["content"]) if fits else ""
+    """Removes that turn and returns its text, if it is a plain message in this role. Otherwise it returns nothing."""
+    if not turns:
+        return ""
+    turn = turns[at]
+    if turn["role"] != role or turn["tool_calls"] or turn["name"]:
+        return ""
+    del turns[at]
+    return str(turn["content"])
 
 
 def _message(turn: Json) -> Json:

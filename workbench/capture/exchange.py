@@ -1,4 +1,4 @@
-"""One request and its response, as an importer or the proxy saw them."""
+"""This module holds one request and its response as an importer or the proxy saw them, before they become a run."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,36 +10,36 @@ from workbench.types.schemas import Json
 
 @dataclass
 class Exchange:
-    """Any part may be missing. It may still hold keys: they go when it becomes a run."""
+    """Any part of an exchange may be missing. It may still hold keys, which go when it becomes a run."""
 
     form: str
-    """What was handed in, such as a HAR file."""
+    """This names what was handed in, such as a HAR file."""
     url: str = ""
     request: Json | None = None
     request_headers: dict[str, str] = field(default_factory=dict)
-    """Never stored. They tell which keys to blank elsewhere."""
+    """They are never stored, and only tell which keys to blank elsewhere."""
     status: int = 200
     response_headers: dict[str, str] = field(default_factory=dict)
     response: list[tuple[float, bytes]] | None = None
-    """The body's pieces, without any content encoding, each with its seconds since the request."""
+    """These are the body's pieces, without any content encoding, each with its seconds since the request."""
     seconds: float | None = None
     started: datetime | None = None
     broke: str = ""
-    """Why the connection failed, if it did."""
+    """This says why the connection failed, if it did."""
     cancelled_by: Literal["client"] | None = None
     text: str | None = None
-    """The reply's text, where that is all there is."""
+    """This is the reply's text, where that is all there is."""
     cut_off: bool = False
     """The log stops inside this exchange, which says nothing of how the exchange itself ended."""
     notes: list[str] = field(default_factory=list)
-    """What the importer noticed about its input."""
+    """These say what the importer noticed about its input."""
     is_command: bool = False
     """Its request is a curl command, so that what follows is that command's own output."""
     is_one_object: bool = False
     """The response is a whole message, so no stream can have been dropped."""
     has_opening: bool = True
-    """False for a stream whose first event is not the one that opens a reply."""
+    """It is false for a stream whose first event is not the one that opens a reply."""
     gaps: list[int] = field(default_factory=list)
     """The reporter left something out before these pieces of the response."""
     facts: list[Fact] = field(default_factory=list)
-    """What else the paste states, and what the user added."""
+    """These hold what else the paste states, and what the user added."""

@@ -1,4 +1,4 @@
-"""Whatever a user attached to a report, as runs."""
+"""This module is the door for whatever a user attached to a report. It has the text read, and stores its runs."""
 
 import hashlib
 import json
@@ -6,13 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from workbench.backends.apis.values import string
 from workbench.capture.as_preset import preset_for_user
 from workbench.capture.exchange import Exchange
 from workbench.capture.facts.code import WrittenRequest
+from workbench.capture.facts.objects import facts_of_each_record
 from workbench.capture.facts.reading import MAX_PASTE_CHARS, SETTINGS, by_reply, read_facts
 from workbench.capture.importers.scanner import BadLine, Scanner
 from workbench.capture.importers.wrappings import unwrapped
@@ -33,7 +34,7 @@ from workbench.types.variables import fill_all
 MAX_BYTES = 128 * 2**20
 
 Corrections = Mapping[str, Sequence[str] | None]
-"""For a kind of fact, the values that the user gives in place of those that were read. None goes back to those."""
+"""These give, by kind of fact, the user's values in place of those that were read. None goes back to those."""
 
 _BINARY = re.compile(r"[\x00-\x08]")
 _MOST_CHARS_AROUND_A_RESPONSE = 200_000
@@ -42,14 +43,14 @@ _BAD_LINES_IN_FULL = 3
 
 @dataclass
 class Paste:
-    """A text that was handed in, and what it holds."""
+    """A paste is a text that was handed in, together with what it holds."""
 
     text: str
-    """Without keys. The spans of facts count into this."""
+    """It holds no keys. The spans of facts count into it."""
     exchanges: list[Exchange]
     scrubber: Scrubber
     records: list[Json] = field(default_factory=list)
-    """Runs that the workbench exported."""
+    """These are runs that the workbench exported."""
     bad_lines: list[BadLine] = field(default_factory=list)
     written: WrittenRequest | None = None
 
@@ -63,34 +64,43 @@ class Paste:
         seen = Counter[str]()
         runs = [_imported_record(record) for record in self.records]
         for exchange in self.exchanges:
-            seen[digest := _digest(exchange)] += 1
-            known = find(_id_for(digest, seen[digest], 0))
-            wanted = {**corrections_of(known), **(corrections or {})}
-            standing = {kind: values for kind, values in wanted.items() if values is not None}
-            was_logged = bool(known and known.capture and known.capture.from_log)
-            choices = runs_of(_corrected(exchange, standing), "import", self.scrubber)
+            digest = _digest(exchange)
+            seen[digest] += 1
+            id_of_choice = partial(_id_for, digest, seen[digest])
+            choices = self._runs_of(exchange, find(id_of_choice(0)), corrections or {})
             for number, run in enumerate(choices):
-                run.id = _id_for(digest, seen[digest], number)
+                run.id = id_of_choice(number)
                 run.parent = choices[0].id if number else None
-                assert run.capture
-                run.capture.set_aside = [kind for kind, values in standing.items() if not values]
-                run.capture.from_log = was_logged or self._logs(exchange)
             runs += choices
         for run in runs:
             if known := find(run.id):
                 run.created = known.created
                 carry_searches(known, run)
         runs.sort(key=lambda run: (not was_cut(run), run.usable, is_clean(run)))
-        return store.save(*reversed(runs), scrubber=self.scrubber)[::-1]
+        # History lists what was saved last at the top.
+        saved = store.save(*reversed(runs), scrubber=self.scrubber)
+        return saved[::-1]
+
+    def _runs_of(self, exchange: Exchange, known: Run | None, corrections: Corrections) -> list[Run]:
+        """Returns a run for each choice. `known` is the stored run of an earlier import, whose corrections stand."""
+        wanted = {**corrections_of(known), **corrections}
+        standing = {kind: values for kind, values in wanted.items() if values is not None}
+        was_logged = bool(known and known.capture and known.capture.from_log)
+        choices = runs_of(_corrected(exchange, standing), "import", self.scrubber)
+        for run in choices:
+            assert run.capture
+            run.capture.set_aside = [kind for kind, values in standing.items() if not values]
+            run.capture.from_log = was_logged or self._logs(exchange)
+        return choices
 
     def _logs(self, exchange: Exchange) -> bool:
-        """Whether the exchange is one of many that a program wrote down. Commands and printed objects are picked."""
+        """Says whether the exchange is one of many that a program logged, and not one that a person picked out."""
         written_by_programs = (say("capture.form.har"), say("capture.form.json"), say("capture.form.stream"))
         return len(self.exchanges) > 1 and not self.text and exchange.form in written_by_programs
 
 
 def corrections_of(run: Run | None) -> dict[str, list[str]]:
-    """What the user has typed in place of a paste's facts, or set aside."""
+    """Returns what the user has typed in place of a paste's facts, or set aside."""
     if run is None or run.capture is None:
         return {}
     corrections: dict[str, list[str]] = {kind: [] for kind in run.capture.set_aside}
@@ -110,17 +120,19 @@ def import_text(text: str, name: str = "") -> list[Run]:
 
 
 def preset_from_paste(text: str, name: str = "captured") -> Preset:
-    """From a request as JSON, curl or code, whose own variables become the preset's. Raises InputError."""
+    """Returns a preset for a request as JSON, curl or code, whose variables become the preset's. Raises InputError."""
     paste = read_paste(text)
     if paste.written and len(paste.exchanges) == 1:
         return preset_for_user(paste.written.request, name=name).edited({"variables": paste.written.variables})
-    if not (request := next((one.request for one in reversed(paste.exchanges) if one.request), None)):
+    requests = [exchange.request for exchange in paste.exchanges if exchange.request]
+    if not requests:
         raise InputError(say("capture.paste.no_request"))
-    return preset_for_user(paste.scrubber.scrubbed({"request": request})["request"], name=name)
+    without_keys = paste.scrubber.scrubbed({"request": requests[-1]})
+    return preset_for_user(without_keys["request"], name=name)
 
 
 def read_paste(text: str, name: str = "") -> Paste:
-    """Nothing is stored, run or contacted. Raises InputError, naming the cause and the place."""
+    """Returns what a text holds. Nothing is stored or contacted. Raises InputError, naming the cause and the place."""
     name = name or say("capture.paste.name")
     try:
         paste = _read(string(text).removeprefix("\ufeff").replace("\r\n", "\n"))
@@ -142,51 +154,86 @@ def _read(text: str) -> Paste:
         raise InputError(say("capture.paste.empty"))
     if _BINARY.search(text, 0, 4096):
         raise InputError(say("capture.paste.not_text"))
-    scanner = Scanner(text := unwrapped(text))
+    text = unwrapped(text)
+    scanner = Scanner(text)
     scanner.scan()
-    found = scanner.found
-    exchanges = found.exchanges()
-    if found.saw_har and not exchanges:
+    pairing = scanner.found
+    exchanges = pairing.exchanges()
+    if pairing.saw_har and not exchanges:
         raise InputError(say("capture.paste.har_without_chat"))
-    paste = Paste("", exchanges, scrubber_for([*exchanges, *filter(None, [found.last])]), found.records)
-    paste.bad_lines = scanner.bad_lines
-    most_chars = _MOST_CHARS_AROUND_A_RESPONSE if any(one.response for one in exchanges) else MAX_PASTE_CHARS
-    if found.records or found.saw_har or len(exchanges) > 1 or (exchanges and len(text) > most_chars):
+    # A curl command without a body is no exchange, and may still hold a key.
+    may_hold_keys = [*exchanges, pairing.last] if pairing.last else exchanges
+    paste = Paste("", exchanges, scrubber_for(may_hold_keys), pairing.records, scanner.bad_lines)
+    has_response = any(exchange.response for exchange in exchanges)
+    most_chars = _MOST_CHARS_AROUND_A_RESPONSE if has_response else MAX_PASTE_CHARS
+    has_reply = has_response or any(exchange.text for exchange in exchanges)
+    if not has_reply and len(text) <= most_chars and facts_of_each_record(text):
+        _keep_text(paste, text)
+        _add_records(paste)
         return paste
+    is_a_log = pairing.records or pairing.saw_har or len(exchanges) > 1
+    is_one_long_exchange = exchanges and len(text) > most_chars
+    if is_a_log or is_one_long_exchange:
+        return paste  # No facts are looked for in the words around these.
     if len(text) > most_chars:
         raise InputError(_first_problem(scanner) or say("capture.paste.too_long", megabytes=most_chars // 2**20))
-    paste.scrubber.learn(text)
-    paste.text = paste.scrubber.text(text, same_length=True)
+    _keep_text(paste, text)
     _add_facts(paste, scanner)
     return paste
 
 
+def _keep_text(paste: Paste, text: str) -> None:
+    paste.scrubber.learn(text)
+    paste.text = paste.scrubber.text(text, same_length=True)
+
+
+def _add_records(paste: Paste) -> None:
+    """Gives each line of a file for `diagnose` an exchange. Where every line also holds its request, that is kept."""
+    records = facts_of_each_record(paste.text)
+    if len(paste.exchanges) != len(records):
+        paste.exchanges = [Exchange(say("capture.form.json")) for _ in records]
+    for exchange, facts in zip(paste.exchanges, records, strict=True):
+        exchange.facts = facts
+    paste.bad_lines = []
+
+
 def _add_facts(paste: Paste, scanner: Scanner) -> None:
-    """To a paste's one exchange, or in place of one."""
+    """Adds the facts in a paste's words to its one exchange. Where it has none, they stand in for one."""
     exchange = paste.exchanges[0] if paste.exchanges else Exchange(say("capture.form.ticket"))
     if exchange.response == [] and exchange.status < 300 and not exchange.broke:
         exchange.response = None  # A status line, and after it something other than the body as it came.
     is_answered = exchange.response is not None
     read = read_facts(paste.text, scanner.request_span, wants_reply=not is_answered and not exchange.text)
     if read.written and not exchange.request:
-        paste.written = _with_written_request(exchange, read.written)
+        _take_written_request(exchange, read.written)
+        paste.written = read.written
     # JSON that is about an exchange and cannot be read is no reply.
-    has_evidence = any(fact.kind not in SETTINGS and (fact.kind, fact.start) != ("reply", 0) for fact in read.facts)
-    if not (paste.exchanges or paste.written or has_evidence) and (problem := _first_problem(scanner)):
+    has_evidence = any(map(_is_evidence, read.facts))
+    was_understood = bool(paste.written) or has_evidence
+    problem = _first_problem(scanner)
+    if problem and not paste.exchanges and not was_understood:
         raise InputError(problem)
-    if (paste.written or has_evidence) and not (is_answered and (exchange.cut_off or not paste.written)):
+    bad_lines_may_be_the_response = is_answered and (exchange.cut_off or not paste.written)
+    if was_understood and not bad_lines_may_be_the_response:
         paste.bad_lines = []  # They are not JSON, and were read all the same.
     groups = [read.facts] if is_answered else by_reply(read.facts)
     paste.exchanges = [replace(exchange, facts=facts, notes=[*exchange.notes]) for facts in groups]
 
 
-def _with_written_request(exchange: Exchange, written: WrittenRequest) -> WrittenRequest:
+def _is_evidence(fact: Fact) -> bool:
+    """Says whether a fact tells of a reply. A setting does not, nor does a paste that is itself taken for the reply."""
+    is_the_paste_itself = fact.kind == "reply" and fact.start == 0
+    return fact.kind not in SETTINGS and not is_the_paste_itself
+
+
+def _take_written_request(exchange: Exchange, written: WrittenRequest) -> None:
+    """Gives the exchange the request that the paste's code builds, and notes the values that the code lacks."""
     known = {name: value for name, value in written.variables.items() if value}
     exchange.request = fill_all(written.request, known)
     exchange.url = exchange.url or written.url
-    if missing := [*(name for name in written.variables if name not in known), *written.missing]:
+    unset = [name for name in written.variables if name not in known]
+    if missing := [*unset, *written.missing]:
         exchange.notes.append(say("capture.note.values_missing", names=missing))
-    return written
 
 
 def _first_problem(scanner: Scanner) -> Message | None:
@@ -196,18 +243,25 @@ def _first_problem(scanner: Scanner) -> Message | None:
 
 
 def _passed_over(lines: Sequence[BadLine], most: int) -> Message:
-    numbers = [str(line.number) for line in lines[:most]] + (["…"] if len(lines) > most else [])
+    numbers = [str(line.number) for line in lines[:most]]
+    if len(lines) > most:
+        numbers.append("…")
     return say("capture.note.passed_over", count=len(lines), lines=numbers, first=lines[0].problem)
 
 
 def _corrected(exchange: Exchange, corrections: Mapping[str, Sequence[str]]) -> Exchange:
-    replaced = {*corrections, *(["piece", "cut_off", "elision"] if "reply" in corrections else [])}
-    typed = [Fact(kind=kind, value=value) for kind, values in corrections.items() for value in values]
-    return replace(exchange, facts=[*(fact for fact in exchange.facts if fact.kind not in replaced), *typed])
+    """Returns the exchange with the user's facts in place of those of the same kind."""
+    replaced = set(corrections)
+    if "reply" in corrections:
+        replaced |= {"piece", "cut_off", "elision"}
+    facts = [fact for fact in exchange.facts if fact.kind not in replaced]
+    for kind, values in corrections.items():
+        facts += [Fact(kind=kind, value=value) for value in values]
+    return replace(exchange, facts=facts)
 
 
 def _digest(exchange: Exchange) -> str:
-    """The same for the same exchange, however it was wrapped. Where half is missing, the words around it count too."""
+    """Returns an id that does not depend on the exchange's wrapping. If half is missing, its facts count too."""
     body = b"".join(piece for _, piece in exchange.response or []).decode(errors="replace")
     facts = [] if exchange.request and body else [(fact.kind, fact.value) for fact in exchange.facts]
     return _id_for(exchange.request, exchange.status, body, exchange.text, exchange.broke, str(exchange.started), facts)
@@ -218,7 +272,7 @@ def _id_for(*content: object) -> str:
 
 
 def _imported_record(record: Json) -> Run:
-    """An exported run. It counts as imported, so that no address in it is trusted."""
+    """Returns an exported run. It counts as imported, so that no address in it is trusted."""
     run = Run.read(json.dumps(record))
     imported = run.model_copy(update={"source": "import"})
     known = Store().find(run.id)
@@ -230,7 +284,7 @@ def _imported_record(record: Json) -> Run:
 
 
 def _adds_nothing(record: Run, known: Run) -> bool:
-    """The stored run is the record's, or has only been searched since the record was exported."""
+    """Says whether the stored run is the record's, or has only been searched since the record was exported."""
     if known == record.model_copy(update={"source": known.source}):
         return True
     was_searched_since = len(known.inquiries) > len(record.inquiries)

@@ -1,4 +1,4 @@
-"""Rates over many runs, and the cap that their lengths call for."""
+"""This module works out the monitor's rates over many runs, and the cap that their lengths call for."""
 
 import math
 from collections import Counter, defaultdict
@@ -26,7 +26,7 @@ class Group:
     runs: Sequence[Summary]
 
     def share(self, field: str) -> float:
-        """Of the runs that are `cut`, `leaked` or `degraded`."""
+        """Returns the share of the runs that are `cut`, `leaked` or `degraded`."""
         return sum(bool(getattr(run, field)) for run in self.runs) / len(self.runs)
 
     @property
@@ -64,7 +64,7 @@ def marked_verdict(run: Summary) -> str:
 
 
 def traffic_of(wanted: Filter) -> Filter:
-    """The real calls of the wanted model, preset and source. Picking by result would make any rate alarming."""
+    """Returns a filter for the real calls of a model, preset and source. Picking by result would skew any rate."""
     return Filter(model=wanted.model, preset=wanted.preset, source=wanted.source, traffic=True)
 
 
@@ -73,31 +73,36 @@ def watched(wanted: Filter) -> list[Summary]:
 
 
 def grouped(runs: Sequence[Summary], by: GroupBy) -> list[Group]:
-    """The largest group first."""
+    """Returns the runs in groups, the largest first."""
     groups = defaultdict(list)
     for run in runs:
-        groups[getattr(run, by) or say(f"history.no_{by}")].append(run)
-    return sorted((Group(name, members) for name, members in groups.items()), key=lambda group: -len(group.runs))
+        name = getattr(run, by) or say(f"history.no_{by}")
+        groups[name].append(run)
+    unsorted = [Group(name, members) for name, members in groups.items()]
+    return sorted(unsorted, key=lambda group: -len(group.runs))
 
 
 def alarms(runs: Sequence[Summary], by: GroupBy, cut_share: float = CUT_SHARE, least: int = LEAST_CALLS) -> list[str]:
     groups = grouped(runs, by)
-    groups = [Group(say("history.all_runs"), runs), *groups] if len(groups) > 1 else groups
-    return [alarm for group in groups if (alarm := group.alarm(cut_share, least))]
+    if len(groups) > 1:
+        groups.insert(0, Group(say("history.all_runs"), runs))
+    raised = [group.alarm(cut_share, least) for group in groups]
+    return [alarm for alarm in raised if alarm]
 
 
 def covering_length(lengths: Sequence[tuple[int, bool]]) -> tuple[int, float]:
-    """The length that nearly all answers stay within, else the longest seen; and the share that is longer.
+    """Returns the length that nearly all answers stay within, or else the longest seen, and the share that is longer.
 
+    Each of `lengths` comes with whether that answer was cut.
     A cut answer says only that it was longer than what came, so this is the Kaplan-Meier estimate.
     """
     ended = Counter(length for length, cut in lengths if not cut)
     seen = Counter(length for length, _ in lengths)
-    going = len(lengths)
+    still_going = len(lengths)
     beyond = 1.0
     for length in sorted(seen):
-        beyond *= 1 - ended[length] / going
-        going -= seen[length]
+        beyond *= 1 - ended[length] / still_going
+        still_going -= seen[length]
         if beyond <= 1 - _COVERED:
             break
     return length, beyond

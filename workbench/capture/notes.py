@@ -1,4 +1,4 @@
-"""What a capture proves, what is only inferred from it, and what to ask the reporter for."""
+"""This module notes what a capture proves, what is only inferred from it, and what to ask the reporter for."""
 
 from collections.abc import Iterator
 
@@ -20,6 +20,7 @@ _IN_THE_SERVERS_HANDS: tuple[Cause, ...] = ("server_limit", "dropped", "error", 
 
 
 def add_notes(run: Run, exchange: Exchange, *, has_reply: bool) -> None:
+    """Fills in the notes of a finished run's capture."""
     assert run.capture
     capture = run.capture
     capture.possible = _possible(run)
@@ -29,13 +30,15 @@ def add_notes(run: Run, exchange: Exchange, *, has_reply: bool) -> None:
 
 
 def letter(run: Run) -> Message | None:
-    """A message to the reporter that asks for just what would decide the cause."""
-    asked = [say("capture.letter.item", question=question) for question in (run.capture.ask if run.capture else [])]
-    return say("capture.letter.text", questions=asked) if asked else None
+    """Returns a message to the reporter that asks for just what would decide the cause."""
+    if not run.capture or not run.capture.ask:
+        return None
+    items = [say("capture.letter.item", question=question) for question in run.capture.ask]
+    return say("capture.letter.text", questions=items)
 
 
 def _possible(run: Run) -> list[Cause]:
-    """The likeliest first. Empty where the cause is certain."""
+    """Returns the causes that the evidence leaves open, the likeliest first. A certain cause leaves none."""
     round_ = run.rounds[0]
     ending = round_.ending
     budget = round_.budget
@@ -43,19 +46,22 @@ def _possible(run: Run) -> list[Cause]:
     if ending.certain:
         return []
     tally = Tally(round_.signals.usage, Limits(budget.cap, budget.window), 0)
-    is_open = reason in (None, NO_REASON) and ending.cause in ("unknown", "dropped")
-    is_a_limit = meaning_of(reason or "") in ("length", "max_tokens")
-    may_be_natural = is_open or meaning_of(reason or "") in NATURAL
-    still_open: dict[Cause, object] = {
-        "max_tokens": (is_open or is_a_limit) and not tally.below_cap,
-        "context_full": (is_open or is_a_limit) and (tally.nearly_full or not (budget.window and tally.total)),
-        "server_limit": is_open or is_a_limit,
-        "stop_sequence": may_be_natural and (stops_sent(round_.request) or (is_open and not has_request(run))),
-        "dropped": is_open,
+    meaning = meaning_of(reason or "")
+    may_be_anything = reason in (None, NO_REASON) and ending.cause in ("unknown", "dropped")
+    may_be_a_limit = may_be_anything or meaning in ("length", "max_tokens")
+    may_be_natural = may_be_anything or meaning in NATURAL
+    window_had_room = budget.window and tally.total and not tally.nearly_full
+    stops_are_unknown = may_be_anything and not has_request(run)
+    is_possible: dict[Cause, object] = {
+        "max_tokens": may_be_a_limit and not tally.below_cap,
+        "context_full": may_be_a_limit and not window_had_room,
+        "server_limit": may_be_a_limit,
+        "stop_sequence": may_be_natural and (stops_sent(round_.request) or stops_are_unknown),
+        "dropped": may_be_anything,
         "complete": may_be_natural,
     }
-    first = [] if ending.cause == "unknown" else [ending.cause]
-    return list(dict.fromkeys([*first, *(cause for cause, holds in still_open.items() if holds)]))
+    others = [cause for cause, holds in is_possible.items() if holds and cause != ending.cause]
+    return others if ending.cause == "unknown" else [ending.cause, *others]
 
 
 def _known(run: Run, exchange: Exchange) -> Iterator[Message]:
@@ -65,8 +71,10 @@ def _known(run: Run, exchange: Exchange) -> Iterator[Message]:
     stops = stops_sent(round_.request)
     if run.model.name:
         yield say("capture.known.model", name=run.model.name)
-    if cap or has_request(run):
-        yield say("capture.known.cap", cap=cap) if cap else say("capture.known.no_cap")
+    if cap:
+        yield say("capture.known.cap", cap=cap)
+    elif has_request(run):
+        yield say("capture.known.no_cap")
     if round_.budget.window:
         yield say("capture.known.window", window=round_.budget.window)
     if stops:
@@ -88,7 +96,8 @@ def _inferred(run: Run, exchange: Exchange) -> Iterator[str]:
         yield ending.evidence
     elif run.outcome == "text" and stops_mid_sentence(run.text):
         yield say("capture.inferred.mid_sentence")
-    if ending.cause == "dropped" and run.source == "import" and exchange.response and not exchange.broke:
+    may_be_a_partial_copy = run.source == "import" and exchange.response and not exchange.broke
+    if ending.cause == "dropped" and may_be_a_partial_copy:
         yield say("capture.inferred.dropped_or_copied")
     if round_.budget.prompt:
         yield say("capture.inferred.prompt_size", count=round_.budget.prompt)
@@ -108,7 +117,8 @@ def _to_ask(run: Run, exchange: Exchange, possible: list[Cause], *, has_reply: b
         yield say("capture.ask.response")
     elif not has_reply and not signals.failure:
         yield say("capture.ask.reply")
-    if {"max_tokens", "context_full"} & {*possible} and not signals.usage and not lacks_reason:
+    may_be_a_limit = "max_tokens" in possible or "context_full" in possible
+    if may_be_a_limit and not signals.usage and not lacks_reason:
         yield say("capture.ask.counts")
     if not has_request(run):
         yield say("capture.ask.request")

@@ -1,4 +1,4 @@
-"""The backend that a stored run may be sent to again without asking."""
+"""This module finds the backend that a stored run may be sent to again without asking."""
 
 from workbench.capture.rerun.sending import Sending, is_own, was_made_here
 from workbench.types.errors import InputError
@@ -7,9 +7,9 @@ from workbench.types.record import Run
 
 
 def own_backend(run: Run, preset: Preset) -> BackendSettings | None:
-    """The settings of the run's `preset`, with the server and model that it ran on.
+    """Returns the settings of the run's `preset`, with the server and model that it ran on.
 
-    None unless the user chose them, since an address that came with an import is never contacted.
+    It returns None unless the user chose them, since an address that came with an import is never contacted.
     """
     if run.preset:
         return preset.backend if is_own(run) else None

@@ -1,4 +1,4 @@
-"""Where a preset would send something else than the request that it was made from.
+"""This module lists where a preset would send something else than the request that it was made from.
 
 The two requests are compared field by field, so a field that nobody thought of is listed too.
 """
@@ -31,7 +31,7 @@ _MEDIA = ("image", "audio", "video", "file", "document", "inlinedata")
 
 
 def request_changes(request: Json, shape: ApiShape, preset: Preset) -> list[str]:
-    """One sentence for each difference. It is empty where the preset sends the same request."""
+    """Returns one sentence for each difference, and none where the preset sends the same request."""
     chat = shape.as_chat(request)
     changes = [] if chat is request else list(_lost_in_translation(request, shape))
     changes += _differences(_comparable(chat), _comparable(_request_of(preset)), "")
@@ -43,7 +43,7 @@ def request_changes(request: Json, shape: ApiShape, preset: Preset) -> list[str]
 
 
 def _request_of(preset: Preset) -> Json:
-    """For a server that refuses nothing. What a real one does not honour is a warning of the run."""
+    """Returns the preset's request to a server that refuses nothing. What a real one refuses is a run's warning."""
     toolset = Toolset.for_preset(preset)
     conversation = compose_conversation(preset, toolset, None)
     after_tool_result = bool(toolset.shown) and not preset.expects_call()
@@ -62,9 +62,9 @@ def _request_of(preset: Preset) -> Json:
 
 
 def _comparable(chat: Json) -> Json:
-    """With one spelling for what means the same, and without what the choice of a backend decides."""
-    rest = without(chat, "model", "stream_options", *CHAT.paths("max_tokens"))
-    return rest | {
+    """Returns the request with one spelling for each thing, and without what the choice of a backend decides."""
+    other_fields = without(chat, "model", "stream_options", *CHAT.paths("max_tokens"))
+    return other_fields | {
         "messages": [turn | {"content": _content(turn.get("content"))} for turn in tables(chat.get("messages"))],
         "max_tokens": cap_sent(chat),
         "stop": stops_sent(chat),
@@ -75,16 +75,17 @@ def _comparable(chat: Json) -> Json:
 
 
 def _content(content: Any) -> Json:
-    """The text of a message, and beside it whatever else its parts hold."""
+    """Returns the text of a message, and beside it whatever else its parts hold."""
     if not isinstance(content, list):
         return {"text": content}
     parts = tables(content)
-    others = {
-        f"{number}.{name}": value
-        for number, part in enumerate(parts)
-        for name, value in without(part, "type", "text").items()
-    }
-    return others | {"text": "\n".join(filter(None, (string(part.get("text")) for part in parts)))}
+    fields: Json = {}
+    for number, part in enumerate(parts):
+        for name, value in without(part, "type", "text").items():
+            fields[f"{number}.{name}"] = value
+    texts = [string(part.get("text")) for part in parts]
+    fields["text"] = "\n".join(text for text in texts if text)
+    return fields
 
 
 def _differences(asked: Any, sent: Any, path: str) -> Iterator[str]:
@@ -105,7 +106,7 @@ def _differences(asked: Any, sent: Any, path: str) -> Iterator[str]:
 
 
 def _lost_in_translation(request: Json, shape: ApiShape) -> Iterator[str]:
-    """The fields of another API's request that a chat completion has no place for."""
+    """Yields a sentence for each of the fields of another API's request that a chat completion lacks."""
     yield say("capture.changed.as_chat")
     settings = [path for name in _CARRIED_OVER for path in shape.paths(name)]
     carried = tuple(_spelt_alike(path) + "." for path in (*settings, *_CONVERSATION, "model", "stream"))
@@ -123,7 +124,7 @@ def _lost_in_translation(request: Json, shape: ApiShape) -> Iterator[str]:
 
 
 def _fields(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
-    """Each field that holds something, before the fields inside it."""
+    """Yields each field that holds something, before the fields inside it."""
     inner = dict(enumerate(value)) if isinstance(value, list) else table(value)
     for name, item in inner.items():
         if depth and not _is_empty(item):
@@ -132,13 +133,13 @@ def _fields(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
 
 
 def _is_media(path: str, value: Any) -> bool:
-    """A part says so in its type, as in `input_image`, or in its name, as in `inlineData` and `images`."""
+    """Says whether a part is media, by its type, as in `input_image`, or by its name, as in `inlineData`."""
     kind = string(table(value).get("type")) or _spelt_alike(path.rpartition(".")[2])
     return isinstance(value, dict | list) and any(word in kind for word in _MEDIA)
 
 
 def _spelt_alike(path: str) -> str:
-    """Gemini takes a field in snake case and in camel case."""
+    """Returns one spelling of a path, since Gemini takes a field in snake case and in camel case."""
     return path.replace("_", "").lower()
 
 

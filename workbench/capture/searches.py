@@ -1,4 +1,4 @@
-"""The searches that are stored with a run. None is ever lost, and one of them speaks for the run."""
+"""This module stores the searches for a cause with their run. None is ever lost, and one of them speaks for the run."""
 
 from workbench.engine.finishing import take_proven_stop
 from workbench.host.scrubber import scrubbed
@@ -8,7 +8,7 @@ from workbench.types.record import Run
 
 
 def store_search(searched: Run, inquiry: Inquiry) -> None:
-    """A run that History does not hold, such as one from a record file, stores nothing.
+    """Adds a search to its stored run. For a run that History does not hold, as from a record file, it does nothing.
 
     Another tab may have corrected the stored run meanwhile, and then the search is outdated from the start.
     """
@@ -20,9 +20,9 @@ def store_search(searched: Run, inquiry: Inquiry) -> None:
     Store().update(searched.id, add)
 
 
-def has_same_facts(one: Run, other: Run) -> bool:
+def has_same_facts(first: Run, second: Run) -> bool:
     """Says whether two readings of a run agree in all that a search rests on."""
-    return _facts_of(one) == _facts_of(other)
+    return _facts_of(first) == _facts_of(second)
 
 
 def carry_searches(known: Run, run: Run) -> None:
@@ -34,13 +34,16 @@ def carry_searches(known: Run, run: Run) -> None:
 
 
 def _facts_of(run: Run) -> list[object]:
-    """They are taken as they are stored, which is without keys."""
+    """Returns what a search rests on, as it is stored, which is without keys."""
     kept = {"request", "text", "reasoning", "tool_calls", "signals"}
     return [(round_.model_dump(include=kept), round_.budget.window) for round_ in scrubbed(run).rounds]
 
 
 def _set_searches(run: Run, searches: list[Inquiry]) -> None:
-    """Of searches that show as much, the first speaks. One that finds nothing, as after the fix, disproves nothing."""
+    """Gives the run its searches, and picks the one that speaks for it.
+
+    Of those that show as much, the first speaks. One that finds nothing, as after the fix, disproves nothing.
+    """
     current = [search for search in searches if not search.outdated]
     run.inquiry = max(current, key=lambda search: (bool(search.fixed_run), search.names_a_cause), default=None)
     run.other_inquiries = [search for search in searches if search is not run.inquiry]
@@ -49,7 +52,7 @@ def _set_searches(run: Run, searches: list[Inquiry]) -> None:
 
 
 def _take_stop(run: Run, proof: ProvenStop) -> None:
-    """The capture's notes left the ending open, and follow the proof."""
+    """Has the run finished with a proven stop string, and takes the doubt about its ending out of its notes."""
     doubt = run.rounds[0].ending.evidence
     if take_proven_stop(run, proof) and run.capture:
         run.capture.possible = []

@@ -1,4 +1,4 @@
-"""An estimate of where a captured request's window went."""
+"""This module estimates where a captured request's window went, since no tokenizer is at hand."""
 
 import json
 from collections import Counter
@@ -18,18 +18,27 @@ def budget_of(request: Json, api: Api) -> Budget:
     parts = Counter[Part]()
     turns = shape.messages(request)
     for number, turn in enumerate(turns, 1):
-        role = turn.get("role", "user")
-        is_input = number == len(turns) and role == "user"
-        part: Part = "contract" if role in ("system", "developer") else "input" if is_input else "messages"
+        part = _part_of(turn, is_last=number == len(turns))
         parts[part] += sum(estimate(_texts(turn)).tokens)
     if tools := shape.setting(request, "tools"):
         parts["tools"] = estimate([json.dumps(tools, ensure_ascii=False)]).tokens[0]
     parts["template"] = _TOKENS_A_TURN * len(turns)
     window = window_sent(request) if shape.paths("window") else None
-    return Budget(window=window, cap=cap_sent(request), parts=dict(+parts), counter=estimate([]).counter)
+    used_parts = {part: tokens for part, tokens in parts.items() if tokens}
+    return Budget(window=window, cap=cap_sent(request), parts=used_parts, counter=estimate([]).counter)
+
+
+def _part_of(turn: Json, *, is_last: bool) -> Part:
+    role = turn.get("role", "user")
+    if role in ("system", "developer"):
+        return "contract"
+    return "input" if is_last and role == "user" else "messages"
 
 
 def _texts(turn: Json) -> list[str]:
-    """Without media and earlier reasoning, which chat templates leave out."""
-    functions = [table(call.get("function")) for call in tables(turn.get("tool_calls"))]
-    return [text_of(turn.get("content")), *(string(value) for function in functions for value in function.values())]
+    """Returns a turn's text and calls, without media and earlier reasoning, which chat templates leave out."""
+    texts = [text_of(turn.get("content"))]
+    for call in tables(turn.get("tool_calls")):
+        function = table(call.get("function"))
+        texts += map(string, function.values())
+    return texts

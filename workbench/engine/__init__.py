@@ -1,1 +1,1 @@
-"""Runs a preset. The page, the command line and the Python API all come through here."""
+"""This package is the one loop: it plans a round, streams it, recovers from a fault, and finishes the run."""

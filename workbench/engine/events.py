@@ -1,4 +1,4 @@
-"""What a run tells its caller while it goes on."""
+"""These are the events by which a run tells its caller how it is going."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ class RoundStarted:
 
 @dataclass(frozen=True)
 class Written:
-    """Text added to a channel of the answer, after any trimming at a seam."""
+    """Text was added to a channel of the answer, after any trimming at a seam."""
 
     channel: str
     text: str
@@ -27,7 +27,7 @@ class Cleared:
 
 @dataclass(frozen=True)
 class Updated:
-    """Up to about thirty times a second: the run so far, with its text and findings brought up to date."""
+    """This is the run so far, with its text and findings up to date. It comes up to about thirty times a second."""
 
     run: Run
 
@@ -46,7 +46,7 @@ class OtherChoice:
 
 @dataclass(frozen=True)
 class Finished:
-    """Always the last event."""
+    """This is always the last event."""
 
     run: Run
 

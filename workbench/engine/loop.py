@@ -1,4 +1,4 @@
-"""The one loop: prompt, stream, diagnose, then continue, retry or stop."""
+"""This module is the one loop: it prompts, streams and diagnoses, and then continues, retries or stops."""
 
 import logging
 import threading
@@ -35,7 +35,10 @@ def run_preset(
 
 
 class RunLoop:
-    """Without `live`, the text is parsed only when a round ends, and no `Updated` events come."""
+    """This plays the rounds of one run.
+
+    Without `live`, the text is parsed only when a round ends, and no `Updated` events come.
+    """
 
     def __init__(
         self, run: Run, planner: Planner, stop: threading.Event, *, send_anyway: bool, live: bool = True
@@ -69,10 +72,13 @@ class RunLoop:
         self.run.model = self.backend.model
 
     def _attempts(self, ask: Ask, kind: RoundKind, why: str = "") -> Generator[Event, None, str]:
-        """Returns why a cut was not recovered, if one was not."""
+        """Plays an ask, with its continuations and retries. Returns why a cut was not recovered, if one was not."""
         original = ask.conversation
         yield from self._play(ask, kind, why)
-        while (step := (yield from self._next_step())).action != "stop":
+        while True:
+            step = yield from self._next_step()
+            if step.action == "stop":
+                return step.why
             if step.action == "retry":
                 self.attempt += 1
                 kind = "answer" if kind == "answer" else "retry"
@@ -82,13 +88,12 @@ class RunLoop:
                     yield from self._play(continuing, "continue", step.why)
                 else:
                     # New feedback replaces the old. A retry after a cut keeps it.
-                    ask = self.planner.again(
-                        replace(ask, conversation=original) if step.problem else ask, step, self.run
-                    )
+                    if step.problem:
+                        ask = replace(ask, conversation=original)
+                    ask = self.planner.again(ask, step, self.run)
                     yield from self._play(ask, kind, step.why)
             except NoBudget:
                 return say("engine.gave_up.window_full")
-        return step.why
 
     def _next_step(self) -> Generator[Event, None, NextStep]:
         recovery = self.planner.recovery(self.run, self.diagnosis)
@@ -102,9 +107,11 @@ class RunLoop:
         return next_step(self.run, recovery, self.backend.capabilities)
 
     def _may_go_on(self, step: NextStep, recovery: Recovery) -> bool:
-        """A cut that asking cannot continue may yet be continued by a prefill."""
+        """Says whether another round may follow. A cut that asking cannot continue may yet take a prefill."""
+        if step.action != "stop":
+            return True
         is_cut = self.run.outcome == "truncated" and bool(self.run.text) and not self._broken()
-        return step.action != "stop" or (is_cut and recovery.on_cut == "continue" and recovery.max_rounds > 0)
+        return is_cut and recovery.on_cut == "continue" and recovery.max_rounds > 0
 
     def _play(self, ask: Ask, kind: RoundKind, why: str = "") -> Iterator[Event]:
         round_, warnings = self.planner.round(ask, kind)
@@ -120,17 +127,22 @@ class RunLoop:
         self.diagnosis = finish(self.run, self.reader)
 
     def _route(self, toolset: Toolset) -> Generator[Event, None, Toolset]:
-        if not (self.preset.remedies.route and self.preset.expects_call() and len(toolset.shown) > routing.MAX_TOOLS):
+        """Returns the tools to show, which are a short list if the preset routes among many."""
+        wants_routing = self.preset.remedies.route and self.preset.expects_call()
+        if not wants_routing or len(toolset.shown) <= routing.MAX_TOOLS:
             return toolset
         why = say("engine.why.many_tools", count=len(toolset.shown))
         yield from self._play(routing.ask(self.planner, toolset), "route", why)
         chosen = routing.short_list(self.run.rounds[-1].text, toolset)
         if not chosen.shown:
             self.run.warnings.append(say("engine.routing_named_none"))
-        return chosen if chosen.shown else toolset
+            return toolset
+        return chosen
 
     def _think(self, conversation: Conversation) -> Generator[Event, None, Conversation]:
-        if not (self.preset.remedies.think_first and self.preset.expects_call()) or self._broken():
+        """Returns the conversation, followed by the model's thought if the preset has it think first."""
+        wants_thought = self.preset.remedies.think_first and self.preset.expects_call()
+        if not wants_thought or self._broken():
             return conversation
         wording = self.preset.prompt.wording
         conversation = conversation.instructed(wording.think)
@@ -139,6 +151,7 @@ class RunLoop:
         return conversation.followed_by(thought.text or thought.reasoning, wording.after_thinking)
 
     def _broken(self) -> bool:
+        """Says whether the last round ended in a way after which nothing more is sent."""
         return bool(self.run.rounds) and self.run.rounds[-1].ending.cause in _BROKEN
 
     def _conclude(self, gave_up: str) -> None:

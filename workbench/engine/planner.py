@@ -1,4 +1,4 @@
-"""Turns a preset and a conversation into the next round: its budget and its exact request."""
+"""This module turns a preset and a conversation into the loop's next round: its budget and its exact request."""
 
 from dataclasses import dataclass, replace
 
@@ -20,24 +20,24 @@ from workbench.types.preset import Decode, Preset, Recovery
 from workbench.types.record import Budget, Diagnosis, Resume, Round, RoundKind, Run, Seam
 
 _NO_REPLY = "…"
-"""Stands for a reply that the server withheld, because some servers refuse an empty message."""
+"""This stands for a reply that the server withheld, because some servers refuse an empty message."""
 
 
 @dataclass(frozen=True)
 class Ask:
-    """A conversation, and how its reply is to be decoded."""
+    """An ask is a conversation, together with how its reply is to be decoded."""
 
     conversation: Conversation
     turn: Turn
     """Its messages and tools are taken from the conversation."""
     resumes_by: Resume | None = None
-    """How it goes on from a cut, if it does."""
+    """This is how it goes on from a cut, if it does."""
 
     def whole_turn(self) -> Turn:
         return replace(self.turn, messages=self.conversation.messages, tools=self.conversation.tools)
 
     def with_cap(self, cap: int | None) -> "Ask":
-        """None leaves the cap as it is."""
+        """Returns the ask with another cap. None leaves the cap as it is."""
         return replace(self, turn=_capped(self.turn, cap)) if cap else self
 
 
@@ -53,11 +53,11 @@ class Planner:
         return compose_conversation(self.preset, toolset, self.backend.model)
 
     def recovery(self, run: Run, diagnosis: Diagnosis) -> Recovery:
-        """The policy for the run as it now stands."""
+        """Returns the policy for the run as it now stands."""
         return self.preset.recovery
 
     def plain(self, conversation: Conversation, decode: Decode | None = None) -> Ask:
-        """A reply in words, without remedies."""
+        """Returns the ask for a reply in words, without remedies."""
         prompt = self.preset.prompt
         turn = Turn(
             [],
@@ -70,13 +70,14 @@ class Planner:
         return Ask(conversation, turn)
 
     def steered(self, conversation: Conversation, toolset: Toolset) -> Ask:
-        """The reply that the preset is about, with its remedies."""
+        """Returns the ask for the reply that the preset is about, with its remedies."""
         preset = self.preset
         decode = preset.decode_in_use()
         stops = dict.fromkeys(decode.stop + steering.stops(preset, self.backend.model))
         after_tool_result = bool(toolset.shown) and not preset.expects_call()
+        unsteered = self.plain(conversation, decode.model_copy(update={"stop": list(stops)}))
         turn = replace(
-            self.plain(conversation, decode.model_copy(update={"stop": list(stops)})).turn,
+            unsteered.turn,
             tool_choice="auto" if after_tool_result else preset.prompt.tool_choice,
             after_tool_result=after_tool_result,
             prefill="" if after_tool_result else preset.remedies.prefill,
@@ -86,19 +87,19 @@ class Planner:
         return Ask(conversation, turn)
 
     def first(self) -> Ask:
-        """The preset's own ask, with no routing or thinking before it."""
+        """Returns the preset's own ask, with no routing or thinking before it."""
         toolset = Toolset.for_preset(self.preset)
         return self.steered(self.conversation(toolset), toolset)
 
     def in_words(self) -> Ask:
-        """The answer that follows a decline."""
+        """Returns the ask for an answer in words, which follows when the model declines to call a tool."""
         prompt = self.preset.prompt
         bare = prompt.model_copy(update={"contract": prompt.wording.answer, "examples": [], "output_schema": ""})
         preset = self.preset.model_copy(update={"prompt": bare})
         return self.plain(compose_conversation(preset, Toolset.of([]), self.backend.model))
 
     def continuing(self, ask: Ask, run: Run) -> Ask:
-        """The same ask, going on from the run's text."""
+        """Returns the same ask, going on from the run's text."""
         by = way_to_continue(run, self.preset.recovery, self.backend.capabilities)
         if by == "ask":
             return self._asking(ask, run.text)
@@ -110,9 +111,10 @@ class Planner:
         return Ask(ask.conversation, turn, "tokens")
 
     def _asking(self, ask: Ask, text: str) -> Ask:
-        """A new reply could start anywhere. Only the words that it repeats show where it joins."""
+        """Asks the model to go on. Its reply could start anywhere, so it must repeat the last words to show where."""
         words = last_words(text)
-        conversation = ask.conversation.followed_by(text, self.preset.prompt.wording.request_to_continue(words))
+        request_to_continue = self.preset.prompt.wording.request_to_continue(words)
+        conversation = ask.conversation.followed_by(text, request_to_continue)
         turn = replace(ask.turn, prefill="", constraint=None, bias=None)
         cap = turn.decode.max_tokens
         repeat_tokens = estimate([words]).tokens[0]
@@ -121,7 +123,7 @@ class Planner:
         return Ask(conversation, turn, "ask")
 
     def again(self, ask: Ask, step: NextStep, run: Run) -> Ask:
-        """The same ask from the start, with the step's cap or its feedback on the run's reply."""
+        """Returns the same ask from the start, with the step's cap or its feedback on the run's reply."""
         prompt = self.preset.prompt
         decode = ask.turn.decode
         conversation = ask.conversation
@@ -133,11 +135,12 @@ class Planner:
         if step.problem and self.preset.recovery.feedback:
             calls = call_format(prompt, self.backend.model).write(run.tool_calls) if run.tool_calls else ""
             feedback = prompt.wording.feedback.replace("{problem}", step.problem)
-            conversation = conversation.followed_by(run.text + calls or _NO_REPLY, feedback)
+            reply = run.text + calls
+            conversation = conversation.followed_by(reply or _NO_REPLY, feedback)
         return Ask(conversation, replace(ask.turn, decode=decode))
 
     def measure(self, ask: Ask) -> tuple[Budget, Rendered]:
-        """Needs no prepared backend: until then, the counts are estimates."""
+        """Returns the ask's budget and its rendered prompt. Until the backend is prepared, the counts are estimates."""
         parts = ask.conversation.parts
         turn = ask.whole_turn()
         settings = self.preset.backend
@@ -149,15 +152,16 @@ class Planner:
         budget = plan_budget(counted, rendered.tokens, window, settings.margin, turn.decode.max_tokens)
         budget.exact = rendered.exact
         budget.counter = counts.counter
-        if budget.auto and (limit := self.backend.capabilities.output_limit) and limit < (budget.cap or 0):
+        limit = self.backend.capabilities.output_limit
+        if budget.auto and limit and limit < (budget.cap or 0):
             budget.cap = limit
             budget.auto = False
         return budget, rendered
 
     def round(self, ask: Ask, kind: RoundKind) -> tuple[Round, list[str]]:
-        """The round, ready to send, and what the backend will not honour."""
+        """Returns the round, ready to send, and what the backend will not honour."""
         turn = ask.whole_turn()
-        (budget, rendered) = self.measure(ask)
+        budget, rendered = self.measure(ask)
         request = self.backend.request(_capped(turn, budget.cap))
         round_ = Round(
             kind=kind,
@@ -182,5 +186,5 @@ def _capped(turn: Turn, cap: int | None) -> Turn:
 
 
 def _as_sent(budget: Budget, cap: int | None) -> Budget:
-    """Extra request fields can replace the cap."""
+    """Returns the budget with the cap that is really sent, since extra request fields can replace it."""
     return budget if cap == budget.cap else budget.model_copy(update={"cap": cap, "auto": False})

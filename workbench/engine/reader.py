@@ -1,4 +1,4 @@
-"""Reads a run's answer by its preset's rules, and writes the result into the run."""
+"""This module reads a run's answer by the rules of its preset, or of its captured request."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -32,6 +32,8 @@ _INSTRUCTING_ROLES = ("system", "developer")
 
 @dataclass(frozen=True)
 class AnswerReader:
+    """This knows what a run asked for, and reads the run's answer by that."""
+
     rules: Rules
     toolset: Toolset
     prompt: Prompt | None = None
@@ -46,7 +48,9 @@ class AnswerReader:
         request_limits = CHAT.call_limits(preset.backend.extra)
         if request_limits.required and not preset.expects_call() and "tools" not in preset.backend.extra:
             request_limits = replace(request_limits, required=False, names=None)
-        allowed = request_limits.names and request_limits.names | toolset.shown_names(request_limits.names)
+        allowed = request_limits.names
+        if allowed:
+            allowed = allowed | toolset.shown_names(allowed)
         rules = Rules(
             tools=toolset.readable(),
             schema=prompt.wanted_schema(),
@@ -59,14 +63,16 @@ class AnswerReader:
 
     @classmethod
     def for_run(cls, run: Run) -> Self:
-        """By the run's preset. A capture has none, so its own request says what was asked for."""
+        """Returns the reader of the run's preset. A capture has none, so its own request says what was asked for."""
         if run.preset or not run.rounds:
             reader = cls.of(run.preset or Preset())
         else:
-            reader = cls.for_request(run.rounds[0].request, APIS[run.capture.api] if run.capture else CHAT)
+            api = APIS[run.capture.api] if run.capture else CHAT
+            reader = cls.for_request(run.rounds[0].request, api)
         if not run.delivery:
             return reader
-        return replace(reader, rules=replace(reader.rules, unattended=True)).confirming(run.delivery.confirmed)
+        unattended = replace(reader, rules=replace(reader.rules, unattended=True))
+        return unattended.confirming(run.delivery.confirmed)
 
     @classmethod
     def for_request(cls, request: Json, api: ApiShape) -> Self:
@@ -84,13 +90,16 @@ class AnswerReader:
         return cls(rules, Toolset.of([]))
 
     def for_client(self, request: Json, api: ApiShape) -> Self:
-        """For a client of the proxy, which runs a call unseen. Its own request holds, whatever a preset makes of it."""
+        """Returns the reader for a client of the proxy, which runs a call unseen.
+
+        The client's own request holds, whatever a preset makes of it.
+        """
         limits = replace(self.rules.limits, one_only=api.call_limits(request).one_only)
         instructions = _texts_of(api.messages(request), _INSTRUCTING_ROLES)
         return replace(self, rules=replace(self.rules, unattended=True, limits=limits, instructions=instructions))
 
     def confirming(self, calls: list[Call]) -> Self:
-        """With the calls that the model gave alone when it was asked."""
+        """Returns a reader that knows the calls which the model gave alone when it was asked."""
         shown = [self.toolset.as_shown(call) for call in calls]
         return replace(self, rules=replace(self.rules, confirmed=[*calls, *shown]))
 
@@ -98,7 +107,7 @@ class AnswerReader:
         return replace(self, rules=replace(self.rules, skip=stages))
 
     def rules_for(self, run: Run) -> Rules:
-        """With what only the run can tell: its model's template and tokens, and its latest request."""
+        """Returns the rules with what only the run tells: its model's template and tokens, and its latest request."""
         request = run.rounds[-1].request
         rules = self.rules
         if any(placed.round.kind == "answer" for placed in answer_rounds(run.rounds)):
@@ -132,20 +141,21 @@ class AnswerReader:
         return diagnosis
 
     def _restored(self, diagnosis: Diagnosis) -> Diagnosis:
-        """Calls to slimmed tools, under their original names and checked against the original schemas."""
+        """Gives calls to slimmed tools their original names, and checks them against the original schemas."""
         calls = [self.toolset.restore(call) for call in diagnosis.calls]
+        faults = [] if "schema" in self.rules.skip else self._breaches_of_originals(calls)
+        if not faults:
+            return diagnosis.model_copy(update={"calls": calls})
+        return diagnosis.model_copy(update={"outcome": "invalid", "calls": [], "findings": diagnosis.findings + faults})
+
+    def _breaches_of_originals(self, calls: list[Call]) -> list[Finding]:
         schemas = parameters_by_name(self.toolset.original)
-        faults = [
-            finding("schema_violation", say("engine.breaks_original_schema", name=call.name, fault=fault), fault)
-            for call in calls
-            if "schema" not in self.rules.skip
-            for fault in violations(call.arguments, schemas[call.name])
-        ]
-        if faults:
-            return diagnosis.model_copy(
-                update={"outcome": "invalid", "calls": [], "findings": diagnosis.findings + faults}
-            )
-        return diagnosis.model_copy(update={"calls": calls})
+        findings = []
+        for call in calls:
+            for fault in violations(call.arguments, schemas[call.name]):
+                message = say("engine.breaks_original_schema", name=call.name, fault=fault)
+                findings.append(finding("schema_violation", message, fault))
+        return findings
 
 
 def _texts_of(turns: list[Json], roles: tuple[str, ...]) -> list[str]:
@@ -153,7 +163,7 @@ def _texts_of(turns: list[Json], roles: tuple[str, ...]) -> list[str]:
 
 
 def _under_offered_names(reply: Reply, rules: Rules) -> Reply:
-    """A tool such as `math.factorial` is sent to some servers under a plainer name."""
+    """Renames the reply's calls back. A tool such as `math.factorial` goes to some servers under a plainer name."""
     if not reply.tool_calls:
         return reply
     offered = parameters_by_name(rules.tools or [])
@@ -162,17 +172,19 @@ def _under_offered_names(reply: Reply, rules: Rules) -> Reply:
 
 
 def is_about_the_round(found: Finding) -> bool:
-    """Whether the finding is about a seam or the server's account, which the parser does not see."""
+    """Says whether the finding is about a seam or the server's account, which the parser does not see."""
     return found.channel == "request" or KINDS[found.code].family == "seam"
 
 
 def _round_findings(run: Run) -> list[Finding]:
-    """Seams, the server's faults, and every cut but the last, which the parser places."""
+    """Returns the findings on seams, on the server, and on every cut but the last, which the parser places."""
     findings = []
     last = ending_round(run.rounds)
     for placed in answer_rounds(run.rounds):
         round_ = placed.round
         findings += [placed.to_answer(found) for found in round_.findings if is_about_the_round(found)]
-        if round_ is not last and not added_nothing(round_) and (cut := cut_finding(round_.ending, "text", placed.end)):
+        if round_ is last or added_nothing(round_):
+            continue
+        if cut := cut_finding(round_.ending, "text", placed.end):
             findings.append(cut)
     return findings

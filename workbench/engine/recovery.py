@@ -1,4 +1,4 @@
-"""The policy: given how an attempt went, whether to continue it, try again, or stop."""
+"""This module is the loop's policy: from how an attempt went, it decides to continue, to try again or to stop."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -22,6 +22,7 @@ from workbench.types.record import Finding, Resume, Round, Run
 _CONTINUED = ("max_tokens", "server_limit", "dropped")
 _NEVER_RETRIED = ("cancelled", "error")
 _LEAST_CAP_GROWTH = 128
+_MOST_REFUSALS = 3
 
 
 @dataclass(frozen=True)
@@ -29,19 +30,19 @@ class NextStep:
     action: Literal["continue", "retry", "resend", "stop"]
     """A `resend` replaces a request that was refused for a value of our own choosing. It is no new attempt."""
     why: str = ""
-    """For `stop`: why a cut was not recovered, as a clause."""
+    """This is the reason for the step. For `stop`, it is a clause that says why a cut was not recovered."""
     cap: int | None = None
-    """Another cap for the new request."""
+    """This is another cap for the new request."""
     problem: str = ""
-    """What to tell the model about its last reply."""
+    """This is what to tell the model about its last reply."""
 
 
 def next_step(run: Run, recovery: Recovery, backend: Capabilities) -> NextStep:
+    """Returns what to do after the run's last round."""
     last = run.rounds[-1]
     if cap := _cap_that_fits(run):
-        return NextStep(
-            "continue" if last.kind == "continue" else "resend", say("engine.why.output_limit", limit=cap), cap
-        )
+        why = say("engine.why.output_limit", limit=cap)
+        return NextStep("continue" if last.kind == "continue" else "resend", why, cap)
     if _prefill_was_refused(last):
         return _continue(run, recovery, backend, say("engine.why.prefill_refused"))
     if call_was_broken(last):
@@ -55,15 +56,15 @@ def next_step(run: Run, recovery: Recovery, backend: Capabilities) -> NextStep:
         step = _after_cut(run, recovery, backend)
     if step.action != "stop" or last.attempt > recovery.retries or _hung_twice(run):
         return step
-    named = [found for found in run.findings if found.code in recovery.retry_on]
-    if not named and run.outcome not in recovery.retry_on:
+    worth_a_retry = [found for found in run.findings if found.code in recovery.retry_on]
+    if not worth_a_retry and run.outcome not in recovery.retry_on:
         return step
-    problem = _problem(named or run.findings)
-    return NextStep("retry", say("engine.why.faulty", attempt=last.attempt, problem=problem), None, problem)
+    problem = _problem(worth_a_retry or run.findings)
+    return NextStep("retry", say("engine.why.faulty", attempt=last.attempt, problem=problem), problem=problem)
 
 
 def way_to_continue(run: Run, recovery: Recovery, backend: Capabilities) -> Resume:
-    """A prefill that may have been ignored proves nothing, so there the model is asked."""
+    """Returns how to go on from a cut. A prefill that may be ignored proves nothing, so there the model is asked."""
     is_doubtful = backend.prefill_is_doubtful and not recovery.trust_seams
     if recovery.continue_by == "ask" or is_doubtful or not trusts_prefill(run):
         return "ask"
@@ -71,30 +72,37 @@ def way_to_continue(run: Run, recovery: Recovery, backend: Capabilities) -> Resu
 
 
 def call_was_broken(round_: Round) -> bool:
-    """Whether the server ended the round because it could not read the call that the model wrote."""
+    """Says whether the server ended the round because it could not read the call that the model wrote."""
     signals = round_.signals
-    words = [signals.finish_reason, signals.native_reason, signals.failure and signals.failure.code]
+    error_code = signals.failure.code if signals.failure else None
+    words = [signals.finish_reason, signals.native_reason, error_code]
     return any(means_a_broken_call(word) for word in words if word)
 
 
 def trusts_prefill(run: Run) -> bool:
-    """Whatever a server's profile promises, one prefill that it did not go on from is enough."""
+    """Says whether the server went on from every prefill so far. One failure outweighs its profile's promise."""
     return not any(map(_prefill_failed, run.rounds))
 
 
+def _continues_by_prefill(round_: Round) -> bool:
+    return round_.kind == "continue" and round_.seam is not None and round_.seam.by == "prefill"
+
+
 def _prefill_failed(round_: Round) -> bool:
+    """Says whether the server refused the round's prefill, or did not go on from it."""
     seam = round_.seam
-    if round_.kind != "continue" or not seam or seam.by != "prefill":
+    if not seam or not _continues_by_prefill(round_):
         return False
-    wrote_elsewhere = bool(round_.reasoning) or seam.kind != "clean" or round_.ending.cause == "max_tokens"
-    return seam.kind == "restart" or _prefill_was_refused(round_) or (added_nothing(round_) and wrote_elsewhere)
+    if seam.kind == "restart" or _prefill_was_refused(round_):
+        return True
+    wrote_elsewhere = bool(round_.reasoning) or seam.kind != "clean" or _hit_the_cap(round_)
+    return added_nothing(round_) and wrote_elsewhere
 
 
 def _prefill_was_refused(round_: Round) -> bool:
-    """The same request without the prefill was taken, so a bad-request error is about the prefill."""
+    """Says whether an error is about the prefill. The same request without it was taken, so a bad request is."""
     failure = round_.signals.failure
-    seam = round_.seam
-    if not failure or round_.kind != "continue" or not seam or seam.by != "prefill" or round_.ending.cause != "error":
+    if not failure or round_.ending.cause != "error" or not _continues_by_prefill(round_):
         return False
     if limit_stated(failure.message):
         return False
@@ -102,22 +110,33 @@ def _prefill_was_refused(round_: Round) -> bool:
 
 
 def _cap_that_fits(run: Run) -> int | None:
-    """The cap to send instead, if the server refused one of our own choosing and named its limit or its window."""
+    """Returns the cap to send instead, if the server refused one of our own choosing and named a limit or a window."""
     *earlier, last = [round_ for round_ in run.rounds if round_.kind not in PREPARING]
-    failure = last.signals.failure
-    users_cap = (earlier[0] if earlier else last).budget.cap
-    is_ours = last.budget.auto or last.kind == "continue" or last.budget.cap != users_cap
-    if not failure or not is_ours or sum(_names_a_limit(round_) for round_ in run.rounds[-3:]) == 3:
+    first = earlier[0] if earlier else last
+    is_our_cap = last.budget.auto or last.kind == "continue" or last.budget.cap != first.budget.cap
+    refusals_in_a_row = sum(_names_a_limit(round_) for round_ in run.rounds[-_MOST_REFUSALS:])
+    if not is_our_cap or refusals_in_a_row == _MOST_REFUSALS:
         return None
-    cap = limit_stated(failure.message)
-    if window := window_stated(failure.message):
-        prompt = prompt_stated(failure.message) or _counted_prompt(last, earlier)
-        if not prompt and not blames_the_cap(failure.message):  # The prompt alone may be too long.
-            return None
-        cap = window - (prompt or last.budget.prompt) - last.budget.margin
+    cap = _cap_that_the_error_allows(last, earlier)
     # A retry with no more room than the attempt that was cut would be cut again.
-    cut_at = earlier[-1].budget.cap if last.kind != "continue" and earlier and _hit_the_cap(earlier[-1]) else 0
-    return cap if cap and (cut_at or 0) < cap < (last.budget.cap or 0) else None
+    too_small = 0
+    if last.kind != "continue" and earlier and _hit_the_cap(earlier[-1]):
+        too_small = earlier[-1].budget.cap or 0
+    refused = last.budget.cap or 0
+    return cap if cap and too_small < cap < refused else None
+
+
+def _cap_that_the_error_allows(last: Round, earlier: list[Round]) -> int | None:
+    failure = last.signals.failure
+    if not failure:
+        return None
+    window = window_stated(failure.message)
+    if not window:
+        return limit_stated(failure.message)
+    prompt = prompt_stated(failure.message) or _counted_prompt(last, earlier)
+    if not prompt and not blames_the_cap(failure.message):  # The prompt alone may be too long.
+        return None
+    return window - (prompt or last.budget.prompt) - last.budget.margin
 
 
 def _names_a_limit(round_: Round) -> bool:
@@ -130,11 +149,12 @@ def _hit_the_cap(round_: Round) -> bool:
 
 
 def _counted_prompt(round_: Round, others: list[Round]) -> int | None:
-    """The server's own count, from any round that sent the same messages."""
+    """Returns the server's own count of the prompt, from any round that sent the same messages."""
     for other in (round_, *others):
-        counted = other.signals.usage
-        if counted and counted.prompt_tokens and other.request.get("messages") == round_.request.get("messages"):
-            return counted.prompt_tokens
+        usage = other.signals.usage
+        sent_the_same = other.request.get("messages") == round_.request.get("messages")
+        if sent_the_same and usage and usage.prompt_tokens:
+            return usage.prompt_tokens
     return None
 
 
@@ -171,20 +191,23 @@ def _after_failed_join(run: Run, recovery: Recovery, backend: Capabilities) -> N
 
 def _after_broken_call(run: Run, recovery: Recovery, backend: Capabilities) -> NextStep:
     last = run.rounds[-1]
-    if last.attempt > recovery.retries or not {"invalid", "failed"} & {*recovery.retry_on}:
+    wants_retry = "invalid" in recovery.retry_on or "failed" in recovery.retry_on
+    if last.attempt > recovery.retries or not wants_retry:
         return NextStep("stop")
     problem = say("engine.broken_call")
     why = say("engine.why.faulty", attempt=last.attempt, problem=problem)
     cap = last.budget.cap
-    if cap and (last.usage.completion_tokens or 0) >= cap and recovery.on_cut != "fail":  # The cap broke the call.
+    was_broken_by_the_cap = cap and (last.usage.completion_tokens or 0) >= cap
+    if was_broken_by_the_cap and recovery.on_cut != "fail":
         return _with_larger_cap(run, why, backend.output_limit)
-    return NextStep("retry", why, None, problem)
+    return NextStep("retry", why, problem=problem)
 
 
 def _continue(run: Run, recovery: Recovery, backend: Capabilities, why: str) -> NextStep:
     if not _has_rounds_left(run, recovery):
         return NextStep("stop", say("engine.gave_up.no_rounds" if recovery.max_rounds else "engine.gave_up.rounds_off"))
-    if way_to_continue(run, recovery, backend) != "ask" or recovery.trust_seams or last_words(run.text):
+    needs_last_words = way_to_continue(run, recovery, backend) == "ask" and not recovery.trust_seams
+    if not needs_last_words or last_words(run.text):
         return NextStep("continue", why)
     step = _write_again(run, recovery, backend, say("engine.why.no_last_words"))
     if step.action != "stop":
@@ -193,14 +216,14 @@ def _continue(run: Run, recovery: Recovery, backend: Capabilities, why: str) -> 
 
 
 def _has_rounds_left(run: Run, recovery: Recovery) -> bool:
-    """A request that the server refused uses up no round."""
+    """Says whether the attempt may be continued once more. A request that the server refused uses up no round."""
     attempt = [round_ for round_ in run.rounds if round_.attempt == run.rounds[-1].attempt]
     answered = [round_ for round_ in attempt if not _prefill_was_refused(round_) and not _names_a_limit(round_)]
     return sum(round_.kind == "continue" for round_ in answered) < recovery.max_rounds
 
 
 def _write_again(run: Run, recovery: Recovery, backend: Capabilities, why: str) -> NextStep:
-    """A new attempt at an answer that was cut."""
+    """Returns the step that starts a new attempt at an answer that was cut."""
     if run.rounds[-1].attempt > recovery.retries:
         return NextStep("stop", say("engine.gave_up.no_retries"))
     if ending_round(run.rounds).ending.cause == "dropped":
@@ -209,11 +232,14 @@ def _write_again(run: Run, recovery: Recovery, backend: Capabilities, why: str) 
 
 
 def _with_larger_cap(run: Run, why: str, output_limit: int | None) -> NextStep:
+    """Returns a retry with at least twice the cap, as far as the window and the server allow."""
     rounds = [placed.round for placed in answer_rounds(run.rounds)]
     first = rounds[0]
     old = first.budget.cap or first.usage.completion_tokens or 0
-    written = sum(round_.usage.completion_tokens or 0 for round_ in rounds if not added_nothing(round_))
-    cap = max(2 * old, 2 * written if len(rounds) > 1 else 0, old + _LEAST_CAP_GROWTH)
+    cap = max(2 * old, old + _LEAST_CAP_GROWTH)
+    if len(rounds) > 1:
+        written = sum(round_.usage.completion_tokens or 0 for round_ in rounds if not added_nothing(round_))
+        cap = max(cap, 2 * written)
     if window := run.model.window or first.budget.window:
         prompt = _counted_prompt(first, []) or first.budget.prompt
         cap = min(cap, window - prompt - first.budget.margin)
@@ -224,6 +250,7 @@ def _with_larger_cap(run: Run, why: str, output_limit: int | None) -> NextStep:
 
 
 def _problem(findings: list[Finding]) -> str:
+    """Returns the feedback for the model, which is the two findings that tell it most."""
     telling = sorted(findings, key=lambda found: KINDS[found.code].feedback != "first")
     messages = list(dict.fromkeys(found.message for found in telling if KINDS[found.code].feedback != "never"))
     return say("common.sentences", sentences=messages[:2]) if messages else say("engine.wrong_format")

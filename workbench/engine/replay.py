@@ -1,4 +1,4 @@
-"""Plays a stored run again, with its own timing."""
+"""This module plays a stored run again, with its own timing and with no model."""
 
 import threading
 from collections import Counter
@@ -19,7 +19,7 @@ _SET_BEFORE_SENDING = {"attempt", "kind", "why", "request", "prompt", "prefill",
 _IDENTITY = ("id", "created", "source", "parent")
 _HEARTBEAT_SECONDS = 0.1
 _UNTIMED_SECONDS = 0.02
-"""Between the pieces of a capture that holds no times."""
+"""This is the pause between the pieces of a capture that holds no times."""
 
 
 def replay(run: Run, stored: Run, stop: threading.Event, speed: float = 1) -> Generator[Event]:
@@ -40,26 +40,31 @@ def replay(run: Run, stored: Run, stop: threading.Event, speed: float = 1) -> Ge
 
 
 def unsent(round_: Round) -> Round:
-    """The round as it was before it was sent."""
-    return Round(**round_.model_dump(include=_SET_BEFORE_SENDING), seam=round_.seam and Seam(by=round_.seam.by))
+    """Returns the round as it was before it was sent."""
+    seam = Seam(by=round_.seam.by) if round_.seam else None
+    return Round(**round_.model_dump(include=_SET_BEFORE_SENDING), seam=seam)
 
 
 def _as_joined(round_: Round) -> Join | None:
+    """Returns how the round was joined when it was recorded."""
     if round_.seam is None:
         return None
     findings = [found for found in round_.findings if KINDS[found.code].family == "seam"]
-    return Join(round_.kept[0] or round_.seam.echoed or round_.seam.repeated, round_.seam, findings)
+    kept_from, _ = round_.kept
+    start = kept_from or round_.seam.echoed or round_.seam.repeated
+    return Join(start, round_.seam, findings)
 
 
 def _recorded(round_: Round, stop: threading.Event, speed: float) -> RoundItems:
+    """Yields what the backend once sent, each piece at its time."""
     began = monotonic()
     channels = Reply(round_.text, round_.reasoning, round_.tool_calls).channels()
     names = {f"tool_calls.{index}": call.name for index, call in enumerate(round_.tool_calls)}
     played: Counter[str] = Counter()
-    for index, (seconds, channel, chars) in enumerate([*round_.chunks, (round_.seconds, "text", 0)]):
-        seconds = seconds if round_.seconds else index * _UNTIMED_SECONDS
-        while (wait := began + seconds / speed - monotonic()) > 0 and not stop.wait(min(wait, _HEARTBEAT_SECONDS)):
-            yield Delta("text", "")
+    final_silence = (round_.seconds, "text", 0)
+    for index, (recorded_seconds, channel, chars) in enumerate([*round_.chunks, final_silence]):
+        seconds = recorded_seconds if round_.seconds else index * _UNTIMED_SECONDS
+        yield from _heartbeats_until(began + seconds / speed, stop)
         if stop.is_set():
             yield Report(Signals(cancelled_by="user"))
             return
@@ -67,3 +72,11 @@ def _recorded(round_: Round, stop: threading.Event, speed: float) -> RoundItems:
         played[channel] += chars
         yield Delta(channel, text, call_name=names.pop(channel, ""))
     yield Report(round_.signals, round_.token_ids, round_.raw)
+
+
+def _heartbeats_until(due: float, stop: threading.Event) -> Generator[Delta]:
+    """Yields empty pieces until that moment or a stop, so that the caller stays in control during a long silence."""
+    while (remaining := due - monotonic()) > 0:
+        if stop.wait(min(remaining, _HEARTBEAT_SECONDS)):
+            return
+        yield Delta("text", "")

@@ -1,4 +1,4 @@
-"""Sending one request again, with no recovery."""
+"""This module sends one request again, outside the loop and so with no recovery."""
 
 import threading
 from collections.abc import Generator
@@ -24,9 +24,12 @@ def resend(run: Run, stored: Run, number: int, backend: Backend, stop: threading
         before = joined(stored.rounds[: number - 1])
         round_.prefill = before.text
         round_.in_reasoning = before.in_reasoning
-    reader = AnswerReader.of(Preset()) if round_.kind in PREPARING else AnswerReader.for_run(stored)
     if round_.kind in PREPARING:
+        # A round that only routes or thinks is not held to the preset's format.
+        reader = AnswerReader.of(Preset())
         round_.kind = "first"
+    else:
+        reader = AnswerReader.for_run(stored)
     yield from backend.prepare(stop)
     run.model = backend.model
     trusts_seams = stored.preset is not None and stored.preset.recovery.trust_seams

@@ -1,4 +1,4 @@
-"""Streams one round into a run: joins it at the seam, keeps the marks current, and judges its ending."""
+"""This module streams one round into a run. It joins it at the seam, keeps the marks current, and judges its ending."""
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -27,41 +27,44 @@ RoundItems = Generator[Delta | Progress | Report]
 
 
 class Pause(Progress):
-    """From a backend that does not block: nothing has come yet, and whoever drives the loop has to wait for it."""
+    """A backend that does not block sends this while nothing has come. Whoever drives the loop then has to wait."""
 
 
 @dataclass
 class RoundStream:
-    """A round whose `seam` is set on entry is joined to what came before, in the way that the seam names."""
+    """This plays one round. If its `seam` is set on entry, it is joined to what came before in the way named there."""
 
     run: Run
     reader: AnswerReader
     backend: Backend | None = None
-    """None for a recording."""
+    """A recording has none."""
     live: bool = True
-    """Whether to keep the run's marks current while the text streams."""
+    """If set, the run's marks are kept current while the text streams."""
     trusts_seams: bool = False
-    """Whether to join a continuation without proof."""
+    """If set, a continuation is joined without proof."""
     recorded: Join | None = None
-    """How a recorded round was joined, which is not judged again."""
+    """This is how a recorded round was joined, which is not judged again."""
 
     def play(self, round_: Round, source: RoundItems) -> Iterator[Event]:
         earlier = joined(self.run.rounds)
-        stale = starts_over(round_) and any(earlier.channels().values())
+        replaces_an_answer = starts_over(round_) and any(earlier.channels().values())
         self._before = round_.prefill or earlier.text
         self._joined = round_.seam is None
         self._joiner = self._joiner_for(round_)
         self._held: list[Written] = []
-        """A continuation's reasoning and calls, which wait for the seam as its text does."""
-        self._chars = self._next_check = 0
-        self._began = self._next_tick = self._next_parse = monotonic()
+        """A continuation's reasoning and calls wait here for the seam, as its text does."""
+        self._chars = 0
+        self._next_check = 0
+        self._began = monotonic()
+        self._next_tick = self._began
+        self._next_parse = self._began
         self._blank = round_.model_copy()
         self._choices = {0: Transcript(round_)}
         self.run.rounds.append(round_)
         self._ended = False
         try:
             with closing(source):
-                if stale:
+                if replaces_an_answer:
                     yield Cleared()
                 yield RoundStarted(round_)
                 if round_.prefill:
@@ -70,6 +73,7 @@ class RoundStream:
                     yield from self._take(round_, item)
         except BaseException:
             if not self._ended:
+                # The caller has gone, so the round is closed and its events are dropped.
                 list(self._take(round_, Report(Signals(cancelled_by="client"))))
             raise
         yield RoundEnded(round_)
@@ -91,16 +95,7 @@ class RoundStream:
         seconds = monotonic() - self._began
         if isinstance(item, Report):
             transcript.close(item, seconds)
-            if item.window:
-                transcript.round.budget.window = self.run.model.window = item.window
-            count = self.backend.count if self.backend else estimate
-            if item.choice:
-                judge_round(transcript.round, count)
-                return
-            self._ended = True
-            events = list(self._join(round_, final=True))
-            judge_round(round_, count, answer=joined(self.run.rounds) if round_.seam or round_.prefill else None)
-            yield from events
+            yield from self._end(transcript.round, item)
             return
         transcript.add(item, seconds)
         if item.choice:
@@ -109,6 +104,23 @@ class RoundStream:
             yield from self._write(round_, Written(item.channel, item.text))
         if self.live and monotonic() >= self._next_tick:
             yield from self._tick(round_)
+
+    def _end(self, round_: Round, report: Report) -> Iterator[Event]:
+        """Judges the round of the choice that has ended. Only the first choice is part of the run's answer."""
+        if report.window:
+            round_.budget.window = report.window
+            self.run.model.window = report.window
+        count = self.backend.count if self.backend else estimate
+        if report.choice:
+            judge_round(round_, count)
+            return
+        self._ended = True
+        # The events wait, so that the round has its ending even if the caller leaves at the first of them.
+        events = list(self._join(round_, final=True))
+        follows_earlier_text = round_.seam or round_.prefill
+        answer = joined(self.run.rounds) if follows_earlier_text else None
+        judge_round(round_, count, answer=answer)
+        yield from events
 
     def _write(self, round_: Round, piece: Written) -> Iterator[Event]:
         if self._joined:
@@ -121,12 +133,14 @@ class RoundStream:
             yield piece
 
     def _tick(self, round_: Round) -> Iterator[Event]:
+        """Brings the run up to date with what has streamed so far."""
         self._choices[0].flush()
         yield from self._join(round_, final=False)
         if not self.live:
             return
         round_.seconds = monotonic() - self._began
-        if (started := monotonic()) >= self._next_parse:
+        started = monotonic()
+        if started >= self._next_parse:
             self.reader.read(self.run, live=True)
             self._next_parse = started + (monotonic() - started) / _PARSE_SHARE
         else:
@@ -137,7 +151,7 @@ class RoundStream:
         yield Updated(self.run)
 
     def _join(self, round_: Round, *, final: bool) -> Iterator[Event]:
-        """Everything is held back until it is clear whether, and from where, it goes on from what came before."""
+        """Holds the round back until it is clear whether, and from where, it goes on from what came before."""
         if self._joined:
             round_.kept = (round_.kept[0], len(round_.text))
             return
@@ -149,7 +163,8 @@ class RoundStream:
             return
         earlier = list(answer_rounds(self.run.rounds))[:-1]
         self._joined = True
-        round_.seam, round_.kept = result.seam, (result.start, len(round_.text))
+        round_.seam = result.seam
+        round_.kept = (result.start, len(round_.text))
         round_.findings += result.findings
         if result.seam.kind == "restart" and result.start == 0:
             round_.prefill = ""
@@ -169,6 +184,7 @@ class RoundStream:
         return Joiner(self._before, round_.seam.by if round_.seam else "tokens", echoes, guesses)
 
     def _meeting(self, round_: Round, *, final: bool) -> Join | None:
+        """Returns how the round meets the text before it, or None while that is not clear yet."""
         if recorded := self.recorded:
             is_due = len(round_.text) > recorded.start and not recorded.seam.is_refused
             return recorded if final or is_due else None
@@ -178,11 +194,15 @@ class RoundStream:
         return result
 
     def _run_of(self, choice: Round) -> Run:
+        """Returns a further choice as a finished run of its own."""
         run = self.run
-        before = "" if starts_over(choice) else self._before
-        choice.prefill, choice.kept = choice.prefill or before, (0, len(choice.text))
-        if choice.seam and (result := self._meeting(choice, final=True)):
-            choice.seam, choice.kept = result.seam, (result.start, len(choice.text))
+        if not choice.prefill and not starts_over(choice):
+            choice.prefill = self._before
+        choice.kept = (0, len(choice.text))
+        result = self._meeting(choice, final=True) if choice.seam else None
+        if result:
+            choice.seam = result.seam
+            choice.kept = (result.start, len(choice.text))
         if added_nothing(choice) and len(run.rounds) > 1:  # The earlier cut stands.
             choice.ending = ending_round(run.rounds[:-1]).ending
         other = Run(parent=run.id, preset=run.preset, capture=run.capture, model=run.model, rounds=[choice])

@@ -1,4 +1,4 @@
-"""With many tools, a first round names the few that the request may need."""
+"""This module is the routing remedy: among many tools, a first round names the few that the request may need."""
 
 import re
 from dataclasses import replace
@@ -16,24 +16,28 @@ _DECODE = Decode(temperature=0, max_tokens=96)
 
 
 def ask(planner: Planner, toolset: Toolset) -> Ask:
+    """Returns the ask that has the model name tools. Where decoding can be constrained, it can name only real ones."""
     preset = planner.preset.filled()
     functions = [tool["function"] for tool in toolset.shown]
     listing = "\n".join(f"{function['name']}: {first_sentence(function.get('description'))}" for function in functions)
     wording = preset.prompt.wording.route
     message = {"role": "user", "content": fill(wording, {}, tools=listing, input=preset.input)}
-    parts = Conversation(
-        [message], {"contract": fill(wording, {}, tools="", input=""), "tools": listing, "input": preset.input}
-    )
-    plain = planner.plain(parts, _DECODE)
+    contract = fill(wording, {}, tools="", input="")
+    conversation = Conversation([message], {"contract": contract, "tools": listing, "input": preset.input})
+    unconstrained = planner.plain(conversation, _DECODE)
     if not planner.backend.capabilities.grammar and not preset.remedies.constrain:
-        return plain
-    names = {"type": "array", "items": {"enum": [f["name"] for f in functions]}, "minItems": 1, "maxItems": _SHORT_LIST}
-    return replace(plain, turn=replace(plain.turn, constraint=Constraint(names)))
+        return unconstrained
+    names = [function["name"] for function in functions]
+    schema = {"type": "array", "items": {"enum": names}, "minItems": 1, "maxItems": _SHORT_LIST}
+    turn = replace(unconstrained.turn, constraint=Constraint(schema))
+    return replace(unconstrained, turn=turn)
 
 
 def short_list(reply: str, toolset: Toolset) -> Toolset:
-    """The tools that the reply names, in its order."""
+    """Returns the tools that the reply names, in its order."""
     by_name = {tool["function"]["name"]: tool for tool in toolset.shown}
-    names = "|".join(map(re.escape, sorted(by_name, key=len, reverse=True)))
-    named = dict.fromkeys(re.findall(rf"(?<![A-Za-z0-9_])(?:{names})(?![A-Za-z0-9_])", reply))
-    return replace(toolset, shown=[by_name[name] for name in named][:MAX_TOOLS])
+    longest_first = sorted(by_name, key=len, reverse=True)
+    any_name = "|".join(map(re.escape, longest_first))
+    mentions = re.findall(rf"(?<![A-Za-z0-9_])(?:{any_name})(?![A-Za-z0-9_])", reply)
+    chosen = [by_name[name] for name in dict.fromkeys(mentions)]
+    return replace(toolset, shown=chosen[:MAX_TOOLS])

@@ -1,4 +1,4 @@
-"""Gathers a backend's deltas into a round."""
+"""This module gathers a backend's deltas into a round, for live calls and captures alike."""
 
 from collections import defaultdict
 
@@ -46,6 +46,7 @@ class Transcript:
         round_.seconds = seconds
 
     def _call(self, channel: str) -> ToolCall:
+        """Returns the entry that a channel such as `tool_calls.2` stands for, and adds any that are missing."""
         index = int(channel.partition(".")[2])
         calls = self.round.tool_calls
         calls += [ToolCall() for _ in range(index + 1 - len(calls))]

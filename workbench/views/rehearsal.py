@@ -1,4 +1,4 @@
-"""What an exported test would make of the recorded reply, as it came and behind the repairing proxy.
+"""This module tells what an exported test would make of the recorded reply, as it came and behind the proxy.
 
 Nothing is sent. The checks are those of `assets/exports/`, so that an export can say what its test is good for.
 """
@@ -10,10 +10,10 @@ from workbench.backends.apis.chat.requests import ChatRequest
 from workbench.backends.apis.request import cap_sent, schema_sent, stops_sent, tools_sent
 from workbench.engine.finishing import finish
 from workbench.engine.reader import AnswerReader
-from workbench.engine.standalone import diagnose
 from workbench.proxy.repair.answers import Answer
 from workbench.proxy.repair.conclusion import conclude
 from workbench.proxy.repair.planners import cap_is_meant
+from workbench.standalone import diagnose
 from workbench.types.findings import KINDS
 from workbench.types.record import Run, ToolCall
 from workbench.types.schemas import Json
@@ -27,7 +27,7 @@ def fails_a_presets_test(run: Run) -> bool:
 
 
 def fails_a_requests_test(run: Run, request: Json) -> bool:
-    """`request` is the run's own, as a chat completion."""
+    """Whether the recorded reply fails the test. `request` is the run's own, as a chat completion."""
     first = run.rounds[0]
     return bool(first.signals.failure) or not _passes(run, request, first.text, first.tool_calls)
 
@@ -48,6 +48,7 @@ def proxy_mends(run: Run, request: Json) -> bool:
 
 
 def _passes(run: Run, request: Json, text: str, calls: Sequence[ToolCall]) -> bool:
+    """Whether this text and these calls pass the checks that the exported script makes."""
     signals = run.rounds[0].signals
     cap = cap_sent(request)
     written = signals.usage.completion_tokens if signals.usage else None

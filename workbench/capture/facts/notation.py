@@ -12,7 +12,7 @@ from textwrap import dedent
 from typing import Any, Literal
 
 from workbench.capture.facts.strings import OPENING, TYPE_NAME, Ends, unescaped, unquoted
-from workbench.capture.facts.vocabulary import CUES, FIELDS, plain
+from workbench.capture.facts.vocabulary import CUES, FIELDS, bare_label
 
 MAX_NESTING = 60
 
@@ -140,7 +140,7 @@ class Node:
     """For a group, the name before its bracket."""
     label: str = ""
     key: str = ""
-    """Its label in plain form. An item of a list, or of a wrapper such as `Some(...)`, has that one's."""
+    """Its label in bare form. An item of a list, or of a wrapper such as `Some(...)`, has that one's."""
     separator: str = ""
     bracket: str = ""
     closed: bool = True
@@ -157,9 +157,9 @@ class Node:
         return self.kind == "bare" and self.value() == self.text and not self.text.startswith("<")
 
     def child(self, *keys: str) -> "Node | None":
-        """Returns the first child whose label, in plain form, is one of `keys`."""
+        """Returns the first child whose label, in bare form, is one of `keys`."""
         for child in self.children:
-            if child.label and plain(child.label) in keys:
+            if child.label and bare_label(child.label) in keys:
                 return child
         return None
 
@@ -267,7 +267,7 @@ class _Reader:
     def _labelled(self, label: str, separator: str) -> None:
         """Reads the value that follows a label. Of a path such as `choice.message.content`, the last name counts."""
         name = label if label.startswith('"') else label.rpartition(".")[2]
-        key = plain(name)
+        key = bare_label(name)
         node = self._value_after(label, key, separator)
         node.label = label
         node.key = key
@@ -386,7 +386,7 @@ class _Reader:
         if node.parent and node.parent.bracket != "{":
             node.key = node.parent.key
         elif node.bracket == "{":
-            node.key = plain(node.text)  # Protobuf writes `content { ... }`.
+            node.key = bare_label(node.text)  # Protobuf writes `content { ... }`.
         siblings = node.parent.children if node.parent else self.outermost
         siblings.append(node)
         return node

@@ -8,7 +8,7 @@ from itertools import islice
 from workbench.capture.facts.strings import unquoted
 from workbench.capture.facts.vocabulary import CUES
 from workbench.diagnosis.prose import stops_mid_sentence
-from workbench.engine.standalone import diagnose
+from workbench.engine.pasted import read_pasted
 from workbench.types.record import Fact
 
 _Span = tuple[int, int]
@@ -327,5 +327,5 @@ def _has_structure(passage: str) -> bool:
     """Whether a passage holds a call, a marker, or JSON that is left open."""
     if not re.search(r"[<{\[｜]", passage):
         return False
-    diagnosis = diagnose(passage)
+    diagnosis = read_pasted(passage)
     return diagnosis.outcome != "text" or any(found.code != "tag_as_example" for found in diagnosis.findings)

@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_snake
 from workbench.backends.apis.gemini import NUMBERED_REASONS
 from workbench.backends.apis.stop_words import cause_of, meaning_of
 from workbench.capture.facts.strings import TYPE_NAME
-from workbench.capture.facts.vocabulary import CUES, KIND_OF_LABEL, LABEL, PHRASES, REASONS, SERVERS, plain
+from workbench.capture.facts.vocabulary import CUES, KIND_OF_LABEL, LABEL, PHRASES, REASONS, SERVERS, bare_label
 from workbench.types.record import Fact, Failure
 
 _LABELLED = re.compile(
@@ -64,7 +64,7 @@ def labelled_facts(text: str) -> Iterator[Fact]:
     """Yields the reasons, counts, limits and model names that follow a label."""
     at = 0
     while labelled := _LABELLED.search(text, at):
-        kind = KIND_OF_LABEL[plain(labelled["label"])]
+        kind = KIND_OF_LABEL[bare_label(labelled["label"])]
         if kind == "reason":
             value = _reason(labelled)
         elif kind == "model":
@@ -84,7 +84,7 @@ def tabled_facts(text: str) -> Iterator[Fact]:
         heads = _CELL.finditer(text, *table.span("head"))
         cells = _CELL.finditer(text, *table.span("row"))
         for head, cell in zip(heads, cells, strict=False):
-            if plain(head[1]) not in KIND_OF_LABEL:
+            if bare_label(head[1]) not in KIND_OF_LABEL:
                 continue
             for fact in labelled_facts(f"{head[1].strip()}: {cell[1].strip()}"):
                 yield fact.model_copy(update={"start": cell.start(1), "end": cell.end(1)})
@@ -164,7 +164,7 @@ def _end_of(labelled: re.Match[str]) -> int:
 
 def _reason(labelled: re.Match[str]) -> str:
     """Returns the finish reason that follows a label, or "" where the word there is none."""
-    label = plain(labelled["label"])
+    label = bare_label(labelled["label"])
     qualified = labelled["value"].rstrip(".:")  # FinishReason.LENGTH or FinishReason::Length
     written = qualified.rpartition(".")[2].rpartition(":")[2]
     word = _REASON_PREFIX.sub("", to_snake(written).replace("-", "_"))
