@@ -1,1 +1,1 @@
-"""Ways to run one round: a local model, or a server."""
+"""A backend runs one round, on a local model or on a server. `protocol` says what every backend offers."""

@@ -1,4 +1,4 @@
-"""What a backend can do. Other code asks this, and never which backend it has."""
+"""`Capabilities` says what a backend can do. Other code asks this, and never which backend it has."""
 
 from dataclasses import dataclass
 
@@ -45,11 +45,11 @@ class Capabilities:
 
     @property
     def parser_advice(self) -> Message:
-        """How to make it parse tool calls."""
+        """The advice on how to make this backend parse tool calls."""
         return say(f"advice.{self.advice}.parser")
 
     def window_advice(self, size: int) -> Message:
-        """How to give it a window of this size."""
+        """Returns the advice on how to give this backend a window of this size."""
         return say(f"advice.{self.advice}.window", size=size)
 
 

@@ -1,4 +1,4 @@
-"""The backend that a preset's settings name. Each kind is imported only when it is used."""
+"""This module opens the backend that a preset's settings name. Each kind is imported only when it is used."""
 
 from contextlib import suppress
 from functools import lru_cache
@@ -30,7 +30,7 @@ _latest_local: dict[str, Backend] = {}
 
 
 def open_backend(settings: BackendSettings, api_key: str | None = None, *, to_run: bool = True) -> Backend:
-    """The latest local model stays loaded between runs, and a server's probe is remembered.
+    """Returns the settings' backend. The latest local model stays loaded, and a server's probe is remembered.
 
     A backend that is only wanted for counting (`to_run=False`) does not push the loaded model out.
     """
@@ -49,32 +49,40 @@ def open_backend(settings: BackendSettings, api_key: str | None = None, *, to_ru
 
 
 def capabilities_of(settings: BackendSettings) -> Capabilities:
-    """As far as the settings tell. Nothing is loaded or contacted."""
-    return assumed(settings).capabilities(streams=settings.stream) if settings.base_url else LOCAL
+    """Returns what the backend can do, as far as the settings tell. Nothing is loaded or contacted."""
+    if not settings.base_url:
+        return LOCAL
+    return assumed(settings).capabilities(streams=settings.stream)
 
 
 def capabilities_of_run(run: Run) -> Capabilities:
-    """Of the backend that the run was made on. A capture's server is recognised by its address or its reply."""
+    """Returns what the backend that the run was made on can do."""
     if run.model.backend == "local":
         return LOCAL
     if run.model.backend not in PROFILES and run.preset and not run.capture:
         return capabilities_of(run.preset.backend)
+    settings = run.preset.backend if run.preset else BackendSettings().model_copy(update={"model": run.model.name})
+    return assumed(settings, _server_of(run)).capabilities(streams=settings.stream)
+
+
+def _server_of(run: Run) -> str:
+    """Returns the name of the run's server profile. A capture's server is recognised by its address or its reply."""
+    if run.model.backend in PROFILES:
+        return run.model.backend
     url = run.capture.url if run.capture else ""
     body = run.rounds[0].raw if run.rounds else ""
-    server = run.model.backend if run.model.backend in PROFILES else server_behind(url, body) or GENERIC.name
-    settings = run.preset.backend if run.preset else BackendSettings().model_copy(update={"model": run.model.name})
-    return assumed(settings, server).capabilities(streams=settings.stream)
+    return server_behind(url, body) or GENERIC.name
 
 
 def unprobed_server(settings: BackendSettings, profile: ProfileName) -> Backend:
-    """To see what a kind of server would be sent. It has no key, and contacts nothing unless it is prepared."""
+    """Returns a backend that shows what a kind of server would be sent. It has no key, and is not yet prepared."""
     from workbench.backends.server.backend import ServerBackend
 
     return ServerBackend(settings.model_copy(update={"profile": profile}))
 
 
 def list_models(settings: BackendSettings, api_key: str | None) -> list[str]:
-    """Those that the settings' server offers. Raises WorkbenchError if it gives no list."""
+    """Returns the models that the settings' server offers. Raises WorkbenchError if it gives no list."""
     if not settings.base_url:
         raise InputError(about("backend.base_url", say("backends.no_server")))
     from workbench.backends.server.backend import ServerBackend
@@ -83,11 +91,14 @@ def list_models(settings: BackendSettings, api_key: str | None) -> list[str]:
 
 
 def file_stamps(settings: BackendSettings) -> str:
-    """Changes when the model's or the adapter's file is written again."""
+    """Returns a text that changes when the model's or the adapter's file is written again."""
     stamps = ""
     for file in (settings.model, settings.lora):
+        if not file:
+            continue
         with suppress(OSError, ValueError, RuntimeError):
-            stamps += f" {Path(file).expanduser().stat().st_mtime_ns}" if file else ""
+            changed_at = Path(file).expanduser().stat().st_mtime_ns
+            stamps += f" {changed_at}"
     return stamps
 
 

@@ -1,4 +1,4 @@
-"""What the engine asks of a backend. A backend streams one round and reports what it saw; it judges nothing."""
+"""This module says what the engine asks of a backend: it streams one round, reports what it saw, and judges nothing."""
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class Delta:
     channel: str
     text: str
     call_name: str = ""
-    """Added to the name of the channel's tool call."""
+    """The text that this adds to the name of the channel's tool call."""
     call_id: str = ""
     tokens: Sequence[Token] = ()
     choice: int = 0
@@ -42,7 +42,7 @@ class Report:
     raw: str = ""
     choice: int = 0
     window: int | None = None
-    """Of a server that tells it only once the round has loaded the model."""
+    """The window, from a server that tells it only once the round has loaded the model."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Rendered:
     """A turn as the model will read it."""
 
     text: str | None
-    """None where the backend cannot show it."""
+    """The whole prompt, or None where the backend cannot show it."""
     tokens: int
     exact: bool
     in_reasoning: bool = False
@@ -64,26 +64,26 @@ class Backend(Protocol):
 
     @property
     def model(self) -> ModelInfo:
-        """As much as is known so far."""
+        """What is known of the model so far."""
 
     @property
     def capabilities(self) -> Capabilities:
-        """As far as they are known so far."""
+        """What the backend is known to be able to do so far."""
 
     def prepare(self, stop: Event) -> Iterator[Progress]:
-        """Download, load or probe; quick once done, and returns early on `stop`.
+        """Downloads, loads or probes. It is quick once that is done, and returns early on `stop`.
 
         Raises InputError for a bad setting, and WorkbenchError for a set-up that failed.
         """
 
     def count(self, texts: Sequence[str]) -> Counts:
-        """Tokens in each text. Never waits for a running round; before `prepare` it estimates."""
+        """Counts the tokens in each text. It never waits for a running round; before `prepare` it estimates."""
 
     def render(self, turn: Turn) -> Rendered:
-        """Like `count`, for a whole turn, prefill included. Raises InputError for a bad template."""
+        """Renders and counts a whole turn, prefill included, as `count` does. Raises InputError for a bad template."""
 
     def request(self, turn: Turn) -> Json:
-        """The exact request, as JSON without keys. Raises InputError for a constraint that cannot be compiled."""
+        """Returns the exact request, without keys. Raises InputError for a constraint that cannot be compiled."""
 
     def stream(self, request: Json, stop: Event, api: Api = "chat") -> Generator[Delta | Progress | Report]:
         """Send a request of `api` unchanged. Always ends with a Report, within half a second of `stop`; never raises.

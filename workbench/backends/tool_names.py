@@ -1,8 +1,7 @@
-"""The names of tools on their way to a model: some servers refuse `math.factorial`, and some templates drop all."""
+"""This module looks after tools' names: some servers refuse `math.factorial`, and some templates drop every tool."""
 
 import re
 from collections.abc import Iterable
-from itertools import count
 
 from workbench.backends.apis.values import string, table
 from workbench.types.schemas import Json
@@ -12,8 +11,10 @@ _REFUSED = re.compile(r"[^a-zA-Z0-9_-]")
 
 
 def names_of(tools: Iterable[Json]) -> list[str]:
-    """Of those that are functions."""
-    return [name for tool in tools if (name := string(table(tool.get("function")).get("name")))]
+    """Returns the names of the tools that are functions."""
+    functions = [table(tool.get("function")) for tool in tools]
+    names = [string(function.get("name")) for function in functions]
+    return [name for name in names if name]
 
 
 def drops_tools(prompt: str | None, tools: Iterable[Json]) -> bool:
@@ -23,18 +24,30 @@ def drops_tools(prompt: str | None, tools: Iterable[Json]) -> bool:
 
 
 def plain_names(names: Iterable[str]) -> dict[str, str]:
-    """Each name that such a server refuses, and a plain one for it that no other tool has."""
+    """Returns each name that a strict server refuses, with a plain one for it that no other tool has."""
     taken = set(names)
+    refused = [name for name in taken if len(name) > _MAX_CHARS or _REFUSED.search(name)]
     renamed = {}
-    for name in sorted(name for name in taken if len(name) > _MAX_CHARS or _REFUSED.search(name)):
-        plain = _REFUSED.sub("_", name)
-        endings = (f"_{number}" if number > 1 else "" for number in count(1))
-        candidates = (plain[: _MAX_CHARS - len(ending)] + ending for ending in endings)
-        renamed[name] = next(candidate for candidate in candidates if candidate not in taken)
+    for name in sorted(refused):
+        renamed[name] = _free_name(_REFUSED.sub("_", name), taken)
         taken.add(renamed[name])
     return renamed
 
 
+def _free_name(wanted: str, taken: set[str]) -> str:
+    """Returns the wanted name cut to length, ending in `_2`, `_3` and so on if it is taken."""
+    name = wanted[:_MAX_CHARS]
+    number = 1
+    while name in taken:
+        number += 1
+        ending = f"_{number}"
+        name = wanted[: _MAX_CHARS - len(ending)] + ending
+    return name
+
+
 def offered_name(name: str, offered: Iterable[str]) -> str:
-    """The offered tool that was sent under this name. Any other name stays as it is."""
-    return next((original for original, plain in plain_names(offered).items() if plain == name), name)
+    """Returns the name of the offered tool that was sent under this name. Any other name stays as it is."""
+    for original, sent_name in plain_names(offered).items():
+        if sent_name == name:
+            return original
+    return name

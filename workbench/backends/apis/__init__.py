@@ -1,1 +1,4 @@
-"""One module for each API, and one reader for all their replies. It needs no HTTP client, so captures use it too."""
+"""This package has one module for each API, and one reader for all their replies.
+
+It needs no HTTP client, so captures use it too.
+"""

@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""This module describes Anthropic's Messages API, and translates its requests and replies into chat completions."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ class AnthropicReply(Translator):
     def __init__(self) -> None:
         self._usage: Json = {}
         self._has_arguments: dict[int | None, bool] = {}
-        """By the index of each block that is a call. The server's own tools stream arguments too."""
+        """Whether each call's block, by its index, has arguments yet. Blocks of the server's own tools are not here."""
 
     @staticmethod
     def place_of(body: Json) -> StreamPlace | None:
@@ -62,11 +62,11 @@ class AnthropicReply(Translator):
         self._has_arguments[index] = bool(block.get("input"))
         return called(index, block.get("id"), block.get("name"), block.get("input") or None)
 
-    def _ending(self, said: Json, usage: Json) -> Json:
+    def _ending(self, message: Json, usage: Json) -> Json:
         usage = self._usage | {name: value for name, value in usage.items() if value is not None}
         cached = usage.get("cache_read_input_tokens")
         prompt = total(usage.get("input_tokens"), usage.get("cache_creation_input_tokens"), cached)
-        ending = ended(said.get("stop_reason"), matched_stop=said.get("stop_sequence"))
+        ending = ended(message.get("stop_reason"), matched_stop=message.get("stop_sequence"))
         return ending | counted(prompt, usage.get("output_tokens"), cached=cached)
 
 
@@ -76,16 +76,17 @@ def _messages(request: Json) -> list[Json]:
         blocks = tables(turn.get("content"))
         results = [block for block in blocks if block.get("type") == "tool_result"]
         uses = [block for block in blocks if block.get("type") == "tool_use"]
-        messages += [tool_result(one.get("tool_use_id"), text_of(one.get("content"))) for one in results]
-        calls = [earlier_call(one.get("id"), one.get("name"), one.get("input")) for one in uses]
+        for result in results:
+            messages.append(tool_result(result.get("tool_use_id"), text_of(result.get("content"))))
+        calls = [earlier_call(use.get("id"), use.get("name"), use.get("input")) for use in uses]
         messages += spoken(turn.get("role"), text_of(turn.get("content")), calls)
     return messages
 
 
 def _knows(request: Json) -> bool:
-    own_tools = any("input_schema" in tool for tool in tables(request.get("tools")))
-    own_fields = request.keys() & {"system", "stop_sequences", "anthropic_version"}
-    return "messages" in request and (own_tools or bool(own_fields))
+    has_anthropic_tools = any("input_schema" in tool for tool in tables(request.get("tools")))
+    has_anthropic_fields = bool(request.keys() & {"system", "stop_sequences", "anthropic_version"})
+    return "messages" in request and (has_anthropic_tools or has_anthropic_fields)
 
 
 ANTHROPIC = ApiShape(

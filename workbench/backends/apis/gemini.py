@@ -1,4 +1,7 @@
-"""Gemini's generateContent, in the REST API's spelling or the Python SDK's."""
+"""This module describes Gemini's generateContent, and translates its requests and replies into chat completions.
+
+It reads both the REST API's spelling and the Python SDK's.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,7 +10,7 @@ from urllib.parse import quote
 from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.translator import StreamPlace, Translator, called, counted, ended, total, written
 from workbench.backends.apis.turns import earlier_call, json_text, spoken, tool_result
-from workbench.backends.apis.values import count, member, string, table, tables, text_of, values_at
+from workbench.backends.apis.values import count, first_at, member, string, table, tables, text_of
 from workbench.types.schemas import Json
 
 NUMBERED_REASONS = {1: "STOP", 2: "MAX_TOKENS", 3: "SAFETY", 4: "RECITATION"}
@@ -21,9 +24,12 @@ class GeminiReply(Translator):
 
     @staticmethod
     def place_of(body: Json) -> StreamPlace | None:
-        if not body.keys() & {"candidates", "promptFeedback", "prompt_feedback", "usageMetadata"}:
+        # A program may log the counts beside a `text` of its own, which is no chunk of a stream.
+        is_counts_alone = "usageMetadata" in body and "text" not in body
+        if not is_counts_alone and not body.keys() & {"candidates", "promptFeedback", "prompt_feedback"}:
             return None
-        return "last" if any(map(_reason, tables(body.get("candidates")))) else "within"
+        has_reason = any(_reason(candidate) for candidate in tables(body.get("candidates")))
+        return "last" if has_reason else "within"
 
     def chunks(self, body: Json) -> Iterator[Json]:
         if blocked := member(member(body, "prompt_feedback"), "block_reason"):
@@ -33,37 +39,49 @@ class GeminiReply(Translator):
             choice = count(candidate.get("index")) or position
             for part in tables(member(candidate.get("content"), "parts")):
                 yield self._part(part, choice)
-            self._ended |= bool(reason := _reason(candidate))
+            reason = _reason(candidate)
+            if reason:
+                self._ended = True
             yield ended(reason, choice)
         if self._ended:  # Every chunk carries running counts.
-            kinds = ("prompt", "candidates", "thoughts", "cached_content")
             usage = member(body, "usage_metadata")
-            prompt, answer, thoughts, cached = (member(usage, f"{kind}_token_count") for kind in kinds)
+            prompt = member(usage, "prompt_token_count")
+            answer = member(usage, "candidates_token_count")
+            thoughts = member(usage, "thoughts_token_count")
+            cached = member(usage, "cached_content_token_count")
             yield counted(prompt, total(answer, thoughts), thoughts, cached)
 
     def _part(self, part: Json, choice: int) -> Json:
         if call := table(member(part, "function_call")):
             self._calls += 1
             return called(self._calls, call.get("id"), call.get("name"), call.get("args") or {}, choice)
-        return written(choice, **{"thinking" if part.get("thought") else "content": part.get("text")})
+        if part.get("thought"):
+            return written(choice, thinking=part.get("text"))
+        return written(choice, content=part.get("text"))
 
 
 def _reason(candidate: Json) -> str:
     reason = member(candidate, "finish_reason")
-    return NUMBERED_REASONS.get(number, str(number)) if (number := count(reason)) else string(reason)
+    if number := count(reason):
+        return NUMBERED_REASONS.get(number, str(number))
+    return string(reason)
 
 
 def _messages(request: Json) -> list[Json]:
-    system = next(values_at(request, ("system_instruction", "config.system_instruction")), None)
+    system = first_at(request, ("system_instruction", "config.system_instruction"))
     contents = request.get("contents")
     messages = spoken("system", _text(system))
-    for turn in contents if isinstance(contents, list) else [contents]:
+    turns = contents if isinstance(contents, list) else [contents]
+    for turn in turns:
         parts = tables(table(turn).get("parts"))
         results = tables([member(part, "function_response") for part in parts])
         uses = tables([member(part, "function_call") for part in parts])
-        messages += [tool_result(one.get("id") or one.get("name"), json_text(one.get("response"))) for one in results]
-        calls = [earlier_call(one.get("id"), one.get("name"), one.get("args")) for one in uses]
-        messages += spoken("assistant" if table(turn).get("role") == "model" else "user", _text(turn), calls)
+        for result in results:
+            call_id = result.get("id") or result.get("name")
+            messages.append(tool_result(call_id, json_text(result.get("response"))))
+        calls = [earlier_call(use.get("id"), use.get("name"), use.get("args")) for use in uses]
+        role = "assistant" if table(turn).get("role") == "model" else "user"
+        messages += spoken(role, _text(turn), calls)
     return messages
 
 
@@ -73,10 +91,12 @@ def _text(content: Any) -> str:
 
 
 def _route(request: Json) -> str:
-    return f"/models/{quote(string(request.get('model')).removeprefix('models/'), safe='')}:generateContent"
+    model = string(request.get("model")).removeprefix("models/")
+    return f"/models/{quote(model, safe='')}:generateContent"
 
 
 def _in_config(*names: str) -> tuple[str, ...]:
+    """Returns the paths of these settings in the Python SDK's `config` and in the REST API's `generation_config`."""
     return tuple(f"{config}.{name}" for config in ("config", "generation_config") for name in names)
 
 

@@ -1,4 +1,4 @@
-"""Ollama's own routes, /api/chat and /api/generate."""
+"""This module describes Ollama's own routes, /api/chat and /api/generate, and translates to and from them."""
 
 import json
 from collections.abc import Iterator
@@ -26,7 +26,9 @@ class OllamaChatReply(Translator):
 
     def chunks(self, body: Json) -> Iterator[Json]:
         message = table(body.get("message"))
-        delta = {"content": message.get("content", body.get("response")), "thinking": (message or body).get("thinking")}
+        content = message.get("content", body.get("response"))
+        thinking = message.get("thinking") if message else body.get("thinking")
+        delta = {"content": content, "thinking": thinking}
         yield {"choices": [{"delta": delta, "logprobs": {"content": body.get("logprobs")}}]}
         for call in tables(message.get("tool_calls")):
             function = table(call.get("function"))
@@ -52,28 +54,42 @@ def _place_of(body: Json) -> StreamPlace | None:
 def _messages(request: Json) -> list[Json]:
     messages = spoken("system", string(request.get("system"))) + spoken("user", string(request.get("prompt")))
     for turn in tables(request.get("messages")):
-        functions = [(call.get("id"), table(call.get("function"))) for call in tables(turn.get("tool_calls"))]
-        calls = [earlier_call(id, function.get("name"), function.get("arguments")) for id, function in functions]
         role = turn.get("role")
         text = text_of(turn.get("content"))
-        answered = turn.get("tool_call_id") or turn.get("tool_name")
-        messages += [tool_result(answered, text)] if role == "tool" else spoken(role, text, calls)
+        if role == "tool":
+            call_id = turn.get("tool_call_id") or turn.get("tool_name")
+            messages.append(tool_result(call_id, text))
+        else:
+            calls = [_chat_call(call) for call in tables(turn.get("tool_calls"))]
+            messages += spoken(role, text, calls)
     return messages
 
 
+def _chat_call(call: Json) -> Json:
+    function = table(call.get("function"))
+    return earlier_call(call.get("id"), function.get("name"), function.get("arguments"))
+
+
 def from_chat(request: Json) -> Json:
-    """A chat completion, as Ollama's /v1 route would hand it to /api/chat."""
-    native = {"model": request.get("model"), "messages": [*map(_native_turn, CHAT.messages(request))]}
-    native |= {"options": OLLAMA_V1_DEFAULTS, "stream": CHAT.is_streamed(request)}
+    """Returns a chat completion as Ollama's /v1 route would hand it to /api/chat."""
+    native: Json = {
+        "model": request.get("model"),
+        "messages": [_native_turn(turn) for turn in CHAT.messages(request)],
+        "options": OLLAMA_V1_DEFAULTS,
+        "stream": CHAT.is_streamed(request),
+    }
     stop = request.get("stop")
     values = {name: CHAT.setting(request, name) for name in _V1_SETTINGS}
-    values |= {"stop": [stop] if isinstance(stop, str) else stop, "schema": CHAT.schema(request)}
+    values["stop"] = [stop] if isinstance(stop, str) else stop
+    values["schema"] = CHAT.schema(request)
     for name, value in values.items():
-        native = native if value is None else OLLAMA_CHAT.with_setting(native, name, value)
+        if value is not None:
+            native = OLLAMA_CHAT.with_setting(native, name, value)
     return native
 
 
 def _native_turn(turn: Json) -> Json:
+    """Returns a chat message as /api/chat takes it: the content is a string, and each call's arguments an object."""
     calls = []
     for call in tables(turn.get("tool_calls")):
         function = dict(table(call.get("function")))

@@ -1,4 +1,4 @@
-"""The one reader of a response. However the bytes are divided, the result is the same."""
+"""This module is the one reader of a response, live or captured. However the bytes are divided, it reads the same."""
 
 import codecs
 import re
@@ -50,22 +50,24 @@ class ResponseReader:
         self._failure: Failure | None = None
         self._unfinished = False
         self._foreign: Frame | None = None
+        """The latest frame that is no part of any API's reply, such as a proxy's error page."""
 
     @property
     def has_reasons(self) -> bool:
-        """Every choice has given its reason. Counts or a filter's verdict may still follow."""
+        """Whether every choice has given its reason. Counts or a filter's verdict may still follow."""
         return self._chunks.has_reasons
 
     @property
     def api(self) -> Api | None:
         """Which API's reply this is, once that shows."""
-        return self._api or ("chat" if self._chunks.has_choices else None)
+        if self._api:
+            return self._api
+        return "chat" if self._chunks.has_choices else None
 
     def feed(self, data: bytes) -> list[Delta]:
         room = max(MAX_BODY_BYTES - self._size, 0)
         self._size += len(data)
-        self._raw.append(self._decoder.decode(data[:room]))
-        deltas = self._read(self._framing.feed(self._raw[-1]))
+        deltas = self._read_text(self._decoder.decode(data[:room]))
         if self._size > MAX_BODY_BYTES and not self.finished:
             self._fail(Failure(message=say("backends.reply.too_large", mib=MAX_BODY_BYTES >> 20)))
         return deltas
@@ -78,9 +80,9 @@ class ResponseReader:
         silence: float = 0,
         cancelled_by: Literal["user", "client"] | None = None,
     ) -> list[Delta | Report]:
-        """The last Deltas, and a Report for each choice. The arguments are what only the transport knows."""
-        self._raw.append(self._decoder.decode(b"", final=True))
-        items: list[Delta | Report] = [*self._read(self._framing.feed(self._raw[-1]))]
+        """Returns the last Deltas, and a Report for each choice. The arguments are what only the transport knows."""
+        items: list[Delta | Report] = []
+        items += self._read_text(self._decoder.decode(b"", final=True))
         items += self._read(self._framing.close()) + self._chunks.close()
         if self._unfinished and not broke:
             broke = say("backends.reply.half_an_object")
@@ -96,10 +98,16 @@ class ResponseReader:
             items.append(Report(signals, raw=raw, choice=choice))
         return items
 
+    def _read_text(self, text: str) -> list[Delta]:
+        self._raw.append(text)
+        return self._read(self._framing.feed(text))
+
     def _read(self, frames: Iterable[Frame]) -> list[Delta]:
+        if self.finished:
+            return []
         deltas: list[Delta] = []
         try:
-            for frame in () if self.finished else frames:
+            for frame in frames:
                 deltas += self._read_frame(frame)
                 if self.finished:
                     break
@@ -130,9 +138,10 @@ class ResponseReader:
         if not self.first:
             places = (body, table(body.get("message")), table(body.get("response")))
             self.first = next((place for place in places if model_in(place)), {})
-        if not self.api and (api := api_of_reply(body)):
-            self._api = api
-            self._translator = APIS[api].translator()
+        if not self.api:
+            self._api = api_of_reply(body)
+            if self._api:
+                self._translator = APIS[self._api].translator()
         chunks = self._translator.chunks(body) if self._translator else [body]
         deltas = [delta for chunk in chunks for delta in self._chunks.read(chunk)]
         if self._on_object and body:
@@ -146,7 +155,8 @@ class ResponseReader:
     def _final_failure(self, *, whole: bool) -> Failure | None:
         failure = self._failure
         refused = self._status >= 300
-        if not failure and self._foreign and (refused or (whole and not self._chunks.has_choices)):
+        came_without_reply = whole and not self._chunks.has_choices
+        if not failure and self._foreign and (refused or came_without_reply):
             failure = failure_in(self._foreign.value)
             if self._foreign.kind == "stray":
                 failure.message = " ".join(_MARKUP.sub(" ", failure.message).split())
@@ -155,7 +165,8 @@ class ResponseReader:
         if refused:
             failure = failure or Failure(message=responses.get(self._status, ""))
             failure.status = self._status
-            if self._status < 400 and (target := self._headers.get("location")):
+            target = self._headers.get("location")
+            if self._status < 400 and target:
                 failure.message = say("backends.reply.redirect", target=target)
         if failure:
             failure.retry_after = retry_after(self._headers)

@@ -1,4 +1,4 @@
-"""The APIs, and how to tell which one an address, a request or a reply belongs to."""
+"""This module lists the APIs, and tells which one an address, a request or a reply belongs to."""
 
 import re
 from collections.abc import Callable
@@ -26,35 +26,41 @@ REPAIRABLE: dict[Api, Callable[[Json], ClientRequest]] = {"chat": ChatRequest}
 
 
 def api_at(url: str) -> Api | None:
-    """The API whose route this is, if any."""
+    """Returns the API whose route this is, if any."""
     path = url.partition("?")[0]
-    return next((name for name, api in APIS.items() if re.search(f"(?i){api.route_pattern}/?$", path)), None)
+    for name, api in APIS.items():
+        if re.search(f"{api.route_pattern}/?$", path, re.IGNORECASE):
+            return name
+    return None
 
 
 def api_of(request: Json) -> Api:
-    """By its fields, for where neither the address nor the reply tells."""
+    """Returns the API that a request's fields point to, for where neither the address nor the reply tells."""
     return next(name for name, api in APIS.items() if api.knows(request))
 
 
 def api_of_reply(body: Json) -> Api | None:
-    """For a whole reply, or one object of a stream."""
+    """Returns the API of a whole reply, or of one object of a stream."""
     candidates = [CHAT] if "choices" in body else APIS.values()
     return next((api.name for api in candidates if api.translator.place_of(body)), None)
 
 
 def place_in_stream(body: Json) -> StreamPlace | None:
-    """None for an object that is no part of a reply."""
-    return (api := api_of_reply(body)) and APIS[api].translator.place_of(body)
+    """Returns where the object stands in its reply, or None if it is no part of a reply."""
+    api = api_of_reply(body)
+    return APIS[api].translator.place_of(body) if api else None
 
 
 def is_request(body: Json) -> bool:
     turns = tables(body.get("messages")) or tables(body.get("contents"))
-    has_input = "model" in body and any(map(body.get, ("prompt", "input", "contents")))
-    return any(turn.keys() & {"role", "parts"} for turn in turns) or (has_input and not api_of_reply(body))
+    if any("role" in turn or "parts" in turn for turn in turns):
+        return True
+    has_input = any(body.get(name) for name in ("prompt", "input", "contents"))
+    return "model" in body and has_input and not api_of_reply(body)
 
 
 def with_window(request: Json, api: Api, size: int) -> tuple[Json, Api]:
-    """The request with a window of its own, for a server whose capabilities have `window_per_request`."""
+    """Returns the request with a window of its own, and its API. The server must have `window_per_request`."""
     if not APIS[api].paths("window"):
         request = ollama.from_chat(APIS[api].as_chat(request))
         api = "ollama-chat"

@@ -1,4 +1,4 @@
-"""What a request really carried, whoever built it and for whichever API."""
+"""These functions say what a request really carried, whoever built it and for whichever API."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -15,29 +15,35 @@ def cap_sent(request: Json) -> int | None:
 
 
 def window_sent(request: Json) -> int | None:
-    """In any API's field. `APIS[api].setting(request, "window")` says whether that API heeds it."""
+    """Returns the window in any API's field. `APIS[api].setting(request, "window")` says whether that API heeds it."""
     return _count_sent(request, "window")
 
 
 def stops_sent(request: Json) -> list[str]:
     stop = next(_sent(request, "stop"), None)
-    return [text for text in (stop if isinstance(stop, list) else [stop]) if isinstance(text, str) and text]
+    stops = stop if isinstance(stop, list) else [stop]
+    return [text for text in stops if isinstance(text, str) and text]
 
 
 def tools_sent(request: Json) -> list[Json] | None:
-    """None where the request does not show what was offered."""
+    """Returns the tools that were offered, or None where the request does not show them."""
     functions = _first_read(request, ApiShape.functions)
     return None if functions is None else readable_tools(functions)
 
 
 def schema_sent(request: Json) -> Json | None:
-    """JSON mode counts as the schema that allows any JSON."""
+    """Returns the schema that the reply had to fit. JSON mode counts as the schema that allows any JSON."""
     schema = _first_read(request, ApiShape.schema)
     return None if schema is None else readable_schema(schema)
 
 
 def _first_read(request: Json, read: Callable[[ApiShape, Json], Any]) -> Any:
-    return next((found for api in APIS.values() if (found := read(api, request)) is not None), None)
+    """Returns what `read` finds in the request, by the first API with which it finds anything."""
+    for api in APIS.values():
+        value = read(api, request)
+        if value is not None:
+            return value
+    return None
 
 
 def _sent(request: Json, name: str) -> Iterator[Any]:
@@ -46,10 +52,16 @@ def _sent(request: Json, name: str) -> Iterator[Any]:
 
 @cache
 def _paths(name: str) -> tuple[str, ...]:
-    """Anthropic's `max_tokens` must not go ahead of the names that outrank it in a chat completion."""
-    return tuple(dict.fromkeys(path for api in reversed(APIS.values()) for path in api.paths(name)))
+    """Returns every API's paths for a setting, each once."""
+    paths: list[str] = []
+    # Chat completions go first: Anthropic's `max_tokens` must not go ahead of the names that outrank it there.
+    for api in reversed(APIS.values()):
+        paths += api.paths(name)
+    return tuple(dict.fromkeys(paths))
 
 
 def _count_sent(request: Json, name: str) -> int | None:
-    counts = (value for value in _sent(request, name) if type(value) in (int, float) and 1 <= value < 2**53)
-    return next(map(int, counts), None)
+    for value in _sent(request, name):
+        if type(value) in (int, float) and 1 <= value < 2**53:
+            return int(value)
+    return None

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API."""
+"""This module describes OpenAI's Responses API, and translates its requests and replies into chat completions."""
 
 from collections.abc import Iterator
 
@@ -24,8 +24,13 @@ class ResponsesReply(Translator):
 
     @staticmethod
     def place_of(body: Json) -> StreamPlace | None:
-        if (kind := string(body.get("type"))).startswith("response."):
-            return "first" if kind == "response.created" else "last" if kind in _ENDINGS else "within"
+        kind = string(body.get("type"))
+        if kind == "response.created":
+            return "first"
+        if kind in _ENDINGS:
+            return "last"
+        if kind.startswith("response."):
+            return "within"
         is_whole = body.get("object") == "response" or (isinstance(body.get("output"), list) and "status" in body)
         return "whole" if is_whole else None
 
@@ -49,9 +54,12 @@ class ResponsesReply(Translator):
         elif kind == "response.output_item.done":
             yield from self._item(index, item)
         elif kind in _ENDINGS:
-            yield from self._whole({"status": kind.removeprefix("response.")} | table(body.get("response")))
+            status = kind.removeprefix("response.")
+            yield from self._whole({"status": status} | table(body.get("response")))
+        elif kind:
+            yield written()  # The event adds no text, but shows that the reply has begun.
         else:
-            yield from [written()] if kind else self._whole(body)
+            yield from self._whole(body)
 
     def _item(self, index: int | None, item: Json) -> Iterator[Json]:
         if index in self._streamed:
@@ -68,8 +76,9 @@ class ResponsesReply(Translator):
                 yield written(content=part.get("text"), refusal=part.get("refusal"))
 
     def _whole(self, response: Json) -> Iterator[Json]:
-        for index, item in enumerate([] if self._streamed else tables(response.get("output"))):
-            yield from self._item(index, item)
+        if not self._streamed:
+            for index, item in enumerate(tables(response.get("output"))):
+                yield from self._item(index, item)
         self.done = True
         reason = table(response.get("incomplete_details")).get("reason") or response.get("status")
         usage = table(response.get("usage"))
@@ -91,9 +100,11 @@ def _messages(request: Json) -> list[Json]:
         kind = item.get("type")
         if kind in ("function_call", "custom_tool_call"):
             arguments = item.get("arguments", {"input": item.get("input")})
+            call = earlier_call(item.get("call_id"), item.get("name"), arguments)
+            # Each call is an item of its own here, but belongs to the assistant's message before it.
             same_turn = bool(messages) and messages[-1]["role"] == "assistant"
             turn = messages.pop() if same_turn else {"content": ""}
-            calls = [*turn.get("tool_calls", []), earlier_call(item.get("call_id"), item.get("name"), arguments)]
+            calls = [*turn.get("tool_calls", []), call]
             messages += spoken("assistant", turn["content"], calls)
         elif kind in ("function_call_output", "custom_tool_call_output"):
             messages.append(tool_result(item.get("call_id"), text_of(item.get("output"))))

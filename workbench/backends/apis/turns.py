@@ -1,4 +1,4 @@
-"""Builds the chat messages that another API's request is read as."""
+"""These functions build the chat messages that another API's request is read as."""
 
 import json
 from typing import Any
@@ -8,7 +8,7 @@ from workbench.types.schemas import Json
 
 
 def spoken(role: Any, text: str, calls: list[Json] | None = None) -> list[Json]:
-    """A chat message, unless it would be empty."""
+    """Returns a list of one chat message, or of none if the message would be empty."""
     if calls:
         return [{"role": role, "content": text, "tool_calls": calls}]
     return [{"role": role, "content": text}] if text else []

@@ -1,7 +1,7 @@
 """Servers send any type in any field. These accessors give an empty value in place of a wrong one."""
 
 from collections.abc import Iterable, Iterator
-from functools import cache, reduce
+from functools import cache
 from typing import Any
 
 from pydantic import alias_generators
@@ -12,36 +12,48 @@ _camel = cache(alias_generators.to_camel)
 
 
 def table(value: Any) -> Json:
+    """Returns the value if it is a JSON object, and otherwise an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def tables(value: Any) -> list[Json]:
+    """Returns the JSON objects in a list. Any other value has none."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def count(value: Any) -> int | None:
+    """Returns the value if it is a whole number from zero up that JSON holds exactly. True and False are not."""
     return value if type(value) is int and 0 <= value < 2**53 else None
 
 
 def string(value: Any) -> str:
-    """Storable as UTF-8: JSON can spell half a surrogate pair, which becomes U+FFFD."""
-    return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace") if isinstance(value, str) else ""
+    """Returns the value if it is a string, fit to store as UTF-8: half a surrogate pair becomes U+FFFD."""
+    if not isinstance(value, str):
+        return ""
+    return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def text_of(content: Any) -> str:
-    """The text of a message's content, which is a string or a list of parts. Images and audio are left out."""
-    return string(content) or "\n".join(filter(None, (string(part.get("text")) for part in tables(content))))
+    """Returns the text of a message's content, which is a string or a list of parts. Images and audio are left out."""
+    if isinstance(content, str):
+        return string(content)
+    texts = [string(part.get("text")) for part in tables(content)]
+    return "\n".join(text for text in texts if text)
 
 
 def member(fields: Any, name: str) -> Any:
-    """By its name in snake case or in camel case."""
+    """Returns an object's field, whether the object spells the name in snake case or in camel case."""
     return table(fields).get(name, table(fields).get(_camel(name)))
 
 
 def values_at(fields: Json, paths: Iterable[str]) -> Iterator[Any]:
-    """The value at each dotted path that has one."""
-    values = (reduce(member, path.split("."), fields) for path in paths)
-    return (value for value in values if value is not None)
+    """Yields the value at each dotted path that has one."""
+    for path in paths:
+        value: Any = fields
+        for name in path.split("."):
+            value = member(value, name)
+        if value is not None:
+            yield value
 
 
 def first_at(fields: Json, paths: Iterable[str]) -> Any:
@@ -50,11 +62,13 @@ def first_at(fields: Json, paths: Iterable[str]) -> Any:
 
 
 def with_value(fields: Json, path: str, value: Any) -> Json:
-    """A copy with the value at a dotted path, in the spelling that is already there. None takes the field out."""
-    name, _, rest = path.partition(".")
-    name = _camel(name) if _camel(name) in fields else name
-    if rest:
-        value = with_value(table(fields.get(name)), rest, value) or None
+    """Returns a copy with the value at a dotted path, in the spelling that is there. None takes the field out."""
+    name, _, inner_path = path.partition(".")
+    if _camel(name) in fields:
+        name = _camel(name)
+    if inner_path:
+        inner = with_value(table(fields.get(name)), inner_path, value)
+        value = inner or None  # An object that is left empty goes too.
     return without(fields, name) if value is None else fields | {name: value}
 
 

@@ -1,1 +1,1 @@
-"""The parts of the reader: bytes to JSON objects, and chat-completion chunks to text, calls and endings."""
+"""These are the reader's parts: they turn text into JSON objects, and chat chunks into text, calls and endings."""

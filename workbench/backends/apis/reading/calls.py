@@ -1,4 +1,4 @@
-"""Sorts the fragments of streamed tool calls into calls, whatever a server does with `index` and `id`."""
+"""This module sorts the fragments of streamed tool calls into calls, whatever a server does with `index` and `id`."""
 
 from dataclasses import dataclass
 
@@ -9,17 +9,19 @@ class OpenCall:
     id: str = ""
     name: str = ""
     last_char: str = ""
-    """Of the arguments so far."""
+    """The last character of the arguments so far, white space aside."""
 
 
 class Calls:
+    """The tool calls of one choice, as far as they have arrived."""
+
     def __init__(self) -> None:
         self.all: list[OpenCall] = []
         self._by_index: dict[int, OpenCall] = {}
         self._by_id: dict[str, OpenCall] = {}
 
     def add(self, index: int | None, id: str, name: str, arguments: str, *, whole: bool) -> tuple[int, str, str]:
-        """The number of the fragment's call, and what the fragment adds to that call's id and name."""
+        """Returns the number of the fragment's call, and what the fragment adds to that call's id and name."""
         call = None if whole else self._owner(index, id, name, arguments)
         if call is None:
             call = OpenCall(len(self.all))
@@ -36,11 +38,23 @@ class Calls:
         return call.number, new_id, new_name
 
     def _owner(self, index: int | None, id: str, name: str, arguments: str) -> OpenCall | None:
-        call = self._by_index.get(index) if index is not None else self.all[-1] if self.all else None
+        """Returns the call that the fragment continues, or None if it starts a new one."""
+        call = self._latest_at(index)
         if call is None:
             return None if name else self._by_id.get(id)
-        if id and id != call.id and (call.id or id in self._by_id):
-            # Some servers give every fragment a fresh id, but only a call's first fragment has a name.
-            return self._by_id.get(id) or (None if name else call)
-        follows_a_whole_call = name and call.name and call.last_char == "}" and arguments.lstrip()[:1] == "{"
-        return None if follows_a_whole_call else call
+        if id and id != call.id:
+            if id in self._by_id:
+                return self._by_id[id]
+            if call.id:
+                # Some servers give every fragment a fresh id, but only a call's first fragment has a name.
+                return None if name else call
+        call_looks_whole = call.name and call.last_char == "}"
+        if call_looks_whole and name and arguments.lstrip().startswith("{"):
+            return None
+        return call
+
+    def _latest_at(self, index: int | None) -> OpenCall | None:
+        """Returns the latest call with this index. Without an index, it returns the latest of all."""
+        if index is not None:
+            return self._by_index.get(index)
+        return self.all[-1] if self.all else None

@@ -1,4 +1,4 @@
-"""Splits a response into JSON values: server-sent events, lines of bare JSON, or one plain body."""
+"""This module splits a response into JSON values. It may be server-sent events, lines of JSON, or one plain body."""
 
 import json
 import re
@@ -25,7 +25,7 @@ class Frame:
 
 
 class Framing:
-    """Takes the text in pieces of any size. An event counts as soon as its data is whole, blank line or not."""
+    """A Framing takes text in pieces of any size. An event counts as soon as its data is whole, blank line or not."""
 
     def __init__(self) -> None:
         self._line: list[str] = []
@@ -36,22 +36,25 @@ class Framing:
         self._stray: list[str] = []
 
     def feed(self, text: str) -> Iterator[Frame]:
-        """Raises LineTooLong."""
+        """Yields the frames that this piece completes. Raises LineTooLong."""
         if not text:
             return
-        *ended, rest = _LINE_END.split(text.removeprefix("\n") if self._after_cr else text)
+        if self._after_cr:
+            text = text.removeprefix("\n")  # The last piece ended in the middle of a CR LF.
         self._after_cr = text.endswith("\r")
+        *ended, unended = _LINE_END.split(text)
         for piece in ended:
             self._extend(piece)
             yield from self._end_line()
-        self._extend(rest)
+        self._extend(unended)
 
     def close(self) -> Iterator[Frame]:
         if self._line_chars:
             yield from self._end_line()
         yield from self._end_event(last=True)
         text = "\n".join(self._stray)
-        if (value := _parsed(text)) is not _UNREADABLE:
+        value = _parsed(text)
+        if value is not _UNREADABLE:
             yield Frame("value", value)
         elif text:
             yield Frame("unfinished" if text.lstrip().startswith("{") else "stray", text)
@@ -72,21 +75,30 @@ class Framing:
         elif field == "event":
             self._event = content.strip()
         elif field in ("data", "error"):
-            self._event = "error" if field == "error" else self._event
+            if field == "error":
+                self._event = "error"
             yield from self._add_data(content.strip())
         elif field not in ("", "id", "retry"):
-            inside_body = bool(self._stray) and self._stray[0].lstrip().startswith(("{", "["))
-            value = _parsed(line) if line.startswith("{") and not inside_body else _UNREADABLE
-            if value is _UNREADABLE:
-                self._stray.append(line)
-            else:
-                yield Frame("value", value)
+            yield from self._add_bare_line(line)
+
+    def _add_bare_line(self, line: str) -> Iterator[Frame]:
+        """Reads a line that is no part of an event: a whole JSON object, or a line of a longer body."""
+        inside_body = bool(self._stray) and self._stray[0].lstrip().startswith(("{", "["))
+        may_be_whole = line.startswith("{") and not inside_body
+        value = _parsed(line) if may_be_whole else _UNREADABLE
+        if value is _UNREADABLE:
+            self._stray.append(line)
+        else:
+            yield Frame("value", value)
 
     def _add_data(self, data: str) -> Iterator[Frame]:
         if data == "[DONE]":
             yield from self._end_event()
             yield Frame("done")
-        elif self._data or (value := _parsed(data)) is _UNREADABLE:
+            return
+        # Data that spans several lines is read only when its event ends.
+        value = _UNREADABLE if self._data else _parsed(data)
+        if value is _UNREADABLE:
             self._data.append(data)
         else:
             yield Frame("error" if self._event == "error" else "value", value)
