@@ -1,1 +1,1 @@
-"""From a preset to the messages of a round, and what they cost. No I/O."""
+"""This package turns a preset into the messages of a round, and works out what they cost. It does no I/O."""

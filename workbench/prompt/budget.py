@@ -1,4 +1,4 @@
-"""Where the window goes, and how much of it is left for output."""
+"""This module works out where the window goes, and how much of it is left for output."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -15,33 +15,47 @@ class NoBudget(InputError):
 def plan_budget(
     counted: Mapping[Part, int], total: int, window: int | None, margin: int, cap: int | Literal["auto"] | None
 ) -> Budget:
-    """`total` is the whole rendered prompt; what the parts do not explain is the chat template's."""
+    """Returns the round's budget. `total` is the whole prompt; what the parts do not explain is the chat template's."""
     parts = {part: tokens for part, tokens in counted.items() if tokens}
-    spare = total - sum(parts.values())
-    if spare > 0:
-        parts["template"] = spare
-    # Tokens merge where parts meet, and a template may drop the tools, so the parts can outweigh the whole.
-    for part in sorted(parts, key=lambda part: (part != "tools", -parts[part])):
-        taken = min(parts[part], max(0, -spare))
-        parts[part] -= taken
-        spare += taken
+    unexplained = total - sum(parts.values())
+    if unexplained > 0:
+        parts["template"] = unexplained
+    else:
+        _take_off(parts, -unexplained)
     if cap != "auto":
         return Budget(window=window, cap=cap, parts=parts)
     left = window - total - margin if window else 0
-    return Budget(window=window, margin=margin, cap=left if left > 0 else None, auto=left > 0, parts=parts)
+    has_room = left > 0
+    return Budget(window=window, margin=margin, cap=left if has_room else None, auto=has_room, parts=parts)
+
+
+def _take_off(parts: dict[Part, int], excess: int) -> None:
+    """Takes the excess off the tools first, and then off the largest parts.
+
+    Tokens merge where parts meet, and a template may drop the tools, so the parts can outweigh the whole.
+    """
+    for part in sorted(parts, key=lambda part: (part != "tools", -parts[part])):
+        taken = min(parts[part], excess)
+        parts[part] -= taken
+        excess -= taken
 
 
 def room(budget: Budget) -> int | None:
-    """Tokens left for output, if the window is known."""
-    return budget.window and budget.window - budget.prompt - budget.margin
+    """Returns the tokens that are left for output, if the window is known."""
+    if not budget.window:
+        return budget.window
+    return budget.window - budget.prompt - budget.margin
 
 
 def require_room(budget: Budget) -> None:
+    """Raises NoBudget, with the size of each part, if the prompt leaves no room for output."""
     left = room(budget)
     if left is None or left > 0:
         return
-    largest_first = sorted(budget.parts.items(), key=lambda part: -part[1])
-    parts = [say("prompt.part_tokens", part=say(f"prompt.part.{part}"), count=n) for part, n in largest_first if n]
+    parts = []
+    for part in sorted(budget.parts, key=lambda part: -budget.parts[part]):
+        if size := budget.parts[part]:
+            parts.append(say("prompt.part_tokens", part=say(f"prompt.part.{part}"), count=size))
     tokens = say("prompt.tokens" if budget.exact else "prompt.about_tokens", count=budget.prompt)
     facts = {"tokens": tokens, "parts": parts, "window": budget.window}
     if budget.margin:

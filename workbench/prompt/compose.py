@@ -1,4 +1,4 @@
-"""Lays out a preset's contract, tools, examples, earlier turns and input as chat messages."""
+"""This module lays out a preset's contract, tools, examples, earlier turns and input as chat messages."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -20,36 +20,40 @@ class Conversation:
     parts: dict[Part, str]
     """The same text by where it came from, to count it."""
     tools: list[Json] = field(default_factory=list)
-    """Those that travel in the `tools` field."""
+    """The tools that travel in the request's `tools` field."""
 
     def followed_by(self, reply: str, request: str) -> Self:
-        """With the model's own reply sent back to it, and a further request."""
+        """Returns the conversation with the model's own reply sent back to it, and a further request."""
         turns = [{"role": "assistant", "content": reply}, {"role": "user", "content": request}]
         return replace(self.resending(reply + request), messages=self.messages + turns)
 
     def instructed(self, instruction: str) -> Self:
-        """With an instruction at the end of the last message."""
-        last = self.messages[-1] | {"content": _paragraphs([self.messages[-1]["content"], instruction])}
+        """Returns the conversation with an instruction at the end of the last message."""
+        content = _paragraphs([self.messages[-1]["content"], instruction])
+        last = self.messages[-1] | {"content": content}
         parts: dict[Part, str] = self.parts | {"contract": self.parts.get("contract", "") + instruction}
         return replace(self, messages=[*self.messages[:-1], last], parts=parts)
 
     def resending(self, text: str) -> Self:
+        """Returns the conversation with this text counted as sent again. The messages stay as they are."""
         return replace(self, parts=self.parts | {"re-sent": self.parts.get("re-sent", "") + text})
 
 
 def compose_conversation(preset: Preset, toolset: Toolset, model: ModelInfo | None) -> Conversation:
-    """The messages of the preset's first round, with its variables filled."""
+    """Returns the messages of the preset's first round, with its variables filled."""
     return _Composer(preset, toolset, model).conversation()
 
 
 def example_output(example: Example, toolset: Toolset, form: CallFormat) -> str:
-    """A few-shot block's reply as text: its calls in the format, or else its output."""
+    """Returns a few-shot block's reply as text: its calls in the format, or else its output."""
     if example.calls is None:
         return example.output
     return form.write(_shown_calls(example, toolset)) or example.output
 
 
 class _Composer:
+    """A composer writes one conversation, and notes in `parts` where each piece of its text came from."""
+
     def __init__(self, preset: Preset, toolset: Toolset, model: ModelInfo | None) -> None:
         filled = preset.filled()
         self.contract = preset.prompt.contract
@@ -57,7 +61,8 @@ class _Composer:
         self.prompt = filled.prompt
         self.input = filled.input
         self.toolset = toolset
-        self.form, self.place = in_use.call_format(self.prompt, model), in_use.tools_in(self.prompt, model)
+        self.form = in_use.call_format(self.prompt, model)
+        self.place = in_use.tools_in(self.prompt, model)
         self.native = self.prompt.call.format == "native"
         self.taught = in_use.model_format(self.prompt, model) if self.place == "field" else UNTAUGHT
         self.parts: dict[Part, str] = {"input": self.input}
@@ -66,30 +71,38 @@ class _Composer:
         prompt = self.prompt
         parts = self.parts
         in_field = self.toolset.shown if self.place == "field" else []
-        system, last = self._system_and_input(in_field)
+        system, user_text = self._system_and_input(in_field)
         examples = [example for example in prompt.examples if example.enabled]
-        turns: list[Json] = []
+        example_turns: list[Json] = []
         if prompt.examples_as == "turns":
-            turns = [turn for number, example in enumerate(examples) for turn in self._example_turns(example, number)]
-            parts["few-shot"] = _text_of(turns)
+            for number, example in enumerate(examples):
+                example_turns += self._example_turns(example, number)
+            parts["few-shot"] = _text_of(example_turns)
         elif examples:
             wording = prompt.wording
-            outputs = ((example.input, example_output(example, self.toolset, self.form)) for example in examples)
-            blocks = [fill(wording.example, {}, input=asked, output=output) for asked, output in outputs]
+            blocks = [self._example_block(example) for example in examples]
             parts["few-shot"] = wording.example_separator.join(blocks)
-            if last:
-                open_block = fill(wording.example.partition("{output}")[0], {}, input=last)
-                last = parts["few-shot"] + wording.example_separator + open_block
+            if user_text:
+                # The input becomes one more block, which stops where the model's output belongs.
+                before_output = wording.example.partition("{output}")[0]
+                open_block = fill(before_output, {}, input=user_text)
+                user_text = parts["few-shot"] + wording.example_separator + open_block
             else:
                 system.append(parts["few-shot"])
-        earlier = [self._earlier_turn(message) for message in prompt.messages]
-        parts["messages"] = _text_of(earlier)
-        opening = [{"role": "system", "content": text}] if (text := _paragraphs(system)) else []
-        closing = [{"role": "user", "content": last}] if last else []
-        return Conversation(opening + turns + earlier + closing, {k: v for k, v in parts.items() if v}, in_field)
+        earlier_turns = [self._earlier_turn(message) for message in prompt.messages]
+        parts["messages"] = _text_of(earlier_turns)
+
+        messages: list[Json] = []
+        if system_text := _paragraphs(system):
+            messages.append({"role": "system", "content": system_text})
+        messages += example_turns + earlier_turns
+        if user_text:
+            messages.append({"role": "user", "content": user_text})
+        parts_with_text = {part: text for part, text in parts.items() if text}
+        return Conversation(messages, parts_with_text, in_field)
 
     def _system_and_input(self, in_field: list[Json]) -> tuple[list[str], str]:
-        """The system prompt's paragraphs and the last user turn. What has no slot in the contract is added to it."""
+        """Returns the system prompt's paragraphs and the user's text. What has no slot in the contract is added."""
         prompt = self.prompt
         parts = self.parts
         contract = self.contract
@@ -101,24 +114,31 @@ class _Composer:
         system = [fill(contract, self.variables, tools=listing, schema=schema, call=self.form.sample)]
         parts["tools"] = _compact(in_field) if in_field else listing
         parts["schema"] = schema
-        last = self.input
+        user_text = self.input
         if listing and "{tools}" not in contract:
             parts["tools"] = fill(prompt.wording.tools, {}, tools=listing)
             if self.input and self.place == "user":
-                last = _paragraphs([parts["tools"], self.input])
+                user_text = _paragraphs([parts["tools"], self.input])
             else:
                 system.append(parts["tools"])
         if schema and "{schema}" not in contract:
             parts["schema"] = fill(prompt.wording.output_schema, {}, schema=schema)
             system.append(parts["schema"])
-        return system, last
+        return system, user_text
 
     def _must_show_format(self, *, listed: bool) -> bool:
-        """The native format is asked for, but neither the template nor the contract will show it."""
-        if not (self.native and self.toolset.shown) or "{call}" in self.contract:
+        """Whether the native format is asked for, but neither the template nor the contract will show it."""
+        if not self.native or not self.toolset.shown:
             return False
-        shown = bool(self.form.opener) and self.form.opener in self.contract
-        return not shown and (listed or (self.taught.system_hides_format and bool(self.contract)))
+        has_opener = bool(self.form.opener) and self.form.opener in self.contract
+        if has_opener or "{call}" in self.contract:
+            return False
+        contract_hides_format = self.taught.system_hides_format and bool(self.contract)
+        return listed or contract_hides_format
+
+    def _example_block(self, example: Example) -> str:
+        output = example_output(example, self.toolset, self.form)
+        return fill(self.prompt.wording.example, {}, input=example.input, output=output)
 
     def _example_turns(self, example: Example, number: int) -> list[Json]:
         question = {"role": "user", "content": example.input}
@@ -141,7 +161,8 @@ class _Composer:
     def _earlier_turn(self, message: ChatMessage) -> Json:
         """Where the prompt teaches the call format, calls and results are text too: templates may drop the fields."""
         drops_calls = self.native and self.taught is not UNTAUGHT and not self.taught.takes_calls
-        if self.place == "field" and not (message.tool_calls and drops_calls):
+        would_lose_calls = drops_calls and bool(message.tool_calls)
+        if self.place == "field" and not would_lose_calls:
             return message.model_dump(exclude_none=True)
         if message.role == "tool":
             return {"role": "user", "content": fill(self.prompt.wording.tool_result, {}, result=message.content)}
@@ -154,7 +175,7 @@ def _shown_calls(example: Example, toolset: Toolset) -> list[Call]:
 
 
 def _entry(call: Json) -> ToolCall:
-    """An entry of `tool_calls`, in OpenAI's form or flat."""
+    """Reads an entry of `tool_calls`, in OpenAI's form or flat."""
     function = call.get("function", call)
     arguments = function.get("arguments", {})
     written = arguments if isinstance(arguments, str) else _compact(arguments)

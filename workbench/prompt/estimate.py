@@ -1,4 +1,4 @@
-"""Token counts where no tokenizer is at hand."""
+"""This module estimates token counts where no tokenizer is at hand."""
 
 import re
 from collections.abc import Sequence
@@ -7,10 +7,20 @@ from workbench.messages import say
 from workbench.prompt.turn import Counts
 
 # Common tokenizers spend about one token on a short word, a few digits, a pair of symbols or a CJK character.
-_PIECE = re.compile(r"[A-Za-z]{1,8}|[Ѐ-ӿͰ-Ͽ]{1,3}|\d{1,3}|[!-/:-@\[-`{-~]{1,2}|\s{2,16}|[^ ]")
+_PIECE = re.compile(
+    r"""
+      [A-Za-z]{1,8}             # a short word, or a part of a long one
+    | [Ѐ-ӿͰ-Ͽ]{1,3}             # Cyrillic or Greek letters
+    | \d{1,3}
+    | [!-/:-@\[-`{-~]{1,2}      # ASCII punctuation
+    | \s{2,16}                  # an indent; a single space goes with the next word
+    | [^ ]                      # any other character, such as a Chinese one
+    """,
+    re.VERBOSE,
+)
 
 
 def estimate(texts: Sequence[str]) -> Counts:
     # On a long text, `findall` would let no other thread run.
     counts = [sum(1 for _ in _PIECE.finditer(text)) for text in texts]
-    return Counts(counts, False, say("prompt.rule_of_thumb"))
+    return Counts(counts, exact=False, counter=say("prompt.rule_of_thumb"))

@@ -1,4 +1,7 @@
-"""What a model's chat template teaches, where a preset contradicts it, and the edits that end the contradiction."""
+"""This module compares a preset with the call format that the model's chat template teaches.
+
+It reports where the preset contradicts that format, and the edits that end the contradiction.
+"""
 
 import re
 from collections.abc import Iterator
@@ -38,14 +41,15 @@ class FormatReport:
     contradictions: list[str] = field(default_factory=list)
     """Where the preset asks for or shows another format."""
     edits: dict[str, Any] = field(default_factory=dict)
-    """For `Preset.edited`, to use the model's own format. Empty if there is none, or nothing to change."""
+    """The changes for `Preset.edited` that use the model's own format. Empty if there is none, or nothing to change."""
 
     @classmethod
     def of(cls, taught: ModelFormat) -> Self:
         problems: list[str] = [say("prompt.no_template_shown")] if taught is UNTAUGHT else list(taught.problems)
         if taught.example:
-            found = parse(Reply(taught.example), Rules(taught=taught), _COMPLETE)
-            problems += [say("prompt.example_unreadable")] if found.findings or not found.calls else []
+            parsed = parse(Reply(taught.example), Rules(taught=taught), _COMPLETE)
+            if parsed.findings or not parsed.calls:
+                problems.append(say("prompt.example_unreadable"))
         return cls(
             takes_tools=taught.takes_tools,
             takes_system=taught.takes_system,
@@ -58,8 +62,10 @@ class FormatReport:
 
 
 def inspect_format(preset: Preset, model: ModelInfo | None) -> FormatReport:
-    """Never raises: a template that cannot be read is one of the report's problems."""
-    source = preset.prompt.template or (model.template if model else None)
+    """Returns the report on the model's format. It never raises: an unreadable template is one of the problems."""
+    source = preset.prompt.template
+    if not source and model:
+        source = model.template or ""
     try:
         taught = learn(source, preset.prompt.template_args) if source else UNTAUGHT
     except InputError as error:
@@ -78,58 +84,74 @@ def contradictions(preset: Preset, model: ModelInfo | None) -> list[str]:
 class _Comparison:
     """A preset beside the format that its model was trained on."""
 
-    def __init__(self, preset: Preset, model: ModelInfo | None, taught: ModelFormat, own: CallFormat) -> None:
+    def __init__(self, preset: Preset, model: ModelInfo | None, taught: ModelFormat, native: CallFormat) -> None:
         self.preset = preset
         self.prompt = preset.prompt
         self.taught = taught
-        self.own = own
+        self.native = native
         self.asked = in_use.call_format(self.prompt, model)
         self.rules = Rules(declared=in_use.declared_format(self.prompt), taught=taught)
 
     def contradictions(self) -> Iterator[str]:
         remedies = self.preset.remedies
         is_imposed = self.prompt.tools_in != "field" or remedies.constrain or remedies.bias != "off"
-        if is_imposed and _squeezed(self.asked.sample) != _squeezed(self.own.sample):
-            yield say("prompt.asks_other_format", asked=self.asked.sample, own=self.own.sample)
+        if is_imposed and _squeezed(self.asked.sample) != _squeezed(self.native.sample):
+            yield say("prompt.asks_other_format", asked=self.asked.sample, own=self.native.sample)
         if self._other_calls(self.prompt.contract):
             yield say("prompt.contract_shows_other")
         written = [example for example in self.prompt.examples if example.enabled and example.calls is None]
-        if count := sum(bool(self._other_calls(example.output)) for example in written):
+        count = sum(1 for example in written if self._other_calls(example.output))
+        if count:
             yield say("prompt.examples_show_other", count=count)
         if self._has_other_prefill():
             yield say("prompt.prefill_is_other")
 
     def edits(self) -> dict[str, Any]:
         prompt = self.prompt
-        wanted = {
-            "prompt.call.format": (prompt.call.format, "native"),
-            "prompt.tools_in": (prompt.tools_in, "field" if self.taught.takes_tools else prompt.tools_in),
-            "prompt.contract": (prompt.contract, self._contract()),
-            "prompt.examples": (
-                [example.model_dump() for example in prompt.examples],
-                [self._example(example).model_dump() for example in prompt.examples],
-            ),
-        }
-        edits = {path: new for path, (old, new) in wanted.items() if old != new}
         if prompt.call.format == "native" and not any(self.contradictions()):
             return {}
-        return edits | {"remedies.prefill": ""} if self._has_other_prefill() else edits
+        edits: dict[str, Any] = {}
+        if prompt.call.format != "native":
+            edits["prompt.call.format"] = "native"
+        if self.taught.takes_tools and prompt.tools_in != "field":
+            edits["prompt.tools_in"] = "field"
+        contract = self._contract()
+        if contract != prompt.contract:
+            edits["prompt.contract"] = contract
+        old_examples = [example.model_dump() for example in prompt.examples]
+        new_examples = [self._example(example).model_dump() for example in prompt.examples]
+        if new_examples != old_examples:
+            edits["prompt.examples"] = new_examples
+        if self._has_other_prefill():
+            edits["remedies.prefill"] = ""
+        return edits
 
     def _other_calls(self, text: str) -> list[Block]:
-        """The calls in a text that do not begin as the model's own do."""
-        own = [_squeezed(self.own.start), *([_squeezed(self.own.decline)] if self.own.decline else [])]
-        blocks = scan(Source(text, self.rules)).blocks
-        calls = (block for block in blocks if block.payloads[0].syntax != "words")
-        return [block for block in calls if not _squeezed(text[block.start : block.end]).startswith(tuple(own))]
+        """Returns the calls in a text that do not begin as the model's own do."""
+        native_starts = [_squeezed(self.native.start)]
+        if self.native.decline:
+            native_starts.append(_squeezed(self.native.decline))
+        others = []
+        for block in scan(Source(text, self.rules)).blocks:
+            is_call = block.payloads[0].syntax != "words"
+            written = _squeezed(text[block.start : block.end])
+            if is_call and not written.startswith(tuple(native_starts)):
+                others.append(block)
+        return others
 
     def _has_other_prefill(self) -> bool:
+        """Whether the prefill begins a call in the preset's format, in a way that the model's own format does not."""
+        declared = self.rules.declared
+        if not declared:
+            return False
         prefill = _squeezed(self.preset.remedies.prefill)
-        own = _squeezed(self.own.start)
-        begins_call = bool(self.rules.declared and prefill.startswith(self.rules.declared.opener or ("{", "[")))
-        return begins_call and not (own.startswith(prefill) or prefill.startswith(own))
+        begins_call = prefill.startswith(declared.opener or ("{", "["))
+        native_start = _squeezed(self.native.start)
+        fits_native = native_start.startswith(prefill) or prefill.startswith(native_start)
+        return begins_call and not fits_native
 
     def _contract(self) -> str:
-        """With calls and markers as the model writes them. None of the user's own words is taken out."""
+        """Returns the contract with calls and markers as the model writes them. All the user's own words stay."""
         contract = self.prompt.contract
         pieces = []
         done = 0
@@ -143,49 +165,56 @@ class _Comparison:
     def _in_own_format(self, block: Block) -> str:
         """A worked example keeps its values, and any other call becomes the slot for the model's own sample."""
         if block.whole and not block.drafts:
-            return self.own.decline or self._worded(say("prompt.declining_in_words"))
+            return self.native.decline or self._worded(say("prompt.declining_in_words"))
         calls = parse(Reply(self.prompt.contract[block.start : block.end]), self.rules, _COMPLETE).calls
         offered = parameters_by_name(self.prompt.offered_tools())
         is_worked_example = any(call.name in offered and call.arguments for call in calls)
-        return self.own.write(calls) if is_worked_example else "{call}"
+        return self.native.write(calls) if is_worked_example else "{call}"
 
     def _with_own_markers(self, text: str) -> str:
         declared = in_use.declared_format(self.prompt)
         counterparts = {
-            declared.closer: self.own.closer.strip() or self._worded(say("prompt.end_of_call")),
-            declared.opener: self.own.opener.strip() or self._worded(say("prompt.start_of_call")),
+            declared.closer: self.native.closer.strip() or self._worded(say("prompt.end_of_call")),
+            declared.opener: self.native.opener.strip() or self._worded(say("prompt.start_of_call")),
         }
-        for marker, own in counterparts.items():
+        for marker, counterpart in counterparts.items():
             # A marker with no letter, such as a bracket, also stands in the text for other reasons.
-            if marker not in self.own.sample and any(map(str.isalpha, marker)):
-                text = text.replace(marker.strip(), own)
+            has_letter = any(char.isalpha() for char in marker)
+            if has_letter and marker not in self.native.sample:
+                text = text.replace(marker.strip(), counterpart)
         return text
 
     def _worded(self, words: Message) -> str:
-        return shown(words, "zh" if _CHINESE.search(self.prompt.contract) else "en")
+        return _in_language_of(self.prompt.contract, words)
 
     def _example(self, example: Example) -> Example:
-        """With its calls as data, to be written in whichever format is in use."""
+        """Returns the example with its calls as data, to be written in whichever format is in use."""
         if example.calls is not None:
             return example
-        found = parse(Reply(example.output), self.rules, _COMPLETE)
-        if not (found.calls or found.declined):
+        parsed = parse(Reply(example.output), self.rules, _COMPLETE)
+        if not (parsed.calls or parsed.declined):
             return example
-        if (among_words := self._among_its_words(example.output)) is not None:
+        among_words = self._among_its_words(example.output)
+        if among_words is not None:
             return example.model_copy(update={"output": among_words})
-        words = shown(say("prompt.no_tool_fits"), "zh" if _CHINESE.search(example.input) else "en")
-        calls = [call.model_dump() for call in found.calls]
-        return Example.model_validate(example.model_dump() | {"calls": calls, "output": "" if calls else words})
+        calls = [call.model_dump() for call in parsed.calls]
+        output = "" if calls else _in_language_of(example.input, say("prompt.no_tool_fits"))
+        return Example.model_validate(example.model_dump() | {"calls": calls, "output": output})
 
     def _among_its_words(self, output: str) -> str | None:
-        """The output with each call in the model's format. None if it holds nothing besides calls."""
-        words = rewritten = output
+        """Returns the output with each call in the model's format, or None if it holds nothing besides calls."""
+        words = output
+        rewritten = output
         blocks = self._other_calls(output)
         for block in reversed(blocks):
             calls = parse(Reply(output[block.start : block.end]), self.rules, _COMPLETE).calls
-            rewritten = rewritten[: block.start] + self.own.write(calls) + rewritten[block.end :]
+            rewritten = rewritten[: block.start] + self.native.write(calls) + rewritten[block.end :]
             words = words[: block.start] + words[block.end :]
         return rewritten.strip() if blocks and words.strip() else None
+
+
+def _in_language_of(text: str, words: Message) -> str:
+    return shown(words, "zh" if _CHINESE.search(text) else "en")
 
 
 def _squeezed(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Edits to a system prompt that leave the rest of the user's words as they are."""
+"""These functions edit a system prompt, and leave the rest of the user's words as they are."""
 
 import re
 from collections.abc import Callable
@@ -22,15 +22,18 @@ _TOOLS_SLOT = re.compile(
 
 
 def without_sentences(text: str, goes: Callable[[str], bool]) -> str:
-    """The text without each sentence for which `goes` is true."""
+    """Returns the text without each sentence for which `goes` is true."""
     kept = _SENTENCE.sub(lambda sentence: "" if goes(sentence[0]) else sentence[0], text)
     return _tidied(text, kept)
 
 
 def without_tools_slot(text: str) -> str:
-    """A heading goes with the slot only if it says nothing else."""
+    """Returns the text without its `{tools}` slot. A heading goes with the slot only if it says nothing else."""
     return _tidied(text, _TOOLS_SLOT.sub("", text))
 
 
 def _tidied(text: str, kept: str) -> str:
-    return text if kept == text else re.sub(r"\n{3,}", "\n\n", kept).strip()
+    """Closes the gaps that an edit left. A text that was not edited stays exactly as it is."""
+    if kept == text:
+        return text
+    return re.sub(r"\n{3,}", "\n\n", kept).strip()

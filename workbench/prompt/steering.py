@@ -1,4 +1,4 @@
-"""The remedies that act on decoding: layered stops, a one-step bias, and a constraint."""
+"""This module works out the remedies that act on decoding: layered stops, a one-step bias, and a constraint."""
 
 import math
 from typing import Any
@@ -17,32 +17,39 @@ _SUBSCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf", "additionalPro
 
 
 def stops(preset: Preset, model: ModelInfo) -> list[str]:
-    """The stops that the remedy adds. A closer and a blank line end only a turn that should be a call."""
+    """Returns the stops that the remedy adds. A closer and a blank line end only a turn that should be a call."""
     layers = {"end_token": model.end_tokens}
     if preset.expects_call():
-        layers |= {"closer": [_last_closer(preset, model)], "blank_line": ["\n\n"]}
-    return [stop for layer in preset.remedies.stops for stop in layers.get(layer, []) if stop]
+        layers["closer"] = [_last_closer(preset, model)]
+        layers["blank_line"] = ["\n\n"]
+    chosen: list[str] = []
+    for layer in preset.remedies.stops:
+        chosen += layers.get(layer, [])
+    return [stop for stop in chosen if stop]
 
 
 def _last_closer(preset: Preset, model: ModelInfo) -> str:
-    """In a native format, only a marker that no further call can follow."""
+    """Returns the marker that ends a call. In a native format, it must be one that no further call can follow."""
     form = call_format(preset.prompt, model)
     if preset.prompt.call.format != "native":
         return form.closer
-    unknown = model_format(preset.prompt, model) is UNTAUGHT
-    return "" if unknown or (form.several and form.closer not in form.section.closer) else form.closer
+    if model_format(preset.prompt, model) is UNTAUGHT:
+        return ""
+    another_call_may_follow = form.several and form.closer not in form.section.closer
+    return "" if another_call_may_follow else form.closer
 
 
 def warnings(preset: Preset, model: ModelInfo) -> list[str]:
-    """What the preset asks for that this model will not get."""
-    said: list[str] = []
+    """Returns a sentence for each thing that the preset asks for and this model will not get."""
+    sentences: list[str] = []
     if _is_tuned_on_another(preset, model):
-        said.append(say("prompt.bias_off", tuned_on=preset.remedies.bias_model, model=model.label))
+        sentences.append(say("prompt.bias_off", tuned_on=preset.remedies.bias_model, model=model.label))
     if preset.prompt.call.format == "native" and preset.expects_call():
         taught = model_format(preset.prompt, model)
         left_to_server = taught is UNTAUGHT and model.takes_tools
-        said += [] if taught.calls or left_to_server else [say("prompt.no_native_format")]
-    return said
+        if not taught.calls and not left_to_server:
+            sentences.append(say("prompt.no_native_format"))
+    return sentences
 
 
 def _is_tuned_on_another(preset: Preset, model: ModelInfo) -> bool:
@@ -52,20 +59,29 @@ def _is_tuned_on_another(preset: Preset, model: ModelInfo) -> bool:
 
 
 def bias(preset: Preset, model: ModelInfo) -> Bias | None:
+    """Returns the push toward the start of a call, or of the wanted JSON, if the preset asks for one."""
     remedies = preset.remedies
     if remedies.bias == "off" or _is_tuned_on_another(preset, model):
         return None
     if not preset.expects_call():
         schema = preset.prompt.wanted_schema()
-        return Bias(remedies.bias_amount, "[" if schema.get("type") == "array" else "{") if schema else None
+        if not schema:
+            return None
+        bracket = "[" if schema.get("type") == "array" else "{"
+        return Bias(remedies.bias_amount, bracket)
     form = call_format(preset.prompt, model)
-    amount = remedies.bias_amount + remedies.bias_per_doubling * math.log2(len(preset.prompt.offered_tools()))
-    # Where the model declines in words, the choice falls at the first token.
-    declining = form.section.opener + "]" if remedies.bias == "call_or_decline" and form.decline else None
-    return Bias(amount, form.start, against=declining) if form.start else None
+    if not form.start:
+        return None
+    doublings = math.log2(len(preset.prompt.offered_tools()))
+    amount = remedies.bias_amount + remedies.bias_per_doubling * doublings
+    if remedies.bias == "call_or_decline" and form.decline:
+        return Bias(amount, form.start, against=form.section.opener + "]")
+    # The choice falls at the first token, as it does where the model declines in words.
+    return Bias(amount, form.start)
 
 
 def constraint(preset: Preset, tools: list[Json], model: ModelInfo | None) -> Constraint | None:
+    """Returns the shape that decoding must keep to, if the preset asks for one."""
     if not preset.remedies.constrain:
         return None
     if not preset.expects_call():
@@ -79,6 +95,7 @@ def constraint(preset: Preset, tools: list[Json], model: ModelInfo | None) -> Co
 
 
 def _as_json_list(schemas: dict[str, Json], form: CallFormat, *, may_decline: bool) -> Json:
+    """Returns the schema of a JSON list of calls to these tools."""
     definitions = {}
     calls = []
     for number, (name, parameters) in enumerate(schemas.items()):
@@ -86,12 +103,19 @@ def _as_json_list(schemas: dict[str, Json], form: CallFormat, *, may_decline: bo
         definitions[f"tool{number}"] = _embedded(parameters, address)
         fields = {"name": {"const": name}, "arguments": {"$ref": address}}
         calls.append({"type": "object", "properties": fields, "required": [*fields], "additionalProperties": False})
-    listed = {"type": "array", "items": {"anyOf": calls}, "minItems": int(not may_decline), "$defs": definitions}
-    return listed if form.several else listed | {"maxItems": 1}
+    call_list: Json = {
+        "type": "array",
+        "items": {"anyOf": calls},
+        "minItems": 0 if may_decline else 1,
+        "$defs": definitions,
+    }
+    if not form.several:
+        call_list["maxItems"] = 1
+    return call_list
 
 
 def _embedded(schema: Any, address: str, *, close: bool = True) -> Any:
-    """A tool's schema as a part of a larger one: its references moved along, and no room for invented fields."""
+    """Returns a schema as a part of a larger one: its references moved to `address`, and no invented fields allowed."""
     if isinstance(schema, list):
         return [_embedded(inner, address, close=close) for inner in schema]
     if not isinstance(schema, dict):
@@ -103,7 +127,14 @@ def _embedded(schema: Any, address: str, *, close: bool = True) -> Any:
         moved[key] = {name: _embedded(inner, address) for name, inner in moved[key].items()}
     for key in moved.keys() & _SUBSCHEMAS:
         moved[key] = _embedded(moved[key], address, close=key != "allOf")
-    combined = moved.keys() & {"allOf", "anyOf", "oneOf", "$ref"}
-    if close and not combined and "properties" in moved and {*moved.get("required", [])} <= moved["properties"].keys():
+    if close and _can_be_closed(moved):
         moved.setdefault("additionalProperties", False)
     return moved
+
+
+def _can_be_closed(schema: Json) -> bool:
+    """Whether the schema itself lists every field that it needs, so that others can be forbidden."""
+    is_combined = bool(schema.keys() & {"allOf", "anyOf", "oneOf", "$ref"})
+    if is_combined or "properties" not in schema:
+        return False
+    return all(name in schema["properties"] for name in schema.get("required", []))

@@ -1,4 +1,4 @@
-"""The tools on offer: as the user defined them, and as the model sees them once slimmed."""
+"""A `Toolset` holds the tools on offer: as the user defined them, and as the model sees them once slimmed."""
 
 import json
 import re
@@ -12,12 +12,21 @@ from workbench.types.record import Call
 from workbench.types.schemas import Json
 
 MAX_ENUM_SHOWN = 5
-_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\betc)[.!?](?=\s+[A-Z])|[。！？]|\n")
+_SENTENCE_END = re.compile(
+    r"""
+      (?<!\be\.g) (?<!\bi\.e) (?<!\betc) [.!?] (?=\s+[A-Z])   # a stop before a capital, but not in "e.g. Paris"
+    | [。！？]
+    | \n
+    """,
+    re.VERBOSE,
+)
+# It matches from the start of a sentence such as "The default is 10."
 _ABOUT_A_DEFAULT = re.compile(r"[^.。]{0,60}(?:default|默认).*", re.IGNORECASE)
 _SEARCHED_CHARS = 500
 _PROSE_KEYS = ("title", "examples", "$comment", "$schema")
 
 Path = tuple[str, ...]
+"""Where a lifted parameter belongs: the name of its object, and its own name in there."""
 
 
 @dataclass(frozen=True)
@@ -37,53 +46,69 @@ class Toolset:
         shown = []
         origins = {}
         for function in functions:
-            name = _tail(function["name"]) if tails[_tail(function["name"])] == 1 else function["name"]
+            tail = _tail(function["name"])
+            name = tail if tails[tail] == 1 else function["name"]
             parameters, paths = _flatten(_trim(function.get("parameters") or {}))
             description = first_sentence(function.get("description"))
             shown.append(
                 {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
             )
             origins[name] = (function["name"], paths)
-        return cls(tools, shown, True, origins)
+        return cls(tools, shown, slimmed=True, _origins=origins)
 
     @classmethod
     def for_preset(cls, preset: Preset) -> Self:
         return cls.of(preset.prompt.offered_tools(), slim=preset.remedies.slim_tools)
 
     def listing(self) -> str:
-        """The tools as the prompt lists them: full JSON, or signatures once slimmed."""
+        """Returns the tools as the prompt lists them: full JSON, or signatures once slimmed."""
         if self.slimmed:
             return "\n".join(_signature(tool["function"]) for tool in self.shown)
         return "\n".join(json.dumps(tool, ensure_ascii=False) for tool in self.shown)
 
     def readable(self) -> list[Json]:
-        """What a call may name. Examples and earlier turns can still teach a tool's original name."""
+        """Returns the tools that a call may name. Examples and earlier turns can still teach a tool's original name."""
         taken = {tool["function"]["name"] for tool in self.shown}
         return self.shown + [tool for tool in self.original if tool["function"]["name"] not in taken]
 
     def shown_names(self, originals: Collection[str]) -> set[str]:
-        """The names under which the model sees these tools, once slimmed."""
+        """Returns the names under which the model sees these tools, once slimmed."""
         return {shown for shown, (original, _) in self._origins.items() if original in originals}
 
     def restore(self, call: Call) -> Call:
-        """The call under its original name, with flattened parameters nested again."""
+        """Returns the call under its original name, with flattened parameters nested again."""
         name, paths = self._origins.get(call.name, (call.name, {}))
-        arguments = {key: value for key, value in call.arguments.items() if len(paths.get(key, ())) < 2}
+        arguments = {key: value for key, value in call.arguments.items() if key not in paths}
         for key, value in call.arguments.items():
-            if len(path := paths.get(key, ())) == 2:
-                parent = arguments.get(path[0], {})
-                arguments |= {path[0]: parent | {path[1]: value}} if isinstance(parent, dict) else {key: value}
+            if key not in paths:
+                continue
+            parent_name, inner_name = paths[key]
+            parent = arguments.get(parent_name, {})
+            if isinstance(parent, dict):
+                arguments[parent_name] = parent | {inner_name: value}
+            else:
+                arguments[key] = value  # The model gave the parent a value that cannot hold fields.
         return Call(name=name, arguments=arguments)
 
+    def _shown_as(self, original_name: str) -> tuple[str, dict[str, Path]]:
+        """Returns the name under which the model sees a tool, and where each of its lifted parameters belongs."""
+        for shown, (original, paths) in self._origins.items():
+            if original == original_name:
+                return shown, paths
+        return original_name, {}
+
     def as_shown(self, call: Call) -> Call:
-        """The reverse of `restore`."""
-        named = ((shown, paths) for shown, (original, paths) in self._origins.items() if original == call.name)
-        name, paths = next(named, (call.name, {}))
-        flat = {path: key for key, path in paths.items()}
+        """Returns the call as the model would write it, which is the reverse of `restore`."""
+        name, paths = self._shown_as(call.name)
+        flat_names = {path: flat_name for flat_name, path in paths.items()}
         arguments = Json()
         for key, value in call.arguments.items():
-            lifted = isinstance(value, dict) and value and all((key, inner) in flat for inner in value)
-            arguments |= {flat[key, inner]: item for inner, item in value.items()} if lifted else {key: value}
+            has_fields = isinstance(value, dict) and bool(value)
+            if has_fields and all((key, inner_name) in flat_names for inner_name in value):
+                for inner_name, inner_value in value.items():
+                    arguments[flat_names[key, inner_name]] = inner_value
+            else:
+                arguments[key] = value
         return Call(name=name, arguments=arguments)
 
 
@@ -94,18 +119,20 @@ def first_sentence(text: object) -> str:
 
 
 def _gist(description: str) -> str:
-    """A model that is not told an optional value's default makes one up."""
+    """Returns the first sentence, and any about a default: a model that is not told the default makes one up."""
     first = first_sentence(description)
-    default = _ABOUT_A_DEFAULT.search(description.strip()[len(first) :][:_SEARCHED_CHARS])
+    after_first = description.strip()[len(first) :]
+    default = _ABOUT_A_DEFAULT.search(after_first[:_SEARCHED_CHARS])
     return f"{first} {first_sentence(default[0])}" if default else first
 
 
 def _tail(name: str) -> str:
+    """Returns a name without its namespace: `factorial` for `math.factorial` or `math__factorial`."""
     return re.split(r"[./:]|__", name)[-1] or name
 
 
 def _trim(schema: Any) -> Any:
-    """Without the words that only document. What constrains a value stays."""
+    """Returns the schema without the words that only document. What constrains a value stays."""
     if not isinstance(schema, dict):
         return schema
     trimmed = {key: value for key, value in schema.items() if key not in _PROSE_KEYS}
@@ -119,47 +146,55 @@ def _trim(schema: Any) -> Any:
 
 
 def _flatten(schema: Json) -> tuple[Json, dict[str, Path]]:
-    """Lift the fields of nested objects to the top, where that loses nothing."""
+    """Lifts the fields of nested objects to the top, where that loses nothing. It also returns where each came from."""
     outer = schema.get("properties", {})
     required = schema.get("required", [])
     properties: Json = {}
     paths: dict[str, Path] = {}
     needed = [name for name in required if name not in outer]
     for name, inner in outer.items():
-        fields = inner.get("properties", {}) if isinstance(inner, dict) and inner.get("type") == "object" else {}
+        is_object = isinstance(inner, dict) and inner.get("type") == "object"
+        fields = inner.get("properties", {}) if is_object else {}
         flat = {f"{name}_{key}": key for key in fields}
+        names_clash = any(flat_name in outer or flat_name in properties for flat_name in flat)
         # A required object with only optional fields could vanish from a flat call.
-        if not flat or flat.keys() & {*outer, *properties} or (name in required and not inner.get("required")):
+        could_vanish = is_object and name in required and not inner.get("required")
+        if not flat or names_clash or could_vanish:
             properties[name] = inner
-            needed += [name] if name in required else []
+            if name in required:
+                needed.append(name)
             continue
         for flat_name, key in flat.items():
             properties[flat_name] = fields[key]
             paths[flat_name] = (name, key)
-            needed += [flat_name] if name in required and key in inner.get("required", []) else []
+            if name in required and key in inner.get("required", []):
+                needed.append(flat_name)
     return schema | {"properties": properties, "required": needed}, paths
 
 
 def _signature(function: Json) -> str:
+    """Returns a line such as `search(query: string, limit?: integer = 10) Finds pages.`, and one for each note."""
     schema = function["parameters"]
-    notes = [
-        f"  {name}: {inner['description']}"
-        for name, inner in schema["properties"].items()
-        if isinstance(inner, dict) and inner.get("description")
-    ]
-    return "\n".join([f"{function['name']}({_fields(schema, schema)}) {function['description']}".strip(), *notes])
+    heading = f"{function['name']}({_fields(schema, schema)}) {function['description']}"
+    lines = [heading.strip()]
+    for name, inner in schema["properties"].items():
+        if isinstance(inner, dict) and inner.get("description"):
+            lines.append(f"  {name}: {inner['description']}")
+    return "\n".join(lines)
 
 
 def _fields(schema: Json, root: Json, depth: int = 0) -> str:
-    return ", ".join(
-        f"{name}{'' if name in schema.get('required', []) else '?'}: {_type(inner, root, depth + 1)}{_default(inner)}"
-        for name, inner in schema["properties"].items()
-    )
+    fields = []
+    for name, inner in schema["properties"].items():
+        mark = "" if name in schema.get("required", []) else "?"
+        fields.append(f"{name}{mark}: {_type(inner, root, depth + 1)}{_default(inner)}")
+    return ", ".join(fields)
 
 
 def _default(schema: Any) -> str:
-    has_one = isinstance(schema, dict) and schema.get("default") is not None
-    return f" = {json.dumps(schema['default'], ensure_ascii=False)}" if has_one else ""
+    if not isinstance(schema, dict) or schema.get("default") is None:
+        return ""
+    return " = " + json.dumps(schema["default"], ensure_ascii=False)
 
 
 def _type(schema: Any, root: Json, depth: int) -> str:
@@ -167,10 +202,16 @@ def _type(schema: Any, root: Json, depth: int) -> str:
     if not isinstance(schema, dict) or depth > 5:
         return "any"
     if reference := re.fullmatch(r"#/(\$defs|definitions)/(.+)", schema.get("$ref", "")):
-        return _type(root.get(reference[1], {}).get(reference[2]), root, depth + 1)
-    if values := schema.get("enum") or ([schema["const"]] if "const" in schema else []):
+        section, name = reference.groups()
+        return _type(root.get(section, {}).get(name), root, depth + 1)
+    values = schema.get("enum")
+    if not values and "const" in schema:
+        values = [schema["const"]]
+    if values:
         listed = [json.dumps(value, ensure_ascii=False) for value in values[:MAX_ENUM_SHOWN]]
-        return "|".join([*listed, "..."] if len(values) > MAX_ENUM_SHOWN else listed)
+        if len(values) > MAX_ENUM_SHOWN:
+            listed.append("...")
+        return "|".join(listed)
     if choices := schema.get("anyOf") or schema.get("oneOf"):
         return "|".join(_type(choice, root, depth + 1) for choice in choices)
     if schema.get("properties"):

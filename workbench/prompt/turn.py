@@ -1,4 +1,4 @@
-"""One round's prompt and settings, in terms that no backend owns."""
+"""A `Turn` holds one round's prompt and settings, in terms that no backend owns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ class Constraint:
 
     @property
     def or_words(self) -> bool:
-        """A reply that does not start as a call is left free, since the format declines in words."""
+        """Whether a reply that does not start as a call is left free, since the format declines in words."""
         return self.may_decline and self.form is not None and self.form.decline is None
 
 

@@ -1,1 +1,1 @@
-"""Any server that speaks OpenAI's chat completions: what it is, what it is sent, and the connection to it."""
+"""This package runs a round on a server: it finds out what the server is, writes its request, and connects to it."""

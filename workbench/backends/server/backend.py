@@ -1,4 +1,4 @@
-"""The backend protocol, for a server."""
+"""`ServerBackend` fulfils the backend protocol over HTTP: it probes the server, counts with it and streams from it."""
 
 import json
 from collections.abc import Generator, Iterator, Sequence
@@ -14,7 +14,7 @@ from workbench.backends.protocol import Delta, Progress, Rendered, Report
 from workbench.backends.server.counting import NoCount, ServerCounter
 from workbench.backends.server.encodings import EncodingLoad, load_encoding
 from workbench.backends.server.endpoint import Endpoint
-from workbench.backends.server.http import fetch
+from workbench.backends.server.http import HttpAnswer, fetch
 from workbench.backends.server.keys import checked_key, origin
 from workbench.backends.server.known_server import KnownServer
 from workbench.backends.server.probe import Probe
@@ -51,32 +51,47 @@ class ServerBackend(KnownServer):
             yield Progress(say("backends.asking", server=origin(self.settings.base_url)))
             self._probe(stop)
         if not self._tiktoken and not self.capabilities.exact_counts:
-            may_download = self.known.profile.serves_openai_models
-            self._tiktoken = loading = load_encoding(self.settings.model, may_download=may_download)
-            deadline = monotonic() + _ENCODING_SECONDS
-            while loading and not loading.done.wait(0.1) and not stop.is_set() and monotonic() < deadline:
-                yield Progress(say("backends.loading_encoding"))
+            yield from self._load_encoding(stop)
+
+    def _load_encoding(self, stop: Event) -> Iterator[Progress]:
+        """Starts to load tiktoken's encoding for the model, if it has one, and waits a little for it."""
+        may_download = self.known.profile.serves_openai_models
+        loading = load_encoding(self.settings.model, may_download=may_download)
+        self._tiktoken = loading
+        if not loading:
+            return
+        deadline = monotonic() + _ENCODING_SECONDS
+        while not loading.done.wait(0.1):
+            if stop.is_set() or monotonic() >= deadline:
+                return
+            yield Progress(say("backends.loading_encoding"))
 
     def _probe(self, stop: Event) -> None:
-        found = Probe(self.settings, self._endpoint.key, stop).run()
-        profile = found.profile
-        if found.answered or not self.known.answered:
-            self.known = found
-        usable = profile.tokenizer if found.answered else None
-        self._counter = ServerCounter(self.settings.model, self._endpoint, usable) if usable else None
-        self._probe_due = monotonic() + _PROBE_KEEPS_SECONDS if found.answered else 0
+        probed = Probe(self.settings, self._endpoint.key, stop).run()
+        # What a server has told us is kept while it does not answer.
+        if probed.answered or not self.known.answered:
+            self.known = probed
+        tokenizer = probed.profile.tokenizer
+        if probed.answered and tokenizer:
+            self._counter = ServerCounter(self.settings.model, self._endpoint, tokenizer)
+        else:
+            self._counter = None
+        self._probe_due = monotonic() + _PROBE_KEEPS_SECONDS if probed.answered else 0
 
     def count(self, texts: Sequence[str]) -> Counts:
         with suppress(NoCount):
             if counter := self._counter:
                 name = say("backends.tokenizer", server=self.known.profile.title)
-                return Counts([counter.count(text) for text in texts], True, name)
+                tokens = [counter.count(text) for text in texts]
+                return Counts(tokens, exact=True, counter=name)
         return self.count_here(texts)
 
     def count_here(self, texts: Sequence[str]) -> Counts:
-        if encoding := self._tiktoken and self._tiktoken.encoding:
-            return Counts([len(encoding.encode_ordinary(text)) for text in texts], True, f"tiktoken {encoding.name}")
-        return estimate(texts)
+        encoding = self._tiktoken.encoding if self._tiktoken else None
+        if not encoding:
+            return estimate(texts)
+        tokens = [len(encoding.encode_ordinary(text)) for text in texts]
+        return Counts(tokens, exact=True, counter=f"tiktoken {encoding.name}")
 
     def render(self, turn: Turn) -> Rendered:
         with suppress(NoCount):
@@ -93,7 +108,8 @@ class ServerBackend(KnownServer):
         shape = APIS[api]
         with closing(stream_round(self._endpoint, shape, settings.model, request, settings.timeout, stop)) as items:
             for item in items:
-                if stop.is_set() and (counter := self._counter):
+                counter = self._counter
+                if counter and stop.is_set():
                     counter.silent = True  # Stop must not wait for a stalled server to count the text.
                 if isinstance(item, Report):
                     asked = count(shape.setting(request, "window"))
@@ -101,7 +117,7 @@ class ServerBackend(KnownServer):
                 yield item
 
     def _loaded_window(self, report: Report, stop: Event) -> int | None:
-        """Each request may load the model anew, with another window."""
+        """Returns the window that the server has now: each request may load the model anew, with another one."""
         profile = self.known.profile
         came_to_an_end = report.signals.finish_reason
         if not profile.loads_on_request or self.settings.context or not came_to_an_end or stop.is_set():
@@ -111,15 +127,23 @@ class ServerBackend(KnownServer):
         return window
 
     def list_models(self) -> list[str]:
-        """Raises WorkbenchError if the server gives no list."""
+        """Returns the names of the server's models. Raises WorkbenchError if the server gives no list."""
         answer = fetch(self._endpoint, MODELS, seconds=min(_LIST_SECONDS, self.settings.timeout))
         body = answer.json()
         entries = tables(body) or tables(table(body).get("data"))
-        if names := sorted({string(entry.get("id")) for entry in entries} - {""}):
-            return names
-        why = answer.fault or say("backends.no_models_named")
-        if answer.status and answer.status != 200:
-            why = f"HTTP {answer.status}"
-            with suppress(ValueError, RecursionError):
-                why += ", " + shortened(Scrubber(self._endpoint.key).text(failure_in(json.loads(answer.body)).message))
-        raise WorkbenchError(say("backends.cannot_list", url=self._endpoint.url_of(MODELS), why=why))
+        names = {string(entry.get("id")) for entry in entries}
+        names.discard("")
+        if names:
+            return sorted(names)
+        url = self._endpoint.url_of(MODELS)
+        raise WorkbenchError(say("backends.cannot_list", url=url, why=self._why_no_list(answer)))
+
+    def _why_no_list(self, answer: HttpAnswer) -> str:
+        if not answer.status or answer.status == 200:
+            return answer.fault or say("backends.no_models_named")
+        why = f"HTTP {answer.status}"
+        with suppress(ValueError, RecursionError):
+            failure = failure_in(json.loads(answer.body))
+            message = Scrubber(self._endpoint.key).text(failure.message)
+            why += ", " + shortened(message)
+        return why

@@ -1,4 +1,4 @@
-"""Counts and rendered prompts from a server's own tokenizer."""
+"""This module gets exact counts and rendered prompts from a server's own tokenizer."""
 
 from functools import lru_cache
 from typing import Any
@@ -24,7 +24,7 @@ _PROMPT_FIELDS = (
 
 
 class NoCount(Exception):
-    pass
+    """The server did not count, so the caller has to estimate."""
 
 
 class ServerCounter:
@@ -38,22 +38,30 @@ class ServerCounter:
         self.count = lru_cache(maxsize=256)(self._count)
 
     def render(self, request: Json) -> tuple[str | None, int]:
-        """The prompt, where the server shows it, and its number of tokens."""
+        """Returns the prompt, where the server shows it, and its number of tokens."""
         tokenizer = self._tokenizer
         fields = {name: request[name] for name in _PROMPT_FIELDS if name in request}
         if tokenizer.template_path:
-            if not (prompt := string(self._post(tokenizer.template_path, fields).get("prompt"))):
+            rendered = self._post(tokenizer.template_path, fields)
+            prompt = string(rendered.get("prompt"))
+            if not prompt:
                 raise NoCount
-            return prompt, len(self._ids({tokenizer.text_field: prompt, "add_special": True}))
+            ids = self._ids({tokenizer.text_field: prompt, "add_special": True})
+            return prompt, len(ids)
         ids = self._ids(fields)
-        shown = self._post(tokenizer.detokenize_path, {"tokens": ids, "skip_special_tokens": False})
-        return string(shown.get("prompt") or shown.get("text")) or None, len(ids)
+        detokenized = self._post(tokenizer.detokenize_path, {"tokens": ids, "skip_special_tokens": False})
+        prompt = string(detokenized.get("prompt") or detokenized.get("text"))
+        return prompt or None, len(ids)
 
     def _count(self, text: str) -> int:
-        return len(self._ids({self._tokenizer.text_field: text, **self._tokenizer.plain})) if text else 0
+        if not text:
+            return 0
+        ids = self._ids({self._tokenizer.text_field: text, **self._tokenizer.plain})
+        return len(ids)
 
     def _ids(self, body: Json) -> list[Any]:
-        if not isinstance(ids := self._post(self._tokenizer.path, body).get("tokens"), list):
+        ids = self._post(self._tokenizer.path, body).get("tokens")
+        if not isinstance(ids, list):
             raise NoCount
         return ids
 

@@ -1,4 +1,7 @@
-"""tiktoken's encodings. It downloads with no time-out, so each one loads on a thread that nobody has to wait for."""
+"""This module loads tiktoken's encodings, to count tokens for OpenAI's models.
+
+tiktoken downloads with no time-out, so each encoding loads on a thread that nobody has to wait for.
+"""
 
 import hashlib
 import os
@@ -24,13 +27,17 @@ _loads: dict[str, EncodingLoad] = {}
 
 
 def load_encoding(model: str, *, may_download: bool) -> EncodingLoad | None:
-    """None unless the model is OpenAI's, and its encoding is cached or may be downloaded. Each is tried once."""
+    """Starts to load the model's encoding, once, and returns that load.
+
+    It returns None unless the model is OpenAI's, and its encoding is cached or may be downloaded.
+    """
     try:
         name = tiktoken.encoding_name_for_model(model.removeprefix("openai/"))
     except KeyError:
         return None
     folder = Path(os.environ.get("TIKTOKEN_CACHE_DIR") or paths.cache() / "tiktoken")
-    cached = folder / hashlib.sha1(_SOURCE.format(name=name).encode()).hexdigest()
+    url = _SOURCE.format(name=name)
+    cached = folder / hashlib.sha1(url.encode()).hexdigest()  # This is how tiktoken names its files.
     if name not in _loads and (may_download or cached.exists()):
         os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)  # Its only setting for the folder.
         _loads[name] = EncodingLoad()

@@ -1,4 +1,4 @@
-"""A server's addresses, and the headers that carry its key."""
+"""An `Endpoint` gives a server's addresses, and the headers that carry its key."""
 
 from dataclasses import dataclass, field
 
@@ -22,6 +22,7 @@ class Endpoint:
 
     @property
     def _versioned(self) -> str:
+        """The base URL, with the `api-version` that classic Azure demands."""
         lacks_version = self._is_classic_azure and "?" not in self.base_url
         return f"{self.base_url}?{_AZURE_VERSION}" if lacks_version else self.base_url
 
@@ -29,12 +30,17 @@ class Endpoint:
         return api.url(self._versioned, request)
 
     def url_of(self, path: str) -> str:
-        """Of a lookup, or of the tokenizer."""
+        """Returns the address of a lookup, or of the tokenizer."""
         base, mark, query = self._versioned.partition("?")
-        base = base.partition(_AZURE_DEPLOYMENT)[0] if self._is_classic_azure else base
-        return (f"{base}/{path}" if path == MODELS else base.removesuffix("/v1") + path) + mark + query
+        if self._is_classic_azure:
+            base = base.partition(_AZURE_DEPLOYMENT)[0]
+        root = base.removesuffix("/v1")
+        address = f"{base}/{path}" if path == MODELS else root + path
+        return address + mark + query
 
     def headers(self, api: ApiShape = CHAT) -> dict[str, str]:
-        name = "api-key" if self._is_classic_azure else api.key_header
-        key = f"Bearer {self.key}" if name == "authorization" else self.key
-        return {**api.headers, name: key} if self.key and key else {**api.headers}
+        headers = dict(api.headers)
+        if self.key:
+            name = "api-key" if self._is_classic_azure else api.key_header
+            headers[name] = f"Bearer {self.key}" if name == "authorization" else self.key
+        return headers

@@ -1,4 +1,7 @@
-"""One HTTP exchange through the `openai` client, on a thread of its own, so that a caller can always walk away."""
+"""This module makes one HTTP exchange through the `openai` client.
+
+The exchange runs on a thread of its own, so that a caller can always walk away.
+"""
 
 import json
 import socket
@@ -59,7 +62,7 @@ class HttpCall:
         Thread(target=self._run, name="workbench-http", daemon=True).start()
 
     def __iter__(self) -> Iterator[Head | bytes | End | None]:
-        """A Head, the body's bytes and an End, with None for each tenth of a second in which nothing came."""
+        """Yields a Head, the body's bytes and an End, with None for each tenth of a second in which nothing came."""
         item = None
         while not isinstance(item, End):
             try:
@@ -85,8 +88,7 @@ class HttpCall:
         except _BodyTaken:
             pass
         except Exception as error:  # Whatever it is, the caller is waiting to hear of it.
-            cause = error.__cause__ if isinstance(error, openai.APIConnectionError) and error.__cause__ else error
-            end = End(str(cause).rstrip(".") or type(cause).__name__)
+            end = End(_fault_of(error))
         self._put(end)
 
     def _send(self) -> None:
@@ -146,8 +148,15 @@ class HttpCall:
     def _put(self, item: Head | bytes | End) -> None:
         while not self._closed.is_set():
             with suppress(Full):
-                return self._items.put(item, timeout=_TICK_SECONDS)
-        return None
+                self._items.put(item, timeout=_TICK_SECONDS)
+                return
+
+
+def _fault_of(error: BaseException) -> str:
+    """Returns what went wrong, in words. The client's own error says only "Connection error", so its cause is used."""
+    if isinstance(error, openai.APIConnectionError) and error.__cause__:
+        error = error.__cause__
+    return str(error).rstrip(".") or type(error).__name__
 
 
 @cache
@@ -163,16 +172,19 @@ class HttpAnswer:
     fault: str = ""
 
     def json(self) -> Any:
-        """None unless the request succeeded with JSON."""
-        with suppress(ValueError, RecursionError):
-            return json.loads(self.body) if self.status == 200 else None
-        return None
+        """Returns the body's JSON, or None unless the request succeeded with JSON."""
+        if self.status != 200:
+            return None
+        try:
+            return json.loads(self.body)
+        except (ValueError, RecursionError):
+            return None
 
 
 def fetch(
     endpoint: Endpoint, path: str, body: Json | None = None, *, seconds: float, stop: Event | None = None
 ) -> HttpAnswer:
-    """A small request beside the rounds, given up after `seconds` in all or on `stop`."""
+    """Makes a small request beside the rounds, and gives it up after `seconds` in all or on `stop`."""
     deadline = monotonic() + seconds
     head = None
     content = bytearray()
@@ -183,7 +195,8 @@ def fetch(
             elif isinstance(item, bytes):
                 content += item
             elif isinstance(item, End):
-                return HttpAnswer(head.status if head and not item.fault else None, bytes(content), item.fault)
+                status = head.status if head and not item.fault else None
+                return HttpAnswer(status, bytes(content), item.fault)
             if len(content) > _MAX_ANSWER_BYTES:
                 return HttpAnswer(fault=say("backends.answer_too_large", mib=_MAX_ANSWER_BYTES >> 20))
             if monotonic() > deadline or (stop and stop.is_set()):

@@ -1,4 +1,4 @@
-"""Which key goes to which server."""
+"""This module decides which key goes to which server, so that a vendor's key never reaches another host."""
 
 import os
 import re
@@ -25,15 +25,18 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def origin(url: str) -> str:
-    """Scheme, host and port, spelt one way. A key belongs to an origin."""
+    """Returns the scheme, host and port, spelt one way. A key belongs to an origin."""
     parts = urlsplit(url.strip())
     host = parts.hostname or ""
-    port = "" if parts.port in (None, _DEFAULT_PORTS.get(parts.scheme)) else f":{parts.port}"
-    return f"{parts.scheme}://{f'[{host}]' if ':' in host else host}{port}"
+    if ":" in host:
+        host = f"[{host}]"  # An IPv6 address stands in brackets.
+    has_default_port = parts.port in (None, _DEFAULT_PORTS.get(parts.scheme))
+    port = "" if has_default_port else f":{parts.port}"
+    return f"{parts.scheme}://{host}{port}"
 
 
 def key_for(settings: BackendSettings) -> str | None:
-    """The key in the variable that the settings name; else in the vendor's usual one, on the vendor's own host."""
+    """Returns the key in the variable that the settings name, or else in the vendor's usual one on its own host."""
     if not settings.base_url:
         return None
     server = origin(settings.base_url)
@@ -45,12 +48,14 @@ def key_for(settings: BackendSettings) -> str | None:
     if owners and server not in owners:
         problem = say("backends.key.for_another_server", name=name, owners=owners, server=server)
         raise InputError(about("backend.api_key_env", problem))
-    if not (key := checked_key(os.environ.get(name))):
+    key = checked_key(os.environ.get(name))
+    if not key:
         raise InputError(about("backend.api_key_env", say("backends.key.not_set", name=name)))
     return key
 
 
 def checked_key(key: str | None) -> str | None:
+    """Returns the trimmed key, and has the scrubber remember it. Raises InputError unless it is printable ASCII."""
     key = (key or "").strip()
     if re.search(r"[^!-~]", key):
         raise InputError(about("api_key", say("backends.key.malformed")))

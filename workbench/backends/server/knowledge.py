@@ -1,4 +1,4 @@
-"""What is known of a server, and what can be told without asking it."""
+"""This module holds what is known of a server, and works out what can be told without asking it."""
 
 import re
 from dataclasses import dataclass
@@ -20,6 +20,7 @@ class Knowledge:
     end_token: str = ""
     takes_tools: bool = True
     answered: bool = False
+    """The server answered the probe. Otherwise the other fields are assumed."""
 
     def model(self, name: str) -> ModelInfo:
         ends = [self.end_token] if self.end_token else []
@@ -35,12 +36,15 @@ class Knowledge:
 
     def capabilities(self, *, streams: bool) -> Capabilities:
         profile = self.profile
+        prefill = profile.prefill
+        is_echoed = prefill is not None and prefill.echoed_unless_streamed and not streams
+        takes_seed = "seed" not in profile.lacks and "seed" not in profile.doubtful
         return Capabilities(
             resumes_by="prefill" if self.takes_prefill else "ask",
-            echoes_prefill=True if profile.prefill and profile.prefill.echoed_unless_streamed and not streams else None,
-            prefill_is_doubtful=bool(profile.prefill and profile.prefill.doubtful),
+            echoes_prefill=True if is_echoed else None,
+            prefill_is_doubtful=prefill is not None and prefill.doubtful,
             exact_counts=profile.tokenizer is not None,
-            honours_seed=profile.name != GENERIC.name and "seed" not in (*profile.lacks, *profile.doubtful),
+            honours_seed=takes_seed and profile.name != GENERIC.name,
             tool_choice="required" in profile.tool_choices,
             window_per_request=profile.window_per_request,
             output_limit=profile.output_limit,
@@ -49,10 +53,11 @@ class Knowledge:
 
 
 def assumed(settings: BackendSettings, server: str = "") -> Knowledge:
-    """What the settings tell, and the kind of server where that was found out."""
-    profile = profile_for(server or server_named(settings) or GENERIC.name, settings.model)
-    prefill = profile.prefill is not None and settings.base_url.endswith(profile.prefill.base_url_ends)
-    return Knowledge(profile, prefill, settings.context)
+    """Returns what the settings tell of the server. `server` names its profile, where that was found out."""
+    profile_name = server or server_named(settings) or GENERIC.name
+    profile = profile_for(profile_name, settings.model)
+    takes_prefill = profile.prefill is not None and settings.base_url.endswith(profile.prefill.base_url_ends)
+    return Knowledge(profile, takes_prefill, window=settings.context)
 
 
 def server_named(settings: BackendSettings) -> str:
@@ -60,13 +65,21 @@ def server_named(settings: BackendSettings) -> str:
 
 
 def server_at(url: str) -> str:
-    """The name of the profile that this address belongs to, if any."""
-    address = url.lower().partition("?")[0].rpartition("://")[2] + "/"
-    return next((name for name, one in PROFILES.items() if one.address and re.match(one.address, address)), "")
+    """Returns the name of the profile that this address belongs to, if any."""
+    without_query = url.lower().partition("?")[0]
+    address = without_query.rpartition("://")[2] + "/"
+    for name, profile in PROFILES.items():
+        if profile.address and re.match(profile.address, address):
+            return name
+    return ""
 
 
 def server_behind(url: str, body: str) -> str:
-    """The name of the profile that a captured exchange points to, if any."""
+    """Returns the name of the profile that a captured exchange points to, if any."""
+    if by_address := server_at(url):
+        return by_address
     evidence = f"{url}/ {body[:4000]} {body[-4000:]}"
-    traced = (name for name, one in PROFILES.items() if one.traces and re.search(one.traces, evidence))
-    return server_at(url) or next(traced, "")
+    for name, profile in PROFILES.items():
+        if profile.traces and re.search(profile.traces, evidence):
+            return name
+    return ""

@@ -1,4 +1,4 @@
-"""The part of a server's backend that needs no connection: its model, its capabilities, and the requests for it."""
+"""`KnownServer` is the part of a server's backend that needs no connection: its model, capabilities and requests."""
 
 import json
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ class KnownServer:
         return self.count_here(texts)
 
     def count_here(self, texts: Sequence[str]) -> Counts:
-        """Without asking the server."""
+        """Counts without asking the server."""
         return estimate(texts)
 
     def render(self, turn: Turn) -> Rendered:
@@ -45,7 +45,8 @@ class KnownServer:
         fields = [turn.tools, *(message.get("tool_calls") for message in messages)]
         texts = [text_of(message.get("content")) for message in messages]
         texts += [json.dumps(value, ensure_ascii=False) for value in fields if value]
-        tokens = sum(self.count_here(texts).tokens) + _TOKENS_AROUND_A_MESSAGE * (len(messages) + 1)
+        overhead = _TOKENS_AROUND_A_MESSAGE * (len(messages) + 1)  # The reply opens one more message.
+        tokens = sum(self.count_here(texts).tokens) + overhead
         return Rendered(None, tokens, exact=False, warnings=request.warnings)
 
     def request(self, turn: Turn) -> Json:

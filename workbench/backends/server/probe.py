@@ -1,4 +1,4 @@
-"""Asks a server what it is, and about its model. Only that server is asked, and nothing is generated."""
+"""The probe asks a server what it is, and about its model. Only that server is asked, and nothing is generated."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -30,13 +30,16 @@ class Probe:
         self._silent = False
 
     def run(self) -> Knowledge:
-        known = assumed(self._settings, server_named(self._settings) or self._recognised())
+        server = server_named(self._settings) or self._recognised()
+        known = assumed(self._settings, server)
         profile = known.profile
-        renders_at = profile.tokenizer and profile.tokenizer.template_path
         takes_prefill = known.takes_prefill and not self._fact(profile, "closes_reply", bool)
+        output_limit = self._fact(profile, "output_limit", count) or profile.output_limit
+        if profile.tokenizer and profile.tokenizer.template_path:
+            takes_prefill = self._leaves_reply_open(profile.tokenizer.template_path)
         return Knowledge(
-            replace(profile, output_limit=self._fact(profile, "output_limit", count) or profile.output_limit),
-            takes_prefill=self._leaves_reply_open(renders_at) if renders_at else takes_prefill,
+            replace(profile, output_limit=output_limit),
+            takes_prefill=takes_prefill,
             window=known.window or self.window(profile),
             template=self._fact(profile, "template", string),
             end_token=self._fact(profile, "end_token", string) or "",
@@ -48,20 +51,37 @@ class Probe:
         return self._fact(profile, "window", count)
 
     def _fact(self, profile: Profile, name: ModelFact, checked: Callable[[Any], _Fact | None]) -> _Fact | None:
-        return next(filter(None, (checked(self._look(lookup)) for lookup in profile.facts.get(name, ()))), None)
+        """Returns the fact from the first of the profile's lookups whose answer passes `checked`."""
+        for lookup in profile.facts.get(name, ()):
+            fact = checked(self._look(lookup))
+            if fact:
+                return fact
+        return None
 
     def _recognised(self) -> str:
-        owners = {string(entry.get("owned_by")) for entry in tables(table(self._ask(MODELS).json()).get("data"))}
-        by_owner = (name for name, profile in PROFILES.items() if owners & {*profile.owners})
-        by_sign = (name for name, profile in PROFILES.items() if profile.sign and self._look(profile.sign))
-        return next(by_owner, "") or next(by_sign, GENERIC.name)
+        """Returns the name of the server's profile, by who owns its models or else by a sign that only it gives."""
+        listing = table(self._ask(MODELS).json())
+        owners = {string(entry.get("owned_by")) for entry in tables(listing.get("data"))}
+        for name, profile in PROFILES.items():
+            if owners.intersection(profile.owners):
+                return name
+        for name, profile in PROFILES.items():
+            if profile.sign and self._look(profile.sign):
+                return name
+        return GENERIC.name
 
     def _leaves_reply_open(self, path: str) -> bool:
-        """llama-server can be started with prefill off, and some builds refuse it for a thinking model."""
+        """Whether the server renders a last assistant message with nothing after it.
+
+        llama-server can be started with prefill off, and some builds refuse it for a thinking model.
+        """
         messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _MARK}]
         answer = self._ask(path, {"model": self._settings.model, "messages": messages})
         prompt = string(table(answer.json()).get("prompt"))
-        return prompt.endswith(_MARK) if _MARK in prompt else b"prefill" not in answer.body.lower()
+        if _MARK in prompt:
+            return prompt.endswith(_MARK)
+        is_refused = b"prefill" in answer.body.lower()
+        return not is_refused
 
     def _look(self, lookup: Lookup) -> Any:
         model = self._settings.model
@@ -69,8 +89,9 @@ class Probe:
         return pick(lookup, table(answer.json()), model)
 
     def _ask(self, path: str, body: Json | None = None) -> HttpAnswer:
-        """A server that is down, stalled or still loading is asked only once."""
+        """Returns the answer at this path. A server that is down, stalled or still loading is asked only once."""
         if path not in self._answers and not self._silent:
             answer = fetch(self._endpoint, path, body, seconds=_SECONDS, stop=self._stop)
-            self._answers[path], self._silent = answer, answer.status in (None, 503) or self._stop.is_set()
+            self._answers[path] = answer
+            self._silent = answer.status in (None, 503) or self._stop.is_set()
         return self._answers.get(path, HttpAnswer())

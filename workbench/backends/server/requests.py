@@ -1,4 +1,4 @@
-"""A turn as one server's request, with a warning for everything that the server will not honour."""
+"""This module writes a turn as one server's request, with a warning for everything that the server will not honour."""
 
 import json
 from typing import Any
@@ -24,7 +24,8 @@ class ServerRequest:
         self._model = settings.model
         self._renamed = {} if self._profile.any_tool_name else plain_names(names_of(turn.tools))
         self.warnings: list[str] = []
-        self.body: Json = {"model": settings.model, "messages": [*map(self._message, turn.messages)]}
+        messages = [self._message(message) for message in turn.messages]
+        self.body: Json = {"model": settings.model, "messages": messages}
         self._add_parameters(settings.extra)
         self.body["stream"] = settings.extra.get("stream", settings.stream)
         if self.body["stream"]:
@@ -43,7 +44,7 @@ class ServerRequest:
         self.body |= self._profile.always | self._extra_fields(settings.extra)
 
     def _extra_fields(self, extra: Json) -> Json:
-        """A `tool_choice` among them that demands a call holds only where "required" would."""
+        """Returns the extra fields to send. A `tool_choice` that demands a call holds only where "required" would."""
         turn = self._turn
         if not CHAT.call_limits(extra).required or "tools" in extra:
             return extra
@@ -57,10 +58,11 @@ class ServerRequest:
         self.warnings.append(say(f"backends.warning.{code}", server=self._profile.title, **params))
 
     def _message(self, message: Json) -> Json:
-        if calls := tables(message.get("tool_calls")):
-            message = message | {
-                "tool_calls": [self._profile.earlier_call | self._plainly_named(call) for call in calls]
-            }
+        """Returns an earlier message with the fields that this server requires, and without those that it refuses."""
+        calls = tables(message.get("tool_calls"))
+        if calls:
+            sent_calls = [self._profile.earlier_call | self._plainly_named(call) for call in calls]
+            message = message | {"tool_calls": sent_calls}
         if self._profile.earlier_reasoning == "refused":
             return without(message, "reasoning_content")
         if self._profile.earlier_reasoning == "required" and calls:
@@ -69,8 +71,11 @@ class ServerRequest:
 
     def _plainly_named(self, tool_or_call: Json) -> Json:
         function = table(tool_or_call.get("function"))
-        plain = self._renamed.get(string(function.get("name")))
-        return tool_or_call | {"function": function | {"name": plain}} if plain else tool_or_call
+        new_name = self._renamed.get(string(function.get("name")))
+        if not new_name:
+            return tool_or_call
+        renamed_function = function | {"name": new_name}
+        return tool_or_call | {"function": renamed_function}
 
     def _add_parameters(self, extra: Json) -> None:
         profile = self._profile
@@ -78,20 +83,26 @@ class ServerRequest:
         for name, value in decode.model_dump().items():
             if value in (None, [], "auto"):
                 continue
+            sends_temperature = "temperature" in self.body or "temperature" in extra
             if name in profile.lacks:
                 self._warn("lacks", name=name, model=self._model)
-            elif name == "top_p" and "temperature" in self.body | extra and not profile.top_p_with_temperature:
+            elif name == "top_p" and sends_temperature and not profile.top_p_with_temperature:
                 self._warn("top_p_with_temperature", model=self._model)
             else:
                 self.body[profile.names.get(name, name)] = value
                 if name in profile.doubtful:
                     self._warn("doubtful", name=name)
-        if profile.max_stops and (surplus := self.body.get("stop", [])[profile.max_stops :]):
-            self.body["stop"] = decode.stop[: profile.max_stops]
-            self._warn("too_many_stops", limit=profile.max_stops, stops=[*map(repr, surplus)])
+        self._limit_stops()
         for name, value in profile.hidden_defaults.items():
-            if name not in self.body | extra:
+            if name not in self.body and name not in extra:
                 self._warn("hidden_default", name=name, value=value)
+
+    def _limit_stops(self) -> None:
+        limit = self._profile.max_stops
+        stops = self.body.get("stop", [])
+        if limit and len(stops) > limit:
+            self.body["stop"] = stops[:limit]
+            self._warn("too_many_stops", limit=limit, stops=[repr(stop) for stop in stops[limit:]])
 
     def _add_prefill(self, known: Knowledge) -> None:
         way = self._profile.prefill
@@ -104,10 +115,11 @@ class ServerRequest:
             self._warn("no_prefill", model=self._model)
 
     def _add_tools(self) -> None:
-        self.body["tools"] = [*map(self._plainly_named, self._turn.tools)]
+        self.body["tools"] = [self._plainly_named(tool) for tool in self._turn.tools]
         if self._renamed:
-            self._warn("renamed_tools", names=[*self._renamed], plain=[*self._renamed.values()])
-        if (choice := self._turn.tool_choice) in self._profile.tool_choices:
+            self._warn("renamed_tools", names=list(self._renamed), plain=list(self._renamed.values()))
+        choice = self._turn.tool_choice
+        if choice in self._profile.tool_choices:
             self.body["tool_choice"] = choice
         elif choice != "auto":
             self._warn("tool_choice", choice=choice, model=self._model)
@@ -121,7 +133,8 @@ class ServerRequest:
         elif turn.template:
             self._warn("own_template")
         self.body |= {name: value for name, value in turn.template_args.items() if name in profile.own_template_args}
-        if (arguments := without(turn.template_args, *profile.own_template_args)) and profile.takes_template_args:
+        arguments = without(turn.template_args, *profile.own_template_args)
+        if arguments and profile.takes_template_args:
             self.body["chat_template_kwargs"] = arguments
         elif arguments:
             self._warn("template_args")
@@ -139,13 +152,14 @@ class ServerRequest:
         formats = self._profile.formats
         schema = constraint.schema
         is_object = schema.get("type") == "object" and not schema.keys() & {"anyOf", "oneOf", "allOf"}
+        sends_prefill = len(self.body["messages"]) > len(turn.messages)
         if self.body.get("tool_choice") == "required":
             return
         if turn.tools:  # A response format would leave no room for the server's own call syntax.
             self._warn("constraint_with_tools")
         elif formats == "none":
             self._warn("no_constraint")
-        elif len(self.body["messages"]) > len(turn.messages):
+        elif sends_prefill:
             self._warn("constraint_after_prefill")
         elif formats != "schema" and not is_object:
             self._warn("constraint_needs_object")
@@ -169,14 +183,21 @@ class ServerRequest:
 
 
 def _is_closed(schema: Json) -> bool:
-    """What OpenAI's strict mode demands."""
+    """Whether every object requires all its properties and allows no others, as OpenAI's strict mode demands."""
     pending: list[Any] = [schema]
     while pending:
-        if not isinstance(node := pending.pop(), dict):
+        node = pending.pop()
+        if not isinstance(node, dict):
             continue
         properties = node.get("properties", {})
-        is_open = node.get("additionalProperties") is not False
-        if (properties or node.get("type") == "object") and (is_open or {*properties} - {*node.get("required", [])}):
-            return False
-        pending += [*properties.values(), *node.get("$defs", {}).values(), *node.get("anyOf", []), node.get("items")]
+        if properties or node.get("type") == "object":
+            if node.get("additionalProperties") is not False:
+                return False
+            optional = set(properties) - set(node.get("required", []))
+            if optional:
+                return False
+        pending += properties.values()
+        pending += node.get("$defs", {}).values()
+        pending += node.get("anyOf", [])
+        pending.append(node.get("items"))
     return True

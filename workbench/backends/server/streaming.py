@@ -1,4 +1,4 @@
-"""Plays one request: the bytes go to the reader, while this watches Stop and the clock."""
+"""This module plays one request. It hands the response's bytes to the reader, and watches Stop and the clock."""
 
 from collections.abc import Generator
 from contextlib import closing
@@ -33,11 +33,13 @@ _MESSAGE_CHARS = 4000
 def stream_round(
     endpoint: Endpoint, api: ApiShape, model: str, request: Json, timeout: float, stop: Event
 ) -> Generator[Delta | Report]:
-    """`model` is for an API that has it in the address, where the request names none."""
+    """Yields the round's items, without the key. `model` is for an API that has it in the address."""
     url = endpoint.url_for(api, {"model": model} | request)
     with closing(_items(url, endpoint.headers(api), request, timeout, stop)) as items:
         for item in items:
-            yield _shortened(_without_key(item, endpoint.key) if endpoint.key else item)
+            if endpoint.key:
+                item = _without_key(item, endpoint.key)
+            yield _shortened(item)
 
 
 def _items(url: str, headers: dict[str, str], request: Json, timeout: float, stop: Event) -> Generator[Delta | Report]:
@@ -52,19 +54,23 @@ def _items(url: str, headers: dict[str, str], request: Json, timeout: float, sto
     with closing(HttpCall(url, headers, request)) as exchange:
         for item in exchange:
             if isinstance(item, End):
-                fault = item.fault and say("backends.stream.connection_failed", fault=item.fault)
+                if item.fault:
+                    fault = say("backends.stream.connection_failed", fault=item.fault)
                 break
             if isinstance(item, Head):
                 reader = ResponseReader(item.status, item.headers)
             deltas = reader.feed(item) if reader and isinstance(item, bytes) else []
             yield from deltas or [Delta("text", "")]
             watch.note(deltas, heard=bool(item))
-            if reader and (reader.finished or (reader.has_reasons and watch.trailer_is_over())):
+            if reader and _has_all(reader, watch):
                 break
             endless = watch.endless()
             overdue = watch.overdue()
             fault = endless or overdue
-            cancelled_by = "user" if stop.is_set() else "client" if endless else None
+            if stop.is_set():
+                cancelled_by = "user"
+            elif endless:
+                cancelled_by = "client"
             if fault or cancelled_by:
                 break
     silence = round(watch.silence(), 2)
@@ -74,22 +80,30 @@ def _items(url: str, headers: dict[str, str], request: Json, timeout: float, sto
         yield Report(Signals(cancelled_by=cancelled_by, silence=silence))
     else:
         message = say("backends.stream.unreachable", url=url, fault=fault)
-        yield Report(
-            Signals(failure=Failure(message=message, code=UNREACHABLE), timed_out=bool(overdue), silence=silence)
-        )
+        failure = Failure(message=message, code=UNREACHABLE)
+        yield Report(Signals(failure=failure, timed_out=bool(overdue), silence=silence))
+
+
+def _has_all(reader: ResponseReader, watch: "_Watch") -> bool:
+    """Whether the reply is over, even if the server keeps the connection open."""
+    return reader.finished or (reader.has_reasons and watch.trailer_is_over())
 
 
 class _Watch:
-    """When to give a stream up. `overdue` and `endless` give the reason as a sentence, or nothing."""
+    """A watch tells when to give a stream up. `overdue` and `endless` return the reason as a sentence, or nothing."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        self._last_byte = self._last_text = monotonic()
-        self._pieces = self._chars = 0
+        self._last_byte = monotonic()
+        self._last_text = self._last_byte
+        self._pieces = 0
+        self._chars = 0
 
     def note(self, deltas: list[Delta], *, heard: bool) -> None:
-        self._last_byte = monotonic() if heard else self._last_byte
-        self._last_text = self._last_byte if deltas else self._last_text
+        if heard:
+            self._last_byte = monotonic()
+        if deltas:
+            self._last_text = self._last_byte
         self._pieces += len(deltas)
         self._chars += sum(len(delta.text) for delta in deltas)
 
@@ -109,13 +123,17 @@ class _Watch:
     def endless(self) -> str:
         if self._pieces > MAX_PIECES:
             return say("backends.stream.too_many_pieces", limit=MAX_PIECES)
-        return say("backends.stream.too_many_characters", limit=MAX_CHARS) if self._chars > MAX_CHARS else ""
+        if self._chars > MAX_CHARS:
+            return say("backends.stream.too_many_characters", limit=MAX_CHARS)
+        return ""
 
 
 def _without_key(item: Delta | Report, key: str) -> Delta | Report:
-    """A server's error may quote the key. A stand-in such as "ollama" is left in the model's own words."""
+    """Blanks the key, which a server's error may quote. A stand-in such as "ollama" is left in the model's words."""
     if isinstance(item, Delta):
-        return replace(item, text=Scrubber(key).text(item.text)) if key in item.text and is_distinctive(key) else item
+        if key in item.text and is_distinctive(key):
+            return replace(item, text=Scrubber(key).text(item.text))
+        return item
     if not item.signals.failure:
         return item
     scrubber = Scrubber(key)
@@ -123,7 +141,8 @@ def _without_key(item: Delta | Report, key: str) -> Delta | Report:
 
 
 def _shortened(item: Delta | Report) -> Delta | Report:
-    """Only after the key is blanked, or half of it would stay."""
-    if isinstance(item, Report) and (failure := item.signals.failure) and len(failure.message) > _MESSAGE_CHARS:
+    """Cuts a long error message. The key must be blanked first, or half of it could stay."""
+    failure = item.signals.failure if isinstance(item, Report) else None
+    if failure and len(failure.message) > _MESSAGE_CHARS:
         failure.message = failure.message[:_MESSAGE_CHARS]
     return item
