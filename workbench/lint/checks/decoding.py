@@ -42,7 +42,7 @@ def closer_stop_with_several_calls(draft: LintedPreset) -> Faults:
 def penalty_on_tool_turn(draft: LintedPreset) -> Faults:
     if not draft.tools:
         return
-        penalty = draft.decode.repetition_penalty
+    penalty = draft.decode.repetition_penalty
     if penalty and penalty > 1:
         case = "own_profile" if draft.preset.decode.tool else "shared_profile"
         yield LintFault(f"{draft.decode_path}.repetition_penalty", case, {"penalty": penalty})
