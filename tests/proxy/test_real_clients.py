@@ -9,7 +9,12 @@ from workbench import Preset
 
 pytestmark = pytest.mark.slow
 
-CAPITAL = [{"role": "user", "content": "What is the capital of France? Answer in one sentence."}]
+CUT_TEXT = "The old lighthouse stands on a rock beside the harbour, and every night its keeper"
+CUT_TOKENS = 16
+WHOLE_TEXT = f"{CUT_TEXT} climbs ninety steps to light the lamp for the fishing boats."
+ASKING_FOR_A_COPY = {"role": "user", "content": f"Repeat: {WHOLE_TEXT}"}
+COPYING = [ASKING_FOR_A_COPY, {"role": "assistant", "content": WHOLE_TEXT}, ASKING_FOR_A_COPY]
+"""The tiny model is sure of each token of a copy, so rounding on another processor does not change what it writes."""
 CALLING = {
     "prompt": {"contract": "Be brief.", "tool_choice": "required", "call": {"as_list": True}},
     "decode": {
@@ -25,25 +30,49 @@ def upstream(request):
     return request.getfixturevalue(request.param).removesuffix("/v1") + "/v1"
 
 
-@pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
-def test_on_llama_server_a_capped_answer_comes_out_as_the_uncapped_one(repairing, llama_server, stream):
-    proxy = repairing(llama_server, max_rounds=8)
-    whole = ask(proxy, stream, messages=CAPITAL, temperature=0, max_tokens=100)
-    joined = ask(proxy, stream, messages=CAPITAL, temperature=0, max_tokens=5)
-    assert (joined.text, joined.reason, "Paris" in joined.text) == (whole.text, "stop", True)
-    clean, repaired = proxy.run(), proxy.run()
-    assert (clean.delivery.repairs, repaired.delivery.repairs) == ([], ["continued"])
-    assert joined.usage[1] == sum(round_.usage.completion_tokens for round_ in repaired.rounds)
+def ask_for_a_copy(proxy, stream, cap):
+    return ask(proxy, stream, messages=COPYING, temperature=0, max_tokens=cap)
 
 
 @pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
-def test_on_ollama_a_new_turn_is_not_joined_to_a_cut_answer(repairing, ollama, stream):
-    """This model's template closes a prefill, so it is asked to go on. How far it gets differs between processors."""
+def test_a_small_cap_is_meant(repairing, upstream, stream):
+    proxy = repairing(upstream)
+    received = ask_for_a_copy(proxy, stream, CUT_TOKENS - 1)
+    run = proxy.run()
+    assert (received.text, received.reason) == (CUT_TEXT.removesuffix(" keeper"), "length")
+    assert (len(run.rounds), run.delivery.repairs) == (1, [])
+
+
+@pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
+def test_on_llama_server_a_capped_answer_is_continued_by_prefill(repairing, llama_server, stream):
+    proxy = repairing(llama_server)
+    received = ask_for_a_copy(proxy, stream, CUT_TOKENS)
+    run = proxy.run()
+    first, second = run.rounds
+    assert (received.text, received.reason) == (WHOLE_TEXT, "stop")
+    assert (first.text, second.seam.by, run.delivery.mended) == (CUT_TEXT, "prefill", ["continued"])
+    assert received.usage[1] == first.usage.completion_tokens + second.usage.completion_tokens
+
+
+def test_on_ollama_a_capped_answer_comes_out_whole(repairing, ollama):
+    """This model's template closes a prefill, so it is asked to go on. Without a proven join, it writes again."""
     proxy = repairing(f"{ollama}/v1")
-    cut = ask(proxy, stream, messages=CAPITAL, temperature=0, max_tokens=5)
-    first, *_, last = proxy.run().rounds
-    assert (cut.text[: len(first.text)], cut.text.lower().count("capital of"), last.seam.by) == (first.text, 1, "ask")
-    assert cut.reason == ("stop" if cut.text.endswith(".") else "length")
+    received = ask_for_a_copy(proxy, False, CUT_TOKENS)
+    run = proxy.run()
+    assert (received.text, received.reason) == (WHOLE_TEXT, "stop")
+    assert (run.rounds[0].text, run.rounds[1].seam.by, run.delivery.result) == (CUT_TEXT, "ask", "repaired")
+
+
+def test_on_ollama_a_stream_stays_cut_where_the_join_is_not_proven(repairing, ollama):
+    """The model is asked for something else, so that on no processor does it happen to repeat the last words."""
+    wording = {"continue": "Forget that text.", "repeat": "What is the capital of France? Say only that, and not:"}
+    proxy = repairing(f"{ollama}/v1", Preset.checked({"prompt": {"wording": wording}}))
+    received = ask_for_a_copy(proxy, True, CUT_TOKENS)
+    run = proxy.run()
+    _, second = run.rounds
+    assert (received.text, received.reason) == (CUT_TEXT, "length")
+    assert (second.seam.by, second.seam.is_refused, run.delivery.result) == ("ask", True, "failed")
+    assert second.text.strip()
 
 
 def test_a_frameworks_tool_loop_runs_on_a_model_that_writes_its_calls_as_text(repairing, upstream):
