@@ -2,10 +2,12 @@
 
 import json
 
+import jsonschema
 import pytest
 
 import workbench
 from tests.support.servers import LLAMA_WINDOW
+from workbench.types.schemas import parameters_by_name
 
 
 @pytest.mark.parametrize(
@@ -36,11 +38,30 @@ def test_the_bias_grows_with_the_number_of_tools(tiny):
     assert run.rounds[0].request["bias"]["amount"] == -0.5
 
 
+def with_short_values(tools_text):
+    """Returns the tools with a limit on each value, in which a tiny model could otherwise ramble up to its cap."""
+    tools = json.loads(tools_text)
+    for tool in tools:
+        for parameter in tool["function"]["parameters"]["properties"].values():
+            if parameter["type"] == "string":
+                parameter["maxLength"] = 12
+            else:
+                parameter.update(minimum=0, maximum=99)
+    return json.dumps(tools, ensure_ascii=False)
+
+
 @pytest.mark.parametrize("name", ["tool-tuned", "tool-tuned-zh"])
-def test_the_tuned_preset_keeps_even_a_tiny_model_in_format(tiny_gguf, name):
-    """Alone, this model answers in prose. The grammar leaves free only its strings, so their values are listed."""
-    parameters = {"type": "object", "properties": {"code": {"enum": ["PX-4471"]}}, "required": ["code"]}
-    tools = json.dumps([{"name": "track_parcel", "parameters": parameters}])
-    settings = {"prompt.tools": tools, "prompt.call.several": False}
-    run = workbench.run(name, model=tiny_gguf, threads=1, max_tokens=96, max_rounds=0, settings=settings)
-    assert (run.usable, run.findings, run.text.startswith("<tool_call>[")) == (True, [], True)
+def test_the_tuned_preset_gets_a_valid_call_from_a_model_that_alone_writes_prose(tiny_gguf, name):
+    """It has the preset's three tools, and writes the values itself. Which it picks differs between processors."""
+    preset = workbench.load_preset(name)
+    tools = with_short_values(preset.prompt.tools)
+    preset = preset.edited({"prompt.tools": tools, "prompt.tool_choice": "required", "prompt.call.several": False})
+    options = {"model": tiny_gguf, "threads": 1, "max_rounds": 0, "retries": 0}
+    tuned = workbench.run(preset, max_tokens=160, **options)
+    alone = workbench.run(preset.edited({"remedies": {}}), max_tokens=8, **options)
+    assert (tuned.outcome, tuned.findings, tuned.degraded) == ("calls", [], False)
+    (call,) = tuned.calls
+    written = json.loads(tuned.text.removeprefix("<tool_call>").removesuffix("</tool_call>"))
+    assert written == [{"name": call.name, "arguments": call.arguments}]
+    jsonschema.validate(call.arguments, parameters_by_name(json.loads(tools))[call.name])
+    assert alone.text and not alone.text.lstrip().startswith("<tool_call>")
