@@ -1,1 +1,1 @@
-"""A preset for use in another application."""
+"""This package exports a preset for use in another application."""

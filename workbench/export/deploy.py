@@ -1,7 +1,6 @@
-"""A preset as plain JSON, for an application that is not written in Python."""
+"""This module writes a preset as plain JSON, for an application that is not written in Python."""
 
 import shlex
-from itertools import count
 from typing import Any, get_args
 
 from workbench.backends.protocol import Backend
@@ -21,8 +20,9 @@ from workbench.types.schemas import Json, parameters_by_name
 
 
 def deployment(preset: Preset, backend: Backend, server: ProfileName | None = None, source: str = "") -> Json:
-    """`backend` is the preset's own, prepared. A `server` of another kind is never contacted.
+    """Returns the preset's request with placeholders, and what the application has to do around it.
 
+    `backend` is the preset's own, prepared. A `server` of another kind is never contacted.
     `source` is what the preset is loaded by, where that is not its name.
     """
     if server not in (None, *get_args(ProfileName)):
@@ -31,8 +31,13 @@ def deployment(preset: Preset, backend: Backend, server: ProfileName | None = No
     slots = _Slots(preset, backend.model)
     variables = {name: slots.new(name) for name in preset.variables}
     slot = slots.new("input")
-    last_message = not preset.input and bool(preset.prompt.messages)
     with_slots = preset.with_variables(variables).filled()
+    if not preset.input and preset.prompt.messages:
+        stands_for = say("export.last_message")
+        default = with_slots.prompt.messages[-1].content
+    else:
+        stands_for = say("export.input")
+        default = with_slots.input
     exported = {
         "proxy": {"command": _proxy_command(source or preset.name, target), "how": say("export.proxy")},
         "format": 1,
@@ -41,8 +46,8 @@ def deployment(preset: Preset, backend: Backend, server: ProfileName | None = No
         "server": target.name,
         "slot": {
             "text": slot,
-            "stands_for": say("export.last_message" if last_message else "export.input"),
-            "default": with_slots.prompt.messages[-1].content if last_message else with_slots.input,
+            "stands_for": stands_for,
+            "default": default,
             "how": say("export.how_to_fill"),
         },
         "variables": {name: {"text": text, "default": preset.variables[name]} for name, text in variables.items()},
@@ -64,8 +69,12 @@ class _Slots:
         self._taken = blank.model_dump_json() + (model.template or "")
 
     def new(self, name: str) -> str:
-        numbered = (f"{name}_{number}" if number > 1 else name for number in count(1))
-        slot = next(slot for slot in (f"{{{{{one}}}}}" for one in numbered) if slot not in self._taken)
+        """Returns `{{name}}`, or if that is taken, the first free one of `{{name_2}}`, `{{name_3}}` and so on."""
+        slot = "{{" + name + "}}"
+        number = 1
+        while slot in self._taken:
+            number += 1
+            slot = "{{" + f"{name}_{number}" + "}}"
         self._taken += slot
         return slot
 
@@ -80,7 +89,9 @@ def _export(preset: Preset, target: Target, slot: str, thought_slot: str) -> Jso
     rendered = backend.render(turn)
     if rendered.text is not None and slot not in rendered.text:
         raise InputError(about("prompt.template", say("export.no_slot")))
-    grammar = backend.request(turn).get("grammar") if turn.constraint and backend.capabilities.grammar else None
+    grammar = None
+    if turn.constraint and backend.capabilities.grammar:
+        grammar = backend.request(turn).get("grammar")
     return {
         "send": target.how_to_send,
         "request": request,
@@ -89,20 +100,22 @@ def _export(preset: Preset, target: Target, slot: str, thought_slot: str) -> Jso
         "stop": turn.decode.stop,
         "prefill": turn.prefill,
         "schema": preset.prompt.wanted_schema(),
-        "constraint": turn.constraint and _constraint(turn.constraint, grammar),
+        "constraint": _constraint(turn.constraint, grammar) if turn.constraint else None,
         "tools": _tools(preset, toolset, backend.model) if toolset.shown else None,
         "not_reproduced": list(gaps(planner, target, ask, toolset, thought_slot)),
     }
 
 
 def _constraint(constraint: Constraint, grammar: str | None) -> Json:
-    """`schema` is of what stands between one pair of markers."""
+    """Returns the constraint as JSON. Its `schema` describes what stands between one pair of markers."""
     form = constraint.form
     schema = constraint.schema
     one_call_each = form is not None and not form.as_list
+    if one_call_each:
+        schema = schema["items"] | {"$defs": schema["$defs"]}
     return {
         "opener": form.opener if form else "",
-        "schema": schema["items"] | {"$defs": schema["$defs"]} if one_call_each else schema,
+        "schema": schema,
         "closer": form.closer if form else "",
         "repeats": bool(form and form.several and one_call_each),
         "or_text": constraint.or_words,
@@ -111,7 +124,7 @@ def _constraint(constraint: Constraint, grammar: str | None) -> Json:
 
 
 def _with_slot(preset: Preset, slot: str) -> Preset:
-    """Without an input, the turn answers the last of the earlier messages, such as a tool's result."""
+    """Returns the preset with the slot as its input, or without one as its last message, such as a tool's result."""
     if preset.input or not preset.prompt.messages:
         return preset.edited({"input": slot})
     *earlier, last = (message.model_dump() for message in preset.prompt.messages)
@@ -141,18 +154,22 @@ def _tools(preset: Preset, toolset: Toolset, model: ModelInfo) -> Json:
 
 
 def _map_back(toolset: Toolset) -> Json:
-    """For each shown tool: its original name, and the path of each shown parameter in the original arguments."""
-    return {
-        name: {
-            "name": toolset.restore(Call(name=name, arguments={})).name,
-            "parameters": {
-                parameter: _path(toolset.restore(Call(name=name, arguments={parameter: None})).arguments)
-                for parameter in schema["properties"]
-            },
-        }
-        for name, schema in parameters_by_name(toolset.shown).items()
-    }
+    """Returns each shown tool's original name, and the path of each shown parameter in the original arguments."""
+    tools: Json = {}
+    for name, schema in parameters_by_name(toolset.shown).items():
+        original_name = toolset.restore(Call(name=name, arguments={})).name
+        paths = {}
+        for parameter in schema["properties"]:
+            restored = toolset.restore(Call(name=name, arguments={parameter: None}))
+            paths[parameter] = _path(restored.arguments)
+        tools[name] = {"name": original_name, "parameters": paths}
+    return tools
 
 
 def _path(nested: Any) -> list[str]:
-    return [step for key, inner in (nested or {}).items() for step in (key, *_path(inner))]
+    """Returns the keys that lead into nested objects: `{"a": {"b": None}}` gives `["a", "b"]`."""
+    steps = []
+    for key, inner in (nested or {}).items():
+        steps.append(key)
+        steps.extend(_path(inner))
+    return steps

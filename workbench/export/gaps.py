@@ -1,4 +1,7 @@
-"""What a request cannot carry: settings that the server lacks, and remedies that are the application's own work."""
+"""This module lists what an exported request cannot carry.
+
+A gap is a setting that the server lacks, or a remedy that is the application's own work.
+"""
 
 from collections.abc import Iterator
 from dataclasses import asdict, replace
@@ -38,7 +41,8 @@ def gaps(planner: Planner, target: Target, ask: Ask, toolset: Toolset, thought_s
     yield from _around_the_request(preset, target, ask)
     yield from _other_rounds(planner, target, ask, toolset, thought_slot)
     yield from _reading(preset, target, turn, toolset)
-    yield from _recovery(preset, target)
+    yield from _after_a_cut(preset, target)
+    yield from _retries(preset)
 
 
 def _gap(setting: str, reason: str, kind: str = "application", **details: object) -> Json:
@@ -46,25 +50,35 @@ def _gap(setting: str, reason: str, kind: str = "application", **details: object
 
 
 def _not_honoured(preset: Preset, target: Target, turn: Turn) -> Iterator[Json]:
-    """The backend's own warnings. Each belongs to the setting without which it goes away."""
+    """Yields the backend's own warnings. Each belongs to the setting without which it goes away."""
     warnings = dict.fromkeys(target.backend.render(turn).warnings, "backend")
-    blank = Turn([])
-    unset = {}
-    for name in turn.decode.model_dump(exclude_defaults=True):
-        decode = turn.decode.model_copy(update={name: getattr(blank.decode, name)})
-        unset[f"decode.{preset.profile_in_use()}.{name}"] = replace(turn, decode=decode)
-    for name, setting in _TURN_SETTINGS.items():
-        if getattr(turn, name) != getattr(blank, name):
-            unset[setting] = replace(turn, **{name: getattr(blank, name)})
-    for setting, plainer in unset.items() if warnings else ():
-        warnings |= dict.fromkeys(warnings.keys() - {*target.backend.render(plainer).warnings}, setting)
+    if warnings:
+        for setting, plainer_turn in _without_each_setting(preset, turn).items():
+            remaining = target.backend.render(plainer_turn).warnings
+            for warning in warnings.keys() - set(remaining):
+                warnings[warning] = setting
     for warning, setting in warnings.items():
         yield _gap(setting, warning, "server")
     if turn.bias and target.backend.capabilities.one_step_bias:
         yield _gap("remedies.bias", say("export.gap.bias"), **asdict(turn.bias))
 
 
+def _without_each_setting(preset: Preset, turn: Turn) -> dict[str, Turn]:
+    """Returns, for each setting that the turn uses, the same turn with that setting at its default."""
+    blank = Turn([])
+    turns = {}
+    for name in turn.decode.model_dump(exclude_defaults=True):
+        decode = turn.decode.model_copy(update={name: getattr(blank.decode, name)})
+        turns[f"decode.{preset.profile_in_use()}.{name}"] = replace(turn, decode=decode)
+    for name, setting in _TURN_SETTINGS.items():
+        default = getattr(blank, name)
+        if getattr(turn, name) != default:
+            turns[setting] = replace(turn, **{name: default})
+    return turns
+
+
 def _around_the_request(preset: Preset, target: Target, ask: Ask) -> Iterator[Json]:
+    """Yields what the application has to fill in: the model, extra fields, credentials and the cap."""
     extra = preset.backend.extra if target.source.capabilities.transport else {}
     if not target.is_own:
         yield _gap("backend.model", say("export.gap.model"))
@@ -79,9 +93,10 @@ def _around_the_request(preset: Preset, target: Target, ask: Ask) -> Iterator[Js
 
 
 def _other_rounds(planner: Planner, target: Target, ask: Ask, toolset: Toolset, thought_slot: str) -> Iterator[Json]:
+    """Yields the remedies that need a further request, each with that request."""
     preset = planner.preset
-    remedies = planner.preset.remedies
-    wording = planner.preset.prompt.wording
+    remedies = preset.remedies
+    wording = preset.prompt.wording
     request = target.request
     if not preset.expects_call():
         return
@@ -97,11 +112,13 @@ def _other_rounds(planner: Planner, target: Target, ask: Ask, toolset: Toolset, 
     if remedies.answer_after_decline and preset.prompt.tool_choice == "auto":
         yield _gap("remedies.answer_after_decline", say("export.gap.answer"), request=request(planner.in_words()))
     if preset.decode.tool:
-        parameters = without(request(planner.plain(ask.conversation)), "messages", "prompt", "tools", "tool_choice")
+        after_result = request(planner.plain(ask.conversation))
+        parameters = without(after_result, "messages", "prompt", "tools", "tool_choice")
         yield _gap("decode.chat", say("export.gap.after_result"), parameters=parameters)
 
 
 def _reading(preset: Preset, target: Target, turn: Turn, toolset: Toolset) -> Iterator[Json]:
+    """Yields what the application has to do in order to read the reply."""
     closer = call_format(preset.prompt, target.source.model).closer
     if turn.prefill and target.backend.capabilities.takes_prefill:
         yield _gap("remedies.prefill", say("export.gap.prefill"))
@@ -111,11 +128,14 @@ def _reading(preset: Preset, target: Target, turn: Turn, toolset: Toolset) -> It
     if toolset.shown and toolset.slimmed:
         yield _gap("remedies.slim_tools", say("export.gap.slimming"))
     stages = [stage for stage in get_args(StageName) if stage not in preset.parser.skip]
-    if (toolset.shown or preset.prompt.output_schema.strip()) and {*stages} & {*_LENIENT}:
+    wants_structure = bool(toolset.shown or preset.prompt.output_schema.strip())
+    reads_leniently = any(stage in _LENIENT for stage in stages)
+    if wants_structure and reads_leniently:
         yield _gap("parser", say("export.gap.parser"), stages=stages)
 
 
-def _recovery(preset: Preset, target: Target) -> Iterator[Json]:
+def _after_a_cut(preset: Preset, target: Target) -> Iterator[Json]:
+    """Yields what the application has to do with a reply that was cut off."""
     recovery = preset.recovery
     wording = preset.prompt.wording
     details: Json = {}
@@ -131,10 +151,21 @@ def _recovery(preset: Preset, target: Target) -> Iterator[Json]:
     else:
         then = say("export.cut.fail")
     yield _gap("recovery.on_cut", say("export.gap.cut", then=then), **details)
+
+
+def _retries(preset: Preset) -> Iterator[Json]:
+    """Yields how the application has to ask again, if a retry of the preset's can ever be triggered."""
+    recovery = preset.recovery
     can_be_invalid = bool(preset.prompt.offered_tools() or preset.prompt.output_schema.strip())
-    if recovery.retries and any(can_be_invalid or trigger != "invalid" for trigger in recovery.retry_on):
-        steps = [say("export.retry.with_feedback" if recovery.feedback else "export.retry.blind")]
-        steps += [say("export.retry.degrade")] if recovery.degrade else []
-        details = {"retries": recovery.retries, "on": recovery.retry_on}
-        details |= {"wording": wording.feedback} if recovery.feedback else {}
-        yield _gap("recovery.retries", say("common.sentences", sentences=steps), **details)
+    can_be_triggered = any(can_be_invalid or trigger != "invalid" for trigger in recovery.retry_on)
+    if not recovery.retries or not can_be_triggered:
+        return
+    details: Json = {"retries": recovery.retries, "on": recovery.retry_on}
+    if recovery.feedback:
+        steps = [say("export.retry.with_feedback")]
+        details["wording"] = preset.prompt.wording.feedback
+    else:
+        steps = [say("export.retry.blind")]
+    if recovery.degrade:
+        steps.append(say("export.retry.degrade"))
+    yield _gap("recovery.retries", say("common.sentences", sentences=steps), **details)

@@ -1,4 +1,4 @@
-"""Where requests are to go: the preset's own backend, or a server that is known by its profile alone."""
+"""This module says where an export's requests go: to the preset's own backend, or to a server known by its profile."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -23,7 +23,9 @@ _ONLY_FOR_DEBUGGING = {name for profile in PROFILES.values() for name in profile
 class Target:
     preset: Preset
     source: Backend
+    """The preset's own backend."""
     backend: Backend
+    """The backend for which the requests are written."""
 
     @classmethod
     def of(cls, preset: Preset, source: Backend, server: ProfileName | None) -> Self:
@@ -38,8 +40,10 @@ class Target:
 
     @property
     def base_url(self) -> str:
-        """A placeholder where the server's address is not known."""
-        return (self.is_own and self.preset.backend.base_url) or "BASE_URL"
+        """Returns the server's address, or a placeholder where that is not known."""
+        if self.is_own and self.preset.backend.base_url:
+            return self.preset.backend.base_url
+        return "BASE_URL"
 
     @property
     def name(self) -> str:
@@ -52,13 +56,15 @@ class Target:
         return say("export.send", url=Endpoint(self.base_url).url_for(CHAT, {}))
 
     def turn(self, ask: Ask) -> Turn:
-        """An `auto` cap depends on the input, so it is left out. Probabilities are only for debugging."""
+        """Returns the turn to export, with no `auto` cap, which depends on the input, and no probabilities."""
         decode = ask.turn.decode
-        decode = decode.model_copy(update={"max_tokens": None}) if decode.max_tokens == "auto" else decode
+        if decode.max_tokens == "auto":
+            decode = decode.model_copy(update={"max_tokens": None})
         return replace(ask.whole_turn(), decode=decode, probabilities=False)
 
     def request(self, ask: Ask) -> Json:
         request = self.backend.request(self.turn(ask))
-        request = without(request, *_ONLY_FOR_DEBUGGING - self.preset.backend.extra.keys())
+        unwanted_fields = _ONLY_FOR_DEBUGGING - self.preset.backend.extra.keys()
+        request = without(request, *unwanted_fields)
         # The scrubber knows credentials by their names only among a request's fields.
         return scrubbed({"request": request})["request"]

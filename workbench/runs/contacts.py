@@ -1,4 +1,4 @@
-"""Which servers have answered this process, whichever tab, suite or rerun asked them."""
+"""This module remembers which servers have answered this process, whichever tab, suite or rerun asked them."""
 
 from workbench.types.record import Run
 from workbench.types.vocabulary import UNREACHABLE
@@ -7,7 +7,7 @@ _answered: dict[str, bool] = {}
 
 
 def has_answered(base_url: str) -> bool | None:
-    """Whether the server was reached the last time. None if it was never contacted."""
+    """Returns whether the server was reached the last time, or None if it was never contacted."""
     return _answered.get(base_url)
 
 
@@ -16,8 +16,12 @@ def note_contact(base_url: str, *, answered: bool) -> None:
 
 
 def note_run(run: Run) -> None:
-    """A replay contacts nobody, and a run that was stopped may not have got that far."""
-    if run.source != "workbench" or not (run.preset and run.rounds) or run.rounds[-1].ending.cause == "cancelled":
-        return
-    failure = run.rounds[-1].signals.failure
-    note_contact(run.preset.backend.base_url, answered=not (failure and failure.code == UNREACHABLE))
+    """Notes whether the run's server answered."""
+    if run.source != "workbench" or not run.preset or not run.rounds:
+        return  # A replay or an import contacts nobody.
+    last_round = run.rounds[-1]
+    if last_round.ending.cause == "cancelled":
+        return  # It may have been stopped before it reached the server.
+    failure = last_round.signals.failure
+    unreachable = failure is not None and failure.code == UNREACHABLE
+    note_contact(run.preset.backend.base_url, answered=not unreachable)

@@ -1,4 +1,4 @@
-"""Long work that the server owns. It goes on whether or not anyone watches, until it ends or is stopped."""
+"""A job is long work that the server owns. It goes on whether or not anyone watches, until it ends or is stopped."""
 
 import logging
 import secrets
@@ -15,7 +15,7 @@ Work = Callable[[threading.Event], Iterable[Any]]
 
 
 def as_problem(error: Exception) -> WorkbenchError:
-    """What to show for it. A bug is logged as well, since no caller is there to see it."""
+    """Returns the error to show to the user. A bug is logged as well, since no caller is there to see it."""
     if isinstance(error, WorkbenchError):
         return error
     logging.getLogger(__name__).error("The workbench failed", exc_info=error)
@@ -39,7 +39,7 @@ class Job:
         self._stop.set()
 
     def wait(self, seconds: float | None = None) -> bool:
-        """Whether it has ended."""
+        """Waits for the job's end, and returns whether it has come."""
         return self._ended.wait(seconds)
 
     def carry_out(self, work: Work, on_event: Callable[[Any], None], on_end: Callable[[], None]) -> None:
@@ -74,14 +74,15 @@ class Jobs:
         return list(self._running.values())
 
     def start(self, job: Job, work: Work, on_event: Callable[[Any], None], on_end: Callable[[], None]) -> None:
-        """Both callbacks run in the job's own thread. `on_end` is called however the work ends."""
+        """Starts the job in a thread, in which both callbacks run too. `on_end` is called however the work ends."""
 
         def end() -> None:
             del self._running[job.id]
             on_end()
 
         self._running[job.id] = job
-        threading.Thread(target=job.carry_out, args=(work, on_event, end), name=job.title, daemon=True).start()
+        thread = threading.Thread(target=job.carry_out, args=(work, on_event, end), name=job.title, daemon=True)
+        thread.start()
 
     def stop(self, job_id: str) -> None:
         if job := self._running.get(job_id):

@@ -1,4 +1,4 @@
-"""Settings that hold for one run alone: a branch's prefill, and the seed by which a fix can ask the same again.
+"""This module handles settings for one run alone: a branch's prefill, and a seed by which a fix asks the same again.
 
 The run's preset has them, since it says what was sent. `Run.laid_over` has the preset's own values beneath them.
 """
@@ -27,7 +27,7 @@ def seed_path(preset: Preset) -> str:
 
 
 def seed_of(preset: Preset) -> int | None:
-    """None also for -1, which asks for a new seed each time."""
+    """Returns the preset's fixed seed. It is None also for -1, which asks for a new seed each time."""
     seed = preset.decode_in_use().seed
     return None if seed is None or seed < 0 else seed
 
@@ -39,7 +39,10 @@ def is_left_to_chance(preset: Preset) -> bool:
 def start(
     preset: Preset, laid_over: Json, backend: Backend, cancel: threading.Event, *, send_anyway: bool, parent: str | None
 ) -> Iterator[Event]:
-    """Like `saving.start`, with a seed where the backend honours one. Raises InputError for a branch that is none."""
+    """Starts a run as `saving.start` does, and adds a seed where the backend honours one.
+
+    Raises InputError for a branch whose prefill would not be sent.
+    """
     is_branch = PREFILL in laid_over
     if backend.capabilities.transport and (is_branch or is_left_to_chance(preset)):
         yield from backend.prepare(cancel)  # Only the server can say of which kind it is.
@@ -52,30 +55,46 @@ def start(
 
 
 def with_branch_told(run: Run) -> Run:
-    """Earlier releases stored a branch without `laid_over`, so its parent has to tell what the preset's prefill was."""
-    first = run
-    while (parent := _branched_from(first)) is not None:
-        first = parent
-    own = first.own_preset
-    if first is run or own is None:
+    """Returns the run with `laid_over` filled in, if it is a branch that an earlier release stored without it.
+
+    The run from which the first branch was made tells what the preset's own prefill was.
+    """
+    root = run
+    while (parent := _branched_from(root)) is not None:
+        root = parent
+    root_preset = root.own_preset
+    if root is run or root_preset is None:
         return run
-    return run.model_copy(update={"laid_over": {PREFILL: own.remedies.prefill}})
+    return run.model_copy(update={"laid_over": {PREFILL: root_preset.remedies.prefill}})
 
 
 def _branched_from(run: Run) -> Run | None:
-    """The parent, if the run's prefill is the start of its reply and then an alternative to one of its tokens."""
+    """Returns the run's parent if the run is a branch of it that has no `laid_over`."""
     prefill = run.preset.remedies.prefill if run.preset else ""
-    parent = Store().find(run.parent) if prefill and run.parent and not run.laid_over else None
-    if not parent or not parent.preset or parent.created >= run.created or parent.preset.remedies.prefill == prefill:
+    if not prefill or not run.parent or run.laid_over:
         return None
-    alternatives = {text for round_ in parent.rounds for token in round_.tokens for text, _ in token.alternatives}
-    starts = [prefill.removesuffix(text) for text in alternatives if text and prefill.endswith(text)]
-    return parent if any(map(parent.text.startswith, starts)) else None
+    parent = Store().find(run.parent)
+    if not parent or not parent.preset or parent.created >= run.created:
+        return None
+    if parent.preset.remedies.prefill == prefill:
+        return None
+    return parent if _branches_off(prefill, parent) else None
+
+
+def _branches_off(prefill: str, parent: Run) -> bool:
+    """Returns whether the prefill is the start of the parent's reply, and then an alternative to one of its tokens."""
+    alternatives: set[str] = set()
+    for round_ in parent.rounds:
+        for token in round_.tokens:
+            alternatives.update(text for text, _ in token.alternatives if text)
+    starts = [prefill.removesuffix(text) for text in alternatives if prefill.endswith(text)]
+    return any(parent.text.startswith(start) for start in starts)
 
 
 def _check_branch(preset: Preset, backend: Backend) -> None:
-    """Without its prefill, a branch would be the original request under another name."""
+    """Raises InputError unless the prefill will be sent. Without it, a branch would only repeat the request."""
     if not backend.capabilities.takes_prefill:
         raise InputError(say("runs.branch_needs_prefill"))
-    if Planner(preset, backend).first().turn.prefill != preset.remedies.prefill:
+    first_ask = Planner(preset, backend).first()
+    if first_ask.turn.prefill != preset.remedies.prefill:
         raise InputError(say("runs.no_branch_after_result"))

@@ -1,4 +1,4 @@
-"""Starts runs and stores them, also when their caller walks away or the process is killed."""
+"""This module starts runs and stores them, also when their caller walks away or the process is killed."""
 
 import threading
 from collections import deque
@@ -27,6 +27,7 @@ _SECONDS_BETWEEN_STORES = 5
 
 
 def result(events: Iterable[Event]) -> Run:
+    """Consumes a run's events, and returns the finished run."""
     (last,) = deque(events, maxlen=1)
     assert isinstance(last, Finished)
     return last.run
@@ -58,7 +59,7 @@ def replay(stored: Run, cancel: threading.Event, speed: float = 1) -> Generator[
 
 
 def resend(stored: Run, number: int, backend: Backend, cancel: threading.Event) -> Generator[Event]:
-    """Round `number` of a run, from 1, sent again alone."""
+    """Sends one round of a stored run again, alone. Rounds are numbered from 1."""
     if not 1 <= number <= len(stored.rounds):
         raise InputError(about("round", say("runs.no_such_round", id=stored.id, number=number)))
     new = Run(
@@ -89,23 +90,26 @@ def saved(new: Run, events: Generator[Event]) -> Generator[Event]:
 
 
 def _is_due(ended_rounds: int, seconds: float) -> bool:
-    """Each store writes the whole run, so a run of very many rounds is stored by the clock."""
-    return ended_rounds > 0 and (ended_rounds <= _ROUNDS_STORED_AT_ONCE or seconds > _SECONDS_BETWEEN_STORES)
+    """Returns whether to store the run now. Each store writes it whole, so very many rounds go by the clock."""
+    if ended_rounds <= 0:
+        return False
+    return ended_rounds <= _ROUNDS_STORED_AT_ONCE or seconds > _SECONDS_BETWEEN_STORES
 
 
 def _store(run: Run) -> None:
-    """The run loses its keys too, except in the answer, whose values are never altered for the caller."""
+    """Stores the run without keys. The caller's object loses them too, except in the answer, which is never altered."""
     try:
         (clean,) = Store().save(run)
     except WorkbenchError as error:
         # A full disk must not cost the user the answer.
         run.warnings.append(say("runs.not_saved", why=str(error)))
         clean = scrubbed(run)
-    vars(run).update((name, value) for name, value in clean if name not in _ANSWER)
+    clean_fields = {name: value for name, value in clean if name not in _ANSWER}
+    vars(run).update(clean_fields)
 
 
 def _store_so_far(run: Run) -> None:
-    """The rounds before the one that is starting, which is what a kill would leave. The finished run replaces it."""
+    """Stores the rounds that have ended, so that a kill leaves them behind. The finished run replaces this record."""
     rounds = [round_.model_copy() for round_ in run.rounds[:-1]]
     so_far = run.model_copy(update={"rounds": rounds, "warnings": [*run.warnings, say("runs.unfinished")]})
     finish(so_far)

@@ -1,4 +1,4 @@
-"""Conversations: the turn that follows a run, and the turns that led to one."""
+"""This module makes conversations of runs. It builds the turn that follows a run, and finds those that led to one."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ from workbench.types.variables import fill
 
 
 def next_turn(run: Run, input: str = "", results: Sequence[str] = (), *, asked: Preset | None = None) -> Preset:
-    """The run's preset, going on from its reply with a result for each call, then with the user's `input`.
+    """Returns a preset that goes on from the run's reply with a result for each call, then with the user's `input`.
 
     `asked` stands in for the preset of an imported run. Raises InputError where the reply cannot be gone on from.
     """
@@ -28,12 +28,13 @@ def next_turn(run: Run, input: str = "", results: Sequence[str] = (), *, asked: 
     if not (input.strip() or results):
         raise InputError(about("input", say("runs.nothing_to_add")))
     filled = asked.filled()
-    turns = [*filled.prompt.messages, *([ChatMessage(role="user", content=filled.input)] if filled.input else [])]
+    turns = list(filled.prompt.messages)
+    if filled.input:
+        turns.append(ChatMessage(role="user", content=filled.input))
     reply = _reply(run, len(turns))
-    turns += [reply] + [
-        ChatMessage(role="tool", content=result, tool_call_id=call["id"])
-        for call, result in zip(reply.tool_calls or [], results, strict=True)
-    ]
+    turns.append(reply)
+    for call, result in zip(reply.tool_calls or [], results, strict=True):
+        turns.append(ChatMessage(role="tool", content=result, tool_call_id=call["id"]))
     messages = [turn.model_dump() | {"verbatim": bool(asked.variables)} for turn in turns]
     return asked.edited({"input": input, "prompt.messages": messages})
 
@@ -43,20 +44,23 @@ def can_go_on(run: Run) -> bool:
 
 
 def canned_results(run: Run) -> list[str]:
-    """For each of the run's calls, the result that its preset holds for that tool. It is empty where there is none."""
+    """Returns, for each of the run's calls, the result that its preset holds for that tool, or an empty text."""
     preset = run.preset or Preset()
     return [fill(preset.tool_results.get(call.name, ""), preset.variables) for call in run.calls]
 
 
 def thread(run: Run) -> list[Run]:
-    """The stored turns that led to the run, the first first, and then the run itself.
+    """Returns the stored turns that led to the run, oldest first, and then the run itself.
 
     A parent that was only fixed or sent again is no earlier turn, and is passed over.
     """
     turns = [run]
     seen = {run.id}
     store = Store()
-    while run.parent and run.parent not in seen and (parent := store.find(run.parent)):
+    while run.parent and run.parent not in seen:
+        parent = store.find(run.parent)
+        if not parent:
+            break
         run = parent
         seen.add(run.id)
         if _replies_before(run) < _replies_before(turns[-1]):
@@ -65,7 +69,7 @@ def thread(run: Run) -> list[Run]:
 
 
 def with_messages(preset: Preset, messages: Iterable[Any]) -> Preset:
-    """With an application's chat messages in place of the preset's own messages and input.
+    """Returns the preset with an application's chat messages in place of its own messages and input.
 
     Leading system messages follow the contract, and a last message of the user's becomes the input.
     """
@@ -74,30 +78,37 @@ def with_messages(preset: Preset, messages: Iterable[Any]) -> Preset:
     contract = [preset.prompt.contract]
     while turns and turns[0].role == "system":
         contract.append(turns.pop(0).content)
-    input = turns.pop().content if turns and turns[-1].role == "user" else ""
-    system = "\n\n".join(filter(None, dict.fromkeys(contract)))
+    input = ""
+    if turns and turns[-1].role == "user":
+        input = turns.pop().content
+    distinct_parts = [part for part in dict.fromkeys(contract) if part]
+    system = "\n\n".join(distinct_parts)
     return preset.edited({"input": input, "prompt.contract": system, "prompt.messages": turns})
 
 
 def _reply(run: Run, earlier_turns: int) -> ChatMessage:
-    """Calls that were written into the text become fields, so that the next prompt can write them in its own format."""
-    ids = [call.id for call in run.tool_calls] if len(run.tool_calls) == len(run.calls) else [""] * len(run.calls)
-    calls = [
-        {
-            # Mistral takes only ids of nine letters or digits.
-            "id": given or f"call{earlier_turns + number:05}",
-            "type": "function",
-            "function": {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)},
-        }
-        for number, (call, given) in enumerate(zip(run.calls, ids, strict=True))
-    ]
-    content = "" if run.calls and not run.tool_calls else run.text
+    """Returns the run's reply as a message of the conversation.
+
+    Calls that were written into the text become fields, so that the next prompt can write them in its own format.
+    """
+    server_ids = [call.id for call in run.tool_calls]
+    if len(server_ids) != len(run.calls):
+        server_ids = [""] * len(run.calls)
+    calls = []
+    for number, call in enumerate(run.calls):
+        # Mistral takes only ids of nine letters or digits.
+        call_id = server_ids[number] or f"call{earlier_turns + number:05}"
+        function = {"name": call.name, "arguments": json.dumps(call.arguments, ensure_ascii=False)}
+        calls.append({"id": call_id, "type": "function", "function": function})
+    calls_were_in_the_text = bool(run.calls) and not run.tool_calls
+    content = "" if calls_were_in_the_text else run.text
     return ChatMessage(
         role="assistant", content=content, tool_calls=calls or None, reasoning_content=run.reasoning or None
     )
 
 
 def _replies_before(run: Run) -> int:
+    """Returns how many of the assistant's messages the run's request holds."""
     if run.preset:
         return sum(message.role == "assistant" for message in run.preset.prompt.messages)
     sent = run.rounds[0].request.get("messages") if run.rounds else None
@@ -106,17 +117,23 @@ def _replies_before(run: Run) -> int:
 
 
 def _as_turn(message: Any) -> Any:
-    """The openai SDK's objects have many fields that are empty, and content may come in parts."""
-    message = message.model_dump() if isinstance(message, BaseModel) else message
+    """Returns an application's message in the form that a preset takes.
+
+    The openai SDK's objects have many fields that are empty, and content may come in parts.
+    """
+    if isinstance(message, BaseModel):
+        message = message.model_dump()
     if not isinstance(message, dict):
         return message
     turn: Json = {name: value for name, value in message.items() if value not in (None, [])}
     if turn.get("role") == "developer":
         turn["role"] = "system"
-    if isinstance(parts := turn.get("content"), list):
+    parts = turn.get("content")
+    if isinstance(parts, list):
         if not all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in parts):
             raise InputError(about("messages", say("runs.only_text")))
         turn["content"] = "\n".join(part["text"] for part in parts)
-    if isinstance(calls := turn.get("tool_calls"), list):
+    calls = turn.get("tool_calls")
+    if isinstance(calls, list):
         turn["tool_calls"] = [call.model_dump() if isinstance(call, BaseModel) else call for call in calls]
     return turn

@@ -1,1 +1,1 @@
-"""The guided tour: recorded scenes, and recording them."""
+"""This package holds the guided tour: it reads the recorded scenes, and records them again."""

@@ -1,4 +1,4 @@
-"""Records the tour and the first screen again, on real models: `python -m workbench.tour.record [SCENE...]`."""
+"""This program records the tour and the first screen on real models: `python -m workbench.tour.record [SCENE...]`."""
 
 import json
 import sys
@@ -26,10 +26,11 @@ _ONE_ROUND = {"recovery.on_cut": "fail", "recovery.retries": 0}
 
 
 def _showing(sign: str, preset: str, **edits: Any) -> Run:
-    """The first run, of a few seeds, that has this outcome or finding."""
+    """Returns the first run, of a few seeds, that has this outcome or finding."""
     for seed in range(1, _SEEDS + 1):
         run = api.run(shipped_preset(preset), seed=seed, settings=edits)
-        if sign in (run.outcome, *(found.code for found in run.findings)):
+        codes = [finding.code for finding in run.findings]
+        if sign == run.outcome or sign in codes:
             return run
     raise SystemExit(f"No run of {preset} showed {sign}. The last said: {run.verdict}")
 
@@ -49,7 +50,8 @@ def _leak() -> Scene:
     alike = _ONE_ROUND | {"backend": tuned.backend.model_dump(), "decode.tool.seed": 1}
     presets = [preset.edited(alike) for preset in (shipped_preset("tool-manual"), tuned)]
     suite = load_suite("everyday").narrowed(language="en")
-    suite = suite.without({case.id for case in suite if not case.tools}).narrowed(sample=_SUITE_CASES)
+    without_tools = {case.id for case in suite if not case.tools}
+    suite = suite.without(without_tools).narrowed(sample=_SUITE_CASES)
     *_, comparison = compare(variants(presets), suite, Event(), Pace())
     assert isinstance(comparison, Comparison)
     beats = [
@@ -61,13 +63,15 @@ def _leak() -> Scene:
 
 
 def _lie() -> Scene:
+    """Stages a server that reports "stop" for a reply that was really cut at the cap."""
     real = _showing("truncated", "plain", **_ONE_ROUND, **{"decode.chat.max_tokens": 32})
     round_ = real.rounds[0]
-    at = 0
-    events = list[tuple[float, object]]()
+    position = 0
+    events: list[tuple[float, object]] = []
     for seconds, _, chars in round_.chunks:
-        events.append((seconds, {"choices": [{"delta": {"content": round_.text[at : at + chars]}}]}))
-        at += chars
+        piece = round_.text[position : position + chars]
+        events.append((seconds, {"choices": [{"delta": {"content": piece}}]}))
+        position += chars
     usage = round_.usage.model_dump(include={"prompt_tokens", "completion_tokens"})
     events.append((round_.seconds, {"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": usage}))
     request = {"model": real.model.label, "messages": [{"role": "user", "content": real.asked}], "max_tokens": 32}
@@ -83,14 +87,10 @@ def _other_leaks() -> Scene:
         "tag_as_example": "For example, a call would look like this: <tool_call>",
         "reasoning_leak": "The user wants to track a parcel.</think>\n",
     }
-    beats = [
-        Beat(
-            caption=say(f"tour.leaks.{code}"),
-            run=_showing(code, "tool-contract", **_ONE_ROUND, **{"remedies.prefill": start}),
-            staged=say("tour.leaks.staged"),
-        )
-        for code, start in starts.items()
-    ]
+    beats = []
+    for code, start in starts.items():
+        run = _showing(code, "tool-contract", **_ONE_ROUND, **{"remedies.prefill": start})
+        beats.append(Beat(caption=say(f"tour.leaks.{code}"), run=run, staged=say("tour.leaks.staged")))
     return Scene(title=say("tour.leaks.title"), beats=beats)
 
 
@@ -101,7 +101,9 @@ def _stop() -> Scene:
 
 
 def _half() -> Scene:
-    cap = len(_showing("calls", "tool-contract").rounds[0].token_ids) - 8
+    """Stages half a call, by a cap that is a few tokens short of the whole one."""
+    whole = _showing("calls", "tool-contract")
+    cap = len(whole.rounds[0].token_ids) - 8
     run = _showing("truncated", "tool-contract", **_ONE_ROUND, **{"decode.tool.max_tokens": cap})
     beat = Beat(caption=say("tour.half.fault"), run=run, staged=say("tour.half.staged"))
     return Scene(title=say("tour.half.title"), beats=[beat])

@@ -1,4 +1,4 @@
-"""The tour's scenes: the shipped ones, then those that the user added."""
+"""This module reads and adds the tour's scenes. The shipped ones come first, then those that the user added."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -62,6 +62,7 @@ def read_tour() -> TourFiles:
 
 @lru_cache(maxsize=64)
 def _read(path: Path, _changed: int) -> Scene:
+    """Reads one scene. `_changed` is the file's time, so that the cache lets an edited file be read again."""
     try:
         return Scene.model_validate_json(read_text(path, MAX_RECORD_BYTES, "strict"))
     except ValidationError as error:
@@ -75,11 +76,14 @@ def add_scene(run: Run, caption: str) -> None:
         privacy.make_folder(folder)
     except OSError as error:
         raise WorkbenchError(say("tour.not_saved", folder=str(folder), problem=error.strerror)) from None
-    scene = Scene(title=caption[:_TITLE_CHARS] or run.id, beats=[Beat(caption=caption or run.verdict, run=run)])
-    write_text(folder / f"{Run().id}.json", scrubbed(scene).model_dump_json())
+    beat = Beat(caption=caption or run.verdict, run=run)
+    scene = Scene(title=caption[:_TITLE_CHARS] or run.id, beats=[beat])
+    new_id = Run().id
+    write_text(folder / f"{new_id}.json", scrubbed(scene).model_dump_json())
 
 
 def why_not_live(beat: Beat) -> str:
+    """Returns why the beat cannot be run again on this computer, or an empty text if it can."""
     run = beat.run
     if not run:
         return say("tour.not_live.suite")

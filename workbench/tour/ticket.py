@@ -1,10 +1,9 @@
-"""Records the tour's third story: an application fails on a real server, and then works through the proxy."""
+"""This module records the tour's third story: an application fails on a real server, and works through the proxy."""
 
 import os
 import subprocess
 import sys
 import time
-from collections import deque
 from threading import Event
 
 from workbench.capture.importing import read_paste
@@ -34,13 +33,17 @@ _SET_UP = "import json, openai; from sys import stderr as log; client = openai.O
 
 
 def ticket_scene() -> Scene:
-    """Needs llama-server and `workbench proxy --repair` on their usual ports."""
+    """Records the scene. It needs llama-server and `workbench proxy --repair` on their usual ports."""
     log = _run_application(_SERVER).stderr.strip().split("\n")
-    paste = read_paste(f"Some products are never saved.\n\n{_APPLICATION}\n{log[0]}\n\n{log[-1]}")
+    printed_reply = log[0]
+    exception = log[-1]
+    paste = read_paste(f"Some products are never saved.\n\n{_APPLICATION}\n{printed_reply}\n\n{exception}")
     write_text(paths.ASSETS / "examples" / "ticket.txt", f"{paste.text}\n")
     (ticket,) = paste.stored()
-    search = Search(Repeats(Sending.of(ticket, {"base_url": _SERVER}), SAMPLES))
-    deque(search.events(Event()), maxlen=0)
+    sending = Sending.of(ticket, {"base_url": _SERVER})
+    search = Search(Repeats(sending, SAMPLES))
+    for _ in search.events(Event()):
+        pass  # Only the search's result is recorded.
 
     repaired = _run_application(_PROXY)
     repaired.check_returncode()
