@@ -1,4 +1,4 @@
-"""The application's side of one request: reading its body, answering it, and noticing that it has left."""
+"""This module is the application's side of one request: it reads the body, answers, and notices a hang-up."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 
@@ -22,7 +22,7 @@ class Client:
         self.request = Request(scope, receive)
         self.has_body = any(name in self.request.headers for name in ("content-length", "transfer-encoding"))
         self.own_fields: Fields = []
-        """What the proxy adds to the response's head."""
+        """The proxy adds these fields to the response's head."""
         self.answering = False
         self._send = send
         self._unread = self.request.stream()
@@ -32,7 +32,7 @@ class Client:
             self._body_read.set()
 
     async def peek(self, most_bytes: int) -> bytes | None:
-        """The whole body, unless it is longer. `body` still gives all of it. Raises ClientDisconnect."""
+        """Returns the whole body, or None if it is longer. `body` still gives all of it. Raises ClientDisconnect."""
         async for data in self._unread:
             self._read_ahead += data
             if len(self._read_ahead) > most_bytes:
@@ -61,7 +61,7 @@ class Client:
         await self.write(bytes(response.body), last=True)
 
     async def stays_for(self, work: Callable[[], Awaitable[None]]) -> bool:
-        """Does the work, and cancels it if the client hangs up first."""
+        """Does the work, and cancels it if the client hangs up first. Returns whether the work was finished."""
         done = False
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._watch, tasks.cancel_scope)
@@ -81,7 +81,7 @@ class Client:
 
 
 def end_to_end(fields: Iterable[tuple[bytes, bytes]], *also_dropped: bytes) -> Fields:
-    """Without the fields that concern one connection only."""
+    """Returns the fields, without `also_dropped` and those that concern one connection only."""
     return [(name, value) for name, value in fields if name.lower() not in _HOP_BY_HOP.union(also_dropped)]
 
 

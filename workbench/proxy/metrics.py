@@ -1,4 +1,4 @@
-"""What the proxy counts. Every label is a code from a closed set, so no text of a prompt or a reply gets in."""
+"""This module keeps the proxy's counters. Every label is from a closed set, so no prompt or reply text gets in."""
 
 from typing import NamedTuple, get_args
 
@@ -29,18 +29,21 @@ class Increment(NamedTuple):
 
 
 def increments(run: Run) -> list[Increment]:
+    """Returns what one finished run adds to the counters."""
     delivery = run.delivery or Delivery()
-    results = [delivery.result] if delivery.result else []
-    extra = [round_.usage for round_ in run.extra_rounds if not round_.signals.failure]
-    return [
-        Increment("requests", run.outcome),
-        *(Increment("rounds", round_.ending.cause) for round_ in [*run.rounds[:1], *run.extra_rounds]),
-        *(Increment("findings", code) for code in all_codes(run)),
-        *(Increment("repairs", repair) for repair in delivery.mended),
-        *(Increment("repair_results", result) for result in results),
-        Increment("extra_tokens", "prompt", sum(usage.prompt_tokens or 0 for usage in extra)),
-        Increment("extra_tokens", "completion", sum(usage.completion_tokens or 0 for usage in extra)),
-    ]
+    all_rounds = [*run.rounds[:1], *run.extra_rounds]
+    extra_usages = [round_.usage for round_ in run.extra_rounds if not round_.signals.failure]
+    counts = [Increment("requests", run.outcome)]
+    counts += [Increment("rounds", round_.ending.cause) for round_ in all_rounds]
+    counts += [Increment("findings", code) for code in all_codes(run)]
+    counts += [Increment("repairs", repair) for repair in delivery.mended]
+    if delivery.result:
+        counts.append(Increment("repair_results", delivery.result))
+    prompt_tokens = sum(usage.prompt_tokens or 0 for usage in extra_usages)
+    completion_tokens = sum(usage.completion_tokens or 0 for usage in extra_usages)
+    counts.append(Increment("extra_tokens", "prompt", prompt_tokens))
+    counts.append(Increment("extra_tokens", "completion", completion_tokens))
+    return counts
 
 
 class Metrics:

@@ -1,4 +1,4 @@
-"""Passes one request and its response through, unchanged. The tap sees every byte before the other side does."""
+"""A passage forwards one request and its response unchanged. The tap sees every byte before the other side does."""
 
 from collections.abc import AsyncIterator
 

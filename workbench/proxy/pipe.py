@@ -1,4 +1,4 @@
-"""How bytes get to the recorder without holding the event loop: a run in small pieces, and a pipe that queues them."""
+"""This module gets bytes to the recorder without holding the event loop: it packs runs in pieces, and queues them."""
 
 import asyncio
 import io
@@ -47,7 +47,7 @@ class _Packer(pickle.Pickler):
         self.fast = True
 
     def persistent_id(self, value: Any) -> list[str] | None:
-        """Stands a list of slices in for a long text."""
+        """Returns a list of slices to pickle in place of a long text, or None for any other value."""
         length = len(value) if type(value) is str else 0
         self._room -= 1 + length // _CHARS_AS_ONE_VALUE
         if self._room < 0:

@@ -1,4 +1,4 @@
-"""The proxy's second process: it gathers the steps of each exchange from standard input, and stores the runs."""
+"""This is the proxy's second process. It gathers each exchange's steps from standard input, and stores the runs."""
 
 import json
 import os
@@ -56,15 +56,20 @@ class _Copy:
         if step == "head":
             exchange.status, exchange.response_headers = value
         elif step == "end":
-            exchange.broke = value[0]
-            exchange.cancelled_by = "client" if value[1] else None
+            broke, cancelled = value
+            exchange.broke = broke
+            exchange.cancelled_by = "client" if cancelled else None
+        elif step == "asked":
+            self.asked.append((seconds, value))
         else:
-            (self.asked if step == "asked" else self.answered).append((seconds, value))
+            self.answered.append((seconds, value))
 
     def readable(self) -> Exchange:
+        """Returns the exchange, with its request parsed and its response decompressed."""
         exchange = self.exchange
         with suppress(ValueError, RecursionError, httpx2.DecodingError):
-            request = json.loads(b"".join(data for _, data in _decoded(self.asked, exchange.request_headers)))
+            pieces = _decoded(self.asked, exchange.request_headers)
+            request = json.loads(b"".join(data for _, data in pieces))
             exchange.request = request if isinstance(request, dict) else None
         exchange.response = []
         try:
@@ -75,7 +80,7 @@ class _Copy:
 
 
 def _decoded(pieces: Pieces, headers: dict[str, str]) -> Iterator[tuple[float, bytes]]:
-    """Without the content encoding, and only a little past the size that is read."""
+    """Yields the pieces without their content encoding, and stops just past the size that is read."""
     now = 0.0
     size = 0
 
@@ -88,12 +93,13 @@ def _decoded(pieces: Pieces, headers: dict[str, str]) -> Iterator[tuple[float, b
     encoding = {"content-encoding": headers.get("content-encoding", "identity")}
     for data in httpx2.Response(200, headers=encoding, content=arriving()).iter_bytes():
         yield now, data
-        if (size := size + len(data)) > MAX_BODY_BYTES:
+        size += len(data)
+        if size > MAX_BODY_BYTES:
             return
 
 
 def _ended(pipe: IO[bytes]) -> Iterator[_Copy | _PackedRun]:
-    """Each exchange as it ends; and when the pipe closes, those that were under way."""
+    """Yields each exchange as it ends, and those that were still under way when the pipe closes."""
     under_way: dict[str, _Copy] = {}
     pieces: dict[str, list[bytes]] = {}
     with suppress(EOFError, pickle.UnpicklingError):
@@ -149,8 +155,8 @@ def _record(ended: _Copy | _PackedRun, *, store: bool) -> None:
 def _runs_in(copy: _Copy) -> list[Run]:
     exchange = copy.readable()
     runs = [] if _only_loads_a_model(exchange) else runs_of(exchange, "proxy")
-    for run in runs[:1]:
-        run.id = copy.run_id  # The client may have been told this name.
+    if runs:
+        runs[0].id = copy.run_id  # The client may have been told this name.
     for other_choice in runs[1:]:
         other_choice.parent = copy.run_id
     return runs
@@ -160,7 +166,8 @@ def _only_loads_a_model(exchange: Exchange) -> bool:
     """Ollama's clients load and unload a model with an empty chat."""
     request = exchange.request or {}
     is_native = exchange.url.endswith(("/api/chat", "/api/generate"))
-    return is_native and exchange.status == 200 and not (request.get("messages") or request.get("prompt"))
+    is_empty = not (request.get("messages") or request.get("prompt"))
+    return is_native and exchange.status == 200 and is_empty
 
 
 def _report_lost(run_id: str, why: str) -> None:

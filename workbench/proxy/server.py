@@ -1,4 +1,4 @@
-"""A reverse proxy for one server. It records chat exchanges, and on request repairs them."""
+"""This module is a reverse proxy for one server. It records chat exchanges, and on request repairs them."""
 
 import importlib
 import logging
@@ -51,15 +51,16 @@ def serve_proxy(
     if repair:
         # The first reply to need another round would otherwise load it, and hold up the streams beside it.
         importlib.import_module("workbench.backends.server.probe")
-    address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    host_in_url = f"[{host}]" if ":" in host else host
+    bound_port = listener.getsockname()[1]
+    address = f"http://{host_in_url}:{bound_port}"
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         async with recorder.running(), proxy.http:
             favour_the_event_loop()
-            announce(
-                say("proxy.repairing" if repair else "proxy.serving", address=address, upstream=str(proxy.upstream))
-            )
+            greeting = "proxy.repairing" if repair else "proxy.serving"
+            announce(say(greeting, address=address, upstream=str(proxy.upstream)))
             yield
 
     app = Starlette(lifespan=lifespan)
@@ -81,8 +82,9 @@ def serve_proxy(
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=family)
     except OSError as fault:
         raise InputError(about("port", say("proxy.cannot_listen", host=host, port=port, why=fault.strerror))) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -129,7 +131,10 @@ class Proxy:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A load balancer has no token, and names the service as its host.
         is_health_check = self._has_own_routes and scope["path"] == "/health"
-        await (JSONResponse({"status": "ok"}) if is_health_check else self._guarded)(scope, receive, send)
+        if is_health_check:
+            await JSONResponse({"status": "ok"})(scope, receive, send)
+        else:
+            await self._guarded(scope, receive, send)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         client = Client(scope, receive, send)
@@ -161,14 +166,15 @@ class Proxy:
         is_repair_off = headers.get(REPAIR_HEADER, "").strip().lower() == "off"
         if self._repair and not is_repair_off and api in REPAIRABLE:
             body = await client.peek(MAX_REQUEST_BYTES) or b""
-            if planner := await without_stalling(partial(self._repair.planner, api, body, route), len(body)):
+            planner = await without_stalling(partial(self._repair.planner, api, body, route), len(body))
+            if planner:
                 exchange = RepairedExchange(client, planner, run, len(body))
                 return await exchange.serve(lambda: self._recorder.keep(run, headers))
         tap = self._recorder.tap(run.id, str(route.url), headers)
         return await Passage(client, tap).run(self.http, route.url, route.fields)
 
     def _address(self, path: bytes, query: bytes) -> httpx2.URL:
-        """`/v1` stands for the upstream's URL. Other paths lie beside it, as they do on the server."""
+        """Returns a request's URL at the server. `/v1` stands for the upstream's URL, and other paths lie beside it."""
         if not path.startswith(b"/"):
             raise httpx2.InvalidURL("not a path")
         base = self.upstream.raw_path.partition(b"?")[0].rstrip(b"/")
@@ -177,10 +183,16 @@ class Proxy:
             path = base.removesuffix(b"/v1") + path
         elif base and (path + b"/").startswith(b"/v1/"):
             path = base + path.removeprefix(b"/v1")
-        return self.upstream.copy_with(raw_path=path + (query and b"?" + query))
+        if query:
+            path += b"?" + query
+        return self.upstream.copy_with(raw_path=path)
 
     def _passed_on(self, fields: Fields) -> Fields:
         """Gives an admitted request's fields for the server, which never hold the token."""
-        if gate := self._gate:
-            fields = [field for field in fields if not any(map(gate.is_password, _tokens([field])))]
+        fields = [field for field in fields if not self._holds_token(field)]
         return end_to_end(fields, b"host", b"expect", TOKEN_HEADER.encode(), REPAIR_HEADER.encode())
+
+    def _holds_token(self, field: tuple[bytes, bytes]) -> bool:
+        if not self._gate:
+            return False
+        return any(self._gate.is_password(token) for token in _tokens([field]))

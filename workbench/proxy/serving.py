@@ -1,4 +1,4 @@
-"""The process that serves the proxy: how it keeps its event loop prompt, and how it stops."""
+"""This module keeps the event loop of the proxy's process prompt, and decides how that process stops."""
 
 import asyncio
 import gc

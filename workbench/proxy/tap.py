@@ -1,4 +1,4 @@
-"""The proxy's end of the pipe to the recorder.
+"""This module is the proxy's end of the pipe to the recorder.
 
 The recorder is a process of its own, so that diagnosis and a slow disk never hold up a stream, and so that it can
 finish storing after the proxy is killed. Only the pipe ever holds an exchange with its keys.
@@ -38,16 +38,16 @@ _MOST_VALUES_AT_ONCE = 2500
 
 
 class Report(NamedTuple):
-    """What the recorder tells the proxy, as one line of JSON."""
+    """A report is what the recorder tells the proxy, as one line of JSON."""
 
     settled: str
-    """The id of the run that it has now done with, if any."""
+    """This is the id of the run that the recorder has just stored or lost, if any."""
     lines: list[str]
     counts: list[Increment]
 
 
 class Tap:
-    """Copies one exchange, step by step. Without `post` it does nothing, and after its first `end` nothing more."""
+    """A tap copies one exchange, step by step. It does nothing without `post`, or after its first `end`."""
 
     def __init__(self, post: Callable[[ExchangeStep, float, Any], None] | None = None) -> None:
         self._post = post

@@ -1,4 +1,4 @@
-"""What the repairing proxy needs of an API. The repair speaks only in these terms, and knows no wire format."""
+"""This module says what the repairing proxy needs of an API, so that the repair itself knows no wire format."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from workbench.types.schemas import Json
 
 
 class ServerEvent(NamedTuple):
-    """One JSON object of a response, with what the reader found in it."""
+    """An event is one JSON object of a response, with what the reader found in it."""
 
     body: Json
     text_chars: int
@@ -22,70 +22,72 @@ class ServerEvent(NamedTuple):
 
 @dataclass(frozen=True)
 class ServerReply:
-    """One round's response, as far as the client has not had it yet."""
+    """This is the part of one round's response that the client has not had yet."""
 
     bodies: Sequence[Json]
     estimate: Usage
-    """For a round that broke off before its counts."""
+    """This stands in for the counts of a round that broke off before them."""
     text_shift: int | None = None
-    """What to add to a place in this round's text to get its place in the answer. None if it is no part of it."""
+    """Add this to a place in the round's text to get its place in the answer. It is None for a discarded round."""
 
 
 @dataclass(frozen=True)
 class Outgoing:
-    """A reply that the proxy writes itself. In a stream, the texts are only those that have not gone out."""
+    """This is a reply that the proxy writes itself. In a stream, its texts are only what has not gone out."""
 
     text: str = ""
     reasoning: str = ""
-    """What was taken out of the text."""
+    """This is the reasoning that the proxy took out of the text."""
     server_reasoning: str = ""
     calls: Sequence[ToolCall] = ()
     are_servers_calls: bool = False
     """The calls are those of the answer's last round, in its order. They keep what the server put beside them."""
     ending: Literal["as_sent", "calls", "cut"] = "as_sent"
     call_fields: Json = field(default_factory=dict)
-    """What the server demands in a call that is sent back to it, for one that it did not make itself."""
+    """The server demands these fields in a call that is sent back to it. A call that the proxy made gets them."""
 
 
 @dataclass(frozen=True)
 class RoundChanges:
-    """How a later round's request differs from the client's."""
+    """These are the ways in which a later round's request differs from the client's."""
 
     turns: Sequence[Json] = ()
-    """Further turns, each with a `role` and its text as `content`."""
+    """These turns follow the client's. Each has a `role`, and its text as `content`."""
     cap: int | None = None
     cap_name: str = "max_tokens"
-    """What the server calls the cap, for a request that has none."""
+    """The server's name for the cap is used if the client's request has no cap."""
     seed: int | None = None
     is_continuation: bool = False
     prefill: str = ""
-    """The text that the model is to go on with."""
+    """The model is to go on from this text."""
     prefill_turn_fields: Json = field(default_factory=dict)
-    """What the server needs beside that text, in its turn and in the request."""
+    """The server needs these fields in the prefill's turn, and the next ones in the request."""
     prefill_request_fields: Json = field(default_factory=dict)
 
 
 class ReplyWriter(Protocol):
-    """Writes one client's reply. Each method for a stream gives the bytes to send."""
+    """A writer makes one client's reply. Each method for a stream returns the bytes to send."""
 
-    def whole(self, outgoing: Outgoing, replies: Sequence[ServerReply]) -> Json: ...
+    def whole(self, outgoing: Outgoing, replies: Sequence[ServerReply]) -> Json:
+        """Returns the body of a reply that is not streamed."""
 
     def relayed(self, body: Json, *, is_final: bool = False) -> bytes:
-        """A server's event as it came. Until its attempt `is_final`, a part of it may wait for `withheld`."""
+        """Returns a server's event as it came. Until its attempt `is_final`, a part may wait for `withheld`."""
 
     def beside_text(self, body: Json) -> bytes:
-        """Like `relayed`, where the proxy writes the text itself."""
+        """Returns a server's event without its text, for when the proxy writes the text itself."""
 
     def withheld(self) -> bytes:
-        """What was kept back from the events so far, because it holds only for their own attempt."""
+        """Returns what was kept back from the events so far, because it holds only for their own attempt."""
 
-    def text(self, words: str, reasoning: str) -> bytes: ...
+    def text(self, words: str, reasoning: str) -> bytes:
+        """Returns the events that carry these words and this reasoning."""
 
     def keep_alive(self) -> bytes:
-        """Something that adds nothing, and that a client's idle timer counts."""
+        """Returns an event that adds nothing, and that resets a client's idle timer."""
 
     def rest(self, outgoing: Outgoing, replies: Sequence[ServerReply]) -> bytes:
-        """All that is left of a stream that the proxy concludes itself, apart from its `end_mark`."""
+        """Returns all that is left of a stream that the proxy concludes itself, apart from its `end_mark`."""
 
     def error_body(self, message: str, code: str) -> Json:
         """Returns an error of the proxy's own, in the API's form."""
@@ -93,24 +95,26 @@ class ReplyWriter(Protocol):
     def error(self, body: Json) -> bytes:
         """Returns an error as an event of the stream."""
 
-    def end_mark(self) -> bytes: ...
+    def end_mark(self) -> bytes:
+        """Returns the event that closes a stream."""
 
     def reason(self, outgoing: Outgoing, as_sent: str | None) -> str | None:
-        """The API's word for the ending."""
+        """Returns the API's word for the ending."""
 
 
 class ClientRequest(Protocol):
-    """A client's request, and the requests that are made from it."""
+    """This holds a client's request, and makes each round's request from it."""
 
     api: ApiShape
     body: Json
 
     @property
     def is_repairable(self) -> bool:
-        """A repair cannot change what it means."""
+        """Tells whether a repair would leave the request's meaning as it is."""
 
     @property
-    def is_all_text(self) -> bool: ...
+    def is_all_text(self) -> bool:
+        """Tells whether the turns hold only text, and so fit in a preset."""
 
     @property
     def asks_for_probabilities(self) -> bool: ...
@@ -122,10 +126,10 @@ class ClientRequest(Protocol):
         """Returns the request for one round."""
 
     def with_own_turns(self, composed: Json) -> Json:
-        """A preset's request, with the client's turns in it as the client wrote them."""
+        """Returns a preset's request, with the client's turns in it as the client wrote them."""
 
     def after_refusal(self, refused: Json, error: str) -> Json | None:
-        """The request without something that the proxy brought in, if the server's error names that."""
+        """Returns the request without an addition of the proxy's that the error names, or else None."""
 
     def writer(self, *, reply_id: str, created: int) -> ReplyWriter:
-        """The id and the time serve where the server gave none."""
+        """Returns a writer for the reply. The id and the time serve where the server gave none."""

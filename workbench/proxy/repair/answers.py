@@ -1,4 +1,4 @@
-"""The answer as it stood after one round, and the fault in it that the proxy has proof of."""
+"""This module holds the answer as it stood after one round, and names the fault in it that is proven."""
 
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -21,7 +21,7 @@ class Answer:
     rules: Rules
     ending: Ending
     rounds: list[PlacedRound]
-    """Those that wrote it."""
+    """These rounds wrote the answer."""
 
     @classmethod
     def of(cls, rounds: list[Round], diagnosis: Diagnosis, rules: Rules) -> Self:
@@ -33,18 +33,18 @@ class Answer:
 
     @property
     def holds_a_call(self) -> bool:
-        """Whole or not, and valid or not."""
+        """Tells whether the answer holds any call, even a cut or an invalid one."""
         return bool(self.reply.tool_calls) or self.diagnosis.parts.calls_in_text
 
     @property
     def is_due_a_call(self) -> bool:
-        """It holds a call, had to hold one, or is said to hold one."""
+        """Tells whether the answer holds a call, had to hold one, or is said to hold one."""
         is_promised = promises_a_call(self.ending) or call_was_broken(self.last_round)
         return self.holds_a_call or self.rules.call_required or is_promised
 
     @property
     def fault(self) -> Fault | None:
-        """What the parser only suspects, such as a bracket left open in prose, is none."""
+        """Returns the proven fault. What the parser only suspects, such as a bracket left open in prose, is none."""
         if self.ending.cause in ("error", "filtered", "unknown"):
             return "server"
         if self.ending.cause in (*CUTS, "cancelled") or self._is_left_open:

@@ -1,4 +1,4 @@
-"""Steps the loop for one client, and keeps the answer as it stood after each round."""
+"""The driver steps the loop for one client, and keeps the answer as it stood after each round."""
 
 from collections.abc import Generator
 from threading import Event as StopFlag
@@ -32,7 +32,7 @@ class Driver:
         self._events = self._all_events()
 
     def advance(self) -> bool:
-        """Works until the upstream has to be waited for. False once there is nothing left to do."""
+        """Works until the upstream has to be waited for. Returns False once there is nothing left to do."""
         with self._lock:
             for event in self._events:
                 if isinstance(event, Pause):
@@ -68,19 +68,24 @@ class Driver:
         self._keep(run.rounds, diagnosis)
 
     def _keep(self, rounds: list[Round], diagnosis: Diagnosis) -> None:
+        """Adds the answer as it stands after these rounds to `answers`."""
         if not rounds or rounds[-1].kind in PREPARING:
             return
         rules = self._planner.reader().rules_for(self._run.model_copy(update={"rounds": rounds}))
         # A request that was refused and then sent again was no first reply.
-        if (
-            len(self.answers) == 1
-            and not self._planner.upstream.replies[self.answers[0].rounds[-1].number - 1].is_accepted
-        ):
+        if len(self.answers) == 1 and self._was_refused(self.answers[0]):
             self.answers.clear()
         self.answers.append(Answer.of(rounds, diagnosis, rules))
 
+    def _was_refused(self, answer: Answer) -> bool:
+        index = answer.rounds[-1].number - 1
+        return not self._planner.upstream.replies[index].is_accepted
+
     def _with_template(self, diagnosis: Diagnosis) -> Generator[Event, None, Diagnosis]:
-        """Only the server's chat template can prove that the text before a lone closer is reasoning."""
+        """Returns the diagnosis, made again with the server's chat template where that is needed.
+
+        Only the template can prove that the text before a lone closer, such as `</think>`, is reasoning.
+        """
         upstream = self._planner.upstream
         if not diagnosis.parts.may_be_reasoning or upstream.known.answered or self._planner.sent:
             return diagnosis
@@ -97,15 +102,16 @@ class Driver:
         round_, _ = planner.round(planner.confirming(run), "first")
         round_.why = say("proxy.why_confirm")
         self.confirmation = round_
-        aside = Run(model=run.model)
+        side_run = Run(model=run.model)
         reader = planner.reader()
         source = planner.upstream.stream(round_.request, self._stop)
-        played = RoundStream(aside, reader, planner.upstream, live=False).play(round_, source)
+        played = RoundStream(side_run, reader, planner.upstream, live=False).play(round_, source)
         yield from (event for event in played if isinstance(event, Pause))
-        self.confirmed = _given_alone(aside, reader)
+        self.confirmed = _given_alone(side_run, reader)
         return finish(run, reader.confirming(self.confirmed)) if self.confirmed else diagnosis
 
 
 def _given_alone(run: Run, reader: AnswerReader) -> list[Call]:
+    """Returns the run's calls, or none if any words stand beside them."""
     diagnosis = finish(run, reader)
     return [] if diagnosis.parts.words_beside_calls.strip() else diagnosis.calls

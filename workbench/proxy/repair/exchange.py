@@ -1,4 +1,4 @@
-"""Serves one client of the repairing proxy: drives the loop, keeps the connection alive, and answers."""
+"""An exchange serves one client of the repairing proxy: it drives the loop, keeps the line alive, and answers."""
 
 from collections.abc import Callable
 from functools import partial
@@ -27,8 +27,10 @@ _MOST_CHARS_IN_PLACE = 8192
 
 
 async def without_stalling(work: Callable[[], _T], chars: int) -> _T:
-    """Does work on about so much text."""
-    return work() if chars <= _MOST_CHARS_IN_PLACE else await anyio.to_thread.run_sync(work)
+    """Returns the result of `work`, which runs on a thread if its text, of about `chars` characters, is long."""
+    if chars <= _MOST_CHARS_IN_PLACE:
+        return work()
+    return await anyio.to_thread.run_sync(work)
 
 
 class RepairedExchange:
@@ -49,7 +51,7 @@ class RepairedExchange:
         run.preset = None if isinstance(planner, VerbatimPlanner) else planner.preset
 
     async def serve(self, record: Callable[[], None]) -> None:
-        """`record` is called once the run is finished, however it ends."""
+        """Answers the client, and calls `record` once the run is finished, however it ends."""
         stayed = False
         try:
             stayed = await self._client.stays_for(self._drive)
@@ -65,15 +67,22 @@ class RepairedExchange:
             if self._relay:
                 tasks.start_soon(self._keep_alive)
             while await without_stalling(self._advance, self._upstream.chars_ahead):
-                if self._unsent and self._relay and (self._relay.has_news or self._client.answering):
+                if self._has_something_to_send():
                     await self._flush()
                 await self._upstream.wait()
             tasks.cancel_scope.cancel()
         await self._answer()
 
+    def _has_something_to_send(self) -> bool:
+        """Tells whether to flush. A response that has not begun waits for its first text or reasoning."""
+        if not self._unsent or not self._relay:
+            return False
+        return self._relay.has_news or self._client.answering
+
     def _advance(self) -> bool:
         goes_on = self._driver.advance()
-        if self._relay and (data := self._relay.ready()):
+        data = self._relay.ready() if self._relay else b""
+        if data:
             self._unsent.append(data)
         return goes_on
 

@@ -1,4 +1,4 @@
-"""How a client's request becomes the loop's rounds: as it is, or through a preset."""
+"""These planners turn a client's request into the loop's rounds, either as it is or through a preset."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -31,7 +31,7 @@ _ASK_TO_CONFIRM = (
 
 @dataclass(frozen=True)
 class RepairPolicy:
-    """What `--repair` was started with."""
+    """The policy holds what `--repair` was started with, and makes a planner for each request."""
 
     recovery: Recovery
     preset: Preset | None = None
@@ -40,8 +40,12 @@ class RepairPolicy:
         """Returns the request's planner, or None if a repair is unsafe or only the upstream can judge the request."""
         try:
             fields = json.loads(body)
-            request = REPAIRABLE[api](fields) if isinstance(fields, dict) else None
-            return self._planner(request, route) if request and request.is_repairable else None
+            if not isinstance(fields, dict):
+                return None
+            request = REPAIRABLE[api](fields)
+            if not request.is_repairable:
+                return None
+            return self._planner(request, route)
         except (ValueError, RecursionError, InputError):
             return None
 
@@ -64,14 +68,15 @@ class RepairPolicy:
 
 
 def cap_is_meant(request: ClientRequest) -> bool:
-    """Whether the reply must stay one round, within the client's cap. Probabilities would not survive a join."""
+    """Tells whether the reply must stay one round, within the client's cap. Probabilities would not survive a join."""
     cap = cap_sent(request.body)
-    return request.asks_for_probabilities or (cap is not None and cap < LEAST_CAP_TO_PASS)
+    has_tiny_cap = cap is not None and cap < LEAST_CAP_TO_PASS
+    return request.asks_for_probabilities or has_tiny_cap
 
 
 @dataclass(frozen=True)
 class ClientPlanner(Planner):
-    """Plans by its preset, and recovers only from a proven fault, in ways that can still reach the client."""
+    """This planner follows its preset, and recovers only from a proven fault, in ways that can reach the client."""
 
     upstream: Upstream
     answer_reader: AnswerReader
@@ -83,23 +88,28 @@ class ClientPlanner(Planner):
         return self.answer_reader
 
     def recovery(self, run: Run, diagnosis: Diagnosis) -> Recovery:
+        """Returns the policy's recovery, narrowed to what is safe for the answer so far."""
         policy = self.preset.recovery
         answer = Answer.of(run.rounds, diagnosis, self.answer_reader.rules_for(run))
         may_pass_cap = policy.on_cut != "fail" and not cap_is_meant(self.request)
         retry_on = [*policy.retry_on, "unfinished_structure"]
+        has_no_text = not (run.text or self.sent)
         # A call is never stitched together, because a seam could change a value.
-        if answer.is_due_a_call or not (run.text or self.sent):
-            return policy.model_copy(update={"on_cut": "retry" if may_pass_cap else "fail", "retry_on": retry_on})
+        if answer.is_due_a_call or has_no_text:
+            on_cut = "retry" if may_pass_cap else "fail"
+            return policy.model_copy(update={"on_cut": on_cut, "retry_on": retry_on})
         if self.sent:  # Text cannot be taken back, so it can only be continued.
             sent = "".join(self.sent)
             goes_on = diagnosis.parts.words.startswith(sent) or run.text.startswith(sent)
             on_cut = "continue" if may_pass_cap and goes_on else "fail"
             return policy.model_copy(update={"on_cut": on_cut, "retries": 0})
         on_cut = policy.on_cut if may_pass_cap else "fail"
-        return policy.model_copy(update={"on_cut": on_cut, "retry_on": retry_on if answer.rules.schema else []})
+        if not answer.rules.schema:
+            retry_on = []
+        return policy.model_copy(update={"on_cut": on_cut, "retry_on": retry_on})
 
     def confirming(self, run: Run) -> Ask:
-        """The first ask again, with the reply and the question whether its call was meant."""
+        """Returns the first ask again, followed by the reply and the question whether its call was meant."""
         ask = self.first()
         conversation = ask.conversation.followed_by(run.text, _ASK_TO_CONFIRM)
         # Nothing may push the model toward a call.
@@ -108,25 +118,30 @@ class ClientPlanner(Planner):
 
 
 class VerbatimPlanner(ClientPlanner):
-    """Sends the client's own request, changed only where a round needs it."""
+    """This planner sends the client's own request, changed only where a round needs it."""
 
     def conversation(self, toolset: Toolset) -> Conversation:
-        """It holds only the turns that are added to the client's."""
+        """Returns an empty conversation, which will hold only the turns that are added to the client's."""
         return Conversation([], {})
 
     def round(self, ask: Ask, kind: RoundKind) -> tuple[Round, list[str]]:
         known = self.upstream.known
         cap = ask.turn.decode.max_tokens
+        is_new_cap = cap != cap_sent(self.request.body)
         changes = RoundChanges(
             turns=ask.conversation.messages,
-            cap=cap if isinstance(cap, int) and cap != cap_sent(self.request.body) else None,
+            cap=cap if isinstance(cap, int) and is_new_cap else None,
             cap_name=known.profile.names.get("max_tokens", "max_tokens"),
             seed=ask.turn.decode.seed,
             is_continuation=ask.resumes_by is not None,
         )
-        if ask.turn.prefill and (way := known.profile.prefill):
+        prefill_form = known.profile.prefill
+        if ask.turn.prefill and prefill_form:
             changes = replace(
-                changes, prefill=ask.turn.prefill, prefill_turn_fields=way.message, prefill_request_fields=way.request
+                changes,
+                prefill=ask.turn.prefill,
+                prefill_turn_fields=prefill_form.message,
+                prefill_request_fields=prefill_form.request,
             )
         request = self.request.changed(changes)
         budget = budget_of(request, self.request.api.name).model_copy(update={"window": known.window})

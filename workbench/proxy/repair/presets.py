@@ -1,4 +1,4 @@
-"""A preset laid around a client's request, for `proxy --preset`."""
+"""This module lays a preset around a client's request, for `proxy --preset`."""
 
 from workbench.backends.apis.repairing import ClientRequest
 from workbench.capture.as_preset import as_preset
@@ -11,35 +11,38 @@ from workbench.types.schemas import Json, editable
 def applied(
     preset: Preset, request: ClientRequest, limits: CallLimits, settings: BackendSettings, *, keeps_cap: bool
 ) -> Preset:
-    """The preset around the client's messages and tools. The client's values fill what the preset leaves unset."""
-    asked = as_preset(request.body, request.api.name)
+    """Returns the preset with the client's messages and tools. The client's values fill what it leaves unset."""
+    clients = as_preset(request.body, request.api.name)
     turns = request.api.messages(request.body)
-    own = with_messages(preset.filled(), map(_as_a_preset_holds_it, turns))
-    tools = [tool for tool in asked.prompt.offered_tools() if limits.allows(tool["function"]["name"])]
-    sends_tools = bool(tools) and own.prompt.tools_in == "field"
-    extra = request.beside_preset(asked.backend.extra, sends_tools=sends_tools)
-    tool_choice = "required" if limits.required else own.prompt.tool_choice
-    merged = own.edited(
+    filled = with_messages(preset.filled(), map(_as_a_preset_holds_it, turns))
+    tools = [tool for tool in clients.prompt.offered_tools() if limits.allows(tool["function"]["name"])]
+    sends_tools = bool(tools) and filled.prompt.tools_in == "field"
+    extra = request.beside_preset(clients.backend.extra, sends_tools=sends_tools)
+    tool_choice = "required" if limits.required else filled.prompt.tool_choice
+    if limits.allows_none:
+        tool_choice = "none"
+    merged = filled.edited(
         {
             "prompt.tools": editable(tools),
-            "prompt.tool_choice": "none" if limits.allows_none else tool_choice,
-            "prompt.schema": asked.prompt.output_schema or own.prompt.output_schema,
-            "prompt.template_args": asked.prompt.template_args | own.prompt.template_args,
+            "prompt.tool_choice": tool_choice,
+            "prompt.schema": clients.prompt.output_schema or filled.prompt.output_schema,
+            "prompt.template_args": clients.prompt.template_args | filled.prompt.template_args,
             "probabilities": False,
-            "remedies.constrain": own.remedies.constrain or asked.remedies.constrain,
-            "backend": settings.model_dump() | {"extra": extra | own.backend.extra},
+            "remedies.constrain": filled.remedies.constrain or clients.remedies.constrain,
+            "backend": settings.model_dump() | {"extra": extra | filled.backend.extra},
         }
     )
-    decode = _merged_decode(merged.decode_in_use(), asked.decode.chat, keeps_cap=keeps_cap)
+    decode = _merged_decode(merged.decode_in_use(), clients.decode.chat, keeps_cap=keeps_cap)
     return merged.edited({f"decode.{merged.profile_in_use()}": decode})
 
 
 def _as_a_preset_holds_it(turn: Json) -> Json:
-    """The other fields, such as a server's signed reasoning, are put back when the request is written."""
+    """Drops a turn's other fields, such as signed reasoning. They are put back when the request is written."""
     return {name: value for name, value in turn.items() if name in ChatMessage.model_fields}
 
 
 def _merged_decode(presets: Decode, clients: Decode, *, keeps_cap: bool) -> Json:
+    """Returns the preset's decoding settings over the client's, with the stop strings of both."""
     decode = clients.model_dump() | presets.model_dump(exclude_none=True)
     decode["stop"] = list(dict.fromkeys(clients.stop + presets.stop))
     if presets.max_tokens == "auto" or (keeps_cap and clients.max_tokens):

@@ -1,4 +1,4 @@
-"""Passes a streaming reply on while the loop runs.
+"""The relay passes a streaming reply on while the loop runs.
 
 The server's events go out as they came, for as long as nothing has to be taken out of them. After that, the proxy
 writes the text itself. Only the first attempt streams: a later one is held until it is known to be the better one.
@@ -27,11 +27,13 @@ class Relay:
         self._sieve: Sieve | None = None
         self._is_following = False
         self._followed: list[int] = []
-        """The rounds whose events may go out, by their index."""
+        """These are the indexes of the rounds whose events may go out."""
         self._free_words = ""
+        """The sieve has let this text through, and it has not gone out yet."""
         self._free_reasoning = ""
 
     def take(self, event: Event) -> None:
+        """Follows one event of the loop."""
         if isinstance(event, RoundStarted):
             self._start(event.round)
         elif isinstance(event, Cleared):
@@ -40,7 +42,7 @@ class Relay:
             self._sift(event.text)
 
     def ready(self) -> bytes:
-        """What can go out of all that has come since the last call."""
+        """Returns the bytes that can go out, of all that has come since the last call."""
         if not self._is_following:
             return b""
         replies = self._planner.upstream.replies
@@ -55,9 +57,11 @@ class Relay:
         return b"".join(chunks)
 
     def _start(self, round_: Round) -> None:
+        """Decides whether a new round is streamed. A continuation is treated like the round before it."""
         if round_.kind == "continue":
             return
-        self._is_following = round_.kind in ("first", "answer") and round_.attempt == 1 and not self._planner.sent
+        is_first_attempt = round_.kind in ("first", "answer") and round_.attempt == 1
+        self._is_following = is_first_attempt and not self._planner.sent
         if self._is_following:
             self._sieve = None
             self._free_words = ""
@@ -65,6 +69,7 @@ class Relay:
             self.is_verbatim = self._followed == [0] and not round_.prefill
 
     def _sift(self, text: str) -> None:
+        """Puts new text through the sieve, which holds back what may turn out to be a call or markup."""
         rounds = self._run.rounds
         if self._sieve is None:
             rules = self._planner.reader().rules_for(self._run)
@@ -80,9 +85,13 @@ class Relay:
             self.is_verbatim = False
 
     def _has_reasoning_waiting(self) -> bool:
-        return any(event.reasoning for reply in self._planner.upstream.replies[-1:] for event in reply.events)
+        replies = self._planner.upstream.replies
+        if not replies:
+            return False
+        return any(event.reasoning for event in replies[-1].events)
 
     def _pass_on(self, reply: UpstreamReply) -> bytes:
+        """Takes a reply's events, up to the first that must wait, and returns their bytes."""
         chunks: list[bytes] = []
         free_chars = len(self._free_words)
         while reply.events and not reply.events[0].must_wait:

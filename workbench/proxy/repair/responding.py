@@ -1,7 +1,8 @@
-"""Turns a finished run into the rest of the client's response: the server's own bytes, or a reply that is written."""
+"""This module turns a finished run into the rest of the client's response: the server's bytes, or a written reply."""
 
 import json
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from workbench.backends.apis.repairing import Outgoing, ReplyWriter, ServerReply
 from workbench.backends.apis.stop_words import NO_REASON
@@ -30,6 +31,12 @@ class Response:
     """The server is still sending, and the rest of its bytes follow."""
 
 
+class _HttpReply(NamedTuple):
+    status: int
+    fields: Fields
+    body: bytes
+
+
 def stream_fields(replies: list[UpstreamReply]) -> Fields:
     return _typed(_latest_fields(replies), b"text/event-stream")
 
@@ -47,12 +54,14 @@ class Responder:
         self._sent = "".join(planner.sent)
 
     def response(self, unsent: bytes, *, has_begun: bool) -> Response:
-        """`unsent` is the start of a stream that has been written and has not gone out."""
+        """Returns what is left to send. `unsent` is the start of a stream that is written and has not gone out."""
         answers = self._driver.answers
         last_round = len(self._run.rounds) - 1
         if len(self._replies) == 1 and self._replies[0].is_too_large:
             return self._passed_through(unsent)
-        if not answers or (not has_begun and self._is_an_error_to_pass_on(answers[0], self._replies[last_round])):
+        if not answers:
+            return self._error(last_round, unsent, has_begun=has_begun)
+        if not has_begun and self._is_an_error_to_pass_on(answers[0], self._replies[last_round]):
             return self._error(last_round, unsent, has_begun=has_begun)
         conclusion = conclude(answers, self._sent, cap_is_meant=cap_is_meant(self._planner.request))
         answer = conclusion.answer
@@ -60,14 +69,18 @@ class Responder:
         if len(answer.rounds) == 1 and not self._has_answered(index):
             return self._error(index, unsent, has_begun=has_begun)
         is_unchanged = not conclusion.changes and index == 0 and not answer.last_round.prefill
-        if is_unchanged and (not self._relay or self._relay.is_verbatim):
+        has_sent_only_servers_bytes = not self._relay or self._relay.is_verbatim
+        if is_unchanged and has_sent_only_servers_bytes:
             status, fields, body = self._as_it_came(unsent, has_begun=has_begun)
         else:
             status, fields, body = self._written(conclusion, unsent)
         return Response(status, fields, body, self._delivery(conclusion))
 
     def _is_an_error_to_pass_on(self, first: Answer, last: UpstreamReply) -> bool:
-        """A cut reply stands as it is. After a faulty call, "try later" serves the client better than that call."""
+        """Tells whether the client gets the server's refusal of the last round in place of the first answer.
+
+        A cut reply stands as it is. After a faulty call, "try later" serves the client better than that call.
+        """
         is_refusal = last.status is not None and not last.is_accepted and last.status not in _ABOUT_THE_REQUEST
         return is_refusal and first.fault in ("invalid", "server")
 
@@ -76,30 +89,35 @@ class Responder:
         brought_nothing = round_.ending.cause == "dropped" and not round_.chunks
         return self._replies[index].is_accepted and not brought_nothing
 
-    def _as_it_came(self, unsent: bytes, *, has_begun: bool) -> tuple[int, Fields, bytes]:
+    def _as_it_came(self, unsent: bytes, *, has_begun: bool) -> _HttpReply:
+        """Returns the first reply as the server sent it."""
         reply = self._replies[0]
         round_ = self._run.rounds[0]
         if not has_begun and (round_.signals.failure or not reply.is_stream):
-            return _with_length(reply.status or 200, _with_type_of(reply, self._replies), bytes(reply.body))
+            fields = _with_type_of(reply, self._replies)
+            return _with_length(reply.status or 200, fields, bytes(reply.body))
         chunks = [unsent, self._waiting_events(reply)]
         has_said_why = round_.signals.finish_reason or any(event.is_error for event in reply.events)
         if round_.signals.failure and not has_said_why:
             chunks.append(self._writer.error(self._failure_body(0)))
-        end_mark = self._writer.end_mark() if round_.signals.done else b""
-        return 200, stream_fields(self._replies), b"".join(chunks) + end_mark
+        if round_.signals.done:
+            chunks.append(self._writer.end_mark())
+        return _HttpReply(200, stream_fields(self._replies), b"".join(chunks))
 
     def _waiting_events(self, reply: UpstreamReply) -> bytes:
         chunks = [self._writer.withheld()]
         chunks += [self._writer.relayed(event.body, is_final=True) for event in reply.events]
         return b"".join(chunks)
 
-    def _written(self, conclusion: Conclusion, unsent: bytes) -> tuple[int, Fields, bytes]:
+    def _written(self, conclusion: Conclusion, unsent: bytes) -> _HttpReply:
+        """Returns the reply that the proxy writes itself, whole or as the rest of a stream."""
         answer = conclusion.answer
         outgoing = replace(conclusion.outgoing, call_fields=self._planner.upstream.known.profile.earlier_call)
         replies = self._server_replies(answer)
         if not self._relay:
             body = json.dumps(self._writer.whole(outgoing, replies)).encode()
-            return _with_length(200, _typed(_latest_fields(self._replies), b"application/json"), body)
+            fields = _typed(_latest_fields(self._replies), b"application/json")
+            return _with_length(200, fields, body)
         outgoing = self._not_yet_sent(outgoing, self._relay)
         withheld = self._writer.withheld() if answer.last_round.attempt == 1 else b""
         if answer.last_round.signals.failure and outgoing.ending == "as_sent":
@@ -107,38 +125,44 @@ class Responder:
             rest = self._writer.text(outgoing.text, outgoing.reasoning) + self._writer.error(failure)
         else:
             rest = self._writer.rest(outgoing, replies)
-        return 200, stream_fields(self._replies), unsent + withheld + rest + self._writer.end_mark()
+        body = unsent + withheld + rest + self._writer.end_mark()
+        return _HttpReply(200, stream_fields(self._replies), body)
 
     def _not_yet_sent(self, outgoing: Outgoing, relay: Relay) -> Outgoing:
-        """Reasoning that differs from what an earlier attempt has sent is left out, since it cannot replace that."""
-        thought = "".join(relay.server_reasoning)
-        goes_on = outgoing.server_reasoning.startswith(thought)
+        """Returns the reply without what the stream has already sent.
+
+        Reasoning that differs from what an earlier attempt has sent is left out, since it cannot replace that.
+        """
+        sent_reasoning = "".join(relay.server_reasoning)
+        goes_on = outgoing.server_reasoning.startswith(sent_reasoning)
         return replace(
             outgoing,
             text=outgoing.text[len(self._sent) :],
             reasoning="" if relay.sent_reasoning else outgoing.reasoning,
-            server_reasoning=outgoing.server_reasoning[len(thought) :] if goes_on else "",
+            server_reasoning=outgoing.server_reasoning[len(sent_reasoning) :] if goes_on else "",
         )
 
     def _server_replies(self, answer: Answer) -> list[ServerReply]:
-        taken_from_start = answer.diagnosis.parts.start
+        """Returns each accepted round's response, with where its text stands in the answer."""
+        trimmed_at_start = answer.diagnosis.parts.start
         shifts: dict[int, int] = {}
         for placed in answer.rounds:
             # The last round counts even if it added nothing, because it holds the ending.
             if placed.round.kept_text or placed.round.tool_calls or placed is answer.rounds[-1]:
                 trimmed_at_seam = placed.round.kept[0]
-                shifts[placed.number] = placed.start - trimmed_at_seam - taken_from_start
+                shifts[placed.number] = placed.start - trimmed_at_seam - trimmed_at_start
         rounds = list(self._run.rounds)
         if self._driver.confirmation:
             rounds.append(self._driver.confirmation)
-        return [
-            ServerReply([event.body for event in reply.events], round_.usage, shifts.get(number))
-            for number, (round_, reply) in enumerate(zip(rounds, self._replies, strict=True), 1)
-            if reply.is_accepted
-        ]
+        accepted: list[ServerReply] = []
+        for number, (round_, reply) in enumerate(zip(rounds, self._replies, strict=True), 1):
+            if reply.is_accepted:
+                bodies = [event.body for event in reply.events]
+                accepted.append(ServerReply(bodies, round_.usage, shifts.get(number)))
+        return accepted
 
     def _error(self, index: int, unsent: bytes, *, has_begun: bool) -> Response:
-        """The server's own error with its status and headers, or a 502 where it gave none."""
+        """Returns the server's own error with its status and headers, or a 502 where it gave none."""
         reply = self._replies[index]
         tried = repairs_by_rounds(self._run.rounds)
         delivery = Delivery(repairs=tried, failed=bool(tried), text=self._sent)
@@ -147,10 +171,13 @@ class Responder:
         signals = self._run.rounds[index].signals
         # A body that came whole is the server's own word, even with no message in it.
         came_whole = signals.done if reply.is_stream else bool(reply.events)
-        if reply.status and (not reply.is_accepted or signals.failure or came_whole):
-            return Response(*_with_length(reply.status, reply.fields, bytes(reply.body)), delivery)
-        body = json.dumps(self._failure_body(index)).encode()
-        return Response(*_with_length(502, _typed([], b"application/json"), body), delivery)
+        is_servers_word = not reply.is_accepted or signals.failure or came_whole
+        if reply.status and is_servers_word:
+            error = _with_length(reply.status, reply.fields, bytes(reply.body))
+        else:
+            body = json.dumps(self._failure_body(index)).encode()
+            error = _with_length(502, _typed([], b"application/json"), body)
+        return Response(error.status, error.fields, error.body, delivery)
 
     def _failure_body(self, index: int) -> Json:
         """Returns the server's own error in a round, or else one that gives the run's verdict."""
@@ -161,7 +188,7 @@ class Responder:
         return self._writer.error_body(message, self._run.outcome)
 
     def _passed_through(self, unsent: bytes) -> Response:
-        """A reply past the size limit goes on as it comes, from where the proxy had got to."""
+        """Returns a reply that is past the size limit. It goes on as it comes, from where the proxy had got to."""
         reply = self._replies[0]
         round_ = self._run.rounds[0]
         delivery = Delivery(text=round_.text)
@@ -171,11 +198,13 @@ class Responder:
         if not self._relay.is_verbatim:
             words = self._driver.answers[0].diagnosis.parts.words
             waiting_chars = sum(event.text_chars for event in reply.events)
-            chunks.append(self._writer.text(words[len(self._sent) : len(words) - waiting_chars], ""))
+            held_words = words[len(self._sent) : len(words) - waiting_chars]
+            chunks.append(self._writer.text(held_words, ""))
         body = b"".join(chunks) + self._waiting_events(reply) + reply.body[reply.read_bytes :]
         return Response(200, reply.fields, body, delivery, goes_on=True)
 
     def _delivery(self, conclusion: Conclusion) -> Delivery:
+        """Returns the record of what the client got."""
         outgoing = conclusion.outgoing
         signals = conclusion.answer.last_round.signals
         as_sent = None if signals.finish_reason == NO_REASON else signals.finish_reason
@@ -192,11 +221,15 @@ class Responder:
 
 
 def _latest_fields(replies: list[UpstreamReply]) -> Fields:
-    """The latest round's, which tell what is left of a rate limit."""
-    return next((reply.fields for reply in reversed(replies) if reply.is_accepted), [])
+    """Returns the latest accepted round's header fields, which tell what is left of a rate limit."""
+    for reply in reversed(replies):
+        if reply.is_accepted:
+            return reply.fields
+    return []
 
 
 def _with_type_of(reply: UpstreamReply, replies: list[UpstreamReply]) -> Fields:
+    """Returns the latest header fields, with the content type of `reply`."""
     own_type = [(name, value) for name, value in reply.fields if name.lower() == b"content-type"]
     return [*end_to_end(_latest_fields(replies), b"content-type"), *own_type]
 
@@ -205,5 +238,6 @@ def _typed(fields: Fields, content_type: bytes) -> Fields:
     return [*end_to_end(fields, b"content-type"), (b"content-type", content_type)]
 
 
-def _with_length(status: int, fields: Fields, body: bytes) -> tuple[int, Fields, bytes]:
-    return status, [*fields, (b"content-length", b"%d" % len(body))], body
+def _with_length(status: int, fields: Fields, body: bytes) -> _HttpReply:
+    length_field = (b"content-length", b"%d" % len(body))
+    return _HttpReply(status, [*fields, length_field], body)

@@ -1,4 +1,4 @@
-"""The upstream as the loop's backend, for one request of one client.
+"""This module makes the upstream server the loop's backend, for one request of one client.
 
 It never blocks. Where it has to wait, it yields a `Pause` through the loop, and the driver awaits `wait`. So one
 thread serves every stream, and no token is handed from thread to thread.
@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from threading import Event
 from time import monotonic
 from typing import Any, TypeVar
@@ -37,12 +37,12 @@ from workbench.types.vocabulary import UNREACHABLE
 
 MAX_STREAM_BYTES = 32 * 2**20
 MAX_REPLY_CHARS = 2 * 2**20
-"""Of a reply's text, or of a body that is not streamed. Past either limit, the rest of a reply only passes through."""
+"""This limits a reply's text, or a body that is not streamed. Past either limit, the rest only passes through."""
 
 _T = TypeVar("_T")
 _PROBE_KEEPS_SECONDS = 300
 _TRAILER_SECONDS = 5
-"""How long to wait for counts after the reason, on a stream that stays open."""
+"""On a stream that stays open, the proxy waits this long for the counts that follow the finish reason."""
 _DRAIN_SECONDS = 0.2
 _SLICE_BYTES = 4096
 """So much of a stream is read at a time, and then the other streams get their turn."""
@@ -51,7 +51,7 @@ _PAUSE = Pause("")
 
 @dataclass(frozen=True)
 class Route:
-    """Where a client's request goes, and with which of the client's header fields."""
+    """A route says where a client's request goes, and with which of the client's header fields."""
 
     http: httpx2.AsyncClient
     base_url: str
@@ -61,22 +61,23 @@ class Route:
     @property
     def key(self) -> str | None:
         headers = httpx2.Headers(self.fields)
-        return headers.get("authorization", "").partition(" ")[2] or headers.get("api-key")
+        _, _, bearer_key = headers.get("authorization", "").partition(" ")
+        return bearer_key or headers.get("api-key")
 
 
 @dataclass
 class UpstreamReply:
-    """One round's response. Its status is None until the head has come."""
+    """This is one round's response. Its status is None until the head has come."""
 
     status: int | None = None
     fields: Fields = field(default_factory=list)
     is_stream: bool = False
     body: bytearray = field(default_factory=bytearray)
     read_bytes: int = 0
-    """How much of the body the reader has had."""
+    """The reader has had this much of the body."""
     chars: int = 0
     events: deque[ServerEvent] = field(default_factory=deque)
-    """Those that the client has not had."""
+    """The client has not had these events yet."""
     is_too_large: bool = False
 
     @property
@@ -84,11 +85,14 @@ class UpstreamReply:
         return self.status is not None and self.status < 300
 
     def next_lines(self) -> bytes:
-        """Whole lines of a stream that the reader has not had, up to about a slice. A whole body is read at its end."""
+        """Returns about a slice of a stream's unread whole lines. A body that is no stream is read at its end."""
         start = self.read_bytes
-        end = self.body.rfind(b"\n", start, start + _SLICE_BYTES) + 1 or self.body.find(b"\n", start) + 1
-        if not self.is_stream or not end:
+        last_newline = self.body.rfind(b"\n", start, start + _SLICE_BYTES)
+        if last_newline < 0:  # The line is longer than a slice, or has not ended yet.
+            last_newline = self.body.find(b"\n", start)
+        if not self.is_stream or last_newline < 0:
             return b""
+        end = last_newline + 1
         self.read_bytes = end
         return bytes(self.body[start:end])
 
@@ -101,7 +105,7 @@ class Upstream(KnownServer):
         self.route = route
         self.replies: list[UpstreamReply] = []
         self.chars_ahead = 0
-        """About how much text the loop will work through before it pauses again."""
+        """The loop will work through about this much text before it pauses again."""
         self._request = request
         self._probe_first = probe_first
         self._open: list[tuple[httpx2.Response, AsyncIterator[bytes]]] = []
@@ -113,7 +117,8 @@ class Upstream(KnownServer):
             period = int(monotonic() // _PROBE_KEEPS_SECONDS)
             settings = self.settings.model_dump_json(include={"base_url", "model", "context"})
             with suppress(ConnectionError):
-                self.known = yield from self._once(lambda: asyncio.to_thread(_probed, settings, self.route.key, period))
+                probe = partial(asyncio.to_thread, _probed, settings, self.route.key, period)
+                self.known = yield from self._pause_for(probe)
 
     def request(self, turn: Turn) -> Json:
         return self._request.with_own_turns(super().request(turn))
@@ -128,7 +133,7 @@ class Upstream(KnownServer):
         self.replies.append(reply)
         content = json.dumps(request).encode()
         try:
-            response = yield from self._once(lambda: self._send(content))
+            response = yield from self._pause_for(lambda: self._send(content))
         except httpx2.HTTPError as fault:
             yield Report(Signals(failure=Failure(message=no_answer(self.route.url, fault), code=UNREACHABLE)))
             return
@@ -136,13 +141,18 @@ class Upstream(KnownServer):
         reply.fields = end_to_end(response.headers.raw, b"content-length", b"content-encoding")
         is_json = response.headers.get("content-type", "").startswith("application/json")
         reply.is_stream = reply.is_accepted and self.settings.stream and not is_json
-        reader = ResponseReader(reply.status, response.headers, lambda body, deltas: _note(reply, reader, body, deltas))
+        reader = ResponseReader(
+            reply.status, response.headers, lambda body, deltas: _note_event(reply, reader, body, deltas)
+        )
         broke = ""
         try:
             yield from self._read_all(reply, reader)
         except httpx2.HTTPError as fault:
             broke = connection_failed(fault)
-        if not reply.is_accepted and (mended := self._request.after_refusal(request, reply.body.decode("latin-1"))):
+        mended = None
+        if not reply.is_accepted:
+            mended = self._request.after_refusal(request, reply.body.decode("latin-1"))
+        if mended:
             request.clear()  # The round's record holds this very dictionary.
             request.update(mended)
             self.replies.pop()
@@ -163,7 +173,7 @@ class Upstream(KnownServer):
             self._result = fault
 
     async def rest(self) -> AsyncIterator[bytes]:
-        """What has not come yet of a reply that was too large."""
+        """Yields what has not come yet of a reply that was too large."""
         async for data in self._open[-1][1]:
             yield data
 
@@ -181,7 +191,7 @@ class Upstream(KnownServer):
         most_bytes = MAX_STREAM_BYTES if reply.is_stream else MAX_REPLY_CHARS
         while not reader.finished:
             self.chars_ahead = 0
-            data = yield from self._once(lambda: self._read(late=reader.has_reasons))
+            data = yield from self._pause_for(lambda: self._read(late=reader.has_reasons))
             if data is None:
                 return
             reply.body += data
@@ -202,9 +212,10 @@ class Upstream(KnownServer):
     def _make_way(self, chars_ahead: int) -> Generator[Progress]:
         """Lets the other streams go first, and tells the driver how much work is to come."""
         self.chars_ahead = chars_ahead
-        yield from self._once(lambda: asyncio.sleep(0))
+        yield from self._pause_for(lambda: asyncio.sleep(0))
 
-    def _once(self, awaited: Callable[[], Awaitable[_T]]) -> Generator[Progress, None, _T]:
+    def _pause_for(self, awaited: Callable[[], Awaitable[_T]]) -> Generator[Progress, None, _T]:
+        """Pauses the loop until `wait` has awaited this, and then returns its result or raises its error."""
         self._awaited = awaited
         yield _PAUSE
         result = self._result
@@ -217,8 +228,8 @@ class Upstream(KnownServer):
         await self.close(drain=True)
         route = self.route
         # A key that makes a request idempotent would get a later round the first one's reply.
-        once = [b"idempotency-key"] if len(self.replies) > 1 else []
-        fields = end_to_end(route.fields, b"content-length", b"accept-encoding", *once)
+        first_round_only = [b"idempotency-key"] if len(self.replies) > 1 else []
+        fields = end_to_end(route.fields, b"content-length", b"accept-encoding", *first_round_only)
         request = httpx2.Request("POST", route.url, headers=fields, content=content)
         response = await route.http.send(request, stream=True)
         self._open.append((response, response.aiter_bytes()))
@@ -234,7 +245,8 @@ class Upstream(KnownServer):
         return None
 
 
-def _note(reply: UpstreamReply, reader: ResponseReader, body: Json, deltas: list[Delta]) -> None:
+def _note_event(reply: UpstreamReply, reader: ResponseReader, body: Json, deltas: list[Delta]) -> None:
+    """Adds one JSON object of the response to the reply's events, with what the reader found in it."""
     text_chars = 0
     reasoning = ""
     is_an_error = is_error(body)
@@ -252,7 +264,10 @@ def _note(reply: UpstreamReply, reader: ResponseReader, body: Json, deltas: list
 
 @lru_cache(maxsize=64)
 def _probed(settings: str, key: str | None, _period: int) -> Knowledge:
-    """Raises ConnectionError for a server that does not answer, so that its silence is not remembered."""
+    """Returns what a server offers. A new `_period` makes the cache ask again.
+
+    It raises ConnectionError for a server that does not answer, so that its silence is not remembered.
+    """
     from workbench.backends.server.probe import Probe  # It loads the `openai` package, which is slow.
 
     known = Probe(BackendSettings.model_validate_json(settings), key, Event()).run()

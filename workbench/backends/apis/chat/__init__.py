@@ -1,4 +1,4 @@
-"""OpenAI's chat completions: the API's shape, and how the repairing proxy writes its requests and replies."""
+"""This package has the shape of OpenAI's chat completions, and writes them for the repairing proxy."""
 
 from workbench.backends.apis.chat.shape import CAP_FIELDS, CHAT
 

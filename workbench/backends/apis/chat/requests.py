@@ -1,4 +1,4 @@
-"""A client's chat completion request, and the requests that the repairing proxy makes from it."""
+"""This module holds a client's chat completion request, and makes the repairing proxy's requests from it."""
 
 from workbench.backends.apis.chat.shape import CAP_FIELDS, CHAT
 from workbench.backends.apis.chat.writing import REASONING_FIELD, ChatWriter
@@ -18,11 +18,11 @@ class ChatRequest:
         self.body = body
         self._messages = tables(body.get("messages"))
         self._refused: set[str] = set()
-        """What the proxy brought in, and the server has refused."""
+        """The proxy brought these fields in, and the server has refused them."""
 
     @property
     def is_repairable(self) -> bool:
-        """Whether the request asks for one choice, in text, with no prefill of the client's own."""
+        """Tells whether the request asks for one choice, in text, with no prefill of the client's own."""
         if not self._messages or len(self._messages) != len(self.body["messages"]):
             return False
         has_own_prefill = self._messages[-1].get("role") == "assistant"
@@ -65,13 +65,15 @@ class ChatRequest:
         return self._without_refused(request)
 
     def with_own_turns(self, composed: Json) -> Json:
-        """A preset holds plain text, which would lose a turn's signed reasoning and its marks for caching."""
-        own: dict[tuple[object, ...], list[Json]] = {}
+        """Puts the client's turns back, since a preset's plain text would lose signed reasoning and cache marks."""
+        clients_turns: dict[tuple[object, ...], list[Json]] = {}
         for message in self._messages:
-            own.setdefault(_identity(message), []).append(message)
-        # From the end, because a preset's examples come first and may read like a turn of the client's.
-        turns = [_taken(own, turn) for turn in reversed(composed["messages"])][::-1]
-        if turns[0].get("role") == "system" and (mark := self._system_cache_mark()):
+            clients_turns.setdefault(_identity(message), []).append(message)
+        # They are matched from the end, because a preset's examples come first and may read like the client's turns.
+        turns = [_take_clients_form(clients_turns, turn) for turn in reversed(composed["messages"])]
+        turns.reverse()
+        mark = self._system_cache_mark()
+        if turns[0].get("role") == "system" and mark:
             part = {"type": "text", "text": text_of(turns[0].get("content")), "cache_control": mark}
             turns[0] = turns[0] | {"content": [part]}
         return self._without_refused(composed | {"messages": turns})
@@ -92,19 +94,23 @@ class ChatRequest:
         return request
 
     def _system_cache_mark(self) -> Json:
-        systems = (message for message in self._messages if message.get("role") in _SYSTEM_ROLES)
-        marks = [table(part.get("cache_control")) for message in systems for part in tables(message.get("content"))]
-        return next(filter(None, reversed(marks)), {})
+        last_mark: Json = {}
+        for message in self._messages:
+            if message.get("role") in _SYSTEM_ROLES:
+                for part in tables(message.get("content")):
+                    last_mark = table(part.get("cache_control")) or last_mark
+        return last_mark
 
 
 def _identity(message: Json) -> tuple[object, ...]:
+    """Returns what a turn has in common with its composed form."""
     call_ids = [string(call.get("id")) for call in tables(message.get("tool_calls"))]
     return string(message.get("role")), text_of(message.get("content")), string(message.get("tool_call_id")), *call_ids
 
 
-def _taken(own: dict[tuple[object, ...], list[Json]], turn: Json) -> Json:
-    """The client's own form of a turn. Its calls stay as composed, since a tool may go by another name."""
-    same = own.get(_identity(turn))
+def _take_clients_form(clients_turns: dict[tuple[object, ...], list[Json]], turn: Json) -> Json:
+    """Returns the client's form of a turn. Its calls stay as composed, since a tool may go by another name."""
+    same = clients_turns.get(_identity(turn))
     if not same:
         return turn
     calls = {"tool_calls": turn["tool_calls"]} if turn.get("tool_calls") else {}

@@ -1,4 +1,4 @@
-"""OpenAI's chat completions, with the fields and stop reasons that compatible servers add."""
+"""This module describes OpenAI's chat completions, with the fields and stop reasons that compatible servers add."""
 
 from collections.abc import Iterator
 
@@ -17,17 +17,24 @@ class ChatReply(Translator):
         fields = {name for choice in tables(body.get("choices")) for name in choice}
         if "message" in fields:
             return "whole"
-        named = string(body.get("object")).startswith(("chat.completion", "text_completion"))
-        only_counts = "usage" in body and body.get("choices") == []
-        return "within" if named or only_counts or fields & {"delta", "finish_reason"} else None
+        is_named_a_completion = string(body.get("object")).startswith(("chat.completion", "text_completion"))
+        has_only_counts = "usage" in body and body.get("choices") == []
+        if is_named_a_completion or has_only_counts or fields & {"delta", "finish_reason"}:
+            return "within"
+        return None
 
     def chunks(self, body: Json) -> Iterator[Json]:
         yield body
 
 
+def _route(request: Json) -> str:
+    is_raw_completion = "prompt" in request and "messages" not in request
+    return "/completions" if is_raw_completion else "/chat/completions"
+
+
 CHAT = ApiShape(
     "chat",
-    route=lambda request: "/completions" if "prompt" in request and "messages" not in request else "/chat/completions",
+    route=_route,
     route_pattern="(/chat)?/completions",
     knows=lambda _: True,
     settings={

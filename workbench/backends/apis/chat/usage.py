@@ -1,4 +1,4 @@
-"""The `usage` of a chat completion that took several rounds."""
+"""This module adds up the `usage` of a chat completion that took several rounds."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from workbench.types.schemas import Json
 
 
 def usage_field(replies: Sequence[ServerReply]) -> Json:
-    """The sum over all rounds, with an estimate for one that broke off before its counts. Empty if no round had any."""
+    """Returns the sum over all rounds, or nothing if no round had counts. A round without them is estimated."""
     reported = [_reported(reply) for reply in replies]
     total: Json = {}
     for reply, usage in zip(replies, reported, strict=True):
@@ -18,8 +18,11 @@ def usage_field(replies: Sequence[ServerReply]) -> Json:
 
 
 def _reported(reply: ServerReply) -> Json:
-    usages = (table(body.get("usage")) for body in reversed(reply.bodies))
-    return next(filter(None, usages), {})
+    for body in reversed(reply.bodies):
+        usage = table(body.get("usage"))
+        if usage:
+            return usage
+    return {}
 
 
 def _estimated(usage: Usage) -> Json:

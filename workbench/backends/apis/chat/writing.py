@@ -1,4 +1,4 @@
-"""Writes the reply that a client of the repairing proxy gets, as one chat completion or as a stream of chunks."""
+"""This module writes the reply that a client of the repairing proxy gets, as one chat completion or as chunks."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from workbench.types.record import ToolCall
 from workbench.types.schemas import Json
 
 REASONING_FIELD = "reasoning_content"
-"""Where reasoning goes that the proxy takes out of the text."""
+"""This field gets the reasoning that the proxy takes out of the text."""
 
 _ENVELOPE = ("id", "created", "model", "system_fingerprint", "service_tier")
 _REASONING_FIELDS = (REASONING_FIELD, "reasoning", "thinking", "reasoning_text")
@@ -24,6 +24,8 @@ _REASONS = {"calls": "tool_calls", "cut": "length"}
 
 
 class ChatWriter:
+    """This is the `ReplyWriter` for chat completions. That protocol says what each public method returns."""
+
     def __init__(self, request: Json, reply_id: str, created: int) -> None:
         self._asked_for_counts = bool(table(request.get("stream_options")).get("include_usage"))
         self._offers_tools = bool(request.get("tools"))
@@ -36,15 +38,18 @@ class ChatWriter:
         return _REASONS.get(outgoing.ending, as_sent)
 
     def whole(self, outgoing: Outgoing, replies: Sequence[ServerReply]) -> Json:
-        bodies = [body for reply in _answering(replies) for body in reply.bodies if _choice(body)] or [{}]
-        self._learn(bodies[0])
+        bodies = [body for body in _answer_bodies(replies) if _choice(body)]
+        if not bodies:
+            bodies = [{}]
+        self._learn_envelope(bodies[0])
         last = bodies[-1]
         message = without(_message(last), *_REWRITTEN, *_REASONING_FIELDS)
         message |= {"role": "assistant", "content": outgoing.text} | self._reasoning(outgoing, bodies)
         if outgoing.calls:
             message["content"] = outgoing.text or None
-            message["tool_calls"] = _entries(outgoing, bodies)
-        if annotations := list(_annotations(replies)):
+            message["tool_calls"] = _call_entries(outgoing, bodies)
+        annotations = list(_annotations(replies))
+        if annotations:
             message["annotations"] = annotations
         choice = {"index": 0, "logprobs": None} | without(_choice(last), "delta", *_ENDING_FIELDS)
         choice |= {"message": message} | self._ending(outgoing, bodies)
@@ -52,17 +57,18 @@ class ChatWriter:
         return envelope | {"choices": [choice]} | usage_field(replies)
 
     def relayed(self, body: Json, *, is_final: bool = False) -> bytes:
-        self._learn(body)
+        self._learn_envelope(body)
         self._has_begun = self._has_begun or bool(_choice(body))
         if not self._asked_for_counts and _is_our_count(body):
             return b""
         delta = _message(body)
         if is_final or not self._keeps_back(delta):
             return _event(body)
-        return _event(body | {"choices": [_choice(body) | {"delta": without(delta, _SIGNED_REASONING)}]})
+        choice = _choice(body) | {"delta": without(delta, _SIGNED_REASONING)}
+        return _event(body | {"choices": [choice]})
 
     def beside_text(self, body: Json) -> bytes:
-        self._learn(body)
+        self._learn_envelope(body)
         delta = _message(body)
         kept_back = (_SIGNED_REASONING,) if self._keeps_back(delta) else ()
         return self._side_fields(body, *kept_back)
@@ -73,22 +79,27 @@ class ChatWriter:
         return b"".join(map(self._chunk, signed))
 
     def text(self, words: str, reasoning: str) -> bytes:
-        thought = self._chunk({REASONING_FIELD: reasoning}) if reasoning else b""
-        return thought + (self._chunk({"content": words}) if words else b"")
+        chunks: list[bytes] = []
+        if reasoning:
+            chunks.append(self._chunk({REASONING_FIELD: reasoning}))
+        if words:
+            chunks.append(self._chunk({"content": words}))
+        return b"".join(chunks)
 
     def keep_alive(self) -> bytes:
         # Until the server has named its reply, a chunk of ours would give the stream two ids.
         return self._chunk({}) if self._has_begun or self._has_servers_id else b": keep-alive\n\n"
 
     def rest(self, outgoing: Outgoing, replies: Sequence[ServerReply]) -> bytes:
-        bodies = [body for reply in _answering(replies) for body in reply.bodies if not is_error(body)]
+        bodies = [body for body in _answer_bodies(replies) if not is_error(body)]
         for body in bodies:
-            self._learn(body)
+            self._learn_envelope(body)
         chunks = [self._side_fields(body, *_REASONING_FIELDS) for body in bodies]
-        if reasoning := self._reasoning(outgoing, bodies):
+        reasoning = self._reasoning(outgoing, bodies)
+        if reasoning:
             chunks.append(self._chunk(reasoning))
         chunks.append(self.text(outgoing.text, ""))
-        for index, entry in enumerate(_entries(outgoing, bodies)):
+        for index, entry in enumerate(_call_entries(outgoing, bodies)):
             chunks.append(self._chunk({"tool_calls": [{"index": index} | entry]}))
         usage = usage_field(replies)
         sends_counts_unasked = any(body.get("usage") and not _is_our_count(body) for body in bodies)
@@ -107,36 +118,41 @@ class ChatWriter:
     def end_mark(self) -> bytes:
         return b"data: [DONE]\n\n"
 
-    def _learn(self, body: Json) -> None:
-        """Azure opens a stream with a chunk whose id and model are empty, so the first that has an id counts."""
+    def _learn_envelope(self, body: Json) -> None:
+        """Takes over the server's id, time and model from the first body that has an id.
+
+        Azure opens a stream with a chunk whose id and model are empty.
+        """
         if not self._has_servers_id and body.get("id"):
             self._has_servers_id = True
             self._envelope |= {name: body[name] for name in _ENVELOPE if body.get(name)}
 
     def _keeps_back(self, delta: Json) -> bool:
-        """Signed reasoning belongs to one call, so it waits until that call is known to be the one delivered."""
+        """Keeps the delta's signed reasoning for `withheld`, and tells whether it did.
+
+        Signed reasoning belongs to one call, so it waits until that call is known to be the one delivered.
+        """
         if not (self._offers_tools and delta.get(_SIGNED_REASONING)):
             return False
         self._signed.append({_SIGNED_REASONING: delta[_SIGNED_REASONING]})
         return True
 
     def _side_fields(self, body: Json, *also_without: str) -> bytes:
-        """A chunk with the fields that the proxy does not write itself, if the body has any."""
+        """Returns a chunk with the fields that the proxy does not write itself, if the body has any."""
         choice = _present(without(_choice(body), "index", "delta", "message", "error", *_ENDING_FIELDS))
         delta = _present(without(_message(body), *_REWRITTEN, *also_without))
         top = _present(without(body, *_ENVELOPE, "object", "choices", "usage", "error"))
         return self._chunk(delta, choice, top) if choice or delta or top else b""
 
     def _reasoning(self, outgoing: Outgoing, bodies: Sequence[Json]) -> Json:
-        """The server's own reasoning keeps the name that the server gave it."""
-        names = (name for body in bodies for name in _REASONING_FIELDS if _message(body).get(name))
-        fields = {next(names, REASONING_FIELD): outgoing.server_reasoning}
+        """Returns the reasoning fields. The server's own reasoning keeps the name that the server gave it."""
+        fields = {_reasoning_name(bodies): outgoing.server_reasoning}
         fields[REASONING_FIELD] = fields.get(REASONING_FIELD, "") + outgoing.reasoning
         return {name: text for name, text in fields.items() if text}
 
     def _ending(self, outgoing: Outgoing, bodies: Sequence[Json]) -> Json:
-        """The server's further words for its ending hold only where the proxy keeps its reason."""
-        last = next((_choice(body) for body in reversed(bodies) if _choice(body).get("finish_reason")), {})
+        """Returns the finish reason, with the server's further words for it only if the proxy keeps that reason."""
+        last = _ending_choice(bodies)
         reason = self.reason(outgoing, last.get("finish_reason"))
         if reason != last.get("finish_reason"):
             return {"finish_reason": reason}
@@ -159,38 +175,64 @@ def error_body(message: str, code: str | None = None) -> Json:
 
 
 def _answering(replies: Sequence[ServerReply]) -> list[ServerReply]:
+    """Returns the replies of the rounds that wrote a part of the answer."""
     return [reply for reply in replies if reply.text_shift is not None]
 
 
+def _answer_bodies(replies: Sequence[ServerReply]) -> Iterator[Json]:
+    for reply in _answering(replies):
+        yield from reply.bodies
+
+
+def _reasoning_name(bodies: Sequence[Json]) -> str:
+    """Returns the name of the field in which the server sent its reasoning, or the usual name if it sent none."""
+    for body in bodies:
+        message = _message(body)
+        for name in _REASONING_FIELDS:
+            if message.get(name):
+                return name
+    return REASONING_FIELD
+
+
+def _ending_choice(bodies: Sequence[Json]) -> Json:
+    """Returns the last choice that gives a finish reason, or an empty one."""
+    for body in reversed(bodies):
+        choice = _choice(body)
+        if choice.get("finish_reason"):
+            return choice
+    return {}
+
+
 def _choice(body: Json) -> Json:
-    return next(iter(tables(body.get("choices"))), {})
+    choices = tables(body.get("choices"))
+    return choices[0] if choices else {}
 
 
 def _message(body: Json) -> Json:
-    """Of a whole reply, or a chunk's delta."""
+    """Returns the message of a whole reply, or the delta of a chunk."""
     choice = _choice(body)
     return table(choice.get("delta") or choice.get("message"))
 
 
 def _is_our_count(body: Json) -> bool:
-    """The chunk that `include_usage` adds. A server that reports a cost, as OpenRouter does, sends it unasked."""
+    """Tells whether `include_usage` added this chunk. One with a cost, as from OpenRouter, comes unasked."""
     usage = table(body.get("usage"))
     return bool(usage) and not body.get("choices") and "cost" not in usage
 
 
-def _entries(outgoing: Outgoing, bodies: Sequence[Json]) -> list[Json]:
+def _call_entries(outgoing: Outgoing, bodies: Sequence[Json]) -> list[Json]:
     if outgoing.are_servers_calls:
         beside = _beside_calls(bodies)
-        return [beside.get(number, {}) | _entry(call) for number, call in enumerate(outgoing.calls)]
-    return [outgoing.call_fields | _entry(call) for call in outgoing.calls]
+        return [beside.get(number, {}) | _call_entry(call) for number, call in enumerate(outgoing.calls)]
+    return [outgoing.call_fields | _call_entry(call) for call in outgoing.calls]
 
 
-def _entry(call: ToolCall) -> Json:
+def _call_entry(call: ToolCall) -> Json:
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
 
 
 def _beside_calls(bodies: Sequence[Json]) -> dict[int, Json]:
-    """By the call's number, what the server put beside it in any fragment, such as Gemini's thought signature."""
+    """Returns, by each call's number, what the server put beside it, such as Gemini's thought signature."""
     calls = Calls()
     beside: dict[int, Json] = {}
     for body in bodies:
@@ -208,7 +250,7 @@ def _beside_calls(bodies: Sequence[Json]) -> dict[int, Json]:
 
 
 def _annotations(replies: Sequence[ServerReply]) -> Iterator[Json]:
-    """Those of every round that wrote a part of the answer, each moved to where its words now stand."""
+    """Yields the annotations of the answer's rounds, each moved to where its words now stand."""
     for reply in _answering(replies):
         for body in reply.bodies:
             for annotation in tables(_message(body).get("annotations")):
