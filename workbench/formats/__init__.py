@@ -1,1 +1,4 @@
-"""Call formats: how a model writes a call. One comes from the built-in table, a preset, or a chat template."""
+"""This package describes how a model writes a call, for the prompt, the grammar and the parser to follow.
+
+A format comes from the built-in table, from a preset, or from what a chat template teaches.
+"""

@@ -1,4 +1,4 @@
-"""The two ways to write a call's arguments: as one bracketed value, or each between markers of its own."""
+"""A call's arguments are written in one of two ways: as one bracketed value, or each between its own markers."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any, Literal
 
-from workbench.formats.patterns import Markers, filled
+from workbench.formats.patterns import Markers
 from workbench.types.schemas import Json
 
 Syntax = Literal["JSON", "Python", "Gemma"]
@@ -21,7 +21,7 @@ def json_type(value: object) -> str:
 
 @dataclass(frozen=True)
 class Bracketed:
-    """`{"a": 1}` in JSON, `(a=1)` in Python, or `{a:1}` as Gemma writes it."""
+    """This notation writes `{"a": 1}` in JSON, `(a=1)` in Python, or `{a:1}` as Gemma does."""
 
     syntax: Syntax = "JSON"
     assign: str = ": "
@@ -29,7 +29,7 @@ class Bracketed:
     quote: str = '"'
     """A quotation mark, or a token between which nothing is escaped."""
     python_words: bool = False
-    """True, False and None."""
+    """Whether the constants are spelt True, False and None."""
 
     @property
     def brackets(self) -> Markers:
@@ -40,10 +40,12 @@ class Bracketed:
         return self.brackets.around(self.comma.join(members))
 
     def label(self, key: str, *, nested: bool = False) -> str:
-        """What stands before a value."""
+        """Returns what stands before the key's value. A `nested` key is one inside another argument's value."""
         if self.syntax == "Python" and nested:
             return f"{self.value(key)}: "
-        return (self.value(key) if self.syntax == "JSON" else key) + self.assign
+        if self.syntax == "JSON":
+            return self.value(key) + self.assign
+        return key + self.assign
 
     def value(self, value: Any) -> str:
         if isinstance(value, dict):
@@ -53,7 +55,8 @@ class Bracketed:
             return f"[{self.comma.join(map(self.value, value))}]"
         if isinstance(value, str) and self.quote not in "\"'":
             return self.quote + value + self.quote
-        as_python = self.quote == "'" if isinstance(value, str) else self.python_words
+        python_quotes = self.quote == "'"
+        as_python = python_quotes if isinstance(value, str) else self.python_words
         return repr(value) if as_python else json.dumps(value, ensure_ascii=False, default=str)
 
 
@@ -62,7 +65,7 @@ JSON = Bracketed()
 
 @dataclass(frozen=True)
 class Tagged:
-    """`<parameter=a>1</parameter>` and the like."""
+    """This notation puts each argument between markers, as in `<parameter=a>1</parameter>`."""
 
     around: Markers
     """With the slot `{key}`, and `{type}` if the format states each value's type."""
@@ -79,11 +82,14 @@ class Tagged:
         return self.separator.join(tagged)
 
     def tags(self, key: str, kind: str) -> Markers:
-        return Markers(*(filled(side, key=key, type=dict(self.type_words).get(kind, kind)) for side in self.around))
+        """Returns the markers around one argument, whose value has the JSON type `kind`."""
+        type_word = dict(self.type_words).get(kind, kind)
+        return self.around.filled(key=key, type=type_word)
 
     def value(self, value: Any) -> str:
         if not isinstance(value, str) or self.strings == "quoted":
-            return (self.lists if isinstance(value, list | dict) else self.scalars).value(value)
+            notation = self.lists if isinstance(value, list | dict) else self.scalars
+            return notation.value(value)
         if self.strings == "cdata" and re.search("[<&\n]", value):
             return CDATA.around(value)
         return escape(value, quote=False) if self.strings == "entities" else value

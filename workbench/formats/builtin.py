@@ -1,4 +1,4 @@
-"""The formats and markers that are known without a template. A new one is a row here."""
+"""This module lists the formats and markers that are known without a template. A new one is a row here."""
 
 from workbench.formats.arguments import Bracketed, Tagged
 from workbench.formats.call_format import ENVELOPE, CallFormat
@@ -11,7 +11,7 @@ _DSML_ARGUMENTS = Tagged(
     Markers('<｜DSML｜parameter name="{key}" string="{type}">', "</｜DSML｜parameter>\n"),
     type_words=(
         ("string", "true"),
-        *((k, "false") for k in ("integer", "number", "boolean", "array", "object", "null")),
+        *((kind, "false") for kind in ("integer", "number", "boolean", "array", "object", "null")),
     ),
 )
 

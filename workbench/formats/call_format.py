@@ -1,4 +1,4 @@
-"""One description of how calls are written. The prompt, the grammar, the stops and the parser all follow it."""
+"""A `CallFormat` describes how calls are written. The prompt, the grammar, the stops and the parser follow it."""
 
 import json
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol, Self
 
 from workbench.formats.arguments import JSON, Bracketed, Tagged
-from workbench.formats.patterns import NO_MARKERS, SLOT, Markers, atoms, filled, is_marker
+from workbench.formats.patterns import NO_MARKERS, SLOT, Markers, atoms, is_marker
 from workbench.types.record import Call
 from workbench.types.schemas import Json
 
@@ -45,7 +45,7 @@ class CallFormat:
 
     @classmethod
     def between(cls, opener: str, closer: str, *, as_list: bool = False, several: bool = True) -> Self:
-        """JSON calls between two markers: one pair around each call, or one around a list of them."""
+        """Returns the format of JSON calls with the markers around each call, or around a list of them."""
         markers = Markers(opener, closer)
         if as_list:
             section = Markers(f"{opener}[", f"]{closer}")
@@ -59,20 +59,24 @@ class CallFormat:
         """The markers around all calls and around each, outermost first. A closer may be empty."""
         if self.declared:
             return [self.declared.stripped()] if self.declared.opener.strip() else []
-        edges = [
-            (atoms(opener.strip())[:1], atoms(closer.strip())[-1:]) for opener, closer in (self.section, self.each)
-        ]
-        pairs = [Markers(*(side[0] if side and is_marker(side[0]) else "" for side in edge)) for edge in edges]
+        pairs = [_outermost_markers(self.section), _outermost_markers(self.each)]
         return [pair for pair in pairs if pair.opener]
+
+    @property
+    def _outer_wrapper(self) -> Markers:
+        wrappers = self.wrappers
+        return wrappers[0] if wrappers else NO_MARKERS
 
     @property
     def opener(self) -> str:
         """The outermost opening marker. Empty if calls stand bare."""
-        return next(iter(self.wrappers), Markers()).opener
+        return self._outer_wrapper.opener
 
     @property
     def closer(self) -> str:
-        return self.declared.closer.strip() if self.declared else next(iter(self.wrappers), Markers()).closer
+        if self.declared:
+            return self.declared.closer.strip()
+        return self._outer_wrapper.closer
 
     @property
     def as_list(self) -> bool:
@@ -82,7 +86,8 @@ class CallFormat:
     def start(self) -> str:
         """The text that every reply with a call begins with, up to its first brace or the tool's name."""
         fixed = SLOT.split(self.section.opener + self.each.opener)[0]
-        return "".join(fixed.partition("{")[:2])
+        before_brace, brace, _ = fixed.partition("{")
+        return before_brace + brace
 
     @property
     def sample(self) -> str:
@@ -91,15 +96,38 @@ class CallFormat:
 
     def write(self, calls: Iterable[Writable]) -> str:
         written = [self._write_one(call, number) for number, call in enumerate(calls)]
-        return self.section.around(self.separator.join(written)) if written else self.decline or ""
+        if not written:
+            return self.decline or ""
+        return self.section.around(self.separator.join(written))
 
     def _write_one(self, call: Writable, number: int) -> str:
         as_json = isinstance(self.arguments, Bracketed) and self.arguments.syntax == "JSON"
-        name = json.dumps(call.name, ensure_ascii=False)[1:-1] if '"{name}"' in self.each.opener else call.name
+        name = call.name
+        if '"{name}"' in self.each.opener:
+            name = json.dumps(name, ensure_ascii=False)[1:-1]
         arguments = call.arguments
         if isinstance(arguments, str) and not as_json:
-            with suppress(ValueError, RecursionError):
-                arguments = dict(decoded) if isinstance(decoded := json.loads(arguments), dict) else arguments
+            arguments = _decoded(arguments)
+        if not isinstance(arguments, str):
+            arguments = self.arguments.write(arguments)
         # Mistral's ids must be nine letters or digits.
-        each = Markers(*(filled(side, name=name, id=f"call{number:05}", index=str(number)) for side in self.each))
-        return each.around(arguments if isinstance(arguments, str) else self.arguments.write(arguments))
+        each = self.each.filled(name=name, id=f"call{number:05}", index=str(number))
+        return each.around(arguments)
+
+
+def _decoded(arguments: str) -> Json | str:
+    """Returns the object that the JSON text holds, or the text itself if it holds none."""
+    with suppress(ValueError, RecursionError):
+        decoded = json.loads(arguments)
+        if isinstance(decoded, dict):
+            return decoded
+    return arguments
+
+
+def _outermost_markers(around: Markers) -> Markers:
+    """Returns the marker that starts the opener and the one that ends the closer. Either may be empty."""
+    first = "".join(atoms(around.opener.strip())[:1])
+    last = "".join(atoms(around.closer.strip())[-1:])
+    opener = first if is_marker(first) else ""
+    closer = last if is_marker(last) else ""
+    return Markers(opener, closer)

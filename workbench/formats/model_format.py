@@ -1,4 +1,4 @@
-"""All that a chat template teaches about its model's replies."""
+"""A `ModelFormat` holds all that a chat template teaches about its model's replies. `learning` fills it in."""
 
 from dataclasses import dataclass
 
@@ -29,4 +29,4 @@ class ModelFormat:
 
 
 UNTAUGHT = ModelFormat()
-"""Where no template is known."""
+"""This stands in where no template is known."""

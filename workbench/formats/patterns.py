@@ -1,4 +1,4 @@
-"""Patterns: the fixed text of a format, with slots such as `{name}` for what varies."""
+"""This module works on patterns: the fixed text of a format, with slots such as `{name}` for what varies."""
 
 import re
 from collections.abc import Sequence
@@ -8,12 +8,20 @@ from typing import NamedTuple
 from workbench.types.prefix import shared_length
 
 SLOT = re.compile(r"\{(name|id|index|key|type)\}")
+# Other patterns embed `MARKER.pattern`, so it turns on verbose mode for itself alone.
 MARKER = re.compile(
-    r"<{2,3}[^<>\s]{1,40}>{2,3}|\[\[[^\[\]\s\"']{2,40}\]\]|<[^<>\s][^<>\n]{0,100}>|\[[/|]?[A-Za-z][\w |:.-]{1,40}\]"
-    r"|[⟦【〔«◁〈《⟨][^\s⟧】〕»▷〉》⟩]{1,40}[⟧】〕»▷〉》⟩]"
-    r"|[@#$%~§]{3}/?\w{2,40}+[@#$%~§]{3}|[@#$%~§]{2}/?\w{2,40}+(?:[@#$%~§]{2})?"
+    r"""(?x:
+        <{2,3} [^<>\s]{1,40} >{2,3}                          # <<call>>
+      | \[\[ [^\[\]\s"']{2,40} \]\]                          # [[call]]
+      | < [^<>\s] [^<>\n]{0,100} >                           # <tool_call>, <|end|>
+      | \[ [/|]? [A-Za-z] [\w |:.-]{1,40} \]                 # [TOOL_CALLS], [/THINK]
+      | [⟦【〔«◁〈《⟨] [^\s⟧】〕»▷〉》⟩]{1,40} [⟧】〕»▷〉》⟩]    # ◁think▷
+      | [@#$%~§]{3} /? \w{2,40}+ [@#$%~§]{3}                 # @@@call@@@
+      | [@#$%~§]{2} /? \w{2,40}+ (?:[@#$%~§]{2})?            # @@call, %%call%%
+    )"""
 )
 _ATOM = re.compile(rf"{MARKER.pattern}|{SLOT.pattern}|\w+|\s|.", re.DOTALL)
+# Without its punctuation and the word for its side, `<|call_begin|>` leaves `call`.
 _SIDE = re.compile(r"(?i)/|begin|start|end|open|close|prefix|suffix|[\W_]")
 
 
@@ -29,16 +37,20 @@ class Markers(NamedTuple):
     def stripped(self) -> "Markers":
         return Markers(self.opener.strip(), self.closer.strip())
 
+    def filled(self, **slots: str) -> "Markers":
+        return Markers(filled(self.opener, **slots), filled(self.closer, **slots))
+
 
 NO_MARKERS = Markers()
 
 
 def filled(pattern: str, **slots: str) -> str:
+    """Returns the pattern with the given slots filled in. Other slots stay as they are."""
     return SLOT.sub(lambda slot: slots.get(slot[1], slot[0]), pattern)
 
 
 def atoms(pattern: str) -> list[str]:
-    """The pattern in parts that are never split: markers, slots, words and single characters."""
+    """Returns the pattern in parts that are never split: markers, slots, words and single characters."""
     return [atom[0] for atom in _ATOM.finditer(pattern)]
 
 
@@ -52,15 +64,18 @@ def is_marker(text: str) -> bool:
 
 def are_partners(opener: str, closer: str) -> bool:
     """Whether two markers are named alike, as `<|call_begin|>` and `<|call_end|>` are."""
-    first, second = (_SIDE.sub("", marker).lower() for marker in (opener, closer))
-    return opener != closer and SequenceMatcher(None, first, second).ratio() > 0.8
+    opener_name = _SIDE.sub("", opener).lower()
+    closer_name = _SIDE.sub("", closer).lower()
+    return opener != closer and SequenceMatcher(None, opener_name, closer_name).ratio() > 0.8
 
 
 def shared_start(one: str, other: str) -> str:
+    """Returns the whole atoms that both texts start with."""
     return _shared(atoms(one), atoms(other))
 
 
 def shared_end(one: str, other: str) -> str:
+    """Returns the whole atoms that both texts end with."""
     length = len(_shared(atoms(one)[::-1], atoms(other)[::-1]))
     return one[len(one) - length :]
 

@@ -1,4 +1,4 @@
-"""What each marker of a format does, which is all that the tolerant parser needs to know of it."""
+"""This module says what each marker of a format does, which is all that the tolerant parser needs of it."""
 
 import re
 from collections.abc import Iterator
@@ -50,10 +50,13 @@ class Marker(NamedTuple):
 
 
 def markers_of(form: CallFormat) -> Iterator[Marker]:
+    """Yields each marker of the format with its role."""
     for opener, closer in form.wrappers or [Markers()]:
         wrapper = Wrapper(form.name, opener, closer or form.end, needs_closer=bool(closer))
-        sides = Marker(opener, "open", wrapper), Marker(wrapper.closer, "close", wrapper)
-        yield from (marker for marker in sides if marker.text)
+        if wrapper.opener:
+            yield Marker(wrapper.opener, "open", wrapper)
+        if wrapper.closer:
+            yield Marker(wrapper.closer, "close", wrapper)
     if not form.declared:
         if isinstance(form.arguments, Tagged):
             yield from _argument_markers(form.arguments.around)
@@ -69,7 +72,9 @@ def _call_markers(form: CallFormat) -> Iterator[Marker]:
         elif f"{text}{{id}}" in form.each.opener:
             yield Marker(text, "call_id")
     around = " ".join([*form.section, *form.each, form.separator])
-    yield from (Marker(text, "separator") for text in markers_in(around) if "{" not in text)
+    for text in markers_in(around):
+        if "{" not in text:
+            yield Marker(text, "separator")
 
 
 def _argument_markers(around: Markers) -> Iterator[Marker]:
@@ -79,5 +84,7 @@ def _argument_markers(around: Markers) -> Iterator[Marker]:
             yield Marker(filled(untyped, key="{}"), "parameter", own_lines=around.opener.endswith("\n"))
             yield Marker(closer, "parameter_end")
         case [key, key_end, value], [value_end]:
-            yield from (Marker(key, "key"), Marker(key_end, "key_end"))
-            yield from (Marker(value, "value"), Marker(value_end, "value_end"))
+            yield Marker(key, "key")
+            yield Marker(key_end, "key_end")
+            yield Marker(value, "value")
+            yield Marker(value_end, "value_end")

@@ -1,4 +1,4 @@
-"""Learns a model's format from its chat template: made-up turns are rendered, and what surrounds them is read off."""
+"""This package learns a model's format by rendering made-up turns with its template and reading the result."""
 
 from workbench.formats.learning.template import learn
 

@@ -1,4 +1,4 @@
-"""Reads a call format off a template's rendering of one call and of two."""
+"""This module reads a call format off a template's rendering of one call and of two."""
 
 import re
 from dataclasses import replace
@@ -11,12 +11,31 @@ from workbench.types.record import Call
 
 NAME = "native"
 
+# This matches {"probe_a": "ProbeValueA", "probe_b": "ProbeValueB"}, and the same in Python's or Gemma's notation.
 _BRACKETED = re.compile(
-    rf"""(?P<bracket>[{{(])\s*(?P<quoted>["']?){KEYS[0]}(?P=quoted)(?P<assign>\s*[:=]\s*)(?P<quote>\S+?){VALUES[0]}
-    (?P=quote)(?P<comma>,\s*)(?P=quoted){KEYS[1]}(?P=quoted)(?P=assign)(?P=quote){VALUES[1]}(?P=quote)\s*[}})]""",
+    rf"""
+    (?P<bracket>[{{(]) \s*
+    (?P<quoted>["']?) {KEYS[0]} (?P=quoted)     # the first key
+    (?P<assign>\s*[:=]\s*)
+    (?P<quote>\S+?) {VALUES[0]} (?P=quote)      # its value
+    (?P<comma>,\s*)
+    (?P=quoted) {KEYS[1]} (?P=quoted)           # the second argument, written alike
+    (?P=assign)
+    (?P=quote) {VALUES[1]} (?P=quote)
+    \s* [}})]
+    """,
     re.VERBOSE,
 )
-_TAGGED = re.compile(rf"{KEYS[0]}(.*?){VALUES[0]}(.*?){KEYS[1]}.*?{VALUES[1]}", re.DOTALL)
+# This matches probe_a>ProbeValueA</parameter><parameter=probe_b>ProbeValueB.
+_TAGGED = re.compile(
+    rf"""
+    {KEYS[0]} (?P<to_value>.*?) {VALUES[0]}
+    (?P<to_next>.*?)
+    {KEYS[1]} .*? {VALUES[1]}
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+# This matches a whole marker, or else a digit that stands alone, as in `functions.name:0`.
 _NUMBERED = re.compile(rf"{MARKER.pattern}|(?P<index>(?<![A-Za-z0-9])\d(?![A-Za-z0-9]))")
 _LAYOUT = re.compile(r"""[\s"']""")
 _ARGUMENTS = "\0"
@@ -26,22 +45,27 @@ _OTHER_VALUES = (_NUMBER, 0.4711, True, [VALUES[0]], {KEYS[1]: VALUES[0]}, None)
 _PYTHON_VALUES = Bracketed("Python", quote="'", python_words=True)
 
 
-def learn_calls(prober: Prober, one: str, two: str) -> CallFormat | None:
-    """`one` and `two` are replies with that many calls; `two` is empty if the template writes only one."""
-    found = _bracketed(prober, one) or _tagged(prober, one)
-    if found is None:
+def learn_calls(prober: Prober, one_call: str, two_calls: str) -> CallFormat | None:
+    """Returns the format of the two replies. `two_calls` is empty if the template writes only one call."""
+    notation = _bracketed(prober, one_call) or _tagged(prober, one_call)
+    if notation is None:
         return None
-    arguments, written = found
-    before, *after = _slotted(one.replace(written, _ARGUMENTS)).split(_ARGUMENTS)
-    if len(after) != 1 or "{name}" not in before:
+    arguments, written = notation
+    around_one = _slotted(one_call.replace(written, _ARGUMENTS)).split(_ARGUMENTS)
+    if len(around_one) != 2:
         return None
-    alone = CallFormat(NAME, Markers(before, after[0]), arguments=arguments, several=False)
-    parts = _slotted(two.replace(written, _ARGUMENTS)).split(_ARGUMENTS)
-    if len(parts) != 3:
+    before, after = around_one
+    if "{name}" not in before:
+        return None
+    alone = CallFormat(NAME, Markers(before, after), arguments=arguments, several=False)
+    around_two = _slotted(two_calls.replace(written, _ARGUMENTS)).split(_ARGUMENTS)
+    if len(around_two) != 3:
         return alone
+    _, between, after_both = around_two
     # A marker that only follows several calls may be left out.
-    extra = parts[2].removeprefix(after[0]).strip()
-    return replace(_with_several(alone, parts[1]), end=extra if is_marker(extra) else "")
+    extra = after_both.removeprefix(after).strip()
+    end = extra if is_marker(extra) else ""
+    return replace(_with_several(alone, between), end=end)
 
 
 def _with_several(alone: CallFormat, between: str) -> CallFormat:
@@ -59,41 +83,57 @@ def _with_several(alone: CallFormat, between: str) -> CallFormat:
 
 
 def _slotted(text: str) -> str:
-    text = re.sub("|".join(IDS), "{id}", re.sub("|".join(NAMES), "{name}", text))
-    return _NUMBERED.sub(lambda atom: "{index}" if atom["index"] else re.sub(r'"\d"', '"{index}"', atom[0]), text)
+    """Returns the text with slots in place of the probes' names, ids and numbers."""
+    text = re.sub("|".join(NAMES), "{name}", text)
+    text = re.sub("|".join(IDS), "{id}", text)
+    return _NUMBERED.sub(_with_index_slot, text)
+
+
+def _with_index_slot(match: re.Match[str]) -> str:
+    if match["index"]:
+        return "{index}"
+    # Inside a marker, only a quoted digit is a call's number.
+    return re.sub(r'"\d"', '"{index}"', match[0])
 
 
 def _with_value(prober: Prober, value: object) -> str:
-    """What follows the key in a call whose one argument has this value."""
+    """Returns what follows the key in a call whose one argument has this value."""
     return prober.calling([Call(name=NAMES[0], arguments={KEYS[0]: value})]).partition(KEYS[0])[2]
 
 
 def _bracketed(prober: Prober, reply: str) -> tuple[Bracketed, str] | None:
-    """The notation, and the probe's arguments as it writes them."""
+    """Returns the bracketed notation that the reply uses, and the probe's arguments as it writes them."""
     if not (match := _BRACKETED.search(reply)):
         return None
-    syntax: Syntax = "Python" if match["bracket"] == "(" else "JSON" if match["quoted"] else "Gemma"
+    syntax: Syntax = "Gemma"
+    if match["bracket"] == "(":
+        syntax = "Python"
+    elif match["quoted"]:
+        syntax = "JSON"
     comma = ", " if match["comma"] != "," else ","
     if syntax == "JSON":
         # Also where the template prints a Python dict: it was written for arguments that are JSON text.
         return Bracketed(assign=match["assign"], comma=comma), match[0]
-    return Bracketed(syntax, match["assign"], comma, match["quote"], "True" in _with_value(prober, True)), match[0]
+    python_words = "True" in _with_value(prober, True)
+    return Bracketed(syntax, match["assign"], comma, match["quote"], python_words), match[0]
 
 
 def _tagged(prober: Prober, reply: str) -> tuple[Tagged, str] | None:
+    """Returns the tagged notation that the reply uses, and the probe's arguments as it writes them."""
     if not (match := _TAGGED.search(reply)):
         return None
     before = reply[: match.start()]
     after = reply[match.end() :]
-    to_value = match[1]
-    to_next = match[2].replace(KEYS[0], "{key}")
+    to_value = match["to_value"]
+    to_next = match["to_next"].replace(KEYS[0], "{key}")
     lead = shared_end(before, to_next).lstrip()
     closer = shared_start(after.replace(KEYS[1], "{key}"), to_next.removesuffix(lead))
     separator = to_next.removesuffix(lead).removeprefix(closer)
     if not closer.strip():
         return None
     written = lead + match[0] + closer.replace("{key}", KEYS[1])
-    return _with_values(prober, Tagged(Markers(f"{lead}{{key}}{to_value}", closer), separator), to_value), written
+    tagged = Tagged(Markers(f"{lead}{{key}}{to_value}", closer), separator)
+    return _with_values(prober, tagged, to_value), written
 
 
 def _with_values(prober: Prober, tagged: Tagged, to_string: str) -> Tagged:
@@ -107,11 +147,13 @@ def _with_values(prober: Prober, tagged: Tagged, to_string: str) -> Tagged:
         to_string = to_string[:-1]
         opener = opener[:-1]
         closer = closer[1:]
-    elif CDATA.opener in awkward or "&lt;" in awkward:
-        tagged = replace(tagged, strings="cdata" if CDATA.opener in awkward else "entities")
-    if to_number != to_string and (lead := shared_start(to_string, to_number)):
-        texts = others | {"string": to_string}
-        words = {kind: word[0] for kind, text in texts.items() if (word := re.match(r"\w+", text[len(lead) :]))}
+    elif CDATA.opener in awkward:
+        tagged = replace(tagged, strings="cdata")
+    elif "&lt;" in awkward:
+        tagged = replace(tagged, strings="entities")
+    lead = shared_start(to_string, to_number)
+    if to_number != to_string and lead:
+        words = _type_words(others | {"string": to_string}, lead)
         if "string" in words:
             opener = opener.removesuffix(to_string) + lead + "{type}" + to_string[len(lead + words["string"]) :]
             tagged = replace(tagged, type_words=tuple(words.items()))
@@ -123,8 +165,18 @@ def _with_values(prober: Prober, tagged: Tagged, to_string: str) -> Tagged:
     )
 
 
+def _type_words(after_key: dict[str, str], lead: str) -> dict[str, str]:
+    """Returns, for each JSON type, the word that follows `lead` in the text after an argument's key."""
+    words = {}
+    for kind, text in after_key.items():
+        if word := re.match(r"\w+", text[len(lead) :]):
+            words[kind] = word[0]
+    return words
+
+
 def writes_alike(prober: Prober, form: CallFormat) -> bool:
     """Whether the template writes lists, objects and numbers as the learnt format does, but for spaces and quotes."""
     arguments = {f"probe_{number}": value for number, value in enumerate(_OTHER_VALUES[:-1])}
-    theirs = prober.calling([Call(name=NAMES[0], arguments=arguments)])
-    return _LAYOUT.sub("", form.arguments.write(arguments).lower()) in _LAYOUT.sub("", theirs.lower())
+    by_template = prober.calling([Call(name=NAMES[0], arguments=arguments)])
+    by_format = form.arguments.write(arguments)
+    return _LAYOUT.sub("", by_format.lower()) in _LAYOUT.sub("", by_template.lower())

@@ -1,8 +1,7 @@
-"""The made-up turns, and what a template makes of them. Each probe word is one that no template holds."""
+"""This module renders the made-up turns that a format is learnt from. No template holds a probe's words."""
 
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from workbench.formats.arguments import json_type
@@ -56,20 +55,22 @@ class Prober:
         self._postscript = ""
         history = self.after_question(add_generation_prompt=False)
         cue = self.after_question()
-        postscript = history.partition(next(iter(markers_in(history)), "\n"))[2]
+        markers = markers_in(history)
+        question_end = markers[0] if markers else "\n"
+        postscript = history.partition(question_end)[2]
         answered = self.after_question(answer())
-        if (
-            postscript.strip()
-            and answered.endswith(postscript)
-            and (cue == history or not answered.startswith(history))
-        ):
+        follows_answer_too = bool(postscript.strip()) and answered.endswith(postscript)
+        is_no_part_of_question = cue == history or not answered.startswith(history)
+        if follows_answer_too and is_no_part_of_question:
             # Some templates add the next header, or an instruction, after any conversation.
             self._postscript = postscript
-            cue = cue if cue == history else cue.replace(postscript, "", 1)
+            if cue != history:
+                cue = cue.replace(postscript, "", 1)
         self.cue = cue
         """What follows the user's words when the model is to reply."""
 
     def prompt(self, *turns: Json, system: bool = False, tools: list[Json] | None = None, **variables: Any) -> str:
+        """Returns the rendered conversation: the question, and then these turns."""
         if time.monotonic() > self._deadline:
             raise TooCostlyError(say("formats.template_too_slow", seconds=3 * SECONDS))
         opening = [{"role": "system", "content": SYSTEM}] if system else []
@@ -85,16 +86,20 @@ class Prober:
         return text
 
     def after_question(self, *turns: Json, **variables: Any) -> str:
-        _, question, rest = self.prompt(*turns, **variables).rpartition(QUESTION)
-        rest = rest.removesuffix(self._postscript) if turns else rest
-        return rest if question and len(rest) <= _LONGEST_TURN else ""
+        """Returns what is rendered after the user's words. It is empty if they are missing, or if it is too long."""
+        _, question, following = self.prompt(*turns, **variables).rpartition(QUESTION)
+        if turns:
+            following = following.removesuffix(self._postscript)
+        if not question or len(following) > _LONGEST_TURN:
+            return ""
+        return following
 
     def between_turns(self, content: str = ANSWER) -> str:
-        """An answer that another question follows, from the end of the first question to the start of the second."""
+        """Returns what is rendered between two questions, where the first has this answer."""
         return self.after_question(answer(content), {"role": "user", "content": _NEXT}).partition(_NEXT)[0]
 
     def calling(self, calls: Sequence[Call], fields: Json | None = None, **variables: Any) -> str:
-        """A turn of calls. Empty if the template leaves them out."""
+        """Returns a turn of these calls, or an empty text if the template leaves them out."""
         # Kimi's templates write only the id, which by their convention holds the name.
         for ids in (IDS, [f"functions.{call.name}:{number}" for number, call in enumerate(calls)]):
             entries = [
@@ -103,10 +108,13 @@ class Prober:
             ]
             turns = (answer(content, tool_calls=entries, **fields or {}) for content in (None, ""))
             texts = [self.after_question(turn, **variables) for turn in turns]
-            with suppress(ValueError):
-                return min((text for text in texts if all(call.name in text for call in calls)), key=len)
+            complete = [text for text in texts if all(call.name in text for call in calls)]
+            if complete:
+                return min(complete, key=len)
         return ""
 
     def reply(self, turn: str) -> str:
-        """A turn without the header that the prompt has already written."""
-        return turn.removeprefix(self.cue if turn.startswith(self.cue) else shared_start(self.cue, turn))
+        """Returns the turn without the header that the prompt has already written."""
+        if turn.startswith(self.cue):
+            return turn.removeprefix(self.cue)
+        return turn.removeprefix(shared_start(self.cue, turn))

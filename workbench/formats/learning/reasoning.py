@@ -1,4 +1,4 @@
-"""Finds the markers that a template puts around a model's thinking."""
+"""This module finds the markers that a template puts around a model's thinking."""
 
 import re
 from collections.abc import Iterator
@@ -22,13 +22,16 @@ _MOST_PAIRS = 20
 
 
 def learn_reasoning(prober: Prober) -> tuple[Markers | None, str]:
-    """The markers, and what the template writes between the closer and an answer."""
+    """Returns the markers, and what the template writes between the closer and an answer."""
     for turn in _turns_with_thought(prober):
         before, _, after = turn.partition(THOUGHT)
         between = after.partition(ANSWER)[0].partition(NAMES[0])[0]
         printed_as_list = re.search("""["']thinking["']""", before)
-        if not printed_as_list and (markers := _around_thought(prober, before, between)):
-            return markers, between.partition(markers.closer)[2] if ANSWER in after else ""
+        if printed_as_list:
+            continue
+        if markers := _around_thought(prober, before, between):
+            after_closer = between.partition(markers.closer)[2] if ANSWER in after else ""
+            return markers, after_closer
     return _never_rendered(prober), ""
 
 
@@ -39,45 +42,86 @@ def _turns_with_thought(prober: Prober) -> Iterator[str]:
 
 
 def _around_thought(prober: Prober, before: str, after: str) -> Markers | None:
-    if not (closers := markers_in(after)):
+    """Returns the markers of the thinking, given the text before a rendered thought and after it."""
+    closers = markers_in(after)
+    if not closers:
         return None
-    opened = _NAMED_BLOCK.findall(before[-200:])
-    closed = _NAMED_BLOCK.match(after.lstrip())
-    if closed and opened and opened[-1][1] == closed[2] and before.rstrip().endswith(opened[-1][0]):
-        return Markers(opened[-1][0], closed[1])
-    last = next(reversed(markers_in(before)), "")
+    if named := _named_blocks(before, after):
+        return named
+    earlier_markers = markers_in(before)
+    last = earlier_markers[-1] if earlier_markers else ""
     closer = closers[0]
     cue = prober.after_question(**_ON)
     header = shared_start(before, cue)
-    own = before.removeprefix(header).strip()
+    after_header = before.removeprefix(header).strip()
     # A marker that a turn without thinking lacks, or closes at once, belongs to the thinking and not to the header.
-    _, found, rest = prober.after_question(answer(), **_OFF).partition(ANSWER)[0].rpartition(last or ANSWER)
-    if last and (are_partners(last, closer) or (not own and (not found or rest.lstrip().startswith(closer)))):
+    without_thinking = prober.after_question(answer(), **_OFF).partition(ANSWER)[0]
+    _, repeated, following = without_thinking.rpartition(last or ANSWER)
+    lacked_or_closed = not repeated or following.lstrip().startswith(closer)
+    header_opens_thinking = not after_header and lacked_or_closed
+    if last and (are_partners(last, closer) or header_opens_thinking):
         return Markers(before[before.rindex(last) :].strip(), closer)
-    opener = own or cue.removeprefix(header).strip()
+    opener = after_header or cue.removeprefix(header).strip()
     return Markers(opener, closer) if opener else None
+
+
+def _named_blocks(before: str, after: str) -> Markers | None:
+    """Returns the blocks that touch the thought on both sides, if they have the same name."""
+    opened = _NAMED_BLOCK.findall(before[-200:])
+    closed = _NAMED_BLOCK.match(after.lstrip())
+    if not opened or not closed:
+        return None
+    opener, opened_name = opened[-1]
+    closer, closed_name = closed.groups()
+    if opened_name == closed_name and before.rstrip().endswith(opener):
+        return Markers(opener, closer)
+    return None
 
 
 def _never_rendered(prober: Prober) -> Markers | None:
     """Many templates drop earlier thinking. They still open it in the prompt, cut it off at its closer, or name it."""
-    cues = prober.after_question(**_ON), prober.after_question(**_OFF)
+    cue_on = prober.after_question(**_ON)
+    cue_off = prober.after_question(**_OFF)
     framing = prober.between_turns().partition(ANSWER)[2]
-    for pair in islice((pair for pair in _pairs_in(prober.source) if pair.closer not in framing), _MOST_PAIRS):
-        block = re.compile(rf"{re.escape(pair.opener)}\s*(?:{re.escape(pair.closer)}\s*)?\Z")
+    candidates = (pair for pair in _pairs_in(prober.source) if pair.closer not in framing)
+    for pair in islice(candidates, _MOST_PAIRS):
         earlier = prober.between_turns(THOUGHT + pair.closer + ANSWER)
-        if any(map(block.search, cues)) or (ANSWER in earlier and THOUGHT not in earlier):
+        is_cut_off = ANSWER in earlier and THOUGHT not in earlier
+        if _ends_in_block(cue_on, pair) or _ends_in_block(cue_off, pair) or is_cut_off:
             return pair
-    # Markers that are not named alike still show where switching the thinking off adds a closer, or both.
-    added = markers_in(cues[1].removeprefix(cues[0].rstrip())) if cues[1].startswith(cues[0].rstrip()) else []
-    last = markers_in(cues[1])[-2:]
-    if len(added) == 2 or (added and len(last) == 2 and cues[0].rstrip().endswith(last[0]) and last[0] not in framing):
-        return Markers(*last)
+    if switched := _added_by_switching_off(cue_on.rstrip(), cue_off, framing):
+        return switched
     return next((pair for pair in REASONING if pair.closer in prober.source), None)
 
 
+def _ends_in_block(cue: str, pair: Markers) -> bool:
+    """Whether the cue ends with the opener, or with an empty block such as `<think> </think>`."""
+    opener = re.escape(pair.opener)
+    closer = re.escape(pair.closer)
+    return bool(re.search(rf"{opener}\s*(?:{closer}\s*)?\Z", cue))
+
+
+def _added_by_switching_off(cue_on: str, cue_off: str, framing: str) -> Markers | None:
+    """Markers that are not named alike still show where switching the thinking off adds a closer, or both."""
+    if not cue_off.startswith(cue_on):
+        return None
+    added = markers_in(cue_off.removeprefix(cue_on))
+    last = Markers(*markers_in(cue_off)[-2:])
+    if len(added) == 2:
+        return last
+    was_left_open = cue_on.endswith(last.opener) and last.opener not in framing
+    if added and last.closer and was_left_open:
+        return last
+    return None
+
+
 def _pairs_in(source: str) -> Iterator[Markers]:
+    """Yields each closing marker of the template's source, with the opener that belongs to it."""
     markers = list(dict.fromkeys(markers_in(source)))[:_MOST_MARKERS]
     for closer in filter(_CLOSING.search, markers):
-        opener = closer.replace("/", "") if "/" in closer else next((m for m in markers if are_partners(m, closer)), "")
+        if "/" in closer:
+            opener = closer.replace("/", "")
+        else:
+            opener = next((marker for marker in markers if are_partners(marker, closer)), "")
         if opener:
             yield Markers(opener, closer)

@@ -1,4 +1,4 @@
-"""Puts together all that one template teaches."""
+"""This module puts together all that one template teaches, as a `ModelFormat`."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -21,7 +21,7 @@ _SHORTEST_END = 3
 
 
 def learn(source: str, template_args: Mapping[str, Any] | None = None) -> ModelFormat:
-    """What a chat template teaches. Raises InputError if it does not compile, or passes a limit of time or size."""
+    """Returns what a chat template teaches. Raises InputError if it does not compile, or is too slow or large."""
     learnt = _learnt(source, json.dumps(template_args or {}, default=str))
     if isinstance(learnt, str):
         raise InputError(learnt)
@@ -30,7 +30,7 @@ def learn(source: str, template_args: Mapping[str, Any] | None = None) -> ModelF
 
 @lru_cache(maxsize=64)
 def _learnt(source: str, template_args: str) -> ModelFormat | str:
-    """A refusal is remembered too, since it may have taken seconds."""
+    """Returns the format, or why the template is refused. That is cached too, since it may have taken seconds."""
     try:
         sandbox.check(source)
         prober = Prober(source, json.loads(template_args))
@@ -43,26 +43,45 @@ def _learnt(source: str, template_args: str) -> ModelFormat | str:
 
 
 def _turn_ends(prober: Prober, after_answer: str, calling: str) -> tuple[str, str]:
-    """What ends a turn; and what ends a turn of calls, if that is another marker."""
+    """Returns what ends a turn, and what ends a turn of calls if that is another marker."""
     if not after_answer.strip():
         # Some templates end an answer only once another turn follows.
         later = atoms(prober.between_turns().partition(ANSWER)[2])
         starts = ("".join(later[:count]) for count in range(len(later), 0, -1))
         return next((start for start in starts if calling.endswith(start)), ""), ""
-    if (shared := shared_end(after_answer, calling or after_answer)).strip():
+    shared = shared_end(after_answer, calling or after_answer)
+    if shared.strip():
         # The model's end token may follow the marker that ends every turn.
-        usual = next(iter(markers_in(prober.cue)), EOS)
-        is_doubled = markers_in(shared)[-2:] == [usual, EOS]
-        return shared[shared.rindex(usual) :] if is_doubled else _from_last_marker(shared), ""
-    own = _from_last_marker(calling)
-    return _from_last_marker(after_answer), own if is_marker(own.strip()) else ""
+        cue_markers = markers_in(prober.cue)
+        usual = cue_markers[0] if cue_markers else EOS
+        if markers_in(shared)[-2:] == [usual, EOS]:
+            return shared[shared.rindex(usual) :], ""
+        return _from_last_marker(shared), ""
+    calls_end = _from_last_marker(calling)
+    if not is_marker(calls_end.strip()):
+        calls_end = ""
+    return _from_last_marker(after_answer), calls_end
 
 
 def _from_last_marker(text: str) -> str:
-    return text[text.rindex(markers[-1]) :] if (markers := markers_in(text)) else text
+    markers = markers_in(text)
+    if not markers:
+        return text
+    return text[text.rindex(markers[-1]) :]
+
+
+def _between_outer_markers(reply: str) -> CallFormat | None:
+    """Returns a format of only the reply's outer markers. The parser reads every payload it knows between any two."""
+    parts = atoms(reply)
+    if not parts or not is_marker(parts[0]):
+        return None
+    closer = parts[-1] if is_marker(parts[-1]) else ""
+    return replace(CallFormat.between(parts[0], closer, several=False), name=NAME)
 
 
 class _Lesson:
+    """This reads a format off the turns that one template renders."""
+
     def __init__(self, prober: Prober) -> None:
         self.prober = prober
         self.reasoning, self.after_reasoning = learn_reasoning(prober)
@@ -75,10 +94,15 @@ class _Lesson:
     def read(self) -> ModelFormat:
         prober = self.prober
         calls = self._rendered_format() if self.calling else described_format(prober.prompt(), prober.source)
-        around_answer = Markers(*self._reply(self.in_words).split(ANSWER, 1)) if ANSWER in self.in_words else Markers()
+        around_answer = Markers()
+        if ANSWER in self.in_words:
+            around_answer = Markers(*self._reply(self.in_words).split(ANSWER, 1))
+        example = None
+        if calls:
+            example = self._reply(prober.calling([SAMPLE])) or calls.sample
         learnt = ModelFormat(
             calls=calls,
-            example=(self._reply(prober.calling([SAMPLE])) or calls.sample) if calls else None,
+            example=example,
             reasoning=self.reasoning,
             opens_reasoning=bool(self.reasoning and prober.cue.rstrip().endswith(self.reasoning.opener)),
             answer=around_answer.stripped() if around_answer.opener.strip() else Markers(),
@@ -95,7 +119,7 @@ class _Lesson:
         return text in self.prober.prompt() and text not in self.prober.prompt(system=True)
 
     def _reply(self, turn: str) -> str:
-        """What the model itself writes in a turn, less an empty reasoning block and the end of the turn."""
+        """Returns what the model itself writes in a turn, less an empty reasoning block and the turn's end."""
         ending = self.calls_end if self.calls_end and ANSWER not in turn else self.turn_end
         reply = self.prober.reply(turn).removesuffix(ending)
         for marker in self.reasoning or ():
@@ -103,18 +127,20 @@ class _Lesson:
         return reply.strip()
 
     def _rendered_format(self) -> CallFormat | None:
-        one = self._reply(self.calling)
-        form = learn_calls(self.prober, one, self._reply(self.calling_twice))
-        if form is None and is_marker(opener := atoms(one or " ")[0]):
-            # The parser reads every payload that it knows between any two markers.
-            closer = last if is_marker(last := atoms(one)[-1]) else ""
-            form = replace(CallFormat.between(opener, closer, several=False), name=NAME)
-        own_end = self.calls_end.strip()
-        return replace(form, end=own_end) if form and own_end not in self.turn_end else form
+        one_call = self._reply(self.calling)
+        form = learn_calls(self.prober, one_call, self._reply(self.calling_twice))
+        if form is None:
+            form = _between_outer_markers(one_call)
+        calls_end = self.calls_end.strip()
+        if form and calls_end not in self.turn_end:
+            return replace(form, end=calls_end)
+        return form
 
     def _end_of_turn(self) -> str:
-        end = next(iter(markers_in(self.turn_end)), self.turn_end.strip())
-        return "" if end == EOS or end[:1].isalnum() or len(end) < _SHORTEST_END else end
+        markers = markers_in(self.turn_end)
+        end = markers[0] if markers else self.turn_end.strip()
+        could_be_prose = end[:1].isalnum() or len(end) < _SHORTEST_END
+        return "" if end == EOS or could_be_prose else end
 
     def _problems(self, learnt: ModelFormat) -> Iterator[str]:
         prober = self.prober

@@ -1,1 +1,1 @@
-"""Rendering chat templates safely."""
+"""This package renders chat templates safely, for the local backend and for learning a model's format."""

@@ -1,4 +1,4 @@
-"""Hands chat messages to a template in the form that it expects."""
+"""This module hands chat messages to a template in the form that the template expects."""
 
 import json
 from collections.abc import Mapping
@@ -21,11 +21,15 @@ def render_chat(source: str, messages: list[Json], tools: list[Json], variables:
     try:
         return render(source, usual)
     except BadTemplateError as error:
-        for variant in (
-            given | {"messages": [_with_arguments(message, as_text=True) for message in messages]},
-            {"functions": json.dumps(tools, indent=2, ensure_ascii=False), "datetime": str(date.today())} | usual,
-            given | {"messages": [{"reasoning_content": ""} | message for message in usual["messages"]]},
-        ):
+        with_text_arguments = [_with_arguments(message, as_text=True) for message in messages]
+        with_reasoning = [{"reasoning_content": ""} | message for message in usual["messages"]]
+        as_functions = {"functions": json.dumps(tools, indent=2, ensure_ascii=False), "datetime": str(date.today())}
+        variants = [
+            given | {"messages": with_text_arguments},
+            as_functions | usual,
+            given | {"messages": with_reasoning},
+        ]
+        for variant in variants:
             with suppress(BadTemplateError):
                 return render(source, variant)
         raise error
@@ -38,9 +42,13 @@ def _with_arguments(message: Json, *, as_text: bool) -> Json:
 
 
 def _converted(call: Json, *, as_text: bool) -> Json:
+    """Returns the call with its arguments as JSON text or as an object. A malformed call stays as it is."""
     with suppress(KeyError, TypeError, ValueError, RecursionError):
         arguments = call["function"]["arguments"]
-        if as_text != isinstance(arguments, str):
-            arguments = json.dumps(arguments, ensure_ascii=False) if as_text else json.loads(arguments)
+        is_text = isinstance(arguments, str)
+        if as_text and not is_text:
+            arguments = json.dumps(arguments, ensure_ascii=False)
+        elif is_text and not as_text:
+            arguments = json.loads(arguments)
         return call | {"function": call["function"] | {"arguments": arguments}}
     return call

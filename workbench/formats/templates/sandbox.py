@@ -1,4 +1,4 @@
-"""Jinja as chat templates expect it. A template is not trusted, so it runs in a process with limits of its own."""
+"""This module renders Jinja templates. A template is not trusted, so it runs in a process with its own limits."""
 
 import atexit
 import json
@@ -30,7 +30,7 @@ class TooCostlyError(InputError):
 
 
 class _Worker:
-    """Starts on first use, and again after a template has ended it."""
+    """The rendering process starts on first use, and again after a template has ended it."""
 
     def __init__(self) -> None:
         self.forget()
@@ -40,6 +40,7 @@ class _Worker:
         self._process: subprocess.Popen[str] | None = None
 
     def ask(self, question: Json) -> Json | None:
+        """Returns the worker's answer, or None if the process ended before it gave one."""
         line = json.dumps(question, default=str)
         with self._lock:
             answer = ""
@@ -81,7 +82,7 @@ def check(source: str) -> None:
 
 
 def render(source: str, variables: Mapping[str, Any] | None) -> str:
-    """Raises InputError, whatever goes wrong inside the template."""
+    """Returns the rendered text; without variables it only compiles. Raises InputError if the template fails."""
     if len(source) > _LONGEST_SOURCE:
         raise TooCostlyError(say("formats.template_too_long", limit=_LONGEST_SOURCE))
     answer = _WORKER.ask({"source": source, "variables": variables})

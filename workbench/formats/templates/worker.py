@@ -1,4 +1,4 @@
-"""The process that renders templates: a JSON line in, a JSON line out. It runs as a script, so that it starts fast."""
+"""This process renders templates for `sandbox`: a JSON line in, a JSON line out. As a script, it starts fast."""
 
 import faulthandler
 import json
