@@ -1,4 +1,4 @@
-"""The local backend: llama.cpp in a child process, driven by our own token loop."""
+"""The local backend runs llama.cpp in a child process, and drives it with our own token loop."""
 
 from workbench.backends.local.backend import LocalBackend
 from workbench.backends.local.files.preview import chat_template, download_size, installation_problem, is_at_hand

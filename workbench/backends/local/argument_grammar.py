@@ -1,8 +1,9 @@
-"""The Lark rules for one tool's arguments, in any format's way of writing them."""
+"""This module writes the Lark rules for one tool's arguments, in any format's notation. `grammar` joins them."""
 
 import json
 import re
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 from workbench.formats.arguments import JSON, Bracketed, Tagged, json_type
@@ -17,6 +18,8 @@ _ALL_TYPES = ["string", "number", "boolean", "null", "array", "object"]
 _JSON_ONLY = {"pattern", "format", "minLength", "maxLength", "minItems", "maxItems", "allOf", "prefixItems"}
 _CONSTANTS: dict[str, list[Any]] = {"boolean": [True, False], "null": [None]}
 _DEEPEST = 8
+# A string in either of Python's quotation marks, on one line, with simple escapes: 'it\'s' or "it's".
+_PYTHON_STRING = r"""/'([^'\\\n]|\\['"\\nt])*'|"([^"\\\n]|\\['"\\nt])*"/"""
 
 
 def quoted(text: str) -> str:
@@ -33,28 +36,42 @@ class LarkRules:
         """Schema keywords that only a JSON grammar can hold a value to."""
 
     def add(self, body: str, kind: str = "part", attributes: str = "") -> str:
+        """Adds a rule, and returns its name."""
         name = f"{kind}_{len(self.rules)}"
         self.rules[name + attributes] = body
         return name
 
     def parts(self, text: str) -> list[str]:
-        """The text, split at special tokens."""
-        inside = sorted((token for token in self.marker_ids if token in text), key=len, reverse=True)
-        return [*filter(None, re.split(f"({'|'.join(map(re.escape, inside))})", text) if inside else [text])]
+        """Returns the text, split at special tokens."""
+        tokens = sorted((token for token in self.marker_ids if token in text), key=len, reverse=True)
+        if not tokens:
+            return [text] if text else []
+        any_token = "|".join(map(re.escape, tokens))
+        return [part for part in re.split(f"({any_token})", text) if part]
 
     def symbol(self, part: str) -> str:
-        return f"<[{self.marker_ids[part]}]>" if part in self.marker_ids else _SLOT_FILLERS.get(part) or quoted(part)
+        """Returns the Lark symbol for a special token, a slot or a piece of text."""
+        if part in self.marker_ids:
+            return f"<[{self.marker_ids[part]}]>"
+        return _SLOT_FILLERS.get(part) or quoted(part)
 
     def literal(self, text: str) -> str:
-        """White space is matched apart: the lexer never goes back, and a separator may start as a closer does."""
-        words = (word for part in self.parts(text) for word in self._words(part))
+        """Returns the symbols that match just this text.
+
+        White space is matched apart: the lexer never goes back, and a separator may start as a closer does.
+        """
+        words = []
+        for part in self.parts(text):
+            words += self._words(part)
         return " ".join(map(self.symbol, words))
 
     def _words(self, part: str) -> list[str]:
-        return [part] if part in self.marker_ids else [*filter(None, re.split(r"(\s|\{id\}|\{index\})", part))]
+        if part in self.marker_ids:
+            return [part]
+        return [word for word in re.split(r"(\s|\{id\}|\{index\})", part) if word]
 
     def until(self, closer: str) -> str:
-        """Any text, up to and with the closer."""
+        """Returns a rule that matches any text, up to and with the closer."""
         parts = self.parts(closer)
         first_token = next((at for at, part in enumerate(parts) if part in self.marker_ids), None)
         if first_token is None:
@@ -67,12 +84,15 @@ class LarkRules:
 
 
 class ArgumentRules:
+    """This adds the rules for the arguments that one tool's schema allows."""
+
     def __init__(self, rules: LarkRules, parameters: Json) -> None:
         self._rules = rules
         self._root = parameters
         self._free: dict[Bracketed, str] = {}
 
     def written_as(self, notation: Bracketed | Tagged) -> str:
+        """Returns the rule for all the arguments in this notation."""
         if isinstance(notation, Bracketed) and notation.syntax == "JSON":
             return self._rules.json(self._root, notation)
         properties = self._root.get("properties", {})
@@ -82,7 +102,11 @@ class ArgumentRules:
         return self._members(tags, self._root.get("required", []), notation.separator)
 
     def _members(self, members: dict[str, str], required: list[str], separator: str) -> str:
-        """In the schema's order, with the separator only between those that are there."""
+        """Returns a rule for the members in the schema's order, with the separator only between those present.
+
+        It is built from the last member back. `first` matches the remaining members where none came before, and
+        `later` where one did.
+        """
         first = later = ""
         for key, member in reversed(members.items()):
             member = self._rules.add(member)
@@ -98,26 +122,34 @@ class ArgumentRules:
         return first
 
     def _choices(self, schema: Any, depth: int) -> list[Json]:
-        """The schema as alternatives, each with one type or one constant. None are left where anything goes."""
+        """Returns the schema as alternatives, each with one type or one constant, or none where anything goes."""
         if not isinstance(schema, dict) or depth > _DEEPEST:
             return []
         if reference := re.fullmatch(r"#/(\$defs|definitions)/(.+)", str(schema.get("$ref"))):
             return self._choices(self._root.get(reference[1], {}).get(reference[2]), depth + 1)
-        if constants := [schema["const"]] if "const" in schema else schema.get("enum"):
+        constants = [schema["const"]] if "const" in schema else schema.get("enum")
+        if constants:
             return [{"const": constant, "type": json_type(constant)} for constant in constants]
         if branches := schema.get("anyOf") or schema.get("oneOf"):
-            choices = [self._choices(branch, depth + 1) for branch in branches]
-            return [choice for listed in choices for choice in listed] if all(choices) else []
+            by_branch = [self._choices(branch, depth + 1) for branch in branches]
+            if not all(by_branch):
+                return []
+            return list(chain.from_iterable(by_branch))
         kinds = schema.get("type", [])
-        return [schema | {"type": kind} for kind in (kinds if isinstance(kinds, list) else [kinds])]
+        if not isinstance(kinds, list):
+            kinds = [kinds]
+        return [schema | {"type": kind} for kind in kinds]
 
     def _tagged(self, key: str, schema: Any, tagged: Tagged) -> str:
+        """Returns the alternatives for one argument between its own tags."""
         choices = self._choices(schema, 0) or [{"type": "string"}]
         ways = []
         free_text = [choice for choice in choices if choice["type"] == "string" and "const" not in choice]
         bare = tagged.strings != "quoted"
-        # Bare text can spell any other value too.
-        for choice in free_text[:1] if free_text and bare and not tagged.type_words else choices:
+        if free_text and bare and not tagged.type_words:
+            # Bare text can spell any other value too.
+            choices = free_text[:1]
+        for choice in choices:
             opener, closer = tagged.tags(key, choice["type"])
             if bare and choice in free_text:
                 self._rules.unenforced |= choice.keys() & _JSON_ONLY
@@ -125,14 +157,13 @@ class ArgumentRules:
                 closer = closer[len(closer.rstrip()) :]
             elif "const" in choice:
                 value = self._rules.literal(tagged.value(choice["const"]))
-            elif choice["type"] in ("array", "object") and tagged.lists == JSON:
-                value = self._rules.json(
-                    {k: v for k, v in self._root.items() if k in ("$defs", "definitions")} | choice
-                )
+            elif choice["type"] not in ("array", "object"):
+                value = self._one_type(choice, tagged.scalars, 1)
+            elif tagged.lists == JSON:
+                definitions = {name: part for name, part in self._root.items() if name in ("$defs", "definitions")}
+                value = self._rules.json(definitions | choice)
             else:
-                value = self._one_type(
-                    choice, tagged.lists if choice["type"] in ("array", "object") else tagged.scalars, 1
-                )
+                value = self._one_type(choice, tagged.lists, 1)
             ways.append(f"{self._rules.literal(opener)} {value} {self._rules.literal(closer)}")
         return " | ".join(ways)
 
@@ -140,15 +171,20 @@ class ArgumentRules:
         if choices := self._choices(schema, depth):
             return self._rules.add(" | ".join(self._one_type(choice, notation, depth) for choice in choices))
         if notation not in self._free:
-            name = self._free[notation] = self._rules.add("", "any")
-            self._rules.rules[name] = " | ".join(self._one_type({"type": k}, notation, depth) for k in _ALL_TYPES)
+            # The rule for any value is named before it is written, since lists and objects refer back to it.
+            name = self._rules.add("", "any")
+            self._free[notation] = name
+            ways = [self._one_type({"type": kind}, notation, depth) for kind in _ALL_TYPES]
+            self._rules.rules[name] = " | ".join(ways)
         return self._free[notation]
 
     def _one_type(self, schema: Json, notation: Bracketed, depth: int) -> str:
         rules = self._rules
         kind = schema["type"]
-        if constants := [schema["const"]] if "const" in schema else _CONSTANTS.get(kind):
-            return f"({' | '.join(rules.literal(notation.value(constant)) for constant in constants)})"
+        constants = [schema["const"]] if "const" in schema else _CONSTANTS.get(kind)
+        if constants:
+            spellings = [rules.literal(notation.value(constant)) for constant in constants]
+            return f"({' | '.join(spellings)})"
         if kind in ("integer", "number") or (kind == "string" and notation.quote == '"'):
             return rules.json(schema)
         rules.unenforced |= schema.keys() & _JSON_ONLY
@@ -158,13 +194,14 @@ class ArgumentRules:
         if kind == "object":
             return self._object(schema, notation, depth)
         if notation.quote == "'":
-            return r"""/'([^'\\\n]|\\['"\\nt])*'|"([^"\\\n]|\\['"\\nt])*"/"""
+            return _PYTHON_STRING
         return f"{rules.literal(notation.quote)} {rules.until(notation.quote)}"
 
     def _object(self, schema: Json, notation: Bracketed, depth: int) -> str:
         rules = self._rules
         nested = depth > 0
-        opener, closer = map(quoted, "{}" if nested else notation.brackets)
+        brackets = "{}" if nested else notation.brackets
+        opener, closer = map(quoted, brackets)
         if nested and not schema.get("properties"):
             before, _, after = notation.label("KEY", nested=True).partition("KEY")
             value = self._value(schema.get("additionalProperties"), notation, depth + 1)

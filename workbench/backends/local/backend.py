@@ -1,4 +1,4 @@
-"""The Backend that the engine sees. This process never loads llama.cpp."""
+"""`LocalBackend` is the Backend that the engine sees. It hands the work to a child, and never loads llama.cpp."""
 
 import json
 import time
@@ -77,12 +77,12 @@ class LocalBackend:
 
     @property
     def path(self) -> Path | None:
-        """The GGUF file, once prepared."""
+        """The path of the GGUF file, once the model is prepared."""
         return Path(self._loaded.path) if self._loaded else None
 
     @property
     def pid(self) -> int | None:
-        """Of the child process, while there is one."""
+        """The id of the child process, while there is one."""
         return self._child.pid if self._child and self._child.alive else None
 
     def close(self) -> None:
@@ -91,7 +91,10 @@ class LocalBackend:
             self._child.kill()
 
     def prepare(self, stop: Event) -> Iterator[Progress]:
-        if self._running_child() or not (yield from _acquire(self._starting, stop)):
+        if self._running_child():
+            return
+        acquired = yield from _acquire(self._starting, stop)
+        if not acquired:
             return
         try:
             if not self._running_child():
@@ -112,8 +115,12 @@ class LocalBackend:
         if turn.constraint:
             warnings += grammar.check(prompt.grammar())
         answer = self._ask("count", Counting(texts=[text], ids=list(turn.resume_ids)))
-        tokens = (answer.counts if answer else estimate([text]).tokens)[0] + len(turn.resume_ids)
-        return Rendered(text + (answer.spelled if answer else ""), tokens, bool(answer), prompt.in_reasoning, warnings)
+        if answer:
+            tokens = answer.counts[0]
+            text += answer.spelled
+        else:
+            tokens = estimate([text]).tokens[0]
+        return Rendered(text, tokens + len(turn.resume_ids), bool(answer), prompt.in_reasoning, warnings)
 
     def request(self, turn: Turn) -> Json:
         if not (loaded := self._loaded):
@@ -134,7 +141,8 @@ class LocalBackend:
         return {"prompt": request.prompt} | request.model_dump(exclude_defaults=True)
 
     def stream(self, request: Json, stop: Event, api: Api = "chat") -> Generator[Delta | Progress | Report]:
-        if not (yield from _acquire(self._running, stop)):
+        acquired = yield from _acquire(self._running, stop)
+        if not acquired:
             yield Report(Signals(cancelled_by="user"))
             return
         try:
@@ -157,17 +165,20 @@ class LocalBackend:
         return (yield from Relay(self._ready, self._settings).run(checked, stop))
 
     def _running_child(self) -> Child | None:
-        return child if (child := self._ready) and child.alive else None
+        child = self._ready
+        return child if child and child.alive else None
 
     def _start(self, stop: Event) -> Iterator[Progress]:
         if problem := installation_problem():
             raise InputError(problem)
         source = locate(self._settings.model)
-        child = self._child = Child()
+        child = Child()
+        self._child = child
         weakref.finalize(self, child.kill)
         try:
             loading = Loading(settings=self._settings, plain_kernels=LocalBackend._plain_kernels)
-            if loaded := (yield from _load(child, loading, stop)):
+            loaded = yield from _load(child, loading, stop)
+            if loaded:
                 self._loaded = loaded
                 self._ready = child
         except WorkbenchError:
@@ -181,7 +192,7 @@ class LocalBackend:
                 clear_leftovers(source)
 
     def _ask(self, kind: JobKind, question: BaseModel) -> ChildAnswer | None:
-        """None where no child can answer. Raises InputError where it blames the question."""
+        """Returns the child's answer, or None if none comes. Raises InputError where the child blames the question."""
         if not (child := self._running_child()):
             return None
         with child.job(kind, encoded(question)) as (_, answers):
@@ -195,7 +206,7 @@ class LocalBackend:
 
 
 def _estimated(turn: Turn) -> Rendered:
-    """Before the model is loaded, neither its template nor its tokenizer is known."""
+    """Returns an estimate of the prompt's size, for use before the template and the tokenizer are known."""
     try:
         sandbox.check(turn.template)
     except InputError as error:
@@ -207,12 +218,15 @@ def _estimated(turn: Turn) -> Rendered:
 
 
 def _push(bias: Bias, thinking: grammar.Thinking | None) -> Push:
-    opener, closer = thinking.markers if thinking else ("", "")
-    return Push(**asdict(bias), after=closer, if_opened="" if thinking and thinking.already_open else opener)
+    """Returns the bias as a request holds it, with the markers of any reasoning that it must wait for."""
+    if not thinking:
+        return Push(**asdict(bias), after="", if_opened="")
+    if_opened = "" if thinking.already_open else thinking.markers.opener
+    return Push(**asdict(bias), after=thinking.markers.closer, if_opened=if_opened)
 
 
 def _load(child: Child, loading: Loading, stop: Event) -> Generator[Progress, None, Loaded | None]:
-    """Yields each new step at once, and the latest one every tick. None if stopped."""
+    """Yields each new step at once, and the latest one every tick. Returns the model, or None if stopped."""
     progress = Progress(say("local.starting"))
     last_yield = 0.0
     with child.job("load", encoded(loading)) as (_, answers):
@@ -224,8 +238,7 @@ def _load(child: Child, loading: Loading, stop: Event) -> Generator[Progress, No
             if answer.loaded:
                 return answer.loaded
             if answer.error:
-                named = answer.error if innermost(answer.error)[0] else about("backend.model", answer.error)
-                raise (InputError if answer.blames_input else WorkbenchError)(named)
+                raise _load_error(answer)
             step = _step(progress)
             if answer.progress:
                 progress = Progress(answer.progress, answer.fraction)
@@ -235,12 +248,19 @@ def _load(child: Child, loading: Loading, stop: Event) -> Generator[Progress, No
     return None
 
 
+def _load_error(answer: ChildAnswer) -> InputError | WorkbenchError:
+    """Returns the child's error, which blames `backend.model` unless it names a field of its own."""
+    field = innermost(answer.error)[0]
+    message = answer.error if field else about("backend.model", answer.error)
+    return InputError(message) if answer.blames_input else WorkbenchError(message)
+
+
 def _step(progress: Progress) -> str:
     return progress.message.code if isinstance(progress.message, Message) else progress.message
 
 
 def _acquire(lock: Lock, stop: Event) -> Generator[Progress, None, bool]:
-    """False if stopped before the lock was free."""
+    """Yields progress until it has the lock. Returns False if it was stopped before the lock was free."""
     while not stop.is_set():
         if lock.acquire(timeout=TICK):
             return True

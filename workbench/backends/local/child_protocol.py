@@ -1,4 +1,4 @@
-"""What passes between the parent process and the child: one JSON object a line, each with its job's number."""
+"""These models pass between the parent process and the child: one JSON object a line, with its job's number."""
 
 import json
 from typing import Literal
@@ -106,7 +106,7 @@ class Counting(BaseModel):
 
 
 class ChildAnswer(ModelWithMessages):
-    """Only the fields that suit the job are set. One with none set is a sign of life."""
+    """An answer sets only the fields that suit its job. One with none set is a sign of life."""
 
     number: int = 0
     progress: str = ""
@@ -120,5 +120,5 @@ class ChildAnswer(ModelWithMessages):
 
 
 def encoded(message: BaseModel) -> str:
-    """As JSON. A lone surrogate, which UTF-8 cannot hold, becomes a question mark."""
+    """Returns the message as JSON. A lone surrogate, which UTF-8 cannot hold, becomes a question mark."""
     return json.dumps(message.model_dump(), ensure_ascii=False).encode(errors="replace").decode()

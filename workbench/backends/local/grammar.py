@@ -1,10 +1,9 @@
-"""A Constraint as a grammar in llguidance's Lark syntax."""
+"""This module writes a Constraint as a grammar in llguidance's Lark syntax, which the child's `Guide` follows."""
 
 import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import groupby
 
 from workbench.backends.local.argument_grammar import ANYTHING, ArgumentRules, LarkRules, quoted
 from workbench.formats.call_format import CallFormat
@@ -29,34 +28,46 @@ class Thinking:
 
 
 def lark(constraint: Constraint, marker_ids: Mapping[str, int], thinking: Thinking | None) -> str:
-    """`marker_ids` are the vocabulary's special tokens."""
+    """Returns the grammar of a whole reply. `marker_ids` are the vocabulary's special tokens."""
     rules = LarkRules(marker_ids)
     # The texts that commit a reply to a shape, where it may be free words instead.
-    deciding = [thinking.markers.opener] if thinking and not thinking.already_open else []
+    deciding = []
+    if thinking and not thinking.already_open:
+        deciding.append(thinking.markers.opener)
     reply = _calls(rules, constraint, constraint.form) if constraint.form else rules.json(constraint.schema)
     if constraint.form and constraint.or_words:
-        lead = _lead(constraint.form)
-        reply += f" | {_words(rules, deciding + ([lead] if lead else [*constraint.parameters]))}?"
+        if lead := _lead(constraint.form):
+            deciding.append(lead)
+        else:
+            deciding.extend(constraint.parameters)
+        reply += f" | {_words(rules, deciding)}?"
     start = "reply"
     if thinking:
         thought = f"{rules.until(thinking.markers.closer)} {rules.literal(thinking.after)}"
         thought += " reply" if constraint.or_words else f" {_SPACE} reply"
         start = thought if thinking.already_open else f"reply | {_spaced(rules, thinking.markers.opener)} {thought}"
-    lines = [f"{name}: {body}" for name, body in ({"start": start, "reply": reply} | rules.rules).items()]
-    return "\n".join([*lines, _UNENFORCED + ", ".join(sorted(rules.unenforced))] if rules.unenforced else lines)
+    bodies = {"start": start, "reply": reply} | rules.rules
+    lines = [f"{name}: {body}" for name, body in bodies.items()]
+    if rules.unenforced:
+        lines.append(_UNENFORCED + ", ".join(sorted(rules.unenforced)))
+    return "\n".join(lines)
 
 
 def _calls(rules: LarkRules, constraint: Constraint, form: CallFormat) -> str:
+    """Returns the rule for a reply of calls, or for one that declines to call where that is allowed."""
     # What all calls start with is kept apart from the rest, since the first call's may have to allow a space before it.
-    shared, slot, own = form.each.opener.partition("{name}")
+    shared, slot, after_name = form.each.opener.partition("{name}")
     ways = []
     for name, parameters in constraint.parameters.items():
         written = json.dumps(name, ensure_ascii=False)[1:-1] if shared.endswith('"') else name
-        opener, closer = (rules.literal(filled(side, name=written)) for side in (slot + own, form.each.closer))
-        ways.append(f"{opener} {ArgumentRules(rules, parameters).written_as(form.arguments)} {closer}")
+        opener = rules.literal(filled(slot + after_name, name=written))
+        closer = rules.literal(filled(form.each.closer, name=written))
+        arguments = ArgumentRules(rules, parameters).written_as(form.arguments)
+        ways.append(f"{opener} {arguments} {closer}")
     call = rules.add(" | ".join(ways), "call")
     opening = form.section.opener + shared
-    if constraint.or_words and (lead := _lead(form)):
+    lead = _lead(form)
+    if constraint.or_words and lead:
         first = f"{_spaced(rules, lead)} {rules.literal(opening.lstrip().removeprefix(lead))}"
     else:
         first = f"{rules.literal(form.section.opener)} {rules.literal(shared)}"
@@ -68,12 +79,15 @@ def _calls(rules: LarkRules, constraint: Constraint, form: CallFormat) -> str:
 
 
 def _lead(form: CallFormat) -> str:
-    """The first marker or word of a call. Empty where a call starts with its tool's name."""
-    return form.opener if form.opener and form.opener in form.start else next(iter(form.start.split()), "")
+    """Returns the first marker or word of a call. It is empty where a call starts with its tool's name."""
+    if form.opener and form.opener in form.start:
+        return form.opener
+    words = form.start.split()
+    return words[0] if words else ""
 
 
 def _spaced(rules: LarkRules, text: str) -> str:
-    """The text, after any white space. The lexer never goes back, so both must be one lexeme."""
+    """Returns a rule for the text after any white space. The lexer never goes back, so both are one lexeme."""
     first, *rest = rules.parts(text)
     if first in rules.marker_ids:
         return f"{_SPACE} {rules.literal(text)}"
@@ -83,7 +97,7 @@ def _spaced(rules: LarkRules, text: str) -> str:
 
 
 def _words(rules: LarkRules, deciding: list[str]) -> str:
-    """Free text that starts with none of these, white space aside."""
+    """Returns a rule for free text that starts with none of the deciding texts, white space aside."""
     firsts = [rules.parts(text)[0] for text in deciding]
     rules.rules["WORDS"] = rf"/(?s:\s*\S.*)/ & ~(/\s*/ ({' | '.join(map(quoted, firsts))}) {ANYTHING})"
     if others := [token for text, token in rules.marker_ids.items() if text not in firsts]:
@@ -93,7 +107,7 @@ def _words(rules: LarkRules, deciding: list[str]) -> str:
 
 
 def check(grammar: str) -> list[str]:
-    """What the grammar does not enforce. Raises InputError if it cannot be compiled."""
+    """Returns what the grammar does not enforce. Raises InputError if it cannot be compiled."""
     from llguidance import LLMatcher
 
     failed, notes = LLMatcher.validate_grammar_with_warnings(grammar.encode(errors="replace").decode())
@@ -104,11 +118,20 @@ def check(grammar: str) -> list[str]:
 
 
 def first_line(error: str) -> str:
-    """llguidance's complaint, without the place in the grammar and the listing of it."""
-    cause = re.split(r"\n\s*\d+ \| ", re.sub(r"^at \d+\(\d+\): ", "", error))[0]
+    """Returns llguidance's complaint, without the place in the grammar and the listing of it."""
+    # The place reads `at 3(14): `, and each line of the listing starts as `  3 | ` does.
+    without_place = re.sub(r"^at \d+\(\d+\): ", "", error)
+    cause = re.split(r"\n\s*\d+ \| ", without_place)[0]
     return " ".join(word for word in cause.split() if word.strip("^"))[:300]
 
 
 def _any_of(tokens: Iterable[int]) -> str:
-    runs = ([token for _, token in run] for _, run in groupby(enumerate(sorted(tokens)), lambda one: one[1] - one[0]))
-    return f"<[{','.join(f'{run[0]}-{run[-1]}' for run in runs)}]>"
+    """Returns the symbol for any one of the tokens, with neighbours as ranges: `<[1-3,7-7]>`."""
+    runs: list[list[int]] = []
+    for token in sorted(tokens):
+        if runs and token == runs[-1][-1] + 1:
+            runs[-1].append(token)
+        else:
+            runs.append([token])
+    ranges = ",".join(f"{run[0]}-{run[-1]}" for run in runs)
+    return f"<[{ranges}]>"

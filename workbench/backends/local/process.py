@@ -1,4 +1,4 @@
-"""The parent's handle on the child process."""
+"""This module starts the child process, sends it jobs, and hands each answer to the job that waits for it."""
 
 import itertools
 import os
@@ -32,7 +32,7 @@ _LOG_TAIL_BYTES = 4096
 
 
 class Child:
-    """Never blocks on the process: threads do the reading and writing. The child exits when its input closes."""
+    """A handle that never blocks: threads do the reading and writing. The child exits when its input closes."""
 
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by the reading thread
@@ -56,9 +56,10 @@ class Child:
 
     @contextmanager
     def job(self, kind: JobKind, body: str) -> Iterator[tuple[int, AnswerQueue]]:
-        """The job's number and its answers. If the child dies, the last answer is an error that says how."""
+        """Sends a job, and gives its number and its answers. If the child dies, the last answer says how."""
         number = next(self._numbers)
-        answers = self._waiting[number] = AnswerQueue()
+        answers = AnswerQueue()
+        self._waiting[number] = answers
         if self._ended.is_set():
             answers.put(ChildAnswer(error=self._last_words))
         self._outbox.put(ChildJob(number=number, kind=kind, body=body))
@@ -102,9 +103,13 @@ class Child:
             ending = say("local.exited", status=status)
         else:
             ending = say("local.killed", signal=-status, name=signal.strsignal(-status))
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
-        last_line = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
-        return say("local.last_words", ending=ending, line=" ".join(last_line.split())[:300]) if last_line else ending
+        log_size = self._log.seek(0, os.SEEK_END)
+        self._log.seek(max(0, log_size - _LOG_TAIL_BYTES))
+        tail = self._log.read().decode(errors="replace")
+        last_line = tail.strip().rpartition("\n")[2]
+        if not last_line:
+            return ending
+        return say("local.last_words", ending=ending, line=" ".join(last_line.split())[:300])
 
 
 def _spawn(log: IO[bytes]) -> subprocess.Popen[bytes]:

@@ -1,4 +1,4 @@
-"""One round, as the parent sees it: the child's answers become Deltas and a Report."""
+"""A `Relay` follows one round from the parent's side, and turns the child's answers into Deltas and a Report."""
 
 import time
 from collections.abc import Generator
@@ -36,6 +36,7 @@ class Relay:
         return Report(signals.model_copy(update={"usage": self._latest.usage}), self._ids, work.model_dump_json())
 
     def _follow(self, request: Request, stop: Event) -> Generator[Delta, None, Signals]:
+        """Yields the round's text as it comes, and an empty Delta while waiting. Returns how the round ended."""
         with self._child.job("round", encoded(request)) as (number, answers):
             heard = time.monotonic()
             give_up = None
@@ -47,7 +48,8 @@ class Relay:
                     try:
                         answer = answers.get(timeout=TICK)
                     except Empty:
-                        if (silence := time.monotonic() - heard) > self._settings.timeout:
+                        silence = time.monotonic() - heard
+                        if silence > self._settings.timeout:
                             self._child.kill()
                             failure = Failure(message=say("local.silent", seconds=silence))
                             return Signals(failure=failure, silence=silence, timed_out=True)
@@ -56,8 +58,10 @@ class Relay:
                     heard = time.monotonic()
                     if answer.error:
                         return Signals(failure=Failure(message=answer.error))
-                    if answer.output and (signals := self._note(answer.output)):
-                        return signals
+                    if answer.output:
+                        self._note(answer.output)
+                        if answer.output.signals:
+                            return answer.output.signals
                     yield self._delta() if self._settings.stream else Delta("text", "")
                 # One operation of a large model can outlast the wait. The child stops after it.
                 return Signals(cancelled_by="user")
@@ -65,14 +69,14 @@ class Relay:
                 if not self._latest.signals:
                     self._child.cancel(number)
 
-    def _note(self, output: Output) -> Signals | None:
+    def _note(self, output: Output) -> None:
         self._latest = output
         self._ids += output.ids
         self._texts.append(output.text)
         self._tokens += output.tokens
-        return output.signals
 
     def _delta(self) -> Delta:
+        """Returns the text and the tokens that have come since the last Delta."""
         delta = Delta("text", "".join(self._texts), tokens=self._tokens)
         self._texts = []
         self._tokens = []

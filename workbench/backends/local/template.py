@@ -1,4 +1,4 @@
-"""A turn as the text that the model reads, and what the chat template loses on the way."""
+"""This module renders a turn as the text that the model reads, and finds what the chat template loses of it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -29,7 +29,12 @@ FALLBACK = """\
 
 
 def _reworded(role: str) -> Callable[[Json], Json]:
-    return lambda message: message | {"content": f"x{message['content']}"} if message["role"] == role else message
+    def reword(message: Json) -> Json:
+        if message["role"] != role:
+            return message
+        return message | {"content": f"x{message['content']}"}
+
+    return reword
 
 
 # If changing a part of the messages leaves the prompt as it was, the template drops that part.
@@ -41,13 +46,14 @@ _PROBES: dict[str, Callable[[Json], Json]] = {
 
 
 class ChatPrompt:
-    """Raises InputError for a template that fails."""
+    """This is one turn, rendered with the model's chat template. Making it raises InputError if that fails."""
 
     def __init__(self, turn: Turn, model: Loaded) -> None:
         self._turn = turn
         self._model = model
         self._tools = turn.tools if turn.tool_choice != "none" else []
-        self._source = turn.template or (model.tool_template if self._tools else None) or model.template or FALLBACK
+        tool_template = model.tool_template if self._tools else None
+        self._source = turn.template or tool_template or model.template or FALLBACK
         self._messages = [_for_templates(message) for message in turn.messages]
         try:
             self._rendered = self._render(self._messages, self._tools)
@@ -66,14 +72,16 @@ class ChatPrompt:
         constraint = self._turn.constraint
         history = self._try(self._messages, self._tools, add_generation_prompt=False) or self._rendered
         cue = self._rendered[shared_length(history, self._rendered) :]
-        for markers in [taught.reasoning, *REASONING] if taught.reasoning else REASONING:
-            if self._rendered.rstrip().endswith(markers.opener) or cue.rfind(markers.opener) > cue.rfind(
-                markers.closer
-            ):
+        candidates = [taught.reasoning, *REASONING] if taught.reasoning else REASONING
+        for markers in candidates:
+            ends_with_opener = self._rendered.rstrip().endswith(markers.opener)
+            cue_leaves_it_open = cue.rfind(markers.opener) > cue.rfind(markers.closer)
+            if ends_with_opener or cue_leaves_it_open:
                 return Thinking(markers, already_open=True)
         # Where words are allowed, any model could think, and a call after that must not go free.
-        free = bool(constraint and constraint.or_words)
-        if free or (taught.reasoning and taught.reasoning.closer not in cue):
+        allows_words = bool(constraint and constraint.or_words)
+        model_may_think = bool(taught.reasoning and taught.reasoning.closer not in cue)
+        if allows_words or model_may_think:
             return Thinking(taught.reasoning or THINK, already_open=False, after=taught.after_reasoning)
         return None
 
@@ -82,7 +90,7 @@ class ChatPrompt:
         return bool(self.thinking and self.thinking.already_open)
 
     def grammar(self) -> str:
-        """The turn's constraint in Lark syntax. Empty without one."""
+        """Returns the turn's constraint in Lark syntax, or an empty text if it has none."""
         constraint = self._turn.constraint
         return grammar.lark(constraint, self._model.marker_ids, self.thinking) if constraint else ""
 
@@ -98,9 +106,10 @@ class ChatPrompt:
             if changed != self._messages and self._try(changed, self._tools) == self._rendered:
                 yield say(code)
         typed = "\n".join(_strings([self._messages, self._tools]))
-        own = self._taught.calls.sample if self._taught.calls else ""
-        if found := [token for token in self._model.control_tokens if token in typed and token not in own]:
-            yield say("prompt.typed_control_tokens", tokens=found[:8])
+        sample_call = self._taught.calls.sample if self._taught.calls else ""
+        typed_tokens = [token for token in self._model.control_tokens if token in typed and token not in sample_call]
+        if typed_tokens:
+            yield say("prompt.typed_control_tokens", tokens=typed_tokens[:8])
 
     def _render(self, messages: list[Json], tools: list[Json], **changes: Any) -> str:
         variables = {"bos_token": self._model.bos, "eos_token": self._model.eos} | self._turn.template_args
@@ -121,6 +130,8 @@ def _for_templates(message: Json) -> Json:
 def _strings(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from _strings(list(value.values()))
+    elif isinstance(value, list):
+        for inner in value:
             yield from _strings(inner)

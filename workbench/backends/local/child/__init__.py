@@ -1,1 +1,1 @@
-"""What runs in the child process, which alone imports llama.cpp."""
+"""This package runs in the child process, which alone imports llama.cpp."""

@@ -1,4 +1,4 @@
-"""The child process: takes jobs on standard input, answers on standard output, and ends when its input closes."""
+"""The child process takes jobs on standard input, answers on standard output, and ends when its input closes."""
 
 import os
 import signal
@@ -30,7 +30,8 @@ class Worker:
             job = ChildJob.model_validate_json(line)
             if job.kind != "cancel":
                 self._cancels[job.number] = Event()
-                (model_thread if job.kind in ("load", "round") else counting_thread).submit(self._do, job)
+                thread = model_thread if job.kind in ("load", "round") else counting_thread
+                thread.submit(self._do, job)
             elif cancelled := self._cancels.get(job.number):
                 cancelled.set()
 
@@ -42,7 +43,8 @@ class Worker:
                 self._answers.flush()
 
         try:
-            {"load": self._load, "count": self._count, "check": self._check, "round": self._round}[job.kind](job, send)
+            handlers = {"load": self._load, "count": self._count, "check": self._check, "round": self._round}
+            handlers[job.kind](job, send)
         except Exception as error:
             cause = str(error) if isinstance(error, WorkbenchError) else " ".join(repr(error).split())
             send(ChildAnswer(error=cause, blames_input=isinstance(error, InputError)))
@@ -78,7 +80,8 @@ class Worker:
     def _round(self, job: ChildJob, send: Send) -> None:
         from workbench.backends.local.child.loop import TokenLoop
 
-        TokenLoop(self._model, Request.model_validate_json(job.body), send, self._cancels[job.number]).run()
+        request = Request.model_validate_json(job.body)
+        TokenLoop(self._model, request, send, self._cancels[job.number]).run()
 
 
 if __name__ == "__main__":

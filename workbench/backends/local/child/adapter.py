@@ -1,4 +1,4 @@
-"""Loading a LoRA adapter. llama.cpp reports a bad one only by a null pointer, and would crash on it later."""
+"""This module loads a LoRA adapter. llama.cpp reports a bad one only by a null pointer, and would crash later."""
 
 import ctypes
 import os
@@ -19,11 +19,14 @@ def apply_adapter(file: str, model: llama_cpp.llama_model_p, context: llama_cpp.
         adapter = llama_cpp.llama_adapter_lora_init(model, os.fsencode(path))
     if not adapter:
         raise _refusal(say("local.adapter_foreign", file=path.name, cause=log.cause(errors)))
-    layers = _metadata(adapter, f"{_metadata(adapter, 'general.architecture')}.block_count")
-    if layers and int(layers) != (own := llama_cpp.llama_model_n_layer(model)):
-        raise _refusal(say("local.adapter_layers", file=path.name, wanted=layers, own=own))
+    architecture = _metadata(adapter, "general.architecture")
+    adapter_layers = _metadata(adapter, f"{architecture}.block_count")
+    model_layers = llama_cpp.llama_model_n_layer(model)
+    if adapter_layers and int(adapter_layers) != model_layers:
+        raise _refusal(say("local.adapter_layers", file=path.name, wanted=adapter_layers, own=model_layers))
     adapters = (llama_cpp.llama_adapter_lora_p_ctypes * 1)(adapter)
-    if llama_cpp.llama_set_adapters_lora(context, adapters, 1, (ctypes.c_float * 1)(1)):
+    scales = (ctypes.c_float * 1)(1)
+    if llama_cpp.llama_set_adapters_lora(context, adapters, 1, scales):
         raise _refusal(say("local.adapter_failed", file=path.name))
 
 

@@ -1,4 +1,4 @@
-"""A push on the step that decides how the reply starts."""
+"""A `StepBias` pushes the logits at the one step that decides how the reply starts, such as call or no call."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,18 +20,22 @@ class StepBias:
         self._against = (push.against or "").encode()
         self._shared = self._toward[: shared_length(self._toward, self._against)]
         # The two can part as tokens before they part as text: `[` `{"` against `[]`.
-        ours = vocabulary.tokenize(push.toward)
-        theirs = vocabulary.tokenize(push.against or "")
-        own = ours[shared_length(ours, theirs) :]
-        self._parting = max(0, len(self._toward) - len(vocabulary.spell(own)))
-        self._first_own = own[:1]
+        toward_tokens = vocabulary.tokenize(push.toward)
+        against_tokens = vocabulary.tokenize(push.against or "")
+        after_fork = toward_tokens[shared_length(toward_tokens, against_tokens) :]
+        self._parting = max(0, len(self._toward) - len(vocabulary.spell(after_fork)))
+        self._first_after_fork = after_fork[:1]
 
     def apply(self, logits: NDArray[np.float32], written: bytearray) -> None:
         """`written` is the reply so far, prefill included. A constraint's mask must already be on the logits."""
         tokens, sign = self._pushed(written)
-        if not tokens or (not written.strip() and self._begins_to_reason(int(logits.argmax()), tokens)):
+        if not tokens:
             return
-        lead = sign * (float(logits[tokens].max()) - float(np.delete(logits, tokens).max()))
+        if not written.strip() and self._begins_to_reason(int(logits.argmax()), tokens):
+            return
+        best_pushed = float(logits[tokens].max())
+        best_other = float(np.delete(logits, tokens).max())
+        lead = sign * (best_pushed - best_other)
         if np.isfinite(lead):
             self.margin = lead if self.margin is None else min(self.margin, lead)
         logits[tokens] += sign * self._push.amount
@@ -40,16 +44,20 @@ class StepBias:
         return best not in pushed and best in self._vocabulary.agreeing_with(self._push.if_opened.encode())
 
     def _pushed(self, written: bytearray) -> tuple[list[int], int]:
-        """The tokens to push at this step, if any, with 1 if they lead to `toward` and -1 if away from it."""
-        closer = self._push.after.encode() if written.lstrip().startswith(self._push.if_opened.encode()) else b""
+        """Returns the tokens to push at this step, with 1 if they lead to `toward` and -1 if away from it."""
+        is_reasoning = written.lstrip().startswith(self._push.if_opened.encode())
+        closer = self._push.after.encode() if is_reasoning else b""
         if closer not in written:
             return [], 0
         start = written.find(closer) + len(closer)
         reply = bytes(written[start : start + len(self._toward) + _LEADING_SPACE])
         if self._push.against is None:
             begun = reply.strip() if closer else reply
-            return [] if begun else self._vocabulary.agreeing_with(self._toward), 1
-        reply = reply if self._shared.startswith(reply) else reply.lstrip()
+            if begun:
+                return [], 1
+            return self._vocabulary.agreeing_with(self._toward), 1
+        if not self._shared.startswith(reply):
+            reply = reply.lstrip()
         if not self._shared.startswith(reply):
             return [], 0
         at = len(reply)
@@ -58,10 +66,11 @@ class StepBias:
             return self._committing(self._against, at), -1
         toward = self._committing(self._toward, at)
         if at == self._parting:
-            toward = list({*toward, *self._first_own} & {*self._vocabulary.agreeing_with(self._toward[at:])})
+            agreeing = set(self._vocabulary.agreeing_with(self._toward[at:]))
+            toward = list({*toward, *self._first_after_fork} & agreeing)
         return toward, 1
 
     def _committing(self, side: bytes, at: int) -> list[int]:
-        """The tokens that go on along this side to beyond the fork."""
+        """Returns the tokens that go on along this side to beyond the fork."""
         agreeing = self._vocabulary.agreeing_with(side[at:])
         return [token for token in agreeing if at + len(self._vocabulary.pieces[token]) > len(self._shared)]

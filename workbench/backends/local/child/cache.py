@@ -1,4 +1,4 @@
-"""The model's KV cache: which tokens it holds, and copies of it for prompts that take turns."""
+"""This module tracks which tokens the model's KV cache holds, and keeps copies for prompts that take turns."""
 
 import ctypes
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import llama_cpp
 from workbench.types.prefix import shared_length
 
 _WORTH_A_COPY = 32
-"""Tokens. Copying them is about a hundred times as fast as evaluating them."""
+"""This many tokens are worth a copy. Copying them is about a hundred times as fast as evaluating them."""
 _MOST_COPIES = 4
 _MOST_COPIED_BYTES = 512 * 2**20
 
@@ -54,11 +54,15 @@ class Cache:
             length = 0
         del self.tokens[length:]
 
+    def _copied_bytes(self) -> int:
+        return sum(len(copy.state) for copy in self._copies)
+
     def _set_aside(self) -> None:
+        """Copies the present state, and drops the oldest copies to make room for it."""
         size = llama_cpp.llama_state_seq_get_size(self._context, 0)
         if size > self._room:
             return
-        while len(self._copies) >= _MOST_COPIES or size + sum(len(copy.state) for copy in self._copies) > self._room:
+        while len(self._copies) >= _MOST_COPIES or size + self._copied_bytes() > self._room:
             del self._copies[0]
         state = (ctypes.c_uint8 * size)()
         if llama_cpp.llama_state_seq_get_data(self._context, state, size, 0):

@@ -1,4 +1,4 @@
-"""Constrained decoding: llguidance's masks and forced tokens."""
+"""A `Guide` holds the token loop to a grammar, with llguidance's masks and forced tokens."""
 
 import time
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ class Guide:
         if self._matcher.is_error():
             raise InputError(about("remedies.constrain", first_line(self._matcher.get_error())))
         self.seconds = 0.0
-        """Spent on masks, forced tokens and following the reply."""
+        """The time spent on masks, forced tokens and following the reply."""
         self._vocabulary = vocabulary
         self._follow("remedies.prefill", tokenizer.tokenize_str(request.prefill, parse_special=True))
         self.chosen: list[int] = []
@@ -45,7 +45,7 @@ class Guide:
         return self._matcher.is_stopped()
 
     def forced(self) -> list[int]:
-        """The only tokens that can come next, less any whose bytes could merge with what follows."""
+        """Returns the only tokens that can come next, less any whose bytes could merge with what follows."""
         with self._working():
             return self._matcher.compute_ff_tokens()
 
@@ -59,7 +59,8 @@ class Guide:
             self._matcher.consume_token(token)
 
     def _follow(self, field: str, tokens: list[int]) -> None:
-        if (fitting := self._matcher.try_consume_tokens(tokens)) < len(tokens):
+        fitting = self._matcher.try_consume_tokens(tokens)
+        if fitting < len(tokens):
             refused = self._vocabulary.spell(tokens[fitting:]).decode(errors="replace")
             raise InputError(about(field, say("local.constraint_refuses", text=repr(refused[:40]))))
 

@@ -1,4 +1,4 @@
-"""llama.cpp's log, which is silent unless something is watching it."""
+"""This module takes over llama.cpp's log, which is then silent unless something is watching it."""
 
 import ctypes
 import re
@@ -42,7 +42,10 @@ def watching(follow: Callable[[str], None] | None = None) -> Iterator[list[str]]
 
 
 def cause(errors: list[str]) -> str:
-    """The first error names the cause; the later ones only pass it up."""
-    if errors and "invalid magic" in errors[0]:
+    """Returns the cause of a failure. The first error names it; the later ones only pass it up."""
+    if not errors:
+        return say("local.no_reason")
+    if "invalid magic" in errors[0]:
         return say("local.not_gguf")  # llama.cpp would quote the file's first bytes.
-    return " ".join(_FUNCTION_NAME.sub("", errors[0]).split())[:300] if errors else say("local.no_reason")
+    complaint = _FUNCTION_NAME.sub("", errors[0])
+    return " ".join(complaint.split())[:300]

@@ -1,4 +1,4 @@
-"""The token loop: one round, from its prompt to the reason why it ended."""
+"""The token loop runs one round in the child, from its prompt to the reason why it ended."""
 
 import time
 from collections.abc import Callable
@@ -24,14 +24,16 @@ class TokenLoop:
         self._send = send
         self._cancelled = cancelled
         self._began = time.perf_counter()
-        self._vocabulary = vocabulary = model.vocabulary
+        vocabulary = model.vocabulary
+        self._vocabulary = vocabulary
         resumed = vocabulary.spell(request.resume_ids)
         self._guide = Guide(vocabulary, request) if request.grammar else None
         self._bias = StepBias(vocabulary, request.bias) if request.bias else None
         self._text = Text(request.stop, resumed, request.resume_chars)
         self._reply = bytearray(request.prefill.encode() + resumed)
         self._tokens = vocabulary.tokenize(request.prompt + request.prefill) + request.resume_ids
-        self._prompt_length = self._reported = len(self._tokens)
+        self._prompt_length = len(self._tokens)
+        self._reported = len(self._tokens)
         self._reused: int | None = None
         self._work = RoundCost()
         self._last_message = 0.0
@@ -40,35 +42,43 @@ class TokenLoop:
         reason = self._generate()
         if reason == "eos":
             self._text.add(b"", last=True)
-        signals = (
-            Signals(cancelled_by="user")
-            if reason == _CANCELLED
-            else Signals(finish_reason=reason, done=True, matched_stop=self._text.matched)
-        )
-        self._report(signals)
+        if reason == _CANCELLED:
+            self._report(Signals(cancelled_by="user"))
+        else:
+            self._report(Signals(finish_reason=reason, done=True, matched_stop=self._text.matched))
 
     def _generate(self) -> str:
+        """Writes tokens until the round ends, and returns the reason."""
         if self._prompt_length >= self._model.window:
             return "context_full"
         self._report()
         while not self._cancelled.is_set():
-            # Forced tokens wait, and go in one batch with the prompt or the chosen token before them.
-            while forced := self._guide.forced() if self._guide else []:
-                for token in forced:
-                    if reason := self._take(token, Token(text="")):
-                        return reason
-            if self._guide and self._guide.finished:
-                return "eos"
-            if not (self._resume() if self._reused is None else self._evaluate(len(self._tokens))):
+            if self._guide and (reason := self._take_forced(self._guide)):
+                return reason
+            is_first_step = self._reused is None
+            evaluated = self._resume() if is_first_step else self._evaluate(len(self._tokens))
+            if not evaluated:
                 break
-            if reason := self._take(*self._choose()):
+            token, odds = self._choose()
+            if reason := self._take(token, odds):
                 return reason
             if time.perf_counter() - self._last_message >= _SECONDS_BETWEEN_MESSAGES:
                 self._report()
         return _CANCELLED
 
+    def _take_forced(self, guide: Guide) -> str | None:
+        """Adds the tokens that the grammar leaves no choice about, and returns the reason if that ends the round.
+
+        They wait, and go through the model in one batch with the prompt or the chosen token before them.
+        """
+        while forced := guide.forced():
+            for token in forced:
+                if reason := self._take(token, Token(text="")):
+                    return reason
+        return "eos" if guide.finished else None
+
     def _resume(self) -> bool:
-        """The round's first evaluation. False if it was stopped.
+        """Does the round's first evaluation. Returns False if it was stopped.
 
         llama.cpp rounds a lone token differently from one in a batch, enough to change a close choice. So, whatever
         the cache holds, a token goes alone just where it would in an uncut reply on an empty cache.
@@ -76,15 +86,18 @@ class TokenLoop:
         cache = self._model.cache
         resumed = self._request.resume_ids
         chosen = self._guide.chosen if self._guide else range(len(resumed))
-        ends = [self._prompt_length - len(resumed) + place for place in chosen] + [len(self._tokens)]
+        reply_start = self._prompt_length - len(resumed)
+        ends = [reply_start + place for place in chosen] + [len(self._tokens)]
         held = cache.recall(self._tokens[:-1])
-        cache.keep(held - 1 if held and held not in ends and held + 1 in ends else held)
+        would_leave_lone_token = held > 0 and held not in ends and held + 1 in ends
+        cache.keep(held - 1 if would_leave_lone_token else held)
         self._reused = min(len(cache.tokens), self._prompt_length)
         whole = all(self._evaluate(end) for end in ends if end > len(cache.tokens))
         self._last_message = 0
         return whole
 
     def _evaluate(self, end: int) -> bool:
+        """Evaluates the tokens that the cache lacks, up to `end`. Returns False if it was stopped."""
         began = time.perf_counter()
         tokens = self._tokens[len(self._model.cache.tokens) : end]
         if self._give_up() or not self._model.evaluate(tokens, self._give_up):
@@ -95,26 +108,29 @@ class TokenLoop:
         return True
 
     def _give_up(self) -> bool:
-        """Asked all through a long evaluation, which makes it the place to show a sign of life."""
+        """Whether to stop. It is asked all through a long evaluation, so it also sends a sign of life."""
         if time.perf_counter() - self._last_message >= 4 * _SECONDS_BETWEEN_MESSAGES:
             self._last_message = time.perf_counter()
             self._send(ChildAnswer())
         return self._cancelled.is_set()
 
     def _choose(self) -> tuple[int, Token | None]:
+        """Returns the next token, and the model's own odds for it if the request asks for them."""
         request = self._request
-        own = self._model.logits()
-        logits = own.copy()
+        raw_logits = self._model.logits()
+        logits = raw_logits.copy()
         sampler.penalise(logits, self._tokens, request.repetition_penalty)
         if self._guide:
             self._guide.mask(logits)
         if self._bias:
             self._bias.apply(logits, self._reply)
-        token = sampler.sample(logits, request, len(request.resume_ids) + len(self._tokens) - self._prompt_length)
+        position = len(request.resume_ids) + len(self._tokens) - self._prompt_length
+        token = sampler.sample(logits, request, position)
         if not request.probabilities:
             return token, None
-        logprob, best = sampler.odds(own, token)
-        return token, Token(text="", logprob=logprob, alternatives=[(self._vocabulary.name(t), p) for t, p in best])
+        logprob, likeliest = sampler.odds(raw_logits, token)
+        alternatives = [(self._vocabulary.name(other), other_logprob) for other, other_logprob in likeliest]
+        return token, Token(text="", logprob=logprob, alternatives=alternatives)
 
     def _take(self, token: int, odds: Token | None) -> str | None:
         """Adds the token to the reply, and returns the reason if that ends the round."""
@@ -129,11 +145,15 @@ class TokenLoop:
             return "stop_sequence"
         if len(self._tokens) >= self._model.window:
             return "context_full"
-        return "max_tokens" if len(self._tokens) - self._prompt_length == self._request.max_tokens else None
+        written = len(self._tokens) - self._prompt_length
+        return "max_tokens" if written == self._request.max_tokens else None
 
     def _report(self, signals: Signals | None = None) -> None:
         # Only a cut at the cap can be continued, so only there may a stop string still be completed.
-        text, tokens = self._text.release(everything=bool(signals and signals.finish_reason != "max_tokens"))
+        is_over_for_good = bool(signals and signals.finish_reason != "max_tokens")
+        text, tokens = self._text.release(everything=is_over_for_good)
+        if signals:
+            tokens += self._text.remaining_tokens()
         written = len(self._tokens) - self._prompt_length
         self._last_message = time.perf_counter()
         self._work.seconds = self._last_message - self._began
@@ -143,7 +163,7 @@ class TokenLoop:
         output = Output(
             text=text,
             ids=self._tokens[self._reported :],
-            tokens=tokens + self._text.remaining_tokens() if signals else tokens,
+            tokens=tokens,
             usage=Usage(prompt_tokens=self._prompt_length, completion_tokens=written, cached_tokens=self._reused),
             signals=signals,
             work=self._work,

@@ -1,6 +1,7 @@
-"""A loaded model with its cache, on llama.cpp's C interface."""
+"""This module loads a model through llama.cpp's C interface, and evaluates tokens for the token loop."""
 
 import ctypes
+import math
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -47,7 +48,8 @@ class Model:
         has_tokenizer = pointer and llama_cpp.llama_vocab_type(pointer) != llama_cpp.LLAMA_VOCAB_TYPE_NONE
         if not pointer or not has_tokenizer or llama_cpp.llama_model_has_encoder(self._model):
             raise refusal(say("local.not_a_decoder", path=str(path)))
-        self.vocabulary = Vocabulary(pointer, {int(end) for end in self._metadata(END_TOKENS_KEY).split()})
+        declared_ends = {int(token) for token in self._metadata(END_TOKENS_KEY).split()}
+        self.vocabulary = Vocabulary(pointer, declared_ends)
         self._trained: int = llama_cpp.llama_model_n_ctx_train(self._model) or _DEFAULT_WINDOW
         # llama.cpp rounds its cache up. The token loop keeps to this number.
         self.window = settings.context or min(self._trained, _DEFAULT_WINDOW)
@@ -71,7 +73,8 @@ class Model:
             warnings.append(say("local.no_gpu"))
         if self.window > self._trained:
             warnings.append(say("local.window_beyond_training", window=self.window, trained=self._trained))
-        default, for_tools = (llama_cpp.llama_model_chat_template(self._model, name) for name in (None, b"tool_use"))
+        default = llama_cpp.llama_model_chat_template(self._model, None)
+        for_tools = llama_cpp.llama_model_chat_template(self._model, b"tool_use")
         return Loaded(
             path=str(self._path),
             title=self._metadata("general.name").rpartition("/")[2],
@@ -82,34 +85,39 @@ class Model:
             bos=vocabulary.name(vocabulary.bos),
             eos=vocabulary.name(vocabulary.eos),
             adds_bos=vocabulary.adds_bos,
-            end_tokens=[*filter(None, map(vocabulary.name, sorted(vocabulary.ends)))],
-            control_tokens=[*filter(None, map(vocabulary.name, vocabulary.controls))],
+            end_tokens=self._names(sorted(vocabulary.ends)),
+            control_tokens=self._names(vocabulary.controls),
             marker_ids={vocabulary.name(token): token for token in vocabulary.markers if vocabulary.pieces[token]},
             warnings=warnings,
         )
 
     def evaluate(self, tokens: Sequence[int], give_up: Callable[[], bool]) -> bool:
-        """Appends the tokens to the cache. False if `give_up`, asked between operations, ended it."""
+        """Appends the tokens to the cache. Returns False if `give_up`, asked between operations, ended it."""
         if len(tokens) <= _QUICK_BATCH:
             return self._decode(tokens)
         callback = llama_cpp.ggml_abort_callback(lambda _data: give_up())
         llama_cpp.llama_set_abort_callback(self._context, callback, ctypes.c_void_p())
         try:
             # In equal parts, so that no token is left to go alone.
-            parts = np.array_split(tokens, -(-len(tokens) // self._batch))
+            parts = np.array_split(tokens, math.ceil(len(tokens) / self._batch))
             return all(self._decode(part.tolist()) for part in parts)
         finally:
             llama_cpp.llama_set_abort_callback(self._context, llama_cpp.ggml_abort_callback(), ctypes.c_void_p())
 
     def logits(self) -> Logits:
-        """For the token after the last one evaluated. Valid until the next evaluation."""
+        """Returns the logits for the token after the last one evaluated. They are valid until the next evaluation."""
         row = llama_cpp.llama_get_logits_ith(self._context, -1)
         logits: Logits = np.ctypeslib.as_array(row, (len(self.vocabulary.pieces),))
         if not np.isfinite(logits.max()):
             raise WorkbenchError(say("local.not_a_number", path=str(self._path)))
         return logits
 
+    def _names(self, tokens: Sequence[int]) -> list[str]:
+        names = [self.vocabulary.name(token) for token in tokens]
+        return [name for name in names if name]
+
     def _decode(self, tokens: Sequence[int]) -> bool:
+        """Runs one batch through the model. Returns False if it was aborted, which leaves none of it in the cache."""
         array = (llama_cpp.llama_token * len(tokens))(*tokens)
         with log.watching() as errors:
             status = llama_cpp.llama_decode(self._context, llama_cpp.llama_batch_get_one(array, len(tokens)))
@@ -160,4 +168,6 @@ class Model:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

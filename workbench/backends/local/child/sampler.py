@@ -1,4 +1,4 @@
-"""Choosing a token, in llama.cpp's order: repetition penalty, top_k, top_p, min_p, temperature."""
+"""This module chooses a token, in llama.cpp's order: repetition penalty, top_k, top_p, min_p, temperature."""
 
 import random
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ def penalise(logits: NDArray[np.float32], history: Sequence[int], penalty: float
 
 
 def sample(logits: NDArray[np.float32], decode: Decode, position: int) -> int:
-    """The draw depends only on the seed and the position in the reply, so a cut does not change it."""
+    """Returns a token. The draw depends only on the seed and the position in the reply, so a cut keeps it."""
     temperature = 1.0 if decode.temperature is None else decode.temperature
     if temperature < 1 / _FLOAT32_RANGE:
         return int(logits.argmax())
@@ -30,13 +30,14 @@ def sample(logits: NDArray[np.float32], decode: Decode, position: int) -> int:
     kept = logits if ids is None else logits[ids]
     with np.errstate(over="ignore"):
         running = np.exp((kept - kept.max()) / np.float32(temperature)).cumsum(dtype=np.float64)
-    draw = random.Random(None if decode.seed in (None, -1) else f"{decode.seed} {position}").random()
+    seed = None if decode.seed in (None, -1) else f"{decode.seed} {position}"
+    draw = random.Random(seed).random()
     index = int(running.searchsorted(draw * running[-1], side="right"))
     return index if ids is None else int(ids[index])
 
 
 def _candidates(logits: NDArray[np.float32], decode: Decode) -> NDArray[np.intp] | None:
-    """The tokens that the filters keep, in order of id; None where no filter is on."""
+    """Returns the tokens that the filters keep, in order of id, or None where no filter is on."""
     floors = []
     top = logits
     if decode.top_k and 0 < decode.top_k < len(logits):
@@ -46,7 +47,8 @@ def _candidates(logits: NDArray[np.float32], decode: Decode) -> NDArray[np.intp]
         weights = np.exp(top - top.max())
         total = weights.sum(dtype=np.float64)
         # Tokens below this share cannot reach the nucleus even all together, so they need no sorting.
-        likely = np.sort(top[weights >= min(1, (1 - decode.top_p) * total / len(top))])[::-1]
+        least_weight = min(1, (1 - decode.top_p) * total / len(top))
+        likely = np.sort(top[weights >= least_weight])[::-1]
         inside = np.exp(likely - likely[0]).cumsum(dtype=np.float64).searchsorted(decode.top_p * total)
         floors.append(likely[min(int(inside), len(likely) - 1)])
     if decode.min_p:
@@ -55,8 +57,10 @@ def _candidates(logits: NDArray[np.float32], decode: Decode) -> NDArray[np.intp]
 
 
 def odds(logits: NDArray[np.float32], token: int) -> tuple[float, list[tuple[int, float]]]:
-    """The token's log-probability, and the likeliest tokens with theirs."""
+    """Returns the token's log-probability, and the likeliest tokens with theirs."""
     shifted = logits - logits.max()
     log_total = float(np.log(np.exp(shifted).sum(dtype=np.float64)))
-    best = sorted(np.argpartition(shifted, -_ALTERNATIVES)[-_ALTERNATIVES:], key=lambda one: -shifted[one])
-    return float(shifted[token]) - log_total, [(int(one), float(shifted[one]) - log_total) for one in best]
+    unordered = np.argpartition(shifted, -_ALTERNATIVES)[-_ALTERNATIVES:]
+    likeliest = sorted(unordered, key=lambda other: -shifted[other])
+    alternatives = [(int(other), float(shifted[other]) - log_total) for other in likeliest]
+    return float(shifted[token]) - log_total, alternatives

@@ -1,4 +1,4 @@
-"""Turning tokens' bytes into whole characters, and watching them for stop strings."""
+"""This module turns tokens' bytes into whole characters, and watches them for stop strings."""
 
 import codecs
 from collections import deque
@@ -25,7 +25,9 @@ class Text:
 
     @property
     def held(self) -> str:
-        return self._tail[len(self._tail) - (self._length - self._released) :]
+        """The end of the text, which has not been released yet."""
+        held_length = self._length - self._released
+        return self._tail[len(self._tail) - held_length :]
 
     def add(self, piece: bytes, token: Token | None = None, *, last: bool = False) -> None:
         """Gives the token its text. With `last`, half a character becomes U+FFFD."""
@@ -33,33 +35,46 @@ class Text:
         if token:
             token.text = new
             self._tokens.append((self._length, token))
-        old = len(self._tail)
+        old_length = len(self._tail)
         self._tail += new
         self._length += len(new)
-        places = ((self._tail.find(stop, max(0, old - len(stop) + 1)), stop) for stop in self._stops)
-        if found := [(at, stop) for at, stop in places if at >= 0]:
-            at, self.matched = min(found)
+        matches = []
+        for stop in self._stops:
+            # Only a match that reaches into the new text counts.
+            at = self._tail.find(stop, max(0, old_length - len(stop) + 1))
+            if at >= 0:
+                matches.append((at, stop))
+        if matches:
+            at, self.matched = min(matches)
             self._length = max(self._released, self._length - (len(self._tail) - at))
             self._tail = self._tail[:at]
             for start, waiting in self._tokens:
                 waiting.text = waiting.text[: max(0, self._length - start)]
 
     def release(self, *, everything: bool = False) -> tuple[str, list[Token]]:
+        """Returns the text that can no longer start a stop string, and the tokens that it completes."""
         held = self.held
-        text = held if everything or self.matched else held[: max(0, len(held) - self._possible_stop())]
+        withheld = 0
+        if not everything and not self.matched:
+            withheld = min(len(held), self._possible_stop())
+        text = held[: len(held) - withheld]
         self._released += len(text)
-        self._tail = self._tail[max(0, len(self._tail) - (len(held) - len(text)) - self._reach) :]
+        self._tail = self._tail[max(0, len(self._tail) - withheld - self._reach) :]
         tokens = []
-        while self._tokens and self._tokens[0][0] + len(self._tokens[0][1].text) <= self._released:
-            tokens.append(self._tokens.popleft()[1])
+        while self._tokens:
+            start, token = self._tokens[0]
+            if start + len(token.text) > self._released:
+                break
+            self._tokens.popleft()
+            tokens.append(token)
         return text, tokens
 
     def remaining_tokens(self) -> list[Token]:
-        """At the round's end: those of a stop string, and those whose text is still held back."""
+        """Returns the tokens left at the round's end: those of a stop string, and those still held back."""
         return [token for _, token in self._tokens]
 
     def _possible_stop(self) -> int:
-        """The length of the longest end of the text that a stop string starts with."""
+        """Returns the length of the longest end of the text that a stop string starts with."""
         for length in range(min(self._reach, len(self._tail)), 0, -1):
             if any(stop.startswith(self._tail[-length:]) for stop in self._stops):
                 return length

@@ -1,4 +1,4 @@
-"""The model's tokens. Read-only, so any thread may use it."""
+"""A `Vocabulary` holds the model's tokens. It is read-only, so any thread may use it."""
 
 import ctypes
 from collections.abc import Iterable, Sequence
@@ -14,13 +14,19 @@ from workbench.types.errors import InputError, about
 _LONGEST_PIECE = 16 * 1024
 
 
+def _is_in_angle_brackets(piece: bytes) -> bool:
+    return piece.startswith(b"<") and piece.endswith(b">")
+
+
 class Vocabulary:
     def __init__(self, pointer: llama_cpp.llama_vocab_p, more_ends: Iterable[int]) -> None:
         self._pointer = pointer
         ids = range(llama_cpp.llama_vocab_n_tokens(pointer))
         buffer = ctypes.create_string_buffer(_LONGEST_PIECE)
-        lengths = (llama_cpp.llama_token_to_piece(pointer, token, buffer, len(buffer), 0, True) for token in ids)
-        self.pieces = [ctypes.string_at(buffer, max(0, length)) for length in lengths]
+        self.pieces: list[bytes] = []
+        for token in ids:
+            length = llama_cpp.llama_token_to_piece(pointer, token, buffer, len(buffer), 0, True)
+            self.pieces.append(ctypes.string_at(buffer, max(0, length)))
         self.ends = {token for token in ids if llama_cpp.llama_vocab_is_eog(pointer, token) or token in more_ends}
         self.bos: int = llama_cpp.llama_vocab_bos(pointer)
         self.eos: int = llama_cpp.llama_vocab_eos(pointer)
@@ -28,10 +34,11 @@ class Vocabulary:
         kinds = [llama_cpp.llama_vocab_get_attr(pointer, token) for token in ids]
         self.controls = [token for token in ids if kinds[token] & llama_cpp.LLAMA_TOKEN_ATTR_CONTROL]
         added = [token for token in ids if kinds[token] & llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED]
-        self.markers = self.controls + [t for t in added if self.pieces[t][:1] + self.pieces[t][-1:] == b"<>"]
+        bracketed = [token for token in added if _is_in_angle_brackets(self.pieces[token])]
+        self.markers = self.controls + bracketed
 
     def tokenize(self, text: str) -> list[int]:
-        """Control tokens in the text count as such, and nothing is added to it."""
+        """Returns the text's tokens. Control tokens in the text count as such, and nothing is added to it."""
         data = text.encode()
 
         def into(size: int) -> tuple[ctypes.Array[ctypes.c_int32], int]:
@@ -40,6 +47,7 @@ class Vocabulary:
 
         tokens, count = into(len(data) + 1)
         if count < 0:
+            # The array was too small, and llama.cpp has said how large it must be.
             tokens, count = into(-count)
         return list(tokens[:count])
 
@@ -49,11 +57,11 @@ class Vocabulary:
         return b"".join(self.pieces[token] for token in ids)
 
     def name(self, token: int) -> str:
-        """A token on its own, with the bytes of a partial character as escapes. Empty for llama.cpp's "none"."""
+        """Returns a token's text, with the bytes of a partial character as escapes; empty for llama.cpp's "none"."""
         return self.pieces[token].decode(errors="backslashreplace") if token >= 0 else ""
 
     def agreeing_with(self, text: bytes) -> list[int]:
-        """The tokens that are a start of the text, or that start with it."""
+        """Returns the tokens that are a start of the text, or that start with it."""
         candidates = self._by_first_byte.get(text[:1], [])
         return [token for token in candidates if text.startswith(self.pieces[token][: len(text)])]
 
@@ -67,4 +75,5 @@ class Vocabulary:
 
     @cached_property
     def for_grammars(self) -> LLTokenizer:
-        return lltokenizer_from_vocab(self._pointer, eos_token=sorted(self.ends, key=lambda end: end != self.eos))
+        eos_first = sorted(self.ends, key=lambda end: end != self.eos)
+        return lltokenizer_from_vocab(self._pointer, eos_token=eos_first)

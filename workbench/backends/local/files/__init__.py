@@ -1,1 +1,1 @@
-"""From the name of a model to a GGUF file. Only `source` is light enough for the parent process."""
+"""This package turns a model's name into a GGUF file. Its heavy modules are imported only where they are needed."""

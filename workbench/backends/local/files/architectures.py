@@ -1,4 +1,4 @@
-"""The architectures that are converted and trained, and how llama.cpp names and lays out their weights."""
+"""This module lists the architectures that are converted and trained, and how llama.cpp lays out their weights."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ _HEAD_NORMS: Modules = {"self_attn.q_norm": ("attn_q_norm",), "self_attn.k_norm"
 @dataclass(frozen=True)
 class Architecture:
     name: str
-    """In llama.cpp."""
+    """The architecture's name in llama.cpp."""
     modules: Modules
     rotates_neighbours: bool = False
     """Transformers rotates the two halves of an attention head against each other; llama.cpp may pair neighbours."""
@@ -44,7 +44,7 @@ ARCHITECTURES = {
     "qwen2": Architecture("qwen2", {**_ATTENTION, **_MLP}),
     "qwen3": Architecture("qwen3", {**_ATTENTION, **_MLP, **_HEAD_NORMS}),
 }
-"""By config.json's `model_type`."""
+"""The keys are config.json's `model_type`."""
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,13 @@ class Placement:
 
     names: tuple[str, ...]
     size: tuple[int, ...]
-    """Of the weight in the checkpoint."""
+    """The shape of the weight in the checkpoint."""
     rotary_heads: int = 0
     """The heads whose rows are put in llama.cpp's order."""
 
     def arranged(self, rows: "NDArray[Any]") -> "list[NDArray[Any]]":
-        """One array for each name, from the module's weight, its bias, or the output side of its adapter."""
+        """Returns an array for each name, from the module's weight, its bias, or the output side of its adapter."""
         if self.rotary_heads:
-            rows = rows.reshape(self.rotary_heads, 2, -1, *rows.shape[1:]).swapaxes(1, 2).reshape(rows.shape)
+            halves = rows.reshape(self.rotary_heads, 2, -1, *rows.shape[1:])
+            rows = halves.swapaxes(1, 2).reshape(rows.shape)
         return list(rows.reshape(len(self.names), -1, *rows.shape[1:]))

@@ -1,4 +1,4 @@
-"""A Hugging Face checkpoint's settings, checked against what the converter can carry over."""
+"""This module reads a Hugging Face checkpoint's settings, and checks that the converter can carry them over."""
 
 import json
 from pathlib import Path
@@ -28,7 +28,7 @@ class Rope(BaseModel):
 
 
 class ModelConfig(BaseModel):
-    """config.json. A field with a single allowed value is a feature that would change the model's output."""
+    """This is config.json. A field with one allowed value is a feature that would change the model's output."""
 
     model_type: str
     hidden_act: Literal["silu"] = "silu"
@@ -72,7 +72,7 @@ class ModelConfig(BaseModel):
         return self.shared_intermediate_size or self.intermediate_size
 
     def placements(self) -> dict[str, Placement]:
-        """For every module of the checkpoint that has a weight."""
+        """Returns where each weight of the checkpoint goes, by the name of its module."""
         width = self.hidden_size
         head = self.head_size
         sizes = {
@@ -105,7 +105,7 @@ class ModelConfig(BaseModel):
 
 
 def read_json(folder: Path, name: str) -> Json:
-    """The file's object, or an empty one where there is no such file."""
+    """Returns the file's object, or an empty one where there is no such file."""
     if not (folder / name).is_file():
         return {}
     try:
@@ -118,18 +118,21 @@ def read_json(folder: Path, name: str) -> Json:
 
 
 def read_config(folder: Path) -> ModelConfig:
-    """Raises InputError for a model that llama.cpp would not compute as transformers does."""
+    """Returns config.json. Raises InputError for a model that llama.cpp would not compute as transformers does."""
     config = read_json(folder, "config.json")
-    if (kind := str(config.get("model_type"))[:60]) not in ARCHITECTURES:
+    kind = str(config.get("model_type"))[:60]
+    if kind not in ARCHITECTURES:
         raise unconvertible(say("models.unknown_architecture", found=kind, known=list(ARCHITECTURES)))
     if config.get("use_sliding_window") is False:
         config["sliding_window"] = None
     # Rope settings have moved between versions of transformers: top level, `rope_scaling`, `rope_parameters`.
     rope: dict[str, Any] = {}
     for place in (config, config.get("rope_scaling"), config.get("rope_parameters")):
-        rope |= place if isinstance(place, dict) else {}
+        if isinstance(place, dict):
+            rope |= place
+    rope.setdefault("rope_type", rope.get("type", "default"))
     try:
-        return ModelConfig.model_validate(config | {"rope": {"rope_type": rope.get("type", "default")} | rope})
+        return ModelConfig.model_validate(config | {"rope": rope})
     except ValidationError as error:
         first = error.errors()[0]
         if first["type"] == "missing":
@@ -144,10 +147,17 @@ def weight_files(folder: Path) -> list[str]:
 
 
 def chat_templates(folder: Path) -> dict[str, str]:
-    """By name, such as `default` and `tool_use`. A file of its own comes before the tokenizer's settings."""
+    """Returns the templates by name, such as `default`. A template's own file overrides the settings."""
     settings, default, for_tools = TEMPLATE_FILES
     declared = read_json(folder, settings).get("chat_template") or []
-    named = declared if isinstance(declared, list) else [{"name": "default", "template": declared}]
-    templates = {str(one.get("name")): str(one.get("template")) for one in named if isinstance(one, dict)}
+    if not isinstance(declared, list):
+        declared = [{"name": "default", "template": declared}]
+    templates = {}
+    for entry in declared:
+        if isinstance(entry, dict):
+            templates[str(entry.get("name"))] = str(entry.get("template"))
     files = {"default": folder / default, "tool_use": folder / for_tools}
-    return templates | {name: file.read_text("utf-8-sig") for name, file in files.items() if file.is_file()}
+    for name, file in files.items():
+        if file.is_file():
+            templates[name] = file.read_text("utf-8-sig")
+    return templates

@@ -1,4 +1,4 @@
-"""Writes a checkpoint as a GGUF file at its own precision, one tensor at a time."""
+"""This module writes a checkpoint as a GGUF file at its own precision, one tensor at a time."""
 
 import math
 from collections.abc import Iterator
@@ -54,7 +54,7 @@ class _Tensor:
 
 
 def write_gguf(folder: Path, name: str, target: Path, tell: Tell) -> None:
-    """Raises InputError for a checkpoint that cannot be converted rightly."""
+    """Converts the folder's checkpoint. Raises InputError for one that cannot be converted rightly."""
     config = read_config(folder)
     tensors = _list_tensors(folder, config)
     writer = gguf.GGUFWriter(target, config.architecture.name)
@@ -83,6 +83,7 @@ def write_gguf(folder: Path, name: str, target: Path, tell: Tell) -> None:
 
 
 def _list_tensors(folder: Path, config: ModelConfig) -> list[_Tensor]:
+    """Returns the tensors to write. Raises InputError if any is foreign, misshapen or missing."""
     placements = config.placements()
     tensors: dict[str, _Tensor] = {}
     for file, key, size, stored in _contents(folder):
@@ -90,21 +91,25 @@ def _list_tensors(folder: Path, config: ModelConfig) -> list[_Tensor]:
             continue
         module, _, role = key.rpartition(".")
         placement = placements.get(module)
-        if not placement or not (role == "weight" or (role == "bias" and module.endswith("_proj"))):
+        is_known_role = role == "weight" or (role == "bias" and module.endswith("_proj"))
+        if not placement or not is_known_role:
             raise unconvertible(say("models.foreign_tensor", tensor=key, architecture=config.model_type))
         if stored not in _TYPES:
             raise unconvertible(say("models.tensor_type", tensor=key, stored=stored))
-        if size != (expected := placement.size if role == "weight" else placement.size[:1]):
+        expected = placement.size if role == "weight" else placement.size[:1]
+        if size != expected:
             raise refusal(say("models.tensor_shape", tensor=key, found=str(size), expected=str(expected)))
-        tensors[key] = _Tensor(file, key, placement, size, stored if len(size) > 1 else "F32")
+        written_type = stored if len(size) > 1 else "F32"
+        tensors[key] = _Tensor(file, key, placement, size, written_type)
     if missing := [module for module in placements if f"{module}.weight" not in tensors]:
         raise refusal(say("models.tensor_missing", tensor=f"{missing[0]}.weight"))
     return list(tensors.values())
 
 
 def _contents(folder: Path) -> Iterator[tuple[Path, str, tuple[int, ...], str]]:
-    """Each tensor's file, name, size and type."""
-    for file in (folder / name for name in weight_files(folder)):
+    """Yields each tensor's file, name, size and type."""
+    for name in weight_files(folder):
+        file = folder / name
         if not file.is_file():
             raise refusal(say("models.weights_missing", file=file.name))
         try:
@@ -141,7 +146,7 @@ def _add_settings(writer: gguf.GGUFWriter, config: ModelConfig) -> None:
 
 
 def _llama3_stretch(config: ModelConfig) -> NDArray[np.float32]:
-    """What each rotary frequency is divided by: 1 for short waves, `factor` for long ones, a blend between."""
+    """Returns each rotary frequency's divisor: 1 for short waves, `factor` for long ones, a blend between."""
     rope = config.rope
     wavelengths = 2 * np.pi * rope.rope_theta ** (np.arange(0, config.head_size, 2) / config.head_size)
     turns = rope.original_max_position_embeddings / wavelengths

@@ -1,4 +1,4 @@
-"""Downloads from the Hugging Face hub, into its own cache."""
+"""This module downloads models from the Hugging Face hub, into the hub client's own cache."""
 
 import io
 import re
@@ -42,11 +42,11 @@ class Repository:
         return has_weights and "config.json" in self._files and not (self._source.file or self._source.tag)
 
     def fetch(self, quantisation: str, tell: Tell) -> Path:
-        """A GGUF file, or the folder of a checkpoint."""
+        """Downloads the model, and returns its GGUF file or the folder of its checkpoint."""
         if self.is_checkpoint:
             return self.fetch_checkpoint(tell)
-        first, *_ = (self._get(file, tell) for file in self._gguf_parts(quantisation))
-        return first
+        parts = [self._get(file, tell) for file in self._gguf_parts(quantisation)]
+        return parts[0]
 
     def fetch_checkpoint(self, tell: Tell) -> Path:
         read_config(self._get("config.json", tell).parent)  # Refuse before the gigabytes.
@@ -56,14 +56,14 @@ class Repository:
         return folder
 
     def fetch_side_files(self, tell: Tell, names: tuple[str, ...] = SIDE_FILES) -> Path:
-        """The folder of a checkpoint, with those of the files that it has."""
+        """Downloads those of the named files that the checkpoint has, and returns its folder."""
         for file in names:
             if file in self._files:
                 self._get(file, tell)
         return self._get("config.json", tell).parent
 
     def bytes_to_fetch(self, quantisation: str = _DEFAULT_QUANTISATION) -> int | None:
-        """Of the weights that are not downloaded yet. None if the hub does not say."""
+        """Returns the size of the weights that are not downloaded yet, or None if the hub does not say."""
         if not self.is_checkpoint:
             files = self._gguf_parts(quantisation)
         elif INDEX in self._files:
@@ -73,10 +73,12 @@ class Repository:
         with self._plain_errors():
             urls = [hf_hub_url(self._repo, file) for file in files if not self._is_cached(file)]
             sizes = [get_hf_file_metadata(url, timeout=_LISTING_SECONDS).size for url in urls]
-        return None if None in sizes else sum(filter(None, sizes))
+        if None in sizes:
+            return None
+        return sum(size for size in sizes if size)
 
     def gguf_template(self) -> str | None:
-        """The chat template, as the hub read it from the GGUF files."""
+        """Returns the chat template, as the hub read it from the GGUF files."""
         with self._plain_errors():
             header = model_info(self._repo, expand=["gguf"], timeout=_LISTING_SECONDS).gguf or {}
         return header.get("chat_template")
@@ -95,13 +97,15 @@ class Repository:
         return isinstance(try_to_load_from_cache(self._repo, file), str)
 
     def _listing(self) -> tuple[list[str], bool]:
-        """The files, and whether the hub answered."""
+        """Returns the repository's files, and whether the hub answered."""
         try:
             files = model_info(self._repo, timeout=_LISTING_SECONDS).siblings or []
             return [file.rfilename for file in files], True
         except (httpx2.HTTPError, OSError):
             snapshots = hub_folder(self._repo) / "snapshots"
-            names = {file.relative_to(one).as_posix() for one in snapshots.glob("*") for file in one.rglob("*")}
+            names: set[str] = set()
+            for snapshot in snapshots.glob("*"):
+                names.update(file.relative_to(snapshot).as_posix() for file in snapshot.rglob("*"))
             cached = sorted(filter(self._is_cached, names))
             if not any(name.endswith((".gguf", ".safetensors")) for name in cached):
                 raise
@@ -114,7 +118,8 @@ class Repository:
         except HFValidationError:
             raise refusal(say("models.bad_hub_name", repo=repr(self._repo))) from None
         except (httpx2.HTTPError, ConnectionError) as error:
-            if isinstance(error, HfHubHTTPError) and (status := error.response.status_code) in _NOT_FOR_US:
+            status = error.response.status_code if isinstance(error, HfHubHTTPError) else None
+            if status in _NOT_FOR_US:
                 raise refusal(say("models.hub_refused", repo=self._repo, status=status)) from None
             cause = " ".join(str(error).split()) or type(error).__name__
             failure = say("models.download_failed", repo=self._repo, cause=cause)
@@ -122,22 +127,29 @@ class Repository:
 
 
 def choose_gguf(files: list[str], source: OnHub, quantisation: str) -> str:
-    """The file that llama.cpp would take. A `quantisation` that was changed from its default is tried first."""
+    """Returns the file that llama.cpp would take. A `quantisation` other than the default is tried first."""
     models = sorted({split_parts(file)[0] for file in files if file.endswith(".gguf") and not _NO_MODEL.search(file)})
     if not models:
         raise refusal(say("models.no_weights", repo=source.repo))
-    asked = [] if quantisation == _DEFAULT_QUANTISATION else [quantisation]
-    for tag in [source.tag] if source.tag else [*asked, *_USUAL_TAGS]:
+    tags = list(_USUAL_TAGS)
+    if source.tag:
+        tags = [source.tag]
+    elif quantisation != _DEFAULT_QUANTISATION:
+        tags.insert(0, quantisation)
+    for tag in tags:
         # Q4_0 must not match Q4_0_4_8, nor F16 match BF16.
         named = re.compile(rf"(?<![a-z0-9])f?{re.escape(tag)}[.-]", re.IGNORECASE)
-        if found := next(filter(named.search, models), None):
-            return found
+        for model in models:
+            if named.search(model):
+                return model
     if source.tag:
         raise refusal(say("models.no_such_tag", repo=source.repo, tag=source.tag, files=models[:30]))
     return models[0]
 
 
 def _progress_bar(file: str, tell: Tell) -> type[tqdm]:
+    """Returns a progress bar for the hub's client that reports to `tell`, and draws nothing."""
+
     class Bar(tqdm):
         def __init__(self, *arguments: Any, **options: Any) -> None:
             options |= {"disable": False, "file": io.StringIO(), "name": None}

@@ -1,4 +1,4 @@
-"""Finds, downloads or converts a model. Processes that want the same model do that work only once."""
+"""This module finds, downloads or converts a model. Processes that want the same one do that work only once."""
 
 import shutil
 from pathlib import Path
@@ -20,7 +20,7 @@ from workbench.types.errors import WorkbenchError, about
 
 
 def obtain(model: str, quantisation: str, tell: Tell, *, requantise: bool = False) -> Path:
-    """The GGUF file to load. Raises InputError or WorkbenchError."""
+    """Returns the GGUF file to load. Raises InputError or WorkbenchError."""
     source = locate(model)
     if isinstance(source, Path) and not source.is_dir():
         if not source.is_file():
@@ -41,6 +41,7 @@ def obtain(model: str, quantisation: str, tell: Tell, *, requantise: bool = Fals
 
 
 def _fill(slot: Slot, source: Path | OnHub, quantisation: str, tell: Tell) -> Path:
+    """Makes the slot's file under its lock, unless another process has made it meanwhile."""
     slot.folder.mkdir(parents=True, exist_ok=True)
     lock = slot.lock()
     try:
@@ -62,7 +63,11 @@ def _make(slot: Slot, source: Path | OnHub, quantisation: str, tell: Tell) -> Pa
 
     if isinstance(source, OnHub):
         tell(say("models.looking_up", repo=source.repo), None)
-    fetched = hub.Repository(source).fetch(quantisation, tell) if isinstance(source, OnHub) else source
+        fetched = hub.Repository(source).fetch(quantisation, tell)
+        name = source.repo
+    else:
+        fetched = source
+        name = source.name
     whole = slot.scratch / "whole"
     result = slot.scratch / "result"
     if fetched.is_file() and isinstance(source, OnHub):
@@ -72,6 +77,6 @@ def _make(slot: Slot, source: Path | OnHub, quantisation: str, tell: Tell) -> Pa
     if fetched.is_file():
         whole = fetched
     else:
-        convert.write_gguf(fetched, source.repo if isinstance(source, OnHub) else source.name, whole, tell)
+        convert.write_gguf(fetched, name, whole, tell)
     quantise.quantise(whole, result, quantisation, tell)
     return result.replace(slot.converted)

@@ -1,4 +1,4 @@
-"""What can be known of a model before its weights are downloaded or loaded."""
+"""This module tells what can be known of a model before its weights are downloaded or loaded."""
 
 import importlib.util
 from contextlib import suppress
@@ -21,21 +21,25 @@ _WEIGHTS_BYTES = {
 
 
 def installation_problem() -> str:
-    """Why no local model can run here and what to do about it, or nothing."""
+    """Returns why no local model can run here and what to do about it, or an empty text."""
     return "" if importlib.util.find_spec("llama_cpp") else say("local.not_installed")
 
 
 def is_at_hand(settings: BackendSettings) -> bool:
     """Whether the model loads with nothing to install, download or convert."""
     with suppress(InputError, OSError):
-        return not installation_problem() and bool(_gguf_on_disk(locate(settings.model), settings.quantisation))
+        if installation_problem():
+            return False
+        return bool(_gguf_on_disk(locate(settings.model), settings.quantisation))
     return False
 
 
 def download_size(settings: BackendSettings, *, ask_hub: bool = False) -> int | None:
-    """The bytes that a run would download first: 0 for none, None if unknown. Only `ask_hub` uses the network."""
+    """Returns the bytes that a run would download first, or None if unknown. Only `ask_hub` uses the network."""
     try:
-        source = None if settings.base_url or installation_problem() else locate(settings.model)
+        if settings.base_url or installation_problem():
+            return 0
+        source = locate(settings.model)
         if not isinstance(source, OnHub) or _gguf_on_disk(source, settings.quantisation):
             return 0
         from huggingface_hub import try_to_load_from_cache
@@ -55,7 +59,7 @@ def download_size(settings: BackendSettings, *, ask_hub: bool = False) -> int | 
 
 
 def chat_template(model: str) -> str | None:
-    """The template that the model is prompted with when it has tools. No weights are downloaded or loaded."""
+    """Returns the template that the model is prompted with when it has tools. No weights are fetched."""
     source = locate(model)
     if isinstance(source, OnHub):
         from workbench.backends.local.files.hub import Repository
@@ -73,6 +77,7 @@ def chat_template(model: str) -> str | None:
 
 @lru_cache(8)
 def _gguf_templates(file: Path, _modified: int) -> dict[str, str]:
+    """Returns the file's templates by name. `_modified` keeps the cache from answering for an older file."""
     from gguf import GGUFReader
 
     try:
@@ -84,4 +89,6 @@ def _gguf_templates(file: Path, _modified: int) -> dict[str, str]:
 
 
 def _gguf_on_disk(source: Path | OnHub, quantisation: str) -> Path | None:
-    return source if isinstance(source, Path) and source.is_file() else slot_for(source, quantisation).finished()
+    if isinstance(source, Path) and source.is_file():
+        return source
+    return slot_for(source, quantisation).finished()

@@ -1,4 +1,4 @@
-"""llama.cpp's quantiser, with progress."""
+"""This module runs llama.cpp's quantiser, and reads its progress off the log."""
 
 import ctypes
 import os
@@ -12,6 +12,7 @@ from workbench.backends.local.files.source import Tell
 from workbench.messages import say
 from workbench.types.errors import WorkbenchError, about
 
+# This matches the start of a log line, such as `[  12/ 272]`.
 _TENSOR_NUMBER = re.compile(r"\[\s*(\d+)/\s*(\d+)\]")
 
 

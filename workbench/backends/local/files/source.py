@@ -1,4 +1,4 @@
-"""What `backend.model` names, and what of it is already on disk. Nothing here touches the network."""
+"""This module finds what `backend.model` names, and what of it is on disk. It never touches the network."""
 
 import hashlib
 import re
@@ -18,8 +18,17 @@ Tell = Callable[[str, float | None], None]
 """Takes a progress message and its fraction."""
 
 _WORD = r"\w[\w.-]{0,95}"
-_HUB_NAME = re.compile(rf"(?P<repo>{_WORD}/{_WORD})(?::(?P<tag>{_WORD})|/(?P<file>.+\.gguf))?", re.ASCII | re.I)
-_SPLIT = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
+_HUB_NAME = re.compile(
+    rf"""
+    (?P<repo> {_WORD} / {_WORD} )       # owner/name
+    (?: : (?P<tag> {_WORD} )            # owner/name:Q4_K_M
+      | / (?P<file> .+ \.gguf )         # owner/name/folder/model.gguf
+    )?
+    """,
+    re.ASCII | re.IGNORECASE | re.VERBOSE,
+)
+# This matches the end of model-00001-of-00003.gguf.
+_SPLIT = re.compile(r"-\d{5}-of-(?P<count>\d{5})\.gguf$")
 
 
 def refusal(cause: str) -> InputError:
@@ -38,7 +47,7 @@ class OnHub:
 
 
 def locate(model: str) -> Path | OnHub:
-    """A file or folder that exists, or else a name on the hub."""
+    """Returns the file or folder if it exists, or else the name on the hub. Raises InputError if it is neither."""
     try:
         path = Path(model).expanduser()
         if path.exists():
@@ -47,16 +56,27 @@ def locate(model: str) -> Path | OnHub:
         cause = str(getattr(error, "strerror", error))
         raise refusal(say("models.cannot_open", model=repr(model[:200]), cause=cause)) from None
     name = _HUB_NAME.fullmatch(model)
-    if not name or name["repo"].lower().endswith(".gguf") or ".." in model or (name["file"] and path.parent.is_dir()):
+    if not name or _is_meant_as_path(name, path):
         raise refusal(say("models.no_such_model", model=repr(model[:200])))
     return OnHub(**name.groupdict())
 
 
+def _is_meant_as_path(name: re.Match[str], path: Path) -> bool:
+    """Whether a text in the shape of a hub name is rather the path of a missing file, such as `models/a.gguf`."""
+    if name["repo"].lower().endswith(".gguf") or ".." in name.string:
+        return True
+    return bool(name["file"]) and path.parent.is_dir()
+
+
 def split_parts(file: str) -> list[str]:
-    """All the files of a split GGUF, given any of them. A whole file is its own only part."""
-    if not (split := _SPLIT.search(file)):
+    """Returns all the files of a split GGUF, given any of them. A whole file is its own only part."""
+    split = _SPLIT.search(file)
+    if not split:
         return [file]
-    return [f"{file[: split.start()]}-{part:05}-of-{split[1]}.gguf" for part in range(1, int(split[1]) + 1)] or [file]
+    stem = file[: split.start()]
+    count = split["count"]
+    parts = [f"{stem}-{part:05}-of-{count}.gguf" for part in range(1, int(count) + 1)]
+    return parts or [file]
 
 
 @dataclass(frozen=True)
@@ -83,6 +103,7 @@ class Slot:
         return FileLock(self.folder / "lock")
 
     def finished(self) -> Path | None:
+        """Returns the GGUF file that is ready to load, if there is one."""
         if self.converted.is_file():
             return self.converted
         if self.pointer.is_file():
@@ -94,7 +115,11 @@ class Slot:
 def slot_for(source: Path | OnHub, quantisation: str) -> Slot:
     if isinstance(source, OnHub):
         owner, name = source.repo.split("/")
-        variant = _digest(source.file) if source.file else f"tag-{source.tag.upper()}" if source.tag else quantisation
+        variant = quantisation
+        if source.file:
+            variant = _digest(source.file)
+        elif source.tag:
+            variant = f"tag-{source.tag.upper()}"
         return Slot(paths.cache() / "models" / owner / f"{name}-{variant}")
     # A folder that was edited, as by more training, is converted afresh.
     held = source.iterdir() if source.is_dir() else [source]
@@ -104,14 +129,14 @@ def slot_for(source: Path | OnHub, quantisation: str) -> Slot:
 
 
 def hub_folder(repo: str) -> Path:
-    """The repo's place in the hub's own cache."""
+    """Returns the repo's place in the hub's own cache."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
     return Path(HF_HUB_CACHE, f"models--{repo.replace('/', '--')}")
 
 
 def clear_leftovers(source: Path | OnHub) -> None:
-    """Remove what killed set-ups left behind. Running ones hold their locks, and are left alone."""
+    """Removes what killed set-ups left behind. Running ones hold their locks, and are left alone."""
     for scratch in paths.cache().glob("models/*/*/unfinished"):
         with suppress(OSError), Slot(scratch.parent).lock().acquire(blocking=False):
             shutil.rmtree(scratch)

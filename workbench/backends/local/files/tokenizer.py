@@ -1,4 +1,4 @@
-"""A checkpoint's tokenizer and chat template, as GGUF metadata."""
+"""This module writes a checkpoint's tokenizer and chat template as GGUF metadata, for `convert`."""
 
 import re
 from pathlib import Path
@@ -12,6 +12,7 @@ from workbench.backends.local.files.source import refusal, unconvertible
 from workbench.messages import say
 from workbench.types.schemas import Json
 
+# These patterns are never run. They are compared, character for character, with the ones in tokenizer.json.
 _CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _WORDS = _CONTRACTIONS + r"|[^\r\n\p{L}\p{N}]?\p{L}+"
 _UPPER = r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
@@ -39,7 +40,8 @@ def add_tokenizer(writer: GGUFWriter, folder: Path, size: int) -> None:
         raise unconvertible(say("models.no_tokenizer"))
     config = read_json(folder, "special_tokens_map.json") | read_json(folder, "tokenizer_config.json")
     try:
-        if (kind := tokenizer["model"].get("type", "BPE")) != "BPE":
+        kind = tokenizer["model"].get("type", "BPE")
+        if kind != "BPE":
             raise unconvertible(say("models.tokenizer_kind", kind=str(kind)))
         tokens, types = _vocabulary(tokenizer, size)
         writer.add_token_list(tokens)
@@ -56,14 +58,12 @@ def add_tokenizer(writer: GGUFWriter, folder: Path, size: int) -> None:
 
 
 def _vocabulary(tokenizer: Json, size: int) -> tuple[list[str], list[TokenType]]:
+    """Returns each token's text and each token's type, in order of id."""
     model = tokenizer["model"]
-    entries = {
-        number: (
-            text,
-            TokenType.BYTE if model.get("byte_fallback") and _BYTE_TOKEN.fullmatch(text) else TokenType.NORMAL,
-        )
-        for text, number in model["vocab"].items()
-    }
+    entries = {}
+    for text, number in model["vocab"].items():
+        is_byte = model.get("byte_fallback") and _BYTE_TOKEN.fullmatch(text)
+        entries[number] = (text, TokenType.BYTE if is_byte else TokenType.NORMAL)
     for added in tokenizer.get("added_tokens") or []:
         entries[added["id"]] = (added["content"], TokenType.CONTROL if added["special"] else TokenType.USER_DEFINED)
     if max(entries) >= size:
@@ -74,13 +74,16 @@ def _vocabulary(tokenizer: Json, size: int) -> tuple[list[str], list[TokenType]]
 
 
 def _steps(part: Json | None) -> list[Json]:
-    """A normalizer, pre-tokenizer or post-processor, with its sequences flattened."""
+    """Returns the steps of a normalizer, pre-tokenizer or post-processor, with its sequences flattened."""
     if not part:
         return []
     if part["type"] != "Sequence":
         return [part]
     inner = part.get("normalizers") or part.get("pretokenizers") or part.get("processors") or []
-    return [step for one in inner for step in _steps(one)]
+    steps = []
+    for member in inner:
+        steps += _steps(member)
+    return steps
 
 
 def _merges(tokenizer: Json) -> list[list[str]]:
@@ -88,7 +91,7 @@ def _merges(tokenizer: Json) -> list[list[str]]:
 
 
 def _split_rule(step: Json) -> str | None:
-    """The step as it is written in _PRE_TOKENIZERS; None for one that splits nothing."""
+    """Returns the step as it is written in _PRE_TOKENIZERS, or None for one that splits nothing."""
     match step:
         case {"type": "Split", "pattern": {"Regex": str(pattern)}, "behavior": "Isolated", "invert": False}:
             return pattern
@@ -103,9 +106,10 @@ def _split_rule(step: Json) -> str | None:
 
 def _add_byte_level(writer: GGUFWriter, tokenizer: Json) -> None:
     steps = _steps(tokenizer.get("pre_tokenizer"))
-    name = _PRE_TOKENIZERS.get(
-        (tuple(filter(None, map(_split_rule, steps))), bool(tokenizer["model"].get("ignore_merges")))
-    )
+    rules = [_split_rule(step) for step in steps]
+    splitting = tuple(rule for rule in rules if rule)
+    ignores_merges = bool(tokenizer["model"].get("ignore_merges"))
+    name = _PRE_TOKENIZERS.get((splitting, ignores_merges))
     normalised = any(step["type"] != "NFC" for step in _steps(tokenizer.get("normalizer")))
     if not name or normalised or steps[-1]["type"] != "ByteLevel":
         raise unconvertible(say("models.tokenizer_steps"))
@@ -120,7 +124,9 @@ def _add_sentencepiece(writer: GGUFWriter, tokenizer: Json, tokens: list[str]) -
         raise unconvertible(say("models.tokenizer_steps"))
     # llama.cpp joins the pair with the highest score first, which is the order of the merges.
     merges = _merges(tokenizer)
-    rank = {"".join(pair): number for number, pair in reversed(list(enumerate(merges)))}
+    rank: dict[str, int] = {}
+    for number, pair in enumerate(merges):
+        rank.setdefault("".join(pair), number)
     writer.add_tokenizer_model("llama")
     writer.add_token_scores([-float(rank.get(token, len(merges))) for token in tokens])
     writer.add_add_space_prefix(any(map(_prepends_space, steps)))
@@ -137,22 +143,27 @@ def _add_roles(writer: GGUFWriter, folder: Path, config: Json, tokens: list[str]
     declared = [read_json(folder, "generation_config.json"), read_json(folder, "config.json")]
 
     def ids(role: str) -> list[int]:
+        """Returns the tokens that any of the files gives this role, the tokenizer's own first."""
         named = config.get(f"{role}_token")
-        found: list[Any] = [numbers.get(named["content"] if isinstance(named, dict) else named or "")]
-        for value in (file.get(f"{role}_token_id") for file in declared):
-            found += value if isinstance(value, list) else [value]
-        return [number for number in dict.fromkeys(found) if isinstance(number, int) and 0 <= number < len(tokens)]
+        text = named["content"] if isinstance(named, dict) else named
+        candidates: list[Any] = [numbers.get(text or "")]
+        for file in declared:
+            value = file.get(f"{role}_token_id")
+            candidates += value if isinstance(value, list) else [value]
+        distinct = dict.fromkeys(candidates)
+        return [number for number in distinct if isinstance(number, int) and 0 <= number < len(tokens)]
 
-    if not (ends := ids("eos")):
+    ends = ids("eos")
+    if not ends:
         raise refusal(say("models.no_end_token"))
-    for add, number in zip(
-        (writer.add_eos_token_id, writer.add_eot_token_id, writer.add_eom_token_id), ends, strict=False
-    ):
+    end_writers = (writer.add_eos_token_id, writer.add_eot_token_id, writer.add_eom_token_id)
+    for add, number in zip(end_writers, ends, strict=False):
         add(number)
     writer.add_string(END_TOKENS_KEY, " ".join(map(str, ends)))
-    for role, add in (("bos", writer.add_bos_token_id), ("unk", writer.add_unk_token_id)):
-        if found := ids(role):
-            add(found[0])
+    if beginnings := ids("bos"):
+        writer.add_bos_token_id(beginnings[0])
+    if unknowns := ids("unk"):
+        writer.add_unk_token_id(unknowns[0])
 
 
 def _starts_with_bos(tokenizer: Json, config: Json) -> bool:
