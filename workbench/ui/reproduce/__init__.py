@@ -1,1 +1,1 @@
-"""The Reproduce tab."""
+"""This package is the Reproduce tab, which takes a reported run from its paste to its cause."""

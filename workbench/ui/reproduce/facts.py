@@ -1,4 +1,4 @@
-"""The form in which a fact of a paste is corrected, added or set aside."""
+"""This module has the form of the Reproduce tab in which a fact of a paste is corrected, added or set aside."""
 
 import json
 from collections.abc import Callable
@@ -36,34 +36,26 @@ class FactsForm(Panel):
         self._run_id = run.id
         if not run.rounds:
             return
-        round_ = run.rounds[0]
         kinds = {fact.kind for fact in run.capture.facts} if run.capture else set()
-        signals = round_.signals
-        usage = round_.signals.usage or Usage()
-        values = {
-            "reason": None if signals.finish_reason == NO_REASON else signals.finish_reason,
-            "cap": round_.budget.cap,
-            "window": round_.budget.window,
-            "prompt_tokens": usage.prompt_tokens,
-            "output_tokens": usage.completion_tokens,
-            "model": run.model.name,
-            "stop": "\n".join(json.dumps(stop, ensure_ascii=False)[1:-1] for stop in stops_sent(round_.request)),
-            "error": signals.failure and signals.failure.message,
-            "reply": round_.text,
-        }
-        self._as_read = {kind: "" if value is None else str(value) for kind, value in values.items()}
+        self._as_read = _field_texts(run)
         self.corrected = list(corrections_of(run))
         stated = {*kinds, *self.corrected}
         self.statements = list(dict.fromkeys(kind for kind, _ in PHRASES if kind in stated))
-        self.fields = {**self._as_read, "statements": [kind for kind in self.statements if kind in kinds]}
+        ticked = [kind for kind in self.statements if kind in kinds]
+        self.fields = {**self._as_read, "statements": ticked}
         self.problem = None
 
     @action
     def correct(self) -> None:
+        """Applies what the user changed. None keeps a fact as the paste has it, and an empty list sets it aside."""
         ticked = self.chosen("statements")
-        statements: Corrections = {kind: None if kind in ticked else [] for kind in self.statements}
-        changed = {kind: self._values(kind) for kind, shown in self._as_read.items() if self.text(kind) != shown}
-        self._apply({**statements, **changed})
+        corrections: dict[str, list[str] | None] = {}
+        for kind in self.statements:
+            corrections[kind] = None if kind in ticked else []
+        for kind, as_read in self._as_read.items():
+            if self.text(kind) != as_read:
+                corrections[kind] = self._values(kind)
+        self._apply(corrections)
 
     @action
     def undo(self) -> None:
@@ -77,4 +69,27 @@ class FactsForm(Panel):
             return [str(self.number(kind, 0, _MOST_TOKENS))]
         if kind == "stop":
             return [unescaped(line) for line in text.splitlines() if line]
-        return [text if kind == "reply" else text.strip()]
+        if kind == "reply":
+            return [text]
+        return [text.strip()]
+
+
+def _field_texts(run: Run) -> dict[str, str]:
+    """Returns the text of the form's field for each kind of fact, from the run's first round."""
+    round_ = run.rounds[0]
+    signals = round_.signals
+    usage = signals.usage or Usage()
+    # A stop sequence may hold a line break, so each is escaped as in JSON, without the quotes.
+    stops = [json.dumps(stop, ensure_ascii=False)[1:-1] for stop in stops_sent(round_.request)]
+    values = {
+        "reason": None if signals.finish_reason == NO_REASON else signals.finish_reason,
+        "cap": round_.budget.cap,
+        "window": round_.budget.window,
+        "prompt_tokens": usage.prompt_tokens,
+        "output_tokens": usage.completion_tokens,
+        "model": run.model.name,
+        "stop": "\n".join(stops),
+        "error": signals.failure.message if signals.failure else None,
+        "reply": round_.text,
+    }
+    return {kind: "" if value is None else str(value) for kind, value in values.items()}

@@ -1,4 +1,4 @@
-"""Sending the user's request again: as it is, with one change at a time, or ever smaller."""
+"""This panel of the Reproduce tab sends the user's request again: as it is, with one change at a time, or smaller."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,6 +13,7 @@ from workbench.engine.events import Finished, Updated
 from workbench.messages import say
 from workbench.storage.store import Store
 from workbench.types.errors import InputError, about
+from workbench.types.inquiry import Inquiry
 from workbench.types.options import Options
 from workbench.types.record import Run
 from workbench.types.schemas import Json
@@ -43,37 +44,34 @@ class Reruns(Panel):
         self.streaming: Run | None = None
 
     def reset(self, run: Run) -> None:
-        """For another subject, to which nothing that was found belongs."""
+        """Forgets what was found, since `run` is the subject from now on."""
         self.stop()
         self.job = None
         self.busy = False
         self.problem = None
-        self.repeats = self.search = self.shrinking = self.streaming = None
+        self.repeats = None
+        self.search = None
+        self.shrinking = None
+        self.streaming = None
         self.fields["changes"] = ""
-        if is_own(run) or self.text("target") == "own":
-            self.fields["target"] = "own" if is_own(run) else "server"
+        if is_own(run):
+            self.fields["target"] = "own"
+        elif self.text("target") == "own":
+            self.fields["target"] = "server"
 
     def context(self) -> dict[str, Any]:
         run = self._subject()
-        searches = run.inquiries
-        if self.search:
-            stored = [search for search in searches if search.created == self.search.created]
-            others = [search for search in searches if search not in stored]
-            searches = [*(stored or [self.search.inquiry()]), *others]
+        targets = ["own", "server", "local"] if is_own(run) else ["server", "local"]
         fixed_run = run.inquiry.fixed_run if run.inquiry else None
         smallest = self.shrinking.smallest if self.shrinking and not self.busy else None
         return {
             "run": run,
             "has_request": has_request(run),
-            "targets": [
-                (one, say(f"reproduce.target.{one}"))
-                for one in ("own", "server", "local")
-                if one != "own" or is_own(run)
-            ],
+            "targets": [(target, say(f"reproduce.target.{target}")) for target in targets],
             "captured": captured_server(run),
-            "searches": [search for search in searches if search.trials],
+            "searches": [search for search in self._searches(run) if search.trials],
             "fixed": Store().find(fixed_run) if fixed_run and not self.busy else None,
-            "command": smallest and curl_command(smallest),
+            "command": curl_command(smallest) if smallest else None,
         }
 
     def target(self) -> str:
@@ -85,30 +83,43 @@ class Reruns(Panel):
 
     @action
     def rerun(self) -> None:
-        """The only button that takes the changed parameters. A search and a shrinking start from the report."""
+        """Repeats the request with the changed parameters. A search and a shrinking take it as it was reported."""
         changes = parameters_in(self.text("changes").splitlines(), "changes")
         self.repeats = Repeats(self._sending(changes), self.number("times", 1, _MOST_REPEATS))
-        self._start(say("reproduce.rerunning"), self.repeats)
+        self._start(say("reproduce.rerunning"), self.repeats, "#repeats")
 
     @action
     def find_cause(self) -> None:
-        self.search = Search(Repeats(self._sending(), self.number("times", 1, _MOST_REPEATS)))
-        self._start(say("rerun.progress.unchanged"), self.search)
+        unchanged = Repeats(self._sending(), self.number("times", 1, _MOST_REPEATS))
+        self.search = Search(unchanged)
+        self._start(say("rerun.progress.unchanged"), self.search, "#cause")
 
     @action
     def shrink(self) -> None:
         self.shrinking = Shrinking(self._sending())
-        self._start(say("reproduce.shrink"), self.shrinking)
+        self._start(say("reproduce.shrink"), self.shrinking, "#shrunk")
 
-    def _start(self, title: str, work: Repeats | Search | Shrinking) -> None:
+    def _searches(self, run: Run) -> list[Inquiry]:
+        """Returns the run's searches for a cause. This panel's own comes first, even before it is stored."""
+        if not self.search:
+            return run.inquiries
+        stored = [search for search in run.inquiries if search.created == self.search.created]
+        others = [search for search in run.inquiries if search not in stored]
+        if stored:
+            return [*stored, *others]
+        return [self.search.inquiry(), *others]
+
+    def _start(self, title: str, work: Repeats | Search | Shrinking, result_selector: str) -> None:
         def take(event: object) -> None:
-            if isinstance(event, Updated | Finished):
-                self.streaming = event.run if isinstance(event, Updated) else None
+            if isinstance(event, Updated):
+                self.streaming = event.run
+            elif isinstance(event, Finished):
+                self.streaming = None
 
         def end() -> None:
             self.streaming = None
             self._on_found()
-            self.desk.reveal({Repeats: "#repeats", Search: "#cause", Shrinking: "#shrunk"}[type(work)])
+            self.desk.reveal(result_selector)
 
         self.start(title, work.events, take, end)
 
@@ -123,9 +134,12 @@ class Reruns(Panel):
                 raise InputError(about("url", say("reproduce.address_wanted")))
             options = {"base_url": url, "model": self.text("model").strip() or None}
         sending = Sending.of(self._subject(), options, changes)
-        keys = self.keys if target == "server" or self.keys.holds_a_key else self._bench
+        uses_own_key_box = target == "server" or self.keys.holds_a_key
+        keys = self.keys if uses_own_key_box else self._bench
         return replace(sending, key=keys.key(sending.settings))
 
     def _address(self) -> str:
-        """The address that a key which is typed now belongs to."""
-        return captured_server(self._subject()) if self.text("target") == "own" else self.text("url")
+        """Returns the address that a key which is typed now belongs to."""
+        if self.text("target") == "own":
+            return captured_server(self._subject())
+        return self.text("url")

@@ -1,4 +1,4 @@
-"""Four steps for one reported run: paste it, read its diagnosis, find its cause, and share it."""
+"""The Reproduce tab takes one reported run through four steps: its paste, its diagnosis, its cause, and sharing it."""
 
 import threading
 from collections.abc import Iterator
@@ -47,12 +47,13 @@ class Reproduce(Panel):
     def context(self) -> dict[str, Any]:
         run = self.subject
         facts = run.capture.facts if run and run.capture else []
-        marked = list(stretches(self.paste.text, facts)) if self.paste and self.paste.text else []
+        pasted = self.paste.text if self.paste else ""
+        marked = list(stretches(pasted, facts)) if pasted else []
         return {
             "run": run,
-            "has_request": run and has_request(run),
+            "has_request": has_request(run) if run else None,
             "marked": marked,
-            "letter": run and letter(run),
+            "letter": letter(run) if run else None,
             "listed": self.imported[:_LISTED],
         }
 
@@ -73,7 +74,7 @@ class Reproduce(Panel):
 
     @action
     def pick(self, run: str) -> None:
-        """One of the runs that the paste holds."""
+        """Shows one of the runs that the paste holds."""
         self._show(Store().get(run))
 
     @action
@@ -114,10 +115,8 @@ class Reproduce(Panel):
         self.subject = run
         self.view.stop()
         self.view.show(run)
-        self.view.previous, self.view.fields["pane"] = (
-            None,
-            "",
-        )  # The details stay closed, so that the steps are in view.
+        self.view.previous = None
+        self.view.fields["pane"] = ""  # The details stay closed, so that the steps are in view.
         self.form.fill(run)
         self.reruns.reset(run)
         self.exports.forget_refusal()
@@ -131,8 +130,9 @@ class Reproduce(Panel):
             self._reload()
 
     def _reload(self) -> None:
-        """A search and a correction change the stored run, which any tab may have on show."""
-        if self.subject and (stored := Store().find(self.subject.id)):
+        """Reads the stored run again in every tab that shows it, since a search or a correction has changed it."""
+        stored = Store().find(self.subject.id) if self.subject else None
+        if self.subject and stored:
             if not has_same_facts(stored, self.subject):
                 self.form.fill(stored)
             self.subject = stored

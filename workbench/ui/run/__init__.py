@@ -1,1 +1,1 @@
-"""The one component that shows a run, on whichever tab."""
+"""This package is the one component that shows a run, on whichever tab."""

@@ -1,4 +1,4 @@
-"""Handing a run on: as a report, a record, a script or a regression test."""
+"""This panel hands the run on show on: as a report, a record, a script or a regression test."""
 
 from collections.abc import Callable
 
@@ -23,7 +23,7 @@ class Exports(Panel):
         return run_target(self._run)
 
     def forget_refusal(self) -> None:
-        """What an export lacked need not be lacking in another run, or after a search."""
+        """Clears the reason why an export was refused. It may not hold for another run, or after a search."""
         self.problem = None
         self.remarks = []
 
@@ -32,10 +32,12 @@ class Exports(Panel):
         self._catch_up()
         run = self._run()
         name = file_name(run, "json").removesuffix(".json") + ".html"
-        self.desk.download(name, run_report(run, with_prompt=not self.flag("private")))
+        report = run_report(run, with_prompt=not self.flag("private"))
+        self.desk.download(name, report)
 
     @action
     def export(self, form: ExportKind) -> None:
         self._catch_up()
         run = self._run()
-        self.desk.download(file_name(run, form), export_run(run, form, with_prompt=not self.flag("private")))
+        exported = export_run(run, form, with_prompt=not self.flag("private"))
+        self.desk.download(file_name(run, form), exported)

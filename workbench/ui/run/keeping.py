@@ -1,4 +1,4 @@
-"""Keeping the run on show: as a case of a suite, or as a scene of the tour."""
+"""This panel keeps the run on show: as a case of a suite, or as a scene of the tour."""
 
 from collections.abc import Callable
 
@@ -26,7 +26,7 @@ class Keeping(Panel):
         self.notice = self.add_case(self._run(), self.text("expect"))
 
     def add_case(self, run: Run, expect: str = "") -> str:
-        """Gives the sentence that says so."""
+        """Adds the run to the suite that the form names, and returns the notice for the user."""
         suite = self.text("suite").strip()
         case = add_run(suite, run, expect)
         return say("view.keep.added" if case.expected else "view.keep.added_unscored", suite=suite)

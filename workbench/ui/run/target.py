@@ -7,7 +7,7 @@ from workbench.types.record import Run
 
 
 def run_target(run: Callable[[], Run]) -> str:
-    """`run` raises InputError while there is none, and then the name is empty."""
+    """Returns the run's id. It is empty while there is no run, which `run` says by raising InputError."""
     try:
         return run().id
     except InputError:

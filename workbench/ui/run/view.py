@@ -1,4 +1,4 @@
-"""One run, as it streams and once it has ended."""
+"""This module has the panel that shows one run on any tab, as it streams and once it has ended."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -76,13 +76,19 @@ class Streaming:
                 self.progress = event
             case RoundStarted(round_):
                 self.rounds.append(round_)
-                doing = say("view.round_under_way", round=round_name(round_, len(self.rounds)), why=round_.why)
-                self.progress = Progress(doing if len(self.rounds) > 1 else say("view.first_round_under_way"))
+                self.progress = Progress(self._under_way(round_))
             case Written(channel, text):
                 self.feed.append(channel, text)
             case Updated(run) | Finished(run):
                 self.run = run
                 self.feed.update(run)
+
+    def _under_way(self, round_: Round) -> str:
+        """Returns the progress line for the round that has just started."""
+        number = len(self.rounds)
+        if number == 1:
+            return say("view.first_round_under_way")
+        return say("view.round_under_way", round=round_name(round_, number), why=round_.why)
 
 
 class RunView(Panel):
@@ -115,9 +121,12 @@ class RunView(Panel):
 
     def catch_up(self) -> None:
         """Takes the searches and corrections that were stored with the run since it was put on show."""
-        if not self.shown or not (stored := Store().find(self.shown.run.id)):
+        if not self.shown:
             return
         run = self.shown.run
+        stored = Store().find(run.id)
+        if not stored:
+            return
         if stored.inquiries != run.inquiries or stored.capture != run.capture:
             self.shown = Shown(stored, self.shown.label)
 
@@ -158,7 +167,7 @@ class RunView(Panel):
         self.start(title, work, take, end)
 
     def refuse_while_busy(self) -> None:
-        """For a button that would start a run, and so end the job without being asked to."""
+        """Raises InputError while a job runs. A button that starts a run calls it, so as not to end that job."""
         if self.busy:
             raise InputError(say("view.job_still_runs"))
 
@@ -175,11 +184,18 @@ class RunView(Panel):
 
     def context(self) -> dict[str, Any]:
         live = self.streaming if self.following else None
-        if drawn := live or self.shown:
+        drawn = live or self.shown
+        if drawn:
             self.desk.feed = drawn.feed
         panes = [pane for pane in PANES if pane != "share" or self._sharing]
-        given = {"live": live, "shown": self.shown, "panes": panes, "sharing": self._sharing}
-        return given | {"stages": get_args(StageName)} | dict.fromkeys(_SLOTS, "")
+        return {
+            "live": live,
+            "shown": self.shown,
+            "panes": panes,
+            "sharing": self._sharing,
+            "stages": get_args(StageName),
+            **dict.fromkeys(_SLOTS, ""),
+        }
 
     @action
     def follow(self) -> None:
@@ -194,7 +210,9 @@ class RunView(Panel):
     def branch(self, run: str, index: int, choice: int) -> None:
         shown = self._pressed_on(run)
         token = _nth(shown.tokens, index)
-        self._bench.branch(shown.run, shown.run.text[: token.start] + _nth(token.alternatives, choice)[0])
+        alternative, _ = _nth(token.alternatives, choice)
+        text_before = shown.run.text[: token.start]
+        self._bench.branch(shown.run, text_before + alternative)
 
     @action
     def resend(self, run: str, number: int) -> None:
@@ -213,9 +231,9 @@ class RunView(Panel):
     def toggle_stage(self, run: str, stage: StageName) -> None:
         """Reads the same text again with a parser stage on or off. No preset changes."""
         shown = self._pressed_on(run)
-        off = sorted({*shown.stages_off} ^ {stage})
-        self.shown = Shown(reread(shown.run, off), say("view.label.read_again"))
-        self.shown.stages_off = off
+        stages_off = sorted(set(shown.stages_off).symmetric_difference([stage]))
+        self.shown = Shown(reread(shown.run, stages_off), say("view.label.read_again"))
+        self.shown.stages_off = stages_off
 
     @action
     def open_previous(self) -> None:
@@ -233,12 +251,13 @@ class RunView(Panel):
         self.shown = shown
 
     def _origin(self, run: Run) -> str:
-        """Says so where a run was not made here."""
+        """Returns the label that says where a run came from. It is empty for a run that was made here."""
         if run.id == self.desk.launch.recorded.id:
             return say("view.label.recorded")
         return "" if run.source == "workbench" else say(f"view.label.{run.source}")
 
     def _pressed_on(self, run_id: str) -> Shown:
+        """Returns the run on show. Raises InputError if the button was drawn for another run."""
         if self.shown is None or self.shown.run.id != run_id:
             raise InputError(say("page.stale_button"))
         return self.shown
@@ -250,6 +269,7 @@ class RunView(Panel):
 
 
 def _nth(items: list[Any], index: int) -> Any:
+    """Returns the item that a button names by its index. Raises InputError if there is none."""
     if not 0 <= index < len(items):
         raise InputError(say("page.stale_button"))
     return items[index]

@@ -1,4 +1,4 @@
-"""Which cases to run: typed inputs, a shipped or saved suite, or uploaded files."""
+"""This panel of the Suites tab chooses the cases to run: typed inputs, a shipped or saved suite, or uploaded files."""
 
 import shutil
 import threading
@@ -69,9 +69,10 @@ class CasePicker(Panel):
         return self.text("source") == "typed"
 
     def choice(self, presets: Sequence[Preset]) -> Choice:
-        """Raises InputError."""
+        """Returns the cases that the form names now. Raises InputError if it names none."""
         if self.typed:
-            if not (inputs := _inputs_in(self.text("input"))):
+            inputs = _inputs_in(self.text("input"))
+            if not inputs:
                 raise InputError(about("input", say("cases.blank_input")))
             return Choice(lambda: typed_suite(inputs, self._kept_cases()), self._kept_name)
         name = self.text("suite")
@@ -83,15 +84,17 @@ class CasePicker(Panel):
             raise InputError(about("suite", say("suites.no_such_suite", name=name)))
 
         def whole() -> Suite:
-            return load_suite(*(upload.files if upload else [name]), presets=presets)
+            if upload:
+                return load_suite(*upload.files, presets=presets)
+            return load_suite(name, presets=presets)
 
         @cache
         def home() -> str:
-            """An upload is saved once it has an answer to keep."""
-            kept = save_copy(whole()) if upload else name
+            """Returns the name of the saved suite. An upload is saved now, since it has an answer to keep."""
+            saved_name = save_copy(whole()) if upload else name
             if self.text("suite") == name:
-                self.fields["suite"] = kept
-            return kept
+                self.fields["suite"] = saved_name
+            return saved_name
 
         return Choice(lambda: whole().narrowed(sample=sample), home)
 
@@ -127,7 +130,8 @@ class CasePicker(Panel):
                 self._uploads[name] = Upload([folder / file for file in stored.files], stored)
 
     def keep(self, shelf: Shelf) -> None:
-        shelf.write("uploads", _StoredUploads(by_name={name: one.stored for name, one in self._uploads.items()}))
+        by_name = {name: upload.stored for name, upload in self._uploads.items()}
+        shelf.write("uploads", _StoredUploads(by_name=by_name))
 
     def context(self) -> dict[str, Any]:
         uploaded = [(key, say("suites.uploaded", name=key.removeprefix(_UPLOADED))) for key in self._uploads]
@@ -137,24 +141,32 @@ class CasePicker(Panel):
         return check_name(self.text("keep").strip(), say("suites.keep_in"))
 
     def _kept_cases(self) -> Iterable[Case]:
-        return load_suite(path) if (path := find_suite(self.text("keep").strip())) else ()
+        path = find_suite(self.text("keep").strip())
+        return load_suite(path) if path else ()
 
 
 def _inputs_in(text: str) -> list[str]:
-    """One on each line, unless a line of dashes separates them."""
-    lines = text.split("\n")
-    if _SEPARATOR in map(str.strip, lines):
-        lines = "\n".join("\0" if line.strip() == _SEPARATOR else line for line in lines).split("\0")
-    return [line.strip() for line in lines if line.strip()]
+    """Returns the typed inputs. Each line is one, unless lines of dashes separate them."""
+    inputs = text.split("\n")
+    if _SEPARATOR in map(str.strip, inputs):
+        marked_lines = ["\0" if line.strip() == _SEPARATOR else line for line in inputs]
+        inputs = "\n".join(marked_lines).split("\0")
+    return [typed.strip() for typed in inputs if typed.strip()]
 
 
 def _laid_out(files: list[Path], folder: Path) -> Iterator[Path]:
     """Copies the files, and gives those that hold cases. BFCL's answers go where its questions look for them."""
     (folder / ANSWERS).mkdir()
     for file in files:
-        with file.open("rb") as opened:
-            first = opened.readline(2**20)
-        if len(files) > 1 and b'"ground_truth"' in first and b'"question"' not in first and b'"input"' not in first:
+        if len(files) > 1 and _holds_only_answers(file):
             shutil.copy(file, folder / ANSWERS)
         else:
             yield Path(shutil.copy(file, folder))
+
+
+def _holds_only_answers(file: Path) -> bool:
+    """Returns whether the file begins as BFCL's answers do: with a ground truth and no question."""
+    with file.open("rb") as opened:
+        first_line = opened.readline(2**20)
+    has_question = b'"question"' in first_line or b'"input"' in first_line
+    return b'"ground_truth"' in first_line and not has_question

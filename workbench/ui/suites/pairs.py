@@ -1,4 +1,4 @@
-"""Gathering correction pairs, and going through them one by one."""
+"""This panel of the Suites tab gathers correction pairs, and lets the user go through them one by one."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -41,7 +41,7 @@ class _Gathered(Kept):
 
 
 class _Review(Kept):
-    """It changes with each keystroke, so it is kept apart from the pairs."""
+    """The user's edits and place among the pairs. They change with each keystroke, so they are stored apart."""
 
     fields: dict[str, FieldValue]
     dropped: list[int]
@@ -86,8 +86,9 @@ class PairReview(Panel):
     def recall(self) -> None:
         _, choice, _ = self._draft_work()
 
-        def work(_: threading.Event) -> Iterable[Harvest]:
-            return [from_history(EVERY_RUN, choice.load().halves()[1])]
+        def work(_stop: threading.Event) -> Iterable[Harvest]:
+            _, held_out = choice.load().halves()
+            return [from_history(EVERY_RUN, held_out)]
 
         self._gather(work)
 
@@ -110,9 +111,10 @@ class PairReview(Panel):
 
     @action
     def download(self, kind: str) -> None:
-        """A faulty correction would teach the fault, so the first one is shown instead."""
+        """Downloads the pairs. A faulty correction would teach the fault, so the first one is shown instead."""
         kept = self._kept()
-        if faulty := [place for place, number in enumerate(kept) if self._problem_of(number)]:
+        faulty = [place for place, number in enumerate(kept) if self._problem_of(number)]
+        if faulty:
             self._place = faulty[0]
             raise InputError(say("suites.pairs.faulty", count=len(faulty)))
         lines = pair_lines(map(self._corrected, kept), as_chat=kind == "chat")
@@ -125,8 +127,12 @@ class PairReview(Panel):
             return shown
         self._place %= len(kept)
         number = kept[self._place]
-        own = {"pair": self._pairs[number], "number": number, "fault": self._problem_of(number)}
-        return shown | own | {"place": self._place + 1}
+        return shown | {
+            "pair": self._pairs[number],
+            "number": number,
+            "fault": self._problem_of(number),
+            "place": self._place + 1,
+        }
 
     def _gather(self, work: Work) -> None:
         def take(event: object) -> None:
@@ -152,6 +158,7 @@ class PairReview(Panel):
         return _Review(fields=dict(self.fields), dropped=list(self._dropped), place=self._place)
 
     def _kept(self) -> list[int]:
+        """Returns the numbers of the pairs that were not dropped."""
         dropped = set(self._dropped)
         return [number for number in range(len(self._pairs)) if number not in dropped]
 
@@ -164,5 +171,5 @@ class PairReview(Panel):
 
 
 def _mistake(pair: Pair) -> str:
-    """The prompt and what the model wrote, whatever the correction."""
+    """Returns what tells one pair from another: the prompt and what the model wrote, whatever the correction."""
     return pair.model_dump_json(exclude={"chosen"})

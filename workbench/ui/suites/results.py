@@ -1,8 +1,9 @@
-"""The grid and its figures. Only one page of rows is ever drawn."""
+"""This panel of the Suites tab shows the grid of results and its figures. Only one page of rows is ever drawn."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import plotly.graph_objects as go
 from markupsafe import Markup
@@ -30,6 +31,7 @@ from workbench.views import evals
 from workbench.views.html import render
 
 ROWS = 20
+_PAGE_DIGITS = 9
 
 
 class _Mark(BaseModel):
@@ -44,6 +46,22 @@ class _Marks(Kept):
     marks: list[_Mark] = []
 
 
+class _Chart(NamedTuple):
+    """A figure, with the measurement and the language that it was drawn for."""
+
+    outcome: Measurement
+    language: str
+    figure: go.Figure
+
+
+class _ReplyKey(NamedTuple):
+    """Everything on which the HTML of a cell's reply depends."""
+
+    run_id: str
+    correct: bool | None
+    language: str
+
+
 class OutcomePanel(Panel):
     """A measurement on show: its cases open on the Bench, and it can be downloaded."""
 
@@ -53,28 +71,34 @@ class OutcomePanel(Panel):
     def __init__(self, desk: Desk, name: str, bench: BenchAccess, /, **fields: FieldValue) -> None:
         super().__init__(desk, name, **fields)
         self._bench = bench
-
-    _chart: tuple[Measurement, str, go.Figure] | None = None
+        self._chart: _Chart | None = None
 
     def chart(self) -> go.Figure | None:
-        if self.outcome and not (self._chart and self._chart[0] is self.outcome and self._chart[1] == language()):
-            self._chart = self.outcome, language(), evals.chart_of(self.outcome)
-        return self._chart[2] if self._chart else None
+        """Returns the outcome's figure, which is drawn again only for another outcome or language."""
+        last = self._chart
+        is_current = last is not None and last.outcome is self.outcome and last.language == language()
+        if self.outcome and not is_current:
+            self._chart = _Chart(self.outcome, language(), evals.chart_of(self.outcome))
+        return self._chart.figure if self._chart else None
 
     def context(self) -> dict[str, Any]:
         return {"outcome": self.outcome, "as_html": evals.as_html}
 
     @action
     def open_run(self, run: str, case: str) -> None:
-        expected = found.expected if self.suite and (found := self.suite.find(case)) else None
+        suite_case = self.suite.find(case) if self.suite else None
+        expected = suite_case.expected if suite_case else None
         described = expected.described if expected else say("suites.nothing_expected")
         self._bench.open_case(Store().get(run), say("suites.case", id=case), described, expected)
 
     @action
     def download(self, kind: str) -> None:
-        if self.outcome and kind == "csv":
-            self.desk.download("results.csv", "".join(csv_lines(reports_of(self.outcome))))
-        elif self.outcome:
+        if not self.outcome:
+            return
+        if kind == "csv":
+            lines = csv_lines(reports_of(self.outcome))
+            self.desk.download("results.csv", "".join(lines))
+        else:
             self.desk.download("results.html", evals.as_report(self.outcome))
 
 
@@ -87,8 +111,8 @@ class Results(OutcomePanel):
         self._keep_tab = keep_tab
         self.grid: Grid | None = None
         self._grids_shown = 0
-        self._replies: dict[tuple[str, bool | None, str], Markup] = {}
-        """Those on the page that was last drawn, by run, correctness and language."""
+        self._replies: dict[_ReplyKey, Markup] = {}
+        """The replies on the page that was last drawn."""
         self._marks: list[_Mark] = []
 
     def resume(self, shelf: Shelf) -> None:
@@ -133,14 +157,15 @@ class Results(OutcomePanel):
     def mark_right(self, run: str, position: int) -> None:
         """Makes a reply its case's right answer, in the saved suite too, and judges the row again."""
         grid = self.grid
-        if self.busy or not grid or not any(isinstance(one, Result) and one.run == run for one in grid.cells(position)):
+        if self.busy or not grid or not _row_has_run(grid, position, run):
             raise InputError(say("page.stale_button"))
         unmarked = grid.suite[position]
         case = unmarked.model_copy(update={"expected": answer_of(Store().get(run))})
         home = self._home
 
         def work(_: threading.Event) -> Iterator[_Mark]:
-            yield _Mark(answer=keep_answer(home(), case), before=unmarked.expected)
+            answer = keep_answer(home(), case)
+            yield _Mark(answer=answer, before=unmarked.expected)
             grid.rescore(position, case)
 
         def take(mark: _Mark) -> None:
@@ -161,9 +186,11 @@ class Results(OutcomePanel):
 
         def work(_: threading.Event) -> Iterator[str]:
             take_back(mark.answer)
-            for position, case in enumerate(grid.suite if grid else []):
-                if grid and case == marked:
-                    grid.rescore(position, case.model_copy(update={"expected": mark.before}))
+            if grid:
+                for position, case in enumerate(grid.suite):
+                    if case == marked:
+                        unmarked = case.model_copy(update={"expected": mark.before})
+                        grid.rescore(position, unmarked)
             yield say("suites.unmarked", id=marked.id, suite=mark.answer.suite)
 
         def take(notice: str) -> None:
@@ -184,32 +211,59 @@ class Results(OutcomePanel):
             self._bench.offer(self.grid.variants[column].preset)
 
     def context(self) -> dict[str, Any]:
-        if not (grid := self.grid):
+        grid = self.grid
+        if not grid:
             return {"grid": None, "marks": self._marks}
         filters = {name: grid.positions(name) for name in get_args(RowFilter)}
         positions = filters.get(self.text("rows"), filters["all"])
-        pages = max(1, -(-len(positions) // ROWS))
-        page = min(pages, max(1, int(typed))) if (typed := self.text("page").strip()[:9]).isdecimal() else 1
-        rows = [(at, grid.suite[at], grid.cells(at)) for at in positions[(page - 1) * ROWS : page * ROWS]]
-        results = [cell for *_, cells in rows for cell in cells if isinstance(cell, Result)]
-        keys = [(result.run, result.correct, language()) for result in results if result.run]
-        self._replies = {key: self._replies.get(key) or _reply(*key[:2]) for key in keys}
+        pages = max(1, math.ceil(len(positions) / ROWS))
+        page = self._page_asked_for(pages)
+        on_the_page = positions[(page - 1) * ROWS : page * ROWS]
+        rows = [(position, grid.suite[position], grid.cells(position)) for position in on_the_page]
+        self._render_replies([cell for _, _, cells in rows for cell in cells])
         return super().context() | {
             "grid": grid,
             "marks": self._marks,
             "rows": rows,
-            "counts": {name: len(own) for name, own in filters.items()},
+            "counts": {name: len(matching) for name, matching in filters.items()},
             "page": page,
             "pages": pages,
             "has_figures": len(grid.suite) >= ENOUGH_CASES,
             "is_result": lambda cell: isinstance(cell, Result),
-            "replies": {run: html for (run, *_), html in self._replies.items()},
+            "replies": {key.run_id: html for key, html in self._replies.items()},
         }
 
+    def _page_asked_for(self, pages: int) -> int:
+        """Returns the typed page number, held between 1 and `pages`."""
+        typed = self.text("page").strip()[:_PAGE_DIGITS]
+        if not typed.isdecimal():
+            return 1
+        return min(pages, max(1, int(typed)))
+
+    def _render_replies(self, cells: list[object]) -> None:
+        """Renders the replies of these cells, reusing those of the last drawing, and forgets all others."""
+        replies = {}
+        for cell in cells:
+            if isinstance(cell, Result) and cell.run:
+                key = _ReplyKey(cell.run, cell.correct, language())
+                replies[key] = self._replies.get(key) or _reply(cell.run, cell.correct)
+        self._replies = replies
+
     def _conclude(self) -> None:
-        if self.grid and (comparison := self.grid.comparison):
-            alone = len(self.grid.variants) == 1 and comparison.reports
-            self.outcome = comparison.reports[0] if alone else comparison
+        """Shows the grid's figures: a report for one variant, and a comparison for several."""
+        if not self.grid:
+            return
+        comparison = self.grid.comparison
+        if not comparison:
+            return
+        if len(self.grid.variants) == 1 and comparison.reports:
+            self.outcome = comparison.reports[0]
+        else:
+            self.outcome = comparison
+
+
+def _row_has_run(grid: Grid, position: int, run_id: str) -> bool:
+    return any(isinstance(cell, Result) and cell.run == run_id for cell in grid.cells(position))
 
 
 def _reply(run_id: str, correct: bool | None) -> Markup:

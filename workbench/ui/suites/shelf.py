@@ -37,7 +37,7 @@ class Shelf:
 
     @classmethod
     def of(cls, visitor: str, desk_name: str, last_desk: str = "") -> Self:
-        """A tab with no shelf of its own starts with a copy of that of the browser's `last_desk`."""
+        """Returns a browser tab's shelf. A tab with none starts with a copy of the shelf of `last_desk`."""
         folder = _folder_of(visitor, desk_name)
         if last_desk and not folder.exists():
             with suppress(OSError):
@@ -47,21 +47,22 @@ class Shelf:
         return cls(folder)
 
     def close(self) -> None:
-        """From now on it keeps nothing, not even what a job that is ending still finds."""
+        """Makes the shelf keep nothing from now on, not even what a job that is ending still finds."""
         self._folder = None
 
     def read(self, name: str, default: _Kept) -> _Kept:
         """Gives what was last written under the name, or else the default."""
-        found = default
+        kept = default
         try:
             if self._folder:
-                found = default.model_validate_json((self._folder / f"{name}.json").read_bytes())
+                file = self._folder / f"{name}.json"
+                kept = default.model_validate_json(file.read_bytes())
         except FileNotFoundError:
             pass
         except (OSError, ValueError, WorkbenchError):
             logging.getLogger(__name__).exception("%s in %s could not be read", name, self._folder)
-        self._known[name] = found
-        return found
+        self._known[name] = kept
+        return kept
 
     def write(self, name: str, kept: Kept) -> None:
         """Writes only what has changed, and without keys."""
@@ -93,7 +94,9 @@ class Shelf:
         return name
 
     def upload_folder(self, name: str) -> Path | None:
-        return self._folder / _UPLOADS / name if self._folder and name else None
+        if not self._folder or not name:
+            return None
+        return self._folder / _UPLOADS / name
 
     def delete_upload(self, name: str) -> None:
         if folder := self.upload_folder(name):
@@ -101,13 +104,13 @@ class Shelf:
 
 
 def delete_shelves(visitor: str) -> None:
-    """Deletes those of all of a visitor's tabs, also of tabs that were closed before the last restart."""
+    """Deletes the shelves of all of a visitor's tabs, also of tabs that were closed before the last restart."""
     for folder in _root().glob(f"{visitor}.*.suites"):
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def _delete_oldest() -> None:
-    """Shelves that hold no pairs go first."""
+    """Deletes the oldest shelves where there are too many. Those that hold no pairs go first."""
     folders = list(_root().glob("*.suites"))
     if len(folders) > _SHELVES_KEPT:
         folders.sort(key=lambda folder: ((folder / "pairs.json").exists(), folder.stat().st_mtime))
@@ -116,7 +119,8 @@ def _delete_oldest() -> None:
 
 
 def _folder_of(visitor: str, desk_name: str) -> Path:
-    return _root() / (f"{visitor}.{desk_name}.suites" if visitor else f"{desk_name}.suites")
+    owner = f"{visitor}.{desk_name}" if visitor else desk_name
+    return _root() / f"{owner}.suites"
 
 
 def _root() -> Path:

@@ -1,4 +1,4 @@
-"""One variant's card: which preset, where it runs, and in which words."""
+"""This panel is one variant's card on the Suites tab. It says which preset runs, where, and in which words."""
 
 from typing import Any
 
@@ -35,13 +35,14 @@ class VariantSlot(Panel):
         if name == "preset":
             # The user's own presets were written for their model, and the shipped ones for none in particular.
             path = find_preset(self.text("preset"))
+            is_users_preset = path is not None and not path.is_relative_to(paths.PRESETS)
             if self.text("where") in ("bench", "own"):
-                self.fields["where"] = "own" if path and not path.is_relative_to(paths.PRESETS) else "bench"
+                self.fields["where"] = "own" if is_users_preset else "bench"
         elif name == "reworded" and not self.text("contract"):
             self.fields["contract"] = self._chosen().prompt.contract
 
     def variant(self) -> Variant:
-        """Raises InputError."""
+        """Returns the variant that the card describes. Raises InputError if the card is incomplete."""
         preset = self._chosen()
         name = self.text("preset")
         where = self.text("where")
@@ -57,13 +58,17 @@ class VariantSlot(Panel):
         return Variant(label, preset)
 
     def key(self, settings: BackendSettings) -> str | None:
-        """Its own key, or the Bench's where the server is the same."""
+        """Returns the card's own key. If it has none and its server is the Bench's, the Bench's key serves."""
         on_the_bench = settings.base_url == self._bench.preset().backend.base_url
-        return self._bench.key(settings) if on_the_bench and not self.keys.holds_a_key else self.keys.key(settings)
+        if on_the_bench and not self.keys.holds_a_key:
+            return self._bench.key(settings)
+        return self.keys.key(settings)
 
     def context(self) -> dict[str, Any]:
-        saved = [(name, [one.source for one in versions(name)]) for name in listed_presets()]
-        choices = [(_DRAFT, say("suites.the_draft")), *(source for name, own in saved for source in (name, *own))]
+        choices: list[str | tuple[str, str]] = [(_DRAFT, say("suites.the_draft"))]
+        for name in listed_presets():
+            choices.append(name)
+            choices.extend(version.source for version in versions(name))
         try:
             backend = self.variant().preset.backend
             problem = ""
@@ -74,15 +79,21 @@ class VariantSlot(Panel):
         return {"choices": choices, "backend": backend, "problem": problem, "download": download}
 
     def _chosen(self) -> Preset:
-        if (name := self.text("preset")) == _DRAFT:
+        name = self.text("preset")
+        if name == _DRAFT:
             return self._bench.preset()
-        if not (path := find_preset(name)):
+        path = find_preset(name)
+        if not path:
             raise InputError(about("preset", say("suites.no_such_preset", name=name)))
         saved = load_preset(path)
         launched = with_options(saved, self.desk.launch.options)
-        return launched.model_copy(update={"backend": saved.backend}) if saved.backend.base_url else launched
+        if saved.backend.base_url:
+            # A preset that names a server keeps it, whatever the page was launched with.
+            return launched.model_copy(update={"backend": saved.backend})
+        return launched
 
     def _moved(self, preset: Preset, *, to_server: bool) -> Preset:
+        """Returns the preset with the model that the card names, on a server or in this process."""
         model = self.text("model").strip()
         url = self.text("url").strip() or preset.backend.base_url
         if not model or (to_server and not url):

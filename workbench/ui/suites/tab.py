@@ -1,4 +1,4 @@
-"""The Suites tab: cases and variants above, their grid below, and then tuning and training."""
+"""This module is the Suites tab: cases and variants above, their grid below, and then tuning and training."""
 
 from contextlib import suppress
 from typing import Any
@@ -37,8 +37,8 @@ class Suites(Panel):
         self.results = Results(desk, bench, self.keep)
         self.tuner = Tuner(desk, bench, self._draft_work)
         self.pairs = PairReview(desk, self._draft_work, self.keep)
-        first, *self.spare_slots = (VariantSlot(desk, bench, letter) for letter in "ABCD")
-        self.slots = [first]
+        self.slots = [VariantSlot(desk, bench, "A")]
+        self.spare_slots = [VariantSlot(desk, bench, letter) for letter in "BCD"]
         self.shelf = Shelf()
 
     def resume(self, shelf: Shelf) -> None:
@@ -62,13 +62,15 @@ class Suites(Panel):
     @action
     @repeatable
     def add_variant(self) -> None:
-        """A variant that was removed comes back as it was."""
+        """Shows one more card. A variant that was removed comes back as it was."""
         if self.spare_slots:
             self.slots.append(self.spare_slots.pop(0))
 
     @action
     def remove_variant(self, letter: str) -> None:
-        if len(self.slots) > 1 and (slot := next((one for one in self.slots if one.letter == letter), None)):
+        by_letter = {slot.letter: slot for slot in self.slots}
+        slot = by_letter.get(letter)
+        if slot and len(self.slots) > 1:
             self.slots.remove(slot)
             self.spare_slots.insert(0, slot)
 
@@ -77,21 +79,19 @@ class Suites(Panel):
         if self.results.busy:
             return
         chosen = self._variants()
-        # Varying a setting makes several variants of each slot, in order.
-        each = len(chosen) // len(self.slots)
-        keys = {
-            one.preset.backend.base_url: self.slots[at // each].key(one.preset.backend) for at, one in enumerate(chosen)
-        }
-        pace = self._pace(keys)
+        pace = self._pace(self._keys_for(chosen))
         self.cases.problem = None
         with self.cases.reporting():
-            self.results.fill(chosen, self.cases.choice([variant.preset for variant in chosen]), pace)
+            choice = self.cases.choice([variant.preset for variant in chosen])
+            self.results.fill(chosen, choice, pace)
 
     def context(self) -> dict[str, Any]:
         ran = self.results.grid.variants if self.results.grid else []
         edited = True
         with suppress(WorkbenchError):
-            edited = [measured(one.preset) for one in self._variants()] != [measured(one.preset) for one in ran]
+            on_the_cards = [measured(variant.preset) for variant in self._variants()]
+            in_the_grid = [measured(variant.preset) for variant in ran]
+            edited = on_the_cards != in_the_grid
         return {"edited": edited}
 
     def _set_up_panels(self) -> list[Panel]:
@@ -106,9 +106,21 @@ class Suites(Panel):
     def _variants(self) -> list[Variant]:
         return variants([slot.variant() for slot in self.slots], self.text("vary"))
 
+    def _keys_for(self, chosen: list[Variant]) -> dict[str, str | None]:
+        """Returns the key for each server that the variants use, by its address."""
+        # Varying a setting makes several variants of each slot, in order.
+        variants_per_slot = len(chosen) // len(self.slots)
+        keys = {}
+        for index, variant in enumerate(chosen):
+            slot = self.slots[index // variants_per_slot]
+            settings = variant.preset.backend
+            keys[settings.base_url] = slot.key(settings)
+        return keys
+
     def _pace(self, keys: dict[str, str | None]) -> Pace:
-        """`keys` are by the server's address."""
-        return Pace(self.number("concurrency", 1, 1024), self.flag("fresh"), lambda settings: keys[settings.base_url])
+        """Returns the pace that the form asks for. `keys` are by the server's address."""
+        concurrency = self.number("concurrency", 1, 1024)
+        return Pace(concurrency, self.flag("fresh"), lambda settings: keys[settings.base_url])
 
     def _draft_work(self) -> tuple[Preset, Choice, Pace]:
         draft = self._bench.preset()

@@ -1,4 +1,4 @@
-"""Tuning the Bench's draft on the chosen cases."""
+"""This panel of the Suites tab tunes the Bench's draft on the chosen cases."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -34,7 +34,8 @@ class Tuner(OutcomePanel):
         preset, choice, pace = self._draft_work()
 
         def work(stop: threading.Event) -> Iterator[object]:
-            yield (suite := choice.load())
+            suite = choice.load()
+            yield suite
             yield from tune(preset, suite, stop, pace, allowance)
 
         def take(event: object) -> None:
