@@ -102,7 +102,8 @@ export function start(element, server, upload, visitorCookie) {
     root.toggleAttribute("data-waiting", gestures.some((gesture) => gesture.serial));
     // Unchanged parts are patched too, so that a control whose edit was refused gets its value back.
     patch(root, drawnParts.join(""), isBeingEdited);
-    document.documentElement.lang = root.querySelector("[lang]").lang;
+    // A shell that failed to render is only an alert, which names no language.
+    document.documentElement.lang = root.querySelector("[lang]")?.lang ?? "";
     for (const { control } of gestures) if (control?.matches("button")) control.ariaBusy = true;
     for (const scripted of root.querySelectorAll("[data-script]")) runScript(scripted);
     for (const gesture of done) gesture.resolve?.();

@@ -150,6 +150,8 @@ def test_an_open_page_keeps_its_word_over_a_restart(page, server):
         page.locator("#run-suite").click()
         expect(page.locator("#refusal")).to_contain_text("restarted")
         expect(visit.field("Inputs")).to_have_value("One\nTwo")
+        # An open page may go on calling the stopped server, and log errors after they were cleared.
+        page.goto("about:blank")
     page.errors.clear()
 
 
