@@ -22,6 +22,10 @@ def stored_and_finished_again(run):
     return again
 
 
+def as_an_earlier_release_stored_it(run):
+    return Run.read(run.model_dump_json(exclude={"gave_up": True, "rounds": {"__all__": {"reported"}}}))
+
+
 def conclusion(run):
     return run.outcome, run.verdict, run.calls, run.data, run.findings, run.stages
 
@@ -31,12 +35,13 @@ def test_an_imported_run_is_concluded_the_same_again(name):
     for exchange in read_paste(CASES[name]["paste"]).exchanges:
         for run in runs_of(exchange, "import"):
             assert conclusion(stored_and_finished_again(run)) == conclusion(run)
-            assert conclusion(reread(run, [])) == conclusion(run)
+            assert conclusion(reread(as_an_earlier_release_stored_it(run), [])) == conclusion(run)
 
 
 def test_a_stored_run_still_says_why_its_cut_was_not_recovered():
     run = ScriptedBackend().reply("Half of", finish="length").run(settings={"recovery.on_cut": "fail"})
     assert run.gave_up and run.gave_up in run.verdict
+    assert conclusion(reread(as_an_earlier_release_stored_it(run), [])) == conclusion(run)
     assert conclusion(stored_and_finished_again(run)) == conclusion(run)
 
 

@@ -13,6 +13,7 @@ from workbench.diagnosis.counts import Limits
 from workbench.diagnosis.endings import judge
 from workbench.diagnosis.reported import Ruling, ruling_on
 from workbench.diagnosis.verdict import verdict
+from workbench.engine.earlier_releases import recover_evidence
 from workbench.engine.reader import AnswerReader, is_about_the_round
 from workbench.messages import say
 from workbench.parsing.cuts import cut_finding
@@ -37,6 +38,7 @@ def finish(run: Run, reader: AnswerReader | None = None) -> Diagnosis:
         run.outcome = "truncated"
         run.verdict = verdict(run)
         return Diagnosis(outcome=run.outcome)
+    recover_evidence(run)
     reader = reader or AnswerReader.for_run(run)
     diagnosis = reader.read(run)
     _take_reading(run, diagnosis)
