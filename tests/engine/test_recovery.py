@@ -216,7 +216,7 @@ def test_after_two_retries_it_degrades(backend, caplog):
 @pytest.mark.parametrize(("tools_in", "found"), [("field", ["call_not_parsed"]), ("system", [])])
 def test_a_server_that_got_the_tools_should_have_parsed_the_call(backend, tools_in, found):
     run = backend.reply(GOOD).run("tool-contract", settings={"prompt.tools_in": tools_in})
-    assert (run.outcome, codes(run), "verdict.server.call_not_parsed" in said(run.verdict)) == (
+    assert (run.outcome, codes(run), "findings.call_not_parsed.verdict" in said(run.verdict)) == (
         "calls",
         found,
         bool(found),
