@@ -157,7 +157,7 @@ def _read(text: str) -> Paste:
     text = unwrapped(text)
     scanner = Scanner(text)
     scanner.scan()
-    pairing = scanner.found
+    pairing = scanner.pairing
     exchanges = pairing.exchanges()
     if pairing.saw_har and not exchanges:
         raise InputError(say("capture.paste.har_without_chat"))
@@ -239,7 +239,7 @@ def _take_written_request(exchange: Exchange, written: WrittenRequest) -> None:
 def _first_problem(scanner: Scanner) -> Message | None:
     if scanner.bad_lines:
         return scanner.bad_lines[0].problem
-    return say("capture.paste.curl_without_body") if scanner.found.last else None
+    return say("capture.paste.curl_without_body") if scanner.pairing.last else None
 
 
 def _passed_over(lines: Sequence[BadLine], most: int) -> Message:

@@ -11,10 +11,11 @@ _BRACKETS = tuple(zip("([{（【《「『", ")]}）】》」』", strict=True))
 _QUOTES = ('"', "`", "“”„", "«»")
 """Each group opens and closes with its own marks, in either order, so a whole text has an even number of them."""
 _CALL_MARKERS = [markers for call_format in FORMATS for markers in (call_format.each, call_format.section)]
-_JSON_IN_MARKERS = regex.compile(
+_JSON_WITH_ANY_MARKERS = regex.compile(
     r"""(?sx)
       <[^<>]{1,40}> (?P<json> .* ) <[^<>]{1,40}>     # any pair of markers, also a user's own
-    | (?: <\|python_tag\|> | \[TOOL_CALLS\] (?: [^{]{1,120} \[ARGS\] )? )? (?P<json> .* )   # those that have no closer
+    | (?: <\|python_tag\|> | \[TOOL_CALLS\] (?: [^{]{1,120} \[ARGS\] )? )?   # an opener that has no closer, or none,
+      (?P<json> .* )                                                        # so bare JSON matches too
     """
 )
 # In the patterns below, (?r) searches backwards from the end of the text.
@@ -28,8 +29,8 @@ _SENTENCE_END = regex.compile(
     [\s\p{So}\p{Sk}\u200d\ufe0f]{0,16} \Z   # emoji
     """
 )
-# What can stand before a full stop that ends no sentence.
-_NO_LAST_WORD = regex.compile(
+# A full stop after one of these words need not end a sentence.
+_NUMBER_OR_ABBREVIATION = regex.compile(
     r"""(?x)
       .* [\d.]                  # 12. and the last dot of ...
     | \W* (?: \p{LC} | [ivx]+ | [IVX]+ | [一二三四五六七八九十]+ )?   # a list's letter or numeral, or an initial
@@ -47,7 +48,7 @@ def shows_itself_whole(reply: Reply) -> bool:
     answer = _after_thinking(reply)
     if reply.tool_calls or not answer:
         return False
-    marked = _JSON_IN_MARKERS.fullmatch(answer)
+    marked = _JSON_WITH_ANY_MARKERS.fullmatch(answer)
     if marked and _is_json(marked["json"]):
         return True
     return _closes_a_call(answer) or _is_finished_prose(answer)
@@ -62,6 +63,8 @@ def _after_thinking(reply: Reply) -> str:
             return answer.strip()
         if text.startswith(opener):
             return ""
+    # The template opened the thinking, and no closer came. So the text is still thinking, unless the server
+    # moved the thinking to a field of its own and left only the answer here.
     is_all_thinking = reply.in_reasoning and not reply.reasoning
     return "" if is_all_thinking else text
 
@@ -113,5 +116,5 @@ def _ends_a_sentence(text: str) -> bool:
     if not end:
         return False
     if end["mark"] in ".．":
-        return not _NO_LAST_WORD.fullmatch(end["word"])
+        return not _NUMBER_OR_ABBREVIATION.fullmatch(end["word"])
     return True

@@ -1,4 +1,8 @@
-"""Runs presets on a suite: every case through the one loop, with each result kept as it comes."""
+"""This module runs presets on a suite: every case through the one loop, with each result kept as it comes.
+
+An evaluation is one preset on one suite. A measurement is all the evaluations of one job, such as a comparison.
+A start is one go at an evaluation. If it is interrupted, the next start takes over its results.
+"""
 
 import hashlib
 from collections.abc import Callable, Container, Generator, Iterator, Sequence
@@ -75,60 +79,64 @@ class SuiteRunner:
         self._journal.finish(unwanted.evaluation)
 
     def run(
-        self, preset: Preset, suite: Suite, label: str, samples: Sequence[Preset] = ()
+        self, preset: Preset, suite: Suite, label: str, sample_presets: Sequence[Preset] = ()
     ) -> Generator[Progress, None, EvaluationReport]:
         """Evaluates one preset. Yields progress, and returns the report.
 
-        With `samples`, each case is run with each of those presets in a row, so that its prompt is evaluated only once.
+        With `sample_presets`, each case is run with each of them in a row, so that its prompt is evaluated only once.
         """
-        if not samples:
-            samples = [preset]
-        samples = [_as_measured(sample, suite) for sample in samples]
+        if not sample_presets:
+            sample_presets = [preset]
+        sample_presets = [_as_measured(sample_preset, suite) for sample_preset in sample_presets]
         backend = open_backend(preset.backend, self._pace.keys(preset.backend))
         yield from backend.prepare(self._cancel)
-        settings = _settings_key(samples, suite)
+        settings = _settings_key(sample_presets, suite)
+        # If another runner holds this key, `claimed` gives a numbered one, so that the two keep their results apart.
         key = self._held.enter_context(claimed(f"{settings}.{suite.fingerprint()}"))
-        questions = [f"{case.fingerprint} {number}" for case in suite for number in range(len(samples))]
+        # Each position gets a fingerprint, by which its result is found again after the suite's cases have moved.
+        fingerprints = [f"{case.fingerprint} {number}" for case in suite for number in range(len(sample_presets))]
         evaluation = Evaluation(
             label=label,
             suite=suite.name,
             suite_description=suite.description,
-            preset=samples[0],
+            preset=sample_presets[0],
             model=backend.model.label,
-            planned=len(suite) * len(samples),
+            planned=len(suite) * len(sample_presets),
         )
-        earlier = self._journal.unfinished(key) or self._before_an_edit(settings, suite, questions)
+        earlier = self._journal.unfinished(key) or self._before_an_edit(settings, suite, fingerprints)
         if earlier and self._pace.fresh:
             self._journal.finish(earlier)
         elif earlier:
-            self._journal.rearrange(earlier, questions)
+            self._journal.rearrange(earlier, fingerprints)
             evaluation.id = earlier.id
             evaluation.wall_seconds = earlier.wall_seconds
             evaluation.warnings = earlier.warnings
         self.model = backend.model
-        done = self._take_over(evaluation, suite)
+        passed_by_position = self._take_over(evaluation, suite)
         self._journal.begin(evaluation, key)
-        if done:
-            yield Progress(evaluation.taken_over(len(done)))
+        if passed_by_position:
+            yield Progress(evaluation.taken_over(len(passed_by_position)))
 
         def report_reply(position: int, run: Run) -> None:
             self._pace.watch(CaseNews(label, position, run))
 
-        jobs = _jobs(suite, samples, done)
+        passes_taken_over = sum(passed_by_position.values())
+        jobs = _jobs(suite, sample_presets, passed_by_position)
         workers = Workers(backend, self._pace.concurrency, report_reply)
         with closing(workers.results(jobs, self._cancel)) as results:
-            yield from self._record(results, evaluation, questions, sum(done.values()), workers)
+            yield from self._record(results, evaluation, fingerprints, passes_taken_over, workers)
         self.reports.append(report(evaluation))
         return self.reports[-1]
 
-    def _before_an_edit(self, settings: str, suite: Suite, questions: Sequence[str]) -> Evaluation | None:
+    def _before_an_edit(self, settings: str, suite: Suite, fingerprints: Sequence[str]) -> Evaluation | None:
         """Finds an unfinished start of this suite from before cases were edited, added or removed."""
         if not suite.is_whole:
             return None
         for key, earlier in self._journal.unfinished_of_suite(settings, suite.name):
-            earlier_questions = set(self._journal.questions(earlier).values())
-            if earlier_questions.isdisjoint(questions):
+            earlier_fingerprints = set(self._journal.questions(earlier).values())
+            if earlier_fingerprints.isdisjoint(fingerprints):
                 continue
+            # `claimed` does not fail on a key that another runner holds. It gives a different key.
             claimed_key = self._held.enter_context(claimed(key))
             is_running_elsewhere = claimed_key != key
             if not is_running_elsewhere:
@@ -141,7 +149,7 @@ class SuiteRunner:
         A case that got no answer is left out, so that it is sent again. A reply is judged by its case's right answer as
         it is now, which may have changed since.
         """
-        done = {}
+        passed_by_position = {}
         samples_per_case = evaluation.planned // max(1, len(suite))
         changed: dict[int, Result | None] = {}
         for position, stored in self._journal.results(evaluation):
@@ -149,21 +157,21 @@ class SuiteRunner:
             if result != stored:
                 changed[position] = result
             if result:
-                done[position] = result.passed
+                passed_by_position[position] = result.passed
                 self._pace.watch(CaseNews(evaluation.label, position, result, taken_over=True))
         for position, result in changed.items():
             if result:
                 self._journal.add(evaluation, position, result)
             else:
                 self._journal.forget(evaluation, position)
-        evaluation.resumed = len(done)
-        return done
+        evaluation.resumed = len(passed_by_position)
+        return passed_by_position
 
     def _record(
         self,
         results: Iterator[tuple[int, Result] | None],
         evaluation: Evaluation,
-        questions: Sequence[str],
+        fingerprints: Sequence[str],
         passed: int,
         workers: Workers,
     ) -> Iterator[Progress]:
@@ -178,7 +186,7 @@ class SuiteRunner:
             for item in results:
                 if item:
                     position, result = item
-                    self._journal.add(evaluation, position, result, questions[position])
+                    self._journal.add(evaluation, position, result, fingerprints[position])
                     self._pace.watch(CaseNews(label, position, result))
                     count += 1
                     passed += result.passed
@@ -204,13 +212,13 @@ def evaluate(preset: Preset, suite: Suite, cancel: Event, pace: Pace) -> Generat
     yield evaluation_report
 
 
-def _jobs(suite: Suite, samples: Sequence[Preset], done: Container[int]) -> Iterator[Job]:
+def _jobs(suite: Suite, sample_presets: Sequence[Preset], done: Container[int]) -> Iterator[Job]:
     """Yields the work that is still to do. The samples of one case stand side by side."""
     for case_number, case in enumerate(suite):
-        for sample_number, sample in enumerate(samples):
-            position = case_number * len(samples) + sample_number
+        for sample_number, sample_preset in enumerate(sample_presets):
+            position = case_number * len(sample_presets) + sample_number
             if position not in done:
-                yield Job(position, case, sample)
+                yield Job(position, case, sample_preset)
 
 
 def _as_measured(preset: Preset, suite: Suite) -> Preset:
@@ -218,8 +226,8 @@ def _as_measured(preset: Preset, suite: Suite) -> Preset:
     return preset if suite.fills_input else preset.model_copy(update={"input": ""})
 
 
-def _settings_key(samples: Sequence[Preset], suite: Suite) -> str:
+def _settings_key(sample_presets: Sequence[Preset], suite: Suite) -> str:
     """Returns a hash of the presets' settings and the model's file. Results carry over only while it is the same."""
-    presets = ((measured(sample), sample.input) for sample in samples)
-    parts = *presets, suite.is_whole, file_stamps(samples[0].backend)
+    presets = ((measured(sample_preset), sample_preset.input) for sample_preset in sample_presets)
+    parts = *presets, suite.is_whole, file_stamps(sample_presets[0].backend)
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

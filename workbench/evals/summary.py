@@ -31,7 +31,8 @@ def shown_share(value: float, *, is_a_bound: bool, sign: str = "≥") -> str:
 class Figures(BaseModel):
     """The counts, shares and means of a group of cases.
 
-    The counts from `empty` on, and the means, are of the cases that were judged. The shares are of all.
+    `cases`, `scored`, `errors`, `left_out` and `model_calls` count every case. The other counts, and the means, are of
+    the cases that were judged. The shares are of all.
     """
 
     cases: int
@@ -40,7 +41,10 @@ class Figures(BaseModel):
     errors: int
     """The cases that got no answer."""
     left_out: int = 0
-    """The cases that were not judged: those with no answer, here or from a variant that this is compared with."""
+    """The cases that were not judged, because they got no answer.
+
+    Variants are compared on the same cases, so a case that one of them got no answer to is left out of all.
+    """
     model_calls: int
     empty: int = 0
     """The model ended its reply with nothing in it."""
@@ -52,7 +56,9 @@ class Figures(BaseModel):
     schema_ok: int = 0
     """Wrote calls or data that fit the schema."""
     cut: int
+    """Some round was cut, even if a later one made up for it."""
     truncated: int
+    """The reply was still cut at the end, so its outcome is `truncated`."""
     estimates: dict[Rate | Average, Estimate]
     """Each with its 95% interval. In a share, a case that was not judged goes the worst way."""
 
@@ -124,6 +130,7 @@ class EvaluationReport(Figures):
     def missed(self, gates: Mapping[Rate, float]) -> list[str]:
         """Returns a line for each gate that was missed. A gate is the least share, or for `truncated` the most.
 
+        `cut` is the one other rate of which less is better, and the command offers no gate for it.
         A case with no answer is counted the worst way.
         """
         lines: list[str] = []
@@ -145,7 +152,7 @@ class EvaluationReport(Figures):
         return lines
 
     def notes(self) -> list[str]:
-        """Returns what a reader must know before trusting the figures."""
+        """Returns the notes on missing, empty and resumed results, which decide how far the figures can be trusted."""
         evaluation = self.evaluation
         notes: list[str] = []
         if self.stopped:
@@ -159,7 +166,7 @@ class EvaluationReport(Figures):
         return notes
 
     def remarks(self) -> list[str]:
-        """Returns the lesser notes, on the suite and the set-up. Variants mostly share them."""
+        """Returns the remarks on the suite and the set-up. Unlike `notes`, they are mostly alike for all variants."""
         remarks: list[str] = []
         unscored = self.cases - self.scored
         if unscored and self.scored:

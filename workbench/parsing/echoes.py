@@ -49,6 +49,14 @@ class _Leaf(NamedTuple):
     """What stands right before the value: its key, or the syntax of a list."""
     value: str
 
+    @property
+    def room_before(self) -> int:
+        """Returns the most characters that the key and the syntax before the value can take up.
+
+        The pattern spells the key out, so its length is a safe bound on the key's.
+        """
+        return len(self.lead.pattern) + _ROOM_FOR_SYNTAX
+
 
 class GivenMessages:
     """These are the user and tool messages of a request, ready to be searched for a call."""
@@ -56,7 +64,7 @@ class GivenMessages:
     def __init__(self, texts: Sequence[str]) -> None:
         self._texts = texts
 
-    def hold_call(self, call: WrittenCall) -> bool:
+    def contains_call(self, call: WrittenCall) -> bool:
         """Returns whether a message holds this call, in any known format and with its arguments in any order."""
         name = _skeleton(call.name)
         naming_it = [skeleton for skeleton in self._skeletons if name in skeleton]
@@ -65,7 +73,7 @@ class GivenMessages:
         leaves = list(_leaves(call.arguments, ""))
         return any(_holds(skeleton, name, leaves) for skeleton in naming_it)
 
-    def hold_text(self, text: str) -> bool:
+    def contains_text(self, text: str) -> bool:
         """Returns whether a message holds this text. It serves a call that cannot be read."""
         wanted = _skeleton(text)
         return any(wanted in skeleton for skeleton in self._skeletons)
@@ -104,12 +112,13 @@ def _leaves(value: Any, lead: str) -> Iterator[_Leaf]:
 
 def _holds(skeleton: str, name: str, leaves: list[_Leaf]) -> bool:
     """Returns whether the name stands where a call has it, and each value stands near it under its key."""
-    reach = sum(len(leaf.value) + len(leaf.lead.pattern) + _ROOM_FOR_SYNTAX for leaf in leaves)
+    reach = sum(leaf.room_before + len(leaf.value) for leaf in leaves)
     searched_to = -1
     for at in _places(skeleton, name):
         if at <= searched_to or not _AFTER_A_NAME.match(skeleton, at + len(name)):
             continue
-        # One search serves all the names within reach of this one, which keeps the time linear.
+        # The values may stand up to one reach before or after a name. This search also serves the names up to one
+        # reach further on, which keeps the time linear, so it looks one reach back and two ahead.
         nearby = skeleton[max(0, at - reach) : at + len(name) + 2 * reach]
         searched_to = at + reach
         if all(_has_leaf(nearby, leaf) for leaf in leaves):
@@ -121,7 +130,7 @@ def _has_leaf(skeleton: str, leaf: _Leaf) -> bool:
     for at in _places(skeleton, leaf.value):
         end = at + len(leaf.value)
         after_value = skeleton[end : end + 3].removeprefix(".0")
-        earliest = max(0, at - len(leaf.lead.pattern) - _ROOM_FOR_SYNTAX)
+        earliest = max(0, at - leaf.room_before)
         if after_value.startswith(_VALUE_END) and leaf.lead.search(skeleton, earliest, at):
             return True
     return False

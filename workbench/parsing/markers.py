@@ -12,7 +12,7 @@ from workbench.formats.arguments import Bracketed
 from workbench.formats.call_format import CallFormat
 from workbench.formats.model_format import ModelFormat
 from workbench.formats.patterns import markers_in
-from workbench.formats.roles import Marker, Role, markers_of
+from workbench.formats.roles import Marker, Role, Wrapper, markers_of
 from workbench.messages import say
 from workbench.parsing.pieces import Flaw
 
@@ -94,40 +94,41 @@ class Tag(NamedTuple):
 
 
 class Lexicon:
-    """A lexicon holds the known markers, with those that a preset, a template or a model adds."""
+    """A lexicon holds the known markers, with those that a preset, a template or a model adds.
+
+    `declared` is the call format that the preset spells out. `taught` is what was learnt from the model's chat
+    template. `tokens` are further control tokens of the model.
+    """
 
     def __init__(self, declared: CallFormat | None, taught: ModelFormat, tokens: tuple[str, ...]) -> None:
         framing = _framing(taught)
-        controls = (*builtin.CONTROL_TOKENS, *builtin.OTHER_TURNS, taught.end_of_turn, *tokens)
-        markers = _call_markers(declared, taught, {marker.text for marker in framing})
-        ending = [taught.reasoning.closer] if taught.reasoning else []
-        everything = markers + framing + [Marker(text, "token") for text in (*controls, *ending)]
+        call_markers = _call_markers(declared, taught, {marker.text for marker in framing})
+        everything = call_markers + framing + _control_markers(taught, tokens)
 
         self.exact = {marker.text: marker for marker in reversed(everything) if marker.text.strip()}
-        starting = [marker for marker in markers + framing if marker.role in _STARTS_A_CALL]
+        """Each marker by its exact text. Of two with the same text, the earlier in `everything` wins."""
+        starting = [marker for marker in call_markers + framing if marker.role in _STARTS_A_CALL]
         self.starters = [marker.text.partition("{}")[0] for marker in starting]
         """What only a call begins with."""
         self.string_tokens = _string_tokens(taught)
         # These are ordinary words or HTML once misspelt, so only their case, padding and width may vary.
         self._framing = {_loose(marker.text): marker for marker in framing}
-        self._by_word: dict[str, list[Marker]] = defaultdict(list)
-        for marker in markers:
-            if tag := _TAG.fullmatch(marker.text.replace("{}", "x")):
-                for spelling in _spellings(_word(tag["word"])):
-                    self._by_word[spelling].append(marker)
-        odd = [text for text in self.exact if not _TAG.fullmatch(text.replace("{}", "x"))]
-        odd.sort(key=len)
-        self._odd = {_narrow(text): self.exact[text] for text in odd}
-        self.odd_pattern = "|".join(map(_either_width, reversed(odd))) or "(?!)"
-        """Markers that are not shaped like a tag."""
-        self._odd_regex = re.compile(self.odd_pattern)
-        self._identify = lru_cache(maxsize=1024)(self._nearest)
+        self._by_word = _by_spelling(call_markers)
+
+        # `_TAG` cannot find a marker that is not shaped like a tag, so those are matched by their own text.
+        non_tags = [text for text in self.exact if not _TAG.fullmatch(text.replace("{}", "x"))]
+        non_tags.sort(key=len)
+        self._non_tags = {_narrow(text): self.exact[text] for text in non_tags}
+        self.non_tag_pattern = "|".join(map(_either_width, reversed(non_tags))) or "(?!)"
+        """This matches any marker that is not shaped like a tag, the longest first."""
+        self._non_tag_regex = re.compile(self.non_tag_pattern)
+        self._cached_nearest = lru_cache(maxsize=1024)(self._nearest)
 
     def at(self, text: str, position: int) -> Tag | None:
         """Returns the marker that begins exactly at a position, if one does."""
-        if odd := self._odd_regex.match(text, position):
-            marker = self._odd[_narrow(odd[0])]
-            return Tag(marker, position, odd.end(), wide=odd[0] != marker.text)
+        if non_tag := self._non_tag_regex.match(text, position):
+            marker = self._non_tags[_narrow(non_tag[0])]
+            return Tag(marker, position, non_tag.end(), wide=non_tag[0] != marker.text)
         tag = _TAG.match(text, position)
         if not tag:
             return None
@@ -135,7 +136,7 @@ class Lexicon:
         if tag["name"]:
             after = text[tag.end("name") : tag.end()].replace(tag["typed"] or "", "")
             shape = text[position : tag.start("name")] + "{}" + after
-        if known := self._identify(shape, tag["word"]):
+        if known := self._cached_nearest(shape, tag["word"]):
             marker, wide, malformed = known
             name = (tag["name"] or "").strip()
             return Tag(marker, position, tag.end(), wide, malformed, name, tag["typed"] or "")
@@ -151,8 +152,12 @@ class Lexicon:
         if marker is None:
             return None
         wide = any(not char.isascii() and char not in marker.text + "▁" for char in shape)
-        unbracketed = shape.translate(_bracket_table(marker.text))
-        malformed = _narrow(unbracketed) != _narrow(marker.text) if wide else shape != marker.text
+        if wide:
+            # Width is a flaw of its own, so the tag is malformed only if it differs in something else too.
+            with_right_brackets = shape.translate(_bracket_table(marker.text))
+            malformed = _narrow(with_right_brackets) != _narrow(marker.text)
+        else:
+            malformed = shape != marker.text
         return marker, wide, malformed
 
     def _misspelt(self, shape: str, word: str) -> Marker | None:
@@ -179,6 +184,29 @@ class Lexicon:
 def lexicon(declared: CallFormat | None, taught: ModelFormat, tokens: tuple[str, ...]) -> Lexicon:
     """Returns the lexicon for these formats. It is cached, because building one compiles patterns."""
     return Lexicon(declared, taught, tokens)
+
+
+def _control_markers(taught: ModelFormat, tokens: tuple[str, ...]) -> list[Marker]:
+    """Returns the markers of control tokens, which have no place in a reply's text."""
+    texts = [*builtin.CONTROL_TOKENS, *builtin.OTHER_TURNS, taught.end_of_turn, *tokens]
+    if taught.reasoning:
+        texts.append(taught.reasoning.closer)
+    return [Marker(text, "token") for text in texts]
+
+
+def _by_spelling(markers: list[Marker]) -> dict[str, list[Marker]]:
+    """Returns the markers that are shaped like a tag, under each spelling of their word."""
+    by_spelling: dict[str, list[Marker]] = defaultdict(list)
+    for marker in markers:
+        if tag := _TAG.fullmatch(marker.text.replace("{}", "x")):
+            for spelling in _spellings(_word(tag["word"])):
+                by_spelling[spelling].append(marker)
+    return by_spelling
+
+
+def _without_dialect(wrapper: Wrapper) -> tuple[str, str, bool]:
+    """Returns what makes two wrappers the same, whichever format they come from."""
+    return wrapper.opener, wrapper.closer, wrapper.needs_closer
 
 
 def _string_tokens(taught: ModelFormat) -> tuple[str, ...]:
@@ -223,8 +251,10 @@ def _call_markers(declared: CallFormat | None, taught: ModelFormat, framing: set
         added += markers_of(declared)
     if taught.calls:
         added += [marker for marker in markers_of(taught.calls) if marker.text not in shared]
-    built_in_pairs = {marker.wrapper[1:] for marker in built_in if marker.wrapper}
-    new_wrappers = [marker for marker in added if marker.wrapper and marker.wrapper[1:] not in built_in_pairs]
+    built_in_pairs = {_without_dialect(marker.wrapper) for marker in built_in if marker.wrapper}
+    new_wrappers = [
+        marker for marker in added if marker.wrapper and _without_dialect(marker.wrapper) not in built_in_pairs
+    ]
     by_text: dict[str, Marker] = {}
     for marker in new_wrappers + built_in + added:
         by_text.setdefault(marker.text, marker)

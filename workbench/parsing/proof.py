@@ -242,8 +242,8 @@ class _CallJudge:
 
     def _is_given(self, block: Block) -> bool:
         if block.whole:
-            return any(map(self._given.hold_call, block.drafts))
-        return self._names_a_tool(block) and self._given.hold_text(self._source.text[block.start : block.end])
+            return any(map(self._given.contains_call, block.drafts))
+        return self._names_a_tool(block) and self._given.contains_text(self._source.text[block.start : block.end])
 
     def _for_unattended_use(self, group: list[Block]) -> Doubt | None:
         """Returns the doubt that remains where nobody looks at a call before it is run."""

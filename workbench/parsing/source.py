@@ -49,7 +49,7 @@ class Source:
         self.lexicon = rules.lexicon
         self.schemas = parameters_by_name(rules.tools or [])
         self.end = len(text.rstrip())
-        self._tag_start = re.compile(f"{self.lexicon.odd_pattern}|{TAG_START}")
+        self._tag_start = re.compile(f"{self.lexicon.non_tag_pattern}|{TAG_START}")
 
     def skip_space(self, position: int) -> int:
         return _SPACE.match(self.text, position).end()  # type: ignore[union-attr]

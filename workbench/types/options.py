@@ -17,6 +17,7 @@ class Options(TypedDict, total=False):
     model: str | Path | None
     base_url: str | None
     profile: str | None
+    """The kind of server, by its name in `types/profiles.py`."""
     api_key_env: str | None
     context: int | None
     threads: int | None
@@ -56,13 +57,15 @@ def with_options(preset: Preset, options: Options) -> Preset:
     given = _given(options)
     settings = dict(given.get("settings", {}))
     with_settings = preset.edited(settings)
-    changes = _by_dotted_path(given, has_tool_profile=with_settings.decode.tool is not None)
+    changes = _by_dotted_path(given, has_tool_decoding=with_settings.decode.tool is not None)
     edited = with_settings.edited(changes)
+    # Only the edited preset shows which server is meant, since a setting or an option may name it.
     presets_url = preset.backend.base_url
     if presets_url and _server_of(edited.backend.base_url) != _server_of(presets_url):
-        # The preset's key and profile were given for its own server.
-        without_them = {"backend.api_key_env": "", "backend.profile": "auto"}
-        edited = preset.edited(without_them | settings).edited(changes)
+        # The preset's key and server profile were given for its own server. They are cleared first and the edits
+        # are made again, so that a key or a profile among the edits still counts.
+        cleared = {"backend.api_key_env": "", "backend.profile": "auto"}
+        edited = preset.edited(cleared | settings).edited(changes)
     return edited.with_variables(given.get("variables", {}))
 
 
@@ -84,11 +87,11 @@ def _given(options: Options) -> dict[str, Any]:
     return given
 
 
-def _by_dotted_path(given: Mapping[str, Any], *, has_tool_profile: bool) -> dict[str, Any]:
-    """Returns the settings that the options change. An option for decoding changes each profile that exists."""
+def _by_dotted_path(given: Mapping[str, Any], *, has_tool_decoding: bool) -> dict[str, Any]:
+    """Returns the settings that the options change. One for decoding goes to `decode.chat` and any `decode.tool`."""
     changes: dict[str, Any] = {}
     for table, names in _OPTIONS_OF_TABLE.items():
-        if table == "decode.tool" and not has_tool_profile:
+        if table == "decode.tool" and not has_tool_decoding:
             continue
         changes |= {f"{table}.{name}": given[name] for name in names if name in given}
     return changes

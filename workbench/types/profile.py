@@ -51,10 +51,14 @@ class Prefill:
 
 @dataclass(frozen=True)
 class Profile:
+    """A profile says how one kind of server is recognised, what it takes, and what it can be asked."""
+
     name: str
+    """Presets and `--profile` choose it by this name."""
     title: str
+    """Messages call the server by this name."""
     advice: str = "hosted"
-    """See `Capabilities.advice`."""
+    """The table in `messages/LANGUAGE/advice.toml` that says how to set its window and its tool parser."""
 
     address: str = ""
     """A pattern for its base URLs, without the scheme."""
@@ -72,22 +76,31 @@ class Profile:
     doubtful: tuple[str, ...] = ()
     """Parameters that are sent, but may do nothing."""
     top_p_with_temperature: bool = True
+    """It takes both in one request. If not, `top_p` is left out where a temperature is sent."""
     hidden_defaults: Mapping[str, float] = field(default_factory=dict)
+    """The values that it gives to decode parameters which a request leaves out."""
     max_stops: int | None = None
+    """The most stop strings that it takes, or None for any number."""
     output_limit: int | None = None
+    """The most tokens that it writes in one reply, where no lookup in `facts` tells that."""
     prefill: Prefill | None = None
+    """How it is made to go on with a last assistant message, or None if it cannot."""
     formats: Literal["schema", "object schema", "json only", "none"] = "schema"
     """What `response_format` can hold a reply to. An `object schema` has a plain object at its root."""
     tool_choices: tuple[str, ...] = ("none", "required")
     """The values of `tool_choice` that it honours, besides "auto"."""
     any_tool_name: bool = False
+    """It takes any name for a tool. If not, an unusual name is sent in a plain spelling."""
     logprobs_with_streamed_tools: bool = True
+    """It takes `logprobs` in a streamed request that has tools."""
     earlier_reasoning: Literal["refused", "taken", "required"] = "refused"
     """`reasoning_content` in the assistant's earlier messages. Where it is required, it is so after a call."""
     earlier_call: Json = field(default_factory=dict)
     """Fields that it requires in each call of the earlier messages."""
     takes_template: bool = False
+    """A request may bring its own chat template."""
     takes_template_args: bool = False
+    """A request may bring arguments for the chat template."""
     own_template_args: tuple[str, ...] = ()
     """Template arguments that it takes as fields of the request."""
     always: Json = field(default_factory=dict)
@@ -98,6 +111,8 @@ class Profile:
     loads_on_request: bool = False
     """It tells the window only once a request has loaded the model."""
     window_per_request: bool = False
+    """A request may set the size of the context window."""
     tokenizer: Tokenizer | None = None
+    """Where it counts tokens exactly, or None if it cannot."""
     serves_openai_models: bool = False
     """A name such as gpt-4o means OpenAI's model, so its tiktoken encoding is worth downloading."""

@@ -28,6 +28,7 @@ ExportKind = Literal["json", "curl", "python", "pytest"]
 FILE_NAMES: dict[ExportKind, str] = {"json": "{}.json", "curl": "{}.sh", "python": "run_{}.py", "pytest": "test_{}.py"}
 
 _SOME_SERVER = "http://localhost:8080/v1"
+_KEY_VARIABLE = "$API_KEY"
 _ONLY_FOR_DEBUGGING = ("logprobs", "top_logprobs", "verbose")
 
 _ENDS_A_COMMENT = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")  # control characters and line separators
@@ -49,23 +50,25 @@ _SCRIPTS.filters |= {
 def export_run(run: Run, form: ExportKind, *, with_prompt: bool = True) -> str:
     """Returns the text of the exported file. Raises InputError where the run lacks what the form needs."""
     is_trusted = was_made_here(run)
-    whole = to_hand_on(run, with_prompt=True)
+    # Both copies are without keys. The test of a preset needs the prompt, to see whether it would give that away.
+    run_with_prompt = to_hand_on(run, with_prompt=True)
     run = to_hand_on(run, with_prompt=with_prompt)
     if form == "json":
         return _json(run.model_dump(mode="json")) + "\n"
-    refusal = "" if is_trusted else _refusal(run)
+    # A run from elsewhere may name any server, so its script stops with this message until BASE_URL is set.
+    no_url_message = "" if is_trusted else _no_url_message(run)
     if form == "pytest" and run.preset:
-        values = regression.for_preset(whole, is_trusted=is_trusted, with_prompt=with_prompt)
+        values = regression.for_preset(run_with_prompt, is_trusted=is_trusted, with_prompt=with_prompt)
         # A local model has no address, so no key can go astray.
-        return _script("test_preset.py", refusal=refusal if run.preset.backend.base_url else "", **values)
+        return _script("test_preset.py", refusal=no_url_message if run.preset.backend.base_url else "", **values)
     request, api = _request_to_export(run)
     server = _server_of(run)
     variables = run.preset.variables if run.preset else {}
     if form == "curl":
-        return _shell_script(request, api, server, refusal, variables)
+        return _shell_script(request, api, server, no_url_message, variables)
     chat = {"model": run.model.name} | APIS[api].as_chat(request)
     test = regression.for_request(run, chat, with_prompt=with_prompt) if form == "pytest" else None
-    return _script("request.py", server=server, refusal=refusal, request=chat, variables=variables, test=test)
+    return _script("request.py", server=server, refusal=no_url_message, request=chat, variables=variables, test=test)
 
 
 def curl_command(run: Run) -> str:
@@ -90,7 +93,7 @@ def _named_server(run: Run) -> str:
     return re.sub(r"[^!-~]", "", captured_server(run))
 
 
-def _refusal(run: Run) -> str:
+def _no_url_message(run: Run) -> str:
     """Returns what a script says without BASE_URL, so as not to send API_KEY where the user never chose to."""
     server = _named_server(run)
     return shown(say("share.set_base_url_not", server=server) if server else say("share.set_base_url"))
@@ -120,16 +123,17 @@ def _planned(preset: Preset, run: Run) -> Json:
     return round_.request
 
 
-def _shell_script(request: Json, api: Api, server: str, refusal: str, variables: dict[str, str]) -> str:
+def _shell_script(request: Json, api: Api, server: str, no_url_message: str, variables: dict[str, str]) -> str:
     shape = APIS[api]
     names = _shell_names(variables)
-    headers = Endpoint(server, "$API_KEY").headers(shape)
-    key_header = next(f"{name}: {value}" for name, value in headers.items() if "$" in value)
+    # Each API has its own header for the key. The shell variable is given as the key, which shows that header.
+    headers = Endpoint(server, _KEY_VARIABLE).headers(shape)
+    key_header = next(f"{name}: {value}" for name, value in headers.items() if _KEY_VARIABLE in value)
     return _script(
         "request.sh",
         server=server,
-        refusal=refusal,
-        beside=shape.beside,
+        refusal=no_url_message,
+        beside=shape.beside,  # The script cuts this, such as "/v1", off the base URL before it adds the route.
         route=shape.url("", request),
         headers=shape.headers,
         key_header=key_header,

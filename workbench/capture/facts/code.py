@@ -41,7 +41,10 @@ class WrittenRequest:
 
 
 def request_in(text: str, outermost: Sequence[Node]) -> WrittenRequest | None:
-    """Returns the last request that is written out in a text, whose objects are `outermost`."""
+    """Returns the last request that is written out in a text.
+
+    `outermost` holds the top-level nodes that `notation` read from that text. All others are nested in them.
+    """
     nodes = [node for root in outermost for node in root.walk()]
     assigned = {node.label: node for node in nodes if _is_assignment(node)}
     resolver = _Resolver(assigned)
@@ -89,9 +92,9 @@ class _Resolver:
             return None
         if node.is_name and node.text not in through:
             definition = self._assigned.get(node.text)
-            if definition and not definition.is_name and not _is_call(definition):
+            if definition and not definition.is_name and not _is_computed(definition):
                 return self.value(definition, name, (*through, node.text))
-        if node.is_name or node.kind == "elision" or _is_call(node):
+        if node.is_name or node.kind == "elision" or _is_computed(node):
             return self._stand_in(node, name)
         if node.kind != "group":
             return node.value()
@@ -139,9 +142,19 @@ def _name_of(node: Node) -> str:
 
 
 def _is_assignment(node: Node) -> bool:
-    return node.separator.strip() == "=" and (not node.parent or node.parent.bracket == "{")
+    """Returns whether a node gives a variable its value, as `model = "m"` does.
+
+    A statement stands at the top level, or between the braces of a block such as a JavaScript function's body.
+    Between round brackets, the same words are a keyword argument.
+    """
+    is_a_statement = not node.parent or node.parent.bracket == "{"
+    return node.separator.strip() == "=" and is_a_statement
 
 
-def _is_call(node: Node) -> bool:
-    """Whether a node is a call or a subscript, whose value is known only when the program runs."""
-    return node.kind == "group" and bool(node.text) and not any(child.label for child in node.children)
+def _is_computed(node: Node) -> bool:
+    """Returns whether a node's value is known only when the program runs, as with `load(path)` or `prompts[0]`.
+
+    A call with named arguments, such as `dict(role="user")`, does not count, because it is read as an object.
+    """
+    has_name_before_bracket = node.kind == "group" and bool(node.text)
+    return has_name_before_bracket and not any(child.label for child in node.children)

@@ -100,20 +100,20 @@ class Pairing:
         earlier_waits = bool(earlier.request) and earlier.response is None and not earlier.text
         return earlier_waits and not last.is_command and earlier.request != last.request
 
-    def hole(self) -> None:
+    def note_lost_line(self) -> None:
         """Notes that a line was lost. What follows in a stream would join up into a reply that was never written."""
         if self._stream and self.is_streaming and not self._stream.has_reason:
             self._stream.has_hole = True
             self._stream.exchange.cut_off = True
 
-    def gap(self) -> None:
+    def note_left_out_lines(self) -> None:
         """Notes that the reporter wrote `...` in place of some lines."""
         self._after_gap = not self.is_streaming
         stream = self._stream
         if stream and self.is_streaming and not stream.has_reason:
             stream.exchange.gaps.append(len(stream.exchange.response or ()))
 
-    def lacks_start(self) -> None:
+    def note_missing_start(self) -> None:
         """Notes that the log starts in the middle of an event."""
         if not self._exchanges:
             return
@@ -122,7 +122,7 @@ class Pairing:
             first.cut_off = True
             first.notes.append(say("capture.note.starts_inside"))
 
-    def head(self, status: int, headers: dict[str, str]) -> None:
+    def add_status_line(self, status: int, headers: dict[str, str]) -> None:
         """Adds a status line with its headers. What follows is its body."""
         exchange = Exchange(say("capture.form.http"), status=status, response_headers=headers, response=[])
         self.add(exchange)
@@ -179,7 +179,7 @@ class Pairing:
         stream.has_reason |= any(choice.get("finish_reason") for choice in tables(body.get("choices")))
         stream.closed = place in ("whole", "last") or bodies.is_bare_error(body)
 
-    def more(self, data: bytes, *, closes: bool = False) -> None:
+    def add_bytes(self, data: bytes, *, closes: bool = False) -> None:
         """Adds bytes that are no object, such as an end mark or an error page."""
         stream = self._stream
         if not stream or stream.exchange.response is None:
@@ -189,7 +189,7 @@ class Pairing:
         response.append((latest_seconds, b"" if stream.has_hole else data))
         stream.closed |= closes
 
-    def cut_off(self, value: Any, note: str) -> None:
+    def note_end_of_log(self, value: Any, note: str) -> None:
         """Notes that the log ends inside this value, which was the last to be added."""
         if last := self.last:
             last.notes.append(note)

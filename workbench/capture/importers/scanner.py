@@ -4,6 +4,7 @@ import json
 import re
 from bisect import bisect_right
 from functools import cached_property
+from http import HTTPStatus
 from typing import Any, NamedTuple
 
 from workbench.backends.apis.registry import place_in_stream
@@ -17,6 +18,12 @@ from workbench.messages import Message, say
 from workbench.types.schemas import Json
 
 _GLANCE = 1000
+_LOOK_AHEAD = 200
+"""So many characters are read past a line's end, for the next event or the first key of JSON that opens on the line."""
+_LOOK_AHEAD_PRINTED = 120
+"""So many characters are read past a line's end, for the first field of a printed object that opens on the line."""
+_EVENTS_AFTER_A_REPLY = 3
+"""A finish reason is looked for in so many of a stream's last whole events, since the usage may follow it."""
 _STARTS_MID_EVENT = re.compile(
     r"""
     (?!data:) [^\n{"]*+ " [^\n]* \} \n++    # the end of an event: ent":"Hi"}}]}
@@ -89,14 +96,14 @@ class BadLine(NamedTuple):
 
 
 class Scanner:
-    """A scanner reads one text. After `scan`, the exchanges are in `found`.
+    """A scanner reads one text. After `scan`, the exchanges are in `pairing`.
 
     Each of its readers (`_head`, `_gap`, `_event`, `_curl` and `_value`) is given a place in the text.
     It returns the place where it stopped, or None if nothing of its kind starts there.
     """
 
     def __init__(self, text: str) -> None:
-        self.found = Pairing()
+        self.pairing = Pairing()
         self.bad_lines: list[BadLine] = []
         """These looked like part of an exchange, and could not be read."""
         self.request_span: tuple[int, int] | None = None
@@ -127,13 +134,13 @@ class Scanner:
                 self._unread.append(at)
             at = stopped or at + len(line)
         if _STARTS_MID_EVENT.match(text):
-            self.found.lacks_start()
+            self.pairing.note_missing_start()
         self._name_stray_lines()
 
     def _name_stray_lines(self) -> None:
         """In a log with an exchange on each line, any other line is a bad one. In a ticket it is only a remark."""
-        exchanges = self.found.exchanges()
-        if len(exchanges) < 2 or any(exchange.form != say("capture.form.json") for exchange in exchanges):
+        exchanges = self.pairing.exchanges()
+        if len(exchanges) < 2 or not all(_is_json_form(exchange.form) for exchange in exchanges):
             return
         is_a_log = len(_OBJECT_LINE.findall(self._text)) >= len(exchanges) and "```" not in self._text[:400]
         stray = []
@@ -145,7 +152,7 @@ class Scanner:
     def _curl(self, at: int, line: str) -> int | None:
         """Reads a curl command, or curl's own message that a transfer failed."""
         fault = _CURL_FAULT.search(line, 0, 300)
-        last = self.found.last
+        last = self.pairing.last
         if fault and last:
             last.broke = say("capture.note.curl_failed", fault=fault[0])
             last.response = last.response or []
@@ -158,36 +165,36 @@ class Scanner:
         except ValueError as error:
             self._fault(at, say("capture.fault.curl_body", problem=str(error)))
             return at + len(line)
-        self.found.add(exchange)
+        self.pairing.add(exchange)
         self.request_span = at, end
         return end
 
     def _head(self, at: int) -> int | None:
         """Reads a status line with its headers and any error page, or an error page that tells its own status."""
-        html = _ERROR_TITLE.match(self._text, at) if self.found.awaits_response else None
+        html = _ERROR_TITLE.match(self._text, at) if self.pairing.awaits_response else None
         if html:
-            self.found.head(int(html["title"][:3]), {})
-            self.found.more(html["title"].encode(), closes=True)
+            self.pairing.add_status_line(int(html["title"][:3]), {})
+            self.pairing.add_bytes(html["title"].encode(), closes=True)
             return html.end()
         head = _HEAD.match(self._text, at)
         if not head:
             return None
         status = int(head["status"])
         is_from_a_tunnel = "established" in head[0][:60].lower()  # HTTP/1.1 200 Connection established
-        if status < 200 or is_from_a_tunnel:
+        if status < HTTPStatus.OK or is_from_a_tunnel:
             return head.end()
         fields = (field.removeprefix("< ").partition(":") for field in head["headers"].split("\n"))
-        self.found.head(status, {name.lower(): value.strip() for name, _, value in fields if name})
-        page = _ERROR_PAGE.match(self._text, head.end()) if status >= 300 else None
+        self.pairing.add_status_line(status, {name.lower(): value.strip() for name, _, value in fields if name})
+        page = _ERROR_PAGE.match(self._text, head.end()) if status >= HTTPStatus.MULTIPLE_CHOICES else None
         if page:
-            self.found.more(page["page"].encode(), closes=True)
+            self.pairing.add_bytes(page["page"].encode(), closes=True)
             return page.end()
         return head.end()
 
     def _gap(self, at: int, line: str) -> int | None:
         if not LEFT_OUT_LINE.match(line):
             return None
-        self.found.gap()
+        self.pairing.note_left_out_lines()
         return at + len(line)
 
     def _event(self, at: int, line: str) -> int | None:
@@ -196,27 +203,33 @@ class Scanner:
         if not event:
             return None
         if event["announces_error"]:
-            self.found.more(b"event: error\n")
+            self.pairing.add_bytes(b"event: error\n")
             return at + len(line)
         # Where a transfer breaks off, curl prints its message on the same line.
         payload, _, fault = event["payload"].partition("curl: (")
         data = f"{event['field']}: {payload}\n\n".encode()
+        if payload == "[DONE]":
+            self.pairing.add_bytes(data, closes=True)
+            return at + len(line)
         try:
-            body = {} if payload == "[DONE]" else table(DECODER.raw_decode(payload)[0])
+            body = table(DECODER.raw_decode(payload)[0])
         except (ValueError, RecursionError):
-            if body := _shortened_event(payload):
-                data = b"data: " + bodies.encoded(body) + b"\n"
-            elif not line.lstrip().startswith("data") and not self.found.is_streaming:
-                return None
-            else:
+            body = _shortened_event(payload)
+            if not body:
+                belongs_to_a_stream = line.lstrip().startswith("data") or self.pairing.is_streaming
+                if not belongs_to_a_stream:
+                    return None
                 curl_fault = event.start("payload") + len(payload) if fault else None
                 return self._broken_event(at, line, data, curl_fault)
-        if not body:
-            self.found.more(data, closes=payload == "[DONE]")
-        elif bodies.is_response(body) or body.keys() & {"choices", "usage", "error"} or event["field"] == "error":
-            self.found.event(data, body, say("capture.form.stream"))
-        elif line.startswith("data:") and self.found.last:
-            self.found.more(data)
+            data = b"data: " + bodies.encoded(body) + b"\n"
+        if not body:  # The event is `data: {}`.
+            self.pairing.add_bytes(data)
+            return at + len(line)
+        is_from_a_model = bodies.is_response(body) or bool(body.keys() & {"choices", "usage", "error"})
+        if is_from_a_model or event["field"] == "error":
+            self.pairing.event(data, body, say("capture.form.stream"))
+        elif line.startswith("data:") and self.pairing.last:
+            self.pairing.add_bytes(data)
         else:
             return None
         return at + len(line)
@@ -227,15 +240,18 @@ class Scanner:
         `curl_fault` is where in the line curl's own message starts, if it does.
         """
         end = at + (curl_fault or len(line))
-        after = self._text[end : end + 200].lstrip()
-        last = self.found.last
+        after = self._text[end : end + _LOOK_AHEAD].lstrip()
+        last = self.pairing.last
         if _NEXT_EVENT.match(after):
             self._fault(at, say("capture.fault.broken_event"))
         elif last and last.response:
-            self.found.more(data.rstrip())
+            self.pairing.add_bytes(data.rstrip())
             if not after.startswith("curl"):
-                self.found.cut_off(None, self._ends_at(at))
-                last.cut_off = not any(_HAS_A_REASON.search(piece) for _, piece in last.response[-4:-1])
+                self.pairing.note_end_of_log(None, self._ends_at(at))
+                # The reply itself is whole if a finish reason came before the broken event, which was added last.
+                whole_events = last.response[:-1]
+                latest = whole_events[-_EVENTS_AFTER_A_REPLY:]
+                last.cut_off = not any(_HAS_A_REASON.search(piece) for _, piece in latest)
         else:
             self._fault(at, say("capture.fault.first_event"))
         return end
@@ -246,8 +262,8 @@ class Scanner:
         end = at + len(line)
         if not _BRACKET.search(line):
             return None
-        as_json = _JSON.search(text, at, end + 200)
-        search_end = as_json.start() if as_json else end + 120
+        as_json = _JSON.search(text, at, end + _LOOK_AHEAD)
+        search_end = as_json.start() if as_json else end + _LOOK_AHEAD_PRINTED
         printed = _PRINTED.search(text, max(at, self._broken_object_end), search_end)
         opening = printed or as_json
         if not opening or opening.start() >= end:
@@ -270,19 +286,25 @@ class Scanner:
         return opening.end()
 
     def _json(self, start: int, line_end: int) -> int | None:
+        """Reads a JSON value, which may break off before its end."""
         try:
             value, end, is_whole = json_at(self._text, start)
         except json.JSONDecodeError as error:
             return self._unreadable(start, line_end, error)
-        if not is_whole and self.found.is_streaming and self._text[end : end + 2].strip():
+        text_goes_on = bool(self._text[end : end + 2].strip())
+        if not is_whole and self.pairing.is_streaming and text_goes_on:
+            # A piece in the middle of a stream is lost.
             self._fault(end - 1, say("capture.fault.broken_object"))
         elif self._add(value, say("capture.form.json"), start, end):
             if not is_whole:
-                self.found.cut_off(value, self._ends_at(end - 1))
+                self.pairing.note_end_of_log(value, self._ends_at(end - 1))
+                # The pairing took what there is of the value, so this does not go through `_fault` as a lost line.
                 self.bad_lines.append(self._bad_line(end - 1, say("capture.fault.broken_object")))
         elif not is_whole and self._is_about_an_exchange(start):
+            # It broke off before anything that the pairing could take.
             self._fault(end - 1, say("capture.fault.cut_early"))
         else:
+            # It is JSON about something else.
             self._unread.append(start)
         return end
 
@@ -292,7 +314,7 @@ class Scanner:
         A part of a broken value must not pass for the whole.
         """
         if piece := _shortened_event(self._text[start:line_end]):
-            self.found.value(piece, say("capture.form.json"))
+            self.pairing.value(piece, say("capture.form.json"))
             return line_end
         at = start + error.pos
         is_at_a_closer = error.doc.startswith(("]", "}"), error.pos)
@@ -314,21 +336,22 @@ class Scanner:
     def _add(self, value: Any, form: str, start: int, end: int) -> bool:
         """Hands a value to the pairing, and notes its span if it is a request. Returns whether it was taken."""
         earlier_request = self._last_request()
-        is_taken = self.found.value(value, form)
+        is_taken = self.pairing.value(value, form)
         request = self._last_request()
         if request and request is not earlier_request:
             self.request_span = start, end
         return is_taken
 
     def _last_request(self) -> Json | None:
-        return self.found.last.request if self.found.last else None
+        return self.pairing.last.request if self.pairing.last else None
 
     def _is_about_an_exchange(self, start: int) -> bool:
-        return self.found.is_streaming or bool(_ABOUT_AN_EXCHANGE.search(self._text, start, start + 400))
+        return self.pairing.is_streaming or bool(_ABOUT_AN_EXCHANGE.search(self._text, start, start + 400))
 
     def _fault(self, at: int, problem: Message) -> None:
+        """Lists a bad line, and tells the pairing that its content is lost."""
         self.bad_lines.append(self._bad_line(at, problem))
-        self.found.hole()
+        self.pairing.note_lost_line()
 
     def _bad_line(self, at: int, problem: Message) -> BadLine:
         number = bisect_right(self._line_starts, at)
@@ -341,6 +364,10 @@ class Scanner:
     @cached_property
     def _line_starts(self) -> list[int]:
         return [0, *(line_end.end() for line_end in re.finditer("\n", self._text))]
+
+
+def _is_json_form(form: str) -> bool:
+    return isinstance(form, Message) and form.code == "capture.form.json"
 
 
 def _can_stand_for_json(node: Node) -> bool:

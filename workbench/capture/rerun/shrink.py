@@ -46,6 +46,11 @@ class Shrinking:
     is_minimal: bool = False
     """No single part could be taken out any more."""
     unchanged: Repeats = field(init=False)
+    """These are the runs of the request as it was captured."""
+    _request: Json = field(init=False, repr=False, compare=False)
+    """This is the smallest request so far that shows the fault."""
+    _cancel: threading.Event = field(init=False, repr=False, compare=False)
+    """This stops the search. `events` sets the field."""
     _fault: Fault = ""
     _passes: Counter[str] = field(default_factory=Counter)
     """How often each candidate came out without the fault."""
@@ -56,7 +61,7 @@ class Shrinking:
             raise InputError(say("rerun.shrink.needs_a_request"))
         self.sending = replace(self.sending, stores=False)
         self._request = self.sending.request
-        self.unchanged = Repeats(self.sending, 0)
+        self.unchanged = Repeats(self.sending, planned=0)  # `_once_more` plans one run at a time.
 
     def events(self, cancel: threading.Event) -> Generator[Event]:
         """Yields progress, and at last the smallest run, if the fault came back."""
@@ -67,6 +72,8 @@ class Shrinking:
             for parts_of in levels(APIS[self.sending.api]):
                 yield from self._reduce(parts_of)
             self.is_minimal = self._request is before and self._may_send
+            # One try is enough only while the fault comes every time, which may not hold for the smaller request.
+            # More tries mean that the fault is already known to be unsteady, so the budget goes to candidates.
             if self.tries == 1 and not self.is_minimal:
                 yield from self._measure(self._repeats_of(self._request))
         if self.smallest:
@@ -93,7 +100,8 @@ class Shrinking:
         """Sends a request until it is clear how often the fault comes. A smaller one may show it less often."""
         failing: list[Run] = []
         while self._may_send:
-            always_fails = failing == repeats.tests
+            answered = repeats.tests
+            always_fails = len(failing) == len(answered)
             samples = _LEAST_SAMPLES if always_fails else _MOST_SAMPLES
             if len(repeats.runs) >= samples:
                 break
@@ -108,7 +116,7 @@ class Shrinking:
             self.tries = max(self.tries, min(needed, _MOST_TRIES))
 
     def _reduce(self, parts_of: Callable[[Json], list[PartPath]]) -> Generator[Event]:
-        """Takes out ever smaller runs of parts, from all of them down to each one alone."""
+        """Takes out ever smaller chunks of neighbouring parts, from all of them down to each one alone."""
         size = len(parts_of(self._request))
         while size and self._may_send:
             at = 0
@@ -119,13 +127,13 @@ class Shrinking:
                 candidate = without_parts(self._request, chunk)
                 was_taken_out = False
                 if candidate:
-                    was_taken_out = yield from self._keeps_the_fault(candidate)
+                    was_taken_out = yield from self._adopt_if_failing(candidate)
                 if not was_taken_out:
                     at += size
             size = 0 if size == 1 else math.ceil(size / 2)
 
-    def _keeps_the_fault(self, candidate: Json) -> Generator[Event, None, bool]:
-        """Returns whether a candidate shows the fault. If it does, it becomes the smallest request."""
+    def _adopt_if_failing(self, candidate: Json) -> Generator[Event, None, bool]:
+        """Sends a candidate, and makes it the smallest request if it shows the fault. Returns whether it did."""
         assert self.smallest
         name = json.dumps(candidate)
         repeats = self._repeats_of(candidate)
@@ -143,7 +151,7 @@ class Shrinking:
         return False
 
     def _repeats_of(self, request: Json) -> Repeats:
-        return Repeats(self.sending.changed(say("rerun.change.shrunk"), request), 0)
+        return Repeats(self.sending.changed(say("rerun.change.shrunk"), request), planned=0)
 
     def _once_more(self, repeats: Repeats) -> Generator[Event]:
         size = _size(self._request)

@@ -167,7 +167,7 @@ class _Scanner(FramingReader):
         patterns = {
             "expected": _expected_pattern(rules.taught) if rules.as_taught else "",
             "bare": _bare_pattern(self.source.schemas),
-            "marker": rf"{self.source.lexicon.odd_pattern}|{TAG_START}(?!true|false|null)|(?<![^\s])/?tool_call>",
+            "marker": rf"{self.source.lexicon.non_tag_pattern}|{TAG_START}(?!true|false|null)|(?<![^\s])/?tool_call>",
             "fence": r"`{3,}+[\w+-]{0,20}",
             "tick": "`",
             "json": _JSON,
