@@ -1,6 +1,5 @@
 """What is sent to each kind of server, and what the workbench learns from it."""
 
-
 import pytest
 
 from tests.support.servers import Response, chunk

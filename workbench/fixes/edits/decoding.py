@@ -111,7 +111,7 @@ def bias_toward_call(case: FaultyRun) -> Fix | None:
     remedies = case.preset.remedies
     if not case.backend.one_step_bias or not case.calling or not _opening(case):
         return None
-    amount = _BIAS_STEP
+    amount: float = _BIAS_STEP
     if remedies.bias != "off":
         amount += max(0, remedies.bias_amount)
     step = "first_token" if case.format.decline is None else "call_or_decline"
