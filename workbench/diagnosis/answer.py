@@ -21,6 +21,7 @@ class PlacedRound(NamedTuple):
     start: int
     """The round's kept text starts at this index of the answer."""
     reasoning_start: int
+    """The round's reasoning starts at this index of the answer's reasoning."""
 
     @property
     def end(self) -> int:
@@ -61,6 +62,7 @@ class PlacedRound(NamedTuple):
 
 def starts_over(round_: Round) -> bool:
     """Returns whether the round replaces the text before it. A restart that was trimmed away does not."""
+    # A restart that is kept from its first character on could not be trimmed, so it replaces the earlier text.
     diverged = round_.seam is not None and round_.seam.kind == "restart" and round_.kept[0] == 0
     return round_.kind != "continue" or diverged
 
@@ -114,6 +116,7 @@ def ending_round(rounds: Sequence[Round]) -> Round:
         return last
     seems_whole = last.ending.cause in ("complete", "stop_sequence")
     was_set_aside = was_refused(last) and last.ending.cause in ("max_tokens", "server_limit", "unknown")
+    # The last round failed, and the one before it had added nothing either.
     was_a_second_try = last.ending.cause == "error" and added_nothing(rounds[-2])
     if seems_whole or was_set_aside or was_a_second_try:
         return ending_round(rounds[:-1])

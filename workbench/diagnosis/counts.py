@@ -8,9 +8,12 @@ from workbench.parsing.findings import finding
 from workbench.types.record import Finding, Usage
 
 _WINDOW_SLACK = 2
+"""A count within this many tokens of the window counts as filling it."""
 _NEAR = 0.9
+"""A count of at least this share of another is too near it to prove a difference."""
 _NEARLY_FULL = 0.98
 _USUAL_WINDOWS = tuple(2**power for power in range(11, 19))
+"""These are the powers of two from 2,048 to 262,144 tokens."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Tally:
             # Most servers send one chunk for each token, except that tokens which share a character come together.
             self.pieces_at_cap = cap - cap // 32 <= pieces <= cap + 1
 
+        # These three compare the prompt and the output together with the window.
         self.full = False
         self.nearly_full = False
         self.over_window = False
@@ -122,7 +126,7 @@ class Tally:
         return counted <= sent * largest_share and sent - counted >= least_gap
 
     def _was_cut_to_fit(self, counted: int, sent: int) -> bool:
-        """Servers cut an overlong prompt to the window, or to just over half of it."""
+        """Returns whether the count is what servers cut an overlong prompt to: the window, or about half of it."""
         window = self._limits.window
         if not window or sent <= window:
             return False

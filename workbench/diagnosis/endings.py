@@ -1,4 +1,7 @@
-"""This module decides why a round ended, by weighing the server's word against the counts, the window and the text."""
+"""This module decides why a round ended, by weighing the server's reason against the counts, window and text.
+
+A "word" here is a finish reason as the server spelt it, such as "stop" or "length".
+"""
 
 import re
 
@@ -185,6 +188,7 @@ class _Evidence:
         return self._at_cap_or_window(self.reason, *self.counts, overrun, certain=False)
 
     def _breaks_off(self) -> bool:
+        """Returns whether the reply stops in mid-sentence, and nothing else shows it to be whole."""
         reply = self.reply
         is_mid_sentence = not reply.tool_calls and stops_mid_sentence(reply.text or reply.reasoning)
         return is_mid_sentence and not shows_itself_whole(reply)
@@ -226,6 +230,7 @@ class _Evidence:
         return self._ended_by("context_full", *evidence, certain=certain)
 
     def _at_cap(self, *evidence: str, certain: bool) -> Ending:
+        """Returns a cut at the cap. It blames the window if the cap was only the room that the window had left."""
         if self.limits.auto:
             return self._ended_by("context_full", *evidence, say("endings.cap_was_the_window"), certain=certain)
         return self._ended_by("max_tokens", *evidence, certain=certain)

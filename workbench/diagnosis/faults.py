@@ -24,7 +24,7 @@ def got_no_answer(run: Run) -> bool:
 
 
 def never_answered(run: Run) -> bool:
-    """Returns whether the run got no answer at all. A reply that had begun when it was dropped counts as one."""
+    """Returns whether `got_no_answer` holds, and the run is not a reply that was dropped after it had begun."""
     if not got_no_answer(run):
         return False
     began = bool(run.text or run.reasoning or run.tool_calls)

@@ -13,6 +13,7 @@ _LEAST_WORDS = 3
 _LEAST_BITS = 24
 """The words must be this unlikely to come again by chance: eight ideographs, or two dozen binary digits."""
 _BITS_OF_A_LONG_WORD = 80
+"""Fewer words than `_LEAST_WORDS` must carry this many bits instead."""
 _LEAST_DISTINCT_CHARS = 3
 _WORD_START = regex.compile(
     r"""(?rx)                                           # r searches backwards, for the nearest one
@@ -48,6 +49,7 @@ def _is_unique(text: str, end: str) -> bool:
     if text.find(end) < len(text) - len(end):
         return False
     nearby = squeezed(text[-2 * _MOST_CHARS :])
+    # Without the last character, `end` cannot match at its own place.
     return squeezed(end) not in nearby[:-1]
 
 
@@ -61,6 +63,7 @@ def _start_of_word(text: str, at: int) -> int:
 def _is_telling(words: str) -> bool:
     """Returns whether the words could hardly come again by chance. Periodic ones, like "hahaha", well could."""
     letters = squeezed(words)
+    # This is a rough measure of information: the length, times the bits needed to pick one of the characters used.
     bits = len(letters) * math.log2(len(set(letters)))
     least_bits = _LEAST_BITS if count_words(words) >= _LEAST_WORDS else _BITS_OF_A_LONG_WORD
     return bits >= least_bits and not is_periodic(letters)

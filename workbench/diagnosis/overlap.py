@@ -80,10 +80,12 @@ def _longest_overlap(old: str, new: str) -> int:
     reach = min(len(old), len(new))
     start_of_new = new[:reach]
     end_of_old = old[len(old) - reach :]
+    # Neither text holds a space, so no match can reach across the one between them.
     return _borders(f"{start_of_new} {end_of_old}")[-1]
 
 
 def _is_too_long_for_chance(tail: str, *, asked: bool) -> bool:
+    """Returns whether a repeated tail is too long to be a coincidence. One with no letters needs varied numbers."""
     words = WORD.findall(tail)
     if not any(char.isalpha() for char in tail):
         return len(set(words)) >= 4

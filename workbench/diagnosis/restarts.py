@@ -22,10 +22,12 @@ _ESCAPE = re.compile(r"\\.")
 _OPENING_WORDS = 12
 _OPENING_CHARS = 200
 _TOP_CHARS = 2000
+"""Only this much of the start of the earlier text is compared."""
 
 
 def starts_over(before: str, added: str, *, final: bool) -> bool | None:
     """Returns whether `added` opens as `before` did, or None while it is too early to tell."""
+    # `old` and `new` are the earlier text and the continuation, without white space.
     old = squeezed(before[:_TOP_CHARS])
     new = squeezed(added)
     if key_match := _FIRST_KEY.match(old):
@@ -103,7 +105,10 @@ def _repeats_the_heading(before: str, shared_chars: int) -> bool:
 
 
 def _open_alike(old_words: list[str], new_words: list[str], *, between_units: bool) -> bool:
-    """Returns whether two openings start with the same words, or are so alike that one rewords the other."""
+    """Returns whether two openings start with the same words, or are so alike that one rewords the other.
+
+    `between_units` is whether the earlier text ends with a whole line or sentence.
+    """
     if len(old_words) < 6:
         whole_words = old_words[:-1]  # The cut may have fallen inside the last one.
         return not between_units and len(old_words) >= 3 and new_words[: len(whole_words)] == whole_words

@@ -21,6 +21,7 @@ from workbench.types.record import Finding, Resume, Seam
 _RECENT_CHARS = 2000
 """A repeat that nobody asked for is sought this far back."""
 _WORDS_AFTER_A_CAPITAL = 4
+"""A repeat whose first letter was turned into a capital needs this many words to count."""
 _TOP_CHARS = 32
 """So much of the answer's opening, written again, is a restart."""
 
@@ -30,10 +31,10 @@ class Join:
     """A join says which part of a continuation is kept, and what was seen at the seam."""
 
     start: int
-    """`added[start:]` is kept. A restart with 0 cannot be joined, and replaces the earlier text."""
+    """The continuation is kept from this index on. A restart that is kept from 0 replaces the earlier text."""
     seam: Seam
     findings: list[Finding] = field(default_factory=list)
-    """Spans are into `added`."""
+    """Their spans point into the continuation."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Joiner:
 
     @cached_property
     def _space_at_cut(self) -> str:
-        # DEL
+        """This is the white space that the earlier text ends with."""
         return self.before[len(self.before.rstrip()) :]
 
     @cached_property
@@ -91,7 +92,11 @@ class Joiner:
         return [echo for echo in echoes if not _may_rightly_double(echo)]
 
     def _after_prefill(self, added: str, *, final: bool, reasoned: bool) -> Join | None:
-        """An echo is proof. So is the server's known way with a prefill, if nothing in the reply speaks against it."""
+        """Returns the join after a prefill, or None while it is too early to tell.
+
+        An echo, which is the server's repeat of the prefill, is proof. Without one, the server is trusted to have used
+        the prefill only if nothing in the reply speaks against it.
+        """
         new = squeezed(added)
         for echo in self._possible_echoes:
             if new.startswith(echo):
@@ -114,7 +119,7 @@ class Joiner:
         return self._unproven(added) if final else None
 
     def _after_asking(self, added: str, *, final: bool) -> Join | None:
-        """The model was asked to repeat the last words and then go on, so only that repeat is proof."""
+        """Returns the join after the model was asked to repeat the last words and go on. Only that repeat is proof."""
         preamble_ends = self._preamble.ends(added, final=final)
         for start in preamble_ends:
             if length := self._repeat_length(added[start:]):
@@ -176,7 +181,10 @@ class Joiner:
 
     @cached_property
     def _restart_signs(self) -> tuple[str, ...]:
-        """A model writes one of these next if it took the repeat as a task of its own, and only then answers."""
+        """These texts show a restart if they follow the repeat: the last words again, or the answer's opening.
+
+        A model writes one of them if it took the repeat as a task of its own, and only then answers.
+        """
         top = self._squeezed_before[:_TOP_CHARS]
         is_a_refrain = self._squeezed_before.find(top, 1) >= 0
         return (self._last_words,) if is_a_refrain else (self._last_words, top)
@@ -248,10 +256,12 @@ class Joiner:
         return Join(0, Seam(by=self.by, kind="restart", note=say("seams.note.restart")), [mark])
 
     def _new_turn(self, added: str) -> Join:
+        """Returns a refused join, which keeps nothing, for a continuation that opens a new turn."""
         seam = Seam(by=self.by, kind="new_turn", note=say("seams.note.new_turn"))
         return _trimmed(added, len(added), seam, "new_turn")
 
     def _unproven(self, added: str) -> Join:
+        """Returns a refused join, which keeps nothing, for a continuation with no proof."""
         seam = Seam(by=self.by, kind="unproven", note=say("seams.note.unproven"))
         if not added.strip():
             return Join(len(added), seam)

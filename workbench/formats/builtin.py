@@ -87,7 +87,7 @@ REASONING = (
 HARMONY_HEADER = ("<|start|>", "<|channel|>", "<|constrain|>")
 HARMONY_MESSAGE = "<|message|>"
 
-# What models write in a marker's place, in lower case and without punctuation.
+# This maps what models write in a marker's place to the marker's own word, both in lower case and with letters only.
 MISNAMED = {
     "functioncall": "toolcall",
     "tooluse": "toolcall",
@@ -146,8 +146,11 @@ OTHER_TURNS = (
     "[INST]",
 )
 
+# Gemma's formats write these tokens in place of quotes. The last two are their full-width forms.
 STRING_TOKENS = ('<|"|>', "<escape>", '＜|"|＞', "＜escape＞")
 
+# These are the keys of a call in JSON: for the tool's name, for its arguments, for an object that only wraps calls, and
+# for ids and the like, which are ignored.
 NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name")
 ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input")
 ENVELOPE_KEYS = ("tool_calls", "tool_call", "function_call", "function")

@@ -12,6 +12,7 @@ from workbench.types.record import Call
 from workbench.types.schemas import Json
 
 ENVELOPE = Markers('{"name": "{name}", "arguments": ', "}")
+"""This is the JSON that stands around a call's arguments in the usual format."""
 SAMPLE = Call(name="tool_name", arguments={"parameter": "value"})
 
 
@@ -36,6 +37,7 @@ class CallFormat:
     separator: str = ""
     arguments: Bracketed | Tagged = JSON
     several: bool = True
+    """A reply may hold more than one call."""
     decline: str | None = None
     """The reply that says "no call". None where the model declines in words."""
     end: str = ""
@@ -104,6 +106,7 @@ class CallFormat:
         as_json = isinstance(self.arguments, Bracketed) and self.arguments.syntax == "JSON"
         name = call.name
         if '"{name}"' in self.each.opener:
+            # The name is escaped for JSON. Its quotes are dropped, since the pattern has its own.
             name = json.dumps(name, ensure_ascii=False)[1:-1]
         arguments = call.arguments
         if isinstance(arguments, str) and not as_json:

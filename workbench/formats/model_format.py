@@ -8,6 +8,8 @@ from workbench.formats.patterns import NO_MARKERS, Markers
 
 @dataclass(frozen=True)
 class ModelFormat:
+    """A model format is what one chat template shows of how its model writes calls, reasoning and answers."""
+
     calls: CallFormat | None = None
     example: str | None = None
     """A reply with one call, as the model writes it."""
@@ -26,6 +28,7 @@ class ModelFormat:
     system_hides_format: bool = False
     """It tells the model how to write a call only when there is no system message."""
     problems: tuple[str, ...] = ()
+    """These sentences tell the user what the template lacks, or what could not be learnt from it."""
 
 
 UNTAUGHT = ModelFormat()

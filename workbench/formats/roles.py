@@ -8,6 +8,10 @@ from workbench.formats.arguments import Tagged
 from workbench.formats.call_format import CallFormat
 from workbench.formats.patterns import Markers, filled, markers_in
 
+# The roles, by example: open and close are <tool_call> and </tool_call>; function is <function=pay>; parameter is
+# <parameter=city>; key and value are <arg_key> and <arg_value>; separator is [ARGS]; call_id is [CALL_ID]; think is
+# <think>; header and message are Harmony's <|channel|> and <|message|>; token is any other control token. A role with
+# "_end" closes its namesake.
 Role = Literal[
     "open",
     "close",
@@ -30,7 +34,7 @@ Role = Literal[
 
 
 class Wrapper(NamedTuple):
-    """A pair of markers around calls."""
+    """A wrapper is a pair of markers around calls. `dialect` is the name of the format that it comes from."""
 
     dialect: str
     opener: str
@@ -39,6 +43,8 @@ class Wrapper(NamedTuple):
 
 
 class Marker(NamedTuple):
+    """A marker is a fixed text of a format, with the role that it has there."""
+
     text: str
     """`{}` stands for a name."""
     role: Role

@@ -17,7 +17,7 @@ _MOST_EQUAL_CALLS = 5
 
 
 def check_against_request(reading: Reading, source: Source) -> None:
-    """Adds to the reading each reason for which its whole calls or data cannot be used."""
+    """Adds to the reading's refusals each reason for which a finished call or JSON value cannot be used."""
     if "schema" not in source.rules.skip:
         schemas = _schemas_in_use(reading)
         reading.unchecked = list(dict.fromkeys(part for schema in schemas for part in unchecked(schema)))
@@ -92,12 +92,13 @@ def _not_offered(name: str, source: Source) -> str:
 def find_loops(reading: Reading) -> None:
     """Marks text that repeats itself, and refuses a long run of equal calls."""
     for channel, text in reading.channels.items():
-        # What a finished value repeats is data.
+        # Repetition inside a value that the model finished is that value's content, and no loop.
         finished = _finished_values(reading, channel)
         for loop in islice(loops(text), MOST_PER_KIND):
             if any(start <= loop.start and loop.end <= end for start, end in finished):
                 continue
             message = say("parser.loop", unit=loop.unit, times=loop.times)
+            # The mark begins after the first unit, which is not yet a repeat.
             flaw = Flaw("repetition_loop", None, loop.start + loop.unit, loop.end, message)
             reading.notes.append((channel, flaw))
     _refuse_equal_calls(reading)

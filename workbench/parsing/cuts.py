@@ -19,7 +19,7 @@ _CUTS: dict[Cause, tuple[Code, Layer]] = {
 
 
 def cut_finding(ending: Ending, channel: str, at: int) -> Finding | None:
-    """Returns the mark for the place where a round was cut short. None if it was not, or the text was pasted."""
+    """Returns the mark for the place where a round was cut short, or None if it was not or the text was pasted."""
     if ending.cause not in _CUTS or (ending.cause == "unknown" and ending.raw is None):
         return None
     code, layer = _CUTS[ending.cause]

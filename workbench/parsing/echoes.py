@@ -15,6 +15,7 @@ from workbench.formats.builtin import ARGUMENT_KEYS, BOOKKEEPING_KEYS
 from workbench.parsing.pieces import WrittenCall
 
 _ESCAPE_LEVELS = 3
+"""HTML and URL escapes are undone this many times, since an escaped text may have been escaped again."""
 _UNICODE_ESCAPE = re.compile(r"\\++(?:u([0-9a-fA-F]{4}))?")
 _SPELLING = re.compile(
     r"""
@@ -97,6 +98,7 @@ def _unescaped(escape: re.Match[str]) -> str:
 
 
 def _leaves(value: Any, lead: str) -> Iterator[_Leaf]:
+    """Yields each plain value inside `value`. `lead` is the pattern for what stands right before `value`."""
     if isinstance(value, dict):
         for key, member in value.items():
             yield from _leaves(member, re.escape(_skeleton(key)) + _KEY_TO_VALUE)
@@ -127,8 +129,10 @@ def _holds(skeleton: str, name: str, leaves: list[_Leaf]) -> bool:
 
 
 def _has_leaf(skeleton: str, leaf: _Leaf) -> bool:
+    """Returns whether the leaf's value stands in the skeleton, with its lead before it and a value's end after it."""
     for at in _places(skeleton, leaf.value):
         end = at + len(leaf.value)
+        # Three characters hold an optional ".0", as in 5.0 for 5, and the sign that ends the value.
         after_value = skeleton[end : end + 3].removeprefix(".0")
         earliest = max(0, at - leaf.room_before)
         if after_value.startswith(_VALUE_END) and leaf.lead.search(skeleton, earliest, at):

@@ -11,6 +11,7 @@ from workbench.parsing.pieces import Block, Span
 from workbench.parsing.source import NEARBY, WORD, Source
 
 Cue = Literal["example", "action"] | None
+"""A cue is what the words before a call say of it: it is only shown, it is to be made, or (None) neither."""
 
 _SENTENCE_END = re.compile(r"(?<!\be\.g)[.!?;](?:\s|\Z)|[。！？；\n]")
 """The sign that ends an English or a Chinese sentence. The last dot of "e.g." is none."""
@@ -22,9 +23,10 @@ _ENDS_IN_A_WORD = re.compile(r"\w[\"'“]?\Z")
 
 
 def is_only_shown(source: Source, words: str, group: list[Block], bounds: Span, follows_example: bool) -> bool:
-    """Returns whether a group of calls is only shown.
+    """Returns whether a group of calls is only shown. A group is a run of calls with no words between them.
 
     `words` is the text with all else blanked out, and `bounds` is where the neighbouring calls end and begin.
+    `follows_example` is whether the group before this one was doubted for its place, by the request or by its words.
     """
     floor, ceiling = bounds
     before = words[floor : group[0].start].rstrip(" ")[-NEARBY:].replace("’", "'")
@@ -38,6 +40,7 @@ def asks_for_leave(words: str) -> bool:
 
 
 def _meant(source: Source, group: list[Block], before: str, after: str, follows_example: bool) -> bool:
+    """Returns whether the model means these calls to be made, going by the words `before` and `after` them."""
     if not WORD.search(before) and not WORD.search(after):
         return True
     first = group[0]
@@ -80,6 +83,7 @@ def _by_form(block: Block, before: str, after: str, sound: bool) -> bool:
     if block.dialect and not block.fence:
         if not goes_on:
             return True
+        # Two characters hold a word's last letter and a quote after it.
         return sound and not _ENDS_IN_A_WORD.search(before[-2:])
     if goes_on:
         return False
@@ -95,6 +99,7 @@ def _cue(before: str, follows_example: bool) -> Cue:
         sentences = [sentence for sentence in sentences if not _only_takes_back(sentence)]
     leads_in = bool(_RUNS_INTO.search(before[-40:]))
     cue: Cue = None
+    # `shown` is True from a sentence that begins an example until one that turns to a real call.
     shown = False
     for number, sentence in enumerate(sentences, 1):
         announced_at = _last(cues.ANNOUNCED, sentence)
@@ -124,6 +129,11 @@ def _turns_earnest(clause: str, follows_example: bool) -> bool:
 
 
 def _describes(sentence: str, announced_at: int, leads_in: bool) -> bool:
+    """Returns whether the last sentence before a call describes it, instead of announcing it.
+
+    `announced_at` is where the sentence's last announcement begins, or -1. `leads_in` is whether the sentence runs into
+    the call with no full stop.
+    """
     if leads_in and cues.CONDITION.search(sentence):
         return True
     if not leads_in and not cues.HINTED.search(sentence):

@@ -16,7 +16,11 @@ _OPENS_AS_JSON = re.compile(r'\[?\s*\{\s*"')
 
 
 def pick_value(reading: Reading, reply: Reply, words: str) -> None:
-    """Sets the reading's data, or takes an empty list that opens the reply for a list of no calls."""
+    """Sets `reading.data` to the JSON value that is the answer, if there is one.
+
+    A model with tools may instead open its reply with `[]` to say "no call". That goes into `reading.calls`, as a block
+    with no drafts. `words` is the text with its reasoning and markup blanked out.
+    """
     source = reading.source
     values = reading.layout.values
     if not values:
@@ -59,7 +63,10 @@ def _is_unfinished_answer(reading: Reading, reply: Reply, *, is_whole_reply: boo
 
 
 def _pick_data(reading: Reading, schema: Json) -> None:
-    """Takes the one value that fits for the answer. Where none does, the longest is taken for the attempt at it."""
+    """Sets `reading.data` to the value that fits the schema, and refuses a second one that fits too.
+
+    Where none fits, or the only one that does stands inside a sentence, the longest value is taken to be the answer.
+    """
     source = reading.source
     values = reading.layout.values
     fitting = _first_two_that_fit(values, schema)

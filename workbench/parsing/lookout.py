@@ -81,11 +81,14 @@ class _JsonEnd:
 
 
 class Lookout:
-    """A lookout is shown the held text again and again as it grows, less what it has set free."""
+    """A lookout says how much of the text that the sieve holds back can go out to the client.
+
+    It is shown that text again each time it grows, without the part that has gone out already.
+    """
 
     def __init__(self, rules: Rules) -> None:
         self.holds_the_rest = rules.call_required
-        """Only the whole reply can tell what the rest is."""
+        """Once this is True, nothing more goes out until the reply has ended."""
         self._rules = rules
         self._lexicon = rules.lexicon
         self._names = tuple(tool["function"]["name"] for tool in rules.tools or [])
@@ -98,6 +101,7 @@ class Lookout:
         ends = (*END_TOKENS, taught.end_of_turn, taught.answer.closer, *rules.special_tokens)
         self._end_tokens = tuple(filter(None, ends))
         markers = [*self._lexicon.exact, *self._end_tokens]
+        # Without its last character, a marker gives only the beginnings that are still unfinished.
         self._halves, self._longest = beginnings(tuple(marker[:-1] for marker in markers))
         self._line_starts, self._reply_starts = _unmarked_starts(rules, self._names)
         self._triggers = _triggers(markers, self._reply_starts)
@@ -144,11 +148,15 @@ class Lookout:
                 return start if is_first else at
 
     def _next_trigger(self, text: str, position: int) -> int:
+        """Returns the index of the next character that needs a closer look, or -1 if there is none."""
         trigger = self._triggers.search(text, position)
         return trigger.end() - 1 if trigger else -1
 
     def _look(self, text: str, at: int, *, is_first: bool) -> tuple[_Sighting, int]:
-        """Returns what begins here, and where to go on from if it is only words."""
+        """Returns what begins here, and where to go on from if it is only words.
+
+        `is_first`, here and below, is whether only white space comes before this place in the answer.
+        """
         if text[at] == "`":
             return self._look_at_ticks(text, at, is_first=is_first)
         if self._is_last_token(text, at):
@@ -175,6 +183,7 @@ class Lookout:
         if not self._names:
             return _Sighting.WORDS, at + 1
         head = _FENCE_HEAD.match(text, at)
+        # The text ends in one or two backticks, which may yet become a fence.
         if not head and text[at : at + 3] in ("`", "``"):
             return _Sighting.UNDECIDED, at
         if not head:
@@ -244,6 +253,7 @@ class Lookout:
         return _Sighting.CALL if is_for_a_tool else _Sighting.WORDS
 
     def _is_quoted(self, text: str, at: int) -> bool:
+        """Returns whether the words before this place on its line put it in code, a quotation or a list item."""
         line = _line_before(text, at)
         return bool(line.strip()) and (line.count("`") % 2 == 1 or container_of(line, "") is not None)
 

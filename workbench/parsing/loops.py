@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 _PROBE = 24
+"""A probe is a piece of the text of this many characters, which is looked for again further on."""
 _LONGEST_UNIT = 2000
 _LETTER = re.compile(r"[^\W\d_]")
 _DATA = re.compile(
@@ -29,7 +30,10 @@ class Repetition(NamedTuple):
 
 
 def loops(text: str) -> Iterator[Repetition]:
-    """Probes the text at intervals: inside a loop, a probe comes again one unit later."""
+    """Yields each repetition that is a fault.
+
+    It takes probes at intervals: inside a loop, the same probe comes again one unit later.
+    """
     position = 0
     floor = 0
     while position + _PROBE < len(text):
@@ -61,7 +65,8 @@ def _widened(text: str, loop: Repetition, floor: int) -> Repetition:
 def _is_stuck(text: str, loop: Repetition) -> bool:
     """Returns whether a repetition is a fault.
 
-    Rules, leaders and rows of zeros repeat by right, so they count only when long and never ending.
+    Horizontal lines, rows of dots and rows of numbers rightly repeat, so they count only if they are long and run to
+    the end of the text.
     """
     unit = text[loop.start : loop.start + loop.unit]
     size = len(unit.encode(errors="replace"))  # In bytes, so that Chinese weighs about what it does in tokens.

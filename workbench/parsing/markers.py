@@ -59,6 +59,7 @@ class _Features(NamedTuple):
     opens_with_bar: bool
     closes_with_bar: bool
     has_low_block: bool
+    """The marker has "▁", which DeepSeek writes between words."""
     is_square: bool
 
 
@@ -69,8 +70,10 @@ class Tag(NamedTuple):
     start: int
     end: int
     wide: bool = False
+    """It was written with a full-width or other non-ASCII sign that the marker does not have."""
     malformed: bool = False
     name: str = ""
+    """The tool's or parameter's name inside the marker, such as "pay" in "<function=pay>"."""
     typed: str = ""
     """DSML's `string` attribute."""
 
@@ -109,7 +112,7 @@ class Lexicon:
         """Each marker by its exact text. Of two with the same text, the earlier in `everything` wins."""
         starting = [marker for marker in call_markers + framing if marker.role in _STARTS_A_CALL]
         self.starters = [marker.text.partition("{}")[0] for marker in starting]
-        """What only a call begins with."""
+        """The markers that can begin a call, each cut off before the place for a name."""
         self.string_tokens = _string_tokens(taught)
         # These are ordinary words or HTML once misspelt, so only their case, padding and width may vary.
         self._framing = {_loose(marker.text): marker for marker in framing}
@@ -119,6 +122,7 @@ class Lexicon:
         non_tags = [text for text in self.exact if not _TAG.fullmatch(text.replace("{}", "x"))]
         non_tags.sort(key=len)
         self._non_tags = {_narrow(text): self.exact[text] for text in non_tags}
+        # "(?!)" never matches, whereas an empty pattern would match everywhere.
         self.non_tag_pattern = "|".join(map(_either_width, reversed(non_tags))) or "(?!)"
         """This matches any marker that is not shaped like a tag, the longest first."""
         self._non_tag_regex = re.compile(self.non_tag_pattern)
@@ -161,7 +165,10 @@ class Lexicon:
         return marker, wide, malformed
 
     def _misspelt(self, shape: str, word: str) -> Marker | None:
-        """Returns the nearest marker whose word is at most one slip away."""
+        """Returns the nearest marker whose word is at most one typing slip away.
+
+        A tag's word is its name in lower case and with letters only, such as "toolcall" for "</Tool_Call>".
+        """
         word = builtin.MISNAMED.get(word, word)
         slashed = any(slash in shape.replace("\\_", "") for slash in "/／\\")
         candidates = []
@@ -316,6 +323,7 @@ def _marker_word(text: str) -> str:
 
 
 def _narrow(text: str) -> str:
+    """Returns the text with ASCII characters in place of their full-width twins."""
     return unicodedata.normalize("NFKC", text)
 
 

@@ -120,10 +120,15 @@ def _was_interrupted(ending: Ending) -> bool:
 
 
 def _block_notes(reading: Reading, *, settled: bool) -> list[ChannelFlaw]:
-    """Returns the blocks' flaws. Until a text has ended by itself, what its end lacks may be yet to come."""
+    """Returns the flaws of the blocks that the model meant.
+
+    `settled` is False for a text that still streams, was cut or failed. A closer that is missing or unfinished at the
+    end of such a text is left out, since the model had no chance to write it.
+    """
     notes = []
     for block in reading.blocks:
-        end = block.end + 1  # Only the last block can reach the end of the text.
+        # `end` stands for the end of the text. For other blocks than the last, it is put just out of their reach.
+        end = block.end + 1
         if block is reading.blocks[-1]:
             end = len(reading.channels[block.channel].rstrip())
         pending = not settled and block.end >= end
@@ -221,6 +226,7 @@ def _findings(notes: list[ChannelFlaw], reading: Reading) -> list[Finding]:
 
 
 def _ending_findings(reading: Reading, reply: Reply, ending: Ending) -> list[Finding]:
+    """Returns the findings on how the reply ended: its reasoning used up the budget, it is empty, or it was cut."""
     if reply.tool_calls:
         channel = f"tool_calls.{len(reply.tool_calls) - 1}"
     elif reply.reasoning and not reply.text.strip():

@@ -9,6 +9,7 @@ from workbench.types.record import Call, Parts
 
 
 def parts_of(reading: Reading, reply: Reply) -> Parts:
+    """Returns the reply's parts, as `Parts` describes them."""
     source = reading.source
     text = reply.text
     start = reading.opening.end
@@ -34,9 +35,9 @@ def parts_of(reading: Reading, reply: Reply) -> Parts:
 
 
 def _is_left_open(reading: Reading, block: Block) -> bool:
-    """Returns whether a block was cut.
+    """Returns whether the text stops inside a block that was correct up to there.
 
-    A value that went wrong before its end, or arguments that never began, show a fault and no cut.
+    A value that went wrong before the text ended, or arguments that never began, are a fault and not a cut.
     """
     payload = block.payloads[-1]
     if block.channel != "text":

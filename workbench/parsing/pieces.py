@@ -27,7 +27,21 @@ Doubt = Literal[
     "no_tool",
     "unconfirmed",
 ]
-"""Why a call in the text is not handed back."""
+"""A doubt is the reason why a call in the text is not handed back.
+
+- forbidden: the request allows no call.
+- given: the same call stands in a user or tool message.
+- server_called: the server sent calls in its own field, and this is no copy of them.
+- quotation, list_item, code: it stands inside one of these.
+- asked: the reply also asks the user a question, or for a go-ahead.
+- shown: the words around it present it as an example.
+
+The last three apply only where a call would be run with nobody looking at it:
+
+- unmarked: it has no markers, and is not the whole reply.
+- no_tool: it is not clearly aimed at a tool that was offered.
+- unconfirmed: the model has yet to say that it meant the call, as when words follow it.
+"""
 
 
 def blank_out(text: str, spans: Iterable[Span]) -> str:
@@ -47,7 +61,11 @@ def quoted(text: str, longest: int = 40) -> str:
 
 
 class Flaw(NamedTuple):
-    """A flaw is something amiss. It becomes a finding if it has a code, and a change of the stage that mended it."""
+    """A flaw is something amiss in a text. Fields that are named `notes` hold flaws.
+
+    With a `code`, it becomes a finding. With a `stage`, it is listed among the changes that this stage of the parser
+    made.
+    """
 
     code: Code | None
     stage: StageName | None
@@ -55,6 +73,7 @@ class Flaw(NamedTuple):
     end: int
     message: str
     becomes: str | None = None
+    """The correct spelling of the marker or symbol in the span."""
 
 
 class WrittenCall(NamedTuple):
@@ -77,7 +96,9 @@ class Payload:
     start: int
     end: int
     syntax: Literal["JSON", "Python", "Gemma", "XML", "words"] = "JSON"
+    """"words" stands for a place where a call was due, and none has begun."""
     state: Literal["whole", "open", "broken"] = "whole"
+    """It is "open" if the text ends inside it, and "broken" if it has ended but cannot be used."""
     value: Any = None
     drafts: list[WrittenCall] = field(default_factory=list)
     notes: list[Flaw] = field(default_factory=list)
@@ -120,12 +141,14 @@ class Block:
     start: int
     end: int
     dialect: str = ""
-    """Empty for a payload that stands bare."""
+    """The name of the format whose markers it has, such as "Hermes". It is empty if the block has no markers."""
     payloads: list[Payload] = field(default_factory=list)
     notes: list[Flaw] = field(default_factory=list)
     fence: Fence | None = None
     quoted: bool = False
+    """It stands in inline code, between backticks."""
     channel: str = "text"
+    """The part of the reply that the offsets point into: "text", or "tool_calls.0" for the server's first call."""
     doubt: Doubt | None = None
 
     @property
@@ -169,3 +192,4 @@ class Layout:
     headers: list[Span] = field(default_factory=list)
     """The markup that only says what kind of message comes, or has ended."""
     still_reasoning: bool = False
+    """The text ends inside reasoning that was never closed."""

@@ -75,9 +75,11 @@ def opening_of(source: Source, layout: Layout, reply: Reply) -> Opening:
 
 
 def _opens_reasoning(opener: str, source: Source, reply: Reply, *, is_open: bool) -> bool:
+    """Returns whether this opener proves that reasoning follows. `opener` is empty if the reply wrote none."""
     rules = source.rules
     if opener:
         # An application that names the marker in its own prompt expects it in the answer.
+        # An opener of letters alone is Harmony's "analysis", stripped of its tokens.
         is_marker = not opener.isalpha()
         return not (is_marker and any(opener in text for text in (*rules.instructions, *rules.given)))
     # A server that sends reasoning in a field has already taken out what the template opened.
@@ -107,7 +109,7 @@ def answer_end(source: Source, layout: Layout, start: int) -> int:
         markup.pop()
         end = span_start
     token = text[end:].strip()
-    # With other tokens before it, it is the end of a sample of a template.
+    # If the answer holds other tokens too, it shows a sample of a chat template, and this token belongs to that.
     if not token or markup or _leads_into_a_mention(text[start:end]):
         return len(text)
     is_talked_about = token in text[:end] or any(token in given for given in source.rules.given)
@@ -150,6 +152,7 @@ class _CallJudge:
         self._opening = opening
         self._given = GivenMessages(source.rules.given)
         spans = [(block.start, block.end) for block in layout.blocks]
+        # The words are the reply's prose at its own offsets, with spaces in place of all else.
         self._words = blank_out(source.text, layout.reasoning + layout.markup + spans)
         self._groups = _groups(self._words, layout.blocks)
         words_and_fences = blank_out(source.text, layout.reasoning + spans)
@@ -177,6 +180,7 @@ class _CallJudge:
                 block.doubt = doubt
 
     def _by_structure(self, group: list[Block], floor: int, ceiling: int) -> Doubt | None:
+        """Returns the doubt that comes from the group's place in the reply, or from a question to the user."""
         first = group[0]
         last = group[-1]
         start, _ = first.span_with_fence
@@ -241,6 +245,7 @@ class _CallJudge:
         return None
 
     def _is_given(self, block: Block) -> bool:
+        """Returns whether the block's call already stands in a user or tool message."""
         if block.whole:
             return any(map(self._given.contains_call, block.drafts))
         return self._names_a_tool(block) and self._given.contains_text(self._source.text[block.start : block.end])
@@ -261,7 +266,8 @@ class _CallJudge:
     def _is_for_a_tool(self, block: Block, *, is_whole_reply: bool) -> bool:
         """Returns whether a block is aimed at a tool.
 
-        Markers alone show a call only as the whole reply, or where it was cut. Otherwise they may show a format.
+        It usually has to name one that was offered. Markers without such a name are enough only if the block is the
+        whole reply or was cut, since elsewhere they may only illustrate a format.
         """
         may_be_cut = not self._reply.ended_by_itself or bool(self._rules.stop)
         is_cut = block.payloads[-1].state == "open" and may_be_cut

@@ -87,11 +87,12 @@ def _why_doubted(block: Block) -> str:
 
 
 def _lay_out(source: Source, reply: Reply) -> Layout:
+    """Returns the reply's layout. It scans again if the text turns out to begin inside reasoning."""
     layout = scan(source, reply.in_reasoning)
     thinking_has_ended = bool(layout.reasoning or reply.reasoning or reply.tool_calls)
     if not source.rules.taught.opens_reasoning or thinking_has_ended or not layout.blocks:
         return layout
-    # The template opened the thinking and nothing closed it, so a call after words may be only a draft.
+    # The template opened the thinking and nothing closed it, so a call after words may be only a thought.
     words = blank_out(reply.text, layout.markup)
     if WORD.search(words, 0, layout.blocks[0].start):
         return scan(source, in_reasoning=True)
@@ -135,7 +136,7 @@ def _from_field(entry: ToolCall, channel: str, rules: Rules) -> Block:
 
 
 def _surroundings(reading: Reading, words: str) -> list[Flaw]:
-    """Marks the fences around what was meant, and returns marks for the prose around it."""
+    """Returns marks for the prose around the calls or data. It also adds to each block the marks for its fence."""
     fenced_in = say("parser.fenced_call") if reading.calls else say("parser.fenced_json")
     outside = say("parser.words_outside_call") if reading.calls else say("parser.words_outside_json")
     blocks = [block for block in reading.blocks if block.channel == "text"]

@@ -7,6 +7,7 @@ from workbench.parsing.proof import Opening
 from workbench.parsing.source import Source
 
 MOST_PER_KIND = 20
+"""At most this many findings of one code are reported, and other lists of faults stop at the same length."""
 
 
 @dataclass(slots=True)
@@ -15,6 +16,7 @@ class Reading:
 
     source: Source
     channels: dict[str, str]
+    """Each text of the reply by its name: "text", "reasoning", and "tool_calls.0" and so on for the server's calls."""
     layout: Layout
     opening: Opening
     calls: list[Block] = field(default_factory=list)
@@ -27,9 +29,9 @@ class Reading:
     unchecked: list[str] = field(default_factory=list)
     """What their schemas ask for that could not be checked."""
     answered: bool = False
-    """There is more than reasoning and tokens."""
+    """The reply holds more than reasoning and markup."""
     unconfirmed: list[WrittenCall] = field(default_factory=list)
-    """Valid calls that lack only the model's word that it meant them."""
+    """These calls are valid, but are held back until the model confirms that it meant them."""
 
     @property
     def ends_in_reasoning(self) -> bool:

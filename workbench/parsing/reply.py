@@ -40,7 +40,7 @@ class Rules:
     """The rules are what is known of the request and the model, as far as it bears on reading a reply."""
 
     tools: list[Json] | None = None
-    """Checked tools. None where it is not known what was offered; empty where none was."""
+    """The offered tools, already validated. It is None if they are not known, and empty if none was offered."""
     schema: Json | None = None
     stop: Sequence[str] = ()
     declared: CallFormat | None = None
@@ -53,6 +53,7 @@ class Rules:
     """A server got the tools in its `tools` field, so it should have taken the calls out of the text."""
     call_required: bool = False
     skip: Collection[StageName] = ()
+    """The parser's stages that are switched off."""
     special_tokens: Sequence[str] = ()
     """The model's own control tokens, besides the well-known ones."""
     limits: CallLimits = NO_LIMITS

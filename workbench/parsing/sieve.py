@@ -38,7 +38,9 @@ class Sieve:
         self._held: list[str] = []
         self._held_chars = 0
         self._next_look = 0
+        """The held text is not looked at again until it has this many characters."""
         self._is_opening = True
+        """The reasoning and headers that may come before the answer have not ended yet."""
         self._awaits_closer = False
         self._recent = ""
         taught = rules.taught
@@ -80,7 +82,10 @@ class Sieve:
         self._recent = recent[-_LOOK_AHEAD:]
 
     def _read_opening(self, text: str) -> str:
-        """Ends the opening as soon as its end is certain, and gives its reasoning."""
+        """Clears `_is_opening` once it is certain where the answer begins, and then returns the reasoning before it.
+
+        Until then, it returns an empty string.
+        """
         head = text.lstrip()
         if not head or self._may_begin_a_header(head):
             self._look_later(text)
@@ -109,7 +114,7 @@ class Sieve:
         return text[slice(*opening.thought)]
 
     def _look_later(self, text: str) -> None:
-        """Puts off the next look at a long held text until it has grown by a share, which keeps the time linear."""
+        """Puts off the next look at a long held text until it has grown by an eighth, which keeps the time linear."""
         self._next_look = len(text) + len(text) // 8 if len(text) > NEARBY else 0
 
     def _may_begin_a_header(self, text: str) -> bool:

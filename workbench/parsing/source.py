@@ -29,7 +29,7 @@ _WRECKAGE = re.compile(
     """,
     re.VERBOSE,
 )
-"""The parts of an unreadable value that tell where it ends."""
+"""Wreckage is what remains of a value that cannot be read. These parts of it tell where it ends."""
 _INSIDE_A_MARKER = re.compile(
     r"""
       [▁_｜|]{1,2}                                       # The last sign of "<tool_".
@@ -118,7 +118,10 @@ class Source:
         return payload
 
     def _end_of_wreckage(self, position: int, depth: int) -> int | None:
-        """Returns where an unreadable value stops, by its brackets or a marker. None if the text ends first."""
+        """Returns where an unreadable value stops, by its brackets or a marker, or None if the text ends first.
+
+        `depth` is the number of brackets that are open at `position`.
+        """
         if depth == 0:
             return position if position < self.end else None
         for match in _WRECKAGE.finditer(self.text, position):

@@ -1,4 +1,7 @@
-"""This module tells a reading as the parser's fallback chain: what each stage got, changed and gave, and why."""
+"""This module presents a reading as the chain of stages that users see: what each got, changed and gave, and why.
+
+The stages do not run one after another. The reply is read first, and each stage's account is worked out from that.
+"""
 
 import json
 from collections.abc import Collection, Sequence
@@ -20,6 +23,8 @@ _STANDS_IN: dict[StageName, StageName] = {"exact_tags": "broken_tags", "strict_j
 
 @dataclass(frozen=True, slots=True)
 class _Step:
+    """A step is one stage's account, before it is clipped and stored as a `Stage`."""
+
     status: Literal["passed", "failed", "skipped"]
     reason: str
     input: str = ""
@@ -182,6 +187,7 @@ class _Chain:
         for _, note in self.notes.get("broken_tags", []):
             return note.message
         for _, note in self.notes.get("symbols", []):
+            # A single character is a symbol inside a payload. Anything longer is a marker.
             is_wide_marker = len(note.becomes or "") > 1
             if is_wide_marker:
                 return note.message

@@ -39,8 +39,10 @@ _TAGGED = re.compile(
 _NUMBERED = re.compile(rf"{MARKER.pattern}|(?P<index>(?<![A-Za-z0-9])\d(?![A-Za-z0-9]))")
 _LAYOUT = re.compile(r"""[\s"']""")
 _ARGUMENTS = "\0"
+"""This character stands in for a call's arguments, so that a reply can be split around them."""
 _NUMBER = 4711
 _AWKWARD = "Probe<&>Value"
+"""This value shows whether the template escapes XML's special characters."""
 _OTHER_VALUES = (_NUMBER, 0.4711, True, [VALUES[0]], {KEYS[1]: VALUES[0]}, None)
 _PYTHON_VALUES = Bracketed("Python", quote="'", python_words=True)
 
@@ -69,7 +71,11 @@ def learn_calls(prober: Prober, one_call: str, two_calls: str) -> CallFormat | N
 
 
 def _with_several(alone: CallFormat, between: str) -> CallFormat:
-    """What stands between two calls tells each call's markers from those around them all."""
+    """Returns the format for several calls, given the one for a single call and the text between two.
+
+    `between` runs from one call's arguments to the next one's. Markers that come again there belong to each call, and
+    the others stand around all calls.
+    """
     opener, closer = alone.each
     if between.startswith(closer) and between[len(closer) :].endswith(opener):
         return replace(alone, separator=between[len(closer) : -len(opener)], several=True)
@@ -176,6 +182,7 @@ def _type_words(after_key: dict[str, str], lead: str) -> dict[str, str]:
 
 def writes_alike(prober: Prober, form: CallFormat) -> bool:
     """Whether the template writes lists, objects and numbers as the learnt format does, but for spaces and quotes."""
+    # The last of the values, None, is left out.
     arguments = {f"probe_{number}": value for number, value in enumerate(_OTHER_VALUES[:-1])}
     by_template = prober.calling([Call(name=NAMES[0], arguments=arguments)])
     by_format = form.arguments.write(arguments)

@@ -1,4 +1,7 @@
-"""This module renders the made-up turns that a format is learnt from. No template holds a probe's words."""
+"""This module renders the made-up turns that a format is learnt from, which are called probes.
+
+A probe uses words that no template holds, such as "ProbeAnswer", so they can be found in what is rendered.
+"""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -43,11 +46,12 @@ _TOOLS = [_tool(call) for call in CALLS]
 
 
 class Prober:
-    """Renders probes. A template that refuses one gives an empty text."""
+    """A prober renders probes with one template. A probe that the template refuses gives an empty text."""
 
     def __init__(self, source: str, template_args: Mapping[str, Any]) -> None:
         self.source = source
         self.refusal = ""
+        """The first error with which the template refused a probe."""
         self._variables = {"bos_token": "", "eos_token": EOS, **template_args}
         self._deadline = time.monotonic() + 3 * SECONDS
         # Some templates fail without tools, and some with them.

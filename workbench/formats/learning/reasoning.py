@@ -79,7 +79,11 @@ def _named_blocks(before: str, after: str) -> Markers | None:
 
 
 def _never_rendered(prober: Prober) -> Markers | None:
-    """Many templates drop earlier thinking. They still open it in the prompt, cut it off at its closer, or name it."""
+    """Returns the markers of a template that never renders earlier thinking, if they show in another way.
+
+    It may open the thinking in the prompt, cut earlier thinking off at its closer, or only name the closer in its
+    source.
+    """
     cue_on = prober.after_question(**_ON)
     cue_off = prober.after_question(**_OFF)
     framing = prober.between_turns().partition(ANSWER)[2]
@@ -95,14 +99,17 @@ def _never_rendered(prober: Prober) -> Markers | None:
 
 
 def _ends_in_block(cue: str, pair: Markers) -> bool:
-    """Whether the cue ends with the opener, or with an empty block such as `<think> </think>`."""
+    """Returns whether the cue (see `Prober.cue`) ends with the opener, or with an empty block."""
     opener = re.escape(pair.opener)
     closer = re.escape(pair.closer)
     return bool(re.search(rf"{opener}\s*(?:{closer}\s*)?\Z", cue))
 
 
 def _added_by_switching_off(cue_on: str, cue_off: str, framing: str) -> Markers | None:
-    """Markers that are not named alike still show where switching the thinking off adds a closer, or both."""
+    """Returns the markers if switching the thinking off adds a closer to the cue, or an opener and a closer.
+
+    This finds markers that are not named alike. `framing` is what the template writes after an ordinary answer.
+    """
     if not cue_off.startswith(cue_on):
         return None
     added = markers_in(cue_off.removeprefix(cue_on))

@@ -43,7 +43,10 @@ def _learnt(source: str, template_args: str) -> ModelFormat | str:
 
 
 def _turn_ends(prober: Prober, after_answer: str, calling: str) -> tuple[str, str]:
-    """Returns what ends a turn, and what ends a turn of calls if that is another marker."""
+    """Returns what ends a turn, and what ends a turn of calls if that is another marker.
+
+    `after_answer` is what the template writes after an answer in words, and `calling` is a rendered turn of calls.
+    """
     if not after_answer.strip():
         # Some templates end an answer only once another turn follows.
         later = atoms(prober.between_turns().partition(ANSWER)[2])

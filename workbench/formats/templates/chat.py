@@ -11,10 +11,10 @@ from workbench.types.schemas import Json
 
 
 def render_chat(source: str, messages: list[Json], tools: list[Json], variables: Mapping[str, Any]) -> str:
-    """Raises InputError for a template that fails.
+    """Returns the prompt that the template renders. Raises InputError for a template that fails.
 
-    Most templates take a call's arguments as an object. Some want the JSON text, the tools as `functions`, or a
-    reasoning field in every reply, and fail without.
+    Most templates take a call's arguments as an object. Some fail unless they get the JSON text, the tools as
+    `functions`, or a reasoning field in every reply, so each of these is tried in turn.
     """
     given = {"add_generation_prompt": True, "tools": tools or None, "documents": None, **variables}
     usual = given | {"messages": [_with_arguments(message, as_text=False) for message in messages]}

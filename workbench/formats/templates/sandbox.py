@@ -36,6 +36,7 @@ class _Worker:
         self.forget()
 
     def forget(self) -> None:
+        """Starts afresh without ending the process. A forked child needs this, since that process is its parent's."""
         self._lock = Lock()
         self._process: subprocess.Popen[str] | None = None
 

@@ -69,7 +69,11 @@ def read_json(source: Source, start: int) -> Payload:
 
 
 def with_tail(source: Source, payload: Payload) -> Payload:
-    """Takes in spare brackets, and refuses a payload that a misplaced bracket or quote ended too early."""
+    """Returns the payload after a look at what follows it.
+
+    Spare closing brackets become part of it. If more arguments follow, a misplaced bracket or quote ended it too early,
+    and it is refused.
+    """
     if payload.state != "whole":
         return payload
     end = payload.end
@@ -199,7 +203,10 @@ def missing_closer(source: Source, closer: str, opener: Span, position: int) -> 
 
 
 def json_arguments(source: Source, name: str, header: Span, position: int) -> Payload:
-    """Reads the arguments of a call whose name came first. DeepSeek V3 fences them."""
+    """Reads the JSON arguments of a call whose name came first. DeepSeek V3 puts them in a code fence.
+
+    `header` is the span of the name, or of the marker that holds it.
+    """
     call_start, _ = header
     position = source.skip_space(position)
     if fence := OPENING_FENCE.match(source.text, position):
@@ -269,6 +276,7 @@ def bracketed_arguments(source: Source, name: str, header: Span, position: int, 
 
 
 def _keywords(reader: ValueReader) -> Json:
+    """Reads Python's keyword arguments, such as "(amount=5)"."""
     if reader.peek() != "(":
         raise UnreadableError(say("parser.json.no_call"))
     return reader.members(")", "=")

@@ -77,6 +77,8 @@ def unescape(body: str, *, python: bool) -> tuple[str, bool]:
 
     Raises ValueError where it could mean two things.
     """
+    # Each escape is of one kind. "control" and "json" are JSON's own, "foreign" is one that JSON lacks but whose
+    # meaning is clear, and "literal" is an unknown one, whose backslash is kept.
     kinds: set[str] = set()
 
     def replace(escape: re.Match[str]) -> str:

@@ -41,6 +41,7 @@ def typed_argument(written: str, parameters: Json, key: str, *, is_text: bool | 
     if is_text is False:
         types.discard("string")
         if not types:
+            # Any set that is not empty and lacks "string" makes `typed` read the text as JSON.
             types = {"any"}
     return typed(written, types)
 

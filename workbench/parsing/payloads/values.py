@@ -87,6 +87,7 @@ class ValueReader:
         self.path: list[str] = []
         """The key being read in each open bracket."""
         self.closed_by_marker = False
+        """A closing marker came while brackets were still open, and is taken to close them all."""
 
     def value(self) -> Any:
         """Reads the next value of any kind. Raises UnreadableError if it cannot."""
@@ -279,10 +280,12 @@ class ValueReader:
         return value
 
     def _wide(self, start: int, end: int, narrow: str) -> None:
+        """Notes a full-width symbol, which is read as the ASCII symbol `narrow`."""
         message = say("parser.json.wide_symbol", wide=repr(self.text[start]), narrow=repr(narrow))
         self.notes.append(Flaw("fullwidth_symbols", "symbols", start, end, message, narrow))
 
     def _mend(self, start: int, end: int, message: str) -> None:
+        """Notes a repair of the syntax. The text itself is not changed."""
         self.notes.append(Flaw("lenient_json", "lenient_json", start, end, message))
 
     def _foreign(self, start: int, end: int, message: str) -> None:

@@ -31,9 +31,9 @@ class MarkedArguments:
         self.arguments: dict[str, Any] = {}
 
     def read(self, own_closer: str | None) -> Payload:
-        """Returns the payload.
+        """Returns the payload. `own_closer` is the marker that ends the call itself, such as "</function>".
 
-        GLM has no closer of its own, so only its wrapper's shows that no argument is missing.
+        It is None for GLM, where only the wrapper's closer, "</tool_call>", shows that no argument is missing.
         """
         try:
             tag = self.source.tag(self.position)
@@ -94,7 +94,10 @@ class MarkedArguments:
         return key[0].strip()
 
     def _closer(self, key: str, role: Role, on_own_lines: bool) -> Tag:
-        """Returns the marker that ends a value. One that the call's syntax does not follow is part of the value."""
+        """Returns the marker that ends a value.
+
+        A closer counts only if more of the call's markers follow it. Any other is part of the value.
+        """
         nested = 0
         for tag in self.source.tags(self.position, len(self.text)):
             if tag.role in ("parameter", "key"):
@@ -132,6 +135,7 @@ class MarkedArguments:
         return bool(after and after.role in _AFTER_A_VALUE)
 
     def _typed(self, key: str, written: str, declared: str, span: tuple[int, int]) -> Any:
+        """Returns the value with its type. `declared` is DSML's attribute, such as ' string="true"', or empty."""
         is_text = "true" in declared if declared else None
         value = typed_argument(written, self.source.schemas.get(self.name, {}), key, is_text=is_text)
         if value != written and not declared:

@@ -58,7 +58,10 @@ _QUOTE_PAIRS = ('""', "''", "“”", "‘’", "「」")
 
 
 class FramingReader:
-    """This base of the scanner reads no calls but Harmony's. Each reader returns the position to go on from."""
+    """This base class of the scanner reads what frames an answer. The only calls that it reads are Harmony's.
+
+    Each method that reads something returns the position to go on from.
+    """
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -69,7 +72,7 @@ class FramingReader:
         self.quoted_until = 0
         """Where the latest inline code ends."""
         self.mentioned_think = -NEARBY
-        """Where the latest reasoning opener that was only talked about ends."""
+        """Where the latest reasoning opener that was only talked about ends. It starts out far before the text."""
         self.own_xml: dict[str, int] = {}
         """Where the answer first opens an XML element of its own, by the element's name."""
 
@@ -119,6 +122,7 @@ class FramingReader:
 
     def closes_own_xml(self, tag: Tag) -> bool:
         """Returns whether a tag closes the answer's own XML or HTML, which may have a <function> or an <s>."""
+        # This is the name between "</" and ">".
         name = tag.marker.text[2:-1]
         if not (tag.marker.text.startswith("</") and name.isalpha()) or tag.role == "close":
             return False
@@ -142,7 +146,7 @@ class FramingReader:
         if TALK_ABOUT.match(self.text, tag.end):
             return True
         if tag.role == "think_end" and self.layout.blocks and self.layout.blocks[-1].start > self.mentioned_think:
-            return False  # In doubt, a call before a closer was only a draft.
+            return False  # In doubt, the closer is real, so that the call before it was only a thought.
         before = self.source.line_before(tag.start)
         if tag.role == "think_end" and tag.start - self.mentioned_think <= len(before):
             return True
@@ -210,6 +214,7 @@ class FramingReader:
         return self._leak("role_prefix", *role.span(), say("parser.role_name"))
 
     def _leak(self, code: Code, start: int, end: int, message: str) -> int:
+        """Records a span as a flaw and as markup, and returns its end."""
         self.layout.notes.append(Flaw(code, None, start, end, message))
         self.layout.markup.append((start, end))
         return end

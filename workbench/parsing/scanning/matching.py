@@ -45,7 +45,8 @@ class Followed:
 
 @lru_cache(maxsize=256)
 def steps(pattern: str) -> tuple[str, ...]:
-    """Returns a pattern's slots, markers, words and signs, in order and without its white space."""
+    """Returns a pattern's steps: its slots, markers, words and signs, in order and without its white space."""
+    # Slots are split off first, so that a marker with a slot inside becomes several steps.
     parts = SLOT.sub(lambda slot: f"\0{slot[0]}\0", pattern).split("\0")
     return tuple(atom for part in parts for atom in atoms(part) if not atom.isspace())
 

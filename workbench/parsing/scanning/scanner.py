@@ -82,7 +82,11 @@ def scan(source: Source, in_reasoning: bool = False) -> Layout:
 
 @lru_cache(maxsize=32)
 def foreign_format(taught: ModelFormat) -> CallFormat | None:
-    """Returns the template's call format, unless the built-in readers, which forgive more, read it flawlessly."""
+    """Returns the template's call format if it is foreign, and otherwise None.
+
+    A format is foreign if the built-in readers cannot read its calls flawlessly, so that `taught` has to. Where they
+    can, they are preferred, because they forgive more.
+    """
     form = taught.calls
     if form is None:
         return None
@@ -152,6 +156,7 @@ class _Scanner(FramingReader):
             "scalar": self._scalar,
             "harmony": lambda match: self.header(match.start()),
             "bare": self._bare,
+            # `read_taught` is tried at every trigger below, so this one needs no handler of its own.
             "foreign": lambda match: None,
         }
         while match := triggers.search(self.text, position):
@@ -283,6 +288,7 @@ class _Scanner(FramingReader):
         return end
 
     def _tick(self, match: re.Match[str]) -> None:
+        """Notes where the inline code that this backtick opens ends. Scanning goes on inside it."""
         if match.start() >= self.quoted_until and not self.fence:
             code = _INLINE_CODE.match(self.text, match.start())
             if code:

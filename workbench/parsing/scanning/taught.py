@@ -19,6 +19,7 @@ from workbench.parsing.source import NEARBY, WORD, Source
 from workbench.types.schemas import Json
 
 _TELLING_STEPS = 3
+"""An opening with no marker counts as a call once this many of its fixed words and signs have matched."""
 
 
 def first_steps(form: CallFormat) -> list[str]:
@@ -29,8 +30,8 @@ def first_steps(form: CallFormat) -> list[str]:
 def _openings(form: CallFormat) -> list[str]:
     """Returns the patterns that may open a call.
 
-    They are the whole opening, one after words (which a template may begin with its separator), and one that lacks the
-    section's opener.
+    The first is the full opening. The second begins with the separator, which a template may write between words and a
+    call. The third lacks the section's opener. Not every format has the last two.
     """
     openings = [form.section.opener + form.each.opener]
     if form.separator.strip(" \n,;"):
@@ -131,9 +132,10 @@ class _Calls:
         return followed
 
     def _unclosed(self, closed: Followed, payload: Payload, missing: tuple[str, ...], *, cut_short: bool) -> None:
-        """Judges a call whose closer lacks these steps.
+        """Judges a call whose closer lacks the `missing` steps.
 
-        A call may lack its closing markers, but never the brackets that end its payload.
+        A call may lack its closing markers, but never the brackets that end its payload. `cut_short` is whether too
+        little of the closer came to show that no further argument follows.
         """
         source = self.source
         block = self.block
@@ -165,6 +167,7 @@ class _Calls:
         return not follow(self.source, whole_opening, end).matched
 
     def _stuck(self, payload: Payload) -> None:
+        """Refuses a call that stops following the format, and moves the block's end past it."""
         _give_up(self.source, self.form, payload, self.block.end, say("parser.not_as_taught"))
         self.block.end = payload.end
 
@@ -238,7 +241,10 @@ class _TaggedArguments:
         return closed.matched or len(closed.fixed) >= _steps_to_end(self.form, self.tagged)
 
     def _value_end(self, start: int, closer: str) -> int | None:
-        """Returns where the first closer begins that the call's own syntax follows. Any other is part of the value."""
+        """Returns where the closer that ends a value begins, or None if the text ends first.
+
+        A closer counts only if more of the call's own syntax follows it. Any other is part of the value.
+        """
         if self.tagged.strings == "cdata" and self.text.startswith(CDATA.opener, start):
             cdata_end = self.text.find(CDATA.closer, start)
             start = cdata_end if cdata_end >= 0 else len(self.text)

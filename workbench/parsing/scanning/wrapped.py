@@ -48,7 +48,7 @@ class _Frame:
 class Wrapped:
     """This reader builds the block that one opening marker begins.
 
-    Its steps that return a bool say whether to read on, unless their names ask something else.
+    `_step`, and the methods whose result it returns, return True to read on and False to stop.
     """
 
     def __init__(self, source: Source, opener: Tag) -> None:
@@ -129,6 +129,7 @@ class Wrapped:
         self.frames[-1] = _Frame(wrapper, span)
 
     def _close(self, tag: Tag) -> None:
+        """Ends the innermost open wrapper at this marker, and notes if it was empty or the marker is not its closer."""
         frame = self.frames.pop()
         if not frame.filled and (self.block.payloads or self._stands_alone(tag.end)):
             message = say("parser.empty_markers")
