@@ -8,10 +8,10 @@ from workbench.types.record import Resume
 
 @dataclass(frozen=True, kw_only=True)
 class Capabilities:
-    """The defaults are those of a server about which nothing is known."""
+    """Each field says something of one backend. The defaults are those of a server about which nothing is known."""
 
     resumes_by: Resume = "ask"
-    """Its best way to go on from a cut."""
+    """How it best goes on from a cut: from the very `tokens`, from the text as a `prefill`, or by an `ask` in words."""
     echoes_prefill: bool | None = None
     """Whether a reply starts with a copy of the prefill. None where only the reply can tell."""
     prefill_is_doubtful: bool = False
@@ -19,7 +19,9 @@ class Capabilities:
     grammar: bool = False
     """It can constrain a whole reply, markers and prefill included."""
     one_step_bias: bool = False
+    """It can apply a `Bias`, which changes the logits only at the step that decides how the reply starts."""
     exact_counts: bool = False
+    """It counts tokens with the model's own tokenizer."""
     honours_seed: bool = False
     tool_choice: bool = True
     """It makes a call when the request's `tool_choice` requires one."""
@@ -34,6 +36,7 @@ class Capabilities:
     loads_weights: bool = False
     """The workbench downloads, quantises and loads the model and its adapter."""
     concurrent: bool = True
+    """It can run several rounds at once."""
     transport: bool = True
     """Requests go over HTTP as chat completions, so keys, streaming, time-outs and extra fields apply."""
     advice: str = "generic"

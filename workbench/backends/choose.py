@@ -24,9 +24,12 @@ _LOCAL_SETTINGS = {
     "stream",
     "timeout",
 }
+"""A change to one of these settings needs a new local backend, and so loads the model again."""
 _BOOKKEEPING = {"margin", "input_price", "output_price"}
+"""A server's backend does not use these settings, so presets that differ only in them share one backend."""
 
 _latest_local: dict[str, Backend] = {}
+"""This holds at most one backend, under a key made of its settings and the times of its files."""
 
 
 def open_backend(settings: BackendSettings, api_key: str | None = None, *, to_run: bool = True) -> Backend:
@@ -104,6 +107,7 @@ def file_stamps(settings: BackendSettings) -> str:
 
 @lru_cache(maxsize=8)
 def _server(settings: str, api_key: str | None) -> Backend:
+    """Returns the backend for these settings. They come as JSON, so that they can be a key of the cache."""
     from workbench.backends.server.backend import ServerBackend
 
     return ServerBackend(BackendSettings.model_validate_json(settings), api_key)

@@ -40,6 +40,7 @@ class Report:
     token_ids: Sequence[int] = ()
     """What the model wrote in this round, less any end token."""
     raw: str = ""
+    """A server's response as it came, or the local model's `RoundCost` as JSON."""
     choice: int = 0
     window: int | None = None
     """The window, from a server that tells it only once the round has loaded the model."""
@@ -60,7 +61,10 @@ class Rendered:
 
 
 class Backend(Protocol):
-    """Making one is instant and touches neither disk nor network. One instance serves many runs and threads."""
+    """A backend runs rounds on one model, and one instance serves many runs and threads.
+
+    Making one is instant, and touches neither disk nor network.
+    """
 
     @property
     def model(self) -> ModelInfo:

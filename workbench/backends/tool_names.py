@@ -24,7 +24,7 @@ def drops_tools(prompt: str | None, tools: Iterable[Json]) -> bool:
 
 
 def plain_names(names: Iterable[str]) -> dict[str, str]:
-    """Returns each name that a strict server refuses, with a plain one for it that no other tool has."""
+    """Maps each name that a strict server refuses to a substitute that it takes, and that no other tool has."""
     taken = set(names)
     refused = [name for name in taken if len(name) > _MAX_CHARS or _REFUSED.search(name)]
     renamed = {}

@@ -31,6 +31,7 @@ class AnthropicReply(Translator):
         match body.get("type"):
             case "message_start":
                 self._usage = table(table(body.get("message")).get("usage"))
+                # An empty chunk adds no text, but shows that the reply has begun.
                 yield written()
             case "content_block_start":
                 yield self._block(index, table(body.get("content_block")))
@@ -63,6 +64,7 @@ class AnthropicReply(Translator):
         return called(index, block.get("id"), block.get("name"), block.get("input") or None)
 
     def _ending(self, message: Json, usage: Json) -> Json:
+        """Returns the chunk with the stop reason and the counts. Cached tokens are added to the prompt's count."""
         usage = self._usage | {name: value for name, value in usage.items() if value is not None}
         cached = usage.get("cache_read_input_tokens")
         prompt = total(usage.get("input_tokens"), usage.get("cache_creation_input_tokens"), cached)
@@ -84,6 +86,7 @@ def _messages(request: Json) -> list[Json]:
 
 
 def _knows(request: Json) -> bool:
+    """Whether the request has fields that mark it as Anthropic's."""
     has_anthropic_tools = any("input_schema" in tool for tool in tables(request.get("tools")))
     has_anthropic_fields = bool(request.keys() & {"system", "stop_sequences", "anthropic_version"})
     return "messages" in request and (has_anthropic_tools or has_anthropic_fields)

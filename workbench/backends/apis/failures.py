@@ -24,6 +24,7 @@ def failure_in(body: Any) -> Failure:
         return Failure(message=string(body))
     outer = table(body) or _first_table(body)
     error = table(outer.get("error")) or outer
+    # FastAPI's `detail` can be a list of the fields that it refused, each with a `loc` and a `msg`.
     invalid_field = _first_table(error.get("detail"))
     message = _message_in(error, invalid_field) or string(json.dumps(body, ensure_ascii=False))
     provider_message = string(table(error.get("metadata")).get("raw"))  # OpenRouter passes it on here.

@@ -20,6 +20,7 @@ NUMBERED_REASONS = {1: "STOP", 2: "MAX_TOKENS", 3: "SAFETY", 4: "RECITATION"}
 class GeminiReply(Translator):
     def __init__(self) -> None:
         self._calls = 0
+        """The number of calls so far. Each call comes whole and has no index, so this number serves as one."""
         self._ended = False
 
     @staticmethod

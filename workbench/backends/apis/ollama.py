@@ -14,6 +14,7 @@ from workbench.types.profiles import OLLAMA_V1_DEFAULTS
 from workbench.types.schemas import Json
 
 _V1_SETTINGS = ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty", "max_tokens", "tools")
+"""`from_chat` carries these settings over unchanged."""
 
 
 class OllamaChatReply(Translator):

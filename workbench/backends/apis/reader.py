@@ -47,14 +47,16 @@ class ResponseReader:
         self._raw: list[str] = []
         self._size = 0
         self._done = False
+        """The end mark came. `finished` is also true after an error, and this is not."""
         self._failure: Failure | None = None
         self._unfinished = False
+        """The body ended in the middle of a JSON object."""
         self._foreign: Frame | None = None
         """The latest frame that is no part of any API's reply, such as a proxy's error page."""
 
     @property
     def has_reasons(self) -> bool:
-        """Whether every choice has given its reason. Counts or a filter's verdict may still follow."""
+        """Whether every choice has given its finish reason. Counts or a filter's verdict may still follow."""
         return self._chunks.has_reasons
 
     @property
@@ -153,6 +155,10 @@ class ResponseReader:
         self.finished = True
 
     def _final_failure(self, *, whole: bool) -> Failure | None:
+        """Returns the failure that the body or the HTTP status shows, if any.
+
+        `whole` says that the body was read to its end, with no break and no cancelling.
+        """
         failure = self._failure
         refused = self._status >= 300
         came_without_reply = whole and not self._chunks.has_choices

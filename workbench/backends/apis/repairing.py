@@ -43,6 +43,7 @@ class Outgoing:
     are_servers_calls: bool = False
     """The calls are those of the answer's last round, in its order. They keep what the server put beside them."""
     ending: Literal["as_sent", "calls", "cut"] = "as_sent"
+    """The client is told the server's own finish reason, that the reply ends in calls, or that it is cut."""
     call_fields: Json = field(default_factory=dict)
     """The server demands these fields in a call that is sent back to it. A call that the proxy made gets them."""
 
@@ -55,7 +56,7 @@ class RoundChanges:
     """These turns follow the client's. Each has a `role`, and its text as `content`."""
     cap: int | None = None
     cap_name: str = "max_tokens"
-    """The server's name for the cap is used if the client's request has no cap."""
+    """The server's name for the cap. It is used only if the client's request has no cap of its own."""
     seed: int | None = None
     is_continuation: bool = False
     prefill: str = ""
@@ -72,7 +73,10 @@ class ReplyWriter(Protocol):
         """Returns the body of a reply that is not streamed."""
 
     def relayed(self, body: Json, *, is_final: bool = False) -> bytes:
-        """Returns a server's event as it came. Until its attempt `is_final`, a part may wait for `withheld`."""
+        """Returns a server's event as it came, apart from anything that is kept back for `withheld`.
+
+        Nothing is kept back if `is_final` says that no other attempt will replace this one.
+        """
 
     def beside_text(self, body: Json) -> bytes:
         """Returns a server's event without its text, for when the proxy writes the text itself."""
@@ -99,11 +103,14 @@ class ReplyWriter(Protocol):
         """Returns the event that closes a stream."""
 
     def reason(self, outgoing: Outgoing, as_sent: str | None) -> str | None:
-        """Returns the API's word for the ending."""
+        """Returns the API's finish reason for the outgoing reply. `as_sent` is the one that the server gave."""
 
 
 class ClientRequest(Protocol):
-    """This holds a client's request, and makes each round's request from it."""
+    """This holds a client's request, and makes each round's request from it.
+
+    A "turn" here is one message of the conversation, and not the `Turn` that a backend is given.
+    """
 
     api: ApiShape
     body: Json

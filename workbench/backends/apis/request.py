@@ -61,6 +61,7 @@ def _paths(name: str) -> tuple[str, ...]:
 
 
 def _count_sent(request: Json, name: str) -> int | None:
+    """Returns the setting's first value that is a number from 1 up, within the range that JSON holds exactly."""
     for value in _sent(request, name):
         if type(value) in (int, float) and 1 <= value < 2**53:
             return int(value)

@@ -76,6 +76,7 @@ class ResponsesReply(Translator):
                 yield written(content=part.get("text"), refusal=part.get("refusal"))
 
     def _whole(self, response: Json) -> Iterator[Json]:
+        """Yields a finished response's ending and counts, after its output if none of that was streamed."""
         if not self._streamed:
             for index, item in enumerate(tables(response.get("output"))):
                 yield from self._item(index, item)
@@ -91,6 +92,7 @@ class ResponsesReply(Translator):
 
 
 def _custom_call(index: int | None, item: Json) -> Json:
+    """Returns a chunk with a fragment of a call to a custom tool, which takes free text in place of JSON arguments."""
     return written(tool_calls=[{"index": index, "id": item.get("call_id"), "custom": item}])
 
 

@@ -28,6 +28,7 @@ SAMPLING = (
 )
 _JSON_MODES = ("json", "json_object", "application/json")
 _LITERALS = ("const", "enum")
+"""These schema keywords hold values and not schemas, so `_standard` leaves their content alone."""
 _MAX_DEPTH = 100
 _REQUIRES_A_CALL = ("required", "any", "function", "tool")
 _API_VERSION = re.compile(r"(?:^|&)(api-version=[\w.-]+)")
@@ -43,16 +44,20 @@ class ApiShape:
     knows: Callable[[Json], bool]
     """Whether a request has fields that only this API has."""
     settings: Mapping[str, tuple[str, ...]]
-    """The dotted paths of settings, by OpenAI's names and `window`, `schema` and `json_mode`. Where a request
-    has several, the first counts. Where it has none, the last is written."""
+    """The dotted paths at which a request holds each setting. An empty tuple means that the API lacks it.
+
+    The keys are OpenAI's names, and `window`, `schema` and `json_mode`. If a request has a value at several paths, the
+    first is read. If it has none, a new value is written at the last.
+    """
     messages: Callable[[Json], list[Json]]
     """A request's conversation as chat messages, the system prompt included."""
     translator: type[Translator]
     stop_words: Mapping[Meaning, str]
+    """For each meaning, the API's finish reasons that have it, with spaces between. They are not stop strings."""
     other_settings: tuple[str, ...] = ("{}",)
-    """The paths of a setting that `settings` does not list."""
+    """The paths of a setting that `settings` does not list. `{}` stands for the setting's name."""
     beside: str = ""
-    """The end of a base URL that the route stands beside, and not below."""
+    """An ending that is taken off the base URL before the route is added: Ollama's /api/chat is not below /v1."""
     key_header: str = "authorization"
     headers: Mapping[str, str] = field(default_factory=dict)
     streams_by_default: bool = False
@@ -64,7 +69,10 @@ class ApiShape:
         return base.removesuffix(self.beside) + self.route(request) + mark + query
 
     def base_url_of(self, url: str) -> str:
-        """Returns the base URL that `url` was given. Of the query, only Azure's `api-version` is kept."""
+        """Undoes the method `url`: returns a request's address without its route.
+
+        Of the query, only Azure's `api-version` is kept.
+        """
         path, _, query = url.partition("?")
         base, routed = re.subn(f"{self.route_pattern}/?$", "", path, flags=re.IGNORECASE)
         if routed:

@@ -1,6 +1,7 @@
 """This module says what vendors' stop reasons and error messages mean.
 
-Any word may come from any server, because gateways pass them on.
+A "stop word" is a finish reason, such as `end_turn`, and not a stop string. Any of them may come from any server,
+because gateways pass them on.
 """
 
 import re
@@ -24,7 +25,10 @@ __all__ = [
 ]
 
 NO_REASON = "null"
-"""The reason of a reply that came whole and named none. Text pasted without its ending has None."""
+"""This stands in for the finish reason of a reply that came whole and named none.
+
+It differs from None, which means that no ending was seen, as in text that was pasted without one.
+"""
 
 _BEDROCK_AND_COHERE: dict[Meaning, str] = {
     "complete": "COMPLETE TOOL_CALL",
@@ -172,7 +176,7 @@ def prompt_stated(error: str) -> int | None:
 
 
 def blames_the_cap(error: str) -> bool:
-    """Whether an error about the window counts the output in, and not the prompt alone."""
+    """Whether an error about the window says that the prompt and the cap together are too large for it."""
     return bool(_CAP.search(error))
 
 

@@ -8,6 +8,7 @@ from workbench.backends.apis.values import count
 from workbench.types.schemas import Json
 
 StreamPlace = Literal["whole", "first", "within", "last"]
+"""An object is a `whole` reply by itself, or it stands first, last or anywhere `within` a stream."""
 
 
 class Translator(ABC):

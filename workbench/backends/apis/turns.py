@@ -15,6 +15,7 @@ def spoken(role: Any, text: str, calls: list[Json] | None = None) -> list[Json]:
 
 
 def earlier_call(id: Any, name: Any, arguments: Any) -> Json:
+    """Returns an entry of `tool_calls` for a call in the conversation so far. Without an id, its name serves as one."""
     function = {"name": name, "arguments": json_text(arguments or {})}
     return {"id": string(id) or string(name), "type": "function", "function": function}
 

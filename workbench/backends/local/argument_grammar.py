@@ -14,10 +14,13 @@ ANYTHING = "/(?s:.*)/"
 # Spaced as models write JSON, and in no other way, so that most of it is forced.
 _JSON_OPTIONS = {"whitespace_flexible": False, "lenient": True, "json_allow_general_unicode_escapes": True}
 _SLOT_FILLERS = {"{id}": "/[A-Za-z0-9_-]{1,40}/", "{index}": "/[0-9]{1,3}/"}
+"""A call format's markers may have a slot for the call's id or index. These patterns say what may fill it."""
 _ALL_TYPES = ["string", "number", "boolean", "null", "array", "object"]
 _JSON_ONLY = {"pattern", "format", "minLength", "maxLength", "minItems", "maxItems", "allOf", "prefixItems"}
+"""Only llguidance's own JSON rules enforce these keywords. In other notations they are noted as `unenforced`."""
 _CONSTANTS: dict[str, list[Any]] = {"boolean": [True, False], "null": [None]}
 _DEEPEST = 8
+"""Beyond this depth a schema allows any value, so that one which refers to itself comes to an end."""
 # A string in either of Python's quotation marks, on one line, with simple escapes: 'it\'s' or "it's".
 _PYTHON_STRING = r"""/'([^'\\\n]|\\['"\\nt])*'|"([^"\\\n]|\\['"\\nt])*"/"""
 
@@ -74,6 +77,8 @@ class LarkRules:
         """Returns a rule that matches any text, up to and with the closer."""
         parts = self.parts(closer)
         first_token = next((at for at, part in enumerate(parts) if part in self.marker_ids), None)
+        # A `lazy` rule ends at the first closer. Text never matches a special token, so a closer with one needs no such
+        # rule.
         if first_token is None:
             return self.add(f"{ANYTHING} {quoted(closer)}", "text", "[lazy]")
         return f"{ANYTHING} {self.literal(''.join(parts[first_token:]))}"
@@ -90,6 +95,7 @@ class ArgumentRules:
         self._rules = rules
         self._root = parameters
         self._free: dict[Bracketed, str] = {}
+        """For each notation, the name of the rule that matches any value, once that rule is written."""
 
     def written_as(self, notation: Bracketed | Tagged) -> str:
         """Returns the rule for all the arguments in this notation."""
@@ -154,6 +160,7 @@ class ArgumentRules:
             if bare and choice in free_text:
                 self._rules.unenforced |= choice.keys() & _JSON_ONLY
                 value = self._rules.until(closer.rstrip())
+                # `until` has matched the closer, so only its trailing white space is left.
                 closer = closer[len(closer.rstrip()) :]
             elif "const" in choice:
                 value = self._rules.literal(tagged.value(choice["const"]))
@@ -168,6 +175,7 @@ class ArgumentRules:
         return " | ".join(ways)
 
     def _value(self, schema: Any, notation: Bracketed, depth: int) -> str:
+        """Returns the rule for a value that fits the schema."""
         if choices := self._choices(schema, depth):
             return self._rules.add(" | ".join(self._one_type(choice, notation, depth) for choice in choices))
         if notation not in self._free:
@@ -179,6 +187,7 @@ class ArgumentRules:
         return self._free[notation]
 
     def _one_type(self, schema: Json, notation: Bracketed, depth: int) -> str:
+        """Returns the Lark expression for one of the alternatives that `_choices` gives."""
         rules = self._rules
         kind = schema["type"]
         constants = [schema["const"]] if "const" in schema else _CONSTANTS.get(kind)
@@ -198,11 +207,13 @@ class ArgumentRules:
         return f"{rules.literal(notation.quote)} {rules.until(notation.quote)}"
 
     def _object(self, schema: Json, notation: Bracketed, depth: int) -> str:
+        """Returns the Lark expression for an object. At depth 0, that is the call's own list of arguments."""
         rules = self._rules
         nested = depth > 0
         brackets = "{}" if nested else notation.brackets
         opener, closer = map(quoted, brackets)
         if nested and not schema.get("properties"):
+            # Any key is allowed here. Labelling a dummy key shows what the notation writes before and after one.
             before, _, after = notation.label("KEY", nested=True).partition("KEY")
             value = self._value(schema.get("additionalProperties"), notation, depth + 1)
             member = rules.add(f"{rules.literal(before)} /\\w{{1,64}}/ {rules.literal(after)} {value}")

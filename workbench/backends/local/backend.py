@@ -45,7 +45,10 @@ _TEMPLATE_TOKENS_PER_MESSAGE = 5
 class LocalBackend:
     capabilities = LOCAL
     _plain_kernels = False
-    """Set after a crash: older versions of GCC miscompile llama.cpp's AMX kernels, which are twice as fast if sound."""
+    """Whether models load without llama.cpp's processor-specific kernels. A crash while loading sets it for all.
+
+    Older versions of GCC miscompile the AMX kernels. Sound ones are twice as fast, so they are tried first.
+    """
 
     def __init__(self, settings: BackendSettings) -> None:
         self._settings = settings
@@ -136,6 +139,7 @@ class LocalBackend:
             bias=_push(turn.bias, prompt.thinking) if turn.bias else None,
             probabilities=turn.probabilities,
         )
+        # This raises InputError if the grammar cannot be compiled, or refuses the prefill or the resumed tokens.
         if request.grammar:
             self._ask("check", request)
         return {"prompt": request.prompt} | request.model_dump(exclude_defaults=True)
@@ -256,6 +260,7 @@ def _load_error(answer: ChildAnswer) -> InputError | WorkbenchError:
 
 
 def _step(progress: Progress) -> str:
+    """Returns what identifies a step of the set-up: its message's code, which stays the same as the numbers change."""
     return progress.message.code if isinstance(progress.message, Message) else progress.message
 
 

@@ -22,9 +22,12 @@ class Push(Section):
     toward: str
     against: str | None = None
     after: str = ""
-    """The reply starts after this text, which closes the reasoning."""
+    """The closer of the reasoning. The push applies to the text that follows it."""
     if_opened: str = ""
-    """Where the model may choose whether to reason: the opener, without which `after` is not waited for."""
+    """The opener of the reasoning, if the model may choose whether to reason.
+
+    The push waits for `after` only in a reply that starts with this. If it is empty, the push always waits.
+    """
 
 
 class Request(Decode):
@@ -76,7 +79,7 @@ class RoundCost(BaseModel):
     model_seconds: float = 0
     mask_seconds: float = 0
     call_margin: float | None = None
-    """How far calling led declining, in logits, at the step that the bias pushed and before the push."""
+    """By how many logits a call was likelier than no call, at the deciding step and before the bias was added."""
     held_back: str = ""
     """The end of the text, withheld because it may be the start of a stop string."""
 

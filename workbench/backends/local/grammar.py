@@ -14,6 +14,7 @@ from workbench.types.errors import InputError, about
 
 _SPACE = r"/[ \t\r\n]{0,8}/"
 _UNENFORCED = "// Not enforced: "
+"""This starts a comment in the grammar, which carries the unenforced schema keywords from `lark` to `check`."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Thinking:
 def lark(constraint: Constraint, marker_ids: Mapping[str, int], thinking: Thinking | None) -> str:
     """Returns the grammar of a whole reply. `marker_ids` are the vocabulary's special tokens."""
     rules = LarkRules(marker_ids)
-    # The texts that commit a reply to a shape, where it may be free words instead.
+    # Where the reply may be free words, these are the openings that it cannot use for them: a reply that starts with
+    # one must go on as reasoning or as a call.
     deciding = []
     if thinking and not thinking.already_open:
         deciding.append(thinking.markers.opener)
@@ -55,10 +57,12 @@ def lark(constraint: Constraint, marker_ids: Mapping[str, int], thinking: Thinki
 
 def _calls(rules: LarkRules, constraint: Constraint, form: CallFormat) -> str:
     """Returns the rule for a reply of calls, or for one that declines to call where that is allowed."""
-    # What all calls start with is kept apart from the rest, since the first call's may have to allow a space before it.
+    # `shared` is the part of a call's opener before the tool's name. It is kept apart from the rest, since in the first
+    # call it may have to allow white space before it.
     shared, slot, after_name = form.each.opener.partition("{name}")
     ways = []
     for name, parameters in constraint.parameters.items():
+        # Inside quotation marks the name needs JSON escapes. The slice drops the marks that `dumps` adds.
         written = json.dumps(name, ensure_ascii=False)[1:-1] if shared.endswith('"') else name
         opener = rules.literal(filled(slot + after_name, name=written))
         closer = rules.literal(filled(form.each.closer, name=written))
@@ -107,7 +111,7 @@ def _words(rules: LarkRules, deciding: list[str]) -> str:
 
 
 def check(grammar: str) -> list[str]:
-    """Returns what the grammar does not enforce. Raises InputError if it cannot be compiled."""
+    """Returns a warning for each thing that the grammar does not enforce. Raises InputError if it does not compile."""
     from llguidance import LLMatcher
 
     failed, notes = LLMatcher.validate_grammar_with_warnings(grammar.encode(errors="replace").decode())

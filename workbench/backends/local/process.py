@@ -43,6 +43,7 @@ class Child:
         self._waiting: dict[int, AnswerQueue] = {}
         self._ended = Event()
         self._last_words = ""
+        """Once the child has ended, this says how, with the last line of its standard error."""
         Thread(target=self._read, name="model-reader", daemon=True).start()
         Thread(target=self._write, name="model-writer", daemon=True).start()
 
@@ -113,6 +114,7 @@ class Child:
 
 
 def _spawn(log: IO[bytes]) -> subprocess.Popen[bytes]:
+    # The last entry is the folder that holds the `workbench` package.
     search_path = [*filter(None, sys.path), str(Path(__file__).parents[3])]
     try:
         return subprocess.Popen(

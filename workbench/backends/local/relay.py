@@ -13,6 +13,7 @@ from workbench.types.preset import BackendSettings
 from workbench.types.record import Failure, Signals, Token
 
 TICK = 0.1
+"""The seconds that one wait lasts, before the waiter yields something and checks for Stop."""
 _SECONDS_TO_CONFIRM_A_STOP = 0.2
 
 
@@ -39,6 +40,7 @@ class Relay:
         """Yields the round's text as it comes, and an empty Delta while waiting. Returns how the round ended."""
         with self._child.job("round", encoded(request)) as (number, answers):
             heard = time.monotonic()
+            # After Stop, this is the time until which the child may confirm it.
             give_up = None
             try:
                 while give_up is None or time.monotonic() < give_up:

@@ -29,6 +29,8 @@ FALLBACK = """\
 
 
 def _reworded(role: str) -> Callable[[Json], Json]:
+    """Returns a function that alters the text of a message with this role, and leaves other messages alone."""
+
     def reword(message: Json) -> Json:
         if message["role"] != role:
             return message
@@ -71,6 +73,7 @@ class ChatPrompt:
         taught = self._taught
         constraint = self._turn.constraint
         history = self._try(self._messages, self._tools, add_generation_prompt=False) or self._rendered
+        # The cue is what the template adds after the conversation to open the assistant's reply.
         cue = self._rendered[shared_length(history, self._rendered) :]
         candidates = [taught.reasoning, *REASONING] if taught.reasoning else REASONING
         for markers in candidates:
@@ -78,7 +81,8 @@ class ChatPrompt:
             cue_leaves_it_open = cue.rfind(markers.opener) > cue.rfind(markers.closer)
             if ends_with_opener or cue_leaves_it_open:
                 return Thinking(markers, already_open=True)
-        # Where words are allowed, any model could think, and a call after that must not go free.
+        # Where free words are allowed, any model could write reasoning. The grammar must know its markers, or a call
+        # after it would pass as free words and escape the constraint.
         allows_words = bool(constraint and constraint.or_words)
         model_may_think = bool(taught.reasoning and taught.reasoning.closer not in cue)
         if allows_words or model_may_think:
@@ -116,6 +120,7 @@ class ChatPrompt:
         return render_chat(self._source, messages, tools, variables | changes)
 
     def _try(self, messages: list[Json], tools: list[Json], **changes: Any) -> str | None:
+        """Returns the rendered prompt, or None if the template refuses these messages."""
         with suppress(InputError):
             return self._render(messages, tools, **changes)
         return None

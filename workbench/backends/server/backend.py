@@ -46,7 +46,10 @@ class ServerBackend(KnownServer):
         self._tiktoken: EncodingLoad | None = None
 
     def prepare(self, stop: Event) -> Iterator[Progress]:
-        """A server that does not answer is no error here: the round fails, and so is recorded."""
+        """Probes the server unless that was done lately, and loads a tiktoken encoding if it cannot count.
+
+        A server that does not answer is no error here: the round fails, and so is recorded.
+        """
         if monotonic() >= self._probe_due or (self._counter and self._counter.silent):
             yield Progress(say("backends.asking", server=origin(self.settings.base_url)))
             self._probe(stop)

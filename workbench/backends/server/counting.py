@@ -10,8 +10,9 @@ from workbench.types.profile import Tokenizer
 from workbench.types.schemas import Json
 
 _SECONDS = 0.8
-"""Counting cannot be stopped, so it is given up within the time that Stop may take."""
+"""Stop cannot interrupt a count, so a count gets only this long, and more for a long text."""
 _CHARS_A_SECOND = 200_000
+"""This many characters in a request earn the server one second more."""
 _PROMPT_FIELDS = (
     "messages",
     "tools",
@@ -28,10 +29,11 @@ class NoCount(Exception):
 
 
 class ServerCounter:
-    """Its methods raise NoCount. Once the server has failed to answer, it is not asked again."""
+    """A ServerCounter counts with the server's tokenizer, and raises NoCount where that gives no count."""
 
     def __init__(self, model: str, endpoint: Endpoint, tokenizer: Tokenizer) -> None:
         self.silent = False
+        """The server failed to answer, or the user pressed Stop. This counter then asks it nothing more."""
         self._model = model
         self._endpoint = endpoint
         self._tokenizer = tokenizer

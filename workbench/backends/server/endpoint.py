@@ -27,6 +27,7 @@ class Endpoint:
         return f"{self.base_url}?{_AZURE_VERSION}" if lacks_version else self.base_url
 
     def url_for(self, api: ApiShape, request: Json) -> str:
+        """Returns the address to which a round's request goes."""
         return api.url(self._versioned, request)
 
     def url_of(self, path: str) -> str:

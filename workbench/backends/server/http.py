@@ -30,6 +30,7 @@ _CONNECT_SECONDS = 10
 _MAX_ANSWER_BYTES = 32 * 2**20
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+"""This value of SO_LINGER (on, for 0 seconds) makes closing a socket reset its connection."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class HttpCall:
             yield item
 
     def close(self) -> None:
-        """Closing a response does not wake a stalled read, but shutting its socket down does."""
+        """Ends the exchange by shutting its socket down, since closing the response would not wake a stalled read."""
         self._closed.set()
         with self._lock:
             if self._socket:
@@ -122,6 +123,7 @@ class HttpCall:
         request.extensions["trace"] = self._note_socket
 
     def _note_socket(self, event: str, details: dict[str, Any]) -> None:
+        """Keeps the socket for `close`. The HTTP library calls this at each step of making the connection."""
         if event.endswith("connect_tcp.complete"):
             with self._lock:
                 # A copy, because TLS takes the original over.
@@ -130,6 +132,7 @@ class HttpCall:
                 self.close()
 
     def _take_refusal(self, response: httpx2.Response) -> None:
+        """Passes on a response whose status is no success, before the `openai` client can read it and raise."""
         if not response.is_success:
             self._pass_on(response)
             raise _BodyTaken

@@ -43,6 +43,7 @@ def key_for(settings: BackendSettings) -> str | None:
     name = settings.api_key_env
     if not name:
         return checked_key(os.environ.get(_VENDOR_VARIABLES.get(server, "")))
+    # Any variable that starts with OPENAI_ counts as OpenAI's, and so may go only to OpenAI's host.
     usual_name = "OPENAI_API_KEY" if name.startswith("OPENAI_") else name
     owners = [host for host, variable in _VENDOR_VARIABLES.items() if variable == usual_name]
     if owners and server not in owners:

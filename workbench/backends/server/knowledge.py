@@ -13,6 +13,8 @@ from workbench.types.record import ModelInfo
 
 @dataclass(frozen=True)
 class Knowledge:
+    """This is what is known of one server and its model, whether it is assumed from the settings or probed."""
+
     profile: Profile
     takes_prefill: bool
     window: int | None = None
@@ -61,6 +63,7 @@ def assumed(settings: BackendSettings, server: str = "") -> Knowledge:
 
 
 def server_named(settings: BackendSettings) -> str:
+    """Returns the name of the profile that the settings choose or that their address belongs to, or an empty text."""
     return settings.profile if settings.profile in PROFILES else server_at(settings.base_url)
 
 
@@ -78,6 +81,7 @@ def server_behind(url: str, body: str) -> str:
     """Returns the name of the profile that a captured exchange points to, if any."""
     if by_address := server_at(url):
         return by_address
+    # Only the two ends of the body are searched, since it may be very long.
     evidence = f"{url}/ {body[:4000]} {body[-4000:]}"
     for name, profile in PROFILES.items():
         if profile.traces and re.search(profile.traces, evidence):

@@ -59,7 +59,10 @@ def _ollama_template(body: Json, _: str) -> str:
 
 
 def _ollama_closes_reply(body: Json, _: str) -> bool:
-    """A Go template that treats the last message like the others ends a prefill, and opens a new turn."""
+    """Whether the model's Go template would end a prefill's turn and open a new one.
+
+    It does so if it loops over `.Messages` with no sign of treating the last one differently.
+    """
     template = string(body.get("template"))
     return ".Messages" in template and not re.search(r"\$last|\blen\b|\.Response", template)
 

@@ -19,6 +19,7 @@ _Fact = TypeVar("_Fact")
 
 _SECONDS = 3
 _MARK = "prefill-probe"
+"""This text is sent as a prefill, to see where it stands in the prompt that the server renders."""
 
 
 class Probe:
@@ -28,6 +29,7 @@ class Probe:
         self._stop = stop
         self._answers: dict[str, HttpAnswer] = {}
         self._silent = False
+        """The server gave no answer or a 503, or the user pressed Stop. Nothing more is asked then."""
 
     def run(self) -> Knowledge:
         server = server_named(self._settings) or self._recognised()

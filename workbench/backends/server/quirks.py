@@ -1,4 +1,8 @@
-"""This table says where a model differs from its server's profile. The reply is still the evidence: names mislead."""
+"""This table says where a model differs from its server's profile.
+
+It goes by the model's name, which can mislead. So it shapes the request, and only the reply is evidence of what
+happened.
+"""
 
 import re
 from dataclasses import replace

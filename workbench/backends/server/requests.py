@@ -16,7 +16,10 @@ _ALTERNATIVES = 5
 
 
 class ServerRequest:
-    """What the server is known to refuse is left out of `body`. The preset's extra fields are laid over it."""
+    """This is one turn as a chat completion request: its `body`, and the `warnings` about it.
+
+    What the server is known to refuse is left out of the body. The preset's extra fields are laid over it.
+    """
 
     def __init__(self, turn: Turn, settings: BackendSettings, known: Knowledge) -> None:
         self._turn = turn
@@ -44,7 +47,11 @@ class ServerRequest:
         self.body |= self._profile.always | self._extra_fields(settings.extra)
 
     def _extra_fields(self, extra: Json) -> Json:
-        """Returns the extra fields to send. A `tool_choice` that demands a call holds only where "required" would."""
+        """Returns the preset's extra fields to send.
+
+        A `tool_choice` among them that demands a call is left out after a tool's result, where the model may answer in
+        words, and in a turn with no tools. It stays if the extra fields bring their own `tools`.
+        """
         turn = self._turn
         if not CHAT.call_limits(extra).required or "tools" in extra:
             return extra

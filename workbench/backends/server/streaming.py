@@ -1,4 +1,4 @@
-"""This module plays one request. It hands the response's bytes to the reader, and watches Stop and the clock."""
+"""This module sends one request. It hands the response's bytes to the reader, and watches Stop and the clock."""
 
 from collections.abc import Generator
 from contextlib import closing
@@ -21,7 +21,10 @@ from workbench.types.vocabulary import UNREACHABLE
 
 MAX_PIECES = 400_000
 MAX_CHARS = 4_000_000
-"""Both lie above the longest reply that a model is offered with."""
+"""A stream is given up as endless beyond this many characters, or MAX_PIECES deltas.
+
+Both limits lie above the longest reply that a model is offered with.
+"""
 
 _TRAILER_SECONDS = 5
 """How long to wait for counts or a filter's verdict after the reason, on a stream that stays open."""
@@ -33,7 +36,10 @@ _MESSAGE_CHARS = 4000
 def stream_round(
     endpoint: Endpoint, api: ApiShape, model: str, request: Json, timeout: float, stop: Event
 ) -> Generator[Delta | Report]:
-    """Yields the round's items, without the key. `model` is for an API that has it in the address."""
+    """Yields the round's Deltas and Reports, with the API key blanked in them.
+
+    `model` is for an API that has the model's name in its address.
+    """
     url = endpoint.url_for(api, {"model": model} | request)
     with closing(_items(url, endpoint.headers(api), request, timeout, stop)) as items:
         for item in items:

@@ -7,12 +7,16 @@ from workbench.backends.apis.values import string, table, tables, text_of, witho
 from workbench.types.schemas import Json
 
 _FORMATS = ("response_format", "json_schema", "grammar", "guided_json", "structured_outputs")
+"""With these fields, various servers hold a reply to a schema or a grammar."""
 _UNSAFE_FIELDS = ("functions", "audio", "echo")
+"""A request that sets one of these fields is not repaired."""
 _PROBABILITY_FIELDS = ("logprobs", "top_logprobs", "n_probs")
 _SYSTEM_ROLES = ("system", "developer")
 
 
 class ChatRequest:
+    """This is the `ClientRequest` for chat completions. That protocol says what each public method returns."""
+
     def __init__(self, body: Json) -> None:
         self.api = CHAT
         self.body = body
@@ -94,6 +98,7 @@ class ChatRequest:
         return request
 
     def _system_cache_mark(self) -> Json:
+        """Returns the last `cache_control` in the client's system messages, or an empty object."""
         last_mark: Json = {}
         for message in self._messages:
             if message.get("role") in _SYSTEM_ROLES:
@@ -103,7 +108,7 @@ class ChatRequest:
 
 
 def _identity(message: Json) -> tuple[object, ...]:
-    """Returns what a turn has in common with its composed form."""
+    """Returns the key by which a client's turn is matched with its copy in the request that the preset composed."""
     call_ids = [string(call.get("id")) for call in tables(message.get("tool_calls"))]
     return string(message.get("role")), text_of(message.get("content")), string(message.get("tool_call_id")), *call_ids
 

@@ -9,6 +9,7 @@ from workbench.backends.apis.values import string, tables, text_of
 from workbench.types.schemas import Json
 
 CAP_FIELDS = ("n_predict", "max_completion_tokens", "max_tokens")
+"""These are the names of the cap, the limit on a reply's tokens. If a request has several, the first counts."""
 
 
 class ChatReply(Translator):

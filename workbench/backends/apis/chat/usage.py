@@ -32,6 +32,7 @@ def _estimated(usage: Usage) -> Json:
 
 
 def _sum(total: Json, more: Json) -> Json:
+    """Adds two `usage` objects field by field, at any depth. A field that is no number keeps its first value."""
     added = dict(total)
     for name, value in more.items():
         if isinstance(value, dict):

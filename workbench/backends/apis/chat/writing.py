@@ -16,9 +16,11 @@ REASONING_FIELD = "reasoning_content"
 """This field gets the reasoning that the proxy takes out of the text."""
 
 _ENVELOPE = ("id", "created", "model", "system_fingerprint", "service_tier")
+"""The envelope is the fields that identify a reply. They are repeated in each of its chunks."""
 _REASONING_FIELDS = (REASONING_FIELD, "reasoning", "thinking", "reasoning_text")
 _SIGNED_REASONING = "reasoning_details"
 _REWRITTEN = ("role", "content", "tool_calls", "function_call")
+"""The proxy writes these fields of a message itself, and does not copy the server's."""
 _ENDING_FIELDS = ("finish_reason", "native_finish_reason", "stop_reason", "matched_stop")
 _REASONS = {"calls": "tool_calls", "cut": "length"}
 
@@ -33,6 +35,7 @@ class ChatWriter:
         self._has_servers_id = False
         self._has_begun = False
         self._signed: list[Json] = []
+        """The deltas of signed reasoning that `_keeps_back` has kept, until `withheld` sends them."""
 
     def reason(self, outgoing: Outgoing, as_sent: str | None) -> str | None:
         return _REASONS.get(outgoing.ending, as_sent)
@@ -162,6 +165,7 @@ class ChatWriter:
         return self._envelope | {"object": "chat.completion.chunk"}
 
     def _chunk(self, delta: Json, choice: Json | None = None, top: Json | None = None) -> bytes:
+        """Returns one event of the stream. `choice` has more fields for its choice, and `top` for its top level."""
         if not self._has_begun:
             self._has_begun = True
             delta = {"role": "assistant", "content": ""} | delta
@@ -215,7 +219,10 @@ def _message(body: Json) -> Json:
 
 
 def _is_our_count(body: Json) -> bool:
-    """Tells whether `include_usage` added this chunk. One with a cost, as from OpenRouter, comes unasked."""
+    """Tells whether this is the chunk of counts alone that `include_usage` asks for, as the proxy always does.
+
+    A chunk with a `cost` is not: OpenRouter sends that one unasked.
+    """
     usage = table(body.get("usage"))
     return bool(usage) and not body.get("choices") and "cost" not in usage
 

@@ -21,7 +21,11 @@ class Calls:
         self._by_id: dict[str, OpenCall] = {}
 
     def add(self, index: int | None, id: str, name: str, arguments: str, *, whole: bool) -> tuple[int, str, str]:
-        """Returns the number of the fragment's call, and what the fragment adds to that call's id and name."""
+        """Returns the number of the fragment's call, and what the fragment adds to that call's id and name.
+
+        A call's number is its place in order of arrival, whatever `index` the server gave it. `whole` says that the
+        reply was not streamed, so each fragment is a call of its own.
+        """
         call = None if whole else self._owner(index, id, name, arguments)
         if call is None:
             call = OpenCall(len(self.all))

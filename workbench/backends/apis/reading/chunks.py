@@ -15,6 +15,7 @@ from workbench.types.schemas import Json
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking", "reasoning_text", "reasoning_details")
 _LEAST_LOGPROB = -9999.0
+"""This stands in for a log-probability that is missing or out of range, such as minus infinity."""
 
 
 class ChunkReader:
@@ -24,6 +25,7 @@ class ChunkReader:
         self._choices: dict[int, _Choice] = {}
         self._usage: Usage | None = None
         self._usage_is_running = False
+        """The latest counts came in a chunk that also added to the reply, so they may be only the counts so far."""
         self._timings: Json = {}
 
     @property
@@ -51,6 +53,7 @@ class ChunkReader:
             self._usage = usage
             self._usage_is_running = bool(deltas)
         elif deltas and self._usage:
+            # More was written after the counts came, so their count of the reply is out of date.
             self._usage.completion_tokens = None
         self._timings = table(body.get("timings")) or self._timings
         return deltas
@@ -68,6 +71,7 @@ class ChunkReader:
         return choices
 
     def _usage_for(self, signals: Signals, *, shared: bool) -> Usage | None:
+        """Returns the counts for one choice, if they are final. `shared` says that the response has several choices."""
         # Counts that rode along with the text do not show that the reply ended.
         if not signals.finish_reason and (self._usage_is_running or not self._usage):
             return None
@@ -189,10 +193,14 @@ class _Choice:
         opening = "" if channel in self._custom else '{"input": "'
         self._custom.add(channel)
         quoted = json.dumps(free_text, ensure_ascii=False)
+        # The slice drops the quotation marks. `close` adds the closing one after the last piece.
         return opening + quoted[1:-1]
 
     def _joined(self, channel: str, text: str) -> str:
-        """Holds back the first half of a surrogate pair until the next piece."""
+        """Returns the piece in whole characters, where a server has split a surrogate pair between two pieces.
+
+        A first half at the end is held back, and is put in front of the channel's next piece.
+        """
         text = self._halves.pop(channel, "") + text
         if "\ud800" <= text[-1:] <= "\udbff":
             self._halves[channel] = text[-1]

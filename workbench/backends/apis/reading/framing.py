@@ -11,6 +11,7 @@ MAX_LINE_CHARS = 16 * 2**20
 # Not `splitlines`, which also splits at U+2028 and U+0085 inside a JSON string.
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _UNREADABLE = object()
+"""`_parsed` returns this for a text that is not JSON. None would not do, since it is JSON's `null`."""
 
 
 class LineTooLong(Exception):
@@ -19,6 +20,8 @@ class LineTooLong(Exception):
 
 @dataclass(frozen=True)
 class Frame:
+    """A frame is one unit of a response: a JSON value, an error event, the `[DONE]` mark, or unreadable text."""
+
     kind: Literal["value", "error", "done", "garbled", "unfinished", "stray"]
     """`garbled` is an event of broken JSON, `unfinished` one that the end cut short, and `stray` any other text."""
     value: Any = None
@@ -34,6 +37,7 @@ class Framing:
         self._event = ""
         self._data: list[str] = []
         self._stray: list[str] = []
+        """The lines that are neither part of an event nor a whole object. `close` reads them together, as one body."""
 
     def feed(self, text: str) -> Iterator[Frame]:
         """Yields the frames that this piece completes. Raises LineTooLong."""

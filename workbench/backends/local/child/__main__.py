@@ -17,7 +17,8 @@ class Worker:
     """Runs rounds one after another on one thread. Counting only reads the vocabulary, so it has its own thread."""
 
     def __init__(self) -> None:
-        # Whatever a library prints must not land among the answers.
+        # Whatever a library prints must not land among the answers. So they go to a copy of standard output (1), which
+        # is then pointed at standard error (2).
         self._answers = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)
         self._writing = Lock()
@@ -72,6 +73,7 @@ class Worker:
         send(ChildAnswer(counts=counts, spelled=vocabulary.spell(counting.ids).decode(errors="ignore")))
 
     def _check(self, job: ChildJob, send: Send) -> None:
+        """Tries the request's grammar. Making a `Guide` raises InputError if a round could not start with it."""
         from workbench.backends.local.child.guide import Guide
 
         Guide(self._model.vocabulary, Request.model_validate_json(job.body))

@@ -24,6 +24,7 @@ def apply_adapter(file: str, model: llama_cpp.llama_model_p, context: llama_cpp.
     model_layers = llama_cpp.llama_model_n_layer(model)
     if adapter_layers and int(adapter_layers) != model_layers:
         raise _refusal(say("local.adapter_layers", file=path.name, wanted=adapter_layers, own=model_layers))
+    # These are C arrays with one entry each: the adapter, and a scale of 1, which is its full strength.
     adapters = (llama_cpp.llama_adapter_lora_p_ctypes * 1)(adapter)
     scales = (ctypes.c_float * 1)(1)
     if llama_cpp.llama_set_adapters_lora(context, adapters, 1, scales):

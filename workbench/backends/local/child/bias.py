@@ -8,9 +8,15 @@ from workbench.backends.local.child_protocol import Push
 from workbench.types.prefix import shared_length
 
 _LEADING_SPACE = 64
+"""When the reply's start is read, this many bytes more are taken, to allow for white space before it."""
 
 
 class StepBias:
+    """To push is to add the amount to the logits of the tokens that start the text `toward`.
+
+    With a rival text `against`, the push waits for the fork, which is the first byte at which the two differ.
+    """
+
     def __init__(self, vocabulary: Vocabulary, push: Push) -> None:
         self.margin: float | None = None
         """How far `toward` led, in logits, before the push. At temperature 0 it wins if margin + amount > 0."""
@@ -24,7 +30,9 @@ class StepBias:
         against_tokens = vocabulary.tokenize(push.against or "")
         after_fork = toward_tokens[shared_length(toward_tokens, against_tokens) :]
         self._parting = max(0, len(self._toward) - len(vocabulary.spell(after_fork)))
+        """The byte of `toward` at which its tokens first differ from those of `against`. It may lie before the fork."""
         self._first_after_fork = after_fork[:1]
+        """The token of `toward` that starts at `_parting`, in a list that is empty if there is none."""
 
     def apply(self, logits: NDArray[np.float32], written: bytearray) -> None:
         """`written` is the reply so far, prefill included. A constraint's mask must already be on the logits."""
@@ -41,10 +49,14 @@ class StepBias:
         logits[tokens] += sign * self._push.amount
 
     def _begins_to_reason(self, best: int, pushed: list[int]) -> bool:
+        """Whether the model's best token starts the opener of reasoning. The push then waits for the closer."""
         return best not in pushed and best in self._vocabulary.agreeing_with(self._push.if_opened.encode())
 
     def _pushed(self, written: bytearray) -> tuple[list[int], int]:
-        """Returns the tokens to push at this step, with 1 if they lead to `toward` and -1 if away from it."""
+        """Returns the tokens to push at this step, with 1 if they lead to `toward` and -1 if away from it.
+
+        At any step that does not decide there are no tokens, and the sign means nothing.
+        """
         is_reasoning = written.lstrip().startswith(self._push.if_opened.encode())
         closer = self._push.after.encode() if is_reasoning else b""
         if closer not in written:
@@ -71,6 +83,6 @@ class StepBias:
         return toward, 1
 
     def _committing(self, side: bytes, at: int) -> list[int]:
-        """Returns the tokens that go on along this side to beyond the fork."""
+        """Returns the tokens that continue `side` from byte `at` to beyond the fork, and so decide for that side."""
         agreeing = self._vocabulary.agreeing_with(side[at:])
         return [token for token in agreeing if at + len(self._vocabulary.pieces[token]) > len(self._shared)]

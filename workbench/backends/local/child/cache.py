@@ -21,7 +21,11 @@ class _Copy:
 
 
 class Cache:
-    """Keeps copies of earlier states, so that a routing or answer round does not evict a suite's shared prefix."""
+    """A Cache keeps copies of earlier states, so that one different prompt does not evict a prefix that many share.
+
+    A suite's cases share their start, but a round with another prompt may run between them. In the calls to llama.cpp,
+    0 is the id of the only sequence, and -1 means to its end.
+    """
 
     def __init__(self, context: llama_cpp.llama_context_p, *, copies: bool) -> None:
         self.tokens: list[int] = []
@@ -39,6 +43,7 @@ class Cache:
         if best:
             self._copies.remove(best)
         lost = len(self.tokens) - shared
+        # The present state is copied if much of it is about to go: for a better copy, or because most of it differs.
         if lost >= _WORTH_A_COPY and (best or lost > shared):
             self._set_aside()
         if best:

@@ -30,7 +30,8 @@ class Guide:
         self._vocabulary = vocabulary
         self._follow("remedies.prefill", tokenizer.tokenize_str(request.prefill, parse_special=True))
         self.chosen: list[int] = []
-        """The places in the resumed tokens where the model had a choice."""
+        """The places in the resumed tokens where the model had a choice, and the grammar did not force the token."""
+        # These are the tokens that the grammar forces from the current place on.
         ahead: list[int] = []
         for place, token in enumerate(request.resume_ids):
             ahead = ahead[1:] or self.forced()
@@ -50,6 +51,7 @@ class Guide:
             return self._matcher.compute_ff_tokens()
 
     def mask(self, logits: NDArray[np.float32]) -> None:
+        """Sets the logit of each token that the grammar forbids to minus infinity, in place."""
         with self._working():
             bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
             logits += _MASK_OF_BYTE.take(bits, axis=0).ravel()[: len(logits)]
@@ -59,6 +61,7 @@ class Guide:
             self._matcher.consume_token(token)
 
     def _follow(self, field: str, tokens: list[int]) -> None:
+        """Moves the grammar past tokens that are already written. If it refuses them, the error blames `field`."""
         fitting = self._matcher.try_consume_tokens(tokens)
         if fitting < len(tokens):
             refused = self._vocabulary.spell(tokens[fitting:]).decode(errors="replace")
@@ -66,6 +69,7 @@ class Guide:
 
     @contextmanager
     def _working(self) -> Iterator[None]:
+        """Times a call to the matcher, and raises WorkbenchError if that call left the matcher failed."""
         began = time.perf_counter()
         yield
         self.seconds += time.perf_counter() - began

@@ -35,6 +35,7 @@ class TokenLoop:
         self._prompt_length = len(self._tokens)
         self._reported = len(self._tokens)
         self._reused: int | None = None
+        """How many of the prompt's tokens came from the cache. It is None until the first evaluation."""
         self._work = RoundCost()
         self._last_message = 0.0
 
@@ -87,13 +88,16 @@ class TokenLoop:
         resumed = self._request.resume_ids
         chosen = self._guide.chosen if self._guide else range(len(resumed))
         reply_start = self._prompt_length - len(resumed)
+        # A batch ends before each resumed token that the model chose, as it did when that token was first written.
         ends = [reply_start + place for place in chosen] + [len(self._tokens)]
+        # The last token is always evaluated again, because its logits are needed.
         held = cache.recall(self._tokens[:-1])
         would_leave_lone_token = held > 0 and held not in ends and held + 1 in ends
         cache.keep(held - 1 if would_leave_lone_token else held)
         self._reused = min(len(cache.tokens), self._prompt_length)
+        # `all` stops at the first evaluation that is cancelled.
         whole = all(self._evaluate(end) for end in ends if end > len(cache.tokens))
-        self._last_message = 0
+        self._last_message = 0  # The first token is then reported at once.
         return whole
 
     def _evaluate(self, end: int) -> bool:
@@ -124,6 +128,7 @@ class TokenLoop:
             self._guide.mask(logits)
         if self._bias:
             self._bias.apply(logits, self._reply)
+        # This is the token's place in the whole reply, so it counts the tokens of earlier rounds too.
         position = len(request.resume_ids) + len(self._tokens) - self._prompt_length
         token = sampler.sample(logits, request, position)
         if not request.probabilities:
@@ -149,6 +154,7 @@ class TokenLoop:
         return "max_tokens" if written == self._request.max_tokens else None
 
     def _report(self, signals: Signals | None = None) -> None:
+        """Sends the parent what was written since the last report. With `signals`, this report ends the round."""
         # Only a cut at the cap can be continued, so only there may a stop string still be completed.
         is_over_for_good = bool(signals and signals.finish_reason != "max_tokens")
         text, tokens = self._text.release(everything=is_over_for_good)

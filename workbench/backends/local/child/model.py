@@ -29,11 +29,13 @@ _QUICK_BATCH = 16
 """Up to this many tokens take so little time that they need no way to stop."""
 _DEFAULT_WINDOW = 8192
 _ABORTED = 2
+"""`llama_decode` returns this status when the abort callback has stopped it."""
 _QUANTISATIONS = {
     str(number): name.split("_", 3)[3]
     for name, number in vars(llama_cpp).items()
     if name.startswith(("LLAMA_FTYPE_MOSTLY_", "LLAMA_FTYPE_ALL_"))
 }
+"""This maps GGUF's `general.file_type` to a name: the number of LLAMA_FTYPE_MOSTLY_Q8_0 gives Q8_0."""
 
 
 class Model:
@@ -62,7 +64,8 @@ class Model:
             apply_adapter(settings.lora, self._model, self._context)
         # A copy of a sliding window's state lacks the early tokens, so it could not be cut back to a shared start.
         self.cache = Cache(self._context, copies=not llama_cpp.llama_model_n_swa(self._model))
-        # Faulty kernels crash on the first batch. While the model is loading, the parent can still try others.
+        # Faulty kernels crash on the first batch, so a dummy one is run now and then dropped. While the model is
+        # loading, the parent can still try other kernels.
         self._decode([0, 0])
         self.cache.keep(0)
 
@@ -98,7 +101,7 @@ class Model:
         callback = llama_cpp.ggml_abort_callback(lambda _data: give_up())
         llama_cpp.llama_set_abort_callback(self._context, callback, ctypes.c_void_p())
         try:
-            # In equal parts, so that no token is left to go alone.
+            # The parts are equal so that none is a single token, which llama.cpp would round differently.
             parts = np.array_split(tokens, math.ceil(len(tokens) / self._batch))
             return all(self._decode(part.tolist()) for part in parts)
         finally:
@@ -136,6 +139,7 @@ class Model:
 
         tell(say("local.loading"), 0)
         options = llama_cpp.llama_model_default_params()
+        # The limit keeps the number within a C int.
         options.n_gpu_layers = min(self._settings.gpu_layers, 2**30)
         options.use_extra_bufts = not plain_kernels
         options.progress_callback = llama_cpp.llama_progress_callback(progress)
@@ -151,7 +155,8 @@ class Model:
         options.n_batch = options.n_ubatch = self._batch
         options.n_threads = options.n_threads_batch = self._settings.threads or usable_cores()
         if not self._on_gpu:
-            # It would make the logits depend on where a cached prefix ended, and so a rerun on what ran before it.
+            # Flash attention would make the logits depend on where a cached prefix ended, and so would make a rerun
+            # depend on what ran before it.
             options.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
         with log.watching() as errors:
             context = llama_cpp.llama_init_from_model(self._model, options)

@@ -12,6 +12,7 @@ PENALISED_TOKENS = 64
 """How far back the repetition penalty looks, the prompt included."""
 _ALTERNATIVES = 5
 _FLOAT32_RANGE = 1e30
+"""Factors are kept between this number and its inverse, which leaves room below the limit of a float32."""
 
 
 def penalise(logits: NDArray[np.float32], history: Sequence[int], penalty: float | None) -> None:
@@ -22,7 +23,11 @@ def penalise(logits: NDArray[np.float32], history: Sequence[int], penalty: float
 
 
 def sample(logits: NDArray[np.float32], decode: Decode, position: int) -> int:
-    """Returns a token. The draw depends only on the seed and the position in the reply, so a cut keeps it."""
+    """Returns a token.
+
+    The draw depends only on the seed and the position in the reply, so a reply that is cut and continued gets the same
+    draws as an uncut one. A seed of None or -1 means a random draw.
+    """
     temperature = 1.0 if decode.temperature is None else decode.temperature
     if temperature < 1 / _FLOAT32_RANGE:
         return int(logits.argmax())
@@ -38,6 +43,7 @@ def sample(logits: NDArray[np.float32], decode: Decode, position: int) -> int:
 
 def _candidates(logits: NDArray[np.float32], decode: Decode) -> NDArray[np.intp] | None:
     """Returns the tokens that the filters keep, in order of id, or None where no filter is on."""
+    # Each filter gives the lowest logit that it keeps, and the highest of those floors decides.
     floors = []
     top = logits
     if decode.top_k and 0 < decode.top_k < len(logits):

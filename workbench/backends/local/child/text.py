@@ -11,9 +11,11 @@ class Text:
     """Collects a reply, and releases its text once that cannot be the start of a stop string."""
 
     def __init__(self, stops: Sequence[str], resumed: bytes = b"", streamed: int = 0) -> None:
+        """`resumed` is what earlier rounds wrote, and `streamed` is how many of its characters were released."""
         self.matched: str | None = None
         self._stops = stops
         self._reach = max(map(len, stops), default=1) - 1
+        """The most characters of a stop string that can be there before it is complete."""
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         earlier = self._decoder.decode(resumed)
         self._length = len(earlier)
@@ -30,7 +32,10 @@ class Text:
         return self._tail[len(self._tail) - held_length :]
 
     def add(self, piece: bytes, token: Token | None = None, *, last: bool = False) -> None:
-        """Gives the token its text. With `last`, half a character becomes U+FFFD."""
+        """Adds one token's bytes to the reply, and cuts the reply at a stop string that they complete.
+
+        `token`, if given, gets the characters as its text. With `last`, half a character becomes U+FFFD.
+        """
         new = self._decoder.decode(piece, last)
         if token:
             token.text = new

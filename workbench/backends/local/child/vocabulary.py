@@ -24,6 +24,7 @@ class Vocabulary:
         ids = range(llama_cpp.llama_vocab_n_tokens(pointer))
         buffer = ctypes.create_string_buffer(_LONGEST_PIECE)
         self.pieces: list[bytes] = []
+        """Each token's bytes, by its id."""
         for token in ids:
             length = llama_cpp.llama_token_to_piece(pointer, token, buffer, len(buffer), 0, True)
             self.pieces.append(ctypes.string_at(buffer, max(0, length)))
@@ -36,6 +37,7 @@ class Vocabulary:
         added = [token for token in ids if kinds[token] & llama_cpp.LLAMA_TOKEN_ATTR_USER_DEFINED]
         bracketed = [token for token in added if _is_in_angle_brackets(self.pieces[token])]
         self.markers = self.controls + bracketed
+        """The tokens that a grammar must name by id: control tokens, and added ones such as `<tool_call>`."""
 
     def tokenize(self, text: str) -> list[int]:
         """Returns the text's tokens. Control tokens in the text count as such, and nothing is added to it."""
@@ -52,12 +54,16 @@ class Vocabulary:
         return list(tokens[:count])
 
     def spell(self, ids: Sequence[int]) -> bytes:
+        """Returns the bytes that the tokens stand for. Raises InputError for an id that this model does not have."""
         if not all(0 <= token < len(self.pieces) for token in ids):
             raise InputError(about("resume_ids", say("local.foreign_tokens")))
         return b"".join(self.pieces[token] for token in ids)
 
     def name(self, token: int) -> str:
-        """Returns a token's text, with the bytes of a partial character as escapes; empty for llama.cpp's "none"."""
+        """Returns a token's text, with the bytes of a partial character as escapes.
+
+        llama.cpp gives -1 for a special token that the model lacks, and its name is empty.
+        """
         return self.pieces[token].decode(errors="backslashreplace") if token >= 0 else ""
 
     def agreeing_with(self, text: bytes) -> list[int]:

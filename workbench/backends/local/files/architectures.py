@@ -8,7 +8,10 @@ if TYPE_CHECKING:  # Every command imports this module, and few need numpy.
     from numpy.typing import NDArray
 
 Modules = Mapping[str, tuple[str, ...]]
-"""A layer's modules as transformers names them, each with llama.cpp's tensors. Several share a module's rows."""
+"""This maps each module of a layer, as transformers names it, to llama.cpp's tensors.
+
+Where a module has several tensors, its rows are split equally among them.
+"""
 
 _ATTENTION: Modules = {
     "input_layernorm": ("attn_norm",),
@@ -29,7 +32,11 @@ class Architecture:
     """The architecture's name in llama.cpp."""
     modules: Modules
     rotates_neighbours: bool = False
-    """Transformers rotates the two halves of an attention head against each other; llama.cpp may pair neighbours."""
+    """The rows of the query and key weights must be reordered for llama.cpp's rotary embedding.
+
+    transformers pairs each dimension of a head with one in its other half. For this architecture, llama.cpp pairs
+    neighbours.
+    """
     has_multipliers: bool = False
     """config.json scales the embeddings, the attention, the residuals and the logits."""
 
@@ -55,7 +62,7 @@ class Placement:
     size: tuple[int, ...]
     """The shape of the weight in the checkpoint."""
     rotary_heads: int = 0
-    """The heads whose rows are put in llama.cpp's order."""
+    """The number of heads whose rows are reordered, or 0 for none: see `Architecture.rotates_neighbours`."""
 
     def arranged(self, rows: "NDArray[Any]") -> "list[NDArray[Any]]":
         """Returns an array for each name, from the module's weight, its bias, or the output side of its adapter."""

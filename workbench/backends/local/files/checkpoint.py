@@ -15,6 +15,7 @@ from workbench.types.schemas import Json
 INDEX = "model.safetensors.index.json"
 TEMPLATE_FILES = ("tokenizer_config.json", "chat_template.jinja", "additional_chat_templates/tool_use.jinja")
 SIDE_FILES = (*TEMPLATE_FILES, "tokenizer.json", "generation_config.json", "special_tokens_map.json", INDEX)
+"""These are the small files that conversion may read, besides config.json and the weights."""
 
 
 class Rope(BaseModel):
@@ -28,7 +29,11 @@ class Rope(BaseModel):
 
 
 class ModelConfig(BaseModel):
-    """This is config.json. A field with one allowed value is a feature that would change the model's output."""
+    """This is config.json.
+
+    Where a field allows only one value, any other would turn on a feature that the converter does not carry over. Such
+    a model is refused, since its output would change.
+    """
 
     model_type: str
     hidden_act: Literal["silu"] = "silu"

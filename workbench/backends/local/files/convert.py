@@ -38,6 +38,7 @@ class _Tensor:
         return math.prod(self.size) * _TYPES[self.type].itemsize
 
     def announce(self, writer: gguf.GGUFWriter) -> None:
+        """Lists the tensor in the file's header. GGUF needs all of them listed before any data is written."""
         parts = len(self.placement.names)
         role = self.key.rpartition(".")[2]
         size = (self.size[0] // parts, *self.size[1:])
@@ -96,6 +97,7 @@ def _list_tensors(folder: Path, config: ModelConfig) -> list[_Tensor]:
             raise unconvertible(say("models.foreign_tensor", tensor=key, architecture=config.model_type))
         if stored not in _TYPES:
             raise unconvertible(say("models.tensor_type", tensor=key, stored=stored))
+        # A bias has one value for each of the weight's rows.
         expected = placement.size if role == "weight" else placement.size[:1]
         if size != expected:
             raise refusal(say("models.tensor_shape", tensor=key, found=str(size), expected=str(expected)))

@@ -20,6 +20,7 @@ from workbench.types.preset import BackendSettings
 
 _LISTING_SECONDS = 15
 _NOT_FOR_US = (401, 403, 404)
+"""The hub answers so for a repository that is missing, private or gated."""
 _DEFAULT_QUANTISATION = BackendSettings().quantisation
 _USUAL_TAGS = ("Q4_K_M", "Q8_0")
 """What llama.cpp looks for, in this order, when no tag is given."""
@@ -113,6 +114,7 @@ class Repository:
 
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
+        """Turns the hub client's errors into the workbench's own, with a message for the user."""
         try:
             yield
         except HFValidationError:

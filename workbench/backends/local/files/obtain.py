@@ -58,6 +58,7 @@ def _fill(slot: Slot, source: Path | OnHub, quantisation: str, tell: Tell) -> Pa
 
 
 def _make(slot: Slot, source: Path | OnHub, quantisation: str, tell: Tell) -> Path:
+    """Downloads, converts and quantises as needed, and returns the GGUF file. One from the hub is used as it is."""
     # These are slow to import, and needed only once for a model.
     from workbench.backends.local.files import convert, hub, quantise
 
@@ -68,6 +69,7 @@ def _make(slot: Slot, source: Path | OnHub, quantisation: str, tell: Tell) -> Pa
     else:
         fetched = source
         name = source.name
+    # `whole` is the model before it is quantised. `result` gets its final name only once it is complete.
     whole = slot.scratch / "whole"
     result = slot.scratch / "result"
     if fetched.is_file() and isinstance(source, OnHub):

@@ -17,6 +17,8 @@ _TENSOR_NUMBER = re.compile(r"\[\s*(\d+)/\s*(\d+)\]")
 
 
 def quantise(source: Path, target: Path, quantisation: str, tell: Tell) -> None:
+    """Writes the model at this quantisation. A name that ends in `_HIGH` keeps the embeddings and the output in F16."""
+
     def follow(line: str) -> None:
         if number := _TENSOR_NUMBER.match(line):
             done, total = map(int, number.groups())

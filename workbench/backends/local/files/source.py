@@ -32,6 +32,7 @@ _SPLIT = re.compile(r"-\d{5}-of-(?P<count>\d{5})\.gguf$")
 
 
 def refusal(cause: str) -> InputError:
+    """Returns an error, for the caller to raise, that blames the setting `backend.model`."""
     return InputError(about("backend.model", cause))
 
 
@@ -41,6 +42,8 @@ def unconvertible(cause: str) -> InputError:
 
 @dataclass(frozen=True)
 class OnHub:
+    """This is a model's name on the hub. A `tag` such as Q4_K_M, or a `file`, picks one GGUF of the repository."""
+
     repo: str
     tag: str | None
     file: str | None
@@ -91,7 +94,7 @@ class Slot:
 
     @property
     def pointer(self) -> Path:
-        """Holds the path of a GGUF that was downloaded into the hub's own cache."""
+        """The path of a text file that says where a downloaded GGUF lies in the hub's own cache."""
         return self.folder / "downloaded.txt"
 
     @property

@@ -139,6 +139,7 @@ def _prepends_space(step: Json) -> bool:
 
 
 def _add_roles(writer: GGUFWriter, folder: Path, config: Json, tokens: list[str]) -> None:
+    """Writes which tokens end a reply (eos), begin a text (bos), and stand for unknown text (unk)."""
     numbers = {text: number for number, text in enumerate(tokens)}
     declared = [read_json(folder, "generation_config.json"), read_json(folder, "config.json")]
 
