@@ -65,6 +65,8 @@ def as_preset(request: Json, api: Api | None = None, name: str = "captured") -> 
     shape = APIS[api or api_of(request)]
     chat = shape.as_chat(request)
     turns = [_message(turn) for turn in CHAT.messages(chat)]
+    # A preset keeps the system prompt (its contract), a last assistant message (its prefill) and the last user message
+    # (its input) apart from the other messages.
     contract = _taken(turns, 0, "system")
     prefill = _taken(turns, -1, "assistant")
     asked = _taken(turns, -1, "user")
@@ -109,7 +111,7 @@ def _tool_choice(chat: Json, limits: CallLimits) -> str:
 
 
 def _beyond_the_form(request: Json, shape: ApiShape, chat: Json) -> Json:
-    """Returns what the preset's own settings only come near to. As extra fields, a server gets these as they were."""
+    """Returns the extra fields for what a preset's settings cannot say: a named tool, and JSON without a schema."""
     fields: Json = {}
     limits = shape.call_limits(request)
     if isinstance(chat.get("tool_choice"), dict):
@@ -123,7 +125,10 @@ def _beyond_the_form(request: Json, shape: ApiShape, chat: Json) -> Json:
 
 
 def _taken(turns: list[Json], at: int, role: str) -> str:
-    """Removes that turn and returns its text, if it is a plain message in this role. Otherwise it returns nothing."""
+    """Removes the turn at index `at` and returns its text, if it is a plain message in this role.
+
+    Else it returns "".
+    """
     if not turns:
         return ""
     turn = turns[at]

@@ -10,7 +10,10 @@ from workbench.types.schemas import Json
 
 @dataclass
 class Exchange:
-    """Any part of an exchange may be missing. It may still hold keys, which go when it becomes a run."""
+    """An exchange is a request and its response, of which any part may be missing.
+
+    It may still hold API keys, which are removed when it becomes a run.
+    """
 
     form: str
     """This names what was handed in, such as a HAR file."""
@@ -40,6 +43,6 @@ class Exchange:
     has_opening: bool = True
     """It is false for a stream whose first event is not the one that opens a reply."""
     gaps: list[int] = field(default_factory=list)
-    """The reporter left something out before these pieces of the response."""
+    """These are indexes into `response`. The reporter left something out just before each of those pieces."""
     facts: list[Fact] = field(default_factory=list)
     """These hold what else the paste states, and what the user added."""

@@ -34,11 +34,16 @@ from workbench.types.variables import fill_all
 MAX_BYTES = 128 * 2**20
 
 Corrections = Mapping[str, Sequence[str] | None]
-"""These give, by kind of fact, the user's values in place of those that were read. None goes back to those."""
+"""These give, by kind of fact, the values that the user typed in place of those read from the paste.
+
+An empty list sets the paste's facts of that kind aside. None withdraws an earlier correction.
+"""
 
 _BINARY = re.compile(r"[\x00-\x08]")
 _MOST_CHARS_AROUND_A_RESPONSE = 200_000
+"""Once a response was found, the words around it are read for facts only in a paste up to this long."""
 _BAD_LINES_IN_FULL = 3
+"""A run's note gives the numbers of at most so many lines that could not be read."""
 
 
 @dataclass
@@ -46,7 +51,10 @@ class Paste:
     """A paste is a text that was handed in, together with what it holds."""
 
     text: str
-    """It holds no keys. The spans of facts count into it."""
+    """This is the paste with its API keys blanked, which the spans of facts refer to.
+
+    It is empty where no facts were looked for, as in a log of many exchanges.
+    """
     exchanges: list[Exchange]
     scrubber: Scrubber
     records: list[Json] = field(default_factory=list)
@@ -65,6 +73,7 @@ class Paste:
         runs = [_imported_record(record) for record in self.records]
         for exchange in self.exchanges:
             digest = _digest(exchange)
+            # A log may hold the very same exchange twice. The count gives each copy an id of its own.
             seen[digest] += 1
             id_of_choice = partial(_id_for, digest, seen[digest])
             choices = self._runs_of(exchange, find(id_of_choice(0)), corrections or {})
@@ -188,7 +197,10 @@ def _keep_text(paste: Paste, text: str) -> None:
 
 
 def _add_records(paste: Paste) -> None:
-    """Gives each line of a file for `diagnose` an exchange. Where every line also holds its request, that is kept."""
+    """Gives each line of a file for `diagnose` an exchange. Where every line also holds its request, that is kept.
+
+    These records are such lines, and not the exported runs of `Paste.records`.
+    """
     records = facts_of_each_record(paste.text)
     if len(paste.exchanges) != len(records):
         paste.exchanges = [Exchange(say("capture.form.json")) for _ in records]
@@ -207,7 +219,7 @@ def _add_facts(paste: Paste, scanner: Scanner) -> None:
     if read.written and not exchange.request:
         _take_written_request(exchange, read.written)
         paste.written = read.written
-    # JSON that is about an exchange and cannot be read is no reply.
+    # A paste that holds only a broken request or response is an error, and must not pass for a model's reply.
     has_evidence = any(map(_is_evidence, read.facts))
     was_understood = bool(paste.written) or has_evidence
     problem = _first_problem(scanner)

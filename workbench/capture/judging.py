@@ -56,7 +56,8 @@ class CapturedRound:
     def _log_hides_the_ending(self) -> bool:
         """Says whether the log stops too soon to show how the reply ended.
 
-        A reason can come before the text in a body, and must not vouch for half of it.
+        In a body, the finish reason may stand before the text. A "stop" then does not prove that the text which the log
+        shows is whole.
         """
         is_cut_off = self.exchange.cut_off or self.evidence.has("cut_off")
         return is_cut_off and self._cause() in (*JUDGED_BY_TEXT, "dropped")
@@ -96,6 +97,7 @@ class CapturedRound:
         return tally.at_cap or tally.full
 
     def _may_omit_the_end(self) -> bool:
+        """Says whether the reply's end may be missing only from the paste, and not from what the server sent."""
         exchange = self.exchange
         evidence = self.evidence
         if exchange.response is None:

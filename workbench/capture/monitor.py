@@ -11,17 +11,21 @@ from workbench.storage.store import Filter, Store, Summary
 
 MOST_RUNS = 10_000
 CUT_SHARE = 0.05
+"""By default, the alarm is raised when more than this share of at least `LEAST_CALLS` runs was cut."""
 LEAST_CALLS = 100
 
 GroupBy = Literal["model", "preset"]
 
 _COVERED = 0.99
+"""The suggested cap should be enough for this share of the answers."""
 _HEADROOM = 1.1
 _LEAST_LENGTHS = 10
 
 
 @dataclass(frozen=True)
 class Group:
+    """A group is the runs of one model or one preset, for which the monitor gives rates."""
+
     name: str
     runs: Sequence[Summary]
 
@@ -31,6 +35,7 @@ class Group:
 
     @property
     def resent(self) -> int:
+        """Returns how many prompt tokens the continuations of these runs sent."""
         return sum(run.resent for run in self.runs)
 
     @property
@@ -55,6 +60,7 @@ class Group:
         length, beyond = covering_length([(run.length, run.outcome == "truncated") for run in answered])
         if beyond <= 1 - _COVERED:
             return say("history.cap.covers", cap=_rounded(length * _HEADROOM), share=_COVERED)
+        # Too many answers were cut to tell how long they get, so twice the longest is only a cap to try.
         return say("history.cap.unknown", cap=_rounded(2 * length), share=beyond, length=length)
 
 
@@ -109,4 +115,5 @@ def covering_length(lengths: Sequence[tuple[int, bool]]) -> tuple[int, float]:
 
 
 def _rounded(tokens: float) -> int:
+    """Returns a number of tokens, rounded up to a multiple of 16."""
     return 16 * math.ceil(tokens / 16)

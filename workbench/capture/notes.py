@@ -17,6 +17,7 @@ from workbench.types.record import Run
 from workbench.types.vocabulary import Cause
 
 _IN_THE_SERVERS_HANDS: tuple[Cause, ...] = ("server_limit", "dropped", "error", "cancelled")
+"""For each of these causes the reporter gets a question of its own, which is `capture.ask.` and the cause."""
 
 
 def add_notes(run: Run, exchange: Exchange, *, has_reply: bool) -> None:

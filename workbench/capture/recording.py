@@ -63,7 +63,10 @@ def runs_of(exchange: Exchange, source: Literal["import", "proxy"], scrubber: Sc
 
 
 def _window_of(round_: Round, evidence: PasteEvidence) -> int | None:
-    """Returns the window that the server's error names, or else the request, or else the words around them."""
+    """Returns the window that the server's error names, or else the request, or else the words around them.
+
+    A window in the request counts only if its API has such a setting.
+    """
     failure = round_.signals.failure
     named_by_error = window_stated(f"{failure.message} {round_.raw}") if failure else None
     honoured = round_.budget.window

@@ -23,9 +23,11 @@ from workbench.types.preset import Preset
 from workbench.types.schemas import Json
 
 _LISTED = 12
+"""At most so many differences are spelt out. The others are only counted."""
 _VALUE_CHARS = 60
 _DEEPEST = 8
 _CARRIED_OVER = (*SAMPLING, "max_tokens", "stop", "tools", "tool_choice", "schema", "json_mode", "window")
+"""These settings of another API's request survive when it becomes a preset."""
 _CONVERSATION = ("messages", "input", "instructions", "system", "contents", "system_instruction", "prompt")
 _MEDIA = ("image", "audio", "video", "file", "document", "inlinedata")
 
@@ -89,6 +91,7 @@ def _content(content: Any) -> Json:
 
 
 def _differences(asked: Any, sent: Any, path: str) -> Iterator[str]:
+    """Yields a sentence for each field at which the captured request (`asked`) and the preset's (`sent`) differ."""
     if asked == sent or (_is_empty(asked) and _is_empty(sent)):
         return
     field = path.removeprefix(".").replace(".content.text", ".content")
@@ -108,6 +111,8 @@ def _differences(asked: Any, sent: Any, path: str) -> Iterator[str]:
 def _lost_in_translation(request: Json, shape: ApiShape) -> Iterator[str]:
     """Yields a sentence for each of the fields of another API's request that a chat completion lacks."""
     yield say("capture.changed.as_chat")
+    # Each path below ends in a dot, so that `startswith` matches whole names only. Once a field is listed as lost, the
+    # fields inside it are not listed again.
     settings = [path for name in _CARRIED_OVER for path in shape.paths(name)]
     carried = tuple(_spelt_alike(path) + "." for path in (*settings, *_CONVERSATION, "model", "stream"))
     conversation = tuple(_spelt_alike(name) + "." for name in _CONVERSATION)

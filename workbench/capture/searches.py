@@ -1,4 +1,8 @@
-"""This module stores the searches for a cause with their run. None is ever lost, and one of them speaks for the run."""
+"""This module stores the searches for a fault's cause with their run.
+
+An `Inquiry` is the stored result of one search. Every one is kept. The most telling becomes `run.inquiry`, and is said
+to speak for the run.
+"""
 
 from workbench.engine.finishing import take_proven_stop
 from workbench.host.scrubber import scrubbed
@@ -34,7 +38,7 @@ def carry_searches(known: Run, run: Run) -> None:
 
 
 def _facts_of(run: Run) -> list[object]:
-    """Returns what a search rests on, as it is stored, which is without keys."""
+    """Returns what a search rests on: each round's request, reply, signals and window, with API keys removed."""
     kept = {"request", "text", "reasoning", "tool_calls", "signals"}
     return [(round_.model_dump(include=kept), round_.budget.window) for round_ in scrubbed(run).rounds]
 
@@ -42,7 +46,8 @@ def _facts_of(run: Run) -> list[object]:
 def _set_searches(run: Run, searches: list[Inquiry]) -> None:
     """Gives the run its searches, and picks the one that speaks for it.
 
-    Of those that show as much, the first speaks. One that finds nothing, as after the fix, disproves nothing.
+    An outdated search is never picked. One with a working fix comes first, then one that names a cause, and among
+    equals the first in the list. So a later search that finds nothing, as after the fix, displaces no proof.
     """
     current = [search for search in searches if not search.outdated]
     run.inquiry = max(current, key=lambda search: (bool(search.fixed_run), search.names_a_cause), default=None)

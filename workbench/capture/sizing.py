@@ -11,9 +11,11 @@ from workbench.types.record import Api, Budget, Part
 from workbench.types.schemas import Json
 
 _TOKENS_A_TURN = 4
+"""This estimates how many tokens a chat template adds around each message."""
 
 
 def budget_of(request: Json, api: Api) -> Budget:
+    """Returns a request's cap and window, with an estimate of the tokens in each part of its prompt."""
     shape = APIS[api]
     parts = Counter[Part]()
     turns = shape.messages(request)

@@ -84,7 +84,7 @@ def as_json(given: object) -> Any:
 
 
 def usage(given: object) -> Json:
-    """Returns the usage as JSON, once each count in it that the vocabulary knows has proved to be one."""
+    """Returns the usage as JSON. Raises ValueError if a known token count in it is no whole number of 0 or more."""
     table = _TABLE.validate_python(as_json(given))
     counts = {key: value for key, value in table.items() if KIND_OF_LABEL.get(bare_label(key), "").endswith("_tokens")}
     return table | _COUNTS.validate_python(counts)

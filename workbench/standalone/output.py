@@ -104,7 +104,8 @@ def _judged(
 ) -> tuple[Ending, list[Finding]]:
     """Returns the ending, and what is wrong with the server's account of it.
 
-    A stream that gives no reason was dropped. A text that `may_omit_ending` only has an ending that is not known.
+    A stream that gives no reason was dropped. `may_omit_ending` is for a bare text or message, which has no place for a
+    reason: without one, its ending is only unknown.
     """
     signals = round_.signals
     if stated := evidence.ending(signals):

@@ -24,9 +24,11 @@ COLOURS = {
     "free": "rgba(148,163,184,.18)",
 }
 _LABEL_COLOURS = {"output": "#111", "margin": "#111", "free": "#7b889c"}
+"""These are the colours of the numbers on a bar, for the parts where they are not white."""
 _GRID = "rgba(148,163,184,.25)"
 _MOST_POINTS = 60
 _MOST_LABELS = 4
+"""The growth chart labels the end of each round's line only in a run of at most so many rounds."""
 
 
 class _Point(NamedTuple):
@@ -59,6 +61,7 @@ def window_chart(run: Run) -> go.Figure:
         if any(tokens):
             _add_part(figure, part, tokens, names)
     used = max((sum(share.values()) - share.get("free", 0) for share in shares), default=0)
+    # The axis shows at most 30% more than what is used.
     visible_window = min(window or 0, used * 1.3)
     figure.update_layout(barmode="stack", uniformtext={"mode": "hide", "minsize": 10}, legend_traceorder="normal")
     figure.update_yaxes(autorange="reversed", showgrid=False)
@@ -108,6 +111,7 @@ def growth_chart(run: Run) -> go.Figure:
     exact = all(round_.usage.exact and round_.usage.completion_tokens is not None for round_ in run.rounds)
     title = say("chart.growth", counted=exactness(exact)) if any(lines.values()) else say("chart.no_limit")
     figure = new_figure(title, 240)
+    # A `part` here only picks a colour.
     for name, part, dash in (("cap", "output", "solid"), ("window", "contract", "dash")):
         if points := lines[name]:
             figure.add_scatter(

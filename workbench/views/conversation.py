@@ -13,8 +13,10 @@ _MOST_TURNS_AHEAD = 12
 
 
 class Outlook(NamedTuple):
+    """An outlook tells how much of the window a conversation has used, and when it will be full."""
+
     used: list[int]
-    """Prompt and reply together, in each turn."""
+    """These are the tokens of the prompt and the reply together, for each turn."""
     window: int | None
 
     @property

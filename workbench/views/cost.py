@@ -8,9 +8,9 @@ from workbench.types.record import Round, Run
 
 class Cost(NamedTuple):
     sent: int
-    """Prompt tokens, over all rounds."""
+    """These are the prompt tokens of all rounds."""
     evaluated: int
-    """Those of them that no cache saved."""
+    """These are the prompt tokens that were not in the cache."""
     written: int
     money: float | None
 
@@ -27,7 +27,7 @@ def actual_and_uncut(run: Run) -> tuple[Cost, Cost]:
 
 
 def is_exact(run: Run) -> bool:
-    """Whether no figure is an estimate. One is where a seam dropped some of a round's own text."""
+    """Whether every count is exact. Where a seam dropped some of a round's own text, the tokens kept are estimated."""
     for round_ in run.rounds:
         kept_from = round_.kept[0]
         if not round_.usage.exact or kept_from != _echoed(round_):
@@ -63,4 +63,5 @@ def _kept_tokens(round_: Round) -> int:
 
 
 def _echoed(round_: Round) -> int:
+    """Returns how many characters at the start of the round's text are only the server's echo of the prefill."""
     return round_.seam.echoed if round_.seam else 0

@@ -15,7 +15,7 @@ TextChange = tuple[Literal["same", "removed", "added"], str]
 
 _WORD_OR_CHARACTER = re.compile(r" ?[A-Za-z0-9_]+|.", re.DOTALL)
 _MOST_WORDS = 3000
-"""Matching is quadratic, so beyond this the texts are compared as a common start and two rests."""
+"""Matching takes quadratic time. Beyond so many words, all after the common start is shown as removed and added."""
 
 
 def text_changes(before: str, after: str) -> list[TextChange]:

@@ -29,7 +29,10 @@ _BARS: dict[Rate, str] = {"format_ok": "#3b6fd4", "parsed": "#8659c9", "correct"
 
 
 FigurePart = Literal["all", "counts", "headline", "detail"]
-"""`counts` has the warnings and how many cases passed. `headline` adds the conclusions and each share."""
+"""This picks how much of the figures is shown.
+
+`counts` has the warnings and how many cases passed. `headline` adds the conclusions and each share.
+"""
 
 
 def as_html(outcome: Measurement, *, can_act: bool, part: FigurePart = "all") -> Markup:

@@ -28,6 +28,7 @@ ExportKind = Literal["json", "curl", "python", "pytest"]
 FILE_NAMES: dict[ExportKind, str] = {"json": "{}.json", "curl": "{}.sh", "python": "run_{}.py", "pytest": "test_{}.py"}
 
 _SOME_SERVER = "http://localhost:8080/v1"
+"""A script names this address where the run names no server."""
 _KEY_VARIABLE = "$API_KEY"
 _ONLY_FOR_DEBUGGING = ("logprobs", "top_logprobs", "verbose")
 
@@ -152,7 +153,7 @@ def _shell_names(variables: dict[str, str]) -> dict[str, str]:
 
 
 def _split_at_slots(text: str, variables: dict[str, str]) -> list[str]:
-    """Returns plain text and the names of `{{name}}` slots in turn."""
+    """Returns the text split at its `{{name}}` slots: plain text at the even indexes, and names at the odd ones."""
     if not variables:
         return [text]
     any_name = "|".join(map(re.escape, variables))

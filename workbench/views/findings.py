@@ -16,7 +16,10 @@ class FoldedFindings(NamedTuple):
 
 
 def folded(findings: list[Finding], *, usable: bool = False) -> list[FoldedFindings]:
-    """Returns a row for each code, led by the one that decides the outcome. A usable reply's cuts come last."""
+    """Returns a row for each code. Root causes come first, and within each half the rows follow `_FAMILIES`.
+
+    If the reply is `usable`, its cuts come after the other families.
+    """
     by_code: dict[Code, list[Finding]] = {}
     for found in findings:
         by_code.setdefault(found.code, []).append(found)

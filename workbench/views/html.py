@@ -32,7 +32,7 @@ def _parts() -> Any:
 
 
 def _split_special(prompt: str, special_tokens: list[str]) -> list[str]:
-    """Returns a prompt as plain text and special tokens in turn."""
+    """Returns a prompt in pieces: plain text at the even indexes, and special tokens at the odd ones."""
     longest_first = sorted(special_tokens, key=len, reverse=True)
     patterns = [re.escape(token) for token in longest_first if token]
     any_token = "|".join([*patterns, _SPECIAL_TOKEN])
@@ -40,6 +40,7 @@ def _split_special(prompt: str, special_tokens: list[str]) -> list[str]:
 
 
 def _worded(value: Any) -> Any:
+    """Returns a message in the reader's language, and any other value as it is."""
     return shown(value) if isinstance(value, Message) else value
 
 
@@ -58,6 +59,7 @@ _ENVIRONMENT = Environment(
     lstrip_blocks=True,
 )
 _ESCAPING = _ENVIRONMENT.from_string("").new_context().eval_ctx
+"""Jinja's `do_xmlattr` takes this context, from which it learns that escaping is on."""
 _ENVIRONMENT.globals |= {
     "KINDS": KINDS,
     "finding_label": finding_label,

@@ -1,4 +1,8 @@
-"""This module marks a run's output: it cuts each channel into pieces that each carry one set of marks."""
+"""This module marks a run's output: it cuts each channel into pieces that each carry one set of marks.
+
+A channel is one text of the output, such as the reasoning, the answer or a call's arguments. A mark either covers a
+stretch of it, or stands at a point between two characters.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +18,7 @@ _BLOCK_CHARS = 1000
 
 
 class Piece(NamedTuple):
-    """A span element. Labels are attributes that CSS draws, so the text is the model's alone."""
+    """A piece becomes one `<span>`. Its label is an attribute that CSS draws, so that its text is the model's alone."""
 
     attributes: dict[str, str]
     text: str = ""
@@ -120,6 +124,7 @@ def _in_blocks(attributes: dict[str, str], text: str, start: int, end: int) -> I
 
 
 def _marked(findings: list[Finding], shape: str) -> dict[str, str]:
+    """Returns the attributes that show these findings. `shape` is the CSS class: `mark` for a stretch, or `point`."""
     return {
         "class": f"{shape} {KINDS[findings[-1].code].family}",
         "data-finding": " ".join(dict.fromkeys(finding.code for finding in findings)),

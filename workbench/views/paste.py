@@ -14,6 +14,7 @@ _TONES = {
     "syntax": ("prompt_tokens", "output_tokens", "reasoning_tokens", "total_tokens"),
     "leak": ("reason", "elision", "excerpt"),
 }
+"""These give each kind of fact a colour. The names are borrowed for their colours, and say nothing of the fact."""
 
 
 class Stretch(NamedTuple):

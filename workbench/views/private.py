@@ -109,7 +109,7 @@ def _texts_in(value: Any) -> Iterator[str]:
 
 
 def _read_out_of_errors(facts: Sequence[Fact]) -> list[str]:
-    """Returns the names and stop strings that a ticket gives only in an error, which may quote the prompt."""
+    """Returns the model names and stop strings that a paste gives only inside an error, which may quote the prompt."""
     errors = [range(fact.start or 0, fact.end or 0) for fact in facts if fact.kind == "error"]
     named = [fact for fact in facts if fact.kind in ("model", "stop")]
     elsewhere = {fact.value for fact in named if not any(fact.start in error for error in errors)}
@@ -125,7 +125,10 @@ def _forget_settings(run: Run, api: Api, values: Sequence[str]) -> None:
 
 
 def _mask_doubtful_reply(run: Run, prompt_texts: Sequence[str]) -> None:
-    """Pasted words with no ending are read as the reply, but may as well be an error that quotes the prompt."""
+    """Blacks out quotations of the prompt in a reply whose ending is unknown.
+
+    Pasted words with no ending are read as the reply, but may as well be an error that quotes the prompt.
+    """
     for round_ in run.rounds:
         if round_.ending.cause == "unknown":
             round_.text = _masked(round_.text, prompt_texts)
@@ -139,6 +142,7 @@ def _masked(text: str, prompt_texts: Sequence[str]) -> str:
     spellings = " ".join(prompt_texts) + json.dumps(prompt_texts)
     prompt = "".join(filter(str.isalnum, spellings)).lower()
     places = [at for at, character in enumerate(text) if character.isalnum()]
+    # A window here is a run of neighbouring letters and digits, given by their places in the text.
     windows = [places[at : at + _QUOTATION_LETTERS] for at in range(len(places) - _QUOTATION_LETTERS + 1)]
     stretches = ["".join(text[at] for at in window).lower() for window in windows]
     quoted = set(stretches).intersection(prompt[at : at + _QUOTATION_LETTERS] for at in range(len(prompt)))

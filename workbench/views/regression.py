@@ -1,6 +1,7 @@
-"""This module decides what an exported regression test checks, and how it says that the fix is applied.
+"""This module decides what an exported regression test checks, and what it says about applying the fix.
 
-A test that could not fail on the run's fault, or not pass after its advice, is refused with what is missing.
+An export is refused if its test could not fail on the run's fault, or could not pass once the advice is followed. The
+error says what is missing.
 """
 
 import json
@@ -45,6 +46,8 @@ def for_request(run: Run, request: Json, *, with_prompt: bool) -> dict[str, Any]
     is_about_the_window = "prompt_dropped" in run_faults or first.ending.cause == "context_full"
     if is_about_the_window and window_sent(first.request):
         raise InputError(say("share.no_test.window_not_sent"))
+    # Where the server dropped part of the prompt, this is its count of the rest. The test wants a higher count, or a
+    # shorter prompt.
     counted = None
     if "prompt_dropped" in run_faults:
         if not first.usage.exact or not first.usage.prompt_tokens:
@@ -111,7 +114,8 @@ def _case(saved: Preset, ran: Preset) -> dict[str, Any]:
 def _fix_only_undoes_options(run: Run, saved: Preset) -> bool:
     """Whether the first fix only sets options back to what the saved preset has.
 
-    A test keeps an option until the saved preset changes there, and such a fix would change nothing in it.
+    An option is a setting in which the run differed from the saved preset. The exported test applies it until that
+    setting changes in the saved preset. Such a fix changes nothing there, so the test could never pass.
     """
     offered = fixes(run) if run.preset else []
     if not run.preset or not offered:
@@ -145,9 +149,10 @@ def _checks(run: Run, *, fails: bool) -> dict[str, Any]:
 
 
 def _reported_end(run: Run) -> str:
-    """Returns the end of the reported reply if the test should look for that, or else "".
+    """Returns the last characters of the reported reply, with which the test forbids a new reply to end, or "".
 
-    It should where no finding shows the fault, and a change can remove that reply.
+    They are given where no finding shows the fault: a search found what causes that very reply, or, without a search, a
+    stop string may have cut it in mid-sentence.
     """
     if run.inquiry:
         is_suspect = run.inquiry.same_reply and run.inquiry.names_a_cause

@@ -19,7 +19,7 @@ from workbench.types.record import Run, ToolCall
 from workbench.types.schemas import Json
 
 FAULTS = sorted(code for code, kind in KINDS.items() if kind.family in ("leak", "syntax") or code == "call_not_parsed")
-"""The findings that fail a test, though the reply is usable."""
+"""These findings fail an exported test, even where the reply is usable."""
 
 
 def fails_a_presets_test(run: Run) -> bool:

@@ -32,7 +32,7 @@ def run_report(run: Run, before: Run | None = None, *, with_prompt: bool = True)
     pair = _Pair(before, run) if before else _with_its_fix(run)
     is_the_fix = pair and pair.after is run
     offered = [] if is_the_fix else fixes(run)[:3]
-    # From here on only what may be handed on is in reach.
+    # The runs are replaced by their shareable copies, so that the page cannot show anything private from them.
     run = to_hand_on(run, with_prompt=with_prompt)
     inquiry = run.inquiry
     if pair:

@@ -37,12 +37,15 @@ _OWN_WORDS = re.compile(
     re.VERBOSE,
 )
 _NAME = re.compile(r"[\w.\[\]-]{0,48}[\w\]]", re.ASCII)
-"""Such as `context_length_exceeded` or `messages[0].content`. A sentence, even of one word, ends in a mark."""
+"""This matches a name such as `context_length_exceeded` or `messages[0].content`, but no word with a full stop."""
 _NOT_A_LETTER = re.compile(r"\\[nrt]|[\W_]")
 
 
 class Sifter:
-    """Goes through a run's verdict, evidence and notes, and through the parameters of their messages."""
+    """A sifter replaces with `LEFT_OUT` each text that may quote the prompt.
+
+    It goes through a run's verdict, evidence and notes, and through the parameters of their messages.
+    """
 
     def __init__(self, run: Run, prompt_texts: Sequence[str]) -> None:
         """The reply and the settings of `run` are taken to be harmless."""

@@ -13,13 +13,14 @@ class TokenView(NamedTuple):
     chance: float | None
     alternatives: list[tuple[str, float]]
     start: int
-    """Where it starts in the answer."""
+    """This is where the token starts in the answer."""
 
 
 def token_views(run: Run) -> Iterator[TokenView]:
     for placed in answer_rounds(run.rounds):
         round_ = placed.round
-        # A server gives no probabilities for an echoed prefill, and may give them for reasoning.
+        # The tokens may start before the kept text, as with those of the reasoning, so that text is looked for in them
+        # and earlier tokens are skipped. An echoed prefill has no tokens.
         written = "".join(token.text for token in round_.tokens)
         at = placed.start - max(0, written.rfind(round_.kept_text))
         for token in round_.tokens:

@@ -20,7 +20,7 @@ _MOST_LABELLED_POINTS = 24
 _DASHES = ("solid", "dash", "dot", "dashdot")
 _PATTERNS = ("", "/", "\\", "x", ".", "-", "|", "+")
 _PERIODS = ((timedelta(hours=2), "%m-%d %H:%M"), (timedelta(days=4), "%m-%d %H:00"), (timedelta.max, "%Y-%m-%d"))
-"""Up to which span of time a period is a minute, an hour or a day."""
+"""Each pair is the longest span of time for which runs are grouped by minute, hour or day, and that format."""
 
 
 def local_time(created: str, zone: tzinfo | None) -> datetime:

@@ -14,6 +14,7 @@ from workbench.types.schemas import Json
 from workbench.types.variables import names_in
 
 _TURNS = ("messages", "prompt", "input", "contents")
+"""A request holds its conversation or its prompt under one of these fields."""
 _TEXTS = ("content", "text", "system", "instructions", "prompt", "input", "contents")
 _FOR_THE_CLIENT = ("timeout", "extra_headers", "extra_query", "headers", "api_key", "api_base", "base_url", "signal")
 _ADDRESS = re.compile(
@@ -26,16 +27,18 @@ _ADDRESS = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _MOST_VALUES = 100_000
-"""Variables that hold each other twice over would grow without end."""
+"""Only so many values are resolved, since variables that each hold the next one twice grow exponentially."""
 
 
 @dataclass
 class WrittenRequest:
+    """A written request is one that a paste spells out in code. `span` is its place in the paste."""
+
     request: Json
     span: tuple[int, int]
     url: str = ""
     variables: dict[str, str] = field(default_factory=dict)
-    """What the request's `{{name}}` slots stand for. Empty where the code does not show it."""
+    """These fill the request's `{{name}}` slots. A value is empty where the code does not show it."""
     missing: list[str] = field(default_factory=list)
     """Fields that were left out, since the paste does not show their values."""
 
@@ -102,6 +105,7 @@ class _Resolver:
             return self._fields(node, through)
         values = [self.value(child, name, through) for child in node.children]
         items = [value for value in values if value is not None]
+        # Round brackets around one value, as in `("Hi")`, make no list.
         is_a_wrapper = node.bracket == "(" and len(items) == 1
         return items[0] if is_a_wrapper else items
 

@@ -25,11 +25,14 @@ _COUNT_KINDS = ("prompt_tokens", "output_tokens", "reasoning_tokens", "total_tok
 
 
 class _StatedCause(NamedTuple):
+    """This is the cause of an ending that one kind of fact states, and whether such a fact is proof of it."""
+
     cause: Cause
     is_certain: bool
 
 
-# The first kind that the paste has counts. A time-out or a cancel in a log may as well belong to another request.
+# Of these kinds of fact, the first that the paste has gives the cause. A time-out or a cancel in a log is not certain,
+# since it may belong to another request.
 _STATED_CAUSES = {
     "window_full": _StatedCause("context_full", is_certain=True),
     "context_shift": _StatedCause("context_full", is_certain=True),
@@ -41,7 +44,7 @@ _STATED_CAUSES = {
 
 
 class _Mildness(IntEnum):
-    """Of several reasons, the least mild one counts."""
+    """Mildness ranks the finish reasons. Where a paste gives several, the one with the lowest value is used."""
 
     FAULT = 0
     UNKNOWN = 1
@@ -51,7 +54,8 @@ class _Mildness(IntEnum):
 class PasteEvidence:
     """This is what the facts of a paste say about one round.
 
-    A fact that the user typed outranks the exchange itself, and that outranks the words around it.
+    Where sources disagree, a correction that the user typed comes first. Next comes the request or response itself, and
+    last the words around it. The kinds of fact are mostly named in `vocabulary.toml`.
     """
 
     def __init__(self, facts: Sequence[Fact]) -> None:
@@ -72,7 +76,7 @@ class PasteEvidence:
 
     @property
     def shows_a_reply(self) -> bool:
-        """Says whether the paste shows a reply. An empty text beside calls that are left out is none."""
+        """Says whether the paste shows a reply. An empty text counts, unless the reporter left something out."""
         shown = [fact for fact in self._facts if fact.kind in REPLY_KINDS]
         if any(fact.value for fact in shown):
             return True
@@ -84,6 +88,7 @@ class PasteEvidence:
         ended_naturally = {meaning_of(reason) in NATURAL for reason in self._reasons()}
         if len(ended_naturally) > 1:
             return True
+        # Several output counts are expected of a stream's pieces, and are tolerated beside a full window.
         has_several_counts = len(set(self._counts("output_tokens"))) > 1
         return has_several_counts and not self.has("piece", "window_full", "context_shift")
 
@@ -109,7 +114,11 @@ class PasteEvidence:
         return request
 
     def window(self, known: int | None = None, ignored: int | None = None) -> int | None:
-        """Returns the window in use. `ignored` is one that the request asks for in vain."""
+        """Returns the size of the window in use: the one that the user typed, else `known`, else the paste's.
+
+        `known` comes from the server's error or the request. `ignored` is a size that the request asks for through an
+        API that has no such setting.
+        """
         sizes = [size for size in self._counts("window") if size != ignored]
         stated = min(sizes, default=None)  # Logs also name the larger size that the model was trained for.
         if self._is_typed("window"):
@@ -189,6 +198,7 @@ class PasteEvidence:
         return say("capture.stated.quote", words=self.last(kind))
 
     def _is_typed(self, kind: str) -> bool:
+        """Says whether the user typed a fact of this kind as a correction. Such a fact has no place in the paste."""
         return any(fact.start is None for fact in self._by_kind[kind])
 
     def _values(self, kind: str) -> list[str]:
@@ -220,7 +230,11 @@ class PasteEvidence:
         return {name: count for name, count in usage.items() if count}
 
     def _failure(self, *, has_reason: bool) -> Failure | None:
-        """Returns the latest error that names a cause. Any other counts only if nothing else explains it."""
+        """Returns the latest error that names a cause, such as a full window.
+
+        Any other error may only be a consequence of the ending. It counts if the user typed it, or if the paste has no
+        reason or other fact that explains the ending.
+        """
         failures = [failure_of(error) for error in reversed(self._values("error"))]
         for failure in failures:
             if cause_of(failure) != "error":
@@ -257,6 +271,8 @@ class PasteEvidence:
         for written in self._values("call") or self._values("parsed_call"):
             name, _, arguments = written.partition(" ")
             call = ToolCall(name=name, arguments=arguments)
+            # A call without a name is a streamed piece of the call before it. A call that is shown twice in a row
+            # counts once.
             if calls and not name:
                 calls[-1].arguments += arguments
             elif not calls or call != calls[-1]:

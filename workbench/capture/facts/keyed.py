@@ -20,11 +20,14 @@ from workbench.types.record import Fact
 _HARMLESS = ("end_token", "complete", "stop", "stop_sequence", "unknown")
 """A reason with one of these meanings does not say that anything went wrong."""
 _DEEPEST = 3
+"""Facts are looked for at most so many levels below a record's own key."""
 _COUNT_LIMIT = 2**63
 _ERROR_CHARS = 1000
 
 
 class _Reading(NamedTuple):
+    """A reading is one fact found in a record, before it is given its place in the paste."""
+
     key: str
     """This is the record's own key, however deep below it the value stands."""
     kind: str
@@ -38,7 +41,7 @@ class KeyedFacts:
     calls: Any = None
     """These are the entries of the `tool_calls` field, under whichever name."""
     unread: list[str] = field(default_factory=list)
-    """These keys say nothing that is understood, and are no mere labels such as `id`."""
+    """These keys were not understood. Keys that only identify the record, such as `id`, are not listed."""
 
 
 def read_keys(record: Mapping[str, Any], spans: Mapping[str, tuple[int, int]] | None = None) -> KeyedFacts:
@@ -129,6 +132,7 @@ def _reason_in(name: str, value: Any) -> str:
 
 
 def _as_a_server_spells_it(word: str) -> str:
+    """Returns a library's reason, such as `FinishReason.MAX_LENGTH`, as a server's word. An unknown one stays as is."""
     if meaning_of(word) != "unknown":
         return word
     snake_case = to_snake(word.rpartition(".")[2]).replace("-", "_").removeprefix("finish_reason_")
@@ -181,7 +185,10 @@ def _error_facts(error: Any) -> Iterator[tuple[str, str]]:
 
 
 def _with_one_ending(readings: list[_Reading]) -> list[_Reading]:
-    """Keeps only the reason that counts. A gateway may add its own "stop", so any sign of a fault outweighs that."""
+    """Returns the readings with at most one reason among them.
+
+    A gateway may add its own "stop", so a reason that tells of a fault wins, and an error removes a harmless reason.
+    """
     reasons = [reading for reading in readings if reading.kind == "reason"]
     others = [reading for reading in readings if reading.kind != "reason"]
     # vLLM gives the stop string or its token as `stop_reason`, so the usual key goes first.

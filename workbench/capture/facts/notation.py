@@ -87,7 +87,9 @@ _NO_TEXT = re.compile(
     """,
     re.VERBOSE,
 )
+"""This matches an unquoted value that is not prose, though it stands under a label such as `content`."""
 _OPTIONAL = "Optional["
+"""Java prints an optional value as `Optional[Hello]`."""
 _YAML_BLOCK = re.compile(
     r"""
     [|>][-+]?\n                             # |-
@@ -127,23 +129,29 @@ _ENUM_MEMBER = re.compile(
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None, "nil": None, "<nil>": None, "undefined": None}
 _OPENERS = {")": "(", "]": "[", "}": "{"}
 _TEXTS = FIELDS["reply"] | FIELDS["reasoning"] | FIELDS["verbatim"] | FIELDS["refusal"]
+"""The values under these labels are a model's words, so they may span lines or lack quotes."""
 
 
 @dataclass(eq=False, slots=True)
 class Node:
-    """A node is a value with its label. `start` and `end` are the value's place, inside any quotes."""
+    """A node is a value with its label. `start` and `end` are the value's place, inside any quotes.
+
+    A `group` is anything in brackets, and a `bare` value has no quotes. An `elision` is a mark such as `...` that the
+    reporter wrote in place of something that they left out.
+    """
 
     kind: Literal["group", "quoted", "bare", "elision"]
     start: int
     end: int
     text: str = ""
-    """For a group, the name before its bracket."""
+    """This is the value's text or, for a group, the name before its bracket."""
     label: str = ""
     key: str = ""
-    """Its label in bare form. An item of a list, or of a wrapper such as `Some(...)`, has that one's."""
+    """This is the label as `bare_label` gives it. An item of a list or of `Some(...)` takes its parent's key."""
     separator: str = ""
     bracket: str = ""
     closed: bool = True
+    """It is false where the closing bracket or quote never came."""
     parent: "Node | None" = None
     children: list["Node"] = field(default_factory=list)
 
@@ -217,6 +225,7 @@ def read_one(text: str) -> Node | None:
 
 def read_quoted(outer: Node) -> list[Node]:
     """Returns the objects in a text that a log has escaped, with their places in the log."""
+    # In the log, a quote, a backslash and a line break each took two characters.
     widths_in_log = (2 if character in '"\\\n' else 1 for character in outer.text)
     places = list(accumulate(widths_in_log, initial=outer.start))
 

@@ -17,9 +17,12 @@ _Tags = frozenset[str]
 _KNOWN_TAGS = frozenset().union(*FIELDS.values())
 _ROLE_LABELS = ("role", "type", "messagetype")
 _IN_CODE = "(code)"
+"""This tag marks a program's source. The brackets keep it, and the next one, apart from the vocabulary's tags."""
 _IN_A_STRING = "(quoted)"
 _IN_A_CHUNK = "delta"
+"""This is the vocabulary's tag for a chunk of a stream. It is also the label of a chunk's text in some APIs."""
 _FROM_THE_SERVER = "usage"
+"""This is one of the vocabulary's `envelope` tags, borrowed to mark any object that is known to be a response."""
 _AN_EXPRESSION = re.compile(r"\w*+\.[a-z_]{3,}[.\[(]")  # response.choices[0]
 _SHORTENED_JSON = re.compile(rf"\s*[{{\[].*(?:{CUES['elision'].pattern})\s*", re.DOTALL)  # {"city": "Por...
 
@@ -34,7 +37,7 @@ class ObjectFacts:
     sent: list[tuple[int, int]] = field(default_factory=list)
     """No other reader finds evidence in these spans: prompts, tool definitions, and a record that was read by key."""
     _replies: list[tuple[str, Fact]] = field(default_factory=list)
-    """Each candidate for the reply follows its label."""
+    """These are the candidates for the reply, each as its label and its fact."""
 
     def read(self, nodes: Sequence[Node]) -> None:
         with_text = [node for node in nodes if _is_a_record(node)]
@@ -58,6 +61,7 @@ class ObjectFacts:
                 self._visit(child, frozenset({_FROM_THE_SERVER}))
 
     def _outermost_tags(self, node: Node) -> _Tags:
+        # An assignment such as `content = "Hi"` is taken for code, unless the paste shows a reason or a count.
         if node.separator == " =" and not self.endings:
             return frozenset({_IN_CODE})
         if self._holds_an_ending(node):
@@ -65,7 +69,10 @@ class ObjectFacts:
         return frozenset()
 
     def _choose_reply(self) -> None:
-        """Libraries repeat the reply under several labels, and use the vaguer ones for other things too."""
+        """Adds to the facts only those candidates for the reply that have the likeliest label.
+
+        Libraries repeat the reply under several labels, and use the vaguer ones for other things too.
+        """
         labels = {label for label, fact in self._replies if fact.value}
         if not labels:
             labels = {label for label, _ in self._replies}
@@ -133,6 +140,7 @@ class ObjectFacts:
             self.facts += _marks_of_shortening(node)
 
     def _holds_an_ending(self, node: Node) -> bool:
+        """Says whether a finish reason or a token count stands inside this object, or this string of JSON."""
         if node.kind != "group" and not node.text.startswith("{"):
             return False
         following = bisect_left(self.endings, node.start)
@@ -141,6 +149,7 @@ class ObjectFacts:
     def _holds_a_reason(self, node: Node) -> bool:
         """Says whether the value was read as a reason. `stop_reason` is Anthropic's reason, and vLLM's stop string."""
         preceding = bisect_left(self.endings, node.start) - 1
+        # A reason's fact starts at its label. The 2 allows for the space and the quote before the value.
         label_length = len(node.label + node.separator) + 2
         return preceding >= 0 and node.start - self.endings[preceding] <= label_length
 
@@ -197,6 +206,7 @@ def _marks_of_shortening(reply: Node) -> list[Fact]:
     if not reply.closed:
         return [Fact(kind="cut_off", value="", start=reply.end, end=reply.end)]
     text = _text_of(reply)
+    # Only the opening bracket and a mark at the very end matter, so the middle of the text is skipped.
     if _SHORTENED_JSON.fullmatch(text[:1] + text[-60:]):
         return [Fact(kind="elision", value="", start=reply.end, end=reply.end)]
     return []

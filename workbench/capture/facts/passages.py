@@ -70,8 +70,11 @@ _TAG_OR_JSON = re.compile(r'<\W{0,2}\w | \{\s*"', re.VERBOSE)  # <think, <|end o
 _LAST_FENCE = re.compile(r"\n```\s*\Z")
 _SENTENCE_BREAK = re.compile(r"\n | [.!?][ ] | [。！？](?=.)", re.VERBOSE)
 _MOST_TRIED = 40
+"""At most so many passages of each kind, such as fenced or quoted ones, are tried as the reply."""
 _LONG_CHARS = 600
+"""A paste that is longer than this, and stops in mid-sentence, may be a reply that broke off."""
 _REPORT_CHARS = 20_000
+"""Searches for a reporter's words, a table's cell or a pair of tags read at most so many characters."""
 
 
 def plain_reply(text: str, evidence: Sequence[_Span], request_end: int | None) -> Fact | None:
@@ -102,6 +105,7 @@ class _Passages:
     def replies(self) -> Iterator[_Span]:
         """Yields the passages that may be the reply, the surest first."""
         text = self._text
+        # The paste itself opens with JSON or a tag.
         if self._request_end is None and (_OPENS_JSON.match(text) or text.lstrip().startswith("<")):
             yield from self._unfenced(0, strict=True)
         for opener, span in self._fences:
@@ -190,6 +194,7 @@ class _Passages:
     def _quoted(self) -> Iterator[_Span]:
         """Yields the passages that stand within a line, in quotes or in tags."""
         for quote in islice(CUES["quoting"].finditer(self._text), _MOST_TRIED):
+            # Each alternative of the pattern holds the quoted words in a group of its own.
             start, end = quote.span(quote.lastindex or 0)
             words = self._text[start:end]
             is_name = words.isascii() and " " not in words
@@ -206,7 +211,10 @@ class _Passages:
             yield tagged.span()
 
     def _unfenced(self, start: int, *, strict: bool) -> Iterator[_Span]:
-        """Yields the passage from `start` until the reporter speaks again. Where `strict`, it must also look faulty."""
+        """Yields the passage from `start` until the reporter speaks again.
+
+        Where `strict`, little else says that it is the reply, so it must also open as JSON or look faulty.
+        """
         text = self._text
         beginning = text[start : start + 80]
         start += len(beginning) - len(beginning.lstrip())
@@ -315,6 +323,7 @@ def _last_sentence(text: str) -> str:
 
 
 def _looks_faulty(passage: str) -> bool:
+    """Whether a passage is prose that stops in mid-sentence, or holds a call, a marker or open JSON."""
     return (stops_mid_sentence(unquoted(passage)) and _reads_as_a_reply(passage)) or _has_structure(passage)
 
 

@@ -16,6 +16,11 @@ from workbench.types.record import Fact
 
 MAX_PASTE_CHARS = 4 * 2**20
 REPLY_KINDS = ("reply", "piece", "reasoning", "call", "parsed_call")
+"""These kinds of fact hold what the model wrote.
+
+A `piece` is the text of one chunk of a stream. A `call` has its arguments as text, and a `parsed_call` has them as an
+object, which a library may have repaired.
+"""
 
 LEFT_OUT_LINE = re.compile(
     rf"""
@@ -34,15 +39,18 @@ _REMARK = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 _ENDINGS = ("reason", "prompt_tokens", "output_tokens")
+"""A server gives these at the end of a reply, so they show which printed objects are responses."""
 SETTINGS = ("cap", "window", "stop", "model", "server")
 _LEAST_PIECES = 3
+"""It takes so many different reply texts for a paste to be read as one stream."""
 
 
 @dataclass
 class PasteFacts:
     facts: list[Fact]
-    """In the order of the paste."""
+    """They are in the order of the paste."""
     written: WrittenRequest | None
+    """This is the request that the paste spells out in code, if it does."""
 
 
 def read_facts(text: str, request: tuple[int, int] | None = None, *, wants_reply: bool = True) -> PasteFacts:
@@ -82,6 +90,7 @@ def by_reply(facts: Sequence[Fact]) -> list[list[Fact]]:
     for fact in facts:
         index = max(0, bisect_right(starts, _start(fact)) - 1)
         groups[index].append(fact)
+    # A reply that does not state a setting, such as the cap, takes it from the reply before.
     for earlier, group in pairwise(groups):
         unstated = set(SETTINGS) - {fact.kind for fact in group}
         inherited = {fact.kind: fact for fact in earlier if fact.kind in unstated}
@@ -109,7 +118,7 @@ def _stated_facts(text: str, request: tuple[int, int] | None) -> list[Fact]:
 
 
 def _holds_a_reason(written: WrittenRequest, facts: Sequence[Fact]) -> bool:
-    """Whether a history holds a finish reason. It is then a result, such as an agent's state, and no request."""
+    """Whether what was read as a request holds a finish reason. It is then a result, such as an agent's state."""
     start, end = written.span
     return any(start <= _start(fact) < end for fact in facts if fact.kind == "reason")
 
@@ -127,6 +136,7 @@ def _outside(facts: Iterable[Fact], spans: Sequence[tuple[int, int]]) -> list[Fa
     """Returns the facts outside the spans, since what a prompt or a reply says about errors is no evidence."""
     ordered = sorted(spans)
     starts = [start for start, _ in ordered]
+    # Spans may nest, so each entry is the furthest end of any span up to there.
     ends = list(accumulate((end for _, end in ordered), max))
 
     def is_inside(fact: Fact) -> bool:
@@ -140,7 +150,7 @@ def _outside(facts: Iterable[Fact], spans: Sequence[tuple[int, int]]) -> list[Fa
 
 
 def _with_pieces(facts: list[Fact]) -> list[Fact]:
-    """Many different texts with at most one reason among them are the pieces of one stream."""
+    """Returns the facts, with many different replies and at most one reason read as the pieces of one stream."""
     texts = {fact.value for fact in facts if fact.kind == "reply"}
     if len(texts) < _LEAST_PIECES or sum(fact.kind == "reason" for fact in facts) > 1:
         return facts

@@ -44,6 +44,7 @@ _LABELLED = re.compile(
 # These are everyday words too, so they count only as `label: known reason`.
 _WEAK_LABELS = ("finish", "finished", "reason")
 _PLAIN_MEANINGS = ("length", "max_tokens", "context_full", "filtered", "stop", "complete")
+"""After one of the weak labels, only a reason with one of these meanings counts."""
 _NOTHING = ("none", "null", "nil", "undefined")
 _TABLE = re.compile(
     r"""
@@ -140,7 +141,7 @@ def _is_code(line: str) -> bool:
 
 
 def _named_refusal(line: str) -> re.Match[str] | None:
-    """Returns the words of a refusal in a line, if the line also tells its cause."""
+    """Returns the words by which a server refuses a request, if the line also tells why, as with a full window."""
     if _LOGGED_SETTING.search(line):
         return None
     refusal = CUES["refusal"].search(line)

@@ -82,14 +82,21 @@ _ONE_LETTER_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\n": "", **{mark: mark 
 
 
 class Ends:
-    """Finds the ends of the texts in one paste. Asked from left to right, it reads the paste once for each kind."""
+    """This class finds where the strings in one paste end.
+
+    It remembers each pattern's next match, so callers must ask from left to right. The paste is then searched only once
+    for each pattern.
+    """
 
     def __init__(self, text: str) -> None:
         self._text = text
         self._next_places: dict[re.Pattern[str], int] = {}
 
     def of_quoted(self, start: int, quote: str, *, is_text: bool) -> tuple[int, bool]:
-        """Returns the end of what is inside the quotes, and whether they close. Only a text may span several lines."""
+        """Returns the end of what is inside the quotes, and whether they close.
+
+        `is_text` means that the string holds a model's words. Any other string in plain quotes ends with its line.
+        """
         closing_quote = _CLOSING_QUOTES[quote]
         if not is_text and quote in ('"', "'"):
             line_end = self._next(_END_OF_LINE, start)

@@ -23,7 +23,7 @@ def _kinds_by_label() -> dict[str, str]:
 
 
 def _pattern_of_any_label() -> str:
-    """The longest label comes first, so that "finish reason" is not read as "finish"."""
+    """Returns a pattern for any label. The longest comes first, so that "finish reason" is not read as "finish"."""
     longest_first = sorted(_kinds_by_label(), key=len, reverse=True)
     return "|".join(label.replace(" ", r"[ _.-]?") for label in longest_first)
 
@@ -53,6 +53,7 @@ LABEL = _pattern_of_any_label()
 REASONS: dict[str, str] = _TABLES["reasons"]
 REPLY_LABELS = [bare_label(label) for label in _TABLES["fields"]["reply"]]
 """These are the labels of a reply's text, the likeliest first."""
+# Each of these is the table of the same name in vocabulary.toml, which explains its entries.
 FIELDS = _label_sets("fields")
 KEYS = _label_sets("keys")
 KEY_PATTERNS = _patterns("key_patterns", re.VERBOSE)

@@ -73,7 +73,10 @@ def entry_of(entry: Json, form: str) -> Exchange | None:
 
 
 def pieces_of(body: Any, *, refused: bool = False) -> list[bytes]:
-    """Returns a response as its bytes. A log may hold it as an object, as a list of chunks or lines, or as text."""
+    """Returns a response as its bytes. A log may hold it as an object, as a list of chunks or lines, or as text.
+
+    `refused` means that the HTTP status was 300 or more, and then any body counts as the response.
+    """
     if isinstance(body, str):
         if refused or _STREAM_LINE.search(body):
             return string(body).encode().splitlines(keepends=True)
@@ -105,6 +108,7 @@ def moment(value: Any) -> datetime | None:
     with suppress(ValueError, TypeError, OverflowError, OSError):
         if isinstance(value, str):
             return datetime.fromisoformat(value).astimezone(UTC)
+        # As seconds, 1e11 is past the year 5000, so a larger number must be milliseconds.
         seconds = value / 1000 if value > 1e11 else value
         return datetime.fromtimestamp(seconds, UTC)
     return None

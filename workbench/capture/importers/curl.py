@@ -65,8 +65,10 @@ _OPTION = re.compile(
 )
 _BODY = ("d", "--data", "--data-raw", "--data-binary", "--data-ascii", "--json")
 _HEADERS = {"b": "cookie", "--cookie": "cookie", "u": "authorization", "--user": "authorization"}
+"""These options stand for a header. A name of one letter is a short option, such as `-b`."""
 _HEADERS |= {"--oauth2-bearer": "authorization"}
 _OTHERS_WITH_A_VALUE = {*"XoAemxw", "--request", "--output", "--user-agent", "--referer", "--max-time", "--proxy"}
+"""These options are ignored, but their value must be skipped. Each of the letters is a short option."""
 
 
 def read_curl(text: str, start: int) -> tuple[Exchange, int]:

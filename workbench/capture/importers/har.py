@@ -65,12 +65,13 @@ def _content(content: Json) -> bytes:
     text = string(content.get("text"))
     with suppress(ValueError):
         if content.get("encoding") == "base64":
+            # The padding may be missing, and too much of it does no harm.
             return base64.b64decode(text + "==")
     return text.encode()
 
 
 def _add_timed(exchange: Exchange, lines: list[bytes], timings: Json) -> None:
-    """A HAR tells when a body began and ended, so its lines are spread evenly in between."""
+    """Sets the response. A HAR tells only when a body began and ended, so its lines are spread evenly in between."""
     wait = _seconds(timings.get("wait"))
     receive = _seconds(timings.get("receive"))
     exchange.response = [(wait + receive * number / len(lines), line) for number, line in enumerate(lines, 1)]

@@ -24,11 +24,14 @@ class _Stream:
     """These are the ids of its first chunk and of its latest."""
     began: datetime | None = None
     has_reason: bool = False
+    """A chunk has given a finish reason, so the reply's text is complete."""
     closed: bool = False
+    """The response has ended, so no further chunk belongs to it."""
     model: str = ""
     had_role: bool = True
     """Its latest chunk named a role."""
     has_hole: bool = False
+    """One of its lines could not be read, so the text of later chunks is not kept."""
 
 
 class Pairing:
@@ -88,7 +91,8 @@ class Pairing:
             if self.awaits_response:
                 exchange.notes.append(say("capture.note.unpaired"))
             elif last.response and last.response[0][1].startswith(b'{"error"'):
-                # That was a retry, or another program's line in the same log.
+                # The last request got only an error. This response answers its retry, or else that error was another
+                # program's line in the same log. Either way, the request is this response's too.
                 _copy_request(last, to=exchange)
             self._exchanges.append(exchange)
 
@@ -144,8 +148,10 @@ class Pairing:
             self._exchanges += har.exchanges_in(value)
         elif bodies.is_response(value) and not bodies.is_request(value):
             self.event(bodies.encoded(value), value, form)
+        # FastAPI gives an error as {"detail": ...}.
         elif value.keys() == {"detail"} and self.awaits_response:
             self.event(bodies.encoded({"error": {"message": str(value["detail"])}}), {"error": ""}, form)
+        # This is one choice, logged without the response around it.
         elif "finish_reason" in value and isinstance(value.get("message"), dict):
             self.value({"choices": [value]}, form, depth)
         elif exchange := bodies.entry_of(value, form):
@@ -170,6 +176,7 @@ class Pairing:
         self._after_gap = False
         exchange.is_one_object = place == "whole"
         if chunk_id:
+            # The first id stays, and the latest is replaced.
             stream.ids = [*stream.ids[:1], chunk_id]
         seconds = _seconds_into(stream, body)
         if exchange.response is not None and not stream.has_hole:

@@ -18,6 +18,7 @@ from workbench.messages import Message, say
 from workbench.types.schemas import Json
 
 _GLANCE = 1000
+"""In the middle of a line, so many characters are looked at in one step."""
 _LOOK_AHEAD = 200
 """So many characters are read past a line's end, for the next event or the first key of JSON that opens on the line."""
 _LOOK_AHEAD_PRINTED = 120
@@ -138,7 +139,10 @@ class Scanner:
         self._name_stray_lines()
 
     def _name_stray_lines(self) -> None:
-        """In a log with an exchange on each line, any other line is a bad one. In a ticket it is only a remark."""
+        """Adds the unread lines to `bad_lines`, if the text is a log with an exchange on each line.
+
+        In a report that a person wrote, such lines are only remarks.
+        """
         exchanges = self.pairing.exchanges()
         if len(exchanges) < 2 or not all(_is_json_form(exchange.form) for exchange in exchanges):
             return

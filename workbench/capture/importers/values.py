@@ -48,6 +48,7 @@ def json_at(text: str, start: int) -> JsonRead:
             value, length = DECODER.raw_decode(part)
             return JsonRead(value, start + length, True)
         except json.JSONDecodeError as error:
+            # An error near the end of the part, or in an open string, may only mean that the value goes on beyond it.
             may_need_more = error.pos >= len(part) - 200 or error.msg.startswith("Unterminated")
             if is_all or not may_need_more:
                 if cut_off := _cut_off(part, start, is_all=is_all):

@@ -22,12 +22,14 @@ from workbench.types.inquiry import Inquiry, ProvenStop, TrialResult, TrialSumma
 from workbench.types.record import Run
 
 SAMPLES = 3
+"""By default, a search sends each version of the request so many times."""
 
 _MOST_CAP_TRIES = 5
 _LIMITS = ("max_tokens", "context_full", "server_limit")
 _MOVED = 1.2
-"""By how much a cut must come later to have moved, since some counts are estimates."""
+"""A cut has moved only if the reply is more than so many times as long, since some counts are estimates."""
 _HEADROOM = 1.5
+"""The advised cap is the longest reply times this, rounded up to a multiple of `_CAP_STEP`."""
 _CAP_STEP = 64
 
 
@@ -41,7 +43,11 @@ def returned_faults(unchanged: Repeats) -> list[Fault]:
 
 @dataclass
 class Search:
-    """A search reruns a request unchanged, and then once for each suspect if the fault came back."""
+    """A search reruns a request unchanged, and then once for each suspect if the fault came back.
+
+    A suspect is a possible cause, such as the cap or a stop string, and `trials` lists them. A cure is a trial whose
+    change removed the fault.
+    """
 
     unchanged: Repeats
     trials: list[Trial] = field(default_factory=list)
@@ -106,6 +112,7 @@ class Search:
                 return
             run = repeats.runs[0]
             round_ = run.rounds[0]
+            # A server that refuses the larger cap may name its own limit, which is then the next cap to try.
             cap = limit_stated(round_.signals.failure.message) if round_.signals.failure else None
             is_cut_later = round_.ending.cause in _LIMITS and _length(run) > reached * _MOVED
             if is_cut_later and "repetition_loop" not in all_codes(run):
@@ -206,7 +213,10 @@ class Search:
         return say("rerun.advice.cap", needed=needed, name=name, cap=cap)
 
     def _proven_stop(self, trial: Trial) -> ProvenStop | None:
-        """Returns the stop string that the replies of this trial, which sent none, went past."""
+        """Returns the stop string that cut the reported reply, if a rerun without stop strings wrote it and went on.
+
+        The proof is certain only where the rerun's text before that string is the reported reply.
+        """
         assert trial.repeats
         reported = self.unchanged.sending.original.text.strip()
         proofs = []

@@ -9,12 +9,12 @@ from workbench.types.findings import KINDS, Code, finding_label
 from workbench.types.record import Failure, Run
 
 Fault = str
-"""A finding's code, `unusable` or SAME_REPLY."""
+"""A fault is a finding's code, or SAME_REPLY, or `unusable` for an invalid reply that has no such finding."""
 
 CUT: Code = "cut_by_length"
-"""Stands for a cut by any limit or stop string, since a paste often does not say which."""
+"""This fault stands for a cut by any limit or stop string, since a paste often does not say which."""
 SAME_REPLY = "same_reply"
-"""The user says that the reply is wrong, though no finding shows it."""
+"""This fault is the reported reply itself: no finding shows what is wrong, so a rerun has it if it ends alike."""
 
 _EFFECTS = [code for code, kind in KINDS.items() if kind.is_side_effect]
 _ALSO_CUTS = [code for code, kind in KINDS.items() if kind.explains == "truncated"]
@@ -48,7 +48,10 @@ def shows(rerun: Run, fault: Fault, original: Run) -> bool:
 
 
 def is_a_test(rerun: Run, original: Run) -> bool:
-    """Whether a rerun proves anything. With no answer it does only if it failed just as was reported."""
+    """Whether a rerun tests the request, so that it counts for or against the fault.
+
+    One that got no answer counts only if it failed as the reported run did.
+    """
     if not got_no_answer(rerun):
         return True
     reported = original.rounds[0]
@@ -62,6 +65,7 @@ def _is_the_same_error(new: Failure, reported: Failure) -> bool:
     """Whether two errors agree. A pasted error stands in a longer line, and its numbers change with the request."""
     if not new.status or reported.status not in (None, new.status):
         return False
+    # Only the start of the new error has to stand in the reported one.
     return _words_of(new)[:60] in _words_of(reported)
 
 

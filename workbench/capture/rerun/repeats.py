@@ -35,6 +35,8 @@ def repeat_until(
 
 @dataclass
 class Repeats:
+    """These are the reruns of one request. `planned` is how many there should be, and `runs` holds those so far."""
+
     sending: Sending
     planned: int
     runs: list[Run] = field(default_factory=list)
@@ -47,14 +49,16 @@ class Repeats:
         return len(self.runs) >= self.planned
 
     def _keep_worst(self, choices: list[Run]) -> None:
+        """Keeps one run for each request: of a reply's choices, the one with the most faults."""
         self.runs.append(max(choices, key=lambda run: len(faults(run))))
 
     @property
     def tests(self) -> list[Run]:
-        """Returns the runs that got an answer. The others count neither way."""
+        """Returns the reruns that count for or against a fault, as `is_a_test` decides."""
         return [run for run in self.runs if is_a_test(run, self.sending.original)]
 
     def showing(self, fault: Fault) -> list[Run]:
+        """Returns the reruns that count and have this fault."""
         return [run for run in self.tests if shows(run, fault, self.sending.original)]
 
     @property

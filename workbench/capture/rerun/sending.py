@@ -84,8 +84,9 @@ class Sending:
     settings: BackendSettings
     key: str | None = None
     change: str = ""
-    """How the request differs from the original's."""
+    """This tells the user how the request differs from the original's. It is empty if it does not."""
     stores: bool = True
+    """If this is false, the reruns are not saved in History."""
 
     @classmethod
     def of(cls, run: Run, options: Options, parameters: Json | None = None, *, trusted: bool = True) -> Self:
@@ -96,6 +97,7 @@ class Sending:
         """
         request, api = request_of(run)
         settings = _settings(run, request, options, trusted=trusted and is_own(run))
+        # A backend with a transport is a server, reached over HTTP. The local model has none.
         has_transport = capabilities_of(settings).transport
         if has_transport and not capabilities_of_run(run).transport:
             raise InputError(about("base_url", say("rerun.request_is_local")))

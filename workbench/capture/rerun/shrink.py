@@ -23,11 +23,13 @@ from workbench.types.record import Run
 from workbench.types.schemas import Json
 
 REQUESTS = 200
+"""By default, one search sends at most so many requests. This is its `budget`."""
 
 _LEAST_SAMPLES = 4
+"""A fault's rate is measured on so many runs if all of them show it, and on `_MOST_SAMPLES` otherwise."""
 _MOST_SAMPLES = 12
 _MISS_RATE = 0.05
-"""How often a smaller request that has the fault may pass for one that has not."""
+"""This is the accepted chance that a candidate has the fault, and yet shows it in none of its tries."""
 _MOST_TRIES = 10
 
 
@@ -112,6 +114,7 @@ class Shrinking:
         if failing:
             self.smallest = self.smallest or failing[0]
             rate = len(failing) / len(repeats.tests)
+            # All of n tries miss the fault with the chance (1 - rate) ** n. This n brings that down to _MISS_RATE.
             needed = 1 if rate == 1 else math.ceil(math.log(_MISS_RATE) / math.log(1 - rate))
             self.tries = max(self.tries, min(needed, _MOST_TRIES))
 

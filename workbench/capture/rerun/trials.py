@@ -29,12 +29,12 @@ class Trial:
     suspect: str
     repeats: Repeats | None = None
     advice: str = ""
-    """What to do if the change works. With no `repeats`, why it cannot be tried."""
+    """This says what to do if the change works. With no `repeats`, it says why the change cannot be tried."""
     moved_to: int = 0
-    """The most tokens at which a larger cap cut the reply again."""
+    """This is the length in tokens of the longest reply that was cut later than before, or 0 if none was."""
 
     def removes(self, fault: Fault) -> bool:
-        """Whether the change removed a fault. A refusal in place of the answer does not, nor a cut that is sooner."""
+        """Whether the change removed a fault. It did not if the server refuses instead, or cuts the reply sooner."""
         repeats = self.repeats
         if not repeats or not repeats.tests:
             return False
@@ -49,7 +49,7 @@ class Trial:
         return all(run.whole for run in repeats.tests)
 
     def explains(self, fault: Fault) -> bool:
-        """Whether the change proves a fault's cause. A cut that moves with the cap does, though it stays."""
+        """Whether the change proves a fault's cause: it removes the fault, or the cut comes later with a larger cap."""
         return self.removes(fault) or (fault in (CUT, SAME_REPLY) and self.moved_to > 0)
 
 
