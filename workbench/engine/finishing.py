@@ -27,6 +27,7 @@ from workbench.types.record import Delivery, Diagnosis, Ending, Round, Run, Usag
 from workbench.types.vocabulary import StageName
 
 _CUT_MARKS = [code for code, kind in KINDS.items() if kind.marks_the_ending]
+"""These findings mark the place where a round was cut off."""
 
 
 def finish(run: Run, reader: AnswerReader | None = None) -> Diagnosis:
@@ -55,6 +56,7 @@ def finish(run: Run, reader: AnswerReader | None = None) -> Diagnosis:
 
 
 def _take_reading(run: Run, diagnosis: Diagnosis) -> None:
+    """Copies the parser's result into the run."""
     run.outcome = diagnosis.outcome
     run.calls = diagnosis.calls
     run.data = diagnosis.data
@@ -64,6 +66,7 @@ def _take_reading(run: Run, diagnosis: Diagnosis) -> None:
 
 
 def _take_ruling(run: Run, ruling: Ruling) -> None:
+    """Corrects the parser's result by what a pasted report says of the reply, such as that it is missing."""
     if ruling.outcome:
         run.outcome = ruling.outcome
         run.calls = []
@@ -115,7 +118,10 @@ def _say_if_not_repaired(run: Run) -> None:
 
 
 def settle(run: Run, round_: Round, *, ending: Ending | None = None) -> None:
-    """Finishes a run with a round that is already filled in. `ending` replaces the one that its signals give."""
+    """Adds a round that is already filled in to the run, judges its ending, and finishes the run.
+
+    `ending` replaces the one that the round's signals give.
+    """
     round_.kept = (0, len(round_.text))
     judge_round(round_, estimate, ending)
     run.rounds.append(round_)

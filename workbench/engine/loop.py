@@ -23,6 +23,7 @@ from workbench.types.record import Diagnosis, RoundKind, Run
 log = logging.getLogger("workbench")
 
 _BROKEN = ("cancelled", "error", "filtered")
+"""After a routing or thinking round that ended in one of these ways, nothing more is sent."""
 
 
 def run_preset(
@@ -107,7 +108,10 @@ class RunLoop:
         return next_step(self.run, recovery, self.backend.capabilities)
 
     def _may_go_on(self, step: NextStep, recovery: Recovery) -> bool:
-        """Says whether another round may follow. A cut that asking cannot continue may yet take a prefill."""
+        """Says whether another round may follow, so that it is worth asking the server what it offers.
+
+        That also holds where the step is to stop at a cut: the server may turn out to take a prefill.
+        """
         if step.action != "stop":
             return True
         is_cut = self.run.outcome == "truncated" and bool(self.run.text) and not self._broken()
@@ -155,10 +159,12 @@ class RunLoop:
         return bool(self.run.rounds) and self.run.rounds[-1].ending.cause in _BROKEN
 
     def _conclude(self, gave_up: str) -> None:
+        """Notes in the run why recovery gave up, and finishes it again if that changes the verdict."""
         run = self.run
         recovery = self.preset.recovery
         has_used_up_retries = self.attempt > recovery.retries > 0
         run.gave_up = gave_up
+        # A degraded run is one that is still invalid after all its retries, where the preset allows for that.
         run.degraded = run.outcome == "invalid" and recovery.degrade and has_used_up_retries
         if run.degraded:
             log.warning(shown(say("engine.degrades", run=run.id, attempts=self.attempt)))

@@ -29,11 +29,12 @@ class Ask:
 
     conversation: Conversation
     turn: Turn
-    """Its messages and tools are taken from the conversation."""
+    """This holds the settings. Its messages and tools are empty until `whole_turn` adds the conversation's."""
     resumes_by: Resume | None = None
     """This is how it goes on from a cut, if it does."""
 
     def whole_turn(self) -> Turn:
+        """Returns the turn with the conversation's messages and tools in it."""
         return replace(self.turn, messages=self.conversation.messages, tools=self.conversation.tools)
 
     def with_cap(self, cap: int | None) -> "Ask":
@@ -43,6 +44,8 @@ class Ask:
 
 @dataclass(frozen=True)
 class Planner:
+    """A planner builds each ask of a run from the preset, and turns it into a round for the backend."""
+
     preset: Preset
     backend: Backend
 
@@ -74,6 +77,7 @@ class Planner:
         preset = self.preset
         decode = preset.decode_in_use()
         stops = dict.fromkeys(decode.stop + steering.stops(preset, self.backend.model))
+        # With tools shown, only a tool's result lifts the demand for a call. The model may then answer in words.
         after_tool_result = bool(toolset.shown) and not preset.expects_call()
         unsteered = self.plain(conversation, decode.model_copy(update={"stop": list(stops)}))
         turn = replace(
@@ -147,6 +151,7 @@ class Planner:
         rendered = self.backend.render(_capped(turn, None))
         counts = self.backend.count(list(parts.values()))
         counted = dict(zip(parts, counts.tokens, strict=True))
+        # "re-sent" is the budget's part for what the model wrote earlier and now has to read again.
         counted["re-sent"] = counted.get("re-sent", 0) + len(turn.resume_ids)
         window = self.backend.model.window or settings.context
         budget = plan_budget(counted, rendered.tokens, window, settings.margin, turn.decode.max_tokens)

@@ -27,6 +27,7 @@ from workbench.types.violations import violations
 from workbench.types.vocabulary import StageName
 
 _GIVING_ROLES = ("user", "tool", "function")
+"""These turns give the model material to work on. A call that stands in one is only a quotation in the reply."""
 _INSTRUCTING_ROLES = ("system", "developer")
 
 
@@ -46,6 +47,7 @@ class AnswerReader:
         filled = preset.filled()
         given = [turn.content for turn in filled.prompt.messages if turn.role in _GIVING_ROLES]
         request_limits = CHAT.call_limits(preset.backend.extra)
+        # The extra request fields cannot demand a call on a turn where none is expected, unless they bring tools.
         if request_limits.required and not preset.expects_call() and "tools" not in preset.backend.extra:
             request_limits = replace(request_limits, required=False, names=None)
         allowed = request_limits.names
@@ -69,6 +71,7 @@ class AnswerReader:
         else:
             api = APIS[run.capture.api] if run.capture else CHAT
             reader = cls.for_request(run.rounds[0].request, api)
+        # A run with a delivery came through the repairing proxy, where a call needs further proof.
         if not run.delivery:
             return reader
         unattended = replace(reader, rules=replace(reader.rules, unattended=True))
@@ -90,9 +93,9 @@ class AnswerReader:
         return cls(rules, Toolset.of([]))
 
     def for_client(self, request: Json, api: ApiShape) -> Self:
-        """Returns the reader for a client of the proxy, which runs a call unseen.
+        """Returns the reader for a client of the proxy, which runs a call with nobody looking at it first.
 
-        The client's own request holds, whatever a preset makes of it.
+        The client's instructions, and its limit of one call, hold whatever a preset makes of its request.
         """
         limits = replace(self.rules.limits, one_only=api.call_limits(request).one_only)
         instructions = _texts_of(api.messages(request), _INSTRUCTING_ROLES)
@@ -110,6 +113,7 @@ class AnswerReader:
         """Returns the rules with what only the run tells: its model's template and tokens, and its latest request."""
         request = run.rounds[-1].request
         rules = self.rules
+        # A round of the kind "answer" is the reply in words after a decline, so no tools or schema apply to it.
         if any(placed.round.kind == "answer" for placed in answer_rounds(run.rounds)):
             rules = replace(rules, tools=[], schema=None, call_required=False, limits=NO_LIMITS)
         in_field = bool(rules.tools and (request.get("tools") or request.get("functions")))

@@ -20,9 +20,11 @@ from workbench.types.preset import Recovery
 from workbench.types.record import Finding, Resume, Round, Run
 
 _CONTINUED = ("max_tokens", "server_limit", "dropped")
+"""A round that ended in one of these ways can be continued. A full window leaves no room for that."""
 _NEVER_RETRIED = ("cancelled", "error")
 _LEAST_CAP_GROWTH = 128
 _MOST_REFUSALS = 3
+"""After this many refusals in a row that name a limit, no further cap is tried."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ def next_step(run: Run, recovery: Recovery, backend: Capabilities) -> NextStep:
     if last.ending.cause in _NEVER_RETRIED:
         return NextStep("stop")
     step = NextStep("stop")
+    # A continuation that added nothing is a failed join, unless the line dropped or the window was full.
     if run.outcome == "truncated" and added_nothing(last) and last.ending.cause not in ("dropped", "context_full"):
         step = _after_failed_join(run, recovery, backend)
     elif last.ending.cause in _CONTINUED:
@@ -95,12 +98,16 @@ def _prefill_failed(round_: Round) -> bool:
         return False
     if seam.kind == "restart" or _prefill_was_refused(round_):
         return True
+    # These are signs that the model wrote something other than the rest of the text.
     wrote_elsewhere = bool(round_.reasoning) or seam.kind != "clean" or _hit_the_cap(round_)
     return added_nothing(round_) and wrote_elsewhere
 
 
 def _prefill_was_refused(round_: Round) -> bool:
-    """Says whether an error is about the prefill. The same request without it was taken, so a bad request is."""
+    """Says whether the server refused a continuation because of its prefill.
+
+    The same request was taken without the prefill, so any "bad request" that names no limit is put down to it.
+    """
     failure = round_.signals.failure
     if not failure or round_.ending.cause != "error" or not _continues_by_prefill(round_):
         return False
@@ -127,6 +134,7 @@ def _cap_that_fits(run: Run) -> int | None:
 
 
 def _cap_that_the_error_allows(last: Round, earlier: list[Round]) -> int | None:
+    """Returns the output limit that the last round's error states, or what its stated window leaves for output."""
     failure = last.signals.failure
     if not failure:
         return None
@@ -182,6 +190,7 @@ def _after_cut(run: Run, recovery: Recovery, backend: Capabilities) -> NextStep:
 
 
 def _after_failed_join(run: Run, recovery: Recovery, backend: Capabilities) -> NextStep:
+    """Returns the step after a continuation that added nothing: to ask in place of a prefill, or to start again."""
     if recovery.on_cut == "fail":
         return NextStep("stop", say("engine.gave_up.policy"))
     if _prefill_failed(run.rounds[-1]) and _has_rounds_left(run, recovery):
@@ -204,8 +213,10 @@ def _after_broken_call(run: Run, recovery: Recovery, backend: Capabilities) -> N
 
 
 def _continue(run: Run, recovery: Recovery, backend: Capabilities, why: str) -> NextStep:
+    """Returns the step that continues the answer, or a retry or a stop where that cannot be done."""
     if not _has_rounds_left(run, recovery):
         return NextStep("stop", say("engine.gave_up.no_rounds" if recovery.max_rounds else "engine.gave_up.rounds_off"))
+    # A model that is asked to go on proves the join by repeating the text's last words, so there must be some.
     needs_last_words = way_to_continue(run, recovery, backend) == "ask" and not recovery.trust_seams
     if not needs_last_words or last_words(run.text):
         return NextStep("continue", why)
@@ -251,6 +262,7 @@ def _with_larger_cap(run: Run, why: str, output_limit: int | None) -> NextStep:
 
 def _problem(findings: list[Finding]) -> str:
     """Returns the feedback for the model, which is the two findings that tell it most."""
+    # False sorts first, so the findings whose feedback is "first" lead.
     telling = sorted(findings, key=lambda found: KINDS[found.code].feedback != "first")
     messages = list(dict.fromkeys(found.message for found in telling if KINDS[found.code].feedback != "never"))
     return say("common.sentences", sentences=messages[:2]) if messages else say("engine.wrong_format")

@@ -51,6 +51,7 @@ def _as_joined(round_: Round) -> Join | None:
         return None
     findings = [found for found in round_.findings if KINDS[found.code].family == "seam"]
     kept_from, _ = round_.kept
+    # Where no text was kept, the seam still tells how much of it was only an echo or a repeat.
     start = kept_from or round_.seam.echoed or round_.seam.repeated
     return Join(start, round_.seam, findings)
 
@@ -61,6 +62,7 @@ def _recorded(round_: Round, stop: threading.Event, speed: float) -> RoundItems:
     channels = Reply(round_.text, round_.reasoning, round_.tool_calls).channels()
     names = {f"tool_calls.{index}": call.name for index, call in enumerate(round_.tool_calls)}
     played: Counter[str] = Counter()
+    # A chunk is (seconds, channel, characters). This empty one keeps any wait between the last text and the end.
     final_silence = (round_.seconds, "text", 0)
     for index, (recorded_seconds, channel, chars) in enumerate([*round_.chunks, final_silence]):
         seconds = recorded_seconds if round_.seconds else index * _UNTIMED_SECONDS

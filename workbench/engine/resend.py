@@ -16,7 +16,10 @@ from workbench.types.record import Round, Run
 
 
 def resend(run: Run, stored: Run, number: int, backend: Backend, stop: threading.Event) -> Generator[Event]:
-    """Sends a round's request unchanged. A continuation is read after the text that it continued."""
+    """Sends a round's request unchanged. A continuation is read after the text that it continued.
+
+    `number` is the round's place in `stored`, and counts from 1.
+    """
     round_ = unsent(stored.rounds[number - 1])
     round_.attempt = 1
     round_.why = say("engine.why.sent_again", number=number, run=stored.id)

@@ -19,7 +19,7 @@ from workbench.types.schemas import Json
 
 _TICK_SECONDS = 0.03
 _PARSE_SHARE = 0.1
-"""Live marks read the whole text again, so on a long one they come less often."""
+"""Parsing for live marks may take this share of the time. It reads the whole text, so on a long one it is rarer."""
 _RECHECK_GROWTH = 16
 """Text that is held at a seam is judged again once it has grown by a sixteenth, so that a long wait stays cheap."""
 
@@ -50,15 +50,18 @@ class RoundStream:
         replaces_an_answer = starts_over(round_) and any(earlier.channels().values())
         self._before = round_.prefill or earlier.text
         self._joined = round_.seam is None
+        """This is true once the seam is settled, or if there is none. Until then the round's text is held back."""
         self._joiner = self._joiner_for(round_)
         self._held: list[Written] = []
         """A continuation's reasoning and calls wait here for the seam, as its text does."""
         self._chars = 0
+        """This much text is held back. The seam is judged again when that reaches `_next_check`."""
         self._next_check = 0
         self._began = monotonic()
         self._next_tick = self._began
         self._next_parse = self._began
         self._blank = round_.model_copy()
+        """Each further choice that the server sends starts as a copy of this round, in which nothing is written."""
         self._choices = {0: Transcript(round_)}
         self.run.rounds.append(round_)
         self._ended = False
@@ -81,6 +84,7 @@ class RoundStream:
             yield OtherChoice(self._run_of(choice.round))
 
     def _take(self, round_: Round, item: Delta | Progress | Report) -> Iterator[Event]:
+        """Handles one item from the backend: word of its progress, a piece of a reply, or the report that ends one."""
         if isinstance(item, Progress):
             if not isinstance(item, Pause):  # The round has waited its turn, and only starts now.
                 self._began = monotonic()
@@ -98,6 +102,7 @@ class RoundStream:
             yield from self._end(transcript.round, item)
             return
         transcript.add(item, seconds)
+        # Only choice 0 is streamed. The others become runs of their own when the round ends.
         if item.choice:
             return
         if item.text and round_.kind not in PREPARING:
@@ -123,6 +128,7 @@ class RoundStream:
         yield from events
 
     def _write(self, round_: Round, piece: Written) -> Iterator[Event]:
+        """Passes a piece on, unless it has to wait for the seam. Held text is only counted, since the round has it."""
         if self._joined:
             yield piece
         elif piece.channel == "text":
@@ -166,6 +172,7 @@ class RoundStream:
         round_.seam = result.seam
         round_.kept = (result.start, len(round_.text))
         round_.findings += result.findings
+        # The model started over, so this round replaces the prefill and the earlier rounds' text.
         if result.seam.kind == "restart" and result.start == 0:
             round_.prefill = ""
             for placed in earlier:
@@ -189,6 +196,7 @@ class RoundStream:
             is_due = len(round_.text) > recorded.start and not recorded.seam.is_refused
             return recorded if final or is_due else None
         result = self._joiner.join(round_.text, final=final, reasoned=bool(round_.reasoning))
+        # A reply that ignores the preset's own prefill is an answer in itself, so it is kept whole.
         if result and result.seam.kind == "new_turn" and round_.kind != "continue":
             return Join(0, Seam(by=result.seam.by, kind="restart", note=say("seams.note.restart")), result.findings)
         return result

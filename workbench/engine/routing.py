@@ -11,7 +11,9 @@ from workbench.types.preset import Decode
 from workbench.types.variables import fill
 
 MAX_TOOLS = 10
+"""Up to this many tools are shown at once. With more, a preset that routes has the model choose first."""
 _SHORT_LIST = 3
+"""Under a constraint, the model names at most this many tools."""
 _DECODE = Decode(temperature=0, max_tokens=96)
 
 

@@ -1,4 +1,7 @@
-"""This module writes the short contract that a fix offers for a preset's tools or schema, in the preset's language."""
+"""This module writes the short contract that a fix offers for a preset's tools or schema, in the preset's language.
+
+A contract is the preset's system prompt, which tells the model what form its reply must have.
+"""
 
 from workbench.formats.in_use import call_format, tools_in
 from workbench.lint.phrases import language_of, teaches_calling

@@ -32,6 +32,7 @@ def _candidates_named(names: Sequence[str]) -> Candidates:
 # The names are looked up on import, so that a misspelt one fails at once.
 _BY_CODE = {code: _candidates_named(kind.fixes) for code, kind in KINDS.items()}
 
+# A finding that marks a cut takes its candidates from here, by why the round ended.
 _BY_CAUSE: dict[Cause, Candidates] = {
     "max_tokens": (budget.raise_cap, budget.go_on),
     "context_full": (
@@ -53,6 +54,7 @@ _BY_CAUSE: dict[Cause, Candidates] = {
     ),
 }
 
+# These are for a reply in words where a call was expected, which leaves no finding.
 _NO_CALL: Candidates = (
     wording.show_dropped_tools,
     wording.native_format,

@@ -22,6 +22,7 @@ _BY_STATUS = {
 
 _USUAL_WINDOW = 4096
 _USUAL_REPLY = 1024
+"""`window_for` assumes these sizes, in tokens, where a round's window or cap is not known."""
 
 
 def remedy(finding: Finding, run: Run | None = None) -> Message:

@@ -1,4 +1,8 @@
-"""This module tells what a contract's words do, in English and Chinese: explain, permit, forbid or insist."""
+"""This module tells what a contract's words do, in English and Chinese: explain, permit, forbid or insist.
+
+A contract is a preset's system prompt. It is called a manual if it explains or permits calls, where it should demand
+them.
+"""
 
 import re
 
@@ -143,7 +147,10 @@ def prohibitions(contract: str) -> list[str]:
 
 
 def manual_traits(contract: str) -> list[str]:
-    """Returns the traits that make this text a manual. For a true contract it returns none, though it may have one."""
+    """Returns the traits that make this text a manual, or none if they are too few for that.
+
+    A contract that insists on the answer alone needs twice the weight of traits to count as one.
+    """
     affirmed = "\n".join(_without_negated_clauses(line) for line in contract.splitlines())
     traits = [trait for trait, pattern in _MANUAL_TRAITS.items() if pattern.search(affirmed)]
     weight = len(traits)

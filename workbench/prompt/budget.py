@@ -15,7 +15,10 @@ class NoBudget(InputError):
 def plan_budget(
     counted: Mapping[Part, int], total: int, window: int | None, margin: int, cap: int | Literal["auto"] | None
 ) -> Budget:
-    """Returns the round's budget. `total` is the whole prompt; what the parts do not explain is the chat template's."""
+    """Returns the round's budget. A cap of "auto" becomes all that the window has left.
+
+    `total` counts the whole prompt. The tokens that the `counted` parts do not explain are the chat template's.
+    """
     parts = {part: tokens for part, tokens in counted.items() if tokens}
     unexplained = total - sum(parts.values())
     if unexplained > 0:

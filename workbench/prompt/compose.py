@@ -63,6 +63,7 @@ class _Composer:
         self.toolset = toolset
         self.form = in_use.call_format(self.prompt, model)
         self.place = in_use.tools_in(self.prompt, model)
+        """This says where the tools go: in the request's `field`, the `system` prompt or the `user` message."""
         self.native = self.prompt.call.format == "native"
         self.taught = in_use.model_format(self.prompt, model) if self.place == "field" else UNTAUGHT
         self.parts: dict[Part, str] = {"input": self.input}
@@ -141,6 +142,7 @@ class _Composer:
         return fill(self.prompt.wording.example, {}, input=example.input, output=output)
 
     def _example_turns(self, example: Example, number: int) -> list[Json]:
+        """Returns an example as a user's turn and a reply. Calls in the `tool_calls` field each get a result too."""
         question = {"role": "user", "content": example.input}
         # Text cannot hold a call where the format is unknown, or where the template would wrap it as an answer.
         needs_field = self.taught is UNTAUGHT or (self.taught.takes_calls and any(self.taught.answer))
@@ -159,7 +161,10 @@ class _Composer:
         return [question, {"role": "assistant", "content": "", "tool_calls": calls}, *results]
 
     def _earlier_turn(self, message: ChatMessage) -> Json:
-        """Where the prompt teaches the call format, calls and results are text too: templates may drop the fields."""
+        """Returns a message of the conversation so far, as it is sent.
+
+        Where the prompt teaches the call format, calls and results become text too: templates may drop the fields.
+        """
         drops_calls = self.native and self.taught is not UNTAUGHT and not self.taught.takes_calls
         would_lose_calls = drops_calls and bool(message.tool_calls)
         if self.place == "field" and not would_lose_calls:

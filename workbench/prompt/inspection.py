@@ -31,10 +31,14 @@ _CHINESE = re.compile("[\u4e00-\u9fff]")
 
 @dataclass(frozen=True)
 class FormatReport:
+    """This report says what a model's chat template teaches, and where a preset departs from it."""
+
     takes_tools: bool = False
     takes_system: bool = False
     example: str | None = None
+    """This is a call as the template writes it."""
     several: bool = False
+    """This is true if one reply may hold several calls."""
     reasoning: Markers | None = None
     end_of_turn: str | None = None
     problems: list[str] = field(default_factory=list)
@@ -94,6 +98,7 @@ class _Comparison:
 
     def contradictions(self) -> Iterator[str]:
         remedies = self.preset.remedies
+        # The preset's format reaches the model only through a prompt that lists the tools, a constraint or a bias.
         is_imposed = self.prompt.tools_in != "field" or remedies.constrain or remedies.bias != "off"
         if is_imposed and _squeezed(self.asked.sample) != _squeezed(self.native.sample):
             yield say("prompt.asks_other_format", asked=self.asked.sample, own=self.native.sample)
@@ -163,7 +168,11 @@ class _Comparison:
         return without_tools_slot(rewritten) if self.taught.takes_tools else rewritten
 
     def _in_own_format(self, block: Block) -> str:
-        """A worked example keeps its values, and any other call becomes the slot for the model's own sample."""
+        """Returns a block of the contract in the model's format.
+
+        A worked example keeps its values, and any other call becomes `{call}`, the slot for the model's own sample.
+        """
+        # A whole block with no call in it is the contract's way to decline.
         if block.whole and not block.drafts:
             return self.native.decline or self._worded(say("prompt.declining_in_words"))
         calls = parse(Reply(self.prompt.contract[block.start : block.end]), self.rules, _COMPLETE).calls
@@ -172,6 +181,7 @@ class _Comparison:
         return self.native.write(calls) if is_worked_example else "{call}"
 
     def _with_own_markers(self, text: str) -> str:
+        """Returns the text with the model's opener and closer, or words for them, in place of the preset's."""
         declared = in_use.declared_format(self.prompt)
         counterparts = {
             declared.closer: self.native.closer.strip() or self._worded(say("prompt.end_of_call")),
@@ -218,4 +228,5 @@ def _in_language_of(text: str, words: Message) -> str:
 
 
 def _squeezed(text: str) -> str:
+    """Returns the text without any white space, so that two layouts of one call compare equal."""
     return "".join(text.split())

@@ -17,7 +17,10 @@ _SUBSCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf", "additionalPro
 
 
 def stops(preset: Preset, model: ModelInfo) -> list[str]:
-    """Returns the stops that the remedy adds. A closer and a blank line end only a turn that should be a call."""
+    """Returns the stops that the remedy adds. A closer and a blank line end only a turn that should be a call.
+
+    A layer is a kind of stop string that the preset can switch on: `end_token`, `closer` or `blank_line`.
+    """
     layers = {"end_token": model.end_tokens}
     if preset.expects_call():
         layers["closer"] = [_last_closer(preset, model)]
@@ -53,7 +56,7 @@ def warnings(preset: Preset, model: ModelInfo) -> list[str]:
 
 
 def _is_tuned_on_another(preset: Preset, model: ModelInfo) -> bool:
-    """Logits differ between models, so an amount that was tuned on one misleads another."""
+    """Says whether the bias was tuned on another model. Logits differ between models, so its amount would mislead."""
     tuned_on = preset.remedies.bias_model
     return preset.remedies.bias != "off" and bool(tuned_on) and not model.answers_to(tuned_on)
 
@@ -72,8 +75,10 @@ def bias(preset: Preset, model: ModelInfo) -> Bias | None:
     form = call_format(preset.prompt, model)
     if not form.start:
         return None
+    # The amount grows by a fixed step each time that the number of tools doubles.
     doublings = math.log2(len(preset.prompt.offered_tools()))
     amount = remedies.bias_amount + remedies.bias_per_doubling * doublings
+    # This format declines with an empty list, so the choice falls where a call or the closing bracket comes.
     if remedies.bias == "call_or_decline" and form.decline:
         return Bias(amount, form.start, against=form.section.opener + "]")
     # The choice falls at the first token, as it does where the model declines in words.
@@ -90,6 +95,7 @@ def constraint(preset: Preset, tools: list[Json], model: ModelInfo | None) -> Co
     form = call_format(preset.prompt, model)
     may_decline = preset.prompt.tool_choice == "auto"
     schemas = {name: {"type": "object", "properties": {}} | given for name, given in parameters_by_name(tools).items()}
+    # A closed schema allows no field that it does not list.
     closed = {name: _embedded(schema, "#") for name, schema in schemas.items()}
     return Constraint(_as_json_list(schemas, form, may_decline=may_decline), form, closed, may_decline)
 
@@ -115,7 +121,10 @@ def _as_json_list(schemas: dict[str, Json], form: CallFormat, *, may_decline: bo
 
 
 def _embedded(schema: Any, address: str, *, close: bool = True) -> Any:
-    """Returns a schema as a part of a larger one: its references moved to `address`, and no invented fields allowed."""
+    """Returns a schema as a part of a larger one: its references moved to `address`, and no invented fields allowed.
+
+    `close` is off for the members of an `allOf`, since each would forbid the fields of the others.
+    """
     if isinstance(schema, list):
         return [_embedded(inner, address, close=close) for inner in schema]
     if not isinstance(schema, dict):

@@ -1,4 +1,8 @@
-"""A `Toolset` holds the tools on offer: as the user defined them, and as the model sees them once slimmed."""
+"""A `Toolset` holds the tools on offer: as the user defined them, and as the model sees them once slimmed.
+
+Slimming makes tools easier for a small model. It drops namespaces from names, shortens descriptions, and lifts the
+fields of a nested object to the top, so that `address.city` becomes `address_city`.
+"""
 
 import json
 import re
@@ -23,6 +27,7 @@ _SENTENCE_END = re.compile(
 # It matches from the start of a sentence such as "The default is 10."
 _ABOUT_A_DEFAULT = re.compile(r"[^.。]{0,60}(?:default|默认).*", re.IGNORECASE)
 _SEARCHED_CHARS = 500
+"""A sentence about a default is looked for this far past a description's first sentence."""
 _PROSE_KEYS = ("title", "examples", "$comment", "$schema")
 
 Path = tuple[str, ...]
@@ -198,6 +203,7 @@ def _default(schema: Any) -> str:
 
 
 def _type(schema: Any, root: Json, depth: int) -> str:
+    """Returns a schema as a short type for a signature, such as `[string]` or `"asc"|"desc"`."""
     # The depth ends a schema that refers to itself.
     if not isinstance(schema, dict) or depth > 5:
         return "any"

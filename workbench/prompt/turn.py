@@ -14,7 +14,7 @@ class Constraint:
     """The shape that decoding must keep to: JSON that fits `schema`, or calls in a format."""
 
     schema: Json
-    """For calls, a JSON list that allows the same choices: servers constrain JSON, but no markers."""
+    """For calls, this describes a JSON list of the same calls, since servers can constrain JSON but no markers."""
     form: CallFormat | None = None
     parameters: dict[str, Json] = field(default_factory=dict)
     """The tools that may be called, each with the schema of its arguments."""

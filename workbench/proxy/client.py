@@ -18,12 +18,15 @@ _HOP_BY_HOP = frozenset(
 
 
 class Client:
+    """A client is the application that made one request to the proxy, and is waiting for the response."""
+
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.request = Request(scope, receive)
         self.has_body = any(name in self.request.headers for name in ("content-length", "transfer-encoding"))
         self.own_fields: Fields = []
         """The proxy adds these fields to the response's head."""
         self.answering = False
+        """This is true once the response's head has gone out, after which its status cannot change."""
         self._send = send
         self._unread = self.request.stream()
         self._read_ahead = bytearray()
@@ -32,7 +35,10 @@ class Client:
             self._body_read.set()
 
     async def peek(self, most_bytes: int) -> bytes | None:
-        """Returns the whole body, or None if it is longer. `body` still gives all of it. Raises ClientDisconnect."""
+        """Returns the whole body, or None if it has more than `most_bytes`. Raises ClientDisconnect.
+
+        Either way nothing is used up: `body` still gives all of it.
+        """
         async for data in self._unread:
             self._read_ahead += data
             if len(self._read_ahead) > most_bytes:
@@ -74,6 +80,7 @@ class Client:
         return done
 
     async def _watch(self, work: anyio.CancelScope) -> None:
+        """Cancels the work when the client hangs up. It waits for the body first, so as to take no part of that."""
         await self._body_read.wait()
         while (await self.request.receive())["type"] != "http.disconnect":
             pass

@@ -11,6 +11,7 @@ from workbench.types.record import Delivery, Run
 from workbench.types.vocabulary import Cause, Outcome, Repair, RepairResult
 
 _FORMAT = "text/plain; version=0.0.4; charset=utf-8"
+# Each counter has its help text, the name of its one label, and every value that the label can take.
 _COUNTERS: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "requests": ("Chat requests, by the outcome after any repair.", "outcome", get_args(Outcome)),
     "rounds": ("Requests to the upstream, by why the reply ended.", "cause", get_args(Cause)),

@@ -38,7 +38,10 @@ class _Pieces:
 
 
 class _Packer(pickle.Pickler):
-    """Pickle's own code never lets another thread run. The call of `persistent_id` for each value does."""
+    """This pickler lets other threads run while it works, and gives up on a value with too many parts.
+
+    Pickle's C code never lets another thread run. Its call of `persistent_id`, a Python method, for each value does.
+    """
 
     def __init__(self, pieces: _Pieces, most_values: float) -> None:
         super().__init__(pieces)

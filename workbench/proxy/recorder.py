@@ -31,6 +31,7 @@ _SWITCH_SECONDS = 0.0005
 _REPORTING = Lock()
 
 Pieces = list[tuple[float, bytes]]
+"""These are a body's bytes as they arrived, each piece with its seconds since the exchange began."""
 
 
 @dataclass
@@ -80,7 +81,7 @@ class _Copy:
 
 
 def _decoded(pieces: Pieces, headers: dict[str, str]) -> Iterator[tuple[float, bytes]]:
-    """Yields the pieces without their content encoding, and stops just past the size that is read."""
+    """Yields the pieces decompressed, each with its time. It stops once it has passed `MAX_BODY_BYTES`."""
     now = 0.0
     size = 0
 
@@ -126,6 +127,7 @@ def _ended(pipe: IO[bytes]) -> Iterator[_Copy | _PackedRun]:
 
 
 def _gather(pipe: IO[bytes], waiting: Queue[_Copy | _PackedRun | None]) -> None:
+    """Queues each ended exchange for the main thread, and then None, which says that the pipe has closed."""
     try:
         for ended in _ended(pipe):
             try:
@@ -137,6 +139,7 @@ def _gather(pipe: IO[bytes], waiting: Queue[_Copy | _PackedRun | None]) -> None:
 
 
 def _record(ended: _Copy | _PackedRun, *, store: bool) -> None:
+    """Diagnoses a copied exchange or unpacks a finished run, stores it if `store` is set, and reports."""
     scrubber = Scrubber()
     if isinstance(ended, _Copy):
         runs = _runs_in(ended)
@@ -175,7 +178,10 @@ def _report_lost(run_id: str, why: str) -> None:
 
 
 def _report(settled: str, lines: Sequence[str], counts: list[Increment]) -> None:
-    """Gives the proxy lines for the terminal, and what to count. The proxy may be gone."""
+    """Gives the proxy lines for the terminal, and what to count. The proxy may be gone.
+
+    `settled` is the id of the run that is now stored or lost, and is empty if the report settles none.
+    """
     short_lines = [" ".join(shown(line).split())[:_LINE_CHARS] for line in lines]
     report = json.dumps(Report(settled, short_lines, counts))
     with _REPORTING, suppress(OSError):

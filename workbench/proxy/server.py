@@ -36,7 +36,10 @@ REPAIR_HEADER = "x-workbench-repair"
 
 _CONNECT_SECONDS = 30
 _REUSE_SECONDS = 2
-"""Below the 5 s after which common servers close an idle connection, so that no request meets one as it closes."""
+"""An idle connection to the upstream is used again for this long.
+
+That is below the 5 s after which common servers close one, so that no request meets one as it closes.
+"""
 _CLIENT_IDLE_SECONDS = 620
 
 
@@ -102,7 +105,10 @@ def _checked(upstream: str) -> httpx2.URL:
 
 
 def _tokens(fields: Fields) -> list[bytes]:
-    """Gives what a request offers as the token. Each header counts once, so a request holds two guesses at most."""
+    """Returns what a request offers as the proxy's password: its token header, and its bearer key.
+
+    Each header counts once, so a request holds two guesses at most.
+    """
     by_name = dict(fields)
     scheme, _, key = by_name.get(b"authorization", b"").partition(b" ")
     bearer_key = key if scheme.lower() == b"bearer" else b""
@@ -159,12 +165,14 @@ class Proxy:
         return None
 
     async def _chat(self, client: Client, route: Route, api: Api) -> None:
+        """Repairs a chat request if that is switched on and safe. Otherwise it forwards the request and records it."""
         run = Run(source="proxy")
         headers = dict(client.request.headers)
         if self._repair and self._recorder.stores:
             client.own_fields.append((RUN_HEADER.encode(), run.id.encode()))
         is_repair_off = headers.get(REPAIR_HEADER, "").strip().lower() == "off"
         if self._repair and not is_repair_off and api in REPAIRABLE:
+            # A body that is too long counts as empty. That gets no planner, so the request is only forwarded.
             body = await client.peek(MAX_REQUEST_BYTES) or b""
             planner = await without_stalling(partial(self._repair.planner, api, body, route), len(body))
             if planner:
@@ -174,7 +182,10 @@ class Proxy:
         return await Passage(client, tap).run(self.http, route.url, route.fields)
 
     def _address(self, path: bytes, query: bytes) -> httpx2.URL:
-        """Returns a request's URL at the server. `/v1` stands for the upstream's URL, and other paths lie beside it."""
+        """Returns a request's URL at the server. A leading `/v1` stands for the path of the upstream's URL.
+
+        With an upstream at `/api/v1`, `/v1/models` goes to `/api/v1/models`, and `/props` to `/api/props`.
+        """
         if not path.startswith(b"/"):
             raise httpx2.InvalidURL("not a path")
         base = self.upstream.raw_path.partition(b"?")[0].rstrip(b"/")

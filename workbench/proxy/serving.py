@@ -1,4 +1,4 @@
-"""This module keeps the event loop of the proxy's process prompt, and decides how that process stops."""
+"""This module keeps the proxy's event loop responsive, and decides how the proxy's process stops."""
 
 import asyncio
 import gc
@@ -16,13 +16,16 @@ from workbench.messages import say
 from workbench.proxy.client import error
 
 DRAIN_SECONDS = 25
-"""With the recorder's time after it, this stays within the 30 s that Kubernetes gives a process to stop."""
+"""Requests that are under way at a stop get this long to finish.
+
+With the recorder's time after it, this stays within the 30 s that Kubernetes gives a process to stop.
+"""
 
 _SWITCH_SECONDS = 0.0005
 
 
 def favour_the_event_loop() -> None:
-    """Call this once everything is loaded."""
+    """Keeps busy threads and garbage collection from delaying streams. Call it once everything is loaded."""
     # The loop waits this long for a busy thread after each read or write, and one chunk takes several of those.
     sys.setswitchinterval(_SWITCH_SECONDS)
     # A full collection stops every thread. This keeps the modules and their schemas out of it.
@@ -37,10 +40,13 @@ class Drain:
         self._app = app
         self._deadline = math.inf
         self.under_way: set[anyio.CancelScope] = set()
-        """These are anyio's, whose cancellation waits for a worker thread and for the shielded end of an exchange."""
+        """Each request under way has a scope here.
+
+        Unlike asyncio's cancellation, anyio's waits for a worker thread and for the shielded end of an exchange.
+        """
 
     def end_within(self, seconds: float) -> None:
-        """A deadline is only ever brought forward."""
+        """Gives all requests this long to finish, unless they already have an earlier deadline."""
         self._deadline = min(self._deadline, asyncio.get_running_loop().time() + seconds)
         for limit in self.under_way:
             limit.deadline = self._deadline

@@ -24,17 +24,24 @@ from workbench.proxy.pipe import PIECE_SIZE, QueuedPipe, TooLargeError, packed
 from workbench.types.record import Run
 
 ExchangeStep = Literal["begin", "asked", "head", "answered", "end", "piece", "run", "forget"]
-"""An exchange that passes through comes step by step. One that was repaired comes as the pieces of its finished
-run, and then `run`. `forget` withdraws either, when the proxy has counted it as lost."""
+"""These are the steps that the proxy sends down the pipe.
+
+An exchange that passes through comes as `begin`, `asked` (bytes of the request), `head` (the response's status and
+headers), `answered` (bytes of the response) and `end`. One that was repaired comes as each `piece` of its pickled run,
+and then `run`. `forget` withdraws either, when the proxy has counted it as lost.
+"""
 
 STORING_SECONDS = 3
+"""A proxy that is stopping waits this long for the recorder to store what it has."""
 
 _MAX_BACKLOG_BYTES = 256 * 2**20
 _RESTART_SECONDS = 1
 _SHOWING_SECONDS = 0.5
+"""A proxy that is stopping waits this long for its last lines to reach the terminal."""
 _LINE_BYTES = 2**24
+"""One report from the recorder may be this long."""
 _MOST_VALUES_AT_ONCE = 2500
-"""Packing this many takes about two milliseconds."""
+"""A run with more values than this is packed on a thread. Packing this many takes about two milliseconds."""
 
 
 class Report(NamedTuple):
@@ -67,6 +74,7 @@ class Tap:
         self._copy_bytes("answered", data)
 
     def end(self, *, broke: str = "", cancelled: bool = False) -> None:
+        """Ends the copy. `broke` says why the exchange broke off, and `cancelled` that the client hung up."""
         self._copy("end", (broke, cancelled))
         self._post = None
 
@@ -151,6 +159,7 @@ class Recorder:
                     await self._close(keeper)
             keeper.cancel()
             if self._waiting:
+                # The pipe closes once all is written to it, and then the recorder can finish alone.
                 has_them_all = self._pipe is not None and self._pipe.is_closed
                 key = "proxy.still_storing" if has_them_all else "proxy.left_waiting"
                 self.announce(say(key, runs=len(self._waiting)))
@@ -179,6 +188,7 @@ class Recorder:
                 await asyncio.sleep(_RESTART_SECONDS)
 
     async def _run_once(self) -> None:
+        """Starts the recorder's process, and takes its reports until it exits."""
         loop = asyncio.get_running_loop()
         command = (sys.executable, "-P", "-m", "workbench.proxy.recorder", "store" if self.stores else "count")
         # It must outlive the proxy. Asyncio would kill a child of its own, and so would a signal to a shared session.
@@ -201,6 +211,7 @@ class Recorder:
             self.announce(line)
 
     def _post(self, run_id: str, step: ExchangeStep, seconds: float, value: Any) -> None:
+        """Sends one step to the recorder. If that is gone or too far behind, the whole run is counted as lost."""
         # After a step is lost, later ones would make a reply with a hole in it look whole.
         if run_id not in self._waiting:
             return

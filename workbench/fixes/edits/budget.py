@@ -15,6 +15,7 @@ _SMALL_MARGIN = 16
 
 
 def raise_cap(case: FaultyRun) -> Fix | None:
+    """Offers a larger cap where a round hit it, even if continuations then finished the reply."""
     if not _a_round_ended_by(case, "max_tokens"):
         return None
     return _larger_cap(case, "cap_for_whole_reply" if _reply_was_finished(case) else "raise_cap")
@@ -28,7 +29,10 @@ def send_a_cap(case: FaultyRun) -> Fix | None:
 
 
 def cap_behind_error(case: FaultyRun) -> Fix | None:
-    """Servers fail to parse a character or a call that the cap has split, which leaves the ending in doubt."""
+    """Offers a larger cap where an error may hide a cut.
+
+    Servers fail to parse a character or a call that the cap has split, which leaves the ending in doubt.
+    """
     if case.round.ending.certain or not case.round.budget.cap:
         return None
     return _larger_cap(case, "cap_behind_error")
@@ -51,6 +55,7 @@ def _larger_cap(case: FaultyRun, name: str) -> Fix | None:
     counted = sum(round_.usage.completion_tokens or 0 for round_ in case.rounds)
     written = max(old_cap, counted)
     finished = _reply_was_finished(case)
+    # The length of a finished reply is known. That of a cut one is not, so it gets more to spare.
     wanted = written * 2 if finished else max(written * 3, 256)
     rounded_up = math.ceil(wanted / _CAP_STEP) * _CAP_STEP
     limits = (rounded_up, room(case.rounds[0].budget), case.backend.output_limit)
@@ -69,6 +74,7 @@ def lower_cap(case: FaultyRun) -> Fix | None:
     window = window_stated(case.round.raw) or budget.window
     if not window:
         return None
+    # An estimated count of the prompt may be too low, so it gets a wider margin.
     margin = _SMALL_MARGIN if budget.exact else max(_SMALL_MARGIN, budget.prompt // 4)
     cap = window - budget.prompt - margin
     if not 0 < cap < budget.cap:
@@ -174,6 +180,7 @@ def _first_turn_to_keep(case: FaultyRun) -> int:
 
 
 def no_thinking(case: FaultyRun) -> Fix | None:
+    """Offers to switch reasoning off, where the model reasoned and its template may have that switch."""
     model_thought = case.run.reasoning or case.rounds[0].in_reasoning or case.found("reasoning_leak")
     template = case.preset.prompt.template or case.run.model.template
     may_have_the_switch = not template or "enable_thinking" in template

@@ -108,6 +108,7 @@ def _constraint_edits(case: FaultyRun) -> Edits:
 
 
 def bias_toward_call(case: FaultyRun) -> Fix | None:
+    """Offers a bias toward the start of a call, or one that is a step stronger if the preset has one already."""
     remedies = case.preset.remedies
     if not case.backend.one_step_bias or not case.calling or not _opening(case):
         return None
@@ -166,6 +167,7 @@ def _sampling_fix(case: FaultyRun, name: str, **values: float) -> Fix | None:
 
 
 def more_bits(case: FaultyRun) -> Fix | None:
+    """Offers 8-bit weights, where the workbench itself converts the model and now does so to 4 bits or fewer."""
     if not converts(case.preset) or not low_bits(case.preset, case.run.model):
         return None
     return Fix("more_bits", {"backend.quantisation": "Q8_0"})
@@ -199,6 +201,7 @@ def without_stops(case: FaultyRun, stops: list[str]) -> Edits:
         kept = [stop for stop in case.decode.stop if stop not in unwanted]
         edits |= case.decode_edits(stop=kept)
 
+    # The remedies name kinds of stop, such as "closer". A kind goes if it yields an unwanted string.
     kept_layers = []
     for layer in preset.remedies.stops:
         with_only_this_layer = preset.edited({"remedies.stops": [layer]})

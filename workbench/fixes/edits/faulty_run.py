@@ -121,7 +121,10 @@ class FaultyRun:
 
     @property
     def takes_prefill(self) -> bool:
-        """A server may have been started without it, which shows where the run had to ask for a continuation."""
+        """This is true if the backend takes a prefill, and nothing in this run says otherwise.
+
+        A server may have been started without support for it. That shows where the run had to ask the model to go on.
+        """
         asked = any(round_.seam and round_.seam.by == "ask" for round_ in self.run.rounds)
         had_to_ask = asked and self.preset.recovery.continue_by == "auto"
         return self.backend.takes_prefill and trusts_prefill(self.run) and not had_to_ask
@@ -138,7 +141,10 @@ class FaultyRun:
         return "json_schema" in request.get("response_format", {})
 
     def takes(self, **settings: Any) -> bool:
-        """Returns whether these fields of a Turn reach the model. Only a transport can lose them."""
+        """Returns whether these fields of a Turn reach the model.
+
+        The local model takes them all. A server takes them if they change the request that it would be sent.
+        """
         return not self.backend.transport or self._request(**settings) != self._request()
 
     def found(self, code: Code) -> bool:

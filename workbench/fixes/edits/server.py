@@ -14,6 +14,7 @@ from workbench.fixes.edits.wording import with_tools_in_prompt
 
 _REFUSALS = (400, 422)
 _PROXY_TIME_OUTS = (504, 524)
+"""A gateway in front of the server answers with these when it has waited too long. 524 is Cloudflare's."""
 _SAMPLING = {
     "temperature": "temperature",
     "top_p": "top_p",

@@ -15,6 +15,7 @@ from workbench.types.vocabulary import StageName
 def short_contract(case: FaultyRun) -> Fix | None:
     """Offers a contract that demands the call or the JSON alone, unless the preset has such a one already."""
     contract = case.preset.prompt.contract
+    # A manual is a contract that explains or permits calls, where it should demand them.
     is_manual = bool(phrases.manual_traits(contract))
     if phrases.insists(contract) and not is_manual:
         return None
@@ -114,7 +115,7 @@ def retry(case: FaultyRun) -> Fix | None:
 
 
 def parser_stages(case: FaultyRun) -> Fix | None:
-    """Offers to switch on the parser stages that this reply needs. They are tried on its text, so it is sure."""
+    """Offers to switch on the parser stages that this reply needs. Each is tried on the reply, so none is a guess."""
     skipped = list(dict.fromkeys(case.preset.parser.skip))
     if not skipped or case.run.outcome in ("calls", "data") or not _is_readable(case, skip=[]):
         return None

@@ -15,6 +15,7 @@ _PENALTY_FIELDS = {"repeat_penalty": 1, "repetition_penalty": 1, "frequency_pena
 
 
 def stop_inside_call(draft: LintedPreset) -> Faults:
+    """Yields a fault for each stop string that could match in the middle of a call, or of the wanted JSON."""
     if not draft.structured:
         return
     stops = _fields_by_stop(draft)
@@ -28,6 +29,7 @@ def stop_inside_call(draft: LintedPreset) -> Faults:
 
 
 def closer_stop_with_several_calls(draft: LintedPreset) -> Faults:
+    """Yields a fault if the closer is a stop string, so that a reply with several calls would end at its first."""
     closer = draft.format.closer
     if not draft.tools or not closer or draft.format.section.opener:
         return
@@ -53,6 +55,7 @@ def penalty_on_tool_turn(draft: LintedPreset) -> Faults:
 
 
 def cap_below_examples(draft: LintedPreset) -> Faults:
+    """Yields a fault if the cap is too small for a reply as long as the longest example's output."""
     cap = draft.decode.max_tokens
     if not isinstance(cap, int) or not draft.examples:
         return

@@ -17,7 +17,7 @@ class LintFault(NamedTuple):
 
     field: str
     case: str
-    """This names the rule's message that applies."""
+    """This picks one of the rule's messages, `lint.RULE.CASE`. A rule with only one calls it "any"."""
     params: dict[str, Any]
 
 
@@ -32,7 +32,7 @@ class LintedPreset:
 
     def __init__(self, preset: Preset, model: ModelInfo, count: Callable[[Sequence[str]], Counts]) -> None:
         self.typed = preset
-        # With an input, the turn is one that writes calls, whichever turn is on the bench now.
+        # The rules are about the turn that writes calls. A turn with an input is one, so a blank stands in for none.
         with_input = preset.model_copy(update={"input": preset.input or " "})
         self.preset = with_input.filled()
         self.prompt = self.preset.prompt
@@ -43,6 +43,7 @@ class LintedPreset:
         self.tools = self.toolset.original
         self.schema = self.prompt.wanted_schema()
         self.structured = bool(self.tools) or self.schema is not None
+        """This is true if the reply is to be a call, or JSON under a schema."""
         self.decode = self.preset.decode_in_use()
         self.decode_path = f"decode.{self.preset.profile_in_use()}"
         self.examples = self._enabled_examples()

@@ -85,7 +85,10 @@ def _tags_of_model(draft: LintedPreset) -> list[str]:
 
 
 def _prompt_teaches_the_format(draft: LintedPreset) -> bool:
-    """With the tools in the request's field that is left to the template, unless the contract shows the opener."""
+    """Returns whether the prompt itself shows the model how to call.
+
+    With the tools in the request's field that is left to the template, unless the contract shows the opener.
+    """
     if in_use.tools_in(draft.prompt, draft.model) != "field":
         return True
     opener = draft.format.opener

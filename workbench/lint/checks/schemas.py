@@ -17,9 +17,11 @@ MAX_SCHEMA_DEPTH = 3
 _MAX_NAME_CHARS = 40
 _SHORT_DESCRIPTION_BYTES = 100
 _TOOLS_NAMED = 3
+"""A note names at most this many tools, and counts the rest."""
 
 
 def fat_schema(draft: LintedPreset) -> Faults:
+    """Yields faults for too many tools, and for tools or an output schema that are too long or too deeply nested."""
     if len(draft.tools) > MAX_TOOLS and not draft.preset.remedies.route:
         yield LintFault("prompt.tools", "many_tools", {"count": len(draft.tools), "limit": MAX_TOOLS})
     if fat_tools := list(_fat_tools(draft)):

@@ -19,6 +19,7 @@ _HAVE_OWN_RULES = ("role_prefix", "special_token_leak")
 
 
 def manual(draft: LintedPreset) -> Faults:
+    """Yields a fault if the contract reads like a manual: it explains or permits a format, and does not demand it."""
     if not draft.structured:
         return
     traits = [say(f"lint.manual.{trait}") for trait in phrases.manual_traits(draft.prompt.contract)]
@@ -64,6 +65,7 @@ def role_names(draft: LintedPreset) -> Faults:
 
 
 def unparsed_examples(draft: LintedPreset) -> Faults:
+    """Yields a fault for each example whose output is empty, or would be faulty if the model wrote it."""
     rules = Rules(tools=draft.toolset.readable(), schema=draft.schema, skip=draft.preset.parser.skip)
     rules = replace(rules.for_prompt(draft.prompt, draft.model), call_required=_must_call(draft))
     for index, example in draft.examples.items():

@@ -26,6 +26,7 @@ _OF_ONE_REQUEST = re.compile(
 )
 _BEFORE_THE_CONVERSATION = ("prompt.contract", "prompt.examples")
 _MARK = "\0"
+"""This is filled in as a variable's value, to find the variable's place in the filled text."""
 
 
 def undeclared_variable(draft: LintedPreset) -> Faults:

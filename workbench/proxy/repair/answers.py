@@ -16,6 +16,8 @@ Fault = Literal["cut", "invalid", "server"]
 
 @dataclass(frozen=True)
 class Answer:
+    """An answer is one attempt's rounds so far, joined and diagnosed."""
+
     reply: Reply
     diagnosis: Diagnosis
     rules: Rules
@@ -49,11 +51,12 @@ class Answer:
             return "server"
         if self.ending.cause in (*CUTS, "cancelled") or self._is_left_open:
             return "cut"
+        # Only a reply that has to be a call, or JSON under a schema, can be invalid.
         is_due_a_form = self.is_due_a_call or self.rules.schema is not None
         return "invalid" if is_due_a_form and self.diagnosis.outcome not in USABLE else None
 
     @property
     def _is_left_open(self) -> bool:
-        """JSON that ends at one of the application's own stop strings is as the application wants it."""
+        """Tells whether a call or JSON is unfinished, other than JSON that the application's own stop string ended."""
         at_own_stop = any(found.code == "cut_by_stop" for found in self.diagnosis.findings)
         return self.diagnosis.parts.left_open and (self.holds_a_call or not at_own_stop)

@@ -29,6 +29,7 @@ class Conclusion:
     changes: list[Repair]
     """How `outgoing` differs from what the answer's rounds wrote."""
     failed: bool
+    """This is true if a fault that called for a repair is still there."""
 
 
 def conclude(answers: Sequence[Answer], sent: str, *, cap_is_meant: bool) -> Conclusion:
@@ -43,6 +44,7 @@ def conclude(answers: Sequence[Answer], sent: str, *, cap_is_meant: bool) -> Con
     kept = _answer_to_keep(answers, sent)
     if kept.fault is None:
         return _written_out(kept, sent, earlier=kept)
+    # Two faults are no failed repair: a cut at a cap that the client meant, and a server's fault on the only try.
     is_as_meant = cap_is_meant and kept.ending.cause == "max_tokens" and not kept.holds_a_call
     is_servers_matter = first.fault == "server" and len(answers) == 1
     failed = not (is_as_meant or is_servers_matter)
@@ -54,6 +56,7 @@ def repairs_by_rounds(rounds: Sequence[Round]) -> list[Repair]:
     repairs: list[Repair] = []
     was_cut = False
     for before, round_ in pairwise(rounds):
+        # A continuation that could not be joined may end normally, and yet the cut before it still stands.
         continues_a_cut = was_cut and before.kind == "continue"
         was_cut = before.ending.cause in CUTS or continues_a_cut
         if round_.kind == "continue":
@@ -88,7 +91,10 @@ def _is_mended(first: Answer, last: Answer, sent: str) -> bool:
 
 
 def _written_out(answer: Answer, sent: str, *, earlier: Answer) -> Conclusion:
-    """Concludes on an answer with no fault, and leaves out what is proven to be no part of its text."""
+    """Returns the conclusion for an answer with no fault. It leaves out what is proven to be no part of the text.
+
+    If the answer has calls and its words do not start with `sent`, the words of the `earlier` answer are tried next.
+    """
     parts = answer.diagnosis.parts
     servers_calls = answer.reply.tool_calls
     calls = _calls_of(answer)
@@ -113,7 +119,10 @@ def _written_out(answer: Answer, sent: str, *, earlier: Answer) -> Conclusion:
 
 
 def _left_as_it_is(answer: Answer, sent: str, *, is_as_meant: bool, failed: bool) -> Conclusion:
-    """Concludes on an answer whose fault stands. It only sets reasoning apart, names a cut and withholds a cut call."""
+    """Returns the conclusion for an answer that still has its fault.
+
+    It only sets reasoning apart, reports a cut in the finish reason, and withholds a call that was cut.
+    """
     parts = answer.diagnosis.parts
     is_continued = len(answer.rounds) > 1
     is_cut_unmeant = answer.fault == "cut" and not is_as_meant
@@ -179,6 +188,7 @@ def _calls_of(answer: Answer) -> list[ToolCall]:
 
 
 def _respelt(call: Call, original: ToolCall) -> ToolCall:
+    """Returns the checked call under the server's id. Its arguments keep the server's text if that says the same."""
     is_sound = _parsed(original.arguments) == call.arguments
     arguments = original.arguments if is_sound else _as_json(call)
     return ToolCall(id=original.id, name=call.name, arguments=arguments)
@@ -193,6 +203,7 @@ def _as_json(call: Call) -> str:
 
 
 def _parsed(text: str) -> object:
+    """Returns the JSON value of the text, or `_UNREADABLE`. None would not do, since `null` is valid JSON."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

@@ -18,12 +18,14 @@ from workbench.types.record import Call, Diagnosis, Round, Run
 
 
 class Driver:
-    """`advance` may be called from any thread."""
+    """A driver runs the loop from one wait for the upstream to the next. Any thread may call `advance`."""
 
     def __init__(self, run: Run, planner: ClientPlanner, relay: Relay | None) -> None:
         self.answers: list[Answer] = []
         self.confirmation: Round | None = None
+        """This extra round asked the model whether it meant its call. It is not among the run's rounds."""
         self.confirmed: list[Call] = []
+        """The model answered that question with these calls, and no other words."""
         self._run = run
         self._planner = planner
         self._relay = relay
@@ -94,7 +96,7 @@ class Driver:
         return finish(self._run, self._planner.reader()) if upstream.model.template else diagnosis
 
     def _with_confirmation(self, diagnosis: Diagnosis) -> Generator[Event, None, Diagnosis]:
-        """Asks the model once whether it meant a call that does not end its reply."""
+        """Asks the model once whether it meant a call that does not end its reply, and returns the new diagnosis."""
         run = self._run
         planner = self._planner
         if not (diagnosis.parts.unconfirmed and run.usable and planner.preset.recovery.retries):

@@ -21,7 +21,10 @@ from workbench.types.record import Capture, Delivery, Run
 _T = TypeVar("_T")
 
 KEEP_ALIVE_SECONDS = 10.0
-"""While a reply is held the client hears nothing, and it or a gateway in between would give up."""
+"""A stream that has been silent for this long gets a keep-alive.
+
+While a reply is held the client hears nothing, and it or a gateway in between would give up.
+"""
 _MOST_CHARS_IN_PLACE = 8192
 """Work on more text than this takes milliseconds, so it is done on a thread and holds up no other stream."""
 
@@ -45,7 +48,10 @@ class RepairedExchange:
         self._relay = Relay(run, planner, self._writer) if request.api.is_streamed(request.body) else None
         self._driver = Driver(run, planner, self._relay)
         self._unsent: list[bytes] = []
-        """Until the response has begun, an error on a later round can still be given with its own status."""
+        """These bytes of the stream are written and have not gone out.
+
+        They wait because, until the response has begun, an error on a later round can still have its own status.
+        """
         self._last_write = monotonic()
         run.capture = Capture(form=say("proxy.form"), api=request.api.name, url=str(self._upstream.route.url))
         run.preset = None if isinstance(planner, VerbatimPlanner) else planner.preset
@@ -122,9 +128,11 @@ class RepairedExchange:
         await self._client.write(b"", last=True)
 
     def _abandon(self) -> None:
+        """Finishes a run whose response was broken off, and records what the client had got by then."""
         self._driver.abandon()
         tried = repairs_by_rounds(self._run.rounds)
         deliver(self._run, Delivery(repairs=tried, failed=bool(tried), text="".join(self._planner.sent)))
 
     def _size(self) -> int:
+        """Returns a rough size of the replies, by which `without_stalling` decides whether to use a thread."""
         return sum(max(reply.chars, len(reply.events)) for reply in self._upstream.replies)

@@ -21,7 +21,10 @@ from workbench.types.record import Api, Diagnosis, Round, RoundKind, Run, Seam
 
 MAX_REQUEST_BYTES = 32 * 2**20
 LEAST_CAP_TO_PASS = 16
-"""An application that sets a smaller cap, as a classifier does, wants no more than that."""
+"""A repair may write past the client's cap only if that cap is at least this large.
+
+An application that sets a smaller one, as a classifier does, wants no more than that.
+"""
 
 _ASK_TO_CONFIRM = (
     "Your last reply holds a tool call among other words. If you meant to make that call now, reply with the call "
@@ -68,7 +71,10 @@ class RepairPolicy:
 
 
 def cap_is_meant(request: ClientRequest) -> bool:
-    """Tells whether the reply must stay one round, within the client's cap. Probabilities would not survive a join."""
+    """Tells whether the client's cap is deliberate, so that the reply must stay one round within it.
+
+    That holds for a tiny cap, and for a request that wants probabilities, which would not survive a join.
+    """
     cap = cap_sent(request.body)
     has_tiny_cap = cap is not None and cap < LEAST_CAP_TO_PASS
     return request.asks_for_probabilities or has_tiny_cap

@@ -11,7 +11,11 @@ from workbench.types.schemas import Json, editable
 def applied(
     preset: Preset, request: ClientRequest, limits: CallLimits, settings: BackendSettings, *, keeps_cap: bool
 ) -> Preset:
-    """Returns the preset with the client's messages and tools. The client's values fill what it leaves unset."""
+    """Returns the preset with the client's messages and tools. The client's values fill what it leaves unset.
+
+    With `keeps_cap`, the client's cap also holds where the preset sets one.
+    """
+    # `clients` is the client's own request, read as a preset.
     clients = as_preset(request.body, request.api.name)
     turns = request.api.messages(request.body)
     filled = with_messages(preset.filled(), map(_as_a_preset_holds_it, turns))

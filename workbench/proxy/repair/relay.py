@@ -13,6 +13,8 @@ from workbench.types.record import Round, Run
 
 
 class Relay:
+    """A relay follows the loop's events, and works out which bytes a streaming client can safely be sent."""
+
     def __init__(self, run: Run, planner: ClientPlanner, writer: ReplyWriter) -> None:
         self.is_verbatim = False
         """All that has gone out is the first reply's own events."""
@@ -91,7 +93,10 @@ class Relay:
         return any(event.reasoning for event in replies[-1].events)
 
     def _pass_on(self, reply: UpstreamReply) -> bytes:
-        """Takes a reply's events, up to the first that must wait, and returns their bytes."""
+        """Removes a reply's events from its queue, up to the first that must wait, and returns their bytes.
+
+        While the stream is verbatim, an event also waits until the sieve has let all of its text through.
+        """
         chunks: list[bytes] = []
         free_chars = len(self._free_words)
         while reply.events and not reply.events[0].must_wait:
@@ -111,6 +116,7 @@ class Relay:
         return b"".join(chunks)
 
     def _mark_as_sent(self, chars: int) -> None:
+        """Moves this many characters from the words that are free to go to those that the client has."""
         if chars:
             self._planner.sent.append(self._free_words[:chars])
             self._free_words = self._free_words[chars:]

@@ -23,6 +23,8 @@ _ABOUT_THE_REQUEST = (400, 413, 422)
 
 @dataclass(frozen=True)
 class Response:
+    """This is what is left to send to the client, with the record of all that it gets."""
+
     status: int
     fields: Fields
     body: bytes
@@ -38,10 +40,17 @@ class _HttpReply(NamedTuple):
 
 
 def stream_fields(replies: list[UpstreamReply]) -> Fields:
+    """Returns the header fields for a streamed response."""
     return _typed(_latest_fields(replies), b"text/event-stream")
 
 
 class Responder:
+    """A responder chooses the client's response once the loop has ended.
+
+    In it, an `index` counts from 0 and names both a round of the run and the upstream's reply to that round.
+    `has_begun` says that the response's head has gone out, so that its status can no longer change.
+    """
+
     def __init__(
         self, run: Run, planner: ClientPlanner, driver: Driver, writer: ReplyWriter, relay: Relay | None
     ) -> None:
@@ -85,6 +94,7 @@ class Responder:
         return is_refusal and first.fault in ("invalid", "server")
 
     def _has_answered(self, index: int) -> bool:
+        """Tells whether the server accepted this round, and did not drop it before any of the reply came."""
         round_ = self._run.rounds[index]
         brought_nothing = round_.ending.cause == "dropped" and not round_.chunks
         return self._replies[index].is_accepted and not brought_nothing
@@ -105,6 +115,7 @@ class Responder:
         return _HttpReply(200, stream_fields(self._replies), b"".join(chunks))
 
     def _waiting_events(self, reply: UpstreamReply) -> bytes:
+        """Returns the bytes of the server's events, and of parts of them, that the client has not had yet."""
         chunks = [self._writer.withheld()]
         chunks += [self._writer.relayed(event.body, is_final=True) for event in reply.events]
         return b"".join(chunks)
@@ -119,6 +130,7 @@ class Responder:
             fields = _typed(_latest_fields(self._replies), b"application/json")
             return _with_length(200, fields, body)
         outgoing = self._not_yet_sent(outgoing, self._relay)
+        # What the writer kept back belongs to the first attempt, and is dropped if a retry has replaced that.
         withheld = self._writer.withheld() if answer.last_round.attempt == 1 else b""
         if answer.last_round.signals.failure and outgoing.ending == "as_sent":
             failure = self._failure_body(answer.rounds[-1].number - 1)
@@ -144,6 +156,7 @@ class Responder:
 
     def _server_replies(self, answer: Answer) -> list[ServerReply]:
         """Returns each accepted round's response, with where its text stands in the answer."""
+        # For each round's number, `shifts` has what to add to a place in its text to get the place in the answer.
         trimmed_at_start = answer.diagnosis.parts.start
         shifts: dict[int, int] = {}
         for placed in answer.rounds:
@@ -196,6 +209,7 @@ class Responder:
             return Response(reply.status or 200, reply.fields, bytes(reply.body), delivery, goes_on=True)
         chunks = [unsent]
         if not self._relay.is_verbatim:
+            # The words that the relay still holds go first, up to those that the waiting events carry themselves.
             words = self._driver.answers[0].diagnosis.parts.words
             waiting_chars = sum(event.text_chars for event in reply.events)
             held_words = words[len(self._sent) : len(words) - waiting_chars]
@@ -235,6 +249,7 @@ def _with_type_of(reply: UpstreamReply, replies: list[UpstreamReply]) -> Fields:
 
 
 def _typed(fields: Fields, content_type: bytes) -> Fields:
+    """Returns the header fields with this content type in place of their own."""
     return [*end_to_end(fields, b"content-type"), (b"content-type", content_type)]
 
 

@@ -44,6 +44,7 @@ _PROBE_KEEPS_SECONDS = 300
 _TRAILER_SECONDS = 5
 """On a stream that stays open, the proxy waits this long for the counts that follow the finish reason."""
 _DRAIN_SECONDS = 0.2
+"""A response is read on for at most this long before it is closed, so that its connection can be used again."""
 _SLICE_BYTES = 4096
 """So much of a stream is read at a time, and then the other streams get their turn."""
 _PAUSE = Pause("")
@@ -76,6 +77,7 @@ class UpstreamReply:
     read_bytes: int = 0
     """The reader has had this much of the body."""
     chars: int = 0
+    """The reply has this many characters so far, in its text, reasoning and calls together."""
     events: deque[ServerEvent] = field(default_factory=deque)
     """The client has not had these events yet."""
     is_too_large: bool = False
@@ -85,7 +87,10 @@ class UpstreamReply:
         return self.status is not None and self.status < 300
 
     def next_lines(self) -> bytes:
-        """Returns about a slice of a stream's unread whole lines. A body that is no stream is read at its end."""
+        """Returns a stream's next whole lines, about `_SLICE_BYTES` of them, and counts them as read.
+
+        It returns nothing for a body that is no stream, because that is read in one piece at its end.
+        """
         start = self.read_bytes
         last_newline = self.body.rfind(b"\n", start, start + _SLICE_BYTES)
         if last_newline < 0:  # The line is longer than a slice, or has not ended yet.
@@ -98,7 +103,10 @@ class UpstreamReply:
 
 
 class Upstream(KnownServer):
-    """With `probe_first` off, the server is asked what it offers only once a reply needs it."""
+    """This backend sends each round to the client's own server, and keeps the responses in `replies`.
+
+    With `probe_first` off, the server is asked what it offers only once a reply needs it.
+    """
 
     def __init__(self, route: Route, request: ClientRequest, settings: BackendSettings, *, probe_first: bool) -> None:
         super().__init__(settings)
@@ -149,6 +157,7 @@ class Upstream(KnownServer):
             yield from self._read_all(reply, reader)
         except httpx2.HTTPError as fault:
             broke = connection_failed(fault)
+        # If the server refused a field that the proxy added, the request goes again without it, as the same round.
         mended = None
         if not reply.is_accepted:
             mended = self._request.after_refusal(request, reply.body.decode("latin-1"))
@@ -158,6 +167,7 @@ class Upstream(KnownServer):
             self.replies.pop()
             yield from self.stream(request, stop)
             return
+        # Judging the round comes next. Its work is estimated from the sizes of the request and the reply.
         yield from self._make_way(len(content) + max(reply.chars, len(reply.body) // 8))
         if reply.is_too_large:
             yield from reader.close(broke=say("proxy.too_large_to_repair"), cancelled_by="client")
@@ -236,6 +246,10 @@ class Upstream(KnownServer):
         return response
 
     async def _read(self, *, late: bool) -> bytes | None:
+        """Returns the response's next bytes, or None at its end.
+
+        `late` says that the finish reason has come, after which a long silence also counts as the end.
+        """
         pieces = self._open[-1][1]
         if not late:
             return await anext(pieces, None)
