@@ -52,6 +52,7 @@ def as_written(calls: list[Call], preset: Preset, model: ModelInfo | None = None
 
 
 def _leaves_open(value: Any) -> bool:
+    """Says whether `ANY_VALUE` stands anywhere in the value, so that there is no one answer to write."""
     return json.dumps(ANY_VALUE) in json.dumps(value)
 
 

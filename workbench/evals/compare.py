@@ -17,7 +17,7 @@ from workbench.messages import say
 from workbench.messages.stored import ModelWithMessages
 
 ENOUGH_CASES = 10
-"""With fewer cases than this, the replies say more than any figure does."""
+"""With fewer cases than this, the figures are too uncertain to tell more than reading the replies does."""
 
 
 class Flip(ModelWithMessages):
@@ -25,6 +25,7 @@ class Flip(ModelWithMessages):
 
     id: str
     gained: bool
+    """It is true if the variant passed the case, and false if the baseline did."""
     problem: str
     """What was wrong on the side that failed."""
     before: str | None
@@ -37,8 +38,10 @@ class Difference(ModelWithMessages):
     label: str
     baseline: str
     gained: int
+    """The number of cases that only the variant passed. `lost` counts those that only the baseline passed."""
     lost: int
     change: Estimate
+    """The variant's share of passed cases, less the baseline's."""
     p: float
     """McNemar's exact test, raised by Holm's method where several variants are tested."""
     flips: list[Flip]

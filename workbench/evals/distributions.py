@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import count
 
 _HALVINGS = 56
+"""The bisection takes this many steps, which narrows the range from 0 to 1 down to about 1e-17."""
 
 
 def beta_cdf(a: float, b: float, x: float) -> float:

@@ -37,6 +37,8 @@ def csv_lines(reports: Iterable[EvaluationReport]) -> Iterator[str]:
     yield "\ufeff" + _line(["variant", *columns, "state", "expected"])
     for report in reports:
         for result in report.evaluation.results():
+            # The dump ends with the computed `state`. `said` holds the codes of its messages, which a table does not
+            # need.
             values = result.model_dump(exclude={"said", "expected"}).values()
             expected = result.expected.described if result.expected else ""
             yield _line([report.evaluation.label, *values, expected])

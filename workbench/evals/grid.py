@@ -16,6 +16,7 @@ from workbench.evals.variants import Variant
 from workbench.types.record import Run
 
 RowFilter = Literal["all", "disagreeing", "failed", "unanswered"]
+"""`failed` means that a variant answered wrongly, and `unanswered` that a request itself failed."""
 
 
 class Grid:
@@ -89,7 +90,7 @@ def _results_only(column: dict[int, Run | Result]) -> dict[int, Run | Result]:
 def _substance(result: Result) -> object:
     """Returns the parts of a result that must be equal for two variants to agree.
 
-    Words count only where no right answer judges them. Calls may come in any order.
+    The reply's wording is compared only where the case states no right answer. Calls may come in any order.
     """
     calls = sorted((call.name, repr(sorted(call.arguments.items()))) for call in result.calls)
     words_count = result.outcome == "text" and result.correct is None

@@ -41,9 +41,9 @@ class Evaluation(ModelWithMessages):
     preset: StoredPreset
     model: str = ""
     planned: int
-    """The number of cases. A stopped evaluation has fewer results."""
+    """The number of results to come: one for each case, or for each sample of it. A stopped evaluation has fewer."""
     resumed: int = 0
-    """Results that were taken over from an earlier, interrupted start."""
+    """The number of results that were taken over from an earlier start, which is a go at it that was interrupted."""
     wall_seconds: float = 0
     warnings: list[str] = []
 
@@ -58,6 +58,7 @@ class Evaluation(ModelWithMessages):
 
     def taken_over(self, results: int) -> str:
         """Says that this many results come from an earlier start, and how long ago that was."""
+        # A resumed evaluation keeps the id of its first start, and the id holds the time.
         stamp, _, _ = self.id.removeprefix("eval-").rpartition("-")
         began = datetime.strptime(stamp, _STAMP).replace(tzinfo=UTC)
         seconds = max(0, int((datetime.now(UTC) - began).total_seconds()))
@@ -75,7 +76,8 @@ def _age_in_words(seconds: int) -> str:
 def measured(preset: Preset) -> Json:
     """Returns the settings on which a preset's figures depend."""
     settings = preset.model_dump(exclude={"name", "description", "input", "tool_results"})
-    # Stored resume keys are digests of these settings, so a preset's format must not change them when it rises.
+    # Stored resume keys are hashes of these settings. `format` is held at 1, so that they still match when presets get
+    # a new format number.
     return settings | {"format": 1}
 
 
@@ -174,7 +176,10 @@ def open_journal() -> Iterator[Journal]:
 
 @contextmanager
 def claimed(key: str) -> Iterator[str]:
-    """Locks a resume key while it is in use, and gives it. If it is locked already, it gives a numbered one."""
+    """Locks a resume key for the length of the block, and gives the key that it locked.
+
+    If another runner holds the key, this locks and gives the first free one of `KEY-1`, `KEY-2` and so on.
+    """
     for number in count():
         claimed_key = f"{key}-{number}" if number else key
         # The system frees the lock of a process that is killed.

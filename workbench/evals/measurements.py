@@ -57,7 +57,7 @@ def notes_on(outcome: Measurement) -> list[str]:
 
 
 def remarks_on(outcome: Measurement) -> list[str]:
-    """Returns each remark once. One that holds for only some variants names them."""
+    """Returns the remarks on the suite and the set-up, each once. One that holds for only some variants names them."""
     reports = reports_of(outcome)
     labels_by_remark = defaultdict[str, list[str]](list)
     for variant_report in reports:
@@ -91,6 +91,8 @@ def step_table(tuning: Tuning) -> list[list[str]]:
     headings = ("step", "result", "passed", "gain", "format", "tokens", "seconds")
     rows: list[list[str]] = [[say(f"tuning.column.{name}") for name in headings]]
     for step in tuning.steps:
+        # A step's shares are of the judged cases. Here they become shares of all, with the unjudged counted as
+        # failures.
         is_a_bound = step.judged_share < 1
         passed = shown_share(step.passed * step.judged_share, is_a_bound=is_a_bound)
         format_ok = shown_share(step.format_ok * step.judged_share, is_a_bound=is_a_bound)

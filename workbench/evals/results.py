@@ -32,15 +32,18 @@ class Result(ModelWithMessages):
     correct: bool | None = None
     """It is None where the case states no right answer."""
     format_ok: bool = False
+    """The first attempt was well formed: usable, with nothing leaked and no syntax to repair."""
     parsed: bool = False
+    """The final answer was usable and whole, if need be after repairs, continuations or retries."""
     cut: bool = False
     """A round was cut, even if a later one made up for it."""
     rescued_by: str = ""
     """The retry, continuation or parser stage without which it would not have parsed."""
     findings: list[Code] = []
     problem: str = ""
+    """Why the case failed or got no answer. It is empty for a case that passed."""
     error: bool = False
-    """No answer came to judge: an error, a drop or a time-out."""
+    """The request failed, by an error, a drop or a time-out, so there is no reply to judge."""
     retries: int = 0
     model_calls: int = 0
     prompt_tokens: int = 0
@@ -52,6 +55,7 @@ class Result(ModelWithMessages):
     language: str = ""
     category: str = ""
     run: str | None = None
+    """The run's id in the history."""
     expected: Expected | None = None
     """The right answer by which it was judged. Earlier releases did not keep it."""
 
@@ -83,6 +87,7 @@ class Result(ModelWithMessages):
 
     def judged_by(self, case: Case) -> Self | None:
         """Judges the same reply by a case that asks the same. Returns None if that needs a run that was deleted."""
+        # A stored result has had its keys blanked, so its right answer may equal the case's only in that form.
         if self.expected == case.expected or self.expected == scrubbed(case.expected):
             return self.model_copy(update=case.model_dump(include={"id", "language", "category"}))
         run = Store().find(self.run or "")
@@ -135,7 +140,10 @@ class Result(ModelWithMessages):
 
 
 def first_attempt(run: Run) -> Run:
-    """Returns the run as it stood before any retry, or any answer in words after a decline."""
+    """Returns the run as it stood after its first attempt.
+
+    That leaves out the retries, and the round that asks for words after the model declined to call a tool.
+    """
     first_rounds = list(takewhile(_is_of_first_attempt, run.rounds))
     if len(first_rounds) == len(run.rounds):
         return run

@@ -39,14 +39,16 @@ class CaseNews(NamedTuple):
 
 @dataclass(frozen=True)
 class Pace:
-    """How a suite is sent. None of it changes a case's answer."""
+    """A pace holds the options for sending a suite. None of them changes a case's answer."""
 
     concurrency: int = CONCURRENCY
     """Requests in flight on a server. A local model takes one at a time."""
     fresh: bool = False
     """Whether to start over where an unfinished start could be resumed."""
     keys: Callable[[BackendSettings], str | None] = key_for
+    """It returns the API key for a backend's settings."""
     watch: Callable[[CaseNews], None] = lambda _: None
+    """It is called with each reply as it grows, and with each result."""
 
 
 class SuiteRunner:
@@ -83,7 +85,8 @@ class SuiteRunner:
     ) -> Generator[Progress, None, EvaluationReport]:
         """Evaluates one preset. Yields progress, and returns the report.
 
-        With `sample_presets`, each case is run with each of them in a row, so that its prompt is evaluated only once.
+        With `sample_presets`, each case is run once with each of them. These runs follow one another, so that the model
+        has to process the case's prompt only once.
         """
         if not sample_presets:
             sample_presets = [preset]

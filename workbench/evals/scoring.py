@@ -186,6 +186,7 @@ def _accepts(accepted: Any, value: Any, schema: Json, depth: int) -> bool:
 
 
 def _accepts_items(accepted: list[Any], items: list[Any], item_schema: Json, depth: int) -> bool:
+    """Says whether a list has as many items as the accepted one, and each counts as the item in its place."""
     if len(accepted) != len(items):
         return False
     for accepted_item, item in zip(accepted, items, strict=True):

@@ -11,6 +11,7 @@ from workbench.evals.distributions import beta_cdf, beta_quantile, student_quant
 from workbench.messages import say
 
 ALPHA = 0.05
+"""A difference counts as real if its p-value is below this. It also makes the intervals 95% ones."""
 
 
 class Estimate(BaseModel):
@@ -64,6 +65,7 @@ def paired_p(gained: int, lost: int) -> float:
 
 def paired_difference(gained: int, lost: int, total: int) -> Estimate:
     """Returns the change in a share, with Agresti and Min's interval for matched pairs."""
+    # The method adds half a case to each of the four kinds of pair: both passed, both failed, gained and lost.
     flipped = gained + lost + 1
     net = gained - lost
     size = total + 2

@@ -24,15 +24,16 @@ _FAULT_RATES: tuple[Rate, ...] = ("cut", "truncated")
 
 
 def shown_share(value: float, *, is_a_bound: bool, sign: str = "≥") -> str:
-    """Writes a share in percent. It is only a bound where unjudged cases were counted the worst way."""
+    """Writes a share in percent. With `is_a_bound` it gets the sign, since unjudged cases were counted as failures."""
     return f"{sign} {value:.1%}" if is_a_bound else f"{value:.1%}"
 
 
 class Figures(BaseModel):
-    """The counts, shares and means of a group of cases.
+    """Figures are the counts, shares and means of a group of cases.
 
-    `cases`, `scored`, `errors`, `left_out` and `model_calls` count every case. The other counts, and the means, are of
-    the cases that were judged. The shares are of all.
+    A case is scored if it states a right answer. It is judged if it got an answer, and so did every variant that it is
+    compared with. `cases`, `scored`, `errors`, `left_out` and `model_calls` count every case. The other counts, and the
+    means, are of the judged cases. A share also takes in the unjudged ones, as failures.
     """
 
     cases: int
@@ -54,13 +55,13 @@ class Figures(BaseModel):
     passed: int
     """Correct, or parsed where the case states no right answer."""
     schema_ok: int = 0
-    """Wrote calls or data that fit the schema."""
+    """The number of replies whose calls or data fit the schema."""
     cut: int
     """Some round was cut, even if a later one made up for it."""
     truncated: int
     """The reply was still cut at the end, so its outcome is `truncated`."""
     estimates: dict[Rate | Average, Estimate]
-    """Each with its 95% interval. In a share, a case that was not judged goes the worst way."""
+    """The shares and means, each with its 95% interval. In a share, a case that was not judged counts as a failure."""
 
     @property
     def judged(self) -> int:
@@ -116,6 +117,7 @@ class EvaluationReport(Figures):
     languages: dict[str, Figures]
     categories: dict[str, Figures]
     rescued: dict[str, int]
+    """How many cases each retry, continuation or parser stage made usable, by its `Result.rescued_by`."""
     failures: list[FailureGroup]
 
     @property
@@ -128,10 +130,11 @@ class EvaluationReport(Figures):
         return next((group.cases[0].problem for group in self.failures if group.cause == "error"), "")
 
     def missed(self, gates: Mapping[Rate, float]) -> list[str]:
-        """Returns a line for each gate that was missed. A gate is the least share, or for `truncated` the most.
+        """Returns a line for each gate that was missed.
 
-        `cut` is the one other rate of which less is better, and the command offers no gate for it.
-        A case with no answer is counted the worst way.
+        A gate is the lowest share that the user accepts, or for `truncated` the highest. `cut` is the one other rate of
+        which less is better, and the command offers no gate for it. A case that got no answer, or was never run, counts
+        against the gate.
         """
         lines: list[str] = []
         unrun = self.evaluation.planned - self.cases
@@ -221,7 +224,7 @@ class _Tally:
             mean.add(getattr(result, name))
 
     def _rate(self, name: Rate) -> Estimate | None:
-        """Returns a rate with unjudged cases counted the worst way. Its interval reaches to the best way."""
+        """Returns a rate with unjudged cases counted as failures. Its interval allows that they all went well."""
         if not self.totals[name]:
             return None
         unjudged = self.counts["scored_left_out"] if name == "correct" else self.counts["left_out"]

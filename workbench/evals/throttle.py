@@ -58,10 +58,12 @@ class Throttle:
     def wait_after(self, failure: Failure | None, resends: int, began: float) -> float | None:
         """Returns the seconds to wait before a case is sent again, or None if it is not to be.
 
-        Call it within the case's turn.
+        It also adjusts the limit, so call it after every request, within the case's turn. `resends` is how often the
+        case was sent again so far, and `began` is when this request was sent, by `monotonic`.
         """
         with self._changed:
             if failure is None:
+                # The limit grows by about one once as many requests as it allows have succeeded.
                 self._limit = min(self._most, self._limit + 1 / self._limit)
                 return None
             retry_after = failure.retry_after or 0
@@ -71,7 +73,7 @@ class Throttle:
                 return None
             if failure.status == _RATE_LIMITED:
                 self._paused_until = max(self._paused_until, monotonic() + retry_after)
-                # Requests that were refused together are one signal.
+                # Requests that were in flight together halve the limit only once.
                 if began > self._halved_at:
                     self._limit = max(1, self._limit / 2)
                     self._halved_at = monotonic()

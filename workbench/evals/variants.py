@@ -71,6 +71,7 @@ def _with_distinct_labels(labelled: list[Variant]) -> list[Variant]:
 
 
 def qualified(label: str, detail: str) -> str:
+    """Returns a label with a detail that tells it from others of the same name."""
     return say("evals.qualified", label=label, detail=detail)
 
 
@@ -83,7 +84,10 @@ def with_examples(preset: Preset, count: int) -> Preset:
 
 
 def _varied(preset: Preset, field: str, text: str) -> Preset:
-    """Returns the preset with one field set from text. A field may go by its last name alone, and `none` unsets it."""
+    """Returns the preset with one field set from text. `none` resets it to its default.
+
+    A field may be named without its section, such as `retries` for `recovery.retries`.
+    """
     if field in ("examples", "prompt.examples"):
         if not text.isdecimal() or int(text) > len(preset.prompt.examples):
             problem = say("evals.vary.examples", preset=preset.name, count=len(preset.prompt.examples), given=text)

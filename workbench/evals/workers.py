@@ -18,6 +18,7 @@ from workbench.types.preset import Preset
 from workbench.types.record import Run
 
 TICK_SECONDS = 0.1
+"""Progress is reported, and a cancellation noticed, about this often."""
 _MOST_WARNINGS = 10
 
 
@@ -106,7 +107,7 @@ class Workers:
     def _run(self, position: int, preset: Preset) -> Run:
         for event in saving.start(preset, self._backend, self._stop):
             if isinstance(event, Updated):
-                # A copy, so that its text and its marks belong together.
+                # The run goes on changing in this thread. In a copy, its text and its findings stay in step.
                 self._on_reply(position, event.run.model_copy())
         assert isinstance(event, Finished)
         return event.run

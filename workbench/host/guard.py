@@ -68,6 +68,7 @@ def _names_this_machine(host_header: str) -> bool:
 
 
 def _is_cross_site(headers: Headers) -> bool:
+    """Says whether a browser sent the request for another site's page. A client that is no browser passes."""
     # Browsers send Sec-Fetch-Site only to secure origins, loopback among them. "same-site" is another port's page.
     if site := headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")

@@ -81,11 +81,13 @@ _VENDOR_KEY = rf"""
     | A[KS]IA [A-Z0-9]{{16}}                                       # a key of Amazon's
     | (?<![_-]) eyJ [\w-]{{8,2000}} \. [\w-]{{8,}} \. [\w-]*       # a JSON Web Token
 """
+# An opaque value is a run of 8 or more characters with a digit in it, such as a1B2c3D4, which reads as no word.
 _OPAQUE = r"""
     (?= [\w.~+/=-]{0,256} \d )               # without a digit, it is a word, a variable or a placeholder
     [\w~+/=-] [\w.~+/=-]{6,2000} [\w~+/=-]   # a dot at either end is not a part of it
     (?! [\w(] )                              # before a bracket, it is a function
 """
+# This is what stands between a name and its value, such as the = in KEY=abc or the quotes and colon in JSON.
 _GETS_THE_VALUE = r"""
     \\{0,3} ["']?             # the quote after a name, which JSON may have escaped more than once
     [ ]{0,16} [:=] [ ]{0,16}
@@ -159,6 +161,7 @@ _COOKIES = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _COOKIE_RULES = ("domain=", "path=", "expires=", "max-age=", "samesite=")
+"""These parts of a Set-Cookie header are attributes of the cookie, and hold no secret."""
 
 
 def shapes_for(text: str) -> list[re.Pattern[str]]:
@@ -196,6 +199,7 @@ def is_distinctive(secret: str) -> bool:
 
 
 def could_be_a_key(value: str) -> bool:
+    """Says whether the value holds a distinctive secret made only of a key's characters, which `<|im_end|>` is not."""
     return any(re.fullmatch(r"[\w.~+/=%-]+", secret, re.ASCII) for secret in secrets_in(value))
 
 

@@ -52,6 +52,7 @@ class _Allowance:
     burst: int
     seconds_each: float
     refilled_at: float = 0.0
+    """The time, by `monotonic`, at which the whole burst is available again. Each wrong guess moves it later."""
 
     def seconds_to_wait(self) -> float:
         seconds_until_full = self.refilled_at - monotonic()
@@ -88,6 +89,7 @@ class Gate:
         digest = hmac.digest(self._salt, repr(list(guesses)).encode(), "sha256")
         attempt = (address, digest)
         deadline = monotonic() + _LONGEST_WAIT_SECONDS
+        # The loop waits until the allowance permits a comparison. A wrong guess ends it by becoming known as wrong.
         while attempt not in self._known_wrong:
             wait = self._seconds_to_wait(connection)
             if monotonic() + wait > deadline:

@@ -15,7 +15,7 @@ _FILE_MODE = 0o600
 _FOLDER_MODE = 0o700
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _STORED = ("runs.sqlite*", "evaluations.sqlite*", "drafts", "presets", "running", "suites", "tour")
-"""These are what earlier releases left open. A home may be a project's folder, whose other files are not ours."""
+"""Earlier releases let other users read these. Only they are made private, since a home may hold other files too."""
 
 
 def make_folder(folder: Path) -> None:
@@ -38,6 +38,7 @@ def close_to_others(path: Path) -> None:
     """
     with suppress(OSError):
         mode = path.lstat().st_mode
+        # The sticky bit, S_ISVTX, marks a folder that everybody shares.
         is_ours = not stat.S_ISLNK(mode) and not mode & stat.S_ISVTX
         if is_ours and mode & _OTHERS:
             path.chmod(stat.S_IMODE(mode) & ~_OTHERS)
@@ -56,6 +57,7 @@ def copy_access(original: Path, replacement: Path) -> None:
     mode = stat.S_IMODE(before.st_mode)
     if replacement.stat().st_gid != before.st_gid:
         try:
+            # The -1 leaves the owner as it is, so that only the group changes.
             os.chown(replacement, -1, before.st_gid)
         except OSError:
             mode &= ~stat.S_IRWXG

@@ -1,4 +1,7 @@
-"""This module alone takes keys out of what is stored, written to a file or printed. What is sent keeps them."""
+"""This module alone takes keys out of what is stored, written to a file or printed. What is sent keeps them.
+
+A key here is any secret, such as an API key, a token or a password. To blank one is to put `[key]` in its place.
+"""
 
 import os
 import re
@@ -19,9 +22,11 @@ MAX_DEPTH = 100
 
 _T = TypeVar("_T")
 _Place = Literal["record", "answer", "settings", "headers", "content"]
-"""A place says where a value stands.
+"""A place says where a value stands, which decides whether the name of its field marks it as secret.
 
-In a request's settings, a field called `key` holds a key. In a conversation or a schema it is content.
+The walk starts in `record`. `answer` is inside calls, data or variables, where no name counts. The other three are
+inside a request: its `settings`, its `headers`, and its `content`, such as the conversation or a schema. So a field
+called `key` may hold a key in the settings, but is ordinary data in the content.
 """
 
 _Part = tuple[Any, str, Any]
@@ -38,15 +43,21 @@ _PIECES = ("chunks", "tokens", "token_ids")
 """These fields are long, and spell a key only in pieces, so they are not searched."""
 _ANCHOR_CHARS = 6
 _MANY_KEYS = 200
+"""From this many anchors on, the text is cut into slices that are looked up, and not searched for each anchor."""
 _QUERY_FIELD = re.compile(r"(?<=[?&#])([^=&#?]+)=([^&#]*)")  # name=value
 _USER_INFO = re.compile(r"(?<=://)([^/?#]*)@")  # user:password@
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
+"""It matches a lone surrogate, which cannot be written as UTF-8."""
 
 _keys_in_use: deque[str] = deque(maxlen=64)
 
 
 class AlreadyScrubbed(str):
-    """Such a text is left as it is. It was scrubbed, and then given a script that may spell a weak key by chance."""
+    """The scrubber leaves such a text as it is.
+
+    An HTML report is scrubbed before its chart library is added. That script may contain a short key by chance, and
+    blanking it there would break the script.
+    """
 
 
 def remember(key: str | None) -> None:
@@ -67,6 +78,7 @@ class Scrubber:
         """`key` is blanked however short it is, which suits a server's error about it."""
         self._by_anchor: defaultdict[str, set[str]] = defaultdict(set)
         self._is_foreign_traffic = False
+        """It is true once the scrubber has seen somebody else's traffic, such as a log. More counts as secret there."""
         self._too_deep = False
         self._know(*_keys_in_use, key or "")
 
@@ -119,7 +131,11 @@ class Scrubber:
         return cast(_T, self._copy(value, "record", MAX_DEPTH))
 
     def _know(self, *keys: str) -> None:
-        """Files each key under its anchor, a part that no escaping changes. It is looked for only where that is."""
+        """Files each key under its anchor, so that it is looked for only in a text that holds the anchor.
+
+        An anchor is the end of the key's longest run of letters and digits, which no escaping changes. A key with no
+        run that is long enough has the empty anchor, which every text holds.
+        """
         for key in filter(None, keys):
             longest_run = max(re.findall(r"[A-Za-z0-9]*", key), key=len)
             anchor = longest_run[-_ANCHOR_CHARS:] if len(longest_run) >= _ANCHOR_CHARS else ""
@@ -154,7 +170,7 @@ class Scrubber:
                 self._learn(item, _inside(name, place), _depth_inside(place, depth))
 
     def _learn_setting(self, name: str, value: str) -> None:
-        """A key in the user's own settings is one in use, and may next turn up in plain text."""
+        """Learns a setting's keys. The user's own may turn up anywhere, so every scrubber is told of them."""
         for key in key_shapes.secrets_in(value):
             self._know(key)
             if key_shapes.SECRET_NAME.search(name) and not self._is_foreign_traffic:
@@ -239,7 +255,10 @@ class Scrubber:
         return {name: value for name, value in clean.items() if value != getattr(holder, name)}
 
     def _across(self, rounds: list[Round], channel: str) -> Iterator[str]:
-        """Yields each round's blanked channel. A cut can fall inside a key, so continued texts are read as one."""
+        """Yields each round's `text` or `reasoning`, as `channel` says, with its keys blanked.
+
+        A cut can fall inside a key, so a round and its continuation are searched as one text.
+        """
         gaps = ["" if round_.kind == "continue" else "\n" for round_ in rounds]
         texts = [getattr(round_, channel) for round_ in rounds]
         joined = "".join(gap + text for gap, text in zip(gaps, texts, strict=True))

@@ -52,6 +52,7 @@ class Filler(Formatter):
         return format(value, format_spec)
 
     def _clause(self, sentence: str) -> str:
+        """Returns a sentence as it stands inside another: on one line, with no full stop and no opening capital."""
         clause = " ".join(sentence.split()).rstrip(".。")
         # "The" and "A" lose their capital, and "JSON" keeps it.
         second_character = clause[1:2]

@@ -69,6 +69,7 @@ def language() -> Language:
 
 @contextmanager
 def speaking(wanted: Language) -> Iterator[None]:
+    """Sets the language in which `shown` words messages, for the length of the block."""
     token = _SPOKEN.set(wanted)
     try:
         yield

@@ -14,6 +14,7 @@ class ModelWithMessages(BaseModel):
     @computed_field(repr=False, exclude_if=lambda said: not said)  # type: ignore[prop-decorator]
     @property
     def said(self) -> dict[str, Any]:
+        """The code and parameters of each message in the model, by the name of its field."""
         return {name: _encoded(value, with_text=False) for name, value in vars(self).items() if _holds_messages(value)}
 
     @model_validator(mode="wrap")

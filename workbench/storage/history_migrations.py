@@ -65,7 +65,9 @@ def _tell_failed_repairs_apart(db: sqlite3.Connection) -> None:
             db.execute("UPDATE tags SET tag = 'repair_failed:True' WHERE tag = 'repaired:True' AND run = ?", (number,))
 
 
-# Earlier releases counted every import as traffic. They looked for facts only in a paste that was no log.
+# Traffic is the runs that count towards rates. A ticket is a call that was imported alone because it went wrong, so it
+# would skew them. Earlier releases counted every import as traffic. They looked for facts only in a paste that was no
+# log, so an import of a log's form that has no facts is taken to come from a log.
 _TELL_TICKETS_APART = """
 UPDATE records SET record = json_set(record, '$.capture.from_log', json('true'))
     WHERE run IN (SELECT number FROM runs WHERE source = 'import') AND json_valid(record)

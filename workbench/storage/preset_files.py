@@ -96,6 +96,7 @@ def save_preset(preset: Preset, name: str, original: str = "", *, replace: bool 
         with privacy.lock(_versions_folder() / "lock"):
             existing = find_preset(name)
             path = folder / (existing.name if existing else f"{name}.toml")
+            # The file is unseen if it holds neither what the saver started from nor what is being saved.
             is_unseen = existing is not None and read_toml(existing) not in (original, text)
             if is_unseen and not replace:
                 raise _name_taken(path.stem, original)

@@ -26,8 +26,9 @@ from workbench.types.vocabulary import RepairResult
 MAX_RECORD_BYTES = 256 * 2**20
 
 _SEARCHED_CHARS = 20_000
+"""Of a longer text, only the start and the end are indexed for the search, this many characters in all."""
 _MOST_COUNTED = 2000
-"""To find the rarest tag of a filter, no tag's runs are counted further."""
+"""A query starts from its filter's rarest tag. To find that quickly, each tag's runs are counted only up to this."""
 _TRIGRAM_CHARS = 3
 
 
@@ -97,7 +98,7 @@ class _Verdict(ModelWithMessages):
 
 @dataclass(frozen=True)
 class Filter:
-    """A run must match all that is set."""
+    """A filter chooses runs from the history. A run must match all the fields that are set."""
 
     search: str = ""
     """Words in the id, verdict, input or answer."""
@@ -109,11 +110,12 @@ class Filter:
     source: str = ""
     parent: str = ""
     traffic: bool = False
-    """Leave out what would skew a rate: tickets, replays, reruns and other experiments."""
+    """It leaves out what would skew a rate: calls imported alone for their fault, replays, reruns and experiments."""
     repaired: bool = False
     repair_failed: bool = False
 
     def tags(self) -> list[str]:
+        """Returns a tag, such as `outcome:calls`, for each field that is set. Runs are indexed by such tags."""
         return [f"{name}:{value}" for name, value in asdict(self).items() if value and name != "search"]
 
 
@@ -164,7 +166,7 @@ class Store:
             return [_listed(*row) for row in _select(db, f"said, {_COLUMNS}", wanted, limit, offset)]
 
     def records(self, wanted: Filter = EVERY_RUN, limit: int = -1) -> Iterator[str]:
-        """Yields the matching runs as JSON."""
+        """Yields the matching runs as JSON. To SQLite, a limit of -1 means no limit."""
         with self._open() as db:
             column = "(SELECT record FROM records WHERE records.run = number)"
             yield from (row[0] for row in _select(db, column, wanted, limit, 0))
@@ -225,7 +227,7 @@ def _tags(run: Run, summary: Summary) -> set[str]:
 
 
 def _is_traffic(run: Run) -> bool:
-    """Traffic is the calls that are stored however they ended. A ticket is here only because it went wrong."""
+    """Says whether a run counts towards rates. A call that was imported alone does not: it was picked for its fault."""
     is_from_a_log = run.capture is not None and run.capture.from_log
     if run.source == "import" and not is_from_a_log:
         return False
@@ -269,7 +271,11 @@ def _remove(db: sqlite3.Connection, run_id: str) -> bool:
 
 
 def _select(db: sqlite3.Connection, columns: str, wanted: Filter, limit: int, offset: int) -> sqlite3.Cursor:
-    """Walks the shortest index that applies from its newest end, and stops at the limit."""
+    """Returns the matching rows, the latest first.
+
+    The query walks one index from its newest end and stops at the limit: that of the words if it can, or else that of
+    the rarest tag. The rest of the filter is tested row by row. CROSS JOIN makes SQLite keep that order of tables.
+    """
     count = f"SELECT count(*) FROM (SELECT 1 FROM tags WHERE tag = ? LIMIT {_MOST_COUNTED})"
     tags = sorted(wanted.tags(), key=lambda tag: db.execute(count, (tag,)).fetchone()[0])
     words = wanted.search.replace("\0", " ").split()

@@ -48,6 +48,7 @@ def _tensors(network: Any, config: ModelConfig) -> Iterator[tuple[str, Any]]:
         placement = placements[module]
         down = _as_array(layer.lora_A)
         up = _as_array(layer.lora_B)
+        # A module may be several tensors in GGUF. They share `down`, and each has its own rows of `up`.
         for name, rows in zip(placement.names, placement.arranged(up), strict=True):
             yield f"{name}.weight.lora_a", down
             yield f"{name}.weight.lora_b", rows

@@ -53,7 +53,7 @@ class Pair(BaseModel):
         return run.preset, run.model
 
     def blank_run(self) -> Run:
-        """Returns a run without rounds, on the preset and model that say what a sound reply to this prompt is."""
+        """Returns an empty run with the preset and model of the pair, in which to check a corrected reply."""
         return self._origin.model_copy(deep=True) if self._origin else Run()
 
     @classmethod

@@ -26,7 +26,9 @@ from workbench.types.preset import Preset
 from workbench.types.record import Ending, ModelInfo, Round, Run
 
 ENOUGH = 500
+"""With fewer pairs than this, the user is told that they may be too few to train on."""
 SAMPLES = 12
+"""By default, each case is run this many times to collect wrong outputs."""
 
 _VARIED_TEMPERATURE = 0.8
 _LEAST_PROMPTS = 50
@@ -43,6 +45,7 @@ _IN_WORDS = {
 }
 """The edits that make a preset answer in a short paragraph, with no tools on offer."""
 _REFUSALS = {"en": "None of my tools can do that.", "zh": "我的工具做不到这件事。"}
+"""These are the last resort for a case that expects no call, where the model gave no usable words of its own."""
 
 
 @dataclass
@@ -50,6 +53,7 @@ class Harvest:
     """The pairs gathered so far, without duplicates."""
 
     sampled: int = 0
+    """The number of outputs that were looked at, right or wrong."""
     uncorrected: int = 0
     """Wrong outputs for which no right answer is known."""
     _pairs: dict[str, Pair] = field(default_factory=dict)
@@ -187,7 +191,7 @@ def _lacks_words(case: Case, preset: Preset, model: ModelInfo, results: list[Res
 def _gather(
     harvest: Harvest, case: Case, preset: Preset, model: ModelInfo, results: list[Result], in_words: str | None
 ) -> None:
-    """Adds a pair for each faulty sample of one case."""
+    """Adds a pair for each faulty sample of one case. `in_words` is the model's answer to it with no tools on offer."""
     expected = case.expected
     right = right_reply(case, preset, model)
     if right is None and expected and not expected.wants_call:

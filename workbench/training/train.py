@@ -29,6 +29,8 @@ _WARM_UP = 0.05
 
 @dataclass(frozen=True)
 class Recipe:
+    """A recipe holds the settings of one training."""
+
     steps: int = 100
     batch: int = 2
     """The number of examples in a step."""
@@ -99,6 +101,7 @@ def tokenised(pair: Pair, tokenizer: Any) -> TrainingExample:
     except (InputError, ValueError) as error:
         raise InputError(about("pairs", say("training.template_failed", cause=str(error)))) from None
     answer = tokenizer.encode(pair.chosen[0]["content"], add_special_tokens=False)
+    # A tokenizer that adds a start token by itself does so even for an empty text.
     adds_start_token = tokenizer.encode("")[:1] == [tokenizer.bos_token_id]
     if adds_start_token and not prompt.startswith(tokenizer.bos_token):
         prompt = tokenizer.bos_token + prompt
@@ -174,6 +177,8 @@ def _steps(network: Any, examples: list[TrainingExample], recipe: Recipe) -> Ite
                 waiting = chance.sample(examples, len(examples))
             prompt, answer = waiting.pop()
             tokens = torch.tensor([prompt + answer], device=network.device)
+            # Each position predicts the next token. So the last token is not fed in, and the logits kept are the
+            # answer's.
             logits = network(tokens[:, :-1], logits_to_keep=len(answer), use_cache=False).logits[0]
             loss = torch.nn.functional.cross_entropy(logits.float(), tokens[0, len(prompt) :], reduction="sum")
             loss = loss / usual_tokens

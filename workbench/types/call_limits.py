@@ -8,10 +8,13 @@ class CallLimits:
     names: frozenset[str] | None = None
     """These are the tools that `tool_choice` leaves. It is None where that leaves all."""
     required: bool = False
+    """The reply must hold a call."""
     one_only: bool = False
+    """The reply may hold at most one call."""
 
     @property
     def allows_none(self) -> bool:
+        """Whether the request forbids every call, as `tool_choice` "none" does."""
         return self.names == frozenset()
 
     def allows(self, name: str) -> bool:

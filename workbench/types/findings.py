@@ -57,7 +57,10 @@ class Kind:
     explains: Literal["truncated", "invalid"] | None = None
     """The verdict on a run with this outcome gives the finding's message as the reason."""
     feedback: Literal["first", "later", "never"] = "later"
-    """A retry tells the model of two findings at most, and never of one that is not the model's fault."""
+    """This ranks the finding for a retry's feedback, which tells the model of two findings at most.
+
+    `first` goes before `later`. `never` is for a finding that is not the model's fault.
+    """
     is_root_cause: bool = False
     """It accounts for other findings, so the page lists it before them."""
     is_side_effect: bool = False
@@ -65,7 +68,7 @@ class Kind:
     marks_the_ending: bool = False
     """It stands where a round was cut off. The cause of that ending chooses its fixes and its remedy."""
     left_by_a_break: bool = False
-    """A reply that was dropped, stopped or refused has it whatever the preset says, so there it gets no fix."""
+    """A reply that was dropped, stopped or refused can have this finding with any preset, so no fix is offered then."""
 
 
 _SYNTAX = ("decoding.constrain", "decoding.no_penalty", "decoding.cool_down", "wording.retry", "decoding.more_bits")

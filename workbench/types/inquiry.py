@@ -8,9 +8,10 @@ from pydantic import BaseModel
 from workbench.messages.stored import ModelWithMessages
 
 TrialResult = Literal["removes", "moves", "stays", "untested", "unfinished", "skipped"]
-"""`moves` is a cut that came later with a larger cap, and `untested` a change whose reruns got no answer.
+"""This says what a change to the request did to the fault: it `removes` it, or the fault `stays`.
 
-`unfinished` is a change that has not had all its reruns, and has not shown the fault so far.
+`moves` is a cut that came later with a larger cap. `untested` is a change whose reruns got no answer, and `skipped` one
+that had no reruns. `unfinished` is a change that has not had all its reruns, and has not shown the fault so far.
 """
 
 
@@ -40,6 +41,8 @@ class ProvenStop(BaseModel):
 
 
 class Inquiry(ModelWithMessages):
+    """An inquiry is the stored result of one search for a cause, which sends the request again with changes."""
+
     created: datetime | None = None
     """Earlier releases stored neither when a search began nor where it was sent."""
     url: str = ""
@@ -49,7 +52,7 @@ class Inquiry(ModelWithMessages):
     fixed_run: str | None = None
     """The id of a rerun that shows the fix at work."""
     same_reply: bool = False
-    """No finding shows the fault: it is the reply itself."""
+    """The user says that the reply is wrong though no finding shows it, so the search looked for that reply again."""
     trials: list[TrialSummary] = []
     stop: ProvenStop | None = None
     outdated: bool = False

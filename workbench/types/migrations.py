@@ -31,7 +31,10 @@ def migrated(values: Mapping[str, Any], migrations: Sequence[Migration]) -> Json
 
 
 def taken_out(values: Json, path: Sequence[str | int]) -> Json:
-    """Removes the last key on the path that exists, and gives its value under its dotted path."""
+    """Removes the value that a validation error's path points to, and returns it as {dotted path: value}.
+
+    Where the path ends in a list's item, or goes on to a key that is not there, the last key that exists is removed.
+    """
     holder: Any = values
     keys = []
     for depth, step in enumerate(path, 1):

@@ -83,6 +83,7 @@ def _translated_escape(token: str) -> str:
     if letter == "k" and argument:
         return f"(?P={argument[1:-1]})"
     if letter == "c" and argument:
+        # A control character's number is its letter's place in the alphabet, so \cJ is 10, a line feed.
         return rf"\x{ord(argument) % 32:02x}"
     if letter == "u" and argument:
         return rf"\U{_code_point(argument):08x}"

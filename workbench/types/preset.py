@@ -24,7 +24,10 @@ _ALLOWING_A_REPEAT = {
     "Continue from exactly where it stopped. Repeat nothing and add no": "Continue it, with no",
     "请从中断处接着写，不要重复，也不要加开场白": "请接着写，不要加开场白",
 }
-"""The default `continue`, which saved presets rely on, forbids a repeat. Beside `repeat` it is sent reworded."""
+"""This rewords the default request to continue, in English and Chinese, so that it no longer forbids a repeat.
+
+Saved presets rely on that default, but `Wording.repeat`, which may follow it, asks for the last words again.
+"""
 _SCHEMES = ("http", "https")
 
 Quantisation = Literal["Q4_0", "Q4_0_HIGH", "Q8_0", "F16"]
@@ -32,6 +35,8 @@ Quantisation = Literal["Q4_0", "Q4_0_HIGH", "Q8_0", "F16"]
 
 
 class Section(BaseModel):
+    """A section is one table of a preset's file. It cannot be changed, and it refuses unknown settings."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, validate_by_name=True, serialize_by_alias=True
     )
@@ -78,7 +83,7 @@ class Wording(Section):
         alias="continue",
     )
     repeat: str = "Start by repeating its last words:"
-    """It follows `continue`, and the words themselves follow it. Their repeat is the proof of the join."""
+    """This follows the request to continue, and then come the reply's last words. Repeating them proves the join."""
     feedback: str = "That reply cannot be used: {problem}\nWrite it again, correctly, with nothing else."
     think: str = "Do not call a tool yet. In one or two sentences, say which tool fits, if any, and with which values."
     after_thinking: str = "Now reply, in the required format."
@@ -108,10 +113,12 @@ class CallSettings(Section):
     as_list: bool = False
     """One pair of markers around a JSON list, where `[]` declines. Otherwise one pair around each call."""
     several: bool = False
+    """A turn may hold more than one call."""
 
 
 class Prompt(Section):
     contract: str = ""
+    """The contract is the system prompt: the instructions that say what to write, and in which form."""
     tools: str = ""
     """OpenAI-style tool definitions, as JSON text."""
     output_schema: str = Field("", alias="schema")
@@ -165,6 +172,7 @@ class BackendSettings(Section):
     context: int | None = Field(None, ge=16, le=2**24)
     """This sets the window locally. For a server it only declares it."""
     margin: int = Field(256, ge=0)
+    """The tokens of the window that `max_tokens = "auto"` leaves free."""
     stream: bool = True
     timeout: float = Field(120, gt=0)
     """Seconds of silence after which a round is given up."""
@@ -254,12 +262,14 @@ class Recovery(Section):
     trust_seams: bool = False
     """Join a continuation without proof that it fits, to see what an application that does so would get."""
     max_rounds: int = Field(3, ge=0, le=1000)
+    """The most continuations after the first round."""
     retries: int = Field(2, ge=0, le=100)
     retry_on: list[str] = ["invalid"]
     """Outcomes and finding codes that earn a new attempt."""
     feedback: bool = True
     """Show the model its output and the finding. Otherwise retry blind."""
     degrade: bool = True
+    """When the retries run out, the text is offered as a plain reply. The outcome stays `invalid`."""
 
     @field_validator("retry_on")
     @classmethod
@@ -274,7 +284,9 @@ class Remedies(Section):
     """Each remedy is off at its default."""
 
     slim_tools: bool = False
+    """Tools are shown as short signatures with flat parameters."""
     route: bool = False
+    """Where there are many tools, a first round picks a short list of them."""
     stops: list[Literal["closer", "end_token", "blank_line"]] = []
     prefill: str = ""
     bias: Literal["off", "first_token", "call_or_decline"] = "off"
@@ -286,7 +298,9 @@ class Remedies(Section):
     """The model that the amount was tuned on. On any other, the bias is off."""
     think_first: bool = False
     constrain: bool = False
+    """The reply is held to the tools or the schema: by a grammar locally, and by `response_format` on a server."""
     answer_after_decline: bool = False
+    """When the model declines with an empty list of calls, it is asked for a reply in words."""
 
 
 class Parser(Section):
@@ -325,7 +339,10 @@ class Preset(Section):
 
     @classmethod
     def stored(cls, values: Mapping[str, Any]) -> tuple[Self, Json]:
-        """Reads the preset of a record, which must open. It also returns the settings that no longer fit, by path."""
+        """Reads a stored preset, which must always open. So settings that are no longer valid are dropped.
+
+        Returns the preset, and the dropped values by their dotted paths.
+        """
         kept = deepcopy(up_to_date(values))
         lost = Json()
         while True:

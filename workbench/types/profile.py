@@ -7,6 +7,7 @@ from typing import Literal
 from workbench.types.schemas import Json
 
 ModelFact = Literal["window", "output_limit", "template", "end_token", "closes_reply", "refuses_tools"]
+"""`closes_reply` means that the chat template ends a prefill and opens a new turn, so that it cannot be continued."""
 
 MODELS = "models"
 """The one path that is below the base URL. The others are below the server's root."""
@@ -22,6 +23,7 @@ class Lookup:
     reader: str = ""
     """Where no one field holds the fact, the function of this name in `backends/server/lookups.py` works it out."""
     posts_model: bool = False
+    """The request is a POST that names the model."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,14 @@ class Prefill:
     """What makes a server go on with a last assistant message."""
 
     request: Json = field(default_factory=dict)
+    """The fields to add to the request. `message` has those to add to the assistant message."""
     message: Json = field(default_factory=dict)
     base_url_ends: str = ""
+    """The server takes a prefill only at a base URL with this ending."""
     echoed_unless_streamed: bool = False
+    """A reply that is not streamed begins with the prefill again."""
     doubtful: bool = False
-    """See `Capabilities.prefill_is_doubtful`."""
+    """The server accepts a prefill, but may answer it as a finished turn and not say so."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,7 @@ class Profile:
     own_template_args: tuple[str, ...] = ()
     """Template arguments that it takes as fields of the request."""
     always: Json = field(default_factory=dict)
-    """Fields that make it say more about an ending."""
+    """These fields are added to every request, to make it say more about an ending."""
 
     facts: Mapping[ModelFact, tuple[Lookup, ...]] = field(default_factory=dict)
     """Where to look each one up, best place first."""

@@ -26,9 +26,16 @@ from workbench.types.wholeness import is_whole
 MIGRATIONS: tuple[Migration, ...] = ()
 
 RoundKind = Literal["first", "continue", "retry", "think", "route", "answer"]
+"""Three of these come from remedies.
+
+`route` picks a short list of tools, and `think` asks for a thought before the call. `answer` asks for a reply in words,
+after the model declined to call a tool.
+"""
 Resume = Literal["tokens", "prefill", "ask"]
+"""A cut reply is continued from its token ids, by sending its text as a prefill, or by asking the model to go on."""
 Api = Literal["chat", "ollama-chat", "ollama-generate", "responses", "anthropic", "gemini"]
 Part = Literal["contract", "few-shot", "tools", "schema", "messages", "input", "re-sent", "template"]
+"""These are the parts of a prompt, by which a `Budget` counts its tokens."""
 
 
 class Finding(ModelWithMessages):
@@ -58,7 +65,7 @@ class Stage(ModelWithMessages):
 
 
 class Call(BaseModel):
-    """The model finished this call, and meant it."""
+    """This is a call as the parser hands it back: the model finished it, and meant it. `ToolCall` is the raw kind."""
 
     name: str
     arguments: Json
@@ -74,7 +81,10 @@ class ToolCall(BaseModel):
 
 @dataclass(frozen=True)
 class Parts:
-    """These divide a reply's text only as far as there is proof. Whoever passes the reply on builds it from them."""
+    """These are the parts of a reply's text, such as its reasoning and its words, as far as they can be proved.
+
+    Whoever passes the reply on builds it from them.
+    """
 
     reasoning: str = ""
     start: int = 0
@@ -91,10 +101,15 @@ class Parts:
     unconfirmed: Sequence[Call] = ()
     """Valid calls that would be handed back if the model gave them alone."""
     may_be_reasoning: bool = False
-    """A lone closer would make reasoning of the text before it, if the template were known to open it."""
+    """The text closes a reasoning block that it never opened, as with a lone `</think>`.
+
+    What stands before that would be reasoning, if the chat template were known to have opened the block.
+    """
 
 
 class Diagnosis(ModelWithMessages):
+    """A diagnosis is the parser's reading of one reply."""
+
     outcome: Outcome
     calls: list[Call] = []
     data: Any = None
@@ -202,6 +217,11 @@ class Seam(ModelWithMessages):
 
     by: Resume
     kind: Literal["clean", "repeat", "restart", "new_turn", "unproven"] = "clean"
+    """This says how the continuation began.
+
+    `clean` goes straight on, `repeat` repeats the end of the earlier text, and `restart` starts the answer over.
+    `new_turn` does not go on from the cut at all. With `unproven`, nothing shows that it fits.
+    """
     echoed: int = 0
     """Characters in which the server only echoed the prefill."""
     repeated: int = Field(0, exclude_if=lambda given: not given)
@@ -410,7 +430,10 @@ class Run(ModelWithMessages):
     """The run looks into another, as a rerun or a trial does. History does not count it as traffic."""
     preset: Preset | None = None
     laid_over: Json = Field({}, exclude_if=lambda given: not given)
-    """By dotted path, the preset's own values where others held for this run alone, such as a branch's prefill."""
+    """Some settings were overridden for this run alone, such as a branch's prefill.
+
+    `preset` holds the overriding values. This holds the values that they replaced, by dotted path.
+    """
     preset_file: str = ""
     """Where the preset was read from, if it was given by its path."""
     capture: Capture | None = None
@@ -423,6 +446,7 @@ class Run(ModelWithMessages):
     verdict: str = ""
     outcome: Outcome = "failed"
     degraded: bool = False
+    """The retries ran out on an invalid reply, so its text is offered as a plain reply."""
     gave_up: str = Field("", exclude_if=lambda given: not given)
     """Why a cut was not recovered, as a clause of the verdict."""
     text: str = ""

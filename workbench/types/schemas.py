@@ -25,6 +25,8 @@ _MESSAGE_CHARS = 200
 
 
 class _Unsound(NamedTuple):
+    """This is a part of a schema that breaks the rules of JSON Schema. `place` is its `path` written as text."""
+
     path: tuple[str | int, ...]
     place: str
     problem: str
@@ -69,6 +71,7 @@ def readable_schema(schema: Any) -> Json:
         readable = _without_unsound_parts(schema)
     except RecursionError:
         readable = None
+    # "$" is the path of the whole schema, so this one allows anything and says that nothing is checked.
     return {LEFT_OUT: ["$"]} if readable is None else readable
 
 

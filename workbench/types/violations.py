@@ -140,14 +140,19 @@ def _rewritten(schema: Any, change: Callable[[Json], Json]) -> Any:
 
 
 class _Matched(str):
-    """This stands in for a pattern, as a plain list of those names in a value that the pattern matches."""
+    """This replaces a pattern of `patternProperties` with one that is safe for jsonschema to match.
+
+    The real pattern is matched against the keys of the value here, under a time limit. The replacement only lists the
+    keys that matched. Its `repr` is the real pattern, which error messages then show.
+    """
 
     pattern: str
 
     def __new__(cls, pattern: str, value: Any) -> Self:
         names = (name for name in set(_names(value)) if _matches(pattern, name))
+        # (?!) matches nothing, which is right where no name matched.
         listed = "|".join(["(?!)", *map(re.escape, names)])
-        # The comment keeps two patterns apart that match the same names.
+        # The regex comment (?#...) keeps two patterns apart that match the same names.
         matched = super().__new__(cls, rf"(?#{hash(pattern)})\A(?:{listed})\Z")
         matched.pattern = pattern
         return matched

@@ -19,11 +19,17 @@ Cause = Literal[
 ]
 
 CUTS: tuple[Cause, ...] = ("max_tokens", "context_full", "server_limit", "dropped")
+"""With these causes, a limit or a broken stream ended the reply before the model had finished."""
 
 UNREACHABLE = "unreachable"
 """A failure has this code when no HTTP answer came."""
 
 Repair = Literal["continued", "larger_cap", "feedback", "call_from_text", "arguments", "reasoning", "markup", "reason"]
+"""These are what the repairing proxy can do to a reply.
+
+`larger_cap` and `feedback` are retries. `arguments` mends those of a call, `reasoning` and `markup` take these out of
+the text, and `reason` corrects the finish reason.
+"""
 RepairResult = Literal["repaired", "failed"]
 
 StageName = Literal[

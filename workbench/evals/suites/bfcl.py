@@ -27,11 +27,12 @@ class AcceptedAnswers:
         self._read_ahead: Json = {}
 
     def expectation(self, case_id: str) -> Json:
-        """Returns the keys that the case's row would need, to hold its own answer. Raises ValueError."""
+        """Returns the case's right answer, as keys to add to its row. Raises ValueError if there is none."""
         answer = self._find(case_id)
         if answer is not None:
             return {"ground_truth": answer}
-        # Two categories have no file of answers, because their name is the answer.
+        # Two categories have no file of answers: no tool fits an "irrelevance" case, and any call is right for a
+        # "relevance" case.
         category = f"{case_id} {self._questions.stem}".lower()
         if "irrelevance" in category:
             return {"expect": "no call"}

@@ -28,6 +28,8 @@ class ExpectedCall(BaseModel):
 
 
 class Expected(BaseModel):
+    """This is a case's right answer."""
+
     kind: Literal["calls", "accepted", "no_call", "any_call", "data", "text"]
     """`calls` are compared exactly. With `accepted`, each argument is a list of accepted values, as in BFCL."""
     calls: list[ExpectedCall] = []
@@ -51,6 +53,8 @@ class Expected(BaseModel):
 
 
 class Case(BaseModel):
+    """A case is one thing to ask, with its right answer if that is known."""
+
     id: str
     input: str
     messages: list[ChatMessage] = []

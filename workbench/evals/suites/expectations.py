@@ -13,13 +13,15 @@ from workbench.types.errors import about
 from workbench.types.schemas import Json, parameters_by_name, read_json
 
 KEYS = ("ground_truth", "calls", "tool", "data", "contains", "expect")
+"""A row can state its right answer under any of these keys."""
 ABOUT_A_REPLY = ("outcome", "findings", "absent")
-"""Keys of `expect` in files that were made for `diagnose`."""
+"""These keys stand inside `expect` in files that were made for `diagnose`. They describe a reply, not an answer."""
 
 _NO_CALL = ("none", "no call", "no_call", "no calls", "decline")
 _ANY_CALL = ("any call", "any_call")
 _ARGUMENT_KEYS = ("arguments", "args", "parameters")
 _LABEL_KEYS = ("name", "id", "type", "index")
+"""These are the keys that an expected call may have besides its arguments. Only `name` is used."""
 _LIST_OF_TEXTS = re.compile(r"""\[\s*["']""")
 """It matches the start of `["Paris", "France"]` or `['Paris']`."""
 _BRACKET_THEN_NAME = re.compile(
@@ -52,6 +54,7 @@ def expected_in(row: Json, tools: list[Json]) -> Expected | None:
     `tools` are those on offer, by which a call is told from words.
     """
     stated = {key: _stated(row, key, tools) for key in KEYS if row.get(key) not in (None, "")}
+    # A row may name the tool under another key, such as `expect`, and give its arguments separately.
     if "tool" not in stated and row.get("arguments") not in (None, "", {}, "{}"):
         return _stated(row | {"tool": _only_name(stated)}, "tool", tools)
     answers = [answer for answer in stated.values() if answer]

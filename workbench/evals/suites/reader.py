@@ -24,6 +24,7 @@ _MIGRATIONS: list[Migration] = []
 _FAULTS_NAMED = 5
 _NAMES_LISTED = 20
 _HAN = re.compile("[\u4e00-\u9fff]")
+"""It matches a Chinese character."""
 _CASE_NUMBER = re.compile(r"_[\d-]+$")
 """It matches what follows the category in a BFCL id, such as `_12-3-0` in `live_simple_12-3-0`."""
 _HEADER_KEYS = ("format", "description", "tools")
@@ -48,6 +49,7 @@ class SuiteFile:
             tools_by_name |= _by_name(preset.prompt.offered_tools())
         self._offered = list(tools_by_name.values())
         self._toolbox: dict[str, Json] = {}
+        """The tools that the header defines, by name. A row can offer one by its name alone."""
         self._answers = bfcl.AcceptedAnswers(path)
         self._unused: set[str] = set()
         self._not_offered: set[str] = set()
@@ -67,6 +69,7 @@ class SuiteFile:
         Raises InputError at the end if any was bad, so read all before running any.
         """
         faults: list[str] = []
+        # It gives the place of each id so far. A place is where a row stands, in words such as "line 3".
         places: dict[str, str] = {}
         try:
             for index, (place, row) in enumerate(rows(self.path, self._variables)):
@@ -149,6 +152,7 @@ class SuiteFile:
 
     def _from_bfcl(self, row: Json, case_id: str) -> Json:
         """Rewrites a row of BFCL's as one of ours, with its answer from the file of answers."""
+        # The input is a list of turns, each a list of messages. Only a case of one turn can be run.
         if len(row["input"]) > 1:
             raise ValueError(say("cases.several_turns"))
         states_its_answer = not row.keys().isdisjoint(expectations.KEYS)

@@ -39,10 +39,13 @@ SPELLINGS = {
 """Every key of a case, and its other spellings."""
 _KEYS = {spelling: key for key, spellings in SPELLINGS.items() for spelling in (key, *spellings)}
 _ALSO_VARIABLES = ("id", "input", "language", "category")
-"""Such a column keeps its meaning where it also sets a variable."""
+"""A column of one of these names keeps its usual meaning, even where a variable has the same name and is set by it."""
 
 Row = tuple[str, Json | ValueError]
-"""A row that cannot be read comes as its fault, so that the rest can still be checked."""
+"""A row comes with its place in the file, such as "line 3".
+
+One that cannot be read comes as a ValueError, so that the rest can still be checked.
+"""
 
 
 def rows(path: Path, variables: Collection[str] = ()) -> Iterator[Row]:
@@ -101,6 +104,7 @@ def _listed_rows(lines: Iterator[str]) -> Iterator[Row]:
 
 
 def _keyed(row: object) -> Json:
+    """Returns the row with its keys in their usual spelling. Raises ValueError if it is no JSON object."""
     if not isinstance(row, dict):
         raise ValueError(say("cases.not_an_object"))
     return dict(zip(_keys(list(row)), row.values(), strict=True))
@@ -185,7 +189,8 @@ def _normalised(name: str) -> str:
 def _keys(names: list[str]) -> list[str]:
     """Returns the key that each name stands for. An unknown name stays as it is.
 
-    Where a key comes in its usual spelling and in another, the other stays unknown. Two others raise ValueError.
+    Given both `input` and its other spelling `prompt`, it leaves `prompt` as an unknown name. Given two other
+    spellings, such as `prompt` and `query`, it cannot choose and raises ValueError.
     """
     normalised_names = {_normalised(name) for name in names}
     keys = []

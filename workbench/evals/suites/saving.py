@@ -66,7 +66,10 @@ def add_run(name: str, run: Run, expect: str = "") -> Case:
 
 
 def answer_of(run: Run) -> Expected:
-    """Returns what a case expects once this reply is called right. Where a call was possible, words are a decline."""
+    """Returns what a case expects once the user has marked this reply as right.
+
+    A reply in words expects "no call" if the model could have called a tool, and otherwise those very words.
+    """
     if not run.usable:
         raise InputError(say("cases.not_whole"))
     if run.outcome == "data":
@@ -185,6 +188,7 @@ def _question(run: Run) -> Json:
 
 
 def _row_of(case: Case) -> Json:
+    """Returns a case as a row of a suite file, which reads back as the same case."""
     row = case.model_dump(exclude={"expected"}, exclude_defaults=True) | {"language": case.language}
     if case.fills_input:
         del row["input"]

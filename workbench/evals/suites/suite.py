@@ -21,6 +21,7 @@ from workbench.types.preset import Preset
 from workbench.types.schemas import parameters_by_name
 
 _MANY_TOOL_SETS = 10
+"""With at least this many different sets of tools, `Suite.halves` keeps the cases of each set together."""
 
 
 class _CaseTable:
@@ -54,6 +55,7 @@ class Suite:
     """What the user should know of it, such as a column that is not used."""
     _copy: _CaseTable
     _positions: Sequence[int]
+    """Where this selection's cases stand in `_copy`, the table of all that were loaded."""
 
     def __len__(self) -> int:
         return len(self._positions)
@@ -79,6 +81,7 @@ class Suite:
 
     @property
     def is_whole(self) -> bool:
+        """Whether it has every case that was loaded, and is not a slice, a sample or a half."""
         return len(self) == self._copy.count
 
     def fingerprint(self) -> str:
@@ -177,6 +180,11 @@ def load_suite(*sources: str | os.PathLike[str], presets: Sequence[Preset] = ())
 
 
 def _copy_cases(file: SuiteFile, copy: _CaseTable, *, among_others: bool) -> None:
+    """Adds a file's cases to the table.
+
+    With `among_others`, several files make one suite. The file's name then serves as the default category, and goes
+    before an id that is only a number, since the other files may use the same numbers.
+    """
     for _, case in file.entries():
         if among_others:
             case.category = case.category or file.path.stem

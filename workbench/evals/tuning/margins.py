@@ -47,6 +47,7 @@ def _recorded_lead(run_id: str) -> float | None:
 def best_amount(case_margins: Sequence[Margin]) -> float:
     """Returns the bias that passes the most cases. It lies midway between two leads, and the smallest wins a tie."""
     leads = sorted({margin.lead for margin in case_margins})
+    # The two outer edges add a threshold below all leads, where every case calls, and one above, where none does.
     edges = [leads[0] - 2, *leads, leads[-1] + 2]
     midpoints = [(low + high) / 2 for low, high in pairwise(edges)]
 
@@ -58,5 +59,6 @@ def best_amount(case_margins: Sequence[Margin]) -> float:
         return passed, -abs(threshold)
 
     best_threshold = max([0.0, *midpoints], key=merit)
+    # A case calls when its lead plus the bias is above zero, so the bias is minus the threshold.
     amount = max(-FORCING, min(FORCING, -best_threshold))
     return round(amount, 2)

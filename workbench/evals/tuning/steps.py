@@ -22,6 +22,7 @@ TuningStep = Callable[[Preset], Changes]
 """A step gets the preset with one of the suite's cases in it, so that it sees whether there are tools or a schema."""
 
 _FEW = 3
+"""The step `fewer_examples` leaves this many examples switched on."""
 
 
 def in_order(spare: Sequence[Case], model: ModelInfo, *, quantise: bool) -> dict[str, TuningStep]:
@@ -54,7 +55,7 @@ def _more_bits(preset: Preset) -> Changes:
 
 
 def _native(preset: Preset) -> Changes:
-    """Switches to the model's own call format. What teaches the declared format goes, and the rest stays."""
+    """Switches to the model's own call format. It drops the contract and examples that show the preset's own format."""
     prompt = preset.prompt
     if not preset.expects_call() or prompt.call.format == "native":
         return {}

@@ -27,8 +27,9 @@ MOST_CALLS = 2000
 
 _LEAST_CASES = 8
 _SPARE_CASES = 3
+"""At most this many cases are set aside to serve as few-shot examples. They are not scored."""
 _LEAST_PASSES = 8
-"""The budget is to pay for this many passes over a half, so a large suite is sampled."""
+"""The allowance must be enough to run one half of the suite this many times. A half that is too large is sampled."""
 _GOOD = 0.85
 """Below this share of well-formed or correct replies, the advice says what to try next."""
 _BAD_REQUEST = (400, 422)
@@ -41,6 +42,7 @@ class Allowance:
     """What a tuning may spend."""
 
     calls: int = MOST_CALLS
+    """The most calls to the model. Throughout this module, `calls` are these and not tool calls."""
     minutes: float | None = None
     quantise: bool = False
     """Also try 8-bit weights, which have to be made first."""
@@ -52,11 +54,12 @@ class Tried(ModelWithMessages):
     name: str
     status: StepStatus
     passed: float = 0
-    """A share of the cases that both this step and the best before it answered."""
+    """The share that passed, of the cases that both this step and the best one before it answered."""
     judged_share: float = 1
     """The share of all cases that both of them answered."""
     format_ok: float = 0
     gain: float = 0
+    """How far `passed` is above that of the best step before it."""
     tokens: float = 0
     """The mean number of tokens sent and written for a case."""
     seconds: float = 0
@@ -73,6 +76,7 @@ class Tuning(ModelWithMessages):
     preset: StoredPreset
     steps: list[Tried]
     chosen_on: int
+    """The number of cases on which the steps were tried."""
     calls: int = 0
     complete: bool = False
     """It ran to its end, and every case got an answer."""
@@ -131,7 +135,7 @@ def tune(preset: Preset, suite: Suite, cancel: Event, pace: Pace, allowance: All
 
 
 def _spare_cases(suite: Suite) -> list[Case]:
-    """Sets aside one case of each kind of answer to serve as an example, if the suite can afford to lose them."""
+    """Picks a few cases to serve as examples, each of another category or kind of answer. A small suite spares none."""
     case_by_kind = {}
     for case in suite:
         if case.expected and not case.messages:
@@ -155,6 +159,7 @@ class _Tuner:
         self._calls = 0
         self._steps: list[Tried] = []
         calling_cases = (case for case in choosing if case.expected and case.expected.wants_call)
+        # The steps see the preset with this case in it, which shows them whether there are tools or a schema.
         self._typical = next(calling_cases, choosing[0])
 
     def run(self, spare: list[Case]) -> Generator[Progress | Tuning]:
@@ -312,6 +317,7 @@ def _score(report: EvaluationReport) -> tuple[int, int]:
 
 
 def _tried(name: str, status: StepStatus, report: EvaluationReport, before: EvaluationReport) -> Tried:
+    """Returns a step's figures. `before` is the report of the best step before it, on the same cases."""
     means = report.estimates
     return Tried(
         name=name,
