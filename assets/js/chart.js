@@ -3,6 +3,7 @@ const library = new Promise((onload) => {
   document.head.append(Object.assign(document.createElement("script"), { src: new URL("../plotly/plotly.min.js", import.meta.url), onload }));
 });
 
+// Returns the function that page.js calls after each later drawing.
 export default async (element) => {
   await library;
   let drawn;

@@ -6,7 +6,8 @@ export function valueOf(control) {
   return group ? [...group.querySelectorAll(":checked")].map((box) => box.value) : control.checked;
 }
 
-// By panel, the outermost first. A row's target stands inside its panel.
+// Returns the targets around an element by the name of their panel, the outermost first. A target names the draft, run
+// or row that was drawn there. A row's target is listed under the panel that holds the row.
 function targetsAround(element) {
   const holder = element.parentElement?.closest("[data-target]");
   if (!holder) return {};
@@ -15,12 +16,15 @@ function targetsAround(element) {
   return targets;
 }
 
+// Returns the part of a gesture that says what it was made on: its panel, its targets and the desk that drew it.
 export function originOf(control, { isAction = false } = {}) {
   const { panel } = control.closest("[data-panel]").dataset;
   const frame = document.querySelector(`[data-panel="${CSS.escape(panel)}"][data-drawn-by]`);
   // A tab only changes the view.
   const targets = control.role === "tab" ? {} : targetsAround(control);
-  // A press means what a list shows as picked, even before that is drawn. Typing goes on in the text that is there.
+  // A list with data-picks chooses the target of the panel that it names, as the list of presets does for the Bench. A
+  // press acts on what the list shows now, even before the server has drawn that. Typing goes to the old target, whose
+  // text is still in the control.
   for (const list of isAction ? document.querySelectorAll("[data-picks]") : []) {
     if (list.dataset.picks in targets) targets[list.dataset.picks] = list.value;
   }
@@ -30,6 +34,7 @@ export function originOf(control, { isAction = false } = {}) {
 // A row's name ends in a digest of its text, which typing changes. That is still the same row.
 const withoutDigests = (targets) => JSON.stringify(targets ?? {}).replaceAll(/ [0-9a-f]{16}"/g, '"');
 
+// Says whether the control still belongs to the draft, run or row that a gesture with these targets was made on.
 export function standsFor(control, targets) {
   return control.matches("[data-picks]") || withoutDigests(targetsAround(control)) === withoutDigests(targets);
 }

@@ -1,4 +1,6 @@
 // The page's side of the link: it tells the server what the user does, and draws what the server renders.
+// The server's side is ui/frame/link.py. A gesture is one edit or press, and gestures are sent in batches, each with a
+// serial number. A drawing is the HTML of the whole page, and names the last batch whose result it shows.
 import { originOf, standsFor, valueOf } from "./controls.js";
 import { applyChanges } from "./drawing.js";
 import { drawOutput, shownOutput } from "./output.js";
@@ -6,6 +8,8 @@ import { patch } from "./patch.js";
 import "./panel.js";
 import { watchVisitor } from "./visitor.js";
 
+// These are the pause in typing after which an edit is sent, the least time between two watch calls, and the wait after
+// a call has failed.
 const TYPING_MS = 150;
 const WATCH_MS = 12;
 const RETRY_MS = 1000;
@@ -32,6 +36,7 @@ export function start(element, server, upload, visitorCookie) {
     page: randomName(),
     language: preferred.startsWith("zh") ? "zh" : "en",
   };
+  // This is what the page shows now. Seen in ui/frame/link.py explains each field.
   const seen = { version: -1, serial: 0, drawn_by: "", drawing: "", effects: JSON.parse(sessionStorage.workbenchEffects ?? "[]") };
   const editedControls = new Set();
   let lastPress = "";
@@ -39,8 +44,10 @@ export function start(element, server, upload, visitorCookie) {
   const scripts = new WeakMap();
   // Each gesture stays here until a drawing holds it. A reload takes along those that were not sent yet.
   let gestures = JSON.parse(sessionStorage.workbenchUnsent ?? "[]").map((sent) => ({ sent }));
+  // `sending` and `watching` say that those loops are running. `wanted` asks the watch loop for one more call.
   let [serial, timer, sending, watching, wanted] = [Date.now(), 0, false, false, false];
 
+  // Calls "act" or "watch" on the server, and tries again until it is reached.
   async function call(name, sent) {
     for (;;) {
       // What the last visitor typed must not be sent under the next one's sign-in. The tab is about to reload.
@@ -48,16 +55,19 @@ export function start(element, server, upload, visitorCookie) {
       if (name === "act") localStorage.workbenchLastDesk = browserTab.desk;
       const openTab = root.querySelector(".masthead [aria-selected=true]")?.dataset.tab ?? "";
       const answer = await server[name]({ ...browserTab, open_tab: openTab, ...sent }).catch(() => null);
+      // After a failed call, Gradio's config route tells an expired sign-in (401) from a server that is gone.
       const probe = answer ?? (await fetch("config").catch(() => null));
       const link = answer ? "" : probe?.status === 401 ? "expired" : "lost";
       if (root.dataset.link !== link) root.dataset.link = link;
       // Where the server is there and failed, the same gestures would fail again.
       if (answer || (probe?.ok && name === "act")) return answer;
+      // A version of -1 asks the server to draw the page at once.
       seen.version = sent.version = -1;
       await pause(RETRY_MS);
     }
   }
 
+  // Sends the gestures that have no serial yet, one batch at a time.
   async function send() {
     clearTimeout(timer);
     if (sending) return;
@@ -72,6 +82,7 @@ export function start(element, server, upload, visitorCookie) {
     sending = false;
   }
 
+  // Asks the server what to draw, and goes on asking while a job runs.
   async function watch() {
     wanted = true;
     if (watching) return;
@@ -114,6 +125,8 @@ export function start(element, server, upload, visitorCookie) {
     return gestures.some((gesture) => gesture.control === control && standsFor(control, gesture.sent.targets));
   }
 
+  // Starts the module that an element names in data-script, once. If that returns a function, each later drawing calls
+  // it.
   async function runScript(scripted) {
     if (scripts.has(scripted)) return (await scripts.get(scripted))?.();
     const own = (name, args) => act(scripted, name, args);
@@ -145,6 +158,7 @@ export function start(element, server, upload, visitorCookie) {
     URL.revokeObjectURL(link.href);
   }
 
+  // Sends an action. The promise is fulfilled once a drawing shows its result.
   function act(control, name, args = {}, more = {}) {
     const sent = { ...originOf(control, { isAction: true }), name, arguments: args, ...more };
     if (control.matches("button")) control.ariaBusy = true;
@@ -167,6 +181,7 @@ export function start(element, server, upload, visitorCookie) {
     return { ...originOf(control), name: control.name, value: valueOf(control), is_secret: control.type === "password" };
   }
 
+  // Queues a control's value, in place of its last one if that was not sent yet.
   function edit(control, delay) {
     if (gestures.at(-1)?.control === control && !gestures.at(-1).serial) gestures.pop();
     gestures.push({ sent: fieldGesture(control), control });
@@ -195,6 +210,7 @@ export function start(element, server, upload, visitorCookie) {
   root.addEventListener("click", ({ target, detail }) => {
     const control = target.closest("[data-action], [data-copy], [data-choose], button[name]");
     if (!control) return;
+    // `detail` counts the clicks in a row. A button with data-choose opens the file input that follows it.
     const { action, copy, choose, language } = control.dataset;
     if (language && detail < 2) localStorage.workbenchLanguage = language;
     if (action) press(control, detail > 1 && !control.matches("input"));
@@ -220,6 +236,8 @@ export function start(element, server, upload, visitorCookie) {
 
   addEventListener("pagehide", () => {
     if (hasSignedOut()) return;
+    // Edits that no drawing holds yet are kept for a reload, but no presses and no keys. The test is negated so that a
+    // gesture with no serial passes it.
     const unsent = gestures.filter(({ serial, sent, control }) => !(serial <= seen.serial) && "value" in sent && control?.type !== "password");
     sessionStorage.workbenchUnsent = JSON.stringify(unsent.map(({ sent }) => sent));
   });

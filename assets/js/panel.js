@@ -8,7 +8,8 @@ function showStep(stepper, index) {
   highlight(buttons[index].dataset.span);
 }
 
-// Spans count code points, and text nodes UTF-16 units.
+// Highlights a span of the output, given as "channel:start:end". Its offsets count code points, while those of a text
+// node count UTF-16 units.
 function highlight(span) {
   CSS.highlights?.delete("picked");
   const output = document.querySelector("#output");
@@ -18,7 +19,7 @@ function highlight(span) {
   let at = 0;
   for (const piece of output.querySelectorAll(`[data-channel="${channel}"]`)) {
     const points = [...piece.textContent];
-    // A point has no width, so the character before it stands in.
+    // A span whose start is its end has no width, so the character before it is highlighted.
     const [from, to] = [Math.max(Math.min(start, end - 1) - at, 0), Math.min(end - at, points.length)];
     at += points.length;
     if (from >= to) continue;

@@ -1,6 +1,8 @@
 // Makes the page match new HTML with few changes, so that focus, selection, scrolling and open folds stay.
+// A fold is a <details> element. This holds whether the server last drew each one open.
 const lastDrawn = new WeakMap();
 const keyOf = (node) => node.id || node.dataset?.key || "";
+// An old node is reused only for a new one of the same kind.
 const kindOf = (node) => `${node.nodeName} ${keyOf(node)} ${node.dataset?.script} ${node.dataset?.action} ${node.name}`;
 
 // `isBeingEdited` names the controls whose value is newer than the HTML.
@@ -25,6 +27,7 @@ function patchChildren(parent, wanted, isBeingEdited) {
   }
 }
 
+// Notes whether each fold in a new node is open, and returns the node.
 function remember(node) {
   for (const fold of [node, ...(node.querySelectorAll?.("details") ?? [])]) lastDrawn.set(fold, fold.open);
   return node;
@@ -35,6 +38,7 @@ function patchNode(old, next, isBeingEdited) {
     if (old.data !== next.data) old.data = next.data;
     return;
   }
+  // A script owns the children and classes of an element with data-keep. They stay while that attribute's value does.
   const kept = "keep" in next.dataset && old.dataset.keep === next.dataset.keep;
   const [value, checked, open] = [next.value, next.checked, next.open];
   // A fold is the user's to open and close, until the server changes its mind.
@@ -44,7 +48,7 @@ function patchNode(old, next, isBeingEdited) {
   if (old.hasAttribute("style") && !next.hasAttribute("style") && old.matches("textarea, .literal")) next.style.cssText = old.style.cssText;
   for (const name of old.getAttributeNames()) if (!next.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of next.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  // Dots stand only for a key that the server holds, or is about to.
+  // A password box is emptied, unless the server holds its key or the key is on its way there.
   if (old.matches("[type=password]:not([data-held])") && !isBeingEdited(old)) old.value = "";
   const isControl = old.matches("textarea, select, input:not([type=password], [type=file])");
   const typed = isControl && isBeingEdited(old) ? [old.value, old.checked] : [value, checked];

@@ -4,10 +4,13 @@ const LONGEST_FRAME_MS = 200;
 
 export default function (element, act) {
   const listening = new AbortController();
+  // `beat` is the element of the step on show, `seconds` how far it has played, and `last` the time of the last frame.
   let [beat, seconds, paused, last] = [null, 0, false, 0];
+  // `times` holds pairs of [seconds, characters that had come by then], and `pieces` pairs of [span, its characters].
   let [times, pieces] = [[], []];
   const hasEnded = () => !beat || beat.classList.contains("ended");
 
+  // Shows the first `chars` characters. -1 also hides the marks that have no text, and Infinity ends the step.
   function reveal(chars) {
     let left = chars;
     for (const [span, points] of pieces) {

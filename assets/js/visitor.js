@@ -26,7 +26,7 @@ export function watchVisitor(cookieName, root) {
     root.replaceChildren();
     root.remove();
     clearStorage(sessionStorage);
-    // By now it may be the next visitor's.
+    // All tabs share localStorage, so by now it may belong to the next visitor.
     if (localStorage.workbenchVisitor === visitor) clearStorage(localStorage);
     return true;
   }

@@ -62,7 +62,10 @@ def _proxy_command(preset: str, target: Target) -> str:
 
 
 class _Slots:
-    """Hands out placeholders that occur nowhere else in the export."""
+    """This hands out slots: placeholders such as `{{input}}`, which the application replaces with its own text.
+
+    Each occurs nowhere else in the export.
+    """
 
     def __init__(self, preset: Preset, model: ModelInfo) -> None:
         blank = preset.with_variables(dict.fromkeys(preset.variables, "")).filled()
@@ -80,6 +83,10 @@ class _Slots:
 
 
 def _export(preset: Preset, target: Target, slot: str, thought_slot: str) -> Json:
+    """Returns the part of the export that describes the request.
+
+    `slot` stands for the input, and `thought_slot` for the reply to the first request of `think_first`.
+    """
     backend = target.source
     toolset = Toolset.for_preset(preset)
     planner = Planner(preset, backend)
@@ -124,7 +131,10 @@ def _constraint(constraint: Constraint, grammar: str | None) -> Json:
 
 
 def _with_slot(preset: Preset, slot: str) -> Preset:
-    """Returns the preset with the slot as its input, or without one as its last message, such as a tool's result."""
+    """Returns the preset with the slot as its input.
+
+    Where it has messages and no input, the slot replaces the text of the last message, such as a tool's result.
+    """
     if preset.input or not preset.prompt.messages:
         return preset.edited({"input": slot})
     *earlier, last = (message.model_dump() for message in preset.prompt.messages)

@@ -22,6 +22,7 @@ from workbench.types.record import Run
 from workbench.types.schemas import Json
 from workbench.types.vocabulary import StageName
 
+# This gives, for each field of a `Turn`, the preset's setting that it comes from.
 _TURN_SETTINGS = {
     "tools": "prompt.tools",
     "prefill": "remedies.prefill",
@@ -32,9 +33,11 @@ _TURN_SETTINGS = {
     "template_args": "prompt.template_args",
 }
 _LENIENT: tuple[StageName, ...] = ("broken_tags", "code_fence", "bare_json", "symbols", "lenient_json")
+"""These stages of the parser accept text that a strict reader in the application would refuse."""
 
 
 def gaps(planner: Planner, target: Target, ask: Ask, toolset: Toolset, thought_slot: str) -> Iterator[Json]:
+    """Yields every gap of the exported request. `ask` is the preset's first round."""
     preset = planner.preset
     turn = target.turn(ask)
     yield from _not_honoured(preset, target, turn)
@@ -46,11 +49,15 @@ def gaps(planner: Planner, target: Target, ask: Ask, toolset: Toolset, thought_s
 
 
 def _gap(setting: str, reason: str, kind: str = "application", **details: object) -> Json:
+    """Returns one gap. Its `kind` is "server" for what the server does not honour, and otherwise "application"."""
     return {"setting": setting, "kind": kind, "reason": reason, **details}
 
 
 def _not_honoured(preset: Preset, target: Target, turn: Turn) -> Iterator[Json]:
-    """Yields the backend's own warnings. Each belongs to the setting without which it goes away."""
+    """Yields the backend's own warnings, each under the setting that causes it.
+
+    That setting is found by rendering the turn without each in turn. If none removes the warning, it is `backend`.
+    """
     warnings = dict.fromkeys(target.backend.render(turn).warnings, "backend")
     if warnings:
         for setting, plainer_turn in _without_each_setting(preset, turn).items():

@@ -17,6 +17,7 @@ from workbench.types.profiles import PROFILES, ProfileName
 from workbench.types.schemas import Json
 
 _ONLY_FOR_DEBUGGING = {name for profile in PROFILES.values() for name in profile.always}
+"""The workbench adds these fields to a server's requests for its own diagnosis, such as llama-server's `verbose`."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Target:
 
     @property
     def is_own(self) -> bool:
+        """Says whether the requests are written for the preset's own backend."""
         return self.backend is self.source
 
     @property

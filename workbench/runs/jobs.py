@@ -11,7 +11,7 @@ from workbench.messages import say
 from workbench.types.errors import WorkbenchError
 
 Work = Callable[[threading.Event], Iterable[Any]]
-"""Gives its events one by one, and ends soon after the flag is set."""
+"""This is what a job does. It is given a stop flag, yields its events, and ends soon after the flag is set."""
 
 
 def as_problem(error: Exception) -> WorkbenchError:

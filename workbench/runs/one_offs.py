@@ -1,6 +1,9 @@
-"""This module handles settings for one run alone: a branch's prefill, and a seed by which a fix asks the same again.
+"""This module handles one-offs, which are settings that hold for one run alone.
 
-The run's preset has them, since it says what was sent. `Run.laid_over` has the preset's own values beneath them.
+There are two: a branch's prefill, and a seed by which a fix can ask the same again. A branch is a run that keeps the
+start of another's reply, and takes an alternative to one of its tokens.
+
+The run's preset has the one-offs, since it says what was sent. `Run.laid_over` has the values that they replaced.
 """
 
 import secrets
@@ -33,6 +36,7 @@ def seed_of(preset: Preset) -> int | None:
 
 
 def is_left_to_chance(preset: Preset) -> bool:
+    """Says whether the preset samples without a fixed seed, so that its reply cannot be had again."""
     return seed_of(preset) is None and preset.decode_in_use().temperature != 0
 
 

@@ -22,7 +22,9 @@ from workbench.types.record import Run
 from workbench.types.schemas import Json
 
 _ANSWER = ("text", "reasoning", "tool_calls", "calls", "data")
+"""These fields of a run are handed to the caller as the model wrote them, even if they hold a key."""
 _ROUNDS_STORED_AT_ONCE = 16
+"""Up to this many rounds, a run is stored as soon as each has ended. Later ones wait for the interval below."""
 _SECONDS_BETWEEN_STORES = 5
 
 
@@ -45,6 +47,11 @@ def start(
     laid_over: Json | None = None,
     save: bool = True,
 ) -> Generator[Event]:
+    """Returns the events of a new run of the preset. It runs as they are read, and is stored unless `save` is off.
+
+    `send_anyway` sends a prompt that leaves no room for a reply. `parent`, `preset_file`, `experiment` and `laid_over`
+    are fields of `Run`.
+    """
     new = Run(preset=preset, preset_file=preset_file, parent=parent, experiment=experiment, laid_over=laid_over or {})
     if BLANK in preset.backend.model_dump_json():
         new.warnings.append(say("runs.key_was_removed", blank=BLANK))
@@ -90,7 +97,10 @@ def saved(new: Run, events: Generator[Event]) -> Generator[Event]:
 
 
 def _is_due(ended_rounds: int, seconds: float) -> bool:
-    """Returns whether to store the run now. Each store writes it whole, so very many rounds go by the clock."""
+    """Returns whether to store the run now, `seconds` after the last time.
+
+    Each store writes the whole run, so a run of very many rounds is stored only at intervals.
+    """
     if ended_rounds <= 0:
         return False
     return ended_rounds <= _ROUNDS_STORED_AT_ONCE or seconds > _SECONDS_BETWEEN_STORES
@@ -110,6 +120,7 @@ def _store(run: Run) -> None:
 
 def _store_so_far(run: Run) -> None:
     """Stores the rounds that have ended, so that a kill leaves them behind. The finished run replaces this record."""
+    # The last round has only just started.
     rounds = [round_.model_copy() for round_ in run.rounds[:-1]]
     so_far = run.model_copy(update={"rounds": rounds, "warnings": [*run.warnings, say("runs.unfinished")]})
     finish(so_far)

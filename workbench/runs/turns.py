@@ -35,11 +35,13 @@ def next_turn(run: Run, input: str = "", results: Sequence[str] = (), *, asked: 
     turns.append(reply)
     for call, result in zip(reply.tool_calls or [], results, strict=True):
         turns.append(ChatMessage(role="tool", content=result, tool_call_id=call["id"]))
+    # The variables in these turns are filled in already. `verbatim` keeps them from being replaced again.
     messages = [turn.model_dump() | {"verbatim": bool(asked.variables)} for turn in turns]
     return asked.edited({"input": input, "prompt.messages": messages})
 
 
 def can_go_on(run: Run) -> bool:
+    """Says whether the run has a reply to go on from: a usable one, or an invalid one that is offered as plain text."""
     return run.usable or run.degraded
 
 

@@ -23,10 +23,11 @@ from workbench.types.record import Run
 _SUITE_CASES = 40
 _SEEDS = 5
 _ONE_ROUND = {"recovery.on_cut": "fail", "recovery.retries": 0}
+"""These settings switch off continuing and retrying, so that the fault stays in view."""
 
 
 def _showing(sign: str, preset: str, **edits: Any) -> Run:
-    """Returns the first run, of a few seeds, that has this outcome or finding."""
+    """Runs a shipped preset with a few seeds, and returns the first run whose outcome or finding is `sign`."""
     for seed in range(1, _SEEDS + 1):
         run = api.run(shipped_preset(preset), seed=seed, settings=edits)
         codes = [finding.code for finding in run.findings]
@@ -36,6 +37,7 @@ def _showing(sign: str, preset: str, **edits: Any) -> Run:
 
 
 def _cut() -> Scene:
+    """Records a reply that is cut, and the same one continued. The second is also written as the first screen."""
     cut = _showing("truncated", "json-article", **_ONE_ROUND)
     joined = _showing("data", "json-article")
     write_text(SHIPPED.parent / "first-screen.json", joined.model_dump_json())
@@ -44,6 +46,7 @@ def _cut() -> Scene:
 
 
 def _leak() -> Scene:
+    """Records a call that leaks into the text, its fix, and a comparison of presets on a suite."""
     leaky = _showing("tag_as_example", "tool-manual", **_ONE_ROUND)
     fixed = _showing("calls", "tool-contract")
     tuned = shipped_preset("tool-tuned")
@@ -82,6 +85,7 @@ def _lie() -> Scene:
 
 
 def _other_leaks() -> Scene:
+    """Stages three more kinds of leak, each by a prefill that starts the reply with the fault."""
     starts = {
         "fullwidth_symbols": "＜tool_call＞",
         "tag_as_example": "For example, a call would look like this: <tool_call>",
@@ -95,6 +99,7 @@ def _other_leaks() -> Scene:
 
 
 def _stop() -> Scene:
+    """Stages a call that a stop string cuts at its first closing brace."""
     run = _showing("cut_by_stop", "tool-contract", **_ONE_ROUND, **{"decode.tool.stop": ["}"]})
     beat = Beat(caption=say("tour.stop.fault"), run=run, staged=say("tour.stop.staged"))
     return Scene(title=say("tour.stop.title"), beats=[beat])

@@ -40,6 +40,7 @@ class Scene(ModelWithMessages):
     format: Literal[1] = 1
     title: str
     optional: bool = True
+    """The tour numbers its main scenes. An optional one gets a smaller button, with no number."""
     beats: list[Beat] = Field(min_length=1)
 
 
@@ -78,6 +79,7 @@ def add_scene(run: Run, caption: str) -> None:
         raise WorkbenchError(say("tour.not_saved", folder=str(folder), problem=error.strerror)) from None
     beat = Beat(caption=caption or run.verdict, run=run)
     scene = Scene(title=caption[:_TITLE_CHARS] or run.id, beats=[beat])
+    # A new run's id serves as a file name, since the same run may be added twice.
     new_id = Run().id
     write_text(folder / f"{new_id}.json", scrubbed(scene).model_dump_json())
 

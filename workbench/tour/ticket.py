@@ -19,7 +19,7 @@ from workbench.tour.scenes import Beat, Scene
 _SERVER = "http://localhost:8080/v1"
 _PROXY = "http://localhost:7870/v1"
 _STORING_SECONDS = 5
-"""The proxy stores a call after it has answered it."""
+"""This is how long to wait for the run to be stored, which the proxy does only after it has answered."""
 _APPLICATION = """\
 reply = client.chat.completions.create(
     model="granite-4.0-350m", max_tokens=40, temperature=0,
@@ -34,6 +34,7 @@ _SET_UP = "import json, openai; from sys import stderr as log; client = openai.O
 
 def ticket_scene() -> Scene:
     """Records the scene. It needs llama-server and `workbench proxy --repair` on their usual ports."""
+    # The application logs the reply, and then fails on its cut JSON. The last line of the traceback is the error.
     log = _run_application(_SERVER).stderr.strip().split("\n")
     printed_reply = log[0]
     exception = log[-1]

@@ -23,7 +23,11 @@ import(new URL('workbench/js/page.js', location.href)).then(({ start }) => start
 
 
 def build_page(desks: Desks, visitor_cookie: str) -> gr.Blocks:
-    """Builds the app. The end of `visitor_cookie` tells the page of a Sign out. It is empty if nobody signs in."""
+    """Builds the app.
+
+    `visitor_cookie` is the name of the cookie that the page watches: once it is gone, the visitor has signed out. The
+    name is empty where no password is set.
+    """
 
     def act(sent: dict[str, Any]) -> bool:
         gestures = [Gesture.model_validate(gesture) for gesture in sent["gestures"]]

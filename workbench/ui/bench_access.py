@@ -26,7 +26,10 @@ class BenchAccess(Protocol):
         """Shows a run on the Bench, beside its preset."""
 
     def open_case(self, run: Run, title: str, expected: str, right_answer: Expected | None = None) -> None:
-        """Shows the run of a suite's case on the Bench, where Run then asks that case."""
+        """Shows the run of a suite's case on the Bench, where Run then asks that case.
+
+        `expected` is the right answer in words, for display. `right_answer` is what replies are judged by.
+        """
 
     def apply_fix(self, run: Run, fix: Fix) -> None:
         """Makes the fix in the run's draft, and asks the same again."""

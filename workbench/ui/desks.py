@@ -15,16 +15,18 @@ from workbench.ui.suites.shelf import Shelf, delete_shelves
 from workbench.ui.tabs import DeskWithTabs
 
 _IDLE_DESKS = 50
+"""This many desks without a job stay in memory. Those that were used longest ago are dropped first."""
 
 
 class BrowserTab(BaseModel):
     """This is what a browser tab says of itself with each call."""
 
     desk: str = Field(pattern=r"^[0-9a-z-]{1,64}$")
+    """The name that the browser gave this tab's desk. Unlike `Desk.id`, it stays the same after a restart."""
     language: Language
     """The one that the browser prefers."""
     open_tab: str = ""
-    """The page's tab that it shows. It is empty until something is drawn."""
+    """Which of the page's five tabs is open, such as "bench". It is empty until something is drawn."""
     last_desk: str = Field(default="", pattern=r"^[0-9a-z-]{0,64}$")
     """The desk at which this browser worked last."""
 
@@ -47,7 +49,8 @@ class KeptDesk(NamedTuple):
 class Desks:
     """These are the desks of the browser tabs that were seen last, and of all that have a job under way.
 
-    Each is kept under its visitor's name too, so the name of a desk that is left in a browser opens nothing.
+    A desk is looked up by its visitor and its own name together. So a desk's name that stays behind in a browser opens
+    nothing for the next visitor.
     """
 
     def __init__(self, launch: Launch) -> None:
@@ -86,6 +89,7 @@ class Desks:
         page_language = browser_tab.language if language() == "en" else language()
         desk = DeskWithTabs(self._launch, self._jobs, page_language)
         draft_file = DraftFile(browser_tab.desk, desk.bench.drafts, visitor)
+        # A page that already shows a tab has stayed open while its desk was lost, as in a restart.
         is_on_show = browser_tab.open_tab in desk.tabs
         if is_on_show:
             desk.tab = browser_tab.open_tab

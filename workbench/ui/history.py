@@ -31,7 +31,10 @@ _SOURCES = ("workbench", "import", "proxy", "replay")
 
 @dataclass(frozen=True)
 class Watch:
-    """This is what the monitor shows. Equal ones show the same, so its runs and its chart are worked out once."""
+    """This is one state of the monitor: all that its figures depend on.
+
+    History keeps the last watch for as long as a new one would equal it, so its runs and its chart are worked out once.
+    """
 
     wanted: Filter
     latest: str
@@ -55,6 +58,7 @@ class History(Panel):
 
     def __init__(self, desk: Desk, bench: BenchAccess, reproduce: Callable[[Run], None]) -> None:
         """`reproduce` opens a run on the Reproduce tab."""
+        # These fields set the alarm: the percentage of calls that are cut, and the fewest calls that can raise it.
         limits = {"share": f"{100 * monitor.CUT_SHARE:g}", "least": str(monitor.LEAST_CALLS)}
         super().__init__(desk, "history", pane="runs", search="", measure="cut", by="model", **limits)
         self.view = RunView(desk, "history.run", bench)
@@ -86,6 +90,7 @@ class History(Panel):
             repaired=self.flag("repaired"),
             repair_failed=self.flag("repair_failed"),
         )
+        # One run more than a page holds tells whether there is a next page.
         runs = store.summaries(wanted, _PAGE + 1, self.offset)
         watch = self._watched(store, wanted)
         return {
@@ -113,6 +118,7 @@ class History(Panel):
     @action
     @repeatable
     def turn(self, pages: int) -> None:
+        """Moves through the list by this many pages. A negative number goes back."""
         self.offset = max(0, self.offset + pages * _PAGE)
 
     @action
@@ -146,6 +152,7 @@ class History(Panel):
 
     def _watched(self, store: Store, wanted: Filter) -> Watch:
         """Returns the watch for the filters on show, which is the last one unless something has changed."""
+        # This is the id of the newest run, or empty if there is no run.
         latest = "".join(run.id for run in store.summaries(limit=1))
         by: monitor.GroupBy = "preset" if self.text("by") == "preset" else "model"
         measure = self.text("measure") if self.text("measure") in MEASURES else "cut"
@@ -162,6 +169,7 @@ class History(Panel):
         return self._watch
 
     def _share(self) -> float:
+        """Returns the alarm's typed percentage as a fraction."""
         try:
             return float(self.text("share")) / 100
         except ValueError:

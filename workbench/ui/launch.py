@@ -21,9 +21,10 @@ class Launch:
     recorded: Run
     """The run that ships with the workbench, and fills the first screen."""
     replay: Run | None
+    """The stored run that the command asked to replay."""
     demo: bool = False
     is_specific: bool = False
-    """The command named a preset or gave options."""
+    """Whether the command named a preset or a run to replay, or gave options. These then win over stored drafts."""
     has_password: bool = False
 
     @classmethod

@@ -67,6 +67,7 @@ def serve_page(
             enable_monitoring=False,
         )
     except OSError:
+        # 7860 is Gradio's default port.
         raise InputError(about("--port", say("page.port_in_use", address=f"{host}:{port or 7860}"))) from None
     threading.Thread(target=_warm_up, daemon=True).start()
     announce(say("page.serving", url=url))

@@ -33,7 +33,10 @@ _COOKIE_SECONDS = 400 * 24 * 3600
 _FORM_FIELDS = 8
 _FIELD_BYTES = 2**14
 _TICKET = secrets.token_urlsafe(32)
-"""Gradio is given this in place of the password, so that no way into its sign-in leads around the gate."""
+"""Gradio is given this in place of the password, once `Gate` has accepted the real one.
+
+No visitor knows it, so nobody can sign in by a route that skips the gate's limit on guesses.
+"""
 
 
 def is_ticket(_name: str, given: str) -> bool:
@@ -63,7 +66,8 @@ class SignIn:
         visitor = request.cookies.get(self._cookie, "")
         if not _VISITOR_NAME.fullmatch(visitor):
             visitor = ""
-            # Nobody is signed in without a name, since Sign out could not find what they leave.
+            # A request without a visitor's name loses its cookies, and so counts as signed out. Otherwise it could
+            # leave drafts that Sign out would not find.
             del MutableHeaders(scope=scope)["cookie"]
         route = (request.method, scope["path"].rstrip("/"))
         if route == ("POST", "/login"):
@@ -82,7 +86,8 @@ class SignIn:
         if admission == "too_many":
             refusal = JSONResponse({"detail": shown(say("host.too_many_guesses"))}, 429, {"Retry-After": "5"})
             return await refusal(scope, request.receive, send)
-        # The typed name does not count. With the visitor's, Gradio can end all of that browser's sign-ins together.
+        # The visitor's name replaces the typed user name, so that Gradio can end all of that browser's sign-ins
+        # together.
         form = {"username": visitor, "password": _TICKET if admission == "admitted" else "refused"}
         body = urlencode(form).encode()
         headers = MutableHeaders(scope=scope)

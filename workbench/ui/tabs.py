@@ -26,4 +26,5 @@ class DeskWithTabs(Desk):
             "suites": self.suites,
             "tour": Tour(self, self.bench),
         }
+        # A panel adds itself to `self.panels`, so the shell need not be kept here.
         Shell(self, self.bench.backend_status)

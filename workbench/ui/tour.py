@@ -21,12 +21,14 @@ class Tour(Panel):
         super().__init__(desk, "tour", speed="4")
         self.view = RunView(desk, "tour.run", bench, share=False)
         self.place = 0
+        """The index of the step on show, counted through all scenes. A step is one `Beat` of a scene."""
         self.is_live = False
 
     def context(self) -> dict[str, Any]:
         scenes, unread = read_tour()
         steps = _steps(scenes)
         place = min(self.place, len(steps) - 1)
+        # Each scene starts at the place that follows all the steps of the scenes before it.
         starts = [sum(len(scene.beats) for scene in scenes[:number]) for number in range(len(scenes))]
         scene, beat = steps[place]
         capture = beat.run.capture if beat.run else None

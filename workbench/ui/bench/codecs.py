@@ -17,6 +17,8 @@ _DEFAULTS = Preset().model_dump()
 
 
 class Codec(NamedTuple):
+    """This pair of functions turns a value into what its control shows, and typed text back into a value."""
+
     show: Callable[[Any], Any]
     read: Callable[[str], Any]
     """It raises ValueError for a text that is no such value."""

@@ -18,6 +18,8 @@ class UnannouncedDownload(InputError):
 
 
 class DownloadSizes(Panel):
+    """This is a panel only so that it can own the job that asks the hub. It is never drawn."""
+
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk, "bench.download")
         self._asked: tuple[str, str] | None = None
@@ -32,7 +34,10 @@ class DownloadSizes(Panel):
             raise UnannouncedDownload(say("bench.would_download", model=settings.model, gigabytes=size / 1e9))
 
     def of(self, settings: BackendSettings) -> int | None:
-        """Returns the size in bytes, or None until the hub has answered. It is asked once typing has paused."""
+        """Returns the bytes that a run would download: 0 for none, and None until the hub has answered.
+
+        Where the size is not known here, it starts a job that asks the hub once typing has paused.
+        """
         known_size = download_size(settings)
         if known_size is not None:
             self._asked = None

@@ -18,7 +18,8 @@ It is never changed in place, so Undo can keep it.
 
 _MOST_STEPS = 500
 _OF_THE_PRESET = ("margin", "stream", "extra")
-"""These settings under `backend` stay when the backend changes."""
+"""These settings under `backend` belong to the preset, not to a model or server. They stay when the backend changes."""
+# These paths of a form say where it runs. The model is among them as `where.local` and `where.server`.
 _BACKEND_PATHS = frozenset(
     [f"backend.{name}" for name in BackendSettings.model_fields if name not in (*_OF_THE_PRESET, "model")]
     + ["where.kind", "where.local", "where.server", "where.replay"]
@@ -36,13 +37,18 @@ class _CheckedForm(NamedTuple):
 
 class Draft:
     def __init__(self, preset: Preset, toml: str = "", *, saved: bool = False, follows: bool | None = None) -> None:
-        """A draft that `follows` runs on the backend that was chosen last, until one is typed into it."""
+        """Opens the preset for editing. `saved` says that it is as its file has it.
+
+        A draft that `follows` has no backend of its own. It takes over the one that the user chose in the draft before
+        it (see `adopt_backend`), until one of its own backend settings is edited. By default, a draft follows if its
+        preset names no backend.
+        """
         self.form = _form_of(preset)
         self.toml = toml
         """The preset's file, whose comments a save keeps."""
         self._follows = names_no_backend(preset) if follows is None else follows
         self._chosen = set() if self._follows else _backend_paths(self.form)
-        """The backend's settings that the user chose, which go along to a draft that follows."""
+        """The paths of the backend's settings that the user chose, which go along to a draft that follows."""
         self._saved = self.form if saved else None
         self._past: list[Form] = []
         self._undone: list[Form] = []
@@ -90,7 +96,11 @@ class Draft:
         return value if isinstance(value, Typed) else codec_of(keys).show(value)
 
     def type(self, path: str, value: str | bool | list[str]) -> None:
-        """Typing on in one control is one step, and so is deleting on. So Undo brings back any text that was there."""
+        """Puts what the user typed or picked into the form.
+
+        A stretch of typing in one control is one step of Undo, and a stretch of deleting is another. So Undo brings
+        back any text that was there.
+        """
         if not isinstance(value, str):
             self.edit({path: value})
             return
@@ -146,7 +156,10 @@ class Draft:
             self._typing_in = ""
 
     def _step(self, form: Form, typing_in: str = "") -> None:
-        """Makes `form` the current one, as a step that Undo can take back."""
+        """Makes `form` the current one, as a step that Undo can take back.
+
+        If `typing_in` is the same as last time and not empty, the change joins the last step.
+        """
         if form == self.form:
             return
         chosen = {path for path in _BACKEND_PATHS if _at(form, _keys(path)) != _at(self.form, _keys(path))}
@@ -164,10 +177,12 @@ class Draft:
 
 
 def names_no_backend(preset: Preset) -> bool:
+    """Says whether the preset leaves its model, its server and their settings at the defaults."""
     return preset.backend == without_backend(preset).backend
 
 
 def without_backend(preset: Preset) -> Preset:
+    """Returns the preset with its model, its server and their settings back at the defaults."""
     kept = preset.backend.model_dump(include=set(_OF_THE_PRESET))
     return preset.model_copy(update={"backend": BackendSettings(**kept)})
 

@@ -20,6 +20,7 @@ _TYPED = "$typed"
 
 class DraftFile:
     def __init__(self, desk_name: str, drafts: Drafts, visitor: str = "") -> None:
+        # This is where the tab's file lies if it was written without a visitor.
         self._unowned_path = _path_of(desk_name, "")
         self._path = _path_of(desk_name, visitor)
         self._drafts = drafts
@@ -72,6 +73,11 @@ class DraftFile:
             self._drafts.reopen(stored["current"]["name"], stored["current"]["backend"])
 
     def _state(self) -> dict[str, Any]:
+        """Returns what the file holds.
+
+        `forms` has the unsaved drafts, and `opened` the TOML that each was opened from. `current` names the draft on
+        show, with its backend.
+        """
         drafts = self._drafts
         forms = {name: draft.form for name, draft in drafts.by_name.items() if draft.unsaved}
         backend = {key: drafts.current.form[key] for key in ("backend", "where")}

@@ -32,6 +32,7 @@ class Drafts:
     def __init__(self, launch: Launch) -> None:
         self._options = launch.options
         self.name = launch.preset.name
+        """The current draft's key in `by_name`. Typing a name in the form does not change it."""
         self._launch = launch
         path = find_preset(self.name)
         first = self._from_file(path, launch.preset) if path else Draft(launch.preset)
@@ -41,7 +42,7 @@ class Drafts:
         self.by_name = {self.name: first}
         self._launched_form = first.form
         self._saved_as: dict[str, str] = {}
-        """The new names of drafts, by those that a page may still show."""
+        """The name under which each draft was saved, by its name before. A page may still show the old one."""
 
     @property
     def current(self) -> Draft:
@@ -85,12 +86,13 @@ class Drafts:
     def reopen(self, name: str, backend: Form) -> None:
         """Goes to the draft that was on show under an earlier server, with the backend that it followed there."""
         if self.return_to(name):
+            # This draft only carries the stored backend, since `adopt_backend` takes one from another draft.
             followed = Draft(Preset())
             followed.resume(backend)
             self.current.adopt_backend(followed)
 
     def obey_launch(self) -> None:
-        """What the command asked for wins over a resumed draft, and Undo leads back."""
+        """Lays what the command asked for over a resumed draft, as a step that Undo can take back."""
         if not self._launch.is_specific:
             return
         self.name = self._launch.preset.name
@@ -137,7 +139,7 @@ class Drafts:
         self.add(parse_preset(toml, path.name), toml)
 
     def as_opened(self, preset: Preset) -> Preset:
-        """Returns the preset with the backend that it would run on here."""
+        """Returns the preset as it would open now: with the command's options, and any backend it follows."""
         draft = Draft(with_options(preset, self._options), follows=names_no_backend(preset))
         draft.adopt_backend(self.current)
         return draft.preset()

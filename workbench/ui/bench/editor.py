@@ -54,7 +54,7 @@ class Editor(Panel):
         return self._workspace.drafts.current
 
     def return_to(self, target: str) -> bool:
-        """The Bench around it names the draft, and this panel only a row of that."""
+        """Says whether the row that `target` names is still there. The Bench has already returned to the draft."""
         return self.rows.has(target)
 
     def outlasts_restart(self) -> bool:
@@ -97,6 +97,7 @@ class Editor(Panel):
         return bool(self.draft.value("where.kind") == "replay")
 
     def run_to_replay(self) -> Run:
+        # These runs came with the launch, and need not be in the history. The first is the default.
         at_hand = [run for run in (self.desk.launch.replay, self.desk.launch.recorded) if run]
         wanted = self.draft.value("where.replay") or at_hand[0].id
         for run in at_hand:
@@ -114,6 +115,7 @@ class Editor(Panel):
 
     @action
     def declare(self, variable: str) -> None:
+        """Adds a variable that the texts use to the draft, with an empty value unless it has one."""
         self.draft.edit({f"variables.{variable}": self.draft.value(f"variables.{variable}")})
 
     @action
@@ -139,6 +141,7 @@ class Editor(Panel):
 
     @action
     def toggle_tool_profile(self) -> None:
+        """Gives calls their own decoding settings, as a copy of those for chat, or takes them away again."""
         decode = self.draft.form["decode"]
         self.draft.edit({"decode.tool": None if decode["tool"] else dict(decode["chat"])})
 

@@ -23,6 +23,7 @@ from workbench.ui.frame.desk import Desk, FieldValue
 from workbench.ui.frame.panel import Panel, action, repeatable
 
 _IN_THE_DRAFT = ("name", "description")
+"""These controls of the bar edit the draft. The others are the panel's own fields."""
 
 
 class PresetFiles(Panel):
@@ -62,6 +63,7 @@ class PresetFiles(Panel):
 
     @action
     def toggle(self, drawer: str) -> None:
+        """Opens a drawer under the bar, or closes it if it is open. The field `open` holds its name."""
         self.fields["open"] = "" if self.fields["open"] == drawer else drawer
 
     @action
@@ -94,7 +96,7 @@ class PresetFiles(Panel):
 
     @action
     def replace(self, name: str) -> None:
-        """Saves over the preset that the refusal named."""
+        """Saves over an existing preset, after Save was refused because its name is taken."""
         if name != self.text("name"):
             raise InputError(say("page.stale_button"))
         path = self.drafts.save(replace=True)
@@ -116,10 +118,12 @@ class PresetFiles(Panel):
         preset = self._workspace.preset()
         server = next((name for name in get_args(ProfileName) if name == self.text("server")), None)
         backend = open_backend(preset.backend, self._workspace.keys.key(preset.backend))
+        # None, for a size that is not known yet, is refused too.
         if self._workspace.preview().download != 0:
             raise InputError(say("bench.export_needs_model"))
 
         def work(stop: threading.Event) -> Iterator[Json]:
+            # `prepare` works only while it is iterated. Its progress is not shown.
             list(backend.prepare(stop))
             yield deployment(preset, backend, server)
 

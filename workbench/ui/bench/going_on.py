@@ -1,4 +1,7 @@
-"""This module lets the user go on from a reply. The turns lie over the draft, and are no part of it."""
+"""This module lets the user go on from a reply, with a next message or the results of its calls.
+
+The turns of that conversation are kept in the overlay of a `RunSetup`, so they never change the draft.
+"""
 
 from typing import Any
 
@@ -20,7 +23,7 @@ from workbench.views.conversation import Outlook, conversation_chart, outlook
 
 
 class GoingOn(Panel):
-    """What is typed under a reply is kept by that run's id, so it is still there on coming back."""
+    """This is the panel under a reply. Its fields are named by the run's id, so each turn keeps what was typed."""
 
     template = "bench/going_on"
 
@@ -82,6 +85,7 @@ class GoingOn(Panel):
 
     @action
     def send(self, run: str) -> None:
+        """Starts the turn that follows the run with this id."""
         last = self._turn(run)
         results = [self.text(_result_box(last, index)) for index in range(len(last.calls))]
         if not all(result.strip() for result in results):
@@ -102,6 +106,7 @@ class GoingOn(Panel):
 
     @action
     def to_example(self, run: str) -> None:
+        """Adds the turn to the draft's few-shot examples."""
         turn = self._turn(run)
         draft = self._workspace.drafts.current
         calls = [ExampleCall(name=call.name, arguments=call.arguments) for call in turn.calls]

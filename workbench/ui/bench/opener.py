@@ -36,6 +36,7 @@ class Opener:
         run = one_offs.with_branch_told(run)
         if not self._workspace.is_unedited_since(run):
             self._add_draft_of(run)
+            # The thread ends with the run itself.
             earlier_turns = tuple(thread(run)[:-1])
             self._workspace.remember(run, RunSetup(self._drafts.current, earlier_turns=earlier_turns))
         self._drafts.take_up(self._workspace.setups[run.id].draft)
@@ -62,6 +63,7 @@ class Opener:
             self.open_run(run)
         setup = workspace.setups[run.id]
         case = workspace.last_case
+        # The very same object means that `open_case` made this setup, or that Run asked that case.
         if case and case.question is setup.overlay:
             if not self._drafts.holds(setup.draft):
                 setup = self._open_preset_of_case(setup.draft.preset())

@@ -22,6 +22,8 @@ _CHINESE = re.compile(r"[\u4e00-\u9fff]")
 
 
 class Slimming(NamedTuple):
+    """This is what the remedy `slim_tools` does to the tools' listing."""
+
     counts: Counts
     """The tokens of the tools as given, and as slimmed."""
     changes: list[TextChange]

@@ -16,9 +16,10 @@ class Rows:
     def __init__(self, drafts: Drafts) -> None:
         self._drafts = drafts
         self._earlier_names: dict[str, set[str]] = {}
-        """By a row's name, those that it had before it was typed in. The page is often a few keys behind."""
+        """Each row's names before it was typed in, by its name now. The page is often a few keystrokes behind."""
 
     def name(self, blocks: str, index: int) -> str:
+        """Returns the name of a row. `blocks` is the list that it is in: "examples" or "messages"."""
         return _names(self._drafts.current.form)[blocks, index]
 
     def has(self, name: str) -> bool:
@@ -47,4 +48,5 @@ def _names(form: Form) -> dict[tuple[str, int], str]:
 
 
 def _digest(row: object) -> str:
+    # `assets/js/controls.js` knows a digest by these 16 digits.
     return hashlib.sha256(json.dumps(row, sort_keys=True).encode()).hexdigest()[:16]

@@ -52,7 +52,7 @@ class RunSetup:
         return self.plus({seed_path(preset): seed + step})
 
     def covered_values(self) -> dict[str, Any]:
-        """Returns the draft's own values at the paths that a branch or a seed covers."""
+        """Returns the draft's own values at the paths that a branch or a seed covers. They become `Run.laid_over`."""
         question = {path: value for path, value in self.overlay.items() if path in _QUESTION}
         draft_values = self.draft.preset_with(question).model_dump()
         return {path: _value_at(draft_values, path) for path in self.overlay if path not in _QUESTION}
@@ -72,7 +72,7 @@ class RunSetup:
         return {path: _value_at(then, path) for path in paths if _value_at(then, path) != _value_at(now, path)}
 
     def earlier_question(self, run: Run) -> dict[str, Any]:
-        """Returns those parts of the run's question that were edited after it."""
+        """Returns the run's own values for those parts of its question that were edited after it."""
         return self.edited_since(run, _QUESTION)
 
     def with_seed_of(self, run: Run) -> Self:
@@ -85,7 +85,10 @@ class RunSetup:
 
 
 def question_of(preset: Preset, draft: Draft, only: Collection[str] = _QUESTION) -> dict[str, Any]:
-    """Returns the preset's input, and whatever else of its question differs from the draft's."""
+    """Returns an overlay with the preset's input, and whatever else of its question differs from the draft's.
+
+    `only` limits which paths are compared. The input is always included.
+    """
     values = preset.model_dump()
     question = {"input": values["input"]}
     for path in _QUESTION:

@@ -28,6 +28,7 @@ class Batch:
     """These are the runs of one press of ×10."""
 
     greedy: bool
+    """The temperature is 0, so another seed changes nothing."""
     runs: list[Run] = field(default_factory=list)
     job: Job | None = None
 
@@ -45,6 +46,8 @@ class Batch:
 
 
 class AppliedFix(NamedTuple):
+    """This is what Undo of a fix needs: the run that was fixed, and the draft's form just after the fix."""
+
     run_before: Run
     form_after: Form
 
@@ -67,7 +70,11 @@ class Runner:
         send_anyway: bool = False,
         on_run: Callable[[], None] | None = None,
     ) -> None:
-        """Starts one run. Only the Run button says what it downloads, so a run with a `parent` may download nothing."""
+        """Starts one run. `on_run` is called when it has finished.
+
+        A run with a `parent` comes from a fix, a branch or a next turn. Unlike Run, those buttons announce no download,
+        so such a run is refused if it needs one.
+        """
 
         def take(event: Event) -> None:
             if isinstance(event, Finished):

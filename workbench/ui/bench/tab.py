@@ -99,6 +99,7 @@ class Bench(Panel):
             return BackendStatus(model.label, "answered" if answered else "silent")
         if preview.download != 0:
             return BackendStatus(model.label, "download")
+        # A local model's template is taken as the sign that it is loaded.
         return BackendStatus(model.label, "loaded" if model.template else "on_disk")
 
     def good_runs(self) -> int:
@@ -129,10 +130,12 @@ class Bench(Panel):
 
     @action
     def send_anyway(self) -> None:
+        """Tries again what was refused, either for a prompt that leaves no room or for an unannounced download."""
         self.runner.ask(self.runner.last_setup, send_anyway=isinstance(self.view.problem, NoBudget))
 
     @action
     def show_cell(self, index: int) -> None:
+        """Shows one run of the last ×10."""
         batch = self.runner.batch
         if batch and 0 <= index < len(batch.runs):
             self.view.show(batch.runs[index])

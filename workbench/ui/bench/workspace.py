@@ -28,7 +28,9 @@ class OpenCase(NamedTuple):
     draft: Draft
     title: str
     expected: str
+    """The right answer in words, for display. Replies are judged by `right_answer`."""
     question: Mapping[str, Any]
+    """The case's input, tools and so on, by dotted path. They are the overlay of its runs."""
     right_answer: Expected | None = None
 
     def result_of(self, run: Run, setup: RunSetup) -> Result | None:

@@ -15,6 +15,8 @@ class _DrawnPanel(NamedTuple):
 
 
 class Canvas:
+    """This is a cache of rendered panels, by name. A panel that is erased from it is rendered again when next drawn."""
+
     def __init__(self) -> None:
         self._drawn: dict[str, _DrawnPanel] = {}
         self._open_panels: list[set[str]] = []

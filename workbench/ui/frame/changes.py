@@ -1,7 +1,7 @@
 """This module sends a drawing of the page as its changes from the drawing that the browser holds.
 
-A drawing is cut into parts: at each panel's start and end, and around each long text, such as a paste. Only the parts
-that differ are sent. `assets/js/drawing.js` puts them together again.
+A drawing is the HTML of the whole page at one moment. It is split into parts: at each panel's start and end, and around
+each long text, such as a paste. Only the parts that differ are sent. `assets/js/drawing.js` puts them together again.
 """
 
 import re

@@ -1,4 +1,7 @@
-"""This module holds what the server keeps for one browser tab. The browser only draws it, so it outlasts a reload."""
+"""This module holds the desk, which is what the server keeps for one browser tab.
+
+The browser only draws the desk and holds none of its state, so a reload loses nothing.
+"""
 
 import secrets
 import threading
@@ -39,9 +42,9 @@ class Desk:
         self.jobs = jobs
         self.language = language
         self.id = secrets.token_hex(8)
-        """A browser tab's desk has another one after a restart."""
+        """It is new for each desk that is made, so a browser tab can tell from it that the server was restarted."""
         self.tab = ""
-        """The name of the open tab."""
+        """The name of the page's tab that is open, such as "bench"."""
         self.tabs: dict[str, PanelOnDesk] = {}
         self.panels: dict[str, PanelOnDesk] = {}
         self.lock = threading.Condition()
@@ -52,11 +55,11 @@ class Desk:
         self.feed: Feed | None = None
         """The output of the run that the page last drew."""
         self.effects: list[dict[str, str]] = []
-        """What the browser has to do, once. Each stays here until the browser says that it was done."""
+        """The scrolls and downloads that the browser has to do, once. Each stays until the browser reports it done."""
         self.refusal = ""
         """Why the last gesture was not carried out."""
         self.unplaced_texts: dict[tuple[str, str], str] = {}
-        """What was typed into something that is gone, by panel and field."""
+        """The texts that were typed into a draft or row that is gone, by panel and field. The page shows them."""
 
     @property
     def busy(self) -> bool:

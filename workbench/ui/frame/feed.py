@@ -11,6 +11,11 @@ from workbench.views.marks import Piece, pieces
 
 
 class Feed:
+    """This is one run's output as pieces: stretches of text, each with the attributes of its `<span>`.
+
+    It remembers the pieces that it sent last, so that it can send only what differs from them.
+    """
+
     def __init__(self, run: Run | None = None) -> None:
         self._id = secrets.token_hex(8)
         self._pieces = pieces(run) if run else []
@@ -20,6 +25,7 @@ class Feed:
 
     @property
     def revision(self) -> str:
+        """Returns a name for the present state of the pieces. The browser sends back the one that it shows."""
         return f"{self._id}-{language()}-{self._revision}"
 
     def update(self, run: Run) -> None:
@@ -29,7 +35,10 @@ class Feed:
             self._revision += 1
 
     def append(self, channel: str, text: str) -> None:
-        """Shows plain text at once. Its marks, and any other text, come with the next `update`."""
+        """Adds streamed text to the last piece at once, if that piece is unmarked text of the same channel.
+
+        Otherwise the text waits for the next `update`, which also brings the marks.
+        """
         if not self._pieces:
             return
         last = self._pieces[-1]

@@ -23,14 +23,15 @@ class Gesture(BaseModel):
     arguments: dict[str, Any] = {}
     uploads: list[Path] = []
     targets: dict[str, str] = {}
-    """What each panel around the control was drawn for, the outermost first."""
+    """The `Panel.target` of each panel around the control, by the panel's name, the outermost first."""
     drawn_by: str = ""
-    """The desk that drew the control, if its panel showed something that only that desk held."""
+    """The id of the desk that drew the control. It is empty if a restart would lose nothing that its panel needs."""
     is_repeat: bool = False
     """It is the second click of a double click, or the same press is still unanswered."""
     is_resent: bool = False
     """It is what a control holds, sent again to a server that was restarted."""
     is_secret: bool = False
+    """It comes from a password box, so its text is not shown if the gesture is refused."""
 
 
 def apply_gesture(desk: Desk, gesture: Gesture) -> None:
@@ -61,6 +62,7 @@ def _adds_nothing(panel: PanelOnDesk, gesture: Gesture) -> bool:
 
 
 def _return_to_targets(desk: Desk, gesture: Gesture) -> None:
+    """Makes each panel act on what it showed when the gesture was made. Raises InputError if one cannot."""
     # A field's gesture holds its whole value, but an action also rests on fields that a restart has emptied.
     if gesture.value is None and gesture.drawn_by not in ("", desk.id):
         raise InputError(say("page.refused.restarted"))

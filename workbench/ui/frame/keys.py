@@ -12,9 +12,10 @@ from workbench.ui.frame.panel import Panel, action
 
 
 class KeyBox(Panel):
-    """A typed key stays in the server's memory, and is never drawn.
+    """This panel takes an API key. A typed key stays in the server's memory, and is never drawn.
 
-    It belongs to the address that stood beside it, or else to the first one that it is sent to.
+    The key may go to one server only: the one whose address was in the form when the key was typed, or else the first
+    one that it is sent to.
     """
 
     template = "frame/key"
@@ -67,6 +68,7 @@ class KeyBox(Panel):
         is_launched_server = origin(settings.base_url) == origin(launched.base_url)
         if is_launched_server and settings.api_key_env == launched.api_key_env:
             return key_for(settings)
+        # With no variable named, only a vendor's usual variable is read, and only for that vendor's own host.
         vendors_key = key_for(settings.model_copy(update={"api_key_env": ""}))
         if settings.api_key_env and not vendors_key:
             raise InputError(about("backend.api_key_env", say("page.key.variable_refused")))

@@ -28,7 +28,7 @@ class Seen(BaseModel):
     version: int = -1
     """The desk's version in that drawing. The browser sends -1 at first, and after a call has failed."""
     serial: int = 0
-    """The last batch of gestures that the drawing holds."""
+    """The number of the last batch of gestures whose result the drawing shows. The browser numbers its batches."""
     output: str = ""
     """The revision of the marked output."""
     effects: list[str] = []
@@ -36,6 +36,8 @@ class Seen(BaseModel):
 
 
 class Link:
+    """This is the server's side of one desk's talk with the browser. The other side is `assets/js/page.js`."""
+
     def __init__(self, desk: Desk) -> None:
         self.desk = desk
         self._last_serials: dict[str, int] = {}
@@ -44,7 +46,10 @@ class Link:
         self._sent_drawings = SentDrawings()
 
     def act(self, gestures: list[Gesture], serial: int, page: str = "") -> None:
-        """Carries out gestures. `serial` comes back with each drawing, to tell the browser which edits that holds."""
+        """Carries out a batch of gestures, unless it was just carried out.
+
+        `serial` is the number of the batch. It goes back with each drawing, so the browser knows which edits are in it.
+        """
         desk = self.desk
         with desk.lock, speaking(desk.language), ExitStack() as cleanup:
             for gesture in gestures:
@@ -93,7 +98,10 @@ class Link:
         return seen.version < 0 or seen.drawn_by != self.desk.id or awaits_a_gesture
 
     def _drawing_due_at(self, seen: Seen) -> float:
-        """Returns the time from which the page may be drawn again, on the clock of `monotonic`."""
+        """Returns the time from which the page may be drawn again, on the clock of `monotonic`.
+
+        It is 0 for at once, and infinite while a job runs but has changed nothing.
+        """
         if self._needs_drawing_now(seen) or not self.desk.busy:
             return 0
         if seen.version == self.desk.version:
@@ -110,6 +118,7 @@ class Link:
             # Panels also show the history and files, whose changes nobody tells the desk.
             desk.canvas.clear()
         if desk.canvas.is_blank:
+            # Every panel is about to be rendered, and one that shows a run then sets the feed again.
             desk.feed = None
         # The header lists the jobs of other desks too.
         desk.canvas.erase("shell")

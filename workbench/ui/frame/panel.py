@@ -35,7 +35,7 @@ def action(method: _Method) -> _Method:
 
 
 def repeatable(method: _Method) -> _Method:
-    """Marks an action that users press quickly on purpose, such as Undo. Any other takes a double click as one."""
+    """Marks an action that users press quickly on purpose, such as Undo. Other actions run once for a double click."""
     _REPEATABLE.add(method)
     return method
 
@@ -47,6 +47,7 @@ class Panel:
         self.desk = desk
         self.name = name
         self.fields = fields
+        """The values of the panel's controls, by the control's name."""
         self.problem: WorkbenchError | None = None
         self.notice = ""
         self.remarks: list[str] = []
@@ -57,15 +58,21 @@ class Panel:
         desk.panels[name] = self
 
     def target(self) -> str:
-        """Names what the panel is drawn for, such as a draft or a run. Each gesture inside it brings the name back."""
+        """Returns the name of the thing that the panel shows and acts on, such as a draft or a run.
+
+        The name is drawn into the page. Each gesture inside the panel brings it back, for `return_to`.
+        """
         return ""
 
     def return_to(self, target: str) -> bool:
-        """Makes that what the panel acts on, and says whether it could."""
+        """Makes the panel act on `target`, a name that `target()` gave earlier, and says whether it could."""
         return target == self.target()
 
     def outlasts_restart(self) -> bool:
-        """Says whether a restarted server would hold all that the panel's actions now rest on."""
+        """Says whether the panel's buttons would still do the same after a restart of the server.
+
+        If not, a press on a drawing from before the restart is refused.
+        """
         return False
 
     def may_repeat(self, name: str) -> bool:
@@ -127,7 +134,10 @@ class Panel:
         on_event: Callable[[Any], None] | None = None,
         on_end: Callable[[], None] | None = None,
     ) -> None:
-        """Starts the panel's job in place of any earlier one, whose later events are then ignored."""
+        """Starts the panel's job in place of any earlier one, whose later events are then ignored.
+
+        `work` runs in a thread without the desk's lock. Both callbacks hold the lock, so they may change the panel.
+        """
         job = Job(title)
         desk = self.desk
 
@@ -188,7 +198,7 @@ class Panel:
         return _FRAME.format(name=self.name, target=self.target(), drawn_by=drawn_by, body=body.strip())
 
     def problem_at(self, name: str) -> str:
-        """Returns what to say under a control, or nothing."""
+        """Returns the sentence to show under this control if the problem is about it, and notes that it is drawn."""
         if not isinstance(self.problem, InputError) or self.problem.field != name:
             return ""
         self._problem_drawn = True
@@ -196,7 +206,7 @@ class Panel:
         return sentence
 
     def other_problem(self) -> str:
-        """Returns the problem, unless a control shows it."""
+        """Returns the problem, unless it is drawn already or belongs under a control. It then counts as drawn."""
         at_a_field = isinstance(self.problem, InputError) and self.problem.field in self.fields
         if self.problem is None or self._problem_drawn or at_a_field:
             return ""

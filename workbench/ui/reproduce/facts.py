@@ -24,6 +24,7 @@ class FactsForm(Panel):
         self._apply = apply
         self._run_id = ""
         self._as_read: dict[str, str] = {}
+        """The text that each field was filled with, by kind of fact. A field that differs from it is a correction."""
         self.statements: list[str] = []
         """The kinds of sentence that the paste holds, such as a dropped connection."""
         self.corrected: list[str] = []
@@ -59,9 +60,11 @@ class FactsForm(Panel):
 
     @action
     def undo(self) -> None:
+        """Takes back every correction, by setting each corrected kind to None."""
         self._apply(dict.fromkeys(self.corrected))
 
     def _values(self, kind: str) -> list[str]:
+        """Returns the typed values for a kind of fact. An empty field gives none, which sets the fact aside."""
         text = self.text(kind)
         if not text.strip():
             return []

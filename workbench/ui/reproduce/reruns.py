@@ -28,6 +28,12 @@ _MOST_REPEATS = 100
 
 
 class Reruns(Panel):
+    """This panel sends the subject again, which is the reported run that the tab works on.
+
+    The field `target` says where to, and has nothing to do with the method `target`. It is "own" for the backend that
+    the run itself used, "server" for a typed address, or "local" for the Bench's local model.
+    """
+
     template = "reproduce/reruns"
 
     def __init__(
@@ -79,11 +85,12 @@ class Reruns(Panel):
 
     @action
     def use_captured(self) -> None:
+        """Fills in the address of the server that the reported request went to."""
         self.fields["url"] = captured_server(self._subject())
 
     @action
     def rerun(self) -> None:
-        """Repeats the request with the changed parameters. A search and a shrinking take it as it was reported."""
+        """Repeats the request with the changed parameters. `find_cause` and `shrink` ignore those changes."""
         changes = parameters_in(self.text("changes").splitlines(), "changes")
         self.repeats = Repeats(self._sending(changes), self.number("times", 1, _MOST_REPEATS))
         self._start(say("reproduce.rerunning"), self.repeats, "#repeats")

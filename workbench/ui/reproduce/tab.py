@@ -35,7 +35,7 @@ class Reproduce(Panel):
     def __init__(self, desk: Desk, bench: BenchAccess) -> None:
         super().__init__(desk, "reproduce", pasted="")
         self.subject: Run | None = None
-        """The user's run. No rerun ever takes its place."""
+        """The reported run that the tab works on. No rerun ever takes its place."""
         self.paste: Paste | None = None
         self.imported: list[Summary] = []
         self.remarks: list[str] = []
@@ -62,7 +62,8 @@ class Reproduce(Panel):
         text = self.text("pasted")
         if not text.strip():
             raise InputError(about("pasted", say("reproduce.nothing_pasted")))
-        # Headers and settings name keys that have no telling shape, so the box is scrubbed again after the import.
+        # This removes the keys that are known by their shape. Others are known only from the header or setting that
+        # holds them, so the box is scrubbed again after the import.
         self._scrub_the_box(Scrubber())
         self._import(text, "", [])
 
@@ -108,6 +109,7 @@ class Reproduce(Panel):
         self.start(say("reproduce.reading"), work, take)
 
     def _scrub_the_box(self, scrubber: Scrubber) -> None:
+        """Removes keys from the text in the paste box."""
         scrubber.learn(self.text("pasted"))
         self.fields["pasted"] = scrubber.text(self.text("pasted"))
 
@@ -122,6 +124,7 @@ class Reproduce(Panel):
         self.exports.forget_refusal()
 
     def _correct(self, corrections: Corrections) -> None:
+        """Stores the paste again with the corrections. Only a paste that holds a single run can be corrected."""
         if self.paste and len(self.imported) == 1:
             (self.subject,) = self.paste.stored(corrections)
             self.view.show(self.subject)

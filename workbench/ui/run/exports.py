@@ -1,4 +1,4 @@
-"""This panel hands the run on show on: as a report, a record, a script or a regression test."""
+"""This panel downloads the run that is on show: as a report, a record, a script or a regression test."""
 
 from collections.abc import Callable
 

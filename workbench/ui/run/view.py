@@ -33,6 +33,7 @@ from workbench.views.tokens import TokenView, token_views
 
 PANES = ("rounds", "parser", "budget", "request", "tokens", "previous", "share")
 _RECOUNT_SECONDS = 2
+"""While text streams, the panel around it is rendered again this often. The text itself goes through the `Feed`."""
 _SLOTS = ("above", "below", "budget_lead", "tokens_switch", "mistake")
 """Places in the template that the tab may fill, as arguments of `html`."""
 
@@ -104,7 +105,7 @@ class RunView(Panel):
         self.previous: Run | None = None
         self.streaming: Streaming | None = None
         self.following = False
-        """The job's runs are on show. Showing another run ends that, and leaves the job alone."""
+        """Whether the view shows the job's runs as they come. Showing another run clears it, and the job goes on."""
         self._recount_at = 0.0
         self.keeping = Keeping(desk, f"{name}.keeping", self._ended_run)
         self._exports = Exports(desk, f"{name}.exports", self._ended_run, self.catch_up)
@@ -208,6 +209,7 @@ class RunView(Panel):
 
     @action
     def branch(self, run: str, index: int, choice: int) -> None:
+        """Asks again from the token at `index`, with its alternative number `choice` in its place."""
         shown = self._pressed_on(run)
         token = _nth(shown.tokens, index)
         alternative, _ = _nth(token.alternatives, choice)
@@ -216,6 +218,7 @@ class RunView(Panel):
 
     @action
     def resend(self, run: str, number: int) -> None:
+        """Sends round `number` of the run again, alone."""
         self.refuse_while_busy()
         stored = self._pressed_on(run).run
         if stored.preset is None or not is_own(stored):
@@ -245,6 +248,7 @@ class RunView(Panel):
         self._bench.open_run(self._pressed_on(run).run)
 
     def _put(self, shown: Shown) -> None:
+        """Puts a run on show. The run that it replaces becomes `previous`, for comparison."""
         if self.run and self.run.id != shown.run.id:
             self.previous = self.run
             self._exports.forget_refusal()

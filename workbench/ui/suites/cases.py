@@ -24,7 +24,7 @@ from workbench.ui.frame.panel import Panel, action
 from workbench.ui.suites.shelf import Kept, Shelf
 
 _UPLOADED = "uploaded/"
-"""No saved suite's name has a slash."""
+"""This starts an upload's name in the list of suites. It cannot clash, since no saved suite's name has a slash."""
 _SEPARATOR = "---"
 
 
@@ -42,7 +42,7 @@ class Upload(NamedTuple):
     files: list[Path]
     stored: _StoredUpload
     as_sent: TemporaryDirectory[str] | None = None
-    """Holds the files as they came, keys and all, until a restart. After one, they are the shelf's copies."""
+    """The folder with `files` as they came, keys and all. After a restart it is None, and they are on the shelf."""
 
 
 class Choice(NamedTuple):
@@ -50,7 +50,7 @@ class Choice(NamedTuple):
 
     load: Callable[[], Suite]
     home: Callable[[], str]
-    """Gives the saved suite in which their right answers are kept."""
+    """It returns the name of the saved suite in which their right answers are kept. An upload is saved by the call."""
 
 
 class CasePicker(Panel):
@@ -76,6 +76,7 @@ class CasePicker(Panel):
                 raise InputError(about("input", say("cases.blank_input")))
             return Choice(lambda: typed_suite(inputs, self._kept_cases()), self._kept_name)
         name = self.text("suite")
+        # A sample of 0 means every case.
         sample = self.number("sample", 0, 10**9) if self.text("sample").strip() else 0
         upload = self._uploads.get(name)
         saved = find_suite(name)
@@ -138,9 +139,11 @@ class CasePicker(Panel):
         return {"suites": [*suite_names(), *uploaded], "separator": _SEPARATOR}
 
     def _kept_name(self) -> str:
+        """Returns the field `keep`, which names the suite in which the right answers of typed inputs are saved."""
         return check_name(self.text("keep").strip(), say("suites.keep_in"))
 
     def _kept_cases(self) -> Iterable[Case]:
+        """Returns the cases that the suite in the field `keep` already holds."""
         path = find_suite(self.text("keep").strip())
         return load_suite(path) if path else ()
 
@@ -155,7 +158,10 @@ def _inputs_in(text: str) -> list[str]:
 
 
 def _laid_out(files: list[Path], folder: Path) -> Iterator[Path]:
-    """Copies the files, and gives those that hold cases. BFCL's answers go where its questions look for them."""
+    """Copies the files into the folder, and yields the copies that hold cases.
+
+    The BFCL benchmark has its answers in files of their own. They go into the subfolder where its reader looks.
+    """
     (folder / ANSWERS).mkdir()
     for file in files:
         if len(files) > 1 and _holds_only_answers(file):

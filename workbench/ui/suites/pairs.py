@@ -37,6 +37,8 @@ class _StoredPair(BaseModel):
 
 
 class _Gathered(Kept):
+    """These are all the pairs that were gathered, as the shelf stores them. Dropped ones are among them."""
+
     pairs: list[_StoredPair] = []
 
 
@@ -49,7 +51,11 @@ class _Review(Kept):
 
 
 class PairReview(Panel):
-    """Pairs are only ever added, so each keeps its number, and with it its edit: the field `correction.NUMBER`."""
+    """This panel shows one pair at a time: a faulty reply, and its correction to edit.
+
+    A pair's number is its index among all pairs. Pairs are only ever added, so it never changes, and names the pair's
+    field, `correction.NUMBER`. A place is an index among the pairs that were not dropped.
+    """
 
     template = "suites/pairs"
 
@@ -78,12 +84,14 @@ class PairReview(Panel):
 
     @action
     def sample(self) -> None:
+        """Gathers pairs by running the draft on the chosen cases."""
         samples = self.number("samples", 1, 1000)
         preset, choice, pace = self._draft_work()
         self._gather(lambda stop: from_suite(preset, choice.load(), stop, pace, samples))
 
     @action
     def recall(self) -> None:
+        """Gathers pairs from the history, leaving out the inputs of the chosen suite's held-out half."""
         _, choice, _ = self._draft_work()
 
         def work(_stop: threading.Event) -> Iterable[Harvest]:
@@ -105,6 +113,7 @@ class PairReview(Panel):
     @action
     @repeatable
     def restore(self) -> None:
+        """Brings back the pair that was dropped last, and shows it."""
         if self._dropped:
             number = self._dropped.pop()
             self._place = self._kept().index(number)
@@ -125,6 +134,7 @@ class PairReview(Panel):
         shown = {"notes": self._notes, "total": len(kept), "dropped": len(self._dropped), "pair": None}
         if not kept:
             return shown
+        # Moving past either end wraps around.
         self._place %= len(kept)
         number = kept[self._place]
         return shown | {

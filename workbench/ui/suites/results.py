@@ -63,7 +63,10 @@ class _ReplyKey(NamedTuple):
 
 
 class OutcomePanel(Panel):
-    """A measurement on show: its cases open on the Bench, and it can be downloaded."""
+    """This panel shows a measurement, whose cases open on the Bench and which can be downloaded.
+
+    `outcome` is that measurement here, and not the outcome of a run.
+    """
 
     suite: Suite | None = None
     outcome: Measurement | None = None
@@ -111,6 +114,7 @@ class Results(OutcomePanel):
         self._keep_tab = keep_tab
         self.grid: Grid | None = None
         self._grids_shown = 0
+        """It numbers the grids for `target`, so that a press on an earlier grid is refused."""
         self._replies: dict[_ReplyKey, Markup] = {}
         """The replies on the page that was last drawn."""
         self._marks: list[_Mark] = []
@@ -122,6 +126,8 @@ class Results(OutcomePanel):
         shelf.write("marks", _Marks(marks=list(self._marks)))
 
     def fill(self, variants: list[Variant], choice: Choice, pace: Pace) -> None:
+        """Starts the job that runs each variant on each case, and fills a new grid with the results."""
+
         def work(stop: threading.Event) -> Iterator[object]:
             grid = Grid(choice.load(), variants)
             yield grid
@@ -177,7 +183,11 @@ class Results(OutcomePanel):
 
     @action
     def undo_mark(self, number: int) -> None:
-        """Takes the last mark back, in the saved suite and in the grid. One that is refused frees the one before."""
+        """Takes the last Mark right back, in the saved suite and in the grid.
+
+        `number` is how many marks there were when the button was drawn. A mark whose answer is outdated cannot be taken
+        back. It is dropped all the same, so that the one before it can be.
+        """
         if self.busy or not self._marks or number != len(self._marks):
             raise InputError(say("page.stale_button"))
         mark = self._marks[-1]

@@ -20,7 +20,7 @@ _UPLOADS = "uploads"
 
 
 class Kept(BaseModel):
-    """Something that lies on a shelf."""
+    """This is the base of each model that a shelf stores, as one JSON file."""
 
     format: Literal[1] = 1
 
@@ -29,11 +29,15 @@ _Kept = TypeVar("_Kept", bound=Kept)
 
 
 class Shelf:
-    """A private folder. Without one it keeps nothing. A full disk costs only this copy of what is in memory."""
+    """A shelf is the private folder in which one browser tab's work on the Suites tab is stored.
+
+    A shelf without a folder stores nothing. A failed write is ignored, since the work is still in memory.
+    """
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
         self._known: dict[str, Kept] = {}
+        """What was last read or written under each name, so that the same is not written again."""
 
     @classmethod
     def of(cls, visitor: str, desk_name: str, last_desk: str = "") -> Self:
@@ -90,6 +94,7 @@ class Shelf:
             return ""
         if not self._folder:
             # The visitor signed out meanwhile.
+            # This deletes the shelf's whole folder, which the copying may have made again.
             shutil.rmtree(copy.parent.parent, ignore_errors=True)
         return name
 

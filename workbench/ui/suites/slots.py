@@ -20,9 +20,16 @@ from workbench.ui.frame.panel import Panel
 from workbench.views.labels import labelled
 
 _DRAFT = ""
+"""In the list of presets, this value stands for the Bench's current draft."""
 
 
 class VariantSlot(Panel):
+    """A slot is one variant's card.
+
+    Its field `where` picks the backend: "bench" for the Bench's, "own" for the preset's, and "local" or "server" for a
+    model that is typed into the card. With `reworded`, the card's contract replaces the preset's.
+    """
+
     template = "suites/slot"
 
     def __init__(self, desk: Desk, bench: BenchAccess, letter: str) -> None:

@@ -21,6 +21,8 @@ from workbench.ui.suites.tuning import Tuner
 
 
 class _SetUp(Kept):
+    """This is what the tab's forms hold, as the shelf stores it."""
+
     fields: dict[str, dict[str, FieldValue]]
     """By the panel's name."""
     letters: list[str]
@@ -39,6 +41,7 @@ class Suites(Panel):
         self.pairs = PairReview(desk, self._draft_work, self.keep)
         self.slots = [VariantSlot(desk, bench, "A")]
         self.spare_slots = [VariantSlot(desk, bench, letter) for letter in "BCD"]
+        """The cards that are not on show. They keep their fields."""
         self.shelf = Shelf()
 
     def resume(self, shelf: Shelf) -> None:
@@ -87,6 +90,7 @@ class Suites(Panel):
 
     def context(self) -> dict[str, Any]:
         ran = self.results.grid.variants if self.results.grid else []
+        # It says that the cards no longer describe the grid's variants, as is also the case if one is incomplete.
         edited = True
         with suppress(WorkbenchError):
             on_the_cards = [measured(variant.preset) for variant in self._variants()]
@@ -123,6 +127,7 @@ class Suites(Panel):
         return Pace(concurrency, self.flag("fresh"), lambda settings: keys[settings.base_url])
 
     def _draft_work(self) -> tuple[Preset, Choice, Pace]:
+        """Returns what tuning and gathering pairs work with: the Bench's draft, the chosen cases and the pace."""
         draft = self._bench.preset()
         pace = self._pace({draft.backend.base_url: self._bench.key(draft.backend)})
         return draft, self.cases.choice([draft]), pace
