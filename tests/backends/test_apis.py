@@ -249,3 +249,17 @@ def test_any_object_is_read_and_changed_as_a_request_of_any_api(request):
         assert "messages" in shape.as_chat(request)
         assert shape.setting(shape.with_setting(request, "max_tokens", 7), "max_tokens") == 7
         assert with_window(request, name, 64)[0]["options"]["num_ctx"] == 64
+
+
+@pytest.mark.parametrize(
+    ("api", "request_", "choice"),
+    [
+        ("responses", {"tool_choice": {"type": "allowed_tools", "mode": "auto", "tools": [{"name": "a"}]}}, "auto"),
+        ("responses", {"tool_choice": {"type": "function", "name": "a"}}, "required"),
+        ("anthropic", {"tool_choice": {"type": "any"}}, "required"),
+        ("gemini", {"config": {"tool_config": {"function_calling_config": {"mode": "ANY"}}}}, "required"),
+        ("gemini", {"toolConfig": {"functionCallingConfig": {"mode": "NONE"}}}, "none"),
+    ],
+)
+def test_a_converted_request_demands_a_call_only_if_the_original_did(api, request_, choice):
+    assert APIS[api].as_chat(request_)["tool_choice"] == choice

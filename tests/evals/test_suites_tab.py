@@ -237,3 +237,12 @@ def test_the_draft_is_tuned_and_saved(user, tab, model, suite):
     user.press(tab.tuner, "tune")
     assert (tab.tuner.outcome.complete, tab.tuner.notice.code) == (True, "tuning.saved")
     assert load_preset("my-tuned").prompt == user.desk.bench.preset().prompt
+
+
+def test_two_keys_for_one_server_are_refused_and_neither_is_sent(user, tab, server, suite):
+    upload(user, tab, suite)
+    user.press(tab, "add_variant")
+    for slot, key in zip(tab.slots, ("first-key", "second-key"), strict=True):
+        user.type(slot.keys, api_key=key)
+    user.press(tab, "run")
+    assert (tab.problem.code, server.requests) == ("suites.two_keys", [])

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 from functools import partial
+from types import SimpleNamespace
 from typing import get_args
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from tests.lint.templates import BRACKETS
 from tests.support.servers import call
 from workbench import api
+from workbench.fixes.edits.wording import with_tools_in_prompt
 from workbench.fixes.offers import fixes
 from workbench.fixes.remedies import remedy
 from workbench.lint.notes import lint
@@ -504,3 +506,10 @@ def test_tools_that_the_template_drops_are_put_in_the_prompt(server, play):
     run = play("tool-contract", IN_FIELD, "llama-server")
     assert names(run)[0] == "show_dropped_tools"
     assert "The tracking code" in sent_after(server, run, fixes(run)[0])["messages"][0]["content"]
+
+
+def test_moving_the_tools_into_the_prompt_shows_a_call_that_has_no_markers():
+    bare = {"prompt.contract": "Be brief.", "prompt.call.opener": "", "prompt.call.closer": ""}
+    preset = load_preset("tool-contract").edited(bare | IN_FIELD)
+    contract = with_tools_in_prompt(SimpleNamespace(preset=preset))["prompt.contract"]
+    assert contract.startswith("Be brief.\n\n") and '{"name": "NAME"' in contract

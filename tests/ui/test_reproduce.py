@@ -207,16 +207,20 @@ def test_history_lists_filters_and_its_monitor_follows_a_delete(user, desk):
 
 @pytest.mark.slow
 def test_history_shows_what_the_proxy_repaired_and_what_it_cost(user, desk, server):
-    server.reply("The lease", finish="length", usage=(10, 2)).reply("The lease runs a year.", usage=(30, 4))
+    server.reply("The lease of the flat", finish="length", usage=(10, 16))
+    server.reply("The lease of the flat runs a year.", usage=(30, 4))
     with serving("proxy", "--upstream", server.url, "--port", free_port(), "--repair") as proxy:
-        request = {"model": "m", "messages": REQUEST["messages"][-1:], "max_tokens": 2}
+        request = {"model": "m", "messages": REQUEST["messages"][-1:], "max_tokens": 16}
         httpx2.post(f"{proxy.url}/v1/chat/completions", json=request, trust_env=False, timeout=60)
         (run,) = stored(1)
     user.press(desk.tabs["history"], "open", run=run.id)
     shown = user.html()
     repair = shown[shown.index('id="repair"') :]
     assert 'data-repair="continued"' in shown
-    assert re.findall(r'class="literal"[^>]*>([^<]*)', repair)[:2] == ["The lease", "The lease runs a year."]
+    assert re.findall(r'class="literal"[^>]*>([^<]*)', repair)[:2] == [
+        "The lease of the flat",
+        "The lease of the flat runs a year.",
+    ]
     assert "30 prompt tokens, 4 output tokens" in repair
 
 

@@ -114,7 +114,7 @@ GEMINI = ApiShape(
         "model": ("model",),
         "messages": ("contents",),
         "tools": ("config.tools", "tools"),
-        "tool_choice": ("tool_config.function_calling_config.mode",),
+        "tool_choice": ("config.tool_config.function_calling_config.mode", "tool_config.function_calling_config.mode"),
         **dict.fromkeys(("window", "stream", "stream_options"), ()),
     },
     other_settings=_in_config("{}"),

@@ -30,7 +30,7 @@ _JSON_MODES = ("json", "json_object", "application/json")
 _LITERALS = ("const", "enum")
 """These schema keywords hold values and not schemas, so `_standard` leaves their content alone."""
 _MAX_DEPTH = 100
-_REQUIRES_A_CALL = ("required", "any", "function", "tool")
+_REQUIRES_A_CALL = ("required", "any", "function", "tool", "custom")
 _API_VERSION = re.compile(r"(?:^|&)(api-version=[\w.-]+)")
 
 
@@ -153,11 +153,12 @@ class ApiShape:
         )
 
     def _tool_choice(self, request: Json) -> str | None:
-        choice = self.setting(request, "tool_choice")
-        if not choice:
+        if not self.setting(request, "tool_choice"):
             return None
-        mode = string(table(choice).get("type", choice)).lower()
-        return mode if mode in ("auto", "none") else "required"
+        limits = self.call_limits(request)
+        if limits.allows_none:
+            return "none"
+        return "required" if limits.required else "auto"
 
 
 def _allowed_names(choice: Json, mode: str) -> frozenset[str] | None:

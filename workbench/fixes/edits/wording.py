@@ -77,7 +77,8 @@ def with_tools_in_prompt(case: FaultyRun) -> Edits:
     edits = {"prompt.tools_in": "system", "prompt.call.format": "declared"}
     moved = case.preset.edited(edits)
     contract = moved.prompt.contract
-    shows_a_call = "{call}" in contract or moved.prompt.call.opener.strip() in contract
+    opener = moved.prompt.call.opener.strip()
+    shows_a_call = "{call}" in contract or (bool(opener) and opener in contract)
     if not shows_a_call:
         contract = f"{contract}\n\n{contracts.call_contract(moved)}".strip()
     return edits | {"prompt.contract": contract}

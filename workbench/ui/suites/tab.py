@@ -7,7 +7,8 @@ from workbench.evals.journal import measured
 from workbench.evals.runner import CONCURRENCY, Pace
 from workbench.evals.variants import Variant, variants
 from workbench.host.scrubber import Scrubber
-from workbench.types.errors import WorkbenchError
+from workbench.messages import say
+from workbench.types.errors import InputError, WorkbenchError
 from workbench.types.preset import Preset
 from workbench.ui.bench_access import BenchAccess
 from workbench.ui.frame.desk import Desk, FieldValue
@@ -114,11 +115,15 @@ class Suites(Panel):
         """Returns the key for each server that the variants use, by its address."""
         # Varying a setting makes several variants of each slot, in order.
         variants_per_slot = len(chosen) // len(self.slots)
-        keys = {}
+        keys: dict[str, str | None] = {}
         for index, variant in enumerate(chosen):
             slot = self.slots[index // variants_per_slot]
             settings = variant.preset.backend
-            keys[settings.base_url] = slot.key(settings)
+            key = slot.key(settings)
+            earlier_key = keys.get(settings.base_url)
+            if key and earlier_key and key != earlier_key:
+                raise InputError(say("suites.two_keys", server=settings.base_url))
+            keys[settings.base_url] = key or earlier_key
         return keys
 
     def _pace(self, keys: dict[str, str | None]) -> Pace:
