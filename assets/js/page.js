@@ -44,8 +44,12 @@ export function start(element, server, upload, visitorCookie) {
   const scripts = new WeakMap();
   // Each gesture stays here until a drawing holds it. A reload takes along those that were not sent yet.
   let gestures = JSON.parse(sessionStorage.workbenchUnsent ?? "[]").map((sent) => ({ sent }));
+  let serial = Date.now();
+  let timer = 0;
   // `sending` and `watching` say that those loops are running. `wanted` asks the watch loop for one more call.
-  let [serial, timer, sending, watching, wanted] = [Date.now(), 0, false, false, false];
+  let sending = false;
+  let watching = false;
+  let wanted = false;
 
   // Calls "act" or "watch" on the server, and tries again until it is reached.
   async function call(name, sent) {
@@ -57,12 +61,14 @@ export function start(element, server, upload, visitorCookie) {
       const answer = await server[name]({ ...browserTab, open_tab: openTab, ...sent }).catch(() => null);
       // After a failed call, Gradio's config route tells an expired sign-in (401) from a server that is gone.
       const probe = answer ?? (await fetch("config").catch(() => null));
-      const link = answer ? "" : probe?.status === 401 ? "expired" : "lost";
+      let link = "";
+      if (!answer) link = probe?.status === 401 ? "expired" : "lost";
       if (root.dataset.link !== link) root.dataset.link = link;
       // Where the server is there and failed, the same gestures would fail again.
       if (answer || (probe?.ok && name === "act")) return answer;
       // A version of -1 asks the server to draw the page at once.
-      seen.version = sent.version = -1;
+      sent.version = -1;
+      seen.version = -1;
       await pause(RETRY_MS);
     }
   }
@@ -72,7 +78,9 @@ export function start(element, server, upload, visitorCookie) {
     clearTimeout(timer);
     if (sending) return;
     sending = true;
-    for (let batch; (batch = gestures.filter((gesture) => !gesture.serial)).length; ) {
+    for (;;) {
+      const batch = gestures.filter((gesture) => !gesture.serial);
+      if (!batch.length) break;
       serial += 1;
       root.toggleAttribute("data-waiting", true);
       for (const gesture of batch) gesture.serial = serial;
@@ -162,7 +170,10 @@ export function start(element, server, upload, visitorCookie) {
   function act(control, name, args = {}, more = {}) {
     const sent = { ...originOf(control, { isAction: true }), name, arguments: args, ...more };
     if (control.matches("button")) control.ariaBusy = true;
-    return new Promise((resolve) => (gestures.push({ sent, control, resolve }), send()));
+    return new Promise((resolve) => {
+      gestures.push({ sent, control, resolve });
+      send();
+    });
   }
 
   // The server drops a repeat, unless its action is one that users repeat on purpose.
@@ -249,6 +260,10 @@ export function start(element, server, upload, visitorCookie) {
 
 // The clipboard's own interface needs a secure origin, which a page on the local network lacks.
 function copyText(text, button) {
-  document.addEventListener("copy", (event) => (event.clipboardData.setData("text/plain", text), event.preventDefault()), { once: true });
+  function fillClipboard(event) {
+    event.clipboardData.setData("text/plain", text);
+    event.preventDefault();
+  }
+  document.addEventListener("copy", fillClipboard, { once: true });
   button.toggleAttribute("data-copied", document.execCommand("copy"));
 }

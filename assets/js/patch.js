@@ -19,7 +19,11 @@ function patchChildren(parent, wanted, isBeingEdited) {
   for (const [old, next] of pairs) {
     // Moving an element would take its focus away, so only what stands in its way moves.
     if (old && old !== at && old.nodeType === Node.ELEMENT_NODE && old.contains(document.activeElement)) {
-      while (at !== old) (at = at.nextSibling).previousSibling.remove();
+      while (at !== old) {
+        const inTheWay = at;
+        at = at.nextSibling;
+        inTheWay.remove();
+      }
     }
     if (old && old === at) at = at.nextSibling;
     else parent.insertBefore(old ?? remember(next), at);
@@ -40,7 +44,8 @@ function patchNode(old, next, isBeingEdited) {
   }
   // A script owns the children and classes of an element with data-keep. They stay while that attribute's value does.
   const kept = "keep" in next.dataset && old.dataset.keep === next.dataset.keep;
-  const [value, checked, open] = [next.value, next.checked, next.open];
+  const drawnState = { value: next.value, checked: next.checked };
+  const open = next.open;
   // A fold is the user's to open and close, until the server changes its mind.
   if (old.matches("details") && lastDrawn.get(old) === open) next.open = old.open;
   lastDrawn.set(old, open);
@@ -51,9 +56,11 @@ function patchNode(old, next, isBeingEdited) {
   // A password box is emptied, unless the server holds its key or the key is on its way there.
   if (old.matches("[type=password]:not([data-held])") && !isBeingEdited(old)) old.value = "";
   const isControl = old.matches("textarea, select, input:not([type=password], [type=file])");
-  const typed = isControl && isBeingEdited(old) ? [old.value, old.checked] : [value, checked];
+  const keepsUserInput = isControl && isBeingEdited(old);
+  // This is read before the children are patched, since patching a select's options can change its value.
+  const wantedState = keepsUserInput ? { value: old.value, checked: old.checked } : drawnState;
   if (!kept && !old.matches("textarea")) patchChildren(old, next, isBeingEdited);
   if (!isControl) return;
-  if (old.value !== typed[0]) old.value = typed[0];
-  if (old.matches("input")) old.checked = typed[1];
+  if (old.value !== wantedState.value) old.value = wantedState.value;
+  if (old.matches("input")) old.checked = wantedState.checked;
 }

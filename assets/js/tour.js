@@ -5,9 +5,13 @@ const LONGEST_FRAME_MS = 200;
 export default function (element, act) {
   const listening = new AbortController();
   // `beat` is the element of the step on show, `seconds` how far it has played, and `last` the time of the last frame.
-  let [beat, seconds, paused, last] = [null, 0, false, 0];
+  let beat = null;
+  let seconds = 0;
+  let paused = false;
+  let last = 0;
   // `times` holds pairs of [seconds, characters that had come by then], and `pieces` pairs of [span, its characters].
-  let [times, pieces] = [[], []];
+  let times = [];
+  let pieces = [];
   const hasEnded = () => !beat || beat.classList.contains("ended");
 
   // Shows the first `chars` characters. -1 also hides the marks that have no text, and Infinity ends the step.
@@ -37,12 +41,20 @@ export default function (element, act) {
     play();
   }
 
+  // Returns how many characters had come by `seconds`: -1 before the first recorded time, and Infinity after the last.
+  function charsDue() {
+    const next = times.findIndex(([at]) => at > seconds);
+    if (next < 0) return Infinity;
+    if (next === 0) return -1;
+    const [, chars] = times[next - 1];
+    return chars;
+  }
+
   function frame(now) {
     if (!element.isConnected) return listening.abort();
     if (!paused && !hasEnded()) {
       seconds += (Math.min(now - last, LONGEST_FRAME_MS) / 1000) * Number(element.querySelector("select").value);
-      const next = times.findIndex(([at]) => at > seconds);
-      reveal(next < 0 ? Infinity : (times[next - 1]?.[1] ?? -1));
+      reveal(charsDue());
     }
     last = now;
     requestAnimationFrame(frame);
@@ -52,7 +64,10 @@ export default function (element, act) {
     back: () => act("step", { by: -1 }),
     on: () => (hasEnded() ? act("step", { by: 1 }) : reveal(Infinity)),
     again: play,
-    pause: () => (element.querySelector("[data-control=pause]").ariaPressed = paused = !paused),
+    pause: () => {
+      paused = !paused;
+      element.querySelector("[data-control=pause]").ariaPressed = paused;
+    },
   };
 
   // The key's release is taken too, or it would press whichever button was clicked last.

@@ -25,7 +25,7 @@ _TOP_CHARS = 2000
 """Only this much of the start of the earlier text is compared."""
 
 
-def starts_over(before: str, added: str, *, final: bool) -> bool | None:
+def repeats_the_opening(before: str, added: str, *, final: bool) -> bool | None:
     """Returns whether `added` opens as `before` did, or None while it is too early to tell."""
     # `old` and `new` are the earlier text and the continuation, without white space.
     old = squeezed(before[:_TOP_CHARS])

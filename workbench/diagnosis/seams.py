@@ -11,7 +11,7 @@ from workbench.diagnosis.last_words import last_words
 from workbench.diagnosis.overlap import count_words, index_after, is_periodic, repeated_tail, squeezed
 from workbench.diagnosis.preamble import Preamble
 from workbench.diagnosis.prose import may_open_a_new_turn, opens_a_new_turn, signs_off
-from workbench.diagnosis.restarts import starts_over
+from workbench.diagnosis.restarts import repeats_the_opening
 from workbench.formats.builtin import REASONING
 from workbench.messages import say
 from workbench.parsing.findings import finding
@@ -235,7 +235,7 @@ class Joiner:
             seam = Seam(by=self.by, kind="repeat", note=say("seams.note.repeat"))
             return _trimmed(added, start, seam, "repeat")
 
-        is_a_restart = starts_over(self.before, body, final=final)
+        is_a_restart = repeats_the_opening(self.before, body, final=final)
         if is_a_restart is None:
             return None
         if is_a_restart:

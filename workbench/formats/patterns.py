@@ -21,8 +21,9 @@ MARKER = re.compile(
     )"""
 )
 _ATOM = re.compile(rf"{MARKER.pattern}|{SLOT.pattern}|\w+|\s|.", re.DOTALL)
-# Without its punctuation and the word for its side, `<|call_begin|>` leaves `call`.
-_SIDE = re.compile(r"(?i)/|begin|start|end|open|close|prefix|suffix|[\W_]")
+# This matches punctuation, and the words that tell an opening marker from a closing one, such as "begin" and "end".
+# With those removed, both `<|call_begin|>` and `<|call_end|>` leave the name `call`.
+_NOT_THE_NAME = re.compile(r"(?i)/|begin|start|end|open|close|prefix|suffix|[\W_]")
 
 
 class Markers(NamedTuple):
@@ -64,8 +65,8 @@ def is_marker(text: str) -> bool:
 
 def are_partners(opener: str, closer: str) -> bool:
     """Whether two markers are named alike, as `<|call_begin|>` and `<|call_end|>` are."""
-    opener_name = _SIDE.sub("", opener).lower()
-    closer_name = _SIDE.sub("", closer).lower()
+    opener_name = _NOT_THE_NAME.sub("", opener).lower()
+    closer_name = _NOT_THE_NAME.sub("", closer).lower()
     return opener != closer and SequenceMatcher(None, opener_name, closer_name).ratio() > 0.8
 
 
@@ -76,8 +77,12 @@ def shared_start(one: str, other: str) -> str:
 
 def shared_end(one: str, other: str) -> str:
     """Returns the whole atoms that both texts end with."""
-    length = len(_shared(atoms(one)[::-1], atoms(other)[::-1]))
-    return one[len(one) - length :]
+    one_backwards = list(reversed(atoms(one)))
+    other_backwards = list(reversed(atoms(other)))
+    # The shared atoms come out in reverse order, so only their length is used.
+    shared_chars = len(_shared(one_backwards, other_backwards))
+    start = len(one) - shared_chars
+    return one[start:]
 
 
 def _shared(one: Sequence[str], other: Sequence[str]) -> str:

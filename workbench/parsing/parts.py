@@ -19,7 +19,7 @@ def parts_of(reading: Reading, reply: Reply) -> Parts:
     written = [block for block in calls if block.channel == "text" and source.schemas]
     asked_json = reading.data if source.rules.schema is not None else None
     meant = [*calls, asked_json] if asked_json else calls
-    thoughts = reading.layout.thoughts
+    thoughts = reading.layout.reasoning_without_markers
     begins_in_a_thought = bool(thoughts) and thoughts[0][0] == 0
     return Parts(
         reasoning=text[slice(*reading.opening.thought)],

@@ -45,13 +45,17 @@ The last three apply only where a call would be run with nobody looking at it:
 
 
 def blank_out(text: str, spans: Iterable[Span]) -> str:
-    """Returns the text with spaces in place of the spans, so that offsets still hold."""
+    """Returns the text with spaces in place of the spans, so that offsets still hold. The spans may overlap."""
     parts: list[str] = []
     position = 0
     for start, end in sorted(spans):
-        if end > position:
-            parts += [text[position:start], " " * (end - max(start, position))]
-            position = end
+        if end <= position:
+            continue  # An earlier span has covered all of this one.
+        # Where an earlier span has covered the start of this one, only the remainder is blanked.
+        blank_start = max(start, position)
+        parts.append(text[position:blank_start])
+        parts.append(" " * (end - blank_start))
+        position = end
     return "".join(parts) + text[position:]
 
 
@@ -96,7 +100,10 @@ class Payload:
     start: int
     end: int
     syntax: Literal["JSON", "Python", "Gemma", "XML", "words"] = "JSON"
-    """"words" stands for a place where a call was due, and none has begun."""
+    """The notation that the payload is written in.
+
+    The value "words" means that it has none: a marker announced a call, but prose or nothing stands in its place.
+    """
     state: Literal["whole", "open", "broken"] = "whole"
     """It is "open" if the text ends inside it, and "broken" if it has ended but cannot be used."""
     value: Any = None
@@ -185,8 +192,9 @@ class Layout:
     """Other JSON."""
     notes: list[Flaw] = field(default_factory=list)
     reasoning: list[Span] = field(default_factory=list)
-    thoughts: list[Span] = field(default_factory=list)
-    """The same spans without their markers."""
+    """Each stretch of reasoning, including its markers, such as `<think>` and `</think>`."""
+    reasoning_without_markers: list[Span] = field(default_factory=list)
+    """The text inside the markers of each stretch of reasoning."""
     markup: list[Span] = field(default_factory=list)
     """Tokens, fences and stray markers: neither prose nor payload."""
     headers: list[Span] = field(default_factory=list)

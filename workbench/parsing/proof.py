@@ -64,7 +64,7 @@ def opening_of(source: Source, layout: Layout, reply: Reply) -> Opening:
         return Opening(position)
     if _NAMED_PAIR.match(source.text, start):
         return Opening(position)
-    thought = layout.thoughts[0]
+    thought = layout.reasoning_without_markers[0]
     is_open = layout.still_reasoning and len(layout.reasoning) == 1
     thought_start, _ = thought
     opener = source.text[start:thought_start]

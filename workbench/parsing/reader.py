@@ -105,7 +105,7 @@ def _leaked(source: Source, layout: Layout) -> list[Span]:
     if not (layout.reasoning and markers and source.rules.as_taught):
         return layout.reasoning
     start, end = layout.reasoning[0]
-    thought_start, thought_end = layout.thoughts[0]
+    thought_start, thought_end = layout.reasoning_without_markers[0]
     opener = source.text[start:thought_start]
     closer = source.text[thought_end:end]
     as_taught = opener in ("", markers.opener, *markers_in(markers.opener)) and closer in ("", markers.closer)

@@ -21,14 +21,14 @@ _TOOLS_SLOT = re.compile(
 )
 
 
-def without_sentences(text: str, goes: Callable[[str], bool]) -> str:
-    """Returns the text without each sentence for which `goes` is true."""
-    kept = _SENTENCE.sub(lambda sentence: "" if goes(sentence[0]) else sentence[0], text)
+def without_sentences(text: str, should_remove: Callable[[str], bool]) -> str:
+    """Returns the text without each sentence for which `should_remove` is true."""
+    kept = _SENTENCE.sub(lambda sentence: "" if should_remove(sentence[0]) else sentence[0], text)
     return _tidied(text, kept)
 
 
 def without_tools_slot(text: str) -> str:
-    """Returns the text without its `{tools}` slot. A heading goes with the slot only if it says nothing else."""
+    """Returns the text without its `{tools}` slot. A heading is removed with the slot only if it says nothing else."""
     return _tidied(text, _TOOLS_SLOT.sub("", text))
 
 

@@ -42,7 +42,8 @@ class Drain:
         self.under_way: set[anyio.CancelScope] = set()
         """Each request under way has a scope here.
 
-        Unlike asyncio's cancellation, anyio's waits for a worker thread and for the shielded end of an exchange.
+        The scopes come from anyio, because a request that anyio cancels still waits for its worker thread, and still
+        runs the shielded code that ends an exchange. Cancelling the asyncio task would wait for neither.
         """
 
     def end_within(self, seconds: float) -> None:
@@ -82,8 +83,14 @@ class DrainingServer(uvicorn.Server):
         config.timeout_graceful_shutdown = DRAIN_SECONDS + 1
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        # Uvicorn would take a second Ctrl+C as the order to leave without storing anything. That is left to a third.
-        if self.should_exit and not self._is_hurried:
+        """Handles a signal to stop. Each further signal is more urgent than the last.
+
+        1. The first goes to Uvicorn, which sets `should_exit` and begins the shutdown.
+        2. The second ends the requests under way at once. It is kept from Uvicorn, so that they are still stored.
+        3. A third goes to Uvicorn again. If it is Ctrl+C, Uvicorn leaves without storing anything.
+        """
+        is_second_signal = self.should_exit and not self._is_hurried
+        if is_second_signal:
             self._is_hurried = True
             asyncio.get_running_loop().call_soon_threadsafe(self._drain.end_within, 0)
         else:

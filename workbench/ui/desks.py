@@ -90,10 +90,10 @@ class Desks:
         desk = DeskWithTabs(self._launch, self._jobs, page_language)
         draft_file = DraftFile(browser_tab.desk, desk.bench.drafts, visitor)
         # A page that already shows a tab has stayed open while its desk was lost, as in a restart.
-        is_on_show = browser_tab.open_tab in desk.tabs
-        if is_on_show:
+        page_stayed_open = browser_tab.open_tab in desk.tabs
+        if page_stayed_open:
             desk.tab = browser_tab.open_tab
-        draft_file.read(browser_tab.last_desk, is_on_show=is_on_show)
-        desk_to_copy = "" if is_on_show else browser_tab.last_desk
+        draft_file.read(browser_tab.last_desk, page_stayed_open=page_stayed_open)
+        desk_to_copy = "" if page_stayed_open else browser_tab.last_desk
         desk.suites.resume(Shelf.of(visitor, browser_tab.desk, desk_to_copy))
         return KeptDesk(desk, Link(desk), draft_file)

@@ -1,7 +1,8 @@
 """This module keeps the prompt out of what a run says about itself: its verdict, evidence, notes and findings.
 
-A server's error or a line of a ticket can quote the prompt in part, escaped or encoded, and a ticket need not show the
-prompt to compare with. So a text stays only where it is known to be harmless.
+It serves a run that is handed on without its prompt. Searching those texts for the prompt would not be enough. A
+server's error or a line of a pasted ticket may quote only a part of it, or quote it escaped or encoded. And a run that
+was read from a ticket may hold no prompt to search for. So every text is left out unless it is known to be harmless.
 """
 
 import json
@@ -85,18 +86,29 @@ class Sifter:
             return LEFT_OUT  # A stored message may be older than the catalogue.
 
     def _is_harmless(self, text: str) -> bool:
-        if text in self._settings or _OWN_WORDS.fullmatch(text) or _letters(text) in self._reply:
-            return True
+        return self._is_shown_anyway(text) or self._is_harmless_name(text)
+
+    def _is_shown_anyway(self, text: str) -> bool:
+        """Returns whether the text is a setting, one of the workbench's own words, or a part of the reply."""
+        return text in self._settings or bool(_OWN_WORDS.fullmatch(text)) or _letters(text) in self._reply
+
+    def _is_harmless_name(self, text: str) -> bool:
+        """Returns whether the text is a name that is a known finish reason, or has no word of the prompt in it."""
         if not _NAME.fullmatch(text):
             return False
-        if meaning_of(text) != "unknown":
-            return True
-        words = [word for word in re.findall(r"\w+", text) if len(word) > 1]
-        return not any(_letters(word) in self._prompt for word in words)
+        is_known_finish_reason = meaning_of(text) != "unknown"
+        return is_known_finish_reason or not self._has_word_of_prompt(text)
+
+    def _has_word_of_prompt(self, name: str) -> bool:
+        words = [word for word in re.findall(r"\w+", name) if len(word) > 1]
+        return any(_letters(word) in self._prompt for word in words)
 
 
 def _settings_in(run: Run) -> Iterator[str]:
-    """Yields the texts that the run shows anyway, as its sentences spell them."""
+    """Yields the ids, names, addresses, counts and stop strings that the run shows anyway.
+
+    Each comes in the form that a message would quote: a count as a string, and a stop string both bare and in quotes.
+    """
     yield from (UNREACHABLE, run.id, run.parent or "", run.model.name, run.model.backend)
     if run.preset and run.preset.backend.base_url:
         yield APIS["chat"].url(run.preset.backend.base_url, {})

@@ -34,7 +34,7 @@ class ResponseReader:
         """`on_object` gets each JSON object of the response, with what it adds to the reply."""
         self._on_object = on_object
         self.finished = False
-        """The end mark or an error came, or a size limit was passed: further bytes are not read."""
+        """Reading has stopped, for good or ill: the end mark or an error came, or a size limit was passed."""
         self.first: Json = {}
         """The first object that names a model. Some APIs repeat the request's settings there."""
         self._status = status
@@ -46,10 +46,10 @@ class ResponseReader:
         self._chunks = ChunkReader()
         self._raw: list[str] = []
         self._size = 0
-        self._done = False
-        """The end mark came. `finished` is also true after an error, and this is not."""
+        self._saw_end_mark = False
+        """The server marked the end of its reply, with `[DONE]` or with the last event of its API."""
         self._failure: Failure | None = None
-        self._unfinished = False
+        self._ended_inside_object = False
         """The body ended in the middle of a JSON object."""
         self._foreign: Frame | None = None
         """The latest frame that is no part of any API's reply, such as a proxy's error page."""
@@ -86,12 +86,12 @@ class ResponseReader:
         items: list[Delta | Report] = []
         items += self._read_text(self._decoder.decode(b"", final=True))
         items += self._read(self._framing.close()) + self._chunks.close()
-        if self._unfinished and not broke:
+        if self._ended_inside_object and not broke:
             broke = say("backends.reply.half_an_object")
         failure = self._final_failure(whole=not broke and not cancelled_by)
         raw = "".join(self._raw)
         for choice, signals in self._chunks.signals().items():
-            signals.done |= self._done
+            signals.done |= self._saw_end_mark
             signals.failure = signals.failure or failure
             signals.broke = broke
             signals.timed_out = timed_out
@@ -120,21 +120,30 @@ class ResponseReader:
         return deltas
 
     def _read_frame(self, frame: Frame) -> list[Delta]:
-        bodies = tables(frame.value) or [table(frame.value)]  # Gemini streams one long list.
+        bodies = _bodies_in(frame)
         deltas = [delta for body in bodies for delta in self._read_body(body)]
+        self._note_ending(frame, first_body=bodies[0], last_body=bodies[-1])
+        return deltas
+
+    def _note_ending(self, frame: Frame, first_body: Json, last_body: Json) -> None:
+        """Notes what a frame says about how the response ends. An ordinary chunk meets none of these cases.
+
+        The two bodies differ only if the frame is a list. Its first object shows whether it is a reply at all, and its
+        last whether it ended in an error.
+        """
         if frame.kind == "done":
-            self._done = self.finished = True
-        elif frame.kind == "error" or is_error(bodies[-1]):
-            self._fail(failure_in(bodies[-1] or frame.value))
+            self._finish_at_end_mark()
+        elif frame.kind == "error" or is_error(last_body):
+            # An error that is no JSON object has an empty body, so the frame's own value is reported.
+            self._fail(failure_in(last_body or frame.value))
         elif self._translator and self._translator.done:
-            self._done = self.finished = True
+            self._finish_at_end_mark()
         elif frame.kind == "garbled":
             self._fail(Failure(message=say("backends.reply.garbled", event=frame.value)))
         elif frame.kind == "unfinished" and self._status < 300:
-            self._unfinished = True
-        elif not self._translator and not bodies[0].keys() & {"choices", "usage"}:
+            self._ended_inside_object = True
+        elif not self._translator and not _is_chat_body(first_body):
             self._foreign = frame
-        return deltas
 
     def _read_body(self, body: Json) -> list[Delta]:
         if not self.first:
@@ -149,6 +158,10 @@ class ResponseReader:
         if self._on_object and body:
             self._on_object(body, deltas)
         return deltas
+
+    def _finish_at_end_mark(self) -> None:
+        self._saw_end_mark = True
+        self.finished = True
 
     def _fail(self, failure: Failure) -> None:
         self._failure = failure
@@ -177,6 +190,18 @@ class ResponseReader:
         if failure:
             failure.retry_after = retry_after(self._headers)
         return failure
+
+
+def _bodies_in(frame: Frame) -> list[Json]:
+    """Returns the JSON objects of a frame, or one empty object if it has none. The list is never empty."""
+    listed_objects = tables(frame.value)  # Gemini streams one long list.
+    if listed_objects:
+        return listed_objects
+    return [table(frame.value)]
+
+
+def _is_chat_body(body: Json) -> bool:
+    return "choices" in body or "usage" in body
 
 
 def model_in(body: Json) -> str:

@@ -33,7 +33,11 @@ class ServerCounter:
 
     def __init__(self, model: str, endpoint: Endpoint, tokenizer: Tokenizer) -> None:
         self.silent = False
-        """The server failed to answer, or the user pressed Stop. This counter then asks it nothing more."""
+        """Once this is true, the counter asks the server nothing more.
+
+        `_post` sets it when the server fails to answer. The backend in `backend.py` sets it when the user presses Stop
+        during a round, and probes the server again before the next run if it is set.
+        """
         self._model = model
         self._endpoint = endpoint
         self._tokenizer = tokenizer

@@ -168,7 +168,7 @@ class FramingReader:
         thought_end, end = closer or (len(self.text), len(self.text))
         self.layout.still_reasoning = closer is None
         self.layout.reasoning.append((start, end))
-        self.layout.thoughts.append((inside, thought_end))
+        self.layout.reasoning_without_markers.append((inside, thought_end))
         return end
 
     def _stripped_analysis(self) -> int:

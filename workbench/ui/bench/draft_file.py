@@ -1,4 +1,8 @@
-"""This module keeps a browser tab's unsaved drafts on disk, so that they also outlast the server."""
+"""This module keeps a browser tab's unsaved drafts on disk, so that they also outlast the server.
+
+Where a password is set, a visitor is the random name of one signed-in browser, and the names of its files begin with
+it. Without a password, the visitor is the empty string.
+"""
 
 import json
 import logging
@@ -27,20 +31,21 @@ class DraftFile:
         self._visitor = visitor
         self._written: dict[str, Any] = {}
 
-    def read(self, last_desk: str = "", *, is_on_show: bool = False) -> None:
+    def read(self, last_desk: str = "", *, page_stayed_open: bool = False) -> None:
         """Opens the stored drafts. A tab with no file starts with copies of those of the browser's `last_desk`.
 
-        `is_on_show` says that the page stayed open while the server was restarted.
+        `page_stayed_open` says that the server was restarted under the open page.
         What the tab left without a visitor, before there was a password or in an earlier release, is taken over.
         """
         with suppress(OSError):
             self._unowned_path.replace(self._path)
-        is_own = self._path.exists() or is_on_show or not last_desk
-        path = self._path if is_own else _path_of(last_desk, self._visitor)
+        # The tab copies from `last_desk` only if it has no file, is newly opened, and has a desk to copy from.
+        reads_own_file = self._path.exists() or page_stayed_open or not last_desk
+        path = self._path if reads_own_file else _path_of(last_desk, self._visitor)
         try:
             values = json.loads(path.read_text(encoding="utf-8"), object_hook=_unpacked)
-            self._resume(migrated(values, []), is_own=is_own)
-            if not is_on_show:
+            self._resume(migrated(values, []), reads_own_file=reads_own_file)
+            if not page_stayed_open:
                 self._drafts.obey_launch()
         except FileNotFoundError:
             return
@@ -60,14 +65,14 @@ class DraftFile:
             self._written = state
             _delete_oldest()
 
-    def _resume(self, stored: dict[str, Any], *, is_own: bool) -> None:
+    def _resume(self, stored: dict[str, Any], *, reads_own_file: bool) -> None:
         """Opens the stored drafts. Only the tab's own file decides which of them is on show."""
         launched_name = self._drafts.name
         self._drafts.resume(stored["forms"])
         # A save must still know which version the edits began with.
         for name, toml in stored.get("opened", {}).items():
             self._drafts.by_name[name].toml = toml
-        if not is_own:
+        if not reads_own_file:
             self._drafts.pick(launched_name)
         elif "current" in stored:
             self._drafts.reopen(stored["current"]["name"], stored["current"]["backend"])
@@ -95,10 +100,17 @@ def delete_drafts(visitor: str) -> None:
 def _delete_oldest() -> None:
     """Deletes the files beyond the limit. Those that hold no edited draft go first, and then the oldest."""
     files = list(_folder().glob("*.json"))
-    if len(files) > _FILES_KEPT:
-        files.sort(key=lambda path: (b'"forms": {}' not in path.read_bytes(), path.stat().st_mtime))
-        for old in files[:-_FILES_KEPT]:
-            old.unlink()
+    surplus = len(files) - _FILES_KEPT
+    if surplus > 0:
+        files.sort(key=_worth_of)
+        for path in files[:surplus]:
+            path.unlink()
+
+
+def _worth_of(path: Path) -> tuple[bool, float]:
+    """Returns a sort key that puts files with no edited draft before the others, and older files before newer ones."""
+    has_edited_draft = b'"forms": {}' not in path.read_bytes()
+    return has_edited_draft, path.stat().st_mtime
 
 
 def _path_of(desk_name: str, visitor: str) -> Path:
@@ -110,7 +122,10 @@ def _folder() -> Path:
 
 
 def _packed(value: Any) -> Any:
-    """Returns the value with each typed text as `{"$typed": text}`, since JSON would make it a plain string."""
+    """Returns the value with each `Typed` in it as `{"$typed": text}`, since JSON would make it a plain string.
+
+    A `Typed` is text as the user entered it in a control, which has not yet been read as a value.
+    """
     if isinstance(value, dict):
         return {key: _packed(inner) for key, inner in value.items()}
     if isinstance(value, list):

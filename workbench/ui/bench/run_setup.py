@@ -1,6 +1,9 @@
 """This module says what one run is started with: a draft, and the values that lie over it for that run alone.
 
-A suite's case, a later turn, a branch and a seed are all such values. So none of them ever changes the draft.
+These values are the overlay. They never change the draft, and are of two kinds:
+
+- The question, which a suite's case or a later turn brings along.
+- One-offs: a branch's prefill, or a seed. The run stores the draft's values that they replaced in `Run.laid_over`.
 """
 
 from collections.abc import Collection, Mapping
@@ -32,7 +35,11 @@ class RunSetup:
         return replace(self, overlay={**self.overlay, **changes})
 
     def apply_edits(self, edits: Mapping[str, Any]) -> Self:
-        """Makes the edits in the draft, or in the overlay where that holds the question. Returns the new setup."""
+        """Makes the edits, and returns the new setup.
+
+        An edit to a part of the question that the overlay holds is made in the overlay. Any other is made in the draft.
+        """
+        # The edited paths leave the overlay first, since an old value there would hide an edit to the draft.
         overlay = {path: value for path, value in self.overlay.items() if path not in edits}
         draft_edits = {}
         for path, value in edits.items():
@@ -51,21 +58,21 @@ class RunSetup:
             return self
         return self.plus({seed_path(preset): seed + step})
 
-    def covered_values(self) -> dict[str, Any]:
-        """Returns the draft's own values at the paths that a branch or a seed covers. They become `Run.laid_over`."""
+    def values_replaced_by_one_offs(self) -> dict[str, Any]:
+        """Returns the draft's own values at the paths of the one-offs. They are stored as `Run.laid_over`."""
         question = {path: value for path, value in self.overlay.items() if path in _QUESTION}
         draft_values = self.draft.preset_with(question).model_dump()
         return {path: _value_at(draft_values, path) for path in self.overlay if path not in _QUESTION}
 
     def with_one_offs_of(self, run: Run) -> Self:
-        """Returns the setup with the values that held for that run alone."""
+        """Returns the setup with that run's one-offs added to its overlay."""
         if not run.preset or not run.laid_over:
             return self
         run_values = run.preset.model_dump()
         return self.plus({path: _value_at(run_values, path) for path in run.laid_over})
 
-    def edited_since(self, run: Run, paths: Collection[str]) -> dict[str, Any]:
-        """Returns the run's values at those of the paths where this setup now has something else."""
+    def old_values_of_edited(self, run: Run, paths: Collection[str]) -> dict[str, Any]:
+        """Returns the values that the run had, for those of the paths that have been edited since."""
         then = (run.preset or self.preset()).model_dump()
         # A stored run holds no keys, so they must not count as a difference.
         now = scrubbed(self.preset()).model_dump()
@@ -73,7 +80,7 @@ class RunSetup:
 
     def earlier_question(self, run: Run) -> dict[str, Any]:
         """Returns the run's own values for those parts of its question that were edited after it."""
-        return self.edited_since(run, _QUESTION)
+        return self.old_values_of_edited(run, _QUESTION)
 
     def with_seed_of(self, run: Run) -> Self:
         """Returns the setup with the run's seed, if the run had one."""

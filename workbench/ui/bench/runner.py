@@ -158,8 +158,8 @@ class Runner:
         preset = setup.preset()
         backend = open_backend(preset.backend, self._workspace.keys.key(preset.backend))
         parent_id = parent.id if parent else None
-        covered = setup.covered_values()
-        return lambda stop: one_offs.start(preset, covered, backend, stop, send_anyway=send_anyway, parent=parent_id)
+        replaced = setup.values_replaced_by_one_offs()
+        return lambda stop: one_offs.start(preset, replaced, backend, stop, send_anyway=send_anyway, parent=parent_id)
 
 
 def _edits_for_the_draft(fix: Fix, run: Run, setup: RunSetup) -> Mapping[str, Any]:
@@ -170,6 +170,6 @@ def _edits_for_the_draft(fix: Fix, run: Run, setup: RunSetup) -> Mapping[str, An
     for fresh_fix in fixes(run.model_copy(update={"preset": preset})):
         if fresh_fix.name == fix.name:
             return fresh_fix.edits
-    if setup.edited_since(run, fix.edits):
+    if setup.old_values_of_edited(run, fix.edits):
         raise InputError(say("bench.fix_is_outdated"))
     return fix.edits
