@@ -45,12 +45,13 @@ def test_the_encoding_of_a_table_is_guessed_and_named(tmp_path, text, encoding, 
     assert read(tmp_path / "a.CSV") == (text, named)
 
 
+@pytest.mark.parametrize("name", ["a.log", "a.csv"])
 @pytest.mark.parametrize("after", ["", "\n" + CHINESE], ids=["at the end", "in the middle"])
 @pytest.mark.parametrize(("character", "bytes_kept"), [("天", 1), ("天", 2), ("é", 1), ("😀", 3)])
-def test_a_cut_inside_a_character_costs_only_that_character(tmp_path, character, bytes_kept, after):
+def test_a_cut_inside_a_character_costs_only_that_character(tmp_path, name, character, bytes_kept, after):
     before = CHINESE + "今"
-    (tmp_path / "a.log").write_bytes(before.encode() + character.encode()[:bytes_kept] + after.encode())
-    assert read(tmp_path / "a.log") == (f"{before}\ufffd{after}", [{"number": 3}])
+    (tmp_path / name).write_bytes(before.encode() + character.encode()[:bytes_kept] + after.encode())
+    assert read(tmp_path / name) == (f"{before}\ufffd{after}", [{"number": 3}])
 
 
 def test_utf_16_may_end_inside_a_character(tmp_path):

@@ -25,6 +25,7 @@ TABLE_SUFFIXES = (".csv", ".tsv")
 _MEGABYTE = 2**20
 _BUFFER_BYTES = 16 * _MEGABYTE
 _LOST_CHARACTER = "\ufffd"
+_WHOLE_PER_LOST = 3
 
 
 def read_text(path: Path, most_bytes: int, bad_bytes: BadBytes = "replace") -> str:
@@ -119,6 +120,8 @@ def _encoding(path: Path, start: bytes) -> str:
     """Returns the encoding of a file that starts with these bytes. A guess is named to the user."""
     if path.suffix.lower() not in TABLE_SUFFIXES:
         return json.detect_encoding(start)
+    if _is_mostly_utf8(start):
+        return "utf-8-sig"
 
     import chardet
 
@@ -130,6 +133,18 @@ def _encoding(path: Path, start: bytes) -> str:
         return "utf-8-sig"
     notice(about(path.name, say("files.read_as", encoding=encoding)))
     return encoding
+
+
+def _is_mostly_utf8(start: bytes) -> bool:
+    """Says whether the bytes are UTF-8 beyond ASCII, apart from a few cut characters, which would mislead a guess.
+
+    Text in another encoding, read as UTF-8, loses more characters than it happens to form.
+    """
+    text = start.decode("utf-8", "replace")
+    lost = text.count(_LOST_CHARACTER)
+    ascii_length = len(text.encode("ascii", "ignore"))
+    whole = len(text) - ascii_length - lost
+    return whole > lost * _WHOLE_PER_LOST
 
 
 def _notice_lost_character(path: Path, line_number: int) -> None:
