@@ -35,6 +35,7 @@ endings = st.one_of(
     reasons.map(lambda reason: {"response_metadata": reason}),
     one_key(["truncated", "is_truncated", "stopped_limit"], [True]),
     one_key(["status"], ["incomplete", "failed"]),
+    one_key(["status", "status_code", "httpStatus"], [429, 500, "503"]),
     one_key(["error"], ["overloaded", "peer closed connection", "The prompt is too long", {"code": 500}]),
 )
 details = st.one_of(
@@ -88,6 +89,8 @@ def test_a_key_that_is_no_evidence_changes_nothing(line, trap):
         ({"done": False}, "truncated"),
         ({"error": "peer closed connection"}, "truncated"),
         ({"finish_reason": "stop", "error": "overloaded"}, "failed"),
+        ({"status": 500}, "failed"),
+        ({"finish_reason": "stop", "status": 200, "order": {"status": 404}}, "text"),
         ({"finish_reason": "stop", "truncated": False}, "text"),
         ({"finish_reason": "stop", "topic": "safety"}, "text"),
         ({"finish_reason": "stop", "metric": "length"}, "text"),

@@ -23,6 +23,7 @@ _DEEPEST = 3
 """Facts are looked for at most so many levels below a record's own key."""
 _COUNT_LIMIT = 2**63
 _ERROR_CHARS = 1000
+_ERROR_STATUSES = frozenset(map(str, range(400, 600)))
 
 
 class _Reading(NamedTuple):
@@ -93,6 +94,8 @@ def _read(name: str, value: Any, *, depth: int, is_about_reply: bool) -> Iterato
         yield from (("stop", stop) for stop in _stops_in(value))
     elif is_about_reply and name == "error" and value:
         yield from _error_facts(value)
+    elif is_about_reply and _is_error_status(name, value):
+        yield "error", f"HTTP {value}"
     elif is_about_reply and (reason := _implied_reason(name, value)):
         yield "reason", reason
     elif depth < _DEEPEST:
@@ -114,6 +117,11 @@ def _names_the_reason(name: str) -> bool:
     if name in KEYS["everyday_reason"]:
         return False
     return KIND_OF_LABEL.get(name) == "reason" or bool(KEY_PATTERNS["reason"].fullmatch(name))
+
+
+def _is_error_status(name: str, value: Any) -> bool:
+    """Says whether the key holds an HTTP status by which a server refuses or fails, as in `"status": 500`."""
+    return name in KEYS["http_status"] and _count_in(value) in _ERROR_STATUSES
 
 
 def _reason_in(name: str, value: Any) -> str:
