@@ -18,6 +18,7 @@ CALL = '<tool_call>{"name": "f", "arguments": {}}</tool_call>'
 @pytest.mark.parametrize(
     ("text", "status"), [("Yes.", 0), ("", 1), (" \n", 1), ("<think>Hm.</think>", 1), ("<|im_end|>", 1)]
 )
+@pytest.mark.slow
 def test_every_command_gives_one_reply_the_same_status(server, tmp_path, text, status):
     server.reply(text, repeat=True)
     flags = ("--base-url", server.url, "--model", "m")

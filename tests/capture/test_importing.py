@@ -140,6 +140,7 @@ def test_streams_are_told_apart_even_when_they_interleave():
 
 
 @pytest.mark.parametrize("log", [pair(reply=response(finish="stop", usage=None)), sse(chunks(finish="stop")[:-1])])
+@pytest.mark.slow
 def test_a_log_cut_anywhere_never_passes_half_an_answer_as_whole(log):
     said = 0
     for end in range(len(log) - 1, len(log) - 420, -5):

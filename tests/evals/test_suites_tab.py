@@ -167,6 +167,7 @@ def test_only_a_right_answer_is_green_and_the_csv_says_what_was_expected(user, t
     assert 'class="verdict bad"' in user.html()
 
 
+@pytest.mark.slow
 def test_the_work_outlasts_a_restart_without_keys_and_goes_at_sign_out(home, model, server, suite):
     def visit(desk_name, last_desk=""):
         desks = Desks(Launch.of("tool-contract", {"base_url": server.url, "model": "m"}))

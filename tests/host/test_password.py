@@ -73,6 +73,7 @@ def test_many_addresses_share_one_allowance_and_little_memory(gate, monkeypatch)
     assert len(gate._by_address) == len(gate._known_wrong) == 10
 
 
+@pytest.mark.slow
 def test_the_proxy_on_loopback_asks_for_the_password_and_takes_a_tunnels_name(server, monkeypatch):
     monkeypatch.setenv("WORKBENCH_PASSWORD", "open sesame")
     server.reply("One").reply("Two")

@@ -93,6 +93,7 @@ def test_diagnose():
     assert library.diagnose(text='{"a": 1}', schema={"type": "object"}).data == {"a": 1}
 
 
+@pytest.mark.slow
 def test_the_commands(server, flags, tmp_path, home):
     """One user's day. tests/data/release-1-home is what it left behind at the first release."""
     server.reply("Flour and", finish="length", usage=(20, 9)).reply(" yeast.")

@@ -225,6 +225,7 @@ class UserOfStaleTabs:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_each_gesture_is_done_once_and_to_what_its_page_showed(server, seed):
     user = UserOfStaleTabs(server, seed)
     for _ in range(30):

@@ -38,6 +38,7 @@ def pasted(workbench):
     [("prompt.contract", "x"), ("input", PASTE + "x"), ("input", "x" + PASTE), ("pane", "model")],
     ids=["another box", "end of the paste", "start of the paste", "another pane"],
 )
+@pytest.mark.slow
 def test_a_keystroke_after_a_long_paste_costs_little(workbench, pasted, name, value):
     pasted.type(name, value)
     assert pasted.bytes_received < (4 * SMALL if name == "pane" else SMALL)

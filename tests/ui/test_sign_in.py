@@ -44,6 +44,7 @@ def type_draft(page, text):
         page.locator(INPUT).fill(text)
 
 
+@pytest.mark.slow
 def test_the_password_applies_on_loopback_under_any_name_and_wrong_ones_are_logged(serve):
     tunnel = {"host": "team.example", "x-forwarded-for": "192.0.2.7"}
     with serve() as site, httpx2.Client(base_url=site.url, headers=tunnel, trust_env=False, timeout=60) as http:

@@ -63,6 +63,7 @@ def stopping(body):
         (AS_JSON, 'Here it is: {"a": 1}', whole('{"a": 1}'), True),
     ],
 )
+@pytest.mark.slow
 def test_a_leaks_test_names_the_proxy_only_where_it_then_passes(
     server, monkeypatch, asked, faulty, mended, by_the_proxy
 ):

@@ -149,6 +149,7 @@ def handed_on(run, before=None):
         record_without_codes,
     ],
 )
+@pytest.mark.slow
 def test_no_quotation_of_the_prompt_is_handed_on(server, scene, seed):
     secret = Secret(f"{scene.__name__} {seed}")
     run = scene(server, secret)
