@@ -18,6 +18,7 @@ from workbench.types.findings import Code, Layer
 from workbench.types.inquiry import Inquiry
 from workbench.types.migrations import Migration, migrated
 from workbench.types.preset import Preset
+from workbench.types.prompt_fit import PromptFit
 from workbench.types.schemas import Json
 from workbench.types.variables import fill
 from workbench.types.vocabulary import USABLE, Cause, Outcome, Repair, RepairResult, StageName
@@ -289,6 +290,8 @@ class Round(ModelWithMessages):
     signals: Signals = Signals()
     usage: Usage = Usage()
     budget: Budget = Budget()
+    prompt_fit: PromptFit | None = Field(None, exclude_if=lambda given: given is None)
+    """How the prompt fitted the window, and what it lost. It is None where nothing is known of that."""
     first_token_seconds: float | None = None
     seconds: float = 0
     chunks: list[Chunk] = []
