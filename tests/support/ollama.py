@@ -1,9 +1,11 @@
-"""The real Ollama, with the tiny model under the name `m`."""
+"""The real Ollama, with a model under the name `m`."""
 
 import os
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
 
 import httpx2
 import pytest
@@ -15,24 +17,42 @@ OLLAMA_WINDOW = 256
 """It stands for Ollama's small default."""
 
 
-@pytest.fixture(scope="session")
-def ollama(tiny_gguf, tmp_path_factory):
+class Ollama(NamedTuple):
+    url: str
     """Its root URL."""
+    log: Path
+
+
+@contextmanager
+def running_ollama(gguf, folder, window=OLLAMA_WINDOW, modelfile="", threads=1):
+    """Serves `gguf` as `m`, with `window` as the server's default. `modelfile` holds more lines, such as a TEMPLATE.
+
+    Everything is kept in `folder`. A second start in the same folder is a restart, which finds the model there.
+    """
     program = needs.program("ollama", advice="install Ollama (conda-forge has a CPU build)")
-    host, folder = f"127.0.0.1:{free_port()}", tmp_path_factory.mktemp("ollama")
-    settings = {"OLLAMA_HOST": host, "OLLAMA_CONTEXT_LENGTH": str(OLLAMA_WINDOW), "OLLAMA_NO_CLOUD": "1"}
-    environment = os.environ | settings | {"HOME": str(folder)}
-    (folder / "Modelfile").write_text(f"FROM {tiny_gguf}\nPARAMETER num_thread 1\n")
-    with (folder / "log").open("wb") as log:
+    host = f"127.0.0.1:{free_port()}"
+    settings = {"OLLAMA_HOST": host, "OLLAMA_CONTEXT_LENGTH": str(window), "OLLAMA_NO_CLOUD": "1"}
+    environment = os.environ | settings | {"HOME": str(folder), "OLLAMA_MODELS": str(folder / "models")}
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "Modelfile").write_text(f"FROM {gguf}\nPARAMETER num_thread {threads}\n{modelfile}\n")
+    served = Ollama(f"http://{host}", folder / "log")
+    with served.log.open("wb") as log:
         process = subprocess.Popen([program, "serve"], env=environment, stdout=log, stderr=log)
     try:
         for _ in range(600):
             with suppress(httpx2.HTTPError):
-                httpx2.get(f"http://{host}", trust_env=False)
+                httpx2.get(served.url, trust_env=False)
                 break
             time.sleep(0.1)
         subprocess.run([program, "create", "m"], cwd=folder, env=environment, check=True, capture_output=True)
-        yield f"http://{host}"
+        yield served
     finally:
         process.terminate()
         process.wait()
+
+
+@pytest.fixture(scope="session")
+def ollama(tiny_gguf, tmp_path_factory):
+    """The root URL of one with the tiny model."""
+    with running_ollama(tiny_gguf, tmp_path_factory.mktemp("ollama")) as served:
+        yield served.url
