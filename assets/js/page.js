@@ -1,8 +1,10 @@
 // The page's side of the link: it tells the server what the user does, and draws what the server renders.
 // The server's side is ui/frame/link.py. A gesture is one edit or press, and gestures are sent in batches, each with a
 // serial number. A drawing is the HTML of the whole page, and names the last batch whose result it shows.
+import { takeLinkedGestures } from "./address.js";
 import { originOf, standsFor, valueOf } from "./controls.js";
 import { applyChanges } from "./drawing.js";
+import { handAtRest, keepLooking } from "./live.js";
 import { drawOutput, shownOutput } from "./output.js";
 import { patch } from "./patch.js";
 import "./panel.js";
@@ -44,6 +46,7 @@ export function start(element, server, upload, visitorCookie) {
   const scripts = new WeakMap();
   // Each gesture stays here until a drawing holds it. A reload takes along those that were not sent yet.
   let gestures = JSON.parse(sessionStorage.workbenchUnsent ?? "[]").map((sent) => ({ sent }));
+  gestures.push(...takeLinkedGestures().map((sent) => ({ sent })));
   let serial = Date.now();
   let timer = 0;
   // `sending` and `watching` say that those loops are running. `wanted` asks the watch loop for one more call.
@@ -90,16 +93,23 @@ export function start(element, server, upload, visitorCookie) {
     sending = false;
   }
 
-  // Asks the server what to draw, and goes on asking while a job runs.
+  // Asks the server what to draw, and goes on asking while a job runs. Returns the milliseconds that the last answer
+  // took to come and to be drawn.
   async function watch() {
     wanted = true;
-    if (watching) return;
+    if (watching) return 0;
     watching = true;
+    let work = 0;
     while (wanted) {
       wanted = false;
       const asked = performance.now();
       const answer = JSON.parse(await call("watch", { ...seen, output: shownOutput() }));
+      work = performance.now() - asked;
+      // Nobody asked for news from another process, so it waits for a click that is under way.
+      if (answer.is_news) await handAtRest(() => gestures.length);
+      const drawnFrom = performance.now();
       if (answer.changes) draw(answer);
+      work += performance.now() - drawnFrom;
       if (answer.output) drawOutput(answer.output);
       if (answer.effects?.length) carryOutOnce(answer.effects);
       wanted ||= answer.busy;
@@ -107,6 +117,7 @@ export function start(element, server, upload, visitorCookie) {
       if (early > 0) await pause(early);
     }
     watching = false;
+    return work;
   }
 
   function draw(answer) {
@@ -256,6 +267,7 @@ export function start(element, server, upload, visitorCookie) {
   addEventListener("focus", watch);
   delete sessionStorage.workbenchUnsent;
   send().then(watch);
+  keepLooking(root, watch);
 }
 
 // The clipboard's own interface needs a secure origin, which a page on the local network lacks.

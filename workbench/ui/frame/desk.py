@@ -23,6 +23,7 @@ FieldValue = str | bool | list[str]
 class PanelOnDesk(Protocol):
     """This is all that the frame asks of a panel. `Panel` implements and explains it."""
 
+    name: str
     job: Job | None
     busy: bool
 
@@ -33,6 +34,7 @@ class PanelOnDesk(Protocol):
     def perform(self, name: str, given: Mapping[str, Any]) -> None: ...
     def may_repeat(self, name: str) -> bool: ...
     def return_to(self, target: str) -> bool: ...
+    def take_news(self) -> bool: ...
     def reporting(self) -> AbstractContextManager[None]: ...
 
 
@@ -76,6 +78,19 @@ class Desk:
         with self.lock:
             self.canvas.erase_with_contents(name)
             self._announce()
+
+    def take_news(self) -> bool:
+        """Has the open tab rendered again if another process has changed what it shows, and says whether so.
+
+        The panels inside it are kept, unless the tab itself has them rendered again.
+        """
+        tab = self.tabs[self.tab]
+        with self.lock, tab.reporting():
+            if tab.take_news():
+                self.canvas.erase(tab.name)
+                self._announce()
+                return True
+        return False
 
     def go(self, tab: str) -> None:
         """Opens a tab, and scrolls to its top."""

@@ -72,6 +72,9 @@ class Link:
             desk.effects = [effect for effect in desk.effects if effect["id"] not in seen.effects]
             self._wait_for_news(seen)
             with speaking(desk.language):
+                was_up_to_date = seen.version == desk.version and not self._needs_drawing_now(seen)
+                if desk.take_news() and was_up_to_date:
+                    answer["is_news"] = True
                 is_behind = seen.version != desk.version or self._needs_drawing_now(seen)
                 if is_behind and self._drawing_due_at(seen) <= monotonic():
                     html = self._render(seen)

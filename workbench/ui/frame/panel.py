@@ -75,6 +75,13 @@ class Panel:
         """
         return False
 
+    def take_news(self) -> bool:
+        """Catches up with what other processes have changed, and says whether the panel must be rendered again.
+
+        The open tab is asked at each call of the browser: once a second if its template has `data-live`.
+        """
+        return False
+
     def may_repeat(self, name: str) -> bool:
         return getattr(type(self), name, None) in _REPEATABLE
 
