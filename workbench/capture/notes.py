@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from workbench.backends.apis.request import stops_sent
 from workbench.backends.apis.stop_words import NO_REASON, meaning_of
-from workbench.backends.choose import capabilities_of_run
 from workbench.capture.as_preset import has_request
 from workbench.capture.exchange import Exchange
 from workbench.capture.facts.evidence import NATURAL
 from workbench.diagnosis.counts import Limits, Tally
 from workbench.diagnosis.faults import all_codes
 from workbench.diagnosis.prose import stops_mid_sentence
-from workbench.fixes.remedies import window_for
+from workbench.fixes.window import advice_for
 from workbench.messages import Message, say
 from workbench.types.record import Run
 from workbench.types.vocabulary import Cause
@@ -103,7 +102,7 @@ def _inferred(run: Run, exchange: Exchange) -> Iterator[str]:
     if round_.budget.prompt:
         yield say("capture.inferred.prompt_size", count=round_.budget.prompt)
     if ending.cause == "context_full" or "prompt_dropped" in all_codes(run):
-        yield capabilities_of_run(run).window_advice(window_for(round_))
+        yield advice_for(run, round_).text
 
 
 def _to_ask(run: Run, exchange: Exchange, possible: list[Cause], *, has_reply: bool) -> Iterator[Message]:

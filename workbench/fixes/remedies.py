@@ -2,6 +2,7 @@
 
 from workbench.backends.apis.stop_words import limit_stated
 from workbench.backends.choose import capabilities_of_run
+from workbench.fixes.window import advice_for
 from workbench.messages import Message, say
 from workbench.types.findings import KINDS, Code
 from workbench.types.record import Failure, Finding, Round, Run
@@ -20,26 +21,21 @@ _BY_STATUS = {
 }
 """Each HTTP status has its entry in the table `ending` of the `remedies` catalogue."""
 
-_USUAL_WINDOW = 4096
-_USUAL_REPLY = 1024
-"""`window_for` assumes these sizes, in tokens, where a round's window or cap is not known."""
-
 
 def remedy(finding: Finding, run: Run | None = None) -> Message:
     """Returns the advice for a finding. Given the run that it was found in, it fits that run's ending and server."""
     usual_remedy = say(f"findings.{finding.code}.remedy")
     if not run or not run.rounds:
         return usual_remedy
-    backend = capabilities_of_run(run)
     if blames_tool_parser(finding):
-        return backend.parser_advice
+        return capabilities_of_run(run).parser_advice
     round_ = last_round_with(finding.code, run.rounds)
     left_by_a_cut = finding.code == "unfinished_structure" and round_.ending.cause in CUTS
     is_cut = KINDS[finding.code].marks_the_ending or left_by_a_cut
-    window_is_too_small = finding.code == "prompt_dropped" or (is_cut and round_.ending.cause == "context_full")
-    if window_is_too_small:
-        advice = backend.window_advice(window_for(round_))
-        return say("remedies.ending.context_full", advice=advice)
+    if finding.code == "prompt_dropped":
+        return advice_for(run, round_).text
+    if is_cut and round_.ending.cause == "context_full":
+        return say("remedies.ending.context_full", advice=advice_for(run, round_).text)
     return _for_ending(round_) if is_cut else usual_remedy
 
 
@@ -79,19 +75,3 @@ def _for_failure(failure: Failure) -> Message:
         return say("remedies.ending.output_limit", limit=limit)
     entry = _BY_STATUS.get(failure.status or 0, "unexplained")
     return say(f"remedies.ending.{entry}")
-
-
-def window_for(round_: Round) -> int:
-    """Returns a power of two that holds this prompt and its answer, and at least doubles the window."""
-    budget = round_.budget
-    servers_count = round_.usage.prompt_tokens or 0
-    prompt = max(int(budget.prompt * 1.2), servers_count)  # Our own count may be an estimate.
-    reply = budget.cap or _USUAL_REPLY
-    old_window = budget.window or _USUAL_WINDOW
-    # A server that trims a prompt counts only what it kept, which shows about how large its window is.
-    needed = max(prompt + reply, 2 * old_window, 2 * servers_count)
-    return _next_power_of_two(needed)
-
-
-def _next_power_of_two(number: int) -> int:
-    return 1 << (number - 1).bit_length()

@@ -318,6 +318,8 @@ class ModelInfo(BaseModel):
     quantisation: str | None = None
     template: str | None = None
     window: int | None = None
+    trained_window: int | None = Field(None, exclude_if=lambda given: given is None)
+    """The largest window that the model was trained for, where the server tells that."""
     special_tokens: list[str] = []
     """The control tokens that the chat template uses."""
     end_tokens: list[str] = []

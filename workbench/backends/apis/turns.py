@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from workbench.backends.apis.values import string
+from workbench.backends.apis.values import string, table, tables
 from workbench.types.schemas import Json
 
 
@@ -22,6 +22,28 @@ def earlier_call(id: Any, name: Any, arguments: Any) -> Json:
 
 def tool_result(id: Any, text: str) -> Json:
     return {"role": "tool", "tool_call_id": string(id), "content": text}
+
+
+def names_of_results(messages: list[Json]) -> dict[int, str]:
+    """Returns the tool's name for each tool result, by the result's index. It is empty where nothing tells it."""
+    names: dict[int, str] = {}
+    unanswered: list[Json] = []
+    for index, message in enumerate(messages):
+        unanswered = tables(message.get("tool_calls")) or unanswered
+        if message.get("role") not in ("tool", "function"):
+            continue
+        call_id = string(message.get("tool_call_id"))
+        # A result that names its call by the tool's name, or not at all, answers the first call that fits.
+        fitting = (call for call in unanswered if call_id in (call.get("id"), _tool_of(call), ""))
+        call = next(fitting, None)
+        if call is not None:
+            unanswered.remove(call)
+        names[index] = _tool_of(call or {}) or string(message.get("name"))
+    return names
+
+
+def _tool_of(call: Json) -> str:
+    return string(table(call.get("function")).get("name"))
 
 
 def json_text(value: Any) -> str:

@@ -12,7 +12,7 @@ from workbench.capture.rerun.faults import CUT, SAME_REPLY, Fault
 from workbench.capture.rerun.repeats import Repeats
 from workbench.capture.rerun.sending import Sending
 from workbench.diagnosis.prose import stops_mid_sentence
-from workbench.fixes.remedies import window_for
+from workbench.fixes.window import advice_for
 from workbench.formats.builtin import HERMES
 from workbench.messages import say
 from workbench.types.record import Round, Run, ToolCall
@@ -72,7 +72,7 @@ def trials_for(unchanged: Repeats, faulty: Run) -> Iterator[Trial]:
     else:
         yield Trial("stop", advice=say("rerun.skipped.stop"))
 
-    size = window_for(seen)
+    size = advice_for(faulty, seen).size or 0
     wider = sending.changed(say("rerun.change.window", size=size))
     advice = capabilities.window_advice(size)
     if capabilities.sets_window:
