@@ -1,12 +1,11 @@
 """What was stored opens after the formats have moved on."""
 
 import json
-import sqlite3
 import tomllib
-from contextlib import closing
 
 import pytest
 
+from tests.storage.old_histories import old_history
 from tests.support.samples import KEY, pair
 from workbench import InputError, Preset, Run, WorkbenchError, load_preset
 from workbench.capture.importing import import_text
@@ -82,7 +81,7 @@ def test_the_reruns_of_an_old_history_are_not_traffic():
     call.source = "proxy"
     rerun = Run(parent=call.id, capture=call.capture.model_copy(update={"form": "rerun"}))
     Store().save(call, rerun, Run(source="replay"))
-    with closing(sqlite3.connect(Store().path)) as db:
+    with old_history() as db:
         drops = [f"ALTER TABLE runs DROP COLUMN {column}" for column in ("experiment", "repairs", "said")]
         db.executescript(";".join([*drops, "DELETE FROM tags WHERE tag LIKE 'traffic:%'", "PRAGMA user_version = 1"]))
     assert [summary.id for summary in Store().summaries(Filter(traffic=True))] == [call.id]
@@ -93,7 +92,7 @@ def test_the_tickets_of_an_old_history_are_not_traffic_and_its_logs_are():
     import_text("content='Oak and' finish_reason='length'")
     import_text(pair(url="http://127.0.0.1:9/v1/chat/completions", status=201))
     logged = import_text(f"{pair()}\n{pair()}")
-    with closing(sqlite3.connect(Store().path)) as db, db:
+    with old_history() as db:
         db.execute("UPDATE records SET record = json_remove(record, '$.capture.from_log')")
         db.execute("INSERT OR IGNORE INTO tags SELECT 'traffic:True', number FROM runs")
         db.execute("PRAGMA user_version = 4")
@@ -103,7 +102,7 @@ def test_the_tickets_of_an_old_history_are_not_traffic_and_its_logs_are():
 def test_the_keys_in_an_old_history_are_taken_out(home):
     typed, plain = Run(preset=Preset(input="My key is PLACE.")), Run(preset=Preset(input="Hello"))
     Store().save(typed, plain)
-    with closing(sqlite3.connect(Store().path)) as db, db:
+    with old_history() as db:
         for table, column in (("records", "record"), ("runs", "input"), ("words", "text")):
             db.execute(f"UPDATE {table} SET {column} = replace({column}, 'PLACE', ?)", (KEY,))
         db.execute("PRAGMA user_version = 2")

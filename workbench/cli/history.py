@@ -1,6 +1,7 @@
-"""The commands `runs`, `report` and `export-run`, which list stored runs and write one out."""
+"""The commands `runs`, `report` and `export-run`, which list or delete stored runs, and write one out."""
 
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,7 +12,9 @@ from workbench.cli.model_options import JsonFlag, RunArgument
 from workbench.cli.terminal import print_json, show, tell
 from workbench.host.files import write_text
 from workbench.messages import say
-from workbench.storage.store import Filter, Store, load_run
+from workbench.storage.ages import parse_age
+from workbench.storage.store import EVERY_RUN, Filter, Store, load_run
+from workbench.types.errors import InputError, about
 from workbench.types.findings import Code
 from workbench.types.vocabulary import Cause, Outcome, RepairResult
 
@@ -32,15 +35,21 @@ def runs(
         int | None, typer.Option(min=1, max=2**31, metavar="N", help="Default: 50, or all with --json.")
     ] = None,
     delete: Annotated[list[str] | None, typer.Option(metavar="RUN", help="Delete this run. Repeatable.")] = None,
+    delete_older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Delete every run older than this, such as 12h, 30d or 2w.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List stored runs, the latest first, and warn if too many were cut."""
     store = Store()
     wanted = Filter(search, outcome or "", cause or "", finding or "", model, preset, source or "")
     wanted = replace(wanted, repaired=repair == "repaired", repair_failed=repair == "failed")
-    if delete:
+    if delete_older_than is not None:
+        age = _age(delete_older_than, is_alone=wanted == EVERY_RUN and not limit and not delete)
+        tell(say("cli.deleted", count=store.delete_older_than(age)))
+    elif delete:
         # All are looked up first, so that an unknown id deletes nothing.
-        run_ids = [store.get(run_id).id for run_id in delete]
+        run_ids = [store.summary(run_id).id for run_id in delete]
         deleted = store.delete(run_ids)
         tell(say("cli.deleted", count=deleted))
     elif as_json:
@@ -52,6 +61,16 @@ def runs(
             show(say("cli.listed_run", id=run.id, outcome=run.outcome, model=run.model, verdict=verdict))
         for alarm in monitor.alarms(monitor.watched(wanted), "model"):
             tell(say("cli.warning", warning=alarm))
+
+
+def _age(given: str, *, is_alone: bool) -> timedelta:
+    """Returns the age to delete by. Beside a filter it is refused, since it would delete more than was meant."""
+    try:
+        if not is_alone:
+            raise InputError(say("storage.age_stands_alone"))
+        return parse_age(given)
+    except InputError as error:
+        raise InputError(about("--delete-older-than", str(error))) from None
 
 
 def report(

@@ -2,8 +2,12 @@
 
 import sqlite3
 
+from pydantic_core import from_json
+
 from workbench.host.scrubber import Scrubber
+from workbench.storage import records, word_index
 from workbench.storage.database import Step
+from workbench.storage.record_parts import parts_of
 from workbench.types.errors import InputError
 from workbench.types.record import Run
 
@@ -79,10 +83,46 @@ DELETE FROM tags WHERE tag = 'traffic:True' AND run IN (
 )
 """
 
+_SHARING_TABLES = (
+    "ALTER TABLE records RENAME TO whole_records",
+    "CREATE TABLE records (run INTEGER PRIMARY KEY, record NOT NULL)",
+    "CREATE TABLE shared (number INTEGER PRIMARY KEY, digest BLOB UNIQUE, uses INTEGER, branches TEXT, piece BLOB)",
+    "CREATE TABLE searched (run INTEGER PRIMARY KEY, text BLOB NOT NULL)",
+    "CREATE VIRTUAL TABLE trigrams USING fts5(text, tokenize = trigram, content = '', detail = none, columnsize = 0)",
+    "CREATE INDEX runs_by_age ON runs (created)",
+)
+
+
+def _store_shared_text_once(db: sqlite3.Connection) -> None:
+    """Earlier releases stored each record whole, so a conversation took space by the square of its length."""
+    for statement in _SHARING_TABLES:
+        db.execute(statement)
+    for number, record in db.execute("SELECT run, record FROM whole_records"):
+        db.execute("INSERT INTO records VALUES (?, ?)", (number, _packed_if_json(db, record)))
+    for number, text in db.execute("SELECT rowid, text FROM words"):
+        word_index.add(db, number, text)
+    # The file is written anew after the last step, so zeroing the old records would only fill the log.
+    db.execute("PRAGMA secure_delete = OFF")
+    db.execute("DROP TABLE whole_records")
+    db.execute("DROP TABLE words")
+
+
+def _packed_if_json(db: sqlite3.Connection, record: str | bytes) -> str | bytes:
+    """Returns what a record's row must hold. One that cannot be read is kept, as text."""
+    try:
+        values = from_json(record)
+    except ValueError:
+        values = None
+    if isinstance(values, dict):
+        return records.pack(db, parts_of(values))
+    return record if isinstance(record, str) else record.decode(errors="replace")
+
+
 MIGRATIONS: tuple[Step, ...] = (
     _CREATE,
     _TELL_TRAFFIC_APART,
     _take_keys_out,
     _tell_failed_repairs_apart,
     _TELL_TICKETS_APART,
+    _store_shared_text_once,
 )
