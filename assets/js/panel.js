@@ -1,4 +1,4 @@
-// Clicks that need no server, on the page and in a report: stepping, and highlighting a span of the output.
+// Clicks that need no server, on the page and in a report: going to a section, stepping, and highlighting a span of the output.
 
 function showStep(stepper, index) {
   const buttons = [...stepper.querySelectorAll(":scope > .steps > [data-step]")];
@@ -34,6 +34,8 @@ function highlight(span) {
 }
 
 document.addEventListener("click", ({ target }) => {
+  const place = target.closest("[data-go]")?.dataset.go;
+  if (place) document.querySelector(place)?.scrollIntoView();
   const control = target.closest("[data-step], [data-move], [data-span]");
   if (!control) return;
   const { step, move, span } = control.dataset;

@@ -117,6 +117,10 @@ def _about_reruns(repeats: Repeats, job: Repeats | Search) -> Iterator[str]:
         else:
             yield say("rerun.trial", suspect=suspect, change=trial.change, detail=trial.detail)
     yield from inquiry.conclusions or [say("rerun.stopped")]
+    if fixed := Store().find(inquiry.fixed_run or ""):
+        yield say("rerun.fixed_answer", run=fixed.id)
+        calls = [f"{call.name}({call.arguments})" for call in fixed.tool_calls]
+        yield "\n".join([fixed.text[-_REPLY_CHARS:], *calls]).strip() + "\n"
     stored = Store().find(repeats.sending.original.id)
     stored_inquiry = stored.inquiry if stored else None
     if stored_inquiry and stored_inquiry.created != inquiry.created:

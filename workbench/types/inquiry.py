@@ -19,7 +19,7 @@ class TrialSummary(ModelWithMessages):
     """A trial is one change to the request, and what came of it."""
 
     suspect: str
-    """`unchanged`, `cap`, `window`, `stop`, `streaming`, `tool_parser` or `history`."""
+    """`unchanged`, `cap`, `window`, `tool_result`, `stop`, `streaming`, `tool_parser` or `history`."""
     change: str = ""
     result: TrialResult
     detail: str = ""

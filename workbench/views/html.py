@@ -13,7 +13,7 @@ from workbench.fixes.remedies import remedy
 from workbench.host import paths
 from workbench.messages import Message, language, say, shown
 from workbench.types.findings import KINDS, finding_label
-from workbench.views import diff, findings, labels, marks
+from workbench.views import diff, findings, labels, marks, request
 
 _SPECIAL_TOKEN = "<[|｜][^<> ]{1,40}[|｜]>"  # <|im_start|>
 
@@ -74,7 +74,9 @@ _ENVIRONMENT.globals |= {
     "remedy": remedy,
     "request_changes": diff.request_changes,
     "round_name": marks.round_name,
+    "round_that_lost": request.round_that_lost,
     "say": say,
+    "shown_request": request.shown_request,
     "split_special": _split_special,
     "text_changes": diff.text_changes,
 }

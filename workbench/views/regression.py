@@ -11,16 +11,19 @@ from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.registry import APIS
 from workbench.backends.apis.request import schema_sent, stops_sent, tools_sent, window_sent
 from workbench.backends.choose import capabilities_of_run
-from workbench.capture.rerun.faults import CUT, faults, label
+from workbench.capture.rerun.faults import CUT, LOST_PROMPT, faults, label
+from workbench.capture.rerun.room import tokens_read
 from workbench.capture.rerun.trials import larger_cap
 from workbench.diagnosis.prose import stops_mid_sentence
 from workbench.fixes.offers import fixes
 from workbench.fixes.remedies import remedy
+from workbench.fixes.window import advice_for
 from workbench.host.notices import notice
 from workbench.messages import say
 from workbench.storage.preset_files import check_name, load_preset
 from workbench.storage.store import Store
 from workbench.types.errors import InputError
+from workbench.types.inquiry import Inquiry
 from workbench.types.preset import Preset
 from workbench.types.record import Run
 from workbench.types.schemas import Json
@@ -43,26 +46,26 @@ def for_request(run: Run, request: Json, *, with_prompt: bool) -> dict[str, Any]
         raise InputError(say("share.no_test.needs_prompt"))
     first = run.rounds[0]
     run_faults = faults(run)
-    is_about_the_window = "prompt_dropped" in run_faults or first.ending.cause == "context_full"
-    if is_about_the_window and window_sent(first.request):
+    lost_prompt = LOST_PROMPT in run_faults
+    is_about_the_window = lost_prompt or first.ending.cause == "context_full"
+    can_set_window = bool(run.capture and APIS[run.capture.api].paths("window"))
+    if is_about_the_window and can_set_window and window_sent(first.request):
         raise InputError(say("share.no_test.window_not_sent"))
-    # Where the server dropped part of the prompt, this is its count of the rest. The test wants a higher count, or a
-    # shorter prompt.
-    counted = None
-    if "prompt_dropped" in run_faults:
-        if not first.usage.exact or not first.usage.prompt_tokens:
-            raise InputError(say("share.no_test.needs_count"))
-        counted = first.usage.prompt_tokens
-    checks = _checks(run, fails=bool(counted) or rehearsal.fails_a_requests_test(run, request))
+    checks = _checks(run, fails=lost_prompt or rehearsal.fails_a_requests_test(run, request))
     if run_faults and not checks["fails"]:
         raise InputError(say("share.no_test.cannot_see", faults=[label(fault) for fault in run_faults]))
     changes = _changes_that_fix(run, request)
+    advice = _advice(run)
+    if is_about_the_window and can_set_window:
+        advice = [*advice, say("share.test_window", advice=advice_for(run, first, api="chat").how)]
     return checks | {
-        "advice": _advice(run),
+        "advice": advice,
         "asked": {"tools": tools_sent(request), "schema": schema_sent(request)},
-        "counted": counted,
+        "lost_prompt": lost_prompt,
+        # This is the server's count of what it kept. The test wants a higher count, or a shorter prompt.
+        "counted": tokens_read(run) if lost_prompt else None,
         "changes": json.dumps(changes) if changes else "",
-        "proxy_mends": not counted and rehearsal.proxy_mends(run, request),
+        "proxy_mends": not lost_prompt and rehearsal.proxy_mends(run, request),
     }
 
 
@@ -138,9 +141,10 @@ def _checks(run: Run, *, fails: bool) -> dict[str, Any]:
         raise InputError(say("share.no_test.needs_search", run=run.id))
     if not fails and not faults(run):
         notice(say("share.test_only_guards"))
+    # Words may rightly become a call or JSON once a leak is mended, and a call may become words once nothing is lost.
+    keeps_its_form = run.outcome == "data" or (run.outcome == "calls" and LOST_PROMPT not in faults(run))
     return {
-        # Words may rightly become a call or JSON once a leak is mended.
-        "outcomes": [run.outcome] if run.outcome in ("calls", "data") else list(USABLE),
+        "outcomes": [run.outcome] if keeps_its_form else list(USABLE),
         "faults": rehearsal.FAULTS,
         "reported": reported,
         "stop": stop,
@@ -204,7 +208,7 @@ def _changes_that_fix(run: Run, request: Json) -> Json:
     if proven := _proven_request(run):
         # The tools went into the prompt only to show that the server's parser is at fault.
         is_for_the_server = bool(tools_sent(request)) and not tools_sent(proven)
-        if not is_for_the_server:
+        if not is_for_the_server and not _window_is_the_fix(run):
             for name in ("max_tokens", "stop", "stream", "stream_options", "messages"):
                 better = CHAT.with_setting(better, name, CHAT.setting(proven, name))
     elif CUT in faults(run) and first.ending.cause == "max_tokens":
@@ -212,6 +216,12 @@ def _changes_that_fix(run: Run, request: Json) -> Json:
     elif _reported_end(run) or first.ending.went_on or any(found.code == "cut_by_stop" for found in first.findings):
         better = CHAT.with_setting(request, "stop", None)
     return {name: better.get(name) for name in {**request, **better} if better.get(name) != request.get(name)}
+
+
+def _window_is_the_fix(run: Run) -> bool:
+    """Whether a larger window mended the run. That rerun may have gone through another API, and so differ in form."""
+    inquiry = run.inquiry or Inquiry()
+    return any(trial.suspect == "window" and trial.run == inquiry.fixed_run for trial in inquiry.trials)
 
 
 def _proven_request(run: Run) -> Json | None:

@@ -11,9 +11,10 @@ from workbench.backends.apis.request import cap_sent, stops_sent
 from workbench.backends.apis.stop_words import limit_stated
 from workbench.backends.apis.values import values_at
 from workbench.backends.protocol import Progress
-from workbench.capture.rerun.faults import SAME_REPLY, Fault, label
+from workbench.capture.rerun.faults import LOST_PROMPT, SAME_REPLY, Fault, label
 from workbench.capture.rerun.repeats import Repeats
-from workbench.capture.rerun.trials import Trial, larger_cap, trials_for, with_cap
+from workbench.capture.rerun.room import tokens_read
+from workbench.capture.rerun.trials import Trial, larger_cap, trials_for, window_trial, with_cap
 from workbench.capture.searches import store_search
 from workbench.diagnosis.faults import all_codes
 from workbench.engine.events import Event
@@ -25,6 +26,7 @@ SAMPLES = 3
 """By default, a search sends each version of the request so many times."""
 
 _MOST_CAP_TRIES = 5
+_MOST_WINDOW_TRIES = 3
 _LIMITS = ("max_tokens", "context_full", "server_limit")
 _MOVED = 1.2
 """A cut has moved only if the reply is more than so many times as long, since some counts are estimates."""
@@ -61,13 +63,15 @@ class Search:
         yield from self.unchanged.events(cancel)
         if self.faults and not cancel.is_set():
             faulty_runs = self.unchanged.showing(self.faults[0])
-            self.trials = list(trials_for(self.unchanged, faulty_runs[0]))
+            self.trials = list(trials_for(self.unchanged, faulty_runs[0], self.faults))
         for number, trial in enumerate(self.trials):
             if trial.repeats and not cancel.is_set():
                 doing = say("rerun.progress.trying", change=trial.repeats.sending.change)
                 yield Progress(doing, number / len(self.trials))
                 if trial.suspect in ("cap", "stop"):
                     yield from self._follow_the_cut(trial, trial.repeats, cancel)
+                elif trial.suspect == "window" and LOST_PROMPT in self.faults:
+                    yield from self._follow_the_loss(trial, trial.repeats, cancel)
                 yield from trial.repeats.events(cancel)
         self.done = not cancel.is_set()
         if self.done and self.unchanged.tests:
@@ -124,6 +128,21 @@ class Search:
                 return
             repeats = Repeats(with_cap(base, cap), self.unchanged.planned)
 
+    def _follow_the_loss(self, trial: Trial, repeats: Repeats, cancel: threading.Event) -> Generator[Event]:
+        """Reruns once at each larger window for as long as the prompt loses something, since its size may be a guess."""
+        faulty = self.unchanged.showing(LOST_PROMPT)[0]
+        for _ in range(_MOST_WINDOW_TRIES):
+            yield from Repeats(repeats.sending, 1, repeats.runs).events(cancel)
+            still_lossy = repeats.showing(LOST_PROMPT)
+            if not still_lossy:
+                return
+            wider = window_trial(self.unchanged, faulty, still_lossy[0].rounds[0].budget.window)
+            if not wider.repeats or wider.repeats.sending == repeats.sending:
+                return
+            repeats = wider.repeats
+            trial.repeats = repeats
+            trial.advice = wider.advice
+
     def _summary(self, trial: Trial) -> TrialSummary:
         repeats = trial.repeats
         if not repeats:
@@ -171,6 +190,10 @@ class Search:
         # A change that removes the fault comes before one that only moves it.
         best, *others = sorted(cures, key=lambda trial: not trial.removes(fault))
         sentences = [say(f"rerun.cause.{best.suspect}", faults=labels), self._advice(best)]
+        if best.suspect != "window":
+            sentences += self._untried_window(fault)
+        elif LOST_PROMPT in faults:
+            sentences.insert(1, _whole_prompt_was_read(best))
         other_suspects = [say(f"rerun.suspect.{trial.suspect}") for trial in others if trial.removes(fault)]
         if other_suspects:
             sentences.append(say("rerun.also_removed", suspects=other_suspects))
@@ -183,14 +206,20 @@ class Search:
     def _still_suspect(self, fault: Fault) -> list[str]:
         """Returns the sentences about what the search could not rule out."""
         tried = [trial.repeats for trial in self.trials if trial.repeats]
-        endings = {run.rounds[0].ending.cause for repeats in (self.unchanged, *tried) for run in repeats.tests}
-        notes = []
-        if fault == "prompt_dropped" or "context_full" in endings:
-            notes = [trial.advice for trial in self.trials if trial.suspect == "window" and not trial.repeats]
+        notes = self._untried_window(fault)
         untested = [repeats.sending.change for repeats in tried if not repeats.tests]
         if untested:
             notes.append(say("rerun.changes_untested", changes=untested))
         return notes
+
+    def _untried_window(self, fault: Fault) -> list[str]:
+        """Returns what to do about a window that the reruns ran out of, where the search could not enlarge it."""
+        tried = [trial.repeats for trial in self.trials if trial.repeats]
+        endings = {run.rounds[0].ending.cause for repeats in (self.unchanged, *tried) for run in repeats.tests}
+        if fault != LOST_PROMPT and "context_full" not in endings:
+            return []
+        untried = [trial for trial in self.trials if trial.suspect == "window" and not trial.repeats]
+        return [say("rerun.window_untried", advice=trial.advice) for trial in untried]
 
     def _advice(self, trial: Trial) -> str:
         assert trial.repeats
@@ -233,6 +262,15 @@ class Search:
         """Returns the stop string that occurs first in a reply that came without any."""
         stops = [stop for stop in stops_sent(self.unchanged.sending.request) if stop in whole.text]
         return min(stops, key=whole.text.index, default=None)
+
+
+def _whole_prompt_was_read(trial: Trial) -> Message:
+    assert trial.repeats
+    change = trial.repeats.sending.change
+    read = tokens_read(trial.repeats.tests[0])
+    if not trial.read_before:
+        return say("rerun.lost_nothing", change=change, read=read)
+    return say("rerun.lost_nothing_against", change=change, read=read, before=trial.read_before)
 
 
 def _length(run: Run) -> int:

@@ -13,6 +13,7 @@ Fault = str
 
 CUT: Code = "cut_by_length"
 """This fault stands for a cut by any limit or stop string, since a paste often does not say which."""
+LOST_PROMPT: Code = "prompt_dropped"
 SAME_REPLY = "same_reply"
 """This fault is the reported reply itself: no finding shows what is wrong, so a rerun has it if it ends alike."""
 

@@ -2,23 +2,26 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from workbench.backends.apis.chat import CHAT
-from workbench.backends.apis.registry import APIS, with_window
+from workbench.backends.apis.registry import APIS
 from workbench.backends.apis.request import cap_sent, stops_sent, tools_sent
 from workbench.backends.apis.values import table, tables, text_of, without
-from workbench.capture.rerun.faults import CUT, SAME_REPLY, Fault
+from workbench.capture.rerun.faults import CUT, LOST_PROMPT, SAME_REPLY, Fault
 from workbench.capture.rerun.repeats import Repeats
+from workbench.capture.rerun.room import tokens_read, with_larger_window, with_last_turn, with_shorter_result
 from workbench.capture.rerun.sending import Sending
 from workbench.diagnosis.prose import stops_mid_sentence
-from workbench.fixes.window import advice_for
+from workbench.fixes.window import advice_for, window_advice
 from workbench.formats.builtin import HERMES
 from workbench.messages import say
 from workbench.types.record import Round, Run, ToolCall
 from workbench.types.schemas import Json
 
 _LEAST_CAP = 1024
+_MAKE_ROOM = ("window", "tool_result", "history")
+"""Only these suspects can be why a prompt lost something."""
 _TOOLS_AS_TEXT = "You may call these tools:\n{tools}\n\nTo call one, reply with only:\n{call}"
 
 
@@ -32,6 +35,8 @@ class Trial:
     """This says what to do if the change works. With no `repeats`, it says why the change cannot be tried."""
     moved_to: int = 0
     """This is the length in tokens of the longest reply that was cut later than before, or 0 if none was."""
+    read_before: int | None = None
+    """A change that leaves the prompt as it is must make the model read more of it than these tokens."""
 
     def removes(self, fault: Fault) -> bool:
         """Whether the change removed a fault. It did not if the server refuses instead, or cuts the reply sooner."""
@@ -40,8 +45,8 @@ class Trial:
             return False
         if len(repeats.runs) < repeats.planned or repeats.showing(fault):
             return False
-        if fault == "prompt_dropped":
-            return all(run.outcome != "failed" for run in repeats.tests)
+        if fault == LOST_PROMPT:
+            return all(map(self._kept_its_prompt, repeats.tests))
         if fault == SAME_REPLY:
             reported_length = len(repeats.sending.original.text)
             if any(stops_mid_sentence(run.text) and len(run.text) <= reported_length for run in repeats.tests):
@@ -52,9 +57,34 @@ class Trial:
         """Whether the change proves a fault's cause: it removes the fault, or the cut comes later with a larger cap."""
         return self.removes(fault) or (fault in (CUT, SAME_REPLY) and self.moved_to > 0)
 
+    def _kept_its_prompt(self, rerun: Run) -> bool:
+        """Whether a rerun with no finding on its prompt is proof. Without a count, a loss may only have gone unseen."""
+        read = tokens_read(rerun)
+        if self.suspect not in _MAKE_ROOM or rerun.outcome == "failed" or not read:
+            return False
+        return read > (self.read_before or 0)
 
-def trials_for(unchanged: Repeats, faulty: Run) -> Iterator[Trial]:
-    """Yields a trial for each suspect, given a rerun with the fault. One that cannot be tried says why."""
+
+def trials_for(unchanged: Repeats, faulty: Run, sought: list[Fault]) -> Iterator[Trial]:
+    """Yields a trial for each suspect, given a rerun with the faults. One that cannot be tried says why."""
+    for trial in _every_trial(unchanged, faulty):
+        if sought == [LOST_PROMPT] and trial.suspect not in _MAKE_ROOM:
+            yield Trial(trial.suspect, advice=say("rerun.skipped.not_the_prompt"))
+        else:
+            yield trial
+
+
+def window_trial(unchanged: Repeats, faulty: Run, needed: int | None) -> Trial:
+    """Returns the trial of a window that holds the rerun's prompt, and one of `needed` tokens."""
+    advice = advice_for(faulty, faulty.rounds[0], needed)
+    wider = with_larger_window(unchanged.sending, advice.size) if advice.size else None
+    if not wider:
+        return Trial("window", advice=advice.how)
+    repeats = Repeats(wider, unchanged.planned)
+    return Trial("window", repeats, advice.how, read_before=tokens_read(faulty))
+
+
+def _every_trial(unchanged: Repeats, faulty: Run) -> Iterator[Trial]:
     sending = unchanged.sending
     seen = faulty.rounds[0]
     request = sending.request
@@ -72,15 +102,12 @@ def trials_for(unchanged: Repeats, faulty: Run) -> Iterator[Trial]:
     else:
         yield Trial("stop", advice=say("rerun.skipped.stop"))
 
-    size = advice_for(faulty, seen).size or 0
-    wider = sending.changed(say("rerun.change.window", size=size))
-    advice = capabilities.window_advice(size)
-    if capabilities.sets_window:
-        yield trial("window", replace(wider, settings=sending.settings.model_copy(update={"context": size})), advice)
-    elif capabilities.window_per_request or shape.paths("window"):
-        yield trial("window", wider.changed(wider.change, *with_window(request, sending.api, size)), advice)
-    else:
-        yield Trial("window", advice=advice)
+    yield window_trial(unchanged, faulty, None)
+
+    lack_of_room = window_advice(faulty)
+    result = lack_of_room.result if lack_of_room else None
+    if result and (shortened := with_shorter_result(sending, result)):
+        yield trial("tool_result", shortened, result.advice)
 
     if capabilities.transport and shape.paths("stream"):
         way = "off" if shape.is_streamed(request) else "on"
@@ -95,10 +122,7 @@ def trials_for(unchanged: Repeats, faulty: Run) -> Iterator[Trial]:
     else:
         yield Trial("tool_parser", advice=say("rerun.skipped.tool_parser"))
 
-    turns = tables(shape.setting(request, "messages"))
-    kept = _last_turn(turns)
-    if kept != turns:
-        shorter = sending.changed(say("rerun.change.history"), shape.with_setting(request, "messages", kept))
+    if shorter := with_last_turn(sending):
         yield trial("history", shorter, say("rerun.advice.history"))
     else:
         yield Trial("history", advice=say("rerun.skipped.history"))
@@ -116,12 +140,6 @@ def larger_cap(seen: Round) -> int:
     room = (seen.budget.window or 0) - (seen.usage.prompt_tokens or 0)
     cap = max(4 * old, _LEAST_CAP)
     return min(cap, room) if room > 0 else cap
-
-
-def _last_turn(turns: list[Json]) -> list[Json]:
-    """Returns the system prompt, and all from the last user message on."""
-    last = max((at for at, turn in enumerate(turns) if turn.get("role") == "user"), default=0)
-    return [turn for at, turn in enumerate(turns) if at >= last or turn.get("role") in ("system", "developer")]
 
 
 def _tools_as_text(chat: Json) -> Json:

@@ -7,13 +7,14 @@ from typing import Any, get_args
 
 import plotly.graph_objects as go
 
-from workbench.backends.choose import open_backend
+from workbench.backends.choose import capabilities_of_run, open_backend
 from workbench.backends.local import download_size
 from workbench.backends.protocol import Progress
 from workbench.capture.rerun.sending import is_own
 from workbench.engine.events import Finished, RoundStarted, Updated, Written
 from workbench.engine.finishing import reread
 from workbench.fixes.offers import Fix, fixes
+from workbench.fixes.window import WindowAdvice, window_advice
 from workbench.messages import Language, language, say
 from workbench.runs import saving
 from workbench.runs.jobs import Work
@@ -46,11 +47,20 @@ class Shown:
         self.label = label
         self.feed = feed or Feed(run)
         self.stages_off: list[StageName] = run.preset.parser.skip if run.preset else []
+        self.picked: int | None = None
+        """The index of the message that the Request pane points out."""
         self._charts: dict[Language, list[go.Figure]] = {}
 
     @cached_property
     def fixes(self) -> list[Fix]:
         return fixes(self.run)
+
+    @cached_property
+    def window_advice(self) -> WindowAdvice | None:
+        """The advice is None where the preset sets the window, since one of the `fixes` then does that."""
+        if self.run.preset and capabilities_of_run(self.run).sets_window:
+            return None
+        return window_advice(self.run)
 
     @cached_property
     def tokens(self) -> list[TokenView]:
@@ -136,6 +146,13 @@ class RunView(Panel):
         self.previous = before
         self.fields["pane"] = "previous"
 
+    def show_message(self, index: int) -> None:
+        """Opens the Request pane at a message of the run on show, by its index in `ApiShape.messages`."""
+        if self.shown:
+            self.shown.picked = index
+            self.fields["pane"] = "request"
+            self.desk.reveal("#details .sent.picked")
+
     def play(
         self,
         title: str,
@@ -201,6 +218,12 @@ class RunView(Panel):
     @action
     def follow(self) -> None:
         self.following = True
+
+    @action
+    def show_lost(self, run: str) -> None:
+        self._pressed_on(run).picked = None
+        self.fields["pane"] = "request"
+        self.desk.reveal("#details")
 
     @action
     def fix(self, run: str, index: int) -> None:
