@@ -129,7 +129,7 @@ class Search:
             repeats = Repeats(with_cap(base, cap), self.unchanged.planned)
 
     def _follow_the_loss(self, trial: Trial, repeats: Repeats, cancel: threading.Event) -> Generator[Event]:
-        """Reruns once at each larger window for as long as the prompt loses something, since its size may be a guess."""
+        """Reruns once at each larger window while the prompt still loses something, since its size may be a guess."""
         faulty = self.unchanged.showing(LOST_PROMPT)[0]
         for _ in range(_MOST_WINDOW_TRIES):
             yield from Repeats(repeats.sending, 1, repeats.runs).events(cancel)

@@ -49,7 +49,7 @@ def with_shorter_result(sending: Sending, result: LargeResult) -> Sending | None
 
 
 def _replaced(value: Any, old: str, new: str) -> Any:
-    """Returns a copy of a JSON value with `new` wherever `old` stands, since each API has its own place for a result."""
+    """Returns a copy of a JSON value with `new` wherever `old` stands. Each API has its own place for a result."""
     if isinstance(value, dict):
         return {name: _replaced(item, old, new) for name, item in value.items()}
     if isinstance(value, list):
