@@ -8,7 +8,7 @@ from dataclasses import replace
 from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.translator import StreamPlace, Translator, called, counted, ended
-from workbench.backends.apis.turns import earlier_call, spoken, tool_result
+from workbench.backends.apis.turns import earlier_call, names_of_results, spoken, tool_result
 from workbench.backends.apis.values import string, table, tables, text_of, with_value
 from workbench.types.profiles import OLLAMA_V1_DEFAULTS
 from workbench.types.schemas import Json
@@ -73,9 +73,11 @@ def _chat_call(call: Json) -> Json:
 
 def from_chat(request: Json) -> Json:
     """Returns a chat completion as Ollama's /v1 route would hand it to /api/chat."""
+    turns = CHAT.messages(request)
+    tools = names_of_results(turns)
     native: Json = {
         "model": request.get("model"),
-        "messages": [_native_turn(turn) for turn in CHAT.messages(request)],
+        "messages": [_native_turn(turn, tools.get(index, "")) for index, turn in enumerate(turns)],
         "options": OLLAMA_V1_DEFAULTS,
         "stream": CHAT.is_streamed(request),
     }
@@ -89,8 +91,14 @@ def from_chat(request: Json) -> Json:
     return native
 
 
-def _native_turn(turn: Json) -> Json:
-    """Returns a chat message as /api/chat takes it: the content is a string, and each call's arguments an object."""
+def _native_turn(turn: Json, tool: str) -> Json:
+    """Returns a chat message as /api/chat takes it: the content is a string, and each call's arguments an object.
+
+    `tool` names the tool whose result it is. That and its reasoning go into the prompt, by some chat templates.
+    """
+    for name, text in {"tool_name": tool, "thinking": string(turn.get("reasoning"))}.items():
+        if text:
+            turn = turn | {name: text}
     calls = []
     for call in tables(turn.get("tool_calls")):
         function = dict(table(call.get("function")))
