@@ -1,35 +1,68 @@
-"""The command `proxy`, which checks its options and starts the server in `workbench.proxy`."""
+"""The command `proxy`, and the options that `watch` shares with it. `workbench.proxy` has the server."""
 
 from contextlib import suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from workbench.cli.terminal import tell
 from workbench.messages import say
+from workbench.storage.ages import parse_age
 from workbench.storage.preset_files import load_preset
 from workbench.types.errors import InputError, about
 from workbench.types.options import Options, with_options
 from workbench.types.preset import Preset
 
+if TYPE_CHECKING:
+    from workbench.proxy.starting import ProxySettings
+
+USUAL_PORT = 7870
+
+UpstreamOption = Annotated[str, typer.Option(metavar="URL", help="The server, such as http://localhost:11434/v1.")]
+RepairFlag = Annotated[
+    bool, typer.Option("--repair", help="Continue cut replies, retry bad calls, and take calls out of the text.")
+]
+PresetOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Also apply this preset's prompt, decoding and remedies.")
+]
+MaxRoundsOption = Annotated[int | None, typer.Option(metavar="N", help="Continuations after a cut. Default: 3.")]
+RetriesOption = Annotated[int | None, typer.Option(metavar="N", help="New attempts at a bad call. Default: 2.")]
+AgeOption = Annotated[
+    str | None, typer.Option(metavar="AGE", help="Keep deleting all runs older than this, such as 30d. Default: none.")
+]
+
 
 def proxy(
-    upstream: Annotated[str, typer.Option(metavar="URL", help="The server, such as http://localhost:11434/v1.")],
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = 7870,
+    upstream: UpstreamOption,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = USUAL_PORT,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Off loopback, set WORKBENCH_PASSWORD.")] = "127.0.0.1",
-    repair: Annotated[
-        bool, typer.Option("--repair", help="Continue cut replies, retry bad calls, and take calls out of the text.")
-    ] = False,
-    preset: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Also apply this preset's prompt, decoding and remedies.")
-    ] = None,
-    max_rounds: Annotated[int | None, typer.Option(metavar="N", help="Continuations after a cut. Default: 3.")] = None,
-    retries: Annotated[int | None, typer.Option(metavar="N", help="New attempts at a bad call. Default: 2.")] = None,
+    repair: RepairFlag = False,
+    preset: PresetOption = None,
+    max_rounds: MaxRoundsOption = None,
+    retries: RetriesOption = None,
     no_store: Annotated[bool, typer.Option("--no-store", help="Keep the counts at /metrics, and no text.")] = False,
+    delete_older_than: AgeOption = None,
 ) -> None:
     """Sit between an application and its server, store each chat exchange as a run, and repair replies if asked."""
+    from workbench.proxy.starting import serve_proxy
+
+    settings = proxy_settings(upstream, preset, max_rounds, retries, delete_older_than, repair=repair)
+    with suppress(KeyboardInterrupt):
+        serve_proxy(settings, host, port, tell, store=not no_store)
+
+
+def proxy_settings(
+    upstream: str,
+    preset: str | None,
+    max_rounds: int | None,
+    retries: int | None,
+    delete_older_than: str | None,
+    *,
+    repair: bool,
+) -> "ProxySettings":
+    """Checks the shared options. Raises InputError."""
     from workbench.proxy.repair.planners import RepairPolicy
-    from workbench.proxy.server import serve_proxy
+    from workbench.proxy.starting import ProxySettings, upstream_url
 
     repair_options = {"--preset": preset, "--max-rounds": max_rounds, "--retries": retries}
     for option, value in repair_options.items():
@@ -41,5 +74,8 @@ def proxy(
     if repair:
         recovery = chosen.recovery.model_copy(update={"degrade": False})
         policy = RepairPolicy(recovery, chosen if preset else None)
-    with suppress(KeyboardInterrupt):
-        serve_proxy(upstream, host, port, tell, policy, store=not no_store)
+    try:
+        max_age = None if delete_older_than is None else parse_age(delete_older_than)
+    except InputError as error:
+        raise InputError(about("--delete-older-than", str(error))) from None
+    return ProxySettings(upstream_url(upstream), policy, max_age)

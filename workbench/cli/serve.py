@@ -7,6 +7,7 @@ import typer
 
 from workbench.cli.model_options import PresetArgument, with_model_options
 from workbench.cli.terminal import tell
+from workbench.messages import say
 from workbench.types.options import Options
 
 
@@ -30,4 +31,4 @@ def serve(
     from workbench.ui.server import serve_page
 
     launch = Launch.of(preset, options, replay, demo=demo)
-    serve_page(launch, host, port, open_browser=not no_browser, announce=tell)
+    serve_page(launch, host, port, open_browser=not no_browser, on_ready=lambda url: tell(say("page.serving", url=url)))

@@ -1,33 +1,24 @@
 """This module is a reverse proxy for one server. It records chat exchanges, and on request repairs them."""
 
-import importlib
-import logging
-import socket
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+import hmac
+from contextlib import suppress
 from functools import partial
 
 import httpx2
-import prometheus_client
-import uvicorn
-from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from workbench.backends.apis.registry import REPAIRABLE, api_at
 from workbench.host.guard import Guard, is_loopback
-from workbench.host.password import PASSWORD_VARIABLE, Gate, password_for
+from workbench.host.password import PASSWORD_VARIABLE, Admission, Gate, password_for
 from workbench.messages import say
 from workbench.proxy.client import Client, Fields, end_to_end, error
 from workbench.proxy.passage import Passage
 from workbench.proxy.repair.exchange import RepairedExchange, without_stalling
 from workbench.proxy.repair.planners import MAX_REQUEST_BYTES, RepairPolicy
 from workbench.proxy.repair.upstream import Route
-from workbench.proxy.serving import Drain, DrainingServer, favour_the_event_loop
 from workbench.proxy.tap import Recorder, Tap
-from workbench.types.errors import InputError, about, innermost
-from workbench.types.preset import Preset
 from workbench.types.record import Api, Run
 
 TOKEN_HEADER = "x-workbench-token"
@@ -40,68 +31,6 @@ _REUSE_SECONDS = 2
 
 That is below the 5 s after which common servers close one, so that no request meets one as it closes.
 """
-_CLIENT_IDLE_SECONDS = 620
-
-
-def serve_proxy(
-    upstream: str, host: str, port: int, announce: Callable[[str], None], repair: RepairPolicy | None, *, store: bool
-) -> None:
-    """Serves until interrupted. `announce` gets the address, then a line for each chat exchange."""
-    prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
-    recorder = Recorder(announce, store=store)
-    proxy = Proxy(_checked(upstream), recorder, repair, host)
-    listener = _listen(host, port)
-    if repair:
-        # The first reply to need another round would otherwise load it, and hold up the streams beside it.
-        importlib.import_module("workbench.backends.server.probe")
-    host_in_url = f"[{host}]" if ":" in host else host
-    bound_port = listener.getsockname()[1]
-    address = f"http://{host_in_url}:{bound_port}"
-
-    @asynccontextmanager
-    async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        async with recorder.running(), proxy.http:
-            favour_the_event_loop()
-            greeting = "proxy.repairing" if repair else "proxy.serving"
-            announce(say(greeting, address=address, upstream=str(proxy.upstream)))
-            yield
-
-    app = Starlette(lifespan=lifespan)
-    drain = Drain(proxy)
-    app.router.default = drain
-    # Leaving a response unfinished is how a broken stream is passed on.
-    logging.getLogger("uvicorn.error").addFilter(lambda record: "without completing" not in str(record.msg))
-    config = uvicorn.Config(
-        app,
-        log_level="error",
-        access_log=False,
-        server_header=False,
-        date_header=False,
-        proxy_headers=False,
-        ws="none",
-        timeout_keep_alive=_CLIENT_IDLE_SECONDS,
-    )
-    DrainingServer(config, drain, recorder.announce).run([listener])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as fault:
-        raise InputError(about("port", say("proxy.cannot_listen", host=host, port=port, why=fault.strerror))) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def _checked(upstream: str) -> httpx2.URL:
-    try:
-        url = httpx2.URL(Preset().edited({"backend.base_url": upstream}).backend.base_url)
-    except (InputError, httpx2.InvalidURL) as fault:
-        raise InputError(about("upstream", innermost(str(fault))[1])) from None
-    if not url.host:
-        raise InputError(about("upstream", say("proxy.name_the_server")))
-    return url
 
 
 def _tokens(fields: Fields) -> list[bytes]:
@@ -116,9 +45,14 @@ def _tokens(fields: Fields) -> list[bytes]:
 
 
 class Proxy:
-    """The ASGI application. If a password is set, it serves only the requests that carry it as their token."""
+    """The ASGI application. If a password is set, it serves only the requests that carry it as their token.
 
-    def __init__(self, upstream: httpx2.URL, recorder: Recorder, repair: RepairPolicy | None, host: str) -> None:
+    A path that starts with `secret_path` needs no token. That is for a client of which only the base URL can be set.
+    """
+
+    def __init__(
+        self, upstream: httpx2.URL, recorder: Recorder, repair: RepairPolicy | None, host: str, secret_path: str = ""
+    ) -> None:
         self.upstream = upstream
         self.http = httpx2.AsyncClient(
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=_REUSE_SECONDS),
@@ -128,6 +62,7 @@ class Proxy:
         )
         self._recorder = recorder
         self._repair = repair
+        self._secret_path = secret_path
         password = password_for(host)
         self._gate = Gate(password) if password else None
         self._guarded = Guard(self._serve, has_password=bool(password))
@@ -143,8 +78,13 @@ class Proxy:
             await self._guarded(scope, receive, send)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        admission: Admission = "admitted"
+        if self._has_secret_path(scope):
+            length = len(self._secret_path)
+            scope = {**scope, "path": scope["path"][length:] or "/", "raw_path": scope["raw_path"][length:] or b"/"}
+        elif self._gate:
+            admission = await self._gate.check(scope, _tokens(scope["headers"]))
         client = Client(scope, receive, send)
-        admission = await self._gate.check(scope, _tokens(scope["headers"])) if self._gate else "admitted"
         if admission == "too_many":
             return await client.answer(error(429, say("host.too_many_guesses")))
         if admission == "refused":
@@ -202,6 +142,10 @@ class Proxy:
         """Gives an admitted request's fields for the server, which never hold the token."""
         fields = [field for field in fields if not self._holds_token(field)]
         return end_to_end(fields, b"host", b"expect", TOKEN_HEADER.encode(), REPAIR_HEADER.encode())
+
+    def _has_secret_path(self, scope: Scope) -> bool:
+        secret = self._secret_path.encode()
+        return bool(secret) and hmac.compare_digest(scope["raw_path"][: len(secret)], secret)
 
     def _holds_token(self, field: tuple[bytes, bytes]) -> bool:
         if not self._gate:

@@ -96,6 +96,7 @@ class Recorder:
     def __init__(self, announce: Callable[[str], None], *, store: bool) -> None:
         self.stores = store
         self.metrics = Metrics()
+        self._storing_seconds: float | None = STORING_SECONDS
         self._show = announce
         # Lines go out on a thread, because a terminal that is not being read blocks.
         self._showing = ThreadPoolExecutor(1)
@@ -155,7 +156,7 @@ class Recorder:
             yield
         finally:
             with suppress(TimeoutError):
-                async with asyncio.timeout(STORING_SECONDS):
+                async with asyncio.timeout(self._storing_seconds):
                     await self._close(keeper)
             keeper.cancel()
             if self._waiting:
@@ -225,3 +226,22 @@ class Recorder:
     def _lose(self, run_id: str, why: str) -> None:
         if run_id in self._waiting:
             self._take(Report(run_id, [say("proxy.not_stored", why=why)], [Increment("history", "lost")]))
+
+
+class ListingRecorder(Recorder):
+    """This recorder is for a proxy with a short life. It lists its runs in silence, and waits until all are stored."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda _line: None, store=True)
+        self._storing_seconds = None
+        self.run_ids: list[str] = []
+        """An exchange that was no chat, such as one that only loads a model, has an id here but no run."""
+        self.losses: list[str] = []
+        """For each run that was not stored, the line that says why."""
+
+    def _take(self, report: Report) -> None:
+        super()._take(report)
+        if any(Increment(*count) == Increment("history", "lost") for count in report.counts):
+            self.losses += report.lines
+        elif report.settled:
+            self.run_ids.append(report.settled)

@@ -1,6 +1,7 @@
 """This module serves the page: on loopback unless told otherwise, and with no request to any other host."""
 
 import gc
+import os
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,6 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workbench.host import paths
 from workbench.host.guard import Guard
+from workbench.host.no_proxy import loopback_exemption
 from workbench.host.password import PASSWORD_VARIABLE, password_for
 from workbench.messages import say, shown
 from workbench.types.errors import InputError, about
@@ -35,8 +37,11 @@ _SCRIPTS = {"js": paths.ASSETS / "js", "plotly": Path(plotly.__file__).parent / 
 
 
 def serve_page(
-    launch: Launch, host: str, port: int | None, *, open_browser: bool, announce: Callable[[str], None]
+    launch: Launch, host: str, port: int | None, *, open_browser: bool, on_ready: Callable[[str], None]
 ) -> None:
+    """Serves until interrupted. `on_ready` gets the page's URL."""
+    # Gradio starts by sending a request to itself.
+    os.environ.update(loopback_exemption(os.environ))
     password = password_for(host)
     desks = Desks(replace(launch, has_password=bool(password)))
     middleware = [Middleware(Guard, has_password=bool(password)), Middleware(_OwnHostOnly)]
@@ -70,7 +75,7 @@ def serve_page(
         # 7860 is Gradio's default port.
         raise InputError(about("--port", say("page.port_in_use", address=f"{host}:{port or 7860}"))) from None
     threading.Thread(target=_warm_up, daemon=True).start()
-    announce(say("page.serving", url=url))
+    on_ready(url)
     page.block_thread()
 
 
