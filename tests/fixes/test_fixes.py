@@ -204,6 +204,14 @@ FAULTS = [
         {"prompt.messages": HISTORY},
     ),
     Fault(
+        "window_nearly_full",
+        "plain",
+        reply("Yeast.", usage=(3900, 2)),
+        "fewer_messages",
+        shorter_history,
+        {"prompt.messages": HISTORY},
+    ),
+    Fault(
         "prompt_dropped",
         "plain",
         reply("Yeast.", usage=(90, 2)),

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from workbench.backends.capabilities import Capabilities
 from workbench.prompt.turn import Counts, Turn
+from workbench.types.prompt_fit import PromptFit
 from workbench.types.record import Api, ModelInfo, Signals, Token
 from workbench.types.schemas import Json
 
@@ -44,6 +45,8 @@ class Report:
     choice: int = 0
     window: int | None = None
     """The window, from a server that tells it only once the round has loaded the model."""
+    prompt_fit: PromptFit | None = None
+    """How the prompt fitted the window, from a server that may trim it in silence."""
 
 
 @dataclass(frozen=True)

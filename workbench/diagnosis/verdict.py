@@ -2,6 +2,7 @@
 
 from workbench.backends.apis.request import stops_sent
 from workbench.diagnosis.answer import answer_rounds, ending_round, was_refused
+from workbench.diagnosis.prompt_loss import loss_in
 from workbench.messages import Message, say
 from workbench.types.findings import CODES_BY_PRIORITY, KINDS, Code, finding_label
 from workbench.types.record import Ending, Round, Run
@@ -29,6 +30,10 @@ def verdict(run: Run, gave_up: str = "", *, checked: bool = True) -> Message:
     else:
         clauses = [*_recovery(run), _result(run, last, checked=checked)]
     codes = {finding.code for finding in run.findings}
+    # What the prompt lost comes first, since it puts all the rest in doubt.
+    if "prompt_dropped" in codes and (loss := loss_in(run)):
+        clauses.insert(0, say("window.verdict", loss=loss))
+        codes -= {"prompt_dropped", "window_nearly_full"}
     clauses += [say(f"findings.{code}.verdict") for code in _SERVER_FAULTS if code in codes]
     return say("common.sentence", clause=say("common.clauses", clauses=clauses))
 

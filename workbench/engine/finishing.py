@@ -11,6 +11,7 @@ from workbench.backends.apis.stop_words import window_stated
 from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.counts import Limits
 from workbench.diagnosis.endings import judge
+from workbench.diagnosis.prompt_loss import mark_prompt_fit, shape_of
 from workbench.diagnosis.reported import Ruling, ruling_on
 from workbench.diagnosis.verdict import verdict
 from workbench.engine.earlier_releases import recover_evidence
@@ -23,6 +24,7 @@ from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Counts
 from workbench.types.findings import KINDS
 from workbench.types.inquiry import ProvenStop
+from workbench.types.prompt_fit import PromptFit
 from workbench.types.record import Delivery, Diagnosis, Ending, Round, Run, Usage
 from workbench.types.vocabulary import StageName
 
@@ -40,6 +42,8 @@ def finish(run: Run, reader: AnswerReader | None = None) -> Diagnosis:
         run.verdict = verdict(run)
         return Diagnosis(outcome=run.outcome)
     recover_evidence(run)
+    for round_ in run.rounds:
+        mark_prompt_fit(round_, shape_of(run))
     reader = reader or AnswerReader.for_run(run)
     diagnosis = reader.read(run)
     _take_reading(run, diagnosis)
@@ -75,6 +79,22 @@ def _take_ruling(run: Run, ruling: Ruling) -> None:
         run.stages = []
     for holder in (run, run.rounds[-1]):
         holder.findings = [found for found in holder.findings if found.code not in ruling.groundless]
+
+
+def take_prompt_fits(run: Run, fits: Sequence[PromptFit | None]) -> None:
+    """Gives a finished run what was learnt since about each round's prompt, and finishes it again if that matters."""
+    has_changed = False
+    for round_, fit in zip(run.rounds, fits, strict=True):
+        if not fit:
+            continue
+        findings = round_.findings
+        round_.prompt_fit = fit
+        round_.budget.window = fit.window
+        run.model.window = fit.window
+        mark_prompt_fit(round_, shape_of(run))
+        has_changed = has_changed or round_.findings != findings
+    if has_changed:
+        finish(run)
 
 
 def take_proven_stop(run: Run, proof: ProvenStop) -> bool:

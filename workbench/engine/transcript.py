@@ -43,6 +43,7 @@ class Transcript:
         round_.signals = report.signals
         round_.token_ids = list(report.token_ids)
         round_.raw = report.raw
+        round_.prompt_fit = report.prompt_fit
         round_.seconds = seconds
 
     def _call(self, channel: str) -> ToolCall:

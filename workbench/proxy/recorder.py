@@ -17,6 +17,8 @@ from workbench.backends.apis.reader import MAX_BODY_BYTES
 from workbench.capture.exchange import Exchange
 from workbench.capture.monitor import marked_verdict
 from workbench.capture.recording import runs_of
+from workbench.capture.windows import Upstream, learn_window
+from workbench.diagnosis.faults import all_codes
 from workbench.host.scrubber import Scrubber
 from workbench.messages import say, shown
 from workbench.proxy.metrics import Increment, increments
@@ -24,8 +26,11 @@ from workbench.proxy.pipe import unpacked
 from workbench.proxy.tap import ExchangeStep, Report
 from workbench.storage.store import Store, Summary
 from workbench.types.record import Run
+from workbench.types.schemas import Json
 
 _MAX_WAITING = 20_000
+_MOST_WAITING_TO_ASK = 200
+"""With more runs than this behind it, a run is judged by its counts alone, and the server is asked nothing."""
 _LINE_CHARS = 500
 _SWITCH_SECONDS = 0.0005
 _REPORTING = Lock()
@@ -50,6 +55,7 @@ class _Copy:
     exchange: Exchange
     asked: Pieces = field(default_factory=list)
     answered: Pieces = field(default_factory=list)
+    is_recorded: bool = False
 
     def add(self, step: ExchangeStep, seconds: float, value: Any) -> None:
         exchange = self.exchange
@@ -65,19 +71,39 @@ class _Copy:
         else:
             self.answered.append((seconds, value))
 
+    def request(self) -> Json | None:
+        """Returns the request, if all of it has come and it is a JSON object."""
+        with suppress(ValueError, RecursionError, httpx2.DecodingError):
+            pieces = _decoded(self.asked, self.exchange.request_headers)
+            request = json.loads(b"".join(data for _, data in pieces))
+            return request if isinstance(request, dict) else None
+        return None
+
     def readable(self) -> Exchange:
         """Returns the exchange, with its request parsed and its response decompressed."""
         exchange = self.exchange
-        with suppress(ValueError, RecursionError, httpx2.DecodingError):
-            pieces = _decoded(self.asked, exchange.request_headers)
-            request = json.loads(b"".join(data for _, data in pieces))
-            exchange.request = request if isinstance(request, dict) else None
+        exchange.request = self.request()
         exchange.response = []
         try:
             exchange.response += _decoded(self.answered, exchange.response_headers)
         except httpx2.DecodingError as error:
             exchange.broke = exchange.broke or say("proxy.not_decompressed", why=str(error))
         return exchange
+
+
+@dataclass
+class _Traffic:
+    """This is what has come down the pipe, and is not recorded yet."""
+
+    waiting: Queue[_Copy | _PackedRun | None] = field(default_factory=lambda: Queue(_MAX_WAITING))
+    latest: _Copy | None = None
+    """The exchange that began last."""
+
+    def upstream_of(self, ended: _Copy | _PackedRun, url: str, headers: dict[str, str]) -> Upstream:
+        latest = self.latest
+        is_later = latest is not ended and latest is not None and not latest.is_recorded
+        later_request = latest.request if latest and is_later else lambda: None
+        return Upstream(url, headers, self.waiting.qsize() <= _MOST_WAITING_TO_ASK, later_request)
 
 
 def _decoded(pieces: Pieces, headers: dict[str, str]) -> Iterator[tuple[float, bytes]]:
@@ -99,7 +125,7 @@ def _decoded(pieces: Pieces, headers: dict[str, str]) -> Iterator[tuple[float, b
             return
 
 
-def _ended(pipe: IO[bytes]) -> Iterator[_Copy | _PackedRun]:
+def _ended(pipe: IO[bytes], traffic: _Traffic) -> Iterator[_Copy | _PackedRun]:
     """Yields each exchange as it ends, and those that were still under way when the pipe closes."""
     under_way: dict[str, _Copy] = {}
     pieces: dict[str, list[bytes]] = {}
@@ -117,6 +143,7 @@ def _ended(pipe: IO[bytes]) -> Iterator[_Copy | _PackedRun]:
                 url, headers, started = value
                 exchange = Exchange(say("proxy.form"), url, request_headers=headers, started=started)
                 under_way[run_id] = _Copy(run_id, exchange)
+                traffic.latest = under_way[run_id]
             elif run_id in under_way:
                 under_way[run_id].add(step, seconds, value)
                 if step == "end":
@@ -126,33 +153,48 @@ def _ended(pipe: IO[bytes]) -> Iterator[_Copy | _PackedRun]:
         yield copy
 
 
-def _gather(pipe: IO[bytes], waiting: Queue[_Copy | _PackedRun | None]) -> None:
+def _gather(pipe: IO[bytes], traffic: _Traffic) -> None:
     """Queues each ended exchange for the main thread, and then None, which says that the pipe has closed."""
     try:
-        for ended in _ended(pipe):
+        for ended in _ended(pipe, traffic):
             try:
-                waiting.put_nowait(ended)
+                traffic.waiting.put_nowait(ended)
             except Full:
                 _report_lost(ended.run_id, say("proxy.recorder_behind"))
     finally:
-        waiting.put(None)
+        traffic.waiting.put(None)
 
 
-def _record(ended: _Copy | _PackedRun, *, store: bool) -> None:
+def _record(ended: _Copy | _PackedRun, traffic: _Traffic, *, store: bool) -> None:
     """Diagnoses a copied exchange or unpacks a finished run, stores it if `store` is set, and reports."""
     scrubber = Scrubber()
     if isinstance(ended, _Copy):
         runs = _runs_in(ended)
+        ended.is_recorded = True
+        upstream = traffic.upstream_of(ended, ended.exchange.url, ended.exchange.request_headers)
+        for run in runs:
+            _weigh_prompt(run, upstream, store=store)
         _report("", [], [count for run in runs for count in increments(run)])
     else:
         run, request_headers = unpacked(ended.pieces)
         runs = [run]
         scrubber.learn_headers(request_headers)
         if run.capture:
+            counted = all_codes(run)
+            _weigh_prompt(run, traffic.upstream_of(ended, run.capture.url, request_headers), store=store)
+            _report("", [], [Increment("findings", code) for code in all_codes(run) - counted])
             run.capture.url = scrubber.url(run.capture.url)
     stored = Store().save(*runs, scrubber=scrubber) if store and runs else []
     lines = [say("proxy.stored", run=run.id, verdict=marked_verdict(Summary.of(run))) for run in stored]
     _report(ended.run_id, lines, [Increment("history", "stored", len(stored))])
+
+
+def _weigh_prompt(run: Run, upstream: Upstream, *, store: bool) -> None:
+    """Adds to the run how its prompt fitted the window. Whatever goes wrong with that, the run is still recorded."""
+    try:
+        learn_window(run, upstream, None)
+    except Exception as error:
+        _report("", [say("window.not_learnt", run=run.id, why=type(error).__name__)], [])
 
 
 def _runs_in(copy: _Copy) -> list[Run]:
@@ -189,14 +231,14 @@ def _report(settled: str, lines: Sequence[str], counts: list[Increment]) -> None
 
 
 def main() -> None:
-    waiting: Queue[_Copy | _PackedRun | None] = Queue(_MAX_WAITING)
+    traffic = _Traffic()
     # Diagnosis must not keep the pipe from being read: a proxy that stops waits only a short time for that.
     sys.setswitchinterval(_SWITCH_SECONDS)
-    Thread(target=_gather, args=(sys.stdin.buffer, waiting)).start()
+    Thread(target=_gather, args=(sys.stdin.buffer, traffic)).start()
     _report("", [], [])  # Ready.
-    while ended := waiting.get():
+    while ended := traffic.waiting.get():
         try:
-            _record(ended, store=sys.argv[1] == "store")
+            _record(ended, traffic, store=sys.argv[1] == "store")
         except Exception as error:  # One exchange must not cost the ones that follow.
             _report_lost(ended.run_id, str(error))
 

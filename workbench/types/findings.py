@@ -34,6 +34,7 @@ Code = Literal[
     "reason_mismatch",
     "reasoning_exhausted",
     "prompt_dropped",
+    "window_nearly_full",
     "call_not_parsed",
     "seam_repeat",
     "seam_restart",
@@ -239,6 +240,14 @@ KINDS: dict[Code, Kind] = {
         fixes=SHORTEN_THE_PROMPT,
         feedback="never",
         is_root_cause=True,
+    ),
+    "window_nearly_full": Kind(
+        layer="budget",
+        family="server",
+        priority=260,
+        fixes=SHORTEN_THE_PROMPT,
+        feedback="never",
+        is_side_effect=True,
     ),
     "call_not_parsed": Kind(
         layer="server",

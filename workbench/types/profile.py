@@ -6,7 +6,9 @@ from typing import Literal
 
 from workbench.types.schemas import Json
 
-ModelFact = Literal["window", "output_limit", "template", "end_token", "closes_reply", "refuses_tools"]
+ModelFact = Literal[
+    "window", "trained_window", "output_limit", "template", "end_token", "closes_reply", "refuses_tools"
+]
 """`closes_reply` means that the chat template ends a prefill and opens a new turn, so that it cannot be continued."""
 
 MODELS = "models"
@@ -117,6 +119,8 @@ class Profile:
     """It tells the window only once a request has loaded the model."""
     window_per_request: bool = False
     """A request may set the size of the context window."""
+    previews_prompt: bool = False
+    """It can render a chat on /api/chat without answering it, both as it trims it and whole."""
     tokenizer: Tokenizer | None = None
     """Where it counts tokens exactly, or None if it cannot."""
     serves_openai_models: bool = False

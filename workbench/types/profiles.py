@@ -114,6 +114,7 @@ _ROWS = (
         always={"verbose": True},
         facts={
             "window": (_LLAMA_WINDOW, Lookup(MODELS, "meta.n_ctx")),
+            "trained_window": (Lookup(MODELS, "meta.n_ctx_train"),),
             "template": (Lookup("/props", "chat_template_tool_use"), Lookup("/props", "chat_template")),
             "end_token": (Lookup("/props", "eos_token"),),
         },
@@ -170,12 +171,14 @@ _ROWS = (
         tool_choices=(),
         facts={
             "window": (Lookup("/api/ps", reader="ollama_window"),),
+            "trained_window": (Lookup("/api/show", reader="ollama_trained_window", posts_model=True),),
             "template": (Lookup("/api/show", reader="ollama_template", posts_model=True),),
             "closes_reply": (Lookup("/api/show", reader="ollama_closes_reply", posts_model=True),),
             "refuses_tools": (Lookup("/api/show", reader="ollama_refuses_tools", posts_model=True),),
         },
         loads_on_request=True,
         window_per_request=True,
+        previews_prompt=True,
         **_SELF_HOSTED,
     ),
     Profile(

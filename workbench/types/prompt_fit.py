@@ -7,12 +7,11 @@ from pydantic import BaseModel
 NEARLY_FULL = 0.85
 """A prompt that takes this share of the window is near it."""
 
-Basis = Literal["rendered", "tokenizer", "recount", "conversation", "estimate"]
+Basis = Literal["rendered", "tokenizer", "conversation", "estimate"]
 """This says what the server's count of the prompt was held against.
 
 `rendered` is the prompt as the server shows it. `tokenizer` is the whole prompt, counted by the server's tokenizer.
-`recount` is the server's own count of parts of the request. `conversation` is the count of the step before, and
-`estimate` is a guess from the request's length.
+`conversation` is the count of the step before, and `estimate` is a guess from the request's length.
 """
 
 
@@ -41,6 +40,11 @@ class PromptFit(BaseModel):
         return bool(self.lost) or self.cut_inside is not None or self.lost_tools
 
     @property
+    def is_shown(self) -> bool:
+        """The server itself showed whether anything was lost, which no estimate overrules."""
+        return self.basis in ("rendered", "tokenizer")
+
+    @property
     def lost_indexes(self) -> list[int]:
         return [index for start, end in self.lost for index in range(start, end)]
 
@@ -50,4 +54,4 @@ class PromptFit(BaseModel):
         tokens = self.seen or self.sent
         if self.dropped or not tokens or not self.window:
             return False
-        return tokens >= NEARLY_FULL * self.window
+        return NEARLY_FULL * self.window <= tokens <= self.window

@@ -25,9 +25,10 @@ _DECLINE = re.compile(
 def is_whole(*, outcome: Outcome, codes: Collection[Code], cause: Cause, text: str, data: Any) -> bool:
     """The reply is usable and not empty, and its ending or its own closed structure shows that no part is missing.
 
-    `codes` are those of its findings, and `cause` is that of its ending.
+    A reply to a prompt that lost something is not the whole answer, however well it ends. `codes` are those of its
+    findings, and `cause` is that of its ending.
     """
-    if outcome not in USABLE or "empty_output" in codes:
+    if outcome not in USABLE or "empty_output" in codes or "prompt_dropped" in codes:
         return False
     if outcome == "calls":
         return True

@@ -9,6 +9,7 @@ from time import monotonic
 
 from workbench.backends.apis.failures import failure_in
 from workbench.backends.apis.registry import APIS
+from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.values import count, string, table, tables
 from workbench.backends.protocol import Delta, Progress, Rendered, Report
 from workbench.backends.server.counting import NoCount, ServerCounter
@@ -20,6 +21,8 @@ from workbench.backends.server.known_server import KnownServer
 from workbench.backends.server.probe import Probe
 from workbench.backends.server.streaming import stream_round
 from workbench.backends.tool_names import drops_tools
+from workbench.backends.window.gauge import Gauge
+from workbench.backends.window.sizes import tokens_seen
 from workbench.host.scrubber import Scrubber
 from workbench.messages import say
 from workbench.prompt.estimate import estimate
@@ -41,6 +44,7 @@ class ServerBackend(KnownServer):
     def __init__(self, settings: BackendSettings, api_key: str | None = None) -> None:
         super().__init__(settings)
         self._endpoint = Endpoint(settings.base_url, checked_key(api_key))
+        self._gauge = Gauge(self._endpoint, settings.model)
         self._probe_due = 0.0
         self._counter: ServerCounter | None = None
         self._tiktoken: EncodingLoad | None = None
@@ -114,20 +118,29 @@ class ServerBackend(KnownServer):
                 counter = self._counter
                 if counter and stop.is_set():
                     counter.silent = True  # Stop must not wait for a stalled server to count the text.
-                if isinstance(item, Report):
-                    asked = count(shape.setting(request, "window"))
-                    item = replace(item, window=asked or self._loaded_window(item, stop))
-                yield item
+                yield self._weighed(item, request, shape, stop) if isinstance(item, Report) else item
 
-    def _loaded_window(self, report: Report, stop: Event) -> int | None:
-        """Returns the window that the server has now: each request may load the model anew, with another one."""
+    def _weighed(self, report: Report, request: Json, shape: ApiShape, stop: Event) -> Report:
+        """Returns the report with the window that its round had, and with how the prompt fitted that."""
         profile = self.known.profile
-        came_to_an_end = report.signals.finish_reason
-        if not profile.loads_on_request or self.settings.context or not came_to_an_end or stop.is_set():
-            return None
-        window = Probe(self.settings, self._endpoint.key, stop).window(profile)
-        self.known = replace(self.known, window=window or self.known.window)
-        return window
+        asked = count(shape.setting(request, "window"))
+        declared = self.settings.context
+        if not report.signals.finish_reason or report.signals.failure or stop.is_set():
+            return replace(report, window=asked)
+        if profile.loads_on_request:
+            # Each request may load the model anew, with another window.
+            told = Probe(self.settings, self._endpoint.key, stop).window(profile)
+            if told and not asked and not declared:
+                self.known = replace(self.known, window=told)
+            report = replace(report, window=asked or (None if declared else told))
+        else:
+            told = None if declared else self.known.window
+            report = replace(report, window=asked)
+        if not told:
+            return report
+        seen = tokens_seen(report.signals.usage)
+        fit = self._gauge.measure(profile, request, shape, window=told, seen=seen, stop=stop)
+        return replace(report, prompt_fit=fit)
 
     def list_models(self) -> list[str]:
         """Returns the names of the server's models. Raises WorkbenchError if the server gives no list."""

@@ -1,4 +1,4 @@
-"""This module makes one HTTP exchange through the `openai` client.
+"""This module makes one HTTP exchange.
 
 The exchange runs on a thread of its own, so that a caller can always walk away.
 """
@@ -18,7 +18,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
-import openai
 
 from workbench.backends.server.endpoint import Endpoint
 from workbench.backends.server.keys import OPENAI_ORIGIN, origin
@@ -43,10 +42,6 @@ class Head:
 class End:
     fault: str = ""
     """Why the connection failed, unless the body ended in good order."""
-
-
-class _BodyTaken(openai.OpenAIError):
-    """Keeps the client from reading an error's body itself, which it would do without a limit."""
 
 
 class HttpCall:
@@ -86,33 +81,30 @@ class HttpCall:
         end = End()
         try:
             self._send()
-        except _BodyTaken:
-            pass
         except Exception as error:  # Whatever it is, the caller is waiting to hear of it.
             end = End(_fault_of(error))
         self._put(end)
 
     def _send(self) -> None:
-        timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
-        transport = httpx2.Client(
+        method = "GET" if self._body is None else "POST"
+        with self._client() as client:
+            request = client.build_request(method, self._url, content=self._content())
+            self._pass_on(client.send(request, stream=True))
+
+    def _client(self) -> httpx2.Client:
+        return httpx2.Client(
             verify=_certificates(),
             trust_env=urlsplit(self._url).hostname not in _LOOPBACK,
             follow_redirects=False,
-            event_hooks={"request": [self._before_sending], "response": [self._take_refusal]},
+            timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+            event_hooks={"request": [self._before_sending]},
         )
-        client = openai.OpenAI(
-            api_key="unused", base_url=self._url, max_retries=0, timeout=timeout, http_client=transport
-        )
-        with client:
-            if self._body is None:
-                response = client.get(self._url, cast_to=httpx2.Response, stream=True)
-            else:
-                content = json.dumps(self._body).encode()
-                response = client.post(self._url, cast_to=httpx2.Response, content=content, stream=True)
-            self._pass_on(response)
+
+    def _content(self) -> bytes | None:
+        return None if self._body is None else json.dumps(self._body).encode()
 
     def _before_sending(self, request: httpx2.Request) -> None:
-        """The client fills headers from OPENAI_* variables, whatever the host, so they are written afresh."""
+        """The `openai` client fills headers from OPENAI_* variables, whatever the host, so they are written afresh."""
         headers = dict(request.headers) if origin(self._url) == OPENAI_ORIGIN else {}
         headers.pop("authorization", None)
         headers |= {"host": request.url.netloc.decode(), "user-agent": "llm-output-workbench"}
@@ -130,12 +122,6 @@ class HttpCall:
                 self._socket = details["return_value"].get_extra_info("socket").dup()
             if self._closed.is_set():
                 self.close()
-
-    def _take_refusal(self, response: httpx2.Response) -> None:
-        """Passes on a response whose status is no success, before the `openai` client can read it and raise."""
-        if not response.is_success:
-            self._pass_on(response)
-            raise _BodyTaken
 
     def _pass_on(self, response: httpx2.Response) -> None:
         with closing(response):
@@ -156,9 +142,7 @@ class HttpCall:
 
 
 def _fault_of(error: BaseException) -> str:
-    """Returns what went wrong, in words. The client's own error says only "Connection error", so its cause is used."""
-    if isinstance(error, openai.APIConnectionError) and error.__cause__:
-        error = error.__cause__
+    """Returns what went wrong, in words."""
     return str(error).rstrip(".") or type(error).__name__
 
 

@@ -18,6 +18,7 @@ class Knowledge:
     profile: Profile
     takes_prefill: bool
     window: int | None = None
+    trained_window: int | None = None
     template: str | None = None
     end_token: str = ""
     takes_tools: bool = True
@@ -31,6 +32,7 @@ class Knowledge:
             backend=self.profile.name,
             template=self.template,
             window=self.window,
+            trained_window=self.trained_window,
             special_tokens=ends,
             end_tokens=ends,
             takes_tools=self.takes_tools,

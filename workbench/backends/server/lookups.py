@@ -52,6 +52,11 @@ def _ollama_window(body: Json, model: str) -> Any:
     return _entry(body.get("models"), model, "name", "model").get("context_length")
 
 
+def _ollama_trained_window(body: Json, _: str) -> Any:
+    facts = table(body.get("model_info"))
+    return facts.get(f"{facts.get('general.architecture')}.context_length")
+
+
 def _ollama_template(body: Json, _: str) -> str:
     """Returns the template only if it is in Jinja. Ollama's own templates are in Go's language."""
     template = string(body.get("template"))
@@ -80,6 +85,7 @@ READERS: dict[str, Callable[[Json, str], Any]] = {
     "lm_studio_window": _lm_studio_window,
     "is_lm_studio_list": _is_lm_studio_list,
     "ollama_window": _ollama_window,
+    "ollama_trained_window": _ollama_trained_window,
     "ollama_template": _ollama_template,
     "ollama_closes_reply": _ollama_closes_reply,
     "ollama_refuses_tools": _ollama_refuses_tools,

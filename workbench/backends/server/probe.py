@@ -28,12 +28,11 @@ class Probe:
         self._endpoint = Endpoint(settings.base_url, key)
         self._stop = stop
         self._answers: dict[str, HttpAnswer] = {}
-        self._silent = False
+        self.is_silent = False
         """The server gave no answer or a 503, or the user pressed Stop. Nothing more is asked then."""
 
     def run(self) -> Knowledge:
-        server = server_named(self._settings) or self._recognised()
-        known = assumed(self._settings, server)
+        known = assumed(self._settings, self.profile().name)
         profile = known.profile
         takes_prefill = known.takes_prefill and not self._fact(profile, "closes_reply", bool)
         output_limit = self._fact(profile, "output_limit", count) or profile.output_limit
@@ -43,11 +42,19 @@ class Probe:
             replace(profile, output_limit=output_limit),
             takes_prefill=takes_prefill,
             window=known.window or self.window(profile),
+            trained_window=self.trained_window(profile),
             template=self._fact(profile, "template", string),
             end_token=self._fact(profile, "end_token", string) or "",
             takes_tools=not self._fact(profile, "refuses_tools", bool),
-            answered=not self._silent,
+            answered=not self.is_silent,
         )
+
+    def profile(self) -> Profile:
+        """Returns the kind of server, and asks only what it takes to tell that."""
+        return PROFILES[server_named(self._settings) or self._recognised()]
+
+    def trained_window(self, profile: Profile) -> int | None:
+        return self._fact(profile, "trained_window", count)
 
     def window(self, profile: Profile) -> int | None:
         return self._fact(profile, "window", count)
@@ -92,8 +99,8 @@ class Probe:
 
     def _ask(self, path: str, body: Json | None = None) -> HttpAnswer:
         """Returns the answer at this path. A server that is down, stalled or still loading is asked only once."""
-        if path not in self._answers and not self._silent:
+        if path not in self._answers and not self.is_silent:
             answer = fetch(self._endpoint, path, body, seconds=_SECONDS, stop=self._stop)
             self._answers[path] = answer
-            self._silent = answer.status in (None, 503) or self._stop.is_set()
+            self.is_silent = answer.status in (None, 503) or self._stop.is_set()
         return self._answers.get(path, HttpAnswer())

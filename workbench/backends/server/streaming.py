@@ -11,7 +11,8 @@ from workbench.backends.apis.reader import ResponseReader
 from workbench.backends.apis.shape import ApiShape
 from workbench.backends.protocol import Delta, Report
 from workbench.backends.server.endpoint import Endpoint
-from workbench.backends.server.http import End, Head, HttpCall
+from workbench.backends.server.http import End, Head
+from workbench.backends.server.openai_call import OpenAiCall
 from workbench.host.key_shapes import is_distinctive
 from workbench.host.scrubber import Scrubber
 from workbench.messages import say
@@ -57,7 +58,7 @@ def _items(url: str, headers: dict[str, str], request: Json, timeout: float, sto
     overdue = ""
     watch = _Watch(timeout)
     cancelled_by: Literal["user", "client"] | None = None
-    with closing(HttpCall(url, headers, request)) as exchange:
+    with closing(OpenAiCall(url, headers, request)) as exchange:
         for item in exchange:
             if isinstance(item, End):
                 if item.fault:

@@ -1,0 +1,138 @@
+"""This module learns the window for a run that went through the proxy, and what its prompt lost.
+
+It runs in the recorder, after the client has its answer. It asks only the server that gave that answer.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from threading import Event
+from time import monotonic
+
+from workbench.backends.apis.reader import model_in
+from workbench.backends.apis.request import window_sent
+from workbench.backends.apis.shape import ApiShape
+from workbench.backends.apis.values import count
+from workbench.backends.server.endpoint import Endpoint
+from workbench.backends.server.probe import Probe
+from workbench.backends.window.gauge import Gauge
+from workbench.backends.window.sizes import tokens_seen
+from workbench.diagnosis.prompt_counts import weighed_by_counts
+from workbench.diagnosis.prompt_loss import shape_of
+from workbench.engine.finishing import take_prompt_fits
+from workbench.types.preset import BackendSettings
+from workbench.types.profile import Profile
+from workbench.types.profiles import GENERIC
+from workbench.types.prompt_fit import PromptFit
+from workbench.types.record import Round, Run
+from workbench.types.schemas import Json
+
+_KEEPS_SECONDS = 300
+"""What kind of server it is holds this long, and so does a hosted service's window."""
+_OWN_WINDOW_KEEPS_SECONDS = 2
+"""A server that users run themselves is only a restart away from another window."""
+_SILENT_SECONDS = 15
+"""A server that did not answer is left alone this long, so that the runs behind this one do not wait for it too."""
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """This is where a request went, and whether that server may be asked about it now."""
+
+    url: str
+    headers: Mapping[str, str]
+    may_ask: bool
+    later_request: Callable[[], Json | None]
+    """This reads the latest request that has followed it, if any."""
+
+    @property
+    def key(self) -> str | None:
+        _, _, bearer_key = self.headers.get("authorization", "").partition(" ")
+        return bearer_key or self.headers.get("x-api-key") or self.headers.get("api-key")
+
+
+class _Served:
+    """This keeps what one server has told of one model."""
+
+    def __init__(self, base_url: str, model: str, key: str | None) -> None:
+        self._settings = BackendSettings(base_url=base_url, model=model)
+        self._key = key
+        self._gauge = Gauge(Endpoint(base_url, key), model)
+        self.profile: Profile = GENERIC
+        self.trained_window: int | None = None
+        self._profile_due = 0.0
+        self._window: int | None = None
+        """This is the window of a request that sets none."""
+        self._window_due = 0.0
+
+    def fit(self, round_: Round, shape: ApiShape, upstream: Upstream) -> PromptFit:
+        seen = tokens_seen(round_.signals.usage)
+        asked = count(shape.setting(round_.request, "window"))
+        # A failure tells nothing new, and may be that of a server which is down or refuses the key.
+        current = self._current_window() if upstream.may_ask and _was_read(round_) else None
+        if current and self._may_be_unloaded(round_.request, upstream):
+            current = None
+        if not asked:
+            self._window = current or self._window
+        # A server gives no more than the model was trained for, whatever is asked.
+        given = min(asked, self.trained_window or asked) if asked else self._window
+        if current and asked in (None, current):
+            return self._gauge.measure(self.profile, round_.request, shape, window=current, seen=seen, stop=Event())
+        return PromptFit(window=given, seen=seen)
+
+    def _may_be_unloaded(self, request: Json, upstream: Upstream) -> bool:
+        """Says whether a later request makes the server load something else. A question would then undo that."""
+        later = upstream.later_request() if self.profile.loads_on_request else None
+        if not later:
+            return False
+        if model_in(later) == self._settings.model:
+            return window_sent(later) != window_sent(request)
+        other = self._settings.model_copy(update={"model": model_in(later)})
+        return Probe(other, self._key, Event()).window(self.profile) is None
+
+    def _current_window(self) -> int | None:
+        """Returns the window that the server has now. It is None if it does not tell, or has unloaded the model."""
+        if monotonic() < self._window_due:
+            return None if self.profile.loads_on_request else self._window
+        probe = Probe(self._settings, self._key, Event())
+        if monotonic() >= self._profile_due:
+            self.profile = probe.profile()
+            self.trained_window = probe.trained_window(self.profile)
+        window = probe.window(self.profile)
+        now = monotonic()
+        if probe.is_silent:
+            self._window_due = now + _SILENT_SECONDS
+            return None
+        if now >= self._profile_due:
+            self._profile_due = now + _KEEPS_SECONDS
+        if not self.profile.loads_on_request:
+            self._window_due = now + (_OWN_WINDOW_KEEPS_SECONDS if self.profile.tokenizer else _KEEPS_SECONDS)
+        return window
+
+
+_served = lru_cache(maxsize=64)(_Served)
+
+
+def learn_window(run: Run, upstream: Upstream, previous: Run | None) -> None:
+    """Gives each of the run's rounds its fit, and has the run finished again. `previous` is the step before it."""
+    shape = shape_of(run)
+    is_comparable = previous and previous.model.name == run.model.name and shape_of(previous) is shape
+    before = previous.rounds[0] if previous and previous.rounds and is_comparable else None
+    fits = []
+    for round_ in run.rounds:
+        served = _served(shape.base_url_of(upstream.url), model_in(round_.request), upstream.key)
+        fit = served.fit(round_, shape, upstream)
+        fit.window = fit.window or round_.budget.window
+        if _was_read(round_):
+            fit = weighed_by_counts(fit, round_, shape, before)
+        fits.append(fit if fit.window or fit.dropped else None)
+        run.model.trained_window = served.trained_window
+        if served.profile.name != GENERIC.name and run.model.backend in ("", GENERIC.name):
+            run.model.backend = served.profile.name
+    take_prompt_fits(run, fits)
+
+
+def _was_read(round_: Round) -> bool:
+    """Says whether the model got the prompt. A server that refuses a prompt loses nothing in silence."""
+    began = bool(round_.text or round_.reasoning or round_.tool_calls)
+    return bool(round_.request) and (began or bool(round_.signals.finish_reason and not round_.signals.failure))

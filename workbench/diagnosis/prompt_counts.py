@@ -1,0 +1,103 @@
+"""This module infers a loss from counts, where the server could not show what it kept of a prompt.
+
+The best evidence is the step before: a prompt that grew while its count did not has lost something.
+"""
+
+from workbench.backends.apis.shape import ApiShape
+from workbench.backends.apis.values import string
+from workbench.backends.window.sizes import INSTRUCTING_ROLES, PromptSizes, texts_of, tokens_seen, tools_text
+from workbench.prompt.estimate import estimate
+from workbench.types.prompt_fit import NEARLY_FULL, PromptFit
+from workbench.types.record import Round
+from workbench.types.schemas import Json
+
+_SMALLEST_WINDOW = 128
+"""No server has a smaller window, so a shorter prompt with an odd count was only counted oddly."""
+_LEAST_GROWTH = 0.35
+"""The best tokenizer still spends more than this share of our estimate on new text."""
+_LEAST_GROWTH_AT_THE_WINDOW = 0.7
+"""This share holds where the new text cannot have fitted, by our estimate."""
+_ESTIMATE_MARGIN = 1.25
+_REASONING_FIELDS = ("reasoning", "reasoning_content", "thinking")
+
+
+def weighed_by_counts(fit: PromptFit, round_: Round, shape: ApiShape, previous: Round | None) -> PromptFit:
+    """Returns the fit with any loss that the counts show. `previous` is the conversation's step before this one."""
+    if fit.is_shown or fit.dropped or not (fit.window or previous):
+        return fit
+    sizes = PromptSizes.of(round_.request, shape)
+    if not sizes.messages:
+        return fit
+    if previous and (along := _along_the_conversation(fit, sizes, round_, previous, shape)):
+        return along
+    if not fit.window or (fit.seen or 0) > fit.window:
+        return fit
+    fills_the_window = fit.seen == fit.window
+    if fills_the_window or _fewest_tokens(sizes) > fit.window * _ESTIMATE_MARGIN:
+        return sizes.with_inferred_loss(fit.model_copy(update={"sent": max(sizes.total, fit.window + 1)}))
+    return fit
+
+
+def _along_the_conversation(
+    fit: PromptFit, sizes: PromptSizes, round_: Round, previous: Round, shape: ApiShape
+) -> PromptFit | None:
+    """Returns the fit with its loss if the count fell short of the growth, and otherwise None."""
+    before = PromptSizes.of(previous.request, shape)
+    same_tools = tools_text(previous.request, shape) == tools_text(round_.request, shape)
+    needed_before = _needed(previous)
+    if not fit.seen or not needed_before or not same_tools or not _goes_on_from(sizes, before):
+        return None
+    scale = needed_before / before.total
+    # A count that is far from the text's size is a placeholder, or leaves out the cache.
+    if scale < _LEAST_GROWTH:
+        return None
+    added = (sizes.total - before.total - _thoughts(sizes.messages[len(before.messages) :])[0]) * min(scale, 3)
+    sent = round(needed_before + added)
+    if added <= 0 or sent < (NEARLY_FULL * fit.window if fit.window else _SMALLEST_WINDOW):
+        return None
+    leaves_out_the_cache = fit.seen < min(needed_before, sizes.always_kept * scale / 2)
+    if leaves_out_the_cache and not fit.window:
+        return None
+    # Chat templates take earlier thoughts out again once the user has spoken.
+    growth = fit.seen - needed_before + sum(_thoughts(before.messages)) * scale
+    cannot_fit = fit.window is not None and sent > fit.window
+    if growth >= added * (_LEAST_GROWTH_AT_THE_WINDOW if cannot_fit else _LEAST_GROWTH):
+        return None
+    return sizes.with_inferred_loss(fit.model_copy(update={"sent": max(sent, fit.seen + 1), "basis": "conversation"}))
+
+
+def _needed(round_: Round) -> int | None:
+    """Returns the tokens that a round's whole prompt needed."""
+    fit = round_.prompt_fit
+    return fit.sent if fit and fit.dropped else tokens_seen(round_.signals.usage)
+
+
+def _goes_on_from(later: PromptSizes, earlier: PromptSizes) -> bool:
+    """Says whether all of the earlier turns were sent again, and more. The system prompt may have changed."""
+    old = _turns(earlier)
+    new = _turns(later)
+    return 0 < len(old) < len(new) and new[: len(old)] == old
+
+
+def _turns(sizes: PromptSizes) -> list[list[str]]:
+    return [texts_of(message) for message in sizes.messages if message.get("role") not in INSTRUCTING_ROLES]
+
+
+def _thoughts(messages: list[Json]) -> tuple[int, int]:
+    """Returns the estimated tokens of the reasoning in these messages: that in their text, and that beside it."""
+    in_text = []
+    beside = []
+    for message in messages:
+        thought, closed, _ = texts_of(message)[0].rpartition("</think>")
+        if closed and message.get("role") == "assistant":
+            in_text.append(thought + closed)
+        beside += [string(message.get(name)) for name in _REASONING_FIELDS]
+    return sum(estimate(in_text).tokens), sum(estimate(beside).tokens)
+
+
+def _fewest_tokens(sizes: PromptSizes) -> float:
+    """Returns the estimate for a tokenizer that is good at the prompt's language, such as Qwen's at Chinese."""
+    texts = [text for message in sizes.messages for text in texts_of(message)]
+    other_chars = sum(len(text) - len(text.encode("ascii", errors="ignore")) for text in texts)
+    discount = min(other_chars, sum(sizes.tokens)) / 2
+    return sizes.total - discount - _thoughts(sizes.messages)[0]
