@@ -51,7 +51,7 @@ class Trial:
             reported_length = len(repeats.sending.original.text)
             if any(stops_mid_sentence(run.text) and len(run.text) <= reported_length for run in repeats.tests):
                 return False
-        return all(run.whole for run in repeats.tests)
+        return all(map(_has_a_whole_reply, repeats.tests))
 
     def explains(self, fault: Fault) -> bool:
         """Whether the change proves a fault's cause: it removes the fault, or the cut comes later with a larger cap."""
@@ -63,6 +63,12 @@ class Trial:
         if self.suspect not in _MAKE_ROOM or rerun.outcome == "failed" or not read:
             return False
         return read > (self.read_before or 0)
+
+
+def _has_a_whole_reply(run: Run) -> bool:
+    """A lost prompt is a fault of its own, and must not hide that a change mended another."""
+    on_the_reply = [finding for finding in run.findings if finding.code != LOST_PROMPT]
+    return run.model_copy(update={"findings": on_the_reply}).whole
 
 
 def trials_for(unchanged: Repeats, faulty: Run, sought: list[Fault]) -> Iterator[Trial]:
