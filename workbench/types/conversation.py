@@ -5,7 +5,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from workbench.types.record import Finding
 from workbench.types.vocabulary import Outcome, RepairResult
@@ -15,6 +15,8 @@ MarkCode = Literal["repeated_call", "unanswered_call", "changing_start"]
 Relation = Literal["next", "retry", "branch", "shortened"]
 """How a step stands to those before it. With `shortened`, the application left out or rewrote earlier messages."""
 
+_KIND_BY_ROLE: dict[str, PartKind] = {"system": "system", "assistant": "replies", "tool": "result"}
+
 
 class PromptPart(NamedTuple):
     """A prompt's tokens are counted by these parts. `conversations.wording.part_label` names one."""
@@ -22,6 +24,10 @@ class PromptPart(NamedTuple):
     kind: PartKind
     tool: str = ""
     """The tool whose results these are, where the kind is `result` and the request tells."""
+
+    @classmethod
+    def of_message(cls, role: str, tool: str) -> Self:
+        return cls(_KIND_BY_ROLE.get(role, "user"), tool)
 
 
 class ShownCall(NamedTuple):
@@ -50,8 +56,7 @@ class StepMessage(NamedTuple):
 
     @property
     def part(self) -> PromptPart:
-        kinds: dict[str, PartKind] = {"system": "system", "assistant": "replies", "tool": "result"}
-        return PromptPart(kinds.get(self.role, "user"), self.tool)
+        return PromptPart.of_message(self.role, self.tool)
 
 
 @dataclass(frozen=True)

@@ -410,6 +410,19 @@ class Delivery(BaseModel):
         return "repaired" if self.repairs else None
 
 
+class Links(BaseModel):
+    """Links tie a run to a conversation, where its messages alone might not."""
+
+    conversation: str = ""
+    """The name that the application gave, in the header `x-workbench-conversation`."""
+    trace: str = ""
+    """The id of its trace, from a log or from the header `traceparent`."""
+    response: str = ""
+    """The reply's id, which a later `previous_response_id` names. It is needed only where no round's `raw` shows it."""
+    alone: bool = False
+    """The run belongs to no conversation, though its messages may come from one, as those of a suite's case do."""
+
+
 def _last_text(request: Json) -> str:
     """Returns the last text of a request's conversation, under whichever keys its API holds that."""
     value = request.get("messages") or request.get("prompt") or request.get("input") or request.get("contents")
@@ -433,6 +446,7 @@ class Run(ModelWithMessages):
     parent: str | None = None
     experiment: bool = False
     """The run looks into another, as a rerun or a trial does. History does not count it as traffic."""
+    links: Links = Field(Links(), exclude_if=lambda given: given == Links())
     preset: Preset | None = None
     laid_over: Json = Field({}, exclude_if=lambda given: not given)
     """Some settings were overridden for this run alone, such as a branch's prefill.

@@ -1,0 +1,1 @@
+"""This package tells which run goes on from which, and makes one value of a conversation. It stores nothing."""

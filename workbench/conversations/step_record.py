@@ -1,0 +1,168 @@
+"""This module keeps what a thread shows of one run, so that opening a conversation need not read its requests."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable
+from typing import Self
+
+from workbench.conversations.losses import loss_in
+from workbench.conversations.transcript import Said, Transcript, is_own, key_of
+from workbench.messages.stored import ModelWithMessages
+from workbench.prompt.estimate import estimate
+from workbench.types.conversation import PartKind, PromptPart, ShownCall, StepMessage
+from workbench.types.record import Finding, Round, ToolCall
+from workbench.types.vocabulary import Outcome, RepairResult
+
+KEPT_CHARS = 240
+"""A stored step keeps this much of each text. The run has the rest."""
+
+_TOKENS_A_MESSAGE = 4
+"""This estimates what a chat template adds around each message."""
+_MOST_REMEMBERED = 100_000
+_remembered_tokens: dict[int, int] = {}
+"""An agent sends the same texts at each step, so each is counted once."""
+
+
+class StepRecord(ModelWithMessages):
+    """Its token counts are estimates. `total` is what they should add up to."""
+
+    model: str
+    outcome: Outcome
+    verdict: str
+    repair_result: RepairResult | None = None
+    findings: list[Finding] = []
+    messages: list[tuple[int, StepMessage]] = []
+    """Each comes with the index of its turn. Those of turns before `kept_from` are left out."""
+    kept_from: int = 0
+    has_system: bool = True
+    """The system prompt is among the messages, if there is one."""
+    reply: str = ""
+    reply_chars: int = 0
+    calls: list[ShownCall] = []
+    parts: list[tuple[PartKind, str, int]] = []
+    total: int | None = None
+    total_is_exact: bool = False
+    reply_tokens: int = 0
+    window: int | None = None
+    lost: list[tuple[int, int]] = []
+    loss: str = ""
+    """What the prompt lost, as a noun phrase."""
+    loss_is_inferred: bool = False
+
+    @classmethod
+    def of(cls, transcript: Transcript, shared: int = 0, *, with_system: bool = True, cut: int | None = None) -> Self:
+        """Returns the record without the first `shared` turns, and with `cut` characters at most of each text."""
+        run = transcript.run
+        first = next((round_ for round_ in run.rounds if round_.kind == "first"), None) or Round()
+        loss = loss_in(run)
+        total, total_is_exact = _total(first, has_lost=bool(loss.what))
+        reply = transcript.reply
+        fit = first.prompt_fit
+        return cls(
+            model=run.model.label,
+            outcome=run.outcome,
+            verdict=run.verdict,
+            repair_result=run.delivery.result if run.delivery else None,
+            findings=[
+                finding.model_copy(update={"evidence": _start(finding.evidence, cut)}) for finding in run.findings
+            ],
+            messages=_new_messages(transcript, shared, with_system=with_system, cut=cut),
+            kept_from=shared,
+            has_system=with_system,
+            reply=reply.text[:cut],
+            reply_chars=len(reply.text),
+            calls=_shown(reply.calls, cut),
+            parts=[(part.kind, part.tool, tokens) for part, tokens in _parts(transcript, first).items() if tokens],
+            total=total,
+            total_is_exact=total_is_exact,
+            reply_tokens=first.usage.completion_tokens or _size(Said("assistant", reply.text, tuple(reply.calls))),
+            window=(fit.window if fit else None) or first.budget.window or run.model.window,
+            lost=loss.places,
+            loss=loss.what,
+            loss_is_inferred=loss.is_inferred,
+        )
+
+    def covers(self, shared: int, *, with_system: bool) -> bool:
+        """Says whether the record has all the messages that are new after `shared` turns."""
+        return self.kept_from <= shared and (self.has_system or not with_system)
+
+    def since(self, shared: int, *, with_system: bool) -> Self:
+        """Returns the record without the messages that an earlier step has."""
+        messages = [entry for entry in self.messages if _is_new(entry[1].role, entry[0], shared, with_system)]
+        kept = {"kept_from": max(shared, self.kept_from), "has_system": self.has_system and with_system}
+        return self.model_copy(update={"messages": messages, **kept})
+
+
+def _is_new(role: str, turn: int, shared: int, with_system: bool) -> bool:
+    return with_system if role == "system" else turn >= shared
+
+
+def _new_messages(
+    transcript: Transcript, shared: int, *, with_system: bool, cut: int | None
+) -> list[tuple[int, StepMessage]]:
+    starts = [turn.place for turn in transcript.turns]
+    new = []
+    for place, said in enumerate(transcript.messages):
+        turn = max(bisect_right(starts, place) - 1, 0)
+        if _is_new(said.role, turn, shared, with_system):
+            calls = _shown(said.calls, cut)
+            message = StepMessage(place, said.role, said.text[:cut], len(said.text), _size(said), said.tool, calls)
+            new.append((turn, message))
+    return new
+
+
+def _start(text: str, cut: int | None) -> str:
+    """A text that is short enough stays the same object, and so keeps its translations."""
+    return text if cut is None or len(text) <= 2 * cut else text[:cut]
+
+
+def _shown(calls: Iterable[ToolCall], cut: int | None) -> list[ShownCall]:
+    return [ShownCall(call.name, call.arguments[:cut]) for call in calls]
+
+
+def _parts(transcript: Transcript, first: Round) -> Counter[PromptPart]:
+    parts = Counter[PromptPart]()
+    for said in transcript.messages:
+        parts[PromptPart.of_message(said.role, said.tool)] += _size(said)
+        parts[PromptPart("reasoning")] += _tokens(said.reasoning)
+    if is_own(transcript.run):
+        # A preset's tools, examples and schema are in none of its messages.
+        budget = first.budget.parts
+        parts[PromptPart("tools")] = budget.get("tools", 0)
+        parts[PromptPart("system")] += budget.get("few-shot", 0) + budget.get("schema", 0)
+    else:
+        parts[PromptPart("tools")] = _tokens(transcript.tools)
+    return parts
+
+
+def _total(first: Round, *, has_lost: bool) -> tuple[int | None, bool]:
+    """Returns the tokens of the whole prompt, if anything has counted them, and whether that count is exact."""
+    fit = first.prompt_fit
+    if has_lost and fit and fit.sent:
+        return fit.sent, fit.sent_is_exact
+    seen = (fit.seen if fit else None) or first.usage.prompt_tokens
+    if seen and first.usage.exact and not has_lost:
+        return seen, True
+    if fit and fit.sent and fit.sent_is_exact:
+        return fit.sent, True
+    if first.budget.exact:
+        return first.budget.prompt, True
+    return None, False
+
+
+def _size(said: Said) -> int:
+    calls = sum(_tokens(f"{call.name} {call.arguments}") for call in said.calls)
+    return _TOKENS_A_MESSAGE + _tokens(said.text) + calls
+
+
+def _tokens(text: str) -> int:
+    if not text:
+        return 0
+    key = key_of(text)
+    tokens = _remembered_tokens.get(key)
+    if tokens is None:
+        if len(_remembered_tokens) >= _MOST_REMEMBERED:
+            _remembered_tokens.clear()
+        (tokens,) = estimate([text]).tokens
+        _remembered_tokens[key] = tokens
+    return tokens
