@@ -5,8 +5,8 @@ import json
 import httpx2
 import pytest
 
-from tests.support.agent_steps import ROUTES, in_api, step
 from tests.support.commands import serving as running
+from tests.support.lossy_runs import ROUTES, in_api, step
 from tests.support.samples import pair, response, searched, stored
 from tests.support.servers import Response, free_port
 from tests.views.test_handing_on import passes

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.agent_steps import ROUTES, fitted, step
+from tests.support.lossy_runs import ROUTES, fitted, step
 from workbench.fixes.remedies import remedy
 from workbench.fixes.window import window_advice
 from workbench.messages import shown

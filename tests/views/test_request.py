@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.agent_steps import ROUTES, fitted, step
+from tests.support.lossy_runs import ROUTES, fitted, step
 from workbench.views.html import render
 from workbench.views.report import run_report
 from workbench.views.request import shown_request
