@@ -11,7 +11,7 @@ from tests.support.servers import Response, chunk
 from workbench import load_preset
 from workbench.capture.importing import import_text
 from workbench.evals.suites.suite import find_suite, load_suite
-from workbench.views.conversation import outlook
+from workbench.views.conversation.outlook import outlook
 
 CALL = '<tool_call>{"name": "track_parcel", "arguments": {"code": "PX-4471"}}</tool_call>'
 
@@ -120,8 +120,8 @@ def test_a_conversation_goes_on_branches_and_is_kept_as_a_case_and_an_example(us
     first = bench.view.run
     user.press(talk, "send", run=first.id)
     assert [(turn.role, turn.content) for turn in bench.view.run.preset.prompt.messages[-1:]] == [("tool", "Porto")]
-    assert ([turn.outcome for turn in talk.turns], outlook(talk.turns).fills_in) == (["calls", "text"], 19)
-    user.type(bench.view, pane="budget")
+    assert [turn.outcome for turn in talk.turns] == ["calls", "text"]
+    assert outlook(talk.thread().conversation).fills_in == 19
     assert 'id="conversation-chart"' in user.html()
     user.press(talk, "to_case", run=bench.view.run.id)
     assert len(load_suite(find_suite("my-cases"))) == 1

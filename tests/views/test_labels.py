@@ -9,7 +9,7 @@ from workbench.types.findings import Layer
 from workbench.types.preset import Wording
 from workbench.types.record import Part, Resume, RoundKind
 from workbench.types.vocabulary import Cause, Outcome, StageName
-from workbench.views.conversation import Outlook
+from workbench.views.conversation.outlook import Outlook
 
 NAMES = {
     "view.outcome": get_args(Outcome),

@@ -13,6 +13,7 @@ from workbench.cli.terminal import print_json, show, tell
 from workbench.host.files import write_text
 from workbench.messages import say
 from workbench.storage.ages import parse_age
+from workbench.storage.conversations import Conversations
 from workbench.storage.store import EVERY_RUN, Filter, Store, load_run
 from workbench.types.errors import InputError, about
 from workbench.types.findings import Code
@@ -80,13 +81,22 @@ def report(
         str, typer.Option(metavar="RUN", help="Show it beside this run. Default: the one it fixes.")
     ] = "",
     no_prompt: _NoPromptFlag = False,
+    conversation: Annotated[
+        bool, typer.Option("--conversation", help="Write the whole conversation with this id, or that RUN is in.")
+    ] = False,
 ) -> None:
-    """Write a run as one HTML file that opens offline."""
-    from workbench.views.report import run_report
+    """Write a run or its conversation as one HTML file that opens offline."""
+    from workbench.views.report import conversation_report, run_report
 
-    reported = load_run(run)
-    earlier = load_run(before) if before else None
-    write_text(output, run_report(reported, earlier, with_prompt=not no_prompt))
+    if conversation and before:
+        raise InputError(say("thread.before_needs_a_run"))
+    if conversation:
+        page = conversation_report(Conversations().get(run), with_prompt=not no_prompt)
+    else:
+        reported = load_run(run)
+        earlier = load_run(before) if before else None
+        page = run_report(reported, earlier, with_prompt=not no_prompt)
+    write_text(output, page)
     tell(say("cli.wrote", path=str(output)))
 
 

@@ -1,6 +1,7 @@
-"""This module writes one HTML file that opens offline: a run with its cause and its fix, or a suite's figures."""
+"""This module writes one HTML file that opens offline: a run with its fix, a conversation, or a suite's figures."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import plotly.graph_objects as go
@@ -13,9 +14,13 @@ from workbench.diagnosis.faults import is_clean
 from workbench.fixes.offers import fixes
 from workbench.host import paths
 from workbench.host.scrubber import AlreadyScrubbed, scrubbed
+from workbench.messages import say
 from workbench.storage.store import Filter, Store
+from workbench.types.conversation import Conversation
 from workbench.types.record import Run
 from workbench.views.charts import run_charts
+from workbench.views.conversation.private import without_prompts
+from workbench.views.conversation.thread import Thread
 from workbench.views.html import render
 from workbench.views.private import to_hand_on
 
@@ -51,6 +56,30 @@ def run_report(run: Run, before: Run | None = None, *, with_prompt: bool = True)
         charts=_drawn(run_charts(run)),
     )
     return _document(run.verdict, body)
+
+
+def conversation_report(conversation: Conversation, *, with_prompt: bool = True) -> str:
+    """Returns a page with a stored conversation's verdict, its fix, its chart and every step."""
+    store = Store()
+
+    def shareable_run(run_id: str) -> Run | None:
+        run = store.find(run_id)
+        return to_hand_on(run, with_prompt=with_prompt) if run else None
+
+    # The size to set is worked out from the whole request, and quotes nothing of it but a tool's name.
+    window_fix = Thread(conversation, store.find).window_fix
+    if not with_prompt:
+        conversation = without_prompts(conversation)
+        window_fix = replace(window_fix, result=None) if window_fix else None
+    thread = Thread(conversation, shareable_run)
+    body = render(
+        "thread/report",
+        thread=thread,
+        drawn_steps=thread.drawn(0, len(conversation.steps)),
+        window_fix=window_fix,
+        with_prompt=with_prompt,
+    )
+    return _document(say("thread.report_title", id=conversation.id), body, with_plotly=False)
 
 
 def page_of(title: str, html: str, figures: Sequence[go.Figure]) -> str:
@@ -112,12 +141,12 @@ def _drawn(figures: Sequence[go.Figure]) -> Markup:
     )
 
 
-def _document(title: str, body: str) -> str:
-    style = "\n".join(_asset(name) for name in ("design.css", "run.css", "reproduce.css"))
+def _document(title: str, body: str, *, with_plotly: bool = True) -> str:
+    style = "\n".join(_asset(name) for name in ("design.css", "run.css", "reproduce.css", "thread.css"))
     page = render("document", title=title, body=Markup(body), style=Markup(style), script=Markup(_asset("js/panel.js")))
     # Plotly's script goes in last, so that it is not searched for keys.
     safe_page = scrubbed(str(page))
-    plotly_script = f"<script>{get_plotlyjs()}</script>"
+    plotly_script = f"<script>{get_plotlyjs()}</script>" if with_plotly else ""
     return AlreadyScrubbed(safe_page.replace("</head>", f"{plotly_script}\n</head>", 1))
 
 

@@ -5,9 +5,7 @@ The turns of that conversation are kept in the overlay of a `RunSetup`, so they 
 
 from typing import Any
 
-import plotly.graph_objects as go
-
-from workbench.messages import Language, language, say
+from workbench.messages import say
 from workbench.runs.turns import can_go_on, next_turn
 from workbench.types.errors import InputError
 from workbench.types.preset import Example, ExampleCall, Preset
@@ -17,12 +15,13 @@ from workbench.ui.bench.opener import Opener
 from workbench.ui.bench.run_setup import RunSetup, question_of
 from workbench.ui.bench.runner import Runner
 from workbench.ui.bench.workspace import Workspace
-from workbench.ui.frame.panel import Panel, action
+from workbench.ui.frame.panel import action
+from workbench.ui.run.thread import ThreadPanel
 from workbench.ui.run.view import RunView
-from workbench.views.conversation import Outlook, conversation_chart, outlook
+from workbench.views.conversation.thread import Thread
 
 
-class GoingOn(Panel):
+class GoingOn(ThreadPanel):
     """This is the panel under a reply. Its fields are named by the run's id, so each turn keeps what was typed."""
 
     template = "bench/going_on"
@@ -35,8 +34,9 @@ class GoingOn(Panel):
         self._runner = runner
         self._longest: list[Run] = []
         """The whole conversation, while the user looks at one of its earlier turns."""
-        self._chart: go.Figure | None = None
-        self._charted: tuple[Outlook, Language] | None = None
+        self._thread: Thread | None = None
+        self._followed = ""
+        """The id of the run on show when the thread last turned to it."""
 
     @property
     def turns(self) -> list[Run]:
@@ -48,15 +48,18 @@ class GoingOn(Panel):
             return self._longest
         return [*self._workspace.turns_before(run), run]
 
-    def chart(self) -> go.Figure | None:
-        """Returns the chart of the conversation's growth, if there is enough to chart."""
-        growth = outlook(self.turns)
-        if growth is None:
+    def thread(self) -> Thread | None:
+        """Returns the conversation's thread, from the second turn on."""
+        turns = self.turns
+        if len(turns) < 2:
             return None
-        if self._charted != (growth, language()):
-            self._chart = conversation_chart(growth)
-            self._charted = (growth, language())
-        return self._chart
+        run_ids = [turn.id for turn in turns]
+        if self._thread is None or self._thread.conversation.runs != run_ids:
+            self._thread = Thread.of_runs(turns)
+        if self._followed != self.target():
+            self._followed = self.target()
+            self.pick(run_ids.index(self._followed) + 1)
+        return self._thread
 
     def target(self) -> str:
         run = self._view.run
@@ -74,13 +77,11 @@ class GoingOn(Panel):
 
     def context(self) -> dict[str, Any]:
         run = self._view.run
-        growth = outlook(self.turns)
-        return {
+        return super().context() | {
             "run": run,
             "can_go_on": run and can_go_on(run),
             "result_box": _result_box,
-            "said_in": _said_in,
-            "outlook": growth.sentence if growth else "",
+            "turns": {turn.id: turn for turn in self.turns},
         }
 
     @action
