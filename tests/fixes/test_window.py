@@ -6,8 +6,9 @@ import pytest
 
 from tests.support.lossy_runs import ROUTES, fitted, step
 from workbench.fixes.remedies import remedy
-from workbench.fixes.window import window_advice
+from workbench.fixes.window import largest_prompt, window_advice
 from workbench.messages import shown
+from workbench.storage.store import Store
 
 LOST = {"window": 2048, "sent": 3000, "sent_is_exact": True, "seen": 1900, "lost": [(1, 2)]}
 LONG = "A line of the stock list. " * 300
@@ -44,6 +45,14 @@ def test_the_native_setting_is_a_member_of_the_request():
 
 def test_the_size_holds_what_is_needed_and_its_reply():
     assert window_advice(lossy(), needed=8190).size == 16384
+
+
+def test_an_early_step_is_advised_a_size_for_its_whole_conversation():
+    early = lossy()
+    later = fitted("chat", step("chat", ("stock", "Nails."), ("stock", LONG)), **LOST | {"sent": 9000})
+    for run in (early, later):
+        Store().save(run)
+    assert window_advice(early, largest_prompt(early)).size == 16384
 
 
 def test_the_size_is_no_more_than_the_model_was_trained_for():

@@ -22,8 +22,11 @@ _BY_STATUS = {
 """Each HTTP status has its entry in the table `ending` of the `remedies` catalogue."""
 
 
-def remedy(finding: Finding, run: Run | None = None) -> Message:
-    """Returns the advice for a finding. Given the run that it was found in, it fits that run's ending and server."""
+def remedy(finding: Finding, run: Run | None = None, needed: int | None = None) -> Message:
+    """Returns the advice for a finding. Given the run that it was found in, it fits that run's ending and server.
+
+    A window that it advises also holds a prompt of `needed` tokens.
+    """
     usual_remedy = say(f"findings.{finding.code}.remedy")
     if not run or not run.rounds:
         return usual_remedy
@@ -33,9 +36,9 @@ def remedy(finding: Finding, run: Run | None = None) -> Message:
     left_by_a_cut = finding.code == "unfinished_structure" and round_.ending.cause in CUTS
     is_cut = KINDS[finding.code].marks_the_ending or left_by_a_cut
     if finding.code == "prompt_dropped":
-        return advice_for(run, round_).text
+        return advice_for(run, round_, needed).text
     if is_cut and round_.ending.cause == "context_full":
-        return say("remedies.ending.context_full", advice=advice_for(run, round_).text)
+        return say("remedies.ending.context_full", advice=advice_for(run, round_, needed).text)
     return _for_ending(round_) if is_cut else usual_remedy
 
 

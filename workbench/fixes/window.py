@@ -9,6 +9,7 @@ from workbench.backends.apis.values import text_of
 from workbench.backends.choose import capabilities_of_run
 from workbench.messages import Message, say
 from workbench.prompt.estimate import estimate
+from workbench.storage.conversations import Conversations
 from workbench.types.prompt_fit import NEARLY_FULL, PromptFit
 from workbench.types.record import Api, Round, Run
 
@@ -68,6 +69,12 @@ def window_advice(run: Run, needed: int | None = None) -> WindowAdvice | None:
     if run.rounds and any(finding.code == "prompt_dropped" for finding in run.findings):
         return advice_for(run, run.rounds[-1], needed)
     return None
+
+
+def largest_prompt(run: Run) -> int | None:
+    """Returns the tokens of the largest prompt in the stored conversation of a run that lacks room. Others get None."""
+    conversation = Conversations().find(run.id) if any(map(_lacks_room, run.rounds)) else None
+    return max(step.prompt_tokens for step in conversation.steps) if conversation else None
 
 
 def advice_for(run: Run, round_: Round, needed: int | None = None, api: Api | None = None) -> WindowAdvice:

@@ -10,6 +10,7 @@ from jinja2.filters import do_xmlattr
 from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.faults import is_clean
 from workbench.fixes.remedies import remedy
+from workbench.fixes.window import largest_prompt
 from workbench.host import paths
 from workbench.messages import Message, language, say, shown
 from workbench.types.findings import KINDS, finding_label
@@ -69,6 +70,7 @@ _ENVIRONMENT.globals |= {
     "label_of": labels.label_of,
     "labelled": labels.labelled,
     "language": language,
+    "largest_prompt": largest_prompt,
     "pieces": marks.pieces,
     "preset_changes": diff.preset_changes,
     "remedy": remedy,

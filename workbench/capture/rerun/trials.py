@@ -13,7 +13,7 @@ from workbench.capture.rerun.repeats import Repeats
 from workbench.capture.rerun.room import tokens_read, with_larger_window, with_last_turn, with_shorter_result
 from workbench.capture.rerun.sending import Sending
 from workbench.diagnosis.prose import stops_mid_sentence
-from workbench.fixes.window import advice_for, window_advice
+from workbench.fixes.window import advice_for, largest_prompt, window_advice
 from workbench.formats.builtin import HERMES
 from workbench.messages import say
 from workbench.types.record import Round, Run, ToolCall
@@ -108,7 +108,7 @@ def _every_trial(unchanged: Repeats, faulty: Run) -> Iterator[Trial]:
     else:
         yield Trial("stop", advice=say("rerun.skipped.stop"))
 
-    yield window_trial(unchanged, faulty, None)
+    yield window_trial(unchanged, faulty, largest_prompt(sending.original))
 
     lack_of_room = window_advice(faulty)
     result = lack_of_room.result if lack_of_room else None

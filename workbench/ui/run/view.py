@@ -14,7 +14,7 @@ from workbench.capture.rerun.sending import is_own
 from workbench.engine.events import Finished, RoundStarted, Updated, Written
 from workbench.engine.finishing import reread
 from workbench.fixes.offers import Fix, fixes
-from workbench.fixes.window import WindowAdvice, window_advice
+from workbench.fixes.window import WindowAdvice, largest_prompt, window_advice
 from workbench.messages import Language, language, say
 from workbench.runs import saving
 from workbench.runs.jobs import Work
@@ -56,11 +56,15 @@ class Shown:
         return fixes(self.run)
 
     @cached_property
+    def largest_prompt(self) -> int | None:
+        return largest_prompt(self.run)
+
+    @cached_property
     def window_advice(self) -> WindowAdvice | None:
         """The advice is None where the preset sets the window, since one of the `fixes` then does that."""
         if self.run.preset and capabilities_of_run(self.run).sets_window:
             return None
-        return window_advice(self.run)
+        return window_advice(self.run, self.largest_prompt)
 
     @cached_property
     def tokens(self) -> list[TokenView]:
