@@ -8,7 +8,20 @@ from typing import NoReturn
 
 import typer
 
-from workbench.cli import captures, diagnose, export, history, inspect, presets, proxy, run, serve, suites, training
+from workbench.cli import (
+    captures,
+    diagnose,
+    export,
+    history,
+    inspect,
+    presets,
+    proxy,
+    run,
+    serve,
+    suites,
+    training,
+    watch,
+)
 from workbench.cli.terminal import tell
 from workbench.host.notices import notices_to
 from workbench.messages import say, shown
@@ -30,6 +43,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     captures.import_,
     captures.rerun,
     proxy.proxy,
+    watch.watch,
     history.runs,
     history.report,
     history.export_run,

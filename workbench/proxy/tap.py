@@ -236,12 +236,13 @@ class ListingRecorder(Recorder):
         self._storing_seconds = None
         self.run_ids: list[str] = []
         """An exchange that was no chat, such as one that only loads a model, has an id here but no run."""
-        self.losses: list[str] = []
-        """For each run that was not stored, the line that says why."""
+        self.troubles: list[str] = []
+        """Each line says why a run was not stored, or not examined in full."""
 
     def _take(self, report: Report) -> None:
         super()._take(report)
-        if any(Increment(*count) == Increment("history", "lost") for count in report.counts):
-            self.losses += report.lines
-        elif report.settled:
+        is_lost = any(Increment(*count) == Increment("history", "lost") for count in report.counts)
+        if report.settled and not is_lost:
             self.run_ids.append(report.settled)
+        else:
+            self.troubles += report.lines
