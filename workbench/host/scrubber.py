@@ -3,10 +3,12 @@
 A key here is any secret, such as an API key, a token or a password. To blank one is to put `[key]` in its place.
 """
 
+import marshal
 import os
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
+from hashlib import sha256
 from typing import Any, Literal, TypeVar, cast
 from urllib.parse import unquote
 
@@ -48,7 +50,13 @@ _QUERY_FIELD = re.compile(r"(?<=[?&#])([^=&#?]+)=([^&#]*)")  # name=value
 _USER_INFO = re.compile(r"(?<=://)([^/?#]*)@")  # user:password@
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 """It matches a lone surrogate, which cannot be written as UTF-8."""
+_BLOCK_ITEMS = 32
+_MOST_BLOCKS = 20_000
+_STABLE_MARSHAL = 2
+"""This version of `marshal` writes equal values alike, which later ones do not."""
 
+_harmless_blocks: dict[tuple[bytes, _Place, int], bool] = {}
+"""An agent resends its messages and tools at each step. This remembers which blocks of them give away no key."""
 _keys_in_use: deque[str] = deque(maxlen=64)
 
 
@@ -163,7 +171,7 @@ class Scrubber:
             self._know(*key_shapes.secrets_in(os.environ.get(value.api_key_env, "")))
         if not depth:
             return
-        for _, name, item in _parts(value):
+        for _, name, item in self._suspect_parts(value, place, depth):
             if self._is_secret(name, item, place):
                 self._learn_setting(name, item)
             else:
@@ -175,6 +183,35 @@ class Scrubber:
             self._know(key)
             if key_shapes.SECRET_NAME.search(name) and not self._is_foreign_traffic:
                 remember(key)
+
+    def _suspect_parts(self, value: Any, place: _Place, depth: int) -> list[_Part]:
+        """Returns the parts of a value, less the blocks of a request's list that are known to hold no key."""
+        is_list_of_objects = isinstance(value, list) and value and isinstance(value[0], dict)
+        if place not in _IN_A_REQUEST or not is_list_of_objects:
+            return _parts(value)
+        suspects: list[_Part] = []
+        for start in range(0, len(value), _BLOCK_ITEMS):
+            block = value[start : start + _BLOCK_ITEMS]
+            if not self._is_harmless(block, place, depth):
+                suspects += [(at, "", item) for at, item in enumerate(block, start)]
+        return suspects
+
+    def _is_harmless(self, block: list[Any], place: _Place, depth: int) -> bool:
+        """Says whether a block holds neither a key that this scrubber knows, nor one that gives itself away."""
+        try:
+            written = marshal.dumps(block, _STABLE_MARSHAL)
+        except ValueError:  # It holds more than plain JSON values.
+            return False
+        if self._by_anchor and self._keys_near(written.decode("latin-1")):
+            return False
+        name = (sha256(written).digest(), place, depth)
+        is_harmless = _harmless_blocks.get(name)
+        if is_harmless is None:
+            is_harmless = _Examiner().finds_nothing(block, place, depth)
+            if len(_harmless_blocks) >= _MOST_BLOCKS:
+                _harmless_blocks.clear()
+            _harmless_blocks[name] = is_harmless
+        return is_harmless
 
     def _is_secret(self, name: str, item: Any, place: _Place) -> bool:
         if place not in _IN_A_REQUEST or not isinstance(item, str) or item in ("", BLANK):
@@ -205,7 +242,7 @@ class Scrubber:
 
     def _with_clean_parts(self, value: Any, place: _Place, depth: int) -> Any:
         changes = {}
-        for at, name, item in _parts(value):
+        for at, name, item in self._suspect_parts(value, place, depth):
             if self._is_secret(name, item, place):
                 clean = BLANK
             else:
@@ -268,6 +305,19 @@ class Scrubber:
             start = end + len(gap)
             end = start + len(text)
             yield clean[start:end]
+
+
+class _Examiner(Scrubber):
+    """An examiner is as strict as any scrubber and knows no key, so what it finds depends on the value alone."""
+
+    def finds_nothing(self, value: Any, place: _Place, depth: int) -> bool:
+        self._by_anchor.clear()
+        self._is_foreign_traffic = True
+        self._learn(value, place, depth)
+        return not self._by_anchor and self._copy(value, place, depth) is value
+
+    def _suspect_parts(self, value: Any, place: _Place, depth: int) -> list[_Part]:
+        return _parts(value)
 
 
 def _parts(value: Any) -> list[_Part]:
