@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 
 from workbench.storage import database, listing, word_index
+from workbench.storage.compression import decompressed
 from workbench.storage.history_migrations import MIGRATIONS
 from workbench.storage.store import Store
 
@@ -19,7 +20,8 @@ def old_history():
         runs = {number: store.get(run_id) for number, run_id in db.execute("SELECT number, id FROM runs")}
     store.path.unlink()
     with database.connected(store.path, MIGRATIONS[:WHOLE_RECORDS_VERSION]) as db:
-        for row in rows:
+        for number, said, *columns in rows:
+            row = (number, decompressed(said).decode(), *columns)
             db.execute(f"INSERT INTO runs (number, {listing.LISTED_COLUMNS}) VALUES ({','.join('?' * len(row))})", row)
         db.executemany("INSERT INTO tags VALUES (?, ?)", tags)
         for number, run in runs.items():

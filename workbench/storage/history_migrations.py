@@ -1,11 +1,14 @@
 """This module lists the steps from each version of the history to the next. A released step is never changed."""
 
 import sqlite3
+from collections.abc import Iterator
 
 from pydantic_core import from_json
 
 from workbench.host.scrubber import Scrubber
 from workbench.storage import records, word_index
+from workbench.storage.compression import compressed
+from workbench.storage.conversations_placing import add_conversations
 from workbench.storage.database import Step
 from workbench.storage.record_parts import parts_of
 from workbench.types.errors import InputError
@@ -88,7 +91,7 @@ _SHARING_TABLES = (
     "CREATE TABLE records (run INTEGER PRIMARY KEY, record NOT NULL)",
     "CREATE TABLE shared (number INTEGER PRIMARY KEY, digest BLOB UNIQUE, uses INTEGER, branches TEXT, piece BLOB)",
     "CREATE TABLE searched (run INTEGER PRIMARY KEY, text BLOB NOT NULL)",
-    "CREATE VIRTUAL TABLE trigrams USING fts5(text, tokenize = trigram, content = '', detail = none, columnsize = 0)",
+    "CREATE VIRTUAL TABLE trigrams USING fts5(text, tokenize = ascii, content = '', detail = none, columnsize = 0)",
     "CREATE INDEX runs_by_age ON runs (created)",
 )
 
@@ -101,6 +104,8 @@ def _store_shared_text_once(db: sqlite3.Connection) -> None:
         db.execute("INSERT INTO records VALUES (?, ?)", (number, _packed_if_json(db, record)))
     for number, text in db.execute("SELECT rowid, text FROM words"):
         word_index.add(db, number, text)
+    db.create_function("compressed", 1, compressed)
+    db.execute("UPDATE runs SET said = compressed(CAST(said AS BLOB))")
     # The file is written anew after the last step, so zeroing the old records would only fill the log.
     db.execute("PRAGMA secure_delete = OFF")
     db.execute("DROP TABLE whole_records")
@@ -118,6 +123,20 @@ def _packed_if_json(db: sqlite3.Connection, record: str | bytes) -> str | bytes:
     return record if isinstance(record, str) else record.decode(errors="replace")
 
 
+def _find_conversations(db: sqlite3.Connection) -> None:
+    add_conversations(db, _readable_runs(db))
+
+
+def _readable_runs(db: sqlite3.Connection) -> Iterator[Run]:
+    """Yields the runs one at a time, the oldest first."""
+    reader = records.Reader(db)
+    for (number,) in db.execute("SELECT number FROM runs ORDER BY created, number"):
+        try:
+            yield Run.read(reader.record(number))
+        except InputError:
+            continue
+
+
 MIGRATIONS: tuple[Step, ...] = (
     _CREATE,
     _TELL_TRAFFIC_APART,
@@ -125,4 +144,5 @@ MIGRATIONS: tuple[Step, ...] = (
     _tell_failed_repairs_apart,
     _TELL_TICKETS_APART,
     _store_shared_text_once,
+    _find_conversations,
 )

@@ -10,6 +10,7 @@ from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.faults import all_codes, first_cut, has_leak, was_cut
 from workbench.messages.stored import ModelWithMessages
 from workbench.storage import word_index
+from workbench.storage.compression import compressed, decompressed
 from workbench.types.record import Delivery, Run
 from workbench.types.vocabulary import RepairResult
 
@@ -112,7 +113,8 @@ EVERY_RUN = Filter()
 def add(db: sqlite3.Connection, run: Run) -> int:
     """Lists a run as the latest, and returns the number of its row."""
     summary = Summary.of(run)
-    row = (json.dumps(_Verdict(verdict=run.verdict).said), *summary)
+    said = json.dumps(_Verdict(verdict=run.verdict).said, separators=(",", ":"))
+    row = (compressed(said.encode()), *summary)
     slots = ", ".join("?" * len(row))
     number = db.execute(f"INSERT INTO runs ({LISTED_COLUMNS}) VALUES ({slots})", row).lastrowid or 0
     db.executemany("INSERT INTO tags VALUES (?, ?)", [(tag, number) for tag in _tags(run, summary)])
@@ -156,10 +158,10 @@ def select(db: sqlite3.Connection, columns: str, wanted: Filter, limit: int, off
     return db.execute(query, (*parameters, limit, offset))
 
 
-def listed(said: str, *columns: Any) -> Summary:
+def listed(said: bytes, *columns: Any) -> Summary:
     """Returns the summary in a row. `said` is the column with the code of its verdict."""
     summary = Summary(*columns)
-    worded = _Verdict.model_validate({"verdict": summary.verdict, "said": json.loads(said)})
+    worded = _Verdict.model_validate({"verdict": summary.verdict, "said": json.loads(decompressed(said))})
     return summary._replace(verdict=worded.verdict)
 
 

@@ -14,7 +14,7 @@ from workbench.host import paths
 from workbench.host.files import read_text
 from workbench.host.scrubber import Scrubber
 from workbench.messages import say
-from workbench.storage import database, listing, records, word_index
+from workbench.storage import conversations_placing, database, listing, records, word_index
 from workbench.storage.history_migrations import MIGRATIONS
 from workbench.storage.listing import EVERY_RUN, Filter, Summary
 from workbench.storage.record_parts import parts_of
@@ -149,9 +149,11 @@ def _put(db: sqlite3.Connection, run: Run) -> None:
     packed = records.pack(db, parts_of(run.model_dump(mode="json")))
     _remove(db, run.id)
     records.add(db, listing.add(db, run), packed)
+    conversations_placing.place(db, run)
 
 
 def _delete(db: sqlite3.Connection, run_id: str) -> bool:
+    conversations_placing.forget(db, run_id)
     return _remove(db, run_id)
 
 

@@ -1,7 +1,7 @@
 """This module keeps the index by which the history is searched for words.
 
-The index says only which runs hold each three characters, and not where, which would take several times the text's
-size. So a search tests the text of each run that the index proposes.
+The index says only which runs have a word that holds each three characters. Saying where would take several times the
+text's size. So a search tests the words of each run that the index proposes.
 """
 
 import sqlite3
@@ -11,6 +11,8 @@ from workbench.types.record import Run
 
 _SEARCHED_CHARS = 20_000
 """Of a longer text, only the start and the end are indexed, this many characters in all."""
+_SEARCHED_OF_A_LONG_PROMPT = 3000
+"""A request with a `prompt` sends all the earlier turns in it, which would be indexed again at every step."""
 _TRIGRAM_CHARS = 3
 _MOST_TRIGRAMS = 64
 """So many are enough to leave few runs for the test."""
@@ -19,20 +21,25 @@ _MOST_TRIGRAMS = 64
 def text_of(run: Run) -> str:
     """Returns the text in which a search looks for the run."""
     calls = " ".join(f"{call.name} {call.arguments}" for call in run.tool_calls)
-    texts = (run.id, run.verdict, run.asked, run.text, calls)
+    asked = run.asked
+    is_a_whole_prompt = bool(run.rounds) and run.rounds[0].request.get("prompt") == asked
+    if is_a_whole_prompt and len(asked) > _SEARCHED_CHARS:
+        asked = _start_and_end(asked, _SEARCHED_OF_A_LONG_PROMPT)
+    texts = (run.id, run.verdict, asked, run.text, calls)
     return "\n".join(map(_start_and_end, texts))
 
 
 def add(db: sqlite3.Connection, number: int, text: str) -> None:
-    folded = _folded(text)
-    db.execute("INSERT INTO searched VALUES (?, ?)", (number, zlib.compress(folded.encode())))
-    db.execute("INSERT INTO trigrams (rowid, text) VALUES (?, ?)", (number, folded))
+    words = _words(text)
+    db.execute("INSERT INTO searched VALUES (?, ?)", (number, zlib.compress(" ".join(words).encode())))
+    db.execute("INSERT INTO trigrams (rowid, text) VALUES (?, ?)", (number, " ".join(_trigrams(words))))
 
 
 def remove(db: sqlite3.Connection, number: int) -> None:
     if row := db.execute("SELECT text FROM searched WHERE run = ?", (number,)).fetchone():
         forget = "INSERT INTO trigrams (trigrams, rowid, text) VALUES ('delete', ?, ?)"
-        db.execute(forget, (number, zlib.decompress(row[0]).decode()))
+        words = zlib.decompress(row[0]).decode().split(" ")
+        db.execute(forget, (number, " ".join(_trigrams(words))))
         db.execute("DELETE FROM searched WHERE run = ?", (number,))
 
 
@@ -43,15 +50,12 @@ def purge(db: sqlite3.Connection) -> None:
 
 def query(search: str) -> str:
     """Returns what `trigrams` must match. It is empty if no word has three characters, as is usual in Chinese."""
-    words = _folded(search).split()
-    trigrams = [word[at : at + _TRIGRAM_CHARS] for word in words for at in range(len(word) - _TRIGRAM_CHARS + 1)]
-    distinct = list(dict.fromkeys(trigrams))
-    return " ".join(map(_quoted, distinct[:_MOST_TRIGRAMS]))
+    return " ".join(_trigrams(_words(search))[:_MOST_TRIGRAMS])
 
 
 def condition(db: sqlite3.Connection, search: str) -> str:
     """Returns SQL that is true of a row of `runs` whose text holds every word. It serves one query on `db`."""
-    words = _folded(search).encode().split()
+    words = [word.encode() for word in _words(search)]
 
     def holds_the_words(packed: bytes) -> bool:
         text = zlib.decompress(packed)
@@ -61,20 +65,20 @@ def condition(db: sqlite3.Connection, search: str) -> str:
     return "(SELECT holds_the_words(text) FROM searched WHERE searched.run = number)"
 
 
-def _folded(text: str) -> str:
-    """Returns the text as it is compared: in one case, with plain spaces, and without what SQLite cannot take."""
+def _words(text: str) -> list[str]:
+    """Returns each word once, as it is compared: in one case, and without what SQLite cannot take."""
     whole = text.encode(errors="replace").decode()
-    return " ".join(whole.replace("\0", " ").casefold().split())
+    return list(dict.fromkeys(whole.replace("\0", " ").casefold().split()))
 
 
-def _start_and_end(text: str) -> str:
-    if len(text) <= _SEARCHED_CHARS:
+def _trigrams(words: list[str]) -> list[str]:
+    """Returns each trigram once, in hexadecimal, so that SQLite takes none of its characters for an operator."""
+    trigrams = {word[at : at + _TRIGRAM_CHARS] for word in words for at in range(len(word) - _TRIGRAM_CHARS + 1)}
+    return sorted(trigram.encode().hex() for trigram in trigrams)
+
+
+def _start_and_end(text: str, most: int = _SEARCHED_CHARS) -> str:
+    if len(text) <= most:
         return text
-    half = _SEARCHED_CHARS // 2
+    half = most // 2
     return f"{text[:half]}\n{text[-half:]}"
-
-
-def _quoted(word: str) -> str:
-    """Quotes a word, so that SQLite's search takes none of its characters for an operator."""
-    escaped = word.replace('"', '""')
-    return f'"{escaped}"'
