@@ -1,4 +1,4 @@
-"""The Reproduce and History tabs."""
+"""The Reproduce tab, and what History shows of a single run."""
 
 import json
 import re

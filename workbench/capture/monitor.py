@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from workbench.messages import Message, say
+from workbench.storage.overview import LOST_PROMPT
 from workbench.storage.store import Filter, Store, Summary
 
 MOST_RUNS = 10_000
@@ -28,9 +29,13 @@ class Group:
 
     name: str
     runs: Sequence[Summary]
+    lost_prompts: Set[str] = frozenset()
+    """The ids of the runs that lost part of their prompt. It may hold those of other groups too."""
 
     def share(self, field: str) -> float:
-        """Returns the share of the runs that are `cut`, `leaked` or `degraded`."""
+        """Returns the share of the runs that are `cut`, `leaked` or `degraded`, or have a `lost_prompt`."""
+        if field == "lost_prompt":
+            return sum(run.id in self.lost_prompts for run in self.runs) / len(self.runs)
         return sum(bool(getattr(run, field)) for run in self.runs) / len(self.runs)
 
     @property
@@ -78,13 +83,19 @@ def watched(wanted: Filter) -> list[Summary]:
     return Store().summaries(traffic_of(wanted), MOST_RUNS)
 
 
-def grouped(runs: Sequence[Summary], by: GroupBy) -> list[Group]:
+def lost_prompts(wanted: Filter) -> set[str]:
+    """Returns the ids of the watched runs that lost part of their prompt."""
+    losing = replace(traffic_of(wanted), finding=LOST_PROMPT.finding)
+    return {run.id for run in Store().summaries(losing, MOST_RUNS)}
+
+
+def grouped(runs: Sequence[Summary], by: GroupBy, lost: Set[str] = frozenset()) -> list[Group]:
     """Returns the runs in groups, the largest first."""
     groups = defaultdict(list)
     for run in runs:
         name = getattr(run, by) or say(f"history.no_{by}")
         groups[name].append(run)
-    unsorted = [Group(name, members) for name, members in groups.items()]
+    unsorted = [Group(name, members, lost) for name, members in groups.items()]
     return sorted(unsorted, key=lambda group: -len(group.runs))
 
 

@@ -5,7 +5,7 @@ from workbench.runs.jobs import Jobs
 from workbench.ui.bench.tab import Bench
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.shell import Shell
-from workbench.ui.history import History
+from workbench.ui.history.tab import History
 from workbench.ui.launch import Launch
 from workbench.ui.reproduce.tab import Reproduce
 from workbench.ui.suites.tab import Suites

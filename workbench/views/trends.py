@@ -1,7 +1,8 @@
 """This module draws the monitor's charts: causes, rates and the cost of continuation over time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from dataclasses import replace
 from datetime import datetime, timedelta, tzinfo
 from html import escape
 
@@ -13,7 +14,7 @@ from workbench.messages import say, shown
 from workbench.storage.store import Summary
 from workbench.views.charts import new_figure
 
-MEASURES = ("causes", "cut", "leaked", "degraded", "resent")
+MEASURES = ("causes", "cut", "lost_prompt", "leaked", "degraded", "resent")
 
 _MOST_GROUPS = 8
 _MOST_LABELLED_POINTS = 24
@@ -27,8 +28,10 @@ def local_time(created: str, zone: tzinfo | None) -> datetime:
     return datetime.fromisoformat(created).astimezone(zone)
 
 
-def trend_chart(runs: Sequence[Summary], measure: str, by: GroupBy, zone: tzinfo | None = None) -> go.Figure:
-    """Draws one of MEASURES over time, by the minute, the hour or the day."""
+def trend_chart(
+    runs: Sequence[Summary], measure: str, by: GroupBy, zone: tzinfo | None = None, lost: Set[str] = frozenset()
+) -> go.Figure:
+    """Draws one of MEASURES over time, by the minute, the hour or the day. `lost` is `Group.lost_prompts`."""
     figure = new_figure(say(f"history.measure.{measure}"), 300).update_layout(colorway=qualitative.Safe)
     if not runs:
         return figure
@@ -39,7 +42,7 @@ def trend_chart(runs: Sequence[Summary], measure: str, by: GroupBy, zone: tzinfo
     figure.update_xaxes(type="category", categoryarray=list(dict.fromkeys(period_of.values())), nticks=12)
     if measure == "causes":
         return _with_cause_bars(figure, runs, period_of)
-    return _with_group_lines(figure, grouped(runs, by)[:_MOST_GROUPS], measure, period_of)
+    return _with_group_lines(figure, grouped(runs, by, lost)[:_MOST_GROUPS], measure, period_of)
 
 
 def _with_cause_bars(figure: go.Figure, runs: Sequence[Summary], period_of: dict[str, str]) -> go.Figure:
@@ -66,7 +69,7 @@ def _with_group_lines(figure: go.Figure, groups: Sequence[Group], measure: str, 
         figure.add_scatter(
             name=label(shown(group.name)),
             x=[*periods],
-            y=[_value(Group("", members), measure) for members in periods.values()],
+            y=[_value(replace(group, runs=members), measure) for members in periods.values()],
             mode="lines+markers+text" if len(periods) <= _MOST_LABELLED_POINTS else "lines+markers",
             texttemplate=f"%{{y:{numbers}}}",
             textposition="top center",

@@ -9,6 +9,7 @@ from workbench.capture.as_preset import has_request
 from workbench.capture.importing import MAX_BYTES, Corrections, Paste, read_paste
 from workbench.capture.notes import letter
 from workbench.capture.searches import has_same_facts
+from workbench.diagnosis.faults import all_codes
 from workbench.host.files import read_text
 from workbench.host.notices import notices_to
 from workbench.host.scrubber import Scrubber
@@ -38,6 +39,8 @@ class Reproduce(Panel):
         """The reported run that the tab works on. No rerun ever takes its place."""
         self.paste: Paste | None = None
         self.imported: list[Summary] = []
+        self.lost_prompts: set[str] = set()
+        """The ids of the imported runs that lost part of their prompt."""
         self.remarks: list[str] = []
         self.view = RunView(desk, "reproduce.run", bench, share=False)
         self.form = FactsForm(desk, "reproduce.facts", self._correct)
@@ -101,6 +104,7 @@ class Reproduce(Panel):
         def take(result: tuple[Paste, list[Run]]) -> None:
             self.paste, runs = result
             self.imported = [Summary.of(run) for run in runs]
+            self.lost_prompts = {run.id for run in runs if "prompt_dropped" in all_codes(run)}
             self.remarks = remarks
             self._scrub_the_box(self.paste.scrubber)
             self._show(runs[0])

@@ -1,18 +1,16 @@
-"""This module is the History tab, which lists the stored runs and shows the monitor over them."""
+"""This module is the History tab, which lists the stored conversations and runs, and shows the monitor over them."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import tzinfo
-from functools import cached_property
 from typing import Any, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-import plotly.graph_objects as go
-
 from workbench.capture import monitor
-from workbench.messages import Language, language, say
-from workbench.storage.store import Filter, Store, Summary
+from workbench.messages import language, say
+from workbench.storage import overview
+from workbench.storage.conversations import Conversations, Listed
+from workbench.storage.store import Filter, Store
 from workbench.types.errors import InputError, about
 from workbench.types.findings import KINDS, finding_label
 from workbench.types.record import Run
@@ -20,37 +18,16 @@ from workbench.types.vocabulary import Cause, Outcome
 from workbench.ui.bench_access import BenchAccess
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action, repeatable
+from workbench.ui.history.rows import STEPS_AT_FIRST, rows_of
+from workbench.ui.history.watch import Watch
+from workbench.ui.run.conversation import ConversationView
 from workbench.ui.run.view import RunView
-from workbench.views.trends import MEASURES, local_time, trend_chart
+from workbench.views.trends import MEASURES, local_time
 
 _PAGE = 20
 _FILTERS = ("outcome", "cause", "finding", "source", "model", "preset")
 _OPPOSITES = {"repaired": "repair_failed", "repair_failed": "repaired"}
 _SOURCES = ("workbench", "import", "proxy", "replay")
-
-
-@dataclass(frozen=True)
-class Watch:
-    """This is one state of the monitor: all that its figures depend on.
-
-    History keeps the last watch for as long as a new one would equal it, so its runs and its chart are worked out once.
-    """
-
-    wanted: Filter
-    latest: str
-    """The id of the newest stored run, so that one more run makes another watch."""
-    measure: str
-    by: monitor.GroupBy
-    zone: tzinfo | None
-    language: Language
-
-    @cached_property
-    def runs(self) -> list[Summary]:
-        return monitor.watched(self.wanted)
-
-    @cached_property
-    def chart(self) -> go.Figure:
-        return trend_chart(self.runs, self.measure, self.by, self.zone)
 
 
 class History(Panel):
@@ -62,8 +39,14 @@ class History(Panel):
         limits = {"share": f"{100 * monitor.CUT_SHARE:g}", "least": str(monitor.LEAST_CALLS)}
         super().__init__(desk, "history", pane="runs", search="", measure="cut", by="model", **limits)
         self.view = RunView(desk, "history.run", bench)
+        self.conversation = ConversationView(desk, "history.conversation", bench, reproduce)
         self._reproduce = reproduce
         self.offset = 0
+        self._unfolded: dict[str, int] = {}
+        """How many steps to draw, for each conversation that the user has unfolded or folded."""
+        self._held_page: list[str] = []
+        """The conversations on a later page. They stay there, though new ones would push them on to the next."""
+        self._stored: list[overview.FileState] = []
         self.zone: tzinfo | None = None
         """The browser's time zone. The server's is used until the browser has told it."""
         self._watch: Watch | None = None
@@ -73,6 +56,8 @@ class History(Panel):
     def changed(self, name: str) -> None:
         self.offset = 0
         self.problem = None
+        if name not in ("pane", "measure", "by", "share", "least"):
+            self._unfolded.clear()
         # No run is both, so ticking one of these clears the other.
         if name in _OPPOSITES and self.flag(name):
             self.fields[_OPPOSITES[name]] = False
@@ -81,7 +66,18 @@ class History(Panel):
             self._alarm_calls = self.number("least", 1, monitor.MOST_RUNS)
             self._alarm_share = share
 
+    def take_news(self) -> bool:
+        stored = overview.state_of(Store())
+        if stored == self._stored:
+            return False
+        self._stored = stored
+        self._watch = None
+        self.desk.canvas.erase(self.conversation.name)
+        return True
+
     def context(self) -> dict[str, Any]:
+        if self.conversation.conversation_id:
+            return {"headline": Conversations().headline(self.conversation.conversation_id)}
         store = Store()
         chosen = {name: self.text(name) for name in ("search", *_FILTERS)}
         wanted = Filter(
@@ -90,16 +86,17 @@ class History(Panel):
             repaired=self.flag("repaired"),
             repair_failed=self.flag("repair_failed"),
         )
-        # One run more than a page holds tells whether there is a next page.
-        runs = store.summaries(wanted, _PAGE + 1, self.offset)
-        watch = self._watched(store, wanted)
+        listed = self._listed(wanted)
+        watch = self._watched(wanted)
+        opened = self.view.run
         return {
-            "runs": runs[:_PAGE],
-            "more": len(runs) > _PAGE,
-            "is_empty": not watch.latest,
+            "rows": rows_of(store, listed[:_PAGE], wanted, self._unfolded),
+            "more": len(listed) > _PAGE,
+            "steps_at_first": STEPS_AT_FIRST,
+            "is_empty": not store.summaries(limit=1),
+            "opened_is_a_step": opened is not None and len(Conversations().run_ids(opened.id)) > 1,
             "choices": _choices(store),
             "watch": watch,
-            "groups": monitor.grouped(watch.runs, watch.by),
             "alarms": monitor.alarms(watch.runs, watch.by, self._alarm_share, self._alarm_calls),
             "measures": [(name, say(f"history.measure.{name}")) for name in MEASURES],
             "most": monitor.MOST_RUNS,
@@ -108,6 +105,7 @@ class History(Panel):
 
     @action
     def refresh(self) -> None:
+        self._held_page = []
         self._watch = None
 
     @action
@@ -120,10 +118,29 @@ class History(Panel):
     def turn(self, pages: int) -> None:
         """Moves through the list by this many pages. A negative number goes back."""
         self.offset = max(0, self.offset + pages * _PAGE)
+        self._held_page = []
+
+    @action
+    @repeatable
+    def unfold(self, conversation: str, most: int) -> None:
+        """Draws about this many of a conversation's steps under its row. With 0, it folds them away."""
+        self._unfolded[conversation] = max(0, most)
+
+    @action
+    def open_conversation(self, conversation: str) -> None:
+        """Takes a conversation's id, or that of any of its runs. A link to the page calls it too."""
+        self.desk.go("history")
+        self.conversation.hide()
+        self.conversation.show(conversation)
+
+    @action
+    def close_conversation(self) -> None:
+        self.conversation.hide()
 
     @action
     def open(self, run: str) -> None:
         self.view.show(Store().get(run))
+        self.conversation.hide()
         self.fields["pane"] = "runs"
         self.desk.tab = "history"
         self.desk.reveal("#opened")
@@ -146,24 +163,40 @@ class History(Panel):
     @action
     def delete(self, run: str) -> None:
         Store().delete([run])
-        self._watch = None
-        if self.view.run and self.view.run.id == run:
-            self.close()
+        self._forget([run])
 
-    def _watched(self, store: Store, wanted: Filter) -> Watch:
+    @action
+    def delete_conversation(self, conversation: str) -> None:
+        conversations = Conversations()
+        run_ids = conversations.run_ids(conversation)
+        conversations.delete(conversation)
+        self.conversation.hide()
+        self._forget(run_ids)
+
+    def _forget(self, deleted: list[str]) -> None:
+        """Takes deleted runs off the page."""
+        self.refresh()
+        if self.view.run and self.view.run.id in deleted:
+            self.close()
+        if self.view.previous and self.view.previous.id in deleted:
+            self.view.previous = None
+
+    def _listed(self, wanted: Filter) -> list[Listed]:
+        """Returns a page of conversations, and one more if there is a next page."""
+        conversations = Conversations()
+        if self.offset and self._held_page:
+            held = list(filter(None, map(conversations.headline, self._held_page)))
+            if len(held) == len(self._held_page):
+                return held
+        listed = conversations.listed(wanted, _PAGE + 1, self.offset)
+        self._held_page = [conversation.id for conversation in listed]
+        return listed
+
+    def _watched(self, wanted: Filter) -> Watch:
         """Returns the watch for the filters on show, which is the last one unless something has changed."""
-        # This is the id of the newest run, or empty if there is no run.
-        latest = "".join(run.id for run in store.summaries(limit=1))
         by: monitor.GroupBy = "preset" if self.text("by") == "preset" else "model"
         measure = self.text("measure") if self.text("measure") in MEASURES else "cut"
-        watch = Watch(
-            monitor.traffic_of(wanted),
-            latest,
-            measure,
-            by,
-            self.zone,
-            language(),
-        )
+        watch = Watch(monitor.traffic_of(wanted), measure, by, self.zone, language())
         if self._watch is None or self._watch != watch:
             self._watch = watch
         return self._watch
