@@ -134,10 +134,8 @@ def _prompt_tokens(round_: Round) -> int:
 def _window_for(round_: Round, prompt: int) -> int:
     """Returns a power of two that holds the prompt and a reply with room left, and at least doubles the window."""
     reply = round_.budget.cap or _USUAL_REPLY
-    old_window = _window_of(round_)
-    if not old_window:
-        # A server that trims a prompt counts only what it kept, which shows about how large its window is.
-        old_window = max(_USUAL_WINDOW, round_.usage.prompt_tokens or 0)
+    # A server that trims a prompt counts only what it kept, which shows about how large its window is.
+    old_window = max(_window_of(round_) or _USUAL_WINDOW, round_.usage.prompt_tokens or 0)
     needed = max(prompt + reply, int(prompt / NEARLY_FULL) + 1, 2 * old_window)
     return 1 << (needed - 1).bit_length()
 
