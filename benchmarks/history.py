@@ -8,8 +8,19 @@ from collections.abc import Callable
 from benchmarks.loopback import scratch_home
 from workbench.capture import monitor
 from workbench.parsing.findings import finding
+from workbench.storage import overview
+from workbench.storage.conversations import Conversations
 from workbench.storage.store import Filter, Store
-from workbench.types.record import Ending, ModelInfo, Round, Run
+from workbench.types.record import Ending, Links, ModelInfo, Round, Run
+from workbench.ui.history.rows import Row, rows_of
+
+STEPS = 10
+"""Each conversation has this many."""
+
+
+def page_of(wanted: Filter) -> list[Row]:
+    return rows_of(Store(), Conversations().listed(wanted, 21), wanted, {})
+
 
 QUERIES: dict[str, Callable[[], object]] = {
     "the latest page": lambda: Store().summaries(),
@@ -18,8 +29,11 @@ QUERIES: dict[str, Callable[[], object]] = {
     "a filter that matches nothing": lambda: Store().summaries(Filter(model="model-3", cause="dropped")),
     "a common word": lambda: Store().summaries(Filter(search="parcel")),
     "a rare word": lambda: Store().summaries(Filter(search="zebra")),
+    "a page of conversations": lambda: page_of(Filter()),
+    "a page of conversations, with the steps that match": lambda: page_of(Filter(outcome="truncated")),
+    "a look that finds nothing new": lambda: overview.state_of(Store()),
     "the list of models": lambda: Store().values("model"),
-    "the monitor": lambda: monitor.alarms(monitor.watched(Filter()), "model"),
+    "the monitor": lambda: (monitor.alarms(monitor.watched(Filter()), "model"), monitor.lost_prompts(Filter())),
 }
 
 
@@ -27,6 +41,7 @@ def made_up(number: int) -> Run:
     cut = number % 13 == 0
     return Run(
         model=ModelInfo(name=f"model-{number % 7}"),
+        links=Links(conversation=f"talk-{number // STEPS}"),
         outcome="truncated" if cut else "text",
         text=f"Your parcel {number * 7919 % 10**6} is on its way{' by zebra' if number == 5 else ''}.",
         findings=[finding("cut_by_length", "Cut.")] if cut else [],

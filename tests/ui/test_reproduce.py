@@ -190,7 +190,9 @@ def test_a_trial_that_was_stopped_is_not_called_a_failure(user, tab, server):
 
 def test_history_lists_filters_and_its_monitor_follows_a_delete(user, desk):
     desk.tab, history = "history", desk.tabs["history"]
-    cut, *whole = import_text("\n".join([pair(), *[pair(reply=response("Done.", "stop", None))] * 21]))
+    requests = [{"model": "small", "messages": [{"role": "user", "content": f"Task {n}"}]} for n in range(21)]
+    done = [pair(request, response("Done.", "stop", None)) for request in requests]
+    cut, *whole = import_text("\n".join([pair(), *done]))
     user.type(history, least="10", share="4")
     assert user.html().count("data-row=") == 20 and "alarm" in user.html()
     user.press(history, "turn", pages=1)
@@ -253,7 +255,7 @@ def test_a_ticket_goes_from_paste_to_report(visit, server, tmp_path):
 
     visit.tab("History")
     visit.choose("Outcome", "text")
-    page.locator("#runs .link").first.click()
+    page.locator("#runs tr[data-row]:has(.badge.good) .link").click()
     expect(visit.verdict).to_have_attribute("data-outcome", "text")
     visit.tab("Monitor")
     expect(page.locator("#trend .point").first).to_be_visible()

@@ -130,8 +130,12 @@ class History(Panel):
     def open_conversation(self, conversation: str) -> None:
         """Takes a conversation's id, or that of any of its runs. A link to the page calls it too."""
         self.desk.go("history")
-        self.conversation.hide()
-        self.conversation.show(conversation)
+        try:
+            self.conversation.show(conversation)
+        except InputError:
+            # The panel then says that there is none, for as long as that is so.
+            self.conversation.hide()
+            self.conversation.conversation_id = conversation
 
     @action
     def close_conversation(self) -> None:
