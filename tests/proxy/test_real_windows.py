@@ -29,6 +29,8 @@ def in_order(count):
 def test_ollama_marks_exactly_the_steps_that_lost_something(ollamas, api, options):
     small, large = ollamas
     steps = list(conversation(seed=1, steps=4))
+    counted(small.url, api, steps[0])
+    loads = small.log.read_text().count("starting runner")
     steps.append([*steps[0], {"role": "assistant", "content": "Yes."}, TOO_LONG])
     with serving("proxy", "--upstream", f"{small.url}/v1", "--port", 0, *options) as proxy:
         seen = [counted(proxy.url, api, messages) for messages in steps]
@@ -47,7 +49,7 @@ def test_ollama_marks_exactly_the_steps_that_lost_something(ollamas, api, option
 
     fit = runs[-1].rounds[0].prompt_fit
     assert (fit.lost, fit.cut_inside, fit.lost_tools, fit.exact) == ([(0, 3)], 3, True, True)
-    assert small.log.read_text().count("llama runner started") == 1
+    assert small.log.read_text().count("starting runner") == loads > 0
 
 
 def test_a_stream_without_counts_is_judged_too_and_a_full_window_is_no_loss(ollamas):
@@ -64,10 +66,10 @@ def test_a_stream_without_counts_is_judged_too_and_a_full_window_is_no_loss(olla
     assert ["prompt_dropped" in codes for codes in about_the_prompt] == [False, False, True]
 
 
-def test_a_run_of_our_own_that_lost_its_start_does_not_exit_0(ollamas):
+def test_a_run_of_our_own_that_lost_its_start_says_so(ollamas):
     small, _ = ollamas
-    done = workbench("run", "plain", TOO_LONG["content"], "--base-url", f"{small.url}/v1", "--model", "m", "--json",
-                     "--max-tokens", 2, "--max-rounds", 0)  # fmt: skip
+    options = ["--base-url", f"{small.url}/v1", "--model", "m", "--max-tokens", 2, "--max-rounds", 0, "--json"]
+    done = workbench("run", "plain", "--input", TOO_LONG["content"], *options)
     assert done.returncode == 1, done.stderr
     assert "the start of the last message" in records(done)[0]["verdict"]
 

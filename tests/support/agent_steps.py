@@ -21,7 +21,8 @@ Tool {{ .Function.Name }}: {{ .Function.Description }}{{ end }}<|im_end|>
 {{ .Content }}{{ range .ToolCalls }}<tool_call>{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}\
 </tool_call>{{ end }}<|im_end|>
 {{ end }}{{ end }}<|im_start|>assistant
-"""'''
+OK"""'''
+"""It begins the reply, since Ollama gives no counts where a reply of one token ends inside a Chinese character."""
 
 SYSTEM = {"role": "system", "content": "You keep the stock of a bakery."}
 _PARAMETERS = {"type": "object", "properties": {"item": {"type": "string"}}}
@@ -50,13 +51,17 @@ def conversation(seed, steps, words=3):
 
 def request_in(api, messages, *, stream=False):
     """Returns the path and the body that say these chat messages in an API. The reply is one token."""
-    common = {"model": "m", "stream": stream}
+    common = {"model": "m", "stream": stream, "temperature": 0}
     tools = [{"type": "function", "function": _FUNCTION}]
     if api == "chat":
         return "/v1/chat/completions", common | {"messages": messages, "tools": tools, "max_tokens": 1}
     if api == "ollama-chat":
         turns = [_native(message) for message in messages]
-        return "/api/chat", common | {"messages": turns, "tools": tools, "options": {"num_predict": 1}}
+        return "/api/chat", common | {
+            "messages": turns,
+            "tools": tools,
+            "options": {"num_predict": 1, "temperature": 0},
+        }
     system, *turns = messages
     if api == "responses":
         asked = {"instructions": system["content"], "input": [_item(turn) for turn in turns], "max_output_tokens": 1}

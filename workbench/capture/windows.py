@@ -113,17 +113,19 @@ class _Served:
 _served = lru_cache(maxsize=64)(_Served)
 
 
-def learn_window(run: Run, upstream: Upstream, previous: Run | None) -> None:
-    """Gives each of the run's rounds its fit, and has the run finished again. `previous` is the step before it."""
+def learn_window(run: Run, upstream: Upstream, step_before: Callable[[Run], Run | None]) -> None:
+    """Gives each of the run's rounds its fit, and has the run finished again.
+
+    `step_before` finds the run that this one goes on from. It is called only if the server shows nothing.
+    """
     shape = shape_of(run)
-    is_comparable = previous and previous.model.name == run.model.name and shape_of(previous) is shape
-    before = previous.rounds[0] if previous and previous.rounds and is_comparable else None
     fits = []
     for round_ in run.rounds:
         served = _served(shape.base_url_of(upstream.url), model_in(round_.request), upstream.key)
         fit = served.fit(round_, shape, upstream)
         fit.window = fit.window or round_.budget.window
-        if _was_read(round_):
+        if _was_read(round_) and not fit.is_shown:
+            before = _comparable(step_before(run), run) if fit.seen else None
             fit = weighed_by_counts(fit, round_, shape, before)
         fits.append(fit if fit.window or fit.dropped else None)
         run.model.trained_window = served.trained_window
@@ -132,7 +134,16 @@ def learn_window(run: Run, upstream: Upstream, previous: Run | None) -> None:
     take_prompt_fits(run, fits)
 
 
+def _comparable(previous: Run | None, run: Run) -> Round | None:
+    """Returns the first round of the step before, if its count is by the same model and API."""
+    if not previous or not previous.rounds:
+        return None
+    is_alike = previous.model.name == run.model.name and shape_of(previous) is shape_of(run)
+    return previous.rounds[0] if is_alike else None
+
+
 def _was_read(round_: Round) -> bool:
     """Says whether the model got the prompt. A server that refuses a prompt loses nothing in silence."""
     began = bool(round_.text or round_.reasoning or round_.tool_calls)
-    return bool(round_.request) and (began or bool(round_.signals.finish_reason and not round_.signals.failure))
+    was_accepted = bool(round_.raw or round_.signals.finish_reason) and not round_.signals.failure
+    return bool(round_.request) and (began or was_accepted)

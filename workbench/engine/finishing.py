@@ -88,11 +88,16 @@ def take_prompt_fits(run: Run, fits: Sequence[PromptFit | None]) -> None:
         if not fit:
             continue
         findings = round_.findings
+        ending = round_.ending
         round_.prompt_fit = fit
         round_.budget.window = fit.window
         run.model.window = fit.window
+        # "length" may mean the cap, the window or a server's limit. A repaired run has acted on its ending already.
+        if not ending.certain and ending.cause in ("max_tokens", "server_limit") and not run.delivery:
+            round_.findings = []
+            judge_round(round_, estimate)
         mark_prompt_fit(round_, shape_of(run))
-        has_changed = has_changed or round_.findings != findings
+        has_changed = has_changed or round_.findings != findings or round_.ending != ending
     if has_changed:
         finish(run)
 

@@ -24,6 +24,7 @@ from workbench.messages import say, shown
 from workbench.proxy.metrics import Increment, increments
 from workbench.proxy.pipe import unpacked
 from workbench.proxy.tap import ExchangeStep, Report
+from workbench.storage.conversations import Conversations
 from workbench.storage.store import Store, Summary
 from workbench.types.record import Run
 from workbench.types.schemas import Json
@@ -192,7 +193,7 @@ def _record(ended: _Copy | _PackedRun, traffic: _Traffic, *, store: bool) -> Non
 def _weigh_prompt(run: Run, upstream: Upstream, *, store: bool) -> None:
     """Adds to the run how its prompt fitted the window. Whatever goes wrong with that, the run is still recorded."""
     try:
-        learn_window(run, upstream, None)
+        learn_window(run, upstream, Conversations().previous if store else lambda _: None)
     except Exception as error:
         _report("", [say("window.not_learnt", run=run.id, why=type(error).__name__)], [])
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.translator import StreamPlace, Translator, called, counted, ended, total, written
-from workbench.backends.apis.turns import earlier_call, spoken, tool_result
+from workbench.backends.apis.turns import earlier_call, reasoned, spoken, tool_result
 from workbench.backends.apis.values import count, string, table, tables, text_of
 from workbench.types.schemas import Json
 
@@ -81,7 +81,8 @@ def _messages(request: Json) -> list[Json]:
         for result in results:
             messages.append(tool_result(result.get("tool_use_id"), text_of(result.get("content"))))
         calls = [earlier_call(use.get("id"), use.get("name"), use.get("input")) for use in uses]
-        messages += spoken(turn.get("role"), text_of(turn.get("content")), calls)
+        reasoning = "".join(string(block.get("thinking")) for block in blocks)
+        messages += reasoned(spoken(turn.get("role"), text_of(turn.get("content")), calls), reasoning)
     return messages
 
 

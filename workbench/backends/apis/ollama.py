@@ -8,7 +8,7 @@ from dataclasses import replace
 from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.translator import StreamPlace, Translator, called, counted, ended
-from workbench.backends.apis.turns import earlier_call, names_of_results, spoken, tool_result
+from workbench.backends.apis.turns import earlier_call, names_of_results, reasoned, spoken, tool_result
 from workbench.backends.apis.values import string, table, tables, text_of, with_value
 from workbench.types.profiles import OLLAMA_V1_DEFAULTS
 from workbench.types.schemas import Json
@@ -62,7 +62,7 @@ def _messages(request: Json) -> list[Json]:
             messages.append(tool_result(call_id, text))
         else:
             calls = [_chat_call(call) for call in tables(turn.get("tool_calls"))]
-            messages += spoken(role, text, calls)
+            messages += reasoned(spoken(role, text, calls), string(turn.get("thinking")))
     return messages
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.translator import StreamPlace, Translator, called, counted, ended, written
-from workbench.backends.apis.turns import earlier_call, spoken, tool_result
+from workbench.backends.apis.turns import earlier_call, reasoned, spoken, tool_result
 from workbench.backends.apis.values import count, string, table, tables, text_of
 from workbench.types.schemas import Json
 
@@ -98,8 +98,12 @@ def _custom_call(index: int | None, item: Json) -> Json:
 
 def _messages(request: Json) -> list[Json]:
     messages = spoken("system", text_of(request.get("instructions"))) + spoken("user", string(request.get("input")))
+    reasoning = ""
     for item in tables(request.get("input")):
         kind = item.get("type")
+        if kind == "reasoning":  # It belongs to the item after it.
+            reasoning = "".join(string(part.get("text")) for part in tables(item.get("content") or item.get("summary")))
+            continue
         if kind in ("function_call", "custom_tool_call"):
             arguments = item.get("arguments", {"input": item.get("input")})
             call = earlier_call(item.get("call_id"), item.get("name"), arguments)
@@ -107,11 +111,12 @@ def _messages(request: Json) -> list[Json]:
             same_turn = bool(messages) and messages[-1]["role"] == "assistant"
             turn = messages.pop() if same_turn else {"content": ""}
             calls = [*turn.get("tool_calls", []), call]
-            messages += spoken("assistant", turn["content"], calls)
+            messages += reasoned(spoken("assistant", turn["content"], calls), reasoning or turn.get("reasoning", ""))
         elif kind in ("function_call_output", "custom_tool_call_output"):
             messages.append(tool_result(item.get("call_id"), text_of(item.get("output"))))
         elif "role" in item:
-            messages += spoken(item["role"], text_of(item.get("content")))
+            messages += reasoned(spoken(item["role"], text_of(item.get("content"))), reasoning)
+        reasoning = ""
     return messages
 
 

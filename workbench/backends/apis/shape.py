@@ -129,7 +129,8 @@ class ApiShape:
         tools = [{"type": "function", "function": function} for function in self.functions(request) or []]
         chat = {
             "model": request.get("model"),
-            "messages": self.messages(request),
+            # Many servers refuse a message that holds earlier reasoning.
+            "messages": [with_value(message, "reasoning", None) for message in self.messages(request)],
             **{name: self.setting(request, name) for name in ("max_tokens", *SAMPLING)},
             "stop": stop or None,
             "tools": tools or None,

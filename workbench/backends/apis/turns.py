@@ -14,6 +14,11 @@ def spoken(role: Any, text: str, calls: list[Json] | None = None) -> list[Json]:
     return [{"role": role, "content": text}] if text else []
 
 
+def reasoned(messages: list[Json], reasoning: str) -> list[Json]:
+    """Returns the messages with the reasoning that the client sent back beside them, if it sent any."""
+    return [message | {"reasoning": reasoning} for message in messages] if reasoning else messages
+
+
 def earlier_call(id: Any, name: Any, arguments: Any) -> Json:
     """Returns an entry of `tool_calls` for a call in the conversation so far. Without an id, its name serves as one."""
     function = {"name": name, "arguments": json_text(arguments or {})}

@@ -30,6 +30,7 @@ from workbench.prompt.turn import Counts, Turn
 from workbench.types.errors import WorkbenchError
 from workbench.types.preset import BackendSettings
 from workbench.types.profile import MODELS
+from workbench.types.prompt_fit import PromptFit
 from workbench.types.record import Api
 from workbench.types.schemas import Json, shortened
 
@@ -136,9 +137,9 @@ class ServerBackend(KnownServer):
         else:
             told = None if declared else self.known.window
             report = replace(report, window=asked)
-        if not told:
-            return report
         seen = tokens_seen(report.signals.usage)
+        if not told:
+            return replace(report, prompt_fit=PromptFit(window=declared, seen=seen) if declared and seen else None)
         fit = self._gauge.measure(profile, request, shape, window=told, seen=seen, stop=stop)
         return replace(report, prompt_fit=fit)
 

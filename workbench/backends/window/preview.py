@@ -11,7 +11,7 @@ from time import monotonic
 
 from workbench.backends.apis.ollama import OLLAMA_CHAT, from_chat
 from workbench.backends.apis.shape import ApiShape
-from workbench.backends.apis.values import string, table, tables
+from workbench.backends.apis.values import first_at, string, table, tables
 from workbench.backends.server.endpoint import Endpoint
 from workbench.backends.server.http import HttpAnswer, fetch
 from workbench.backends.window.sizes import PromptSizes, as_ranges
@@ -23,6 +23,8 @@ _SECONDS = 10
 """All the questions about one prompt may take this long together."""
 _REFUSAL_SECONDS = 2
 """A refusal has to wait its turn behind a reply that is being written, so it is given up sooner."""
+_THINK: dict[str, bool | str] = {"enabled": True, "disabled": False, "none": False}
+_THINK |= {effort: effort for effort in ("low", "medium", "high")}
 _FILLER = {"role": "user", "content": "~^~"}
 _FILLER_TOKENS = 16
 """The filler takes no more than this, with what a chat template puts around it."""
@@ -155,8 +157,15 @@ def _fields_of(request: Json, shape: ApiShape) -> Json:
         fields = {name: request[name] for name in ("model", "tools", "think", "options", "shift") if name in request}
     else:
         tools = [{"type": "function", "function": function} for function in shape.functions(request) or []]
-        fields = {"model": request.get("model"), "tools": tools or None}
+        fields = {"model": request.get("model"), "tools": tools or None, "think": _think_setting(request)}
     return OLLAMA_CHAT.with_setting(fields, "max_tokens", 1) | {"stream": False}
+
+
+def _think_setting(request: Json) -> bool | str | None:
+    """Returns how /api/chat says the thinking that another API asks for. Chat templates write it into the prompt."""
+    effort = string(first_at(request, ("reasoning_effort", "reasoning.effort")))
+    switch = string(first_at(request, ("thinking.type",)))
+    return _THINK.get(effort or switch)
 
 
 def _turns_of(request: Json, shape: ApiShape) -> list[_Turn]:
@@ -169,13 +178,9 @@ def _turns_of(request: Json, shape: ApiShape) -> list[_Turn]:
             turns.append(_Turn(message, index if is_listed else None))
             index += is_listed
         return turns
-    names: dict[str, str] = {}
-    for index, message in enumerate(shape.messages(request)):
-        for call in tables(message.get("tool_calls")):
-            names[string(call.get("id"))] = string(table(call.get("function")).get("name"))
-        (native,) = from_chat({"messages": [message]})["messages"]
-        native["thinking"] = string(message.get("reasoning"))
-        native["tool_name"] = names.get(string(message.get("tool_call_id")), "")
+    messages = shape.messages(request)
+    translated = from_chat({"messages": messages})["messages"]
+    for index, (message, native) in enumerate(zip(messages, translated, strict=True)):
         turns += [_Turn(part, index) for part in _parts_of(message, native)]
     return turns
 
