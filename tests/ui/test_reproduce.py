@@ -255,7 +255,7 @@ def test_a_ticket_goes_from_paste_to_report(visit, server, tmp_path):
 
     visit.tab("History")
     visit.choose("Outcome", "text")
-    page.locator("#runs tr[data-row]:has(.badge.good) .link").click()
+    page.locator("#runs tr[data-row]:has(.badge.good) .link").first.click()
     expect(visit.verdict).to_have_attribute("data-outcome", "text")
     visit.tab("Monitor")
     expect(page.locator("#trend .point").first).to_be_visible()
