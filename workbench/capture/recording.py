@@ -15,6 +15,7 @@ from workbench.capture.facts.evidence import GAP, PasteEvidence
 from workbench.capture.judging import CapturedRound
 from workbench.capture.notes import add_notes
 from workbench.capture.sizing import budget_of
+from workbench.conversations.links import links_in
 from workbench.engine.transcript import Transcript
 from workbench.host.scrubber import Scrubber
 from workbench.types.record import Capture, ModelInfo, Round, Run
@@ -49,6 +50,7 @@ def runs_of(exchange: Exchange, source: Literal["import", "proxy"], scrubber: Sc
         round_.budget.window = _window_of(round_, evidence)
         run = Run(
             source=source,
+            links=links_in(exchange.request_headers),
             parent=runs[0].id if runs else None,
             capture=Capture(form=exchange.form, api=api, url=scrubber.url(exchange.url), facts=exchange.facts),
             model=ModelInfo(name=model_name, backend=evidence.last("server"), window=round_.budget.window),

@@ -10,6 +10,7 @@ import typer
 
 from workbench.cli import (
     captures,
+    conversations,
     diagnose,
     export,
     history,
@@ -45,6 +46,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     proxy.proxy,
     watch.watch,
     history.runs,
+    conversations.conversations,
     history.report,
     history.export_run,
     suites.eval_,

@@ -46,7 +46,7 @@ class StepRecord(ModelWithMessages):
     window: int | None = None
     lost: list[tuple[int, int]] = []
     loss: str = ""
-    """What the prompt lost, as a noun phrase."""
+    """What the prompt lost, as words that follow a subject."""
     loss_is_inferred: bool = False
 
     @classmethod

@@ -78,14 +78,10 @@ def is_own(run: Run) -> bool:
 def messages_of(run: Run) -> list[Json]:
     """Returns what the run asked, as chat messages. A preset's are given as the user wrote them."""
     if not run.preset or run.capture:
-        return messages_sent(run)
+        return _shape(run).messages(run.rounds[0].request) if run.rounds else []
     filled = run.preset.filled()
     earlier = [message.model_dump() for message in filled.prompt.messages]
     return [*spoken("system", filled.prompt.contract), *earlier, *spoken("user", filled.input)]
-
-
-def messages_sent(run: Run) -> list[Json]:
-    return _shape(run).messages(run.rounds[0].request) if run.rounds else []
 
 
 def read_messages(messages: list[Json]) -> list[Said]:

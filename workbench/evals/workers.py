@@ -105,7 +105,7 @@ class Workers:
         return Result.of(case, run, seconds)
 
     def _run(self, position: int, preset: Preset) -> Run:
-        for event in saving.start(preset, self._backend, self._stop):
+        for event in saving.start(preset, self._backend, self._stop, alone=True):
             if isinstance(event, Updated):
                 # The run goes on changing in this thread. In a copy, its text and its findings stay in step.
                 self._on_reply(position, event.run.model_copy())

@@ -10,6 +10,7 @@ from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 from workbench.backends.apis.registry import REPAIRABLE, api_at
+from workbench.conversations.links import CONVERSATION_HEADER, links_in
 from workbench.host.guard import Guard, is_loopback
 from workbench.host.password import PASSWORD_VARIABLE, Admission, Gate, password_for
 from workbench.messages import say
@@ -106,8 +107,8 @@ class Proxy:
 
     async def _chat(self, client: Client, route: Route, api: Api) -> None:
         """Repairs a chat request if that is switched on and safe. Otherwise it forwards the request and records it."""
-        run = Run(source="proxy")
         headers = dict(client.request.headers)
+        run = Run(source="proxy", links=links_in(headers))
         if self._repair and self._recorder.stores:
             client.own_fields.append((RUN_HEADER.encode(), run.id.encode()))
         is_repair_off = headers.get(REPAIR_HEADER, "").strip().lower() == "off"
@@ -141,7 +142,8 @@ class Proxy:
     def _passed_on(self, fields: Fields) -> Fields:
         """Gives an admitted request's fields for the server, which never hold the token."""
         fields = [field for field in fields if not self._holds_token(field)]
-        return end_to_end(fields, b"host", b"expect", TOKEN_HEADER.encode(), REPAIR_HEADER.encode())
+        own_headers = (name.encode() for name in (TOKEN_HEADER, REPAIR_HEADER, CONVERSATION_HEADER))
+        return end_to_end(fields, b"host", b"expect", *own_headers)
 
     def _has_secret_path(self, scope: Scope) -> bool:
         secret = self._secret_path.encode()

@@ -18,7 +18,7 @@ from workbench.runs.contacts import note_run
 from workbench.storage.store import Store
 from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.preset import Preset
-from workbench.types.record import Run
+from workbench.types.record import Links, Run
 from workbench.types.schemas import Json
 
 _ANSWER = ("text", "reasoning", "tool_calls", "calls", "data")
@@ -44,15 +44,17 @@ def start(
     parent: str | None = None,
     preset_file: str = "",
     experiment: bool = False,
+    alone: bool = False,
     laid_over: Json | None = None,
     save: bool = True,
 ) -> Generator[Event]:
     """Returns the events of a new run of the preset. It runs as they are read, and is stored unless `save` is off.
 
     `send_anyway` sends a prompt that leaves no room for a reply. `parent`, `preset_file`, `experiment` and `laid_over`
-    are fields of `Run`.
+    are fields of `Run`. `alone` keeps the run out of any conversation that its messages come from.
     """
     new = Run(preset=preset, preset_file=preset_file, parent=parent, experiment=experiment, laid_over=laid_over or {})
+    new.links = Links(alone=alone)
     if BLANK in preset.backend.model_dump_json():
         new.warnings.append(say("runs.key_was_removed", blank=BLANK))
     events = run_preset(new, preset, backend, cancel, send_anyway=send_anyway)
