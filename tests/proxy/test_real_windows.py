@@ -69,7 +69,7 @@ def test_a_stream_without_counts_is_judged_too_and_a_full_window_is_no_loss(olla
 def test_a_run_of_our_own_that_lost_its_start_says_so(ollamas):
     small, _ = ollamas
     options = ["--base-url", f"{small.url}/v1", "--model", "m", "--max-tokens", 2, "--max-rounds", 0, "--json"]
-    done = workbench("run", "plain", "--input", TOO_LONG["content"], *options)
+    done = workbench("run", "plain", "--input", TOO_LONG["content"], "--send-anyway", *options)
     assert done.returncode == 1, done.stderr
     assert "the start of the last message" in records(done)[0]["verdict"]
 
