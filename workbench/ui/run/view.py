@@ -35,7 +35,7 @@ from workbench.views.tokens import TokenView, token_views
 PANES = ("rounds", "parser", "budget", "request", "tokens", "previous", "share")
 _RECOUNT_SECONDS = 2
 """While text streams, the panel around it is rendered again this often. The text itself goes through the `Feed`."""
-_SLOTS = ("above", "below", "budget_lead", "tokens_switch", "mistake")
+_SLOTS = ("above", "below", "tokens_switch", "mistake")
 """Places in the template that the tab may fill, as arguments of `html`."""
 
 
