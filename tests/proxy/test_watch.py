@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import select
 import signal
 import socket
 import subprocess
@@ -26,6 +27,8 @@ from workbench.storage.store import Store
 
 slow = pytest.mark.slow  # Each of these starts the page.
 
+HEED_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+"""A shell starts its background jobs, such as these tests may be, with SIGINT ignored."""
 THREE_SDKS = """
 import anthropic, ollama, openai
 asked = lambda name: [{"role": "user", "content": f"Hello from {name}"}]
@@ -153,7 +156,7 @@ def test_a_signal_ends_everything_and_loses_no_run(server, number, handler, stat
     server.reply("Fine.")
     script = ASK + f"for number in (signal.SIGINT, signal.SIGTERM): signal.signal(number, {handler})\n"
     script += "ask('Hi'); print('asked'); sys.stdin.read()"
-    command = command_with("from workbench.cli.watch import program; program.GRACE_SECONDS = 0.5")
+    command = command_with(f"{HEED_CTRL_C}; from workbench.cli.watch import program; program.GRACE_SECONDS = 0.5")
     with watching(server.url, script, "--stay", command=command) as watch:
         assert watch.stdout.readline() == "asked\n"
         started = children(watch.pid)
@@ -169,14 +172,16 @@ def test_a_signal_ends_everything_and_loses_no_run(server, number, handler, stat
 def test_at_a_terminal_ctrl_c_is_the_commands_and_then_the_page_stays(server, monkeypatch):
     monkeypatch.delenv("CI", raising=False)
     server.reply("Fine.")
-    script = ASK + "try: input('Waiting for you')\nexcept KeyboardInterrupt: ask('Hi'); print(os.isatty(1))"
+    script = ASK + "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT]); print('Waiting for you')\n"
+    script += "signal.sigwait([signal.SIGINT]); ask('Hi'); print(os.isatty(1))"
     keyboard, terminal = pty.openpty()
-    command = command_with("import fcntl, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0)")
+    command = command_with(f"{HEED_CTRL_C}; import fcntl, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0)")
     screen = ""
 
     def read_until(text):
         nonlocal screen
         while text not in screen:
+            assert select.select([keyboard], [], [], 120)[0], screen
             screen += os.read(keyboard, 4096).decode()
 
     with watching(server.url, script, command=command, stdin=terminal, stdout=terminal, stderr=terminal) as watch:
