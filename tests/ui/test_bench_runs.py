@@ -113,8 +113,8 @@ def test_switching_a_stage_off_reads_the_run_again_and_leaves_the_preset(user, b
 
 
 def test_a_conversation_goes_on_branches_and_is_kept_as_a_case_and_an_example(user, bench, server):
-    server.reply(CALL, usage=(100, 20)).reply("In Porto.", usage=(150, 20)).reply("Lost.", usage=(140, 10))
-    user.type(bench.editor, {"tool_results.track_parcel": "Porto", "backend.context": "1000"})
+    server.reply(CALL, usage=(600, 20)).reply("In Porto.", usage=(650, 20)).reply("Lost.", usage=(640, 10))
+    user.type(bench.editor, {"tool_results.track_parcel": "Porto", "backend.context": "1500"})
     own, talk = bench.preset(), bench.going_on
     user.press(bench, "run")
     first = bench.view.run

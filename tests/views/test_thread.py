@@ -99,15 +99,16 @@ def test_a_far_window_does_not_flatten_the_bars():
 
 
 def test_a_step_opens_whole_on_the_bench_and_as_a_case(view, desk):
-    runs = stored(agent(9, loses_from=8))
+    runs = stored(agent(9, loses_from=8, names=("read_file", "search")))
     view.show(runs[3].id)
     drawn = drawing(view)
     assert drawn.index("Step 8 lost") < drawn.index("window-fix") < drawn.index("conversation-chart")
-    assert "<script>" not in view.html() and "<b>search" not in view.html()
+    assert "<script>" not in view.html()
     view.perform("open", {"run": runs[7].id})
     assert 'id="results"' in drawing(view)
     view.perform("to_case", {"run": runs[2].id})
-    assert (view.problem, len(load_suite(find_suite("my-cases")))) == (None, 1)
+    assert view.problem is None
+    assert len(load_suite(find_suite("my-cases"))) == 1
     view.perform("to_bench", {"run": runs[2].id})
     preset = desk.bench.preset()
     assert (preset.backend.base_url, len(preset.prompt.messages)) == (URL.removesuffix("/chat/completions"), 5)
@@ -135,6 +136,7 @@ def test_a_report_without_the_prompt_keeps_the_verdict_and_the_counts():
     private = conversation_report(conversation, with_prompt=False)
     for text in ("zebrafish", "confidential", "Ledger"):
         assert (text in whole, text in private) == (True, False)
+    assert "<script>alert" not in whole and "<b><b>search" not in whole and "of <b>search" not in whole
     assert conversation.verdict in html.unescape(private)
     assert "2,450" in private and "window-fix" in private
 

@@ -113,12 +113,13 @@ class Thread:
 
     @cached_property
     def remedies(self) -> list[str]:
-        """These mend the first fault, unless that is the prompt's loss, which `window_fix` mends."""
+        """These mend the first fault, unless that is a lack of room, which `window_fix` mends."""
         step = self.first_fault
         if step is None or step.loss:
             return []
         run = self._find_run(step.run_id)
-        sentences: dict[str, None] = dict.fromkeys(remedy(finding, run) for finding in step.findings)
+        findings = [found for found in step.findings if found.code != "window_nearly_full" or not self.window_fix]
+        sentences: dict[str, None] = dict.fromkeys(remedy(found, run) for found in findings)
         return list(sentences)[:_MOST_REMEDIES]
 
     @property
