@@ -99,7 +99,10 @@ class Preview:
         """Says whether what was kept is still too long, so that its tokens were cut. None means probably."""
         if not seen or seen < window:
             has_dropped_all_it_can = all(map(_is_system, kept[:-1]))
-            if not has_dropped_all_it_can or self._render(_with_filler(kept), trimmed=True) != shown:
+            has_enough_bytes = len(shown.encode(errors="replace")) >= window
+            if not has_dropped_all_it_can or not has_enough_bytes:
+                return False
+            if self._render(_with_filler(kept), trimmed=True) != shown:
                 return False
             if seen:
                 # No filler fits, so a count that leaves room for one is not that of the whole prompt.
