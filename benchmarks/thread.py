@@ -22,6 +22,7 @@ from workbench.types.schemas import Json
 TARGET_MS = 1000
 TARGET_STEPS = 300
 _OPENINGS = 3
+_RESULT_WORDS = 130
 _WINDOW = 65536
 _FIRST_PROMPT = 9000
 _TOKENS_A_STEP = 280
@@ -37,7 +38,7 @@ _CLICK = """async ([control, awaited]) => {
 
 def store_conversation(steps: int) -> list[Json]:
     """Stores steps that lose their oldest messages once the window is full. Returns the last one's messages."""
-    for number, run in enumerate(conversation(steps)):
+    for number, run in enumerate(conversation(steps, _RESULT_WORDS)):
         sent = _FIRST_PROMPT + _TOKENS_A_STEP * number
         steps_lost = max(0, sent - _WINDOW + _TOKENS_A_STEP) // _TOKENS_A_STEP
         lost = [(1, 2 + 2 * steps_lost)] if steps_lost else []
