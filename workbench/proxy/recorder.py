@@ -26,6 +26,7 @@ from workbench.proxy.pipe import unpacked
 from workbench.proxy.tap import ExchangeStep, Report
 from workbench.storage.conversations import Conversations
 from workbench.storage.store import Store, Summary
+from workbench.types.errors import WorkbenchError
 from workbench.types.record import Run
 from workbench.types.schemas import Json
 
@@ -193,9 +194,16 @@ def _record(ended: _Copy | _PackedRun, traffic: _Traffic, *, store: bool) -> Non
 def _weigh_prompt(run: Run, upstream: Upstream, *, store: bool) -> None:
     """Adds to the run how its prompt fitted the window. Whatever goes wrong with that, the run is still recorded."""
     try:
-        learn_window(run, upstream, Conversations().previous if store else lambda _: None)
+        learn_window(run, upstream, _step_before if store else lambda _: None)
     except Exception as error:
         _report("", [say("window.not_learnt", run=run.id, why=type(error).__name__)], [])
+
+
+def _step_before(run: Run) -> Run | None:
+    """A history that cannot be opened has no earlier step. Saving the run will report that fault."""
+    with suppress(WorkbenchError):
+        return Conversations().previous(run)
+    return None
 
 
 def _runs_in(copy: _Copy) -> list[Run]:
