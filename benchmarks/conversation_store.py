@@ -1,8 +1,10 @@
 """An agent's conversation in History, beside each record as plain JSON: `python -m benchmarks.conversation_store`.
 
-Arguments name the numbers of steps. The default is 300 and 3,000.
+The requests of 3,000 steps add up to 10 GB. So past 300 steps only ten stretches are stored, evenly spread, and the
+size is estimated from how the file grew in them. `--every-step` stores them all.
 """
 
+import argparse
 import json
 import random
 import sqlite3
@@ -25,8 +27,8 @@ from workbench.types.schemas import Json
 TOOLS = 60
 WORDS = " ".join(topics.values()).split()
 """Words are drawn one by one from Python's manual, so the text repeats no phrase and compresses worse than prose."""
-PEER_SAMPLES = 30
-"""The peer stores only this many steps, evenly spread, since all of 3,000 would take gigabytes."""
+STRETCHES = 10
+MOST_IN_A_STRETCH = 30
 MOST_TIMES_THE_TEXT = 5
 MOST_GROWTH = 1.5
 """The last steps may take this many times as long for each byte of their request as those a tenth of the way in."""
@@ -62,8 +64,8 @@ def stream(chance: random.Random, text: str, call: Json) -> list[tuple[float, by
     return [(0.02 * (at + chance.random()), f"data: {event}\n\n".encode()) for at, event in enumerate(events)]
 
 
-def conversation(steps: int) -> Iterator[Run]:
-    """Yields each step as the proxy records it: a reply of 30 words and a call, which gets a result of 130."""
+def conversation(steps: int, result_words: int) -> Iterator[Run]:
+    """Yields each step as the proxy records it: a reply of 30 words and a call, which gets a result."""
     chance = random.Random(steps)
     tools = [tool(chance, number) for number in range(TOOLS)]
     messages: list[Json] = [{"role": "system", "content": words(chance, 300)}]
@@ -80,7 +82,7 @@ def conversation(steps: int) -> Iterator[Run]:
         run.rounds[0].request = request | {"messages": list(messages), "tools": tools}
         yield run
         messages.append({"role": "assistant", "content": f"{text} ", "tool_calls": [call]})
-        messages.append({"role": "tool", "tool_call_id": call["id"], "content": words(chance, 130)})
+        messages.append({"role": "tool", "tool_call_id": call["id"], "content": words(chance, result_words)})
 
 
 def store_plainly(path: Path, run: Run) -> int:
@@ -92,37 +94,58 @@ def store_plainly(path: Path, run: Run) -> int:
     return len(record.encode())
 
 
-def measure(steps: int) -> bool:
+def size_of(home: str) -> int:
+    return sum(file.stat().st_size for file in Path(home).glob("runs.sqlite*"))
+
+
+def measure(steps: int, result_words: int, *, every_step: bool) -> bool:
+    stride = steps // STRETCHES
+    skipped = 0 if every_step else max(0, stride - MOST_IN_A_STRETCH)
     samples = []
     seconds = []
-    stride = max(1, steps // PEER_SAMPLES)
+    growths = []
     with scratch_home() as home:
-        for run in conversation(steps):
+        Store().summaries()
+        empty = size_of(home)
+        for number, run in enumerate(conversation(steps, result_words)):
+            place = number % stride
+            if place < skipped:
+                continue
+            before = size_of(home)
             began = time.process_time()
             Store().save(run)
             stored = time.process_time()
             seconds.append(stored - began)
-            if len(seconds) % stride == 0:
+            # The first step after a gap brings the text of all those that were skipped.
+            if place > skipped or not skipped:
+                growths.append(size_of(home) - before)
+            if place == stride - 1:
                 record_bytes = store_plainly(Path(home, "peer"), run)
                 samples.append(Step(record_bytes, statistics.median(seconds[-9:]), time.process_time() - stored))
-        size = sum(file.stat().st_size for file in Path(home).glob("runs.sqlite*"))
         is_whole = Store().get(run.id).model_dump_json() == run.model_dump_json()
+    size = empty + steps * statistics.mean(growths)
     text = len(json.dumps(run.rounds[0].request, ensure_ascii=False, separators=(",", ":")).encode())
-    plain = steps * statistics.mean(sample.record_bytes for sample in samples)
-    early = samples[len(samples) // 10]
+    early = samples[0]
     last = samples[-1]
+    # Records grow evenly, so their mean is that of two which lie equally far from the ends.
+    plain = steps * (early.record_bytes + samples[-2].record_bytes) / 2
     growth = (last.seconds / last.record_bytes) / (early.seconds / early.record_bytes)
-    print(f"{steps} steps, {text / 1e6:.2f} MB of text; the last record comes out whole: {is_whole}")
+    print(f"{steps} steps, {len(seconds)} stored, {text / 1e6:.2f} MB of text; the last comes out whole: {is_whole}")
     print(f"  size: {size / 1e6:.2f} MB, {size / text:.1f} times the text; as plain JSON about {plain / 1e6:.0f} MB")
     for name, step in (("a tenth of the way in", early), ("at the end", last)):
         times = f"{1000 * step.seconds:.1f} ms, and {1000 * step.peer_seconds:.1f} ms as plain JSON"
         print(f"  a step {name}, of {step.record_bytes / 1e6:.2f} MB: {times}")
-    print(f"  time for each byte, at the end beside early: {growth:.2f}; all steps: {sum(seconds):.0f} s")
+    print(f"  time for each byte, at the end beside early: {growth:.2f}; all stored steps: {sum(seconds):.0f} s")
     return is_whole and size <= MOST_TIMES_THE_TEXT * text and growth <= MOST_GROWTH
 
 
 def main() -> int:
-    results = [measure(int(steps)) for steps in sys.argv[1:] or (300, 3000)]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("steps", nargs="*", type=int, default=[300, 3000], help="multiples of ten")
+    parser.add_argument("--result-words", type=int, default=240, help="the length of each tool result")
+    parser.add_argument("--every-step", action="store_true")
+    given = parser.parse_args()
+    results = [measure(steps, given.result_words, every_step=given.every_step) for steps in given.steps]
     return 0 if all(results) else 1
 
 
