@@ -77,7 +77,8 @@ def test_from_an_agents_wrong_answer_to_the_setting_that_mends_it(page, site, ti
         assert "Biscuit" not in last_answer(url)
         # Nobody touches the page. Four turns and two tool results make six steps.
         expect(rows).to_contain_text(["6 steps"])
-    expect(rows).to_contain_text([re.compile(r"Step 5 lost .* the user's first request")])
+    # The row starts with the step that lost, though an earlier one may have come near the window.
+    expect(rows.get_by_role("button", name=re.compile(r"^Step 5 lost .* the user's first request"))).to_be_visible()
     rows.get_by_role("button", name="6 steps").click()
     steps = page.locator("tr.folded .badge")
     expect(steps).to_have_class(["badge good"] * 4 + ["badge bad"] * 2)

@@ -30,6 +30,7 @@ class Signs(NamedTuple):
     results: int
     """How many results follow that turn."""
     is_after_user: bool
+    is_warned: bool = False
 
     @classmethod
     def of(cls, transcript: Transcript) -> Self:
@@ -52,6 +53,7 @@ class Signs(NamedTuple):
             calls_echoed=len(echoed),
             results=sum(call_id in known or not has_ids for call_id in answered),
             is_after_user=bool(turns) and turns[-1].role == "user",
+            is_warned=any(KINDS[finding.code].is_warning for finding in run.findings),
         )
 
 
@@ -78,7 +80,7 @@ def _is_faulty(run: Run) -> bool:
     result = run.delivery.result if run.delivery else None
     if not run.usable or result == "failed" or "prompt_dropped" in all_codes(run):
         return True
-    families = {KINDS[finding.code].family for finding in run.findings}
+    families = {KINDS[finding.code].family for finding in run.findings if not KINDS[finding.code].is_warning}
     return result is None and bool(families & {"leak", "syntax", "server"})
 
 

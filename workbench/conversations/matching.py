@@ -117,8 +117,10 @@ def _overlaps(earlier: Trail, later: Trail) -> bool:
     if alike >= _TELLING_TURNS:
         return True
     put_first = later.echo_at - alike
-    is_accounted_for = put_first == 0 or (alike > 0 and put_first <= _MOST_TURNS_PUT_FIRST)
-    return is_accounted_for and _is_soon_after(earlier, later)
+    if not alike:
+        # Only the reply is in common, and many a request opens with a stock greeting.
+        return not put_first and _is_same_setting(earlier, later)
+    return put_first <= _MOST_TURNS_PUT_FIRST and _is_soon_after(earlier, later)
 
 
 def _turns_alike(earlier: Trail, later: Trail) -> int:

@@ -1,12 +1,14 @@
 """This module keeps what a thread shows of one run, so that opening a conversation need not read its requests."""
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
 from typing import Self
 
+from workbench.backends.window.sizes import TOKENS_A_TURN
 from workbench.conversations.losses import loss_in
-from workbench.conversations.transcript import Said, Transcript, is_own, key_of
+from workbench.conversations.memo import remembered
+from workbench.conversations.transcript import Said, Transcript, is_own
 from workbench.messages.stored import ModelWithMessages
 from workbench.prompt.estimate import estimate
 from workbench.types.conversation import PartKind, PromptPart, ShownCall, StepMessage
@@ -15,12 +17,6 @@ from workbench.types.vocabulary import Outcome, RepairResult
 
 KEPT_CHARS = 240
 """A stored step keeps this much of each text. The run has the rest."""
-
-_TOKENS_A_MESSAGE = 4
-"""This estimates what a chat template adds around each message."""
-_MOST_REMEMBERED = 100_000
-_remembered_tokens: dict[int, int] = {}
-"""An agent sends the same texts at each step, so each is counted once."""
 
 
 class StepRecord(ModelWithMessages):
@@ -103,7 +99,10 @@ def _new_messages(
     starts = [turn.place for turn in transcript.turns]
     new = []
     for place, said in enumerate(transcript.messages):
-        turn = max(bisect_right(starts, place) - 1, 0)
+        # A turn that is only an image may share the place of the one before it.
+        turn = bisect_left(starts, place)
+        if starts[turn : turn + 1] != [place]:
+            turn = max(turn - 1, 0)
         if _is_new(said.role, turn, shared, with_system):
             calls = _shown(said.calls, cut)
             message = StepMessage(place, said.role, said.text[:cut], len(said.text), _size(said), said.tool, calls)
@@ -121,10 +120,11 @@ def _shown(calls: Iterable[ToolCall], cut: int | None) -> list[ShownCall]:
 
 
 def _parts(transcript: Transcript, first: Round) -> Counter[PromptPart]:
-    parts = Counter[PromptPart]()
+    by_speaker = Counter[tuple[str, str]]()
     for said in transcript.messages:
-        parts[PromptPart.of_message(said.role, said.tool)] += _size(said)
-        parts[PromptPart("reasoning")] += _tokens(said.reasoning)
+        by_speaker[said.role, said.tool] += _size(said)
+    parts = Counter({PromptPart.of_message(*speaker): tokens for speaker, tokens in by_speaker.items()})
+    parts[PromptPart("reasoning")] = sum(_tokens(said.reasoning) for said in transcript.messages if said.reasoning)
     if is_own(transcript.run):
         # A preset's tools, examples and schema are in none of its messages.
         budget = first.budget.parts
@@ -151,18 +151,10 @@ def _total(first: Round, *, has_lost: bool) -> tuple[int | None, bool]:
 
 
 def _size(said: Said) -> int:
-    calls = sum(_tokens(f"{call.name} {call.arguments}") for call in said.calls)
-    return _TOKENS_A_MESSAGE + _tokens(said.text) + calls
+    calls = sum(_tokens(f"{call.name} {call.arguments}") for call in said.calls) if said.calls else 0
+    return TOKENS_A_TURN + _tokens(said.text) + calls
 
 
+@remembered
 def _tokens(text: str) -> int:
-    if not text:
-        return 0
-    key = key_of(text)
-    tokens = _remembered_tokens.get(key)
-    if tokens is None:
-        if len(_remembered_tokens) >= _MOST_REMEMBERED:
-            _remembered_tokens.clear()
-        (tokens,) = estimate([text]).tokens
-        _remembered_tokens[key] = tokens
-    return tokens
+    return estimate([text]).tokens[0] if text else 0

@@ -87,6 +87,10 @@ class Trail(NamedTuple):
             prefixes=chain[:-1],
         )
 
+    def as_opening(self) -> Self:
+        """Returns the trail of a run whose messages continue no step, though later steps may continue it."""
+        return self._replace(echo=0, echo_ids=0, follows=0, prefixes=[])
+
     def offers(self) -> set[int]:
         """Returns the keys under which a later step looks for this one. They mirror those of `wants`."""
         own_names = _key_if_all("run", self.run), _key_if_all("response", self.response)

@@ -3,13 +3,16 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from workbench.backends.apis.registry import APIS, api_of
 from workbench.backends.apis.shape import ApiShape
-from workbench.backends.apis.turns import json_text, spoken
+from workbench.backends.apis.turns import json_text, names_of_results, spoken
 from workbench.backends.apis.values import string, table, tables, text_of
+from workbench.conversations import media
+from workbench.conversations.memo import remembered
 from workbench.types.record import Run, ToolCall
 from workbench.types.schemas import Json
 
@@ -45,9 +48,8 @@ class Turn:
     def key(self) -> int:
         """Clients space arguments and join content parts as they like, and drop reasoning and words beside a call."""
         if self.calls:
-            return key_of("calls", *(f"{call.name} {_canonical(call.arguments)}" for call in self.calls))
-        words = _END_OF_THOUGHT.split(self.text, maxsplit=1)[-1] if self.role == "assistant" else self.text
-        return key_of(self.role, "".join(words.split()))
+            return _key_of_calls(tuple((call.name, call.arguments) for call in self.calls))
+        return _key_of_words((self.role, self.text))
 
 
 class Transcript:
@@ -55,8 +57,8 @@ class Transcript:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.messages = read_messages(messages_of(run))
-        self.turns = _turns(self.messages)
+        self.messages = _read(messages_of(run))
+        self.turns = _turns(_with_media(run, self.messages))
         self.reply = _reply(run)
         tools = _shape(run).setting(run.rounds[0].request, "tools") if run.rounds else None
         self.tools = json_text(tools) if tools else ""
@@ -84,27 +86,37 @@ def messages_of(run: Run) -> list[Json]:
     return [*spoken("system", filled.prompt.contract), *earlier, *spoken("user", filled.input)]
 
 
-def read_messages(messages: list[Json]) -> list[Said]:
-    """Returns one entry for each chat message, in which a tool's result has the tool's name."""
+def _read(messages: list[Json]) -> list[Said]:
+    tools = names_of_results(messages)
     read: list[Said] = []
-    names: dict[str, str] = {}
-    waiting: list[ToolCall] = []
-    for message in messages:
+    for place, message in enumerate(messages):
         role = _ROLES.get(string(message.get("role")), "user")
         text = text_of(message.get("content"))
         if role == "tool":
-            call_id = string(message.get("tool_call_id"))
-            next_in_line = waiting.pop().name if waiting else ""
-            tool = names.get(call_id) or string(message.get("name")) or next_in_line
-            read.append(Said(role, text, call_id=call_id, tool=tool))
+            read.append(Said(role, text, call_id=string(message.get("tool_call_id")), tool=tools[place]))
             continue
-        calls = _calls(message)
-        if calls:
-            waiting = list(reversed(calls))
-            names |= {name: call.name for call in calls for name in (call.id, call.name) if name}
-        thoughts = (string(message[name]) for name in _REASONING_FIELDS if name in message)
-        read.append(Said(role, text, calls, max(thoughts, key=len, default="")))
+        thoughts = [string(message[name]) for name in _REASONING_FIELDS if name in message]
+        read.append(Said(role, text, _calls(message), max(thoughts, key=len, default="")))
     return read
+
+
+def _with_media(run: Run, messages: list[Said]) -> Iterator[tuple[int, Said]]:
+    """Yields the messages with a name for each image in their text, and with their places.
+
+    Most APIs are read without a message that has only an image. It gets the place of the message before it.
+    """
+    request = run.rounds[0].request if run.rounds and not is_own(run) else {}
+    named = media.with_media_named(request)
+    if named == request:
+        yield from enumerate(messages)
+        return
+    passed = 0
+    for said in _read(_shape(run).messages(named)):
+        has_words = bool(media.NAME.sub("", said.text).strip())
+        plain = messages[passed] if passed < len(messages) else None
+        if plain and plain.role == said.role and bool(plain.text.strip()) == has_words:
+            passed += 1
+        yield max(passed - 1, 0), said
 
 
 def _shape(run: Run) -> ApiShape:
@@ -124,10 +136,10 @@ def _calls(message: Json) -> tuple[ToolCall, ...]:
     return tuple(calls)
 
 
-def _turns(messages: list[Said]) -> list[Turn]:
+def _turns(messages: Iterable[tuple[int, Said]]) -> list[Turn]:
     """System messages are left out, since applications rewrite them. So is a prefill, which belongs to the reply."""
     turns: list[Turn] = []
-    for place, message in enumerate(messages):
+    for place, message in messages:
         is_empty = not (message.text.strip() or message.calls or message.role == "tool")
         if message.role == "system" or is_empty:
             continue
@@ -149,6 +161,18 @@ def _reply(run: Run) -> Turn:
         return Turn("assistant", 0, run.text, run.tool_calls)
     from_text = [ToolCall(name=call.name, arguments=json_text(call.arguments)) for call in run.calls]
     return Turn("assistant", 0, run.text, from_text)
+
+
+@remembered
+def _key_of_calls(calls: tuple[tuple[str, str], ...]) -> int:
+    return key_of("calls", *(f"{name} {_canonical(arguments)}" for name, arguments in calls))
+
+
+@remembered
+def _key_of_words(said: tuple[str, str]) -> int:
+    role, text = said
+    words = _END_OF_THOUGHT.split(text, maxsplit=1)[-1] if role == "assistant" else text
+    return key_of(role, "".join(words.split()))
 
 
 def _canonical(arguments: str) -> str:

@@ -20,12 +20,15 @@ def part_label(part: PromptPart) -> str:
 
 
 def verdict_on(steps: Sequence[Placed], marks: Sequence[Found], record_at: RecordAt) -> str:
-    """Names the first fault, and the first loss if that comes later. Without a fault, it gives the first mark."""
+    """Names the first fault, and the first loss if that comes later. Failing that, the first mark or warning."""
     faulty = [index for index, step in enumerate(steps) if step.signs.is_faulty]
     if len(steps) == 1 and (faulty or not marks):
         return record_at(0).verdict
     if not faulty and marks:
         return worded(marks[0], record_at).message
+    warned = next((index for index, step in enumerate(steps) if step.signs.is_warned), None)
+    if not faulty and warned is not None:
+        return _fault(warned + 1, record_at(warned))
     if not faulty:
         return say("conversations.verdict.clean", count=len(steps))
     first_fault = _fault(faulty[0] + 1, record_at(faulty[0]))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
+from workbench.backends.apis.values import string
 from workbench.conversations.assembly import Entry, assembled
 from workbench.conversations.marks import Placed, Signs, marks_in
 from workbench.conversations.matching import Link
@@ -108,7 +109,7 @@ class Conversations:
         """Returns the stored step that a run goes on from. The run itself need not be stored."""
         trail = Trail.of(Transcript(run))
         with self._reading() as db:
-            found = step_before(db, trail, run.links.conversation)
+            found = step_before(db, run, trail)
         return self._store.find(found[0].run_id) if found else None
 
     def delete(self, conversation_id: str) -> int:
@@ -161,7 +162,7 @@ def no_such_conversation(conversation_id: str) -> InputError:
 def _number_of(db: sqlite3.Connection, conversation_id: str) -> int | None:
     by_name = "SELECT number FROM conversations WHERE name = ?1"
     by_run = "SELECT conversation FROM steps WHERE run = ?1"
-    row = db.execute(f"{by_name} UNION ALL {by_run}", (conversation_id,)).fetchone()
+    row = db.execute(f"{by_name} UNION ALL {by_run}", (string(conversation_id),)).fetchone()
     return row[0] if row else None
 
 

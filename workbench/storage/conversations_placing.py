@@ -10,7 +10,7 @@ from workbench.conversations.marks import Signs
 from workbench.conversations.matching import RECENT_SECONDS, Evidence, Link, is_retry, link_between
 from workbench.conversations.step_record import KEPT_CHARS, StepRecord
 from workbench.conversations.trail import Trail
-from workbench.conversations.transcript import Transcript
+from workbench.conversations.transcript import Transcript, is_own
 from workbench.storage import conversations_tables as tables
 from workbench.storage.conversations_tables import StepRow, as_column
 from workbench.types.record import Run
@@ -30,13 +30,14 @@ def add_conversations(db: sqlite3.Connection, runs: Iterable[Run]) -> None:
     for statement in tables.TABLES:
         db.execute(statement)
     for run in runs:
-        place(db, run)
+        # Earlier releases did not mark a suite's cases. A turn that went on from another named it as its parent.
+        place(db, run, opens=is_own(run) and not run.parent)
 
 
-def place(db: sqlite3.Connection, run: Run) -> None:
-    """Puts a run in its conversation. One that is stored again keeps its place."""
+def place(db: sqlite3.Connection, run: Run, *, opens: bool = False) -> None:
+    """Puts a run in its conversation, or with `opens` in a new one. One that is stored again keeps its place."""
     transcript = Transcript(run)
-    trail = Trail.of(transcript)
+    trail = Trail.of(transcript).as_opening() if opens else Trail.of(transcript)
     step = tables.step_of(db, run.id) or _inserted(db, run, trail)
     earlier = tables.step_at(db, step.previous) if step.previous else None
     with_system = not earlier or earlier.trail.system != trail.system
@@ -49,7 +50,7 @@ def place(db: sqlite3.Connection, run: Run) -> None:
     tables.keep_trail(db, step.number, trail._replace(prefixes=prefixes))
     for later in tables.steps_under(db, {-key for key in trail.offers()}):
         link = link_between(trail, later.trail)
-        if link and link.strength > later.link.strength:
+        if link and _is_better(link, trail, later):
             _adopt(db, tables.step_at(db, step.number), tables.step_at(db, later.number), link)
 
 
@@ -68,8 +69,9 @@ def forget(db: sqlite3.Connection, run_id: str) -> None:
     _refresh(db, step.conversation)
 
 
-def step_before(db: sqlite3.Connection, trail: Trail, name: str) -> tuple[StepRow, Link] | None:
-    """Returns the stored step that a run goes on from. `name` is the conversation that the run names, if any."""
+def step_before(db: sqlite3.Connection, run: Run, trail: Trail) -> tuple[StepRow, Link] | None:
+    """Returns the stored step that a run with this trail goes on from."""
+    name = run.links.conversation
     links = _links_under(db, trail.wants(), trail, name)
     if not any(link.is_direct for _, link in links):
         # A step may be missing in between, so the longest stored beginning of the request is looked for.
@@ -79,7 +81,10 @@ def step_before(db: sqlite3.Connection, trail: Trail, name: str) -> tuple[StepRo
         return None
     strongest = max(link.strength for _, link in links)
     tied = [(step, link) for step, link in links if link.strength == strongest]
-    # Two conversations may be alike so far. Then the one that waits for its next step gets it.
+    # Two conversations may be alike so far. Then a branch stays beside the run that it was made from.
+    parent = tables.step_of(db, run.parent) if run.parent else None
+    tied = [(step, link) for step, link in tied if parent and step.conversation == parent.conversation] or tied
+    # Otherwise the one that waits for its next step gets it.
     waiting = ((step, link) for step, link in tied if _is_waiting(db, step, trail))
     return next(waiting, tied[0])
 
@@ -91,6 +96,13 @@ def _links_under(db: sqlite3.Connection, keys: set[int], trail: Trail, name: str
         if link and _may_join(step.name, name, link):
             links.append((step, link))
     return links
+
+
+def _is_better(link: Link, trail: Trail, later: StepRow) -> bool:
+    """A run that began after `later`, as when an agent is started again, takes it only with stronger evidence."""
+    if trail.created > later.trail.created:
+        return link.evidence > later.link.evidence
+    return link.strength > later.link.strength
 
 
 def _may_join(earlier_name: str | None, later_name: str | None, link: Link) -> bool:
@@ -107,7 +119,7 @@ def _is_waiting(db: sqlite3.Connection, step: StepRow, trail: Trail) -> bool:
 
 def _inserted(db: sqlite3.Connection, run: Run, trail: Trail) -> StepRow:
     name = run.links.conversation
-    earlier, link = step_before(db, trail, name) or (None, Link())
+    earlier, link = step_before(db, run, trail) or (None, Link())
     beside = earlier or _first_try(db, trail, name)
     position = round(trail.created * _MICROSECONDS)
     if beside:
@@ -117,7 +129,7 @@ def _inserted(db: sqlite3.Connection, run: Run, trail: Trail) -> StepRow:
         conversation = db.execute("INSERT INTO conversations DEFAULT VALUES").lastrowid
     row = (run.id, conversation, position, earlier.number if earlier else None, as_column(link))
     insert = "INSERT INTO steps (run, conversation, position, previous, link, trail) VALUES (?, ?, ?, ?, ?, ?)"
-    number = db.execute(insert, (*row, as_column(trail._replace(prefixes=[])))).lastrowid
+    number = db.execute(insert, (*row, tables.packed(trail._replace(prefixes=[])))).lastrowid
     assert number
     db.execute("UPDATE conversations SET latest = ? WHERE number = ?", (number, conversation))
     return tables.step_at(db, number)

@@ -2,12 +2,12 @@
 
 import json
 import sqlite3
-import zlib
 from typing import NamedTuple, Self
 
 from workbench.conversations.matching import Link
 from workbench.conversations.step_record import StepRecord
 from workbench.conversations.trail import Trail
+from workbench.storage.compression import compressed, decompressed
 
 # `latest` is the number of the step that was stored last, and `position` orders the steps of a conversation.
 # A step's row in `step_keys` has a positive key for each that it offers, and a negative one for each that it wants.
@@ -45,12 +45,20 @@ class StepRow(NamedTuple):
     def read(cls, row: sqlite3.Row) -> Self:
         number, run_id, conversation, name, position, previous, link, trail = row
         link = Link(*json.loads(link))
-        return cls(number, run_id, conversation, name, position, previous, link, Trail(*json.loads(trail)))
+        return cls(number, run_id, conversation, name, position, previous, link, _unpacked(trail))
 
 
 def as_column(values: tuple[object, ...]) -> str:
     """Returns a named tuple as a short JSON list."""
     return json.dumps([int(value) if isinstance(value, bool) else value for value in values], separators=(",", ":"))
+
+
+def packed(trail: Trail) -> bytes:
+    return compressed(as_column(trail).encode())
+
+
+def _unpacked(stored: bytes) -> Trail:
+    return Trail(*json.loads(decompressed(stored)))
 
 
 def step_of(db: sqlite3.Connection, run_id: str) -> StepRow | None:
@@ -81,25 +89,25 @@ def steps_under(db: sqlite3.Connection, keys: set[int]) -> list[StepRow]:
 
 
 def record_of(db: sqlite3.Connection, number: int) -> StepRecord:
-    (packed,) = db.execute("SELECT record FROM step_records WHERE step = ?", (number,)).fetchone()
-    return StepRecord.model_validate(json.loads(zlib.decompress(packed)))
+    (stored,) = db.execute("SELECT record FROM step_records WHERE step = ?", (number,)).fetchone()
+    return StepRecord.model_validate(json.loads(decompressed(stored)))
 
 
 def keep_record(db: sqlite3.Connection, number: int, record: StepRecord) -> None:
-    packed = zlib.compress(record.model_dump_json(exclude_defaults=True).encode())
-    db.execute("INSERT OR REPLACE INTO step_records VALUES (?, ?)", (number, packed))
+    stored = compressed(record.model_dump_json(exclude_defaults=True).encode())
+    db.execute("INSERT OR REPLACE INTO step_records VALUES (?, ?)", (number, stored))
 
 
 def keep_trail(db: sqlite3.Connection, number: int, trail: Trail) -> None:
     """Stores a step's trail in place of any earlier one, and files the step under its keys."""
     drop_keys(db, number)
-    db.execute("UPDATE steps SET trail = ? WHERE number = ?", (as_column(trail), number))
+    db.execute("UPDATE steps SET trail = ? WHERE number = ?", (packed(trail), number))
     db.executemany("INSERT INTO step_keys VALUES (?, ?)", [(key, number) for key in _keys(trail)])
 
 
 def drop_keys(db: sqlite3.Connection, number: int) -> None:
     (stored,) = db.execute("SELECT trail FROM steps WHERE number = ?", (number,)).fetchone()
-    keys = _keys(Trail(*json.loads(stored))) if stored else set()
+    keys = _keys(_unpacked(stored))
     db.executemany("DELETE FROM step_keys WHERE key = ? AND step = ?", [(key, number) for key in keys])
 
 

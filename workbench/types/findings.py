@@ -66,6 +66,8 @@ class Kind:
     """It accounts for other findings, so the page lists it before them."""
     is_side_effect: bool = False
     """It follows from another fault, so the search for a cause does not try to reproduce it."""
+    is_warning: bool = False
+    """It tells of a fault that may come. The run that has it is not faulty for that."""
     marks_the_ending: bool = False
     """It stands where a round was cut off. The cause of that ending chooses its fixes and its remedy."""
     left_by_a_break: bool = False
@@ -248,6 +250,7 @@ KINDS: dict[Code, Kind] = {
         fixes=SHORTEN_THE_PROMPT,
         feedback="never",
         is_side_effect=True,
+        is_warning=True,
     ),
     "call_not_parsed": Kind(
         layer="server",

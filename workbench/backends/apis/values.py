@@ -30,6 +30,8 @@ def string(value: Any) -> str:
     """Returns the value if it is a string, fit to store as UTF-8: half a surrogate pair becomes U+FFFD."""
     if not isinstance(value, str):
         return ""
+    if value.isascii():
+        return value
     return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
