@@ -135,4 +135,3 @@ def test_the_verdict_names_the_first_loss(store):
     (listed,) = Conversations(store).listed()
     assert listed.verdict == "Step 4 lost the first 3 messages, among them the user's first request."
     assert listed.first_fault == runs[3].id
-    assert Conversations(store).get(listed.id).window_needed == 8192

@@ -9,8 +9,10 @@ import typer
 from workbench.cli.model_options import JsonFlag
 from workbench.cli.terminal import print_json, show, tell
 from workbench.conversations.wording import part_label
+from workbench.fixes.window import window_advice
 from workbench.messages import say
 from workbench.storage.conversations import Conversations, Listed
+from workbench.storage.store import Store
 from workbench.types.conversation import Conversation
 from workbench.types.errors import InputError, about
 
@@ -68,5 +70,7 @@ def _show_steps(conversation: Conversation) -> None:
     ]
     if parts:
         show(say("conversations.cli.largest", parts=parts))
-    if any(step.loss for step in conversation.steps):
-        show(say("conversations.cli.window_needed", window=conversation.window_needed))
+    first_loss = next((step for step in conversation.steps if step.loss), None)
+    run = Store().find(first_loss.run_id) if first_loss else None
+    if run and (advice := window_advice(run, max(step.prompt_tokens for step in conversation.steps))):
+        show(advice.text)

@@ -1,6 +1,5 @@
 """This module puts a conversation together from its steps, whether they are stored or are runs in memory."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, get_args
@@ -24,11 +23,6 @@ from workbench.types.conversation import (
 from workbench.types.record import Run
 
 _LARGEST_NAMED = 5
-_LEAST_REPLY_TOKENS = 256
-_HEADROOM = 1.1
-_SMALLEST_WINDOW = 2048
-_LARGEST_STRIDE = 16384
-"""A window is rounded up to a power of two, and a large one to a multiple of this."""
 
 
 class Entry(NamedTuple):
@@ -76,7 +70,6 @@ def assembled(conversation_id: str, entries: Sequence[Entry]) -> Conversation:
         parts=sorted(parts, key=lambda part: kinds.index(part.kind)),
         largest=_largest(steps),
         window=next((step.window for step in reversed(steps) if step.window), None),
-        window_needed=_window_needed(steps),
     )
 
 
@@ -197,12 +190,3 @@ def _largest(steps: Sequence[Step]) -> list[LargePart]:
         else:
             largest.append(LargePart(part, tokens, peak.number, None))
     return largest
-
-
-def _window_needed(steps: Sequence[Step]) -> int:
-    tokens = max(step.prompt_tokens + max(step.reply_tokens, _LEAST_REPLY_TOKENS) for step in steps) * _HEADROOM
-    # Whatever the estimate says, a window in which a step lost something is too small.
-    too_small = max((step.window or 0 for step in steps if step.loss), default=0)
-    tokens = max(tokens, too_small + 1, _SMALLEST_WINDOW)
-    power_of_two: int = 2 ** math.ceil(math.log2(tokens))
-    return min(power_of_two, _LARGEST_STRIDE * math.ceil(tokens / _LARGEST_STRIDE))

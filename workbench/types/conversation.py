@@ -136,8 +136,6 @@ class Conversation:
     """The largest comes first."""
     window: int | None
     """The window of the latest step that knows it."""
-    window_needed: int
-    """A round size that would hold every step, with room for its reply."""
 
     @property
     def runs(self) -> list[str]:
