@@ -28,6 +28,8 @@ def test_an_installed_copy_has_its_presets_and_assets(route, tmp_path, server):
     away = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "lib")}}
     asking = [sys.executable, "-c", "from workbench.host import paths; print(paths.ASSETS)"]
     assert subprocess.check_output(asking, text=True, **away).startswith(str(tmp_path / "lib"))
+    dictionary = Path("workbench", "storage", "usual_record.txt")
+    assert (tmp_path / "lib" / dictionary).read_bytes() == (ROOT / dictionary).read_bytes()
 
     command = [tmp_path / "lib" / "bin" / "workbench"]
     server.reply("Paris", repeat=True)

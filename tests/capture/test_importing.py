@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from openai.types.chat import ChatCompletion
 
 from tests.support.commands import records, workbench
+from tests.support.disk import on_disk
 from tests.support.samples import KEY, REQUEST, TEXT, URL, chunks, pair, response, sse
 from workbench.capture.importing import import_file, import_text, preset_from_paste, read_paste
 from workbench.storage.store import Store
@@ -108,7 +109,7 @@ def test_every_form_gives_the_same_diagnosis(form, saved, home):
     assert (run.text, run.outcome, run.rounds[0].ending.cause) == (TEXT, "truncated", "max_tokens")
     assert [found.code for found in run.findings] == ["cut_by_length"]
     assert run.rounds[0].request == (REQUEST if form in WITH_REQUEST else {})
-    assert not any(KEY.encode() in file.read_bytes() for file in home.iterdir())
+    assert KEY not in on_disk(home)
 
 
 def test_a_command_without_its_output_asks_for_it():

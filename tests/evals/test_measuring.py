@@ -8,6 +8,7 @@ from threading import Barrier
 import pytest
 
 from tests.support.commands import COMMAND, records
+from tests.support.disk import on_disk
 from tests.support.samples import KEY, response
 from tests.support.servers import Response, llama_server_with
 from tests.support.suites import parcels
@@ -123,12 +124,8 @@ def test_a_column_sets_a_variable_and_an_unknown_one_is_named(workbench, server,
 def test_no_key_is_stored_or_exported(workbench, few, model, home, tmp_path):
     flags = (*model(lambda _, right, __: right), "--set", f'backend.extra={{api_key = "{KEY}"}}', "--sample", 2)
     done = workbench("eval", "tool-contract", few, *flags, "--json", "-o", tmp_path / "r.html")
-    files = [tmp_path / "r.html", *home.glob("*.sqlite*")]
-    assert (done.returncode, KEY in done.stdout, [file for file in files if KEY.encode() in file.read_bytes()]) == (
-        0,
-        False,
-        [],
-    )
+    assert done.returncode == 0
+    assert KEY not in done.stdout + (tmp_path / "r.html").read_text(encoding="utf-8") + on_disk(home)
 
 
 def test_quantisations_are_made_from_a_full_precision_file(workbench, tiny_gguf, tmp_path, monkeypatch):

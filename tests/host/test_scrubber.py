@@ -1,9 +1,7 @@
 """No key reaches the store, a file or the terminal, and what is sent keeps it."""
 
 import json
-import sqlite3
 from collections import deque
-from contextlib import closing
 from urllib.parse import quote
 
 import pytest
@@ -11,6 +9,7 @@ from plotly.offline import get_plotlyjs
 
 import workbench as product
 from tests.support.commands import records, workbench
+from tests.support.disk import on_disk
 from tests.support.samples import KEY, REQUEST, URL, pair, response
 from workbench.capture.importing import import_text
 from workbench.host.files import write_text
@@ -26,10 +25,6 @@ SHAPELESS = "Zq81xLm0/pTT4+vv"
 @pytest.fixture(autouse=True)
 def no_key_in_use(monkeypatch):
     monkeypatch.setattr("workbench.host.scrubber._keys_in_use", deque())
-
-
-def on_disk(folder):
-    return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file()).decode(errors="replace")
 
 
 @pytest.mark.parametrize("key", [KEY, SHAPELESS], ids=["by its shape", "in use"])
@@ -107,8 +102,7 @@ def test_a_key_from_one_entrys_header_is_blanked_in_anothers_message(home):
         "Hello",
         "Is [key] right?",
     ]
-    with closing(sqlite3.connect(Store().path)) as db:
-        assert SHAPELESS not in "".join(db.iterdump())
+    assert SHAPELESS not in on_disk(home)
 
 
 @pytest.mark.parametrize("others", [0, 300])

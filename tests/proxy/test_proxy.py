@@ -12,6 +12,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.commands import serving, workbench
+from tests.support.disk import on_disk
 from tests.support.samples import KEY, REQUEST, TEXT, chunks, response, sse, stored
 from tests.support.servers import Response, chunk
 
@@ -53,7 +54,7 @@ def test_bytes_pass_unchanged_and_the_run_is_stored_without_its_key(proxy, serve
     assert (server.requests, server.headers[0]["authorization"]) == ([REQUEST], f"Bearer {KEY}")
     (run,) = stored(1)
     assert (run.source, run.text, run.outcome, run.rounds[0].request) == ("proxy", TEXT, "truncated", REQUEST)
-    assert not any(KEY.encode() in file.read_bytes() for file in home.iterdir())
+    assert KEY not in on_disk(home)
 
     server.reply("Again", finish="length")
     workbench("rerun", run.id)
@@ -120,7 +121,7 @@ def test_a_repaired_run_is_stored_under_the_name_in_the_header_and_counted(serve
         ["continued"],
         None,
     )
-    assert not any(KEY[8:].encode() in file.read_bytes() for file in home.iterdir())
+    assert KEY[8:] not in on_disk(home)
     expected = {"rounds max_tokens": 2, "repairs continued": 1, "extra prompt": 120, "history stored": 2}
     assert {name: counts[name] for name in expected} == expected
 

@@ -26,5 +26,6 @@ def old_history():
         db.executemany("INSERT INTO tags VALUES (?, ?)", tags)
         for number, run in runs.items():
             db.execute("INSERT INTO records VALUES (?, ?)", (number, run.model_dump_json()))
-            db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, word_index.text_of(run)))
+            searched = "\n".join(word_index.texts_of(run))
+            db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, searched))
         yield db

@@ -6,6 +6,7 @@ import tomllib
 import pytest
 
 from tests.storage.old_histories import old_history
+from tests.support.disk import on_disk
 from tests.support.samples import KEY, pair
 from workbench import InputError, Preset, Run, WorkbenchError, load_preset
 from workbench.capture.importing import import_text
@@ -108,4 +109,4 @@ def test_the_keys_in_an_old_history_are_taken_out(home):
         db.execute("PRAGMA user_version = 2")
     assert [summary.input for summary in Store().summaries()] == ["Hello", "My key is [key]."]
     assert (Store().get(typed.id).asked, Store().get(plain.id)) == ("My key is [key].", plain)
-    assert not [file for file in home.iterdir() if KEY.encode() in file.read_bytes()]
+    assert KEY not in on_disk(home)

@@ -5,15 +5,18 @@ import random
 import sqlite3
 import subprocess
 import sys
-import zlib
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+from importlib.resources import files
 
 import pytest
 
 from tests.support.commands import workbench
-from tests.support.samples import KEY
+from tests.support.disk import on_disk
+from tests.support.samples import KEY, REQUEST, response
 from workbench import InputError, Preset
+from workbench.capture.importing import import_text
 from workbench.host.scrubber import Scrubber
 from workbench.storage.ages import parse_age
 from workbench.storage.record_parts import parts_of
@@ -71,18 +74,6 @@ def rows():
         return {table: db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in TABLES}
 
 
-def everything(home):
-    """The bytes of the home's files, and whatever in them can be decompressed."""
-    stored = b"".join(file.read_bytes() for file in home.iterdir() if file.is_file())
-    found = [stored]
-    for rest in stored.split(b"\x78\x9c")[1:]:
-        try:
-            found.append(zlib.decompressobj().decompress(b"\x78\x9c" + rest))
-        except zlib.error:
-            continue
-    return b"".join(found)
-
-
 @pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
 def test_a_conversation_takes_space_by_its_text_and_comes_out_whole(step):
     Store().save(Run())
@@ -130,15 +121,16 @@ def test_a_body_of_unclosed_echoes_is_kept_as_it_is():
 def test_deleting_erases_what_no_other_run_holds(home):
     private = {"role": "user", "content": f"qzx天机密 {prose('private', 3000)}"}
     kept, gone = Store().save(sent(messages=TURNS), sent(messages=[*TURNS, private]))
-    traces = ["qzx天机密".encode(), "天机密".encode().hex()[2:].encode(), private["content"].split()[1500].encode()]
-    assert all(trace in everything(home) for trace in traces)
+    Store().update(gone.id, lambda run: run.warnings.append("its own reply"))
+    traces = ["qzx天机密", "天机密".encode().hex()[2:], private["content"].split()[1500], "its own reply"]
+    assert all(trace in on_disk(home) for trace in traces)
     before = Store().path.stat().st_size
     # An open connection keeps the write-ahead log from going by itself.
     with closing(sqlite3.connect(Store().path)) as other:
         other.execute("SELECT 1 FROM runs").fetchall()
         Store().update(gone.id, lambda run: run.warnings.append("changed"))
         Store().delete([gone.id])
-        assert [trace for trace in traces if trace in everything(home)] == []
+        assert [trace for trace in traces if trace in on_disk(home)] == []
     assert Store().path.stat().st_size < before
     assert (Store().get(kept.id), Store().summaries(Filter(search="qzx"))) == (kept, [])
 
@@ -166,6 +158,29 @@ def test_a_search_needs_whole_words_and_not_only_their_trigrams():
     assert [summary.id for summary in Store().summaries(Filter(search="straße di"))] == [whole.id]
 
 
+def test_a_search_sees_the_start_and_end_of_a_long_prompt_until_it_is_deleted():
+    prompts = [f'{prose(1, 1300)} Früh"天气 {prose(2, 3000)} {late}\0 {prose(3, 1300)}' for late in ("yak", "zebu")]
+    first, second = Store().save(*(sent(prompt=prompt) for prompt in prompts))
+
+    def found(search):
+        return [summary.id for summary in Store().summaries(Filter(search=search))]
+
+    assert found('FRÜH"天') == found("天气") == [second.id, first.id]
+    assert found("früh yak") == [first.id]
+    Store().save(second)
+    Store().delete([first.id])
+    assert (found("früh zebu"), found("yak")) == ([second.id], [])
+    Store().delete([second.id])
+    assert rows() == dict.fromkeys(TABLES, 0)
+    with Store().reading() as db:
+        assert db.execute("SELECT rowid FROM trigrams(?)", (b"zeb".hex(),)).fetchall() == []
+
+
+def test_the_dictionary_that_stored_runs_need_never_changes():
+    dictionary = files("workbench.storage").joinpath("usual_record.txt").read_bytes()
+    assert sha256(dictionary).hexdigest() == "2be800a0dd804a441ced1194a66c427535df24d4b7cd453f97c243bdf1d44556"
+
+
 def test_a_key_is_blanked_in_messages_that_were_harmless_before():
     messages = [*TURNS, {"role": "user", "content": "Use plum7pie4tart"}, *TURNS]
     (first,) = Store().save(sent(messages=messages))
@@ -187,6 +202,14 @@ def test_runs_are_deleted_by_when_they_were_made():
     assert Store().delete_older_than(parse_age("99999999w")) == 0
     assert Store().delete_older_than(parse_age("30d")) == 2
     assert [summary.id for summary in Store().summaries()] == [young.id]
+
+
+def test_an_imported_run_is_as_old_as_its_log_says():
+    entry = {"request": REQUEST, "response": response()}
+    import_text(json.dumps(entry | {"timestamp": "2020-01-01T00:00:00Z"}))
+    (undated,) = import_text(json.dumps(entry | {"response": response("Other", name="chatcmpl-2")}))
+    assert Store().delete_older_than(parse_age("30d")) == 1
+    assert [summary.id for summary in Store().summaries()] == [undated.id]
 
 
 @pytest.mark.parametrize("age", ["", "30", "d", "0d", "-1d", "1M", "1y", "nand", "1e3d", "9" * 30 + "d", "٣d"])

@@ -90,8 +90,8 @@ _SHARING_TABLES = (
     "ALTER TABLE records RENAME TO whole_records",
     "CREATE TABLE records (run INTEGER PRIMARY KEY, record NOT NULL)",
     "CREATE TABLE shared (number INTEGER PRIMARY KEY, digest BLOB UNIQUE, uses INTEGER, branches TEXT, piece BLOB)",
-    "CREATE TABLE searched (run INTEGER PRIMARY KEY, text BLOB NOT NULL)",
-    "CREATE VIRTUAL TABLE trigrams USING fts5(text, tokenize = ascii, content = '', detail = none, columnsize = 0)",
+    "CREATE TABLE searched (run INTEGER PRIMARY KEY, text BLOB NOT NULL, long_input INTEGER)",
+    "CREATE VIRTUAL TABLE trigrams USING fts5(text, tokenize = ascii, content = '', detail = none)",
     "CREATE INDEX runs_by_age ON runs (created)",
 )
 

@@ -118,7 +118,7 @@ def add(db: sqlite3.Connection, run: Run) -> int:
     slots = ", ".join("?" * len(row))
     number = db.execute(f"INSERT INTO runs ({LISTED_COLUMNS}) VALUES ({slots})", row).lastrowid or 0
     db.executemany("INSERT INTO tags VALUES (?, ?)", [(tag, number) for tag in _tags(run, summary)])
-    word_index.add(db, number, word_index.text_of(run))
+    word_index.add(db, number, *word_index.texts_of(run))
     return number
 
 

@@ -7,40 +7,52 @@ text's size. So a search tests the words of each run that the index proposes.
 import sqlite3
 import zlib
 
+from pydantic_core import from_json, to_json
+
+from workbench.storage import shared_text
+from workbench.storage.text_trees import tree_of
 from workbench.types.record import Run
 
 _SEARCHED_CHARS = 20_000
 """Of a longer text, only the start and the end are indexed, this many characters in all."""
-_SEARCHED_OF_A_LONG_PROMPT = 3000
-"""A request with a `prompt` sends all the earlier turns in it, which would be indexed again at every step."""
 _TRIGRAM_CHARS = 3
 _MOST_TRIGRAMS = 64
 """So many are enough to leave few runs for the test."""
 
 
-def text_of(run: Run) -> str:
-    """Returns the text in which a search looks for the run."""
+def texts_of(run: Run) -> tuple[str, str]:
+    """Returns where a search looks for the run: its own text, and its input if that is long, or else nothing.
+
+    A long input may be a `prompt` that holds all the earlier turns, so it is kept as text that runs share.
+    """
     calls = " ".join(f"{call.name} {call.arguments}" for call in run.tool_calls)
+    own = "\n".join(map(_start_and_end, (run.id, run.verdict, run.text, calls)))
     asked = run.asked
-    is_a_whole_prompt = bool(run.rounds) and run.rounds[0].request.get("prompt") == asked
-    if is_a_whole_prompt and len(asked) > _SEARCHED_CHARS:
-        asked = _start_and_end(asked, _SEARCHED_OF_A_LONG_PROMPT)
-    texts = (run.id, run.verdict, asked, run.text, calls)
-    return "\n".join(map(_start_and_end, texts))
+    if len(asked) > _SEARCHED_CHARS:
+        return own, _start_and_end(asked)
+    return f"{own}\n{asked}", ""
 
 
-def add(db: sqlite3.Connection, number: int, text: str) -> None:
-    words = _words(text)
-    db.execute("INSERT INTO searched VALUES (?, ?)", (number, zlib.compress(" ".join(words).encode())))
-    db.execute("INSERT INTO trigrams (rowid, text) VALUES (?, ?)", (number, " ".join(_trigrams(words))))
+def add(db: sqlite3.Connection, number: int, own: str, long_input: str = "") -> None:
+    words = _words(own)
+    # As JSON it is cut into the pieces that the record has stored already.
+    shared = shared_text.keep(db, tree_of(to_json(long_input))) if long_input else None
+    db.execute("INSERT INTO searched VALUES (?, ?, ?)", (number, zlib.compress(" ".join(words).encode()), shared))
+    trigrams = _trigrams(words + _words(long_input))
+    db.execute("INSERT INTO trigrams (rowid, text) VALUES (?, ?)", (number, " ".join(trigrams)))
 
 
 def remove(db: sqlite3.Connection, number: int) -> None:
-    if row := db.execute("SELECT text FROM searched WHERE run = ?", (number,)).fetchone():
-        forget = "INSERT INTO trigrams (trigrams, rowid, text) VALUES ('delete', ?, ?)"
-        words = zlib.decompress(row[0]).decode().split(" ")
-        db.execute(forget, (number, " ".join(_trigrams(words))))
-        db.execute("DELETE FROM searched WHERE run = ?", (number,))
+    row = db.execute("SELECT text, long_input FROM searched WHERE run = ?", (number,)).fetchone()
+    if not row:
+        return
+    packed, shared = row
+    words = _stored_words(shared_text.Reader(db), packed, shared).split(" ")
+    forget = "INSERT INTO trigrams (trigrams, rowid, text) VALUES ('delete', ?, ?)"
+    db.execute(forget, (number, " ".join(_trigrams(words))))
+    db.execute("DELETE FROM searched WHERE run = ?", (number,))
+    if shared:
+        shared_text.release(db, [shared])
 
 
 def purge(db: sqlite3.Connection) -> None:
@@ -55,14 +67,23 @@ def query(search: str) -> str:
 
 def condition(db: sqlite3.Connection, search: str) -> str:
     """Returns SQL that is true of a row of `runs` whose text holds every word. It serves one query on `db`."""
-    words = [word.encode() for word in _words(search)]
+    words = _words(search)
+    reader = shared_text.Reader(db)
 
-    def holds_the_words(packed: bytes) -> bool:
-        text = zlib.decompress(packed)
+    def holds_the_words(packed: bytes, shared: int | None) -> bool:
+        text = _stored_words(reader, packed, shared)
         return all(word in text for word in words)
 
-    db.create_function("holds_the_words", 1, holds_the_words)
-    return "(SELECT holds_the_words(text) FROM searched WHERE searched.run = number)"
+    db.create_function("holds_the_words", 2, holds_the_words)
+    return "(SELECT holds_the_words(text, long_input) FROM searched WHERE searched.run = number)"
+
+
+def _stored_words(reader: shared_text.Reader, packed: bytes, shared: int | None) -> str:
+    """Returns the words in a row of `searched`, with spaces between them."""
+    own = zlib.decompress(packed).decode()
+    if not shared:
+        return own
+    return " ".join([own, *_words(from_json(reader.text(shared)))])
 
 
 def _words(text: str) -> list[str]:
@@ -77,8 +98,8 @@ def _trigrams(words: list[str]) -> list[str]:
     return sorted(trigram.encode().hex() for trigram in trigrams)
 
 
-def _start_and_end(text: str, most: int = _SEARCHED_CHARS) -> str:
-    if len(text) <= most:
+def _start_and_end(text: str) -> str:
+    if len(text) <= _SEARCHED_CHARS:
         return text
-    half = most // 2
+    half = _SEARCHED_CHARS // 2
     return f"{text[:half]}\n{text[-half:]}"

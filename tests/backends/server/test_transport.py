@@ -7,6 +7,7 @@ from threading import Event
 
 import pytest
 
+from tests.support.disk import on_disk
 from tests.support.servers import Response, ScriptedServer, chunk, free_port
 from workbench import api
 from workbench.backends.server import streaming
@@ -202,7 +203,7 @@ def test_a_redirect_is_not_followed(server, run, status):
 def test_an_echoed_key_is_neither_shown_nor_stored(server, run, home, status, parts):
     server.send(*parts, status=status)
     record = run(api_key=KEY, save=True).model_dump_json().encode()
-    stored = b"".join(file.read_bytes() for file in home.rglob("*") if file.is_file())
+    stored = on_disk(home).encode()
     assert b"[key]" in record
     assert not [part for part in (b"sk-test", b"0123456789+") if part in record + stored]
 
