@@ -91,6 +91,7 @@ def test_a_deleted_step_leaves_the_others_together_with_its_messages(store):
     store.delete([runs[1].id])
     opened = Conversations(store).get(runs[0].id)
     assert [message.place for message in opened.steps[1].messages] == [2, 3, 4, 5]
+    assert [call.name for call in opened.steps[1].messages[2].calls] == ["look"]
     assert Conversations(store).delete(opened.id) == 3
     assert threads(store) == []
 

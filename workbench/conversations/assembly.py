@@ -119,7 +119,7 @@ def _steps(entries: Sequence[Entry], marks: Sequence[Mark]) -> list[Step]:
             is_counted=record.total_is_exact,
             reply_tokens=record.reply_tokens,
             window=record.window,
-            lost=[place for start, end in record.lost for place in range(start, end)],
+            lost=[range(start, end) for start, end in record.lost],
             loss=loss_at(number, record),
         )
         steps.append(step)
@@ -169,13 +169,9 @@ def _scaled(estimates: Counter[PromptPart], scale: float) -> dict[PromptPart, in
 
 
 def _messages(entry: Entry, entries: Sequence[Entry], scale: float) -> list[StepMessage]:
-    trail = entry.trail
-    echoes_the_reply = entry.previous is not None and entries[entry.previous].trail.reply == trail.echo
-    messages = []
-    for turn, message in entry.record.messages:
-        is_echo = echoes_the_reply and turn == trail.echo_at and message.role == "assistant"
-        messages.append(message._replace(tokens=round(message.tokens * scale), is_echo=is_echo))
-    return messages
+    is_echoed = entry.previous is not None and entry.trail.echoes(entries[entry.previous].trail)
+    record = entry.record.without_echo(entry.trail.echo_at) if is_echoed else entry.record
+    return [message._replace(tokens=round(message.tokens * scale)) for _, message in record.messages]
 
 
 def _largest(steps: Sequence[Step]) -> list[LargePart]:

@@ -32,6 +32,8 @@ class StepRecord(ModelWithMessages):
     kept_from: int = 0
     has_system: bool = True
     """The system prompt is among the messages, if there is one."""
+    has_echo: bool = True
+    """The words and calls of the assistant's last turn are kept too, and not only their size."""
     reply: str = ""
     reply_chars: int = 0
     calls: list[ShownCall] = []
@@ -78,9 +80,17 @@ class StepRecord(ModelWithMessages):
             loss_is_inferred=loss.is_inferred,
         )
 
-    def covers(self, shared: int, *, with_system: bool) -> bool:
+    def covers(self, shared: int, *, with_system: bool, with_echo: bool) -> bool:
         """Says whether the record has all the messages that are new after `shared` turns."""
-        return self.kept_from <= shared and (self.has_system or not with_system)
+        return self.kept_from <= shared and (self.has_system or not with_system) and (self.has_echo or not with_echo)
+
+    def without_echo(self, echo_at: int) -> Self:
+        """Returns the record without the words of that turn, which the step before holds as its reply."""
+        messages = []
+        for turn, message in self.messages:
+            is_echo = turn == echo_at and message.role == "assistant"
+            messages.append((turn, message._replace(text="", calls=(), is_echo=True) if is_echo else message))
+        return self.model_copy(update={"messages": messages, "has_echo": False})
 
     def since(self, shared: int, *, with_system: bool) -> Self:
         """Returns the record without the messages that an earlier step has."""

@@ -87,6 +87,10 @@ class Trail(NamedTuple):
             prefixes=chain[:-1],
         )
 
+    def echoes(self, earlier: Self) -> bool:
+        """Says whether the request sends back the earlier run's reply as it was."""
+        return bool(self.echo) and earlier.reply == self.echo
+
     def as_opening(self) -> Self:
         """Returns the trail of a run whose messages continue no step, though later steps may continue it."""
         return self._replace(echo=0, echo_ids=0, follows=0, prefixes=[])

@@ -149,7 +149,9 @@ class Conversations:
         with_system = not earlier or earlier.trail.system != step.trail.system
         shared = step.link.shared
         record = tables.record_of(db, step.number)
-        run = None if record.covers(shared, with_system=with_system) else self._store.find(step.run_id)
+        with_echo = not earlier or not step.trail.echoes(earlier.trail)
+        is_enough = record.covers(shared, with_system=with_system, with_echo=with_echo)
+        run = None if is_enough else self._store.find(step.run_id)
         if run:
             return StepRecord.of(Transcript(run), shared, with_system=with_system, cut=KEPT_CHARS)
         return record.since(shared, with_system=with_system)

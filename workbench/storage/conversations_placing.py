@@ -42,6 +42,8 @@ def place(db: sqlite3.Connection, run: Run, *, opens: bool = False) -> None:
     earlier = tables.step_at(db, step.previous) if step.previous else None
     with_system = not earlier or earlier.trail.system != trail.system
     record = StepRecord.of(transcript, step.link.shared, with_system=with_system, cut=KEPT_CHARS)
+    if earlier and trail.echoes(earlier.trail):
+        record = record.without_echo(trail.echo_at)
     tables.keep_record(db, step.number, record)
     db.execute("UPDATE steps SET signs = ? WHERE number = ?", (as_column(Signs.of(transcript)), step.number))
     prefixes = [] if earlier else trail.prefixes[:_KEPT_PREFIXES]

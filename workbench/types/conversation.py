@@ -52,7 +52,7 @@ class StepMessage(NamedTuple):
     """The tool whose result this is."""
     calls: Sequence[ShownCall] = ()
     is_echo: bool = False
-    """It only sends back the reply of the step before, which a thread has shown already."""
+    """It only sends back the reply of the step before, which a thread has shown already. It has no text or calls."""
 
     @property
     def part(self) -> PromptPart:
@@ -101,7 +101,7 @@ class Step:
     """The parts add up to a real count of the whole prompt. Otherwise their sum is an estimate too."""
     reply_tokens: int
     window: int | None
-    lost: Sequence[int]
+    lost: Sequence[range]
     """The places of the messages that the model never saw, or saw only in part."""
     loss: str
     """What the prompt lost, as a sentence about this step. It is empty if nothing was lost."""
