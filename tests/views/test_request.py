@@ -20,7 +20,7 @@ def losses(html):
 @pytest.mark.parametrize("api", ROUTES)
 @pytest.mark.parametrize(("exact", "label"), [(True, "never seen · exact"), (False, "never seen · inferred")])
 def test_the_lost_messages_are_labelled_on_every_api(api, exact, label):
-    html = render("prompt", run=fitted(api, step(api, *RESULTS), exact=exact, **FIT), picked=None)
+    html = render("prompt", run=fitted(api, step(api, *RESULTS), exact=exact, **FIT))
     assert losses(html) == ["none", "whole", "whole", "whole", "none", "none"]
     assert html.count(label) == 3 and "<code>stock</code>" in html
     assert "&lt;b&gt;Ada" in html and "<b>Ada" not in html
@@ -30,15 +30,15 @@ def test_the_lost_start_of_one_message_is_marked():
     run = fitted("chat", step("chat", ("stock", "word " * 1000)), window=256, seen=256, lost=[(0, 3)], cut_inside=3)
     cut = shown_request(run, run.rounds[0]).stretches[-1].messages[-1]
     assert cut.loss == "part" and 0.7 < cut.seen_from / len(cut.text) < 0.8
-    assert "the model read from about here" in render("prompt", run=run, picked=None)
+    assert "the model read from about here" in render("prompt", run=run)
 
 
-def test_a_long_request_is_folded_but_for_its_edges_and_the_picked_message():
+def test_a_long_request_is_folded_but_for_its_edges():
     run = fitted("chat", step("chat", *RESULTS * 100), window=256, seen=200, lost=[(1, 300)])
-    stretches = shown_request(run, run.rounds[0], picked=150).stretches
+    stretches = shown_request(run, run.rounds[0]).stretches
     assert [message.number for stretch in stretches for message in stretch.messages] == list(range(1, 403))
     unfolded = {message.number for stretch in stretches if not stretch.is_folded for message in stretch.messages}
-    assert {1, 2, 151, 300, 301, 402} <= unfolded and len(unfolded) < 20
+    assert {1, 2, 300, 301, 402} <= unfolded and len(unfolded) < 20
 
 
 @pytest.mark.slow

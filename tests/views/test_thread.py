@@ -20,10 +20,15 @@ from workbench.ui.run.conversation import ConversationView
 from workbench.ui.run.thread import PAGE
 from workbench.views.conversation import chart
 from workbench.views.conversation.thread import Thread
+from workbench.views.conversation.whole import with_whole_texts
 from workbench.views.report import conversation_report
 
 NAMES = ("read_file", "<b>search</b>")
 SECRET = "Remember the code word zebrafish. <script>alert(1)</script>"
+
+
+def ledger(number):
+    return f"Ledger {number}. " * (24 + number) + f"End of page {number}."
 
 
 def agent(steps, loses_from=None, names=NAMES, window=2048):
@@ -44,7 +49,7 @@ def agent(steps, loses_from=None, names=NAMES, window=2048):
         take_prompt_fits(run, [fit])
         yield run
         messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
-        messages.append({"role": "tool", "tool_call_id": call["id"], "content": f"Ledger {number}. " * (20 + number)})
+        messages.append({"role": "tool", "tool_call_id": call["id"], "content": ledger(number)})
 
 
 def stored(runs):
@@ -127,6 +132,30 @@ def test_the_view_follows_the_history_and_keeps_its_page(view):
     Conversations().delete(runs[0].id)
     view.perform("open", {"run": runs[0].id})
     assert (view.problem.code, "no longer in History" in drawing(view)) == ("thread.step_gone", True)
+
+
+def test_the_view_stays_when_the_first_step_is_deleted(view):
+    runs = stored(agent(3))
+    view.show(runs[0].id)
+    Store().delete([runs[0].id])
+    assert 'id="step-2"' in drawing(view)
+
+
+def test_going_to_a_message_shows_all_of_it(view):
+    view.show(stored(agent(4))[0].id)
+    assert "End of page 2." not in drawing(view)
+    view.perform("go_to", {"number": 3, "place": 5})
+    assert ledger(2) in drawing(view)
+
+
+def test_a_report_has_whole_messages_and_reads_one_run_of_a_chain_for_them():
+    runs = stored(agent(5))
+    conversation = Conversations().get(runs[0].id)
+    report = conversation_report(conversation)
+    assert all(ledger(number) in report for number in range(1, 5))
+    read = []
+    with_whole_texts(conversation.steps, lambda run_id: read.append(run_id) or Store().find(run_id))
+    assert read == [runs[-1].id]
 
 
 def test_a_report_without_the_prompt_keeps_the_verdict_and_the_counts():

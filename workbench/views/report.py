@@ -21,6 +21,7 @@ from workbench.types.record import Run
 from workbench.views.charts import run_charts
 from workbench.views.conversation.private import without_prompts
 from workbench.views.conversation.thread import Thread
+from workbench.views.conversation.whole import with_whole_texts
 from workbench.views.html import render
 from workbench.views.private import to_hand_on
 
@@ -68,7 +69,9 @@ def conversation_report(conversation: Conversation, *, with_prompt: bool = True)
 
     # The size to set is worked out from the whole request, and quotes nothing of it but a tool's name.
     window_fix = Thread(conversation, store.find).window_fix
-    if not with_prompt:
+    if with_prompt:
+        conversation = replace(conversation, steps=with_whole_texts(conversation.steps, shareable_run))
+    else:
         conversation = without_prompts(conversation)
         window_fix = replace(window_fix, result=None) if window_fix else None
     thread = Thread(conversation, shareable_run)

@@ -16,7 +16,7 @@ from workbench.types.schemas import Json
 Loss = Literal["none", "whole", "part"]
 
 _AT_EACH_EDGE = 2
-"""So many messages stay open at each end of a stretch, and around the message that was asked for."""
+"""So many messages stay open at each end of a stretch."""
 _LEAST_FOLDED = 6
 """Fewer messages than this are not worth a fold."""
 
@@ -45,14 +45,14 @@ class Stretch(NamedTuple):
 
 class ShownRequest(NamedTuple):
     stretches: list[Stretch]
-    count: int
+    message_count: int
     tools: list[str]
     definitions: str
     fit: PromptFit
 
 
-def shown_request(run: Run, round_: Round, picked: int | None = None) -> ShownRequest:
-    """Returns a round's request, with long stretches folded. The message at the index `picked` is in no fold."""
+def shown_request(run: Run, round_: Round) -> ShownRequest:
+    """Returns a round's request, with long stretches folded."""
     shape = APIS[run.capture.api if run.capture else "chat"]
     turns = shape.messages(round_.request)
     fit = round_.prompt_fit or PromptFit()
@@ -74,8 +74,8 @@ def shown_request(run: Run, round_: Round, picked: int | None = None) -> ShownRe
         messages[fit.cut_inside] = cut._replace(loss="part", seen_from=_seen_from(cut, messages, round_, fit))
     functions = shape.functions(round_.request) or []
     return ShownRequest(
-        stretches=_in_stretches(messages, picked),
-        count=len(messages),
+        stretches=_in_stretches(messages),
+        message_count=len(messages),
         tools=[string(function.get("name")) for function in functions],
         definitions="\n".join(json.dumps(function, ensure_ascii=False) for function in functions),
         fit=fit,
@@ -123,10 +123,10 @@ def _seen_from(cut: ShownMessage, messages: list[ShownMessage], round_: Round, f
     return int(len(cut.text) * (1 - kept_tokens / own_tokens))
 
 
-def _in_stretches(messages: list[ShownMessage], picked: int | None) -> list[Stretch]:
-    """Returns the messages in stretches. What stays open is the ends, the edges of each loss, and the picked one."""
+def _in_stretches(messages: list[ShownMessage]) -> list[Stretch]:
+    """Returns the messages in stretches. What stays open is the ends and the edges of each loss."""
     stretches = []
-    for _, alike in groupby(messages, key=lambda message: (message.loss, message.number - 1 == picked)):
+    for _, alike in groupby(messages, key=lambda message: message.loss):
         neighbours = list(alike)
         middle = neighbours[_AT_EACH_EDGE:-_AT_EACH_EDGE]
         if len(middle) < _LEAST_FOLDED:

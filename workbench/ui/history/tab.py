@@ -77,7 +77,7 @@ class History(Panel):
 
     def context(self) -> dict[str, Any]:
         if self.conversation.conversation_id:
-            return {"headline": Conversations().headline(self.conversation.conversation_id)}
+            return {"headline": self.conversation.headline()}
         store = Store()
         chosen = {name: self.text(name) for name in ("search", *_FILTERS)}
         wanted = Filter(

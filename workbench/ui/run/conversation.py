@@ -54,22 +54,27 @@ class ConversationView(ThreadPanel):
         self.conversation_id = ""
         self.problem = None
         self.notice = ""
-        self.reload()
+        self._headline = None
+        self._thread = None
         self.pick(None)
         self.close()
 
-    def reload(self) -> None:
-        """Has the conversation read again, since any of its steps may have changed. The user's place stays."""
-        self._headline = None
-        self._thread = None
+    def headline(self) -> Listed | None:
+        """Most conversations are named by their first run. If that is deleted, the view stays with the rest."""
+        conversations = Conversations()
+        headline = conversations.headline(self.conversation_id)
+        if headline is None and self._headline:
+            headline = conversations.headline(self._headline.latest_run)
+        if headline:
+            self.conversation_id = headline.id
+        return headline
 
     def thread(self) -> Thread | None:
         if not self.conversation_id:
             return None
-        conversations = Conversations()
-        headline = conversations.headline(self.conversation_id)
+        headline = self.headline()
         if headline != self._headline:
-            conversation = conversations.find(self.conversation_id)
+            conversation = Conversations().find(self.conversation_id)
             self._thread = Thread(conversation, Store().find) if conversation else None
             self._headline = headline
         return self._thread

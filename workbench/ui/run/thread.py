@@ -18,11 +18,11 @@ class ThreadPanel(Panel):
     def __init__(self, desk: Desk, name: str, /, **fields: FieldValue) -> None:
         super().__init__(desk, name, **fields)
         self.current: int | None = None
-        """The number of the step that the user went to last."""
+        """The number of the step that the user went to last. Its texts are shown whole."""
         self.place: int | None = None
         """The place of the message that they went to in it."""
         self._page = 0
-        self._drawn: tuple[Thread, int, list[DrawnStep]] | None = None
+        self._drawn: tuple[Thread, int, int | None, list[DrawnStep]] | None = None
 
     def thread(self) -> Thread | None:
         raise NotImplementedError
@@ -65,7 +65,7 @@ class ThreadPanel(Panel):
 
     def _steps_on_show(self, thread: Thread) -> list[DrawnStep]:
         self._page = min(self._page, (len(thread.conversation.steps) - 1) // PAGE)
-        if self._drawn is None or self._drawn[:2] != (thread, self._page):
+        if self._drawn is None or self._drawn[:3] != (thread, self._page, self.current):
             start = self._page * PAGE
-            self._drawn = (thread, self._page, thread.drawn(start, start + PAGE))
-        return self._drawn[2]
+            self._drawn = (thread, self._page, self.current, thread.drawn(start, start + PAGE, whole=self.current))
+        return self._drawn[3]

@@ -47,8 +47,6 @@ class Shown:
         self.label = label
         self.feed = feed or Feed(run)
         self.stages_off: list[StageName] = run.preset.parser.skip if run.preset else []
-        self.picked: int | None = None
-        """The index of the message that the Request pane points out."""
         self._charts: dict[Language, list[go.Figure]] = {}
 
     @cached_property
@@ -150,13 +148,6 @@ class RunView(Panel):
         self.previous = before
         self.fields["pane"] = "previous"
 
-    def show_message(self, index: int) -> None:
-        """Opens the Request pane at a message of the run on show, by its index in `ApiShape.messages`."""
-        if self.shown:
-            self.shown.picked = index
-            self.fields["pane"] = "request"
-            self.desk.reveal("#details .sent.picked")
-
     def play(
         self,
         title: str,
@@ -225,7 +216,7 @@ class RunView(Panel):
 
     @action
     def show_lost(self, run: str) -> None:
-        self._pressed_on(run).picked = None
+        self._pressed_on(run)
         self.fields["pane"] = "request"
         self.desk.reveal("#details")
 

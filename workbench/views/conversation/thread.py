@@ -1,7 +1,7 @@
 """This module works out what the templates in `thread/` draw of a conversation: its steps, its chart and its fix."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -16,8 +16,7 @@ from workbench.types.record import Run
 from workbench.types.vocabulary import USABLE
 from workbench.views.conversation.chart import GrowthChart, growth_chart
 from workbench.views.conversation.outlook import outlook
-
-FindRun = Callable[[str], Run | None]
+from workbench.views.conversation.whole import FindRun, with_whole_texts
 
 _REPLY = -1
 """This stands for a step's reply where a message's place is wanted."""
@@ -131,16 +130,18 @@ class Thread:
             for large in self.conversation.largest
         ]
 
-    def drawn(self, start: int, end: int) -> list[DrawnStep]:
-        """Returns the steps between these indexes, ready to draw."""
+    def drawn(self, start: int, end: int, whole: int | None = None) -> list[DrawnStep]:
+        """Returns the steps between these indexes, ready to draw. The one numbered `whole` has its whole texts."""
         steps = self.conversation.steps
         losses: dict[int, dict[int, int]] = {step.number: {} for step in steps[start:end]}
         for origin, number in _first_losses(steps[start:], last=end).items():
             if origin.step in losses:
                 losses[origin.step][origin.place] = number
-        return [
-            DrawnStep(step, tone_of(step), self._marked_run(step), losses[step.number]) for step in steps[start:end]
-        ]
+        shown = (self._whole(step) if step.number == whole else step for step in steps[start:end])
+        return [DrawnStep(step, tone_of(step), self._marked_run(step), losses[step.number]) for step in shown]
+
+    def _whole(self, step: Step) -> Step:
+        return with_whole_texts([step], self._find_run)[0]
 
     def _marked_run(self, step: Step) -> Run | None:
         has_marks = any(finding.channel != "request" for finding in step.findings)
@@ -174,8 +175,8 @@ def _first_losses(steps: Sequence[Step], last: int) -> dict[_Origin, int]:
             held.pop(message.place, None)
             if origin.step <= last:
                 held[message.place] = origin
-        if held:
-            for place in held.keys() & step.lost:
+        for places in step.lost:
+            for place in [place for place in held if place in places]:
                 losses.setdefault(held.pop(place), step.number)
         followed[step.number] = held
     return losses
