@@ -19,11 +19,13 @@ from workbench.capture.importers.scanner import BadLine, Scanner
 from workbench.capture.importers.wrappings import unwrapped
 from workbench.capture.recording import runs_of, scrubber_for
 from workbench.capture.searches import carry_searches, has_same_facts
+from workbench.capture.windows import weigh_along
 from workbench.diagnosis.faults import is_clean, was_cut
 from workbench.host.files import read_text
 from workbench.host.notices import notice
 from workbench.host.scrubber import Scrubber
 from workbench.messages import Message, say
+from workbench.storage.conversations import Conversations
 from workbench.storage.store import Store
 from workbench.types.errors import InputError, about
 from workbench.types.preset import Preset
@@ -81,6 +83,7 @@ class Paste:
                 run.id = id_of_choice(number)
                 run.parent = choices[0].id if number else None
             runs += choices
+        weigh_along(runs[len(self.records) :], Conversations(store).previous)
         for run in runs:
             if known := find(run.id):
                 run.created = known.created

@@ -1,9 +1,10 @@
-"""This module learns the window for a run that went through the proxy, and what its prompt lost.
+"""This module learns the window for a captured run, and what its prompt lost.
 
-It runs in the recorder, after the client has its answer. It asks only the server that gave that answer.
+For the proxy it runs in the recorder, after the client has its answer, and asks only the server that gave that answer.
+For a log it asks nobody.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from threading import Event
@@ -17,6 +18,9 @@ from workbench.backends.server.endpoint import Endpoint
 from workbench.backends.server.probe import Probe
 from workbench.backends.window.gauge import Gauge
 from workbench.backends.window.sizes import tokens_seen
+from workbench.conversations.matching import link_between
+from workbench.conversations.trail import Trail
+from workbench.conversations.transcript import Transcript
 from workbench.diagnosis.prompt_counts import weighed_by_counts
 from workbench.diagnosis.prompt_loss import shape_of
 from workbench.engine.finishing import take_prompt_fits
@@ -64,6 +68,7 @@ class _Served:
         self._window: int | None = None
         """This is the window of a request that sets none."""
         self._window_due = 0.0
+        self._silent_until = 0.0
 
     def fit(self, round_: Round, shape: ApiShape, upstream: Upstream) -> PromptFit:
         seen = tokens_seen(round_.signals.usage)
@@ -72,8 +77,14 @@ class _Served:
         current = self._current_window() if upstream.may_ask and _was_read(round_) else None
         if current and self._may_be_unloaded(round_.request, upstream):
             current = None
+        # A window that is smaller than what the model read is an old one, or that of another client's request.
+        if current and current < (seen or 0):
+            current = None
         if not asked:
             self._window = current or self._window
+        if not asked and self._window and self._window < (seen or 0):
+            self._window = None
+            self._window_due = 0.0
         # A server gives no more than the model was trained for, whatever is asked.
         given = min(asked, self.trained_window or asked) if asked else self._window
         if current and asked in (None, current):
@@ -92,8 +103,10 @@ class _Served:
 
     def _current_window(self) -> int | None:
         """Returns the window that the server has now. It is None if it does not tell, or has unloaded the model."""
+        if monotonic() < self._silent_until:
+            return None
         if monotonic() < self._window_due:
-            return None if self.profile.loads_on_request else self._window
+            return self._window
         probe = Probe(self._settings, self._key, Event())
         if monotonic() >= self._profile_due:
             self.profile = probe.profile()
@@ -101,7 +114,7 @@ class _Served:
         window = probe.window(self.profile)
         now = monotonic()
         if probe.is_silent:
-            self._window_due = now + _SILENT_SECONDS
+            self._silent_until = now + _SILENT_SECONDS
             return None
         if now >= self._profile_due:
             self._profile_due = now + _KEEPS_SECONDS
@@ -132,6 +145,25 @@ def learn_window(run: Run, upstream: Upstream, step_before: Callable[[Run], Run 
         if served.profile.name != GENERIC.name and run.model.backend in ("", GENERIC.name):
             run.model.backend = served.profile.name
     take_prompt_fits(run, fits)
+
+
+def weigh_along(runs: Sequence[Run], stored_step_before: Callable[[Run], Run | None]) -> None:
+    """Marks those of a log's runs whose count fell behind that of the step before. They may come in any order."""
+    counted = [run for run in runs if run.rounds and tokens_seen(run.rounds[0].signals.usage)]
+    steps = [(Trail.of(Transcript(run)), run) for run in counted if _was_read(run.rounds[0])]
+    by_request: dict[tuple[int, int], tuple[Trail, Run]] = {}
+    for trail, run in sorted(steps, key=lambda step: step[0].length):
+        beginnings = (by_request.get((trail.model, prefix)) for prefix in reversed(trail.prefixes))
+        in_the_log = next((step for earlier, step in filter(None, beginnings) if link_between(earlier, trail)), None)
+        by_request[trail.model, trail.asked] = (trail, run)
+        before = _comparable(in_the_log or stored_step_before(run), run) if trail.echo else None
+        if not before:
+            continue
+        round_ = run.rounds[0]
+        fit = PromptFit(window=round_.budget.window, seen=tokens_seen(round_.signals.usage))
+        fit = weighed_by_counts(fit, round_, shape_of(run), before)
+        if fit.basis == "conversation":
+            take_prompt_fits(run, [fit])
 
 
 def _comparable(previous: Run | None, run: Run) -> Round | None:

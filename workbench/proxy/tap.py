@@ -121,8 +121,6 @@ class Recorder:
     def keep(self, run: Run, headers: dict[str, str]) -> None:
         """Takes a finished run, which must not change afterwards. The request's `headers` tell which keys to blank."""
         self.metrics.add(increments(run))
-        if not self.stores:
-            return
         self._waiting.add(run.id)
         try:
             # A small run is in the pipe before this returns, where it survives a kill.

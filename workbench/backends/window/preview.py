@@ -156,6 +156,7 @@ def _fields_of(request: Json, shape: ApiShape) -> Json:
     It has the request's own options, since others would load the model anew. It has no `keep_alive`, so the model stays
     for as long as it would have. Its cap is for a server that does not know the debug field.
     """
+    fields: Json
     if shape is OLLAMA_CHAT:
         fields = {name: request[name] for name in ("model", "tools", "think", "options", "shift") if name in request}
     else:
