@@ -131,7 +131,8 @@ def measure(steps: int, result_words: int, *, every_step: bool) -> bool:
     plain = steps * (early.record_bytes + samples[-2].record_bytes) / 2
     growth = (last.seconds / last.record_bytes) / (early.seconds / early.record_bytes)
     print(f"{steps} steps, {len(seconds)} stored, {text / 1e6:.2f} MB of text; the last comes out whole: {is_whole}")
-    print(f"  size: {size / 1e6:.2f} MB, {size / text:.1f} times the text; as plain JSON about {plain / 1e6:.0f} MB")
+    label = "estimated size" if skipped else "size"
+    print(f"  {label}: {size / 1e6:.2f} MB, {size / text:.1f} times the text; as plain JSON about {plain / 1e6:.0f} MB")
     for name, step in (("a tenth of the way in", early), ("at the end", last)):
         times = f"{1000 * step.seconds:.1f} ms, and {1000 * step.peer_seconds:.1f} ms as plain JSON"
         print(f"  a step {name}, of {step.record_bytes / 1e6:.2f} MB: {times}")
