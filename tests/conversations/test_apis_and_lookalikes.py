@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 
 from tests.conversations.test_threading import START, agent, chat, ids, threads
+from tests.support.commands import workbench
 from workbench.capture.exchange import Exchange
 from workbench.capture.recording import runs_of
 from workbench.engine.finishing import take_prompt_fits
@@ -242,3 +243,15 @@ def test_a_wrong_id_is_refused(store, wrong):
     with pytest.raises(InputError):
         Conversations(store).delete(wrong)
     assert len(threads(store)) == 1
+
+
+@pytest.mark.slow
+def test_a_run_after_another_is_its_next_step(server):
+    server.reply("Hello.").reply("Bye.")
+    (first,) = Store().save(chat(said("Hi."), reply("Hello.")))
+    for words in ("Again.", "Bye."):
+        (listed,) = Conversations().listed()
+        done = workbench("run", "--after", listed.latest_run, "--input", words, "--base-url", server.url)
+        assert done.returncode == 0, done.stderr
+    steps = Conversations().get(first.id).steps
+    assert [(step.previous, step.relation) for step in steps] == [(None, "next"), (1, "next"), (2, "next")]
