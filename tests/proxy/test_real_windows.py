@@ -25,17 +25,26 @@ def in_order(count):
     return stored(count)[::-1]
 
 
-@pytest.mark.parametrize(("api", "options"), [*((api, []) for api in APIS), ("chat", ["--repair"])])
-def test_ollama_marks_exactly_the_steps_that_lost_something(ollamas, api, options):
+@pytest.mark.parametrize(("apis", "options"), [(APIS, []), (["chat"], ["--repair"])])
+def test_ollama_marks_exactly_the_steps_that_lost_something(ollamas, apis, options):
     small, large = ollamas
     steps = list(conversation(seed=1, steps=4))
-    counted(small.url, api, steps[0])
+    counted(small.url, "chat", steps[0])
     loads = small.log.read_text().count("starting runner")
     steps.append([*steps[0], {"role": "assistant", "content": "Yes."}, TOO_LONG])
+    # The APIs take turns at each step, so that the servers have most prompts in their caches.
+    sent = [(api, messages) for messages in steps for api in apis]
     with serving("proxy", "--upstream", f"{small.url}/v1", "--port", 0, *options) as proxy:
-        seen = [counted(proxy.url, api, messages) for messages in steps]
-        runs = in_order(len(steps))
-    whole = [counted(large.url, api, messages) for messages in steps]
+        seen = [counted(proxy.url, api, messages) for api, messages in sent]
+        runs = in_order(len(sent))
+    whole = [counted(large.url, api, messages) for api, messages in sent]
+    for place, api in enumerate(apis):
+        own = slice(place, None, len(apis))
+        assert_marked_exactly(large, api, steps, runs[own], seen[own], whole[own])
+    assert small.log.read_text().count("starting runner") == loads > 0
+
+
+def assert_marked_exactly(large, api, steps, runs, seen, whole):
     truth = [read < sent for read, sent in zip(seen, whole, strict=True)]
     assert set(truth[:-1]) == {True, False}
     assert ["prompt_dropped" in all_codes(run) for run in runs] == truth
@@ -49,7 +58,6 @@ def test_ollama_marks_exactly_the_steps_that_lost_something(ollamas, api, option
 
     fit = runs[-1].rounds[0].prompt_fit
     assert (fit.lost, fit.cut_inside, fit.lost_tools, fit.exact) == ([(0, 3)], 3, True, True)
-    assert small.log.read_text().count("starting runner") == loads > 0
 
 
 def test_a_stream_without_counts_is_judged_too_and_a_full_window_is_no_loss(ollamas):
