@@ -1,6 +1,6 @@
 """Opening an agent's conversation in Chromium, beside Gradio's chat component: `python -m benchmarks.thread`.
 
-Arguments name the numbers of steps. The default is 300 and 3,000.
+Arguments name the numbers of steps. The default is 300. Storing 3,000 is slow, since their requests are gigabytes.
 """
 
 import shutil
@@ -15,6 +15,7 @@ from playwright.sync_api import Browser, Page, sync_playwright
 from benchmarks.conversation_store import conversation
 from benchmarks.loopback import scratch_home, serving
 from workbench.engine.finishing import take_prompt_fits
+from workbench.host.scrubber import Scrubber
 from workbench.storage.store import Store
 from workbench.types.prompt_fit import PromptFit
 from workbench.types.schemas import Json
@@ -30,7 +31,10 @@ _TOKENS_A_STEP = 280
 _CLICK = """async ([control, awaited]) => {
   const began = performance.now();
   document.querySelector(control).click();
-  while (!document.querySelector(awaited)) await new Promise(requestAnimationFrame);
+  while (!document.querySelector(awaited)) {
+    if (performance.now() - began > 60000) throw new Error(`${awaited} never came`);
+    await new Promise(requestAnimationFrame);
+  }
   await new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)));
   return performance.now() - began;
 }"""
@@ -38,13 +42,14 @@ _CLICK = """async ([control, awaited]) => {
 
 def store_conversation(steps: int) -> list[Json]:
     """Stores steps that lose their oldest messages once the window is full. Returns the last one's messages."""
+    scrubber = Scrubber()
     for number, run in enumerate(conversation(steps, _RESULT_WORDS)):
         sent = _FIRST_PROMPT + _TOKENS_A_STEP * number
         steps_lost = max(0, sent - _WINDOW + _TOKENS_A_STEP) // _TOKENS_A_STEP
         lost = [(1, 2 + 2 * steps_lost)] if steps_lost else []
         fit = PromptFit(window=_WINDOW, sent=sent, sent_is_exact=True, seen=min(sent, _WINDOW), lost=lost, exact=True)
         take_prompt_fits(run, [fit])
-        Store().save(run)
+        Store().save(run, scrubber=scrubber)
     return list(run.rounds[0].request["messages"])
 
 
@@ -57,7 +62,7 @@ def click(page: Page, control: str, awaited: str) -> float:
 def new_tab(browser: Browser, url: str) -> Iterator[Page]:
     with browser.new_context(viewport={"width": 1366, "height": 768}) as context:
         page = context.new_page()
-        page.set_default_timeout(300_000)
+        page.set_default_timeout(60_000)
         page.goto(url)
         yield page
 
@@ -102,7 +107,7 @@ def measure(browser: Browser, steps: int) -> bool:
 def main() -> int:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        results = [measure(browser, int(steps)) for steps in sys.argv[1:] or (TARGET_STEPS, 3000)]
+        results = [measure(browser, int(steps)) for steps in sys.argv[1:] or [TARGET_STEPS]]
     return 0 if all(results) else 1
 
 

@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
@@ -13,8 +14,10 @@ from workbench.capture.recording import runs_of
 from workbench.engine.finishing import take_prompt_fits
 from workbench.evals.suites.suite import find_suite, load_suite
 from workbench.messages import speaking
+from workbench.parsing.findings import finding
 from workbench.storage.conversations import Conversations
 from workbench.storage.store import Store
+from workbench.types.conversation import PromptPart
 from workbench.types.prompt_fit import PromptFit
 from workbench.ui.run.conversation import ConversationView
 from workbench.ui.run.thread import PAGE
@@ -31,12 +34,12 @@ def ledger(number):
     return f"Ledger {number}. " * (24 + number) + f"End of page {number}."
 
 
-def agent(steps, loses_from=None, names=NAMES, window=2048):
+def agent(steps, loses_from=None, names=NAMES, window=2048, page=None):
     """Yields an agent's runs. From step `loses_from` on, each loses the user's request and one more call."""
     tools = [{"type": "function", "function": {"name": name, "parameters": {"type": "object"}}} for name in names]
     messages = [{"role": "system", "content": "Be confidential."}, {"role": "user", "content": SECRET}]
     for number in range(1, steps + 1):
-        function = {"name": names[number % len(names)], "arguments": json.dumps({"page": number})}
+        function = {"name": names[number % len(names)], "arguments": json.dumps({"page": page or number})}
         call = {"id": f"call{number:05}", "type": "function", "function": function}
         reply = response("", "tool_calls", usage=None, name=f"chatcmpl-{number}")
         reply["choices"][0]["message"]["tool_calls"] = [call]
@@ -98,6 +101,15 @@ def test_the_chart_groups_many_steps_and_tools_and_keeps_the_first_loss(monkeypa
     assert [series.colour for series in drawn.series][-2:] == ["result-6", "other-results"]
 
 
+def test_a_drawing_reads_few_long_runs_and_always_that_of_the_step_in_hand():
+    runs = {run.id: run for run in agent(6)}
+    conversation = Thread.of_runs(list(runs.values())).conversation
+    long_and_marked = {"parts": {PromptPart("user"): 150_000}, "findings": [finding("prose_outside_call", "Words.")]}
+    steps = [replace(step, **long_and_marked) for step in conversation.steps]
+    drawn = Thread(replace(conversation, steps=steps), runs.get).drawn(0, 6, whole=5)
+    assert [one.step.number for one in drawn if one.run] == [1, 5]
+
+
 def test_a_far_window_does_not_flatten_the_bars():
     drawn = Thread.of_runs(list(agent(3, window=131072))).chart
     assert (drawn.top < 5000, drawn.window_path, drawn.window) == (True, "", 131072)
@@ -146,6 +158,13 @@ def test_going_to_a_message_shows_all_of_it(view):
     assert "End of page 2." not in drawing(view)
     view.perform("go_to", {"number": 3, "place": 5})
     assert ledger(2) in drawing(view)
+
+
+def test_long_arguments_are_marked_as_cut_until_their_step_is_in_hand(view):
+    view.show(stored(agent(2, page="far " * 90 + "away"))[0].id)
+    assert "…</button></div>" in drawing(view) and "away" not in drawing(view)
+    view.perform("go_to", {"number": 2})
+    assert "far away" in drawing(view)
 
 
 def test_a_report_has_whole_messages_and_reads_one_run_of_a_chain_for_them():

@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from jinja2.filters import do_xmlattr
 
+from workbench.conversations.step_record import KEPT_CHARS
 from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.faults import is_clean
 from workbench.fixes.remedies import remedy
@@ -62,6 +63,7 @@ _ENVIRONMENT = Environment(
 _ESCAPING = _ENVIRONMENT.from_string("").new_context().eval_ctx
 """Jinja's `do_xmlattr` takes this context, from which it learns that escaping is on."""
 _ENVIRONMENT.globals |= {
+    "KEPT_CHARS": KEPT_CHARS,
     "KINDS": KINDS,
     "finding_label": finding_label,
     "answer_rounds": answer_rounds,

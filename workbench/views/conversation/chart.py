@@ -83,7 +83,8 @@ def growth_chart(conversation: Conversation) -> GrowthChart:
     per_bar = math.ceil(len(conversation.steps) / _MOST_BARS)
     steps = _standing_for(conversation.steps, per_bar)
     colours = _colours(conversation.parts, steps)
-    bars = [_bar(step) for step in steps]
+    names = {part: shown(part_label(part)) for part in conversation.parts}
+    bars = [_bar(step, names) for step in steps]
     expected = _expected_bars(conversation)
     bars += expected
     gap = 0.14 if len(bars) <= _MOST_BARS_APART else 0
@@ -160,13 +161,13 @@ def _stacked(steps: Sequence[Step], colours: dict[PromptPart, str], gap: float) 
     return [Series(colour, label, "".join(boxes[colour])) for colour, label in labels.items() if boxes[colour]]
 
 
-def _bar(step: Step) -> Bar:
+def _bar(step: Step, names: dict[PromptPart, str]) -> Bar:
     lines = [shown(say("thread.chart.bar", number=step.number, tokens=step.prompt_tokens))]
     if step.loss:
         lines.append(shown(step.loss))
     for part, tokens in Counter(step.parts).most_common(_TOOL_COLOURS):
         if tokens:
-            lines.append(f"{tokens:,}  {shown(part_label(part))}")
+            lines.append(f"{tokens:,}  {names[part]}")
     return Bar(step.number, step.prompt_tokens, has_lost=bool(step.loss), about="\n".join(lines))
 
 

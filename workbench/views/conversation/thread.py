@@ -21,6 +21,10 @@ from workbench.views.conversation.whole import FindRun, with_whole_texts
 _REPLY = -1
 """This stands for a step's reply where a message's place is wanted."""
 _MOST_REMEDIES = 2
+_TOKENS_READ = 200_000
+"""Marks inside a reply need its whole run. One drawing reads runs whose prompts hold about so many tokens in all."""
+_TOKENS_READ_A_STEP = 8000
+"""A long drawing, such as a report, may read so many for each of its steps."""
 
 
 class _Origin(NamedTuple):
@@ -138,14 +142,25 @@ class Thread:
             if origin.step in losses:
                 losses[origin.step][origin.place] = number
         shown = (self._whole(step) if step.number == whole else step for step in steps[start:end])
-        return [DrawnStep(step, tone_of(step), self._marked_run(step), losses[step.number]) for step in shown]
+        runs = self._marked_runs(steps[start:end], whole)
+        return [DrawnStep(step, tone_of(step), runs.get(step.number), losses[step.number]) for step in shown]
 
     def _whole(self, step: Step) -> Step:
         return with_whole_texts([step], self._find_run)[0]
 
-    def _marked_run(self, step: Step) -> Run | None:
-        has_marks = any(finding.channel != "request" for finding in step.findings)
-        return self._find_run(step.run_id) if has_marks or self._runs_are_at_hand else None
+    def _marked_runs(self, steps: Sequence[Step], in_hand: int | None) -> dict[int, Run | None]:
+        """The step in hand comes first, then the faulty ones. A step that is left out still names its findings."""
+        if self._runs_are_at_hand:
+            return {step.number: self._find_run(step.run_id) for step in steps}
+        marked = [step for step in steps if any(finding.channel != "request" for finding in step.findings)]
+        tokens_left = max(_TOKENS_READ, _TOKENS_READ_A_STEP * len(steps))
+        runs = {}
+        for step in sorted(marked, key=lambda step: (step.number != in_hand, not step.is_faulty)):
+            if tokens_left <= 0:
+                break
+            runs[step.number] = self._find_run(step.run_id)
+            tokens_left -= step.prompt_tokens
+        return runs
 
 
 def tone_of(step: Step) -> str:
