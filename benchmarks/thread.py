@@ -107,7 +107,7 @@ def measure(browser: Browser, steps: int) -> bool:
 def main() -> int:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        results = [measure(browser, int(steps)) for steps in sys.argv[1:] or [TARGET_STEPS]]
+        results = [measure(browser, int(steps)) for steps in sys.argv[1:] or [str(TARGET_STEPS)]]
     return 0 if all(results) else 1
 
 

@@ -31,7 +31,7 @@ SECRET = "Remember the code word zebrafish. <script>alert(1)</script>"
 
 
 def ledger(number):
-    return f"Ledger {number}. " * (24 + number) + f"End of page {number}."
+    return f"Ledger {number}. " * (24 + number**2) + f"End of page {number}."
 
 
 def agent(steps, loses_from=None, names=NAMES, window=2048, page=None):
@@ -108,6 +108,12 @@ def test_a_drawing_reads_few_long_runs_and_always_that_of_the_step_in_hand():
     steps = [replace(step, **long_and_marked) for step in conversation.steps]
     drawn = Thread(replace(conversation, steps=steps), runs.get).drawn(0, 6, whole=5)
     assert [one.step.number for one in drawn if one.run] == [1, 5]
+
+
+def test_the_verdict_leads_to_the_first_loss_also_after_another_fault():
+    thread = Thread.of_runs(list(agent(4, loses_from=3)))
+    after_another = Thread(replace(thread.conversation, first_fault=thread.conversation.runs[0]), {}.get)
+    assert [[step.number for step in one.named_faults] for one in (thread, after_another)] == [[3], [1, 3]]
 
 
 def test_a_far_window_does_not_flatten_the_bars():

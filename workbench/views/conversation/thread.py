@@ -96,6 +96,12 @@ class Thread:
     def losing_steps(self) -> list[Step]:
         return [step for step in self.conversation.steps if step.loss]
 
+    @property
+    def named_faults(self) -> list[Step]:
+        """These are the steps that the verdict names: the first fault, and the first loss if that came later."""
+        named = filter(None, [self.first_fault, *self.losing_steps[:1]])
+        return list({step.number: step for step in named}.values())
+
     @cached_property
     def largest_prompt(self) -> int:
         return max(step.prompt_tokens for step in self.conversation.steps)
