@@ -7,11 +7,12 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from workbench.host.allowed import Allowed
 from workbench.messages import say, shown
 
 _HOST_AND_PORT = re.compile(
     r"""
-    (?P<host> \[ [0-9a-f:.]+ \] | [a-z0-9.-]+ )  # [::1] or localhost
+    (?P<host> \[ [0-9a-f:.]+ \] | [a-z0-9_.-]+ ) # [::1] or localhost
     (?: : [0-9]* )?                              # :7860
     """,
     re.VERBOSE,
@@ -34,9 +35,13 @@ class Guard:
 
     Without a password it also refuses a Host header that names another machine, to stop a site that points its name at
     this one. With a password, which the caller checks, any name may be the machine's own or that of a tunnel to it.
+
+    `allowed` has the hosts and origins that pass as well. It is None where there is no such setting, as on the page.
     """
 
-    def __init__(self, app: ASGIApp, *, has_password: bool) -> None:
+    def __init__(self, app: ASGIApp, *, has_password: bool, allowed: Allowed | None = None) -> None:
+        self._has_setting = allowed is not None
+        self._allowed = allowed or Allowed()
         self._app = app
         self._has_password = has_password
 
@@ -55,16 +60,25 @@ class Guard:
         if scope["type"] == "lifespan":
             return ""
         headers = Headers(scope=scope)
-        if not self._has_password and not all(map(_names_this_machine, headers.getlist("host"))):
-            return say("host.foreign_host")
+        if not self._has_password and not all(map(self._takes_host, headers.getlist("host"))):
+            return say("host.host_not_allowed" if self._has_setting else "host.foreign_host")
+        if self._allowed.has_origin(_origin_of(headers)):
+            return ""
         if _is_cross_site(headers) and not _is_a_followed_link(scope, headers):
-            return say("host.cross_site")
+            return say("host.origin_not_allowed" if self._has_setting else "host.cross_site")
         return ""
 
+    def _takes_host(self, host_header: str) -> bool:
+        match = _HOST_AND_PORT.fullmatch(host_header.lower())
+        if not match:
+            return False
+        return is_loopback(match["host"]) or self._allowed.has_host(match["host"])
 
-def _names_this_machine(host_header: str) -> bool:
-    match = _HOST_AND_PORT.fullmatch(host_header.lower())
-    return bool(match and is_loopback(match["host"]))
+
+def _origin_of(headers: Headers) -> str:
+    """A web page's fetch from another site always names its origin. That of an Electron window may name none."""
+    is_fetch = headers.get("sec-fetch-mode") == "cors"
+    return headers.get("origin", "file://" if is_fetch else "")
 
 
 def _is_cross_site(headers: Headers) -> bool:
