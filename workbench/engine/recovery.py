@@ -77,8 +77,9 @@ def way_to_continue(run: Run, recovery: Recovery, backend: Capabilities) -> Resu
 def call_was_broken(round_: Round) -> bool:
     """Says whether the server ended the round because it could not read the call that the model wrote."""
     signals = round_.signals
-    error_code = signals.failure.code if signals.failure else None
-    words = [signals.finish_reason, signals.native_reason, error_code]
+    words = [signals.finish_reason, signals.native_reason]
+    if signals.failure:
+        words += [signals.failure.code, signals.failure.message]
     return any(means_a_broken_call(word) for word in words if word)
 
 

@@ -96,7 +96,8 @@ class ApiShape:
         return request
 
     def is_streamed(self, request: Json) -> bool:
-        return bool(request.get("stream", self.streams_by_default))
+        stream = request.get("stream")
+        return self.streams_by_default if stream is None else bool(stream)
 
     def with_streaming(self, request: Json, *, on: bool) -> Json:
         options = {"include_usage": True} if on else None

@@ -106,6 +106,7 @@ _BROKEN_CALL = re.compile(
     r"""(?x)
       malformed_ (function_call | tool_use | model_output)   # Gemini's MALFORMED_FUNCTION_CALL, and Bedrock's two
     | unexpected_tool_call
+    | ^ error\ parsing\ tool\ call                          # Ollama's error, which has no code
     """,
     re.IGNORECASE,
 )
@@ -181,7 +182,7 @@ def blames_the_cap(error: str) -> bool:
 
 
 def means_a_broken_call(word: str) -> bool:
-    """Whether the reason says that the server could not read the model's call. That is no fault of the server."""
+    """Whether a reason or an error says that the server could not read the model's call, which is not its fault."""
     return bool(_BROKEN_CALL.search(word))
 
 

@@ -1,20 +1,13 @@
-"""This module describes Ollama's own routes, /api/chat and /api/generate, and translates to and from them."""
+"""This module describes Ollama's own routes, /api/chat and /api/generate, and reads their replies."""
 
-import json
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
-from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.translator import StreamPlace, Translator, called, counted, ended
-from workbench.backends.apis.turns import earlier_call, names_of_results, reasoned, spoken, tool_result
-from workbench.backends.apis.values import string, table, tables, text_of, with_value
-from workbench.types.profiles import OLLAMA_V1_DEFAULTS
+from workbench.backends.apis.turns import earlier_call, reasoned, spoken, tool_result
+from workbench.backends.apis.values import string, table, tables, text_of
 from workbench.types.schemas import Json
-
-_V1_SETTINGS = ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty", "max_tokens", "tools")
-"""`from_chat` carries these settings over unchanged."""
 
 
 class OllamaChatReply(Translator):
@@ -69,43 +62,6 @@ def _messages(request: Json) -> list[Json]:
 def _chat_call(call: Json) -> Json:
     function = table(call.get("function"))
     return earlier_call(call.get("id"), function.get("name"), function.get("arguments"))
-
-
-def from_chat(request: Json) -> Json:
-    """Returns a chat completion as Ollama's /v1 route would hand it to /api/chat."""
-    turns = CHAT.messages(request)
-    tools = names_of_results(turns)
-    native: Json = {
-        "model": request.get("model"),
-        "messages": [_native_turn(turn, tools.get(index, "")) for index, turn in enumerate(turns)],
-        "options": OLLAMA_V1_DEFAULTS,
-        "stream": CHAT.is_streamed(request),
-    }
-    stop = request.get("stop")
-    values = {name: CHAT.setting(request, name) for name in _V1_SETTINGS}
-    values["stop"] = [stop] if isinstance(stop, str) else stop
-    values["schema"] = CHAT.schema(request)
-    for name, value in values.items():
-        if value is not None:
-            native = OLLAMA_CHAT.with_setting(native, name, value)
-    return native
-
-
-def _native_turn(turn: Json, tool: str) -> Json:
-    """Returns a chat message as /api/chat takes it: the content is a string, and each call's arguments an object.
-
-    `tool` names the tool whose result it is. That and its reasoning go into the prompt, by some chat templates.
-    """
-    for name, text in {"tool_name": tool, "thinking": string(turn.get("reasoning"))}.items():
-        if text:
-            turn = turn | {name: text}
-    calls = []
-    for call in tables(turn.get("tool_calls")):
-        function = dict(table(call.get("function")))
-        with suppress(ValueError):
-            function["arguments"] = json.loads(string(function.get("arguments")))
-        calls.append(call | {"function": function})
-    return with_value(turn | {"content": text_of(turn.get("content"))}, "tool_calls", calls or None)
 
 
 OLLAMA_CHAT = ApiShape(
