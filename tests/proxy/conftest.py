@@ -28,6 +28,7 @@ class ListRecorder(Recorder):
 class RunningProxy:
     def __init__(self, url, recorder):
         self.url, self._recorder = url, recorder
+        self.root = url.removesuffix("/v1")
         self.http = httpx2.Client(base_url=url, trust_env=False, timeout=60, verify=False)
         self.sdk = openai.OpenAI(base_url=url, api_key="key-of-the-client", max_retries=0, http_client=self.http)
 

@@ -8,7 +8,8 @@
     server.hang()                                                 # not even headers
     server.route("/v1/models", {"data": [{"id": "m"}]})           # any other path is a 404
 
-Replies are played in order; one with `repeat=True` is played for ever.
+Replies are played in order; one with `repeat=True` is played for ever. They answer on the chat route of any API that
+has no `route` of its own. `reply` writes chat completions, and tests/proxy/apis writes a reply in each API.
 """
 
 import json
@@ -28,6 +29,7 @@ import pytest
 from tests.support import needs
 
 LLAMA_WINDOW = 1024
+CHAT_ROUTES = ("/chat/completions", "/responses", "/v1/messages", "/api/chat")
 DONE = b"data: [DONE]\n\n"
 
 
@@ -61,6 +63,7 @@ class Seen:
     path: str
     headers: dict
     body: dict | None
+    is_scripted: bool = False
 
 
 class ScriptedServer:
@@ -82,12 +85,12 @@ class ScriptedServer:
     @property
     def requests(self):
         """The bodies of the chat requests."""
-        return [seen.body for seen in self.seen if seen.path.endswith("/chat/completions")]
+        return [seen.body for seen in self.seen if seen.is_scripted]
 
     @property
     def headers(self):
         """The headers of the chat requests, with names in lower case."""
-        return [seen.headers for seen in self.seen if seen.path.endswith("/chat/completions")]
+        return [seen.headers for seen in self.seen if seen.is_scripted]
 
     def reply(self, *pieces, finish="stop", usage=None, then="end", repeat=False, **choice):
         """`usage` is (prompt, completion) or a dict. `choice` adds fields beside the finish reason."""
@@ -133,7 +136,8 @@ class ScriptedServer:
 
     def response_to(self, seen):
         self.seen.append(seen)
-        if seen.path.endswith("/chat/completions"):
+        seen.is_scripted = self._is_scripted(seen)
+        if seen.is_scripted:
             if not self._script:
                 return Response([{"error": {"message": "the test scripted no further reply"}}], 500)
             function, _ = self._script[0] if self._script[0][1] else self._script.popleft()
@@ -141,6 +145,13 @@ class ScriptedServer:
         answer = self._routes.get(seen.path, self._routes.get("*", Response([{"error": "not found"}], 404)))
         answer = answer(seen.body) if callable(answer) else answer
         return answer if isinstance(answer, Response) else Response([answer])
+
+    def _is_scripted(self, seen):
+        """Ollama is also asked to render a prompt on its chat route, which takes no reply from the script."""
+        if seen.path.endswith("/chat/completions"):
+            return True
+        is_chat = seen.path.partition("?")[0].endswith(CHAT_ROUTES) and "_debug_render_only" not in (seen.body or {})
+        return is_chat and bool(self._script) and seen.path not in self._routes
 
 
 def _message(pieces):

@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from workbench.diagnosis.faults import all_codes
 from workbench.types.findings import Code
+from workbench.types.passing import PassReason
 from workbench.types.record import Delivery, Run
 from workbench.types.vocabulary import Cause, Outcome, Repair, RepairResult
 
@@ -18,6 +19,7 @@ _COUNTERS: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "findings": ("Chat requests that had this finding in any round.", "code", get_args(Code)),
     "repairs": ("Chat requests that this repair mended.", "repair", get_args(Repair)),
     "repair_results": ("Chat requests that needed a repair, by how it went.", "result", get_args(RepairResult)),
+    "passed_through": ("Chat requests that were not repaired, by why not.", "reason", get_args(PassReason)),
     "extra_tokens": ("Tokens of the upstream requests after the first.", "kind", ("prompt", "completion")),
     "history": ("Chat requests, by whether the history took them.", "result", ("stored", "lost")),
 }

@@ -27,6 +27,7 @@ from workbench.proxy.tap import ExchangeStep, Report
 from workbench.storage.conversations import Conversations
 from workbench.storage.store import Store, Summary
 from workbench.types.errors import WorkbenchError
+from workbench.types.passing import PassedThrough
 from workbench.types.record import Run
 from workbench.types.schemas import Json
 
@@ -55,6 +56,7 @@ class _Copy:
 
     run_id: str
     exchange: Exchange
+    passed_through: PassedThrough | None
     asked: Pieces = field(default_factory=list)
     answered: Pieces = field(default_factory=list)
     is_recorded: bool = False
@@ -142,9 +144,9 @@ def _ended(pipe: IO[bytes], traffic: _Traffic) -> Iterator[_Copy | _PackedRun]:
                 pieces.pop(run_id, None)
                 under_way.pop(run_id, None)
             elif step == "begin":
-                url, headers, started = value
+                url, headers, started, passed_through = value
                 exchange = Exchange(say("proxy.form"), url, request_headers=headers, started=started)
-                under_way[run_id] = _Copy(run_id, exchange)
+                under_way[run_id] = _Copy(run_id, exchange, passed_through)
                 traffic.latest = under_way[run_id]
             elif run_id in under_way:
                 under_way[run_id].add(step, seconds, value)
@@ -211,6 +213,8 @@ def _runs_in(copy: _Copy) -> list[Run]:
     runs = [] if _only_loads_a_model(exchange) else runs_of(exchange, "proxy")
     if runs:
         runs[0].id = copy.run_id  # The client may have been told this name.
+    for run in runs:
+        run.passed_through = copy.passed_through
     for other_choice in runs[1:]:
         other_choice.parent = copy.run_id
     return runs

@@ -20,6 +20,7 @@ from workbench.proxy.repair.exchange import RepairedExchange, without_stalling
 from workbench.proxy.repair.planners import MAX_REQUEST_BYTES, RepairPolicy
 from workbench.proxy.repair.upstream import Route
 from workbench.proxy.tap import Recorder, Tap
+from workbench.types.passing import PassedThrough
 from workbench.types.record import Api, Run
 
 TOKEN_HEADER = "x-workbench-token"
@@ -35,14 +36,31 @@ That is below the 5 s after which common servers close one, so that no request m
 
 
 def _tokens(fields: Fields) -> list[bytes]:
-    """Returns what a request offers as the proxy's password: its token header, and its bearer key.
+    """Returns what a request offers as the proxy's password: its token header, and its API key.
 
-    Each header counts once, so a request holds two guesses at most.
+    Each counts once, so a request holds two guesses at most.
     """
     by_name = dict(fields)
     scheme, _, key = by_name.get(b"authorization", b"").partition(b" ")
     bearer_key = key if scheme.lower() == b"bearer" else b""
-    return [by_name.get(TOKEN_HEADER.encode(), b""), bearer_key]
+    return [by_name.get(TOKEN_HEADER.encode(), b""), bearer_key or by_name.get(b"x-api-key", b"")]
+
+
+async def _exchange(
+    policy: RepairPolicy, client: Client, route: Route, api: Api, run: Run
+) -> RepairedExchange | PassedThrough:
+    """Returns the exchange that repairs a chat request, or else why the request passes through."""
+    if client.request.headers.get(REPAIR_HEADER, "").strip().lower() == "off":
+        return PassedThrough.because("header_off")
+    if api not in REPAIRABLE:
+        return PassedThrough.because("other_api")
+    body = await client.peek(MAX_REQUEST_BYTES)
+    if body is None:
+        return PassedThrough.because("too_large", mib=MAX_REQUEST_BYTES >> 20)
+    planner = await without_stalling(partial(policy.planner, api, body, route), len(body))
+    if isinstance(planner, PassedThrough):
+        return planner
+    return RepairedExchange(client, planner, run, len(body))
 
 
 class Proxy:
@@ -111,15 +129,13 @@ class Proxy:
         run = Run(source="proxy", links=links_in(headers))
         if self._repair and self._recorder.stores:
             client.own_fields.append((RUN_HEADER.encode(), run.id.encode()))
-        is_repair_off = headers.get(REPAIR_HEADER, "").strip().lower() == "off"
-        if self._repair and not is_repair_off and api in REPAIRABLE:
-            # A body that is too long counts as empty. That gets no planner, so the request is only forwarded.
-            body = await client.peek(MAX_REQUEST_BYTES) or b""
-            planner = await without_stalling(partial(self._repair.planner, api, body, route), len(body))
-            if planner:
-                exchange = RepairedExchange(client, planner, run, len(body))
+        passed_through = None
+        if self._repair:
+            exchange = await _exchange(self._repair, client, route, api, run)
+            if isinstance(exchange, RepairedExchange):
                 return await exchange.serve(lambda: self._recorder.keep(run, headers))
-        tap = self._recorder.tap(run.id, str(route.url), headers)
+            passed_through = exchange
+        tap = self._recorder.tap(run.id, str(route.url), headers, passed_through)
         return await Passage(client, tap).run(self.http, route.url, route.fields)
 
     def _address(self, path: bytes, query: bytes) -> httpx2.URL:

@@ -21,6 +21,7 @@ from workbench.backends.apis.reader import MAX_BODY_BYTES
 from workbench.messages import say
 from workbench.proxy.metrics import Increment, Metrics, increments
 from workbench.proxy.pipe import PIECE_SIZE, QueuedPipe, TooLargeError, packed
+from workbench.types.passing import PassedThrough
 from workbench.types.record import Run
 
 ExchangeStep = Literal["begin", "asked", "head", "answered", "end", "piece", "run", "forget"]
@@ -61,8 +62,8 @@ class Tap:
         self._began = monotonic()
         self._size = 0
 
-    def begin(self, url: str, headers: dict[str, str]) -> None:
-        self._copy("begin", (url, headers, datetime.now(UTC)))
+    def begin(self, url: str, headers: dict[str, str], passed_through: PassedThrough | None) -> None:
+        self._copy("begin", (url, headers, datetime.now(UTC), passed_through))
 
     def asked(self, data: bytes) -> None:
         self._copy_bytes("asked", data)
@@ -112,15 +113,20 @@ class Recorder:
     def announce(self, line: str) -> None:
         self._showing.submit(self._show, line)
 
-    def tap(self, run_id: str, url: str, headers: dict[str, str]) -> Tap:
+    def tap(self, run_id: str, url: str, headers: dict[str, str], passed_through: PassedThrough | None = None) -> Tap:
+        """Starts the copy of an exchange that is only forwarded. A repairing proxy says why, in `passed_through`."""
+        if passed_through:
+            self.metrics.add([Increment("passed_through", passed_through.reason)])
         self._waiting.add(run_id)
         tap = Tap(partial(self._post, run_id))
-        tap.begin(url, headers)
+        tap.begin(url, headers, passed_through)
         return tap
 
     def keep(self, run: Run, headers: dict[str, str]) -> None:
         """Takes a finished run, which must not change afterwards. The request's `headers` tell which keys to blank."""
         self.metrics.add(increments(run))
+        if run.passed_through:
+            self.metrics.add([Increment("passed_through", run.passed_through.reason)])
         self._waiting.add(run.id)
         try:
             # A small run is in the pipe before this returns, where it survives a kill.

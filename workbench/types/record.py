@@ -17,6 +17,7 @@ from workbench.types.errors import InputError, name_the_field
 from workbench.types.findings import Code, Layer
 from workbench.types.inquiry import Inquiry
 from workbench.types.migrations import Migration, migrated
+from workbench.types.passing import PassedThrough
 from workbench.types.preset import Preset
 from workbench.types.prompt_fit import PromptFit
 from workbench.types.schemas import Json
@@ -458,6 +459,8 @@ class Run(ModelWithMessages):
     capture: Capture | None = None
     """It is set where the request is somebody else's: on a capture, and on a rerun of one."""
     delivery: Delivery | None = None
+    passed_through: PassedThrough | None = Field(None, exclude_if=lambda given: given is None)
+    """Why the repairing proxy forwarded this exchange as it was."""
     inquiry: Inquiry | None = None
     """What Find the cause found out about this run: the latest search that named a cause, or else the latest."""
     other_inquiries: list[Inquiry] = Field([], exclude_if=lambda searches: not searches)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 from workbench.backends.apis.shape import ApiShape
+from workbench.types.passing import PassedThrough
+from workbench.types.profile import Profile
 from workbench.types.record import ToolCall, Usage
 from workbench.types.schemas import Json
 
@@ -66,8 +68,36 @@ class RoundChanges:
     prefill_request_fields: Json = field(default_factory=dict)
 
 
+class ApiError(NamedTuple):
+    """This is an HTTP error as a server of the API would send it."""
+
+    status: int
+    body: Json
+
+
 class ReplyWriter(Protocol):
     """A writer makes one client's reply. Each method for a stream returns the bytes to send."""
+
+    stream_type: bytes
+    """The content type of a stream. `events.py` has the types, and writes an event in each form."""
+
+    def must_wait(self, body: Json) -> bool:
+        """Tells whether this event, and so all after it in its round, must wait until the reply is judged.
+
+        Calls, errors and the ending always wait. This is for the rest, such as an event that closes the text.
+        """
+
+    def is_kept_by_server(self, first: Json) -> bool:
+        """Tells, from a reply's first object, whether the next turn may build on the server's own copy of it.
+
+        Such a stream is held where it would be rewritten, so that it can still go out as it came.
+        """
+
+    def can_be_followed(self, outgoing: Outgoing, replies: Sequence[ServerReply]) -> bool:
+        """Tells whether the next turn could follow this repair of a reply that the server keeps.
+
+        If not, the client gets the first reply as it came. The texts of `outgoing` are whole here.
+        """
 
     def whole(self, outgoing: Outgoing, replies: Sequence[ServerReply]) -> Json:
         """Returns the body of a reply that is not streamed."""
@@ -116,15 +146,21 @@ class ClientRequest(Protocol):
     body: Json
 
     @property
-    def is_repairable(self) -> bool:
-        """Tells whether a repair would leave the request's meaning as it is."""
+    def why_passed(self) -> PassedThrough | None:
+        """Returns why the request must pass through, or None if a repair would leave its meaning as it is."""
 
     @property
     def is_all_text(self) -> bool:
-        """Tells whether the turns hold only text, and so fit in a preset."""
+        """Tells whether the turns hold only text, and so lose nothing if a preset rewords them."""
 
     @property
     def asks_for_probabilities(self) -> bool: ...
+
+    def takes_prefill(self, server: Profile) -> bool:
+        """Tells whether this server, which goes on from a prefill in a chat completion, also does so in this API."""
+
+    def context_error(self, message: str) -> ApiError:
+        """Returns the API's own error for a prompt that is too long, on which agents shorten their history."""
 
     def beside_preset(self, unplaced: Json, *, sends_tools: bool) -> Json:
         """Returns the fields to send beside a preset's own. `unplaced` are those that no setting of a preset holds."""
@@ -133,7 +169,10 @@ class ClientRequest(Protocol):
         """Returns the request for one round."""
 
     def with_own_turns(self, composed: Json) -> Json:
-        """Returns a preset's request, with the client's turns in it as the client wrote them."""
+        """Returns a preset's request in the client's API, with the client's turns in it as the client wrote them.
+
+        `composed` is a chat completion, with the fields of `beside_preset`. `own_turns.py` finds the turns in it.
+        """
 
     def after_refusal(self, refused: Json, error: str) -> Json | None:
         """Returns the request without an addition of the proxy's that the error names, or else None."""

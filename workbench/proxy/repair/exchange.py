@@ -104,7 +104,7 @@ class RepairedExchange:
     async def _flush(self) -> None:
         self._last_write = monotonic()
         if not self._client.answering:
-            await self._client.start(200, stream_fields(self._upstream.replies))
+            await self._client.start(200, stream_fields(self._upstream.replies, self._writer))
         unsent = self._unsent
         self._unsent = []
         await self._client.write(b"".join(unsent))
@@ -113,6 +113,7 @@ class RepairedExchange:
         responder = Responder(self._run, self._planner, self._driver, self._writer, self._relay)
         respond = partial(responder.response, b"".join(self._unsent), has_begun=self._client.answering)
         response = await without_stalling(respond, self._size())
+        self._run.passed_through = response.passed_through
         deliver(self._run, response.delivery)
         if not self._client.answering:
             await self._client.start(response.status, response.fields)

@@ -16,6 +16,7 @@ from workbench.proxy.repair.answers import Answer
 from workbench.proxy.repair.presets import applied
 from workbench.proxy.repair.upstream import Route, Upstream
 from workbench.types.errors import InputError
+from workbench.types.passing import PassedThrough
 from workbench.types.preset import BackendSettings, Decode, DecodeProfiles, Preset, Recovery
 from workbench.types.record import Api, Diagnosis, Round, RoundKind, Run, Seam
 
@@ -39,18 +40,18 @@ class RepairPolicy:
     recovery: Recovery
     preset: Preset | None = None
 
-    def planner(self, api: Api, body: bytes, route: Route) -> "ClientPlanner | None":
-        """Returns the request's planner, or None if a repair is unsafe or only the upstream can judge the request."""
+    def planner(self, api: Api, body: bytes, route: Route) -> "ClientPlanner | PassedThrough":
+        """Returns the request's planner, or else why the request passes through. `api` is one of `REPAIRABLE`."""
+        if route.is_compressed:
+            return PassedThrough.because("compressed")
         try:
             fields = json.loads(body)
             if not isinstance(fields, dict):
-                return None
+                return PassedThrough.because("invalid_request")
             request = REPAIRABLE[api](fields)
-            if not request.is_repairable:
-                return None
-            return self._planner(request, route)
+            return request.why_passed or self._planner(request, route)
         except (ValueError, RecursionError, InputError):
-            return None
+            return PassedThrough.because("invalid_request")
 
     def _planner(self, request: ClientRequest, route: Route) -> "ClientPlanner":
         body = request.body

@@ -79,11 +79,18 @@ class Relay:
             self._sieve = Sieve(rules, in_reasoning=rules.taught.opens_reasoning and not is_set_apart)
         if self._followed[-1] != len(rounds) - 1:
             self._followed.append(len(rounds) - 1)
-            self.is_verbatim = False
+            self._stop_being_verbatim()
         sifted = self._sieve.feed(text)
         self._free_words += sifted.words
         self._free_reasoning += sifted.reasoning
         if self._sieve.opening_chars:
+            self._stop_being_verbatim()
+
+    def _stop_being_verbatim(self) -> None:
+        """From here on the proxy writes the text. A reply that the server keeps is held, as it may have to stay so."""
+        if self.is_verbatim and self._writer.is_kept_by_server(self._planner.upstream.replies[0].first):
+            self._is_following = False
+        else:
             self.is_verbatim = False
 
     def _has_reasoning_waiting(self) -> bool:
@@ -99,8 +106,10 @@ class Relay:
         """
         chunks: list[bytes] = []
         free_chars = len(self._free_words)
-        while reply.events and not reply.events[0].must_wait:
+        while reply.events:
             event = reply.events[0]
+            if event.must_wait or self._writer.must_wait(event.body):
+                break
             if self.is_verbatim and event.text_chars > free_chars:
                 break
             reply.events.popleft()

@@ -14,6 +14,7 @@ from workbench.proxy.repair.driver import Driver
 from workbench.proxy.repair.planners import ClientPlanner, cap_is_meant
 from workbench.proxy.repair.relay import Relay
 from workbench.proxy.repair.upstream import UpstreamReply
+from workbench.types.passing import PassedThrough
 from workbench.types.record import Delivery, Run
 from workbench.types.schemas import Json
 
@@ -31,6 +32,7 @@ class Response:
     delivery: Delivery
     goes_on: bool = False
     """The server is still sending, and the rest of its bytes follow."""
+    passed_through: PassedThrough | None = None
 
 
 class _HttpReply(NamedTuple):
@@ -39,9 +41,9 @@ class _HttpReply(NamedTuple):
     body: bytes
 
 
-def stream_fields(replies: list[UpstreamReply]) -> Fields:
+def stream_fields(replies: list[UpstreamReply], writer: ReplyWriter) -> Fields:
     """Returns the header fields for a streamed response."""
-    return _typed(_latest_fields(replies), b"text/event-stream")
+    return _typed(_latest_fields(replies), writer.stream_type)
 
 
 class Responder:
@@ -67,7 +69,7 @@ class Responder:
         answers = self._driver.answers
         last_round = len(self._run.rounds) - 1
         if len(self._replies) == 1 and self._replies[0].is_too_large:
-            return self._passed_through(unsent)
+            return replace(self._too_large(unsent), passed_through=PassedThrough.because("reply_too_large"))
         if not answers:
             return self._error(last_round, unsent, has_begun=has_begun)
         if not has_begun and self._is_an_error_to_pass_on(answers[0], self._replies[last_round]):
@@ -81,9 +83,31 @@ class Responder:
         has_sent_only_servers_bytes = not self._relay or self._relay.is_verbatim
         if is_unchanged and has_sent_only_servers_bytes:
             status, fields, body = self._as_it_came(unsent, has_begun=has_begun)
+        elif has_sent_only_servers_bytes and not self._can_be_followed(conclusion):
+            return self._kept_by_server(unsent, has_begun=has_begun)
         else:
             status, fields, body = self._written(conclusion, unsent)
         return Response(status, fields, body, self._delivery(conclusion))
+
+    def _can_be_followed(self, conclusion: Conclusion) -> bool:
+        """Tells whether the client's next turn could follow the repaired reply."""
+        if not self._writer.is_kept_by_server(self._replies[0].first):
+            return True
+        return self._writer.can_be_followed(conclusion.outgoing, self._server_replies(conclusion.answer))
+
+    def _kept_by_server(self, unsent: bytes, *, has_begun: bool) -> Response:
+        """Returns the first reply as it came, since that is the one that the server has kept for the next turn."""
+        first = self._run.rounds[0]
+        tried = repairs_by_rounds(self._run.rounds)
+        delivery = Delivery(
+            repairs=tried,
+            failed=bool(tried),
+            text=first.text,
+            calls=first.tool_calls,
+            finish_reason=first.signals.finish_reason,
+        )
+        status, fields, body = self._as_it_came(unsent, has_begun=has_begun)
+        return Response(status, fields, body, delivery, passed_through=PassedThrough.because("kept_by_server"))
 
     def _is_an_error_to_pass_on(self, first: Answer, last: UpstreamReply) -> bool:
         """Tells whether the client gets the server's refusal of the last round in place of the first answer.
@@ -112,7 +136,7 @@ class Responder:
             chunks.append(self._writer.error(self._failure_body(0)))
         if round_.signals.done:
             chunks.append(self._writer.end_mark())
-        return _HttpReply(200, stream_fields(self._replies), b"".join(chunks))
+        return _HttpReply(200, stream_fields(self._replies, self._writer), b"".join(chunks))
 
     def _waiting_events(self, reply: UpstreamReply) -> bytes:
         """Returns the bytes of the server's events, and of parts of them, that the client has not had yet."""
@@ -138,7 +162,7 @@ class Responder:
         else:
             rest = self._writer.rest(outgoing, replies)
         body = unsent + withheld + rest + self._writer.end_mark()
-        return _HttpReply(200, stream_fields(self._replies), body)
+        return _HttpReply(200, stream_fields(self._replies, self._writer), body)
 
     def _not_yet_sent(self, outgoing: Outgoing, relay: Relay) -> Outgoing:
         """Returns the reply without what the stream has already sent.
@@ -200,7 +224,7 @@ class Responder:
         message = say("proxy.not_repaired", verdict=self._run.verdict)
         return self._writer.error_body(message, self._run.outcome)
 
-    def _passed_through(self, unsent: bytes) -> Response:
+    def _too_large(self, unsent: bytes) -> Response:
         """Returns a reply that is past the size limit. It goes on as it comes, from where the proxy had got to."""
         reply = self._replies[0]
         round_ = self._run.rounds[0]

@@ -63,7 +63,11 @@ class Route:
     def key(self) -> str | None:
         headers = httpx2.Headers(self.fields)
         _, _, bearer_key = headers.get("authorization", "").partition(" ")
-        return bearer_key or headers.get("api-key")
+        return bearer_key or headers.get("x-api-key") or headers.get("api-key")
+
+    @property
+    def is_compressed(self) -> bool:
+        return httpx2.Headers(self.fields).get("content-encoding", "identity").lower() != "identity"
 
 
 @dataclass
@@ -78,6 +82,8 @@ class UpstreamReply:
     """The reader has had this much of the body."""
     chars: int = 0
     """The reply has this many characters so far, in its text, reasoning and calls together."""
+    first: Json = field(default_factory=dict)
+    """The response's first JSON object."""
     events: deque[ServerEvent] = field(default_factory=deque)
     """The client has not had these events yet."""
     is_too_large: bool = False
@@ -115,6 +121,7 @@ class Upstream(KnownServer):
         self.chars_ahead = 0
         """The loop will work through about this much text before it pauses again."""
         self._request = request
+        self._learn(self.known)
         self._probe_first = probe_first
         self._open: list[tuple[httpx2.Response, AsyncIterator[bytes]]] = []
         self._awaited: Callable[[], Awaitable[Any]]
@@ -126,7 +133,8 @@ class Upstream(KnownServer):
             settings = self.settings.model_dump_json(include={"base_url", "model", "context"})
             with suppress(ConnectionError):
                 probe = partial(asyncio.to_thread, _probed, settings, self.route.key, period)
-                self.known = yield from self._pause_for(probe)
+                known = yield from self._pause_for(probe)
+                self._learn(known)
 
     def request(self, turn: Turn) -> Json:
         return self._request.with_own_turns(super().request(turn))
@@ -196,6 +204,11 @@ class Upstream(KnownServer):
                     while drain and await anext(pieces, None) is not None:
                         pass
                 await response.aclose()
+
+    def _learn(self, known: Knowledge) -> None:
+        """Takes what is known of the server's chat completions, as far as it holds in the client's API."""
+        takes_prefill = known.takes_prefill and self._request.takes_prefill(known.profile)
+        self.known = replace(known, takes_prefill=takes_prefill)
 
     def _read_all(self, reply: UpstreamReply, reader: ResponseReader) -> Generator[Delta | Progress]:
         most_bytes = MAX_STREAM_BYTES if reply.is_stream else MAX_REPLY_CHARS
@@ -273,6 +286,7 @@ def _note_event(reply: UpstreamReply, reader: ResponseReader, body: Json, deltas
             reasoning += delta.text
         else:
             must_wait = True
+    reply.first = reply.first or body
     reply.events.append(ServerEvent(body, text_chars, reasoning, is_an_error, must_wait))
 
 

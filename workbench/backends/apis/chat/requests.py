@@ -2,8 +2,11 @@
 
 from workbench.backends.apis.chat.shape import CAP_FIELDS, CHAT
 from workbench.backends.apis.chat.writing import REASONING_FIELD, ChatWriter
-from workbench.backends.apis.repairing import RoundChanges
-from workbench.backends.apis.values import string, table, tables, text_of, without
+from workbench.backends.apis.own_turns import identity
+from workbench.backends.apis.repairing import ApiError, RoundChanges
+from workbench.backends.apis.values import table, tables, text_of, without
+from workbench.types.passing import PassedThrough
+from workbench.types.profile import Profile
 from workbench.types.schemas import Json
 
 _FORMATS = ("response_format", "json_schema", "grammar", "guided_json", "structured_outputs")
@@ -25,15 +28,21 @@ class ChatRequest:
         """The proxy brought these fields in, and the server has refused them."""
 
     @property
-    def is_repairable(self) -> bool:
-        """Tells whether the request asks for one choice, in text, with no prefill of the client's own."""
-        if not self._messages or len(self._messages) != len(self.body["messages"]):
-            return False
-        has_own_prefill = self._messages[-1].get("role") == "assistant"
-        wants_several_choices = self.body.get("n") not in (None, 1)
-        has_unsafe_field = any(self.body.get(name) for name in _UNSAFE_FIELDS)
-        has_custom_tool = any(tool.get("type") == "custom" for tool in tables(self.body.get("tools")))
-        return not (has_own_prefill or wants_several_choices or has_unsafe_field or has_custom_tool)
+    def why_passed(self) -> PassedThrough | None:
+        if not self.body.get("messages"):
+            return PassedThrough.because("other_api" if "prompt" in self.body else "no_messages")
+        if self._messages != self.body["messages"]:
+            return PassedThrough.because("invalid_request")
+        if self._messages[-1].get("role") == "assistant":
+            return PassedThrough.because("own_prefill")
+        if self.body.get("n") not in (None, 1):
+            return PassedThrough.because("several_choices")
+        for name in _UNSAFE_FIELDS:
+            if self.body.get(name):
+                return PassedThrough.because("unsafe_field", field=name)
+        if any(tool.get("type") == "custom" for tool in tables(self.body.get("tools"))):
+            return PassedThrough.because("custom_tools")
+        return None
 
     @property
     def is_all_text(self) -> bool:
@@ -43,6 +52,19 @@ class ChatRequest:
     @property
     def asks_for_probabilities(self) -> bool:
         return any(map(self.body.get, _PROBABILITY_FIELDS))
+
+    def takes_prefill(self, server: Profile) -> bool:
+        return True
+
+    def context_error(self, message: str) -> ApiError:
+        # Some frameworks look for the code, and others for OpenAI's words.
+        error = {
+            "message": f"This model's maximum context length is exceeded. {message}",
+            "type": "invalid_request_error",
+            "param": "messages",
+            "code": "context_length_exceeded",
+        }
+        return ApiError(400, {"error": error})
 
     def beside_preset(self, unplaced: Json, *, sends_tools: bool) -> Json:
         # The preset decides how the call and the schema are asked for.
@@ -70,9 +92,9 @@ class ChatRequest:
 
     def with_own_turns(self, composed: Json) -> Json:
         """Puts the client's turns back, since a preset's plain text would lose signed reasoning and cache marks."""
-        clients_turns: dict[tuple[object, ...], list[Json]] = {}
+        clients_turns: dict[tuple[str, ...], list[Json]] = {}
         for message in self._messages:
-            clients_turns.setdefault(_identity(message), []).append(message)
+            clients_turns.setdefault(identity(message), []).append(message)
         # They are matched from the end, because a preset's examples come first and may read like the client's turns.
         turns = [_take_clients_form(clients_turns, turn) for turn in reversed(composed["messages"])]
         turns.reverse()
@@ -107,15 +129,9 @@ class ChatRequest:
         return last_mark
 
 
-def _identity(message: Json) -> tuple[object, ...]:
-    """Returns the key by which a client's turn is matched with its copy in the request that the preset composed."""
-    call_ids = [string(call.get("id")) for call in tables(message.get("tool_calls"))]
-    return string(message.get("role")), text_of(message.get("content")), string(message.get("tool_call_id")), *call_ids
-
-
-def _take_clients_form(clients_turns: dict[tuple[object, ...], list[Json]], turn: Json) -> Json:
+def _take_clients_form(clients_turns: dict[tuple[str, ...], list[Json]], turn: Json) -> Json:
     """Returns the client's form of a turn. Its calls stay as composed, since a tool may go by another name."""
-    same = clients_turns.get(_identity(turn))
+    same = clients_turns.get(identity(turn))
     if not same:
         return turn
     calls = {"tool_calls": turn["tool_calls"]} if turn.get("tool_calls") else {}

@@ -1,9 +1,9 @@
 """This module writes the reply that a client of the repairing proxy gets, as one chat completion or as chunks."""
 
-import json
 from collections.abc import Iterator, Sequence
 
 from workbench.backends.apis.chat.usage import usage_field
+from workbench.backends.apis.events import EVENT_STREAM, data_event
 from workbench.backends.apis.failures import is_error
 from workbench.backends.apis.reading.calls import Calls
 from workbench.backends.apis.repairing import Outgoing, ServerReply
@@ -28,6 +28,8 @@ _REASONS = {"calls": "tool_calls", "cut": "length"}
 class ChatWriter:
     """This is the `ReplyWriter` for chat completions. That protocol says what each public method returns."""
 
+    stream_type = EVENT_STREAM
+
     def __init__(self, request: Json, reply_id: str, created: int) -> None:
         self._asked_for_counts = bool(table(request.get("stream_options")).get("include_usage"))
         self._offers_tools = bool(request.get("tools"))
@@ -36,6 +38,15 @@ class ChatWriter:
         self._has_begun = False
         self._signed: list[Json] = []
         """The deltas of signed reasoning that `_keeps_back` has kept, until `withheld` sends them."""
+
+    def must_wait(self, body: Json) -> bool:
+        return False
+
+    def is_kept_by_server(self, first: Json) -> bool:
+        return False
+
+    def can_be_followed(self, outgoing: Outgoing, replies: Sequence[ServerReply]) -> bool:
+        return True
 
     def reason(self, outgoing: Outgoing, as_sent: str | None) -> str | None:
         return _REASONS.get(outgoing.ending, as_sent)
@@ -66,9 +77,9 @@ class ChatWriter:
             return b""
         delta = _message(body)
         if is_final or not self._keeps_back(delta):
-            return _event(body)
+            return data_event(body)
         choice = _choice(body) | {"delta": without(delta, _SIGNED_REASONING)}
-        return _event(body | {"choices": [choice]})
+        return data_event(body | {"choices": [choice]})
 
     def beside_text(self, body: Json) -> bytes:
         self._learn_envelope(body)
@@ -109,14 +120,14 @@ class ChatWriter:
         unasked_usage = usage if sends_counts_unasked and not self._asked_for_counts else {}
         chunks.append(self._chunk({}, self._ending(outgoing, bodies), unasked_usage))
         if self._asked_for_counts and usage:
-            chunks.append(_event(self._chunk_envelope() | {"choices": []} | usage))
+            chunks.append(data_event(self._chunk_envelope() | {"choices": []} | usage))
         return b"".join(chunks)
 
     def error_body(self, message: str, code: str) -> Json:
         return error_body(message, code)
 
     def error(self, body: Json) -> bytes:
-        return _event(body)
+        return data_event(body)
 
     def end_mark(self) -> bytes:
         return b"data: [DONE]\n\n"
@@ -170,7 +181,7 @@ class ChatWriter:
             self._has_begun = True
             delta = {"role": "assistant", "content": ""} | delta
         entry = {"index": 0, "delta": delta, "finish_reason": None} | (choice or {})
-        return _event(self._chunk_envelope() | (top or {}) | {"choices": [entry]})
+        return data_event(self._chunk_envelope() | (top or {}) | {"choices": [entry]})
 
 
 def error_body(message: str, code: str | None = None) -> Json:
@@ -276,7 +287,3 @@ def _moved(fields: Json, shift: int) -> Json:
 
 def _present(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def _event(body: Json) -> bytes:
-    return f"data: {json.dumps(body)}\n\n".encode()
