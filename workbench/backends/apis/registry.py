@@ -8,6 +8,7 @@ from workbench.backends.apis.anthropic import ANTHROPIC
 from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.chat.requests import ChatRequest
 from workbench.backends.apis.gemini import GEMINI
+from workbench.backends.apis.ollama.requests import OllamaRequest
 from workbench.backends.apis.repairing import ClientRequest
 from workbench.backends.apis.responses import RESPONSES
 from workbench.backends.apis.shape import ApiShape
@@ -21,7 +22,7 @@ APIS: dict[Api, ApiShape] = {
     api.name: api for api in (GEMINI, RESPONSES, ANTHROPIC, ollama.OLLAMA_GENERATE, ollama.OLLAMA_CHAT, CHAT)
 }
 
-REPAIRABLE: dict[Api, Callable[[Json], ClientRequest]] = {"chat": ChatRequest}
+REPAIRABLE: dict[Api, Callable[[Json], ClientRequest]] = {"chat": ChatRequest, "ollama-chat": OllamaRequest}
 """The APIs that the repairing proxy can write, each with the class that takes a client's request."""
 
 

@@ -56,6 +56,8 @@ class ApiShape:
     """For each meaning, the API's finish reasons that have it, with spaces between. They are not stop strings."""
     other_settings: tuple[str, ...] = ("{}",)
     """The paths of a setting that `settings` does not list. `{}` stands for the setting's name."""
+    always_takes: tuple[str, ...] = ()
+    """Every server of this API takes these settings and fills in none of them, whatever its chat completions do."""
     beside: str = ""
     """An ending that is taken off the base URL before the route is added: Ollama's /api/chat is not below /v1."""
     key_header: str = "authorization"

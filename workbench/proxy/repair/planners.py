@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from workbench.backends.apis.registry import REPAIRABLE
 from workbench.backends.apis.repairing import ClientRequest, RoundChanges
-from workbench.backends.apis.request import cap_sent
+from workbench.backends.apis.request import cap_sent, window_sent
 from workbench.backends.apis.values import count, string
 from workbench.capture.sizing import budget_of
 from workbench.engine.planner import Ask, Planner
@@ -55,8 +55,7 @@ class RepairPolicy:
 
     def _planner(self, request: ClientRequest, route: Route) -> "ClientPlanner":
         body = request.body
-        model = string(body.get("model")).strip() or "unnamed"
-        settings = BackendSettings(base_url=route.base_url, model=model, margin=0, stream=request.api.is_streamed(body))
+        settings = _settings(request, route)
         if self.preset and request.is_all_text:
             limits = request.api.call_limits(body)
             preset = applied(self.preset, request, limits, settings, keeps_cap=cap_is_meant(request))
@@ -64,11 +63,25 @@ class RepairPolicy:
             upstream = Upstream(route, request, preset.backend, probe_first=True)
             reader = AnswerReader.of(preset).for_client(body, request.api)
             return ClientPlanner(preset, upstream, upstream, reader, request)
-        decode = Decode(max_tokens=cap_sent(body), seed=count(body.get("seed")))
+        decode = Decode(max_tokens=cap_sent(body), seed=count(request.api.setting(body, "seed")))
         preset = Preset(backend=settings, decode=DecodeProfiles(chat=decode), recovery=self.recovery)
         upstream = Upstream(route, request, settings, probe_first=False)
         reader = AnswerReader.for_request(body, request.api).for_client(body, request.api)
         return VerbatimPlanner(preset, upstream, upstream, reader, request)
+
+
+def _settings(request: ClientRequest, route: Route) -> BackendSettings:
+    """Returns the settings of the server as this request meets it."""
+    api = request.api
+    body = request.body
+    return BackendSettings(
+        # An API that stands beside /v1 also works with an upstream that was given without it. The probe needs it.
+        base_url=api.base_url_of(str(route.url)) if api.beside else route.base_url,
+        model=string(body.get("model")).strip() or "unnamed",
+        context=window_sent(body) if api.paths("window") else None,
+        margin=0,
+        stream=api.is_streamed(body),
+    )
 
 
 def cap_is_meant(request: ClientRequest) -> bool:

@@ -21,6 +21,7 @@ import httpx2
 from workbench.backends.apis.failures import is_error
 from workbench.backends.apis.reader import ResponseReader
 from workbench.backends.apis.repairing import ClientRequest, ServerEvent
+from workbench.backends.apis.values import without
 from workbench.backends.protocol import Delta, Progress, Report
 from workbench.backends.server.knowledge import Knowledge
 from workbench.backends.server.known_server import KnownServer
@@ -208,7 +209,14 @@ class Upstream(KnownServer):
     def _learn(self, known: Knowledge) -> None:
         """Takes what is known of the server's chat completions, as far as it holds in the client's API."""
         takes_prefill = known.takes_prefill and self._request.takes_prefill(known.profile)
-        self.known = replace(known, takes_prefill=takes_prefill)
+        taken = self._request.api.always_takes
+        profile = replace(
+            known.profile,
+            lacks=tuple(name for name in known.profile.lacks if name not in taken),
+            doubtful=tuple(name for name in known.profile.doubtful if name not in taken),
+            hidden_defaults=without(dict(known.profile.hidden_defaults), *taken),
+        )
+        self.known = replace(known, profile=profile, takes_prefill=takes_prefill)
 
     def _read_all(self, reply: UpstreamReply, reader: ResponseReader) -> Generator[Delta | Progress]:
         most_bytes = MAX_STREAM_BYTES if reply.is_stream else MAX_REPLY_CHARS

@@ -8,9 +8,11 @@ from workbench.backends.apis.chat import CAP_FIELDS, CHAT
 from workbench.backends.apis.ollama.conversion import native_turns, with_settings_of
 from workbench.backends.apis.ollama.shape import OLLAMA_CHAT
 from workbench.backends.apis.ollama.writing import OllamaWriter
-from workbench.backends.apis.repairing import RoundChanges
+from workbench.backends.apis.repairing import ApiError, RoundChanges
 from workbench.backends.apis.shape import SAMPLING
 from workbench.backends.apis.values import string, table, tables, text_of, without
+from workbench.types.passing import PassedThrough
+from workbench.types.profile import Profile
 from workbench.types.schemas import Json
 
 _PRESET_SETTINGS = (*SAMPLING, "max_tokens", "tools")
@@ -32,13 +34,17 @@ class OllamaRequest:
         self._messages = tables(body.get("messages"))
 
     @property
-    def is_repairable(self) -> bool:
-        """Tells whether the request asks for a new reply. One without messages only loads or unloads a model."""
-        if not self._messages or len(self._messages) != len(self.body["messages"]):
-            return False
-        has_own_prefill = _role(self._messages[-1]) == "assistant"
+    def why_passed(self) -> PassedThrough | None:
+        if not self.body.get("messages"):  # Such a request only loads or unloads a model.
+            return PassedThrough.because("no_messages")
         has_unreadable_options = not isinstance(self.body.get("options"), dict | None)
-        return not (has_own_prefill or has_unreadable_options or self.body.get("_debug_render_only"))
+        if self._messages != self.body["messages"] or has_unreadable_options:
+            return PassedThrough.because("invalid_request")
+        if _role(self._messages[-1]) == "assistant":
+            return PassedThrough.because("own_prefill")
+        if self.body.get("_debug_render_only"):
+            return PassedThrough.because("unsafe_field", field="_debug_render_only")
+        return None
 
     @property
     def is_all_text(self) -> bool:
@@ -47,6 +53,13 @@ class OllamaRequest:
     @property
     def asks_for_probabilities(self) -> bool:
         return bool(self.body.get("logprobs"))
+
+    def takes_prefill(self, server: Profile) -> bool:
+        return True
+
+    def context_error(self, message: str) -> ApiError:
+        # These are Ollama's words where it refuses such a prompt itself. Its errors have no code.
+        return ApiError(400, {"error": f"the input length exceeds the context length. {message}"})
 
     def beside_preset(self, unplaced: Json, *, sends_tools: bool) -> Json:
         return {}  # `with_own_turns` starts from the client's request, and so keeps its other fields.

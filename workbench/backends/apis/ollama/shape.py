@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from workbench.backends.apis.shape import ApiShape
+from workbench.backends.apis.shape import SAMPLING, ApiShape
 from workbench.backends.apis.translator import StreamPlace, Translator, called, counted, ended
 from workbench.backends.apis.turns import earlier_call, reasoned, spoken, tool_result
 from workbench.backends.apis.values import string, table, tables, text_of
@@ -81,6 +81,7 @@ OLLAMA_CHAT = ApiShape(
     messages=_messages,
     translator=OllamaChatReply,
     stop_words={"stop": "stop", "length": "length"},
+    always_takes=SAMPLING,
     beside="/v1",
     streams_by_default=True,
     time_field="created_at",

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from workbench.backends.apis.events import JSON_LINES, json_line
 from workbench.backends.apis.failures import is_error
 from workbench.backends.apis.repairing import Outgoing, ServerReply
 from workbench.backends.apis.values import count, table, tables, without
@@ -30,8 +31,19 @@ _REASONS = {"calls": "stop", "cut": "length"}
 class OllamaWriter:
     """This is the `ReplyWriter` for /api/chat. That protocol says what each public method returns."""
 
+    stream_type = JSON_LINES
+
     def __init__(self, request: Json) -> None:
         self._envelope: Json = {"model": request.get("model")}
+
+    def must_wait(self, body: Json) -> bool:
+        return _is_last(body)  # It may come with no `done_reason`.
+
+    def is_kept_by_server(self, first: Json) -> bool:
+        return False
+
+    def can_be_followed(self, outgoing: Outgoing, replies: Sequence[ServerReply]) -> bool:
+        return True
 
     def reason(self, outgoing: Outgoing, as_sent: str | None) -> str | None:
         return _REASONS.get(outgoing.ending, as_sent)
@@ -45,7 +57,7 @@ class OllamaWriter:
 
     def relayed(self, body: Json, *, is_final: bool = False) -> bytes:
         self._learn_envelope(body)
-        return _line(body)
+        return json_line(body)
 
     def beside_text(self, body: Json) -> bytes:
         self._learn_envelope(body)
@@ -73,14 +85,14 @@ class OllamaWriter:
         lines.append(self.text(outgoing.text, outgoing.server_reasoning + outgoing.reasoning))
         if outgoing.calls:
             lines.append(self._piece({"tool_calls": _call_entries(outgoing, bodies)}))
-        lines.append(_line(self._last_object({}, ending, outgoing, replies)))
+        lines.append(json_line(self._last_object({}, ending, outgoing, replies)))
         return b"".join(lines)
 
     def error_body(self, message: str, code: str) -> Json:
         return {"error": shown(message)}
 
     def error(self, body: Json) -> bytes:
-        return _line(body)
+        return json_line(body)
 
     def end_mark(self) -> bytes:
         return b""
@@ -103,7 +115,7 @@ class OllamaWriter:
 
     def _piece(self, message: Json, top: Json | None = None) -> bytes:
         """Returns a line of the stream that is not its last. `top` has more fields for its top level."""
-        return _line(self._object(message) | {"done": False} | (top or {}))
+        return json_line(self._object(message) | {"done": False} | (top or {}))
 
     def _last_object(self, message: Json, ending: Json, outgoing: Outgoing, replies: Sequence[ServerReply]) -> Json:
         """Returns the object that ends the reply. It keeps the other fields of `ending`, the server's own last one."""
@@ -167,7 +179,3 @@ def _holding(call: ToolCall, entry: Json) -> Json:
     with suppress(ValueError):
         function["arguments"] = json.loads(call.arguments)
     return entry | {"function": function}
-
-
-def _line(body: Json) -> bytes:
-    return f"{json.dumps(body)}\n".encode()
