@@ -15,6 +15,7 @@ from workbench.backends.apis.request import window_sent
 from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.values import count
 from workbench.backends.server.endpoint import Endpoint
+from workbench.backends.server.keys import key_in
 from workbench.backends.server.probe import Probe
 from workbench.backends.window.gauge import Gauge
 from workbench.backends.window.sizes import tokens_seen
@@ -49,11 +50,6 @@ class Upstream:
     later_request: Callable[[], Json | None]
     """This reads the latest request that has followed it, if any."""
 
-    @property
-    def key(self) -> str | None:
-        _, _, bearer_key = self.headers.get("authorization", "").partition(" ")
-        return bearer_key or self.headers.get("x-api-key") or self.headers.get("api-key")
-
 
 class _Served:
     """This keeps what one server has told of one model."""
@@ -73,6 +69,8 @@ class _Served:
     def fit(self, round_: Round, shape: ApiShape, upstream: Upstream) -> PromptFit:
         seen = tokens_seen(round_.signals.usage)
         asked = count(shape.setting(round_.request, "window"))
+        if upstream.may_ask and round_.ending.cause == "context_full" and not _was_read(round_):
+            self._current_window()  # The fix for a prompt that was refused depends on the kind of server.
         # A failure tells nothing new, and may be that of a server which is down or refuses the key.
         current = self._current_window() if upstream.may_ask and _was_read(round_) else None
         if current and self._may_be_unloaded(round_.request, upstream):
@@ -134,7 +132,7 @@ def learn_window(run: Run, upstream: Upstream, step_before: Callable[[Run], Run 
     shape = shape_of(run)
     fits = []
     for round_ in run.rounds:
-        served = _served(shape.base_url_of(upstream.url), model_in(round_.request), upstream.key)
+        served = _served(shape.base_url_of(upstream.url), model_in(round_.request), key_in(upstream.headers))
         fit = served.fit(round_, shape, upstream)
         fit.window = fit.window or round_.budget.window
         if _was_read(round_) and not fit.is_shown:

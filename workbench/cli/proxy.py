@@ -1,11 +1,13 @@
 """The command `proxy`, and the options that `watch` shares with it. `workbench.proxy` has the server."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from workbench.cli.terminal import tell
+from workbench.host.allowed import Allowed, host_patterns, origin_patterns
 from workbench.messages import say
 from workbench.storage.ages import parse_age
 from workbench.storage.preset_files import load_preset
@@ -14,6 +16,7 @@ from workbench.types.options import Options, with_options
 from workbench.types.preset import Preset
 
 if TYPE_CHECKING:
+    from workbench.proxy.overflow import OnOverflow
     from workbench.proxy.starting import ProxySettings
 
 USUAL_PORT = 7870
@@ -30,6 +33,24 @@ RetriesOption = Annotated[int | None, typer.Option(metavar="N", help="New attemp
 AgeOption = Annotated[
     str | None, typer.Option(metavar="AGE", help="Keep deleting all runs older than this, such as 30d. Default: none.")
 ]
+OverflowOption = Annotated[
+    Literal["ignore", "mark", "refuse"] | None,
+    typer.Option(help="For a prompt that the server would cut in silence. Default: mark with --repair, else ignore."),
+]
+HostsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME", envvar="WORKBENCH_ALLOW_HOSTS", help="Also answer to this name, such as host.docker.internal."
+    ),
+]
+OriginsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ORIGIN",
+        envvar="WORKBENCH_ALLOW_ORIGINS",
+        help="Also serve this origin, such as http://localhost:3000. The word desktop allows desktop applications.",
+    ),
+]
 
 
 def proxy(
@@ -42,11 +63,24 @@ def proxy(
     retries: RetriesOption = None,
     no_store: Annotated[bool, typer.Option("--no-store", help="Keep the counts at /metrics, and no text.")] = False,
     delete_older_than: AgeOption = None,
+    on_overflow: OverflowOption = None,
+    allow_host: HostsOption = None,
+    allow_origin: OriginsOption = None,
 ) -> None:
     """Sit between an application and its server, store each chat exchange as a run, and repair replies if asked."""
     from workbench.proxy.starting import serve_proxy
 
-    settings = proxy_settings(upstream, preset, max_rounds, retries, delete_older_than, repair=repair)
+    settings = proxy_settings(
+        upstream,
+        preset,
+        max_rounds,
+        retries,
+        delete_older_than,
+        repair=repair,
+        on_overflow=on_overflow,
+        hosts=allow_host or [],
+        origins=allow_origin or [],
+    )
     with suppress(KeyboardInterrupt):
         serve_proxy(settings, host, port, tell, store=not no_store)
 
@@ -59,6 +93,9 @@ def proxy_settings(
     delete_older_than: str | None,
     *,
     repair: bool,
+    on_overflow: "OnOverflow | None",
+    hosts: list[str],
+    origins: list[str],
 ) -> "ProxySettings":
     """Checks the shared options. Raises InputError."""
     from workbench.proxy.repair.planners import RepairPolicy
@@ -78,4 +115,16 @@ def proxy_settings(
         max_age = None if delete_older_than is None else parse_age(delete_older_than)
     except InputError as error:
         raise InputError(about("--delete-older-than", str(error))) from None
-    return ProxySettings(upstream_url(upstream), policy, max_age)
+    allowed = Allowed(
+        hosts=_patterns("--allow-host", host_patterns, hosts),
+        origins=_patterns("--allow-origin", origin_patterns, origins),
+    )
+    usual: OnOverflow = "mark" if repair else "ignore"
+    return ProxySettings(upstream_url(upstream), policy, max_age, allowed, on_overflow or usual)
+
+
+def _patterns(option: str, read: Callable[[list[str]], tuple[str, ...]], values: list[str]) -> tuple[str, ...]:
+    try:
+        return read(values)
+    except InputError as error:
+        raise InputError(about(option, str(error))) from None

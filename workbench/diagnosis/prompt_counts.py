@@ -7,8 +7,15 @@ import json
 import re
 
 from workbench.backends.apis.shape import ApiShape
-from workbench.backends.apis.values import string, tables
-from workbench.backends.window.sizes import INSTRUCTING_ROLES, PromptSizes, texts_of, tokens_seen, tools_text
+from workbench.backends.apis.values import tables
+from workbench.backends.window.sizes import (
+    INSTRUCTING_ROLES,
+    PromptSizes,
+    texts_of,
+    thoughts_in,
+    tokens_seen,
+    tools_text,
+)
 from workbench.prompt.estimate import estimate
 from workbench.types.prompt_fit import NEARLY_FULL, PromptFit
 from workbench.types.record import Round
@@ -20,13 +27,11 @@ _LEAST_GROWTH = 0.35
 """The best tokenizer still spends more than this share of our estimate on new text."""
 _LEAST_GROWTH_AT_THE_WINDOW = 0.7
 """This share holds where the new text cannot have fitted, by our estimate."""
-_ESTIMATE_MARGIN = 1.25
 _MOST_SCALE = 3
 """No tokenizer spends more than this many times our estimate. A higher count holds more than the request's text."""
 _ESTIMATE_ERROR = 0.5
 _FRAMING_FIELDS = ("tool_choice", "response_format", "format", "text")
 _SEALED_THOUGHT = re.compile(r'"(encrypted_content|signature|thought_signature|redacted_thinking)"')
-_REASONING_FIELDS = ("reasoning", "reasoning_content", "thinking")
 
 
 def weighed_by_counts(fit: PromptFit, round_: Round, shape: ApiShape, previous: Round | None) -> PromptFit:
@@ -41,7 +46,7 @@ def weighed_by_counts(fit: PromptFit, round_: Round, shape: ApiShape, previous: 
     if not fit.window or (fit.seen or 0) > fit.window:
         return fit
     fills_the_window = fit.seen == fit.window
-    if fills_the_window or _fewest_tokens(sizes) > fit.window * _ESTIMATE_MARGIN:
+    if fills_the_window or sizes.plainly_exceeds(fit.window):
         return sizes.with_inferred_loss(fit.model_copy(update={"sent": max(sizes.total, fit.window + 1)}))
     return fit
 
@@ -60,7 +65,7 @@ def _along_the_conversation(
     if scale < _LEAST_GROWTH:
         return None
     new_messages = sizes.messages[len(before.messages) :]
-    added = sizes.total - before.total - _thoughts(new_messages)[0]
+    added = sizes.total - before.total - thoughts_in(new_messages)[0]
     sent = round(needed_before + added * min(scale, _MOST_SCALE))
     if added <= 0 or sent < (NEARLY_FULL * fit.window if fit.window else _SMALLEST_WINDOW):
         return None
@@ -74,7 +79,7 @@ def _along_the_conversation(
     if missing_before and sent - fit.seen < missing_before / 2 and not cannot_fit:
         return None
     # Chat templates take earlier thoughts out again once the user has spoken.
-    taken_out = sum(_thoughts(before.messages)) + _replaced_instructions(before, sizes) * _ESTIMATE_ERROR
+    taken_out = sum(thoughts_in(before.messages)) + _replaced_instructions(before, sizes) * _ESTIMATE_ERROR
     growth = fit.seen - needed_before + taken_out * scale
     # A count above our estimate may be due to a picture or the template's own text, which new turns do not repeat.
     expected = added * min(scale, 1)
@@ -130,23 +135,3 @@ def _turns(sizes: PromptSizes) -> list[tuple[list[str], int]]:
     """Returns each turn's texts, and how many pictures and files it has. Agents take their old screenshots out."""
     turns = [message for message in sizes.messages if message.get("role") not in INSTRUCTING_ROLES]
     return [(texts_of(turn), sum("text" not in part for part in tables(turn.get("content")))) for turn in turns]
-
-
-def _thoughts(messages: list[Json]) -> tuple[int, int]:
-    """Returns the estimated tokens of the reasoning in these messages: that in their text, and that beside it."""
-    in_text = []
-    beside = []
-    for message in messages:
-        thought, closed, _ = texts_of(message)[0].rpartition("</think>")
-        if closed and message.get("role") == "assistant":
-            in_text.append(thought + closed)
-        beside += [string(message.get(name)) for name in _REASONING_FIELDS]
-    return sum(estimate(in_text).tokens), sum(estimate(beside).tokens)
-
-
-def _fewest_tokens(sizes: PromptSizes) -> float:
-    """Returns the estimate for a tokenizer that is good at the prompt's language, such as Qwen's at Chinese."""
-    texts = [text for message in sizes.messages for text in texts_of(message)]
-    other_chars = sum(len(text) - len(text.encode("ascii", errors="ignore")) for text in texts)
-    discount = min(other_chars, sum(sizes.tokens)) / 2
-    return sizes.total - discount - _thoughts(sizes.messages)[0]

@@ -25,6 +25,8 @@ class Client:
         self.has_body = any(name in self.request.headers for name in ("content-length", "transfer-encoding"))
         self.own_fields: Fields = []
         """The proxy adds these fields to the response's head."""
+        self.success_fields: Fields = []
+        """It adds these too, unless the response is an error."""
         self.answering = False
         """This is true once the response's head has gone out, after which its status cannot change."""
         self._send = send
@@ -39,6 +41,8 @@ class Client:
 
         Either way nothing is used up: `body` still gives all of it.
         """
+        if len(self._read_ahead) > most_bytes:
+            return None
         async for data in self._unread:
             self._read_ahead += data
             if len(self._read_ahead) > most_bytes:
@@ -56,7 +60,8 @@ class Client:
 
     async def start(self, status: int, fields: Fields) -> None:
         self.answering = True
-        head = {"status": status, "headers": end_to_end(fields) + self.own_fields}
+        added = self.own_fields + self.success_fields if status < 400 else self.own_fields
+        head = {"status": status, "headers": end_to_end(fields) + added}
         await self._send({"type": "http.response.start", **head})
 
     async def write(self, data: bytes, *, last: bool = False) -> None:

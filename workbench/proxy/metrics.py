@@ -20,6 +20,8 @@ _COUNTERS: dict[str, tuple[str, str, tuple[str, ...]]] = {
     "repairs": ("Chat requests that this repair mended.", "repair", get_args(Repair)),
     "repair_results": ("Chat requests that needed a repair, by how it went.", "result", get_args(RepairResult)),
     "passed_through": ("Chat requests that were not repaired, by why not.", "reason", get_args(PassReason)),
+    "preset": ("Chat requests, by whether they got the proxy's preset.", "result", ("applied", "left_out")),
+    "cut_prompts": ("Prompts that the server would cut, by what the proxy did.", "action", ("marked", "refused")),
     "extra_tokens": ("Tokens of the upstream requests after the first.", "kind", ("prompt", "completion")),
     "history": ("Chat requests, by whether the history took them.", "result", ("stored", "lost")),
 }
@@ -42,6 +44,8 @@ def increments(run: Run) -> list[Increment]:
     counts += [Increment("repairs", repair) for repair in delivery.mended]
     if delivery.result:
         counts.append(Increment("repair_results", delivery.result))
+    if run.preset or run.without_preset:
+        counts.append(Increment("preset", "applied" if run.preset else "left_out"))
     prompt_tokens = sum(usage.prompt_tokens or 0 for usage in extra_usages)
     completion_tokens = sum(usage.completion_tokens or 0 for usage in extra_usages)
     counts.append(Increment("extra_tokens", "prompt", prompt_tokens))

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 
 import httpx2
+from starlette.responses import Response
 
 from workbench.messages import Message, say
 from workbench.proxy.client import Client, Fields, error
@@ -21,6 +22,18 @@ class Passage:
         try:
             if not await self._client.stays_for(lambda: self._forward(http, request)):
                 self._tap.end(cancelled=True)
+        finally:
+            self._tap.end(broke=say("proxy.stopped"))
+
+    async def turn_back(self, answer: Response) -> None:
+        """Answers in the server's place, and sends it nothing. The exchange is recorded like any other."""
+        try:
+            async for _ in self._body():
+                pass
+            await self._start(answer.status_code, answer.raw_headers)
+            await self._write(bytes(answer.body))
+            self._tap.end()
+            await self._client.write(b"", last=True)
         finally:
             self._tap.end(broke=say("proxy.stopped"))
 

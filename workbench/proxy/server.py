@@ -11,11 +11,16 @@ from starlette.types import Receive, Scope, Send
 
 from workbench.backends.apis.registry import REPAIRABLE, api_at
 from workbench.conversations.links import CONVERSATION_HEADER, links_in
+from workbench.host.allowed import Allowed
 from workbench.host.guard import Guard, is_loopback
 from workbench.host.password import PASSWORD_VARIABLE, Admission, Gate, password_for
 from workbench.messages import say
 from workbench.proxy.client import Client, Fields, end_to_end, error
+from workbench.proxy.cross_origin import CrossOrigin
+from workbench.proxy.metrics import Increment
+from workbench.proxy.overflow import Lookout, OnOverflow, Overflow, is_hosted
 from workbench.proxy.passage import Passage
+from workbench.proxy.refusal import refusal
 from workbench.proxy.repair.exchange import RepairedExchange, without_stalling
 from workbench.proxy.repair.planners import MAX_REQUEST_BYTES, RepairPolicy
 from workbench.proxy.repair.upstream import Route
@@ -46,11 +51,15 @@ def _tokens(fields: Fields) -> list[bytes]:
     return [by_name.get(TOKEN_HEADER.encode(), b""), bearer_key or by_name.get(b"x-api-key", b"")]
 
 
+def _is_switched_off(client: Client) -> bool:
+    return client.request.headers.get(REPAIR_HEADER, "").strip().lower() == "off"
+
+
 async def _exchange(
     policy: RepairPolicy, client: Client, route: Route, api: Api, run: Run
 ) -> RepairedExchange | PassedThrough:
     """Returns the exchange that repairs a chat request, or else why the request passes through."""
-    if client.request.headers.get(REPAIR_HEADER, "").strip().lower() == "off":
+    if _is_switched_off(client):
         return PassedThrough.because("header_off")
     if api not in REPAIRABLE:
         return PassedThrough.because("other_api")
@@ -70,7 +79,15 @@ class Proxy:
     """
 
     def __init__(
-        self, upstream: httpx2.URL, recorder: Recorder, repair: RepairPolicy | None, host: str, secret_path: str = ""
+        self,
+        upstream: httpx2.URL,
+        recorder: Recorder,
+        repair: RepairPolicy | None,
+        host: str,
+        secret_path: str = "",
+        *,
+        allowed: Allowed | None = None,
+        on_overflow: OnOverflow = "ignore",
     ) -> None:
         self.upstream = upstream
         self.http = httpx2.AsyncClient(
@@ -84,9 +101,14 @@ class Proxy:
         self._secret_path = secret_path
         password = password_for(host)
         self._gate = Gate(password) if password else None
-        self._guarded = Guard(self._serve, has_password=bool(password))
+        allowed = allowed or Allowed()
+        self._guarded = Guard(CrossOrigin(self._serve, allowed), has_password=bool(password), allowed=allowed)
+        self._lookout = None
+        if on_overflow != "ignore" and not is_hosted(upstream):
+            self._lookout = Lookout(refuses=on_overflow == "refuse", preset=repair.preset if repair else None)
+        self._only_records = not repair and on_overflow == "ignore"
         # A proxy that only records stays invisible, and llama-server has a /health and /metrics of its own.
-        self._has_own_routes = bool(repair) or not recorder.stores
+        self._has_own_routes = not self._only_records or not recorder.stores
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A load balancer has no token, and names the service as its host.
@@ -127,8 +149,16 @@ class Proxy:
         """Repairs a chat request if that is switched on and safe. Otherwise it forwards the request and records it."""
         headers = dict(client.request.headers)
         run = Run(source="proxy", links=links_in(headers))
-        if self._repair and self._recorder.stores:
+        if not self._only_records and self._recorder.stores:
             client.own_fields.append((RUN_HEADER.encode(), run.id.encode()))
+        overflow = await self._overflow(client, route, api)
+        if overflow:
+            self._recorder.metrics.add([Increment("cut_prompts", "refused" if overflow.is_refused else "marked")])
+            if overflow.is_refused:
+                client.own_fields.append(overflow.field)
+                tap = self._recorder.tap(run.id, str(route.url), headers)
+                return await Passage(client, tap).turn_back(refusal(overflow, api, client, run.id))
+            client.success_fields.append(overflow.field)
         passed_through = None
         if self._repair:
             exchange = await _exchange(self._repair, client, route, api, run)
@@ -137,6 +167,12 @@ class Proxy:
             passed_through = exchange
         tap = self._recorder.tap(run.id, str(route.url), headers, passed_through)
         return await Passage(client, tap).run(self.http, route.url, route.fields)
+
+    async def _overflow(self, client: Client, route: Route, api: Api) -> Overflow | None:
+        if not self._lookout or _is_switched_off(client) or api not in REPAIRABLE:
+            return None
+        body = await client.peek(MAX_REQUEST_BYTES)
+        return await self._lookout.overflow(client, body, api, route.url) if body else None
 
     def _address(self, path: bytes, query: bytes) -> httpx2.URL:
         """Returns a request's URL at the server. A leading `/v1` stands for the path of the upstream's URL.

@@ -16,9 +16,11 @@ import prometheus_client
 import uvicorn
 from starlette.applications import Starlette
 
+from workbench.host.allowed import Allowed
 from workbench.host.password import password_for
 from workbench.messages import say
 from workbench.proxy.expiry import deleting_old_runs
+from workbench.proxy.overflow import OnOverflow
 from workbench.proxy.repair.planners import RepairPolicy
 from workbench.proxy.server import Proxy
 from workbench.proxy.serving import Drain, DrainingServer, favour_the_event_loop
@@ -36,6 +38,13 @@ class ProxySettings:
     repair: RepairPolicy | None
     max_age: timedelta | None
     """Older runs are deleted from the history. With None, none is."""
+    allowed: Allowed
+    on_overflow: OnOverflow
+
+    def proxy(self, recorder: Recorder, host: str, secret_path: str = "") -> Proxy:
+        return Proxy(
+            self.upstream, recorder, self.repair, host, secret_path, allowed=self.allowed, on_overflow=self.on_overflow
+        )
 
 
 def upstream_url(upstream: str) -> httpx2.URL:
@@ -52,7 +61,7 @@ def upstream_url(upstream: str) -> httpx2.URL:
 def serve_proxy(settings: ProxySettings, host: str, port: int, announce: Callable[[str], None], *, store: bool) -> None:
     """Serves until interrupted. `announce` gets the address, then a line for each chat exchange."""
     recorder = Recorder(announce, store=store)
-    proxy = Proxy(settings.upstream, recorder, settings.repair, host)
+    proxy = settings.proxy(recorder, host)
     listener = _listen(host, port)
     code = "proxy.repairing" if settings.repair else "proxy.serving"
     greeting = say(code, address=_address(host, listener), upstream=str(settings.upstream))
@@ -67,7 +76,7 @@ class BackgroundProxy:
         """Takes the first of `ports` that is free. `on_expiry` gets what there is to say about deleting old runs."""
         self.recorder = ListingRecorder()
         secret_path = f"/{secrets.token_hex(16)}" if password_for(_LOOPBACK) else ""
-        proxy = Proxy(settings.upstream, self.recorder, settings.repair, _LOOPBACK, secret_path)
+        proxy = settings.proxy(self.recorder, _LOOPBACK, secret_path)
         self._listener = _listen_on_one_of(ports)
         self.address = _address(_LOOPBACK, self._listener)
         self.admitting_address = self.address + secret_path

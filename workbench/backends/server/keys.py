@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from workbench.host.scrubber import remember
@@ -53,6 +54,12 @@ def key_for(settings: BackendSettings) -> str | None:
     if not key:
         raise InputError(about("backend.api_key_env", say("backends.key.not_set", name=name)))
     return key
+
+
+def key_in(headers: Mapping[str, str]) -> str | None:
+    """Returns the key that a client's request carries. Header names are in lower case."""
+    _, _, bearer_key = headers.get("authorization", "").partition(" ")
+    return bearer_key or headers.get("x-api-key") or headers.get("api-key")
 
 
 def checked_key(key: str | None) -> str | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from threading import Event
 from time import monotonic
 
+from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.ollama import OLLAMA_CHAT, from_chat
 from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.values import first_at, string, table, tables
@@ -47,20 +48,41 @@ class _Turn:
 
 
 class Preview:
-    """A preview asks about one request. Its model must be loaded, and with that request's options."""
+    """A preview asks about one request. A question loads the model with that request's options, if it is not."""
 
-    def __init__(self, endpoint: Endpoint, request: Json, shape: ApiShape, stop: Event) -> None:
+    def __init__(self, endpoint: Endpoint, request: Json, shape: ApiShape, stop: Event, patience: float = 0) -> None:
+        """`patience` is how many seconds the questions may take, where somebody waits for the server anyway."""
+        self.has_proven_a_loss = False
+        """`fit` sets this. Which messages went may still be inferred."""
+        self._patience = patience
         self._endpoint = endpoint
         self._request = request
         self._shape = shape
         self._stop = stop
-        self._deadline = monotonic() + _SECONDS
+        self._deadline = monotonic() + max(_SECONDS, patience)
         self._turns = _turns_of(request, shape)
         self._fields = _fields_of(request, shape)
+        self._trimmed = ""
+
+    @property
+    def is_faithful(self) -> bool:
+        """The turns are just those that the server makes of the request. Other APIs have several ways to join parts."""
+        if self._shape in (OLLAMA_CHAT, CHAT):
+            return True
+        messages = self._shape.messages(self._request)
+        return not any(message.get("reasoning") or len(tables(message.get("content"))) > 1 for message in messages)
+
+    def load_the_model(self) -> None:
+        """Has the model loaded as the request itself would, and generates nothing. Raises NoPreview."""
+        self._shown()
+
+    def _shown(self) -> str:
+        self._trimmed = self._trimmed or self._render(self._turns, trimmed=True)
+        return self._trimmed
 
     def fit(self, window: int, seen: int | None) -> PromptFit:
         """Returns what the prompt lost, if anything. Raises NoPreview."""
-        shown = self._render(self._turns, trimmed=True)
+        shown = self._shown()
         whole = self._render(self._turns, trimmed=False)
         start = 0 if shown == whole else self._first_kept(shown)
         kept = self._from(start)
@@ -71,6 +93,7 @@ class Preview:
         fit.lost = as_ranges(lost - in_part)
         fit.cut_inside = next(iter(in_part), None)
         is_cut = self._is_cut(kept, shown, window, seen)
+        self.has_proven_a_loss = fit.dropped or bool(is_cut)
         if not fit.dropped and is_cut is False:
             return fit.model_copy(update={"sent": seen or _tokens(whole), "sent_is_exact": bool(seen)})
         if is_cut is False:
@@ -131,7 +154,7 @@ class Preview:
         raise NeverPreviews if answer.status == 200 and "_debug_info" not in body else NoPreview
 
     def _ask(self, fields: Json, seconds: float) -> HttpAnswer:
-        seconds = min(seconds, self._deadline - monotonic())
+        seconds = min(max(seconds, self._patience), self._deadline - monotonic())
         if seconds <= 0 or self._stop.is_set():
             raise NoPreview
         return fetch(self._endpoint, OLLAMA_CHAT.route(fields), self._fields | fields, seconds=seconds, stop=self._stop)

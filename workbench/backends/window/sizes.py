@@ -16,6 +16,9 @@ TOKENS_A_TURN = 4
 """This estimates how many tokens a chat template adds around each message."""
 INSTRUCTING_ROLES = ("system", "developer")
 
+_ESTIMATE_MARGIN = 1.25
+_REASONING_FIELDS = ("reasoning", "reasoning_content", "thinking")
+
 
 def texts_of(message: Json) -> list[str]:
     """Returns a message's text and calls, without media and earlier reasoning, which chat templates leave out."""
@@ -24,6 +27,18 @@ def texts_of(message: Json) -> list[str]:
         function = table(call.get("function"))
         texts += map(string, function.values())
     return texts
+
+
+def thoughts_in(messages: list[Json]) -> tuple[int, int]:
+    """Returns the estimated tokens of the reasoning in these messages: that in their text, and that beside it."""
+    in_text = []
+    beside = []
+    for message in messages:
+        thought, closed, _ = texts_of(message)[0].rpartition("</think>")
+        if closed and message.get("role") == "assistant":
+            in_text.append(thought + closed)
+        beside += [string(message.get(name)) for name in _REASONING_FIELDS]
+    return sum(estimate(in_text).tokens), sum(estimate(beside).tokens)
 
 
 def tools_text(request: Json, shape: ApiShape) -> str:
@@ -77,6 +92,14 @@ class PromptSizes:
     def always_kept(self) -> int:
         """The tokens that are left when all that can be dropped is gone."""
         return self.total - sum(self.tokens[index] for index in self.droppable)
+
+    def plainly_exceeds(self, window: int) -> bool:
+        """Says whether the prompt is too long even for a tokenizer that is good at its language."""
+        texts = [text for message in self.messages for text in texts_of(message)]
+        other_chars = sum(len(text) - len(text.encode("ascii", errors="ignore")) for text in texts)
+        discount = min(other_chars, sum(self.tokens)) / 2
+        fewest_tokens = self.total - discount - thoughts_in(self.messages)[0]
+        return fewest_tokens > window * _ESTIMATE_MARGIN
 
     def with_inferred_loss(self, fit: PromptFit) -> PromptFit:
         """Returns the fit with the messages whose size best explains the gap between `sent` and `seen`."""

@@ -30,6 +30,9 @@ def watch(
     max_rounds: shared.MaxRoundsOption = None,
     retries: shared.RetriesOption = None,
     delete_older_than: shared.AgeOption = None,
+    on_overflow: shared.OverflowOption = None,
+    allow_host: shared.HostsOption = None,
+    allow_origin: shared.OriginsOption = None,
     stay: Annotated[
         bool | None, typer.Option("--stay/--no-stay", help="Serve the page afterwards. Default: only at a terminal.")
     ] = None,
@@ -37,7 +40,17 @@ def watch(
     """Run an agent through the proxy, with the page beside it, and give the verdict on each of its conversations."""
     from workbench.proxy.starting import BackgroundProxy
 
-    settings = shared.proxy_settings(upstream, preset, max_rounds, retries, delete_older_than, repair=repair)
+    settings = shared.proxy_settings(
+        upstream,
+        preset,
+        max_rounds,
+        retries,
+        delete_older_than,
+        repair=repair,
+        on_overflow=on_overflow,
+        hosts=allow_host or [],
+        origins=allow_origin or [],
+    )
     program.check_it_exists(command[0])
     ports = [shared.USUAL_PORT, _ANY_FREE_PORT] if port is None else [port]
     proxy = BackgroundProxy(settings, ports, on_expiry=tell)
