@@ -30,7 +30,7 @@ def mark_prompt_fit(round_: Round, shape: ApiShape) -> None:
     others = [found for found in round_.findings if found.code not in _ABOUT_THE_FIT]
     if fit.dropped:
         round_.findings = [_dropped(fit, shape.messages(round_.request)), *others]
-    elif fit.is_near_window:
+    elif fit.is_near_window and round_.ending.cause != "context_full":  # A window that did fill needs no warning.
         message = say("window.near", tokens=fit.seen or fit.sent, window=fit.window)
         round_.findings = [*others, finding("window_nearly_full", message, say("window.near_why"), channel="request")]
     elif fit.is_shown:
