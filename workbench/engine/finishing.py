@@ -24,6 +24,7 @@ from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Counts
 from workbench.types.findings import KINDS
 from workbench.types.inquiry import ProvenStop
+from workbench.types.passing import PassedThrough
 from workbench.types.prompt_fit import PromptFit
 from workbench.types.record import Delivery, Diagnosis, Ending, Round, Run, Usage
 from workbench.types.vocabulary import StageName
@@ -55,7 +56,7 @@ def finish(run: Run, reader: AnswerReader | None = None) -> Diagnosis:
     run.verdict = ruling.verdict or verdict(run, run.gave_up, checked=was_schema_checked)
     if ruling.caveat:
         run.verdict = say("common.sentences", sentences=[run.verdict, ruling.caveat])
-    _say_if_not_repaired(run)
+    _say_what_the_proxy_left(run)
     return diagnosis
 
 
@@ -134,12 +135,26 @@ def _mark_proven_stop(run: Run) -> None:
 def deliver(run: Run, delivery: Delivery) -> None:
     """Adds to a finished run what the repairing proxy gave its client."""
     run.delivery = delivery
-    _say_if_not_repaired(run)
+    _say_what_the_proxy_left(run)
 
 
-def _say_if_not_repaired(run: Run) -> None:
+def pass_through(run: Run, passed_through: PassedThrough) -> None:
+    """Adds to a finished run why the repairing proxy only forwarded it."""
+    run.passed_through = passed_through
+    _say_what_the_proxy_left(run)
+
+
+def _say_what_the_proxy_left(run: Run) -> None:
+    """Adds to the verdict what the repairing proxy did not do, and why."""
+    sentences = [run.verdict]
     if run.delivery and run.delivery.failed:
-        run.verdict = say("common.sentences", sentences=[say("proxy.repair_failed"), run.verdict])
+        sentences.insert(0, say("proxy.repair_failed"))
+    if run.passed_through:
+        sentences.append(say("proxy.passed_through", why=run.passed_through.why))
+    if run.without_preset:
+        sentences.append(say("proxy.without_preset", why=run.without_preset))
+    if len(sentences) > 1:
+        run.verdict = say("common.sentences", sentences=sentences)
 
 
 def settle(run: Run, round_: Round, *, ending: Ending | None = None) -> None:

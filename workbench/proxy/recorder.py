@@ -19,8 +19,9 @@ from workbench.capture.monitor import marked_verdict
 from workbench.capture.recording import runs_of
 from workbench.capture.windows import Upstream, learn_window
 from workbench.diagnosis.faults import all_codes
+from workbench.engine.finishing import pass_through
 from workbench.host.scrubber import Scrubber
-from workbench.messages import say, shown
+from workbench.messages import Message, say, shown
 from workbench.proxy.metrics import Increment, increments
 from workbench.proxy.pipe import unpacked
 from workbench.proxy.tap import ExchangeStep, Report
@@ -174,6 +175,7 @@ def _record(ended: _Copy | _PackedRun, traffic: _Traffic, *, store: bool) -> Non
     scrubber = Scrubber()
     if isinstance(ended, _Copy):
         runs = _runs_in(ended)
+        reasons = _reasons(ended.passed_through)
         ended.is_recorded = True
         upstream = traffic.upstream_of(ended, ended.exchange.url, ended.exchange.request_headers)
         for run in runs:
@@ -182,6 +184,7 @@ def _record(ended: _Copy | _PackedRun, traffic: _Traffic, *, store: bool) -> Non
     else:
         run, request_headers = unpacked(ended.pieces)
         runs = [run]
+        reasons = _reasons(run.passed_through, run.without_preset)
         scrubber.learn_headers(request_headers)
         if run.capture:
             counted = all_codes(run)
@@ -190,7 +193,17 @@ def _record(ended: _Copy | _PackedRun, traffic: _Traffic, *, store: bool) -> Non
             run.capture.url = scrubber.url(run.capture.url)
     stored = Store().save(*runs, scrubber=scrubber) if store and runs else []
     lines = [say("proxy.stored", run=run.id, verdict=marked_verdict(Summary.of(run))) for run in stored]
+    if not stored:
+        lines = [say("proxy.stored", run=ended.run_id, verdict=reason) for reason in reasons]
     _report(ended.run_id, lines, [Increment("history", "stored", len(stored))])
+
+
+def _reasons(passed_through: PassedThrough | None, without_preset: str = "") -> list[Message]:
+    """Returns why a repair or the preset was left out. The log says so even where it has no verdict to show."""
+    reasons = [say("proxy.passed_through", why=passed_through.why)] if passed_through else []
+    if without_preset:
+        reasons.append(say("proxy.without_preset", why=without_preset))
+    return reasons
 
 
 def _weigh_prompt(run: Run, upstream: Upstream, *, store: bool) -> None:
@@ -213,8 +226,9 @@ def _runs_in(copy: _Copy) -> list[Run]:
     runs = [] if _only_loads_a_model(exchange) else runs_of(exchange, "proxy")
     if runs:
         runs[0].id = copy.run_id  # The client may have been told this name.
-    for run in runs:
-        run.passed_through = copy.passed_through
+    if copy.passed_through:
+        for run in runs:
+            pass_through(run, copy.passed_through)
     for other_choice in runs[1:]:
         other_choice.parent = copy.run_id
     return runs

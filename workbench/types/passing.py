@@ -17,6 +17,7 @@ PassReason = Literal[
     "unsafe_field",
     "custom_tools",
     "server_tools",
+    "other_tool_called",
     "kept_by_server",
     "reply_too_large",
 ]

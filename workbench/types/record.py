@@ -461,6 +461,8 @@ class Run(ModelWithMessages):
     delivery: Delivery | None = None
     passed_through: PassedThrough | None = Field(None, exclude_if=lambda given: given is None)
     """Why the repairing proxy forwarded this exchange as it was."""
+    without_preset: str = Field("", exclude_if=lambda given: not given)
+    """Why the proxy could not apply its preset to this request."""
     inquiry: Inquiry | None = None
     """What Find the cause found out about this run: the latest search that named a cause, or else the latest."""
     other_inquiries: list[Inquiry] = Field([], exclude_if=lambda searches: not searches)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from workbench.backends.apis.shape import ApiShape
 from workbench.types.passing import PassedThrough
@@ -179,3 +179,18 @@ class ClientRequest(Protocol):
 
     def writer(self, *, reply_id: str, created: int) -> ReplyWriter:
         """Returns a writer for the reply. The id and the time serve where the server gave none."""
+
+
+@runtime_checkable
+class WithOtherTools(Protocol):
+    """A `ClientRequest` is also this if it may offer tools that are no functions, such as custom tools.
+
+    A reply that calls one gets no further round, and its calls reach the client as they came.
+    """
+
+    @property
+    def tools_left_alone(self) -> frozenset[str]:
+        """The names of those tools. A call to one is never taken out of the text."""
+
+    def leaves_alone(self, body: Json) -> bool:
+        """Tells whether this object of a response holds a call to such a tool."""

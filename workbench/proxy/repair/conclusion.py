@@ -51,6 +51,11 @@ def conclude(answers: Sequence[Answer], sent: str, *, cap_is_meant: bool) -> Con
     return _left_as_it_is(kept, sent, is_as_meant=is_as_meant, failed=failed)
 
 
+def left_alone(answer: Answer, sent: str) -> Conclusion:
+    """Returns the conclusion for an answer that the proxy does not judge. Its calls stay where and as they are."""
+    return _left_as_it_is(answer, sent, is_as_meant=True, failed=False)
+
+
 def repairs_by_rounds(rounds: Sequence[Round]) -> list[Repair]:
     """Returns the repairs that the later rounds tried, each once and in order."""
     repairs: list[Repair] = []

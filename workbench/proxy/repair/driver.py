@@ -101,6 +101,8 @@ class Driver:
         planner = self._planner
         if not (diagnosis.parts.unconfirmed and run.usable and planner.preset.recovery.retries):
             return diagnosis
+        if planner.upstream.is_left_alone(Answer.of(run.rounds, diagnosis, planner.reader().rules_for(run))):
+            return diagnosis
         round_, _ = planner.round(planner.confirming(run), "first")
         round_.why = say("proxy.why_confirm")
         self.confirmation = round_

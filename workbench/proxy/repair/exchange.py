@@ -16,6 +16,7 @@ from workbench.proxy.repair.driver import Driver
 from workbench.proxy.repair.planners import ClientPlanner, VerbatimPlanner
 from workbench.proxy.repair.relay import Relay
 from workbench.proxy.repair.responding import Responder, stream_fields
+from workbench.types.passing import PassedThrough
 from workbench.types.record import Capture, Delivery, Run
 
 _T = TypeVar("_T")
@@ -113,8 +114,7 @@ class RepairedExchange:
         responder = Responder(self._run, self._planner, self._driver, self._writer, self._relay)
         respond = partial(responder.response, b"".join(self._unsent), has_begun=self._client.answering)
         response = await without_stalling(respond, self._size())
-        self._run.passed_through = response.passed_through
-        deliver(self._run, response.delivery)
+        self._deliver(response.delivery, response.passed_through)
         if not self._client.answering:
             await self._client.start(response.status, response.fields)
         if not response.goes_on:
@@ -132,7 +132,12 @@ class RepairedExchange:
         """Finishes a run whose response was broken off, and records what the client had got by then."""
         self._driver.abandon()
         tried = repairs_by_rounds(self._run.rounds)
-        deliver(self._run, Delivery(repairs=tried, failed=bool(tried), text="".join(self._planner.sent)))
+        self._deliver(Delivery(repairs=tried, failed=bool(tried), text="".join(self._planner.sent)))
+
+    def _deliver(self, delivery: Delivery, passed_through: PassedThrough | None = None) -> None:
+        self._run.passed_through = passed_through
+        self._run.without_preset = self._planner.without_preset
+        deliver(self._run, delivery)
 
     def _size(self) -> int:
         """Returns a rough size of the replies, by which `without_stalling` decides whether to use a thread."""

@@ -10,10 +10,11 @@ from workbench.backends.apis.values import count, string
 from workbench.capture.sizing import budget_of
 from workbench.engine.planner import Ask, Planner
 from workbench.engine.reader import AnswerReader
-from workbench.prompt.compose import Conversation
+from workbench.messages import say
+from workbench.prompt.compose import Conversation, compose_conversation
 from workbench.prompt.toolset import Toolset
 from workbench.proxy.repair.answers import Answer
-from workbench.proxy.repair.presets import applied
+from workbench.proxy.repair.presets import applied, keeps_own_turns
 from workbench.proxy.repair.upstream import Route, Upstream
 from workbench.types.errors import InputError
 from workbench.types.passing import PassedThrough
@@ -54,15 +55,29 @@ class RepairPolicy:
             return PassedThrough.because("invalid_request")
 
     def _planner(self, request: ClientRequest, route: Route) -> "ClientPlanner":
-        body = request.body
         settings = _settings(request, route)
-        if self.preset and request.is_all_text:
-            limits = request.api.call_limits(body)
-            preset = applied(self.preset, request, limits, settings, keeps_cap=cap_is_meant(request))
-            preset = preset.model_copy(update={"recovery": self.recovery})
-            upstream = Upstream(route, request, preset.backend, probe_first=True)
-            reader = AnswerReader.of(preset).for_client(body, request.api)
-            return ClientPlanner(preset, upstream, upstream, reader, request)
+        if not self.preset:
+            return self._verbatim(request, route, settings)
+        try:
+            return self._with_preset(self.preset, request, route, settings)
+        except InputError as fault:
+            return replace(self._verbatim(request, route, settings), without_preset=str(fault))
+
+    def _with_preset(
+        self, preset: Preset, request: ClientRequest, route: Route, settings: BackendSettings
+    ) -> "ClientPlanner":
+        """Raises InputError, with the reason, if the request does not fit in the preset."""
+        limits = request.api.call_limits(request.body)
+        preset = applied(preset, request, limits, settings, keeps_cap=cap_is_meant(request))
+        preset = preset.model_copy(update={"recovery": self.recovery})
+        if not request.is_all_text and not keeps_own_turns(preset, request):
+            raise InputError(say("proxy.preset_would_reword"))
+        upstream = Upstream(route, request, preset.backend, probe_first=True)
+        reader = AnswerReader.of(preset).for_client(request.body, request.api)
+        return ClientPlanner(preset, upstream, upstream, reader, request)
+
+    def _verbatim(self, request: ClientRequest, route: Route, settings: BackendSettings) -> "ClientPlanner":
+        body = request.body
         decode = Decode(max_tokens=cap_sent(body), seed=count(request.api.setting(body, "seed")))
         preset = Preset(backend=settings, decode=DecodeProfiles(chat=decode), recovery=self.recovery)
         upstream = Upstream(route, request, settings, probe_first=False)
@@ -71,12 +86,11 @@ class RepairPolicy:
 
 
 def _settings(request: ClientRequest, route: Route) -> BackendSettings:
-    """Returns the settings of the server as this request meets it."""
+    """Returns the server and the model as the request names them. `context` is a window that it sets for itself."""
     api = request.api
     body = request.body
     return BackendSettings(
-        # An API that stands beside /v1 also works with an upstream that was given without it. The probe needs it.
-        base_url=api.base_url_of(str(route.url)) if api.beside else route.base_url,
+        base_url=api.base_url_of(str(route.url)),
         model=string(body.get("model")).strip() or "unnamed",
         context=window_sent(body) if api.paths("window") else None,
         margin=0,
@@ -103,6 +117,13 @@ class ClientPlanner(Planner):
     request: ClientRequest
     sent: list[str] = field(default_factory=list)
     """The pieces of text that a streaming client has been sent."""
+    without_preset: str = ""
+    """Why the proxy's preset was not applied to this request."""
+
+    def conversation(self, toolset: Toolset) -> Conversation:
+        # What the server tells of its model can have turns reworded, and a reworded turn would lose its image.
+        model = self.backend.model if self.request.is_all_text else None
+        return compose_conversation(self.preset, toolset, model)
 
     def reader(self) -> AnswerReader:
         return self.answer_reader
@@ -111,6 +132,8 @@ class ClientPlanner(Planner):
         """Returns the policy's recovery, narrowed to what is safe for the answer so far."""
         policy = self.preset.recovery
         answer = Answer.of(run.rounds, diagnosis, self.answer_reader.rules_for(run))
+        if self.upstream.is_left_alone(answer):
+            return policy.model_copy(update={"on_cut": "fail", "retries": 0})
         may_pass_cap = policy.on_cut != "fail" and not cap_is_meant(self.request)
         retry_on = [*policy.retry_on, "unfinished_structure"]
         has_no_text = not (run.text or self.sent)

@@ -1,7 +1,11 @@
 """This module lays a preset around a client's request, for `proxy --preset`."""
 
+from workbench.backends.apis.own_turns import layout_of
 from workbench.backends.apis.repairing import ClientRequest
+from workbench.backends.apis.values import text_of
 from workbench.capture.as_preset import as_preset
+from workbench.prompt.compose import compose_conversation
+from workbench.prompt.toolset import Toolset
 from workbench.runs.turns import with_messages
 from workbench.types.call_limits import CallLimits
 from workbench.types.preset import BackendSettings, ChatMessage, Decode, Preset
@@ -40,9 +44,18 @@ def applied(
     return merged.edited({f"decode.{merged.profile_in_use()}": decode})
 
 
+def keeps_own_turns(preset: Preset, request: ClientRequest) -> bool:
+    """Tells whether the preset, which has been `applied`, sends each of the client's turns in the client's words."""
+    if preset.remedies.think_first and preset.expects_call():  # It adds an instruction to the last turn.
+        return False
+    conversation = compose_conversation(preset, Toolset.for_preset(preset), None)
+    return layout_of(conversation.messages, request.api.messages(request.body)).has_own_turns
+
+
 def _as_a_preset_holds_it(turn: Json) -> Json:
-    """Drops a turn's other fields, such as signed reasoning. They are put back when the request is written."""
-    return {name: value for name, value in turn.items() if name in ChatMessage.model_fields}
+    """Drops what is no text, such as an image or signed reasoning. It is put back when the request is written."""
+    fields = {name: value for name, value in turn.items() if name in ChatMessage.model_fields}
+    return fields | {"content": text_of(turn.get("content"))}
 
 
 def _merged_decode(presets: Decode, clients: Decode, *, keeps_cap: bool) -> Json:

@@ -9,12 +9,12 @@ from workbench.backends.apis.stop_words import NO_REASON
 from workbench.messages import say
 from workbench.proxy.client import Fields, end_to_end
 from workbench.proxy.repair.answers import Answer
-from workbench.proxy.repair.conclusion import Conclusion, conclude, repairs_by_rounds
+from workbench.proxy.repair.conclusion import Conclusion, conclude, left_alone, repairs_by_rounds
 from workbench.proxy.repair.driver import Driver
 from workbench.proxy.repair.planners import ClientPlanner, cap_is_meant
 from workbench.proxy.repair.relay import Relay
 from workbench.proxy.repair.upstream import UpstreamReply
-from workbench.types.passing import PassedThrough
+from workbench.types.passing import PassedThrough, PassReason
 from workbench.types.record import Delivery, Run
 from workbench.types.schemas import Json
 
@@ -74,20 +74,31 @@ class Responder:
             return self._error(last_round, unsent, has_begun=has_begun)
         if not has_begun and self._is_an_error_to_pass_on(answers[0], self._replies[last_round]):
             return self._error(last_round, unsent, has_begun=has_begun)
-        conclusion = conclude(answers, self._sent, cap_is_meant=cap_is_meant(self._planner.request))
+        has_sent_only_servers_bytes = not self._relay or self._relay.is_verbatim
+        is_left_alone = self._planner.upstream.is_left_alone(answers[0])
+        if is_left_alone and has_sent_only_servers_bytes and len(self._run.rounds) == 1:
+            return self._first_reply("other_tool_called", unsent, has_begun=has_begun)
+        conclusion = self._conclusion(answers)
         answer = conclusion.answer
         index = answer.rounds[-1].number - 1
         if len(answer.rounds) == 1 and not self._has_answered(index):
             return self._error(index, unsent, has_begun=has_begun)
         is_unchanged = not conclusion.changes and index == 0 and not answer.last_round.prefill
-        has_sent_only_servers_bytes = not self._relay or self._relay.is_verbatim
         if is_unchanged and has_sent_only_servers_bytes:
             status, fields, body = self._as_it_came(unsent, has_begun=has_begun)
         elif has_sent_only_servers_bytes and not self._can_be_followed(conclusion):
-            return self._kept_by_server(unsent, has_begun=has_begun)
+            return self._first_reply("kept_by_server", unsent, has_begun=has_begun)
         else:
             status, fields, body = self._written(conclusion, unsent)
         return Response(status, fields, body, self._delivery(conclusion))
+
+    def _conclusion(self, answers: list[Answer]) -> Conclusion:
+        is_left_alone = self._planner.upstream.is_left_alone
+        if is_left_alone(answers[0]):
+            return left_alone(answers[0], self._sent)
+        # A later attempt may call such a tool in the server's field. The same call in its text mends nothing.
+        usable = [answer for answer in answers if answer.reply.tool_calls or not is_left_alone(answer)]
+        return conclude(usable, self._sent, cap_is_meant=cap_is_meant(self._planner.request))
 
     def _can_be_followed(self, conclusion: Conclusion) -> bool:
         """Tells whether the client's next turn could follow the repaired reply."""
@@ -95,8 +106,8 @@ class Responder:
             return True
         return self._writer.can_be_followed(conclusion.outgoing, self._server_replies(conclusion.answer))
 
-    def _kept_by_server(self, unsent: bytes, *, has_begun: bool) -> Response:
-        """Returns the first reply as it came, since that is the one that the server has kept for the next turn."""
+    def _first_reply(self, reason: PassReason, unsent: bytes, *, has_begun: bool) -> Response:
+        """Returns the first reply as it came, whatever was wrong with it, and says why."""
         first = self._run.rounds[0]
         tried = repairs_by_rounds(self._run.rounds)
         delivery = Delivery(
@@ -107,7 +118,7 @@ class Responder:
             finish_reason=first.signals.finish_reason,
         )
         status, fields, body = self._as_it_came(unsent, has_begun=has_begun)
-        return Response(status, fields, body, delivery, passed_through=PassedThrough.because("kept_by_server"))
+        return Response(status, fields, body, delivery, passed_through=PassedThrough.because(reason))
 
     def _is_an_error_to_pass_on(self, first: Answer, last: UpstreamReply) -> bool:
         """Tells whether the client gets the server's refusal of the last round in place of the first answer.

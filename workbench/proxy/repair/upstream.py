@@ -20,7 +20,7 @@ import httpx2
 
 from workbench.backends.apis.failures import is_error
 from workbench.backends.apis.reader import ResponseReader
-from workbench.backends.apis.repairing import ClientRequest, ServerEvent
+from workbench.backends.apis.repairing import ClientRequest, ServerEvent, WithOtherTools
 from workbench.backends.apis.values import without
 from workbench.backends.protocol import Delta, Progress, Report
 from workbench.backends.server.knowledge import Knowledge
@@ -31,6 +31,7 @@ from workbench.messages import say
 from workbench.prompt.turn import Turn
 from workbench.proxy.client import Fields, end_to_end
 from workbench.proxy.passage import connection_failed, no_answer
+from workbench.proxy.repair.answers import Answer
 from workbench.types.preset import BackendSettings
 from workbench.types.record import Api, Failure, Signals
 from workbench.types.schemas import Json
@@ -88,6 +89,8 @@ class UpstreamReply:
     events: deque[ServerEvent] = field(default_factory=deque)
     """The client has not had these events yet."""
     is_too_large: bool = False
+    calls_another_tool: bool = False
+    """The server's own calls include one to a tool that is left alone."""
 
     @property
     def is_accepted(self) -> bool:
@@ -122,6 +125,7 @@ class Upstream(KnownServer):
         self.chars_ahead = 0
         """The loop will work through about this much text before it pauses again."""
         self._request = request
+        self._other_tools = request if isinstance(request, WithOtherTools) else None
         self._learn(self.known)
         self._probe_first = probe_first
         self._open: list[tuple[httpx2.Response, AsyncIterator[bytes]]] = []
@@ -158,9 +162,13 @@ class Upstream(KnownServer):
         reply.fields = end_to_end(response.headers.raw, b"content-length", b"content-encoding")
         is_json = response.headers.get("content-type", "").startswith("application/json")
         reply.is_stream = reply.is_accepted and self.settings.stream and not is_json
-        reader = ResponseReader(
-            reply.status, response.headers, lambda body, deltas: _note_event(reply, reader, body, deltas)
-        )
+
+        def note(body: Json, deltas: list[Delta]) -> None:
+            _note_event(reply, reader, body, deltas)
+            if self._other_tools and self._other_tools.leaves_alone(body):
+                reply.calls_another_tool = True
+
+        reader = ResponseReader(reply.status, response.headers, note)
         broke = ""
         try:
             yield from self._read_all(reply, reader)
@@ -183,6 +191,13 @@ class Upstream(KnownServer):
             return
         yield from reader.feed(bytes(reply.body[reply.read_bytes :]))
         yield from reader.close(broke=broke)
+
+    def is_left_alone(self, answer: Answer) -> bool:
+        """Tells whether the answer calls a tool that the proxy leaves alone, in the server's field or in its text."""
+        if not self._other_tools:
+            return False
+        in_field = any(self.replies[placed.number - 1].calls_another_tool for placed in answer.rounds)
+        return in_field or any(call.name in self._other_tools.tools_left_alone for call in answer.diagnosis.calls)
 
     async def wait(self) -> None:
         """Waits for what the last `Pause` stood for."""
