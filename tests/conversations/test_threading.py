@@ -136,3 +136,11 @@ def test_the_verdict_names_the_first_loss(store):
     (listed,) = Conversations(store).listed()
     assert listed.verdict == "Step 4 lost the first 3 messages, among them the user's first request."
     assert listed.first_fault == runs[3].id
+
+
+def test_words_beside_a_call_in_the_servers_field_are_no_fault():
+    asked = [{"role": "user", "content": "Where is my order?"}]
+    announced = chat(asked, calling("call_a", "{}") | {"content": "Let me check."})
+    leaked = chat(asked, {"role": "assistant", "content": 'Let me check. <tool_call>{"name": "look"}</tool_call>'})
+    assert conversation_of([announced]).first_fault is None
+    assert conversation_of([leaked]).first_fault == leaked.id

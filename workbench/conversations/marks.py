@@ -80,7 +80,11 @@ def _is_faulty(run: Run) -> bool:
     result = run.delivery.result if run.delivery else None
     if not run.usable or result == "failed" or "prompt_dropped" in all_codes(run):
         return True
-    families = {KINDS[finding.code].family for finding in run.findings if not KINDS[finding.code].is_warning}
+    codes = {finding.code for finding in run.findings}
+    if run.tool_calls:
+        # Agents often say "Let me check." first. Beside a call in the server's own field, that harms no application.
+        codes.discard("prose_outside_call")
+    families = {KINDS[code].family for code in codes if not KINDS[code].is_warning}
     return result is None and bool(families & {"leak", "syntax", "server"})
 
 
