@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from workbench.backends.apis import ollama
 from workbench.backends.apis.anthropic import ANTHROPIC
+from workbench.backends.apis.anthropic.requests import MessagesRequest
 from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.chat.requests import ChatRequest
 from workbench.backends.apis.gemini import GEMINI
@@ -22,7 +23,11 @@ APIS: dict[Api, ApiShape] = {
     api.name: api for api in (GEMINI, RESPONSES, ANTHROPIC, ollama.OLLAMA_GENERATE, ollama.OLLAMA_CHAT, CHAT)
 }
 
-REPAIRABLE: dict[Api, Callable[[Json], ClientRequest]] = {"chat": ChatRequest, "ollama-chat": OllamaRequest}
+REPAIRABLE: dict[Api, Callable[[Json], ClientRequest]] = {
+    "chat": ChatRequest,
+    "anthropic": MessagesRequest,
+    "ollama-chat": OllamaRequest,
+}
 """The APIs that the repairing proxy can write, each with the class that takes a client's request."""
 
 

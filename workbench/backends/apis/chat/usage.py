@@ -13,7 +13,7 @@ def usage_field(replies: Sequence[ServerReply]) -> Json:
     reported = [_reported(reply) for reply in replies]
     total: Json = {}
     for reply, usage in zip(replies, reported, strict=True):
-        total = _sum(total, usage or _estimated(reply.estimate))
+        total = summed(total, usage or _estimated(reply.estimate))
     return {"usage": total} if any(reported) else {}
 
 
@@ -31,12 +31,12 @@ def _estimated(usage: Usage) -> Json:
     return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
 
 
-def _sum(total: Json, more: Json) -> Json:
+def summed(total: Json, more: Json) -> Json:
     """Adds two `usage` objects field by field, at any depth. A field that is no number keeps its first value."""
     added = dict(total)
     for name, value in more.items():
         if isinstance(value, dict):
-            added[name] = _sum(table(total.get(name)), value)
+            added[name] = summed(table(total.get(name)), value)
         elif type(value) in (int, float) and type(total.get(name)) in (int, float):
             added[name] += value
         elif total.get(name) is None:
