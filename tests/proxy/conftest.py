@@ -38,9 +38,9 @@ class RunningProxy:
 
 
 @contextmanager
-def running_proxy(upstream, preset, recovery):
+def running_proxy(upstream, preset, recovery, **options):
     recorder, policy = ListRecorder(), RepairPolicy(Recovery(**recovery), preset)
-    app = Proxy(httpx2.URL(upstream), recorder, policy, "127.0.0.1")
+    app = Proxy(httpx2.URL(upstream), recorder, policy, "127.0.0.1", **options)
     web = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=1))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
