@@ -5,6 +5,7 @@ It spots the first thing that may be a call, or the token that ends the turn.
 
 import re
 from enum import Enum, auto
+from functools import lru_cache
 
 from workbench.formats.builtin import ARGUMENT_KEYS, BOOKKEEPING_KEYS, END_TOKENS, ENVELOPE_KEYS, NAME_KEYS
 from workbench.parsing.markers import LEFT, Tag, beginnings
@@ -100,7 +101,7 @@ class Lookout:
         taught = rules.taught
         ends = (*END_TOKENS, taught.end_of_turn, taught.answer.closer, *rules.special_tokens)
         self._end_tokens = tuple(filter(None, ends))
-        markers = [*self._lexicon.exact, *self._end_tokens]
+        markers = (*self._lexicon.exact, *self._end_tokens)
         # Without its last character, a marker gives only the beginnings that are still unfinished.
         self._halves, self._longest = beginnings(tuple(marker[:-1] for marker in markers))
         self._line_starts, self._reply_starts = _unmarked_starts(rules, self._names)
@@ -286,7 +287,8 @@ def _unmarked_starts(rules: Rules, names: tuple[str, ...]) -> tuple[tuple[str, .
     return line_starts, (*line_starts, *as_reply)
 
 
-def _triggers(markers: list[str], starts: tuple[str, ...]) -> re.Pattern[str]:
+@lru_cache(maxsize=32)
+def _triggers(markers: tuple[str, ...], starts: tuple[str, ...]) -> re.Pattern[str]:
     """Returns a pattern for the characters that need a closer look. Each is the last character of its match."""
     anywhere = {marker[0] for marker in markers if not marker[0].isalnum() and not marker[0].isspace()}
     first_on_a_line = {"{", "｛", *(text[0] for text in (*markers, *starts) if not text[0].isspace())}

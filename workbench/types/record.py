@@ -288,9 +288,9 @@ class Round(ModelWithMessages):
     """The span of `text` that the join kept."""
     seam: Seam | None = None
     ending: Ending = Ending(cause="unknown", certain=False)
-    signals: Signals = Signals()
-    usage: Usage = Usage()
-    budget: Budget = Budget()
+    signals: Signals = Field(default_factory=Signals)
+    usage: Usage = Field(default_factory=Usage)
+    budget: Budget = Field(default_factory=Budget)
     prompt_fit: PromptFit | None = Field(None, exclude_if=lambda given: given is None)
     """How the prompt fitted the window, and what it lost. It is None where nothing is known of that."""
     first_token_seconds: float | None = None
@@ -466,7 +466,7 @@ class Run(ModelWithMessages):
     inquiry: Inquiry | None = None
     """What Find the cause found out about this run: the latest search that named a cause, or else the latest."""
     other_inquiries: list[Inquiry] = Field([], exclude_if=lambda searches: not searches)
-    model: ModelInfo = ModelInfo()
+    model: ModelInfo = Field(default_factory=ModelInfo)
     verdict: str = ""
     outcome: Outcome = "failed"
     degraded: bool = False

@@ -45,7 +45,9 @@ def text_of(content: Any) -> str:
 
 def member(fields: Any, name: str) -> Any:
     """Returns an object's field, whether the object spells the name in snake case or in camel case."""
-    return table(fields).get(name, table(fields).get(_camel(name)))
+    if not isinstance(fields, dict):
+        return None
+    return fields[name] if name in fields else fields.get(_camel(name))
 
 
 def values_at(fields: Json, paths: Iterable[str]) -> Iterator[Any]:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from workbench.backends.apis.registry import REPAIRABLE
 from workbench.backends.apis.repairing import ClientRequest, RoundChanges
@@ -19,7 +20,8 @@ from workbench.proxy.repair.upstream import Route, Upstream
 from workbench.types.errors import InputError
 from workbench.types.passing import PassedThrough
 from workbench.types.preset import BackendSettings, Decode, DecodeProfiles, Preset, Recovery
-from workbench.types.record import Api, Diagnosis, Round, RoundKind, Run, Seam
+from workbench.types.record import Api, Budget, Diagnosis, Round, RoundKind, Run, Seam
+from workbench.types.schemas import Json
 
 MAX_REQUEST_BYTES = 32 * 2**20
 LEAST_CAP_TO_PASS = 16
@@ -28,6 +30,8 @@ LEAST_CAP_TO_PASS = 16
 An application that sets a smaller one, as a classifier does, wants no more than that.
 """
 
+_BLANK = Preset()
+"""A new preset would copy each of its defaults, for every request."""
 _ASK_TO_CONFIRM = (
     "Your last reply holds a tool call among other words. If you meant to make that call now, reply with the call "
     "alone. If you only showed or quoted it, reply with the word no."
@@ -79,7 +83,8 @@ class RepairPolicy:
     def _verbatim(self, request: ClientRequest, route: Route, settings: BackendSettings) -> "ClientPlanner":
         body = request.body
         decode = Decode(max_tokens=cap_sent(body), seed=count(request.api.setting(body, "seed")))
-        preset = Preset(backend=settings, decode=DecodeProfiles(chat=decode), recovery=self.recovery)
+        sections = {"backend": settings, "decode": DecodeProfiles(chat=decode), "recovery": self.recovery}
+        preset = _BLANK.model_copy(update=sections)
         upstream = Upstream(route, request, settings, probe_first=False)
         reader = AnswerReader.for_request(body, request.api).for_client(body, request.api)
         return VerbatimPlanner(preset, upstream, upstream, reader, request)
@@ -187,6 +192,16 @@ class VerbatimPlanner(ClientPlanner):
                 prefill_request_fields=prefill_form.request,
             )
         request = self.request.changed(changes)
-        budget = budget_of(request, self.request.api.name).model_copy(update={"window": known.window})
+        budget = Budget(window=known.window, cap=cap_sent(request))
+        add_sizes = partial(self._add_sizes, budget, request)
+        if kind == "first":  # It is sent whatever its size, so the first token need not wait for the estimate.
+            self.upstream.put_off(add_sizes)
+        else:
+            add_sizes()
         seam = Seam(by=ask.resumes_by) if ask.resumes_by else None
         return Round(kind=kind, request=request, budget=budget, seam=seam), []
+
+    def _add_sizes(self, budget: Budget, request: Json) -> None:
+        estimated = budget_of(request, self.request.api.name)
+        budget.parts = estimated.parts
+        budget.counter = estimated.counter

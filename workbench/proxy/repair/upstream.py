@@ -131,6 +131,7 @@ class Upstream(KnownServer):
         self._open: list[tuple[httpx2.Response, AsyncIterator[bytes]]] = []
         self._awaited: Callable[[], Awaitable[Any]]
         self._result: Any = None
+        self._put_off: list[Callable[[], None]] = []
 
     def prepare(self, stop: Event) -> Iterator[Progress]:
         if (self._probe_first or self.replies) and not self.known.answered:
@@ -149,7 +150,25 @@ class Upstream(KnownServer):
         profile = replace(self.known.profile, always={})
         return ServerRequest(turn, self.settings, replace(self.known, profile=profile))
 
+    def put_off(self, work: Callable[[], None]) -> None:
+        """Has the work done when the next round ends, however it ends, and before it is judged."""
+        self._put_off.append(work)
+
     def stream(self, request: Json, stop: Event, api: Api = "chat") -> Generator[Delta | Progress | Report]:
+        try:
+            for item in self._stream(request):
+                if isinstance(item, Report):
+                    self._catch_up()
+                yield item
+        finally:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        while self._put_off:
+            work = self._put_off.pop()
+            work()
+
+    def _stream(self, request: Json) -> Generator[Delta | Progress | Report]:
         reply = UpstreamReply()
         self.replies.append(reply)
         content = json.dumps(request).encode()
@@ -182,7 +201,7 @@ class Upstream(KnownServer):
             request.clear()  # The round's record holds this very dictionary.
             request.update(mended)
             self.replies.pop()
-            yield from self.stream(request, stop)
+            yield from self._stream(request)
             return
         # Judging the round comes next. Its work is estimated from the sizes of the request and the reply.
         yield from self._make_way(len(content) + max(reply.chars, len(reply.body) // 8))
