@@ -12,6 +12,7 @@ from workbench.backends.apis.gemini import GEMINI
 from workbench.backends.apis.ollama.requests import OllamaRequest
 from workbench.backends.apis.repairing import ClientRequest
 from workbench.backends.apis.responses import RESPONSES
+from workbench.backends.apis.responses.requests import ResponsesRequest
 from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.translator import StreamPlace
 from workbench.backends.apis.values import tables
@@ -25,6 +26,7 @@ APIS: dict[Api, ApiShape] = {
 
 REPAIRABLE: dict[Api, Callable[[Json], ClientRequest]] = {
     "chat": ChatRequest,
+    "responses": ResponsesRequest,
     "anthropic": MessagesRequest,
     "ollama-chat": OllamaRequest,
 }
