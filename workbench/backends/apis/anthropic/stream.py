@@ -25,6 +25,8 @@ class ClientStream:
         self._places: dict[int | None, int] = {}
         """For the index of a block in the server's present reply, its index in this stream."""
         self._own_thinking: int | None = None
+        self._blank = ""
+        """This white space waits for words. A text block that has none is refused in the next turn."""
 
     def taken(self) -> list[Json]:
         events = self._events
@@ -75,8 +77,17 @@ class ClientStream:
             self.add(event | {"index": index})
 
     def write_text(self, words: str) -> None:
-        if words:
-            self.add(block_delta(self._text_block(), piece("text", words)))
+        text = self._blank + words
+        self._blank = ""
+        if text.isspace() and not self.is_in_text:
+            self._blank = text
+        elif text:
+            self.add(block_delta(self._text_block(), piece("text", text)))
+
+    def write_cited(self, block: Json, words: str) -> None:
+        """Adds a text block with its citations, and with these words as its text."""
+        self.write_block(block | {"text": self._blank + words})
+        self._blank = ""
 
     def write_thinking(self, reasoning: str) -> None:
         """Adds reasoning that was taken out of the text. It has its own block, since no signature covers it."""

@@ -31,6 +31,8 @@ class MessagesWriter:
         message |= {"content": [], "stop_reason": None, "stop_sequence": None, "usage": _NO_USAGE}
         self._stream = ClientStream(message)
         self._waiting: list[Json] = []
+        self._waiting_space = ""
+        """The white space in the waiting events that the relay counts as sent."""
         self._keeps_waiting_events = False
         """The waiting events are those of the attempt that is delivered."""
         self._citations: list[Json] = []
@@ -63,8 +65,11 @@ class MessagesWriter:
         self._note(body)
         self._waiting.append(body)
         is_stream_itself = body.get("type") in ("message_start", "ping") and len(self._waiting) == 1
-        if is_final or is_stream_itself or _written(body, "text") or _written(body, "thinking"):
+        words = _written(body, "text")
+        if is_final or is_stream_itself or words.strip() or _written(body, "thinking"):
             self._relay_waiting()
+        else:
+            self._waiting_space += words
         return self._bytes()
 
     def beside_text(self, body: Json) -> bytes:
@@ -100,7 +105,7 @@ class MessagesWriter:
 
     def error(self, body: Json) -> bytes:
         self._has_ended = True
-        return named_event({"type": "error"} | body)
+        return named_event(body | {"type": "error"})
 
     def end_mark(self) -> bytes:
         return b"" if self._has_ended else named_event({"type": "message_stop"})
@@ -115,8 +120,14 @@ class MessagesWriter:
         for event in self._waiting:
             self._stream.relay(event)
         self._waiting = []
+        self._waiting_space = ""
+
+    def _write_waiting_space(self) -> None:
+        self._stream.write_text(self._waiting_space)
+        self._waiting_space = ""
 
     def _carry_over_waiting(self) -> None:
+        self._write_waiting_space()
         for event in self._waiting:
             self._carry_over(event)
         self._waiting = []
@@ -136,6 +147,7 @@ class MessagesWriter:
         """Adds all that is left of the reply to the stream, up to its `message_delta`."""
         rounds = [list(as_events(reply.bodies)) for reply in replies]
         usage = self._usage(replies, rounds)
+        self._write_waiting_space()
         self._finish_open_blocks(rounds[0] if rounds else [])
         answering = [events for reply, events in zip(replies, rounds, strict=True) if reply.text_shift is not None]
         if self._keeps_waiting_events and answering:
@@ -177,8 +189,6 @@ class MessagesWriter:
             stream.write_block(blocks.pop(0))
         stream.write_thinking(outgoing.reasoning)
         text = outgoing.text
-        if outgoing.calls and not text.strip() and not stream.is_in_text:
-            text = ""  # A block of white space alone is refused in the next turn.
         written = 0
         for block in blocks:
             words = string(block.get("text")).strip()
@@ -190,7 +200,7 @@ class MessagesWriter:
             elif block.get("citations"):
                 stream.write_text(text[written:start])
                 self._cite()
-                stream.write_block(block | {"text": words})
+                stream.write_cited(block, words)
                 written = start + len(words)
             else:
                 end = start + len(words)
@@ -233,6 +243,6 @@ class MessagesWriter:
         return b"".join(map(named_event, self._stream.taken()))
 
 
-def _written(event: Json, field: str) -> bool:
-    """Tells whether an event adds to a block's `text` or `thinking`."""
-    return bool(table(event.get("delta")).get(field) or table(event.get("content_block")).get(field))
+def _written(event: Json, field: str) -> str:
+    """Returns what an event adds to a block's `text` or `thinking`."""
+    return string(table(event.get("delta")).get(field) or table(event.get("content_block")).get(field))
