@@ -40,16 +40,16 @@ async def paced(request: Request) -> StreamingResponse:
     return StreamingResponse(events(), media_type="text/event-stream")
 
 
-def _serve(listener: socket.socket, chat: Handler) -> None:
-    app = Starlette(routes=[Route("/v1/chat/completions", chat, methods=["POST"])])
+def _serve(listener: socket.socket, chat: Handler, paths: Sequence[str]) -> None:
+    app = Starlette(routes=[Route(path, chat, methods=["POST"]) for path in paths])
     uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
 
 
 @contextmanager
-def upstream(chat: Handler = paced) -> Iterator[str]:
+def upstream(chat: Handler = paced, paths: Sequence[str] = ("/v1/chat/completions",)) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        process = multiprocessing.Process(target=_serve, args=[listener, chat], daemon=True)
+        process = multiprocessing.Process(target=_serve, args=[listener, chat, paths], daemon=True)
         process.start()
         try:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
