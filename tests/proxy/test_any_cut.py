@@ -1,13 +1,16 @@
-"""However a reply is cut and split, the client gets the uncut text, and only whole calls."""
+"""However a reply is cut and split, and in whichever API, the client gets the uncut text, and only whole calls."""
 
 import json
+from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.proxy.replies import TOOLS, Received, ask
-from tests.support.servers import DONE, Response, chunk
+from tests.proxy.apis.script import Script, every_api
+from tests.proxy.replies import QUESTION, TOOLS, Received
+from workbench.backends.apis.registry import APIS
+from workbench.backends.apis.request import cap_sent
 
 SENTENCES = [
     "Bread rises because yeast makes gas. ",
@@ -39,42 +42,53 @@ def replies(draw):
 class CuttingServer:
     """Writes one fixed text. It goes on from what it is shown of that text, and is cut at each of `cuts` once."""
 
+    def __init__(self, api):
+        self.api = api
+
     def start(self, text, cuts, endings, size):
-        self.text, self.cuts, self.endings, self.size = text, cuts, endings, size
+        self.text = text
+        self.cuts = cuts
+        self.endings = endings
+        self.size = size
 
     def __call__(self, request):
-        start = sum(len(message["content"]) for message in request["messages"] if message["role"] == "assistant")
+        shape = APIS[self.api.NAME]
+        turns = shape.messages(request)
+        start = sum(len(turn["content"]) for turn in turns if turn["role"] == "assistant")
         end = self.cuts.pop(0) if self.cuts else len(self.text)
-        text, finish = self.text[start:end], "stop" if end == len(self.text) else self.endings.pop()
-        text = request["messages"][-1]["content"].partition("last words: ")[2] + text
-        usage = {"prompt_tokens": 50, "completion_tokens": 1 if end == len(self.text) else request["max_tokens"]}
-        if not request.get("stream"):
-            return Response(
-                [{"choices": [{"message": {"content": text}, "finish_reason": finish or "length"}], "usage": usage}]
-            )
-        data = b"".join(chunk(text[at : at + self.size]) for at in range(0, len(text), self.size))
-        if finish:
-            data += chunk(finish=finish, usage=usage) + DONE
-        size = self.size * 13
-        return Response([data[at : at + size] for at in range(0, len(data), size)], then="end" if finish else "sever")
+        is_whole = end == len(self.text)
+        ending = "stop" if is_whole else self.endings.pop()
+        last_words = turns[-1]["content"].partition("last words: ")[2]
+        text = last_words + self.text[start:end]
+        pieces = [text[at : at + self.size] for at in range(0, len(text), self.size)]
+        usage = (50, 1 if is_whole else cap_sent(request))
+        if not shape.is_streamed(request):
+            return self.api.play(Script(pieces, ending=ending or "length", usage=usage), request)
+        response = self.api.play(Script(pieces, ending=ending, usage=usage), request)
+        data = b"".join(response.parts)
+        size = self.size * 29
+        return replace(response, parts=[data[at : at + size] for at in range(0, len(data), size)])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["vllm", "unknown"], ids=["by prefill", "by asking"])
-def test_the_client_gets_the_uncut_reply(repairing, server, kind):
-    upstream = CuttingServer()
+@every_api()
+@pytest.mark.parametrize("kind", ["vllm", "unknown"], ids=["by prefill if the API has one", "by asking"])
+def test_the_client_gets_the_uncut_reply(repairing, server, api, kind):
+    upstream = CuttingServer(api)
     server.route("/v1/models", {"data": [{"id": "m", "owned_by": kind}]}).respond(upstream, repeat=True)
     proxy = repairing(server.url)
     endings = st.lists(st.sampled_from(["length", "stop", None]), min_size=2, max_size=2)
 
+    @settings(max_examples=settings.default.max_examples // 2)
     @given(replies(), endings, st.integers(1, 12), st.booleans())
     def check(reply, endings, size, stream):
         text, cuts, expected = reply
-        upstream.start(text, cuts, endings, size)
-        got = ask(proxy, stream, tools=TOOLS, max_tokens=64)
+        upstream.start(text, list(cuts), list(endings), size)
+        got = api.read(proxy.root, api.request(QUESTION, stream=stream, tools=TOOLS, cap=64))
         got.usage = None
         if expected.calls:  # White space that leads to a call is not text.
-            got.text, expected.text = got.text.rstrip(), expected.text.rstrip()
+            got.text = got.text.rstrip()
+            expected.text = expected.text.rstrip()
         assert got == expected
 
     check()

@@ -12,6 +12,7 @@ Replies are played in order; one with `repeat=True` is played for ever. They ans
 has no `route` of its own. `reply` writes chat completions, and tests/proxy/apis writes a reply in each API.
 """
 
+import gzip
 import json
 import select
 import socket
@@ -171,6 +172,8 @@ class _Handler(BaseHTTPRequestHandler):
         owner = self.server.owner
         content = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
+        if headers.get("content-encoding") == "gzip":
+            content = gzip.decompress(content)
         response = owner.response_to(Seen(self.command, self.path, headers, json.loads(content) if content else None))
         self.close_connection = True
         try:

@@ -142,7 +142,7 @@ class Proxy:
         if scope["method"] != "POST" or not api:
             return await Passage(client, Tap()).run(self.http, url, fields)
         with suppress(ClientDisconnect):
-            await self._chat(client, Route(self.http, str(self.upstream), url, fields), api)
+            await self._chat(client, Route(self.http, url, fields), api)
         return None
 
     async def _chat(self, client: Client, route: Route, api: Api) -> None:

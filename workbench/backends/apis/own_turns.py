@@ -5,7 +5,7 @@ from typing import NamedTuple
 from workbench.backends.apis.values import string, tables, text_of
 from workbench.types.schemas import Json
 
-_SYSTEM_ROLES = ("system", "developer")
+SYSTEM_ROLES = ("system", "developer")
 
 
 class Layout(NamedTuple):
@@ -43,12 +43,12 @@ def identity(turn: Json) -> tuple[str, ...]:
     role = string(turn.get("role"))
     call_ids = [string(call.get("id")) for call in tables(turn.get("tool_calls"))]
     text = text_of(turn.get("content"))
-    return "system" if role in _SYSTEM_ROLES else role, text, string(turn.get("tool_call_id")), *call_ids
+    return "system" if role in SYSTEM_ROLES else role, text, string(turn.get("tool_call_id")), *call_ids
 
 
 def _apart_from_system(turns: list[Json]) -> tuple[str, list[Json]]:
     """Returns the text of the opening system messages, and the turns after them."""
     opening = 0
-    while opening < len(turns) and turns[opening].get("role") in _SYSTEM_ROLES:
+    while opening < len(turns) and turns[opening].get("role") in SYSTEM_ROLES:
         opening += 1
     return "\n\n".join(text_of(turn.get("content")) for turn in turns[:opening]), turns[opening:]

@@ -11,11 +11,10 @@ from workbench.backends.apis.values import count, string
 from workbench.capture.sizing import budget_of
 from workbench.engine.planner import Ask, Planner
 from workbench.engine.reader import AnswerReader
-from workbench.messages import say
 from workbench.prompt.compose import Conversation, compose_conversation
 from workbench.prompt.toolset import Toolset
 from workbench.proxy.repair.answers import Answer
-from workbench.proxy.repair.presets import applied, keeps_own_turns
+from workbench.proxy.repair.presets import applied, require_nothing_lost
 from workbench.proxy.repair.upstream import Route, Upstream
 from workbench.types.errors import InputError
 from workbench.types.passing import PassedThrough
@@ -74,11 +73,12 @@ class RepairPolicy:
         limits = request.api.call_limits(request.body)
         preset = applied(preset, request, limits, settings, keeps_cap=cap_is_meant(request))
         preset = preset.model_copy(update={"recovery": self.recovery})
-        if not request.is_all_text and not keeps_own_turns(preset, request):
-            raise InputError(say("proxy.preset_would_reword"))
         upstream = Upstream(route, request, preset.backend, probe_first=True)
         reader = AnswerReader.of(preset).for_client(request.body, request.api)
-        return ClientPlanner(preset, upstream, upstream, reader, request)
+        planner = ClientPlanner(preset, upstream, upstream, reader, request)
+        if not request.is_all_text:
+            require_nothing_lost(preset, request, upstream.request(planner.first().whole_turn()))
+        return planner
 
     def _verbatim(self, request: ClientRequest, route: Route, settings: BackendSettings) -> "ClientPlanner":
         body = request.body

@@ -1,13 +1,13 @@
 """This module lays a preset around a client's request, for `proxy --preset`."""
 
-from workbench.backends.apis.own_turns import layout_of
-from workbench.backends.apis.repairing import ClientRequest
-from workbench.backends.apis.values import text_of
+from workbench.backends.apis.own_turns import SYSTEM_ROLES
+from workbench.backends.apis.repairing import ClientRequest, WithOtherTools
+from workbench.backends.apis.values import tables, text_of
 from workbench.capture.as_preset import as_preset
-from workbench.prompt.compose import compose_conversation
-from workbench.prompt.toolset import Toolset
+from workbench.messages import say
 from workbench.runs.turns import with_messages
 from workbench.types.call_limits import CallLimits
+from workbench.types.errors import InputError
 from workbench.types.preset import BackendSettings, ChatMessage, Decode, Preset
 from workbench.types.schemas import Json, editable
 
@@ -44,12 +44,24 @@ def applied(
     return merged.edited({f"decode.{merged.profile_in_use()}": decode})
 
 
-def keeps_own_turns(preset: Preset, request: ClientRequest) -> bool:
-    """Tells whether the preset, which has been `applied`, sends each of the client's turns in the client's words."""
-    if preset.remedies.think_first and preset.expects_call():  # It adds an instruction to the last turn.
-        return False
-    conversation = compose_conversation(preset, Toolset.for_preset(preset), None)
-    return layout_of(conversation.messages, request.api.messages(request.body)).has_own_turns
+def require_nothing_lost(preset: Preset, request: ClientRequest, written: Json) -> None:
+    """Raises InputError, with the reason, if the preset would lose a part of a request that holds more than text.
+
+    `written` is the first request of the preset, which has been `applied`.
+    """
+    api = request.api
+    if isinstance(request, WithOtherTools) and request.tools_left_alone:
+        raise InputError(say("proxy.preset_holds_functions"))
+    has_examples = any(example.enabled for example in preset.prompt.examples)
+    if has_examples and api.setting(request.body, "previous_response_id"):
+        raise InputError(say("proxy.preset_would_repeat"))
+    own_turns = [turn for turn in tables(api.setting(request.body, "messages")) if turn.get("role") not in SYSTEM_ROLES]
+    # Each `in` reads on from the last match, so the turns must also be in their order.
+    written_turns = iter(tables(api.setting(written, "messages")))
+    keeps_every_turn = all(turn in written_turns for turn in own_turns)
+    adds_to_last_turn = preset.remedies.think_first and preset.expects_call()
+    if adds_to_last_turn or not keeps_every_turn:
+        raise InputError(say("proxy.preset_would_reword"))
 
 
 def _as_a_preset_holds_it(turn: Json) -> Json:

@@ -23,6 +23,7 @@ from workbench.backends.apis.reader import ResponseReader
 from workbench.backends.apis.repairing import ClientRequest, ServerEvent, WithOtherTools
 from workbench.backends.apis.values import without
 from workbench.backends.protocol import Delta, Progress, Report
+from workbench.backends.server.keys import key_in
 from workbench.backends.server.knowledge import Knowledge
 from workbench.backends.server.known_server import KnownServer
 from workbench.backends.server.requests import ServerRequest
@@ -57,15 +58,12 @@ class Route:
     """A route says where a client's request goes, and with which of the client's header fields."""
 
     http: httpx2.AsyncClient
-    base_url: str
     url: httpx2.URL
     fields: Fields
 
     @property
     def key(self) -> str | None:
-        headers = httpx2.Headers(self.fields)
-        _, _, bearer_key = headers.get("authorization", "").partition(" ")
-        return bearer_key or headers.get("x-api-key") or headers.get("api-key")
+        return key_in(httpx2.Headers(self.fields))
 
     @property
     def is_compressed(self) -> bool:

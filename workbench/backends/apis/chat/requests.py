@@ -2,7 +2,7 @@
 
 from workbench.backends.apis.chat.shape import CAP_FIELDS, CHAT
 from workbench.backends.apis.chat.writing import REASONING_FIELD, ChatWriter
-from workbench.backends.apis.own_turns import identity
+from workbench.backends.apis.own_turns import SYSTEM_ROLES, identity
 from workbench.backends.apis.repairing import ApiError, RoundChanges
 from workbench.backends.apis.values import table, tables, text_of, without
 from workbench.types.passing import PassedThrough
@@ -14,7 +14,6 @@ _FORMATS = ("response_format", "json_schema", "grammar", "guided_json", "structu
 _UNSAFE_FIELDS = ("functions", "audio", "echo")
 """A request that sets one of these fields is not repaired."""
 _PROBABILITY_FIELDS = ("logprobs", "top_logprobs", "n_probs")
-_SYSTEM_ROLES = ("system", "developer")
 
 
 class ChatRequest:
@@ -123,7 +122,7 @@ class ChatRequest:
         """Returns the last `cache_control` in the client's system messages, or an empty object."""
         last_mark: Json = {}
         for message in self._messages:
-            if message.get("role") in _SYSTEM_ROLES:
+            if message.get("role") in SYSTEM_ROLES:
                 for part in tables(message.get("content")):
                     last_mark = table(part.get("cache_control")) or last_mark
         return last_mark
