@@ -10,11 +10,16 @@ from workbench.proxy.overflow import Overflow
 from workbench.types.record import Api
 from workbench.types.schemas import Json
 
+_SIZES = (
+    "{tokens} tokens > {window} maximum. "
+    "The input exceeds the context window: this model's maximum context length is {window} tokens."
+)
+"""Programs match these words, in English: Claude Code the first part, LangChain and LiteLLM the rest."""
+
 
 def refusal(overflow: Overflow, api: Api, client: Client, reply_id: str) -> Response:
     cut = overflow.cut
-    # Claude Code reads from these words how much to drop, so they are the same in every language.
-    sizes = f"{cut.tokens} tokens > {cut.window} maximum."
+    sizes = _SIZES.format(tokens=cut.tokens, window=cut.window)
     error = REPAIRABLE[api](overflow.request).context_error(f"{sizes} {say('window.refused')}")
     # Codex knows this error only as the end of a stream. It asks for nothing but a stream, which the SDKs do not.
     takes_only_a_stream = client.request.headers.get("accept", "").encode() == EVENT_STREAM

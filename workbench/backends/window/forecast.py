@@ -34,7 +34,7 @@ _WORD_BYTES = f"{string.ascii_letters} ".encode()
 
 
 def most_tokens(body: bytes) -> int:
-    """Returns a generous guess at a request's tokens, about twice the truth for prose. It reads no JSON, to be quick."""
+    """Returns a generous guess at a request's tokens, about twice the truth for prose, without reading its JSON."""
     others = len(body.translate(None, _WORD_BYTES))
     escapes = body.count(b"\\u")  # Six bytes, and at most three tokens.
     return (len(body) - others) // 2 + others - 2 * escapes
