@@ -95,7 +95,7 @@ class RepairedExchange:
 
     async def _keep_alive(self) -> None:
         while True:
-            await anyio.sleep(self._last_write + KEEP_ALIVE_SECONDS - monotonic())
+            await anyio.sleep(max(0, self._last_write + KEEP_ALIVE_SECONDS - monotonic()))
             if not any(reply.is_accepted for reply in self._upstream.replies):
                 self._last_write = monotonic()  # The server may yet refuse, with a status that the client must get.
             elif monotonic() >= self._last_write + KEEP_ALIVE_SECONDS:
