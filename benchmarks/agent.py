@@ -2,8 +2,8 @@
 
 `python -m benchmarks.agent RESULTS.jsonl [--api chat] [--max-tokens N] [--split development] [--seconds N]`
 
-Each task runs in three arms, on one model and with the same prompts. In `direct` and `proxy`, Ollama leaves calls in the
-text. In `parsed` it parses them itself, and no `--max-tokens` applies. A task that is finished there and not in
+Each task runs in three arms, on one model and with the same prompts. In `direct` and `proxy`, Ollama leaves calls in
+the text. In `parsed` it parses them itself, and no `--max-tokens` applies. A task that is finished there and not in
 `direct` fails only by a leak or a cut, which is thus judged without our parser.
 A second start with the same file runs only what the file lacks.
 """
