@@ -132,7 +132,9 @@ def learn_window(run: Run, upstream: Upstream, step_before: Callable[[Run], Run 
     shape = shape_of(run)
     fits = []
     for round_ in run.rounds:
-        served = _served(shape.base_url_of(upstream.url), model_in(round_.request), key_in(upstream.headers))
+        # llama-server needs no model in a request, and Gemini has it in the address.
+        model = model_in(round_.request).strip() or "unnamed"
+        served = _served(shape.base_url_of(upstream.url), model, key_in(upstream.headers))
         fit = served.fit(round_, shape, upstream)
         fit.window = fit.window or round_.budget.window
         if _was_read(round_) and not fit.is_shown:

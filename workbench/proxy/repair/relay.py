@@ -8,7 +8,7 @@ from workbench.backends.apis.repairing import ReplyWriter
 from workbench.engine.events import Cleared, Event, RoundStarted, Written
 from workbench.parsing.sieve import Sieve
 from workbench.proxy.repair.planners import ClientPlanner
-from workbench.proxy.repair.upstream import UpstreamReply
+from workbench.proxy.repair.upstream_reply import UpstreamReply
 from workbench.types.record import Round, Run
 
 

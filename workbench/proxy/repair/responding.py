@@ -13,7 +13,7 @@ from workbench.proxy.repair.conclusion import Conclusion, conclude, left_alone, 
 from workbench.proxy.repair.driver import Driver
 from workbench.proxy.repair.planners import ClientPlanner, cap_is_meant
 from workbench.proxy.repair.relay import Relay
-from workbench.proxy.repair.upstream import UpstreamReply
+from workbench.proxy.repair.upstream_reply import UpstreamReply
 from workbench.types.passing import PassedThrough, PassReason
 from workbench.types.record import Delivery, Run
 from workbench.types.schemas import Json

@@ -6,10 +6,9 @@ thread serves every stream, and no token is handed from thread to thread.
 
 import asyncio
 import json
-from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from threading import Event
 from time import monotonic
@@ -18,9 +17,8 @@ from typing import Any, TypeVar
 import anyio
 import httpx2
 
-from workbench.backends.apis.failures import is_error
 from workbench.backends.apis.reader import ResponseReader
-from workbench.backends.apis.repairing import ClientRequest, ServerEvent, WithOtherTools
+from workbench.backends.apis.repairing import ClientRequest, WithOtherTools
 from workbench.backends.apis.values import without
 from workbench.backends.protocol import Delta, Progress, Report
 from workbench.backends.server.keys import key_in
@@ -33,6 +31,7 @@ from workbench.prompt.turn import Turn
 from workbench.proxy.client import Fields, end_to_end
 from workbench.proxy.passage import connection_failed, no_answer
 from workbench.proxy.repair.answers import Answer
+from workbench.proxy.repair.upstream_reply import SLICE_BYTES, UpstreamReply
 from workbench.types.preset import BackendSettings
 from workbench.types.record import Api, Failure, Signals
 from workbench.types.schemas import Json
@@ -48,8 +47,6 @@ _TRAILER_SECONDS = 5
 """On a stream that stays open, the proxy waits this long for the counts that follow the finish reason."""
 _DRAIN_SECONDS = 0.2
 """A response is read on for at most this long before it is closed, so that its connection can be used again."""
-_SLICE_BYTES = 4096
-"""So much of a stream is read at a time, and then the other streams get their turn."""
 _PAUSE = Pause("")
 
 
@@ -68,46 +65,6 @@ class Route:
     @property
     def is_compressed(self) -> bool:
         return httpx2.Headers(self.fields).get("content-encoding", "identity").lower() != "identity"
-
-
-@dataclass
-class UpstreamReply:
-    """This is one round's response. Its status is None until the head has come."""
-
-    status: int | None = None
-    fields: Fields = field(default_factory=list)
-    is_stream: bool = False
-    body: bytearray = field(default_factory=bytearray)
-    read_bytes: int = 0
-    """The reader has had this much of the body."""
-    chars: int = 0
-    """The reply has this many characters so far, in its text, reasoning and calls together."""
-    first: Json = field(default_factory=dict)
-    """The response's first JSON object."""
-    events: deque[ServerEvent] = field(default_factory=deque)
-    """The client has not had these events yet."""
-    is_too_large: bool = False
-    calls_another_tool: bool = False
-    """The server's own calls include one to a tool that is left alone."""
-
-    @property
-    def is_accepted(self) -> bool:
-        return self.status is not None and self.status < 300
-
-    def next_lines(self) -> bytes:
-        """Returns a stream's next whole lines, about `_SLICE_BYTES` of them, and counts them as read.
-
-        It returns nothing for a body that is no stream, because that is read in one piece at its end.
-        """
-        start = self.read_bytes
-        last_newline = self.body.rfind(b"\n", start, start + _SLICE_BYTES)
-        if last_newline < 0:  # The line is longer than a slice, or has not ended yet.
-            last_newline = self.body.find(b"\n", start)
-        if not self.is_stream or last_newline < 0:
-            return b""
-        end = last_newline + 1
-        self.read_bytes = end
-        return bytes(self.body[start:end])
 
 
 class Upstream(KnownServer):
@@ -181,7 +138,7 @@ class Upstream(KnownServer):
         reply.is_stream = reply.is_accepted and self.settings.stream and not is_json
 
         def note(body: Json, deltas: list[Delta]) -> None:
-            _note_event(reply, reader, body, deltas)
+            reply.note(reader, body, deltas)
             if self._other_tools and self._other_tools.leaves_alone(body):
                 reply.calls_another_tool = True
 
@@ -267,7 +224,7 @@ class Upstream(KnownServer):
     def _read_lines(self, reply: UpstreamReply, reader: ResponseReader) -> Generator[Delta | Progress]:
         is_first = True
         while lines := reply.next_lines():
-            if not is_first or len(lines) > _SLICE_BYTES:
+            if not is_first or len(lines) > SLICE_BYTES:
                 yield from self._make_way(len(lines))
             is_first = False
             yield from reader.feed(lines)
@@ -310,24 +267,6 @@ class Upstream(KnownServer):
             async with asyncio.timeout(_TRAILER_SECONDS):
                 return await anext(pieces, None)
         return None
-
-
-def _note_event(reply: UpstreamReply, reader: ResponseReader, body: Json, deltas: list[Delta]) -> None:
-    """Adds one JSON object of the response to the reply's events, with what the reader found in it."""
-    text_chars = 0
-    reasoning = ""
-    is_an_error = is_error(body)
-    must_wait = reader.has_reasons or is_an_error
-    for delta in deltas:
-        reply.chars += len(delta.text)
-        if delta.channel == "text":
-            text_chars += len(delta.text)
-        elif delta.channel == "reasoning":
-            reasoning += delta.text
-        else:
-            must_wait = True
-    reply.first = reply.first or body
-    reply.events.append(ServerEvent(body, text_chars, reasoning, is_an_error, must_wait))
 
 
 @lru_cache(maxsize=64)
