@@ -157,8 +157,9 @@ def _measures(replies: Sequence[ServerReply]) -> Json:
         estimate = {"prompt_eval_count": reply.estimate.prompt_tokens, "eval_count": reply.estimate.completion_tokens}
         ending = next(filter(_is_last, reply.bodies), estimate)
         for name, value in ending.items():
-            if name.endswith(_MEASURES) and count(value) is not None:
-                total[name] += value
+            number = count(value)
+            if name.endswith(_MEASURES) and number is not None:
+                total[name] += number
     has_servers_own = any(_is_last(body) for reply in replies for body in reply.bodies)
     return dict(total) if has_servers_own else {}
 
