@@ -10,7 +10,7 @@ from threading import Lock
 from typing import Any
 
 from workbench.backends.apis.responses.items import input_of, kind_of
-from workbench.backends.apis.values import string, tables, with_value, without
+from workbench.backends.apis.values import string, tables, with_value
 from workbench.types.schemas import Json
 
 MAX_KEPT_CHARS = 64 * 2**20
@@ -42,9 +42,7 @@ class RepairedReplies:
         resolved = [self._resolved(item) for item in items]
         if exchange:
             request = with_value(request, "previous_response_id", exchange["before"])
-            # The server would take an item with an id that it has stored for the stored one.
-            earlier = [item if kind_of(item) != "message" else without(item, "id") for item in exchange["items"]]
-            return request | {"input": earlier + resolved}
+            return request | {"input": exchange["items"] + resolved}
         return request if resolved == items else request | {"input": resolved}
 
     def _resolved(self, item: Json) -> Json:

@@ -101,7 +101,9 @@ class ResponsesWriter:
     def keep_alive(self) -> bytes:
         # A comment would not do: Codex counts only events.
         while self._held and self._held[0].get("type") in _OPENINGS and not self._stream.items:
-            self._stream.copy(self._held.pop(0), None)
+            # The rest may be the proxy's to write, so what llama-server leaves out of these events is filled in.
+            event = self._held.pop(0)
+            self._stream.write(event | {"response": self._opening | response_in([event])})
         if not self._stream.has_begun:
             return b": keep-alive\n\n"  # An event of ours would give the stream two ids.
         self._stream.write({"type": "response.in_progress", "response": self._opening})
