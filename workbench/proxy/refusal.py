@@ -12,7 +12,8 @@ from workbench.types.schemas import Json
 
 _SIZES = (
     "{tokens} tokens > {window} maximum. "
-    "The input exceeds the context window: this model's maximum context length is {window} tokens."
+    "The input exceeds the context window (context_length_exceeded): "
+    "this model's maximum context length is {window} tokens."
 )
 """Programs match these words, in English: Claude Code the first part, LangChain and LiteLLM the rest."""
 
