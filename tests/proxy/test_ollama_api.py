@@ -159,7 +159,9 @@ def test_a_presets_settings_go_into_options_and_the_clients_turns_stay_as_writte
     as_ollama(server)
     scripted(server, Script(["In Leeds."]))
     decode = {"temperature": 0.1, "top_k": 7, "min_p": 0.2, "repetition_penalty": 1.2, "stop": ["END"]}
-    preset = Preset.checked({"prompt": {"contract": "Be brief.", "tools_in": "field"}, "decode": {"chat": decode, "tool": decode}})
+    preset = Preset.checked(
+        {"prompt": {"contract": "Be brief.", "tools_in": "field"}, "decode": {"chat": decode, "tool": decode}}
+    )
     function = {"name": "track", "arguments": CALL[1]}
     called = {"role": "assistant", "thinking": "Look it up.", "tool_calls": [{"function": function}]}
     turns = [*QUESTION, called, {"role": "tool", "tool_name": "track", "content": "Leeds"}]
@@ -201,5 +203,7 @@ def test_a_tool_loop_and_a_cut_in_front_of_real_ollama(tiny_gguf, tmp_path, repa
         rounds = proxy.run().rounds
         assert len(rounds) > 1
         assert story.text.startswith(rounds[0].text)
-        assert story.usage[1] == sum(round_.usage.completion_tokens for round_ in rounds)
+        # If the continuation cannot be joined, the first reply stands as it came, with its own counts.
+        counted = rounds[:1] if story.text == rounds[0].text else rounds
+        assert story.usage[1] == sum(round_.usage.completion_tokens for round_ in counted)
         assert served.log.read_text().count("starting runner") == loads > 0
