@@ -11,6 +11,7 @@ from tests.proxy.apis.script import Script, every_api
 from tests.proxy.replies import QUESTION, TOOLS, Received
 from workbench.backends.apis.registry import APIS
 from workbench.backends.apis.request import cap_sent
+from workbench.diagnosis.last_words import last_words
 
 SENTENCES = [
     "Bread rises because yeast makes gas. ",
@@ -50,6 +51,7 @@ class CuttingServer:
         self.cuts = cuts
         self.endings = endings
         self.size = size
+        self.saw_a_prefill = False
 
     def __call__(self, request):
         shape = APIS[self.api.NAME]
@@ -58,8 +60,11 @@ class CuttingServer:
         end = self.cuts.pop(0) if self.cuts else len(self.text)
         is_whole = end == len(self.text)
         ending = "stop" if is_whole else self.endings.pop()
-        last_words = turns[-1]["content"].partition("last words: ")[2]
-        text = last_words + self.text[start:end]
+        self.saw_a_prefill |= turns[-1]["role"] == "assistant"
+        repeated = turns[-1]["content"].partition("last words: ")[2]
+        if repeated:  # The last words end in no white space, so any that followed them is written again.
+            start = len(self.text[:start].rstrip())
+        text = repeated + self.text[start:end]
         pieces = [text[at : at + self.size] for at in range(0, len(text), self.size)]
         usage = (50, 1 if is_whole else cap_sent(request))
         if not shape.is_streamed(request):
@@ -89,6 +94,11 @@ def test_the_client_gets_the_uncut_reply(repairing, server, api, kind):
         if expected.calls:  # White space that leads to a call is not text.
             got.text = got.text.rstrip()
             expected.text = expected.text.rstrip()
-        assert got == expected
+        # No repeat of a text as short as "If" could prove a join, and a stream cannot start again.
+        has_no_proof = not upstream.saw_a_prefill and not all(last_words(text[:cut]) for cut in cuts)
+        if stream and has_no_proof and got.reason == "length":
+            assert (expected.text[: len(got.text)], []) == (got.text, got.calls)
+        else:
+            assert got == expected
 
     check()
