@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from functools import partial
 from typing import Literal
 
@@ -150,6 +151,15 @@ def test_a_held_call_is_bridged_by_events(repairing, server, monkeypatch, script
     received = [event.to_dict(warnings=False) for event in repairing(server.url).sdk.responses.create(**body)]
     assert [event["type"] for event in received].count("response.in_progress") > 1
     assert kinds(responses.checked(received)) == ["function_call"]
+
+
+@pytest.mark.parametrize("pause", [0, 0.3], ids=["at once", "kept alive"])
+def test_a_repaired_stream_has_the_numbers_that_llama_server_leaves_out(repairing, server, monkeypatch, pause):
+    monkeypatch.setattr("workbench.proxy.repair.exchange.KEEP_ALIVE_SECONDS", 0.1)
+    left_out = rb', "(sequence_number|output_index|content_index)": \d+|, "output": \[\]'
+    *events, last = (re.sub(left_out, b"", part) for part in responses.play(Script(LEAK), {"stream": True}).parts)
+    server.respond(lambda _: Response([*events, pause, last]))
+    assert kinds(asked(repairing(server.url), True)) == ["function_call"]
 
 
 @both_ways
