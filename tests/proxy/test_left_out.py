@@ -45,7 +45,6 @@ def test_each_request_that_passes_through_says_why(server):
         ("own_prefill", chat, {"json": CHAT | {"messages": [*QUESTION, {"role": "assistant", "content": "In"}]}}),
         ("several_choices", chat, {"json": CHAT | {"n": 2}}),
         ("unsafe_field", chat, {"json": CHAT | {"audio": {"voice": "a"}}}),
-        ("too_large", chat, {"json": CHAT | {"padding": " " * 2**25}}),
     ]
     with started(server, "--repair") as proxy:
         replies = [proxy.client.post(path, **options) for _, path, options in requests]
@@ -66,6 +65,14 @@ def test_the_log_says_why_though_nothing_is_stored(server):
     with started(server, "--repair", "--no-store") as proxy:
         proxy.client.post("/v1/chat/completions", json=CHAT | {"n": 2})
         assert "several choices" in proxy.stderr.readline()
+
+
+def test_a_request_that_is_too_large_is_counted_as_that(repairing, server, monkeypatch):
+    monkeypatch.setattr("workbench.proxy.server.MAX_REQUEST_BYTES", 50)
+    server.reply("<think>Hm.</think>Leeds.")
+    proxy = repairing(server.url)
+    assert ask(proxy, False).text == "<think>Hm.</think>Leeds."
+    assert 'workbench_passed_through_total{reason="too_large"} 1.0' in proxy.http.get(f"{proxy.root}/metrics").text
 
 
 def test_a_reply_that_grows_too_large_says_so(repairing, server, monkeypatch):
