@@ -30,7 +30,7 @@ def refusal(overflow: Overflow, api: Api, client: Client, reply_id: str) -> Resp
 
 
 def _failed_stream(request: Json, error_body: Json, reply_id: str) -> Response:
-    begun = {"id": f"resp_{reply_id}", "object": "response", "model": request.get("model"), "output": []}
+    begun: Json = {"id": f"resp_{reply_id}", "object": "response", "model": request.get("model"), "output": []}
     events = [
         {"type": "response.created", "response": begun | {"status": "in_progress"}},
         {"type": "error", **error_body},
