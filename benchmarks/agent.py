@@ -162,7 +162,7 @@ def main() -> int:
     parser.add_argument("--split", choices=["test", "development"], default="test")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
     parser.add_argument("--max-tokens", type=int)
-    parser.add_argument("--parallel", type=int, default=4, help="runs at once")
+    parser.add_argument("--parallel", type=int, default=3, help="runs at once")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no task after this long")
     options = parser.parse_args()

@@ -1,18 +1,16 @@
-"""Usable replies of a real model behind llama-server, without `proxy --repair` and with it.
+"""Usable replies of a real model at a small cap on llama-server, without `proxy --repair` and with it.
 
-`python -m benchmarks.repair [SCENE ...] [--model MODEL] [--cases N]`
+`python -m benchmarks.repair [SCENE ...] [--model MODEL] [--cases N]`. For leaked calls, see `benchmarks.agent`.
 """
 
 import argparse
-import json
 import sys
 from collections.abc import Callable, Iterator
 
 import httpx2
 
 from benchmarks.loopback import other_server, scratch_home, serving
-from workbench import diagnose, load_preset
-from workbench.backends.local.child.model import usable_cores
+from workbench import diagnose
 from workbench.backends.local.files.obtain import obtain
 from workbench.evals.scoring import mistake
 from workbench.evals.suites.case import Case
@@ -43,12 +41,6 @@ def capped_call(case: Case) -> Json:
     return {"messages": _messages("You are a helpful assistant.", case), "tools": case.tools, "max_tokens": SMALL_CAP}
 
 
-def leaking_prompt(case: Case) -> Json:
-    """The naive prompt of `tool-manual`, which lists the tools and explains a call's tags in its own words."""
-    system = f"{load_preset('tool-manual').prompt.contract}\n\nTools:\n" + "\n".join(map(json.dumps, case.tools or []))
-    return {"messages": _messages(system, case), "tools": case.tools, "max_tokens": 256}
-
-
 def _messages(system: str, case: Case) -> list[Json]:
     return [{"role": "system", "content": system}, {"role": "user", "content": case.input}]
 
@@ -56,7 +48,6 @@ def _messages(system: str, case: Case) -> list[Json]:
 SCENES: dict[str, tuple[Callable[[], Iterator[Case]], Callable[[Case], Json]]] = {
     "capped-answer": (questions, capped_answer),
     "capped-call": (call_cases, capped_call),
-    "leaking-prompt": (call_cases, leaking_prompt),
 }
 
 
@@ -84,10 +75,11 @@ def main() -> int:
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--quantisation", default="Q8_0")
     parser.add_argument("--cases", type=int, default=10)
+    parser.add_argument("--threads", default="1", help="on a busy machine, more threads only wait for each other")
     options = parser.parse_args()
     gguf = obtain(options.model, options.quantisation, lambda *_: None)
-    threads = str(usable_cores())
-    server = ["llama-server", "--model", str(gguf), "--ctx-size", "4096", "--parallel", "1", "--threads", threads]
+    server = ["llama-server", "--model", str(gguf), "--ctx-size", "4096", "--parallel", "1"]
+    server += ["--threads", options.threads]
     with (
         scratch_home(),
         other_server(server, "/health") as direct,
