@@ -1,10 +1,11 @@
 """The repairing proxy on Anthropic's Messages API, through the `anthropic` SDK."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.proxy.apis.messages import answering, message_from, request, sdk, text, thinking, tool_use
+from tests.proxy.apis.messages import answering, message_from, request, text, thinking, tool_use
 from tests.proxy.replies import QUESTION, TOOLS
 from tests.support.servers import Response
 from workbench import Preset
@@ -17,6 +18,11 @@ LEAKED = ("<tool_call>", json.dumps({"name": "track", "arguments": PARCEL}), "</
 REDACTED = {"type": "redacted_thinking", "data": "sealed"}
 THINKS = {"thinking": {"type": "enabled", "budget_tokens": 2000}, "max_tokens": 3000}
 MARK = {"cache_control": {"type": "ephemeral"}}
+MIXED_TOOLS = [
+    *request([], stream=False, tools=TOOLS)["tools"],
+    {"type": "bash_20250124", "name": "bash"},
+    {"type": "web_search_20250305", "name": "web_search"},
+]
 
 
 def ask(proxy, stream, messages=QUESTION, **fields):
@@ -146,11 +152,73 @@ def test_a_refusal_is_not_tried_again(repairing, server, stream):
     assert (ask(repairing(server.url), stream)["stop_reason"], len(server.requests)) == ("refusal", 1)
 
 
-@pytest.mark.parametrize("kind", ["web_search_20250305", "bash_20250124"])
-def test_the_servers_own_tools_are_left_alone(repairing, server, kind):
-    server.respond(answering(text(*LEAKED), reason="pause_turn"))
-    message = ask(repairing(server.url), False, tools=[{"type": kind, "name": "track"}])
-    assert (kinds(message), message["stop_reason"], len(server.requests)) == (["text"], "pause_turn", 1)
+@both_ways
+@pytest.mark.parametrize("kind", ["web_search_20250305", "bash_20250124", "code_execution_20250825"])
+@pytest.mark.parametrize("reason", ["end_turn", "pause_turn"])
+def test_a_call_in_the_text_to_a_typed_tool_is_left_alone(repairing, server, stream, kind, reason):
+    server.respond(answering(text(*LEAKED), reason=reason))
+    message = ask(repairing(server.url), stream, tools=[{"type": kind, "name": "track"}])
+    assert (blocks(message), message["stop_reason"], len(server.requests)) == ([text(*LEAKED)[0]], reason, 1)
+
+
+@both_ways
+@pytest.mark.parametrize("preset", [None, {"prompt": {"contract": "Be brief."}}], ids=["plain", "preset"])
+def test_a_function_is_repaired_beside_typed_tools(repairing, server, stream, preset):
+    server.respond(answering(tool_use("track", {}), reason="tool_use")).respond(answering(text(*LEAKED)))
+    called = ask(repairing(server.url, preset and Preset.checked(preset)), stream, tools=MIXED_TOOLS)
+    assert [(block["name"], block["input"]) for block in called["content"]] == [("track", PARCEL)]
+    assert [sent["tools"] for sent in server.requests] == [MIXED_TOOLS, MIXED_TOOLS]
+
+
+@pytest.mark.parametrize(
+    "tool", [{"type": "code_execution_20250825", "name": "code_execution"}, {"type": "computer_toolset_20260801"}]
+)
+def test_beside_a_tool_that_acts_or_has_no_name_nothing_is_repaired(repairing, server, tool):
+    server.respond(answering(text(*LEAKED)))
+    assert kinds(ask(repairing(server.url), False, tools=[*MIXED_TOOLS, tool])) == ["text"]
+
+
+@both_ways
+@pytest.mark.parametrize("name", ["bash", "web_search"])
+def test_a_reply_that_calls_a_typed_tool_gets_no_further_round(repairing, server, stream, name):
+    whole, start, deltas = tool_use(name, {"query": "Leeds"}, "toolu_1")
+    kind = {"type": "tool_use" if name == "bash" else "server_tool_use"}
+    content = text("Looking."), (whole | kind, start | kind, deltas), tool_use("track", {})
+    server.respond(answering(*content, reason="tool_use"), repeat=True)
+    message = ask(repairing(server.url), stream, tools=MIXED_TOOLS)
+    assert (blocks(message), len(server.requests)) == ([block for block, _, _ in content], 1)
+
+
+@both_ways
+def test_a_search_and_its_result_survive_reasoning_in_the_text(repairing, server, stream):
+    whole, start, deltas = tool_use("web_search", {"query": "Leeds"}, "srvtoolu_1")
+    kind = {"type": "server_tool_use"}
+    found = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
+    search = (whole | kind, start | kind, deltas), (found, found, [])
+    server.respond(answering(text("<think>", "Hm.", "</think>", "Looking."), *search, text("In Leeds.")))
+    content = blocks(ask(repairing(server.url), stream, tools=MIXED_TOOLS))
+    assert content[-3:] == [whole | kind, found, text("In Leeds.")[0]]
+
+
+@both_ways
+def test_a_coding_agents_turns_are_repaired_side_by_side(repairing, server, stream):
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "type": "object", "additionalProperties": False}
+    others = [{"name": f"mcp__files__read_{number}", "input_schema": schema} for number in range(60)]
+    fields = {
+        "tools": [*others, MIXED_TOOLS[0] | MARK],
+        "system": [{"type": "text", "text": "You are an agent."}, {"type": "text", "text": "Be exact."} | MARK],
+        "thinking": {"type": "adaptive"},
+        "context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]},
+    }
+    server.respond(answering(thinking("Hm.", "s1"), text(*LEAKED)), repeat=True)
+    proxy = repairing(server.url)
+    turns = with_result(ask(proxy, stream, **fields))
+    turns[-1]["content"][0] |= MARK
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(lambda one: ask(one, stream, turns, **fields), [proxy, proxy])
+    assert kinds(first) == kinds(second) == ["thinking", "tool_use"]
+    assert len({first["content"][1]["id"], second["content"][1]["id"], turns[1]["content"][1]["id"]}) == 3
+    assert server.requests[1] == server.requests[2] == server.requests[0] | {"messages": turns}
 
 
 def test_counting_tokens_passes_through(repairing, server):
@@ -159,15 +227,17 @@ def test_counting_tokens_passes_through(repairing, server):
     assert response.json() == {"input_tokens": 9}
 
 
-@pytest.mark.parametrize("before", [[], [text("Looking.")]], ids=["no block", "after text"])
-def test_while_a_call_is_held_the_sdk_gets_events_that_add_nothing(repairing, server, monkeypatch, before):
+@pytest.mark.parametrize(("before", "sign"), [([], "ping"), ([text("Looking.")], "content_block_delta")])
+def test_while_a_call_is_held_valid_events_go_out_that_add_nothing(repairing, server, monkeypatch, before, sign):
     monkeypatch.setattr(exchange, "KEEP_ALIVE_SECONDS", 0.02)
     body = request(QUESTION, stream=True, tools=TOOLS)
     parts = answering(*before, tool_use("track", PARCEL), reason="tool_use")(body).parts
     server.send(*parts[:-3], 0.3, *parts[-3:], repeat=True)
     proxy = repairing(server.url)
-    events = list(sdk().with_options(base_url=proxy.url.removesuffix("/v1")).messages.create(**body))
-    assert len(events) > len(parts)
+    received = proxy.http.post("/messages", json=body).content
+    line = f"event: {sign}\n".encode()
+    assert received.count(line) > b"".join(parts).count(line)
+    assert received.count(b"event: message_delta\n") == 1
     assert blocks(ask(proxy, True)) == [whole for whole, _, _ in [*before, tool_use("track", PARCEL)]]
 
 

@@ -145,7 +145,7 @@ def test_on_ollama_each_sdk_gets_its_error_and_history_has_the_fix(tiny_gguf, tm
         with pytest.raises(openai.BadRequestError, match="context_length_exceeded"):
             sdk.responses.create(model="m", input=long)
         messages = anthropic.Anthropic(base_url=proxy.url, api_key="none").messages
-        with pytest.raises(anthropic.BadRequestError, match=r"prompt is too long\W+\d+ tokens > 256 maximum"):
+        with pytest.raises(anthropic.BadRequestError, match=r"prompt is too long: \d+ tokens > 256 maximum"):
             messages.create(model="m", messages=long[1:], max_tokens=1)
         with pytest.raises(ollama_sdk.ResponseError, match="exceeds the context length"):
             list(ollama_sdk.Client(proxy.url).chat("m", history(1, 400), stream=True))

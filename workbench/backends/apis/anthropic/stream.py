@@ -111,16 +111,13 @@ class ClientStream:
         self.add(block_stop(index))
 
     def add_nothing(self) -> None:
-        """Adds an event that changes nothing, and that an SDK still hands to its caller, as it does not a `ping`."""
+        """Adds an event that changes nothing. An SDK hands an empty delta to its caller, but swallows a `ping`."""
         index = self._blocks - 1
         kind = self._open.get(index)
         if kind in _WRITTEN_TYPES:
             self.add(block_delta(index, piece(kind, "")))
-        elif self.has_begun and not self._open:
-            # A block of our own could stay empty, and a server refuses an empty block in the next turn.
-            delta = {"stop_reason": None, "stop_sequence": None}
-            self.add({"type": "message_delta", "delta": delta, "usage": {"output_tokens": 0}})
         else:
+            # No other event is valid here. A block of our own could stay empty, and be refused in the next turn.
             self.add({"type": "ping"})
 
     def stop_blocks(self) -> None:
