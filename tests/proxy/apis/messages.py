@@ -16,13 +16,26 @@ _REASONS = {"end_turn": "stop", "max_tokens": "length", "tool_use": "tool_calls"
 
 
 def request(messages, *, stream, tools=(), cap=None):
-    turns = [message for message in messages if message["role"] != "system"]
+    turns = [_turn(message) for message in messages if message["role"] != "system"]
     body = {"model": "m", "messages": turns, "stream": stream, "max_tokens": cap or 1000}
     if len(turns) < len(messages):
         body["system"] = messages[0]["content"]
     if tools:
         body["tools"] = [_tool(**tool["function"]) for tool in tools]
     return body
+
+
+def _turn(message):
+    if message["role"] == "tool":
+        result = {"type": "tool_result", "tool_use_id": message.get("tool_call_id"), "content": message["content"]}
+        return {"role": "user", "content": [result]}
+    if not message.get("tool_calls"):
+        return message
+    blocks = [text(message["content"])[0]] if message.get("content") else []
+    for call in message["tool_calls"]:
+        function = call["function"]
+        blocks.append(tool_use(function["name"], json.loads(function["arguments"]), call["id"])[0])
+    return {"role": "assistant", "content": blocks}
 
 
 def _tool(parameters, **fields):

@@ -16,7 +16,7 @@ PATH = "/v1/responses"
 
 
 def request(messages, *, stream, tools=(), cap=None):
-    body = {"model": "m", "input": messages, "stream": stream}
+    body = {"model": "m", "input": [item for message in messages for item in _input(message)], "stream": stream}
     if tools:
         body["tools"] = [{"type": "function"} | tool["function"] for tool in tools]
     if cap:
@@ -24,10 +24,21 @@ def request(messages, *, stream, tools=(), cap=None):
     return body
 
 
+def _input(message):
+    if message["role"] == "tool":
+        yield {"type": "function_call_output", "call_id": message.get("tool_call_id"), "output": message["content"]}
+    elif message.get("content") or not message.get("tool_calls"):
+        yield {"role": message["role"], "content": message["content"]}
+    for call in message.get("tool_calls", []):
+        yield {"type": "function_call", "call_id": call["id"]} | call["function"]
+
+
 def play(script, request, tag="1", more_items=(), **fields):
     """`tag` ends each id, `more_items` end the output, and `fields` go into the response."""
     opened = {"id": f"resp_{tag}", "object": "response", "created_at": 7, "model": "big", "store": False} | fields
     opened |= {"status": "in_progress", "output": []}
+    if opened["store"] is None:  # vLLM and llama-server do not say.
+        del opened["store"]
     output = [*_items(script, tag), *more_items]
     prompt_tokens, reply_tokens = script.usage
     usage = {"input_tokens": prompt_tokens, "output_tokens": reply_tokens, "total_tokens": sum(script.usage)}

@@ -2,7 +2,7 @@
 
     NAME                                        the API's name in workbench.backends.apis.registry
     PATH                                        its route, from the server's root
-    request(messages, *, stream, tools, cap)    a request body, from chat messages of plain text and chat tools
+    request(messages, *, stream, tools, cap)    a request body, from chat messages and chat tools
     play(script, request)                       a servers.Response: one dict, or the bytes of each event as a part
     read(root, body)                            sends the body with the API's SDK, and gives a replies.Received
 
