@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Literal
 
@@ -15,12 +16,13 @@ from tests.proxy.replies import QUESTION, TOOLS
 from tests.proxy.test_real_clients import CALLING
 from tests.support.servers import Response
 from workbench import Preset
-from workbench.backends.apis.responses.kept import RepairedReplies
 from workbench.backends.apis.responses.requests import ResponsesRequest
 
 ARGUMENTS = {"code": "PX-4471"}
 LEAK = ["<tool_call>", '{"name": "track", "arguments": ', json.dumps(ARGUMENTS), "}</tool_call>"]
 PATCH = {"type": "custom", "name": "patch"}
+LLAMA_SERVER_LEAVES_OUT = rb', "(sequence_number|output_index|content_index)": \d+|, "output": \[\]'
+MAY_STORE = {"store": None, "previous_response_id": None}
 both_ways = pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
 
 
@@ -69,39 +71,64 @@ def test_completed_at_the_cap_is_a_cut(repairing, server, stream):
 
 
 @both_ways
-@pytest.mark.parametrize("pointer", ["previous_response_id", "item_reference"])
-def test_the_next_turn_follows_a_repaired_reply_that_the_server_keeps(repairing, server, stream, pointer):
-    playing(server, Script(LEAK), tag=f"kept-{stream}-{pointer}", store=True)
-    playing(server, Script(["In Leeds."]))
+@pytest.mark.parametrize(
+    ("asks", "says"),
+    [
+        ({}, {"store": True}),
+        ({"store": True}, MAY_STORE),
+        ({"previous_response_id": "resp_0"}, {"store": None}),
+        ({"input": [{"type": "item_reference", "id": "msg_0"}, *QUESTION]}, {"store": None}),
+    ],
+)
+@pytest.mark.parametrize(
+    "script",
+    [Script(["Let me look.", "\n", *LEAK]), Script(["<think>", "Hm.", "</think>", "Leeds."])],
+    ids=["call", "reasoning"],
+)
+def test_a_reply_that_the_server_keeps_passes_and_says_why(repairing, server, stream, asks, says, script):
+    playing(server, script, script, tag="1", **says)
     proxy = repairing(server.url)
-    response = asked(proxy, stream, previous_response_id="resp_before")
-    (call,) = response["output"]
-    result = {"type": "function_call_output", "call_id": call["call_id"], "output": "Leeds"}
-    if pointer == "item_reference":
-        items = [*QUESTION, {"type": pointer, "id": call["id"]}, result]
-        asked(proxy, stream, previous_response_id="resp_before", input=items)
-    else:
-        asked(proxy, stream, previous_response_id=response["id"], input=[result])
-    sent = server.requests[1]
-    assert (sent["previous_response_id"], sent["input"]) == ("resp_before", [*QUESTION, call, result])
-
-
-def test_the_replies_that_went_unused_for_longest_are_forgotten():
-    kept = RepairedReplies(most_chars=500)
-    for name in "abc":
-        kept.keep({"input": name * 100}, {"id": name, "output": []})
-    requests = [kept.written_out({"previous_response_id": name, "input": "On."}) for name in "abc"]
-    assert ["previous_response_id" in request for request in requests] == [True, False, False]
+    assert asked(proxy, stream, **asks) == asked(server, stream, **asks)
+    assert proxy.run().passed_through.reason == "kept_by_server"
 
 
 @both_ways
-def test_a_reply_that_the_client_asked_to_store_passes_and_says_why(repairing, server, stream):
-    playing(server, Script(LEAK), store=True)
-    playing(server, Script(LEAK), store=False)
+@pytest.mark.parametrize(
+    ("asks", "says"), [({"store": False}, None), ({"store": True}, False), ({"store": True}, None)]
+)
+def test_a_reply_that_is_not_stored_is_repaired_under_its_id(repairing, server, stream, asks, says):
+    playing(server, Script(LEAK), store=says)
+    response = asked(repairing(server.url), stream, **asks)
+    assert (kinds(response), response["id"]) == (["function_call"], "resp_1")
+
+
+@both_ways
+@pytest.mark.parametrize("script", [Script(LEAK), Script(["<think>", "Hm.", "</think>", *LEAK])])
+def test_no_turn_goes_on_from_a_copy_that_the_server_may_have_kept(repairing, server, monkeypatch, stream, script):
+    monkeypatch.setattr("workbench.proxy.repair.exchange.KEEP_ALIVE_SECONDS", 0.02)
+    played = responses.play(script, {"stream": stream}, **MAY_STORE)
+    if stream:
+        played.parts.insert(-1, 0.1)
+    server.respond(lambda _: played)
+    playing(server, Script(["In Leeds."]))
     proxy = repairing(server.url)
-    assert kinds(asked(proxy, stream, store=True)) == ["message"]
-    assert proxy.run().passed_through.reason == "kept_by_server"
-    assert kinds(asked(proxy, stream, store=True)) == ["function_call"]
+    response = asked(proxy, stream)
+    assert kinds(response)[-1] == "function_call"
+    asked(proxy, stream, previous_response_id=response["id"], input="And now?")
+    sent = server.requests[1]
+    assert (sent["input"], sent["previous_response_id"]) == ("And now?", response["id"])
+    assert response["id"] != "resp_1"
+
+
+@pytest.mark.parametrize(("asks", "last"), [({}, "message"), ({"store": False}, "function_call")])
+def test_a_stream_that_began_under_the_id_of_such_a_copy_passes(repairing, server, asks, last):
+    played = responses.play(Script(["Let me look.", "\n", *LEAK]), {"stream": True}, **MAY_STORE)
+    played.parts.insert(6, 0.1)
+    server.respond(lambda _: played)
+    proxy = repairing(server.url)
+    response = asked(proxy, True, **asks)
+    assert (kinds(response)[-1], response["id"]) == (last, "resp_1")
+    assert bool(proxy.run().passed_through) == (last == "message")
 
 
 @pytest.mark.parametrize(
@@ -156,8 +183,9 @@ def test_a_held_call_is_bridged_by_events(repairing, server, monkeypatch, script
 @pytest.mark.parametrize("pause", [0, 0.3], ids=["at once", "kept alive"])
 def test_a_repaired_stream_has_the_numbers_that_llama_server_leaves_out(repairing, server, monkeypatch, pause):
     monkeypatch.setattr("workbench.proxy.repair.exchange.KEEP_ALIVE_SECONDS", 0.1)
-    left_out = rb', "(sequence_number|output_index|content_index)": \d+|, "output": \[\]'
-    *events, last = (re.sub(left_out, b"", part) for part in responses.play(Script(LEAK), {"stream": True}).parts)
+    *events, last = (
+        re.sub(LLAMA_SERVER_LEAVES_OUT, b"", part) for part in responses.play(Script(LEAK), {"stream": True}).parts
+    )
     server.respond(lambda _: Response([*events, pause, last]))
     assert kinds(asked(repairing(server.url), True)) == ["function_call"]
 
@@ -206,6 +234,31 @@ def agents_loop(proxy, stream):
     return asyncio.run(run()).final_output, asked_for
 
 
+def pydantic_loop(proxy, stream):
+    """Runs an agent of pydantic-ai on its defaults. Returns what `agents_loop` does."""
+    from pydantic_ai import Agent
+    from pydantic_ai.models.openai import OpenAIResponsesModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    asked_for = []
+
+    def track(code: str) -> str:
+        """Look up where a parcel is."""
+        asked_for.append(code)
+        return "The parcel is in Leeds."
+
+    async def follow(_, events):
+        async for _ in events:
+            pass
+
+    async def run():
+        async with openai.AsyncOpenAI(base_url=proxy.url, api_key="none", max_retries=0) as client:
+            agent = Agent(OpenAIResponsesModel("m", provider=OpenAIProvider(openai_client=client)), tools=[track])
+            return await agent.run(QUESTION[0]["content"], event_stream_handler=follow if stream else None)
+
+    return asyncio.run(run()).output, asked_for
+
+
 def sdk_loop(proxy, stream):
     """Runs a tool loop by hand, with the `openai` SDK. Returns what `agents_loop` does."""
     parameters = {"type": "object", "properties": {"code": {"enum": ["PX-4471"]}}, "required": ["code"]}
@@ -224,6 +277,35 @@ def test_a_tool_loop_runs_on_a_model_that_writes_its_calls_as_text(repairing, se
 
 
 @pytest.mark.slow
+@both_ways
+@pytest.mark.parametrize("loop", [agents_loop, pydantic_loop])
+def test_a_tool_loop_runs_on_llama_servers_events_after_words_went_out(repairing, server, loop, stream):
+    def sparse(script, tag, request):
+        response = responses.play(script, request, tag, store=None)
+        if stream:
+            response.parts = [re.sub(LLAMA_SERVER_LEAVES_OUT, b"", part) for part in response.parts]
+        return response
+
+    server.respond(partial(sparse, Script(["Let me look.", "\n", *LEAK]), "1"))
+    server.respond(partial(sparse, Script(["In ", "Leeds."]), "2"))
+    assert loop(repairing(server.url), stream) == ("In Leeds.", ["PX-4471"])
+    assert "<tool_call>" not in json.dumps(server.requests[1])
+
+
+@pytest.mark.parametrize("names", [b"sequence_number", b"output_index", b"sequence_number|output_index"])
+def test_the_accumulator_takes_a_sparse_stream_that_is_repaired_after_words(repairing, server, names):
+    left_out = rb', "(%b)": \d+' % names
+    events = responses.play(Script(["Let me look.", "\n", *LEAK]), {"stream": True}).parts
+    parts = [re.sub(left_out, b"", part) for part in events]
+    server.respond(lambda _: Response([*parts[:6], 0.05, *parts[6:]]), repeat=True)
+    proxy = repairing(server.url)
+    tools = responses.request(QUESTION, stream=True, tools=TOOLS)["tools"]
+    for url, expected in [(server.url, ["message"]), (proxy.url, ["message", "function_call"])]:
+        with proxy.sdk.with_options(base_url=url).responses.stream(model="m", input=QUESTION, tools=tools) as stream:
+            assert [item.type for item in stream.get_final_response().output] == expected
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("upstream", ["llama_server", "ollama"])
 def test_tool_loops_run_in_front_of_a_real_server(repairing, request, upstream):
     proxy = repairing(request.getfixturevalue(upstream).removesuffix("/v1") + "/v1", Preset.checked(CALLING))
@@ -233,3 +315,30 @@ def test_tool_loops_run_in_front_of_a_real_server(repairing, request, upstream):
         reply = proxy.run()
         assert (asked_for, call.delivery.repairs) == (["PX-4471"], ["larger_cap", "call_from_text"])
         assert (answer, "Leeds" in str(reply.rounds[0].request["input"])) == (reply.delivery.text, True)
+
+
+@both_ways
+def test_two_clients_at_once_each_get_their_own_call(repairing, server, stream):
+    def respond(request):
+        call = json.dumps({"name": "track", "arguments": {"code": request["input"]}})
+        played = responses.play(Script(["<tool_call>", call, "</tool_call>"]), request)
+        played.parts.insert(-1, 0.05)
+        return played if stream else Response(played.parts[-1:])
+
+    server.respond(respond, repeat=True)
+    proxy = repairing(server.url)
+    codes = ["PX-1", "PX-2"]
+    with ThreadPoolExecutor() as pool:
+        replies = pool.map(lambda code: asked(proxy, stream, input=code), codes)
+    assert [json.loads(reply["output"][0]["arguments"])["code"] for reply in replies] == codes
+
+
+@pytest.mark.parametrize(
+    "fields", [{"input": {"a": 1}}, {"input": [{}]}, {"previous_response_id": [1]}, {"store": "no"}, {"tools": 3}]
+)
+def test_wrong_input_gets_the_servers_own_error(repairing, server, fields):
+    error = {"error": {"message": "Invalid request."}}
+    server.respond(lambda _: Response([error], status=400))
+    body = {"model": "m", "input": "Hello."} | fields
+    reply = repairing(server.url).http.post("/responses", json=body)
+    assert (reply.status_code, reply.json(), server.requests) == (400, error, [body])

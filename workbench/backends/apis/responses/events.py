@@ -26,6 +26,8 @@ class SentItem:
     index: int
     item: Json
     is_done: bool = False
+    shows_index: bool = True
+    """An item that the server announced without an index goes on so. The SDK would not find it under one."""
     pieces: dict[tuple[str, str, int], list[str]] = field(default_factory=dict)
     """The deltas of each part. A part is named by its list, its type and its place in that list."""
     ended_parts: set[tuple[str, int]] = field(default_factory=set)
@@ -69,6 +71,8 @@ class EventStream:
         if number is not None and number < self._next_number:  # An event of the proxy's has taken its number.
             self.write(event, sent)
             return
+        if sent and event.get("type") == "response.output_item.added":
+            sent.shows_index = "output_index" in event
         self._next_number = (self._next_number if number is None else number) + 1
         self._send(event, sent)
 
@@ -76,7 +80,7 @@ class EventStream:
         """Writes an event under the next number, and under its item's place in the output."""
         event = event | {"sequence_number": self._next_number}
         self._next_number += 1
-        if sent:
+        if sent and sent.shows_index:
             event["output_index"] = sent.index
         self._send(event, sent)
 

@@ -6,7 +6,6 @@ from workbench.backends.apis.chat.requests import ChatRequest
 from workbench.backends.apis.repairing import ApiError, RoundChanges
 from workbench.backends.apis.responses.composing import from_chat
 from workbench.backends.apis.responses.items import input_of, kind_of, response_in, turn_item
-from workbench.backends.apis.responses.kept import REPAIRED
 from workbench.backends.apis.responses.shape import RESPONSES
 from workbench.backends.apis.responses.writing import ResponsesWriter
 from workbench.backends.apis.values import string, table, tables, with_value, without
@@ -31,7 +30,7 @@ class ResponsesRequest:
 
     def __init__(self, body: Json) -> None:
         self.api = RESPONSES
-        self.body = REPAIRED.written_out(body)
+        self.body = body
         self._items = input_of(self.body)
         self._tools = tables(body.get("tools"))
         self._refused: set[str] = set()

@@ -12,11 +12,12 @@ from workbench.backends.apis.failures import failure_in
 from workbench.backends.apis.repairing import Outgoing, ServerReply
 from workbench.backends.apis.responses.events import EventStream, SentItem
 from workbench.backends.apis.responses.items import item_key, new_message, new_reasoning, response_in, text_part
-from workbench.backends.apis.responses.kept import REPAIRED
 from workbench.backends.apis.responses.output import WRITTEN_BY_PROXY, AnswerItems, total_usage
+from workbench.backends.apis.responses.storing import is_stored, may_be_stored
 from workbench.backends.apis.values import string, table, without
 from workbench.types.schemas import Json
 
+_COMMENT = b": keep-alive\n\n"
 _OPENINGS = ("response.created", "response.queued", "response.in_progress")
 _ENDINGS: dict[str, Json] = {
     "calls": {"status": "completed", "incomplete_details": None, "error": None},
@@ -34,8 +35,9 @@ class ResponsesWriter:
 
     def __init__(self, request: Json, reply_id: str, created: int) -> None:
         self._request = request
+        self._own_id = f"resp_{reply_id}"
         self._opening: Json = {
-            "id": f"resp_{reply_id}",
+            "id": self._own_id,
             "object": "response",
             "created_at": created,
             "model": request.get("model"),
@@ -54,8 +56,10 @@ class ResponsesWriter:
         return False  # Holding such an event here would also hold the text of a second message behind it.
 
     def is_kept_by_server(self, first: Json) -> bool:
-        # A client that asks for storing may come back after `kept.py` has forgotten, or read the server's copy.
-        return self._request.get("store") is True and response_in([first]).get("store") is True
+        # A stream cannot change its id, so one that has begun under the server's would lead to the server's copy.
+        response = response_in([first])
+        is_bound_to_copy = self._stream.has_begun and may_be_stored(self._request, response)
+        return is_bound_to_copy or is_stored(self._request, response)
 
     def can_be_followed(self, outgoing: Outgoing, replies: Sequence[ServerReply]) -> bool:
         return False
@@ -66,6 +70,7 @@ class ResponsesWriter:
     def whole(self, outgoing: Outgoing, replies: Sequence[ServerReply]) -> Json:
         answer = AnswerItems(replies)
         self._opening |= answer.last_response
+        self._part_from_servers_copy()
         output = answer.servers_own()
         if outgoing.reasoning:
             output.append(new_reasoning(outgoing.reasoning))
@@ -99,13 +104,16 @@ class ResponsesWriter:
         return self._stream.taken()
 
     def keep_alive(self) -> bytes:
+        is_in_doubt = may_be_stored(self._request, self._opening) and not is_stored(self._request, self._opening)
+        if is_in_doubt and not self._stream.has_begun:
+            return _COMMENT  # Its id is not settled yet.
         # A comment would not do: Codex counts only events.
         while self._held and self._held[0].get("type") in _OPENINGS and not self._stream.items:
             # The rest may be the proxy's to write, so what llama-server leaves out of these events is filled in.
             event = self._held.pop(0)
             self._stream.write(event | {"response": self._opening | response_in([event])})
         if not self._stream.has_begun:
-            return b": keep-alive\n\n"  # An event of ours would give the stream two ids.
+            return _COMMENT  # An event of ours would give the stream two ids.
         self._stream.write({"type": "response.in_progress", "response": self._opening})
         return self._stream.taken()
 
@@ -158,6 +166,7 @@ class ResponsesWriter:
 
     def _begin(self) -> None:
         if not self._stream.has_begun:
+            self._part_from_servers_copy()
             self._stream.write({"type": "response.created", "response": self._opening})
             self._stream.write({"type": "response.in_progress", "response": self._opening})
 
@@ -233,14 +242,18 @@ class ResponsesWriter:
     def _response(
         self, output: list[Json], outgoing: Outgoing, answer: AnswerItems, replies: Sequence[ServerReply]
     ) -> Json:
-        """Returns the finished response, and keeps it for a next turn that points to it."""
+        """Returns the finished response."""
         # Some servers add `output_text`, which would still hold the text as the model wrote it.
         response = without(self._opening | answer.last_response, "output_text")
         response |= {name: self._request[name] for name in _ECHOED if name in response and name in self._request}
         response |= {"id": self._opening["id"], "output": output, "usage": total_usage(replies)}
         response |= _ENDINGS.get(outgoing.ending, {})
-        REPAIRED.keep(self._request, response)
         return response
+
+    def _part_from_servers_copy(self) -> None:
+        """Gives the reply an id that the server does not know, if the server may have stored it under its own."""
+        if may_be_stored(self._request, self._opening) or is_stored(self._request, self._opening):
+            self._opening["id"] = self._own_id
 
 
 def _as_opened(response: Json) -> Json:
