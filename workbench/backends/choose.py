@@ -13,6 +13,7 @@ from workbench.types.preset import BackendSettings
 from workbench.types.profiles import GENERIC, PROFILES, ProfileName
 from workbench.types.record import Run
 
+_DEFAULTS = BackendSettings()
 _LOCAL_SETTINGS = {
     "model",
     "quantisation",
@@ -64,7 +65,7 @@ def capabilities_of_run(run: Run) -> Capabilities:
         return LOCAL
     if run.model.backend not in PROFILES and run.preset and not run.capture:
         return capabilities_of(run.preset.backend)
-    settings = run.preset.backend if run.preset else BackendSettings().model_copy(update={"model": run.model.name})
+    settings = run.preset.backend if run.preset else _DEFAULTS.model_copy(update={"model": run.model.name})
     return assumed(settings, _server_of(run)).capabilities(streams=settings.stream)
 
 

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from workbench.formats.builtin import ARGUMENT_KEYS, BOOKKEEPING_KEYS, END_TOKENS, ENVELOPE_KEYS, NAME_KEYS
+from workbench.formats.model_format import ModelFormat
 from workbench.parsing.markers import LEFT, Tag, beginnings
 from workbench.parsing.payloads.strings import QUOTE
 from workbench.parsing.placement import container_of
@@ -104,7 +105,7 @@ class Lookout:
         markers = (*self._lexicon.exact, *self._end_tokens)
         # Without its last character, a marker gives only the beginnings that are still unfinished.
         self._halves, self._longest = beginnings(tuple(marker[:-1] for marker in markers))
-        self._line_starts, self._reply_starts = _unmarked_starts(rules, self._names)
+        self._line_starts, self._reply_starts = _unmarked_starts(rules.taught, self._names)
         self._triggers = _triggers(markers, self._reply_starts)
 
     def free_length(self, held: str) -> int:
@@ -268,7 +269,8 @@ def _line_before(text: str, at: int) -> str:
     return text[max(0, at - NEARBY) : at].rpartition("\n")[2]
 
 
-def _unmarked_starts(rules: Rules, names: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+@lru_cache(maxsize=32)
+def _unmarked_starts(taught: ModelFormat, names: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Returns what a call with no opening marker begins with: on any line, and as the whole reply."""
     on_any_line = list(_STRIPPED_CALL_HEADERS)
     as_reply = ["call:"]
@@ -276,7 +278,7 @@ def _unmarked_starts(rules: Rules, names: tuple[str, ...]) -> tuple[tuple[str, .
         on_any_line += [f"{name}<", f"{name}\n<", f"{name}[ARGS]"]
         for lead in ("", "[", "[\n", "functions."):
             as_reply += [lead + name + sign for sign in "({:"]
-    if foreign := foreign_format(rules.taught):
+    if foreign := foreign_format(taught):
         first_call = foreign.start.lstrip()
         later_call = foreign.separator.strip(" \n,;") + foreign.start
         for lead in (first_call, later_call):

@@ -94,7 +94,8 @@ class Client:
 
 def end_to_end(fields: Iterable[tuple[bytes, bytes]], *also_dropped: bytes) -> Fields:
     """Returns the fields, without `also_dropped` and those that concern one connection only."""
-    return [(name, value) for name, value in fields if name.lower() not in _HOP_BY_HOP.union(also_dropped)]
+    dropped = _HOP_BY_HOP.union(also_dropped)
+    return [(name, value) for name, value in fields if name.lower() not in dropped]
 
 
 def error(status: int, message: str) -> Response:

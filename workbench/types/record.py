@@ -123,7 +123,7 @@ class Diagnosis(ModelWithMessages):
     """The reply is usable, not empty, and known to be whole. The public `diagnose` sets it."""
     warnings: list[str] = []
     """What could not be checked, such as a part of a schema."""
-    parts: Parts = Field(Parts(), exclude=True, repr=False)
+    parts: Parts = Field(default_factory=Parts, exclude=True, repr=False)
 
     def __eq__(self, other: object) -> bool:
         """The parts are not stored, so a diagnosis that is read back equals the one that was written."""
@@ -287,7 +287,7 @@ class Round(ModelWithMessages):
     kept: tuple[int, int] = (0, 0)
     """The span of `text` that the join kept."""
     seam: Seam | None = None
-    ending: Ending = Ending(cause="unknown", certain=False)
+    ending: Ending = Field(default_factory=lambda: Ending(cause="unknown", certain=False))
     signals: Signals = Field(default_factory=Signals)
     usage: Usage = Field(default_factory=Usage)
     budget: Budget = Field(default_factory=Budget)
@@ -447,7 +447,7 @@ class Run(ModelWithMessages):
     parent: str | None = None
     experiment: bool = False
     """The run looks into another, as a rerun or a trial does. History does not count it as traffic."""
-    links: Links = Field(Links(), exclude_if=lambda given: given == Links())
+    links: Links = Field(default_factory=Links, exclude_if=lambda given: given == Links())
     preset: Preset | None = None
     laid_over: Json = Field({}, exclude_if=lambda given: not given)
     """Some settings were overridden for this run alone, such as a branch's prefill.

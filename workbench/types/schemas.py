@@ -120,7 +120,7 @@ def readable_tools(tools: Any) -> list[Json]:
     for function in named.values():
         if function.get("parameters"):
             function["parameters"] = readable_schema(function["parameters"])
-    return checked_tools(list(named.values()))
+    return [{"type": "function", "function": function} for function in named.values()]
 
 
 def parameters_by_name(tools: list[Json]) -> dict[str, Json]:

@@ -84,7 +84,9 @@ class ApiShape:
 
     def paths(self, name: str) -> tuple[str, ...]:
         """Returns the dotted paths at which a request may hold this setting."""
-        return self.settings.get(name, tuple(path.format(name) for path in self.other_settings))
+        if name in self.settings:
+            return self.settings[name]
+        return tuple(path.format(name) for path in self.other_settings)
 
     def setting(self, request: Json, name: str) -> Any:
         return first_at(request, self.paths(name))

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from threading import Event
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import anyio
 import httpx2
@@ -80,7 +80,8 @@ class Upstream(KnownServer):
         self.chars_ahead = 0
         """The loop will work through about this much text before it pauses again."""
         self._request = request
-        self._other_tools = request if isinstance(request, WithOtherTools) else None
+        # `isinstance` would work out the protocol's members anew for each request, which is slow before Python 3.12.
+        self._other_tools = cast(WithOtherTools, request) if hasattr(request, "leaves_alone") else None
         self._learn(self.known)
         self._probe_first = probe_first
         self._open: list[tuple[httpx2.Response, AsyncIterator[bytes]]] = []
