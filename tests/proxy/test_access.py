@@ -5,7 +5,9 @@ import os
 import httpx2
 import pytest
 
+from tests.proxy.apis.messages import answering, text
 from tests.support.commands import serving, workbench
+from tests.support.samples import stored
 from tests.support.servers import Response, ScriptedServer
 from workbench.host.allowed import Allowed, host_patterns, origin_patterns
 from workbench.types.errors import InputError
@@ -83,3 +85,27 @@ def test_in_a_browser_only_the_named_page_gets_a_reply(server, browser):
     site.close()
     assert results == [["Hi.", True], "TypeError"]
     assert len(server.requests) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [["--repair"], ["--on-overflow", "mark"]], ids=["repairing", "looking out"])
+def test_the_password_as_an_api_key_admits_and_never_reaches_the_server(server, options):
+    server.respond(answering(text("Hi.")), repeat=True)
+    long_turn = {"role": "user", "content": "Is it open-sesame-42 now? " * 300}
+    long_chat = CHAT | {"messages": [long_turn], "max_tokens": 50}
+    environment = os.environ | {"WORKBENCH_PASSWORD": "open-sesame-42"}
+    offers = [
+        {"x-api-key": "open-sesame-42"},
+        {"authorization": "Bearer open-sesame-42"},
+        {"authorization": "Bearer open-sesame-42", "x-api-key": "servers-key"},
+        {"x-api-key": "wrong"},
+    ]
+    with serving("proxy", "--upstream", server.url, "--port", 0, *options, env=environment) as proxy:
+        url = f"{proxy.url}/v1/messages"
+        replies = [httpx2.post(url, json=long_chat, headers=headers, trust_env=False) for headers in offers]
+        runs = stored(3)  # By then the recorder has asked the server its own questions.
+    assert [reply.status_code for reply in replies] == [200, 200, 200, 401]
+    assert server.headers[-1]["x-api-key"] == "servers-key"
+    assert any(not seen.is_scripted for seen in server.seen)
+    assert not any("open-sesame-42" in run.model_dump_json() for run in runs)
+    assert not any("open-sesame-42" in str(seen.headers) for seen in server.seen)

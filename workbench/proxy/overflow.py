@@ -3,7 +3,6 @@
 import asyncio
 import ipaddress
 import json
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -18,10 +17,10 @@ from workbench.backends.apis.reader import model_in
 from workbench.backends.apis.registry import APIS
 from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.values import count
-from workbench.backends.server.keys import key_in
 from workbench.backends.server.knowledge import server_at
 from workbench.backends.window.forecast import SMALL_PROMPT, Cut, Forecast, most_tokens
 from workbench.proxy.client import Client
+from workbench.proxy.repair.upstream import Route
 from workbench.types.errors import InputError
 from workbench.types.preset import Preset
 from workbench.types.record import Api
@@ -58,12 +57,15 @@ class Lookout:
         self._preset = preset
         self._forecast = lru_cache(maxsize=64)(_forecast)
 
-    async def overflow(self, client: Client, body: bytes, api: Api, url: httpx2.URL) -> Overflow | None:
-        """Returns the request's overflow, if one is in sight. Raises ClientDisconnect."""
+    async def overflow(self, client: Client, body: bytes, api: Api, route: Route) -> Overflow | None:
+        """Returns the request's overflow, if one is in sight. Raises ClientDisconnect.
+
+        The server is asked with the route's key, since the client's own headers may hold the proxy's password.
+        """
         is_large = len(body) > _MOST_BYTES_IN_PLACE
         request, tokens = await anyio.to_thread.run_sync(_read, body) if is_large else _read(body)
         shape = APIS[api]
-        forecast = self._forecast_for(request, shape, url, client.request.headers)
+        forecast = self._forecast_for(request, shape, route)
         if not forecast:
             return None
         if not forecast.is_worth_asking(tokens):
@@ -78,16 +80,14 @@ class Lookout:
         asks_for_the_cut = request.get("truncation") == "auto" or request.get("truncate") is True
         return Overflow(request, cut, is_refused=self._refuses and cut.is_proven and not asks_for_the_cut)
 
-    def _forecast_for(
-        self, request: Json, shape: ApiShape, url: httpx2.URL, headers: Mapping[str, str]
-    ) -> Forecast | None:
+    def _forecast_for(self, request: Json, shape: ApiShape, route: Route) -> Forecast | None:
         # Told not to trim, Ollama refuses a long prompt by itself.
         is_never_cut = shape.name == "ollama-chat" and request.get("truncate") is False
         if not model_in(request) or "prompt" in request or is_never_cut:
             return None
         window = count(shape.setting(request, "window"))
         with suppress(ValueError, InputError):
-            return self._forecast(shape.base_url_of(str(url)), model_in(request), key_in(headers), window)
+            return self._forecast(shape.base_url_of(str(route.url)), model_in(request), route.key, window)
         return None
 
     def _preset_may_make_room(self, request: Json, shape: ApiShape) -> bool:

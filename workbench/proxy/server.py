@@ -147,7 +147,7 @@ class Proxy:
 
     async def _chat(self, client: Client, route: Route, api: Api) -> None:
         """Repairs a chat request if that is switched on and safe. Otherwise it forwards the request and records it."""
-        headers = dict(client.request.headers)
+        headers = self._for_recorder(client)
         run = Run(source="proxy", links=links_in(headers))
         if not self._only_records and self._recorder.stores:
             client.own_fields.append((RUN_HEADER.encode(), run.id.encode()))
@@ -172,7 +172,7 @@ class Proxy:
         if not self._lookout or _is_switched_off(client) or api not in REPAIRABLE:
             return None
         body = await client.peek(MAX_REQUEST_BYTES)
-        return await self._lookout.overflow(client, body, api, route.url) if body else None
+        return await self._lookout.overflow(client, body, api, route) if body else None
 
     def _address(self, path: bytes, query: bytes) -> httpx2.URL:
         """Returns a request's URL at the server. A leading `/v1` stands for the path of the upstream's URL.
@@ -196,6 +196,17 @@ class Proxy:
         fields = [field for field in fields if not self._holds_token(field)]
         own_headers = (name.encode() for name in (TOKEN_HEADER, REPAIR_HEADER, CONVERSATION_HEADER))
         return end_to_end(fields, b"host", b"expect", *own_headers)
+
+    def _for_recorder(self, client: Client) -> dict[str, str]:
+        """Gives the request's headers with the token only in its own header.
+
+        The recorder blanks it there too, and does not take it for the key with which to ask the server.
+        """
+        headers = dict(client.request.headers)
+        for field in filter(self._holds_token, client.request.headers.raw):
+            headers.pop(field[0].decode("latin-1"), None)
+            headers[TOKEN_HEADER] = b"".join(_tokens([field])).decode("latin-1")
+        return headers
 
     def _has_secret_path(self, scope: Scope) -> bool:
         secret = self._secret_path.encode()
