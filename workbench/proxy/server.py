@@ -2,7 +2,7 @@
 
 import hmac
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 
 import httpx2
 from starlette.requests import ClientDisconnect
@@ -49,6 +49,12 @@ def _tokens(fields: Fields) -> list[bytes]:
     scheme, _, key = by_name.get(b"authorization", b"").partition(b" ")
     bearer_key = key if scheme.lower() == b"bearer" else b""
     return [by_name.get(TOKEN_HEADER.encode(), b""), bearer_key or by_name.get(b"x-api-key", b"")]
+
+
+@lru_cache(maxsize=32)
+def _with_path(url: httpx2.URL, path: bytes) -> httpx2.URL:
+    """Building a URL is slow, and clients ask for the same few again and again."""
+    return url.copy_with(raw_path=path)
 
 
 def _is_switched_off(client: Client) -> bool:
@@ -189,7 +195,7 @@ class Proxy:
             path = base + path.removeprefix(b"/v1")
         if query:
             path += b"?" + query
-        return self.upstream.copy_with(raw_path=path)
+        return _with_path(self.upstream, path)
 
     def _passed_on(self, fields: Fields) -> Fields:
         """Gives an admitted request's fields for the server, which never hold the token."""
