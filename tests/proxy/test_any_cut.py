@@ -11,7 +11,6 @@ from tests.proxy.apis.script import Script, every_api
 from tests.proxy.replies import QUESTION, TOOLS, Received
 from workbench.backends.apis.registry import APIS
 from workbench.backends.apis.request import cap_sent
-from workbench.diagnosis.last_words import last_words
 
 SENTENCES = [
     "Bread rises because yeast makes gas. ",
@@ -95,7 +94,7 @@ def test_the_client_gets_the_uncut_reply(repairing, server, api, kind):
             got.text = got.text.rstrip()
             expected.text = expected.text.rstrip()
         # No repeat of a text as short as "If" could prove a join, and a stream cannot start again.
-        has_no_proof = not upstream.saw_a_prefill and not all(last_words(text[:cut]) for cut in cuts)
+        has_no_proof = not upstream.saw_a_prefill and any(len(set(text[:cut].strip())) < 3 for cut in cuts)
         if stream and has_no_proof and got.reason == "length":
             assert (expected.text[: len(got.text)], []) == (got.text, got.calls)
         else:
