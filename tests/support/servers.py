@@ -233,12 +233,14 @@ def llama_server(request, tmp_path_factory):
 
 
 @contextmanager
-def llama_server_with(model, folder, slots=1):
+def llama_server_with(model, folder, slots=1, flags=()):
+    """Of two flags that set one thing the later holds, so `flags` can also change the window."""
     program = needs.program("llama-server", advice="install llama.cpp (conda-forge or Homebrew) to get llama-server")
     log, port = folder / "log", free_port()
     options = f"--host 127.0.0.1 --port {port} -c {LLAMA_WINDOW * slots} --parallel {slots} --threads 1 --no-warmup"
     with log.open("wb") as output:
-        process = subprocess.Popen([program, "--model", model, *options.split()], stdout=output, stderr=output)
+        command = [program, "--model", model, *options.split(), *flags]
+        process = subprocess.Popen(command, stdout=output, stderr=output)
     try:
         deadline = time.monotonic() + 120
         while not _is_healthy(port):
