@@ -18,6 +18,7 @@ from workbench.types.findings import Code, Layer
 from workbench.types.inquiry import Inquiry
 from workbench.types.migrations import Migration, migrated
 from workbench.types.passing import PassedThrough
+from workbench.types.measured import MeasuredFact
 from workbench.types.preset import Preset
 from workbench.types.prompt_fit import PromptFit
 from workbench.types.schemas import Json
@@ -328,6 +329,8 @@ class ModelInfo(BaseModel):
     """What the model's file calls itself."""
     takes_tools: bool = Field(True, exclude_if=lambda given: given)
     """It is false where the server says that this model cannot be sent a `tools` field."""
+    measured: list[MeasuredFact] = Field([], exclude_if=lambda given: not given)
+    """What a check measured of this model on this server, as far as it is in force."""
 
     @property
     def label(self) -> str:

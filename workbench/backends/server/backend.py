@@ -17,7 +17,9 @@ from workbench.backends.server.encodings import EncodingLoad, load_encoding
 from workbench.backends.server.endpoint import Endpoint
 from workbench.backends.server.http import HttpAnswer, fetch
 from workbench.backends.server.keys import checked_key, origin
+from workbench.backends.server.knowledge import Knowledge
 from workbench.backends.server.known_server import KnownServer
+from workbench.backends.server.measured import recall, with_measured
 from workbench.backends.server.probe import Probe
 from workbench.backends.server.streaming import stream_round
 from workbench.backends.tool_names import drops_tools
@@ -40,10 +42,16 @@ _LIST_SECONDS = 10
 
 
 class ServerBackend(KnownServer):
-    """`api_key` is the only key that it sends; `keys.key_for` finds one in the environment."""
+    """`api_key` is the only key that it sends; `keys.key_for` finds one in the environment.
 
-    def __init__(self, settings: BackendSettings, api_key: str | None = None) -> None:
+    A check turns `uses_measured` off, so that it owes nothing to the check before it.
+    """
+
+    def __init__(self, settings: BackendSettings, api_key: str | None = None, *, uses_measured: bool = True) -> None:
         super().__init__(settings)
+        self._uses_measured = uses_measured
+        self._told = self.known
+        """What is known without any check."""
         self._endpoint = Endpoint(settings.base_url, checked_key(api_key))
         self._gauge = Gauge(self._endpoint, settings.model)
         self._probe_due = 0.0
@@ -58,8 +66,14 @@ class ServerBackend(KnownServer):
         if monotonic() >= self._probe_due or (self._counter and self._counter.silent):
             yield Progress(say("backends.asking", server=origin(self.settings.base_url)))
             self._probe(stop)
+        self._learn(self._told)
         if not self._tiktoken and not self.capabilities.exact_counts:
             yield from self._load_encoding(stop)
+
+    def _learn(self, told: Knowledge) -> None:
+        self._told = told
+        facts = recall(self.settings, told) if self._uses_measured else []
+        self.known = with_measured(told, facts)
 
     def _load_encoding(self, stop: Event) -> Iterator[Progress]:
         """Starts to load tiktoken's encoding for the model, if it has one, and waits a little for it."""
@@ -77,8 +91,8 @@ class ServerBackend(KnownServer):
     def _probe(self, stop: Event) -> None:
         probed = Probe(self.settings, self._endpoint.key, stop).run()
         # What a server has told us is kept while it does not answer.
-        if probed.answered or not self.known.answered:
-            self.known = probed
+        if probed.answered or not self._told.answered:
+            self._told = probed
         tokenizer = probed.profile.tokenizer
         if probed.answered and tokenizer:
             self._counter = ServerCounter(self.settings.model, self._endpoint, tokenizer)
@@ -132,7 +146,7 @@ class ServerBackend(KnownServer):
             # Each request may load the model anew, with another window.
             told = Probe(self.settings, self._endpoint.key, stop).window(profile)
             if told and not asked and not declared:
-                self.known = replace(self.known, window=told)
+                self._learn(replace(self._told, window=told))
             report = replace(report, window=asked or (None if declared else told))
         else:
             told = None if declared else self.known.window

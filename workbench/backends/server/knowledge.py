@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from workbench.backends.capabilities import Capabilities
 from workbench.backends.server.quirks import profile_for
+from workbench.types.measured import MeasuredFact
 from workbench.types.preset import BackendSettings
 from workbench.types.profile import Profile
 from workbench.types.profiles import GENERIC, PROFILES
@@ -24,6 +25,10 @@ class Knowledge:
     takes_tools: bool = True
     answered: bool = False
     """The server answered the probe. Otherwise the other fields are assumed."""
+    prefill_is_told: bool = False
+    """`takes_prefill` is what the server itself showed, and no guess."""
+    measured: tuple[MeasuredFact, ...] = ()
+    """These facts of an earlier check stand in the other fields."""
 
     def model(self, name: str) -> ModelInfo:
         ends = [self.end_token] if self.end_token else []
@@ -36,6 +41,7 @@ class Knowledge:
             special_tokens=ends,
             end_tokens=ends,
             takes_tools=self.takes_tools,
+            measured=list(self.measured),
         )
 
     def capabilities(self, *, streams: bool) -> Capabilities:

@@ -34,13 +34,14 @@ class Probe:
     def run(self) -> Knowledge:
         known = assumed(self._settings, self.profile().name)
         profile = known.profile
-        takes_prefill = known.takes_prefill and not self._fact(profile, "closes_reply", bool)
+        leaves_reply_open = False if self._fact(profile, "closes_reply", bool) else None
         output_limit = self._fact(profile, "output_limit", count) or profile.output_limit
         if profile.tokenizer and profile.tokenizer.template_path:
-            takes_prefill = self._leaves_reply_open(profile.tokenizer.template_path)
+            leaves_reply_open = self._leaves_reply_open(profile.tokenizer.template_path)
         return Knowledge(
             replace(profile, output_limit=output_limit),
-            takes_prefill=takes_prefill,
+            takes_prefill=known.takes_prefill if leaves_reply_open is None else leaves_reply_open,
+            prefill_is_told=leaves_reply_open is not None,
             window=known.window or self.window(profile),
             trained_window=self.trained_window(profile),
             template=self._fact(profile, "template", string),
@@ -79,8 +80,8 @@ class Probe:
                 return name
         return GENERIC.name
 
-    def _leaves_reply_open(self, path: str) -> bool:
-        """Whether the server renders a last assistant message with nothing after it.
+    def _leaves_reply_open(self, path: str) -> bool | None:
+        """Whether the server renders a last assistant message with nothing after it, or None if it does not show.
 
         llama-server can be started with prefill off, and some builds refuse it for a thinking model.
         """
@@ -90,7 +91,7 @@ class Probe:
         if _MARK in prompt:
             return prompt.endswith(_MARK)
         is_refused = b"prefill" in answer.body.lower()
-        return not is_refused
+        return False if is_refused else None
 
     def _look(self, lookup: Lookup) -> Any:
         model = self._settings.model

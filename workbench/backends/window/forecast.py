@@ -11,6 +11,7 @@ from time import monotonic
 from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.values import count
 from workbench.backends.server.endpoint import Endpoint
+from workbench.backends.server.measured import recall
 from workbench.backends.server.probe import Probe
 from workbench.backends.window.preview import NeverPreviews, NoPreview, Preview
 from workbench.backends.window.sizes import PromptSizes
@@ -102,7 +103,7 @@ class Forecast:
                 self._may_preview = False
             except NoPreview:
                 pass
-        window = self._learn_window(profile, stop)
+        window = self._learn_window(profile, stop) or self._measured_window()
         if not window and not profile.loads_on_request and not stop.is_set():
             self._keep_quiet(_SILENT_SECONDS)
         return _suspected(request, shape, count(shape.setting(request, "window")) or window)
@@ -126,6 +127,9 @@ class Forecast:
         self._window = window
         self._window_due = monotonic() + _WINDOW_KEEPS_SECONDS
         return window
+
+    def _measured_window(self) -> int | None:
+        return next((int(fact.value) for fact in recall(self._settings) if fact.name == "window"), None)
 
     def _keep_quiet(self, seconds: float) -> None:
         self._quiet_until = monotonic() + seconds

@@ -22,8 +22,9 @@ from workbench.backends.apis.repairing import ClientRequest, WithOtherTools
 from workbench.backends.apis.values import without
 from workbench.backends.protocol import Delta, Progress, Report
 from workbench.backends.server.keys import key_in
-from workbench.backends.server.knowledge import Knowledge
+from workbench.backends.server.knowledge import Knowledge, assumed
 from workbench.backends.server.known_server import KnownServer
+from workbench.backends.server.measured import recall, with_measured
 from workbench.backends.server.requests import ServerRequest
 from workbench.engine.round_stream import Pause
 from workbench.messages import say
@@ -32,6 +33,7 @@ from workbench.proxy.client import Fields, end_to_end
 from workbench.proxy.passage import connection_failed, no_answer
 from workbench.proxy.repair.answers import Answer
 from workbench.proxy.repair.upstream_reply import SLICE_BYTES, UpstreamReply
+from workbench.types.measured import NO_PREFILL
 from workbench.types.preset import BackendSettings
 from workbench.types.record import Api, Failure, Signals
 from workbench.types.schemas import Json
@@ -91,12 +93,22 @@ class Upstream(KnownServer):
 
     def prepare(self, stop: Event) -> Iterator[Progress]:
         if (self._probe_first or self.replies) and not self.known.answered:
-            period = int(monotonic() // _PROBE_KEEPS_SECONDS)
-            settings = self.settings.model_dump_json(include={"base_url", "model", "context"})
-            with suppress(ConnectionError):
-                probe = partial(asyncio.to_thread, _probed, settings, self.route.key, period)
-                known = yield from self._pause_for(probe)
-                self._learn(known)
+            known = yield from self._pause_for(partial(asyncio.to_thread, self._found_out))
+            self._learn(known)
+
+    def _found_out(self) -> Knowledge:
+        """Returns what the server tells, with what a check has measured of it. It blocks."""
+        period = int(monotonic() // _PROBE_KEEPS_SECONDS)
+        settings = self.settings.model_dump_json(include={"base_url", "model", "context"})
+        try:
+            known = _probed(settings, self.route.key, period)
+        except ConnectionError:
+            known = assumed(self.settings)
+        facts = recall(self.settings, known)
+        if self._request.api.name != "chat":
+            # A check speaks chat completions, and proves no way of asking in another API.
+            facts = [fact for fact in facts if fact.name == "window" or fact.value == NO_PREFILL]
+        return with_measured(known, facts)
 
     def request(self, turn: Turn) -> Json:
         return self._request.with_own_turns(super().request(turn))
@@ -178,7 +190,7 @@ class Upstream(KnownServer):
         """Waits for what the last `Pause` stood for."""
         try:
             self._result = await self._awaited()
-        except (httpx2.HTTPError, ConnectionError) as fault:
+        except httpx2.HTTPError as fault:
             self._result = fault
 
     async def rest(self) -> AsyncIterator[bytes]:
