@@ -12,7 +12,7 @@ from workbench.backends.choose import open_backend
 from workbench.backends.local import chat_template
 from workbench.backends.server.keys import key_for
 from workbench.cli.model_options import JsonFlag
-from workbench.cli.terminal import print_json, show, showing_progress, stop_on_interrupt
+from workbench.cli.terminal import print_json, show, showing_progress, stop_on_interrupt, tell
 from workbench.formats.learning import learn
 from workbench.formats.model_format import UNTAUGHT
 from workbench.host.files import read_text
@@ -67,6 +67,8 @@ def _from_server(base_url: str, model: str, api_key_env: str) -> str:
     backend = open_backend(settings, key_for(settings))
     with stop_on_interrupt() as stop:
         list(showing_progress(backend.prepare(stop)))
+    for fact in backend.model.measured:
+        tell(fact.sentence())
     if not backend.model.template:
         raise InputError(about("--base-url", say("inspect.server_shows_none")))
     return backend.model.template

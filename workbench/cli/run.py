@@ -113,6 +113,8 @@ def _summarise(finished: Run) -> None:
         tell(describe(finding))
     for warning in finished.warnings:
         tell(say("cli.run_warning", warning=warning))
+    for fact in finished.model.measured:
+        tell(fact.sentence())
     offered = fixes(finished)
     # What is wrong on the server is mended there, whatever the preset can do about it.
     mended_codes = {fix.code for fix in offered}
