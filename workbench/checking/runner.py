@@ -1,0 +1,104 @@
+"""This module plans a server check and carries it out. The command and the page both follow its events."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from threading import Event
+from typing import Self
+
+from workbench.backends.protocol import Progress
+from workbench.checking.obstacles import CannotTest
+from workbench.checking.session import Session, Share
+from workbench.checking.table import CHECKS
+from workbench.host.scrubber import scrubbed
+from workbench.messages import say
+from workbench.storage import server_checks
+from workbench.types.errors import InputError, WorkbenchError, about
+from workbench.types.preset import BackendSettings
+from workbench.types.server_check import CHECK_NAMES, Check, CheckName, Conclusion, ServerCheck, Spending
+
+LONG_PROMPT = 10_000
+"""A long prompt has at most this many tokens unless the user allows more. It is past the usual default windows."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A plan says which checks will be made of which server, and the most that they will use. It sends nothing."""
+
+    settings: BackendSettings
+    names: tuple[CheckName, ...]
+    long_prompt: int
+
+    @classmethod
+    def of(cls, settings: BackendSettings, only: Sequence[str] = (), long_prompt: int = LONG_PROMPT) -> Self:
+        """Raises InputError if the settings name no server, or `only` names a check that does not exist."""
+        if not settings.base_url:
+            raise InputError(about("base_url", say("check.no_server")))
+        for name in only:
+            if name not in CHECKS:
+                raise InputError(about("only", say("check.no_such_check", name=name, names=CHECK_NAMES)))
+        names = tuple(name for name in CHECK_NAMES if name in (only or CHECKS))
+        return cls(settings, names, long_prompt)
+
+    @property
+    def most(self) -> Spending:
+        shares = [CHECKS[name].most(self.long_prompt) for name in self.names]
+        return Spending(requests=sum(share.requests for share in shares), tokens=sum(share.tokens for share in shares))
+
+    @property
+    def announcement(self) -> str:
+        return say("check.plan", requests=self.most.requests, tokens=self.most.tokens)
+
+
+def check_server(plan: Plan, key: str | None, stop: Event) -> Generator[Progress | Check | ServerCheck]:
+    """Yields progress, each check as it is concluded, and last the whole, which is stored even after `stop`."""
+    settings = plan.settings
+    result = ServerCheck(base_url=settings.base_url, model=settings.model, planned=plan.most)
+    session = Session(settings, key, stop, plan.long_prompt)
+    yield from session.backend.prepare(stop)
+    for done, name in enumerate(plan.names):
+        if not session.halted_by:
+            message = say("check.progress", name=name, number=done + 1, count=len(plan.names))
+            yield Progress(message, done / len(plan.names))
+        session.found[name] = scrubbed(_make(name, session))
+        yield session.found[name]
+    result.server = session.profile.name
+    result.checks = list(session.found.values())
+    result.measured = list(session.measured.values())
+    result.used = session.used
+    result.interrupted = session.halted_by is not None
+    result.verdict = _verdict(result, session)
+    try:
+        server_checks.save(result)
+    except WorkbenchError as error:
+        # A full disk must not cost the user the result.
+        result.verdict = say("check.verdict.not_saved", verdict=result.verdict, why=str(error))
+    yield result
+
+
+def _make(name: CheckName, session: Session) -> Check:
+    row = CHECKS[name]
+    most = row.most(session.long_prompt)
+    left_in_plan = most.tokens + min(session.share.tokens, 0)  # What one check overran is taken from the next.
+    session.share = Share(most.requests, left_in_plan, [])
+    try:
+        session.raise_if_halted()
+        conclusion = row.check(session)
+    except CannotTest as cause:
+        conclusion = Conclusion.could_not_test(cause.evidence, cause.fix)
+    return Check(name=name, runs=session.share.runs, **dict(conclusion))
+
+
+def _verdict(result: ServerCheck, session: Session) -> str:
+    """Returns one sentence on the whole, which leads with the first fault."""
+    failed = [check for check in result.checks if check.state == "failed"]
+    passed = result.named("passed")
+    untested = result.named("could_not_test")
+    if failed:
+        return say("check.verdict.failed", names=result.named("failed"), evidence=failed[0].evidence)
+    if not passed:
+        return say("check.verdict.untested", cause=result.checks[0].evidence)
+    if session.halted_by:
+        return say("check.verdict.interrupted", passed=len(passed), cause=session.halted_by.evidence)
+    if untested:
+        return say("check.verdict.passed_in_part", passed=len(passed), names=untested)
+    return say("check.verdict.passed", passed=len(passed))
