@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from workbench.messages import Message, say
 from workbench.types.record import Resume
 
 
@@ -40,20 +39,11 @@ class Capabilities:
     transport: bool = True
     """Requests go over HTTP as chat completions, so keys, streaming, time-outs and extra fields apply."""
     advice: str = "generic"
-    """The table of the `advice` catalogue that says how this backend is set up."""
+    """The table of `fixes/setup/settings.py` that says how this backend is set up."""
 
     @property
     def takes_prefill(self) -> bool:
         return self.resumes_by != "ask"
-
-    @property
-    def parser_advice(self) -> Message:
-        """The advice on how to make this backend parse tool calls."""
-        return say(f"advice.{self.advice}.parser")
-
-    def window_advice(self, size: int) -> Message:
-        """Returns the advice on how to give this backend a window of this size."""
-        return say(f"advice.{self.advice}.window", size=size)
 
 
 LOCAL = Capabilities(

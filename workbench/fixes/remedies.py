@@ -1,7 +1,7 @@
 """This module says in one sentence what fixes a finding, for runs and faults that no edit of a preset can mend."""
 
 from workbench.backends.apis.stop_words import limit_stated
-from workbench.backends.choose import capabilities_of_run
+from workbench.fixes.setup.in_runs import advice_on
 from workbench.fixes.window import advice_for
 from workbench.messages import Message, say
 from workbench.types.findings import KINDS, Code
@@ -31,7 +31,7 @@ def remedy(finding: Finding, run: Run | None = None, needed: int | None = None) 
     if not run or not run.rounds:
         return usual_remedy
     if blames_tool_parser(finding):
-        return capabilities_of_run(run).parser_advice
+        return advice_on("calls_not_parsed", run).text
     round_ = last_round_with(finding.code, run.rounds)
     left_by_a_cut = finding.code == "unfinished_structure" and round_.ending.cause in CUTS
     is_cut = KINDS[finding.code].marks_the_ending or left_by_a_cut

@@ -7,6 +7,7 @@ from workbench.backends.apis.registry import APIS
 from workbench.backends.apis.turns import names_of_results
 from workbench.backends.apis.values import text_of
 from workbench.backends.choose import capabilities_of_run
+from workbench.fixes.setup import Seen, setup_advice
 from workbench.messages import Message, say
 from workbench.prompt.estimate import estimate
 from workbench.storage.conversations import Conversations
@@ -94,8 +95,9 @@ def advice_for(run: Run, round_: Round, needed: int | None = None, api: Api | No
         how = say("advice.in_request.window", field=fields[0], size=size)
         setting = _as_json_member(fields[0], size)
     else:
-        how = backend.window_advice(size)
-        setting = str.__str__(say(f"advice.{backend.advice}.setting", size=size))
+        on_the_server = setup_advice("window", backend.advice, Seen(size=size))
+        how = on_the_server.how
+        setting = on_the_server.setting
     if size <= prompt:
         how = say("common.sentences", sentences=[how, say("advice.fit.still_too_small", prompt=prompt)])
     return WindowAdvice(size, how, setting, result)

@@ -6,6 +6,8 @@ _RENAMED = {
     re.compile(r"parser\.label\.(\w+)"): r"findings.\1.label",
     re.compile(r"verdict\.server\.(\w+)"): r"findings.\1.verdict",
     re.compile(r"remedies\.(\w+)"): r"findings.\1.remedy",
+    re.compile(r"advice\.generic\.window"): "advice.any.window",
+    re.compile(r"advice\.([\w-]+)\.parser"): r"advice.\1.calls_not_parsed",
 }
 
 

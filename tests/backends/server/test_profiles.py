@@ -6,6 +6,8 @@ from tests.support.servers import Response, chunk
 from workbench.backends.choose import capabilities_of, capabilities_of_run, list_models
 from workbench.backends.server.backend import ServerBackend
 from workbench.backends.server.lookups import pick
+from workbench.fixes.setup import setup_advice
+from workbench.fixes.setup.settings import SETTINGS
 from workbench.messages import LANGUAGES, shown
 from workbench.types.errors import InputError, WorkbenchError
 from workbench.types.preset import BackendSettings
@@ -328,8 +330,8 @@ def test_each_lookup_of_a_profile_can_be_read_and_finds_nothing_in_an_empty_answ
 def test_every_profile_can_be_named_and_has_its_advice_in_each_language():
     servers = [BackendSettings(base_url="http://127.0.0.1:1/v1", profile=name) for name in PROFILES]
     for capabilities in map(capabilities_of, [*servers, BackendSettings()]):
-        assert all("192" in shown(capabilities.window_advice(8192), language) for language in LANGUAGES)
-        assert shown(capabilities.parser_advice, "zh") != capabilities.parser_advice
+        assert all("192" in shown(setup_advice("window", capabilities.advice).how, language) for language in LANGUAGES)
+        assert capabilities.advice in (*SETTINGS, "generic")
 
 
 @pytest.mark.parametrize(

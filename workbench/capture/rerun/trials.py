@@ -13,6 +13,7 @@ from workbench.capture.rerun.repeats import Repeats
 from workbench.capture.rerun.room import tokens_read, with_larger_window, with_last_turn, with_shorter_result
 from workbench.capture.rerun.sending import Sending
 from workbench.diagnosis.prose import stops_mid_sentence
+from workbench.fixes.setup.in_runs import advice_on
 from workbench.fixes.window import advice_for, largest_prompt, window_advice
 from workbench.formats.builtin import HERMES
 from workbench.messages import say
@@ -124,7 +125,7 @@ def _every_trial(unchanged: Repeats, faulty: Run) -> Iterator[Trial]:
 
     if tools_sent(request) and capabilities.parses_calls:
         unparsed = sending.changed(say("rerun.change.tool_parser"), _tools_as_text(shape.as_chat(request)), "chat")
-        yield trial("tool_parser", unparsed, capabilities.parser_advice)
+        yield trial("tool_parser", unparsed, advice_on("calls_not_parsed", faulty, capabilities.advice).text)
     else:
         yield Trial("tool_parser", advice=say("rerun.skipped.tool_parser"))
 

@@ -6,6 +6,7 @@ from workbench.engine.routing import MAX_TOOLS
 from workbench.fixes import contracts
 from workbench.fixes.edits.faulty_run import Edits, FaultyRun, Fix
 from workbench.fixes.remedies import blames_tool_parser
+from workbench.fixes.setup.in_runs import advice_on
 from workbench.lint import phrases
 from workbench.prompt.inspection import inspect_format
 from workbench.prompt.toolset import Toolset
@@ -66,7 +67,7 @@ def parse_calls_here(case: FaultyRun) -> Fix | None:
     """Offers to list the tools in the prompt and read calls from the text, where the server's parser failed."""
     if not case.server_reads_calls or not any(map(blames_tool_parser, case.findings)):
         return None
-    return Fix("parse_calls_here", with_tools_in_prompt(case), notes=(case.backend.parser_advice,))
+    return Fix("parse_calls_here", with_tools_in_prompt(case), notes=(advice_on("calls_not_parsed", case.run).how,))
 
 
 def with_tools_in_prompt(case: FaultyRun) -> Edits:
