@@ -56,7 +56,7 @@ def run_report(run: Run, before: Run | None = None, *, with_prompt: bool = True)
         with_prompt=with_prompt,
         charts=_drawn(run_charts(run)),
     )
-    return _document(run.verdict, body)
+    return document(run.verdict, body)
 
 
 def conversation_report(conversation: Conversation, *, with_prompt: bool = True) -> str:
@@ -82,12 +82,12 @@ def conversation_report(conversation: Conversation, *, with_prompt: bool = True)
         window_fix=window_fix,
         with_prompt=with_prompt,
     )
-    return _document(say("thread.report_title", id=conversation.id), body, with_plotly=False)
+    return document(say("thread.report_title", id=conversation.id), body, with_plotly=False)
 
 
 def page_of(title: str, html: str, figures: Sequence[go.Figure]) -> str:
     """Returns a page with the figures under `html`, which a template has rendered."""
-    return _document(title, Markup(html) + _drawn(figures))
+    return document(title, Markup(html) + _drawn(figures))
 
 
 def _with_its_fix(run: Run) -> _Pair | None:
@@ -144,8 +144,9 @@ def _drawn(figures: Sequence[go.Figure]) -> Markup:
     )
 
 
-def _document(title: str, body: str, *, with_plotly: bool = True) -> str:
-    style = "\n".join(_asset(name) for name in ("design.css", "run.css", "reproduce.css", "thread.css"))
+def document(title: str, body: str, *, with_plotly: bool = True) -> str:
+    """Returns a whole page around `body`, which a template has rendered, with its styles inside and without keys."""
+    style = "\n".join(_asset(name) for name in ("design.css", "run.css", "reproduce.css", "thread.css", "check.css"))
     page = render("document", title=title, body=Markup(body), style=Markup(style), script=Markup(_asset("js/panel.js")))
     # Plotly's script goes in last, so that it is not searched for keys.
     safe_page = scrubbed(str(page))
