@@ -18,6 +18,8 @@ from workbench.types.profiles import ProfileName
 from workbench.types.record import Run
 from workbench.types.variables import names_in
 from workbench.types.vocabulary import Outcome, StageName
+from workbench.ui.bench.check_button import CheckButton
+from workbench.ui.bench.check_view import CheckView
 from workbench.ui.bench.draft import Draft, Form
 from workbench.ui.bench.model_card import ModelCard
 from workbench.ui.bench.rows import Rows
@@ -40,11 +42,12 @@ _CHOICES = {
 class Editor(Panel):
     template = "bench/editor"
 
-    def __init__(self, desk: Desk, workspace: Workspace) -> None:
+    def __init__(self, desk: Desk, workspace: Workspace, check_view: CheckView) -> None:
         super().__init__(desk, "bench.editor", pane="prompt")
         self._workspace = workspace
         self.keys = workspace.keys
         self.card = ModelCard(desk, workspace)
+        self.check_button = CheckButton(desk, workspace, check_view)
         self.rows = Rows(workspace.drafts)
         self.listed_models: list[str] = []
         self._form_problem: WorkbenchError | None = None

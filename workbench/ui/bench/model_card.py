@@ -1,10 +1,13 @@
-"""This module shows what the model's chat template teaches, and where the draft contradicts it."""
+"""This module shows what a check measured, what the model's template teaches, and where the draft contradicts it."""
 
 from typing import Any
 
 from workbench.backends.local import chat_template
+from workbench.backends.server import measured
 from workbench.messages import say
 from workbench.prompt.inspection import FormatReport, inspect_format
+from workbench.types.errors import InputError
+from workbench.types.measured import MeasuredFact
 from workbench.types.record import ModelInfo
 from workbench.ui.bench.workspace import Workspace
 from workbench.ui.frame.desk import Desk
@@ -36,6 +39,19 @@ class ModelCard(Panel):
     def context(self) -> dict[str, Any]:
         is_local = self._workspace.drafts.current.value("where.kind") == "local"
         return {"report": self.report(), "is_local": is_local}
+
+    def measured_facts(self) -> list[MeasuredFact]:
+        """Returns what checks measured of the draft's server and model."""
+        try:
+            settings = self._workspace.preset().backend
+        except InputError:
+            return []
+        return measured.recall(settings) if settings.base_url else []
+
+    @action
+    def forget_measured(self) -> None:
+        measured.forget(self._workspace.preset().backend)
+        self.notice = say("bench.card.forgotten")
 
     @action
     def read_template(self) -> None:

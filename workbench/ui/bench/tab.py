@@ -1,4 +1,4 @@
-"""This module is the Bench tab. It puts the drafts on the left and a run on the right, and has the main buttons."""
+"""This module is the Bench tab. It puts the drafts on the left and a run or a server check on the right."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ from workbench.runs.one_offs import is_left_to_chance
 from workbench.types.options import Options
 from workbench.types.preset import BackendSettings, Preset
 from workbench.types.record import Run
+from workbench.ui.bench.check_view import CheckView
 from workbench.ui.bench.download import UnannouncedDownload
 from workbench.ui.bench.editor import Editor
 from workbench.ui.bench.files import PresetFiles
@@ -37,7 +38,8 @@ class Bench(Panel):
         self.workspace = Workspace(desk)
         self.drafts = self.workspace.drafts
         self.files = PresetFiles(desk, self.workspace)
-        self.editor = Editor(desk, self.workspace)
+        self.check = CheckView(desk, self.workspace, self)
+        self.editor = Editor(desk, self.workspace, self.check)
         self.view = RunView(desk, "bench.run", self, on_the_bench=True)
         self.runner = Runner(self.workspace, self.view)
         self._opener = Opener(self.workspace, self.view, self.files)
@@ -70,17 +72,21 @@ class Bench(Panel):
         self._opener.open_preset(preset)
 
     def open_run(self, run: Run) -> None:
+        self.check.close()
         self._opener.open_run(run)
 
     def open_case(self, run: Run, title: str, expected: str, right_answer: Expected | None = None) -> None:
+        self.check.close()
         self._opener.open_case(run, title, expected, right_answer)
 
     def apply_fix(self, run: Run, fix: Fix) -> None:
         setup = self._opener.take_up(run)
+        self.check.close()
         self.runner.apply_fix(run, setup, fix)
 
     def branch(self, run: Run, prefill: str) -> None:
         setup = self._opener.take_up(run)
+        self.check.close()
         self.runner.branch(run, setup, prefill)
 
     def backend_status(self) -> BackendStatus:
@@ -109,6 +115,7 @@ class Bench(Panel):
 
     @action
     def run(self) -> None:
+        self.check.close()
         self.runner.batch = None
         if not self.editor.replaying:
             self.runner.ask(self.workspace.next_setup())
@@ -120,6 +127,7 @@ class Bench(Panel):
 
     @action
     def repeat(self) -> None:
+        self.check.close()
         with self.view.reporting():
             self.runner.repeat()
 
@@ -127,6 +135,7 @@ class Bench(Panel):
     def stop(self) -> None:
         self.view.stop()
         self.editor.stop()
+        self.check.stop()
 
     @action
     def send_anyway(self) -> None:
