@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from workbench.checking import prefill, window
 from workbench.checking.session import OVERRUN, Session
 from workbench.types.server_check import CheckName, Conclusion, Spending
 
@@ -25,4 +26,7 @@ class Row:
 
 
 # They run in the order of `CHECK_NAMES`.
-CHECKS: dict[CheckName, Row] = {}
+CHECKS: dict[CheckName, Row] = {
+    "window": Row(window.check, requests=window.REQUESTS, tokens=window.TOKENS, long_prompts=1),
+    "prefill": Row(prefill.check, requests=prefill.REQUESTS, tokens=prefill.TOKENS),
+}

@@ -20,7 +20,7 @@ PREFILL_FORMS = {
 """These are the known ways to make a server go on with a last assistant message."""
 NO_PREFILL = "none"
 
-_WINDOWS = range(16, 2**24 + 1)
+WINDOWS = range(16, 2**24 + 1)
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60))
 
 
@@ -35,7 +35,7 @@ class MeasuredFact(BaseModel):
     @model_validator(mode="after")
     def _value_fits_the_name(self) -> Self:
         if self.name == "window":
-            fits = isinstance(self.value, int) and self.value in _WINDOWS
+            fits = isinstance(self.value, int) and self.value in WINDOWS
         elif self.name == "prefill":
             fits = self.value in (*PREFILL_FORMS, NO_PREFILL)
         else:

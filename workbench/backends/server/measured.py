@@ -96,7 +96,9 @@ def _with_fact(known: Knowledge, fact: MeasuredFact) -> Knowledge | None:
         names = {**profile.names, "max_tokens": str(fact.value)}
         return replace(known, profile=replace(profile, names=names))
     form = PREFILL_FORMS.get(str(fact.value))
-    if known.prefill_is_told and known.takes_prefill != bool(form):
+    # What a server shows is how it renders a last assistant message that comes with no switch.
+    has_switch = bool(form and (form.request or form.message))
+    if known.prefill_is_told and known.takes_prefill != bool(form) and not has_switch:
         return None
     if form and profile.prefill:
         form = replace(form, echoed_unless_streamed=profile.prefill.echoed_unless_streamed)
