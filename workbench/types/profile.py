@@ -7,7 +7,7 @@ from typing import Literal
 from workbench.types.schemas import Json
 
 ModelFact = Literal[
-    "window", "trained_window", "output_limit", "template", "end_token", "closes_reply", "refuses_tools"
+    "window", "trained_window", "output_limit", "template", "end_token", "closes_reply", "refuses_tools", "family"
 ]
 """`closes_reply` means that the chat template ends a prefill and opens a new turn, so that it cannot be continued."""
 
@@ -96,6 +96,8 @@ class Profile:
     """What `response_format` can hold a reply to. An `object schema` has a plain object at its root."""
     tool_choices: tuple[str, ...] = ("none", "required")
     """The values of `tool_choice` that it honours, besides "auto"."""
+    parses_forced_calls: bool = True
+    """A call that `tool_choice` requires goes through its tool parser, and so shows that the parser works."""
     any_tool_name: bool = False
     """It takes any name for a tool. If not, an unusual name is sent in a plain spelling."""
     logprobs_with_streamed_tools: bool = True

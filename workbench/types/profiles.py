@@ -131,6 +131,7 @@ _ROWS = (
         traces=r'"(prompt_logprobs|prompt_token_ids|kv_transfer_params)"',
         max_stops=4,
         prefill=Prefill(request={"continue_final_message": True, "add_generation_prompt": False}),
+        parses_forced_calls=False,
         takes_template=True,
         takes_template_args=True,
         facts={"window": (_MAX_MODEL_LEN,), "template": (Lookup("/tokenizer_info", "chat_template"),)},
@@ -147,6 +148,7 @@ _ROWS = (
         traces=r'"matched_stop"',
         doubtful=("seed",),
         prefill=Prefill(request={"continue_final_message": True}),
+        parses_forced_calls=False,
         takes_template_args=True,
         facts={"window": (_MAX_MODEL_LEN,)},
         tokenizer=Tokenizer(
@@ -174,6 +176,7 @@ _ROWS = (
             "trained_window": (Lookup("/api/show", reader="ollama_trained_window", posts_model=True),),
             "template": (Lookup("/api/show", reader="ollama_template", posts_model=True),),
             "closes_reply": (Lookup("/api/show", reader="ollama_closes_reply", posts_model=True),),
+            "family": (Lookup("/api/show", reader="ollama_family", posts_model=True),),
             "refuses_tools": (Lookup("/api/show", reader="ollama_refuses_tools", posts_model=True),),
         },
         loads_on_request=True,

@@ -76,6 +76,10 @@ class Preview:
         """Has the model loaded as the request itself would, and generates nothing. Raises NoPreview."""
         self._shown()
 
+    def whole_prompt(self) -> str:
+        """Returns the prompt as the chat template writes it, before any trimming. Raises NoPreview."""
+        return self._render(self._turns, trimmed=False)
+
     def _shown(self) -> str:
         self._trimmed = self._trimmed or self._render(self._turns, trimmed=True)
         return self._trimmed
