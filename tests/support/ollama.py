@@ -22,6 +22,13 @@ class Ollama(NamedTuple):
     """Its root URL."""
     log: Path
 
+    def create(self, name, gguf, modelfile="", threads=1):
+        """Runs `ollama create`. `modelfile` holds more lines, such as a TEMPLATE."""
+        folder = self.log.parent
+        (folder / "Modelfile").write_text(f"FROM {gguf}\nPARAMETER num_thread {threads}\n{modelfile}\n")
+        environment = os.environ | {"OLLAMA_HOST": self.url, "HOME": str(folder)}
+        subprocess.run(["ollama", "create", name], cwd=folder, env=environment, check=True, capture_output=True)
+
 
 @contextmanager
 def running_ollama(gguf, folder, window=OLLAMA_WINDOW, modelfile="", threads=1):
@@ -34,7 +41,6 @@ def running_ollama(gguf, folder, window=OLLAMA_WINDOW, modelfile="", threads=1):
     settings = {"OLLAMA_HOST": host, "OLLAMA_CONTEXT_LENGTH": str(window), "OLLAMA_NO_CLOUD": "1"}
     environment = os.environ | settings | {"HOME": str(folder), "OLLAMA_MODELS": str(folder / "models")}
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "Modelfile").write_text(f"FROM {gguf}\nPARAMETER num_thread {threads}\n{modelfile}\n")
     served = Ollama(f"http://{host}", folder / "log")
     with served.log.open("wb") as log:
         process = subprocess.Popen([program, "serve"], env=environment, stdout=log, stderr=log)
@@ -44,7 +50,7 @@ def running_ollama(gguf, folder, window=OLLAMA_WINDOW, modelfile="", threads=1):
                 httpx2.get(served.url, trust_env=False)
                 break
             time.sleep(0.1)
-        subprocess.run([program, "create", "m"], cwd=folder, env=environment, check=True, capture_output=True)
+        served.create("m", gguf, modelfile, threads)
         yield served
     finally:
         process.terminate()
