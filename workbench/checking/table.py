@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from workbench.checking import prefill, window
+from workbench.checking import prefill, reasoning, tool_result, tools, window
 from workbench.checking.session import OVERRUN, Session
 from workbench.types.server_check import CheckName, Conclusion, Spending
 
@@ -27,6 +27,9 @@ class Row:
 
 # They run in the order of `CHECK_NAMES`.
 CHECKS: dict[CheckName, Row] = {
+    "tools": Row(tools.check, requests=tools.REQUESTS, tokens=tools.TOKENS),
+    "tool_result": Row(tool_result.check, requests=tool_result.REQUESTS, tokens=tool_result.TOKENS),
+    "reasoning": Row(reasoning.check, requests=reasoning.REQUESTS, tokens=reasoning.TOKENS),
     "window": Row(window.check, requests=window.REQUESTS, tokens=window.TOKENS, long_prompts=1),
     "prefill": Row(prefill.check, requests=prefill.REQUESTS, tokens=prefill.TOKENS),
 }
