@@ -5,11 +5,11 @@ It holds each check to its share of the plan, and raises `CannotTest` where a re
 
 from collections.abc import Generator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from threading import Event
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.registry import APIS
@@ -25,6 +25,7 @@ from workbench.capture.sizing import budget_of
 from workbench.checking.obstacles import CannotTest, Obstacle, obstacle_in
 from workbench.engine.reader import AnswerReader
 from workbench.engine.resend import play_alone
+from workbench.fixes.setup import Fault, Seen, setup_advice
 from workbench.messages import say
 from workbench.runs import saving
 from workbench.types.measured import FactName, MeasuredFact
@@ -32,10 +33,12 @@ from workbench.types.preset import BackendSettings
 from workbench.types.profile import Profile
 from workbench.types.record import Api, Capture, Round, Run, Signals
 from workbench.types.schemas import Json
-from workbench.types.server_check import Check, CheckName, Spending
+from workbench.types.server_check import Check, CheckName, Conclusion, Spending
 
 OVERRUN = 8
 """A stream is hung up on once it is this many pieces past its cap, since a piece holds at least one token."""
+_BYTES_A_TOKEN = 6
+"""A gateway may cut tokens into smaller pieces. So a stream also has to be too long for its cap at this rate."""
 _LOOKUP_SECONDS = 10
 _LONGEST_REQUEST = 3
 """A request is given up after this many time-outs in all, even if the server keeps sending something."""
@@ -48,6 +51,13 @@ class Share:
     requests: int
     tokens: int
     runs: list[str]
+
+
+class _Limit(NamedTuple):
+    """A stream is hung up on once it has both this many pieces and this many bytes."""
+
+    pieces: int
+    size: int
 
 
 class Session:
@@ -71,6 +81,8 @@ class Session:
         """Once this is set, nothing more is sent."""
         self.ignores_caps = False
         """A reply has gone past its cap under every name, so only a stream can be kept within the plan."""
+        self.refused_fields: set[str] = set()
+        """The server has refused these optional fields, so requests go without them."""
         self._setbacks = 0
 
     @property
@@ -95,26 +107,31 @@ class Session:
         body |= self.profile.always | self.settings.extra
         body = {name: value for name, value in body.items() if name not in CHAT.paths("max_tokens")}
         body |= {self.cap_name: cap, "stream": stream, "stream_options": {"include_usage": True} if stream else None}
+        body |= dict.fromkeys(self.refused_fields)
         return {name: value for name, value in (body | fields).items() if value is not None}
 
     def ask(self, messages: str | list[Json], *, cap: int, why: str, stream: bool = True, **fields: Any) -> Run:
         """Composes a request and sends it."""
         return self.send(self.request(messages, cap=cap, stream=stream, **fields), why)
 
-    def send(self, request: Json, why: str, *, api: Api = "chat", prompt_tokens: int | None = None) -> Run:
+    def send(
+        self, request: Json, why: str, *, api: Api = "chat", prompt_tokens: int | None = None, hang_up_at: int = 0
+    ) -> Run:
         """Sends a request as it is, and returns its stored run, which has one round. `why` says what it is to show.
 
-        The request must have a cap. `prompt_tokens` replaces the estimate of its size. An error that is about the
-        request, such as HTTP 400 or 500, is in the round's `signals.failure`. Any other raises CannotTest.
+        The request must have a cap, or else be streamed with `hang_up_at`, a number of pieces. `prompt_tokens` replaces
+        the estimate of its size. An error that is about the request, such as HTTP 400 or 500, is in the round's
+        `signals.failure`. Any other raises CannotTest.
         """
         round_ = Round(request=request, why=why, budget=budget_of(request, api))
         round_.budget.window = round_.budget.window or self.backend.model.window
-        cap = cap_sent(request)
-        assert cap, "A check's request must have a cap."
+        cap = cap_sent(request) or hang_up_at
+        assert cap, "A check's request must be bounded."
         prompt_tokens = prompt_tokens or round_.budget.prompt
         self._admit(prompt_tokens + cap + OVERRUN, streams=bool(request.get("stream")))
         has_answered = any(run.rounds[0].signals.finish_reason for run in self.runs)
-        run = self._play(round_, api, cap + OVERRUN)
+        limit = _Limit(hang_up_at, 0) if hang_up_at else _Limit(cap + OVERRUN, (cap + OVERRUN) * _BYTES_A_TOKEN)
+        run = self._play(round_, api, limit)
         self._charge(run, prompt_tokens)
         self._raise_if_stopped()
         if obstacle := obstacle_in(round_.signals, has_answered=has_answered, seconds=self.settings.timeout):
@@ -144,6 +161,14 @@ class Session:
         self.raise_if_halted()
         return fetch(self.endpoint, path, body, seconds=min(_LOOKUP_SECONDS, self.settings.timeout), stop=self.stop)
 
+    def failed(self, evidence: str, fault: Fault, seen: Seen | None = None) -> Conclusion:
+        """Returns a failure with this server's own setting for the fault. The model and its template are filled in."""
+        seen = seen or Seen()
+        model = self.backend.model
+        seen = replace(seen, template=seen.template or model.template or "", model=seen.model or model.name)
+        advice = setup_advice(fault, self.backend.capabilities.advice, seen)
+        return Conclusion.failed(evidence, advice.how, advice.setting, advice.remove)
+
     def measure(self, name: FactName, value: int | str | None) -> None:
         """Notes a proven fact in the result, and keeps it for later runs. None only drops what was kept before."""
         if value is not None:
@@ -167,25 +192,27 @@ class Session:
         if self.share.requests < 1 or self.share.tokens < tokens:
             raise CannotTest(say("check.obstacle.over_plan"))
 
-    def _play(self, round_: Round, api: Api, most_pieces: int) -> Run:
+    def _play(self, round_: Round, api: Api, limit: _Limit) -> Run:
         url = APIS[api].url(self.settings.base_url, {"model": self.settings.model} | round_.request)
         capture = Capture(form=say("check.form"), api=api, url=url)
         run = Run(capture=capture, model=self.backend.model, experiment=True)
         reader = AnswerReader.for_request(round_.request, APIS[api])
-        source = self._bounded(round_.request, api, most_pieces)
+        source = self._bounded(round_.request, api, limit)
         return saving.result(saving.saved(run, play_alone(run, round_, reader, self.backend, source)))
 
-    def _bounded(self, request: Json, api: Api, most_pieces: int) -> Generator[Delta | Progress | Report]:
+    def _bounded(self, request: Json, api: Api, limit: _Limit) -> Generator[Delta | Progress | Report]:
         """Streams a round, and hangs up on one that goes past its cap or takes too long."""
         deadline = monotonic() + self.settings.timeout * _LONGEST_REQUEST
         pieces = 0
+        size = 0
         with closing(self.backend.stream(request, self.stop, api)) as items:
             for item in items:
                 yield item
                 if not isinstance(item, Delta):
                     continue
                 pieces += bool(item.text)
-                if pieces >= most_pieces:
+                size += len(item.text.encode(errors="replace"))
+                if pieces >= limit.pieces and size >= limit.size:
                     yield Report(Signals(cancelled_by="client", broke=say("check.hung_up")))
                     return
                 if monotonic() > deadline:

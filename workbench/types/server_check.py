@@ -1,6 +1,7 @@
 """This module defines the result of checking a server: what each check found, on what evidence, and what mends it."""
 
 import secrets
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Literal, Self, get_args
 
@@ -23,14 +24,16 @@ class Conclusion(ModelWithMessages):
     """What to change, in words."""
     setting: str = ""
     """The flag, variable or lines that `fix` speaks of, ready to copy."""
+    remove: list[str] = []
+    """The flags to start the server without."""
 
     @classmethod
     def passed(cls, evidence: str) -> Self:
         return cls(state="passed", evidence=evidence)
 
     @classmethod
-    def failed(cls, evidence: str, fix: str, setting: str = "") -> Self:
-        return cls(state="failed", evidence=evidence, fix=fix, setting=setting)
+    def failed(cls, evidence: str, fix: str, setting: str = "", remove: Sequence[str] = ()) -> Self:
+        return cls(state="failed", evidence=evidence, fix=fix, setting=setting, remove=list(remove))
 
     @classmethod
     def could_not_test(cls, evidence: str, fix: str = "") -> Self:
