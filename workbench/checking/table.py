@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from workbench.checking import prefill, reasoning, tool_result, tools, window
+from workbench.checking import answers, cap, prefill, reasoning, schema, stop, tool_result, tools, window
+from workbench.checking.asking import ROOM_TO_THINK
 from workbench.checking.session import OVERRUN, Session
 from workbench.types.server_check import CheckName, Conclusion, Spending
 
@@ -27,6 +28,10 @@ class Row:
 
 # They run in the order of `CHECK_NAMES`.
 CHECKS: dict[CheckName, Row] = {
+    "answers": Row(answers.check, requests=4, tokens=3 * ROOM_TO_THINK + 500),
+    "cap": Row(cap.check, requests=4, tokens=cap.LONG_REPLY + 200),
+    "stop": Row(stop.check, requests=3, tokens=2 * ROOM_TO_THINK + 300),
+    "schema": Row(schema.check, requests=2, tokens=ROOM_TO_THINK + 200),
     "tools": Row(tools.check, requests=tools.REQUESTS, tokens=tools.TOKENS),
     "tool_result": Row(tool_result.check, requests=tool_result.REQUESTS, tokens=tool_result.TOKENS),
     "reasoning": Row(reasoning.check, requests=reasoning.REQUESTS, tokens=reasoning.TOKENS),

@@ -10,6 +10,7 @@ import typer
 
 from workbench.cli import (
     captures,
+    check,
     conversations,
     diagnose,
     export,
@@ -39,6 +40,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     run.run,
     diagnose.diagnose,
     inspect.inspect,
+    check.check,
     presets.presets,
     export.export,
     captures.import_,

@@ -48,9 +48,9 @@ def with_model_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def gathering(**arguments: Any) -> None:
         options = {name: arguments.pop(name) for name in _FLAGS}
-        settings = _assignments("set", options.pop("set"))
+        settings = assignments("set", options.pop("set"))
         options["settings"] = {path: typed(text) for path, text in settings.items()}
-        options["variables"] = _assignments("var", options.pop("var")) or None
+        options["variables"] = assignments("var", options.pop("var")) or None
         options["stop"] = options["stop"] or None
         command(**arguments, options=options)
 
@@ -70,7 +70,7 @@ def _as_parameter(name: str, flag: _Flag) -> inspect.Parameter:
     )
 
 
-def _assignments(flag_name: str, given: list[str] | None) -> dict[str, str]:
+def assignments(flag_name: str, given: list[str] | None) -> dict[str, str]:
     """Reads the values of a repeatable NAME=VALUE flag. Raises InputError for one with no equals sign."""
     values = {}
     for assignment in given or []:

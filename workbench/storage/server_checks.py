@@ -27,7 +27,9 @@ def save(result: ServerCheck) -> None:
 
 
 def get(check_id: str) -> ServerCheck:
-    """Returns the stored check with this id. Raises InputError."""
+    """Returns the stored check with this id, or the latest of all for "last". Raises InputError."""
+    if check_id == "last" and (last := next(latest_first(), None)):
+        return last
     path = _folder() / f"{check_id}.json"
     if not _ID.fullmatch(check_id) or not path.is_file():
         raise InputError(about("check", say("check.not_stored", id=check_id)))

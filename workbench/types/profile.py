@@ -88,6 +88,8 @@ class Profile:
     """The values that it gives to decode parameters which a request leaves out."""
     max_stops: int | None = None
     """The most stop strings that it takes, or None for any number."""
+    stops_cut_reasoning: bool = False
+    """By its design, a stop string also ends a reply inside the reasoning. A check says so, and does not fail it."""
     output_limit: int | None = None
     """The most tokens that it writes in one reply, where no lookup in `facts` tells that."""
     prefill: Prefill | None = None
