@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,9 +10,11 @@ import typer
 
 from workbench.backends.choose import open_backend
 from workbench.backends.local import chat_template
+from workbench.backends.protocol import Backend
 from workbench.backends.server.keys import key_for
 from workbench.cli.model_options import JsonFlag
 from workbench.cli.terminal import print_json, show, showing_progress, stop_on_interrupt, tell
+from workbench.fixes.setup.in_servers import tools_fix
 from workbench.formats.learning import learn
 from workbench.formats.model_format import UNTAUGHT
 from workbench.host.files import read_text
@@ -40,18 +42,30 @@ def inspect(
     """Show how a model writes a call, by its chat template. No weights are loaded."""
     if not (source or base_url):
         raise InputError(about("SOURCE", say("inspect.no_source")))
-    template = _from_server(base_url, source, api_key_env) if base_url else _from_disk_or_hub(source)
+    server = _prepared_server(base_url, source, api_key_env) if base_url else None
+    advice = tools_fix(server) if server else None
+    refuses_tools = advice is not None and advice.fault == "tools_refused"
+    template = server.model.template if server else _from_disk_or_hub(source)
+    if server and not template and not refuses_tools:
+        raise InputError(about("--base-url", say("inspect.server_shows_none")))
     try:
         model_format = UNTAUGHT if template is None else learn(template)
         report = FormatReport.of(model_format)
     except InputError as error:
         raise InputError(about(base_url or source, str(error))) from None
+    if refuses_tools:
+        report = replace(report, takes_tools=False, problems=[say("advice.refuses_tools"), *report.problems])
     if as_json:
         facts = {key: value for key, value in asdict(report).items() if key not in _ABOUT_A_PRESET}
         print_json(json.dumps(facts, ensure_ascii=False))
     else:
-        for line in _lines(report):
+        # Without a template only the refusal is known.
+        for line in report.problems[:1] if server and not template else _lines(report):
             show(line)
+    if advice:
+        tell(say("cli.fix", fix=advice.text))
+    if refuses_tools:
+        raise typer.Exit(1)
 
 
 def _from_disk_or_hub(source: str) -> str | None:
@@ -61,7 +75,7 @@ def _from_disk_or_hub(source: str) -> str | None:
     return chat_template(source)
 
 
-def _from_server(base_url: str, model: str, api_key_env: str) -> str:
+def _prepared_server(base_url: str, model: str, api_key_env: str) -> Backend:
     options = Options(base_url=base_url, model=model or None, api_key_env=api_key_env)
     settings = with_options(Preset(), options).backend
     backend = open_backend(settings, key_for(settings))
@@ -69,9 +83,7 @@ def _from_server(base_url: str, model: str, api_key_env: str) -> str:
         list(showing_progress(backend.prepare(stop)))
     for fact in backend.model.measured:
         tell(fact.sentence())
-    if not backend.model.template:
-        raise InputError(about("--base-url", say("inspect.server_shows_none")))
-    return backend.model.template
+    return backend
 
 
 def _lines(report: FormatReport) -> Iterator[str]:

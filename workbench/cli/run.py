@@ -14,6 +14,7 @@ from workbench.cli.terminal import describe, print_json, printable, show, showin
 from workbench.engine.events import Cleared, Event, Finished, OtherChoice, Written
 from workbench.fixes.offers import fixes
 from workbench.fixes.remedies import remedy
+from workbench.fixes.setup.in_runs import setup_fix
 from workbench.messages import say
 from workbench.prompt.budget import NoBudget
 from workbench.runs import saving, turns
@@ -121,8 +122,12 @@ def _summarise(finished: Run) -> None:
     unmended = [
         finding for finding in finished.findings if finding.layer == "server" or finding.code not in mended_codes
     ]
-    remedies = dict.fromkeys(remedy(finding, finished) for finding in unmended)
-    fix_labels = [fix.label for fix in offered[:_FIXES_SHOWN]]
-    for advice in [*remedies, *fix_labels]:
+    on_the_server = setup_fix(finished)
+    remedies = [remedy(finding, finished) for finding in unmended]
+    if on_the_server:
+        remedies.insert(0, on_the_server.text)
+    for advice in dict.fromkeys(remedies):
         tell(say("cli.fix", fix=advice))
+    for fix in offered[:_FIXES_SHOWN]:
+        tell(say("advice.workaround_line" if on_the_server else "cli.fix", fix=fix.label))
     tell(say("cli.run", id=finished.id))

@@ -1,1 +1,1 @@
-"""This package says what to change after a run: `offers` gives edits of its preset, and `remedies` gives advice."""
+"""This package says what to change after a run: edits of its preset, advice in words, or a setting of its server."""

@@ -44,6 +44,7 @@ _BY_CAUSE: dict[Cause, Candidates] = {
     "server_limit": (budget.send_a_cap, budget.go_on),
     "dropped": (server.longer_time_out, server.stream, budget.go_on),
     "error": (
+        wording.list_refused_tools,
         server.no_prefill,
         server.cap_within_limit,
         server.rename_cap,

@@ -1,7 +1,7 @@
 """This module says in one sentence what fixes a finding, for runs and faults that no edit of a preset can mend."""
 
 from workbench.backends.apis.stop_words import limit_stated
-from workbench.fixes.setup.in_runs import advice_on
+from workbench.fixes.setup.in_runs import setup_fix_for
 from workbench.fixes.window import advice_for
 from workbench.messages import Message, say
 from workbench.types.findings import KINDS, Code
@@ -30,8 +30,8 @@ def remedy(finding: Finding, run: Run | None = None, needed: int | None = None) 
     usual_remedy = say(f"findings.{finding.code}.remedy")
     if not run or not run.rounds:
         return usual_remedy
-    if blames_tool_parser(finding):
-        return advice_on("calls_not_parsed", run).text
+    if on_the_server := setup_fix_for(finding, run):
+        return on_the_server.text
     round_ = last_round_with(finding.code, run.rounds)
     left_by_a_cut = finding.code == "unfinished_structure" and round_.ending.cause in CUTS
     is_cut = KINDS[finding.code].marks_the_ending or left_by_a_cut
@@ -48,12 +48,6 @@ def last_round_with(code: Code, rounds: list[Round]) -> Round:
         if any(finding.code == code for finding in round_.findings):
             return round_
     return rounds[-1]
-
-
-def blames_tool_parser(finding: Finding) -> bool:
-    """Returns whether the server left a call in the text, or announced one and sent none."""
-    lost_call = isinstance(finding.message, Message) and finding.message.code == "endings.no_call"
-    return lost_call or finding.code == "call_not_parsed"
 
 
 def _for_ending(round_: Round) -> Message:

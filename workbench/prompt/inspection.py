@@ -75,6 +75,8 @@ def inspect_format(preset: Preset, model: ModelInfo | None) -> FormatReport:
     except InputError as error:
         return FormatReport(problems=[say("common.sentence", clause=str(error))])
     report = FormatReport.of(taught)
+    if model and not model.takes_tools:
+        report = replace(report, takes_tools=False, problems=[say("advice.refuses_tools"), *report.problems])
     if not (taught.calls and preset.prompt.offered_tools()):
         return report
     comparison = _Comparison(preset, model, taught, taught.calls)

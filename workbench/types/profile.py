@@ -65,7 +65,7 @@ class Profile:
     title: str
     """Messages call the server by this name."""
     advice: str = "hosted"
-    """The table in `messages/LANGUAGE/advice.toml` that says how to set its window and its tool parser."""
+    """The table in `fixes/setup/settings.py` that holds its setting for each fault of a set-up."""
 
     address: str = ""
     """A pattern for its base URLs, without the scheme."""

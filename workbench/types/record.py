@@ -327,6 +327,8 @@ class ModelInfo(BaseModel):
     end_tokens: list[str] = []
     title: str = ""
     """What the model's file calls itself."""
+    family: str = Field("", exclude_if=lambda given: not given)
+    """Its architecture and base name, where the server tells them. The name that it is served under may be any."""
     takes_tools: bool = Field(True, exclude_if=lambda given: given)
     """It is false where the server says that this model cannot be sent a `tools` field."""
     measured: list[MeasuredFact] = Field([], exclude_if=lambda given: not given)

@@ -17,6 +17,7 @@ from workbench.capture.rerun.trials import larger_cap
 from workbench.diagnosis.prose import stops_mid_sentence
 from workbench.fixes.offers import fixes
 from workbench.fixes.remedies import remedy
+from workbench.fixes.setup.in_runs import setup_fix
 from workbench.fixes.window import advice_for
 from workbench.host.notices import notice
 from workbench.messages import say
@@ -177,6 +178,9 @@ def _advice(run: Run) -> list[str]:
     """Returns what a search proved, or else what the findings suggest."""
     if run.inquiry and run.inquiry.names_a_cause:
         return run.inquiry.conclusions
+    if on_the_server := setup_fix(run):
+        lines = [] if on_the_server.setting in on_the_server.how else on_the_server.setting.splitlines()
+        return [run.verdict, on_the_server.how, *lines]
     offered = [fix.label for fix in fixes(run)[:1]]
     remedies = dict.fromkeys(remedy(found, run) for found in run.findings)
     return [run.verdict, *(offered or remedies)]

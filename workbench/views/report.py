@@ -12,6 +12,7 @@ from workbench.capture.notes import letter
 from workbench.capture.rerun.faults import faults
 from workbench.diagnosis.faults import is_clean
 from workbench.fixes.offers import fixes
+from workbench.fixes.setup.in_runs import setup_fix
 from workbench.host import paths
 from workbench.host.scrubber import AlreadyScrubbed, scrubbed
 from workbench.messages import say
@@ -38,6 +39,7 @@ def run_report(run: Run, before: Run | None = None, *, with_prompt: bool = True)
     pair = _Pair(before, run) if before else _with_its_fix(run)
     is_the_fix = pair and pair.after is run
     offered = [] if is_the_fix else fixes(run)[:3]
+    on_the_server = None if is_the_fix else setup_fix(run)
     # The runs are replaced by their shareable copies, so that the page cannot show anything private from them.
     run = to_hand_on(run, with_prompt=with_prompt)
     inquiry = run.inquiry
@@ -52,6 +54,7 @@ def run_report(run: Run, before: Run | None = None, *, with_prompt: bool = True)
         pair=pair,
         inquiry=inquiry,
         offered=offered if with_prompt else [],
+        setup_fix=on_the_server,
         letter=letter(run),
         with_prompt=with_prompt,
         charts=_drawn(run_charts(run)),

@@ -23,6 +23,7 @@ class Knowledge:
     template: str | None = None
     end_token: str = ""
     takes_tools: bool = True
+    family: str = ""
     answered: bool = False
     """The server answered the probe. Otherwise the other fields are assumed."""
     prefill_is_told: bool = False
@@ -41,6 +42,7 @@ class Knowledge:
             special_tokens=ends,
             end_tokens=ends,
             takes_tools=self.takes_tools,
+            family=self.family,
             measured=list(self.measured),
         )
 

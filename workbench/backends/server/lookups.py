@@ -57,6 +57,12 @@ def _ollama_trained_window(body: Json, _: str) -> Any:
     return facts.get(f"{facts.get('general.architecture')}.context_length")
 
 
+def _ollama_family(body: Json, _: str) -> str:
+    facts = table(body.get("model_info"))
+    names = [string(facts.get("general.architecture")), string(facts.get("general.basename"))]
+    return "/".join(filter(None, names))
+
+
 def _ollama_template(body: Json, _: str) -> str:
     """Returns the template only if it is in Jinja. Ollama's own templates are in Go's language."""
     template = string(body.get("template"))
@@ -86,6 +92,7 @@ READERS: dict[str, Callable[[Json, str], Any]] = {
     "is_lm_studio_list": _is_lm_studio_list,
     "ollama_window": _ollama_window,
     "ollama_trained_window": _ollama_trained_window,
+    "ollama_family": _ollama_family,
     "ollama_template": _ollama_template,
     "ollama_closes_reply": _ollama_closes_reply,
     "ollama_refuses_tools": _ollama_refuses_tools,

@@ -46,6 +46,7 @@ class Probe:
             trained_window=self.trained_window(profile),
             template=self._fact(profile, "template", string),
             end_token=self._fact(profile, "end_token", string) or "",
+            family=self._fact(profile, "family", string) or "",
             takes_tools=not self._fact(profile, "refuses_tools", bool),
             answered=not self.is_silent,
         )

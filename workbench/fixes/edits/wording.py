@@ -5,8 +5,7 @@ from workbench.engine.finishing import reread
 from workbench.engine.routing import MAX_TOOLS
 from workbench.fixes import contracts
 from workbench.fixes.edits.faulty_run import Edits, FaultyRun, Fix
-from workbench.fixes.remedies import blames_tool_parser
-from workbench.fixes.setup.in_runs import advice_on
+from workbench.fixes.setup.in_runs import blames_tool_parser, server_refusing_tools
 from workbench.lint import phrases
 from workbench.prompt.inspection import inspect_format
 from workbench.prompt.toolset import Toolset
@@ -63,11 +62,18 @@ def show_dropped_tools(case: FaultyRun) -> Fix | None:
     return Fix("show_dropped_tools", with_tools_in_prompt(case))
 
 
+def list_refused_tools(case: FaultyRun) -> Fix | None:
+    """Offers to list the tools in the prompt, where the server is not set up to take them in the field."""
+    if not case.tools_in_field or not server_refusing_tools(case.failure):
+        return None
+    return Fix("list_refused_tools", with_tools_in_prompt(case))
+
+
 def parse_calls_here(case: FaultyRun) -> Fix | None:
     """Offers to list the tools in the prompt and read calls from the text, where the server's parser failed."""
     if not case.server_reads_calls or not any(map(blames_tool_parser, case.findings)):
         return None
-    return Fix("parse_calls_here", with_tools_in_prompt(case), notes=(advice_on("calls_not_parsed", case.run).how,))
+    return Fix("parse_calls_here", with_tools_in_prompt(case))
 
 
 def with_tools_in_prompt(case: FaultyRun) -> Edits:

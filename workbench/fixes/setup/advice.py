@@ -1,13 +1,16 @@
 """This module gives the sentence and the setting for one fault of a set-up, on one kind of server."""
 
+import shlex
 from dataclasses import dataclass
+from typing import Self
 
 from workbench.fixes.setup.families import THINK_TAGS, call_family, reasoning_family
-from workbench.fixes.setup.modelfile import CALLS_IN_JSON, CHATML, template_lines, turns_of
 from workbench.fixes.setup.settings import SETTINGS, Fault, Setting
+from workbench.fixes.setup.templates import CALLS_IN_JSON, CHATML, in_jinja, modelfile_lines, turns_of
 from workbench.formats.builtin import REASONING, THINK
 from workbench.formats.patterns import Markers
 from workbench.messages import Message, say
+from workbench.types.record import ModelInfo
 
 _SOME_PARSER = "PARSER"
 """This stands in a setting for a parser's name that is not known."""
@@ -23,17 +26,26 @@ class Seen:
     """The chat template in use, or a prompt that was rendered with it."""
     model: str = ""
     """The model's name, and any other words for it, such as its architecture."""
+    end_token: str = ""
+    """The token with which the model ends a turn. A template that does not write it is another model's."""
     size: int = 8192
     """The window to set."""
     cap_name: str = "max_tokens"
     """The name under which the server does obey a cap."""
+
+    @classmethod
+    def of(cls, model: ModelInfo, reply: str = "") -> Self:
+        """Returns what a server has told of its model, with what that model wrote."""
+        names = "/".join([model.name, model.title, model.family])
+        end_token = model.end_tokens[0] if model.end_tokens else ""
+        return cls(reply=reply, template=model.template or "", model=names, end_token=end_token)
 
 
 @dataclass(frozen=True)
 class SetupAdvice:
     fault: Fault
     how: Message
-    """This says what to set, and where. It holds the setting too, unless that has several lines."""
+    """This says what to set, and where. It holds the setting too, unless that is a whole template."""
     setting: str
     """The setting alone, ready to copy. It is empty where the server has none that could be typed."""
     remove: tuple[str, ...] = ()
@@ -57,6 +69,8 @@ def setup_advice(fault: Fault, server: str, seen: Seen | None = None) -> SetupAd
         return SetupAdvice(fault, _for_any_server(fault, seen), "")
     if "{modelfile}" in row.add:
         return _in_modelfile(fault, server, row, seen)
+    if "{template}" in row.add:
+        return _with_another_template(fault, server, row, seen)
     setting = _filled(row, server, seen)
     how = say(f"advice.{server}.{fault}", setting=setting, size=seen.size)
     if setting.endswith(_SOME_PARSER):
@@ -79,9 +93,27 @@ def _for_any_server(fault: Fault, seen: Seen) -> Message:
     flags = {
         server.replace("-", "_"): _filled(SETTINGS[server][fault], server, seen)
         for server in ("llama-server", "vllm", "sglang")
-        if fault in SETTINGS[server]
+        if fault in SETTINGS[server] and "{template}" not in SETTINGS[server][fault].add
     }
     return say(f"advice.any.{fault}", size=seen.size, cap_name=seen.cap_name, **flags)
+
+
+def _with_another_template(fault: Fault, server: str, row: Setting, seen: Seen) -> SetupAdvice:
+    """Returns the way back to the model's own template, or one with tools where its own has none."""
+    turns = turns_of(seen.reply, seen.template, "")
+    ends_as_the_model_does = seen.end_token in seen.template or "eos_token" in seen.template
+    if seen.template and not ends_as_the_model_does:
+        case = "not_its_own"
+        flag = ""
+    elif turns and turns.end == seen.end_token:
+        case = "written"
+        flag = f"--chat-template {shlex.quote(in_jinja(turns))}"
+    else:
+        case = "from_file"
+        flag = "--chat-template-file chat_template.jinja"
+    setting = row.add.format(template=flag).strip()
+    sentences = [say(f"advice.{server}.{fault}"), say(f"advice.{server}.template.{case}", setting=setting)]
+    return SetupAdvice(fault, say("common.sentences", sentences=sentences), setting, row.remove, row.source)
 
 
 def _in_modelfile(fault: Fault, server: str, row: Setting, seen: Seen) -> SetupAdvice:
@@ -93,7 +125,7 @@ def _in_modelfile(fault: Fault, server: str, row: Setting, seen: Seen) -> SetupA
         lines = family.ollama
         sentences.append(say("advice.modelfile.add"))
     elif calls:
-        lines = template_lines(turns or CHATML, calls, _reasoning_markers(fault, seen))
+        lines = modelfile_lines(turns or CHATML, calls, _reasoning_markers(fault, seen))
         sentences.append(say("advice.modelfile.add"))
         if turns is None:
             sentences.append(say("advice.modelfile.turns_unknown"))

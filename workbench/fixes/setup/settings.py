@@ -29,7 +29,7 @@ class Setting(NamedTuple):
     """A setting is what to give a server, and what to take away from it."""
 
     add: str
-    """Its slots are `{size}`, `{tool_parser}`, `{reasoning_parser}` and `{modelfile}`."""
+    """Its slots are `{size}`, `{tool_parser}`, `{reasoning_parser}`, `{template}` and `{modelfile}`."""
     source: str
     remove: tuple[str, ...] = ()
     """These flags cause the fault, if the server was started with them."""
@@ -50,7 +50,7 @@ _LM_STUDIO = "https://lmstudio.ai/docs/developer"
 _LM_STUDIO_TOOLS = "https://lmstudio.ai/docs/developer/openai-compat/tools"
 
 _OTHER_TEMPLATE = ("--chat-template", "--chat-template-file")
-_LLAMA_TEMPLATE = Setting("--jinja --chat-template-file chat_template.jinja", _LLAMA_TOOLS, _OTHER_TEMPLATE)
+_LLAMA_TEMPLATE = Setting("--jinja {template}", _LLAMA_TOOLS, _OTHER_TEMPLATE)
 _MODELFILE = Setting("{modelfile}", _OLLAMA_MODELFILE)
 _VLLM_PARSER = Setting("--enable-auto-tool-choice --tool-call-parser {tool_parser}", _VLLM_TOOLS)
 _VLLM_TEMPLATE = Setting("--chat-template chat_template.jinja", _VLLM_TOOLS, ("--chat-template",))

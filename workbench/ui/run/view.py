@@ -14,6 +14,8 @@ from workbench.capture.rerun.sending import is_own
 from workbench.engine.events import Finished, RoundStarted, Updated, Written
 from workbench.engine.finishing import reread
 from workbench.fixes.offers import Fix, fixes
+from workbench.fixes.setup import SetupAdvice
+from workbench.fixes.setup.in_runs import setup_fix
 from workbench.fixes.window import WindowAdvice, largest_prompt, window_advice
 from workbench.messages import Language, language, say
 from workbench.runs import saving
@@ -52,6 +54,10 @@ class Shown:
     @cached_property
     def fixes(self) -> list[Fix]:
         return fixes(self.run)
+
+    @cached_property
+    def setup_fix(self) -> SetupAdvice | None:
+        return setup_fix(self.run)
 
     @cached_property
     def largest_prompt(self) -> int | None:

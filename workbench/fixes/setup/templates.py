@@ -1,9 +1,10 @@
-"""This module writes a TEMPLATE for Ollama's Modelfile, which carries tools, calls, results and reasoning.
+"""This module writes a chat template that carries tools, calls and results: in Jinja, or for Ollama's Modelfile.
 
 Ollama learns how to parse a reply from the template itself: a call's opener is the text that follows `.ToolCalls`, and
 the reasoning's markers are those around `.Thinking`. The last reply is left open, so that it can be continued.
 """
 
+import json
 from typing import NamedTuple
 
 from workbench.fixes.setup.families import is_named
@@ -42,6 +43,8 @@ class Calls(NamedTuple):
     result: str
 
 
+_BEFORE_TOOLS = "You can call these tools:\n<tools>"
+_AFTER_TOOLS = "\n</tools>\n\nTo call one, reply in this form:\n"
 _HERMES = Calls(
     '<tool_call>\n{"name": "NAME", "arguments": ARGUMENTS}\n</tool_call>',
     "user",
@@ -67,7 +70,32 @@ def turns_of(reply: str, template: str, model: str) -> Turns | None:
     return None
 
 
-def template_lines(turns: Turns, calls: Calls, reasoning: Markers | None) -> str:
+def in_jinja(turns: Turns) -> str:
+    """Returns a template with Hermes calls. It is one line with no single quote, so that a shell takes it as it is."""
+
+    def text(words: str) -> str:
+        return "{{ " + json.dumps(words) + " }}"
+
+    end = text(turns.end + turns.between)
+    sample = _HERMES.call.replace("ARGUMENTS", "{...}")
+    before_name, _, rest = _HERMES.call.partition("NAME")
+    before_arguments, _, after_arguments = rest.partition("ARGUMENTS")
+    parts = [
+        "{% if tools %}" + text(turns.of("system") + _BEFORE_TOOLS),
+        "{% for tool in tools %}" + text("\n") + "{{ tool | tojson }}{% endfor %}",
+        text(_AFTER_TOOLS + sample) + end + "{% endif %}",
+        '{% for message in messages %}{% if message.role == "tool" %}',
+        text(turns.of("user") + "<tool_response>\n") + "{{ message.content }}" + text("\n</tool_response>"),
+        "{% else %}{{ " + json.dumps(turns.opener) + ' | replace("ROLE", message.role) }}{{ message.content or "" }}',
+        "{% for call in message.tool_calls or [] %}" + text(before_name) + "{{ call.function.name }}",
+        text(before_arguments) + "{{ call.function.arguments | tojson }}" + text(after_arguments) + "{% endfor %}",
+        "{% endif %}" + end + "{% endfor %}",
+        "{% if add_generation_prompt %}" + text(turns.of("assistant")) + "{% endif %}",
+    ]
+    return "".join(parts)
+
+
+def modelfile_lines(turns: Turns, calls: Calls, reasoning: Markers | None) -> str:
     """Returns the Modelfile's lines: the template, and the stop that ends a turn."""
     end = turns.end + turns.between
     sample = calls.call.replace("ARGUMENTS", "{...}")
@@ -77,8 +105,7 @@ def template_lines(turns: Turns, calls: Calls, reasoning: Markers | None) -> str
         thought = "{{ if .Thinking }}" + reasoning.around("{{ .Thinking }}") + "{{ end }}"
     parts = [
         "{{ if or .System .Tools }}" + turns.of("system") + "{{ .System }}{{ if .Tools }}\n\n",
-        "You can call these tools:\n<tools>{{ range .Tools }}\n{{ json . }}{{ end }}\n</tools>\n\n",
-        f"To call one, reply in this form:\n{sample}",
+        _BEFORE_TOOLS + "{{ range .Tools }}\n{{ json . }}{{ end }}" + _AFTER_TOOLS + sample,
         "{{ end }}" + end + "{{ end }}\n",
         "{{- range $index, $_ := .Messages }}\n",
         "{{- $isLast := eq (len (slice $.Messages $index)) 1 }}\n",
