@@ -1,4 +1,4 @@
-"""The check `cap` asks under which name a cap is obeyed, whether a cut is reported, and whether the server has its own."""
+"""The check `cap` asks under which name a cap is obeyed, whether a cut is reported, and if the server has its own."""
 
 from workbench.checking.asking import (
     ask,
