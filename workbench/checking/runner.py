@@ -39,9 +39,12 @@ class Plan:
         names = tuple(name for name in CHECK_NAMES if name in (only or CHECKS))
         return cls(settings, names, long_prompt)
 
+    def share_of(self, name: CheckName) -> Spending:
+        return CHECKS[name].most(self.long_prompt, is_alone="answers" not in self.names)
+
     @property
     def most(self) -> Spending:
-        shares = [CHECKS[name].most(self.long_prompt) for name in self.names]
+        shares = [self.share_of(name) for name in self.names]
         return Spending(requests=sum(share.requests for share in shares), tokens=sum(share.tokens for share in shares))
 
     @property
@@ -59,7 +62,7 @@ def check_server(plan: Plan, key: str | None, stop: Event) -> Generator[Progress
         if not session.halted_by:
             message = say("check.progress", name=name, number=done + 1, count=len(plan.names))
             yield Progress(message, done / len(plan.names))
-        session.found[name] = scrubbed(_make(name, session))
+        session.found[name] = scrubbed(_make(name, plan.share_of(name), session))
         yield session.found[name]
     result.server = session.profile.name
     result.checks = list(session.found.values())
@@ -75,14 +78,12 @@ def check_server(plan: Plan, key: str | None, stop: Event) -> Generator[Progress
     yield result
 
 
-def _make(name: CheckName, session: Session) -> Check:
-    row = CHECKS[name]
-    most = row.most(session.long_prompt)
+def _make(name: CheckName, most: Spending, session: Session) -> Check:
     left_in_plan = most.tokens + min(session.share.tokens, 0)  # What one check overran is taken from the next.
     session.share = Share(most.requests, left_in_plan, [])
     try:
         session.raise_if_halted()
-        conclusion = row.check(session)
+        conclusion = CHECKS[name].check(session)
     except CannotTest as cause:
         conclusion = Conclusion.could_not_test(cause.evidence, cause.fix)
     return Check(name=name, runs=session.share.runs, **dict(conclusion))

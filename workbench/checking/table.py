@@ -20,18 +20,21 @@ class Row:
     """Its own prompts and caps together. What a template adds is allowed for besides."""
     long_prompts: int = 0
     """It may also send this many times `Session.long_prompt` tokens."""
+    more_alone: int = 0
+    """It may send this many requests more where `answers` is left out, to learn what that would have shown."""
 
-    def most(self, long_prompt: int) -> Spending:
-        besides = self.requests * (_TEMPLATE_TOKENS + OVERRUN) + self.long_prompts * long_prompt
-        return Spending(requests=self.requests, tokens=self.tokens + besides)
+    def most(self, long_prompt: int, *, is_alone: bool = False) -> Spending:
+        requests = self.requests + (self.more_alone if is_alone else 0)
+        besides = requests * (_TEMPLATE_TOKENS + OVERRUN) + self.long_prompts * long_prompt
+        return Spending(requests=requests, tokens=self.tokens + besides)
 
 
 # They run in the order of `CHECK_NAMES`.
 CHECKS: dict[CheckName, Row] = {
     "answers": Row(answers.check, requests=4, tokens=3 * ROOM_TO_THINK + 500),
     "cap": Row(cap.check, requests=4, tokens=cap.LONG_REPLY + 200),
-    "stop": Row(stop.check, requests=3, tokens=2 * ROOM_TO_THINK + 300),
-    "schema": Row(schema.check, requests=2, tokens=ROOM_TO_THINK + 200),
+    "stop": Row(stop.check, requests=2, tokens=2 * ROOM_TO_THINK + 300, more_alone=2),
+    "schema": Row(schema.check, requests=1, tokens=ROOM_TO_THINK + 200, more_alone=1),
     "tools": Row(tools.check, requests=tools.REQUESTS, tokens=tools.TOKENS),
     "tool_result": Row(tool_result.check, requests=tool_result.REQUESTS, tokens=tool_result.TOKENS),
     "reasoning": Row(reasoning.check, requests=reasoning.REQUESTS, tokens=reasoning.TOKENS),
