@@ -1,6 +1,6 @@
 """This module remembers which servers have answered this process, whichever tab, suite or rerun asked them."""
 
-from workbench.types.record import Run
+from workbench.types.record import Round, Run
 from workbench.types.vocabulary import UNREACHABLE
 
 _answered: dict[str, bool] = {}
@@ -19,9 +19,13 @@ def note_run(run: Run) -> None:
     """Notes whether the run's server answered."""
     if run.source != "workbench" or not run.preset or not run.rounds:
         return  # A replay or an import contacts nobody.
-    last_round = run.rounds[-1]
-    if last_round.ending.cause == "cancelled":
+    note_round(run.preset.backend.base_url, run.rounds[-1])
+
+
+def note_round(base_url: str, round_: Round) -> None:
+    """Notes whether the server to which the round was sent answered."""
+    if round_.ending.cause == "cancelled":
         return  # It may have been stopped before it reached the server.
-    failure = last_round.signals.failure
+    failure = round_.signals.failure
     unreachable = failure is not None and failure.code == UNREACHABLE
-    note_contact(run.preset.backend.base_url, answered=not unreachable)
+    note_contact(base_url, answered=not unreachable)

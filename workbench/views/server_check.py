@@ -18,6 +18,7 @@ class Mending(NamedTuple):
     names: list[CheckName]
     fix: str
     setting: str
+    remove: list[str]
 
 
 class Summary(NamedTuple):
@@ -53,9 +54,10 @@ def check_report(result: ServerCheck) -> str:
 
 def _mendings(checks: Sequence[Check]) -> list[Mending]:
     """Returns each fix once, since one wrong setting often fails several checks."""
-    by_fix: dict[tuple[str, str], Mending] = {}
+    by_fix: dict[tuple[str, ...], Mending] = {}
     for check in checks:
         if check.fix or check.setting:
-            mending = by_fix.setdefault((check.fix, check.setting), Mending([], check.fix, check.setting))
+            key = (check.fix, check.setting, *check.remove)
+            mending = by_fix.setdefault(key, Mending([], check.fix, check.setting, check.remove))
             mending.names.append(check.name)
     return list(by_fix.values())

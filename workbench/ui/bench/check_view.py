@@ -6,8 +6,9 @@ from typing import Any
 from workbench.checking.runner import Plan, check_server
 from workbench.host.scrubber import scrubbed
 from workbench.messages import say
+from workbench.runs.contacts import note_round
 from workbench.storage.store import Store
-from workbench.types.errors import InputError
+from workbench.types.errors import InputError, WorkbenchError
 from workbench.types.server_check import Check, CheckName, ServerCheck
 from workbench.ui.bench.workspace import Workspace
 from workbench.ui.bench_access import BenchAccess
@@ -43,6 +44,7 @@ class CheckView(Panel):
         def take(event: object) -> None:
             if isinstance(event, Check):
                 so_far.checks.append(event)
+                _note_contact(settings.base_url, event)
             elif isinstance(event, ServerCheck):
                 self.result = event
                 self.plan = None
@@ -113,3 +115,10 @@ class CheckView(Panel):
             if scrubbed([settings.base_url, settings.model]) == scrubbed([result.base_url, result.model]):
                 return ""
         return say("bench.check.other_server", model=result.model, base_url=result.base_url)
+
+
+def _note_contact(base_url: str, check: Check) -> None:
+    """Tells the page's header whether the server answered the check's last request."""
+    with suppress(WorkbenchError):  # A history that cannot be read must not end the check.
+        for run in Store().find_each(check.runs[-1:]):
+            note_round(base_url, run.rounds[-1])
