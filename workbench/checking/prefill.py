@@ -9,6 +9,7 @@ from typing import Literal
 
 from workbench.backends.window.sizes import tokens_seen
 from workbench.checking.obstacles import error_text
+from workbench.checking.prompts import prompt_of
 from workbench.checking.session import Session, has_reasoning
 from workbench.fixes.setup import Seen, setup_advice
 from workbench.messages import Message, say
@@ -27,7 +28,7 @@ _START_CAP = 16
 _REST_CAP = 10
 """It is below the start's length, so a reply that holds the whole start cannot have written it anew."""
 _PROOF_CHARS = 12
-"""So many characters of the rest must come again. Later ones may differ, as a server's arithmetic depends on a cache."""
+"""So many characters of the rest must come again. Later ones may differ, as a cache changes a server's sums."""
 _COUNT_SLACK = 2
 """The start may take this many tokens more when it is read than when it was written. Closing a turn takes more."""
 
@@ -127,8 +128,8 @@ def _outcome(session: Session, cut: _Cut, run: Run) -> _Outcome:
     round_ = run.rounds[0]
     if failure := round_.signals.failure:
         return "refused" if failure.status and failure.status != 200 else "unclear"
-    rendered = session.render(round_.request)
-    shown = rendered.text if rendered and rendered.text and cut.start in rendered.text else None
+    prompt = prompt_of(session, run)
+    shown = prompt if prompt and cut.start in prompt else None
     seen = tokens_seen(round_.signals.usage)
     counts_a_new_turn = bool(seen and cut.most_tokens and seen > cut.most_tokens)
     is_closed = not shown.endswith(cut.start) if shown else counts_a_new_turn

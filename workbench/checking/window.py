@@ -144,6 +144,11 @@ def _after_refusal(session: Session, failure: Failure, tokens: int, told: int | 
     if not window and is_about_window and told and told < tokens:
         window = told
     _note(session, window)
+    wanted = session.settings.context
+    if window and wanted and window < wanted:
+        advice = setup_advice("window", session.backend.capabilities.advice, Seen(size=wanted))
+        evidence = say("check_window.too_small", window=window, wanted=wanted)
+        return Conclusion.failed(evidence, advice.how, advice.setting)
     if window:
         return Conclusion.passed(say("check_window.refused", window=window, tokens=tokens, error=error))
     return Conclusion.passed(say("check_window.refused_unsized", tokens=tokens, error=error))
@@ -204,6 +209,7 @@ def _cut(session: Session, trial: _Trial, seen: int | None) -> Conclusion:
 def _mending(session: Session) -> SetupAdvice:
     """Returns how to set a window that holds the longest prompt which is tried, if the model has one."""
     size = 1 << (session.long_prompt + _CAP).bit_length()
+    size = max(size, session.settings.context or 0)
     size = min(size, session.backend.known.trained_window or size)
     seen = Seen(model=session.settings.model, size=size)
     return setup_advice("window_cuts_silently", session.backend.capabilities.advice, seen)

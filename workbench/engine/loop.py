@@ -120,7 +120,7 @@ class RunLoop:
     def _play(self, ask: Ask, kind: RoundKind, why: str = "") -> Iterator[Event]:
         round_, warnings = self.planner.round(ask, kind)
         if not self.send_anyway or kind in ("continue", "retry"):
-            require_room(round_.budget)
+            require_room(round_.budget, self.run.model.measured)
         round_.attempt = self.attempt
         round_.why = why
         self.run.warnings = list(dict.fromkeys(self.run.warnings + warnings))

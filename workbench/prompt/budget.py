@@ -1,10 +1,11 @@
 """This module works out where the window goes, and how much of it is left for output."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from workbench.messages import say
 from workbench.types.errors import InputError, about
+from workbench.types.measured import MeasuredFact
 from workbench.types.record import Budget, Part
 
 
@@ -50,7 +51,7 @@ def room(budget: Budget) -> int | None:
     return budget.window - budget.prompt - budget.margin
 
 
-def require_room(budget: Budget) -> None:
+def require_room(budget: Budget, measured: Sequence[MeasuredFact] = ()) -> None:
     """Raises NoBudget, with the size of each part, if the prompt leaves no room for output."""
     left = room(budget)
     if left is None or left > 0:
@@ -62,5 +63,10 @@ def require_room(budget: Budget) -> None:
     tokens = say("prompt.tokens" if budget.exact else "prompt.about_tokens", count=budget.prompt)
     facts = {"tokens": tokens, "parts": parts, "window": budget.window}
     if budget.margin:
-        raise NoBudget(about("prompt", say("prompt.no_budget_with_margin", margin=budget.margin, **facts)))
-    raise NoBudget(about("prompt", say("prompt.no_budget", **facts)))
+        problem = say("prompt.no_budget_with_margin", margin=budget.margin, **facts)
+    else:
+        problem = say("prompt.no_budget", **facts)
+    for fact in measured:
+        if fact.name == "window":
+            problem = say("measured.no_budget", problem=problem, age=fact.age())
+    raise NoBudget(about("prompt", problem))
