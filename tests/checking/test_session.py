@@ -107,6 +107,7 @@ def test_the_command_announces_prints_reports_and_shows_again(server, tmp_path):
     again = workbench("check", "--show", "last")
     assert (again.returncode, again.stdout.splitlines()[-1]) == (1, result["verdict"])
     assert workbench("check", "--base-url", server.url, "--only", "cap").returncode == 0
+    assert "is forgotten" in workbench("check", "--base-url", server.url, "--forget").stderr
 
 
 @pytest.mark.slow

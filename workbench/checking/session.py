@@ -42,6 +42,7 @@ _BYTES_A_TOKEN = 6
 _LOOKUP_SECONDS = 10
 _LONGEST_REQUEST = 3
 """A request is given up after this many time-outs in all, even if the server keeps sending something."""
+_SUSPECTS_SHARE = 0.25
 
 
 @dataclass
@@ -131,10 +132,15 @@ class Session:
         self._admit(prompt_tokens + cap + OVERRUN, streams=bool(request.get("stream")))
         has_answered = any(run.rounds[0].signals.finish_reason for run in self.runs)
         limit = _Limit(hang_up_at, 0) if hang_up_at else _Limit(cap + OVERRUN, (cap + OVERRUN) * _BYTES_A_TOKEN)
-        run = self._play(round_, api, limit)
+        # A server that has not even answered the probe is given up on sooner.
+        is_suspect = not has_answered and not self.backend.known.answered
+        seconds = self.settings.timeout * (_SUSPECTS_SHARE if is_suspect else _LONGEST_REQUEST)
+        run = self._play(round_, api, limit, seconds)
         self._charge(run, prompt_tokens)
         self._raise_if_stopped()
-        if obstacle := obstacle_in(round_.signals, has_answered=has_answered, seconds=self.settings.timeout):
+        if obstacle := obstacle_in(
+            round_.signals, has_answered=has_answered, seconds=min(seconds, self.settings.timeout)
+        ):
             self._setbacks += 1
             if not (obstacle.may_pass and has_answered) or self._setbacks > 1:
                 self.halted_by = obstacle
@@ -192,17 +198,17 @@ class Session:
         if self.share.requests < 1 or self.share.tokens < tokens:
             raise CannotTest(say("check.obstacle.over_plan"))
 
-    def _play(self, round_: Round, api: Api, limit: _Limit) -> Run:
+    def _play(self, round_: Round, api: Api, limit: _Limit, seconds: float) -> Run:
         url = APIS[api].url(self.settings.base_url, {"model": self.settings.model} | round_.request)
         capture = Capture(form=say("check.form"), api=api, url=url)
         run = Run(capture=capture, model=self.backend.model, experiment=True)
         reader = AnswerReader.for_request(round_.request, APIS[api])
-        source = self._bounded(round_.request, api, limit)
+        source = self._bounded(round_.request, api, limit, seconds)
         return saving.result(saving.saved(run, play_alone(run, round_, reader, self.backend, source)))
 
-    def _bounded(self, request: Json, api: Api, limit: _Limit) -> Generator[Delta | Progress | Report]:
+    def _bounded(self, request: Json, api: Api, limit: _Limit, seconds: float) -> Generator[Delta | Progress | Report]:
         """Streams a round, and hangs up on one that goes past its cap or takes too long."""
-        deadline = monotonic() + self.settings.timeout * _LONGEST_REQUEST
+        deadline = monotonic() + seconds
         pieces = 0
         size = 0
         with closing(self.backend.stream(request, self.stop, api)) as items:

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from workbench.checking import answers, cap, prefill, reasoning, schema, stop, tool_result, tools, window
-from workbench.checking.asking import ROOM_TO_THINK
+from workbench.checking import prefill, reasoning, tool_result, tools, window
+from workbench.checking.replies import answers, cap, schema, stop
+from workbench.checking.replies.asking import ROOM_TO_THINK
 from workbench.checking.session import OVERRUN, Session
 from workbench.types.server_check import CheckName, Conclusion, Spending
 

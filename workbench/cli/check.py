@@ -1,18 +1,20 @@
 """The command `check`, which tests how a server is set up and names the setting that mends each fault."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from workbench.backends.choose import list_models
+from workbench.backends.server import measured
 from workbench.backends.server.keys import key_for
 from workbench.checking.runner import LONG_PROMPT, Plan, check_server
 from workbench.cli.model_options import JsonFlag, assignments
 from workbench.cli.terminal import print_json, show, showing_progress, stop_on_interrupt, tell
 from workbench.host.files import write_text
-from workbench.messages import say, shown
+from workbench.messages import say
 from workbench.storage import server_checks
 from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.options import Options, typed, with_options
@@ -47,31 +49,39 @@ def check(
     ] = None,
     plan_only: Annotated[bool, typer.Option("--plan", help="Say what it would use, and send nothing.")] = False,
     stored: Annotated[str, typer.Option("--show", metavar="ID", help="Show a stored check, or `last`.")] = "",
+    forget: Annotated[bool, typer.Option("--forget", help="Drop what was measured of this server and model.")] = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write one page to send on.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Check how a server is set up, and name the setting that mends each fault."""
+    if report and not report.parent.is_dir():
+        raise InputError(about(report, say("files.missing")))
     if stored:
-        result = server_checks.get(stored)
-        _show_checks([] if as_json else result.checks)
+        _show_again(server_checks.get(stored), report, as_json=as_json)
+        return
+    fields = {"backend.timeout": timeout} | _backend_fields(settings or [])
+    options = Options(base_url=base_url or None, model=model or None, context=context, settings=fields)
+    options |= Options(profile=profile or None, api_key_env=api_key_env or None)
+    names = [name for given in only or [] for name in given.replace(",", " ").split()]
+    plan = Plan.of(with_options(Preset(), options).backend, names, long_prompt)
+    if plan_only:
+        _show_plan(plan, as_json=as_json)
+        return
+    key = key_for(plan.settings)
+    if not model and "backend.model" not in fields:
+        plan = replace(plan, settings=_with_only_model(plan.settings, key))
+    if forget:
+        tell(say("check.forgotten" if measured.forget(plan.settings) else "check.nothing_to_forget"))
+        return
+    tell(plan.announcement)
+    _conclude(_carry_out(plan, key, shows_each=not as_json), report, as_json=as_json)
+
+
+def _show_plan(plan: Plan, *, as_json: bool) -> None:
+    if as_json:
+        print_json(plan.most.model_dump_json())
     else:
-        options = Options(base_url=base_url, model=model or None, profile=profile or None, context=context)
-        options["api_key_env"] = api_key_env or None
-        options["settings"] = {"backend.timeout": timeout} | _backend_fields(settings or [])
-        names = [name for given in only or [] for name in given.replace(",", " ").split()]
-        plan = Plan.of(with_options(Preset(), options).backend, names, long_prompt)
-        key = key_for(plan.settings)
-        if report and not report.parent.is_dir():
-            raise InputError(about(report, say("files.missing")))
-        tell(plan.announcement)
-        if plan_only:
-            if as_json:
-                print_json(plan.most.model_dump_json())
-            return
-        if not model and "backend.model" not in (options["settings"] or {}):
-            plan = Plan.of(_with_only_model(plan.settings, key), names, long_prompt)
-        result = _carry_out(plan, key, shows_each=not as_json)
-    _conclude(result, report, as_json=as_json)
+        show(plan.announcement)
 
 
 def _backend_fields(given: list[str]) -> dict[str, object]:
@@ -104,9 +114,13 @@ def _carry_out(plan: Plan, key: str | None, *, shows_each: bool) -> ServerCheck:
     return event
 
 
-def _show_checks(checks: list[Check]) -> None:
-    for number, check_ in enumerate(checks):
-        _show_check(check_, checks[:number])
+def _show_again(result: ServerCheck, report: Path | None, *, as_json: bool) -> None:
+    if not as_json:
+        when = result.created.astimezone().strftime("%Y-%m-%d %H:%M")
+        show(say("check.line.made", model=result.model, url=result.base_url, when=when))
+        for number, check_ in enumerate(result.checks):
+            _show_check(check_, result.checks[:number])
+    _conclude(result, report, as_json=as_json)
 
 
 def _show_check(check_: Check, earlier: list[Check]) -> None:
@@ -115,11 +129,11 @@ def _show_check(check_: Check, earlier: list[Check]) -> None:
     # A server that is down gives every check the same cause, which is worth saying once.
     if not earlier or earlier[-1].evidence != check_.evidence:
         for line in _details(check_):
-            show(f"  {shown(line)}")
+            show(line)
 
 
 def _details(check_: Check) -> Iterator[str]:
-    yield check_.evidence
+    yield say("check.line.evidence", evidence=check_.evidence)
     if check_.fix:
         yield say("check.line.fix", fix=check_.fix)
     if check_.setting and check_.setting not in check_.fix:

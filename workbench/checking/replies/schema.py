@@ -6,8 +6,8 @@ holds the model to the schema can give it.
 
 import json
 
-from workbench.checking.asking import answer_of, ask_for_answer, is_reported_whole, quoted, require_reply
 from workbench.checking.obstacles import error_text
+from workbench.checking.replies.asking import answer_of, ask_for_answer, is_reported_whole, quoted, require_reply
 from workbench.checking.session import Session
 from workbench.fixes.setup import Seen
 from workbench.messages import say

@@ -2,7 +2,8 @@
 
 import re
 
-from workbench.checking.asking import (
+from workbench.checking.obstacles import CannotTest, Obstacle, error_text
+from workbench.checking.replies.asking import (
     answer_of,
     ask_for_answer,
     is_reported_cut,
@@ -11,9 +12,8 @@ from workbench.checking.asking import (
     require_reply,
     was_hung_up_on,
 )
-from workbench.checking.obstacles import CannotTest, Obstacle, error_text
+from workbench.checking.replies.template import model_words, template_fault
 from workbench.checking.session import Session, has_reasoning
-from workbench.checking.template import model_words, template_fault
 from workbench.fixes.setup import Fault, Seen
 from workbench.messages import say
 from workbench.types.record import Run

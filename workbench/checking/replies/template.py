@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable
 
-from workbench.backends.apis.ollama import OLLAMA_CHAT
+from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.values import count, string, table
-from workbench.checking.asking import quoted
+from workbench.backends.window.preview import NoPreview, Preview
+from workbench.checking.replies.asking import quoted
 from workbench.checking.session import Session
 from workbench.messages import say
 from workbench.types.schemas import Json
@@ -57,10 +58,10 @@ def _rendered(session: Session) -> str:
         return rendered.text or ""
     if not session.profile.previews_prompt:
         return ""
-    # A build that does not know the debug field would answer, so the cap is one token.
-    request = {"model": session.settings.model, "messages": _TURNS, "stream": False, "options": {"num_predict": 1}}
-    answer = session.look_up(OLLAMA_CHAT.route(request), request | {"_debug_render_only": True})
-    return string(table(table(answer.json()).get("_debug_info")).get("rendered_template"))
+    try:
+        return Preview(session.endpoint, session.request(_TURNS, cap=1), CHAT, session.stop).whole_prompt()
+    except NoPreview:
+        return ""
 
 
 def _are_foreign(session: Session, markers: list[str], frame: str) -> bool:

@@ -6,9 +6,9 @@ Each string is a word of a reply that the model has already given, so the same r
 import re
 
 from workbench.backends.apis.request import cap_sent
-from workbench.checking.asking import answer_of, ask_for_answer, is_reported_whole, quoted, require_reply
-from workbench.checking.cap import STORY
 from workbench.checking.obstacles import error_text
+from workbench.checking.replies.asking import answer_of, ask_for_answer, is_reported_whole, quoted, require_reply
+from workbench.checking.replies.cap import STORY
 from workbench.checking.session import Session, has_reasoning
 from workbench.messages import say
 from workbench.types.record import Run

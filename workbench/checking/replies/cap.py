@@ -1,6 +1,6 @@
 """The check `cap` asks under which name a cap is obeyed, whether a cut is reported, and if the server has its own."""
 
-from workbench.checking.asking import (
+from workbench.checking.replies.asking import (
     ask,
     is_reported_cut,
     is_reported_whole,

@@ -1,0 +1,1 @@
+"""This package holds the checks of a plain reply: `answers`, `cap`, `stop` and `schema`."""
