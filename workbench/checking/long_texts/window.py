@@ -12,10 +12,10 @@ from workbench.backends.apis.stop_words import cause_of, window_stated
 from workbench.backends.server.probe import Probe
 from workbench.backends.window.preview import NoPreview, Preview
 from workbench.backends.window.sizes import tokens_seen
-from workbench.checking.long_prompt import LongPrompt, graded_turns
+from workbench.checking.long_texts.long_prompt import LongPrompt, graded_turns
 from workbench.checking.obstacles import CannotTest, error_text
 from workbench.checking.session import Session
-from workbench.fixes.setup import Seen, SetupAdvice, setup_advice
+from workbench.fixes.setup import Seen
 from workbench.messages import say
 from workbench.types.measured import WINDOWS
 from workbench.types.record import Failure, Run
@@ -146,9 +146,8 @@ def _after_refusal(session: Session, failure: Failure, tokens: int, told: int | 
     _note(session, window)
     wanted = session.settings.context
     if window and wanted and window < wanted:
-        advice = setup_advice("window", session.backend.capabilities.advice, Seen(size=wanted))
         evidence = say("check_window.too_small", window=window, wanted=wanted)
-        return Conclusion.failed(evidence, advice.how, advice.setting)
+        return session.failed(evidence, "window", Seen(size=wanted))
     if window:
         return Conclusion.passed(say("check_window.refused", window=window, tokens=tokens, error=error))
     return Conclusion.passed(say("check_window.refused_unsized", tokens=tokens, error=error))
@@ -202,17 +201,15 @@ def _cut(session: Session, trial: _Trial, seen: int | None) -> Conclusion:
         size = say("check_window.size.unknown")
     _note(session, window)
     loss = say("check_window.cut", tokens=trial.tokens, seen=seen) if seen else say("check_window.cut_shown")
-    advice = _mending(session)
-    return Conclusion.failed(say("common.sentences", sentences=[loss, size]), advice.how, advice.setting)
+    evidence = say("common.sentences", sentences=[loss, size])
+    return session.failed(evidence, "window_cuts_silently", Seen(size=_window_to_set(session)))
 
 
-def _mending(session: Session) -> SetupAdvice:
-    """Returns how to set a window that holds the longest prompt which is tried, if the model has one."""
+def _window_to_set(session: Session) -> int:
+    """Returns a window that holds the longest prompt which is tried, if the model has one."""
     size = 1 << (session.long_prompt + _CAP).bit_length()
     size = max(size, session.settings.context or 0)
-    size = min(size, session.backend.known.trained_window or size)
-    seen = Seen(model=session.settings.model, size=size)
-    return setup_advice("window_cuts_silently", session.backend.capabilities.advice, seen)
+    return min(size, session.backend.known.trained_window or size)
 
 
 def _note(session: Session, window: int | None) -> None:

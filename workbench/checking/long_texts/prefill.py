@@ -11,7 +11,6 @@ from workbench.backends.window.sizes import tokens_seen
 from workbench.checking.obstacles import error_text
 from workbench.checking.prompts import prompt_of
 from workbench.checking.session import Session, has_reasoning
-from workbench.fixes.setup import Seen, setup_advice
 from workbench.messages import Message, say
 from workbench.types.measured import NO_PREFILL, PREFILL_FORMS
 from workbench.types.record import Run
@@ -82,10 +81,9 @@ def check(session: Session) -> Conclusion:
     evidence = _sentences(say("check_window.prefill.none"), *tried, cost)
     # A server that is known to take a prefill has a setting for it.
     if session.profile.prefill:
-        seen = Seen(model=session.settings.model, template=session.backend.known.template or "")
-        advice = setup_advice("no_prefill", session.backend.capabilities.advice, seen)
-        if advice.setting:
-            return Conclusion(state="passed", evidence=evidence, fix=advice.how, setting=advice.setting)
+        with_advice = session.failed(evidence, "no_prefill")
+        if with_advice.setting:
+            return with_advice.model_copy(update={"state": "passed"})
     return Conclusion.passed(evidence)
 
 
