@@ -14,6 +14,7 @@ from workbench import api
 from workbench.fixes.edits.wording import with_tools_in_prompt
 from workbench.fixes.offers import fixes
 from workbench.fixes.remedies import remedy
+from workbench.fixes.setup.in_runs import setup_fix
 from workbench.lint.notes import lint
 from workbench.messages import shown
 from workbench.parsing.findings import finding
@@ -94,7 +95,7 @@ CAP = {"decode.chat.max_tokens": 20}
 IN_FIELD = {"prompt.tools_in": "field"}
 FAULTS = [
     Fault("call_not_parsed", "tool-native", reply(CALL), "parse_calls_here", has(tools=None)),
-    Fault("interrupted", "tool-tuned", error(400, "m does not support tools"), "drop_refused_fields", has(tools=None)),
+    Fault("interrupted", "tool-tuned", error(400, "m does not support tools"), "list_refused_tools", has(tools=None)),
     Fault("call_not_parsed", "tool-contract", reply(CALL), "parse_calls_here", has(tools=None), IN_FIELD),
     Fault(
         "reason_mismatch",
@@ -446,7 +447,7 @@ def test_a_call_left_in_the_text_names_the_servers_own_flag(server, play, profil
     server.reply(CALL)
     run = play("tool-contract", IN_FIELD, profile)
     (found,) = run.findings
-    assert (flag in remedy(found, run), flag in fixes(run)[0].why) == (True, True)
+    assert (flag in remedy(found, run), flag in setup_fix(run).setting) == (True, True)
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import shlex
 from dataclasses import dataclass
 from typing import Self
 
-from workbench.fixes.setup.families import THINK_TAGS, call_family, reasoning_family
+from workbench.fixes.setup.families import THINK_TAGS, call_family, is_named, reasoning_family
 from workbench.fixes.setup.settings import SETTINGS, Fault, Setting
-from workbench.fixes.setup.templates import CALLS_IN_JSON, CHATML, in_jinja, modelfile_lines, turns_of
-from workbench.formats.builtin import REASONING, THINK
+from workbench.fixes.setup.templates import CALLS_IN_JSON, CHATML, OTHER_TURNS, in_jinja, modelfile_lines, turns_of
+from workbench.formats.builtin import END_TOKENS, REASONING, THINK
 from workbench.formats.patterns import Markers
 from workbench.messages import Message, say
 from workbench.types.record import ModelInfo
@@ -121,10 +121,16 @@ def _in_modelfile(fault: Fault, server: str, row: Setting, seen: Seen) -> SetupA
     turns = turns_of(seen.reply, seen.template, seen.model)
     sentences = [say(f"advice.{server}.{fault}")]
     calls = CALLS_IN_JSON.get(family.name if family else "Hermes")
-    if family and family.ollama and fault != "no_prefill":
+    leaked_end = next((token for token in END_TOKENS if token in seen.reply), None)
+    has_other_turns = is_named(OTHER_TURNS, seen.model)
+    if fault == "turn_not_ended" and leaked_end and (turns is None or has_other_turns):
+        # The template may be sound, and there is no better one to give.
+        lines = f'PARAMETER stop "{leaked_end}"'
+        sentences.append(say("advice.modelfile.add_stop", setting=lines))
+    elif family and family.ollama and fault != "no_prefill":
         lines = family.ollama
         sentences.append(say("advice.modelfile.add"))
-    elif calls:
+    elif calls and not has_other_turns:
         lines = modelfile_lines(turns or CHATML, calls, _reasoning_markers(fault, seen))
         sentences.append(say("advice.modelfile.add"))
         if turns is None:

@@ -1,6 +1,7 @@
 """This module finds a fault of the server's set-up in a run, whether that is the Bench's, the proxy's or a ticket's."""
 
 import re
+from dataclasses import replace
 
 from workbench.backends.apis.request import tools_sent
 from workbench.backends.apis.values import tables, text_of
@@ -28,6 +29,7 @@ _REFUSALS = {
     ),
 }
 """Each kind of server refuses tools in words of its own, which give it away where nothing else does."""
+_TAGGED_NAME = re.compile(r"/([\w.-]{1,100}):\w")  # The gemma3 of library/gemma3:4b.
 _WORD = re.compile(r"[A-Za-z0-9]{3,}")
 _FOLLOWS_FROM_UNSEEN_TOOLS = ("unknown_tool", "empty_output")
 
@@ -52,9 +54,14 @@ def setup_fix_for(finding: Finding, run: Run) -> SetupAdvice | None:
 def advice_on(fault: Fault, run: Run, server: str = "") -> SetupAdvice:
     """Returns what mends a fault, for the format that the run's model wrote. `server` stands in for the run's own."""
     server = server or capabilities_of_run(run).advice
-    if server == "generic" and run.rounds:
-        server = server_refusing_tools(run.rounds[-1].signals.failure) or server
-    return setup_advice(fault, server, Seen.of(run.model, run.text))
+    seen = Seen.of(run.model, run.text)
+    failure = run.rounds[-1].signals.failure if run.rounds else None
+    refusing_server = server_refusing_tools(failure)
+    if failure and refusing_server:
+        # A ticket may hold no more than the error, which then has to name the server and the model.
+        server = refusing_server if server == "generic" else server
+        seen = replace(seen, model="/".join([seen.model, *_TAGGED_NAME.findall(failure.message)]))
+    return setup_advice(fault, server, seen)
 
 
 def server_refusing_tools(failure: Failure | None) -> str | None:

@@ -21,17 +21,29 @@ class Turns(NamedTuple):
     between: str
     models: str
     """This pattern matches the models' names, as in `Family.models`."""
+    renamed: tuple[tuple[str, str], ...] = ()
+    """Each of these roles goes by the name beside it."""
 
     def of(self, role: str) -> str:
-        return self.opener.replace("ROLE", role)
+        return self.opener.replace("ROLE", dict(self.renamed).get(role, role))
 
 
 CHATML = Turns("ChatML", "<|im_start|>ROLE\n", "<|im_end|>", "\n", "qwen|qwq|smollm|hermes")
 _TURNS = (
     CHATML,
     Turns("Granite", "<|start_of_role|>ROLE<|end_of_role|>", "<|end_of_text|>", "\n", "granite"),
-    Turns("Llama 3", "<|start_header_id|>ROLE<|end_header_id|>\n\n", "<|eot_id|>", "", "llama3"),
+    Turns("Llama 3", "<|start_header_id|>ROLE<|end_header_id|>\n\n", "<|eot_id|>", "", "(?<!code)llama3"),
+    Turns(
+        "Gemma",
+        "<start_of_turn>ROLE\n",
+        "<end_of_turn>",
+        "\n",
+        "gemma(?!4(?!b))",
+        (("system", "user"), ("assistant", "model")),
+    ),
 )
+OTHER_TURNS = r"deepseek|\bphi|stral|llama2|codellama|command|glm"
+"""These models mark their turns in other ways, though some have the architecture of a family above."""
 
 
 class Calls(NamedTuple):
@@ -86,7 +98,9 @@ def in_jinja(turns: Turns) -> str:
         text(_AFTER_TOOLS + sample) + end + "{% endif %}",
         '{% for message in messages %}{% if message.role == "tool" %}',
         text(turns.of("user") + "<tool_response>\n") + "{{ message.content }}" + text("\n</tool_response>"),
-        "{% else %}{{ " + json.dumps(turns.opener) + ' | replace("ROLE", message.role) }}{{ message.content or "" }}',
+        '{% else %}{% if message.role == "assistant" %}' + text(turns.of("assistant")),
+        '{% elif message.role == "system" %}' + text(turns.of("system")),
+        "{% else %}" + text(turns.of("user")) + '{% endif %}{{ message.content or "" }}',
         "{% for call in message.tool_calls or [] %}" + text(before_name) + "{{ call.function.name }}",
         text(before_arguments) + "{{ call.function.arguments | tojson }}" + text(after_arguments) + "{% endfor %}",
         "{% endif %}" + end + "{% endfor %}",
