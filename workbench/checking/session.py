@@ -169,9 +169,9 @@ class Session:
 
     def failed(self, evidence: str, fault: Fault, seen: Seen | None = None) -> Conclusion:
         """Returns a failure with this server's own setting for the fault. The model and its template are filled in."""
-        seen = seen or Seen()
-        model = self.backend.model
-        seen = replace(seen, template=seen.template or model.template or "", model=seen.model or model.name)
+        told = Seen.of(self.backend.model)
+        seen = seen or told
+        seen = replace(seen, template=told.template or seen.template, model=told.model, end_token=told.end_token)
         advice = setup_advice(fault, self.backend.capabilities.advice, seen)
         return Conclusion.failed(evidence, advice.how, advice.setting, advice.remove)
 

@@ -12,7 +12,7 @@ from workbench.checking.replies.asking import (
     require_reply,
     was_hung_up_on,
 )
-from workbench.checking.replies.template import model_words, template_fault
+from workbench.checking.replies.template import template_fault
 from workbench.checking.session import Session, has_reasoning
 from workbench.fixes.setup import Fault, Seen
 from workbench.messages import say
@@ -121,4 +121,4 @@ def _stream_fault(evidence: str) -> Conclusion:
 
 
 def _failed(session: Session, evidence: str, fault: Fault, run: Run) -> Conclusion:
-    return session.failed(evidence, fault, Seen(reply=run.rounds[0].text, model=model_words(session)))
+    return session.failed(evidence, fault, Seen(reply=run.rounds[0].text))

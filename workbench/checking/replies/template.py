@@ -9,7 +9,6 @@ from workbench.backends.window.preview import NoPreview, Preview
 from workbench.checking.replies.asking import quoted
 from workbench.checking.session import Session
 from workbench.messages import say
-from workbench.types.schemas import Json
 
 _QUESTION = "What is the capital of France?"
 _TURNS = [
@@ -46,13 +45,6 @@ def template_fault(session: Session) -> str:
     return ""
 
 
-def model_words(session: Session) -> str:
-    """Returns the model's name with what its file calls it, since a server's name for it may be anything."""
-    facts = _shown_facts(session, verbose=False)
-    words = [string(facts.get(f"general.{key}")) for key in ("basename", "name", "architecture")]
-    return " ".join(filter(None, [session.settings.model, *words]))
-
-
 def _rendered(session: Session) -> str:
     if rendered := session.render({"messages": _TURNS}):
         return rendered.text or ""
@@ -77,17 +69,11 @@ def _vocabulary(session: Session) -> tuple[str, Callable[[str], bool]]:
     """Returns the model's end token, or an empty text, and a test for a marker that is not one of its tokens."""
     if session.profile.tokenizer:
         return session.backend.known.end_token, lambda marker: (session.count(marker) or 0) > _TOKENS_OF_A_KNOWN_MARKER
-    facts = _shown_facts(session, verbose=True)
+    # A server that renders prompts and has no tokenizer is asked for the vocabulary in the model's file.
+    answer = session.look_up("/api/show", {"model": session.settings.model, "verbose": True})
+    facts = table(table(answer.json()).get("model_info"))
     listed = facts.get("tokenizer.ggml.tokens")
     tokens = listed if isinstance(listed, list) else []
     end_id = count(facts.get("tokenizer.ggml.eos_token_id"))
     end_token = string(tokens[end_id]) if end_id is not None and end_id < len(tokens) else ""
     return end_token, lambda marker: marker not in tokens
-
-
-def _shown_facts(session: Session, *, verbose: bool) -> Json:
-    """Returns the metadata of the model's file, from a server that shows it. `verbose` adds the vocabulary."""
-    if not session.profile.previews_prompt:
-        return {}
-    answer = session.look_up("/api/show", {"model": session.settings.model, "verbose": verbose})
-    return table(table(answer.json()).get("model_info"))
