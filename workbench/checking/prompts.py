@@ -1,11 +1,13 @@
 """This module finds out what a server put in a prompt, from its rendering or else from its counts of tokens."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from workbench.backends.apis.chat import CHAT
 from workbench.backends.window.preview import NoPreview, Preview
 from workbench.backends.window.sizes import tokens_seen
 from workbench.checking.session import Session
+from workbench.fixes.setup import Seen
 from workbench.types.record import Run
 
 _MANY_TOKENS = 12
@@ -24,6 +26,12 @@ def prompt_of(session: Session, run: Run) -> str | None:
     # A tokenizer's route may ignore a field that the chat route takes, as older vLLM's did the tools.
     shows_too_little = (tokens_read(run) or 0) >= rendered.tokens + _MANY_TOKENS
     return None if shows_too_little else rendered.text
+
+
+def seen_in(session: Session, prompt: str | None, reply: str = "") -> Seen:
+    """Returns what the model read and wrote, whose markers choose the parser or the template to advise."""
+    seen = Seen.of(session.backend.model, reply)
+    return replace(seen, template=seen.template or prompt or "")
 
 
 def tokens_read(run: Run) -> int | None:

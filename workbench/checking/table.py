@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from workbench.checking import reasoning, tool_result, tools
 from workbench.checking.long_texts import prefill, window
+from workbench.checking.parsers import reasoning, tool_result, tools
 from workbench.checking.replies import answers, cap, schema, stop
 from workbench.checking.replies.asking import ROOM_TO_THINK
 from workbench.checking.session import OVERRUN, Session

@@ -108,6 +108,10 @@ class Profile:
     """`reasoning_content` in the assistant's earlier messages. Where it is required, it is so after a call."""
     earlier_call: Json = field(default_factory=dict)
     """Fields that it requires in each call of the earlier messages."""
+    takes_grammar: bool = False
+    """A request's `grammar`, in GBNF, holds the whole reply, with its reasoning."""
+    parts_reasoning: Json = field(default_factory=dict)
+    """The fields with which one request has the reasoning set apart, however the server was started."""
     takes_template: bool = False
     """A request may bring its own chat template."""
     takes_template_args: bool = False

@@ -112,6 +112,8 @@ _ROWS = (
         prefill=Prefill(echoed_unless_streamed=True),
         logprobs_with_streamed_tools=False,
         takes_template_args=True,
+        takes_grammar=True,
+        parts_reasoning={"reasoning_format": "deepseek"},
         always={"verbose": True},
         facts={
             "window": (_LLAMA_WINDOW, Lookup(MODELS, "meta.n_ctx")),

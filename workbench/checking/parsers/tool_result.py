@@ -4,10 +4,9 @@ The call is made up, so the model need not be able to write one. Its result hold
 prompt and in the reply. Failing both, a longer result must make for a longer prompt.
 """
 
-from workbench.checking.calling import QUESTION, TOOLS, is_about_tools, refusal_of, turns_of_a_call
-from workbench.checking.mending import failed_by
 from workbench.checking.obstacles import error_text
-from workbench.checking.prompts import has_grown, prompt_of, tokens_read
+from workbench.checking.parsers.calling import QUESTION, TOOLS, is_about_tools, refusal_of, turns_of_a_call
+from workbench.checking.prompts import has_grown, prompt_of, seen_in, tokens_read
 from workbench.checking.session import Session
 from workbench.messages import say
 from workbench.types.record import Failure, Run
@@ -32,7 +31,7 @@ def check(session: Session) -> Conclusion:
     if prompt and _CODE in prompt:
         return Conclusion.passed(say("check_tool_result.in_prompt"))
     if prompt:
-        return failed_by("results_not_in_prompt", session, say("check_tool_result.not_in_prompt"), prompt=prompt)
+        return session.failed(say("check_tool_result.not_in_prompt"), "results_not_in_prompt", seen_in(session, prompt))
     if round_.signals.failure:
         return Conclusion.could_not_test(say("check_tools.error", error=error_text(round_.signals.failure)))
     return _by_counts(session, run)
@@ -50,10 +49,12 @@ def _after_refusal(session: Session, failure: Failure) -> Conclusion:
     """The result is to blame only if the server takes the same tools without it."""
     error = error_text(failure)
     if not _without_the_call(session).rounds[0].signals.failure:
-        return failed_by("results_not_in_prompt", session, say("check_tool_result.refused", error=error), prompt=None)
+        return session.failed(
+            say("check_tool_result.refused", error=error), "results_not_in_prompt", seen_in(session, None)
+        )
     if not is_about_tools(failure):
         return Conclusion.could_not_test(say("check_tools.error", error=error))
-    refused = failed_by("tools_refused", session, say("check_tool_result.no_tools", error=error), prompt=None)
+    refused = session.failed(say("check_tool_result.no_tools", error=error), "tools_refused", seen_in(session, None))
     return refused.model_copy(update={"state": "could_not_test"})
 
 
@@ -70,4 +71,6 @@ def _by_counts(session: Session, run: Run) -> Conclusion:
         return Conclusion.could_not_test(say("check_tool_result.unknown"))
     if grown:
         return Conclusion.passed(say("check_tool_result.counted", before=tokens, after=tokens_read(longer)))
-    return failed_by("results_not_in_prompt", session, say("check_tool_result.not_counted", tokens=tokens), prompt=None)
+    return session.failed(
+        say("check_tool_result.not_counted", tokens=tokens), "results_not_in_prompt", seen_in(session, None)
+    )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from workbench.checking.calling import TOOL_NAME, refusal_of
+from workbench.checking.parsers.calling import TOOL_NAME, refusal_of
 from workbench.diagnosis.answer import joined
 from workbench.engine.reader import AnswerReader
 from workbench.formats.builtin import FORMATS

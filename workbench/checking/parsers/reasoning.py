@@ -1,15 +1,16 @@
 """The check `reasoning`: is thinking kept apart from the answer, streamed and not?
 
 The start of a thought already shows where the server puts it, so the cap is small. Only a cut reply that shows nothing
-gets more room, since a thought that the template opened may have no marker until it ends.
+gets more room, since a thought that the template opened may have no marker until it ends. A model that does not
+think is made to, where the server takes a grammar.
 """
 
+import json
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from workbench.checking.mending import failed_by
 from workbench.checking.obstacles import error_text
-from workbench.checking.prompts import prompt_of
+from workbench.checking.prompts import prompt_of, seen_in
 from workbench.checking.session import Session
 from workbench.diagnosis.answer import joined
 from workbench.engine.reader import AnswerReader
@@ -24,6 +25,7 @@ from workbench.types.server_check import Conclusion
 
 _QUESTION = "17+25? Give only the number."
 _SHORT_CAP = 16
+_FORCED_CAP = 48
 _LONG_CAP = 384
 REQUESTS = 3
 TOKENS = 3 * 30 + _SHORT_CAP + 2 * _LONG_CAP
@@ -65,7 +67,7 @@ def check(session: Session) -> Conclusion:
     if streamed.is_misplaced:
         return _failed(session, streamed, prompt)
     if streamed.place == "nowhere":
-        return Conclusion.could_not_test(say("check_reasoning.no_thought"))
+        return _by_a_forced_thought(session, prompt)
 
     again = session.ask(_QUESTION, cap=cap, why=say("check_reasoning.why.unstreamed"), stream=False)
     whole = _Thought(again, _place_in(again, markers, prompt))
@@ -80,9 +82,37 @@ def check(session: Session) -> Conclusion:
     return Conclusion.could_not_test(say("check_reasoning.only_streamed"))
 
 
-def _known_markers(session: Session) -> tuple[Markers, ...]:
+def _by_a_forced_thought(session: Session, prompt: str | None) -> Conclusion:
+    """Has a grammar write the thought that the model did not, if the chat template is one for a model that thinks."""
+    untested = Conclusion.could_not_test(say("check_reasoning.no_thought"))
+    markers = _taught_markers(session)
+    parting = session.profile.parts_reasoning
+    # A prompt that closes the thought has switched thinking off, and no parser then looks for one.
+    if not markers or not prompt or markers.closer in prompt or not session.profile.takes_grammar:
+        return untested
+    grammar = "root ::= " + json.dumps(markers.around("Add.") + "42", ensure_ascii=False)
+
+    def forced(why: str, **fields: Any) -> _Thought:
+        run = session.ask(_QUESTION, cap=_FORCED_CAP, why=why, grammar=grammar, **fields)
+        return _Thought(run, _place_in(run, (markers,), prompt))
+
+    streamed = forced(say("check_reasoning.why.forced"))
+    if streamed.place == "apart" and forced(say("check_reasoning.why.unstreamed"), stream=False).place == "apart":
+        return Conclusion.passed(say("check_reasoning.passed_forced"))
+    # The set-up is to blame only if the server can part these markers when a request tells it to.
+    if streamed.place == "in_answer" and forced(say("check_reasoning.why.parted"), **parting).place == "apart":
+        return _failed(session, streamed, prompt)
+    return untested
+
+
+def _taught_markers(session: Session) -> Markers | None:
     taught = model_format(None, session.backend.model).reasoning
-    return (taught.stripped(), *REASONING) if taught else REASONING
+    return taught.stripped() if taught and taught.opener and taught.closer else None
+
+
+def _known_markers(session: Session) -> tuple[Markers, ...]:
+    taught = _taught_markers(session)
+    return (taught, *REASONING) if taught else REASONING
 
 
 def _place_in(run: Run, markers: tuple[Markers, ...], prompt: str | None) -> _Place:
@@ -109,7 +139,13 @@ def _failed(session: Session, thought: _Thought, prompt: str | None) -> Conclusi
     evidence = say(f"check_reasoning.{thought.place}", reply=shortened(" ".join(thought.written.split())))
     if not thought.run.rounds[0].request.get("stream"):
         evidence = say("common.sentences", sentences=[evidence, say("check_reasoning.when_unstreamed")])
-    conclusion = failed_by("reasoning_in_answer", session, evidence, reply=thought.written, prompt=prompt)
+    conclusion = session.failed(evidence, "reasoning_in_answer", seen_in(session, prompt, _closed(thought.written)))
     if thought.place == "holds_answer":
         conclusion.fix = say("common.sentences", sentences=[say("check_reasoning.no_parser_fix"), conclusion.fix])
     return conclusion
+
+
+def _closed(thought: str) -> str:
+    """Returns a cut thought with its closer, since some families are known by that."""
+    opened = (pair for pair in REASONING if pair.opener in thought and pair.closer not in thought)
+    return thought + "".join(pair.closer for pair in opened)

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from workbench.backends.tool_names import drops_tools
-from workbench.checking.call_sighting import Sighting, sight
-from workbench.checking.calling import QUESTION, TOOL_NAME, TOOLS, is_about_tools, turns_of_a_call
-from workbench.checking.mending import failed_by
 from workbench.checking.obstacles import error_text
-from workbench.checking.prompts import has_grown, prompt_of, tokens_read
+from workbench.checking.parsers.call_sighting import Sighting, sight
+from workbench.checking.parsers.calling import QUESTION, TOOL_NAME, TOOLS, is_about_tools, turns_of_a_call
+from workbench.checking.prompts import has_grown, prompt_of, seen_in, tokens_read
 from workbench.checking.session import Session
 from workbench.fixes.setup import Fault
 from workbench.messages import say
@@ -141,7 +140,7 @@ class _ToolsCheck:
         return Conclusion.could_not_test(say("check_tools.unreadable"))
 
     def _failed(self, fault: Fault, evidence: str, sighting: Sighting) -> Conclusion:
-        return failed_by(fault, self._session, evidence, reply=sighting.round.text, prompt=self._prompt)
+        return self._session.failed(evidence, fault, seen_in(self._session, self._prompt, sighting.round.text))
 
 
 def _is_telling(sighting: Sighting) -> bool:
