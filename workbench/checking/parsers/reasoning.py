@@ -87,8 +87,10 @@ def _by_a_forced_thought(session: Session, prompt: str | None) -> Conclusion:
     untested = Conclusion.could_not_test(say("check_reasoning.no_thought"))
     markers = _taught_markers(session)
     parting = session.profile.parts_reasoning
-    # A prompt that closes the thought has switched thinking off, and no parser then looks for one.
-    if not markers or not prompt or markers.closer in prompt or not session.profile.takes_grammar:
+    if not markers or not prompt or not session.profile.takes_grammar:
+        return untested
+    _, _, after_question = prompt.rpartition(_QUESTION)
+    if markers.closer in after_question:  # Thinking is switched off, and no parser then looks for a thought.
         return untested
     grammar = "root ::= " + json.dumps(markers.around("Add.") + "42", ensure_ascii=False)
 
