@@ -8,6 +8,8 @@ from typing import NamedTuple, Self
 from workbench.conversations.assembly import conversation_of
 from workbench.conversations.wording import part_label
 from workbench.fixes.remedies import remedy
+from workbench.fixes.setup import SetupAdvice
+from workbench.fixes.setup.in_runs import setup_fix
 from workbench.fixes.window import WindowAdvice, window_advice
 from workbench.messages import Language, language
 from workbench.types.conversation import Conversation, LargePart, Step
@@ -121,14 +123,22 @@ class Thread:
         return None
 
     @cached_property
+    def setup_fix(self) -> SetupAdvice | None:
+        """This is the server's setting that mends the first fault, if that lies in the server's set-up."""
+        run = self._find_run(self.first_fault.run_id) if self.first_fault else None
+        return setup_fix(run) if run else None
+
+    @cached_property
     def remedies(self) -> list[str]:
-        """These mend the first fault, unless that is a lack of room, which `window_fix` mends."""
+        """These mend the first fault, where neither `window_fix` nor `setup_fix` does."""
         step = self.first_fault
         if step is None or step.loss:
             return []
         run = self._find_run(step.run_id)
         findings = [found for found in step.findings if found.code != "window_nearly_full" or not self.window_fix]
         sentences: dict[str, None] = dict.fromkeys(remedy(found, run) for found in findings)
+        if self.setup_fix:
+            sentences.pop(self.setup_fix.text, None)
         return list(sentences)[:_MOST_REMEDIES]
 
     @property
