@@ -59,9 +59,10 @@ def test_the_name_that_is_obeyed_is_measured_and_used(server):
     assert "max_tokens" not in server.requests[-1]
 
 
-def test_a_hosted_service_always_gets_a_cap_and_its_clamp_is_found(server):
-    server.respond(PlainServer(clamp=64), repeat=True)
-    (check,) = checked(server.url, ["cap"], profile="deepseek").checks
+@pytest.mark.parametrize(("profile", "streams"), [("deepseek", True), ("auto", False)])
+def test_a_cap_is_always_sent_where_hanging_up_may_not_end_the_reply(server, profile, streams):
+    server.respond(PlainServer(clamp=64, streams=streams), repeat=True)
+    (check,) = checked(server.url, ["cap"], profile=profile).checks
     assert check.evidence.code == "check.cap.own_cap"
     assert all(request.keys() & {"max_tokens", "max_completion_tokens"} for request in server.requests)
 
@@ -96,6 +97,7 @@ def test_stops_that_cut_reasoning_by_design_are_told_of_and_do_not_fail(server):
         ("llama3", "</s>", "template_drops_messages"),
         ("{} ", "</s>", "no_template"),
         ("<|user|>{}</s>", "</s>", "passed"),
+        ("[INST] {} [/INST]", "</s>", "passed"),
         ("<|eot_id|>{}", "<|end_of_text|>", "passed"),
     ],
 )

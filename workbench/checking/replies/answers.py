@@ -6,6 +6,7 @@ from workbench.checking.obstacles import CannotTest, Obstacle, error_text
 from workbench.checking.replies.asking import (
     answer_of,
     ask_for_answer,
+    came_as_stream,
     is_reported_cut,
     is_reported_whole,
     quoted,
@@ -21,7 +22,6 @@ from workbench.types.server_check import Conclusion
 
 _QUESTION = "Say hello, in one short sentence."
 _CAP = 96
-_EVENT = re.compile(r"^data:", re.MULTILINE)
 _IGNORES_END = re.compile(r'"ignore_eos"\s*:\s*true')
 """llama-server repeats its settings in a verbose reply."""
 
@@ -68,7 +68,7 @@ def _one_way_only(session: Session, streamed: Run, whole: Run) -> Conclusion | N
     if not round_.signals.finish_reason and whole.rounds[0].signals.finish_reason:
         return _stream_fault(say("check.answers.stream_has_no_end"))
     require_reply(streamed)
-    if not _EVENT.search(round_.raw):
+    if not came_as_stream(streamed):
         return _stream_fault(say("check.answers.not_a_stream"))
     return None
 
@@ -84,7 +84,9 @@ def _fault_in(session: Session, run: Run) -> Conclusion | None:
     if is_reported_cut(run) and _IGNORES_END.search(round_.raw):
         return _failed(session, say("check.answers.ignores_end"), "turn_not_ended", run)
     if is_reported_whole(run) and round_.reasoning.strip() and not round_.text.strip():
-        return _failed(session, say("check.answers.all_reasoning"), "reasoning_in_answer", run)
+        conclusion = _failed(session, say("check.answers.all_reasoning"), "reasoning_in_answer", run)
+        conclusion.fix = say("common.sentences", sentences=[say("check_reasoning.no_parser_fix"), conclusion.fix])
+        return conclusion
     return None
 
 

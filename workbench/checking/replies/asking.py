@@ -18,6 +18,7 @@ _OPTIONAL_FIELDS = ("temperature", "stream_options")
 _NO_THINKING = {"role": "system", "content": "/no_think"}
 """Qwen3 and SmolLM3 obey this even where the server takes no arguments for the template."""
 _QUOTED_CHARS = 80
+_EVENT = re.compile(r"^data:", re.MULTILINE)
 
 
 def ask(session: Session, text: str, *, cap: int, why: str, **fields: Any) -> Run:
@@ -73,6 +74,10 @@ def require_reply(run: Run) -> None:
         raise CannotTest(say("check.error", error=error_text(signals.failure)))
     if signals.broke and not was_hung_up_on(run):
         raise CannotTest(say("check.broke", cause=signals.broke))
+
+
+def came_as_stream(run: Run) -> bool:
+    return was_hung_up_on(run) or bool(_EVENT.search(run.rounds[0].raw))
 
 
 def was_hung_up_on(run: Run) -> bool:

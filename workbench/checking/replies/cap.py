@@ -2,6 +2,7 @@
 
 from workbench.checking.replies.asking import (
     ask,
+    came_as_stream,
     is_reported_cut,
     is_reported_whole,
     other_cap_name,
@@ -41,7 +42,7 @@ def check(session: Session) -> Conclusion:
     if obeyed and obeyed[0] != session.cap_name:
         session.other_cap_name = obeyed[0]
 
-    long = _long_reply(session)
+    long = _long_reply(session, can_hang_up=came_as_stream(first))
     if evidence := _own_cap(session, long):
         return session.failed(evidence, "server_cap")
     if not obeyed:
@@ -89,10 +90,10 @@ def _ignored(session: Session, run: Run) -> Conclusion:
     return Conclusion.failed(evidence, say("check.cap.ignored_fix"))
 
 
-def _long_reply(session: Session) -> Run:
+def _long_reply(session: Session, *, can_hang_up: bool) -> Run:
     """Asks for a long reply. A self-hosted server's cap may be only a default, which shows if no cap is sent."""
     request = session.request(STORY, cap=LONG_REPLY)
-    if session.profile.advice == "hosted" or session.profile.output_limit:
+    if session.profile.advice == "hosted" or session.profile.output_limit or not can_hang_up:
         return session.send(request, say("check.cap.why_long"))
     del request[session.cap_name]
     return session.send(request, say("check.cap.why_uncapped"), hang_up_at=LONG_REPLY)

@@ -62,6 +62,9 @@ def _are_foreign(session: Session, markers: list[str], frame: str) -> bool:
     Both are needed: Zephyr's own markers are plain text, and Llama 3 ends a turn with a token other than its last.
     """
     end_token, is_foreign = _vocabulary(session)
+    is_llama_2 = end_token == "</s>" and "[INST]" in markers  # Ollama's own template for it writes no end token.
+    if is_llama_2:
+        return False
     return bool(end_token) and end_token not in frame and all(map(is_foreign, markers))
 
 
