@@ -15,6 +15,7 @@ from tests.support.servers import llama_server_with
 from workbench import api
 from workbench.fixes.setup import Fault, setup_advice
 from workbench.fixes.setup.in_runs import setup_fix
+from workbench.fixes.window import window_advice
 from workbench.storage.preset_files import load_preset
 
 pytestmark = pytest.mark.slow
@@ -28,10 +29,14 @@ STEP = [
 ]
 
 
-def fix_of_a_run(url):
+def run_on(url):
     edits = {"backend": {"base_url": url, "model": "m"}, "recovery.retries": 0, "recovery.max_rounds": 0}
     caps = {"decode.chat.max_tokens": 4, "decode.tool.max_tokens": 4}
-    return setup_fix(api.run(load_preset("tool-native").edited(edits | caps), save=False))
+    return api.run(load_preset("tool-native").edited(edits | caps), save=False)
+
+
+def fix_of_a_run(url):
+    return setup_fix(run_on(url))
 
 
 def assert_carries_the_step(prompt):
@@ -67,9 +72,12 @@ def test_llama_server_takes_tools_with_the_advised_template(llama_server, tiny_g
         assert fix_of_a_run(url) is None
 
 
-def test_ollama_takes_tools_with_the_advised_template(ollama, tiny_gguf, tmp_path):
-    advice = fix_of_a_run(f"{ollama}/v1")
-    assert advice.fault == "tools_refused"
+def test_ollama_takes_tools_with_the_advised_template(tiny_gguf, tmp_path):
+    with running_ollama(tiny_gguf, tmp_path, window=2048, modelfile='TEMPLATE "{{ .Prompt }}"') as bare:
+        run = run_on(f"{bare.url}/v1")
+    advice = setup_fix(run)
+    assert advice.fault == "messages_not_in_prompt"
+    assert window_advice(run) is None
     with running_ollama(tiny_gguf, tmp_path, window=1024, modelfile=advice.setting) as mended:
         body = {"model": "m", "messages": STEP, "tools": [TOOL], "stream": False, "_debug_render_only": True}
         rendered = httpx2.post(f"{mended.url}/api/chat", json=body, trust_env=False, timeout=120).json()

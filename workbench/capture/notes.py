@@ -10,6 +10,7 @@ from workbench.capture.facts.evidence import NATURAL
 from workbench.diagnosis.counts import Limits, Tally
 from workbench.diagnosis.faults import all_codes
 from workbench.diagnosis.prose import stops_mid_sentence
+from workbench.fixes.setup.in_runs import lost_despite_room
 from workbench.fixes.window import advice_for
 from workbench.messages import Message, say
 from workbench.types.record import Run
@@ -101,7 +102,8 @@ def _inferred(run: Run, exchange: Exchange) -> Iterator[str]:
         yield say("capture.inferred.dropped_or_copied")
     if round_.budget.prompt:
         yield say("capture.inferred.prompt_size", count=round_.budget.prompt)
-    if ending.cause == "context_full" or "prompt_dropped" in all_codes(run):
+    lost_to_the_window = "prompt_dropped" in all_codes(run) and not lost_despite_room(run)
+    if ending.cause == "context_full" or lost_to_the_window:
         yield advice_for(run, round_).text
 
 

@@ -8,6 +8,7 @@ from workbench.backends.apis.turns import names_of_results
 from workbench.backends.apis.values import text_of
 from workbench.backends.choose import capabilities_of_run
 from workbench.fixes.setup import Seen, setup_advice
+from workbench.fixes.setup.in_runs import lost_despite_room
 from workbench.messages import Message, say
 from workbench.prompt.estimate import estimate
 from workbench.storage.conversations import Conversations
@@ -64,6 +65,8 @@ def window_advice(run: Run, needed: int | None = None) -> WindowAdvice | None:
 
     `needed` is a prompt's size in tokens that must fit too, such as the largest of the run's conversation.
     """
+    if lost_despite_room(run):
+        return None
     tight_rounds = [round_ for round_ in run.rounds if _lacks_room(round_)]
     if tight_rounds:
         return advice_for(run, tight_rounds[-1], needed)

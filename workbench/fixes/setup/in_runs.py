@@ -32,6 +32,7 @@ _REFUSALS = {
 _TAGGED_NAME = re.compile(r"/([\w.-]{1,100}):\w")  # The gemma3 of library/gemma3:4b.
 _WORD = re.compile(r"[A-Za-z0-9]{3,}")
 _FOLLOWS_FROM_UNSEEN_TOOLS = ("unknown_tool", "empty_output")
+_HALF = 0.5
 
 
 def setup_fix(run: Run) -> SetupAdvice | None:
@@ -76,12 +77,29 @@ def blames_tool_parser(finding: Finding) -> bool:
     return lost_call or finding.code == "call_not_parsed"
 
 
+def lost_despite_room(run: Run) -> bool:
+    """Returns whether a prompt lost messages in a window that the server itself told, and that is twice its size.
+
+    A larger window would not help then. Ollama does this with a model that has no TEMPLATE.
+    """
+    window_is_declared = run.source == "import" or bool(run.preset and run.preset.backend.context)
+    if window_is_declared or not run.rounds:
+        return False
+    last = run.rounds[-1]
+    fit = last.prompt_fit
+    if not fit or not fit.dropped or not fit.window:
+        return False
+    return 0 < max(fit.sent or 0, last.budget.prompt) < _HALF * fit.window
+
+
 def _fault_behind(finding: Finding, run: Run) -> Fault | None:
     last = run.rounds[-1]
     if blames_tool_parser(finding):
         return "calls_not_parsed"
     if finding.code == "interrupted" and server_refusing_tools(last.signals.failure):
         return "tools_refused"
+    if finding.code == "prompt_dropped" and lost_despite_room(run):
+        return "messages_not_in_prompt"
     if finding.code == "reasoning_leak" and finding.channel == "text" and _opens_with_reasoning(run.text):
         return "reasoning_in_answer"
     if finding.code == "special_token_leak" and not _brings_its_template(run):
@@ -96,8 +114,8 @@ def _fault_in_prompt(run: Run) -> Fault | None:
     if got_no_answer(run) or _brings_its_template(run):
         return None
     first = run.rounds[0]
-    if _drops_latest("user", first):
-        return "turn_not_ended"  # Its advice, the model's own template, also mends one that writes no turn at all.
+    if _drops_latest("user", first) or lost_despite_room(run):
+        return "messages_not_in_prompt"
     if drops_tools(first.prompt, tools_sent(first.request) or []):
         return "tools_not_in_prompt"
     if _drops_latest("tool", first):

@@ -9,6 +9,7 @@ Fault = Literal[
     "tools_refused",  # A request with tools gets an error.
     "tools_not_in_prompt",
     "results_not_in_prompt",
+    "messages_not_in_prompt",  # The template leaves them out, though the window has room.
     "calls_not_parsed",
     "streamed_calls_not_parsed",  # The same call is parsed when it is not streamed.
     "reasoning_in_answer",
@@ -62,6 +63,7 @@ SETTINGS: dict[str, dict[Fault, Setting]] = {
         "tools_refused": Setting("--jinja", _LLAMA_TOOLS, ("--no-jinja",)),
         "tools_not_in_prompt": _LLAMA_TEMPLATE,
         "results_not_in_prompt": _LLAMA_TEMPLATE,
+        "messages_not_in_prompt": Setting("--jinja", _LLAMA, _OTHER_TEMPLATE),
         "calls_not_parsed": Setting("--jinja --no-skip-chat-parsing", _LLAMA, ("--skip-chat-parsing",)),
         "reasoning_in_answer": Setting(
             "--jinja --reasoning-format deepseek", _LLAMA, ("--no-jinja", "--reasoning-format", "--skip-chat-parsing")
@@ -79,6 +81,7 @@ SETTINGS: dict[str, dict[Fault, Setting]] = {
         "tools_refused": _MODELFILE,
         "tools_not_in_prompt": _MODELFILE,
         "results_not_in_prompt": _MODELFILE,
+        "messages_not_in_prompt": _MODELFILE,
         "calls_not_parsed": _MODELFILE,
         "reasoning_in_answer": _MODELFILE,
         "turn_not_ended": _MODELFILE,
