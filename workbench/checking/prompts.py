@@ -9,6 +9,7 @@ from workbench.backends.window.sizes import tokens_seen
 from workbench.checking.session import Session
 from workbench.fixes.setup import Seen
 from workbench.types.record import Run
+from workbench.types.schemas import Json
 
 _MANY_TOKENS = 12
 """Two counts that are this far apart are of different prompts. Whatever a check adds to a prompt is longer."""
@@ -18,8 +19,7 @@ def prompt_of(session: Session, run: Run) -> str | None:
     """Returns the prompt that the server made of a run's request, where it can show that."""
     request = run.rounds[0].request
     if session.profile.previews_prompt:
-        with suppress(NoPreview):
-            return Preview(session.endpoint, request, CHAT, session.stop).whole_prompt()
+        return _previewed(session, request)
     rendered = session.render(request)
     if not rendered:
         return None
@@ -31,7 +31,17 @@ def prompt_of(session: Session, run: Run) -> str | None:
 def seen_in(session: Session, prompt: str | None, reply: str = "") -> Seen:
     """Returns what the model read and wrote, whose markers choose the parser or the template to advise."""
     seen = Seen.of(session.backend.model, reply)
-    return replace(seen, template=seen.template or prompt or "")
+    template = seen.template or prompt
+    if not template and session.profile.previews_prompt:
+        # A request that was refused has no prompt, but any other shows the markers of a turn.
+        template = _previewed(session, session.request("Hello.", cap=1))
+    return replace(seen, template=template or "")
+
+
+def _previewed(session: Session, request: Json) -> str | None:
+    with suppress(NoPreview):
+        return Preview(session.endpoint, request, CHAT, session.stop).whole_prompt()
+    return None
 
 
 def tokens_read(run: Run) -> int | None:
