@@ -118,3 +118,11 @@ def test_a_stream_that_alone_gets_an_error_fails(server):
     server.respond(lambda _: Response([{"error": {"message": "no streams"}}], 500))
     server.reply("Hello.")
     assert checked(server.url, ["answers"]).checks[0].evidence.code == "check.answers.stream_error"
+
+
+def test_a_refused_schema_fails_unless_an_earlier_fault_may_explain_it(server):
+    behaviour = PlainServer(refuses=("response_format",))
+    server.respond(behaviour, repeat=True)
+    assert checked(server.url, ["answers", "schema"]).named("failed") == ["schema"]
+    behaviour.hello = "Hello.<|im_end|>"
+    assert checked(server.url, ["answers", "schema"]).named("could_not_test") == ["schema"]

@@ -34,6 +34,9 @@ def check(session: Session) -> Conclusion:
         evidence = say("check.schema.refused", error=error_text(failure))
         is_known_to_lack_it = session.profile.formats in ("json only", "none")
         has_answered = any(other.rounds[0].signals.finish_reason for other in session.runs)
+        answers = session.found.get("answers")
+        if answers and answers.state == "failed":  # A stray end token makes llama-server fail to parse its own JSON.
+            return Conclusion.could_not_test(evidence, say("check.schema.mend_answers"))
         if is_known_to_lack_it or not has_answered:
             return Conclusion.could_not_test(evidence)
         return session.failed(evidence, "schema_not_enforced")
