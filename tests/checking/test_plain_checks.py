@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.checking.plain_server import PLAIN, PlainServer, by_name, checked
+from tests.checking.plain_server import PLAIN, STORY, PlainServer, by_name, checked
 from tests.support.servers import Response
 
 SOUND = {
@@ -126,3 +126,10 @@ def test_a_refused_schema_fails_unless_an_earlier_fault_may_explain_it(server):
     assert checked(server.url, ["answers", "schema"]).named("failed") == ["schema"]
     behaviour.hello = "Hello.<|im_end|>"
     assert checked(server.url, ["answers", "schema"]).named("could_not_test") == ["schema"]
+
+
+@pytest.mark.parametrize(("ignores_end", "state"), [(True, "failed"), (False, "could_not_test")])
+def test_a_turn_that_never_ends_fails_only_if_the_server_tells_why(server, ignores_end, state):
+    server.route("/props", {"default_generation_settings": {"n_ctx": 4096, "params": {"ignore_eos": ignores_end}}})
+    server.respond(PlainServer(hello=STORY), repeat=True)
+    assert checked(server.url, ["answers"]).named(state) == ["answers"]

@@ -7,7 +7,15 @@ from typing import Literal
 from workbench.types.schemas import Json
 
 ModelFact = Literal[
-    "window", "trained_window", "output_limit", "template", "end_token", "closes_reply", "refuses_tools", "family"
+    "window",
+    "trained_window",
+    "output_limit",
+    "template",
+    "end_token",
+    "ignores_end",
+    "closes_reply",
+    "refuses_tools",
+    "family",
 ]
 """`closes_reply` means that the chat template ends a prefill and opens a new turn, so that it cannot be continued."""
 

@@ -120,6 +120,7 @@ _ROWS = (
             "trained_window": (Lookup(MODELS, "meta.n_ctx_train"),),
             "template": (Lookup("/props", "chat_template_tool_use"), Lookup("/props", "chat_template")),
             "end_token": (Lookup("/props", "eos_token"),),
+            "ignores_end": (Lookup("/props", "default_generation_settings.params.ignore_eos"),),
         },
         tokenizer=Tokenizer(
             path="/tokenize", text_field="content", plain={"add_special": False}, template_path="/apply-template"

@@ -1,7 +1,7 @@
 """The check `answers` asks whether the server answers, streamed and not, alike, and with a turn that ends cleanly."""
 
-import re
-
+from workbench.backends.apis.values import table
+from workbench.backends.server.lookups import pick
 from workbench.checking.obstacles import CannotTest, Obstacle, error_text
 from workbench.checking.replies.asking import (
     answer_of,
@@ -22,8 +22,6 @@ from workbench.types.server_check import Conclusion
 
 _QUESTION = "Say hello, in one short sentence."
 _CAP = 96
-_IGNORES_END = re.compile(r'"ignore_eos"\s*:\s*true')
-"""llama-server repeats its settings in a verbose reply."""
 
 
 def check(session: Session) -> Conclusion:
@@ -81,13 +79,19 @@ def _fault_in(session: Session, run: Run) -> Conclusion | None:
             # Markers of reasoning that was left in the text are for the check `reasoning`.
             if token in answer_of(run):
                 return _failed(session, say("check.answers.token_in_text", token=token), "turn_not_ended", run)
-    if is_reported_cut(run) and _IGNORES_END.search(round_.raw):
+    if is_reported_cut(run) and _ignores_end(session):
         return _failed(session, say("check.answers.ignores_end"), "turn_not_ended", run)
     if is_reported_whole(run) and round_.reasoning.strip() and not round_.text.strip():
         conclusion = _failed(session, say("check.answers.all_reasoning"), "reasoning_in_answer", run)
         conclusion.fix = say("common.sentences", sentences=[say("check_reasoning.no_parser_fix"), conclusion.fix])
         return conclusion
     return None
+
+
+def _ignores_end(session: Session) -> bool:
+    """Says whether the server tells that it is set to write on past the model's end token."""
+    lookups = session.profile.facts.get("ignores_end", ())
+    return any(pick(lookup, table(session.look_up(lookup.path).json()), session.settings.model) for lookup in lookups)
 
 
 def _compared(session: Session, streamed: Run, whole: Run) -> Conclusion:
