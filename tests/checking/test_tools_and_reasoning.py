@@ -106,7 +106,7 @@ def test_a_call_left_in_the_text_names_the_parser_for_its_format(server, owner, 
 def test_a_refusal_of_tools_names_the_flags(server):
     check = checked(server, "tools", refusal(NO_PARSER))
     assert check.state == "failed"
-    assert "--enable-auto-tool-choice" in check.setting
+    assert "--enable-auto-tool-choice" in check.fix
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,7 @@ def test_a_result_cannot_be_tested_while_tools_are_refused(server):
 def test_where_the_thought_goes_decides(server, reply, state):
     check = checked(server, "reasoning", reply)
     assert check.state == state
-    assert ("--reasoning-parser" in check.setting) == (state == "failed")
+    assert ("--reasoning-parser" in check.fix) == (state == "failed")
 
 
 def closed_only(request):

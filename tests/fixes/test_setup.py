@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.commands import workbench
 from workbench import api
+from workbench.diagnosis.faults import is_clean
 from workbench.fixes.offers import fixes
 from workbench.fixes.remedies import remedy
 from workbench.fixes.setup import Fault, Seen, setup_advice
@@ -17,7 +18,7 @@ from workbench.fixes.setup.settings import SETTINGS
 from workbench.formats.builtin import FORMATS, HERMES
 from workbench.formats.call_format import SAMPLE
 from workbench.formats.learning import learn
-from workbench.messages import shown
+from workbench.messages import Message, shown
 from workbench.storage.preset_files import load_preset
 from workbench.views.report import run_report
 
@@ -59,7 +60,6 @@ def test_every_built_in_format_has_its_parser_in_vllm(form):
         (Seen(template="[TOOL_CALLS]", model="qwen"), "mistral", "mistral"),
         (Seen(model="deepseek-ai/DeepSeek-V3.1"), "deepseek_v31", "deepseekv31"),
         (Seen(model="openai/gpt-oss-20b"), "openai", "gpt-oss"),
-        (Seen(model="m"), "PARSER", "PARSER"),
     ],
 )
 def test_the_tool_parser_follows_the_reply_then_the_template_then_the_name(seen, vllm, sglang):
@@ -127,7 +127,7 @@ def test_a_refusal_of_tools_names_its_server_and_setting(server, status, message
     server.error(status, message, repeat=True)
     run = play(server, "generic")
     advice = setup_fix(run)
-    assert advice.setting.startswith(setting)
+    assert setting in advice.text
     assert remedy(run.findings[0], run) == advice.text
     assert fixes(run)[0].edits["prompt.tools_in"] == "system"
     assert "Fix on the server" in run_report(run)
@@ -147,3 +147,37 @@ def test_a_pasted_ticket_gets_the_flag(tmp_path):
     for name in ("ticket.txt", "body.json"):
         done = workbench("import", tmp_path / name)
         assert "Start llama-server with --jinja" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("fault", ["calls_not_parsed", "reasoning_in_answer"])
+def test_a_parser_that_is_not_known_is_no_setting_to_copy(fault):
+    advice = setup_advice(fault, "vllm", Seen(model="m"))
+    assert advice.setting == ""
+    assert "-parser" in advice.text
+    assert advice.source in advice.text
+
+
+@pytest.mark.parametrize(
+    "kind", ["generic", "local", "hosted", "llama-server", "vllm", "sglang", "ollama", "lm-studio"]
+)
+def test_parser_advice_that_an_earlier_release_stored_shows_in_chinese(kind):
+    assert shown(Message("Old words.", f"advice.{kind}.parser", {}), "zh") != "Old words."
+
+
+@pytest.mark.parametrize("tools_are_shown", [True, False])
+def test_a_run_is_clean_only_if_its_tools_reached_the_model(server, tools_are_shown):
+    server.reply("Tomorrow.")
+    run = play(server, "vllm")
+    request = run.rounds[0].request
+    run.rounds[0].prompt = json.dumps(request if tools_are_shown else request["messages"][-1])
+    assert is_clean(run) == tools_are_shown
+
+
+@pytest.mark.slow
+def test_inspect_exits_1_for_a_server_whose_template_drops_the_tools(server):
+    server.route("/v1/models", {"data": [{"id": "m", "owned_by": "llamacpp"}]})
+    server.route("/props", {"chat_template": CHATML, "default_generation_settings": {"n_ctx": 4096}})
+    server.route("/apply-template", {"prompt": "<|im_start|>user\nHello.<|im_end|>"})
+    server.route("/tokenize", {"tokens": [1, 2, 3]})
+    done = workbench("inspect", "m", "--base-url", server.url)
+    assert (done.returncode, "leaves the tools out" in done.stderr) == (1, True)

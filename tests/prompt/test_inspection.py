@@ -62,7 +62,8 @@ def test_what_cannot_be_inspected_is_one_line(tmp_path, server):
 def test_a_real_model_file_and_its_server_agree(tiny_gguf, llama_server):
     report = inspected(tiny_gguf)
     assert (report["takes_tools"], report["example"], report["end_of_turn"]) == (False, None, "<|im_end|>")
-    assert inspected("--base-url", llama_server) == report
+    done = workbench("inspect", "--base-url", llama_server, "--json")
+    assert (done.returncode, json.loads(done.stdout)) == (1, report)
 
 
 def test_each_contradiction_is_named_and_the_edits_end_them_all():

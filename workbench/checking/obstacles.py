@@ -15,6 +15,7 @@ _NO_SUCH_MODEL = re.compile(
     """
 )
 _BAD_KEY = re.compile(r"(?i)api[ _-]?key")
+_BAD_REQUEST = (400, 422, 501)
 _UNAVAILABLE = (408, 502, 503, 504, 529)
 
 
@@ -41,6 +42,11 @@ def error_text(failure: Failure) -> str:
     """Returns a server's error on one line, with its status."""
     message = shortened(" ".join(failure.message.split()))
     return f"HTTP {failure.status}: {message}" if failure.status else message
+
+
+def is_refusal(failure: Failure, subject: re.Pattern[str]) -> bool:
+    """Says whether an error refuses the request. A server's own breakdown does so only if it names the subject."""
+    return failure.status in _BAD_REQUEST or bool(subject.search(failure.message))
 
 
 def obstacle_in(signals: Signals, *, has_answered: bool, seconds: float) -> Obstacle | None:

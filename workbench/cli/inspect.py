@@ -64,7 +64,6 @@ def inspect(
             show(line)
     if advice:
         tell(say("cli.fix", fix=advice.text))
-    if refuses_tools:
         raise typer.Exit(1)
 
 

@@ -1,5 +1,7 @@
 """This module says what went wrong in a run, in the few terms by which suites and reruns count and compare runs."""
 
+from workbench.backends.apis.request import tools_sent
+from workbench.backends.tool_names import drops_tools
 from workbench.diagnosis.answer import PREPARING
 from workbench.types.findings import KINDS, Code
 from workbench.types.record import Run
@@ -58,7 +60,13 @@ def is_well_formed(run: Run) -> bool:
 
 def is_clean(run: Run) -> bool:
     """Returns whether the run was well formed at the first attempt, and answers the whole prompt."""
-    return is_well_formed(run) and run.rounds[-1].attempt == 1 and "prompt_dropped" not in all_codes(run)
+    saw_it_all = "prompt_dropped" not in all_codes(run) and not lost_its_tools(run)
+    return is_well_formed(run) and run.rounds[-1].attempt == 1 and saw_it_all
+
+
+def lost_its_tools(run: Run) -> bool:
+    """Returns whether tools were sent, and the rendered prompt shows that the model never saw them."""
+    return any(drops_tools(round_.prompt, tools_sent(round_.request) or []) for round_ in run.rounds[:1])
 
 
 def all_codes(run: Run) -> set[Code]:

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any, Self
 
 from workbench.messages.catalogue import Filler, Language, entry
-from workbench.messages.renamed import current_code
+from workbench.messages.renamed import FORMER_WORDS, current_code
 
 _SPOKEN: ContextVar[Language | None] = ContextVar("language", default=None)
 
@@ -47,6 +47,7 @@ def shown(text: str, wanted: Language | None = None) -> str:
     if not isinstance(text, Message) or wanted == "en":
         return text
     params = {name: _shown_parameter(value, wanted) for name, value in text.params.items()}
+    params |= FORMER_WORDS.get(text.code, {})
     try:
         return Filler(wanted).vformat(entry(current_code(text.code), wanted), (), params)
     except (LookupError, ValueError, TypeError, AttributeError):

@@ -2,7 +2,8 @@
 
 import json
 import multiprocessing
-from datetime import timedelta
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from threading import Event
 
 import pytest
@@ -85,13 +86,23 @@ def test_an_open_backend_follows_a_newer_check_and_forgetting(settings):
 def test_the_file_is_private_and_names_no_server(settings, home):
     (file,) = home.glob("measured/*.json")
     assert (file.stat().st_mode & 0o077, file.parent.stat().st_mode & 0o077) == (0, 0)
-    assert set(json.loads(file.read_text())) == {"format", "server", "facts"}
+    assert set(json.loads(file.read_text())) == {"format", "server", "model", "facts"}
 
 
-def test_a_file_of_the_first_format_opens(settings, home):
+@pytest.mark.parametrize(("days", "window"), [(29, 64), (31, None)])
+def test_a_file_of_the_first_format_opens_and_holds_for_a_month(settings, home, days, window):
     (file,) = home.glob("measured/*.json")
-    file.write_text('{"format":1,"server":"","facts":[{"name":"window","value":64,"at":"2026-01-01T00:00:00Z"}]}')
-    assert prepared(settings).model.window == 64
+    fact = {"name": "window", "value": 64, "at": (datetime.now(UTC) - timedelta(days=days)).isoformat()}
+    file.write_text(json.dumps({"format": 1, "server": "", "facts": [fact]}))
+    assert prepared(settings).model.window == window
+
+
+@pytest.mark.parametrize("change", [{"template": "B"}, {"family": "qwen3"}, {"trained_window": 32768}])
+def test_another_model_behind_the_name_inherits_nothing(settings, change):
+    known = replace(prepared(settings).known, template="A", family="llama", trained_window=8192)
+    keep(settings, "window", 512, known)
+    assert len(recall(settings, known)) == len(FACTS)
+    assert recall(settings, replace(known, **change)) == []
 
 
 @pytest.mark.parametrize(

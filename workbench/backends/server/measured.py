@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
@@ -27,17 +27,22 @@ from workbench.types.profiles import PROFILES
 
 _MOST_BYTES = 2**16
 _LOCK_SECONDS = 5
+_LIFETIME = timedelta(days=30)
+"""Most servers tell nothing that would show a new model behind an old name."""
 
 
 class _File(BaseModel):
     format: Literal[1] = 1
     server: str = ""
     """The kind of server that was recognised at this address. It is empty if the user named the kind."""
+    model: str = ""
+    """A digest of what the server told of its model. It is empty if the server told nothing."""
     facts: list[MeasuredFact] = []
 
-    def is_about(self, server: str) -> bool:
-        """Says whether the facts can be of this kind of server. Another program may have taken over the port."""
-        return not server or not self.server or server == self.server
+    def is_about(self, server: str, model: str) -> bool:
+        """Says whether the facts can be of these. Another program may have taken the port, or a model the name."""
+        pairs = ((server, self.server), (model, self.model))
+        return all(now == then for now, then in pairs if now and then)
 
 
 def keep(settings: BackendSettings, name: FactName, value: int | str | None, known: Knowledge | None = None) -> None:
@@ -47,23 +52,27 @@ def keep(settings: BackendSettings, name: FactName, value: int | str | None, kno
     """
     path = _path(settings)
     server = _recognised(settings, known) if known else ""
+    model = _model_digest(known) if known else ""
     new = [] if value is None else [MeasuredFact(name=name, value=value, at=datetime.now(UTC))]
     try:
         with privacy.lock(path.with_name("lock")).acquire(timeout=_LOCK_SECONDS):
             stored = _read(path)
-            if not stored.is_about(server):
+            if not stored.is_about(server, model):
                 stored = _File()
             others = [fact for fact in stored.facts if fact.name != name]
-            updated = _File(server=server or stored.server, facts=others + new)
+            updated = _File(server=server or stored.server, model=model or stored.model, facts=others + new)
             files.write_text(path, updated.model_dump_json())
     except (OSError, InputError) as error:
         notice(say("measured.not_kept", why=str(error)))
 
 
 def recall(settings: BackendSettings, known: Knowledge | None = None) -> list[MeasuredFact]:
-    """Returns what was measured. With `known`, that is nothing if another kind of server is at the address now."""
+    """Returns what was measured lately. With `known`, that is nothing if the server or its model is now another."""
     stored = _read(_path(settings))
-    return stored.facts if not known or stored.is_about(_recognised(settings, known)) else []
+    if known and not stored.is_about(_recognised(settings, known), _model_digest(known)):
+        return []
+    oldest = datetime.now(UTC) - _LIFETIME
+    return [fact for fact in stored.facts if fact.at > oldest]
 
 
 def forget(settings: BackendSettings) -> bool:
@@ -109,6 +118,13 @@ def _with_fact(known: Knowledge, fact: MeasuredFact) -> Knowledge | None:
 
 def _recognised(settings: BackendSettings, known: Knowledge) -> str:
     return known.profile.name if known.answered and settings.profile not in PROFILES else ""
+
+
+def _model_digest(known: Knowledge) -> str:
+    if not known.template:
+        return ""
+    told = f"{known.family}\n{known.trained_window}\n{known.template}"
+    return hashlib.sha256(told.encode(errors="replace")).hexdigest()[:32]
 
 
 def _path(settings: BackendSettings) -> Path:

@@ -4,11 +4,12 @@ The model writes a greedy reply, and is given the start of it back. A form works
 or if the rendered prompt ends with that start. Counts catch a server that closes the turn, however the model goes on.
 """
 
+import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from workbench.backends.window.sizes import tokens_seen
-from workbench.checking.obstacles import error_text
+from workbench.checking.obstacles import error_text, is_refusal
 from workbench.checking.prompts import prompt_of
 from workbench.checking.session import Session, has_reasoning
 from workbench.messages import Message, say
@@ -30,6 +31,7 @@ _PROOF_CHARS = 12
 """So many characters of the rest must come again. Later ones may differ, as a cache changes a server's sums."""
 _COUNT_SLACK = 2
 """The start may take this many tokens more when it is read than when it was written. Closing a turn takes more."""
+_ABOUT_TURNS = re.compile(r"(?i)assistant|role|prefill|prefix|template|last message|final_message")
 
 _Outcome = Literal["same_rest", "rendered", "refused", "closed", "started_over", "reasoned", "lost_space", "unclear"]
 _WORKS: tuple[_Outcome, ...] = ("same_rest", "rendered")
@@ -125,7 +127,7 @@ def _request(session: Session, cut: _Cut, form: str) -> Json:
 def _outcome(session: Session, cut: _Cut, run: Run) -> _Outcome:
     round_ = run.rounds[0]
     if failure := round_.signals.failure:
-        return "refused" if failure.status and failure.status != 200 else "unclear"
+        return "refused" if is_refusal(failure, _ABOUT_TURNS) else "unclear"
     prompt = prompt_of(session, run)
     shown = prompt if prompt and cut.start in prompt else None
     seen = tokens_seen(round_.signals.usage)

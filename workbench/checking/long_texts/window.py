@@ -47,6 +47,11 @@ class _Scale:
     is_counted: bool = False
     """The server's own counts gave these figures."""
 
+    @property
+    def longest_sample(self) -> int:
+        """So many tokens were read whole. A server that keeps less of a longer prompt does not cut at its window."""
+        return self.frame + int(_SAMPLE_WORDS * self.tokens_a_word)
+
     def fewest_tokens(self, prompt: LongPrompt) -> int:
         """Returns the least that the server can count for the whole prompt. The frame may have come from its cache."""
         return int(prompt.words * self.tokens_a_word * (1 - _COUNT_ERROR))
@@ -193,12 +198,12 @@ def _cut(session: Session, trial: _Trial, seen: int | None) -> Conclusion:
     if told and not (has_fine_steps and seen and seen < told * 0.4):
         window: int | None = told
         size = say("check_window.size.told", window=told)
-    elif has_fine_steps:
+    elif has_fine_steps and seen and seen >= trial.scale.longest_sample:
         window = seen
         size = say("check_window.size.counted", window=seen)
     else:
         window = None
-        size = say("check_window.size.unknown")
+        size = say("check_window.size.unknown" if trial.told else "check_window.size.not_shown")
     _note(session, window)
     loss = say("check_window.cut", tokens=trial.tokens, seen=seen) if seen else say("check_window.cut_shown")
     evidence = say("common.sentences", sentences=[loss, size])

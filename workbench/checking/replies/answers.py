@@ -32,12 +32,22 @@ def check(session: Session) -> Conclusion:
     if was_hung_up_on(streamed):
         return _fault_in(session, streamed) or Conclusion.could_not_test(say("check.answers.past_the_cap"))
     whole = _again(session, streamed, stream=False)
+    # An error may be a passing one, so it has to repeat itself before it is laid on one of the two ways.
+    if _is_worth_repeating(session, streamed, whole):
+        streamed = _again(session, streamed, stream=True)
+    elif _is_worth_repeating(session, whole, streamed):
+        whole = _again(session, whole, stream=False)
     return (
         _one_way_only(session, streamed, whole)
         or _fault_in(session, streamed)
         or _fault_in(session, whole)
         or _compared(session, streamed, whole)
     )
+
+
+def _is_worth_repeating(session: Session, run: Run, other: Run) -> bool:
+    failed_alone = run.rounds[0].signals.failure and not other.rounds[0].signals.failure
+    return bool(failed_alone and session.share.requests)
 
 
 def _again(session: Session, run: Run, *, stream: bool) -> Run:

@@ -5,8 +5,9 @@ holds the model to the schema can give it.
 """
 
 import json
+import re
 
-from workbench.checking.obstacles import error_text
+from workbench.checking.obstacles import error_text, is_refusal
 from workbench.checking.replies.asking import answer_of, ask_for_answer, is_reported_whole, quoted, require_reply
 from workbench.checking.session import Session
 from workbench.fixes.setup import Seen
@@ -25,6 +26,7 @@ _SCHEMA = {
 _FORMAT = {"type": "json_schema", "json_schema": {"name": "reply", "strict": True, "schema": _SCHEMA}}
 _PROMPT = "Say hello, in plain words and not in JSON."
 _CAP = 64
+_ABOUT_SCHEMAS = re.compile(r"(?i)schema|grammar|format|guided|structured|sampler")
 
 
 def check(session: Session) -> Conclusion:
@@ -37,7 +39,7 @@ def check(session: Session) -> Conclusion:
         answers = session.found.get("answers")
         if answers and answers.state == "failed":  # A stray end token makes llama-server fail to parse its own JSON.
             return Conclusion.could_not_test(evidence, say("check.schema.mend_answers"))
-        if is_known_to_lack_it or not has_answered:
+        if is_known_to_lack_it or not has_answered or not is_refusal(failure, _ABOUT_SCHEMAS):
             return Conclusion.could_not_test(evidence)
         return session.failed(evidence, "schema_not_enforced")
     require_reply(run)

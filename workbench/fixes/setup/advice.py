@@ -13,7 +13,7 @@ from workbench.messages import Message, say
 from workbench.types.record import ModelInfo
 
 _SOME_PARSER = "PARSER"
-"""This stands in a setting for a parser's name that is not known."""
+"""This stands in a sentence for a parser's name that is not known."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +75,7 @@ def setup_advice(fault: Fault, server: str, seen: Seen | None = None) -> SetupAd
     how = say(f"advice.{server}.{fault}", setting=setting, size=seen.size)
     if setting.endswith(_SOME_PARSER):
         how = say("common.sentences", sentences=[how, say("advice.parser_unknown", source=row.source)])
+        setting = ""  # Copied as it is, it would keep the server from starting.
     return SetupAdvice(fault, how, setting, row.remove, row.source)
 
 

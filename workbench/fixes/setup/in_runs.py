@@ -3,11 +3,9 @@
 import re
 from dataclasses import replace
 
-from workbench.backends.apis.request import tools_sent
 from workbench.backends.apis.values import tables, text_of
 from workbench.backends.choose import capabilities_of_run
-from workbench.backends.tool_names import drops_tools
-from workbench.diagnosis.faults import got_no_answer, is_clean
+from workbench.diagnosis.faults import got_no_answer, is_clean, lost_its_tools
 from workbench.fixes.setup.advice import Seen, SetupAdvice, setup_advice
 from workbench.fixes.setup.settings import Fault
 from workbench.formats import in_use
@@ -116,7 +114,7 @@ def _fault_in_prompt(run: Run) -> Fault | None:
     first = run.rounds[0]
     if _drops_latest("user", first) or lost_despite_room(run):
         return "messages_not_in_prompt"
-    if drops_tools(first.prompt, tools_sent(first.request) or []):
+    if lost_its_tools(run):
         return "tools_not_in_prompt"
     if _drops_latest("tool", first):
         return "results_not_in_prompt"
