@@ -33,7 +33,11 @@ def _template(text: str) -> str:
     return f'TEMPLATE """{text}"""'
 
 
-_GRANITE = Path(__file__).with_name("agent_template.gotmpl").read_text().removesuffix("\n")
+_FOR_AGENTS = Path(__file__).with_name("agent_template.gotmpl").read_text().removesuffix("\n")
+# An agent always offers tools. A sound template speaks of them only if there are some.
+_GRANITE = _FOR_AGENTS.replace("{{ .System }}", "{{ .System }}{{ if .Tools }}").replace(
+    "<|end_of_text|>", "{{ end }}<|end_of_text|>", 1
+)
 # Ollama learns a call's opening tag from the text after `if .ToolCalls`. Without that, it passes the call on as text.
 _GRANITE_UNPARSED = _GRANITE.replace("if .ToolCalls", "if true")
 _GRANITE_NO_RESULTS = _GRANITE.replace("<tool_response>\n{{ .Content }}", "<tool_response>")
@@ -56,10 +60,13 @@ You may call these tools:
 {% endif %}"""
 _CHATML_FLAGS = shlex.join(["--jinja", "--chat-template", _CHATML_JINJA])
 # SmolLM3's own template has a system prompt of 250 tokens, which takes minutes on a CPU. These have only its switch.
-_THINK = "<|im_start|>system\nReasoning Mode: /think\n\n"
-_THINKER_GO = _THINK + "<|im_start|>user\n{{ .Prompt }}<|im_end|>\n<|im_start|>assistant\n"
+_THINK = "Reasoning Mode: /think"
+_THINKER_MODELFILE = f"SYSTEM {_THINK}\n" + _template(
+    "<|im_start|>system\n{{ .System }}\n\n<|im_start|>user\n{{ .Prompt }}<|im_end|>\n<|im_start|>assistant\n"
+)
 _THINKER_JINJA = (
-    _THINK + "{% for m in messages %}<|im_start|>{{ m.role }}\n"
+    f"<|im_start|>system\n{_THINK}\n\n"
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n"
     "{% if m.reasoning_content %}<think>\n{{ m.reasoning_content }}\n</think>\n{% endif %}"
     "{{ m.content }}<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
@@ -85,7 +92,7 @@ SETUPS = [
     Setup("ollama-calls-unparsed", "ollama", GRANITE, _template(_GRANITE_UNPARSED), "tools"),
     Setup("ollama-results-dropped", "ollama", GRANITE, _template(_GRANITE_NO_RESULTS), "tool_result"),
     Setup("ollama-cap", "ollama", TINY, "PARAMETER num_predict 24", "cap"),
-    Setup("ollama-reasoning", "ollama", THINKER, _template(_THINKER_GO), "reasoning", only="reasoning"),
+    Setup("ollama-reasoning", "ollama", THINKER, _THINKER_MODELFILE, "reasoning", only="reasoning"),
     Setup("ollama-sound-tiny", "ollama", TINY, _template(_CHATML)),
     Setup("ollama-sound-granite", "ollama", GRANITE, _template(_GRANITE)),
     Setup("ollama-silent-cut", "ollama", TINY, "", "window", window=256),

@@ -87,8 +87,7 @@ def mended(setup: Setup, failed: Json) -> Setup:
     """Returns the set-up as its operator would change it, who has read the failed check and knows nothing else."""
     setting = failed["setting"]
     if setup.server == "llama-server":
-        # A fix names a flag either to set it or to have it left out, and in both cases the old one goes.
-        kept = without(shlex.split(setup.settings), re.findall(r"--[a-z-]+", failed["fix"]))
+        kept = without(shlex.split(setup.settings), failed["remove"])
         return replace(setup, settings=f"{shlex.join(kept)} {setting}".strip())
     if window := re.fullmatch(r"OLLAMA_CONTEXT_LENGTH=(\d+)", setting):
         return replace(setup, window=int(window[1]))
