@@ -61,8 +61,10 @@ You may call these tools:
 _CHATML_FLAGS = shlex.join(["--jinja", "--chat-template", _CHATML_JINJA])
 # SmolLM3's own template has a system prompt of 250 tokens, which takes minutes on a CPU. These have only its switch.
 _THINK = "Reasoning Mode: /think"
-_THINKER_MODELFILE = f"SYSTEM {_THINK}\n" + _template(
-    "<|im_start|>system\n{{ .System }}\n\n<|im_start|>user\n{{ .Prompt }}<|im_end|>\n<|im_start|>assistant\n"
+# In a closed system turn, the switch alone gets an empty thought.
+_REFLECT = "Always reason at length first, in this format: <think> Thought section </think> Solution section."
+_THINKER_MODELFILE = f'SYSTEM """{_THINK}\n\n{_REFLECT}\n\n"""\n' + _template(
+    "<|im_start|>system\n{{ .System }}<|im_start|>user\n{{ .Prompt }}<|im_end|>\n<|im_start|>assistant\n"
 )
 _THINKER_JINJA = (
     f"<|im_start|>system\n{_THINK}\n\n"

@@ -135,7 +135,7 @@ def report(rows: dict[str, Json]) -> None:
     print("| Set-up | Outcome | Requests | Not passed at the end | Setting printed |\n|---|---|---|---|---|")
     for setup in SETUPS:
         if row := rows.get(setup.name):
-            last = row.get("after", row["before"])
+            last = row.get("after") or row["before"]
             left = ", ".join(f"{c['name']} ({c['state']})" for c in last["checks"] if c["state"] != "passed")
             failed = failure(row["before"], setup.fault)
             first_line = failed["setting"].partition("\n")[0][:60] if failed else ""
