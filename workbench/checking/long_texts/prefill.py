@@ -10,7 +10,7 @@ from typing import Literal
 
 from workbench.backends.window.sizes import tokens_seen
 from workbench.checking.obstacles import error_text, is_refusal
-from workbench.checking.prompts import prompt_of
+from workbench.checking.prompts import prompt_of, seen_in
 from workbench.checking.session import Session, has_reasoning
 from workbench.messages import Message, say
 from workbench.types.measured import NO_PREFILL, PREFILL_FORMS
@@ -83,7 +83,7 @@ def check(session: Session) -> Conclusion:
     evidence = _sentences(say("check_window.prefill.none"), *tried, cost)
     # A server that is known to take a prefill has a setting for it.
     if session.profile.prefill:
-        with_advice = session.failed(evidence, "no_prefill")
+        with_advice = session.failed(evidence, "no_prefill", seen_in(session, prompt_of(session, whole)))
         if with_advice.setting:
             return with_advice.model_copy(update={"state": "passed"})
     return Conclusion.passed(evidence)
