@@ -14,10 +14,7 @@ from workbench.messages import say
 from workbench.storage import server_checks
 from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.preset import BackendSettings
-from workbench.types.server_check import CHECK_NAMES, Check, CheckName, Conclusion, ServerCheck, Spending
-
-LONG_PROMPT = 10_000
-"""A long prompt has at most this many tokens unless the user allows more. It is past the usual default windows."""
+from workbench.types.server_check import CHECK_NAMES, LONG_PROMPT, Check, CheckName, Conclusion, ServerCheck, Spending
 
 
 @dataclass(frozen=True)

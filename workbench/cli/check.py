@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from workbench.backends.choose import list_models
 from workbench.backends.server import measured
 from workbench.backends.server.keys import key_for
-from workbench.checking.runner import LONG_PROMPT, Plan, check_server
 from workbench.cli.model_options import JsonFlag, assignments
 from workbench.cli.terminal import print_json, show, showing_progress, stop_on_interrupt, tell
 from workbench.host.files import write_text
@@ -19,7 +18,10 @@ from workbench.storage import server_checks
 from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.options import Options, typed, with_options
 from workbench.types.preset import BackendSettings, Preset
-from workbench.types.server_check import Check, ServerCheck
+from workbench.types.server_check import LONG_PROMPT, Check, ServerCheck
+
+if TYPE_CHECKING:  # The checks load the `openai` package, which would slow down every command.
+    from workbench.checking.runner import Plan
 
 _TIMEOUT = 60
 
@@ -54,6 +56,8 @@ def check(
     as_json: JsonFlag = False,
 ) -> None:
     """Check how a server is set up, and name the setting that mends each fault."""
+    from workbench.checking.runner import Plan
+
     if report and not report.parent.is_dir():
         raise InputError(about(report, say("files.missing")))
     if stored:
@@ -77,7 +81,7 @@ def check(
     _conclude(_carry_out(plan, key, shows_each=not as_json), report, as_json=as_json)
 
 
-def _show_plan(plan: Plan, *, as_json: bool) -> None:
+def _show_plan(plan: "Plan", *, as_json: bool) -> None:
     if as_json:
         print_json(plan.most.model_dump_json())
     else:
@@ -102,7 +106,9 @@ def _with_only_model(settings: BackendSettings, key: str | None) -> BackendSetti
     return settings.model_copy(update={"model": names[0]})
 
 
-def _carry_out(plan: Plan, key: str | None, *, shows_each: bool) -> ServerCheck:
+def _carry_out(plan: "Plan", key: str | None, *, shows_each: bool) -> ServerCheck:
+    from workbench.checking.runner import check_server
+
     checks: list[Check] = []
     with stop_on_interrupt() as stop:
         for event in showing_progress(check_server(plan, key, stop)):

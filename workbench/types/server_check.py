@@ -10,6 +10,9 @@ from pydantic import BaseModel, Field, computed_field
 from workbench.messages.stored import ModelWithMessages
 from workbench.types.measured import MeasuredFact
 
+LONG_PROMPT = 10_000
+"""A long prompt has at most this many tokens unless the user allows more. It is past the usual default windows."""
+
 CheckName = Literal["answers", "cap", "stop", "tools", "tool_result", "reasoning", "schema", "window", "prefill"]
 CHECK_NAMES: tuple[CheckName, ...] = get_args(CheckName)
 State = Literal["passed", "failed", "could_not_test"]

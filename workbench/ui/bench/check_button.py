@@ -3,9 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
-from workbench.checking.runner import LONG_PROMPT, Plan
+from workbench.checking.runner import Plan
 from workbench.storage import server_checks
 from workbench.types.errors import InputError
+from workbench.types.server_check import LONG_PROMPT
 from workbench.ui.bench.check_view import CheckView
 from workbench.ui.bench.workspace import Workspace
 from workbench.ui.frame.desk import Desk
