@@ -10,7 +10,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from workbench.capture.importing import import_text, read_paste
+from workbench.capture.importing import import_text
+from workbench.capture.paste import read_paste
 from workbench.types.errors import InputError
 from workbench.types.vocabulary import USABLE
 

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from workbench.capture.facts.notation import read_one
 from workbench.capture.facts.reading import read_facts
-from workbench.capture.importing import import_text, preset_from_paste, read_paste
+from workbench.capture.importing import import_text, preset_from_paste
 from workbench.capture.notes import letter
+from workbench.capture.paste import read_paste
 from workbench.capture.recording import runs_of
 from workbench.storage.store import Store
 from workbench.types.errors import InputError

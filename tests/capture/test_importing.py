@@ -11,7 +11,8 @@ from openai.types.chat import ChatCompletion
 from tests.support.commands import records, workbench
 from tests.support.disk import on_disk
 from tests.support.samples import KEY, REQUEST, TEXT, URL, chunks, pair, response, sse
-from workbench.capture.importing import import_file, import_text, preset_from_paste, read_paste
+from workbench.capture.importing import import_file, import_text, preset_from_paste
+from workbench.capture.paste import read_paste
 from workbench.storage.store import Store
 from workbench.types.errors import InputError, innermost
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.support.commands import records
 from tests.support.commands import workbench as command
 from workbench import diagnose
-from workbench.capture.importing import read_paste
+from workbench.capture.paste import read_paste
 from workbench.capture.recording import runs_of
 
 HALF = "The capital of France is"

@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.samples import pair, response, searched
 from tests.support.servers import Response
-from workbench.capture.importing import import_text, read_paste
+from workbench.capture.importing import import_text
+from workbench.capture.paste import read_paste
 from workbench.capture.searches import store_search
 from workbench.storage.store import Store
 from workbench.types.inquiry import Inquiry

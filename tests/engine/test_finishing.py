@@ -8,7 +8,7 @@ import pytest
 import workbench
 from tests.capture.test_facts import CASES
 from tests.support.scripted import ScriptedBackend
-from workbench.capture.importing import read_paste
+from workbench.capture.paste import read_paste
 from workbench.capture.recording import runs_of
 from workbench.engine.finishing import finish, reread
 from workbench.types.record import Run

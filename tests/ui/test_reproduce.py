@@ -11,7 +11,8 @@ from playwright.sync_api import expect
 from tests.support.commands import serving, workbench
 from tests.support.samples import KEY, REQUEST, URL, pair, response, stored
 from tests.support.servers import Response, ScriptedServer, free_port
-from workbench.capture.importing import import_text, read_paste
+from workbench.capture.importing import import_text
+from workbench.capture.paste import read_paste
 from workbench.storage.store import Store
 
 TICKET = f"""Our summaries stop half-way. The code:

@@ -6,7 +6,7 @@ import sys
 import time
 from threading import Event
 
-from workbench.capture.importing import read_paste
+from workbench.capture.paste import read_paste
 from workbench.capture.rerun.causes import SAMPLES, Search
 from workbench.capture.rerun.repeats import Repeats
 from workbench.capture.rerun.sending import Sending

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from workbench.backends.apis.request import stops_sent
 from workbench.backends.apis.stop_words import NO_REASON
+from workbench.capture.corrections import Corrections, corrections_of
 from workbench.capture.facts.strings import unescaped
 from workbench.capture.facts.vocabulary import PHRASES
-from workbench.capture.importing import Corrections, corrections_of
 from workbench.types.record import Run, Usage
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action

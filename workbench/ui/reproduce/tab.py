@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from workbench.capture.as_preset import has_request
-from workbench.capture.importing import MAX_BYTES, Corrections, Paste, read_paste
+from workbench.capture.corrections import Corrections
 from workbench.capture.notes import letter
+from workbench.capture.paste import MAX_BYTES, Paste, read_paste
 from workbench.capture.searches import has_same_facts
 from workbench.diagnosis.faults import all_codes
 from workbench.host.files import read_text

@@ -1,0 +1,65 @@
+"""This module holds what an import tells its caller: its progress, and at the end its summary."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from workbench.capture.paste import Paste
+from workbench.types.record import Run
+
+
+@dataclass(frozen=True)
+class ImportProgress:
+    """A batch of runs has been stored."""
+
+    calls: int
+    """So many are stored by now."""
+    share: float | None
+    """This is how much of the file was read, from 0 to 1. A pipe does not tell."""
+    runs: list[Run]
+    """These are the runs of this batch."""
+
+
+class Fault(NamedTuple):
+    """This is one kind of fault among the imported runs."""
+
+    code: str
+    """This is a finding's code, or else the outcome of runs that have no finding."""
+    runs: int
+    title: str
+    fix: str
+    """This is the fix for the example. It is empty where none is known."""
+    example: str
+    """This is the id of the first run that has the fault."""
+
+
+class FaultyRun(NamedTuple):
+    id: str
+    verdict: str
+    codes: tuple[str, ...]
+
+
+@dataclass
+class ImportSummary:
+    """This is always an import's last event."""
+
+    calls: int = 0
+    conversations: int = 0
+    clean: int = 0
+    known: int = 0
+    """So many of the calls were in History already."""
+    faults: list[Fault] = field(default_factory=list)
+    """The commonest comes first."""
+    faulty: list[FaultyRun] = field(default_factory=list)
+    """These are the first runs that are not clean, in the file's order. `calls - clean` counts them all."""
+    bad_lines: int = 0
+    all_whole: bool = True
+    stopped: bool = False
+    """The user stopped the import. What it had stored stays."""
+    first: Run | None = None
+    """This is the run to show first: a cut one if there is any."""
+    paste: Paste | None = None
+    """This is set if the text was read as one paste, and not record by record."""
+
+
+ImportEvent = ImportProgress | ImportSummary
+"""`import_events(source, stop, name)` in `capture/importing.py` yields these, for a path or a text."""

@@ -1,0 +1,35 @@
+"""This module applies what a user has corrected in a paste, and reads it back from the stored run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from workbench.capture.exchange import Exchange
+from workbench.types.record import Fact, Run
+
+Corrections = Mapping[str, Sequence[str] | None]
+"""These give, by kind of fact, the values that the user typed in place of those read from the paste.
+
+An empty list sets the paste's facts of that kind aside. None withdraws an earlier correction.
+"""
+
+
+def corrections_of(run: Run | None) -> dict[str, list[str]]:
+    """Returns what the user has typed in place of a paste's facts, or set aside."""
+    if run is None or run.capture is None:
+        return {}
+    corrections: dict[str, list[str]] = {kind: [] for kind in run.capture.set_aside}
+    for fact in run.capture.facts:
+        if fact.start is None:
+            corrections.setdefault(fact.kind, []).append(fact.value)
+    return corrections
+
+
+def corrected(exchange: Exchange, corrections: Mapping[str, Sequence[str]]) -> Exchange:
+    """Returns the exchange with the user's facts in place of those of the same kind."""
+    replaced = set(corrections)
+    if "reply" in corrections:
+        replaced |= {"piece", "cut_off", "elision"}
+    facts = [fact for fact in exchange.facts if fact.kind not in replaced]
+    for kind, values in corrections.items():
+        facts += [Fact(kind=kind, value=value) for value in values]
+    return replace(exchange, facts=facts)
