@@ -5,12 +5,24 @@ from dataclasses import replace
 
 from workbench.capture.exchange import Exchange
 from workbench.types.record import Fact, Run
+from workbench.types.ticket import Role
 
 Corrections = Mapping[str, Sequence[str] | None]
 """These give, by kind of fact, the values that the user typed in place of those read from the paste.
 
 An empty list sets the paste's facts of that kind aside. None withdraws an earlier correction.
 """
+RoleCorrections = Mapping[tuple[int, int], Role | None]
+"""These give the role that the user chose for a span of the paste, which may be a part or any selection.
+
+A span replaces the earlier corrections that it overlaps. None only withdraws them.
+"""
+
+
+def roles_of(run: Run | None) -> dict[tuple[int, int], Role]:
+    """Returns the roles that the user has given to spans of a run's paste."""
+    parts = run.capture.parts if run and run.capture else []
+    return {(part.start, part.end): part.role for part in parts if part.by_user}
 
 
 def corrections_of(run: Run | None) -> dict[str, list[str]]:

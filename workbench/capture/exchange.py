@@ -6,6 +6,7 @@ from typing import Literal
 
 from workbench.types.record import Fact
 from workbench.types.schemas import Json
+from workbench.types.ticket import TicketPart
 
 
 @dataclass
@@ -46,3 +47,7 @@ class Exchange:
     """These are indexes into `response`. The reporter left something out just before each of those pieces."""
     facts: list[Fact] = field(default_factory=list)
     """These hold what else the paste states, and what the user added."""
+    parts: list[TicketPart] = field(default_factory=list)
+    """These are the parts of the paste that it was read from."""
+    first_reading: "Exchange | None" = None
+    """This is the exchange as it was read before the user corrected a role. Its run keeps the id of that one."""

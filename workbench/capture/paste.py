@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from workbench.backends.apis.values import string
-from workbench.capture.corrections import Corrections
+from workbench.capture.corrections import Corrections, RoleCorrections
 from workbench.capture.exchange import Exchange
 from workbench.capture.facts.code import WrittenRequest
 from workbench.capture.facts.objects import facts_of_each_record
@@ -47,10 +47,11 @@ class Paste:
     bad_lines: list[BadLine] = field(default_factory=list)
     written: WrittenRequest | None = None
 
-    def stored(self, corrections: Corrections | None = None) -> list[Run]:
+    def stored(self, corrections: Corrections | None = None, roles: RoleCorrections | None = None) -> list[Run]:
         """Stores its runs and gives them, cut ones first.
 
-        A run that was imported before is read again, and keeps its corrections and its searches.
+        A run that was imported before is read again, and keeps its corrections and its searches. `roles` has spans of
+        `text`, and each run has the parts that result in `capture.parts`.
         """
         return store_exchanges(self.exchanges, self.records, self.scrubber, self._logs, corrections or {})
 

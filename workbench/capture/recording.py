@@ -52,7 +52,9 @@ def runs_of(exchange: Exchange, source: Literal["import", "proxy"], scrubber: Sc
             source=source,
             links=links_in(exchange.request_headers),
             parent=runs[0].id if runs else None,
-            capture=Capture(form=exchange.form, api=api, url=scrubber.url(exchange.url), facts=exchange.facts),
+            capture=Capture(
+                form=exchange.form, api=api, url=scrubber.url(exchange.url), facts=exchange.facts, parts=exchange.parts
+            ),
             model=ModelInfo(name=model_name, backend=evidence.last("server"), window=round_.budget.window),
         )
         if exchange.started:

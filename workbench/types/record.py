@@ -22,6 +22,7 @@ from workbench.types.measured import MeasuredFact
 from workbench.types.preset import Preset
 from workbench.types.prompt_fit import PromptFit
 from workbench.types.schemas import Json
+from workbench.types.ticket import Role, TicketPart
 from workbench.types.variables import fill
 from workbench.types.vocabulary import USABLE, Cause, Outcome, Repair, RepairResult, StageName
 from workbench.types.wholeness import is_whole
@@ -363,6 +364,10 @@ class Fact(BaseModel):
     start: int | None = None
     """Code points into the paste, which is not stored. None for a fact that the user typed."""
     end: int | None = None
+    role: Role | None = Field(None, exclude_if=lambda role: not role)
+    """The role of the part that states it. In `words`, it is only what the reporter claims."""
+    guessed: bool = Field(False, exclude_if=lambda given: not given)
+    """It is a reply only by a guess at its part's role, and so proves nothing."""
 
 
 class Capture(ModelWithMessages):
@@ -379,6 +384,8 @@ class Capture(ModelWithMessages):
     ask: list[str] = []
     """What to ask the reporter for."""
     facts: list[Fact] = []
+    parts: list[TicketPart] = Field([], exclude_if=lambda parts: not parts)
+    """The parts of the paste with their roles. A log of many calls has none."""
     possible: list[Cause] = []
     """The causes that the evidence leaves open."""
     set_aside: list[str] = Field([], exclude_if=lambda kinds: not kinds)
