@@ -20,6 +20,8 @@ class Exchange:
     """This names what was handed in, such as a HAR file."""
     url: str = ""
     request: Json | None = None
+    request_is_partial: bool = False
+    """The source leaves out some of the request's fields, so one that is missing may have been sent."""
     request_headers: dict[str, str] = field(default_factory=dict)
     """They are never stored, and only tell which keys to blank elsewhere."""
     status: int = 200
@@ -49,5 +51,7 @@ class Exchange:
     """These hold what else the paste states, and what the user added."""
     parts: list[TicketPart] = field(default_factory=list)
     """These are the parts of the paste that it was read from."""
+    words: str = ""
+    """This is what the reporter says in those parts themselves. It is not stored."""
     first_reading: "Exchange | None" = None
     """This is the exchange as it was read before the user corrected a role. Its run keeps the id of that one."""

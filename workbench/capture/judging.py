@@ -3,20 +3,30 @@
 Unlike a live round, a captured one may lack its ending, its reply, or a part of either.
 """
 
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar, get_args
 
+from workbench.backends.apis.registry import is_request
+from workbench.backends.apis.request import stops_sent, tools_sent
 from workbench.backends.apis.stop_words import meaning_of
 from workbench.capture.exchange import Exchange
 from workbench.capture.facts.evidence import PasteEvidence
+from workbench.capture.facts.vocabulary import COMPLAINTS, TOPICS
 from workbench.diagnosis.counts import Limits, Tally
 from workbench.diagnosis.endings import judge
+from workbench.diagnosis.prose import stops_mid_sentence
 from workbench.diagnosis.reported import JUDGED_BY_TEXT
 from workbench.engine.finishing import finish, judge_round
 from workbench.messages import say
 from workbench.parsing.reply import Reply
 from workbench.prompt.estimate import estimate
-from workbench.types.record import Ending, Reported, Round, Run, Signals
+from workbench.types.record import Complaint, Ending, Reported, Round, Run, Signals, Topic
 from workbench.types.vocabulary import Cause
+
+_Name = TypeVar("_Name", bound=str)
 
 
 @dataclass
@@ -37,10 +47,10 @@ class CapturedRound:
         if self._log_hides_the_ending():
             round_.signals = Signals(broke=say("capture.ending.log_ends"))
             run.gave_up = say("capture.verdict.log_ends")
-        self._set_ending(is_doubtful=bool(run.gave_up) or self.evidence.is_at_odds)
+        self._set_ending(is_doubtful=bool(run.gave_up) or self.evidence.is_at_odds or self.evidence.cause_is_guessed)
         round_.kept = (0, len(round_.text))
         round_.findings += self.evidence.findings()
-        round_.reported = self._reported()
+        round_.reported = self._reported(run)
         run.rounds.append(round_)
         finish(run)
 
@@ -86,7 +96,15 @@ class CapturedRound:
         """Returns an unknown ending where the paste may only have left it out. A live stream would count as dropped."""
         if self._shows_an_ending() or not self._may_omit_the_end():
             return None
+        if self._may_have_stopped_while_thinking():
+            return Ending(cause="stop_sequence", certain=False, evidence=say("capture.stated.stop_in_reasoning"))
         return Ending(cause="unknown", certain=False, evidence=say("capture.ending.not_shown"))
+
+    def _may_have_stopped_while_thinking(self) -> bool:
+        """Says whether a request with stop strings got reasoning that breaks off, and no answer."""
+        round_ = self.round
+        has_answer = round_.text.strip() or round_.tool_calls
+        return bool(stops_sent(round_.request)) and not has_answer and stops_mid_sentence(round_.reasoning)
 
     def _shows_an_ending(self) -> bool:
         signals = self.round.signals
@@ -113,10 +131,13 @@ class CapturedRound:
             # Part of a stream may be all that was copied.
             is_shown_in_part = exchange.response is None or not exchange.has_opening
             return is_shown_in_part and not exchange.broke
+        if cause == "complete":
+            # The reporter says otherwise, and a gateway may hide a cut under "stop".
+            return self._complaint == "cut"
         # A window that is quoted may not be the one in use.
         return cause == "server_limit" and self.evidence.has("window")
 
-    def _reported(self) -> Reported | None:
+    def _reported(self, run: Run) -> Reported | None:
         """Returns what the round itself cannot show, or None if the report shows the round whole."""
         evidence = self.evidence
         is_empty = not any(self._reply.channels().values())
@@ -126,8 +147,40 @@ class CapturedRound:
             has_gaps=bool(self.exchange.gaps) or evidence.has("elision"),
             json_left_open=evidence.has("unfinished_json"),
         )
+        if run.source == "import":
+            self._add_what_a_report_leaves_open(reported)
         if reported == Reported():
             return None
         reported.prompt_dropped = evidence.has("prompt_dropped")
         reported.has_request = bool(self.exchange.request)
         return reported
+
+    def _add_what_a_report_leaves_open(self, reported: Reported) -> None:
+        """Fills in the fields that only a ticket or a log has. The proxy sees each exchange whole."""
+        evidence = self.evidence
+        ending = self.round.ending
+        reported.is_ticket = bool(self.exchange.parts)
+        reported.lacks_ending = ending.cause == "unknown" and ending.raw is None
+        reported.is_excerpt = evidence.has("excerpt")
+        reported.is_guessed = self.exchange.response is None and evidence.reply_is_guessed
+        reported.may_have_tools = self._may_have_tools()
+        reported.bad_arguments = evidence.has_bad_arguments
+        reported.complaint = self._complaint
+        reported.topic = _first_named(TOPICS, get_args(Topic), self.exchange.words)
+
+    @cached_property
+    def _complaint(self) -> Complaint | None:
+        complaint: Complaint | None = _first_named(COMPLAINTS, get_args(Complaint), self.exchange.words)
+        return complaint
+
+    def _may_have_tools(self) -> bool:
+        """Says whether tools were offered, or may have been. Only a request that is shown whole can rule that out."""
+        request = self.exchange.request
+        if not request or not is_request({"model": ""} | request):
+            return True
+        return bool(tools_sent(request)) or self.exchange.request_is_partial
+
+
+def _first_named(patterns: Mapping[str, re.Pattern[str]], names: Sequence[_Name], words: str) -> _Name | None:
+    """Returns the first of the names whose pattern is found in the reporter's words."""
+    return next((name for name in names if patterns[name].search(words)), None)

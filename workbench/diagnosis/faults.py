@@ -61,7 +61,13 @@ def is_well_formed(run: Run) -> bool:
 def is_clean(run: Run) -> bool:
     """Returns whether the run was well formed at the first attempt, and answers the whole prompt."""
     saw_it_all = "prompt_dropped" not in all_codes(run) and not lost_its_tools(run)
-    return is_well_formed(run) and run.rounds[-1].attempt == 1 and saw_it_all
+    return is_well_formed(run) and run.rounds[-1].attempt == 1 and saw_it_all and not reports_a_left_call(run)
+
+
+def reports_a_left_call(run: Run) -> bool:
+    """Returns whether a ticket or a log shows a call in the text. Its application never ran it, however valid it is."""
+    is_reported = bool(run.rounds and run.rounds[-1].reported)
+    return is_reported and any(finding.code == "call_not_parsed" for finding in run.findings)
 
 
 def lost_its_tools(run: Run) -> bool:

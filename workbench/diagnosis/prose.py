@@ -35,6 +35,40 @@ _OPENER = re.compile(
 """These words open a sentence. None is the second half of a name, as "Script" is in "JavaScript"."""
 _OPENING_CHARS = 32
 """This much of a text is enough to tell whether it opens as a new turn."""
+_DANGLING = re.compile(
+    r"""(?x)
+    (?: (?<![\w'’-]) (?: an? | the | and | or | but | because | which | whose | than | if   # "set it in the"
+                      | of | to | into | from | with | its | their | your | our | my )
+      | [,:，、：(（] | [和与及在将把从]
+    ) \Z
+    """
+)
+"""No sentence ends with one of these."""
+_STANDS_ALONE = re.compile(r"\s*(?:[-*+•]|\d{1,3}[.)])\s")  # "- milk" or "2. Stir"
+_LAST_LINE_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\d_]+")
+_NO_PROSE = re.compile(r"[;=]\s*\Z | \w\( | [ ]=[ ] | ://\S+\Z", re.VERBOSE)  # code, or an address at the end
+_FEWEST_WORDS = 5
+_TAIL_CHARS = 2000
+
+
+def breaks_off(text: str, *, is_suspect: bool = False) -> bool:
+    """Returns whether a text plainly stops half-way. A short answer, a title or a list needs no full stop.
+
+    Where it `is_suspect`, because somebody says that it was cut, the lack of a closing mark is enough.
+    """
+    if text.count("```") % 2:
+        return True
+    if not stops_mid_sentence(text):
+        return False
+    *earlier, last = text.rstrip()[-_TAIL_CHARS:].split("\n")
+    if is_suspect or _DANGLING.search(last[-12:]):
+        return True
+    if _STANDS_ALONE.match(last):
+        items = [line for line in earlier if _STANDS_ALONE.match(line)]
+        return bool(items) and not any(map(stops_mid_sentence, items))
+    has_finished_sentences = bool(re.search(r"[.!?][ ]|[。！？]", last))
+    is_a_sentence = has_finished_sentences or len(_LAST_LINE_WORD.findall(last)) >= _FEWEST_WORDS
+    return is_a_sentence and not _NO_PROSE.search(last)
 
 
 def stops_mid_sentence(text: str) -> bool:

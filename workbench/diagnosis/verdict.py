@@ -2,6 +2,7 @@
 
 from workbench.backends.apis.request import stops_sent
 from workbench.diagnosis.answer import answer_rounds, ending_round, was_refused
+from workbench.diagnosis.faults import reports_a_left_call
 from workbench.diagnosis.prompt_loss import loss_in
 from workbench.messages import Message, say
 from workbench.types.findings import CODES_BY_PRIORITY, KINDS, Code, finding_label
@@ -21,7 +22,11 @@ def verdict(run: Run, gave_up: str = "", *, checked: bool = True) -> Message:
     if not run.rounds:
         return say("verdict.nothing_sent")
     last = ending_round(run.rounds)
-    if run.outcome == "truncated":
+    codes = {finding.code for finding in run.findings}
+    if run.usable and reports_a_left_call(run):
+        clauses = [_left_call(run)]
+        codes.remove("call_not_parsed")
+    elif run.outcome == "truncated":
         clauses = [_incomplete(run, last, gave_up)]
     elif run.outcome == "failed":
         clauses = [say("verdict.failed", why=_why_failed(last.ending))]
@@ -29,13 +34,22 @@ def verdict(run: Run, gave_up: str = "", *, checked: bool = True) -> Message:
         clauses = _unusable(run)
     else:
         clauses = [*_recovery(run), _result(run, last, checked=checked)]
-    codes = {finding.code for finding in run.findings}
     # What the prompt lost comes first, since it puts all the rest in doubt.
     if "prompt_dropped" in codes and (loss := loss_in(run)):
         clauses.insert(0, say("window.verdict", loss=loss))
         codes -= {"prompt_dropped", "window_nearly_full"}
     clauses += [say(f"findings.{code}.verdict") for code in _SERVER_FAULTS if code in codes]
     return say("common.sentence", clause=say("common.clauses", clauses=clauses))
+
+
+def _left_call(run: Run) -> Message:
+    """Returns the clause for a reported call that never reached the `tool_calls` field."""
+    channels = {finding.channel for finding in run.findings if finding.code == "call_not_parsed"}
+    if "reasoning" in channels:
+        return say("verdict.left_in_reasoning")
+    result = say("verdict.left_named_call", name=run.calls[0].name) if run.calls else say("verdict.left_call")
+    marks = _labels_of_marks(run)
+    return say("verdict.also_marked", result=result, marks=marks) if marks else result
 
 
 def _cut(round_: Round) -> Message:

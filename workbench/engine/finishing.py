@@ -49,13 +49,13 @@ def finish(run: Run, reader: AnswerReader | None = None) -> Diagnosis:
     diagnosis = reader.read(run)
     _take_reading(run, diagnosis)
     _mark_proven_stop(run)
-    ruling = ruling_on(run.rounds[-1], run.outcome)
+    ruling = ruling_on(run)
     _take_ruling(run, ruling)
     run.degraded = run.degraded and run.outcome == "invalid"
     was_schema_checked = not diagnosis.warnings and "schema" not in reader.rules.skip
     run.verdict = ruling.verdict or verdict(run, run.gave_up, checked=was_schema_checked)
-    if ruling.caveat:
-        run.verdict = say("common.sentences", sentences=[run.verdict, ruling.caveat])
+    if ruling.caveats:
+        run.verdict = say("common.sentences", sentences=[run.verdict, *ruling.caveats])
     _say_what_the_proxy_left(run)
     return diagnosis
 

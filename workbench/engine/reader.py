@@ -11,6 +11,7 @@ from workbench.backends.apis.values import text_of
 from workbench.backends.choose import capabilities_of_run
 from workbench.backends.tool_names import offered_name
 from workbench.diagnosis.answer import added_nothing, answer_rounds, ending_round, joined
+from workbench.diagnosis.reported_marks import reported_marks
 from workbench.diagnosis.result import result_of
 from workbench.formats.in_use import model_format
 from workbench.messages import say
@@ -135,6 +136,8 @@ class AnswerReader:
         diagnosis = result_of(_under_offered_names(reply, rules), rules, ending)
         if run.rounds[-1].signals.failure:  # The model may never have run, so silence is not the prompt's fault.
             diagnosis.findings = [found for found in diagnosis.findings if found.code != "empty_output"]
+        if reported := run.rounds[-1].reported:
+            diagnosis.findings += reported_marks(reply, rules, reported, diagnosis.findings)
         if self.toolset.slimmed:
             diagnosis = self._restored(diagnosis)
         run.text = reply.text

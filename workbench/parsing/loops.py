@@ -15,6 +15,9 @@ _DATA = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_TRAILING_OFF = " \t\n.…"
+_DRAWING = re.compile(r"[\s\d,.|=_*#~`─━═ )\]}\[-]*")  # a line, a table's rule, zeros or closing brackets
+_TAIL_CHARS = 3 * _LONGEST_UNIT
 
 
 class Repetition(NamedTuple):
@@ -50,6 +53,25 @@ def loops(text: str) -> Iterator[Repetition]:
             floor = loop.end
         else:
             position += _PROBE
+
+
+def loop_at_end(text: str) -> Repetition | None:
+    """Returns the repetition that a text ends in, also one that is too short for `loops`.
+
+    A person who reports a loop shows only enough of it to make the point, and then often writes "...".
+    """
+    end = len(text.rstrip(_TRAILING_OFF))
+    backwards = text[max(0, end - _TAIL_CHARS) : end][::-1]
+    for unit in range(1, len(backwards) // 3 + 1):
+        if backwards[unit] != backwards[0] or not backwards.startswith(backwards[:unit] * 2, unit):
+            continue
+        loop = _widened(text[:end], Repetition(end - unit, end, unit), max(0, end - _TAIL_CHARS))
+        if _DRAWING.fullmatch(text, end - unit, end):
+            return None
+        fewest_times = 3 if unit >= 30 else 6
+        if loop.times >= fewest_times and end - loop.start >= 20:
+            return loop
+    return None
 
 
 def _widened(text: str, loop: Repetition, floor: int) -> Repetition:

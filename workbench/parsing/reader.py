@@ -164,14 +164,15 @@ def _surroundings(reading: Reading, words: str) -> list[Flaw]:
 
 def _left_in_reasoning(reasoning: str, rules: Rules) -> list[tuple[str, Flaw]]:
     """Returns a mark for a call that ends the server's reasoning field."""
-    if not reasoning:
+    call = call_at_end(reasoning, rules)
+    if not call:
         return []
-    source = Source(reasoning, rules)
-    blocks = scan(source).blocks
-    if not blocks:
-        return []
-    last = blocks[-1]
-    # Thinking that goes on after a call was only drafting it.
-    if not last.drafts or WORD.search(reasoning, last.end):
-        return []
-    return [("reasoning", Flaw("reasoning_leak", None, last.start, last.end, say("parser.call_in_thinking")))]
+    return [("reasoning", Flaw("reasoning_leak", None, call.start, call.end, say("parser.call_in_thinking")))]
+
+
+def call_at_end(reasoning: str, rules: Rules) -> Block | None:
+    """Returns the call that ends a stretch of reasoning. Thinking that goes on after a call was only drafting it."""
+    blocks = scan(Source(reasoning, rules)).blocks if reasoning else []
+    if not blocks or not blocks[-1].drafts or WORD.search(reasoning, blocks[-1].end):
+        return None
+    return blocks[-1]

@@ -16,9 +16,9 @@ from workbench.messages.stored import ModelWithMessages
 from workbench.types.errors import InputError, name_the_field
 from workbench.types.findings import Code, Layer
 from workbench.types.inquiry import Inquiry
+from workbench.types.measured import MeasuredFact
 from workbench.types.migrations import Migration, migrated
 from workbench.types.passing import PassedThrough
-from workbench.types.measured import MeasuredFact
 from workbench.types.preset import Preset
 from workbench.types.prompt_fit import PromptFit
 from workbench.types.schemas import Json
@@ -252,6 +252,11 @@ class Token(BaseModel):
     alternatives: list[tuple[str, float]] = []
 
 
+Complaint = Literal["loop", "leak", "cut"]
+Topic = Literal["access", "memory", "speed", "install"]
+"""Where a reporter's words fit several of these, or several complaints, the first counts."""
+
+
 class Reported(BaseModel):
     """What a report leaves out of a round, or states about it, that the round's text and signals cannot show."""
 
@@ -267,6 +272,22 @@ class Reported(BaseModel):
     """The server's log says that it shortened the prompt."""
     has_request: bool = False
     """The report shows the request itself, and not only some of its settings."""
+    is_ticket: bool = Field(False, exclude_if=lambda given: not given)
+    """A person put the report together, and may have shortened the reply."""
+    lacks_ending: bool = Field(False, exclude_if=lambda given: not given)
+    """Nothing in the report says how the reply ended."""
+    is_excerpt: bool = Field(False, exclude_if=lambda given: not given)
+    """The reporter picked some pieces out of a stream, so the text's end need not be the reply's."""
+    is_guessed: bool = Field(False, exclude_if=lambda given: not given)
+    """The text is the reply only by a guess at its role in the paste."""
+    may_have_tools: bool = Field(False, exclude_if=lambda given: not given)
+    """The request offered tools, or is not known to have offered none."""
+    bad_arguments: bool = Field(False, exclude_if=lambda given: not given)
+    """A parser refused a call's arguments, and not because they ended early."""
+    complaint: Complaint | None = Field(None, exclude_if=lambda given: given is None)
+    """The fault that the reporter's own words tell of. It is a suspicion, and no evidence of a cause."""
+    topic: Topic | None = Field(None, exclude_if=lambda given: given is None)
+    """What else those words are about."""
 
 
 class Round(ModelWithMessages):
@@ -508,7 +529,10 @@ class Run(ModelWithMessages):
 
     @property
     def whole(self) -> bool:
-        """The answer is usable, not empty, and known to be whole."""
+        """The answer is usable, not empty, and known to be whole. A text that is only guessed to be it is not."""
+        reported = self.rounds[-1].reported if self.rounds else None
+        if reported and reported.is_guessed:
+            return False
         return is_whole(
             outcome=self.outcome,
             codes=[finding.code for finding in self.findings],

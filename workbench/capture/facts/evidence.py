@@ -41,6 +41,7 @@ _STATED_CAUSES = {
     "timed_out": _StatedCause("dropped", is_certain=False),
     "cancelled": _StatedCause("cancelled", is_certain=False),
 }
+_BEARS_ON_THE_CAUSE = ("reason", "cap_reached", "error", *_STATED_CAUSES)
 
 
 class _Mildness(IntEnum):
@@ -65,6 +66,8 @@ class PasteEvidence:
             self._by_kind[fact.kind].append(fact)
         if self.has("prompt_dropped") and not self.has("context_shift"):
             self._by_kind["window_full"] = []  # llama-server then says "truncated" of the prompt.
+        if self.has("empty_json"):
+            self._by_kind["unfinished_json"] = []  # Nothing was open, since nothing was there.
 
     def has(self, *kinds: str) -> bool:
         """Says whether there is a fact of any of these kinds."""
@@ -81,6 +84,23 @@ class PasteEvidence:
         if any(fact.value for fact in shown):
             return True
         return bool(shown) and not self.has("elision")
+
+    @property
+    def reply_is_guessed(self) -> bool:
+        """Says whether all that is taken for the reply comes from parts whose role is a guess."""
+        shown = [fact for fact in self._facts if fact.kind in REPLY_KINDS]
+        return bool(shown) and all(fact.guessed for fact in shown)
+
+    @property
+    def cause_is_guessed(self) -> bool:
+        """Says whether all that tells of the ending comes from parts whose role is a guess."""
+        told = [fact for kind in _BEARS_ON_THE_CAUSE for fact in self._by_kind[kind]]
+        return bool(told) and all(fact.guessed for fact in told)
+
+    @property
+    def has_bad_arguments(self) -> bool:
+        """Says whether a parser refused a call's arguments for another reason than that they ended early."""
+        return self.has("bad_arguments", "empty_json") and not self.has("unfinished_json")
 
     @property
     def is_at_odds(self) -> bool:
@@ -189,6 +209,9 @@ class PasteEvidence:
             message = say("capture.stated.unfinished_json")
             quote = self._quoted("unfinished_json")
             findings.append(finding("unfinished_structure", message, quote, channel="request"))
+        elif self.has("bad_arguments") and not self.has("empty_json"):
+            message = say("capture.stated.bad_arguments")
+            findings.append(finding("lenient_json", message, self._quoted("bad_arguments"), channel="request"))
         return findings
 
     def _first_kind(self, kinds: Iterable[str]) -> str | None:
@@ -236,6 +259,8 @@ class PasteEvidence:
         reason or other fact that explains the ending.
         """
         failures = [failure_of(error) for error in reversed(self._values("error"))]
+        if not failures and self.has_bad_arguments and not self.shows_a_reply:
+            failures = [Failure(message=self.last("bad_arguments") or self.last("empty_json"))]
         for failure in failures:
             if cause_of(failure) != "error":
                 return failure
