@@ -4,9 +4,20 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from workbench.types.record import Fact
+from workbench.types.record import Fact, Links
 from workbench.types.schemas import Json
 from workbench.types.ticket import TicketPart
+
+
+@dataclass(frozen=True)
+class Logged:
+    """This is what another system's log says of an exchange. Such a log may leave out any setting of the request."""
+
+    id: str
+    """This is the call's id in that system."""
+    links: Links
+    lacks_reply: bool = False
+    """The log keeps no content, so the response holds only the reason and the counts."""
 
 
 @dataclass
@@ -55,3 +66,5 @@ class Exchange:
     """This is what the reporter says in those parts themselves. It is not stored."""
     first_reading: "Exchange | None" = None
     """This is the exchange as it was read before the user corrected a role. Its run keeps the id of that one."""
+    logged: Logged | None = None
+    """It is set where the exchange was rebuilt from the log of a tracing system, a gateway or a coding agent."""
