@@ -39,7 +39,9 @@ class CapturedRound:
 
     @property
     def shows_the_reply(self) -> bool:
-        return self.exchange.response is not None or bool(self.round.text) or self.evidence.shows_a_reply
+        is_left_out = self.exchange.logged and self.exchange.logged.lacks_reply
+        has_body = self.exchange.response is not None and not is_left_out
+        return has_body or bool(self.round.text) or self.evidence.shows_a_reply
 
     def add_to(self, run: Run) -> None:
         """Writes the evidence into the round, adds the round to the run, and has the run finished."""
@@ -89,7 +91,8 @@ class CapturedRound:
         if self.evidence.has("prompt_dropped") and not self.evidence.has("context_shift"):
             return meaning_of(self.round.signals.finish_reason or "") != "length"
         # A cut short of the window is the server's own only if the request is known to have had no cap.
-        cap_is_unknown = not self.exchange.request and not self.round.budget.cap
+        may_hide_a_cap = not self.exchange.request or bool(self.exchange.logged)
+        cap_is_unknown = may_hide_a_cap and not self.round.budget.cap
         return cap_is_unknown and self._cause(self.round.budget.window) == "server_limit"
 
     def _missing_ending(self) -> Ending | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from workbench.backends.apis.request import stops_sent
 from workbench.backends.apis.stop_words import NO_REASON, meaning_of
 from workbench.capture.as_preset import has_request
-from workbench.capture.exchange import Exchange
+from workbench.capture.exchange import Exchange, Logged
 from workbench.capture.facts.evidence import NATURAL
 from workbench.diagnosis.counts import Limits, Tally
 from workbench.diagnosis.faults import all_codes
@@ -74,7 +74,7 @@ def _known(run: Run, exchange: Exchange) -> Iterator[Message]:
         yield say("capture.known.model", name=run.model.name)
     if cap:
         yield say("capture.known.cap", cap=cap)
-    elif has_request(run):
+    elif has_request(run) and not exchange.logged:
         yield say("capture.known.no_cap")
     if round_.budget.window:
         yield say("capture.known.window", window=round_.budget.window)
@@ -88,6 +88,20 @@ def _known(run: Run, exchange: Exchange) -> Iterator[Message]:
         yield say("capture.known.prompt_tokens", count=usage.prompt_tokens)
     if usage and usage.completion_tokens is not None:
         yield say("capture.known.output_tokens", count=usage.completion_tokens)
+    if exchange.logged:
+        yield from _of_a_log(run, exchange.logged)
+
+
+def _of_a_log(run: Run, logged: Logged) -> Iterator[Message]:
+    round_ = run.rounds[0]
+    if logged.id:
+        yield say("logs.known.id", id=logged.id)
+    if not round_.budget.cap:
+        yield say("logs.known.cap_not_recorded")
+    if round_.signals.finish_reason in (None, NO_REASON) and not round_.signals.failure:
+        yield say("logs.known.reason_not_recorded")
+    if logged.lacks_reply:
+        yield say("logs.known.reply_not_recorded")
 
 
 def _inferred(run: Run, exchange: Exchange) -> Iterator[str]:

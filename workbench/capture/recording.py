@@ -50,13 +50,15 @@ def runs_of(exchange: Exchange, source: Literal["import", "proxy"], scrubber: Sc
         round_.budget.window = _window_of(round_, evidence)
         run = Run(
             source=source,
-            links=links_in(exchange.request_headers),
+            links=exchange.logged.links if exchange.logged else links_in(exchange.request_headers),
             parent=runs[0].id if runs else None,
             capture=Capture(
                 form=exchange.form, api=api, url=scrubber.url(exchange.url), facts=exchange.facts, parts=exchange.parts
             ),
             model=ModelInfo(name=model_name, backend=evidence.last("server"), window=round_.budget.window),
         )
+        if run.capture and exchange.logged:
+            run.capture.log_id = exchange.logged.id
         if exchange.started:
             run.created = exchange.started.astimezone(UTC)
         captured = CapturedRound(round_, exchange, evidence)

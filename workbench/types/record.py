@@ -413,6 +413,8 @@ class Capture(ModelWithMessages):
     """The kinds of fact that the paste states, and that the user took out."""
     from_log: bool = Field(False, exclude_if=lambda given: not given)
     """It was imported with a log of many calls. A call that is handed in alone was picked for its fault."""
+    log_id: str = Field("", exclude_if=lambda given: not given)
+    """The call's id in the system whose log it came from. Such a log may leave out any setting of the request."""
 
 
 class Delivery(BaseModel):
