@@ -2,7 +2,7 @@
 
 from workbench.backends.apis.stop_words import limit_stated
 from workbench.fixes.setup.in_runs import setup_fix_for
-from workbench.fixes.window import advice_for
+from workbench.fixes.window import advice_for, cap_that_fits
 from workbench.messages import Message, say
 from workbench.types.findings import KINDS, Code
 from workbench.types.record import Failure, Finding, Round, Run
@@ -37,6 +37,8 @@ def remedy(finding: Finding, run: Run | None = None, needed: int | None = None) 
     is_cut = KINDS[finding.code].marks_the_ending or left_by_a_cut
     if finding.code == "prompt_dropped":
         return advice_for(run, round_, needed).text
+    if is_cut and (cap := cap_that_fits(round_)):
+        return say("remedies.ending.cap_fills_window", cap=cap)
     if is_cut and round_.ending.cause == "context_full":
         return say("remedies.ending.context_full", advice=advice_for(run, round_, needed).text)
     return _for_ending(round_) if is_cut else usual_remedy

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from workbench.backends.apis.registry import APIS
+from workbench.backends.apis.stop_words import blames_the_cap, prompt_stated
 from workbench.backends.apis.turns import names_of_results
 from workbench.backends.apis.values import text_of
 from workbench.backends.choose import capabilities_of_run
 from workbench.fixes.setup import Seen, setup_advice
 from workbench.fixes.setup.in_runs import lost_despite_room
+from workbench.fixes.stack import Stack
 from workbench.messages import Message, say
 from workbench.prompt.estimate import estimate
 from workbench.storage.conversations import Conversations
@@ -22,6 +24,8 @@ _ESTIMATE_SPARE = 1.2
 """A prompt that was only estimated is taken to be this much longer."""
 _LARGE_SHARE = 0.3
 """A tool's result is blamed only if it takes this share of the prompt, and twice as much as any other result."""
+_LEAST_REPLY = 256
+"""With less room than this beside the prompt, a lower cap would only trade the error for a cut."""
 _LEAST_RESULT = 16
 """A result that would have to shrink below so many tokens is not the only cause."""
 
@@ -98,12 +102,31 @@ def advice_for(run: Run, round_: Round, needed: int | None = None, api: Api | No
         how = say("advice.in_request.window", field=fields[0], size=size)
         setting = _as_json_member(fields[0], size)
     else:
-        on_the_server = setup_advice("window", backend.advice, Seen(size=size))
+        on_the_server = setup_advice("window", Stack.of(run).setup, Seen(size=size))
         how = on_the_server.how
         setting = on_the_server.setting
     if size <= prompt:
         how = say("common.sentences", sentences=[how, say("advice.fit.still_too_small", prompt=prompt)])
     return WindowAdvice(size, how, setting, result)
+
+
+def cap_that_fits(round_: Round) -> int | None:
+    """Returns a lower cap for a request that was refused because its cap, and not its prompt, overfills the window."""
+    failure = round_.signals.failure
+    window = _window_of(round_)
+    cap = round_.budget.cap
+    if not failure or not window or round_.ending.cause != "context_full":
+        return None
+    prompt = prompt_stated(failure.message) or _prompt_tokens(round_)
+    room = window - prompt
+    if cap:
+        is_the_caps_fault = cap > room
+    else:
+        is_the_caps_fault = bool(prompt) and blames_the_cap(failure.message)
+    if not is_the_caps_fault or room < _LEAST_REPLY:
+        return None
+    # Half of the room is left over, since the next prompt of a conversation is longer.
+    return 1 << ((room // 2).bit_length() - 1)
 
 
 def _lacks_room(round_: Round) -> bool:

@@ -8,6 +8,7 @@ from workbench.backends.choose import capabilities_of_run
 from workbench.diagnosis.faults import got_no_answer, is_clean, lost_its_tools
 from workbench.fixes.setup.advice import Seen, SetupAdvice, setup_advice
 from workbench.fixes.setup.settings import Fault
+from workbench.fixes.stack import Stack
 from workbench.formats import in_use
 from workbench.formats.builtin import HARMONY_MESSAGE, REASONING
 from workbench.messages import Message
@@ -52,7 +53,7 @@ def setup_fix_for(finding: Finding, run: Run) -> SetupAdvice | None:
 
 def advice_on(fault: Fault, run: Run, server: str = "") -> SetupAdvice:
     """Returns what mends a fault, for the format that the run's model wrote. `server` stands in for the run's own."""
-    server = server or capabilities_of_run(run).advice
+    server = server or Stack.of(run).setup
     seen = Seen.of(run.model, run.text)
     failure = run.rounds[-1].signals.failure if run.rounds else None
     refusing_server = server_refusing_tools(failure)

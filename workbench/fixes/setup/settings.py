@@ -49,6 +49,9 @@ _SGLANG_TOOLS = "https://docs.sglang.io/docs/advanced_features/tool_parser"
 _SGLANG_REASONING = "https://docs.sglang.io/docs/advanced_features/separate_reasoning"
 _LM_STUDIO = "https://lmstudio.ai/docs/developer"
 _LM_STUDIO_TOOLS = "https://lmstudio.ai/docs/developer/openai-compat/tools"
+_LLAMA_PYTHON = "https://github.com/abetlen/llama-cpp-python"
+_MLX = "https://github.com/ml-explore/mlx-lm/blob/main/mlx_lm/SERVER.md"
+_TGI = "https://github.com/huggingface/text-generation-inference/blob/main/docs/source/reference/launcher.md"
 
 _OTHER_TEMPLATE = ("--chat-template", "--chat-template-file")
 _LLAMA_TEMPLATE = Setting("--jinja {template}", _LLAMA_TOOLS, _OTHER_TEMPLATE)
@@ -125,6 +128,19 @@ SETTINGS: dict[str, dict[Fault, Setting]] = {
         "window": Setting("", _LM_STUDIO),
         "window_cuts_silently": Setting("", _LM_STUDIO),
     },
+    "llama-cpp-python": {
+        "calls_not_parsed": Setting('chat_format="chatml-function-calling"', _LLAMA_PYTHON),
+        "turn_not_ended": Setting("", _LLAMA_PYTHON),
+        "window": Setting("n_ctx={size}", _LLAMA_PYTHON),
+    },
+    "mlx": {"server_cap": Setting("--max-tokens {size}", _MLX), "window": Setting("", _MLX)},
+    "tgi": {"window": Setting("--max-total-tokens {size}", _TGI)},
+    "transformers": {
+        "calls_not_parsed": Setting("", ""),
+        "reasoning_in_answer": Setting("", ""),
+        "turn_not_ended": Setting("", ""),
+        "window": Setting("", ""),
+    },
     "hosted": {
         "tools_refused": Setting("", ""),
         "tools_not_in_prompt": Setting("", ""),
@@ -138,4 +154,4 @@ SETTINGS: dict[str, dict[Fault, Setting]] = {
     },
     "local": {"calls_not_parsed": Setting("", ""), "window": Setting("", "")},
 }
-"""The keys are the values of `Capabilities.advice`. A server that is not recognised, `generic`, has no rows."""
+"""The keys are the values of `Capabilities.advice` and `Tool.setup`. An unknown server, `generic`, has no rows."""
