@@ -121,7 +121,7 @@ def test_a_command_without_its_output_asks_for_it():
 
 @pytest.mark.parametrize(
     ("text", "outcome"),
-    [('{"title": "Tomatoes", "body": "Water them', "truncated"), ("Use curl to fetch it, and then", "text")],
+    [('{"title": "Tomatoes", "body": "Water them', "truncated"), ("Use curl to fetch it, and then", "truncated")],
 )
 def test_text_alone_goes_by_its_structure(text, outcome):
     (run,) = import_text(text)

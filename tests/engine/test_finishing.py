@@ -11,7 +11,7 @@ from tests.support.scripted import ScriptedBackend
 from workbench.capture.paste import read_paste
 from workbench.capture.recording import runs_of
 from workbench.engine.finishing import finish, reread
-from workbench.types.record import Run
+from workbench.types.record import Reported, Run
 
 SOURCE = Path(workbench.__file__).parent
 
@@ -26,6 +26,13 @@ def as_an_earlier_release_stored_it(run):
     return Run.read(run.model_dump_json(exclude={"gave_up": True, "rounds": {"__all__": {"reported"}}}))
 
 
+def keep_only_what_earlier_releases_weighed(run):
+    weighed = {"lacks_reply", "nothing_came", "has_gaps", "json_left_open", "prompt_dropped", "has_request"}
+    if reported := run.rounds[-1].reported:
+        run.rounds[-1].reported = Reported(**reported.model_dump(include=weighed))
+        finish(run)
+
+
 def conclusion(run):
     return run.outcome, run.verdict, run.calls, run.data, run.findings, run.stages
 
@@ -35,6 +42,7 @@ def test_an_imported_run_is_concluded_the_same_again(name):
     for exchange in read_paste(CASES[name]["paste"]).exchanges:
         for run in runs_of(exchange, "import"):
             assert conclusion(stored_and_finished_again(run)) == conclusion(run)
+            keep_only_what_earlier_releases_weighed(run)
             assert conclusion(reread(as_an_earlier_release_stored_it(run), [])) == conclusion(run)
 
 

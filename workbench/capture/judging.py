@@ -3,18 +3,15 @@
 Unlike a live round, a captured one may lack its ending, its reply, or a part of either.
 """
 
-import re
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar, get_args
 
 from workbench.backends.apis.registry import is_request
 from workbench.backends.apis.request import stops_sent, tools_sent
 from workbench.backends.apis.stop_words import meaning_of
+from workbench.capture.complaints import Told, told_in, topic_of
 from workbench.capture.exchange import Exchange
 from workbench.capture.facts.evidence import PasteEvidence
-from workbench.capture.facts.vocabulary import COMPLAINTS, TOPICS
 from workbench.diagnosis.counts import Limits, Tally
 from workbench.diagnosis.endings import judge
 from workbench.diagnosis.prose import stops_mid_sentence
@@ -23,10 +20,8 @@ from workbench.engine.finishing import finish, judge_round
 from workbench.messages import say
 from workbench.parsing.reply import Reply
 from workbench.prompt.estimate import estimate
-from workbench.types.record import Complaint, Ending, Reported, Round, Run, Signals, Topic
+from workbench.types.record import Ending, Reported, Round, Run, Signals
 from workbench.types.vocabulary import Cause
-
-_Name = TypeVar("_Name", bound=str)
 
 
 @dataclass
@@ -52,6 +47,8 @@ class CapturedRound:
         self._set_ending(is_doubtful=bool(run.gave_up) or self.evidence.is_at_odds or self.evidence.cause_is_guessed)
         round_.kept = (0, len(round_.text))
         round_.findings += self.evidence.findings()
+        if not self.shows_the_reply and round_.ending.cause in JUDGED_BY_TEXT:
+            round_.findings += self._told.findings()
         round_.reported = self._reported(run)
         run.rounds.append(round_)
         finish(run)
@@ -136,7 +133,7 @@ class CapturedRound:
             return is_shown_in_part and not exchange.broke
         if cause == "complete":
             # The reporter says otherwise, and a gateway may hide a cut under "stop".
-            return self._complaint == "cut"
+            return self._told.complaint == "cut"
         # A window that is quoted may not be the one in use.
         return cause == "server_limit" and self.evidence.has("window")
 
@@ -168,22 +165,16 @@ class CapturedRound:
         reported.is_guessed = self.exchange.response is None and evidence.reply_is_guessed
         reported.may_have_tools = self._may_have_tools()
         reported.bad_arguments = evidence.has_bad_arguments
-        reported.complaint = self._complaint
-        reported.topic = _first_named(TOPICS, get_args(Topic), self.exchange.words)
+        reported.complaint = self._told.complaint
+        reported.topic = topic_of(self.exchange.words)
 
     @cached_property
-    def _complaint(self) -> Complaint | None:
-        complaint: Complaint | None = _first_named(COMPLAINTS, get_args(Complaint), self.exchange.words)
-        return complaint
+    def _told(self) -> Told:
+        return told_in(self.exchange.words)
 
     def _may_have_tools(self) -> bool:
         """Says whether tools were offered, or may have been. Only a request that is shown whole can rule that out."""
         request = self.exchange.request
         if not request or not is_request({"model": ""} | request):
             return True
-        return bool(tools_sent(request)) or self.exchange.request_is_partial
-
-
-def _first_named(patterns: Mapping[str, re.Pattern[str]], names: Sequence[_Name], words: str) -> _Name | None:
-    """Returns the first of the names whose pattern is found in the reporter's words."""
-    return next((name for name in names if patterns[name].search(words)), None)
+        return bool(tools_sent(request)) or self.exchange.request_is_partial or bool(self.exchange.logged)

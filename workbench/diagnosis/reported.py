@@ -42,7 +42,9 @@ def shows_no_cut_or_leak(run: Run) -> bool:
     """Returns whether a report is about something else, such as a refused key, an install or a slow reply."""
     round_ = run.rounds[-1]
     reported = round_.reported
-    if not reported or not reported.lacks_reply or reported.complaint:
+    if not reported or not reported.is_ticket or reported.complaint:
+        return False
+    if round_.text or round_.reasoning or round_.tool_calls:
         return False
     if reported.nothing_came or reported.json_left_open or reported.prompt_dropped or reported.bad_arguments:
         return False
@@ -50,7 +52,7 @@ def shows_no_cut_or_leak(run: Run) -> bool:
     if failure:
         is_on_topic = failure.status in _GAVE_UP_WAITING or means_a_broken_call(f"{failure.code} {failure.message}")
         return round_.ending.cause == "error" and round_.ending.certain and not is_on_topic
-    if round_.ending.cause != "unknown" or round_.ending.raw:
+    if not reported.lacks_reply or not reported.lacks_ending:
         return False
     # A request alone was handed in to be sent again.
     return bool(reported.topic) or not reported.has_request
@@ -80,6 +82,9 @@ def _on_missing_parts(run: Run, reported: Reported) -> Ruling:
     is_judged_by_text = run.rounds[-1].ending.cause in JUDGED_BY_TEXT
     if reported.nothing_came:
         return Ruling("failed", say("capture.verdict.nothing_came")) if is_judged_by_text else Ruling()
+    if shows_no_cut_or_leak(run):
+        verdict = _something_else(run.rounds[-1], reported)
+        return Ruling("failed", verdict, groundless=("empty_output",), hides_stages=True)
     if reported.lacks_reply:
         return _without_reply(run, reported)
     if not reported.has_gaps:
@@ -92,11 +97,9 @@ def _on_missing_parts(run: Run, reported: Reported) -> Ruling:
 
 def _without_reply(run: Run, reported: Reported) -> Ruling:
     round_ = run.rounds[-1]
-    groundless: tuple[Code, ...] = ("empty_output", "reason_mismatch")
-    if shows_no_cut_or_leak(run):
-        return Ruling("failed", _something_else(round_, reported), groundless=groundless, hides_stages=True)
     if round_.ending.cause in JUDGED_BY_TEXT:
-        return Ruling("failed", _what_is_shown_instead(round_, reported), groundless=groundless, hides_stages=True)
+        verdict = _what_is_shown_instead(round_, reported)
+        return Ruling("failed", verdict, groundless=("empty_output", "reason_mismatch"), hides_stages=True)
     if reported.bad_arguments and round_.ending.cause == "error":
         verdict = say("capture.verdict.bad_arguments", error=round_.ending.evidence)
         return Ruling(verdict=verdict, groundless=("empty_output", "interrupted"), hides_stages=True)
@@ -111,7 +114,7 @@ def _something_else(round_: Round, reported: Reported) -> str:
         return say("capture.verdict.only_an_error", error=round_.ending.evidence)
     if reported.topic:
         return say("capture.verdict.other_topic", topic=say(f"capture.topic.{reported.topic}"))
-    return say("capture.verdict.no_reply")
+    return say("capture.verdict.nothing_found")
 
 
 def _what_is_shown_instead(round_: Round, reported: Reported) -> str:
@@ -121,7 +124,9 @@ def _what_is_shown_instead(round_: Round, reported: Reported) -> str:
         return say("capture.verdict.only_a_reason", word=round_.ending.raw)
     if reported.complaint:
         return say("capture.verdict.only_a_complaint", fault=say(f"capture.complaint.{reported.complaint}"))
-    return say("capture.verdict.only_a_request")
+    if reported.has_request:
+        return say("capture.verdict.only_a_request")
+    return say("capture.verdict.no_reply")
 
 
 def _on_the_text(run: Run, reported: Reported) -> Ruling:

@@ -60,17 +60,18 @@ def loop_at_end(text: str) -> Repetition | None:
 
     A person who reports a loop shows only enough of it to make the point, and then often writes "...".
     """
-    end = len(text.rstrip(_TRAILING_OFF))
+    end = len(text.rstrip())
+    if text.endswith(("...", "…"), 0, end):
+        end = len(text.rstrip(_TRAILING_OFF))
     backwards = text[max(0, end - _TAIL_CHARS) : end][::-1]
-    for unit in range(1, len(backwards) // 3 + 1):
-        if backwards[unit] != backwards[0] or not backwards.startswith(backwards[:unit] * 2, unit):
+    for unit in range(1, len(backwards) // 2):
+        if backwards[unit] != backwards[0] or not backwards.startswith(backwards[:unit], unit):
             continue
         loop = _widened(text[:end], Repetition(end - unit, end, unit), max(0, end - _TAIL_CHARS))
-        if _DRAWING.fullmatch(text, end - unit, end):
-            return None
+        length = end - loop.start + 1  # The last repeat lacks the space or comma that follows the others.
         fewest_times = 3 if unit >= 30 else 6
-        if loop.times >= fewest_times and end - loop.start >= 20:
-            return loop
+        if length >= max(fewest_times * unit, 20):
+            return None if _DRAWING.fullmatch(text, end - unit, end) else loop
     return None
 
 

@@ -252,9 +252,8 @@ class Token(BaseModel):
     alternatives: list[tuple[str, float]] = []
 
 
-Complaint = Literal["loop", "leak", "cut"]
+Complaint = Literal["loop", "leak", "cut", "empty"]
 Topic = Literal["access", "memory", "speed", "install"]
-"""Where a reporter's words fit several of these, or several complaints, the first counts."""
 
 
 class Reported(BaseModel):
