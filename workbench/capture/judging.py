@@ -120,6 +120,8 @@ class CapturedRound:
         evidence = self.evidence
         if exchange.response is None:
             return not evidence.has("piece") or evidence.has("excerpt", "elision")
+        if exchange.logged:
+            return True  # Not every log records the finish reason.
         is_excerpt = not exchange.has_opening and evidence.has("excerpt")
         ends_in_a_gap = len(exchange.response) in exchange.gaps
         return is_excerpt or ends_in_a_gap or evidence.has("nothing_came")
@@ -177,4 +179,4 @@ class CapturedRound:
         request = self.exchange.request
         if not request or not is_request({"model": ""} | request):
             return True
-        return bool(tools_sent(request)) or self.exchange.request_is_partial or bool(self.exchange.logged)
+        return bool(tools_sent(request)) or self.exchange.request_is_partial
