@@ -48,6 +48,8 @@ class LoggedCall:
     url: str = ""
     model: str = ""
     settings: Json = field(default_factory=dict)
+    has_all_settings: bool = False
+    """The log is known to keep every setting, so tools that it does not list were not offered."""
     input: Any = None
     output: Any = None
     reasons: list[str] = field(default_factory=list)
@@ -59,7 +61,7 @@ class LoggedCall:
 
     def exchange(self, form: str) -> Exchange:
         """Returns the call as an exchange. `form` is the key of the sentence that names the log."""
-        exchange = Exchange(say(form), url=self.url, started=self.started, is_one_object=True)
+        exchange = Exchange(say(form), url=self.url, started=self.started)
         if self.started and self.ended:
             exchange.seconds = max((self.ended - self.started).total_seconds(), 0)
         request = chat_request(self.input, self.settings, self.model)
@@ -78,6 +80,7 @@ class LoggedCall:
             exchange.status = 200 if came_in_part else self._status() or 200
             has_reply = True  # The error is all that came.
         exchange.request = request
+        exchange.request_is_partial = not self.has_all_settings and "model" not in object_in(self.input)
         exchange.response = [(exchange.seconds or 0, encoded(body)) for body in bodies]
         exchange.logged = Logged(self.id, Links(trace=self.trace, conversation=self.conversation), not has_reply)
         return exchange

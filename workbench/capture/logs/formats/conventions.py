@@ -43,7 +43,7 @@ def call_in(attributes: Json) -> LoggedCall | None:
     return call
 
 
-def add_event(call: LoggedCall, name: str, attributes: Json, body: Any) -> bool:
+def add_event(call: LoggedCall, name: str, attributes: Json, body: Any, time: Any) -> bool:
     """Adds what an event tells to the call, and says whether it told anything."""
     tree = _tree(attributes)
     fields = object_in(body) or object_in(attributes.get("gen_ai.event.content")) or attributes
@@ -52,8 +52,10 @@ def add_event(call: LoggedCall, name: str, attributes: Json, body: Any) -> bool:
     elif name in _MESSAGE_EVENTS:
         # A list of its own tells these messages from an input that the span itself holds.
         call.input = _FromEvents() if call.input is None else call.input
-        if isinstance(call.input, _FromEvents) and call.output is None:
-            call.input.append({"role": _MESSAGE_EVENTS[name], "content": None} | fields)
+        message = {"time": time, "role": _MESSAGE_EVENTS[name], "content": None} | fields
+        # Only its time tells a record that was sent twice from a message that was said twice.
+        if isinstance(call.input, _FromEvents) and not (time and message in call.input):
+            call.input.append(message)
     elif name == "gen_ai.choice":
         call.output = {"choices": _FromEvents()} if call.output is None else call.output
         choices = table(call.output).get("choices")

@@ -41,6 +41,7 @@ def _call_of(run: Json) -> LoggedCall:
         ended=time_in(run, "end_time"),
         model=word(settings, "model", "model_name", "model_id"),
         settings=settings,
+        has_all_settings="_type" in settings,  # LangChain marks its own parameters so.
         input=object_in(run.get("inputs")) or None,
         output=_output(object_in(run.get("outputs"))),
         usage=counts_in(table(metadata.get("usage_metadata")) or run),

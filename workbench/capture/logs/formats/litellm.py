@@ -42,6 +42,7 @@ def _calls_in(record: Json) -> Iterator[LoggedCall]:
         url=word(row, "api_base"),
         model=word(row, "model"),
         settings=sent | object_in(row.get("model_parameters")),
+        has_all_settings=bool(sent or row.get("model_parameters")),
         input=given(row, "messages") or sent or None,
         output=None if failed else given(row, "response"),
         usage=counts_in(row),

@@ -75,7 +75,8 @@ def _calls_of_span(span: Json) -> Iterator[LoggedCall]:
 def _add_event(call: LoggedCall, event: Json) -> bool:
     attributes = _attributes(event.get("attributes"))
     name = word(event, "event_name", "name") or string(attributes.get("event.name"))
-    return add_event(call, name, attributes, _plain(event.get("body")))
+    time = given(event, "observed_time_unix_nano", "time_unix_nano")
+    return add_event(call, name, attributes, _plain(event.get("body")), time)
 
 
 def _attributes(listed: Any) -> Json:
