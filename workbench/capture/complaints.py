@@ -35,6 +35,7 @@ _TOLD = {
     "cut": Told("cut"),
     "loop": Told("loop"),
     "empty": Told("empty"),
+    "fault": Told("fault"),
 }
 
 

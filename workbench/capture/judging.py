@@ -172,7 +172,9 @@ class CapturedRound:
 
     @cached_property
     def _told(self) -> Told:
-        return told_in(self.exchange.words)
+        told = told_in(self.exchange.words)
+        wants_something_else = any(part.role == "wanted" for part in self.exchange.parts)
+        return Told("fault") if wants_something_else and not told.complaint else told
 
     def _may_have_tools(self) -> bool:
         """Says whether tools were offered, or may have been. Only a request that is shown whole can rule that out."""

@@ -42,7 +42,7 @@ def shows_no_cut_or_leak(run: Run) -> bool:
     """Returns whether a report is about something else, such as a refused key, an install or a slow reply."""
     round_ = run.rounds[-1]
     reported = round_.reported
-    if not reported or not reported.is_ticket or reported.complaint:
+    if not reported or not reported.is_ticket or reported.complaint not in (None, "fault"):
         return False
     if round_.text or round_.reasoning or round_.tool_calls:
         return False
@@ -152,17 +152,21 @@ def _on_the_text(run: Run, reported: Reported) -> Ruling:
 
 def _on_a_faultless_reply(run: Run, reported: Reported) -> Ruling:
     """Returns the ruling on a reply in which nothing was found. It is usable only on good evidence."""
-    if reported.is_guessed:
-        return Ruling("failed", say("capture.verdict.no_fault_in_guess"))
     if reported.bad_arguments:
         return Ruling("failed", say("capture.verdict.refused_all_the_same"))
-    if not reported.complaint:
-        return Ruling(caveats=(say("capture.verdict.no_cut_or_leak"),)) if reported.topic and run.whole else Ruling()
-    fault = say(f"capture.complaint.{reported.complaint}")
-    may_leak_unknown_markup = reported.complaint == "leak" and bool(_MARKUP.search(run.text))
-    if not run.whole or may_leak_unknown_markup:
-        return Ruling("failed", say("capture.verdict.unexplained", fault=fault))
-    return Ruling(caveats=(say("capture.verdict.not_in_this_reply", fault=fault),))
+    if reported.complaint:
+        fault = say(f"capture.complaint.{reported.complaint}")
+        may_leak_unknown_markup = reported.complaint == "leak" and bool(_MARKUP.search(run.text))
+        if not run.whole or may_leak_unknown_markup or _breaks_off(run, reported):
+            return Ruling("failed", say("capture.verdict.unexplained", fault=fault))
+        if reported.complaint != "fault":
+            return Ruling(caveats=(say("capture.verdict.not_in_this_reply", fault=fault),))
+    if reported.is_guessed:
+        return Ruling("failed", say("capture.verdict.no_fault_in_guess"))
+    is_about_something_else = reported.topic or (reported.is_ticket and run.whole and run.rounds[-1].ending.certain)
+    if is_about_something_else and not run.findings:
+        return Ruling(caveats=(say("capture.verdict.no_cut_or_leak"),))
+    return Ruling()
 
 
 def _breaks_off(run: Run, reported: Reported) -> bool:
@@ -170,6 +174,8 @@ def _breaks_off(run: Run, reported: Reported) -> bool:
     if run.outcome != "text" or reported.is_excerpt or reported.has_gaps:
         return False
     is_suspect = reported.complaint == "cut"
+    if reported.is_guessed and not is_suspect and (reported.topic or reported.complaint == "empty"):
+        return False  # The guess has probably hit the reporter's own words.
     if run.text.strip():
         return breaks_off(run.text, is_suspect=is_suspect)
     return is_suspect and breaks_off(run.reasoning, is_suspect=True)

@@ -252,7 +252,7 @@ class Token(BaseModel):
     alternatives: list[tuple[str, float]] = []
 
 
-Complaint = Literal["loop", "leak", "cut", "empty"]
+Complaint = Literal["loop", "leak", "cut", "empty", "fault"]
 Topic = Literal["access", "memory", "speed", "install"]
 
 
