@@ -21,9 +21,9 @@ from workbench.host.scrubber import Scrubber
 from workbench.types.record import Capture, ModelInfo, Round, Run
 
 
-def scrubber_for(exchanges: Iterable[Exchange]) -> Scrubber:
-    """Returns a scrubber that knows the keys in the exchanges' headers, addresses and requests."""
-    scrubber = Scrubber()
+def scrubber_for(exchanges: Iterable[Exchange], scrubber: Scrubber | None = None) -> Scrubber:
+    """Returns a scrubber, new or as given, that knows the keys in the exchanges' headers, addresses and requests."""
+    scrubber = scrubber or Scrubber()
     for exchange in exchanges:
         scrubber.learn_headers(exchange.request_headers)
         scrubber.learn_headers(exchange.response_headers)

@@ -4,7 +4,8 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
+from typing import NamedTuple
 
 from workbench.capture.corrections import Corrections, corrected, corrections_of
 from workbench.capture.exchange import Exchange
@@ -19,6 +20,12 @@ from workbench.types.record import Run
 from workbench.types.schemas import Json
 
 
+class ReadRuns(NamedTuple):
+    runs: list[Run]
+    known: dict[str, Run]
+    """These are the stored runs of the same ids."""
+
+
 def store_exchanges(
     exchanges: Sequence[Exchange],
     records: Sequence[Json],
@@ -26,29 +33,72 @@ def store_exchanges(
     is_logged: Callable[[Exchange], bool],
     corrections: Corrections,
 ) -> list[Run]:
+    """Stores the runs of one paste and gives them, cut ones first. `records` are runs that the workbench exported."""
     store = Store()
-    find = cache(store.find)
-    seen = Counter[str]()
-    runs = [_imported_record(record) for record in records]
+    copies = Counter[str]()
+
+    def copy_number(digest: str) -> int:
+        copies[digest] += 1
+        return copies[digest]
+
+    runs = [imported_record(record) for record in records]
+    runs += read_again(exchanges, store, scrubber, copy_number, is_logged, corrections).runs
+    runs.sort(key=worst_first)
+    # History lists what was saved last at the top.
+    saved = store.save(*reversed(runs), scrubber=scrubber)
+    return saved[::-1]
+
+
+def worst_first(run: Run) -> tuple[bool, ...]:
+    return not was_cut(run), run.usable, is_clean(run)
+
+
+def read_again(
+    exchanges: Sequence[Exchange],
+    store: Store,
+    scrubber: Scrubber,
+    copy_number: Callable[[str], int],
+    is_logged: Callable[[Exchange], bool],
+    corrections: Corrections,
+) -> ReadRuns:
+    """Returns the exchanges' runs, with what History holds of an earlier import of them. Nothing is stored.
+
+    A log may hold the very same exchange twice. `copy_number` counts a digest's copies, so that each gets its own id.
+    """
+    id_makers = []
     for exchange in exchanges:
         digest = _digest(exchange)
-        # A log may hold the very same exchange twice. The count gives each copy an id of its own.
-        seen[digest] += 1
-        id_of_choice = partial(_id_for, digest, seen[digest])
-        choices = _runs_of(exchange, find(id_of_choice(0)), corrections, scrubber, is_logged(exchange))
+        # What another system holds twice under one id is one call, which its exporter sent again.
+        copy = 1 if exchange.logged and exchange.logged.id else copy_number(digest)
+        id_makers.append(partial(_id_for, digest, copy))
+    known = {run.id: run for run in store.find_each(id_of_choice(0) for id_of_choice in id_makers)}
+    runs: list[Run] = []
+    for exchange, id_of_choice in zip(exchanges, id_makers, strict=True):
+        choices = _runs_of(exchange, known.get(id_of_choice(0)), corrections, scrubber, is_logged(exchange))
         for number, run in enumerate(choices):
             run.id = id_of_choice(number)
             run.parent = choices[0].id if number else None
         runs += choices
-    weigh_along(runs[len(records) :], Conversations(store).previous)
+    known |= {run.id: run for run in store.find_each(run.id for run in runs if run.parent in known)}
+    weigh_along(runs, Conversations(store).previous)
     for run in runs:
-        if known := find(run.id):
-            run.created = known.created
-            carry_searches(known, run)
-    runs.sort(key=lambda run: (not was_cut(run), run.usable, is_clean(run)))
-    # History lists what was saved last at the top.
-    saved = store.save(*reversed(runs), scrubber=scrubber)
-    return saved[::-1]
+        if earlier := known.get(run.id):
+            run.created = earlier.created
+            carry_searches(earlier, run)
+    return ReadRuns(runs, known)
+
+
+def stored_run_of(exchange: Exchange) -> Run | None:
+    """Returns the run that an earlier import of this exchange stored."""
+    return Store().find(_id_for(_digest(exchange), 1, 0))
+
+
+def forget_runs_of(exchanges: Sequence[Exchange], *, but: Sequence[Exchange]) -> None:
+    """Deletes the runs that a corrected role showed to be no replies, unless the user has worked on them."""
+    kept = set(map(_digest, but))
+    runs = [stored_run_of(exchange) for exchange in exchanges if _digest(exchange) not in kept]
+    if untouched := [run.id for run in runs if run and not run.inquiries and not corrections_of(run)]:
+        Store().delete(untouched)
 
 
 def _runs_of(
@@ -70,14 +120,15 @@ def _digest(exchange: Exchange) -> str:
     """Returns an id that does not depend on the exchange's wrapping. If half is missing, its facts count too."""
     body = b"".join(piece for _, piece in exchange.response or []).decode(errors="replace")
     facts = [] if exchange.request and body else [(fact.kind, fact.value) for fact in exchange.facts]
-    return _id_for(exchange.request, exchange.status, body, exchange.text, exchange.broke, str(exchange.started), facts)
+    content = [exchange.request, exchange.status, body, exchange.text, exchange.broke, str(exchange.started), facts]
+    return _id_for(*content, exchange.logged.id) if exchange.logged else _id_for(*content)
 
 
 def _id_for(*content: object) -> str:
     return "import-" + hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
-def _imported_record(record: Json) -> Run:
+def imported_record(record: Json) -> Run:
     """Returns an exported run. It counts as imported, so that no address in it is trusted."""
     run = Run.read(json.dumps(record))
     imported = run.model_copy(update={"source": "import"})

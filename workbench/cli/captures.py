@@ -1,46 +1,25 @@
-"""The commands `import` and `rerun`, which store an exchange from elsewhere and send its request again."""
+"""The command `rerun`, which sends a stored run's request again."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from workbench.backends.server.keys import key_for
-from workbench.capture.importing import import_file
 from workbench.capture.rerun.causes import SAMPLES, Search
 from workbench.capture.rerun.repeats import MOST_REPEATS, Repeats
 from workbench.capture.rerun.sending import Sending, parameters_in
 from workbench.capture.rerun.shrink import REQUESTS, Shrinking
 from workbench.cli.model_options import JsonFlag, RunArgument, with_model_options
-from workbench.cli.terminal import describe, print_json, show, showing_progress, stop_on_interrupt, tell
+from workbench.cli.terminal import print_json, show, showing_progress, stop_on_interrupt, tell
 from workbench.engine.events import Finished
-from workbench.fixes.remedies import remedy
 from workbench.messages import say
 from workbench.storage.store import Store, load_run
 from workbench.types.errors import InputError
 from workbench.types.options import Options
-from workbench.types.record import Run
 
 _REPLY_CHARS = 600
-
-
-def import_(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A ticket, a log, JSON, curl or HAR; - for standard input.")
-    ],
-    as_json: JsonFlag = False,
-) -> None:
-    """Store the exchanges in a file as runs, and say how each ended."""
-    runs = import_file(Path("/dev/stdin") if str(file) == "-" else file)
-    for run in runs:
-        if as_json:
-            print_json(run.model_dump_json())
-        else:
-            for line in _about_import(run):
-                show(line)
-    raise typer.Exit(0 if all(run.whole for run in runs) else 1)
 
 
 @with_model_options
@@ -86,19 +65,6 @@ def rerun(
     came_back = isinstance(job, Search) and job.inquiry().same_reply
     all_whole = bool(runs) and all(repeat and repeat.whole for repeat in runs)
     raise typer.Exit(0 if all_whole and not came_back and not stop.is_set() else 1)
-
-
-def _about_import(run: Run) -> Iterator[str]:
-    yield say("rerun.imported.verdict", run=run.id, verdict=run.verdict)
-    yield from map(describe, run.findings)
-    remedies = dict.fromkeys(remedy(finding, run) for finding in run.findings)
-    yield from (say("rerun.imported.remedy", remedy=advice) for advice in remedies)
-    if capture := run.capture:
-        yield from (say("rerun.imported.known", note=note) for note in capture.known)
-        yield from (say("rerun.imported.inferred", note=note) for note in capture.inferred)
-        if len(capture.possible) > 1:
-            yield say("rerun.imported.possible", causes=[say(f"view.cause.{cause}") for cause in capture.possible])
-        yield from (say("rerun.imported.ask", note=note) for note in capture.ask)
 
 
 def _about_reruns(repeats: Repeats, job: Repeats | Search) -> Iterator[str]:

@@ -32,7 +32,7 @@ def read_text(path: Path, most_bytes: int, bad_bytes: BadBytes = "replace") -> s
     """Returns a file's text, without a byte-order mark and with plain line ends. Raises InputError, naming the file."""
     too_large = InputError(say("files.too_large", megabytes=most_bytes // _MEGABYTE))
     try:
-        with _opened(path, bad_bytes) as file:
+        with opened(path, bad_bytes) as file:
             if path.stat().st_size > most_bytes:
                 raise too_large
             text = file.read(most_bytes + 1)
@@ -50,7 +50,7 @@ def read_text(path: Path, most_bytes: int, bad_bytes: BadBytes = "replace") -> s
 def read_lines(path: Path, most_chars: int) -> Iterator[str]:
     """Yields a file's lines. Raises InputError with the cause alone, since callers name the file in their own ways."""
     has_noticed = False
-    with _opened(path, "replace") as file:
+    with opened(path, "replace") as file:
         lines = iter(lambda: file.readline(most_chars), "")
         for number, line in enumerate(lines, 1):
             if len(line) == most_chars:
@@ -106,7 +106,8 @@ def _write(path: Path, pieces: Iterable[str]) -> None:
 
 
 @contextmanager
-def _opened(path: Path, bad_bytes: BadBytes) -> Iterator[TextIO]:
+def opened(path: Path, bad_bytes: BadBytes) -> Iterator[TextIO]:
+    """Opens a text file in its own encoding. Raises InputError with the cause alone."""
     try:
         with io.BufferedReader(io.FileIO(path), _BUFFER_BYTES) as file:
             yield io.TextIOWrapper(file, _encoding(path, file.peek()), bad_bytes)

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
@@ -111,6 +111,18 @@ class Conversations:
         with self._reading() as db:
             found = step_before(db, run, trail)
         return self._store.find(found[0].run_id) if found else None
+
+    def numbers_of(self, run_ids: Iterable[str]) -> Iterator[int]:
+        """Yields a number for each stored run, which is the same for runs of one conversation."""
+        with self._reading() as db:
+            for run_id in run_ids:
+                yield from (row[0] for row in db.execute("SELECT conversation FROM steps WHERE run = ?", (run_id,)))
+
+    def following(self, run_ids: Iterable[str]) -> list[str]:
+        """Returns the ids of the stored steps that go on from any of these runs."""
+        query = "SELECT later.run FROM steps JOIN steps AS later ON later.previous = steps.number WHERE steps.run = ?"
+        with self._reading() as db:
+            return [later for run_id in run_ids for (later,) in db.execute(query, (run_id,))]
 
     def delete(self, conversation_id: str) -> int:
         """Deletes all of a conversation's runs, and returns how many there were."""

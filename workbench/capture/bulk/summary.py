@@ -53,6 +53,7 @@ class ImportSummary:
     """These are the first runs that are not clean, in the file's order. `calls - clean` counts them all."""
     bad_lines: int = 0
     all_whole: bool = True
+    """Every reply is known to be whole, and no call of the log is known to be left unread."""
     stopped: bool = False
     """The user stopped the import. What it had stored stays."""
     first: Run | None = None
@@ -62,4 +63,3 @@ class ImportSummary:
 
 
 ImportEvent = ImportProgress | ImportSummary
-"""`import_events(source, stop, name)` in `capture/importing.py` yields these, for a path or a text."""

@@ -60,7 +60,7 @@ class Pairing:
 
     def exchanges(self) -> list[Exchange]:
         """Returns the exchanges that hold anything."""
-        exchanges = [each for each in self._exchanges if each.request or each.response is not None or each.notes]
+        exchanges = list(filter(_holds_anything, self._exchanges))
         if len(exchanges) != 2:
             return exchanges
         first, second = exchanges
@@ -70,6 +70,18 @@ class Pairing:
             self._exchanges = [first]
             return self._exchanges
         return exchanges
+
+    def take_all_but(self, latest: int) -> list[Exchange | Json]:
+        """Hands over the exported runs and all but the latest exchanges, and forgets them."""
+        # Taking many at a time spares a walk through the streams at each call.
+        settled = len(self._exchanges) - latest if len(self._exchanges) >= 2 * latest else 0
+        taken: list[Exchange | Json] = [*self.records, *filter(_holds_anything, self._exchanges[:settled])]
+        self.records = []
+        if settled:
+            del self._exchanges[:settled]
+            kept = set(map(id, self._exchanges))
+            self._by_id = {name: stream for name, stream in self._by_id.items() if id(stream.exchange) in kept}
+        return taken
 
     def add(self, exchange: Exchange) -> None:
         """Adds a request, a response or both. A response joins the request before it, unless that is in doubt."""
@@ -141,7 +153,7 @@ class Pairing:
             return any(added)
         if "name" in value and value.keys() & {"arguments", "parameters"}:
             return False  # A model's call, whose arguments may look like anything.
-        if {"format", "rounds"} <= value.keys():
+        if is_exported_run(value):
             self.records.append(value)
         elif har.is_har(value):
             self.saw_har = True
@@ -230,6 +242,14 @@ class Pairing:
         exchange = Exchange(form, response=[])
         self.add(exchange)
         return _Stream(exchange)
+
+
+def is_exported_run(value: Any) -> bool:
+    return {"format", "rounds"} <= table(value).keys()
+
+
+def _holds_anything(exchange: Exchange) -> bool:
+    return bool(exchange.request or exchange.response is not None or exchange.notes)
 
 
 def _is_a_command_without_body(exchange: Exchange) -> bool:

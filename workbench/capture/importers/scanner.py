@@ -103,8 +103,11 @@ class Scanner:
     It returns the place where it stopped, or None if nothing of its kind starts there.
     """
 
-    def __init__(self, text: str) -> None:
-        self.pairing = Pairing()
+    def __init__(self, text: str, pairing: Pairing | None = None, first_line: int = 1) -> None:
+        """A text that is one line of a longer log comes with that log's pairing, and with its own number."""
+        self.pairing = pairing or Pairing()
+        self._is_whole_text = pairing is None
+        self._lines_before = first_line - 1
         self.bad_lines: list[BadLine] = []
         """These looked like part of an exchange, and could not be read."""
         self.request_span: tuple[int, int] | None = None
@@ -113,6 +116,11 @@ class Scanner:
         self._broken_object_end = 0
         """A printed object that was left to the fact reader ends here."""
         self._unread: list[int] = []
+
+    @property
+    def read_every_line(self) -> bool:
+        unread = [at for at in self._unread if not self._text.startswith("event:", at)]
+        return not unread and not self.bad_lines
 
     def scan(self) -> None:
         text = self._text
@@ -136,7 +144,8 @@ class Scanner:
             at = stopped or at + len(line)
         if _STARTS_MID_EVENT.match(text):
             self.pairing.note_missing_start()
-        self._name_stray_lines()
+        if self._is_whole_text:
+            self._name_stray_lines()
 
     def _name_stray_lines(self) -> None:
         """Adds the unread lines to `bad_lines`, if the text is a log with an exchange on each line.
@@ -363,7 +372,7 @@ class Scanner:
         return BadLine(number, say("capture.fault.at", line=number, column=column, problem=problem))
 
     def _ends_at(self, at: int) -> Message:
-        return say("capture.note.log_ends", line=bisect_right(self._line_starts, at))
+        return say("capture.note.log_ends", line=self._lines_before + bisect_right(self._line_starts, at))
 
     @cached_property
     def _line_starts(self) -> list[int]:
