@@ -120,6 +120,7 @@ def test_a_guess_proves_nothing(reply, outcome):
 def test_a_reply_that_is_reported_as_broken_is_not_usable_on_weak_evidence():
     assert shown("It is up.").outcome == "text"
     assert shown("It is up.", words="Replies get cut off.").outcome == "failed"
+    assert shown("It is up.", words="All I get is gibberish.").outcome == "failed"
     half = judged("Replies get cut off:\n\n" + response(content="It has been up since"))
     assert (half.outcome, half.rounds[0].ending.certain) == ("truncated", False)
     assert judged("Replies get cut off:\n\n" + response(content="It is up.")).outcome == "text"

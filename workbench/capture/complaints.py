@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, get_args
 
-from workbench.capture.facts.vocabulary import COMPLAINTS, TOPICS
+from workbench.capture.facts.vocabulary import COMPLAINTS, CUES, TOPICS
 from workbench.messages import say
 from workbench.parsing.findings import finding
 from workbench.types.findings import Code
@@ -35,7 +35,6 @@ _TOLD = {
     "cut": Told("cut"),
     "loop": Told("loop"),
     "empty": Told("empty"),
-    "fault": Told("fault"),
 }
 
 
@@ -50,3 +49,8 @@ def topic_of(words: str) -> Topic | None:
     """Returns what else the words are about, such as speed."""
     topics: tuple[Topic, ...] = get_args(Topic)
     return next((topic for topic in topics if TOPICS[topic].search(words, 0, _MOST_CHARS)), None)
+
+
+def disputes_the_reply(words: str) -> bool:
+    """Returns whether the words call a reply broken in some other way, such as gibberish."""
+    return bool(CUES["disputed"].search(words, 0, _MOST_CHARS))

@@ -9,7 +9,7 @@ from functools import cached_property
 from workbench.backends.apis.registry import is_request
 from workbench.backends.apis.request import stops_sent, tools_sent
 from workbench.backends.apis.stop_words import meaning_of
-from workbench.capture.complaints import Told, told_in, topic_of
+from workbench.capture.complaints import Told, disputes_the_reply, told_in, topic_of
 from workbench.capture.exchange import Exchange
 from workbench.capture.facts.evidence import PasteEvidence
 from workbench.diagnosis.counts import Limits, Tally
@@ -168,13 +168,13 @@ class CapturedRound:
         reported.may_have_tools = self._may_have_tools()
         reported.bad_arguments = evidence.has_bad_arguments
         reported.complaint = self._told.complaint
+        wants_something_else = any(part.role == "wanted" for part in self.exchange.parts)
+        reported.is_disputed = wants_something_else or disputes_the_reply(self.exchange.words)
         reported.topic = topic_of(self.exchange.words)
 
     @cached_property
     def _told(self) -> Told:
-        told = told_in(self.exchange.words)
-        wants_something_else = any(part.role == "wanted" for part in self.exchange.parts)
-        return Told("fault") if wants_something_else and not told.complaint else told
+        return told_in(self.exchange.words)
 
     def _may_have_tools(self) -> bool:
         """Says whether tools were offered, or may have been. Only a request that is shown whole can rule that out."""

@@ -42,7 +42,7 @@ def shows_no_cut_or_leak(run: Run) -> bool:
     """Returns whether a report is about something else, such as a refused key, an install or a slow reply."""
     round_ = run.rounds[-1]
     reported = round_.reported
-    if not reported or not reported.is_ticket or reported.complaint not in (None, "fault"):
+    if not reported or not reported.is_ticket or reported.complaint:
         return False
     if round_.text or round_.reasoning or round_.tool_calls:
         return False
@@ -133,7 +133,7 @@ def _on_the_text(run: Run, reported: Reported) -> Ruling:
     """Returns the ruling on a reply that is shown, and whose ending leaves the outcome to its text."""
     ending = run.rounds[-1].ending
     loop = next((found for found in run.findings if found.code == "repetition_loop"), None)
-    if loop and (reported.lacks_ending or reported.complaint):
+    if loop and (reported.lacks_ending or reported.complaint or reported.is_disputed):
         return Ruling("invalid", _sentence(say("verdict.unusable", why=loop.message)))
     if run.outcome == "truncated" and ending.cause == "complete" and _only_lacks_arguments(run):
         return Ruling("invalid", say("capture.verdict.empty_arguments"), groundless=("unfinished_structure",))
@@ -154,12 +154,12 @@ def _on_a_faultless_reply(run: Run, reported: Reported) -> Ruling:
     """Returns the ruling on a reply in which nothing was found. It is usable only on good evidence."""
     if reported.bad_arguments:
         return Ruling("failed", say("capture.verdict.refused_all_the_same"))
-    if reported.complaint:
-        fault = say(f"capture.complaint.{reported.complaint}")
+    if reported.complaint or (reported.is_disputed and not reported.topic):
+        fault = say(f"capture.complaint.{reported.complaint or 'fault'}")
         may_leak_unknown_markup = reported.complaint == "leak" and bool(_MARKUP.search(run.text))
         if not run.whole or may_leak_unknown_markup or _breaks_off(run, reported):
             return Ruling("failed", say("capture.verdict.unexplained", fault=fault))
-        if reported.complaint != "fault":
+        if reported.complaint:
             return Ruling(caveats=(say("capture.verdict.not_in_this_reply", fault=fault),))
     if reported.is_guessed:
         return Ruling("failed", say("capture.verdict.no_fault_in_guess"))

@@ -252,7 +252,7 @@ class Token(BaseModel):
     alternatives: list[tuple[str, float]] = []
 
 
-Complaint = Literal["loop", "leak", "cut", "empty", "fault"]
+Complaint = Literal["loop", "leak", "cut", "empty"]
 Topic = Literal["access", "memory", "speed", "install"]
 
 
@@ -285,8 +285,10 @@ class Reported(BaseModel):
     """A parser refused a call's arguments, and not because they ended early."""
     complaint: Complaint | None = Field(None, exclude_if=lambda given: given is None)
     """The fault that the reporter's own words tell of. It is a suspicion, and no evidence of a cause."""
+    is_disputed: bool = Field(False, exclude_if=lambda given: not given)
+    """The reporter wanted another result, or calls this one broken without naming a fault."""
     topic: Topic | None = Field(None, exclude_if=lambda given: given is None)
-    """What else those words are about."""
+    """What else the reporter's words are about."""
 
 
 class Round(ModelWithMessages):
