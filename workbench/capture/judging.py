@@ -8,7 +8,7 @@ from functools import cached_property
 
 from workbench.backends.apis.registry import is_request
 from workbench.backends.apis.request import stops_sent, tools_sent
-from workbench.backends.apis.stop_words import meaning_of
+from workbench.backends.apis.stop_words import NO_REASON, meaning_of
 from workbench.capture.complaints import Told, disputes_the_reply, told_in, topic_of
 from workbench.capture.exchange import Exchange
 from workbench.capture.facts.evidence import PasteEvidence
@@ -108,7 +108,9 @@ class CapturedRound:
 
     def _shows_an_ending(self) -> bool:
         signals = self.round.signals
-        if signals.finish_reason or signals.failure or signals.refusal or signals.broke:
+        is_not_recorded = self.exchange.logged and signals.finish_reason == NO_REASON
+        has_reason = signals.finish_reason and not is_not_recorded
+        if has_reason or signals.failure or signals.refusal or signals.broke:
             return True
         budget = self.round.budget
         tally = Tally(signals.usage, Limits(budget.cap, budget.window), 0)
