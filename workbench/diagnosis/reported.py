@@ -97,14 +97,15 @@ def _on_missing_parts(run: Run, reported: Reported) -> Ruling:
 
 def _without_reply(run: Run, reported: Reported) -> Ruling:
     round_ = run.rounds[-1]
+    is_logged = bool(run.capture and run.capture.log_id)
     if round_.ending.cause in JUDGED_BY_TEXT:
-        verdict = _what_is_shown_instead(round_, reported)
+        verdict = say("logs.verdict.not_recorded") if is_logged else _what_is_shown_instead(round_, reported)
         return Ruling("failed", verdict, groundless=("empty_output", "reason_mismatch"), hides_stages=True)
     if reported.bad_arguments and round_.ending.cause == "error":
         verdict = say("capture.verdict.bad_arguments", error=round_.ending.evidence)
         return Ruling(verdict=verdict, groundless=("empty_output", "interrupted"), hides_stages=True)
     wanted = "server_log" if round_.signals.failure else "reply"
-    caveat = say(f"capture.verdict.ask_for_{wanted}")
+    caveat = say("logs.verdict.caveat") if is_logged else say(f"capture.verdict.ask_for_{wanted}")
     return Ruling(caveats=(caveat,), groundless=("empty_output",), hides_stages=True)
 
 
