@@ -109,7 +109,7 @@ def measure(form: str, count: int) -> Cost:
         log = Path(folder, "log.json")
         write(log, form, count)
         home = Path(folder, "home")
-        environment = os.environ | {"WORKBENCH_HOME": str(home), "WORKBENCH_LANG": "en"}
+        environment = os.environ | {"WORKBENCH_HOME": str(home), "WORKBENCH_LANGUAGE": "en"}
         command = [sys.executable, "-m", "workbench", "import", str(log)]
         child = subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
         assert child.stdout

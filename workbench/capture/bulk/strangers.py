@@ -6,7 +6,6 @@ Searched like a ticket, such a file would give a run whose reply is some part of
 import re
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import PurePath
 from typing import Any
 
 from workbench.backends.apis.values import table, tables
@@ -61,7 +60,8 @@ _KEY_CHARS = 40
 
 def refuse_a_stranger(source: Source, sample: Sample) -> None:
     """Raises InputError for a structured file that holds no exchange, and is no snippet of one reply either."""
-    suffix = PurePath(source.name).suffix.lower()
+    _, dot, ending = source.name.lower().rpartition(".")
+    suffix = dot + ending
     if suffix in _BY_SUFFIX and not sample.values:
         raise not_understood(say(f"bulk.seems.{_BY_SUFFIX[suffix]}"))
     is_structured = sample.is_whole or not source.is_all_seen or suffix in _JSON_SUFFIXES
