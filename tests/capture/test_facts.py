@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from workbench.capture.facts.notation import read_one
 from workbench.capture.facts.reading import read_facts
 from workbench.capture.importing import import_text, preset_from_paste
-from workbench.capture.notes import letter
 from workbench.capture.paste import read_paste
 from workbench.capture.recording import runs_of
 from workbench.storage.store import Store
@@ -67,7 +66,6 @@ def test_it_lists_the_causes_still_possible_and_asks_for_what_decides(paste, pos
     run = judged(paste)
     assert run.capture.possible == possible.split()
     assert [question.code.removeprefix("capture.ask.") for question in run.capture.ask] == asked.split()
-    assert all(question in letter(run) for question in run.capture.ask)
 
 
 def test_a_paste_that_tells_of_several_requests_is_not_certain():

@@ -10,8 +10,9 @@ from workbench.capture.facts.evidence import NATURAL
 from workbench.diagnosis.counts import Limits, Tally
 from workbench.diagnosis.faults import all_codes
 from workbench.diagnosis.prose import stops_mid_sentence
+from workbench.diagnosis.reported import shows_no_cut_or_leak
 from workbench.fixes.setup.in_runs import lost_despite_room
-from workbench.fixes.window import advice_for
+from workbench.fixes.window import advice_for, cap_that_fits
 from workbench.messages import Message, say
 from workbench.types.record import Run
 from workbench.types.vocabulary import Cause
@@ -24,18 +25,11 @@ def add_notes(run: Run, exchange: Exchange, *, has_reply: bool) -> None:
     """Fills in the notes of a finished run's capture."""
     assert run.capture
     capture = run.capture
-    capture.possible = _possible(run)
+    is_about_something_else = shows_no_cut_or_leak(run)
+    capture.possible = [] if is_about_something_else else _possible(run)
     capture.known = [*exchange.notes, *_known(run, exchange)]
     capture.inferred = list(_inferred(run, exchange))
     capture.ask = list(_to_ask(run, exchange, capture.possible, has_reply=has_reply))
-
-
-def letter(run: Run) -> Message | None:
-    """Returns a message to the reporter that asks for just what would decide the cause."""
-    if not run.capture or not run.capture.ask:
-        return None
-    items = [say("capture.letter.item", question=question) for question in run.capture.ask]
-    return say("capture.letter.text", questions=items)
 
 
 def _possible(run: Run) -> list[Cause]:
@@ -117,7 +111,7 @@ def _inferred(run: Run, exchange: Exchange) -> Iterator[str]:
     if round_.budget.prompt:
         yield say("capture.inferred.prompt_size", count=round_.budget.prompt)
     lost_to_the_window = "prompt_dropped" in all_codes(run) and not lost_despite_room(run)
-    if ending.cause == "context_full" or lost_to_the_window:
+    if (ending.cause == "context_full" and not cap_that_fits(round_)) or lost_to_the_window:
         yield advice_for(run, round_).text
 
 

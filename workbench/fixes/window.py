@@ -119,10 +119,8 @@ def cap_that_fits(round_: Round) -> int | None:
         return None
     prompt = prompt_stated(failure.message) or _prompt_tokens(round_)
     room = window - prompt
-    if cap:
-        is_the_caps_fault = cap > room
-    else:
-        is_the_caps_fault = bool(prompt) and blames_the_cap(failure.message)
+    error_blames_it = bool(prompt) and blames_the_cap(failure.message)
+    is_the_caps_fault = cap > room if cap else error_blames_it
     if not is_the_caps_fault or room < _LEAST_REPLY:
         return None
     # Half of the room is left over, since the next prompt of a conversation is longer.

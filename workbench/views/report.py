@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from workbench.capture.notes import letter
+from workbench.capture.answer import answer_to
 from workbench.capture.rerun.faults import faults
 from workbench.diagnosis.faults import is_clean
 from workbench.fixes.offers import fixes
@@ -55,7 +55,7 @@ def run_report(run: Run, before: Run | None = None, *, with_prompt: bool = True)
         inquiry=inquiry,
         offered=offered if with_prompt else [],
         setup_fix=on_the_server,
-        letter=letter(run),
+        answer=None if is_the_fix else answer_to(run),
         with_prompt=with_prompt,
         charts=_drawn(run_charts(run)),
     )

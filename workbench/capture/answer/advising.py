@@ -13,6 +13,7 @@ from workbench.fixes.setup import Fault
 from workbench.fixes.setup.in_runs import advice_on
 from workbench.fixes.stack import Knob, Tool
 from workbench.fixes.window import advice_for, cap_that_fits
+from workbench.formats.builtin import END_TOKENS
 from workbench.messages import Message, say
 
 Hop = Literal["model", "server", "gateway", "client", "unknown", "none"]
@@ -20,7 +21,9 @@ Hop = Literal["model", "server", "gateway", "client", "unknown", "none"]
 
 _LEAST_CAP = 4096
 _LEAST_CAP_TO_THINK = 16_384
-_LARGEST_USUAL_CAP = 32_000
+_SMALLEST_OUTPUT_LIMIT = 8192
+"""A cap from here on may already be the most that a model writes."""
+_CAP_STEP = 256
 _TIMEOUT = 900
 
 
@@ -43,10 +46,6 @@ def advise(trouble: str, ticket: Ticket) -> Advice:
 def _plain(hop: Hop) -> Callable[[str, Ticket], Advice]:
     """Returns an adviser for a trouble whose advice is one sentence, the same for every tool."""
     return lambda trouble, _: Advice(hop, [say(f"answer.do.{trouble}")])
-
-
-def _by_knob(hop: Hop, knob: Knob) -> Callable[[str, Ticket], Advice]:
-    return lambda trouble, ticket: _with_knob(Advice(hop, [say(f"answer.do.{trouble}")]), ticket, knob)
 
 
 def _with_knob(advice: Advice, ticket: Ticket, knob: Knob, size: int = 0) -> Advice:
@@ -88,7 +87,9 @@ def _larger_cap(ticket: Ticket, least: int = _LEAST_CAP) -> int:
     met = max(budget.cap or 0, ticket.written or 0, default.value if default else 0)
     wanted = max(least, 2 * met)
     room = (budget.window or 0) - (ticket.round.usage.prompt_tokens or budget.prompt)
-    return min(wanted, room) if room > met else wanted
+    if met < room < wanted:
+        return max(met + 1, room - room % _CAP_STEP)
+    return wanted
 
 
 def _with_default(advice: Advice, ticket: Ticket, knob: Knob) -> Advice:
@@ -102,17 +103,16 @@ def _with_default(advice: Advice, ticket: Ticket, knob: Knob) -> Advice:
 
 def _cap(trouble: str, ticket: Ticket) -> Advice:
     cap = ticket.round.budget.cap
-    is_known = trouble == "cap" and (cap or ticket.round.ending.certain)
-    advice = Advice("client" if is_known else "unknown", [say("answer.do.cap" if cap else "answer.do.no_cap")])
+    advice = Advice("client" if trouble == "cap" else "unknown", [say("answer.do.cap" if cap else "answer.do.no_cap")])
     advice = _with_default(_with_cap(advice, ticket, _larger_cap(ticket)), ticket, "cap")
-    if max(cap or 0, ticket.written or 0) >= _LARGEST_USUAL_CAP:
-        return _then(advice, say("answer.do.split"))
+    if max(cap or 0, ticket.written or 0) >= _SMALLEST_OUTPUT_LIMIT:
+        advice = _then(advice, say("answer.do.split"))
     if "thinks" in ticket.clues:
         advice = _with_knob(_then(advice, say("answer.do.think_less")), ticket, "thinking")
     may_be_the_window = not ticket.round.ending.certain and not advice.hints
     if may_be_the_window and ticket.stack.setup not in ("hosted", "generic"):
-        return _or_window(advice, ticket)
-    return advice
+        advice = _or_window(advice, ticket)
+    return _then(advice, say("answer.do.by_reason")) if trouble == "cut" else advice
 
 
 def _or_window(advice: Advice, ticket: Ticket) -> Advice:
@@ -164,7 +164,35 @@ def _window(_: str, ticket: Ticket) -> Advice:
 
 def _on_server(fault: Fault, ticket: Ticket) -> Advice:
     found = advice_on(fault, ticket.run)
-    return Advice("server", [found.text], found.setting, sources=[found.source] if found.source else [])
+    advice = Advice("server", [found.text], found.setting, sources=[found.source] if found.source else [])
+    if not found.setting.startswith("TEMPLATE"):
+        return advice
+    # A report rarely shows enough of a model to write its whole template, and the library's is the safer one.
+    sentences = [say(f"advice.ollama.{fault}"), say("advice.modelfile.from_library")]
+    return replace(advice, steps=[say("common.sentences", sentences=sentences)], setting="")
+
+
+def _turn_not_ended(_: str, ticket: Ticket) -> Advice:
+    advice = _on_server("turn_not_ended", ticket)
+    leaked = next((token for token in END_TOKENS if token in ticket.run.text), None)
+    if not leaked:
+        return advice
+    stop = f'"stop": ["{leaked}"]'
+    return replace(_then(advice, say("answer.do.stop_at", setting=stop)), setting=advice.setting or stop)
+
+
+def _or_small_window(advice: Advice, ticket: Ticket) -> Advice:
+    """Adds a larger window where the server's default is small, since a prompt that is trimmed derails a model."""
+    server = ticket.stack.server
+    if not server or not default_of(server, "window"):
+        return advice
+    return _then(advice, say("answer.do.small_window", how=_window("window", ticket).steps[0]))
+
+
+def _format(trouble: str, ticket: Ticket) -> Advice:
+    advice = Advice("model", [say(f"answer.do.{trouble}")])
+    is_a_call = trouble != "format" or ticket.run.calls or ticket.run.tool_calls
+    return _or_small_window(advice if is_a_call else _with_knob(advice, ticket, "schema"), ticket)
 
 
 def _setup(fault: Fault) -> Callable[[str, Ticket], Advice]:
@@ -183,7 +211,8 @@ def _parser(trouble: str, ticket: Ticket) -> Advice:
         return replace(advice, steps=[say("answer.do.unstreamed")], setting='"stream": false')
     if ("parser_is_on" if is_call else "reasoning_parser_is_on") in ticket.clues:
         return replace(advice, steps=[say("answer.do.parser_is_on"), *advice.steps])
-    return _then(advice, say(f"answer.do.{trouble}"))
+    advice = _then(advice, say(f"answer.do.{trouble}"))
+    return _or_small_window(advice, ticket) if is_call else _with_knob(advice, ticket, "thinking")
 
 
 def _stop(_: str, ticket: Ticket) -> Advice:
@@ -223,15 +252,20 @@ def _server_error(trouble: str, ticket: Ticket) -> Advice:
 
 def _loop(_: str, ticket: Ticket) -> Advice:
     advice = _with_knob(Advice("model", [say("answer.do.loop")]), ticket, "repeats")
-    return advice if ticket.stack.is_hosted else _then(advice, say("answer.do.check_template"))
+    if ticket.stack.is_hosted:
+        return advice
+    return _or_small_window(_then(advice, say("answer.do.check_template")), ticket)
 
 
 def _empty(trouble: str, ticket: Ticket) -> Advice:
     advice = Advice("unknown", [say(f"answer.do.{trouble}")])
     if ticket.round.reasoning:
         return Advice("server", [say("answer.do.answer_in_reasoning")])
-    if "thinks" in ticket.clues:
+    may_have_met_the_cap = ticket.round.ending.cause != "complete"
+    if may_have_met_the_cap and (ticket.round.budget.cap or "names_cap" in ticket.clues):
         return _then(_thinking(trouble, ticket), *advice.steps)
+    if "thinks" in ticket.clues:
+        return _with_knob(_then(advice, say("answer.do.empty_thinker")), ticket, "thinking")
     return advice if ticket.stack.is_hosted else _then(advice, say("answer.do.check_template"))
 
 
@@ -254,16 +288,16 @@ _ADVISERS: dict[str, Callable[[str, Ticket], Advice]] = {
     "long_line": _plain("client"),
     "calls_not_parsed": _parser,
     "reasoning_in_answer": _parser,
-    "turn_not_ended": _setup("turn_not_ended"),
+    "turn_not_ended": _turn_not_ended,
     "tools_refused": _setup("tools_refused"),
     "tools_not_in_prompt": _setup("tools_not_in_prompt"),
     "messages_not_in_prompt": _setup("messages_not_in_prompt"),
     "leak": _plain("server"),
     "loop": _loop,
     "empty": _empty,
-    "format": _by_knob("model", "schema"),
-    "broken_call": _plain("model"),
-    "unknown_tool": _plain("model"),
+    "format": _format,
+    "broken_call": _format,
+    "unknown_tool": _format,
     "cap_name": _plain("client"),
     "reasoning_not_returned": _plain("client"),
     "unpaired_call": _plain("client"),

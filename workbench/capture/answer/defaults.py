@@ -20,7 +20,7 @@ def default_of(tool: Tool, knob: Knob) -> Default | None:
 
 
 def default_met(ticket: Ticket, knob: Knob) -> DefaultMet | None:
-    """Returns the default cap or window that the run met. Tools nearer to the caller come first, as they set theirs first."""
+    """Returns the default cap or window that the run met. The tool nearest to the caller sets its own first."""
     sizes = _sizes_of_reply(ticket) if knob == "cap" else _sizes_of_window(ticket)
     for tool in ticket.stack.tools:
         for default in tool.defaults:

@@ -14,6 +14,7 @@ from workbench.diagnosis.faults import all_codes, lost_its_tools
 from workbench.fixes.setup.in_runs import blames_tool_parser, lost_despite_room, server_refusing_tools
 from workbench.fixes.stack import Stack
 from workbench.fixes.window import cap_that_fits
+from workbench.formats.builtin import HARMONY_MESSAGE
 from workbench.types.findings import KINDS, Code
 from workbench.types.record import Failure, Round, Run
 from workbench.types.vocabulary import UNREACHABLE
@@ -94,8 +95,10 @@ def troubles_of(ticket: Ticket) -> list[Trouble]:
     shown = [*causes, *_in_the_reply(ticket, was_cut=bool(causes))]
     if not shown and ticket.run.outcome == "truncated":
         shown.append(Trouble(_unexplained_cut(ticket), "guess"))
-    first_of_each = {trouble.name: trouble for trouble in reversed(shown)}
-    return [first_of_each[name] for name in dict.fromkeys(trouble.name for trouble in shown)] or _suggested(ticket)
+    by_name: dict[str, Trouble] = {}
+    for trouble in shown:
+        by_name.setdefault(trouble.name, trouble)
+    return list(by_name.values()) or _suggested(ticket)
 
 
 def _root_causes(ticket: Ticket) -> Iterator[Trouble]:
@@ -136,7 +139,8 @@ def _limit_met(ticket: Ticket) -> str:
     round_ = ticket.round
     cap = round_.budget.cap
     shows_no_answer = not round_.text.strip() and not round_.tool_calls
-    if "reasoning_exhausted" in all_codes(ticket.run) or (shows_no_answer and round_.reasoning):
+    was_thinking = round_.reasoning or "empty" in ticket.clues
+    if "reasoning_exhausted" in all_codes(ticket.run) or (shows_no_answer and was_thinking):
         return "thinking"
     if round_.ending.cause == "server_limit":
         return "server_cap"
@@ -176,7 +180,9 @@ def _in_the_reply(ticket: Ticket, *, was_cut: bool) -> Iterator[Trouble]:
         may_follow_from_the_cut = kind.family != "leak" or finding.code == "reasoning_leak"
         if was_cut and may_follow_from_the_cut:
             continue
-        if finding.code in _BY_FINDING:
+        if finding.code == "special_token_leak" and HARMONY_MESSAGE in ticket.run.text:
+            yield Trouble("reasoning_in_answer", "likely")  # Its channels are the reasoning parser's to take apart.
+        elif finding.code in _BY_FINDING:
             yield Trouble(_BY_FINDING[finding.code], "guess" if finding.code == "empty_output" else "likely")
         elif finding.code == "unfinished_structure":
             yield Trouble("cut", "guess")
@@ -192,14 +198,21 @@ def _suggested(ticket: Ticket) -> list[Trouble]:
 
 def _complained_of(ticket: Ticket) -> str | None:
     reported = ticket.round.reported
-    if not reported or not reported.complaint:
+    if not reported:
         return None
+    name = next((name for name in COMPLAINTS if name in ticket.clues), None)
+    if not reported.complaint:
+        return name if reported.lacks_reply and not reported.topic else None
     if reported.complaint == "loop":
         return "loop"
-    if name := next((name for name in COMPLAINTS if name in ticket.clues), None):
+    if name:
         return name
     return "leak" if reported.complaint == "leak" else _unexplained_cut(ticket)
 
 
 def _unexplained_cut(ticket: Ticket) -> str:
-    return "ended_early" if ticket.round.ending.cause == "complete" else "cut"
+    if ticket.round.ending.cause == "complete":
+        return "ended_early"
+    # A reporter who names a proxy that knows nothing of tokens suspects it, and it can only end the connection.
+    names_a_proxy = any("cap" not in gateway.knobs for gateway in ticket.stack.gateways)
+    return "dropped" if names_a_proxy or "client_timeout" in ticket.clues else "cut"
