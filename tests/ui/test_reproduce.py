@@ -250,7 +250,7 @@ def test_a_ticket_goes_from_paste_to_report(visit, server, tmp_path):
 
     (tmp_path / "log.jsonl").write_text(f"{pair()}\n{pair(reply=response('Done.', 'stop', None))}\n", encoding="utf-16")
     page.locator("input[data-upload]").set_input_files(tmp_path / "log.jsonl")
-    expect(page.locator(".imported tr")).to_have_count(2)
+    expect(page.locator("[data-total=calls]")).to_have_text("2")
     visit.click("Replay as it streamed")
     expect(visit.verdict).to_contain_text("replay")
 

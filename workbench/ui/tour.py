@@ -11,7 +11,7 @@ from workbench.ui.bench_access import BenchAccess
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
 from workbench.ui.run.view import RunView
-from workbench.views.paste import stretches
+from workbench.views.paste import rows_of
 
 
 class Tour(Panel):
@@ -33,7 +33,7 @@ class Tour(Panel):
         scene, beat = steps[place]
         capture = beat.run.capture if beat.run else None
         return {
-            "pasted": list(stretches(beat.paste, capture.facts)) if capture and beat.paste else [],
+            "pasted": rows_of(beat.paste, capture) if capture and beat.paste else [],
             "starts": list(zip(scenes, starts, strict=True)),
             "scene": scene,
             "beat": beat,
