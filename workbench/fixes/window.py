@@ -117,9 +117,11 @@ def cap_that_fits(round_: Round) -> int | None:
     cap = round_.budget.cap
     if not failure or not window or round_.ending.cause != "context_full":
         return None
-    prompt = prompt_stated(failure.message) or _prompt_tokens(round_)
+    stated_prompt = prompt_stated(failure.message)
+    prompt = stated_prompt or _prompt_tokens(round_)
     room = window - prompt
-    error_blames_it = bool(prompt) and blames_the_cap(failure.message)
+    # An error that names a prompt with room beside it can only be about the cap.
+    error_blames_it = stated_prompt or (prompt and blames_the_cap(failure.message))
     is_the_caps_fault = cap > room if cap else error_blames_it
     if not is_the_caps_fault or room < _LEAST_REPLY:
         return None

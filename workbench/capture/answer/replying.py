@@ -135,10 +135,9 @@ def _found_by_reruns(run: Run) -> list[Message]:
 
 def _questions(ticket: Ticket) -> list[str]:
     asked = ticket.run.capture.ask if ticket.run.capture else []
-    if ticket.stack.is_hosted:
-        unanswerable = [say(f"capture.ask.{name}") for name in _ONLY_ITS_OWNER_KNOWS]
-        asked = [question for question in asked if question not in unanswerable]
-    return asked[:_MOST_QUESTIONS]
+    needless = [f"capture.ask.{name}" for name in _ONLY_ITS_OWNER_KNOWS] if ticket.stack.is_hosted else []
+    questions = [question for question in asked if not (isinstance(question, Message) and question.code in needless)]
+    return questions[:_MOST_QUESTIONS]
 
 
 def _sentences(sentences: Sequence[str]) -> Message:

@@ -70,4 +70,4 @@ def _sizes(text: str) -> list[Fact]:
 
 
 def _fact(kind: str, value: str, found: re.Match[str]) -> Fact:
-    return Fact(kind=kind, value=value, start=found.start(), end=0)
+    return Fact(kind=kind, value=value, start=found.start(), end=found.end())
