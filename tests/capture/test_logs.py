@@ -118,6 +118,14 @@ def test_an_output_that_the_exporter_cut_is_not_blamed_on_the_model():
     assert not run.findings
 
 
+def test_a_span_of_the_ai_sdk():
+    made = [{"toolCallId": "c", "toolName": "add", "input": '{"a": 1}'}]
+    attributes = {"gen_ai.request.model": "m", "gen_ai.response.finish_reasons": '["tool-calls"]'}
+    attributes["ai.prompt.messages"] = json.dumps([{"role": "user", "content": [{"type": "text", "text": "Add."}]}])
+    (run,) = imported(spans(span("a", attributes | {"ai.response.toolCalls": json.dumps(made)})))
+    assert (run.asked, run.calls[0].arguments, run.whole) == ("Add.", {"a": 1}, True)
+
+
 def test_a_row_of_langfuses_blob_storage_has_text_for_objects_and_counts_reasoning_apart():
     row = {"id": "a", "trace_id": "t", "type": "GENERATION", "start_time": "2026-05-29 13:46:19.963000"}
     row |= {"model_parameters": '{"max_tokens": "30"}', "input": "Hi", "output": '{"city": "Os'}

@@ -29,7 +29,8 @@ def choices_in(output: Any) -> list[Choice]:
     fields = table(value)
     if alternatives := _alternatives(fields):
         return [_choice(alternative) for alternative in alternatives]
-    if is_message(fields) or is_message(fields.get("message")):
+    lacks_only_a_role = "content" in fields and bool("tool_calls" in fields or _reason(fields))
+    if is_message(fields) or is_message(fields.get("message")) or lacks_only_a_role:
         return [_choice(fields)]
     inner = given(fields, "output", "messages")
     items = tables(value) or tables(inner) or tables([inner])
@@ -82,5 +83,7 @@ def _choice(fields: Json) -> Choice:
 
 def _reason(fields: Json) -> str:
     fields = unwrapped(fields)
+    if fields.get("object") == "response" and fields.get("status") == "completed":
+        return "stop"
     holders = [fields, *(table(fields.get(name)) for name in _BESIDE_A_MESSAGE)]
     return next(filter(None, (word(holder, *REASONS) for holder in holders)), "")

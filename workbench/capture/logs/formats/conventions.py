@@ -1,6 +1,7 @@
 """This module reads a model call from a span's attributes and events, by the conventions that instrumentations follow.
 
-Those are OpenTelemetry's for GenAI, in their three generations, OpenInference's, and those of Langfuse's SDK.
+Those are OpenTelemetry's for GenAI, in their three generations, OpenInference's, and those of
+Langfuse's SDK and Vercel's AI SDK.
 """
 
 from typing import Any
@@ -40,6 +41,7 @@ def call_in(attributes: Json) -> LoggedCall | None:
     call = _by_genai(tree)
     complete(call, _by_openinference(tree))
     complete(call, _by_langfuse(tree))
+    complete(call, _by_ai_sdk(tree))
     return call
 
 
@@ -96,7 +98,7 @@ def _by_genai(tree: Json) -> LoggedCall:
         settings={name: value for name, value in settings.items() if value is not None},
         input=_input(_messages(given(genai, "input.messages", "prompt"))),
         output=_output(outputs),
-        reasons=[string(reason) for reason in (reasons if isinstance(reasons, list) else [reasons]) if reason],
+        reasons=_reasons(reasons),
         # Here the count of the input includes what was cached.
         usage=counts_in({name: value for name, value in usage.items() if not name.startswith("cache")}),
         error_code=word(tree, "error.type"),
@@ -136,6 +138,25 @@ def _by_langfuse(tree: Json) -> LoggedCall:
     observation = table(given(tree, "langfuse.observation"))
     model = {"model": given(observation, "model.name"), "model_parameters": given(observation, "model.parameters")}
     return langfuse.call_of(observation | model)
+
+
+def _by_ai_sdk(tree: Json) -> LoggedCall:
+    response = table(given(tree, "ai.response"))
+    reply = {"role": "assistant", "content": response.get("text") or response.get("object")}
+    reply["tool_calls"] = response.get("toolCalls")
+    tools = given(tree, "ai.prompt.tools")
+    return LoggedCall(
+        "",
+        settings={"tools": tools} if tools else {},
+        input=_input(_messages(given(tree, "ai.prompt.messages"))),
+        output=reply if response.keys() & {"text", "object", "toolCalls"} else None,
+    )
+
+
+def _reasons(value: Any) -> list[str]:
+    """The AI SDK writes `tool-calls` and `content-filter`."""
+    listed = value if isinstance(value, list) else [value]
+    return [string(reason).replace("-", "_") for reason in listed if reason]
 
 
 def _input(messages: list[Any]) -> Json | None:
