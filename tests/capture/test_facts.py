@@ -17,7 +17,8 @@ from workbench.storage.store import Store
 from workbench.types.errors import InputError
 from workbench.types.vocabulary import USABLE
 
-FILES = Path(__file__).parents[1] / "data" / "pastes.jsonl", Path(__file__).with_name("more_pastes.jsonl")
+DATA = Path(__file__).parents[1] / "data"
+FILES = DATA / "pastes.jsonl", DATA / "tickets.jsonl", Path(__file__).with_name("more_pastes.jsonl")
 CASES = {case["id"]: case for file in FILES for case in map(json.loads, file.read_text(encoding="utf-8").splitlines())}
 
 
@@ -33,6 +34,7 @@ def test_a_paste_gives_its_cause(name):
     assert (run.rounds[0].ending.cause, run.outcome) == (expected["cause"], expected["outcome"])
     assert expected["text_has"] in run.text and run.text == expected.get("text", run.text)
     assert set(expected["findings"]) <= {found.code for found in run.findings}
+    assert not set(expected.get("absent", [])) & {found.code for found in run.findings}
 
 
 def test_each_fact_has_its_place():
@@ -175,7 +177,7 @@ def test_words_around_a_paste_never_make_it_usable(name):
     assert not judged(f"Hello! This is what we see since Monday:\n\n{CASES[name]['paste']}\nMany thanks").usable
 
 
-@pytest.mark.parametrize("unit", ["(", "A(b=", 'content="', "content=", "Output:\n", '{"request": {"m\n', "a=a\n"])
+@pytest.mark.parametrize("unit", ["> ```\nx\n", "( x", "A(b=", 'content="', "content=", "Output:\n", '{"request": {"m\n', "a=a\n"])
 def test_the_work_grows_in_step_with_the_paste(unit):
     """It counts calls, since a clock is too noisy. benchmarks/pastes.py times the patterns."""
 

@@ -4,8 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from workbench.capture.exchange import Exchange
+from workbench.capture.parts.roles import digest_of
+from workbench.messages import say
+from workbench.types.errors import InputError
 from workbench.types.record import Fact, Run
-from workbench.types.ticket import Role
+from workbench.types.ticket import ROLES, Role
 
 Corrections = Mapping[str, Sequence[str] | None]
 """These give, by kind of fact, the values that the user typed in place of those read from the paste.
@@ -23,6 +26,25 @@ def roles_of(run: Run | None) -> dict[tuple[int, int], Role]:
     """Returns the roles that the user has given to spans of a run's paste."""
     parts = run.capture.parts if run and run.capture else []
     return {(part.start, part.end): part.role for part in parts if part.by_user}
+
+
+def standing_roles(paste: str, known: Run | None, roles: RoleCorrections) -> dict[tuple[int, int], Role]:
+    """Returns the user's roles after these corrections. Raises InputError for a span that is not in the paste.
+
+    The same report may have come with other words around it before, so an earlier role stands only on the same text.
+    """
+    parts = known.capture.parts if known and known.capture else []
+    earlier = [part for part in parts if part.by_user and part.digest == digest_of(paste[part.start : part.end])]
+    standing = {(part.start, part.end): part.role for part in earlier}
+    for (start, end), role in roles.items():
+        if not 0 <= start < end <= len(paste) or role not in (*ROLES, None):
+            raise InputError(say("capture.paste.no_such_part", start=start, end=end))
+        standing = {span: kept for span, kept in standing.items() if span[1] <= start or span[0] >= end}
+        if role == "reply":  # One reply is judged, so naming it takes back any other.
+            standing = {span: kept for span, kept in standing.items() if kept != "reply"}
+        if role:
+            standing[start, end] = role
+    return standing
 
 
 def corrections_of(run: Run | None) -> dict[str, list[str]]:

@@ -2,25 +2,25 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from workbench.backends.apis.values import string
-from workbench.capture.corrections import Corrections, RoleCorrections
+from workbench.capture.corrections import Corrections, RoleCorrections, standing_roles
 from workbench.capture.exchange import Exchange
 from workbench.capture.facts.code import WrittenRequest
 from workbench.capture.facts.objects import facts_of_each_record
-from workbench.capture.facts.reading import MAX_PASTE_CHARS, SETTINGS, by_reply, read_facts
+from workbench.capture.facts.reading import MAX_PASTE_CHARS
 from workbench.capture.importers.scanner import BadLine, Scanner
 from workbench.capture.importers.wrappings import unwrapped
 from workbench.capture.recording import scrubber_for
-from workbench.capture.storing import store_exchanges
+from workbench.capture.storing import forget_runs_of, store_exchanges, stored_run_of
+from workbench.capture.ticket import first_problem, read_ticket, scanned
 from workbench.host.notices import notice
 from workbench.host.scrubber import Scrubber
 from workbench.messages import Message, say
 from workbench.types.errors import InputError, about
-from workbench.types.record import Fact, Run
+from workbench.types.record import Run
 from workbench.types.schemas import Json
-from workbench.types.variables import fill_all
 
 MAX_BYTES = 128 * 2**20
 
@@ -53,7 +53,21 @@ class Paste:
         A run that was imported before is read again, and keeps its corrections and its searches. `roles` has spans of
         `text`, and each run has the parts that result in `capture.parts`.
         """
-        return store_exchanges(self.exchanges, self.records, self.scrubber, self._logs, corrections or {})
+        exchanges = self._with_roles(roles or {})
+        return store_exchanges(exchanges, self.records, self.scrubber, self._logs, corrections or {})
+
+    def _with_roles(self, roles: RoleCorrections) -> list[Exchange]:
+        """Returns the exchanges as they read with the roles that the user has chosen, now or at an earlier import."""
+        if not self.text or not self.exchanges[0].parts:
+            return self.exchanges
+        given = standing_roles(self.text, stored_run_of(self.exchanges[0]), roles)
+        if not given:
+            return self.exchanges
+        exchanges = read_ticket(self.text, scanned(self.text), given).exchanges
+        for exchange, first_reading in zip(exchanges, self.exchanges, strict=False):
+            exchange.first_reading = first_reading
+        forget_runs_of(self.exchanges[len(exchanges) :], but=self.exchanges[: len(exchanges)])
+        return exchanges
 
     def _logs(self, exchange: Exchange) -> bool:
         """Says whether the exchange is one of many that a program logged, and not one that a person picked out."""
@@ -85,8 +99,7 @@ def _read(text: str) -> Paste:
     if _BINARY.search(text, 0, 4096):
         raise InputError(say("capture.paste.not_text"))
     text = unwrapped(text)
-    scanner = Scanner(text)
-    scanner.scan()
+    scanner = scanned(text)
     pairing = scanner.pairing
     exchanges = pairing.exchanges()
     if pairing.saw_har and not exchanges:
@@ -101,14 +114,15 @@ def _read(text: str) -> Paste:
         _keep_text(paste, text)
         _add_records(paste)
         return paste
-    is_a_log = pairing.records or pairing.saw_har or len(exchanges) > 1
+    may_be_a_report = len(text) <= _MOST_CHARS_AROUND_A_RESPONSE and not text.lstrip().startswith(("{", "[", "data:"))
+    is_a_log = pairing.records or pairing.saw_har or (len(exchanges) > 1 and not may_be_a_report)
     is_one_long_exchange = exchanges and len(text) > most_chars
     if is_a_log or is_one_long_exchange:
         return paste  # No facts are looked for in the words around these.
     if len(text) > most_chars:
-        raise InputError(_first_problem(scanner) or say("capture.paste.too_long", megabytes=most_chars // 2**20))
+        raise InputError(first_problem(scanner) or say("capture.paste.too_long", megabytes=most_chars // 2**20))
     _keep_text(paste, text)
-    _add_facts(paste, scanner)
+    _add_ticket(paste, scanner)
     return paste
 
 
@@ -130,49 +144,13 @@ def _add_records(paste: Paste) -> None:
     paste.bad_lines = []
 
 
-def _add_facts(paste: Paste, scanner: Scanner) -> None:
-    """Adds the facts in a paste's words to its one exchange. Where it has none, they stand in for one."""
-    exchange = paste.exchanges[0] if paste.exchanges else Exchange(say("capture.form.ticket"))
-    if exchange.response == [] and exchange.status < 300 and not exchange.broke:
-        exchange.response = None  # A status line, and after it something other than the body as it came.
-    is_answered = exchange.response is not None
-    read = read_facts(paste.text, scanner.request_span, wants_reply=not is_answered and not exchange.text)
-    if read.written and not exchange.request:
-        _take_written_request(exchange, read.written)
-        paste.written = read.written
-    # A paste that holds only a broken request or response is an error, and must not pass for a model's reply.
-    has_evidence = any(map(_is_evidence, read.facts))
-    was_understood = bool(paste.written) or has_evidence
-    problem = _first_problem(scanner)
-    if problem and not paste.exchanges and not was_understood:
-        raise InputError(problem)
-    bad_lines_may_be_the_response = is_answered and (exchange.cut_off or not paste.written)
-    if was_understood and not bad_lines_may_be_the_response:
-        paste.bad_lines = []  # They are not JSON, and were read all the same.
-    groups = [read.facts] if is_answered else by_reply(read.facts)
-    paste.exchanges = [replace(exchange, facts=facts, notes=[*exchange.notes]) for facts in groups]
-
-
-def _is_evidence(fact: Fact) -> bool:
-    """Says whether a fact tells of a reply. A setting does not, nor does a paste that is itself taken for the reply."""
-    is_the_paste_itself = fact.kind == "reply" and fact.start == 0
-    return fact.kind not in SETTINGS and not is_the_paste_itself
-
-
-def _take_written_request(exchange: Exchange, written: WrittenRequest) -> None:
-    """Gives the exchange the request that the paste's code builds, and notes the values that the code lacks."""
-    known = {name: value for name, value in written.variables.items() if value}
-    exchange.request = fill_all(written.request, known)
-    exchange.url = exchange.url or written.url
-    unset = [name for name in written.variables if name not in known]
-    if missing := [*unset, *written.missing]:
-        exchange.notes.append(say("capture.note.values_missing", names=missing))
-
-
-def _first_problem(scanner: Scanner) -> Message | None:
-    if scanner.bad_lines:
-        return scanner.bad_lines[0].problem
-    return say("capture.paste.curl_without_body") if scanner.pairing.last else None
+def _add_ticket(paste: Paste, scanner: Scanner) -> None:
+    ticket = read_ticket(paste.text, scanner, {})
+    paste.exchanges = ticket.exchanges
+    paste.bad_lines = ticket.bad_lines
+    paste.written = ticket.written
+    if ticket.is_a_log:
+        paste.text = ""
 
 
 def _passed_over(lines: Sequence[BadLine], most: int) -> Message:

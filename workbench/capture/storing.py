@@ -118,6 +118,7 @@ def _runs_of(
 
 def _digest(exchange: Exchange) -> str:
     """Returns an id that does not depend on the exchange's wrapping. If half is missing, its facts count too."""
+    exchange = exchange.first_reading or exchange
     body = b"".join(piece for _, piece in exchange.response or []).decode(errors="replace")
     facts = [] if exchange.request and body else [(fact.kind, fact.value) for fact in exchange.facts]
     content = [exchange.request, exchange.status, body, exchange.text, exchange.broke, str(exchange.started), facts]

@@ -88,6 +88,8 @@ _NO_TEXT = re.compile(
     re.VERBOSE,
 )
 """This matches an unquoted value that is not prose, though it stands under a label such as `content`."""
+_ONLY_BRACKETS = re.compile(rf"(?:[\[\](){{}}][ ,\n]?){{{4 * MAX_NESTING},}}+")
+"""So many brackets in a row hold no value, and are passed over in one step."""
 _OPTIONAL = "Optional["
 """Java prints an optional value as `Optional[Hello]`."""
 _YAML_BLOCK = re.compile(
@@ -370,6 +372,8 @@ class _Reader:
 
     def _opened(self, opener: re.Match[str]) -> Node:
         name = (opener["name"] or "").strip()
+        if noise := _ONLY_BRACKETS.match(self._text, opener.start("open")):
+            return self._add(Node("group", opener.start(), noise.end(), name, bracket=opener["open"], closed=False))
         node = self._add(Node("group", *opener.span(), name, bracket=opener["open"], closed=False))
         if len(self.open) < MAX_NESTING:
             self.open.append(node)

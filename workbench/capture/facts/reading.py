@@ -9,7 +9,6 @@ from itertools import accumulate, groupby, pairwise
 from workbench.capture.facts.code import WrittenRequest, request_in
 from workbench.capture.facts.notation import read_all
 from workbench.capture.facts.objects import ObjectFacts
-from workbench.capture.facts.passages import plain_reply
 from workbench.capture.facts.stated import error_facts, labelled_facts, phrased_facts, server_facts, tabled_facts
 from workbench.capture.facts.vocabulary import CUES
 from workbench.types.record import Fact
@@ -53,8 +52,8 @@ class PasteFacts:
     """This is the request that the paste spells out in code, if it does."""
 
 
-def read_facts(text: str, request: tuple[int, int] | None = None, *, wants_reply: bool = True) -> PasteFacts:
-    """Returns the facts of a paste, in time that is in proportion to its length.
+def read_facts(text: str, request: tuple[int, int] | None = None) -> PasteFacts:
+    """Returns the facts of a paste, whatever part they stand in, in time that is in proportion to its length.
 
     `request` is the span of a request that another reader found.
     """
@@ -69,13 +68,15 @@ def read_facts(text: str, request: tuple[int, int] | None = None, *, wants_reply
     written = request_in(text, outermost)
     if written and _holds_a_reason(written, facts):
         written = None
-    if wants_reply and not any(fact.kind in REPLY_KINDS for fact in facts):
-        evidence = sorted(_span(fact) for fact in facts if fact.kind not in ("model", "server"))
-        if reply := plain_reply(text, evidence, _request_end(written, request)):
-            facts = [reply, *_outside(facts, [_span(reply)])]
-    facts = _with_pieces(sorted(facts, key=_span))
-    facts = [*facts, *_gaps(text, facts), *_excerpt(text, facts)]
     return PasteFacts(sorted(facts, key=_span), written)
+
+
+def as_a_stream(text: str, facts: list[Fact]) -> list[Fact]:
+    """Returns the facts with many replies as the pieces of one stream, and with what the paste leaves out of it."""
+    facts = _with_pieces(facts)
+    if not any(fact.kind == "piece" for fact in facts):
+        return facts
+    return sorted([*facts, *_gaps(text, facts), *_excerpt(text)], key=_span)
 
 
 def by_reply(facts: Sequence[Fact]) -> list[list[Fact]]:
@@ -123,15 +124,6 @@ def _holds_a_reason(written: WrittenRequest, facts: Sequence[Fact]) -> bool:
     return any(start <= _start(fact) < end for fact in facts if fact.kind == "reason")
 
 
-def _request_end(written: WrittenRequest | None, request: tuple[int, int] | None) -> int | None:
-    edges: list[int] = []
-    if written:
-        edges += written.span
-    if request:
-        edges += request
-    return max(edges, default=None)
-
-
 def _outside(facts: Iterable[Fact], spans: Sequence[tuple[int, int]]) -> list[Fact]:
     """Returns the facts outside the spans, since what a prompt or a reply says about errors is no evidence."""
     ordered = sorted(spans)
@@ -160,8 +152,6 @@ def _with_pieces(facts: list[Fact]) -> list[Fact]:
 def _gaps(text: str, facts: Sequence[Fact]) -> list[Fact]:
     """Returns the lines such as `...` between a stream's first piece and its last reason."""
     pieces = [fact for fact in facts if fact.kind == "piece"]
-    if not pieces:
-        return []
     reasons = [fact for fact in facts if fact.kind == "reason"]
     _, start = _span(pieces[0])
     end = _start(reasons[-1]) if reasons else len(text)
@@ -169,14 +159,14 @@ def _gaps(text: str, facts: Sequence[Fact]) -> list[Fact]:
     return [Fact(kind="elision", value=line[0].strip(), start=line.start(), end=line.end()) for line in lines]
 
 
-def _excerpt(text: str, facts: Sequence[Fact]) -> list[Fact]:
+def _excerpt(text: str) -> list[Fact]:
     """Returns the remark that makes a stream an excerpt, if there is one.
 
     A reporter who shows some events, and does not say that the stream ended too soon, has picked them out.
     """
     remarks = [line for line in _REMARK.finditer(text) if not CUES["machine"].search(line[0])]
     words = "\n".join(line for line in text.splitlines() if "{" not in line and not line.startswith("event:"))
-    if remarks and any(fact.kind == "piece" for fact in facts) and not CUES["cut"].search(words):
+    if remarks and not CUES["cut"].search(words):
         return [Fact(kind="excerpt", value=remarks[0][0], start=remarks[0].start(), end=remarks[0].end())]
     return []
 
