@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from workbench.capture.answer.signs import SIGN_KINDS
 from workbench.capture.corrections import Corrections, corrected, corrections_of
 from workbench.capture.exchange import Exchange
 from workbench.capture.recording import runs_of
@@ -120,7 +121,8 @@ def _digest(exchange: Exchange) -> str:
     """Returns an id that does not depend on the exchange's wrapping. If half is missing, its facts count too."""
     exchange = exchange.first_reading or exchange
     body = b"".join(piece for _, piece in exchange.response or []).decode(errors="replace")
-    facts = [] if exchange.request and body else [(fact.kind, fact.value) for fact in exchange.facts]
+    stated = [(fact.kind, fact.value) for fact in exchange.facts if fact.kind not in SIGN_KINDS]
+    facts = [] if exchange.request and body else stated
     content = [exchange.request, exchange.status, body, exchange.text, exchange.broke, str(exchange.started), facts]
     return _id_for(*content, exchange.logged.id) if exchange.logged else _id_for(*content)
 

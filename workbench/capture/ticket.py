@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from workbench.capture.answer.signs import sign_facts
 from workbench.capture.exchange import Exchange
 from workbench.capture.facts.by_role import blanked, facts_by_role, with_written
 from workbench.capture.facts.code import WrittenRequest
@@ -85,8 +86,10 @@ def read_ticket(text: str, scanner: Scanner, given: Mapping[Span, Role]) -> Tick
     bad_lines = [] if was_understood and not bad_lines_may_be_the_response else scanner.bad_lines
     exchange.parts = parts
     exchange.words = "\n".join(text[part.start : part.end] for part in parts if part.role == "words")[:_WORDS_CHARS]
+    signs = sign_facts(text, facts, [(part.start, part.end) for part in parts if part.role == "prompt"])
     groups = [facts] if has_response else by_reply(facts)
-    return Ticket([replace(exchange, facts=each, notes=[*exchange.notes]) for each in groups], bad_lines, read.written)
+    exchanges = [replace(exchange, facts=[*each, *signs], notes=[*exchange.notes]) for each in groups]
+    return Ticket(exchanges, bad_lines, read.written)
 
 
 def _without_false_responses(text: str, scanner: Scanner, parts: Sequence[TicketPart], landmarks: Landmarks) -> Scanner:

@@ -18,7 +18,7 @@ _VISIBLE = str.maketrans("\r\0", "␍␀")
 """A browser would drop these characters, and a selection after them would then be off by one."""
 _TONES = {
     "good": ("reply", "piece", "reasoning", "call", "parsed_call"),
-    "seam": ("cap", "window", "stop", "matched_stop", "model", "server", "json_wanted"),
+    "seam": ("cap", "window", "stop", "matched_stop", "model", "server", "json_wanted", "tool", "clue", "size"),
     "syntax": ("prompt_tokens", "output_tokens", "reasoning_tokens", "total_tokens"),
     "leak": ("reason", "elision", "excerpt"),
 }

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+from workbench.capture.facts.reading import REPLY_KINDS
 from workbench.fixes.stack import TOOLS
 from workbench.types.record import Fact
 
@@ -19,7 +20,6 @@ COMPLAINTS = {name: re.compile(words) for name, words in _TABLES["complaints"].i
 _CIRCUMSTANCES = {name: re.compile(words) for name, words in _TABLES["circumstances"].items()}
 
 SIGN_KINDS = ("tool", "clue", "size")
-_WRITTEN_BY_THE_MODEL = ("reply", "piece", "reasoning", "call", "parsed_call")
 _MOST_CHARS = 100_000
 """A report names its tools near its start, so the rest of a longer paste is not searched."""
 _MOST_MENTIONS = 50
@@ -29,9 +29,17 @@ _DEFAULT_SIZES = {default.value for tool in TOOLS.values() for default in tool.d
 
 def sign_facts(paste: str, facts: Sequence[Fact], prompts: Sequence[tuple[int, int]] = ()) -> list[Fact]:
     """Returns the tools, the most mentioned first, and the clues. What a reply or a prompt says is neither."""
-    replies = [(fact.start or 0, fact.end or 0) for fact in facts if fact.kind in _WRITTEN_BY_THE_MODEL]
+    replies = [(fact.start or 0, fact.end or 0) for fact in facts if fact.kind in REPLY_KINDS]
     text = _searchable(paste[:_MOST_CHARS], [*replies, *prompts])
-    return [*_tools(text), *_clues(text), *_sizes(text)]
+    return [_beside(sign, facts) for sign in [*_tools(text), *_clues(text), *_sizes(text)]]
+
+
+def _beside(sign: Fact, facts: Sequence[Fact]) -> Fact:
+    """Returns the sign, with an empty span if it overlaps another fact, so that the page marks that one."""
+    start = sign.start or 0
+    end = sign.end or 0
+    overlaps = any((fact.start or 0) < end and start < (fact.end or 0) for fact in facts)
+    return sign.model_copy(update={"end": start}) if overlaps else sign
 
 
 def _searchable(paste: str, left_out: Sequence[tuple[int, int]]) -> str:
