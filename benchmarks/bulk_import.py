@@ -117,7 +117,7 @@ def measure(form: str, count: int) -> Cost:
         _, _, usage = os.wait4(child.pid, 0)
         file_megabytes = log.stat().st_size / 2**20
         history_megabytes = (home / "runs.sqlite").stat().st_size / 2**20
-    if not totals.startswith(f"{count:,} calls in {count // STEPS:,} conversations"):
+    if not totals.startswith(f"{count:,} calls in {count // STEPS:,} conversation"):
         raise SystemExit(f"{form}: the import said {totals!r}")
     cost = Cost(usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
     sizes = f"file {file_megabytes:.0f} MB, history {history_megabytes:.0f} MB"

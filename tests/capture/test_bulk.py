@@ -42,7 +42,7 @@ def test_a_log_is_stored_in_batches_and_only_once(form, tmp_path):
     write(tmp_path / "log.json", form, 10)
     *progress, summary = import_events(tmp_path / "log.json")
     assert [event.calls for event in progress] == [3, 6, 9, 10]
-    assert progress[0].share < 1
+    assert progress[-1].share == 1
     assert (summary.calls, summary.conversations, summary.clean, summary.known) == (10, 2, 10, 0)
     assert summary.all_whole and not summary.paste
     assert summary_of(tmp_path / "log.json").known == 10
@@ -98,6 +98,13 @@ def test_a_key_stays_blanked_in_later_batches(home):
     quoted = samples.pair(reply=samples.response("It is Zq81xLm0pTT4.", "stop", None))
     runs = import_text("\n".join([named, *map(pair, calls(10)), quoted]))
     assert "Zq81" not in on_disk(home) + "".join(run.model_dump_json() for run in runs)
+
+
+def test_a_key_that_a_reply_names_is_blanked_earlier_in_its_batch():
+    replies = ["It is Zq81xLm0pTT4.", 'Set api_key = "Zq81xLm0pTT4".']
+    lines = [samples.pair(reply=samples.response(reply, "stop", None)) for reply in replies]
+    runs = import_text("\n".join([*lines, *map(pair, calls(10))]))
+    assert "Zq81" not in "".join(run.model_dump_json() for run in runs)
 
 
 @pytest.mark.parametrize("order", [list, reversed], ids=["oldest first", "newest first"])

@@ -88,6 +88,8 @@ class Scrubber:
         self._is_foreign_traffic = False
         """It is true once the scrubber has seen somebody else's traffic, such as a log. More counts as secret there."""
         self._too_deep = False
+        self.keys_known = 0
+        """While this stays the same, what the scrubber has scrubbed needs no second pass."""
         self._know(*_keys_in_use, key or "")
 
     def learn(self, captured: object) -> None:
@@ -147,6 +149,7 @@ class Scrubber:
         for key in filter(None, keys):
             longest_run = max(re.findall(r"[A-Za-z0-9]*", key), key=len)
             anchor = longest_run[-_ANCHOR_CHARS:] if len(longest_run) >= _ANCHOR_CHARS else ""
+            self.keys_known += key not in self._by_anchor[anchor]
             self._by_anchor[anchor].add(key)
 
     def _keys_near(self, text: str) -> list[str]:

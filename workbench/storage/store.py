@@ -38,10 +38,14 @@ class Store:
     def save(self, *runs: Run, scrubber: Scrubber | None = None) -> list[Run]:
         """Gives the runs as they are stored, without keys. A run replaces an earlier one of its id."""
         stored = [(scrubber or Scrubber()).scrubbed(run) for run in runs]
-        with self._open() as db, database.writing(db):
-            for run in stored:
-                _put(db, run)
+        self.save_scrubbed(stored)
         return stored
+
+    def save_scrubbed(self, runs: Iterable[Run]) -> None:
+        """Saves runs that a scrubber has just returned. Scrubbing them again would be a fifth of an import's time."""
+        with self._open() as db, database.writing(db):
+            for run in runs:
+                _put(db, run)
 
     def update(self, run_id: str, change: Callable[[Run], None]) -> None:
         """Changes a run if it is stored. No other process can save in between, so neither's change is lost."""

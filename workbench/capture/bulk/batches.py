@@ -27,13 +27,16 @@ def store_in_batches(reading: LogReading, store: Store, tally: Tally, stop: Even
     for batch in _batches(reading, stop):
         exchanges = [item for item in batch if isinstance(item, Exchange)]
         scrubber_for(exchanges, scrubber)
+        keys_known = scrubber.keys_known
         read = read_again(exchanges, store, scrubber, tally.copy_number, lambda _: True, {})
         tally.known += sum(not tally.has(run_id) for run_id in read.known)
-        exported = [imported_record(item) for item in batch if not isinstance(item, Exchange)]
-        # A step finds its place quickest if the one before it is stored already.
-        changed = sorted((run for run in read.runs if run != read.known.get(run.id)), key=lambda run: run.created)
-        store.save(*exported, *changed, scrubber=scrubber)
+        exported = [scrubber.scrubbed(imported_record(item)) for item in batch if not isinstance(item, Exchange)]
         runs = [*exported, *read.runs]
+        if scrubber.keys_known > keys_known:  # A reply named a key, which a run before it may hold too.
+            runs = [scrubber.scrubbed(run) for run in runs]
+        # A step finds its place quickest if the one before it is stored already.
+        changed = sorted((run for run in runs if run != read.known.get(run.id)), key=lambda run: run.created)
+        store.save_scrubbed(changed)
         tally.add(runs)
         tally.add(_weigh_later_steps(changed, store, tally, scrubber))
         yield ImportProgress(tally.count(), reading.source.share, runs)
