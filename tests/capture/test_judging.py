@@ -149,3 +149,16 @@ def test_a_report_about_something_else_says_so(paste, shows):
     run = judged(paste)
     assert shows_no_cut_or_leak(run) == bool(shows) == run.verdict.startswith("This paste shows no cut or leak")
     assert not run.usable and (shows or "") in run.verdict
+
+
+@pytest.mark.parametrize(
+    ("words", "code"),
+    [
+        ("The model keeps repeating the same sentence.", "repetition_loop"),
+        ("Tool calls come back as plain text.", "call_not_parsed"),
+        ("The thinking is mixed in with the answer.", "reasoning_leak"),
+    ],
+)
+def test_what_is_only_told_is_marked_and_proves_nothing(words, code):
+    for run in (checked(Exchange("ticket", words=words)), shown("It is up.", words=words)):
+        assert (run.outcome, all_codes(run), run.rounds[0].ending.certain) == ("failed", {code}, False)

@@ -14,6 +14,7 @@ from workbench.capture.exchange import Exchange
 from workbench.capture.facts.evidence import PasteEvidence
 from workbench.diagnosis.counts import Limits, Tally
 from workbench.diagnosis.endings import judge
+from workbench.diagnosis.faults import all_codes
 from workbench.diagnosis.prose import stops_mid_sentence
 from workbench.diagnosis.reported import JUDGED_BY_TEXT
 from workbench.engine.finishing import finish, judge_round
@@ -44,14 +45,16 @@ class CapturedRound:
         if self._log_hides_the_ending():
             round_.signals = Signals(broke=say("capture.ending.log_ends"))
             run.gave_up = say("capture.verdict.log_ends")
-        self._set_ending(is_doubtful=bool(run.gave_up) or self.evidence.is_at_odds or self.evidence.cause_is_guessed)
+        self._set_ending(is_doubtful=bool(run.gave_up) or self.evidence.is_at_odds)
         round_.kept = (0, len(round_.text))
         round_.findings += self.evidence.findings()
-        if not self.shows_the_reply and round_.ending.cause in JUDGED_BY_TEXT:
-            round_.findings += self._told.findings()
         round_.reported = self._reported(run)
         run.rounds.append(round_)
         finish(run)
+        shows_no_fault = run.outcome == "failed" and round_.ending.cause in JUDGED_BY_TEXT
+        if shows_no_fault and self._told.code and self._told.code not in all_codes(run):
+            round_.findings += self._told.findings()
+            finish(run)
 
     @property
     def _reply(self) -> Reply:
@@ -136,8 +139,8 @@ class CapturedRound:
             is_shown_in_part = exchange.response is None or not exchange.has_opening
             return is_shown_in_part and not exchange.broke
         if cause == "complete":
-            # The reporter says otherwise, and a gateway may hide a cut under "stop".
-            return self._told.complaint == "cut"
+            # A gateway may hide a cut under "stop", and the reason may be that of another text than the guessed one.
+            return self._told.complaint == "cut" or self.evidence.reply_is_guessed
         # A window that is quoted may not be the one in use.
         return cause == "server_limit" and self.evidence.has("window")
 

@@ -66,8 +66,10 @@ def is_clean(run: Run) -> bool:
 
 def reports_a_left_call(run: Run) -> bool:
     """Returns whether a ticket or a log shows a call in the text. Its application never ran it, however valid it is."""
-    is_reported = bool(run.rounds and run.rounds[-1].reported)
-    return is_reported and any(finding.code == "call_not_parsed" for finding in run.findings)
+    reported = run.rounds[-1].reported if run.rounds else None
+    if not reported or not reported.may_have_tools:
+        return False
+    return any(finding.code == "call_not_parsed" for finding in run.findings)
 
 
 def lost_its_tools(run: Run) -> bool:

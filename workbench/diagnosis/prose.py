@@ -46,7 +46,7 @@ _DANGLING = re.compile(
 """No sentence ends with one of these."""
 _STANDS_ALONE = re.compile(r"\s*(?:[-*+•]|\d{1,3}[.)])\s")  # "- milk" or "2. Stir"
 _LAST_LINE_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\d_]+")
-_NO_PROSE = re.compile(r"[;=]\s*\Z | \w\( | [ ]=[ ] | ://\S+\Z", re.VERBOSE)  # code, or an address at the end
+_NO_PROSE = re.compile(r"[;=]\s*\Z | [a-z]\( | [ ]=[ ] | ://\S+\Z", re.VERBOSE)  # code, or an address at the end
 _FEWEST_WORDS = 5
 _TAIL_CHARS = 2000
 
@@ -68,7 +68,7 @@ def breaks_off(text: str, *, is_suspect: bool = False) -> bool:
         return bool(items) and not any(map(stops_mid_sentence, items))
     has_finished_sentences = bool(re.search(r"[.!?][ ]|[。！？]", last))
     is_a_sentence = has_finished_sentences or len(_LAST_LINE_WORD.findall(last)) >= _FEWEST_WORDS
-    return is_a_sentence and not _NO_PROSE.search(last)
+    return is_a_sentence and not _NO_PROSE.search(last[-80:])
 
 
 def stops_mid_sentence(text: str) -> bool:

@@ -133,7 +133,8 @@ def _what_is_shown_instead(round_: Round, reported: Reported) -> str:
 def _on_the_text(run: Run, reported: Reported) -> Ruling:
     """Returns the ruling on a reply that is shown, and whose ending leaves the outcome to its text."""
     ending = run.rounds[-1].ending
-    loop = next((found for found in run.findings if found.code == "repetition_loop"), None)
+    in_reply = [found for found in run.findings if found.channel != "request"]  # The others are only claimed.
+    loop = next((found for found in in_reply if found.code == "repetition_loop"), None)
     if loop and (reported.lacks_ending or reported.complaint or reported.is_disputed):
         return Ruling("invalid", _sentence(say("verdict.unusable", why=loop.message)))
     if run.outcome == "truncated" and ending.cause == "complete" and _only_lacks_arguments(run):
@@ -146,7 +147,7 @@ def _on_the_text(run: Run, reported: Reported) -> Ruling:
         if reported.complaint == "cut":
             return Ruling("truncated", say("capture.verdict.breaks_off_despite_reason", word=ending.raw or ""))
     # Markers and calls show by themselves that a model wrote the text, and explain why it was reported.
-    if any(KINDS[found.code].family in ("leak", "syntax") or found.code == "call_not_parsed" for found in run.findings):
+    if any(KINDS[found.code].family in ("leak", "syntax") or found.code == "call_not_parsed" for found in in_reply):
         return Ruling()
     return _on_a_faultless_reply(run, reported)
 

@@ -41,7 +41,6 @@ _STATED_CAUSES = {
     "timed_out": _StatedCause("dropped", is_certain=False),
     "cancelled": _StatedCause("cancelled", is_certain=False),
 }
-_BEARS_ON_THE_CAUSE = ("reason", "cap_reached", "error", *_STATED_CAUSES)
 
 
 class _Mildness(IntEnum):
@@ -90,12 +89,6 @@ class PasteEvidence:
         """Says whether all that is taken for the reply comes from parts whose role is a guess."""
         shown = [fact for fact in self._facts if fact.kind in REPLY_KINDS]
         return bool(shown) and all(fact.guessed for fact in shown)
-
-    @property
-    def cause_is_guessed(self) -> bool:
-        """Says whether all that tells of the ending comes from parts whose role is a guess."""
-        told = [fact for kind in _BEARS_ON_THE_CAUSE for fact in self._by_kind[kind]]
-        return bool(told) and all(fact.guessed for fact in told)
 
     @property
     def has_bad_arguments(self) -> bool:
