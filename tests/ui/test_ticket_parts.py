@@ -81,6 +81,16 @@ def test_a_changed_role_outlasts_another_import_and_can_still_be_undone(user, ta
     assert not roles_of(tab.subject) and REPLY not in tab.subject.text
 
 
+def test_a_selection_takes_the_place_of_a_typed_reply_until_it_is_undone(user, tab):
+    paste(user, tab, TICKET)
+    user.type(tab.form, reply="Typed words")
+    user.press(tab.form, "correct")
+    select(user, tab, REPLY)
+    assert tab.subject.text == REPLY
+    user.press(tab.parts, "undo")
+    assert tab.subject.text == "Typed words"
+
+
 @pytest.mark.parametrize(("start", "end", "role"), [(2, 3, "reply"), (5, 10**9, "reply"), (-1, 4, "log"), (0, 4, "x")])
 def test_a_span_that_is_blank_or_not_in_the_paste_changes_nothing(user, tab, start, end, role):
     paste(user, tab, TICKET)

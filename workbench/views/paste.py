@@ -1,5 +1,6 @@
 """This module lays a paste out for the page: part by part, with its facts marked, and a long one partly folded."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ _MOST_PLACES = 30
 _CHARS_AROUND = 600
 _VISIBLE = str.maketrans("\r\0", "␍␀")
 """A browser would drop these characters, and a selection after them would then be off by one."""
+_FENCE = re.compile(r"\s*(?:```|~~~)[`~\w+-]*\s*")  # ```python
 _TONES = {
     "good": ("reply", "piece", "reasoning", "call", "parsed_call"),
     "seam": ("cap", "window", "stop", "matched_stop", "model", "server", "json_wanted", "tool", "clue", "size"),
@@ -42,7 +44,7 @@ class Stretch(NamedTuple):
 
 
 class Row(NamedTuple):
-    """A row shows a part, or text between parts such as a fence. With no stretches, it stands for folded text."""
+    """A row shows a part, or text that is in no part. With no stretches, it stands for folded text."""
 
     start: int
     end: int
@@ -120,9 +122,10 @@ def _divided(start: int, end: int, parts: Sequence[TicketPart]) -> Iterator[Row]
 
 
 def _stretches(paste: str, row: Row, marks: list[_Mark]) -> Iterator[Stretch]:
-    """Yields a row's text, divided at its facts. The blank lines around it are left out."""
+    """Yields a row's text, divided at its facts. Blank lines around it are left out, as are fences between parts."""
     text = paste[row.start : row.end]
-    if not text.strip():
+    lines = [line for line in text.split("\n") if line.strip()]
+    if not lines or (row.part is None and all(map(_FENCE.fullmatch, lines))):
         return
     at = row.end - len(text.lstrip("\n"))
     end = row.start + len(text.rstrip("\n"))

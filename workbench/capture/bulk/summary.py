@@ -51,6 +51,8 @@ class ImportSummary:
     """The commonest comes first."""
     faulty: list[FaultyRun] = field(default_factory=list)
     """These are the first runs that are not clean, in the file's order. `calls - clean` counts them all."""
+    first_ids: list[str] = field(default_factory=list)
+    """These are the ids of the first runs, clean or not, in the same order."""
     bad_lines: int = 0
     all_whole: bool = True
     """Every reply is known to be whole, and no call of the log is known to be left unread."""

@@ -73,6 +73,7 @@ class Tally:
         calls, clean, whole = self._db.execute("SELECT count(*), total(is_clean), total(is_whole) FROM runs").fetchone()
         worst = self._db.execute("SELECT id FROM runs ORDER BY is_cut DESC, is_usable, is_clean, rowid LIMIT 1")
         faulty = self.runs("NOT is_clean", FAULTY_LISTED)
+        first_ids = self._db.execute("SELECT id FROM runs ORDER BY rowid LIMIT ?", (FAULTY_LISTED,))
         return ImportSummary(
             calls=calls,
             conversations=self._conversations(),
@@ -80,6 +81,7 @@ class Tally:
             known=self.known,
             faults=[self._fault(*kind) for *kind, _ in self._db.execute(_BY_KIND)],
             faulty=[FaultyRun(run.id, run.verdict, _faults_of(run)) for run in faulty],
+            first_ids=[run_id for (run_id,) in first_ids],
             all_whole=whole == calls,
             first=next((self._store.find(run_id) for (run_id,) in worst), None),
         )

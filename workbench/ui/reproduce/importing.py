@@ -11,20 +11,21 @@ from workbench.capture.importing import import_events
 from workbench.host.notices import notices_to
 from workbench.messages import say
 from workbench.storage.conversations import Conversations, Listed
-from workbench.types.record import Run
+from workbench.storage.store import Store
 
-_MOST_IDS = 2_000
-"""The ids of so many calls are kept, to find conversations by. A log of any size then takes the same memory."""
+MOST_LISTED = 50
+
+_ASKED_CHARS = 90
 _MOST_CONVERSATIONS = 20
 
 
 @dataclass
 class Imported:
     summary: ImportSummary
-    run_ids: list[str]
-    """The ids of the first calls."""
     conversations: list[Listed]
     """The first conversations. Those with a faulty call come before the others."""
+    asked: dict[str, str]
+    """The start of what each listed call was asked, by its id. It tells rows with the same verdict apart."""
     remarks: list[str]
 
 
@@ -39,19 +40,20 @@ def importing(source: Path | str, name: str, stop: threading.Event) -> Iterator[
 
 def _events(source: Path | str, name: str, stop: threading.Event) -> Iterator[Progress | Imported]:
     remarks: list[str] = []
-    run_ids: list[str] = []
-
-    def keep_id(run: Run) -> None:
-        if len(run_ids) < _MOST_IDS:
-            run_ids.append(run.id)
-
     with notices_to(remarks.append):
-        for event in import_events(source, stop, name, keep_id):
+        for event in import_events(source, stop, name):
             if isinstance(event, ImportSummary):
-                faulty_ids = [run.id for run in event.faulty]
-                yield Imported(event, run_ids, _conversations_of([*faulty_ids, *run_ids]), remarks)
+                yield _imported(event, remarks)
             else:
                 yield Progress(say("reproduce.log.progress", count=event.calls), event.share)
+
+
+def _imported(summary: ImportSummary, remarks: list[str]) -> Imported:
+    faulty_ids = [run.id for run in summary.faulty]
+    conversations = _conversations_of([*faulty_ids, *summary.first_ids])
+    listed_ids = [*faulty_ids[:MOST_LISTED], *(conversation.first_run for conversation in conversations)]
+    asked = {run.id: run.asked[:_ASKED_CHARS] for run in Store().find_each(listed_ids)}
+    return Imported(summary, conversations, asked, remarks)
 
 
 def _conversations_of(run_ids: list[str]) -> list[Listed]:

@@ -2,9 +2,9 @@
 
 import hashlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from workbench.capture.corrections import RoleCorrections, roles_of
+from workbench.capture.corrections import Corrections, RoleCorrections, corrections_of, roles_of
 from workbench.messages import say
 from workbench.types.errors import InputError
 from workbench.types.record import Run
@@ -16,11 +16,18 @@ from workbench.views.paste import Span, rows_of
 _UNFOLDED_AT_ONCE = 10_000
 
 
+class _Choices(NamedTuple):
+    """This is what a change of role replaces, and Undo brings back."""
+
+    roles: dict[Span, Role]
+    typed_reply: list[str] | None
+
+
 class PasteParts(Panel):
     template = "reproduce/paste"
 
     def __init__(
-        self, desk: Desk, name: str, subject: Callable[[], Run], apply: Callable[[RoleCorrections], None]
+        self, desk: Desk, name: str, subject: Callable[[], Run], apply: Callable[[Corrections, RoleCorrections], None]
     ) -> None:
         super().__init__(desk, name)
         self._subject = subject
@@ -29,8 +36,8 @@ class PasteParts(Panel):
         """The paste with its keys blanked. Every span counts code points into it."""
         self._digest = ""
         self._unfolded: list[Span] = []
-        self._earlier_roles: list[dict[Span, Role]] = []
-        """The user's roles as they stood before each change, for Undo."""
+        self._earlier: list[_Choices] = []
+        """The user's choices as they stood before each change, for Undo."""
 
     def target(self) -> str:
         return self._digest
@@ -39,7 +46,7 @@ class PasteParts(Panel):
         self.paste = paste
         self._digest = hashlib.sha256(paste.encode()).hexdigest()
         self._unfolded = []
-        self._earlier_roles = []
+        self._earlier = []
         self.problem = None
 
     def context(self) -> dict[str, Any]:
@@ -48,7 +55,7 @@ class PasteParts(Panel):
         return {
             "rows": rows_of(self.paste, run.capture, self._unfolded),
             "roles": ROLES if run.capture.parts else (),
-            "can_undo": bool(self._earlier_roles or roles_of(run)),
+            "can_undo": bool(self._earlier or roles_of(run)),
         }
 
     def set(self, name: str, value: FieldValue) -> None:
@@ -62,18 +69,20 @@ class PasteParts(Panel):
         self._check(start, end)
         if not self.paste[start:end].strip():
             raise InputError(say("reproduce.parts.nothing_selected"))
-        before = roles_of(self._subject())
-        self._apply({(start, end): role})
-        if roles_of(self._subject()) != before:
-            self._earlier_roles.append(before)
+        before = self._choices()
+        # A reply that was typed into the form would outrank this one.
+        self._apply({"reply": None} if role == "reply" else {}, {(start, end): role})
+        if self._choices() != before:
+            self._earlier.append(before)
 
     @action
     @repeatable
     def undo(self) -> None:
         """Takes back the last change. Those from before this import are taken back all at once."""
-        restored = self._earlier_roles[-1] if self._earlier_roles else {}
-        self._apply({(0, len(self.paste)): None, **restored})
-        self._earlier_roles = self._earlier_roles[:-1]
+        restored = self._earlier[-1] if self._earlier else _Choices({}, None)
+        typed = {} if restored.typed_reply is None else {"reply": restored.typed_reply}
+        self._apply(typed, {(0, len(self.paste)): None, **restored.roles})
+        self._earlier = self._earlier[:-1]
 
     @action
     def unfold(self, start: int, end: int) -> None:
@@ -81,6 +90,10 @@ class PasteParts(Panel):
         self._check(start, end)
         self._unfolded.append((start, min(start + _UNFOLDED_AT_ONCE, end)))
         self._unfolded.append((max(end - _UNFOLDED_AT_ONCE, start), end))
+
+    def _choices(self) -> _Choices:
+        run = self._subject()
+        return _Choices(roles_of(run), corrections_of(run).get("reply"))
 
     def _check(self, start: int, end: int) -> None:
         if not 0 <= start < end <= len(self.paste):

@@ -20,13 +20,12 @@ from workbench.ui.bench_access import BenchAccess
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
 from workbench.ui.reproduce.facts import FactsForm
-from workbench.ui.reproduce.importing import Imported, importing
+from workbench.ui.reproduce.importing import MOST_LISTED, Imported, importing
 from workbench.ui.reproduce.parts import PasteParts
 from workbench.ui.reproduce.reruns import Reruns
 from workbench.ui.run.exports import Exports
 from workbench.ui.run.view import RunView
 
-_LISTED = 50
 _MOST_CHARS_IN_THE_BOX = 100_000
 """A longer paste leaves the box once it is imported, since a browser is slow with so much text in one."""
 
@@ -45,7 +44,7 @@ class Reproduce(Panel):
         """The ids of the ticket's runs. It has several if it shows several replies."""
         self.view = RunView(desk, "reproduce.run", bench, share=False)
         self.form = FactsForm(desk, "reproduce.facts", self._correct)
-        self.parts = PasteParts(desk, "reproduce.parts", self._subject, partial(self._correct, {}))
+        self.parts = PasteParts(desk, "reproduce.parts", self._subject, self._correct)
         self.reruns = Reruns(desk, "reproduce.reruns", bench, self._subject, self._reload)
         self.exports = Exports(desk, "reproduce.exports", self._subject, self._reload)
 
@@ -56,7 +55,7 @@ class Reproduce(Panel):
             "has_request": has_request(run) if run else None,
             "answer": answer_to(run) if run else None,
             "log": self.log,
-            "most_listed": _LISTED,
+            "most_listed": MOST_LISTED,
         }
 
     @action
@@ -117,9 +116,9 @@ class Reproduce(Panel):
         self.remarks = imported.remarks
         self.paste = summary.paste
         self.parts.show(self.paste.text if self.paste else "")
-        has_parts = bool(self.paste and run.capture and run.capture.parts)
+        has_parts = bool(self.parts.paste and run.capture and run.capture.parts)
         if has_parts or (summary.calls == 1 and not summary.stopped):
-            self.replies = imported.run_ids
+            self.replies = summary.first_ids
         else:
             self.log = imported
         self._show(run)
