@@ -77,7 +77,7 @@ def test_an_issue_form_is_split_into_its_roles_and_facts_count_by_role():
         ("wanted", "finish_re"),
     ]
     assert not any(part.guessed for part in run.capture.parts)
-    assert [(fact.role, fact.kind, fact.value) for fact in run.capture.facts if fact.kind != "model"] == [
+    assert [(fact.role, fact.kind, fact.value) for fact in run.capture.facts if fact.role and fact.kind != "model"] == [
         ("code", "cap", "9"),
         ("reply", "reply", "A filter may stop\na reply when the"),
         ("log", "reason", "length"),
@@ -115,6 +115,26 @@ def test_a_response_that_nobody_got_is_no_second_run(layout):
 )
 def test_what_the_model_did_not_write_is_never_the_reply(shown):
     assert judged(shown).text == ""
+
+
+@pytest.mark.parametrize(
+    ("shown", "reply"),
+    [
+        ("Tags leak.\n```\n$ ollama run m\n>>> hi\nA greeting.</think>Hello!\n```", "A greeting.</think>Hello!"),
+        ("Output:\n```\nRun:\n```sh\nls\n```\nand then\n```\nThanks", "Run:\n```sh\nls\n```\nand then"),
+        ("I want to greet, and the response is:\n```\nHi.<|im_end|>\n```", "Hi.<|im_end|>"),
+        ("What I get with the default template:\n```\nHi.<|im_end|>\n```", "Hi.<|im_end|>"),
+        ("Reply: ```\nAn oak is a```\nWhy is it cut off?", "An oak is a"),
+    ],
+    ids=["a session", "a fence within", "another wish", "a circumstance", "fences on the text's lines"],
+)
+def test_a_reply_is_found_however_it_is_shown(shown, reply):
+    assert judged(shown).text == reply
+
+
+def test_the_reporters_words_count_again_where_they_turn_from_what_they_wanted():
+    run = judged("### Expected behavior\nI expect finish_reason: stop, but it ends with finish_reason: length.")
+    assert [(fact.role, fact.value) for fact in run.capture.facts] == [("words", "length")]
 
 
 def test_the_reply_starts_after_an_echoed_prompt():

@@ -24,6 +24,7 @@ _OTHER_HEADING = re.compile(
     re.VERBOSE,
 )
 _FENCE_LINE = re.compile(r"(?:`{3,}+|~{3,}+) [ ]* (?P<language>[\w+#.-]{0,20}+[ ]*$)?", re.VERBOSE)  # ```python
+_OF_TEXT = ("", "text", "txt", "markdown", "md")
 _OUTLINE_CHARS = 12
 _MOST_LINES = 10_000
 """Only so many lines are given to the library. The rest of a paste is one block."""
@@ -62,6 +63,7 @@ class _Outline:
         for line in text.split("\n", _MOST_LINES)[:_MOST_LINES]:
             self._add_line(line, self.end)
             self.end += len(line) + 1
+        self._hide_inner_fences()
 
     def block(self, token: Token, depth: int) -> Block:
         first, last = token.map or (0, 0)
@@ -96,6 +98,19 @@ class _Outline:
             self._add(_FENCE, (end, end), depth)
         else:
             self._add(_mark_of(words), (start, end), depth)
+
+    def _hide_inner_fences(self) -> None:
+        """Keeps a reply in one piece that has a block of code in it, though the reporter's fence is no longer."""
+        fences = [at for at, mark in enumerate(self.marks) if mark.startswith(_FENCE)]
+        number = 0
+        while number < len(fences):
+            opener, *following = (self.marks[at] for at in fences[number : number + 4])
+            is_nested = len(following) == 3 and following[0] != _FENCE and following[1:] == [_FENCE, _FENCE]
+            if is_nested and opener.removeprefix(_FENCE) in _OF_TEXT:
+                for at in fences[number + 1 : number + 3]:
+                    self.marks[at] = "x"
+                number += 2
+            number += 2
 
     def _add(self, mark: str, span: Span, depth: int) -> None:
         self.marks.append("> " * depth + mark)

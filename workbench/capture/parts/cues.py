@@ -23,6 +23,7 @@ LINES = _patterns("lines")
 TURNS = _patterns("turns")
 
 OPENS_JSON = re.compile(r'\s*+ (?: (?:\[\s*+)? \{ | \[ ) \s*+ "', re.VERBOSE)  # {" or [{" or ["
+SESSION_PROMPTS = (">>> ", "$ ")
 _NAMED_ROLES: tuple[Role, ...] = ("prompt", "code", "log", "error")
 _SENTENCE_BREAK = re.compile(r"\n | [.!?][ ] | [。！？](?=.)", re.VERBOSE)
 _AT_THE_END = re.compile(r"(?:[ ]\w+){0,2}\W{0,8} | [^\x00-\x7f]{0,5}\W?", re.ASCII | re.VERBOSE)  # " is this:"
@@ -56,9 +57,7 @@ def label_in(words: str) -> Label | None:
     sentence = _SENTENCE_BREAK.split(_HTML_TAG.sub("", words[-_LEAD_CHARS:]).rstrip())[-1]
     if _last_end("both", sentence):
         return None
-    wanted_end = _last_end("wanted", sentence)
-    contrast_end = _last_end("contrast", sentence)
-    if wanted_end > contrast_end:
+    if _names_the_wanted(sentence):
         return Label("wanted")
     if _last_end("pointing", sentence):
         return Label("prompt")
@@ -66,12 +65,29 @@ def label_in(words: str) -> Label | None:
     role = max(ends, key=ends.__getitem__)
     reply_end = _last_end("reply", sentence)
     if ends[role] and ends[role] >= reply_end and _AT_THE_END.fullmatch(sentence, ends[role]):
-        gives_a_result = role in ("prompt", "code") and _last_end("result", sentence) > ends[role]
-        if not gives_a_result:
+        result_end = _last_end("result", sentence)
+        is_a_circumstance = (reply_end or result_end) and _last_end("circumstance", sentence) >= ends[role]
+        if role in ("log", "error") or not (is_a_circumstance or result_end > ends[role]):
             return Label(role)
     if reply_end:
         return Label("reply")
     return Label("reply", is_explicit=False) if _last_end("result", sentence) else None
+
+
+def _names_the_wanted(sentence: str) -> bool:
+    """Says whether a sentence ends on what was wanted, unlike "I want tools, and the reply is:"."""
+    wanted_end = _last_end("wanted", sentence)
+    clause_start = _last_end("clause", sentence)
+    if clause_start > wanted_end and re.search(r"\w", sentence[clause_start:]):
+        return False
+    return wanted_end > _last_end("contrast", sentence)
+
+
+def turn_in(text: str, start: int, end: int) -> int:
+    """Returns where the reporter turns from what they wanted to what they got, or else `end`."""
+    is_shown = not text[start : start + 1].isalpha() and not text.startswith("- ", start)
+    turn = None if is_shown else _LABELS["contrast"].search(text, start, end)
+    return turn.start() if turn else end
 
 
 def names_the_reasoning(name: str) -> bool:

@@ -12,6 +12,7 @@ from workbench.capture.facts.vocabulary import CUES
 from workbench.capture.parts.blocks import Span
 from workbench.capture.parts.cues import (
     OPENS_JSON,
+    SESSION_PROMPTS,
     TURNS,
     has_markup,
     is_a_loop,
@@ -200,7 +201,7 @@ class _ReplyFinder:
     def _is_on_its_labels_line(self, span: Span) -> bool:
         start, _ = span
         before = self._text[max(0, start - 200) : start].rstrip(" ")
-        return before.endswith((":", "：")) or before.rstrip().rpartition("\n")[2].startswith((">>> ", "$ "))
+        return before.endswith((":", "：")) or before.rstrip().rpartition("\n")[2].startswith(SESSION_PROMPTS)
 
     def _without_echo(self, stretch: Stretch) -> Span:
         """Returns the span of a candidate without a prompt that a program printed before the reply."""

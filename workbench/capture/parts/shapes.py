@@ -9,7 +9,7 @@ from typing import Literal
 
 from workbench.capture.facts.reading import REPLY_KINDS, SETTINGS
 from workbench.capture.parts.blocks import Block, Span
-from workbench.capture.parts.cues import LINES
+from workbench.capture.parts.cues import LINES, SESSION_PROMPTS
 from workbench.types.record import Fact
 
 Shape = Literal["code", "error", "log", "printed", "rule", "facts", "text"]
@@ -120,7 +120,7 @@ def _is_a_program(text: str, block: Block, shapes: Sequence[Shape]) -> bool:
     """Says whether a fence is source code from its start, and no session in which commands and output take turns."""
     if "code" not in shapes or "error" in shapes or block.language in _NO_PROGRAM:
         return False
-    return not any(text.startswith((">>> ", "$ "), start) for start, _ in block.lines)
+    return not any(text.startswith(SESSION_PROMPTS, start) for start, _ in block.lines)
 
 
 def _shows_a_result(text: str, span: Span, landmarks: Landmarks) -> bool:

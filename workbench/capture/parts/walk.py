@@ -8,7 +8,15 @@ from dataclasses import dataclass
 
 from workbench.capture.facts.vocabulary import CUES
 from workbench.capture.parts.blocks import Block, Span, blocks_of
-from workbench.capture.parts.cues import OPENS_JSON, Label, is_a_report, label_in, names_the_reasoning
+from workbench.capture.parts.cues import (
+    OPENS_JSON,
+    SESSION_PROMPTS,
+    Label,
+    is_a_report,
+    label_in,
+    names_the_reasoning,
+    turn_in,
+)
 from workbench.capture.parts.shapes import Landmarks, Shape, shapes_of
 from workbench.types.ticket import Role
 
@@ -122,7 +130,10 @@ class Walk:
             following += 1
         end = lines.spans[following - 1][1]
         self._lead = None if lines.is_fenced else self._announced(start, end)
-        self._add(start, end, label.role)
+        turn = turn_in(self._text, start, end) if label.role == "wanted" and not lines.is_set_apart else end
+        self.stretches.append(Stretch(start, turn, label.role, is_set_apart=lines.is_set_apart))
+        if turn < end:
+            self._add(turn, end, "words")
         return following
 
     def _ends_muted(self, label: Label, lines: "_Lines", at: int) -> bool:
@@ -164,7 +175,7 @@ class Walk:
         if is_shown:
             is_a_footer = shape == "rule" and self._text.startswith("=", span[0])
             is_evidence = self._landmarks.facts.touch(*span) or self._landmarks.requests.touch(*span)
-            return not (is_evidence or is_a_footer or shape == "log" or self._text.startswith((">>> ", "$ "), span[0]))
+            return not (is_evidence or is_a_footer or shape == "log" or self._text.startswith(SESSION_PROMPTS, span[0]))
         if shape != "text" or self._label_of_line(*span):
             return False
         return lines.is_fenced or not self._introduces(*lines.spans[at - 1])
@@ -202,7 +213,14 @@ class Walk:
         words = self._text[max(start, end - 200) : end].rpartition("\n")[2].strip("*_ \t")
         if words.endswith((":", "：")):
             return True
-        return _is_a_name(words) and words.replace(" ", "").isalpha() and words.isascii() and bool(label_in(words))
+        is_a_title = words[:1].isupper() or " " not in words
+        return (
+            is_a_title
+            and _is_a_name(words)
+            and words.replace(" ", "").isalpha()
+            and words.isascii()
+            and bool(label_in(words))
+        )
 
     def _announced(self, start: int, end: int) -> Label | None:
         """Returns the label that the reporter's words give to what follows. A mere mention is no explicit label."""
@@ -250,7 +268,9 @@ class Walk:
             role = label.role
         stretch = Stretch(start, end, role, guessed=lines.is_fenced and not is_named, is_candidate=True, label=label)
         stretch.is_set_apart = lines.is_set_apart
-        stretch.is_among_logs = lines.has_logs or (lines.is_fenced and lines.shapes[0] == "code")
+        is_a_session = self._text.startswith(SESSION_PROMPTS, lines.spans[0][0])
+        is_in_a_program = lines.is_fenced and lines.shapes[0] == "code" and not is_a_session
+        stretch.is_among_logs = lines.has_logs or is_in_a_program
         self.stretches.append(stretch)
 
 
