@@ -20,7 +20,19 @@ _VISIBLE = str.maketrans("\r\0", "␍␀")
 _FENCE = re.compile(r"\s*(?:```|~~~)[`~\w+-]*\s*")  # ```python
 _TONES = {
     "good": ("reply", "piece", "reasoning", "call", "parsed_call"),
-    "seam": ("cap", "window", "stop", "matched_stop", "model", "server", "json_wanted", "tool", "clue", "size"),
+    "seam": (
+        "cap",
+        "window",
+        "stop",
+        "matched_stop",
+        "model",
+        "server",
+        "json_wanted",
+        "tool",
+        "clue",
+        "size",
+        "family",
+    ),
     "syntax": ("prompt_tokens", "output_tokens", "reasoning_tokens", "total_tokens"),
     "leak": ("reason", "elision", "excerpt"),
 }

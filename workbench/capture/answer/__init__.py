@@ -4,7 +4,7 @@
 setting for each trouble, and `replying` puts the answer together.
 """
 
-from workbench.capture.answer.advising import Hop
+from workbench.capture.answer.advice import Hop
 from workbench.capture.answer.replying import TicketAnswer, answer_to
 
 __all__ = ["Hop", "TicketAnswer", "answer_to"]

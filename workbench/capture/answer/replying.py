@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from workbench.capture.answer.advising import Advice, Hop, advise
+from workbench.capture.answer.advice import Advice, Hop
+from workbench.capture.answer.advising import advise
 from workbench.capture.answer.troubles import Sureness, Ticket, Trouble, troubles_of
 from workbench.messages import Message, say
 from workbench.types.record import Run
@@ -57,9 +58,9 @@ def answer_to(run: Run) -> TicketAnswer | None:
     # A default that equals a count is a strong hint, and still no proof.
     sureness: Sureness = "likely" if first.hints else root.sureness
     where = _where(first, sureness, ticket)
-    cause = [say(f"answer.cause.{trouble.name}") for trouble in troubles]
+    causes = [say(f"answer.cause.{trouble.name}") for trouble in troubles]
     paragraphs = [
-        _sentences([*cause, *_counts(root, ticket), *first.hints, where]),
+        _sentences([say(f"answer.lead.{sureness}", causes=causes), *_counts(root, ticket), *first.hints, where]),
         *_found_by_reruns(run),
         say("answer.reply.steps", steps=_listed(steps)),
     ]
@@ -136,6 +137,8 @@ def _found_by_reruns(run: Run) -> list[Message]:
 def _questions(ticket: Ticket) -> list[str]:
     asked = ticket.run.capture.ask if ticket.run.capture else []
     needless = [f"capture.ask.{name}" for name in _ONLY_ITS_OWNER_KNOWS] if ticket.stack.is_hosted else []
+    if ticket.stack.server and ticket.stack.family:
+        needless.append("capture.ask.model")
     questions = [question for question in asked if not (isinstance(question, Message) and question.code in needless)]
     return questions[:_MOST_QUESTIONS]
 

@@ -1,7 +1,7 @@
 """This module reads what the answer needs from a paste. It is kept as facts, since the paste itself is not stored.
 
-A `tool` is a name in `fixes/stack/tools.toml`, a `clue` is one in `clues.toml`, and a `size` is a number of tokens.
-No value is the reporter's own text.
+A `tool` is a name in `fixes/stack/tools.toml`, a `clue` is one in `clues.toml`, a `size` is a number of tokens, and
+a `family` is the name of an open model, which chooses a server's parser.
 """
 
 import re
@@ -19,11 +19,21 @@ ERRORS = {name: re.compile(words) for name, words in _TABLES["errors"].items()}
 COMPLAINTS = {name: re.compile(words) for name, words in _TABLES["complaints"].items()}
 _CIRCUMSTANCES = {name: re.compile(words) for name, words in _TABLES["circumstances"].items()}
 
-SIGN_KINDS = ("tool", "clue", "size")
+SIGN_KINDS = ("tool", "clue", "size", "family")
 _MOST_CHARS = 100_000
 """A report names its tools near its start, so the rest of a longer paste is not searched."""
 _MOST_MENTIONS = 50
+_OPENING_CHARS = 300
+_WEIGHT_IN_OPENING = 4
 _SIZE = re.compile(r"\b(\d[\d,]{1,6})[ -]?(?:output |completion )?tokens?\b")  # It stops after 1,024 tokens.
+_FAMILY = re.compile(
+    r"""
+    \b (?: qwen | qwq | llama[ -]?\d | (?:mi|mini|dev|magi)stral | deepseek | glm | kimi | gpt-oss | gemma | granite
+         | hermes | minimax | smollm | lfm2 | seed-oss )
+    [\w.-]{0,30}    # qwen3-coder-30b
+    """,
+    re.VERBOSE | re.ASCII,
+)
 _DEFAULT_SIZES = {default.value for tool in TOOLS.values() for default in tool.defaults if default.knob != "timeout"}
 
 
@@ -31,7 +41,10 @@ def sign_facts(paste: str, facts: Sequence[Fact], prompts: Sequence[tuple[int, i
     """Returns the tools, the most mentioned first, and the clues. What a reply or a prompt says is neither."""
     replies = [(fact.start or 0, fact.end or 0) for fact in facts if fact.kind in REPLY_KINDS]
     text = _searchable(paste[:_MOST_CHARS], [*replies, *prompts])
-    return [_beside(sign, facts) for sign in [*_tools(text), *_clues(text), *_sizes(text)]]
+    signs = [*_tools(text), *_clues(text), *_sizes(text)]
+    if family := _FAMILY.search(text):
+        signs.append(_fact("family", family[0], family))
+    return [_beside(sign, facts) for sign in signs]
 
 
 def _beside(sign: Fact, facts: Sequence[Fact]) -> Fact:
@@ -57,12 +70,17 @@ def _searchable(paste: str, left_out: Sequence[tuple[int, int]]) -> str:
 
 def _tools(text: str) -> list[Fact]:
     mentions = {name: list(islice(tool.signs.finditer(text), _MOST_MENTIONS)) for name, tool in TOOLS.items()}
-    named = sorted(filter(mentions.get, mentions), key=lambda name: -len(mentions[name]))
+    named = sorted(filter(mentions.get, mentions), key=lambda name: -_weight(mentions[name]))
     facts = [_fact("tool", name, mentions[name][0]) for name in named]
     for name, tool in TOOLS.items():
         if name not in named and tool.models and (model := tool.models.search(text)):
             facts.append(_fact("tool", name, model))
     return facts
+
+
+def _weight(mentions: Sequence[re.Match[str]]) -> int:
+    """A report opens with the tool that it is about, and names others later to compare."""
+    return sum(_WEIGHT_IN_OPENING if mention.start() < _OPENING_CHARS else 1 for mention in mentions)
 
 
 def _clues(text: str) -> Iterator[Fact]:

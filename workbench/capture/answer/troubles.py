@@ -169,11 +169,14 @@ def _of_failure(ticket: Ticket, failure: Failure) -> Trouble:
 
 def _in_the_reply(ticket: Ticket, *, was_cut: bool) -> Iterator[Trouble]:
     findings = sorted(ticket.run.findings, key=lambda finding: KINDS[finding.code].priority)
+    reported = ticket.round.reported
+    is_hearsay = reported and (reported.lacks_reply or reported.is_guessed)
+    sureness: Sureness = "guess" if is_hearsay else "likely"
     if lost_its_tools(ticket.run):
         yield Trouble("tools_not_in_prompt", "certain")
     if any(map(blames_tool_parser, findings)):
         # The markers and words around a call that was left in the text go once the call is parsed.
-        yield Trouble("calls_not_parsed", "likely")
+        yield Trouble("calls_not_parsed", sureness)
         return
     for finding in findings:
         kind = KINDS[finding.code]
@@ -181,18 +184,20 @@ def _in_the_reply(ticket: Ticket, *, was_cut: bool) -> Iterator[Trouble]:
         if was_cut and may_follow_from_the_cut:
             continue
         if finding.code == "special_token_leak" and HARMONY_MESSAGE in ticket.run.text:
-            yield Trouble("reasoning_in_answer", "likely")  # Its channels are the reasoning parser's to take apart.
+            yield Trouble("reasoning_in_answer", sureness)  # Its channels are the reasoning parser's to take apart.
         elif finding.code in _BY_FINDING:
-            yield Trouble(_BY_FINDING[finding.code], "guess" if finding.code == "empty_output" else "likely")
+            yield Trouble(_BY_FINDING[finding.code], "guess" if finding.code == "empty_output" else sureness)
         elif finding.code == "unfinished_structure":
             yield Trouble("cut", "guess")
         elif kind.family in ("leak", "syntax"):
-            yield Trouble("format", "likely")
+            yield Trouble("format", sureness)
 
 
 def _suggested(ticket: Ticket) -> list[Trouble]:
     """Returns the trouble that an error in the report names, or else the one that the reporter complains of."""
     name = next((name for name in ERRORS if name in ticket.clues), None) or _complained_of(ticket)
+    if name == "dropped":
+        return [Trouble(name, "guess"), Trouble("cut", "guess")]  # Only a proxy's name speaks for it.
     return [Trouble(name, "guess")] if name else []
 
 

@@ -53,8 +53,10 @@ def setup_fix_for(finding: Finding, run: Run) -> SetupAdvice | None:
 
 def advice_on(fault: Fault, run: Run, server: str = "") -> SetupAdvice:
     """Returns what mends a fault, for the format that the run's model wrote. `server` stands in for the run's own."""
-    server = server or Stack.of(run).setup
-    seen = Seen.of(run.model, run.text)
+    stack = Stack.of(run)
+    server = server or stack.setup
+    seen = Seen.of(run.model, markup_in(run))
+    seen = replace(seen, model="/".join([seen.model, stack.family]))
     failure = run.rounds[-1].signals.failure if run.rounds else None
     refusing_server = server_refusing_tools(failure)
     if failure and refusing_server:
@@ -62,6 +64,11 @@ def advice_on(fault: Fault, run: Run, server: str = "") -> SetupAdvice:
         server = refusing_server if server == "generic" else server
         seen = replace(seen, model="/".join([seen.model, *_TAGGED_NAME.findall(failure.message)]))
     return setup_advice(fault, server, seen)
+
+
+def markup_in(run: Run) -> str:
+    """Returns the reply, or the markers that a report quotes where it shows no reply."""
+    return run.text or " ".join(finding.evidence for finding in run.findings)
 
 
 def server_refusing_tools(failure: Failure | None) -> str | None:

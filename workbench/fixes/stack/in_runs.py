@@ -18,6 +18,8 @@ class Stack:
     server: Tool | None
     setup: str
     """The table of `fixes/setup/settings.py` that says how its server is set up."""
+    family: str = ""
+    """What a report calls its model, where it gives the name under no label."""
 
     @classmethod
     def of(cls, run: Run) -> Self:
@@ -33,7 +35,8 @@ class Stack:
         # The table has a framework's adapter before the framework, and that before the SDK which it calls.
         clients = [tool for tool in TOOLS.values() if tool.hop == "client" and tool in tools]
         gateways = [tool for tool in tools if tool.hop == "gateway"]
-        return cls(clients, gateways, server, server.setup if server else known_setup)
+        family = next((fact.value for fact in run.capture.facts if fact.kind == "family"), "")
+        return cls(clients, gateways, server, server.setup if server else known_setup, "" if run.model.name else family)
 
     @property
     def tools(self) -> list[Tool]:
