@@ -31,7 +31,7 @@ class Exchange:
     """This names what was handed in, such as a HAR file."""
     url: str = ""
     request: Json | None = None
-    request_is_partial: bool = False
+    request_is_partial: bool = field(default=False, kw_only=True)
     """The source leaves out some of the request's fields, so one that is missing may have been sent."""
     request_headers: dict[str, str] = field(default_factory=dict)
     """They are never stored, and only tell which keys to blank elsewhere."""
