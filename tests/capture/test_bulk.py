@@ -56,6 +56,11 @@ def test_a_call_has_the_same_id_in_a_short_log_and_in_a_long_one():
     assert len(long) == 12 and short < long
 
 
+def test_an_array_inside_an_object_is_read_record_by_record():
+    summary = summary_of('{"version": 2, "calls": [' + ",".join(map(pair, calls(10))) + "]}")
+    assert (summary.calls, summary.clean, summary.paste) == (10, 10, None)
+
+
 def test_a_span_that_was_exported_twice_is_one_call():
     spans = [span(call) for call in calls(4)]
     summary = summary_of(otlp(*spans, *spans))

@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
+from workbench.backends.apis.values import table, tables
 from workbench.capture.bulk.records import value_of_line, values_at
 from workbench.capture.bulk.source import MEGABYTE, Source
+from workbench.capture.importers import bodies
+from workbench.capture.importers.pairing import is_exported_run
 from workbench.capture.importers.values import DECODER
 from workbench.capture.logs.log_format import LogFormat
 from workbench.capture.logs.registry import LOG_FORMATS
+from workbench.types.schemas import Json
 
 HEAD_CHARS = MEGABYTE
 """Requests and responses in a shorter text are read as one paste."""
@@ -61,6 +65,18 @@ def layout_of(source: Source, sample: Sample) -> Layout | None:
         return Layout(None, ("",), is_by_line=True)
     if sample.values and isinstance(sample.values[0], list):
         return Layout(None, ("item",), is_by_line=False)
+    if len(sample.values) == 1 and (place := _place_of_exchanges(table(sample.values[0]))):
+        return Layout(None, (place,), is_by_line=False)
+    return None
+
+
+def _place_of_exchanges(wrapper: Json) -> str | None:
+    """Finds the array in an object such as {"calls": [...]}. An object that is itself an exchange has none."""
+    if is_exported_run(wrapper) or bodies.is_response(wrapper) or bodies.entry_of(wrapper, ""):
+        return None
+    for key, value in wrapper.items():
+        if "." not in key and any(bodies.entry_of(entry, "") for entry in tables(value)[:_RECORDS_TRIED]):
+            return f"{key}.item"
     return None
 
 

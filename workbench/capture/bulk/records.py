@@ -7,8 +7,9 @@ value itself.
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from decimal import Decimal
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from workbench.messages import Message, say
 MAX_RECORD_CHARS = 64 * MEGABYTE
 
 _MAX_DEPTH = 200
+_PIECES_OF_A_SHORT_LINE = 16
 _NOT_A_NUMBER = re.compile(
     r"""
     (?<=[^\\]":) [ ]? (?: NaN | -?Infinity ) (?=[,}\s])     # Python writes "cost": NaN, which is no JSON
@@ -70,7 +72,7 @@ def records_by_line(pieces: Pieces, places: Collection[str]) -> Iterator[Record 
         if "" in places:
             yield from _whole_line(number, (piece for _, piece in of_the_line))
         else:
-            yield from records_across_lines(of_the_line, places, rest_is_lost=False)
+            yield from _records_within(number, of_the_line, places)
 
 
 def records_across_lines(
@@ -98,6 +100,23 @@ def records_across_lines(
             is_more_lost = rest_is_lost and bool(text)
             yield Unread(builder.line, say("bulk.fault.rest_lost", problem=problem) if is_more_lost else problem)
             return
+
+
+def _records_within(
+    number: int, pieces: Iterator[tuple[int, str]], places: Collection[str]
+) -> Iterator[Record | Unread]:
+    """A short line is parsed at once, which is quicker. If it has none of the places, it may be a record itself."""
+    start = list(islice(pieces, _PIECES_OF_A_SHORT_LINE))
+    line = "".join(piece for _, piece in start)
+    if len(start) < _PIECES_OF_A_SHORT_LINE:
+        if not line.strip(_PUNCTUATION):
+            return
+        with suppress(ValueError, RecursionError):
+            value = value_of_line(line)
+            inner = [record for place in places for record in values_at(value, place)]
+            yield from (Record(number, record) for record in inner or [value])
+            return
+    yield from records_across_lines(chain(start, pieces), places, rest_is_lost=False)
 
 
 def _whole_line(number: int, pieces: Iterable[str]) -> Iterator[Record | Unread]:
