@@ -22,10 +22,16 @@ def _recognises(record: Json) -> bool:
     return is_observation or is_trace or any(map(_recognises, tables(record.get("observations"))))
 
 
+def _type_of(record: Json) -> str:
+    return word(record, "type").strip().upper()
+
+
 def _calls_in(record: Json) -> Iterator[LoggedCall]:
     """Yields the generations of a trace, or the one that a record is."""
     for observation in [record, *tables(record.get("observations"))]:
-        if observation.get("type") == "GENERATION":
+        kind = _type_of(observation)
+        names_a_model = given(observation, "model", "provided_model_name")
+        if kind == "GENERATION" or (kind not in _TYPES and names_a_model):
             call = call_of(observation)
             call.conversation = call.conversation or word(record, "session_id", "trace.session_id")
             if "embedding" not in f"{call.model} {observation.get('name')}".lower():  # Older SDKs log them so.
