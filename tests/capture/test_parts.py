@@ -109,9 +109,10 @@ def test_a_response_that_nobody_got_is_no_second_run(layout):
         "The result:\n```python\nimport re\nmarks = re.compile('<|im_end|>')\n```",
         "Output:\n```\n<|im_start|>user\nName a tree<|im_end|>\n<|im_start|>assistant\n```",
         "It is cut off.\n\nPrompt:\n```\nList three trees and\n```\nOutput:\n```\nList three trees and\n```",
+        'Tools fail.\n```json\n{"provider": {"port": 8080,}}\n```',
         "Where it happens: `read()` in `stream.rs` drops the field and",
     ],
-    ids=["log", "template", "code", "rendered prompt", "echo", "words"],
+    ids=["log", "template", "code", "rendered prompt", "echo", "settings", "words"],
 )
 def test_what_the_model_did_not_write_is_never_the_reply(shown):
     assert judged(shown).text == ""

@@ -29,9 +29,9 @@ def facts_by_role(
         return PasteFacts([_with_role(fact, part) for fact, part in placed], written)
     # Facts are read in the light of each other, so the rest is read again without those that do not count.
     rest = read_facts(blanked(text, [part for part in parts if _is_mute(part) or part.role in _SENT]), request)
-    kept = [(fact, part) for fact, part in placed if part and part.role in _SENT and _counts(fact, part)]
-    kept += [(fact, part) for fact, part in _placed(rest.facts, parts) if _counts(fact, part)]
-    facts = sorted((_with_role(fact, part) for fact, part in kept), key=lambda fact: fact.start or 0)
+    sent = [(fact, part) for fact, part in placed if part and part.role in _SENT]
+    facts = [_with_role(fact, part) for fact, part in [*sent, *_placed(rest.facts, parts)] if _counts(fact, part)]
+    facts.sort(key=lambda fact: fact.start or 0)
     return PasteFacts(facts, written or rest.written)
 
 

@@ -39,6 +39,8 @@ _TAG_OR_JSON = re.compile(r'<\W{0,2}\w | \{\s*"', re.VERBOSE)  # <think, <|end o
 _MAY_BE_MARKUP = re.compile(r'<\W{0,2}\w | \{\s*["\'] | \[\s*["A-Z] | \[\w+\(', re.VERBOSE)  # those, or [TOOL_CALLS]
 _REFERENCE = re.compile(r"`[^`\n]++`|https?://")
 _LEAST_REFERENCES = 2
+_AS_A_PERSON_WRITES = {"tag_as_example", "prose_outside_call", "lenient_json"}
+"""A reporter's own settings in JSON may have these findings, so they are no sign of a model."""
 _LEAD_CHARS = 200
 _SAMPLE_CHARS = 2000
 """A text's role is told from so many characters at each of its ends."""
@@ -105,9 +107,10 @@ def has_markup(text: str) -> bool:
     if not _MAY_BE_MARKUP.search(text):
         return False
     diagnosis = read_pasted(text)
-    if diagnosis.outcome == "json":
-        return False
-    return diagnosis.outcome != "text" or any(found.code != "tag_as_example" for found in diagnosis.findings)
+    codes = {found.code for found in diagnosis.findings}
+    if diagnosis.outcome in ("text", "data"):
+        return bool(codes - _AS_A_PERSON_WRITES)
+    return True
 
 
 def is_a_loop(text: str) -> bool:

@@ -43,6 +43,8 @@ _QUOTED_MARKUP = re.compile(
     re.VERBOSE,
 )
 _REPLY_ELEMENT = re.compile(r"<(content|text|output)> (?P<text>[^<]++) </\1>", re.VERBOSE)  # <text>Hello</text>
+_PRINTED_OBJECT = re.compile(r"[A-Z][\w.]*+ \( \s*+ \w++=", re.VERBOSE)  # Response(candidates=
+_DOTTED_NAME = re.compile(r"[a-z_]{2}\.[a-z_]{3}")  # response.usage
 _INLINE_CODE = re.compile(r"`[^`\n]*`")
 
 
@@ -176,7 +178,9 @@ class _ReplyFinder:
         written = self._text[span[0] : span[1]]
         words = unquoted(written)
         is_shown = stretch.is_set_apart or words != written
-        if not words.strip() or is_no_reply(words) or (not is_shown and self._is_said(stretch)):
+        if not words.strip() or is_no_reply(words) or _PRINTED_OBJECT.match(words):
+            return None
+        if not is_shown and self._is_said(stretch):
             return None
         if label and label.is_reasoning:
             is_printed = stretch.is_set_apart and is_prose(words)
@@ -230,7 +234,7 @@ class _ReplyFinder:
                 # Each alternative of a pattern holds the quoted words in a group of its own.
                 span = quote.span(quote.lastindex or 0)
                 words = quote[quote.lastindex or 0]
-                is_name = words.isascii() and " " not in words
+                is_name = (words.isascii() and " " not in words) or _DOTTED_NAME.search(words)
                 is_evidence = self._landmarks.facts.touch(*span)
                 if self._is_quoted_as_a_reply(span[0]) and not (
                     is_name or is_evidence or is_a_report(words, wary=True)

@@ -209,10 +209,12 @@ class Walk:
         return (label, found.end()) if _is_a_name(name) and (names_a_prompt or label.role == "wanted") else None
 
     def _introduces(self, start: int, end: int) -> bool:
-        """Says whether words end by pointing to what follows: with a colon, or as a bare name such as "Output"."""
+        """Says whether words end by pointing to what follows: with a colon, or as a name such as "Output"."""
         words = self._text[max(start, end - 200) : end].rpartition("\n")[2].strip("*_ \t")
         if words.endswith((":", "：")):
             return True
+        if _is_a_name(words) and OPENS_JSON.match(self._text, end, end + 80):
+            return bool(label_in(words))
         is_a_title = words[:1].isupper() or " " not in words
         return (
             is_a_title
