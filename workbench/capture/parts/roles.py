@@ -43,7 +43,7 @@ _QUOTED_MARKUP = re.compile(
     re.VERBOSE,
 )
 _REPLY_ELEMENT = re.compile(r"<(content|text|output)> (?P<text>[^<]++) </\1>", re.VERBOSE)  # <text>Hello</text>
-_PRINTED_OBJECT = re.compile(r"[A-Z][\w.]*+ \( \s*+ \w++=", re.VERBOSE)  # Response(candidates=
+_PRINTED_OBJECT = re.compile(r"[A-Z][\w.]*+ \( \s*+ \w++= | [a-z_]++=[\[A-Z]", re.VERBOSE)  # Reply(id= or parts=[
 _DOTTED_NAME = re.compile(r"[a-z_]{2}\.[a-z_]{3}")  # response.usage
 _INLINE_CODE = re.compile(r"`[^`\n]*`")
 
