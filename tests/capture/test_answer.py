@@ -78,6 +78,12 @@ def test_the_user_of_a_hosted_service_is_not_told_to_start_it():
     assert "started with" not in answer_to(run).reply
 
 
+def test_the_tool_that_opens_a_report_outranks_those_it_is_compared_with():
+    comparison = "It has been so for a week now. " * 12 + "vLLM parses it, as vLLM's source and vLLM's tests show."
+    answer = answered(f"On Bedrock no tool runs. {comparison}" + response(CALL, "stop"))
+    assert answer.advice[0] == say("advice.hosted.calls_not_parsed")
+
+
 def test_a_bad_key_is_not_sent_again_and_nothing_is_asked():
     run = import_text("It fails:" + refusal(401, "Incorrect API key provided"))[0]
     answer = answer_to(run)

@@ -15,8 +15,8 @@ from workbench.fixes.stack import TOOLS
 from workbench.types.record import Fact
 
 _TABLES = tomllib.loads(Path(__file__).with_name("clues.toml").read_text(encoding="utf-8"))
-ERRORS = {name: re.compile(words) for name, words in _TABLES["errors"].items()}
-COMPLAINTS = {name: re.compile(words) for name, words in _TABLES["complaints"].items()}
+ERRORS: dict[str, re.Pattern[str]] = {name: re.compile(words) for name, words in _TABLES["errors"].items()}
+COMPLAINTS: dict[str, re.Pattern[str]] = {name: re.compile(words) for name, words in _TABLES["complaints"].items()}
 _CIRCUMSTANCES = {name: re.compile(words) for name, words in _TABLES["circumstances"].items()}
 
 SIGN_KINDS = ("tool", "clue", "size", "family")
@@ -24,7 +24,6 @@ _MOST_CHARS = 100_000
 """A report names its tools near its start, so the rest of a longer paste is not searched."""
 _MOST_MENTIONS = 50
 _OPENING_CHARS = 300
-_WEIGHT_IN_OPENING = 4
 _SIZE = re.compile(r"\b(\d[\d,]{1,6})[ -]?(?:output |completion )?tokens?\b")  # It stops after 1,024 tokens.
 _FAMILY = re.compile(
     r"""
@@ -38,7 +37,7 @@ _DEFAULT_SIZES = {default.value for tool in TOOLS.values() for default in tool.d
 
 
 def sign_facts(paste: str, facts: Sequence[Fact], prompts: Sequence[tuple[int, int]] = ()) -> list[Fact]:
-    """Returns the tools, the most mentioned first, and the clues. What a reply or a prompt says is neither."""
+    """Returns the tools, the likeliest first, and the clues. What a reply or a prompt says is neither."""
     replies = [(fact.start or 0, fact.end or 0) for fact in facts if fact.kind in REPLY_KINDS]
     text = _searchable(paste[:_MOST_CHARS], [*replies, *prompts])
     signs = [*_tools(text), *_clues(text), *_sizes(text)]
@@ -70,7 +69,7 @@ def _searchable(paste: str, left_out: Sequence[tuple[int, int]]) -> str:
 
 def _tools(text: str) -> list[Fact]:
     mentions = {name: list(islice(tool.signs.finditer(text), _MOST_MENTIONS)) for name, tool in TOOLS.items()}
-    named = sorted(filter(mentions.get, mentions), key=lambda name: -_weight(mentions[name]))
+    named = sorted(filter(mentions.get, mentions), key=lambda name: _weight(mentions[name]), reverse=True)
     facts = [_fact("tool", name, mentions[name][0]) for name in named]
     for name, tool in TOOLS.items():
         if name not in named and tool.models and (model := tool.models.search(text)):
@@ -78,9 +77,9 @@ def _tools(text: str) -> list[Fact]:
     return facts
 
 
-def _weight(mentions: Sequence[re.Match[str]]) -> int:
+def _weight(mentions: Sequence[re.Match[str]]) -> tuple[int, int]:
     """A report opens with the tool that it is about, and names others later to compare."""
-    return sum(_WEIGHT_IN_OPENING if mention.start() < _OPENING_CHARS else 1 for mention in mentions)
+    return sum(mention.start() < _OPENING_CHARS for mention in mentions), len(mentions)
 
 
 def _clues(text: str) -> Iterator[Fact]:
