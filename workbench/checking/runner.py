@@ -52,7 +52,6 @@ class Plan:
 def check_server(plan: Plan, key: str | None, stop: Event) -> Generator[Progress | Check | ServerCheck]:
     """Yields progress, each check as it is concluded, and last the whole, which is stored even after `stop`."""
     settings = plan.settings
-    result = ServerCheck(base_url=settings.base_url, model=settings.model, planned=plan.most)
     session = Session(settings, key, stop, plan.long_prompt)
     yield from session.backend.prepare(stop)
     for done, name in enumerate(plan.names):
@@ -61,17 +60,24 @@ def check_server(plan: Plan, key: str | None, stop: Event) -> Generator[Progress
             yield Progress(message, done / len(plan.names))
         session.found[name] = scrubbed(_make(name, plan.share_of(name), session))
         yield session.found[name]
-    result.server = session.profile.name
-    result.checks = list(session.found.values())
-    result.measured = list(session.measured.values())
-    result.used = session.used
-    result.interrupted = session.halted_by is not None
-    result.verdict = _verdict(result, session)
+    checks = list(session.found.values())
+    result = ServerCheck(
+        base_url=settings.base_url,
+        model=settings.model,
+        server=session.profile.name,
+        verdict=_verdict(checks, session),
+        checks=checks,
+        measured=list(session.measured.values()),
+        planned=plan.most,
+        used=session.used,
+        interrupted=session.halted_by is not None,
+    )
     try:
         server_checks.save(result)
     except WorkbenchError as error:
         # A full disk must not cost the user the result.
-        result.verdict = say("check.verdict.not_saved", verdict=result.verdict, why=str(error))
+        not_saved = say("check.verdict.not_saved", verdict=result.verdict, why=str(error))
+        result = result.model_copy(update={"verdict": not_saved})
     yield result
 
 
@@ -86,15 +92,16 @@ def _make(name: CheckName, most: Spending, session: Session) -> Check:
     return Check(name=name, runs=session.share.runs, **dict(conclusion))
 
 
-def _verdict(result: ServerCheck, session: Session) -> str:
+def _verdict(checks: list[Check], session: Session) -> str:
     """Returns one sentence on the whole, which leads with the first fault."""
-    failed = [check for check in result.checks if check.state == "failed"]
-    passed = result.named("passed")
-    untested = result.named("could_not_test")
+    failed = [check for check in checks if check.state == "failed"]
+    passed = [check for check in checks if check.state == "passed"]
+    untested = [check.name for check in checks if check.state == "could_not_test"]
     if failed:
-        return say("check.verdict.failed", names=result.named("failed"), evidence=failed[0].evidence)
+        names = [check.name for check in failed]
+        return say("check.verdict.failed", names=names, evidence=failed[0].evidence)
     if not passed:
-        return say("check.verdict.untested", cause=result.checks[0].evidence)
+        return say("check.verdict.untested", cause=checks[0].evidence)
     if session.halted_by:
         return say("check.verdict.interrupted", passed=len(passed), cause=session.halted_by.evidence)
     if untested:
