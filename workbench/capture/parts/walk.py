@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from workbench.capture.facts.vocabulary import CUES
 from workbench.capture.parts.blocks import Block, Span, blocks_of
 from workbench.capture.parts.cues import (
+    LINES,
     OPENS_JSON,
     SESSION_PROMPTS,
     Label,
@@ -246,6 +247,8 @@ class Walk:
         if lines.is_fenced or self._landmarks.replies.touch(*line) or self._landmarks.errors.touch(*line):
             return False
         words = self._text[line[0] : line[0] + 400].partition("\n")[0]
+        if LINES["error"].match(words):
+            return False  # An exception's message may well read like a sentence.
         return not _OPENS_AN_OBJECT.match(words) and bool(_SENTENCE.search(words) or is_a_report(words, wary=False))
 
     def _lead_after(self, shape: Shape, lines: "_Lines", line: Span) -> Label | None:
