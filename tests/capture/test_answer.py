@@ -84,6 +84,11 @@ def test_the_tool_that_opens_a_report_outranks_those_it_is_compared_with():
     assert answer.advice[0] == say("advice.hosted.calls_not_parsed")
 
 
+def test_a_marker_that_is_only_mentioned_chooses_the_parser():
+    answer = answered("With vLLM, the answers leak a lone </think> in the content.")
+    assert (answer.setting, answer.sureness) == ("--reasoning-parser deepseek_r1", "guess")
+
+
 def test_a_bad_key_is_not_sent_again_and_nothing_is_asked():
     run = import_text("It fails:" + refusal(401, "Incorrect API key provided"))[0]
     answer = answer_to(run)

@@ -1,7 +1,7 @@
 """This module reads what the answer needs from a paste. It is kept as facts, since the paste itself is not stored.
 
-A `tool` is a name in `fixes/stack/tools.toml`, a `clue` is one in `clues.toml`, a `size` is a number of tokens, and
-a `family` is the name of an open model, which chooses a server's parser.
+A `tool` is a name in `fixes/stack/tools.toml`, a `clue` is one in `clues.toml` or a model's marker, a `size` is a
+number of tokens, and a `family` is the name of an open model, which chooses a server's parser.
 """
 
 import re
@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from workbench.capture.facts.reading import REPLY_KINDS
+from workbench.fixes.setup.families import MARKERS
 from workbench.fixes.stack import TOOLS
 from workbench.types.record import Fact
 
@@ -86,6 +87,9 @@ def _clues(text: str) -> Iterator[Fact]:
     for name, words in (ERRORS | COMPLAINTS | _CIRCUMSTANCES).items():
         if found := words.search(text):
             yield _fact("clue", name, found)
+    for marker in MARKERS:
+        if found := re.search(re.escape(marker.lower()), text):
+            yield _fact("clue", marker, found)
 
 
 def _sizes(text: str) -> list[Fact]:

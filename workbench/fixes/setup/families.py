@@ -8,6 +8,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from workbench.formats.builtin import END_TOKENS
+
 
 class Family(NamedTuple):
     """A family is the models that write calls, or reasoning, in one way. A server with no parser for it has ""."""
@@ -93,7 +95,7 @@ REASONING = (
 """Each of these has markers of its own."""
 
 THINK_TAGS = (
-    Family("DeepSeek R1", (), "deepseekr1|qwq", "deepseek_r1", "deepseek-r1"),
+    Family("DeepSeek R1", (), "deepseek(r1|distill)|qwq", "deepseek_r1", "deepseek-r1"),
     Family("DeepSeek V4", (), "deepseekv4", "deepseek_v4", "deepseek-v4"),
     Family("DeepSeek V3", (), "deepseekv3", "deepseek_v3", "deepseek-v3"),
     Family("GLM", (), r"glm4\.[567]|glm5", "glm45", "glm45"),
@@ -104,6 +106,10 @@ THINK_TAGS = (
 """All of these write `<think>`, so only the model's name tells them apart."""
 _OPENED_BY_THE_TEMPLATE = THINK_TAGS[0]
 _OPENED_BY_THE_MODEL = THINK_TAGS[-1]
+
+_SIGNS = [sign for family in (*CALLS, *REASONING) for sign in family.signs if not sign.startswith("`")]
+MARKERS = tuple(dict.fromkeys([*_SIGNS, *END_TOKENS, "<think>", "</think>"]))
+"""Each of these helps to choose a parser or a stop, also where a report only mentions it."""
 
 
 def call_family(reply: str, template: str, model: str) -> Family | None:

@@ -7,6 +7,7 @@ from workbench.backends.apis.values import tables, text_of
 from workbench.backends.choose import capabilities_of_run
 from workbench.diagnosis.faults import got_no_answer, is_clean, lost_its_tools
 from workbench.fixes.setup.advice import Seen, SetupAdvice, setup_advice
+from workbench.fixes.setup.families import MARKERS
 from workbench.fixes.setup.settings import Fault
 from workbench.fixes.stack import Stack
 from workbench.formats import in_use
@@ -68,7 +69,8 @@ def advice_on(fault: Fault, run: Run, server: str = "") -> SetupAdvice:
 
 def markup_in(run: Run) -> str:
     """Returns the reply, or the markers that a report quotes where it shows no reply."""
-    return run.text or " ".join(finding.evidence for finding in run.findings)
+    facts = run.capture.facts if run.capture else []
+    return run.text or " ".join(fact.value for fact in facts if fact.kind == "clue" and fact.value in MARKERS)
 
 
 def server_refusing_tools(failure: Failure | None) -> str | None:
