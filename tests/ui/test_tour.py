@@ -17,6 +17,7 @@ def test_each_of_the_three_stories_ends_on_a_fix_that_works():
     assert after.correct > before.correct
     pasted, searched, proxied = (beat.run for beat in ticket.beats)
     assert (pasted.rounds[0].ending.cause, pasted.rounds[0].ending.certain) == ("max_tokens", True)
+    assert [part.role for part in pasted.capture.parts] == ["words", "code", "log", "error"]
     assert [trial.suspect for trial in searched.inquiry.trials if trial.result == "removes"] == ["cap"]
     assert (proxied.source, proxied.usable, len(proxied.rounds) > 1) == ("proxy", True, True)
 
