@@ -17,7 +17,7 @@ from workbench.storage.store import Store
 
 SAMPLES = Path(__file__).parents[1] / "data" / "logs"
 WITH_TOOLS = ["openinference.json", "langfuse-upload.jsonl", "langfuse.json", "langsmith.jsonl", "langchain.jsonl"]
-WITH_TOOLS += ["litellm.jsonl"]
+WITH_TOOLS += ["litellm.jsonl", "langfuse.csv"]
 WITH_CONTENT = ["genai-events.jsonl", "genai-messages.json", *WITH_TOOLS]
 
 

@@ -13,6 +13,7 @@ from workbench.capture.bulk.records import value_of_line, values_at
 from workbench.capture.bulk.source import MEGABYTE, Source
 from workbench.capture.importers import bodies
 from workbench.capture.importers.pairing import is_exported_run
+from workbench.capture.bulk.tables import table_format
 from workbench.capture.importers.values import DECODER
 from workbench.capture.logs.log_format import LogFormat
 from workbench.capture.logs.registry import LOG_FORMATS
@@ -43,6 +44,8 @@ class Layout(NamedTuple):
     """It is None for plain requests and responses."""
     places: tuple[str, ...]
     is_by_line: bool
+    delimiter: str = ""
+    """It is set for a table."""
 
 
 def sample_of(source: Source) -> Sample:
@@ -59,6 +62,9 @@ def layout_of(source: Source, sample: Sample) -> Layout | None:
     """Returns None for a text that is to be read as one paste."""
     if known := _known_layout(sample):
         return known
+    if table := table_format(source.head):
+        log_format, delimiter = table
+        return Layout(log_format, (), is_by_line=False, delimiter=delimiter)
     if len(source.head) < HEAD_CHARS:
         return None
     if sample.is_by_line:

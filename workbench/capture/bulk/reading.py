@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from workbench.capture.bulk.layout import Layout
 from workbench.capture.bulk.records import Record, Unread, records_across_lines, records_by_line
 from workbench.capture.bulk.source import Source
+from workbench.capture.bulk.tables import rows_of
 from workbench.capture.exchange import Exchange
 from workbench.capture.importers import bodies
 from workbench.capture.importers.pairing import Pairing, is_exported_run
@@ -35,7 +36,8 @@ class LogReading:
         self._named: list[Unread] = []
         self._layout = layout
         split = records_by_line if layout.is_by_line else records_across_lines
-        self._records = split(source.pieces(), layout.places)
+        pieces = source.pieces()
+        self._records = rows_of(pieces, layout.delimiter) if layout.delimiter else split(pieces, layout.places)
 
     def steps(self) -> Iterator[Step]:
         log_format = self._layout.format
