@@ -68,7 +68,9 @@ def test_a_span_that_was_exported_twice_is_one_call():
 
 
 @pytest.mark.parametrize("line_of", [pair, lambda call: otlp(span(call))], ids=["pairs", "otlp"])
-@pytest.mark.parametrize("bad", ['{"request": {"model": oops}}', '{"resourceSpans": [{"sco', "no", '{"a":' + "[" * 999])
+@pytest.mark.parametrize(
+    "bad", ['{"request": {"model": oops}}', '{"resourceSpans": [{"sco', 'no"}', '{"a":' + "[" * 999]
+)
 def test_a_bad_line_loses_no_other(line_of, bad):
     lines = [line_of(call) for call in calls(8)]
     said = []
@@ -103,6 +105,17 @@ def test_a_key_stays_blanked_in_later_batches(home):
     quoted = samples.pair(reply=samples.response("It is Zq81xLm0pTT4.", "stop", None))
     runs = import_text("\n".join([named, *map(pair, calls(10)), quoted]))
     assert "Zq81" not in on_disk(home) + "".join(run.model_dump_json() for run in runs)
+
+
+def test_a_key_that_is_named_late_is_erased_from_earlier_batches_and_not_stored_again(home):
+    quoted = samples.pair(reply=samples.response("It is Zq81xLm0pTT4.", "stop", None))
+    named = samples.pair(headers={"x-api-key": "Zq81xLm0pTT4"})
+    log = "\n".join([quoted, *map(pair, calls(10)), named])
+    runs = import_text(log)
+    assert len(runs) == 12
+    assert "zq81" not in (on_disk(home) + "".join(run.model_dump_json() for run in runs)).lower()
+    for _ in import_events(log):
+        assert "zq81" not in on_disk(home).lower()
 
 
 def test_a_key_that_a_reply_names_is_blanked_earlier_in_its_batch():

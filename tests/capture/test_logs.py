@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from workbench.capture.importing import import_file, import_text
+from workbench.capture.importing import import_events, import_file, import_text
 from workbench.capture.logs.formats.langsmith import LANGSMITH
 from workbench.capture.logs.merging import MOST_WAITING
 from workbench.capture.logs.registry import LOG_FORMATS
+from workbench.capture.monitor import Group
 from workbench.capture.recording import runs_of
 from workbench.storage.conversations import Conversations
 from workbench.storage.store import Store
@@ -75,6 +76,31 @@ def test_a_log_without_content_has_no_empty_reply_and_still_shows_a_cut():
     assert not any(run.usable for run in runs)
     assert "The reply's content is not recorded in the log." in runs[0].capture.known
     assert runs[0].links.trace == runs[1].links.trace != runs[2].links.trace
+
+
+def test_a_call_without_content_is_neither_clean_nor_faulty():
+    *_, summary = import_events(SAMPLES / "genai-no-content.jsonl")
+    assert (summary.clean, summary.unjudged, summary.faulty_count, len(summary.faulty)) == (0, 3, 2, 2)
+    assert sum(fault.runs for fault in summary.faults) == 2 and not summary.all_whole
+    first = in_order(Store().find_each(summary.first_ids))[0]
+    listed = Conversations(Store()).headline(first.id)
+    assert (listed.first_fault, listed.has_unjudged) == (None, True)
+    assert listed.verdict.code == "conversations.verdict.unjudged"
+    listed_runs = Store().summaries()
+    leaked = listed_runs[0]._replace(verdict="", leaked=True)
+    group = Group("m", [leaked, *(run for run in listed_runs if run.lacks_reply)])
+    assert (len(group.runs), group.share("leaked")) == (4, 1)
+
+
+@pytest.mark.parametrize("name", ["genai-messages.json", "langfuse.json", "litellm.jsonl", "langfuse.csv"])
+@pytest.mark.parametrize("frame", ["Our log:\n```json\n{}\n```\n", "# Exported today\n{}", "Traces, [prod]\n\n{}"])
+def test_a_title_or_a_fence_around_a_log_changes_nothing(name, frame):
+    text = (SAMPLES / name).read_text()
+    if name == "langfuse.json":
+        text = json.dumps(json.loads(text), indent=1)
+    *_, clean = import_events(text)
+    *_, framed = import_events(frame.format(text))
+    assert (framed.first_ids, framed.faults, framed.bad_lines, framed.known) == (clean.first_ids, clean.faults, 0, 5)
 
 
 def test_a_reply_with_no_recorded_reason_is_not_known_to_be_whole():

@@ -36,7 +36,9 @@ class Group:
         """Returns the share of the runs that are `cut`, `leaked` or `degraded`, or have a `lost_prompt`."""
         if field == "lost_prompt":
             return sum(run.id in self.lost_prompts for run in self.runs) / len(self.runs)
-        return sum(bool(getattr(run, field)) for run in self.runs) / len(self.runs)
+        # A reply that was not logged still tells how it ended, but not what was in it.
+        telling = [run for run in self.runs if field == "cut" or not run.lacks_reply]
+        return sum(bool(getattr(run, field)) for run in telling) / max(len(telling), 1)
 
     @property
     def resent(self) -> int:
@@ -59,7 +61,7 @@ class Group:
         )
 
     def suggested_cap(self) -> Message:
-        answered = [run for run in self.runs if run.length and run.outcome != "failed"]
+        answered = [run for run in self.runs if run.length and (run.outcome != "failed" or run.lacks_reply)]
         if len(answered) < _LEAST_LENGTHS:
             return say("history.cap.too_few", least=_LEAST_LENGTHS)
         length, beyond = covering_length([(run.length, run.outcome == "truncated") for run in answered])

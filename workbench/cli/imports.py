@@ -102,9 +102,11 @@ def _with_reply_at(lines: str, paste: Paste | None) -> Run:
 
 
 def _about_many(summary: ImportSummary) -> Iterator[str]:
-    faulty = summary.calls - summary.clean
+    faulty = summary.faulty_count
     counts = {"calls": summary.calls, "conversations": summary.conversations, "clean": summary.clean}
     yield say("bulk.summary.totals", **counts, faulty=faulty)
+    if summary.unjudged:
+        yield say("bulk.summary.unjudged", count=summary.unjudged)
     if summary.known:
         yield say("bulk.summary.known", count=summary.known)
     if summary.bad_lines:

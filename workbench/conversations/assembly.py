@@ -108,6 +108,7 @@ def _steps(entries: Sequence[Entry], marks: Sequence[Mark]) -> list[Step]:
             outcome=record.outcome,
             verdict=record.verdict,
             is_faulty=entry.signs.is_faulty,
+            is_unjudged=bool(entry.signs.is_unjudged),
             repair_result=record.repair_result,
             findings=record.findings,
             marks=marks_at[number],

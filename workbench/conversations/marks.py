@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 from workbench.conversations.transcript import Transcript, key_of
-from workbench.diagnosis.faults import all_codes
+from workbench.diagnosis.faults import all_codes, is_unjudged
 from workbench.types.conversation import MarkCode
 from workbench.types.findings import KINDS
 from workbench.types.record import Run
@@ -31,6 +31,7 @@ class Signs(NamedTuple):
     """How many results follow that turn."""
     is_after_user: bool
     is_warned: bool = False
+    is_unjudged: bool = False
 
     @classmethod
     def of(cls, transcript: Transcript) -> Self:
@@ -54,6 +55,7 @@ class Signs(NamedTuple):
             results=sum(call_id in known or not has_ids for call_id in answered),
             is_after_user=bool(turns) and turns[-1].role == "user",
             is_warned=any(KINDS[finding.code].is_warning for finding in run.findings),
+            is_unjudged=is_unjudged(run),
         )
 
 
@@ -77,6 +79,8 @@ def marks_in(steps: Sequence[Placed]) -> list[Found]:
 
 def _is_faulty(run: Run) -> bool:
     """A fault that the proxy mended is none for the conversation, which went on without it."""
+    if is_unjudged(run):
+        return False
     result = run.delivery.result if run.delivery else None
     if not run.usable or result == "failed" or "prompt_dropped" in all_codes(run):
         return True

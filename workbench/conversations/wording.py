@@ -29,6 +29,9 @@ def verdict_on(steps: Sequence[Placed], marks: Sequence[Found], record_at: Recor
     warned = next((index for index, step in enumerate(steps) if step.signs.is_warned), None)
     if not faulty and warned is not None:
         return _fault(warned + 1, record_at(warned))
+    unjudged = sum(step.signs.is_unjudged for step in steps)
+    if not faulty and unjudged:
+        return say("conversations.verdict.unjudged", count=unjudged, total=len(steps))
     if not faulty:
         return say("conversations.verdict.clean", count=len(steps))
     first_fault = _fault(faulty[0] + 1, record_at(faulty[0]))

@@ -3,6 +3,7 @@
 from workbench.backends.apis.request import tools_sent
 from workbench.backends.tool_names import drops_tools
 from workbench.diagnosis.answer import PREPARING
+from workbench.diagnosis.reported import JUDGED_BY_TEXT
 from workbench.types.findings import KINDS, Code
 from workbench.types.record import Run
 from workbench.types.vocabulary import CUTS, UNREACHABLE, Cause
@@ -61,15 +62,17 @@ def is_well_formed(run: Run) -> bool:
 def is_clean(run: Run) -> bool:
     """Returns whether the run was well formed at the first attempt, and answers the whole prompt."""
     saw_it_all = "prompt_dropped" not in all_codes(run) and not lost_its_tools(run)
-    return is_well_formed(run) and run.rounds[-1].attempt == 1 and saw_it_all and not reports_a_left_call(run)
+    return is_well_formed(run) and run.rounds[-1].attempt == 1 and saw_it_all and not run.reports_a_left_call
 
 
-def reports_a_left_call(run: Run) -> bool:
-    """Returns whether a ticket or a log shows a call in the text. Its application never ran it, however valid it is."""
-    reported = run.rounds[-1].reported if run.rounds else None
-    if not reported or not reported.may_have_tools:
+def is_unjudged(run: Run) -> bool:
+    """Returns whether a log left out the reply, and the rest of it shows no fault. That is neither clean nor faulty."""
+    if not run.rounds or not run.capture or not run.capture.log_id:
         return False
-    return any(finding.code == "call_not_parsed" for finding in run.findings)
+    reported = run.rounds[-1].reported
+    if not reported or not reported.lacks_reply or run.rounds[-1].ending.cause not in JUDGED_BY_TEXT:
+        return False
+    return all(KINDS[code].is_warning for code in all_codes(run)) and "prompt_dropped" not in all_codes(run)
 
 
 def lost_its_tools(run: Run) -> bool:

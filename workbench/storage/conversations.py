@@ -41,6 +41,8 @@ class Listed(NamedTuple):
     """Something shows across its steps, such as a call that is made again and again."""
     is_alone: bool
     """It is an experiment, a replay or a suite's case, which joins no conversation."""
+    has_unjudged: bool = False
+    """A log left out the reply of some step."""
 
     @property
     def steps(self) -> int:
@@ -197,6 +199,7 @@ def _listed(db: sqlite3.Connection, conversation: int) -> Listed:
         first_fault=next(faults, None),
         is_marked=bool(marks),
         is_alone=bool(first.trail.is_alone),
+        has_unjudged=any(step.signs.is_unjudged for step in steps),
     )
 
 

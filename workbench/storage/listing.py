@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.faults import all_codes, first_cut, has_leak, was_cut
+from workbench.messages import Message
 from workbench.messages.stored import ModelWithMessages
 from workbench.storage import word_index
 from workbench.storage.compression import compressed, decompressed
@@ -47,6 +48,11 @@ class Summary(NamedTuple):
         if self.repairs == "failed":
             return "failed"
         return "repaired" if self.repairs else None
+
+    @property
+    def lacks_reply(self) -> bool:
+        """A log left out the reply, and its ending shows no fault."""
+        return isinstance(self.verdict, Message) and self.verdict.code == "logs.verdict.not_recorded"
 
     @classmethod
     def of(cls, run: Run) -> Self:

@@ -101,6 +101,11 @@ class Store:
                 _erase_remains(db)
         return deleted
 
+    def erase_remains(self) -> None:
+        """Erases what the file still holds of runs that were replaced."""
+        with self._open() as db:
+            _erase_remains(db)
+
     def summaries(self, wanted: Filter = EVERY_RUN, limit: int = 50, offset: int = 0) -> list[Summary]:
         with self._open() as db:
             return [listing.listed(*row) for row in listing.select(db, listing.LISTED_COLUMNS, wanted, limit, offset)]

@@ -85,6 +85,8 @@ class Step:
     outcome: Outcome
     verdict: str
     is_faulty: bool
+    is_unjudged: bool = False
+    """A log left out its reply, so it is neither faulty nor clean."""
     repair_result: RepairResult | None
     findings: Sequence[Finding]
     """The run's findings. Their spans are into the whole run."""

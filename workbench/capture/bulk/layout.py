@@ -1,5 +1,6 @@
 """This module looks at the start of a text, and tells whether it is a log to be read record by record."""
 
+import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,11 +10,12 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json
 
 from workbench.backends.apis.values import table, tables
+from workbench.capture.bulk.frames import unframed
 from workbench.capture.bulk.records import value_of_line, values_at
 from workbench.capture.bulk.source import MEGABYTE, Source
+from workbench.capture.bulk.tables import table_format
 from workbench.capture.importers import bodies
 from workbench.capture.importers.pairing import is_exported_run
-from workbench.capture.bulk.tables import table_format
 from workbench.capture.importers.values import DECODER
 from workbench.capture.logs.log_format import LogFormat
 from workbench.capture.logs.registry import LOG_FORMATS
@@ -24,6 +26,8 @@ HEAD_CHARS = MEGABYTE
 
 _LONG_HEAD_CHARS = 16 * MEGABYTE
 _RECORDS_TRIED = 200
+_LEAST_OF_A_LOG = 0.8
+"""If less of a text is the log, the words around it make it a ticket."""
 _OPENS_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"')  # {" or [{"
 _ENDS_IN_AN_OBJECT = re.compile(r'[^\s{]?[^{]{0,200}\{\s?".*[}\]],?\s*$')  # 12:00:01 INFO {"id": "a"}
 _SPACE = re.compile(r"\s*")
@@ -46,25 +50,37 @@ class Layout(NamedTuple):
     is_by_line: bool
     delimiter: str = ""
     """It is set for a table."""
+    title_lines: int = 0
+    """So many lines stand above a table's header."""
 
 
 def sample_of(source: Source) -> Sample:
     source.look_at(HEAD_CHARS)
-    sample = _sample(source.head, source.is_all_seen)
+    sample = _sample_of_head(source)
     has_long_records = not source.is_all_seen and len(sample.values) == 1 and not _known_layout(sample)
     if has_long_records and len([*values_at(sample.values[0], "item")]) < 2:
         source.look_at(_LONG_HEAD_CHARS)
-        return _sample(source.head, source.is_all_seen)
+        return _sample_of_head(source)
     return sample
+
+
+def _sample_of_head(source: Source) -> Sample:
+    """A known log is looked at without its frame."""
+    bare = "".join(line for _, line in unframed(enumerate(io.StringIO(source.head), 1)))
+    if _LEAST_OF_A_LOG * len(source.head) <= len(bare) < len(source.head):
+        sample = _sample(bare, source.is_all_seen)
+        if _known_layout(sample):
+            return sample
+    return _sample(source.head, source.is_all_seen)
 
 
 def layout_of(source: Source, sample: Sample) -> Layout | None:
     """Returns None for a text that is to be read as one paste."""
     if known := _known_layout(sample):
         return known
-    if table := table_format(source.head):
-        log_format, delimiter = table
-        return Layout(log_format, (), is_by_line=False, delimiter=delimiter)
+    if found := table_format(source.head):
+        log_format, delimiter, title_lines = found
+        return Layout(log_format, (), is_by_line=False, delimiter=delimiter, title_lines=title_lines)
     if len(source.head) < HEAD_CHARS:
         return None
     if sample.is_by_line:

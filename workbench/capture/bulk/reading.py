@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from workbench.capture.bulk.frames import unframed
 from workbench.capture.bulk.layout import Layout
 from workbench.capture.bulk.records import Record, Unread, records_across_lines, records_by_line
 from workbench.capture.bulk.source import Source
@@ -35,9 +36,7 @@ class LogReading:
         self.source = source
         self._named: list[Unread] = []
         self._layout = layout
-        split = records_by_line if layout.is_by_line else records_across_lines
-        pieces = source.pieces()
-        self._records = rows_of(pieces, layout.delimiter) if layout.delimiter else split(pieces, layout.places)
+        self._records = _records_of(source, layout)
 
     def steps(self) -> Iterator[Step]:
         log_format = self._layout.format
@@ -105,3 +104,12 @@ class LogReading:
         scanner.scan()
         if not record.text or not scanner.read_every_line:
             self._lose(record)
+
+
+def _records_of(source: Source, layout: Layout) -> Iterator[Record | Unread]:
+    if layout.delimiter:
+        return rows_of(source.pieces(), layout.delimiter, layout.title_lines)
+    # Among plain requests and responses, a line of words may be part of an exchange.
+    pieces = unframed(source.pieces()) if layout.format else source.pieces()
+    split = records_by_line if layout.is_by_line else records_across_lines
+    return split(pieces, layout.places)

@@ -45,12 +45,14 @@ class ImportSummary:
     calls: int = 0
     conversations: int = 0
     clean: int = 0
+    unjudged: int = 0
+    """The log lacks the replies of so many calls, which are neither clean nor faulty."""
     known: int = 0
     """So many of the calls were in History already."""
     faults: list[Fault] = field(default_factory=list)
     """The commonest comes first."""
     faulty: list[FaultyRun] = field(default_factory=list)
-    """These are the first runs that are not clean, in the file's order. `calls - clean` counts them all."""
+    """These are the first faulty runs, in the file's order. `faulty_count` counts them all."""
     first_ids: list[str] = field(default_factory=list)
     """These are the ids of the first runs, clean or not, in the same order."""
     bad_lines: int = 0
@@ -62,6 +64,10 @@ class ImportSummary:
     """This is the run to show first: a cut one if there is any."""
     paste: Paste | None = None
     """This is set if the text was read as one paste, and not record by record."""
+
+    @property
+    def faulty_count(self) -> int:
+        return self.calls - self.clean - self.unjudged
 
 
 ImportEvent = ImportProgress | ImportSummary

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from workbench.capture.bulk.summary import Fault, FaultyRun, ImportSummary
-from workbench.diagnosis.faults import all_codes, is_clean, was_cut
+from workbench.diagnosis.faults import all_codes, is_clean, is_unjudged, was_cut
 from workbench.fixes.remedies import remedy
 from workbench.messages import say
 from workbench.storage.conversations import Conversations
@@ -18,14 +18,16 @@ FAULTY_LISTED = 1000
 _READ_AT_ONCE = 200
 _TABLES = """
 CREATE TABLE copies (digest PRIMARY KEY, count) WITHOUT ROWID;
-CREATE TABLE runs (id UNIQUE, is_clean, is_whole, is_cut, is_usable);
+CREATE TABLE runs (id UNIQUE, is_clean, is_whole, is_cut, is_usable, is_unjudged);
 CREATE TABLE faults (run, code, cause, PRIMARY KEY (run, code)) WITHOUT ROWID;
 CREATE TABLE conversations (number INTEGER PRIMARY KEY);
 """
 _ADD = """
-INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5)
-ON CONFLICT DO UPDATE SET is_clean = ?2, is_whole = ?3, is_cut = ?4, is_usable = ?5
+INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+ON CONFLICT DO UPDATE SET is_clean = ?2, is_whole = ?3, is_cut = ?4, is_usable = ?5, is_unjudged = ?6
 """
+_TOTALS = "SELECT count(*), total(is_clean), total(is_unjudged), total(is_whole) FROM runs"
+_WORST = "SELECT id FROM runs ORDER BY is_cut DESC, is_unjudged, is_usable, is_clean, rowid LIMIT 1"
 _BY_KIND = """
 SELECT code, cause, count(*), id, min(runs.rowid) FROM faults JOIN runs ON id = run
 GROUP BY code, cause ORDER BY 3 DESC, 5
@@ -58,7 +60,7 @@ class Tally:
     def add(self, runs: Iterable[Run]) -> None:
         """A run that is added again keeps its place, and counts as it is now."""
         for run in runs:
-            self._db.execute(_ADD, (run.id, is_clean(run), run.whole, was_cut(run), run.usable))
+            self._db.execute(_ADD, (run.id, is_clean(run), run.whole, was_cut(run), run.usable, is_unjudged(run)))
             self._db.execute("DELETE FROM faults WHERE run = ?", (run.id,))
             faults = [(run.id, code, _cause_of(run, code)) for code in _faults_of(run)]
             self._db.executemany("INSERT INTO faults VALUES (?, ?, ?)", faults)
@@ -70,14 +72,15 @@ class Tally:
             yield from self._store.find_each(run_ids)
 
     def summary(self) -> ImportSummary:
-        calls, clean, whole = self._db.execute("SELECT count(*), total(is_clean), total(is_whole) FROM runs").fetchone()
-        worst = self._db.execute("SELECT id FROM runs ORDER BY is_cut DESC, is_usable, is_clean, rowid LIMIT 1")
-        faulty = self.runs("NOT is_clean", FAULTY_LISTED)
+        calls, clean, unjudged, whole = self._db.execute(_TOTALS).fetchone()
+        worst = self._db.execute(_WORST)
+        faulty = self.runs("NOT is_clean AND NOT is_unjudged", FAULTY_LISTED)
         first_ids = self._db.execute("SELECT id FROM runs ORDER BY rowid LIMIT ?", (FAULTY_LISTED,))
         return ImportSummary(
             calls=calls,
             conversations=self._conversations(),
             clean=int(clean),
+            unjudged=int(unjudged),
             known=self.known,
             faults=[self._fault(*kind) for *kind, _ in self._db.execute(_BY_KIND)],
             faulty=[FaultyRun(run.id, run.verdict, _faults_of(run)) for run in faulty],
@@ -113,7 +116,7 @@ def _cause_of(run: Run, code: str) -> str:
 
 def _faults_of(run: Run) -> tuple[str, ...]:
     """Returns the codes of a faulty run, without those that only warn, or only follow from another of its faults."""
-    if is_clean(run):
+    if is_clean(run) or is_unjudged(run):
         return ()
     codes = sorted(code for code in all_codes(run) if not KINDS[code].is_warning)
     causes = [code for code in codes if not KINDS[code].is_side_effect]

@@ -33,7 +33,7 @@ class Row(NamedTuple):
     def tone(self) -> str:
         if self.conversation.first_fault:
             return "bad"
-        return "fair" if self.conversation.is_marked else "good"
+        return "fair" if self.conversation.is_marked or self.conversation.has_unjudged else "good"
 
 
 def rows_of(store: Store, conversations: Sequence[Listed], wanted: Filter, unfolded: Mapping[str, int]) -> list[Row]:

@@ -180,6 +180,8 @@ class Thread:
 
 
 def tone_of(step: Step) -> str:
+    if step.is_unjudged:
+        return "fair"
     if step.outcome not in USABLE or step.loss or step.repair_result == "failed":
         return "bad"
     return "fair" if step.is_faulty or step.findings or step.marks else "good"
