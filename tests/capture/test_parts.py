@@ -1,7 +1,6 @@
 """Each part of a report has one role, counts only for what that role can show, and follows the user's corrections."""
 
 import json
-import re
 from itertools import pairwise
 
 import pytest
@@ -10,8 +9,6 @@ from hypothesis import strategies as st
 
 from tests.capture.test_facts import CASES, judged
 from workbench.capture.corrections import roles_of
-from workbench.capture.facts.gate import Gate
-from workbench.capture.facts.vocabulary import CUES, PHRASES, SERVERS
 from workbench.capture.paste import read_paste
 from workbench.storage.store import Store
 from workbench.types.errors import InputError
@@ -196,12 +193,3 @@ def test_parts_stay_in_order_and_apart_whatever_the_user_selects(text, role, dat
         parts = run.capture.parts
         assert all(earlier.end <= later.start for earlier, later in pairwise(parts))
         assert all(0 <= part.start < part.end <= len(paste.text) for part in parts)
-
-
-@pytest.mark.slow
-def test_the_gate_shuts_out_no_pattern_that_matches():
-    patterns = [*(phrase for _, phrase in PHRASES), *SERVERS.values(), CUES["error"], CUES["refusal"]]
-    for case in CASES.values():
-        gate = Gate(case["paste"])
-        assert all(gate.may_match(pattern) for pattern in patterns if pattern.search(case["paste"]))
-    assert not Gate("An oak").may_match(re.compile(r"oak (?:tree|leaf)"))

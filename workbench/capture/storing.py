@@ -16,6 +16,7 @@ from workbench.capture.windows import weigh_along
 from workbench.diagnosis.faults import is_clean, was_cut
 from workbench.host.scrubber import Scrubber
 from workbench.storage.conversations import Conversations
+from workbench.storage.listing import Filter
 from workbench.storage.store import Store
 from workbench.types.record import Run
 from workbench.types.schemas import Json
@@ -98,8 +99,14 @@ def forget_runs_of(exchanges: Sequence[Exchange], *, but: Sequence[Exchange]) ->
     """Deletes the runs that a corrected role showed to be no replies, unless the user has worked on them."""
     kept = set(map(_digest, but))
     runs = [stored_run_of(exchange) for exchange in exchanges if _digest(exchange) not in kept]
-    if untouched := [run.id for run in runs if run and not run.inquiries and not corrections_of(run)]:
+    if untouched := [run.id for run in runs if run and not _is_needed(run)]:
         Store().delete(untouched)
+
+
+def _is_needed(run: Run) -> bool:
+    """Says whether the user has searched, corrected or rerun a run, or a log that they imported holds it too."""
+    is_logged = bool(run.capture and run.capture.from_log)
+    return bool(run.inquiries or corrections_of(run) or is_logged or Store().summaries(Filter(parent=run.id), limit=1))
 
 
 def _runs_of(

@@ -2,7 +2,6 @@
 
 from workbench.backends.apis.request import stops_sent
 from workbench.diagnosis.answer import answer_rounds, ending_round, was_refused
-from workbench.diagnosis.faults import reports_a_left_call
 from workbench.diagnosis.prompt_loss import loss_in
 from workbench.messages import Message, say
 from workbench.types.findings import CODES_BY_PRIORITY, KINDS, Code, finding_label
@@ -23,7 +22,7 @@ def verdict(run: Run, gave_up: str = "", *, checked: bool = True) -> Message:
         return say("verdict.nothing_sent")
     last = ending_round(run.rounds)
     codes = {finding.code for finding in run.findings}
-    if run.usable and reports_a_left_call(run):
+    if run.usable and run.reports_a_left_call:
         clauses = [_left_call(run)]
         codes.remove("call_not_parsed")
     elif run.outcome == "truncated":

@@ -531,10 +531,21 @@ class Run(ModelWithMessages):
         return self.outcome in USABLE
 
     @property
-    def whole(self) -> bool:
-        """The answer is usable, not empty, and known to be whole. A text that is only guessed to be it is not."""
+    def reports_a_left_call(self) -> bool:
+        """A ticket or a log shows a call in the text. Its application never ran it, however valid it is."""
         reported = self.rounds[-1].reported if self.rounds else None
-        if reported and reported.is_guessed:
+        if not reported or not reported.may_have_tools:
+            return False
+        return any(finding.code == "call_not_parsed" for finding in self.findings)
+
+    @property
+    def whole(self) -> bool:
+        """The answer is usable, not empty, and known to be whole.
+
+        A text that is only guessed to be it is not. Nor is a reported call that its application got as text.
+        """
+        reported = self.rounds[-1].reported if self.rounds else None
+        if (reported and reported.is_guessed) or self.reports_a_left_call:
             return False
         return is_whole(
             outcome=self.outcome,

@@ -10,7 +10,6 @@ from pydantic.alias_generators import to_snake
 
 from workbench.backends.apis.gemini import NUMBERED_REASONS
 from workbench.backends.apis.stop_words import cause_of, meaning_of
-from workbench.capture.facts.gate import Gate
 from workbench.capture.facts.strings import TYPE_NAME
 from workbench.capture.facts.vocabulary import CUES, KIND_OF_LABEL, LABEL, PHRASES, REASONS, SERVERS, bare_label
 from workbench.types.record import Fact, Failure
@@ -94,10 +93,7 @@ def tabled_facts(text: str) -> Iterator[Fact]:
 
 def phrased_facts(text: str) -> Iterator[Fact]:
     """Yields what errors and logs say outright, in sentences that the vocabulary knows."""
-    gate = Gate(text)
     for kind, phrase in PHRASES:
-        if not gate.may_match(phrase):
-            continue
         for found in phrase.finditer(text):
             if _only_mentions(text, found.start()):
                 continue
@@ -111,18 +107,14 @@ def phrased_facts(text: str) -> Iterator[Fact]:
 def server_facts(text: str) -> list[Fact]:
     """Returns the one server that the paste points to, or no fact where it points to several."""
     facts = []
-    gate = Gate(text)
     for name, pattern in SERVERS.items():
-        if gate.may_match(pattern) and (sign := pattern.search(text)):
+        if sign := pattern.search(text):
             facts.append(Fact(kind="server", value=name, start=sign.start(), end=sign.end()))
     return facts if len(facts) == 1 else []
 
 
 def error_facts(text: str) -> Iterator[Fact]:
     """Yields the lines on which a server refuses. Of a long line, only the part from the error on is kept."""
-    gate = Gate(text)
-    if not gate.may_match(CUES["error"]) and not gate.may_match(CUES["refusal"]):
-        return
     for line in _LINE.finditer(text):
         error = CUES["error"].search(line[0]) or _named_refusal(line[0])
         if not error or _is_code(line[0]):

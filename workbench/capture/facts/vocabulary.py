@@ -5,6 +5,8 @@ import tomllib
 from functools import lru_cache
 from pathlib import Path
 
+import regex
+
 _TABLES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
@@ -40,10 +42,11 @@ def _patterns(table: str, flags: re.RegexFlag) -> dict[str, re.Pattern[str]]:
     return patterns
 
 
-def _phrases() -> list[tuple[str, re.Pattern[str]]]:
+def _phrases() -> list[tuple[str, regex.Pattern[str]]]:
+    """Returns the known sentences. Where case is ignored, `regex` skips to their words and `re` tries each place."""
     compiled = []
     for kind, phrases in _TABLES["phrases"].items():
-        compiled += [(kind, re.compile(phrase, re.IGNORECASE | re.ASCII)) for phrase in phrases]
+        compiled += [(kind, regex.compile(phrase, regex.IGNORECASE | regex.ASCII)) for phrase in phrases]
     return compiled
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from workbench.capture.facts.vocabulary import CUES
 from workbench.engine.pasted import read_pasted
-from workbench.parsing.loops import loops
+from workbench.parsing.loops import loop_at_end, loops
 from workbench.types.ticket import Role
 
 _TABLES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
@@ -41,6 +41,8 @@ _REFERENCE = re.compile(r"`[^`\n]++`|https?://")
 _LEAST_REFERENCES = 2
 _AS_A_PERSON_WRITES = {"tag_as_example", "prose_outside_call", "lenient_json"}
 """A reporter's own settings in JSON may have these findings, so they are no sign of a model."""
+_STUCK_MARKS = ("!", "?", "@")
+"""A model whose numbers have overflowed writes one of these for ever."""
 _LEAD_CHARS = 200
 _SAMPLE_CHARS = 2000
 """A text's role is told from so many characters at each of its ends."""
@@ -79,6 +81,8 @@ def label_in(words: str) -> Label | None:
 def _names_the_wanted(sentence: str) -> bool:
     """Says whether a sentence ends on what was wanted, unlike "I want tools, and the reply is:"."""
     wanted_end = _last_end("wanted", sentence)
+    if _last_end("denied", sentence) >= wanted_end:
+        return False
     clause_start = _last_end("clause", sentence)
     if clause_start > wanted_end and re.search(r"\w", sentence[clause_start:]):
         return False
@@ -116,6 +120,15 @@ def has_markup(text: str) -> bool:
 def is_a_loop(text: str) -> bool:
     """Says whether a text repeats itself near its end, as no person's writing does."""
     return next(loops(text[-_SAMPLE_CHARS:]), None) is not None
+
+
+def ends_in_a_loop(line: str) -> bool:
+    """Says whether one line ends stuck on a few words or a mark, unlike a masked key or a progress bar."""
+    loop = loop_at_end(line)
+    if not loop:
+        return False
+    unit = line[loop.start : loop.start + loop.unit]
+    return unit in _STUCK_MARKS or is_prose(unit * 2)
 
 
 def is_prose(text: str) -> bool:

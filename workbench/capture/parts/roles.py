@@ -4,16 +4,18 @@ import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from workbench.capture.facts.strings import unquoted
 from workbench.capture.facts.vocabulary import CUES
 from workbench.capture.parts.blocks import Span
 from workbench.capture.parts.cues import (
+    LINES,
     OPENS_JSON,
     SESSION_PROMPTS,
     TURNS,
+    ends_in_a_loop,
     has_markup,
     is_a_loop,
     is_a_report,
@@ -38,10 +40,12 @@ _QUOTED_MARKUP = re.compile(
     r"""
     ```([^`\n]++)```                                    # ```Sure!<|end|>```
     | `([^`\n]*[ "][^`\n]*)`                            # `Sure thing!<|end|>`
+    | `(<[^`\n]*</[^`\n]*)`                             # `<function=ls></function>`
     | (?<!`) (<(?:\w{1,30})> [^`]{8,2000}? </\w{1,30}>) # <tool_call>...</tool_call>
     """,
     re.VERBOSE,
 )
+_QUOTATION = re.compile(r'"([^"\n]*+)" | `([^`\n]*+)` | “([^“”\n]*+)”', re.VERBOSE)
 _REPLY_ELEMENT = re.compile(r"<(content|text|output)> (?P<text>[^<]++) </\1>", re.VERBOSE)  # <text>Hello</text>
 _PRINTED_OBJECT = re.compile(r"[A-Z][\w.]*+ \( \s*+ \w++= | [a-z_]++=[\[A-Z]", re.VERBOSE)  # Reply(id= or parts=[
 _DOTTED_NAME = re.compile(r"[a-z_]{2}\.[a-z_]{3}")  # response.usage
@@ -117,12 +121,12 @@ class _ReplyFinder:
             return [_Candidate((0, len(self._text)), is_proven=False, is_faulty=True)]
         tried = islice(self._passages(stretches), _MOST_TRIED)
         found = [candidate for stretch in tried if (candidate := self._weighed(stretch))]
-        return found or list(islice(self._quotations(stretches), 1))
+        return found or list(islice(chain(self._quotations(stretches), self._stuck_lines(stretches)), 1))
 
     def _is_wholly_a_reply(self, stretches: Sequence[Stretch]) -> bool:
         """Says whether the paste is a broken reply with no report around it."""
         text = self._text
-        has_a_frame = any(each.label or each.role in ("log", "error") for each in stretches if not each.is_set_apart)
+        has_a_frame = any(self._is_a_frame(each) for each in stretches if not each.is_set_apart)
         is_shown = any(each.is_set_apart for each in stretches) and not self._opens_markup(stretches[0])
         if not self._is_alone or has_a_frame or is_shown or is_a_report(text, wary=True) or TURNS["asking"].match(text):
             return False
@@ -130,6 +134,11 @@ class _ReplyFinder:
         if may_have_broken_off and stops_mid_sentence(text) and is_prose(text):
             return True
         return has_markup(_INLINE_CODE.sub("", text)) or is_a_loop(text)
+
+    def _is_a_frame(self, stretch: Stretch) -> bool:
+        """Says whether a stretch belongs to a report around a reply, as a label or the reporter's terminal does."""
+        is_a_terminal = LINES["shell"].match(self._text, stretch.start, stretch.end)
+        return bool(stretch.label or stretch.role in ("log", "error") or is_a_terminal)
 
     def _passages(self, stretches: Sequence[Stretch]) -> Iterator[Stretch]:
         """Yields the candidates that are worth weighing. One without a fence goes on until the reporter speaks."""
@@ -246,6 +255,22 @@ class _ReplyFinder:
             element = _REPLY_ELEMENT.search(self._text, stretch.start, end)
             if element and not self._is_alone:
                 yield _Candidate(element.span("text"), is_proven=True, is_faulty=False)
+
+    def _stuck_lines(self, stretches: Sequence[Stretch]) -> Iterator[_Candidate]:
+        """Yields a last line or a quotation that ends in a loop. A log repeats whole lines, and never within one."""
+        for stretch in islice((each for each in stretches if each.is_candidate), _MOST_TRIED):
+            if stretch.role not in ("words", "log"):
+                continue
+            last_line = max(stretch.start, self._text.rfind("\n", stretch.start, stretch.end) + 1)
+            spans = [(last_line, stretch.end)]
+            if stretch.role == "words":
+                quotes = _QUOTATION.finditer(
+                    self._text, stretch.start, min(stretch.end, stretch.start + _SEARCHED_CHARS)
+                )
+                spans += [quote.span(quote.lastindex or 0) for quote in islice(quotes, _MOST_TRIED)]
+            for start, end in spans:
+                if ends_in_a_loop(self._text[start:end]):
+                    yield _Candidate((start, end), is_proven=False, is_faulty=True)
 
     def _is_quoted_as_a_reply(self, start: int) -> bool:
         """Says whether the mark before `start` opens a quotation, and the words before it name nothing else."""

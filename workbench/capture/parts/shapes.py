@@ -102,6 +102,8 @@ def _shape_of(line: str, span: Span, block_end: int, landmarks: Landmarks) -> Sh
     if landmarks.replies.touch(span[0], span[0] + 1):
         return "facts"
     opening = line[:_START_CHARS].strip().removeprefix("`")
+    if LINES["shell"].match(opening):
+        return "code"
     shape = next((shape for shape in _BY_START if LINES[shape].match(opening)), None)
     if shape in ("code", "error", "log"):
         return shape
