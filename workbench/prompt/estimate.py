@@ -18,9 +18,23 @@ _PIECE = re.compile(
     """,
     re.VERBOSE,
 )
+_MOST_REMEMBERED = 50_000
+
+_counted: dict[tuple[int, int], int] = {}
+"""An agent resends its turns at each step. Their counts are kept by length and hash, so that no text is held."""
 
 
 def estimate(texts: Sequence[str]) -> Counts:
-    # On a long text, `findall` would let no other thread run.
-    counts = [sum(1 for _ in _PIECE.finditer(text)) for text in texts]
-    return Counts(counts, exact=False, counter=say("prompt.rule_of_thumb"))
+    return Counts([_tokens_in(text) for text in texts], exact=False, counter=say("prompt.rule_of_thumb"))
+
+
+def _tokens_in(text: str) -> int:
+    name = len(text), hash(text)
+    tokens = _counted.get(name)
+    if tokens is None:
+        # On a long text, `findall` would let no other thread run.
+        tokens = sum(1 for _ in _PIECE.finditer(text))
+        if len(_counted) >= _MOST_REMEMBERED:
+            _counted.clear()
+        _counted[name] = tokens
+    return tokens
