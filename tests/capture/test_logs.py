@@ -103,6 +103,14 @@ def test_a_title_or_a_fence_around_a_log_changes_nothing(name, frame):
     assert (framed.first_ids, framed.faults, framed.bad_lines, framed.known) == (clean.first_ids, clean.faults, 0, 5)
 
 
+def test_a_table_loses_no_blank_row_and_names_a_broken_one():
+    text = (SAMPLES / "langfuse.csv").read_text()
+    *_, spaced = import_events(f"{text}\n   \n")
+    *_, cut = import_events(text[: len(text) * 2 // 3])
+    assert (spaced.calls, spaced.bad_lines) == (5, 0)
+    assert (cut.calls, cut.bad_lines, cut.all_whole) == (2, 1, False)
+
+
 def test_a_reply_with_no_recorded_reason_is_not_known_to_be_whole():
     answer = in_order(import_file(SAMPLES / "langfuse.json"))[1]
     assert answer.usable

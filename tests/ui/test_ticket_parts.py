@@ -3,6 +3,7 @@
 import html
 import random
 import re
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -138,6 +139,16 @@ def test_a_long_paste_is_folded_around_its_facts_and_unfolds(user, tab):
     start, end = re.search(r'data-start="(\d+)" data-end="(\d+)"', shown).groups()
     user.press(tab.parts, "unfold", start=start, end=end)
     assert "line 200." in user.html()
+
+
+def test_calls_whose_replies_were_not_logged_are_counted_apart(user, desk, tab):
+    paste(user, tab, (Path(__file__).parents[1] / "data" / "logs" / "genai-no-content.jsonl").read_text())
+    totals = dict(re.findall(r'data-total="(\w+)">(\d+)', user.html()))
+    assert (totals["faulty"], totals["clean"]) == ("2", "0")
+    assert "Not judged: 3 calls" in user.html()
+    conversation = next(listed for listed in tab.log.conversations if listed.steps == 2)
+    user.press(desk.tabs["history"], "open_conversation", conversation=conversation.id)
+    assert 'class="badge fair">not judged<' in user.html() and ">failed</span>" not in user.html()
 
 
 def test_a_log_shows_its_summary_first_and_leads_to_history(user, desk, tab, tmp_path):

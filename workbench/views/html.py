@@ -9,7 +9,7 @@ from jinja2.filters import do_xmlattr
 
 from workbench.conversations.step_record import KEPT_CHARS
 from workbench.diagnosis.answer import answer_rounds
-from workbench.diagnosis.faults import is_clean
+from workbench.diagnosis.faults import is_clean, is_unjudged
 from workbench.fixes.remedies import remedy
 from workbench.fixes.window import largest_prompt
 from workbench.host import paths
@@ -69,6 +69,7 @@ _ENVIRONMENT.globals |= {
     "answer_rounds": answer_rounds,
     "folded": findings.folded,
     "is_clean": is_clean,
+    "is_unjudged": is_unjudged,
     "label_of": labels.label_of,
     "labelled": labels.labelled,
     "language": language,

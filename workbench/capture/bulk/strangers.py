@@ -62,7 +62,7 @@ def refuse_a_stranger(source: Source, sample: Sample) -> None:
     """Raises InputError for a structured file that holds no exchange, and is no snippet of one reply either."""
     _, dot, ending = source.name.lower().rpartition(".")
     suffix = dot + ending
-    if suffix in _BY_SUFFIX and not sample.values:
+    if suffix in _BY_SUFFIX and not sample.values and source.head.strip():
         raise not_understood(say(f"bulk.seems.{_BY_SUFFIX[suffix]}"))
     is_structured = sample.is_whole or not source.is_all_seen or suffix in _JSON_SUFFIXES
     if not sample.values or not is_structured or not _is_a_stranger(source, sample, suffix in _JSON_SUFFIXES):

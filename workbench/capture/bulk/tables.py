@@ -44,7 +44,9 @@ def rows_of(pieces: Pieces, delimiter: str, title_lines: int) -> Iterator[Record
     reader = csv.reader(islice(lines, title_lines, None), delimiter=delimiter, strict=True)
     try:
         names = [name.strip() for name in next(reader, [])]
-        for cells in filter(any, reader):
+        for cells in reader:
+            if not any(map(str.strip, cells)):
+                continue
             if len(cells) == len(names):
                 yield Record(title_lines + reader.line_num, _record(dict(zip(names, cells, strict=True))))
             elif not FENCE.match(delimiter.join(cells)):
