@@ -177,7 +177,9 @@ def test_words_around_a_paste_never_make_it_usable(name):
     assert not judged(f"Hello! This is what we see since Monday:\n\n{CASES[name]['paste']}\nMany thanks").usable
 
 
-@pytest.mark.parametrize("unit", ["> ```\nx\n", "( x", "A(b=", 'content="', "content=", "Output:\n", '{"request": {"m\n', "a=a\n"])
+@pytest.mark.parametrize(
+    "unit", ["> ```\nx\n", "( x", "A(b=", 'content="', "content=", "Output:\n", '{"request": {"m\n', "a=a\n"]
+)
 def test_the_work_grows_in_step_with_the_paste(unit):
     """It counts calls, since a clock is too noisy. benchmarks/pastes.py times the patterns."""
 
