@@ -11,7 +11,8 @@ from workbench.parsing.findings import finding
 from workbench.storage import overview
 from workbench.storage.conversations import Conversations
 from workbench.storage.store import Filter, Store
-from workbench.types.record import Ending, Links, ModelInfo, Round, Run
+from workbench.types.record import Links, ModelInfo, Run
+from workbench.types.rounds import Ending, Round
 from workbench.ui.history.rows import Row, rows_of
 
 STEPS = 10

@@ -16,7 +16,8 @@ from workbench.evals.scoring import mistake
 from workbench.evals.suites.case import Case
 from workbench.evals.suites.suite import load_suite
 from workbench.types.preset import DEFAULT_MODEL
-from workbench.types.record import Ending, Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Ending, Round
 from workbench.types.schemas import Json
 
 SMALL_CAP = 16

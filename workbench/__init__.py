@@ -8,9 +8,10 @@ from workbench.backends.protocol import Progress
 from workbench.engine.events import Cleared, Event, Finished, OtherChoice, RoundEnded, RoundStarted, Updated, Written
 from workbench.standalone import diagnose
 from workbench.storage.preset_files import load_preset
+from workbench.types.diagnosis import Diagnosis
 from workbench.types.errors import InputError, WorkbenchError
 from workbench.types.preset import Preset
-from workbench.types.record import Diagnosis, Run
+from workbench.types.record import Run
 
 __all__ = [
     "Cleared",

@@ -6,7 +6,8 @@ from workbench.diagnosis.counts import Limits
 from workbench.diagnosis.endings import judge
 from workbench.messages import shown
 from workbench.parsing.reply import Reply
-from workbench.types.record import Failure, Signals, ToolCall, Usage
+from workbench.types.diagnosis import ToolCall
+from workbench.types.rounds import Failure, Signals, Usage
 
 HALF, WHOLE = "The answer is a long", "The answer is a long one."
 

@@ -11,7 +11,8 @@ from tests.support.scripted import ScriptedBackend
 from workbench.capture.paste import read_paste
 from workbench.capture.recording import runs_of
 from workbench.engine.finishing import finish, reread
-from workbench.types.record import Reported, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Reported
 
 SOURCE = Path(workbench.__file__).parent
 

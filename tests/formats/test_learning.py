@@ -11,7 +11,7 @@ from workbench import InputError, diagnose
 from workbench.formats.builtin import FORMATS
 from workbench.formats.learning import learn
 from workbench.formats.templates import sandbox
-from workbench.types.record import Call
+from workbench.types.diagnosis import Call
 
 PAY = ("pay_bill", {"payee": "Ada 水", "amount": 1200})
 MAIL = ("send_mail", {"to": "li", "urgent": True, "copies": ["a", 2]})

@@ -14,7 +14,8 @@ from workbench.formats.call_format import CallFormat
 from workbench.formats.learning import learn
 from workbench.parsing.parser import parse
 from workbench.parsing.reply import Reply, Rules
-from workbench.types.record import Diagnosis, Ending, ToolCall
+from workbench.types.diagnosis import Diagnosis, ToolCall
+from workbench.types.rounds import Ending
 
 # Cutting at every character takes a while, so the quick tier has one dialect of JSON and one of tags.
 QUICK = ("hermes", "qwen3-coder")

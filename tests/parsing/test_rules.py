@@ -7,7 +7,8 @@ from workbench import diagnose
 from workbench.formats.builtin import REASONING
 from workbench.parsing.parser import parse
 from workbench.parsing.reply import Reply, Rules
-from workbench.types.record import Ending, ToolCall
+from workbench.types.diagnosis import ToolCall
+from workbench.types.rounds import Ending
 
 PAY = ("pay_bill", {"payee": "Ada"})
 CALL = FORMS[0].write(PAY)

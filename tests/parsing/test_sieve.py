@@ -14,7 +14,7 @@ from workbench.formats.patterns import Markers
 from workbench.parsing.parser import parse
 from workbench.parsing.reply import Reply, Rules
 from workbench.parsing.sieve import Sieve
-from workbench.types.record import Ending
+from workbench.types.rounds import Ending
 
 PAY = ("pay_bill", {"payee": "Ada", "amount": 1200})
 CALL = FORMS[0].write(PAY)

@@ -10,7 +10,7 @@ from workbench import diagnose
 from workbench.formats.learning import learn
 from workbench.parsing.parser import parse
 from workbench.parsing.reply import Reply, Rules
-from workbench.types.record import Ending
+from workbench.types.rounds import Ending
 
 PAY = ("pay_bill", {"payee": "Ada 水", "amount": 1200, "rate": 10.25})
 MAIL = ("send_mail", {"to": "3.10", "urgent": True, "copies": ["a", 2]})

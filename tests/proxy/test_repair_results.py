@@ -14,7 +14,9 @@ from tests.support.samples import stored
 from workbench.capture import monitor
 from workbench.proxy.metrics import increments
 from workbench.storage.store import Filter, Store
-from workbench.types.record import Call, Delivery, Ending, Round, Run, ToolCall, Usage
+from workbench.types.diagnosis import Call, ToolCall
+from workbench.types.record import Delivery, Run
+from workbench.types.rounds import Ending, Round, Usage
 from workbench.views.exports import export_run
 
 OLD_HOME = Path(__file__).parents[1] / "data" / "release-2-home"

@@ -21,7 +21,8 @@ from workbench.messages import say
 from workbench.proxy.pipe import PIECE_SIZE, packed, unpacked
 from workbench.proxy.tap import Recorder
 from workbench.storage.store import Store
-from workbench.types.record import Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 
 pytestmark = pytest.mark.slow  # Each proxy is two new processes.
 

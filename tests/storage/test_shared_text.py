@@ -21,7 +21,8 @@ from workbench.host.scrubber import Scrubber
 from workbench.storage.ages import parse_age
 from workbench.storage.record_parts import parts_of
 from workbench.storage.store import Filter, Store
-from workbench.types.record import Capture, Round, Run
+from workbench.types.record import Capture, Run
+from workbench.types.rounds import Round
 
 TABLES = ("runs", "records", "shared", "tags", "searched", "conversations", "steps", "step_records", "step_keys")
 

@@ -3,7 +3,8 @@
 from workbench.capture.sizing import budget_of
 from workbench.engine.finishing import take_prompt_fits
 from workbench.types.prompt_fit import PromptFit
-from workbench.types.record import Capture, ModelInfo, Round, Run, Signals, Usage
+from workbench.types.record import Capture, ModelInfo, Run
+from workbench.types.rounds import Round, Signals, Usage
 
 ROUTES = {
     "chat": "/v1/chat/completions",

@@ -24,7 +24,8 @@ from workbench.prompt.estimate import estimate
 from workbench.storage.preset_files import load_preset
 from workbench.types.options import with_options
 from workbench.types.preset import Preset
-from workbench.types.record import Failure, ModelInfo, Run, Signals, Usage
+from workbench.types.record import ModelInfo, Run
+from workbench.types.rounds import Failure, Signals, Usage
 
 WAIT = object()
 

@@ -7,7 +7,7 @@ import pytest
 from workbench.messages.catalogue import catalogue
 from workbench.types.findings import Layer
 from workbench.types.preset import Wording
-from workbench.types.record import Part, Resume, RoundKind
+from workbench.types.rounds import Part, Resume, RoundKind
 from workbench.types.vocabulary import Cause, Outcome, StageName
 from workbench.views.conversation.outlook import Outlook
 

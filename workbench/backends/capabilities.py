@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from workbench.types.record import Resume
+from workbench.types.rounds import Resume
 
 
 @dataclass(frozen=True, kw_only=True)

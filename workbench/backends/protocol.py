@@ -8,7 +8,8 @@ from typing import Protocol
 from workbench.backends.capabilities import Capabilities
 from workbench.prompt.turn import Counts, Turn
 from workbench.types.prompt_fit import PromptFit
-from workbench.types.record import Api, ModelInfo, Signals, Token
+from workbench.types.record import Api, ModelInfo
+from workbench.types.rounds import Signals, Token
 from workbench.types.schemas import Json
 
 

@@ -5,8 +5,9 @@ from typing import NamedTuple, get_args
 from workbench.capture.facts.vocabulary import COMPLAINTS, CUES, TOPICS
 from workbench.messages import say
 from workbench.parsing.findings import finding
+from workbench.types.diagnosis import Finding
 from workbench.types.findings import Code
-from workbench.types.record import Complaint, Finding, Topic
+from workbench.types.rounds import Complaint, Topic
 
 _MOST_CHARS = 20_000
 """A reporter says what is wrong within so many characters."""

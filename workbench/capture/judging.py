@@ -21,7 +21,8 @@ from workbench.engine.finishing import finish, judge_round
 from workbench.messages import say
 from workbench.parsing.reply import Reply
 from workbench.prompt.estimate import estimate
-from workbench.types.record import Ending, Reported, Round, Run, Signals
+from workbench.types.record import Run
+from workbench.types.rounds import Ending, Reported, Round, Signals
 from workbench.types.vocabulary import Cause
 
 

@@ -18,7 +18,8 @@ from workbench.capture.sizing import budget_of
 from workbench.conversations.links import links_in
 from workbench.engine.transcript import Transcript
 from workbench.host.scrubber import Scrubber
-from workbench.types.record import Capture, ModelInfo, Round, Run
+from workbench.types.record import Capture, ModelInfo, Run
+from workbench.types.rounds import Round
 
 
 def scrubber_for(exchanges: Iterable[Exchange], scrubber: Scrubber | None = None) -> Scrubber:

@@ -6,7 +6,8 @@ from workbench.backends.apis.registry import APIS
 from workbench.backends.apis.request import cap_sent, window_sent
 from workbench.backends.window.sizes import INSTRUCTING_ROLES, TOKENS_A_TURN, texts_of, tools_text
 from workbench.prompt.estimate import estimate
-from workbench.types.record import Api, Budget, Part
+from workbench.types.record import Api
+from workbench.types.rounds import Budget, Part
 from workbench.types.schemas import Json
 
 

@@ -29,7 +29,8 @@ from workbench.types.preset import BackendSettings
 from workbench.types.profile import Profile
 from workbench.types.profiles import GENERIC
 from workbench.types.prompt_fit import PromptFit
-from workbench.types.record import Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 from workbench.types.schemas import Json
 
 _KEEPS_SECONDS = 300

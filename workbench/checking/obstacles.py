@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from workbench.messages import say
-from workbench.types.record import Failure, Signals
+from workbench.types.rounds import Failure, Signals
 from workbench.types.schemas import shortened
 from workbench.types.vocabulary import UNREACHABLE
 

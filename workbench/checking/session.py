@@ -31,7 +31,8 @@ from workbench.runs import saving
 from workbench.types.measured import FactName, MeasuredFact
 from workbench.types.preset import BackendSettings
 from workbench.types.profile import Profile
-from workbench.types.record import Api, Capture, Round, Run, Signals
+from workbench.types.record import Api, Capture, Run
+from workbench.types.rounds import Round, Signals
 from workbench.types.schemas import Json
 from workbench.types.server_check import Check, CheckName, Conclusion, Spending
 

@@ -12,8 +12,8 @@ from workbench.cli.model_options import JsonFlag
 from workbench.cli.terminal import describe, print_json, show, tell
 from workbench.host.files import read_lines, read_text
 from workbench.messages import say
+from workbench.types.diagnosis import Diagnosis
 from workbench.types.errors import InputError, about
-from workbench.types.record import Diagnosis
 from workbench.types.schemas import Json, read_json
 from workbench.types.vocabulary import USABLE
 

@@ -14,7 +14,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from workbench.backends import protocol
 from workbench.host.scrubber import scrubbed
 from workbench.messages import say, shown
-from workbench.types.record import Finding
+from workbench.types.diagnosis import Finding
 from workbench.types.schemas import terminal_safe
 
 _T = TypeVar("_T")

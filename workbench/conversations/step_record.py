@@ -12,7 +12,8 @@ from workbench.conversations.transcript import Said, Transcript, is_own
 from workbench.messages.stored import ModelWithMessages
 from workbench.prompt.estimate import estimate
 from workbench.types.conversation import PartKind, PromptPart, ShownCall, StepMessage
-from workbench.types.record import Finding, Round, ToolCall
+from workbench.types.diagnosis import Finding, ToolCall
+from workbench.types.rounds import Round
 from workbench.types.vocabulary import Outcome, RepairResult
 
 KEPT_CHARS = 240

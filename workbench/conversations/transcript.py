@@ -13,7 +13,8 @@ from workbench.backends.apis.turns import json_text, names_of_results, spoken
 from workbench.backends.apis.values import string, table, tables, text_of
 from workbench.conversations import media
 from workbench.conversations.memo import remembered
-from workbench.types.record import Run, ToolCall
+from workbench.types.diagnosis import ToolCall
+from workbench.types.record import Run
 from workbench.types.schemas import Json
 
 _KEY_BYTES = 6

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from workbench.backends.apis.stop_words import meaning_of
 from workbench.diagnosis.prose import stops_mid_sentence
 from workbench.parsing.reply import Reply
-from workbench.types.record import Finding, Round
+from workbench.types.diagnosis import Finding
+from workbench.types.rounds import Round
 
 PREPARING = ("think", "route")
 """The text of a round of these kinds is no part of the answer."""

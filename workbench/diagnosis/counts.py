@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from workbench.messages import Message, say
 from workbench.parsing.findings import finding
-from workbench.types.record import Finding, Usage
+from workbench.types.diagnosis import Finding
+from workbench.types.rounds import Usage
 
 _WINDOW_SLACK = 2
 """A count within this many tokens of the window counts as filling it."""

@@ -12,7 +12,8 @@ from workbench.diagnosis.prose import stops_mid_sentence
 from workbench.messages import Message, say
 from workbench.parsing.findings import finding
 from workbench.parsing.reply import Reply
-from workbench.types.record import Ending, Failure, Finding, Signals
+from workbench.types.diagnosis import Finding
+from workbench.types.rounds import Ending, Failure, Signals
 from workbench.types.vocabulary import UNREACHABLE, Cause
 
 _NATURAL: tuple[Meaning, ...] = ("end_token", "complete", "stop", "stop_sequence")

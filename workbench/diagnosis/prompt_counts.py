@@ -18,7 +18,7 @@ from workbench.backends.window.sizes import (
 )
 from workbench.prompt.estimate import estimate
 from workbench.types.prompt_fit import NEARLY_FULL, PromptFit
-from workbench.types.record import Round
+from workbench.types.rounds import Round
 from workbench.types.schemas import Json
 
 _SMALLEST_WINDOW = 128

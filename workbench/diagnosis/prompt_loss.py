@@ -7,8 +7,10 @@ from workbench.backends.window.sizes import INSTRUCTING_ROLES, PromptSizes, toke
 from workbench.diagnosis.prompt_counts import weighed_by_counts
 from workbench.messages import Message, say
 from workbench.parsing.findings import finding
+from workbench.types.diagnosis import Finding
 from workbench.types.prompt_fit import PromptFit
-from workbench.types.record import Finding, Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 from workbench.types.schemas import Json
 
 _ABOUT_THE_FIT = ("prompt_dropped", "window_nearly_full")

@@ -10,7 +10,8 @@ from workbench.backends.apis.stop_words import means_a_broken_call
 from workbench.diagnosis.prose import breaks_off
 from workbench.messages import say
 from workbench.types.findings import KINDS, Code
-from workbench.types.record import Reported, Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Reported, Round
 from workbench.types.vocabulary import USABLE, Cause, Outcome
 
 JUDGED_BY_TEXT: tuple[Cause, ...] = ("complete", "stop_sequence", "unknown")

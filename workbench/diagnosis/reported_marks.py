@@ -12,7 +12,8 @@ from workbench.parsing.pieces import Block, Doubt, Span
 from workbench.parsing.reader import call_at_end, read
 from workbench.parsing.reply import Reply, Rules
 from workbench.parsing.stages import printable
-from workbench.types.record import Finding, Reported
+from workbench.types.diagnosis import Finding
+from workbench.types.rounds import Reported
 
 _MAY_OPEN_A_CALL = re.compile(r"[<{\[(＜｛]")
 _NEVER_MEANT: tuple[Doubt, ...] = ("forbidden", "given")

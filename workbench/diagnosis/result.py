@@ -6,7 +6,8 @@ from workbench.messages import say
 from workbench.parsing.findings import finding
 from workbench.parsing.parser import parse
 from workbench.parsing.reply import Reply, Rules
-from workbench.types.record import Diagnosis, Ending
+from workbench.types.diagnosis import Diagnosis
+from workbench.types.rounds import Ending
 
 _PROMISES_A_CALL = re.compile(r"(tool|function)_?(calls?|use)", re.IGNORECASE)
 

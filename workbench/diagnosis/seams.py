@@ -15,8 +15,9 @@ from workbench.diagnosis.restarts import repeats_the_opening
 from workbench.formats.builtin import REASONING
 from workbench.messages import say
 from workbench.parsing.findings import finding
+from workbench.types.diagnosis import Finding
 from workbench.types.findings import Code
-from workbench.types.record import Finding, Resume, Seam
+from workbench.types.rounds import Resume, Seam
 
 _RECENT_CHARS = 2000
 """A repeat that nobody asked for is sought this far back."""

@@ -5,7 +5,8 @@ from workbench.diagnosis.answer import answer_rounds, ending_round, was_refused
 from workbench.diagnosis.prompt_loss import loss_in
 from workbench.messages import Message, say
 from workbench.types.findings import CODES_BY_PRIORITY, KINDS, Code, finding_label
-from workbench.types.record import Ending, Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Ending, Round
 from workbench.types.vocabulary import CUTS
 
 _LEFT_OPEN = tuple(code for code in CODES_BY_PRIORITY if KINDS[code].explains == "truncated")

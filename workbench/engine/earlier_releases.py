@@ -6,7 +6,8 @@ Without it, a run that they stored would be concluded differently when it is fin
 from collections.abc import Iterator
 
 from workbench.messages import Message, say
-from workbench.types.record import Reported, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Reported
 
 _REPORTED_BY_CODE = {
     "capture.verdict.nothing_came": Reported(nothing_came=True),

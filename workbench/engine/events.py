@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from workbench.backends.protocol import Progress
-from workbench.types.record import Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 
 
 @dataclass(frozen=True)

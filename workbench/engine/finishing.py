@@ -22,11 +22,13 @@ from workbench.parsing.findings import finding
 from workbench.parsing.reply import Reply
 from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Counts
+from workbench.types.diagnosis import Diagnosis
 from workbench.types.findings import KINDS
 from workbench.types.inquiry import ProvenStop
 from workbench.types.passing import PassedThrough
 from workbench.types.prompt_fit import PromptFit
-from workbench.types.record import Delivery, Diagnosis, Ending, Round, Run, Usage
+from workbench.types.record import Delivery, Run
+from workbench.types.rounds import Ending, Round, Usage
 from workbench.types.vocabulary import StageName
 
 _CUT_MARKS = [code for code, kind in KINDS.items() if kind.marks_the_ending]

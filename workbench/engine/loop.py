@@ -16,9 +16,11 @@ from workbench.messages import say, shown
 from workbench.prompt.budget import NoBudget, require_room
 from workbench.prompt.compose import Conversation
 from workbench.prompt.toolset import Toolset
+from workbench.types.diagnosis import Diagnosis
 from workbench.types.errors import InputError, about
 from workbench.types.preset import Preset, Recovery
-from workbench.types.record import Diagnosis, RoundKind, Run
+from workbench.types.record import Run
+from workbench.types.rounds import RoundKind
 
 log = logging.getLogger("workbench")
 

@@ -3,7 +3,8 @@
 from workbench.diagnosis.result import result_of
 from workbench.messages import say
 from workbench.parsing.reply import Reply, Rules
-from workbench.types.record import Diagnosis, Ending
+from workbench.types.diagnosis import Diagnosis
+from workbench.types.rounds import Ending
 from workbench.types.schemas import Json, checked_tools
 
 

@@ -16,8 +16,10 @@ from workbench.prompt.compose import Conversation, compose_conversation
 from workbench.prompt.estimate import estimate
 from workbench.prompt.toolset import Toolset
 from workbench.prompt.turn import Turn
+from workbench.types.diagnosis import Diagnosis
 from workbench.types.preset import Decode, Preset, Recovery
-from workbench.types.record import Budget, Diagnosis, Resume, Round, RoundKind, Run, Seam
+from workbench.types.record import Run
+from workbench.types.rounds import Budget, Resume, Round, RoundKind, Seam
 
 _NO_REPLY = "…"
 """This stands for a reply that the server withheld, because some servers refuse an empty message."""

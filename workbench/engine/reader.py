@@ -20,9 +20,10 @@ from workbench.parsing.findings import finding
 from workbench.parsing.reply import Reply, Rules
 from workbench.prompt.toolset import Toolset
 from workbench.types.call_limits import NO_LIMITS
+from workbench.types.diagnosis import Call, Diagnosis, Finding
 from workbench.types.findings import KINDS
 from workbench.types.preset import Preset, Prompt
-from workbench.types.record import Call, Diagnosis, Finding, Run
+from workbench.types.record import Run
 from workbench.types.schemas import Json, parameters_by_name
 from workbench.types.violations import violations
 from workbench.types.vocabulary import StageName

@@ -15,9 +15,11 @@ from workbench.backends.capabilities import Capabilities
 from workbench.diagnosis.answer import PREPARING, added_nothing, answer_rounds, ending_round
 from workbench.diagnosis.last_words import last_words
 from workbench.messages import say
+from workbench.types.diagnosis import Finding
 from workbench.types.findings import KINDS
 from workbench.types.preset import Recovery
-from workbench.types.record import Finding, Resume, Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Resume, Round
 
 _CONTINUED = ("max_tokens", "server_limit", "dropped")
 """A round that ended in one of these ways can be continued. A full window leaves no room for that."""

@@ -13,7 +13,8 @@ from workbench.engine.reader import AnswerReader
 from workbench.engine.round_stream import RoundItems, RoundStream
 from workbench.parsing.reply import Reply
 from workbench.types.findings import KINDS
-from workbench.types.record import Round, Run, Seam, Signals
+from workbench.types.record import Run
+from workbench.types.rounds import Round, Seam, Signals
 
 _SET_BEFORE_SENDING = {"attempt", "kind", "why", "request", "prompt", "prefill", "in_reasoning", "budget"}
 _IDENTITY = ("id", "created", "source", "parent")

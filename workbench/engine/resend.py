@@ -12,7 +12,8 @@ from workbench.engine.replay import unsent
 from workbench.engine.round_stream import RoundItems, RoundStream
 from workbench.messages import say
 from workbench.types.preset import Preset
-from workbench.types.record import Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 
 
 def resend(run: Run, stored: Run, number: int, backend: Backend, stop: threading.Event) -> Generator[Event]:

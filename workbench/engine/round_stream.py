@@ -14,7 +14,8 @@ from workbench.engine.reader import AnswerReader
 from workbench.engine.transcript import Transcript
 from workbench.messages import say
 from workbench.prompt.estimate import estimate
-from workbench.types.record import Round, Run, Seam, Signals
+from workbench.types.record import Run
+from workbench.types.rounds import Round, Seam, Signals
 from workbench.types.schemas import Json
 
 _TICK_SECONDS = 0.03

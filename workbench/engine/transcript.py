@@ -3,7 +3,8 @@
 from collections import defaultdict
 
 from workbench.backends.protocol import Delta, Report
-from workbench.types.record import Round, ToolCall
+from workbench.types.diagnosis import ToolCall
+from workbench.types.rounds import Round
 
 
 class Transcript:

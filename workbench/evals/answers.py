@@ -7,8 +7,9 @@ from workbench.backends.apis.values import table
 from workbench.evals.suites.case import ANY_VALUE, Case
 from workbench.formats.in_use import call_format
 from workbench.prompt.toolset import Toolset
+from workbench.types.diagnosis import Call
 from workbench.types.preset import Preset
-from workbench.types.record import Call, ModelInfo
+from workbench.types.record import ModelInfo
 from workbench.types.schemas import parameters_by_name
 
 

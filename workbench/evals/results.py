@@ -12,8 +12,10 @@ from workbench.evals.suites.case import Case, Expected
 from workbench.host.scrubber import scrubbed
 from workbench.messages.stored import ModelWithMessages
 from workbench.storage.store import Store
+from workbench.types.diagnosis import Call
 from workbench.types.findings import Code
-from workbench.types.record import Call, Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 from workbench.types.vocabulary import Outcome
 
 CaseState = Literal["right", "wrong", "no_answer"]

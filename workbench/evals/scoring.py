@@ -11,7 +11,8 @@ from workbench.backends.apis.values import table
 from workbench.engine.finishing import reread
 from workbench.evals.suites.case import ANY_VALUE, Expected, ExpectedCall
 from workbench.messages import say
-from workbench.types.record import Call, Run
+from workbench.types.diagnosis import Call
+from workbench.types.record import Run
 from workbench.types.schemas import Json, parameters_by_name, shortened
 
 _IGNORED_IN_STRINGS = re.compile(r"[ ,./\-_*^]")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from threading import Condition, Event
 from time import monotonic
 
-from workbench.types.record import Failure
+from workbench.types.rounds import Failure
 from workbench.types.vocabulary import UNREACHABLE
 
 FIRST_WAIT = 0.25

@@ -12,10 +12,11 @@ from workbench.host.scrubber import scrubbed
 from workbench.messages import say
 from workbench.prompt.toolset import Toolset
 from workbench.prompt.turn import Constraint
+from workbench.types.diagnosis import Call
 from workbench.types.errors import InputError, about
 from workbench.types.preset import Preset
 from workbench.types.profiles import ProfileName
-from workbench.types.record import Call, ModelInfo
+from workbench.types.record import ModelInfo
 from workbench.types.schemas import Json, parameters_by_name
 
 

@@ -7,8 +7,9 @@ from workbench.formats.in_use import call_format, tools_in
 from workbench.lint.phrases import language_of, teaches_calling
 from workbench.messages import Message, say, shown
 from workbench.prompt.sentences import without_sentences, without_tools_slot
+from workbench.types.diagnosis import ToolCall
 from workbench.types.preset import Preset
-from workbench.types.record import ModelInfo, ToolCall
+from workbench.types.record import ModelInfo
 from workbench.types.schemas import parameters_by_name
 
 _PLACEHOLDER = ToolCall(name="NAME", arguments="{...}")

@@ -4,8 +4,10 @@ from workbench.backends.apis.stop_words import limit_stated
 from workbench.fixes.setup.in_runs import setup_fix_for
 from workbench.fixes.window import advice_for, cap_that_fits
 from workbench.messages import Message, say
+from workbench.types.diagnosis import Finding
 from workbench.types.findings import KINDS, Code
-from workbench.types.record import Failure, Finding, Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Failure, Round
 from workbench.types.vocabulary import CUTS, UNREACHABLE
 
 _BY_STATUS = {

@@ -15,7 +15,8 @@ from workbench.messages import Message, say
 from workbench.prompt.estimate import estimate
 from workbench.storage.conversations import Conversations
 from workbench.types.prompt_fit import NEARLY_FULL, PromptFit
-from workbench.types.record import Api, Round, Run
+from workbench.types.record import Api, Run
+from workbench.types.rounds import Round
 
 _USUAL_WINDOW = 4096
 _USUAL_REPLY = 1024

@@ -8,7 +8,7 @@ from typing import Protocol, Self
 
 from workbench.formats.arguments import JSON, Bracketed, Tagged
 from workbench.formats.patterns import NO_MARKERS, SLOT, Markers, atoms, is_marker
-from workbench.types.record import Call
+from workbench.types.diagnosis import Call
 from workbench.types.schemas import Json
 
 ENVELOPE = Markers('{"name": "{name}", "arguments": ', "}")

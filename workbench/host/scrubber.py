@@ -17,7 +17,8 @@ from pydantic import BaseModel
 from workbench.host import key_shapes
 from workbench.messages import Message, say
 from workbench.types.preset import BackendSettings
-from workbench.types.record import Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 
 BLANK = "[key]"
 MAX_DEPTH = 100

@@ -2,8 +2,9 @@
 
 from workbench.messages import say
 from workbench.parsing.findings import finding
+from workbench.types.diagnosis import Finding
 from workbench.types.findings import Code, Layer
-from workbench.types.record import Ending, Finding
+from workbench.types.rounds import Ending
 from workbench.types.vocabulary import UNREACHABLE, Cause
 
 _CUTS: dict[Cause, tuple[Code, Layer]] = {

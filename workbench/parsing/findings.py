@@ -1,7 +1,7 @@
 """Detectors make their findings here, so that each gets the usual layer from its row in `types/findings.py`."""
 
+from workbench.types.diagnosis import Finding
 from workbench.types.findings import KINDS, Code, Layer
-from workbench.types.record import Finding
 
 
 def finding(

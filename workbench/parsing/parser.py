@@ -16,7 +16,8 @@ from workbench.parsing.reader import read
 from workbench.parsing.reading import MOST_PER_KIND, Reading
 from workbench.parsing.reply import Reply, Rules
 from workbench.parsing.stages import missed, printable, stages
-from workbench.types.record import Call, Diagnosis, Ending, Finding, Parts
+from workbench.types.diagnosis import Call, Diagnosis, Finding, Parts
+from workbench.types.rounds import Ending
 from workbench.types.vocabulary import Cause, Outcome
 
 _FORCED: dict[Cause, Outcome] = {

@@ -5,7 +5,7 @@ from workbench.parsing.proof import answer_end, says_nothing
 from workbench.parsing.reading import Reading
 from workbench.parsing.reply import Reply
 from workbench.parsing.source import WORD
-from workbench.types.record import Call, Parts
+from workbench.types.diagnosis import Call, Parts
 
 
 def parts_of(reading: Reading, reply: Reply) -> Parts:

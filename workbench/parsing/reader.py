@@ -13,7 +13,7 @@ from workbench.parsing.reading import MOST_PER_KIND, Reading
 from workbench.parsing.reply import Reply, Rules
 from workbench.parsing.scanning.scanner import scan
 from workbench.parsing.source import WORD, Source
-from workbench.types.record import ToolCall
+from workbench.types.diagnosis import ToolCall
 
 
 def read(reply: Reply, rules: Rules) -> Reading:

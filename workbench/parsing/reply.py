@@ -9,8 +9,9 @@ from workbench.formats.in_use import declared_format, model_format
 from workbench.formats.model_format import UNTAUGHT, ModelFormat
 from workbench.parsing.markers import Lexicon, lexicon
 from workbench.types.call_limits import NO_LIMITS, CallLimits
+from workbench.types.diagnosis import Call, ToolCall
 from workbench.types.preset import Prompt
-from workbench.types.record import Call, ModelInfo, ToolCall
+from workbench.types.record import ModelInfo
 from workbench.types.schemas import Json
 from workbench.types.vocabulary import StageName
 

@@ -12,7 +12,7 @@ from workbench.messages import say
 from workbench.parsing.pieces import SURROGATE, Block, Flaw, Payload, Span
 from workbench.parsing.reading import MOST_PER_KIND, Reading
 from workbench.parsing.reply import Rules
-from workbench.types.record import Stage
+from workbench.types.diagnosis import Stage
 from workbench.types.vocabulary import StageName
 
 MOST_CHARS = 50_000

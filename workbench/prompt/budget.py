@@ -6,7 +6,7 @@ from typing import Literal
 from workbench.messages import say
 from workbench.types.errors import InputError, about
 from workbench.types.measured import MeasuredFact
-from workbench.types.record import Budget, Part
+from workbench.types.rounds import Budget, Part
 
 
 class NoBudget(InputError):

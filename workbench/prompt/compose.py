@@ -8,8 +8,10 @@ from workbench.formats import in_use
 from workbench.formats.call_format import CallFormat
 from workbench.formats.model_format import UNTAUGHT
 from workbench.prompt.toolset import Toolset
+from workbench.types.diagnosis import Call, ToolCall
 from workbench.types.preset import ChatMessage, Example, Preset
-from workbench.types.record import Call, ModelInfo, Part, ToolCall
+from workbench.types.record import ModelInfo
+from workbench.types.rounds import Part
 from workbench.types.schemas import Json
 from workbench.types.variables import fill
 

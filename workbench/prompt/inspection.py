@@ -22,7 +22,8 @@ from workbench.parsing.source import Source
 from workbench.prompt.sentences import without_tools_slot
 from workbench.types.errors import InputError
 from workbench.types.preset import Example, Preset
-from workbench.types.record import Ending, ModelInfo
+from workbench.types.record import ModelInfo
+from workbench.types.rounds import Ending
 from workbench.types.schemas import parameters_by_name
 
 _COMPLETE = Ending(cause="complete")

@@ -11,8 +11,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from workbench.types.diagnosis import Call
 from workbench.types.preset import Preset
-from workbench.types.record import Call
 from workbench.types.schemas import Json
 
 MAX_ENUM_SHOWN = 5

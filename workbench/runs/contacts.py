@@ -1,6 +1,7 @@
 """This module remembers which servers have answered this process, whichever tab, suite or rerun asked them."""
 
-from workbench.types.record import Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 from workbench.types.vocabulary import UNREACHABLE
 
 _answered: dict[str, bool] = {}

@@ -14,8 +14,8 @@ from workbench.formats.call_format import CallFormat
 from workbench.formats.learning import learn
 from workbench.formats.model_format import ModelFormat
 from workbench.messages import say
+from workbench.types.diagnosis import ToolCall
 from workbench.types.errors import InputError, about, name_the_field
-from workbench.types.record import ToolCall
 from workbench.types.schemas import Json, checked_schema, checked_tools, read_json
 from workbench.types.vocabulary import StageName
 

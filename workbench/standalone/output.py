@@ -17,7 +17,8 @@ from workbench.parsing.reply import Reply, Rules
 from workbench.standalone import arguments
 from workbench.standalone.arguments import checked
 from workbench.standalone.sdk import first_choice, is_message
-from workbench.types.record import Diagnosis, Ending, Finding, Round
+from workbench.types.diagnosis import Diagnosis, Finding
+from workbench.types.rounds import Ending, Round
 from workbench.types.schemas import Json
 from workbench.types.wholeness import is_whole
 

@@ -10,7 +10,7 @@ from workbench.backends.protocol import Delta
 from workbench.engine.transcript import Transcript
 from workbench.messages import say
 from workbench.standalone.arguments import as_json
-from workbench.types.record import Round, Signals
+from workbench.types.rounds import Round, Signals
 
 
 def is_message(reply: object) -> bool:

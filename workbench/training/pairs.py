@@ -23,7 +23,8 @@ from workbench.storage.store import Filter, Store
 from workbench.training.pair_files import Pair
 from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.preset import Preset
-from workbench.types.record import Ending, ModelInfo, Round, Run
+from workbench.types.record import ModelInfo, Run
+from workbench.types.rounds import Ending, Round
 
 ENOUGH = 500
 """With fewer pairs than this, the user is told that they may be too few to train on."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
 
-from workbench.types.record import Finding
+from workbench.types.diagnosis import Finding
 from workbench.types.vocabulary import Outcome, RepairResult
 
 PartKind = Literal["system", "tools", "user", "replies", "reasoning", "result"]

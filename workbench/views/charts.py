@@ -5,7 +5,8 @@ from typing import NamedTuple, get_args
 import plotly.graph_objects as go
 
 from workbench.messages import say, shown
-from workbench.types.record import Part, Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Part, Round
 from workbench.views.cost import actual_and_uncut, cache_is_known, is_exact
 from workbench.views.labels import exactness
 from workbench.views.marks import round_name

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from workbench.diagnosis.answer import PREPARING, answer_rounds
-from workbench.types.record import Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 
 
 class Cost(NamedTuple):

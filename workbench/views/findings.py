@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from workbench.types.diagnosis import Finding
 from workbench.types.findings import KINDS, Code
-from workbench.types.record import Finding
 
 _FAMILIES = ("cut", "syntax", "leak", "server", "seam")
 

@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 from workbench.diagnosis.answer import PREPARING, PlacedRound, answer_rounds
 from workbench.messages import say
+from workbench.types.diagnosis import Finding
 from workbench.types.findings import KINDS, finding_label
-from workbench.types.record import Finding, Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 
 _BLOCK_CHARS = 1000
 

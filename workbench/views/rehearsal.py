@@ -14,8 +14,9 @@ from workbench.proxy.repair.answers import Answer
 from workbench.proxy.repair.conclusion import conclude
 from workbench.proxy.repair.planners import cap_is_meant
 from workbench.standalone import diagnose
+from workbench.types.diagnosis import ToolCall
 from workbench.types.findings import KINDS
-from workbench.types.record import Run, ToolCall
+from workbench.types.record import Run
 from workbench.types.schemas import Json
 
 FAULTS = sorted(code for code, kind in KINDS.items() if kind.family in ("leak", "syntax") or code == "call_not_parsed")

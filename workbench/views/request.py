@@ -10,7 +10,8 @@ from workbench.backends.apis.values import string, table, tables, text_of
 from workbench.diagnosis.faults import all_codes
 from workbench.prompt.estimate import estimate
 from workbench.types.prompt_fit import PromptFit
-from workbench.types.record import Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 from workbench.types.schemas import Json
 
 Loss = Literal["none", "whole", "part"]

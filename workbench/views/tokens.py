@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from workbench.diagnosis.answer import answer_rounds
-from workbench.types.record import Run, Token
+from workbench.types.record import Run
+from workbench.types.rounds import Token
 
 
 class TokenView(NamedTuple):

@@ -15,8 +15,8 @@ from workbench.formats.builtin import FORMATS
 from workbench.formats.in_use import call_format
 from workbench.prompt import steering
 from workbench.prompt.turn import Constraint, Turn
+from workbench.types.diagnosis import Call
 from workbench.types.preset import Preset
-from workbench.types.record import Call
 from workbench.types.schemas import parameters_by_name
 
 SPECIAL = ["<eos>", "<|go|>", "</with>", "<think>", "</think>", "<act>", "<~>"]

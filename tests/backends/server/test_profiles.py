@@ -12,7 +12,8 @@ from workbench.messages import LANGUAGES, shown
 from workbench.types.errors import InputError, WorkbenchError
 from workbench.types.preset import BackendSettings
 from workbench.types.profiles import PROFILES
-from workbench.types.record import Capture, Round, Run
+from workbench.types.record import Capture, Run
+from workbench.types.rounds import Round
 
 EVERYTHING = {"temperature": 0.5, "top_p": 0.9, "top_k": 7, "min_p": 0.1, "repetition_penalty": 1.1, "seed": 3}
 COMMON = {"model", "messages", "stream", "stream_options", "temperature", "top_p"}

@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from workbench.backends.apis.values import count, string, table, tables
-from workbench.types.record import Failure
+from workbench.types.rounds import Failure
 from workbench.types.schemas import Json
 
 

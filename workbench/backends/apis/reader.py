@@ -14,7 +14,8 @@ from workbench.backends.apis.translator import Translator
 from workbench.backends.apis.values import string, table, tables
 from workbench.backends.protocol import Delta, Report
 from workbench.messages import say
-from workbench.types.record import Api, Failure
+from workbench.types.record import Api
+from workbench.types.rounds import Failure
 from workbench.types.schemas import Json
 
 MAX_BODY_BYTES = 128 * 2**20

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from workbench.backends.apis.shape import ApiShape
+from workbench.types.diagnosis import ToolCall
 from workbench.types.passing import PassedThrough
 from workbench.types.profile import Profile
-from workbench.types.record import ToolCall, Usage
+from workbench.types.rounds import Usage
 from workbench.types.schemas import Json
 
 

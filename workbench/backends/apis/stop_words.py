@@ -8,7 +8,7 @@ import re
 
 from workbench.backends.apis.registry import APIS
 from workbench.backends.apis.shape import Meaning
-from workbench.types.record import Failure
+from workbench.types.rounds import Failure
 from workbench.types.vocabulary import UNREACHABLE, Cause
 
 __all__ = [

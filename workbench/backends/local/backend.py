@@ -35,7 +35,8 @@ from workbench.prompt.estimate import estimate
 from workbench.prompt.turn import Bias, Counts, Turn
 from workbench.types.errors import InputError, WorkbenchError, about, innermost, name_the_field
 from workbench.types.preset import BackendSettings
-from workbench.types.record import Api, Failure, ModelInfo, Signals
+from workbench.types.record import Api, ModelInfo
+from workbench.types.rounds import Failure, Signals
 from workbench.types.schemas import Json
 
 _ANSWER_SECONDS = 15

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from workbench.messages.stored import ModelWithMessages
 from workbench.types.preset import BackendSettings, Decode, Section
-from workbench.types.record import Signals, Token, Usage
+from workbench.types.rounds import Signals, Token, Usage
 
 END_TOKENS_KEY = "workbench.end_token_ids"
 """GGUF has room for three end tokens; a converted model lists all of its own under this key."""

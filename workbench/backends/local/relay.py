@@ -10,7 +10,7 @@ from workbench.backends.local.process import Child
 from workbench.backends.protocol import Delta, Report
 from workbench.messages import say
 from workbench.types.preset import BackendSettings
-from workbench.types.record import Failure, Signals, Token
+from workbench.types.rounds import Failure, Signals, Token
 
 TICK = 0.1
 """The seconds that one wait lasts, before the waiter yields something and checks for Stop."""

@@ -16,7 +16,7 @@ from workbench.backends.server.openai_call import OpenAiCall
 from workbench.host.key_shapes import is_distinctive
 from workbench.host.scrubber import Scrubber
 from workbench.messages import say
-from workbench.types.record import Failure, Signals
+from workbench.types.rounds import Failure, Signals
 from workbench.types.schemas import Json
 from workbench.types.vocabulary import UNREACHABLE
 

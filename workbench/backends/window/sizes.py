@@ -9,7 +9,7 @@ from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.values import string, table, tables, text_of
 from workbench.prompt.estimate import estimate
 from workbench.types.prompt_fit import PromptFit
-from workbench.types.record import Usage
+from workbench.types.rounds import Usage
 from workbench.types.schemas import Json
 
 TOKENS_A_TURN = 4

@@ -16,7 +16,8 @@ from workbench.fixes.stack import Stack
 from workbench.fixes.window import cap_that_fits
 from workbench.formats.builtin import HARMONY_MESSAGE
 from workbench.types.findings import KINDS, Code
-from workbench.types.record import Failure, Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Failure, Round
 from workbench.types.vocabulary import UNREACHABLE
 
 Sureness = Literal["certain", "likely", "guess"]

@@ -11,7 +11,9 @@ from workbench.capture.facts.reading import REPLY_KINDS
 from workbench.capture.facts.stated import failure_of
 from workbench.messages import say
 from workbench.parsing.findings import finding
-from workbench.types.record import Api, Ending, Fact, Failure, Finding, Round, Signals, ToolCall, Usage
+from workbench.types.diagnosis import Finding, ToolCall
+from workbench.types.record import Api, Fact
+from workbench.types.rounds import Ending, Failure, Round, Signals, Usage
 from workbench.types.schemas import Json
 from workbench.types.vocabulary import Cause
 

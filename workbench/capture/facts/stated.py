@@ -12,7 +12,8 @@ from workbench.backends.apis.gemini import NUMBERED_REASONS
 from workbench.backends.apis.stop_words import cause_of, meaning_of
 from workbench.capture.facts.strings import TYPE_NAME
 from workbench.capture.facts.vocabulary import CUES, KIND_OF_LABEL, LABEL, PHRASES, REASONS, SERVERS, bare_label
-from workbench.types.record import Fact, Failure
+from workbench.types.record import Fact
+from workbench.types.rounds import Failure
 
 _LABELLED = re.compile(
     rf"""

@@ -14,7 +14,8 @@ from workbench.capture.logs.fields import object_in
 from workbench.capture.logs.replies import Choice, choices_in, usage_in
 from workbench.capture.logs.requests import chat_request
 from workbench.messages import say
-from workbench.types.record import Links, Usage
+from workbench.types.record import Links
+from workbench.types.rounds import Usage
 from workbench.types.schemas import Json
 
 _STATUS = re.compile(

@@ -11,7 +11,7 @@ from itertools import count
 from workbench.capture.exchange import Exchange
 from workbench.capture.logs.calls import LoggedCall
 from workbench.capture.logs.log_format import RecordReader
-from workbench.types.record import Usage
+from workbench.types.rounds import Usage
 from workbench.types.schemas import Json
 
 MOST_WAITING = 1024

@@ -7,7 +7,7 @@ from workbench.backends.apis.turns import json_text
 from workbench.backends.apis.values import first_at, table, tables
 from workbench.capture.logs.fields import decoded, given, tokens, word
 from workbench.capture.logs.messages import as_one, chat_messages, is_message, unwrapped
-from workbench.types.record import Usage
+from workbench.types.rounds import Usage
 from workbench.types.schemas import Json
 
 REASONS = ("finish_reason", "stop_reason", "done_reason", "incomplete_details.reason")

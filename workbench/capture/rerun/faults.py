@@ -6,7 +6,8 @@ from workbench.diagnosis.faults import got_no_answer, never_answered
 from workbench.diagnosis.prose import stops_mid_sentence
 from workbench.messages import say
 from workbench.types.findings import KINDS, Code, finding_label
-from workbench.types.record import Failure, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Failure
 
 Fault = str
 """A fault is a finding's code, or SAME_REPLY, or `unusable` for an invalid reply that has no such finding."""

@@ -28,7 +28,8 @@ from workbench.storage.store import Store
 from workbench.types.errors import InputError, about
 from workbench.types.options import Options, with_options
 from workbench.types.preset import DEFAULT_MODEL, BackendSettings, Decode, Preset
-from workbench.types.record import Api, Capture, Round, Run
+from workbench.types.record import Api, Capture, Run
+from workbench.types.rounds import Round
 from workbench.types.schemas import Json
 
 

@@ -17,7 +17,9 @@ from workbench.fixes.setup.in_runs import advice_on
 from workbench.fixes.window import advice_for, largest_prompt, window_advice
 from workbench.formats.builtin import HERMES
 from workbench.messages import say
-from workbench.types.record import Round, Run, ToolCall
+from workbench.types.diagnosis import ToolCall
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 from workbench.types.schemas import Json
 
 _LEAST_CAP = 1024

@@ -18,7 +18,8 @@ from workbench.checking.session import Session
 from workbench.fixes.setup import Seen
 from workbench.messages import say
 from workbench.types.measured import WINDOWS
-from workbench.types.record import Failure, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Failure
 from workbench.types.schemas import Json
 from workbench.types.server_check import Conclusion
 

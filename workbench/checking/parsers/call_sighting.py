@@ -11,7 +11,8 @@ from workbench.formats.call_format import CallFormat
 from workbench.parsing.pieces import Block
 from workbench.parsing.reader import read
 from workbench.parsing.reading import Reading
-from workbench.types.record import Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 
 Place = Literal["field", "text", "nearly_text", "broken", "lost", "refused", "nowhere"]
 """- field: the server gave the call in `tool_calls`.

@@ -4,7 +4,8 @@ import json
 import re
 
 from workbench.checking.session import Session
-from workbench.types.record import Failure, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Failure
 from workbench.types.schemas import Json
 
 TOOL_NAME = "get_weather"

@@ -9,7 +9,8 @@ from workbench.checking.parsers.calling import QUESTION, TOOLS, is_about_tools, 
 from workbench.checking.prompts import has_grown, prompt_of, seen_in, tokens_read
 from workbench.checking.session import Session
 from workbench.messages import say
-from workbench.types.record import Failure, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Failure
 from workbench.types.server_check import Conclusion
 
 _CODE = "4729"

@@ -7,7 +7,8 @@ from workbench.backends.apis.stop_words import meaning_of
 from workbench.checking.obstacles import CannotTest, error_text
 from workbench.checking.session import Session, has_reasoning
 from workbench.messages import say
-from workbench.types.record import Failure, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Failure
 from workbench.types.schemas import Json
 
 ROOM_TO_THINK = 600

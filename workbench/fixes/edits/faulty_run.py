@@ -16,10 +16,12 @@ from workbench.formats.call_format import CallFormat
 from workbench.messages import Message, say
 from workbench.prompt import steering
 from workbench.prompt.turn import Turn
+from workbench.types.diagnosis import Finding
 from workbench.types.findings import Code
 from workbench.types.preset import Decode, Preset
 from workbench.types.profiles import PROFILES
-from workbench.types.record import Failure, Finding, Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Failure, Round
 from workbench.types.schemas import Json
 
 Edits = dict[str, Any]

@@ -13,8 +13,10 @@ from workbench.fixes.stack import Stack
 from workbench.formats import in_use
 from workbench.formats.builtin import HARMONY_MESSAGE, REASONING
 from workbench.messages import Message
+from workbench.types.diagnosis import Finding
 from workbench.types.findings import KINDS
-from workbench.types.record import Failure, Finding, Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Failure, Round
 
 _REFUSALS = {
     "llama-server": re.compile(r"requires --jinja"),

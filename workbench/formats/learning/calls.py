@@ -7,7 +7,7 @@ from workbench.formats.arguments import CDATA, Bracketed, Syntax, Tagged, json_t
 from workbench.formats.call_format import CallFormat
 from workbench.formats.learning.probes import IDS, KEYS, NAMES, VALUES, Prober
 from workbench.formats.patterns import MARKER, Markers, is_marker, shared_end, shared_start
-from workbench.types.record import Call
+from workbench.types.diagnosis import Call
 
 NAME = "native"
 

@@ -12,7 +12,7 @@ from workbench.formats.patterns import markers_in, shared_start
 from workbench.formats.templates.chat import render_chat
 from workbench.formats.templates.sandbox import SECONDS, BadTemplateError, TooCostlyError
 from workbench.messages import say
-from workbench.types.record import Call
+from workbench.types.diagnosis import Call
 from workbench.types.schemas import Json
 
 SYSTEM = "ProbeSystem"

@@ -5,7 +5,7 @@ import json
 from workbench.backends.apis.request import stops_sent
 from workbench.lint.checks.draft import Faults, LintedPreset, LintFault, in_tokens
 from workbench.prompt import steering
-from workbench.types.record import Call
+from workbench.types.diagnosis import Call
 from workbench.types.schemas import parameters_by_name
 
 _ORDINARY_VALUE = "a, b. c: 1.5! d? 甲，乙。丙！丁？"

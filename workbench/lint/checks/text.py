@@ -7,7 +7,7 @@ from workbench.lint.checks.draft import Faults, LintedPreset, LintFault, in_toke
 from workbench.messages import say
 from workbench.parsing.parser import parse
 from workbench.parsing.reply import Reply, Rules
-from workbench.types.record import Ending
+from workbench.types.rounds import Ending
 
 MAX_CONTRACT_TOKENS = 400
 MAX_TOKENS_WITH_EXAMPLES = 800

@@ -22,7 +22,7 @@ from workbench.parsing.scanning.searching import SteppedSearch
 from workbench.parsing.scanning.taught import first_steps, read_taught
 from workbench.parsing.scanning.wrapped import Wrapped
 from workbench.parsing.source import NEARBY, WORD, Source
-from workbench.types.record import Call
+from workbench.types.diagnosis import Call
 from workbench.types.schemas import Json
 
 # These two become part of a pattern that is not verbose, so they are commented piece by piece.

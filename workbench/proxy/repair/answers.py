@@ -7,7 +7,8 @@ from workbench.diagnosis.answer import PlacedRound, answer_rounds, ending_round,
 from workbench.diagnosis.result import promises_a_call
 from workbench.engine.recovery import call_was_broken
 from workbench.parsing.reply import Reply, Rules
-from workbench.types.record import Diagnosis, Ending, Round
+from workbench.types.diagnosis import Diagnosis
+from workbench.types.rounds import Ending, Round
 from workbench.types.vocabulary import CUTS, USABLE
 
 Fault = Literal["cut", "invalid", "server"]

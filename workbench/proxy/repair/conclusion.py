@@ -13,7 +13,8 @@ from itertools import pairwise
 from workbench.backends.apis.repairing import Outgoing
 from workbench.backends.apis.stop_words import meaning_of
 from workbench.proxy.repair.answers import Answer
-from workbench.types.record import Call, Round, ToolCall
+from workbench.types.diagnosis import Call, ToolCall
+from workbench.types.rounds import Round
 from workbench.types.vocabulary import CUTS, Repair
 
 _ID_CHARS = 9

@@ -14,7 +14,9 @@ from workbench.messages import say
 from workbench.proxy.repair.answers import Answer
 from workbench.proxy.repair.planners import ClientPlanner
 from workbench.proxy.repair.relay import Relay
-from workbench.types.record import Call, Diagnosis, Round, Run
+from workbench.types.diagnosis import Call, Diagnosis
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 
 
 class Driver:

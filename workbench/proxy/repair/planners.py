@@ -16,10 +16,12 @@ from workbench.prompt.toolset import Toolset
 from workbench.proxy.repair.answers import Answer
 from workbench.proxy.repair.presets import applied, require_nothing_lost
 from workbench.proxy.repair.upstream import Route, Upstream
+from workbench.types.diagnosis import Diagnosis
 from workbench.types.errors import InputError
 from workbench.types.passing import PassedThrough
 from workbench.types.preset import BackendSettings, Decode, DecodeProfiles, Preset, Recovery
-from workbench.types.record import Api, Budget, Diagnosis, Round, RoundKind, Run, Seam
+from workbench.types.record import Api, Run
+from workbench.types.rounds import Budget, Round, RoundKind, Seam
 from workbench.types.schemas import Json
 
 MAX_REQUEST_BYTES = 32 * 2**20

@@ -9,7 +9,8 @@ from workbench.engine.events import Cleared, Event, RoundStarted, Written
 from workbench.parsing.sieve import Sieve
 from workbench.proxy.repair.planners import ClientPlanner
 from workbench.proxy.repair.upstream_reply import UpstreamReply
-from workbench.types.record import Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 
 
 class Relay:

@@ -35,7 +35,8 @@ from workbench.proxy.repair.answers import Answer
 from workbench.proxy.repair.upstream_reply import SLICE_BYTES, UpstreamReply
 from workbench.types.measured import NO_PREFILL
 from workbench.types.preset import BackendSettings
-from workbench.types.record import Api, Failure, Signals
+from workbench.types.record import Api
+from workbench.types.rounds import Failure, Signals
 from workbench.types.schemas import Json
 from workbench.types.vocabulary import UNREACHABLE
 

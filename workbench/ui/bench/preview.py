@@ -14,7 +14,8 @@ from workbench.prompt.toolset import Toolset
 from workbench.prompt.turn import Counts
 from workbench.types.errors import InputError, WorkbenchError
 from workbench.types.preset import Preset
-from workbench.types.record import Budget, ModelInfo
+from workbench.types.record import ModelInfo
+from workbench.types.rounds import Budget
 from workbench.views.diff import TextChange, line_changes
 from workbench.views.labels import labelled
 

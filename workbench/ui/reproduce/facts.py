@@ -8,7 +8,8 @@ from workbench.backends.apis.stop_words import NO_REASON
 from workbench.capture.corrections import Corrections, corrections_of
 from workbench.capture.facts.strings import unescaped
 from workbench.capture.facts.vocabulary import PHRASES
-from workbench.types.record import Run, Usage
+from workbench.types.record import Run
+from workbench.types.rounds import Usage
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
 

@@ -22,7 +22,8 @@ from workbench.runs import saving
 from workbench.runs.jobs import Work
 from workbench.storage.store import Store
 from workbench.types.errors import InputError
-from workbench.types.record import Round, Run
+from workbench.types.record import Run
+from workbench.types.rounds import Round
 from workbench.types.vocabulary import StageName
 from workbench.ui.bench_access import BenchAccess
 from workbench.ui.frame.desk import Desk

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from workbench.backends.apis.repairing import ServerReply
 from workbench.backends.apis.values import table
-from workbench.types.record import Usage
+from workbench.types.rounds import Usage
 from workbench.types.schemas import Json
 
 

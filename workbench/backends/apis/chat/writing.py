@@ -9,7 +9,7 @@ from workbench.backends.apis.reading.calls import Calls
 from workbench.backends.apis.repairing import Outgoing, ServerReply
 from workbench.backends.apis.values import count, string, table, tables, without
 from workbench.messages import shown
-from workbench.types.record import ToolCall
+from workbench.types.diagnosis import ToolCall
 from workbench.types.schemas import Json
 
 REASONING_FIELD = "reasoning_content"

@@ -15,7 +15,7 @@ from workbench.backends.apis.failures import is_error
 from workbench.backends.apis.repairing import Outgoing, ServerReply
 from workbench.backends.apis.values import count, table, tables, without
 from workbench.messages import shown
-from workbench.types.record import ToolCall
+from workbench.types.diagnosis import ToolCall
 from workbench.types.schemas import Json
 
 _ENVELOPE = ("model", "created_at", "remote_model", "remote_host")

@@ -10,7 +10,7 @@ from workbench.backends.apis.stop_words import NO_REASON, meaning_of
 from workbench.backends.apis.values import count, string, table, tables
 from workbench.backends.protocol import Delta
 from workbench.messages import say
-from workbench.types.record import Failure, Signals, Token, Usage
+from workbench.types.rounds import Failure, Signals, Token, Usage
 from workbench.types.schemas import Json
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking", "reasoning_text", "reasoning_details")

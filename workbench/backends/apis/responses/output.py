@@ -6,7 +6,7 @@ from workbench.backends.apis.chat.usage import summed
 from workbench.backends.apis.repairing import Outgoing, ServerReply
 from workbench.backends.apis.responses.items import new_id, output_in, response_in
 from workbench.backends.apis.values import count, table, tables
-from workbench.types.record import Usage
+from workbench.types.rounds import Usage
 from workbench.types.schemas import Json
 
 WRITTEN_BY_PROXY = ("message", "function_call")

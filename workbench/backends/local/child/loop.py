@@ -10,7 +10,7 @@ from workbench.backends.local.child.guide import Guide
 from workbench.backends.local.child.model import Model
 from workbench.backends.local.child.text import Text
 from workbench.backends.local.child_protocol import ChildAnswer, Output, Request, RoundCost
-from workbench.types.record import Signals, Token, Usage
+from workbench.types.rounds import Signals, Token, Usage
 
 # Each message wakes the parent, which then takes a core from the model's threads.
 _SECONDS_BETWEEN_MESSAGES = 0.05

@@ -4,7 +4,7 @@ import codecs
 from collections import deque
 from collections.abc import Sequence
 
-from workbench.types.record import Token
+from workbench.types.rounds import Token
 
 
 class Text:

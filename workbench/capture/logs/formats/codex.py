@@ -14,7 +14,7 @@ from workbench.capture.logs.fields import given, time_in, word
 from workbench.capture.logs.log_format import LogFormat, RecordReader
 from workbench.capture.logs.messages import as_one, chat_messages, is_message
 from workbench.capture.logs.replies import counts_in
-from workbench.types.record import Usage
+from workbench.types.rounds import Usage
 from workbench.types.schemas import Json
 
 _NAME = "logs.form.codex"

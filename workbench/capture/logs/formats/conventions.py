@@ -13,7 +13,7 @@ from workbench.capture.logs.formats import langfuse
 from workbench.capture.logs.merging import complete
 from workbench.capture.logs.messages import chat_messages
 from workbench.capture.logs.replies import counts_in
-from workbench.types.record import Usage
+from workbench.types.rounds import Usage
 from workbench.types.schemas import Json
 
 _GENERATING = ("chat", "text_completion", "completion", "generate_content")

@@ -9,7 +9,7 @@ from workbench.capture.logs.fields import given, object_in, time_in, tokens, wor
 from workbench.capture.logs.log_format import LogFormat
 from workbench.capture.logs.merging import CallReader
 from workbench.capture.logs.replies import REASONS, counts_in
-from workbench.types.record import Usage
+from workbench.types.rounds import Usage
 from workbench.types.schemas import Json
 
 _NAME = "logs.form.langfuse"
