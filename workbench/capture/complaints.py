@@ -1,5 +1,6 @@
 """This module reads what a reporter says is wrong. Their words may raise a suspicion, and never prove a cause."""
 
+from collections.abc import Collection
 from typing import NamedTuple, get_args
 
 from workbench.capture.facts.vocabulary import COMPLAINTS, CUES, TOPICS
@@ -32,18 +33,40 @@ _TOLD = {
     "call_not_parsed": Told("leak", "call_not_parsed"),
     "reasoning_leak": Told("leak", "reasoning_leak"),
     "special_token_leak": Told("leak", "special_token_leak"),
+    "early_end_token": Told("cut"),
+    "code_fence": Told("leak", "code_fence"),
+    "forgetting": Told("forgetting", "prompt_dropped"),
     "leak": Told("leak"),
+    "cut_by_length": Told("cut", "cut_by_length"),
     "cut": Told("cut"),
     "loop": Told("loop"),
     "empty": Told("empty"),
 }
+COMPLAINT_OF_CLUE: dict[str, Complaint] = {
+    "calls_not_parsed": "leak",
+    "reasoning_in_answer": "leak",
+    "turn_not_ended": "leak",
+    "early_end_token": "cut",
+    "window": "forgetting",
+    "empty": "empty",
+    "gateway_timeout": "cut",
+    "client_timeout": "cut",
+    "long_line": "cut",
+}
+"""These clues of `answer/clues.toml` tell of a cut or a leak. The answer names them, so no verdict may deny them."""
 
 
 def told_in(words: str) -> Told:
-    for name, pattern in COMPLAINTS.items():
-        if pattern.search(words, 0, _MOST_CHARS):
-            return _TOLD[name]
-    return Told()
+    named = (name for name, pattern in COMPLAINTS.items() if pattern.search(words, 0, _MOST_CHARS))
+    first = next(named, None)
+    if first == "special_token_leak" and COMPLAINTS["empty"].search(words, 0, _MOST_CHARS):
+        return _TOLD["empty"]  # The token is then named as all that the model wrote.
+    return _TOLD[first] if first else Told()
+
+
+def told_by(clues: Collection[str]) -> Told:
+    """Returns the fault that clues from anywhere in the paste tell of."""
+    return next((Told(complaint) for clue, complaint in COMPLAINT_OF_CLUE.items() if clue in clues), Told())
 
 
 def topic_of(words: str) -> Topic | None:

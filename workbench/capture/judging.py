@@ -9,7 +9,7 @@ from functools import cached_property
 from workbench.backends.apis.registry import is_request
 from workbench.backends.apis.request import stops_sent, tools_sent
 from workbench.backends.apis.stop_words import NO_REASON, meaning_of
-from workbench.capture.complaints import Told, disputes_the_reply, told_in, topic_of
+from workbench.capture.complaints import Told, disputes_the_reply, told_by, told_in, topic_of
 from workbench.capture.exchange import Exchange
 from workbench.capture.facts.evidence import PasteEvidence
 from workbench.diagnosis.counts import Limits, Tally
@@ -52,7 +52,8 @@ class CapturedRound:
         round_.reported = self._reported(run)
         run.rounds.append(round_)
         finish(run)
-        shows_no_fault = run.outcome == "failed" and round_.ending.cause in JUDGED_BY_TEXT
+        is_unexplained = run.outcome == "failed" or (self._told.code == "code_fence" and not self.shows_the_reply)
+        shows_no_fault = is_unexplained and round_.ending.cause in JUDGED_BY_TEXT
         if shows_no_fault and self._told.code and self._told.code not in all_codes(run):
             round_.findings += self._told.findings()
             finish(run)
@@ -180,7 +181,10 @@ class CapturedRound:
 
     @cached_property
     def _told(self) -> Told:
-        return told_in(self.exchange.words)
+        words = self.exchange.words
+        told = told_in(words)
+        shows_more = self.shows_the_reply or self.round.signals.failure or topic_of(words)
+        return told if told.complaint or shows_more else told_by(self.evidence.clues())
 
     def _may_have_tools(self) -> bool:
         """Says whether tools were offered, or may have been. Only a request that is shown whole can rule that out."""

@@ -126,6 +126,8 @@ def _what_is_shown_instead(round_: Round, reported: Reported) -> str:
         return say("capture.verdict.only_a_reason", word=round_.ending.raw)
     if reported.complaint:
         return say("capture.verdict.only_a_complaint", fault=say(f"capture.complaint.{reported.complaint}"))
+    if reported.has_request and reported.is_disputed:
+        return say("capture.verdict.disputed_request")
     if reported.has_request:
         return say("capture.verdict.only_a_request")
     return say("capture.verdict.no_reply")

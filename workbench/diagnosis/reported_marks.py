@@ -13,7 +13,7 @@ from workbench.parsing.reader import call_at_end, read
 from workbench.parsing.reply import Reply, Rules
 from workbench.parsing.stages import printable
 from workbench.types.diagnosis import Finding
-from workbench.types.rounds import Reported
+from workbench.types.rounds import Ending, Reported
 
 _MAY_OPEN_A_CALL = re.compile(r"[<{\[(＜｛]")
 _NEVER_MEANT: tuple[Doubt, ...] = ("forbidden", "given")
@@ -21,24 +21,29 @@ _ONLY_SHOWN: tuple[Doubt, ...] = ("quotation", "list_item", "code", "shown")
 _EVIDENCE_CHARS = 120
 
 
-def reported_marks(reply: Reply, rules: Rules, reported: Reported, found: list[Finding]) -> list[Finding]:
+def reported_marks(
+    reply: Reply, rules: Rules, reported: Reported, found: list[Finding], ending: Ending | None
+) -> list[Finding]:
     """Returns the findings to add to those that the parser has `found`."""
     codes = {known.code for known in found}
     marks = []
     if reported.may_have_tools and "call_not_parsed" not in codes:
-        marks += _left_call(reply, rules, is_complained_of=reported.complaint == "leak")
+        ended_normally = ending is not None and ending.cause == "complete"
+        marks += _left_call(reply, rules, is_complained_of=reported.complaint == "leak", ended_normally=ended_normally)
     if reported.is_ticket and "repetition_loop" not in codes:
         marks += _shortened_loop(reply)
     return marks
 
 
-def _left_call(reply: Reply, rules: Rules, *, is_complained_of: bool) -> list[Finding]:
+def _left_call(reply: Reply, rules: Rules, *, is_complained_of: bool, ended_normally: bool) -> list[Finding]:
     """Returns a mark for the first call in the text, or else for one that ends the reasoning and has no answer."""
     if not _MAY_OPEN_A_CALL.search(reply.text) and not _MAY_OPEN_A_CALL.search(reply.reasoning):
         return []
     reading = read(reply, rules)
     for block in reading.layout.blocks:
-        if _was_meant(block, is_complained_of=is_complained_of):
+        # No limit cut a call that is faulty after a normal ending, so the server's parser gave up on it.
+        is_a_call = bool(block.drafts) or (ended_normally and _is_a_faulty_call(block))
+        if is_a_call and _was_meant(block, is_complained_of=is_complained_of):
             return [_call_mark(reply, "text", (block.start, block.end), say("capture.stated.call_in_text"))]
     if reply.tool_calls:
         return []
@@ -51,9 +56,13 @@ def _left_call(reply: Reply, rules: Rules, *, is_complained_of: bool) -> list[Fi
     return []
 
 
+def _is_a_faulty_call(block: Block) -> bool:
+    return bool(block.dialect) and not block.whole
+
+
 def _was_meant(block: Block, *, is_complained_of: bool) -> bool:
-    """Returns whether a block is a call. One that looks like an example counts if the reporter tells of a leak."""
-    if not block.drafts or block.doubt in _NEVER_MEANT:
+    """Returns whether a call was meant. One that looks like an example counts if the reporter tells of a leak."""
+    if block.doubt in _NEVER_MEANT:
         return False
     return is_complained_of or block.doubt not in _ONLY_SHOWN
 

@@ -138,7 +138,7 @@ class AnswerReader:
         if run.rounds[-1].signals.failure:  # The model may never have run, so silence is not the prompt's fault.
             diagnosis.findings = [found for found in diagnosis.findings if found.code != "empty_output"]
         if reported := run.rounds[-1].reported:
-            diagnosis.findings += reported_marks(reply, rules, reported, diagnosis.findings)
+            diagnosis.findings += reported_marks(reply, rules, reported, diagnosis.findings, ending)
         if self.toolset.slimmed:
             diagnosis = self._restored(diagnosis)
         run.text = reply.text

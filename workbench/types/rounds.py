@@ -139,7 +139,7 @@ class Token(BaseModel):
     alternatives: list[tuple[str, float]] = []
 
 
-Complaint = Literal["loop", "leak", "cut", "empty"]
+Complaint = Literal["loop", "leak", "cut", "empty", "forgetting"]
 Topic = Literal["access", "memory", "speed", "install"]
 
 

@@ -67,7 +67,11 @@ def for_cap(trouble: str, ticket: Ticket) -> Advice:
     may_be_the_window = not ticket.round.ending.certain and not advice.hints
     if may_be_the_window and ticket.stack.setup not in ("hosted", "generic"):
         advice = _or_window(advice, ticket)
-    return then(advice, say("answer.do.by_reason")) if trouble == "cut" else advice
+    if trouble != "cut":
+        return advice
+    if cap or ticket.written or advice.hints or "names_cap" in ticket.clues:
+        return then(advice, say("answer.do.by_reason"))
+    return replace(advice, steps=[say("answer.do.reason_first"), *advice.steps])  # Nothing points at a cap yet.
 
 
 def _or_window(advice: Advice, ticket: Ticket) -> Advice:

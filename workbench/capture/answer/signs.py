@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from workbench.capture.facts.reading import REPLY_KINDS
+from workbench.capture.facts.vocabulary import COMPLAINTS as TOLD
 from workbench.fixes.setup.families import MARKERS
 from workbench.fixes.stack import TOOLS
 from workbench.types.record import Fact
@@ -18,6 +19,7 @@ from workbench.types.record import Fact
 _TABLES = tomllib.loads(Path(__file__).with_name("clues.toml").read_text(encoding="utf-8"))
 ERRORS: dict[str, re.Pattern[str]] = {name: re.compile(words) for name, words in _TABLES["errors"].items()}
 COMPLAINTS: dict[str, re.Pattern[str]] = {name: re.compile(words) for name, words in _TABLES["complaints"].items()}
+COMPLAINTS["early_end_token"] = TOLD["early_end_token"]
 _CIRCUMSTANCES = {name: re.compile(words) for name, words in _TABLES["circumstances"].items()}
 
 SIGN_KINDS = ("tool", "clue", "size", "family")

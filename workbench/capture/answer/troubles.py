@@ -10,11 +10,14 @@ from typing import Literal, NamedTuple
 
 from workbench.backends.apis.stop_words import limit_stated, means_a_broken_call
 from workbench.capture.answer.signs import COMPLAINTS, ERRORS
+from workbench.capture.complaints import COMPLAINT_OF_CLUE
 from workbench.diagnosis.faults import all_codes, lost_its_tools
+from workbench.diagnosis.reported import shows_no_cut_or_leak
 from workbench.fixes.setup.in_runs import blames_tool_parser, lost_despite_room, server_refusing_tools
 from workbench.fixes.stack import Stack
 from workbench.fixes.window import cap_that_fits
 from workbench.formats.builtin import HARMONY_MESSAGE
+from workbench.messages import Message
 from workbench.types.findings import KINDS, Code
 from workbench.types.record import Run
 from workbench.types.rounds import Failure, Round
@@ -54,6 +57,11 @@ class Ticket:
         """The tokens of the reply, as the server counted them."""
         usage = self.round.signals.usage
         return usage.completion_tokens if usage else None
+
+    def is_only_told(self, code: Code) -> bool:
+        """Says whether a finding rests on the reporter's words alone."""
+        messages = [found.message for found in [*self.run.findings, *self.round.findings] if found.code == code]
+        return any(isinstance(message, Message) and message.code == "capture.stated.only_told" for message in messages)
 
     def stated(self, kind: str) -> list[str]:
         facts = self.run.capture.facts if self.run.capture else []
@@ -105,7 +113,8 @@ def troubles_of(ticket: Ticket) -> list[Trouble]:
 def _root_causes(ticket: Ticket) -> Iterator[Trouble]:
     codes = all_codes(ticket.run)
     if "prompt_dropped" in codes:
-        yield Trouble("messages_not_in_prompt" if lost_despite_room(ticket.run) else "prompt_dropped", "likely")
+        name = "messages_not_in_prompt" if lost_despite_room(ticket.run) else "prompt_dropped"
+        yield Trouble(name, "guess" if ticket.is_only_told("prompt_dropped") else "likely")
     if "repetition_loop" in codes:
         yield Trouble("loop", "likely")
 
@@ -133,6 +142,8 @@ def _of_ending(ticket: Ticket) -> Trouble | None:
         return Trouble(reason or usual, "likely")
     if "reasoning_exhausted" in codes:
         return Trouble("thinking", "likely")
+    if ticket.is_only_told("cut_by_length"):
+        return Trouble("cap_ignored" if "names_cap" in ticket.clues else "cap", "guess")
     return Trouble("cut", "guess") if "cut_by_length" in codes else None
 
 
@@ -186,9 +197,13 @@ def _in_the_reply(ticket: Ticket, *, was_cut: bool) -> Iterator[Trouble]:
             continue
         if finding.code == "special_token_leak" and HARMONY_MESSAGE in ticket.run.text:
             yield Trouble("reasoning_in_answer", sureness)  # Its channels are the reasoning parser's to take apart.
+        elif finding.code == "code_fence" and ticket.is_only_told("code_fence"):
+            yield Trouble("wrapped_json", "guess")
         elif finding.code in _BY_FINDING:
             yield Trouble(_BY_FINDING[finding.code], "guess" if finding.code == "empty_output" else sureness)
         elif finding.code == "unfinished_structure":
+            if ticket.is_only_told("code_fence"):
+                yield Trouble("wrapped_json", "guess")  # A parser also runs out of text in what wraps the JSON.
             yield Trouble("cut", "guess")
         elif kind.family in ("leak", "syntax"):
             yield Trouble("format", sureness)
@@ -197,6 +212,8 @@ def _in_the_reply(ticket: Ticket, *, was_cut: bool) -> Iterator[Trouble]:
 def _suggested(ticket: Ticket) -> list[Trouble]:
     """Returns the trouble that an error in the report names, or else the one that the reporter complains of."""
     name = next((name for name in ERRORS if name in ticket.clues), None) or _complained_of(ticket)
+    if name in COMPLAINT_OF_CLUE and shows_no_cut_or_leak(ticket.run):
+        return []  # The time-out is an installer's, for example.
     if name == "dropped":
         return [Trouble(name, "guess"), Trouble("cut", "guess")]  # Only a proxy's name speaks for it.
     return [Trouble(name, "guess")] if name else []
@@ -208,11 +225,17 @@ def _complained_of(ticket: Ticket) -> str | None:
         return None
     name = next((name for name in COMPLAINTS if name in ticket.clues), None)
     if not reported.complaint:
-        return name if reported.lacks_reply and not reported.topic else None
+        if not reported.lacks_reply or reported.topic:
+            return None
+        return name or ("disputed_request" if reported.has_request and reported.is_disputed else None)
     if reported.complaint == "loop":
         return "loop"
+    if reported.complaint == "forgetting":
+        return "prompt_dropped"
     if name:
         return name
+    if reported.complaint == "empty":
+        return "empty"
     return "leak" if reported.complaint == "leak" else _unexplained_cut(ticket)
 
 

@@ -118,6 +118,9 @@ class PasteEvidence:
     def stops(self) -> list[str]:
         return list(dict.fromkeys(self._values("stop")))
 
+    def clues(self) -> list[str]:
+        return self._values("clue")
+
     def request(self, given: Json | None, api: Api) -> Json:
         """Returns the request with what the user corrected, or, without one, the settings that the paste mentions."""
         request = given or {}
