@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.proxy.test_messages import PARCEL, ask, kinds, with_result
+from tests.support.ollama import running_ollama
 from workbench import Preset
 
 pytestmark = pytest.mark.slow
@@ -16,7 +17,14 @@ SHOWN = [ASKING, {"role": "assistant", "content": WRITTEN}] * 5 + [ASKING]
 """The tiny model copies its earlier replies, and so leaves a call in its text."""
 
 
-@pytest.mark.parametrize("server_name", ["llama_server", "ollama"])
+@pytest.fixture
+def roomy_ollama(tiny_gguf, tmp_path):
+    """The examples fill the usual small window, which would leave no room for a larger cap."""
+    with running_ollama(tiny_gguf, tmp_path, window=1024) as served:
+        yield served.url
+
+
+@pytest.mark.parametrize("server_name", ["llama_server", "roomy_ollama"])
 def test_the_server_takes_back_a_repaired_reply(repairing, request, server_name):
     upstream = request.getfixturevalue(server_name).removesuffix("/v1") + "/v1"
     proxy = repairing(upstream, Preset.checked({"prompt": {"tools_in": "system"}}))

@@ -58,7 +58,18 @@ def running_ollama(gguf, folder, window=OLLAMA_WINDOW, modelfile="", threads=1):
 
 
 @pytest.fixture(scope="session")
-def ollama(tiny_gguf, tmp_path_factory):
-    """The root URL of one with the tiny model."""
+def shared_ollama(tiny_gguf, tmp_path_factory):
     with running_ollama(tiny_gguf, tmp_path_factory.mktemp("ollama")) as served:
         yield served.url
+
+
+@pytest.fixture
+def ollama(shared_ollama):
+    """The root URL of one with the tiny model, which is not loaded: an earlier test leaves no window or cache."""
+    with httpx2.Client(base_url=shared_ollama, trust_env=False, timeout=60) as client:
+        for _ in range(600):
+            if not client.get("/api/ps").json()["models"]:
+                return shared_ollama
+            client.post("/api/generate", json={"model": "m", "keep_alive": 0})
+            time.sleep(0.1)
+    pytest.fail("Ollama did not unload the model")
