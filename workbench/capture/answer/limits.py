@@ -58,7 +58,8 @@ def for_cap(trouble: str, ticket: Ticket) -> Advice:
     cap = ticket.round.budget.cap
     if not cap and (ticket.written or 0) >= _USUAL_OUTPUT_LIMIT and not default_met(ticket, "cap"):
         return Advice("model", [say("answer.do.at_model_limit"), say("answer.do.no_cap")])
-    advice = Advice("client" if trouble == "cap" else "unknown", [say("answer.do.cap" if cap else "answer.do.no_cap")])
+    first_step = say("answer.do.cap" if cap else "answer.do.no_cap")
+    advice = Advice("client" if trouble == "cap" else "unknown", [first_step])
     advice = _with_default(_with_cap(advice, ticket, _larger_cap(ticket)), ticket, "cap")
     if max(cap or 0, ticket.written or 0) >= _SMALLEST_OUTPUT_LIMIT:
         advice = then(advice, say("answer.do.split"))

@@ -67,7 +67,8 @@ class Walk:
             self._read(block)
 
     def _read(self, block: Block) -> None:
-        start, end = block.lines[0][0], block.lines[-1][1]
+        start, _ = block.lines[0]
+        _, end = block.lines[-1]
         if block.kind == "rest":
             is_prose = bool(self.stretches) and self.stretches[-1].role == "words"
             self.stretches.append(Stretch(start, end, "words" if is_prose else "log", guessed=True))

@@ -36,7 +36,8 @@ class Stack:
         clients = [tool for tool in TOOLS.values() if tool.hop == "client" and tool in tools]
         gateways = [tool for tool in tools if tool.hop == "gateway"]
         family = next((fact.value for fact in run.capture.facts if fact.kind == "family"), "")
-        return cls(clients, gateways, server, server.setup if server else known_setup, "" if run.model.name else family)
+        setup = server.setup if server else known_setup
+        return cls(clients, gateways, server, setup, "" if run.model.name else family)
 
     @property
     def tools(self) -> list[Tool]:
