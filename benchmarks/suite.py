@@ -13,7 +13,7 @@ import workbench
 from benchmarks.loopback import scratch_home
 from workbench.backends.choose import open_backend
 from workbench.backends.local import LocalBackend
-from workbench.backends.local.child.model import usable_cores
+from workbench.backends.local.child.model import CPU_BATCH, usable_cores
 from workbench.backends.local.child_protocol import RoundCost
 from workbench.engine.finishing import settle
 from workbench.engine.planner import Planner
@@ -24,7 +24,7 @@ from workbench.types.preset import DEFAULT_MODEL, Preset
 from workbench.types.record import Run
 from workbench.types.rounds import Ending, Round
 
-TARGET = 1.5
+TARGET = 2
 WINDOW = 2048
 
 
@@ -37,7 +37,13 @@ class Peer:
         threads = preset.backend.threads
         assert isinstance(self._backend, LocalBackend)
         self._model = Llama(
-            str(self._backend.path), n_ctx=WINDOW, n_threads=threads, n_threads_batch=threads, verbose=False
+            str(self._backend.path),
+            n_ctx=WINDOW,
+            n_batch=CPU_BATCH,
+            n_ubatch=CPU_BATCH,
+            n_threads=threads,
+            n_threads_batch=threads,
+            verbose=False,
         )
 
     def answer(self, case: Case) -> tuple[float, Run]:
@@ -71,9 +77,11 @@ def main() -> int:
     parser.add_argument("suite")
     parser.add_argument("--cases", type=int, default=10)
     parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--quantisation", default="Q8_0")
     parser.add_argument("--threads", type=int, default=usable_cores())
     options = parser.parse_args()
     backend = {"backend.model": options.model, "backend.context": WINDOW, "backend.threads": options.threads}
+    backend["backend.quantisation"] = options.quantisation
     preset = workbench.load_preset("tool-tuned").edited(backend | {"prompt.tool_choice": "required"})
     first, *cases = load_suite(options.suite).narrowed(sample=options.cases + 1)
     with scratch_home():

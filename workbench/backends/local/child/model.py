@@ -23,7 +23,7 @@ from workbench.types.preset import BackendSettings
 Logits = NDArray[np.float32]
 
 _GPU_BATCH = 512
-_CPU_BATCH = 128
+CPU_BATCH = 128
 """Each token of a batch attends to the whole batch, masked or not, so a CPU is faster with small ones."""
 _QUICK_BATCH = 16
 """Up to this many tokens take so little time that they need no way to stop."""
@@ -56,7 +56,7 @@ class Model:
         # llama.cpp rounds its cache up. The token loop keeps to this number.
         self.window = settings.context or min(self._trained, _DEFAULT_WINDOW)
         self._on_gpu = bool(settings.gpu_layers and llama_cpp.llama_supports_gpu_offload())
-        self._batch = _GPU_BATCH if self._on_gpu else _CPU_BATCH
+        self._batch = _GPU_BATCH if self._on_gpu else CPU_BATCH
         self._context = self._open_context()
         if not llama_cpp.llama_get_memory(self._context):
             raise refusal(say("local.does_not_generate", path=str(path)))
