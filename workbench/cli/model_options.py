@@ -32,6 +32,7 @@ _FLAGS = {
     "gpu_layers": _Flag(int, "N", "Layers of the local model on the GPU; -1 for all."),
     "lora": _Flag(str, "ADAPTER.gguf", "A LoRA adapter for the local model."),
     "max_tokens": _Flag(str, "N", 'The cap for each round, or "auto".'),
+    "thinking": _Flag(str, "on|off|N", "Whether the model thinks, or the tokens after which its thought is closed."),
     "max_rounds": _Flag(int, "N", "Continuations after the first round; 0 for none."),
     "retries": _Flag(int, "N", "New attempts after a bad output."),
     "temperature": _Flag(float, "X", "0 is greedy."),

@@ -24,6 +24,7 @@ class Options(TypedDict, total=False):
     gpu_layers: int | None
     lora: str | Path | None
     max_tokens: int | Literal["auto"] | None
+    thinking: int | Literal["on", "off"] | None
     temperature: float | None
     seed: int | None
     stop: str | Sequence[str] | None
@@ -35,7 +36,7 @@ class Options(TypedDict, total=False):
     """Any other setting, by its dotted path in the preset."""
 
 
-_DECODE_OPTIONS = ("max_tokens", "temperature", "seed", "stop")
+_DECODE_OPTIONS = ("max_tokens", "thinking", "temperature", "seed", "stop")
 _OPTIONS_OF_TABLE = {
     "backend": ("model", "base_url", "profile", "api_key_env", "context", "threads", "gpu_layers", "lora"),
     "decode.chat": _DECODE_OPTIONS,

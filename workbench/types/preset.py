@@ -235,6 +235,22 @@ class Decode(Section):
     seed: int | None = Field(None, ge=-1, lt=2**63)
     stop: list[Annotated[str, Field(min_length=1)]] = []
     max_tokens: int | Literal["auto"] | None = None
+    thinking: int | Literal["on", "off"] | None = Field(None, exclude_if=lambda given: given is None)
+    """A number is the tokens after which the thought is closed, and 0 acts as `off`. Unset, the model decides."""
+
+    @field_validator("thinking", mode="before")
+    @classmethod
+    def _thinking_is_a_switch_or_a_count(cls, thinking: object) -> object:
+        if thinking is None:
+            return None
+        text = str(thinking).strip().lower()
+        if text in ("on", "off"):
+            return text
+        if text in ("true", "false"):
+            raise ValueError(say("presets.thinking_is_no_boolean", given=text, word="on" if text == "true" else "off"))
+        if not re.fullmatch(r"[0-9]{1,9}", text):
+            raise ValueError(say("presets.not_thinking"))
+        return int(text)
 
     @field_validator("max_tokens", mode="before")
     @classmethod

@@ -87,7 +87,7 @@ class ServerRequest:
     def _add_parameters(self, extra: Json) -> None:
         profile = self._profile
         decode = self._turn.decode
-        for name, value in decode.model_dump().items():
+        for name, value in decode.model_dump(exclude={"thinking"}).items():
             if value in (None, [], "auto"):
                 continue
             sends_temperature = "temperature" in self.body or "temperature" in extra
