@@ -21,6 +21,16 @@ _TOOLS_SLOT = re.compile(
 )
 
 
+def sentence_spans(text: str) -> list[tuple[int, int]]:
+    """Returns where each sentence stands, without the space around it. Punctuation alone is no sentence."""
+    spans = []
+    for sentence in _SENTENCE.finditer(text):
+        if re.search(r"\w", sentence[0]):
+            start = sentence.end() - len(sentence[0].lstrip())
+            spans.append((start, sentence.start() + len(sentence[0].rstrip())))
+    return spans
+
+
 def without_sentences(text: str, should_remove: Callable[[str], bool]) -> str:
     """Returns the text without each sentence for which `should_remove` is true."""
     kept = _SENTENCE.sub(lambda sentence: "" if should_remove(sentence[0]) else sentence[0], text)
