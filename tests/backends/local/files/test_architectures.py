@@ -45,6 +45,7 @@ MODELS = [
     ),
     ("qwen2", {"sliding_window": 32768, "use_sliding_window": False, "tie_word_embeddings": True}),
     ("qwen3", {"head_dim": 32}),
+    ("smollm3", {"num_hidden_layers": 5, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}),
 ]
 
 

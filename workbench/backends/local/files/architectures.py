@@ -39,6 +39,20 @@ class Architecture:
     """
     has_multipliers: bool = False
     """config.json scales the embeddings, the attention, the residuals and the logits."""
+    unrotated_every: int = 0
+    """With 4, every fourth layer has no rotary embedding. With 0, all layers have one.
+
+    The number is built into llama.cpp, and a GGUF file cannot change it.
+    """
+    rope_theta: float = 10_000
+    """What transformers assumes where config.json does not say."""
+    ties_embeddings: bool = False
+    """What transformers assumes where config.json has no `tie_word_embeddings`."""
+
+    @property
+    def takes_llama3_rope(self) -> bool:
+        """llama.cpp reads a table of stretched frequencies only for these architectures."""
+        return self.name in ("llama", "granite")
 
 
 ARCHITECTURES = {
@@ -50,6 +64,14 @@ ARCHITECTURES = {
     ),
     "qwen2": Architecture("qwen2", {**_ATTENTION, **_MLP}),
     "qwen3": Architecture("qwen3", {**_ATTENTION, **_MLP, **_HEAD_NORMS}),
+    "smollm3": Architecture(
+        "smollm3",
+        {**_ATTENTION, **_MLP},
+        rotates_neighbours=True,
+        unrotated_every=4,
+        rope_theta=2e6,
+        ties_embeddings=True,
+    ),
 }
 """The keys are config.json's `model_type`."""
 

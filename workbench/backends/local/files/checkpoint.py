@@ -20,7 +20,7 @@ SIDE_FILES = (*TEMPLATE_FILES, "tokenizer.json", "generation_config.json", "spec
 
 class Rope(BaseModel):
     rope_type: Literal["default", "linear", "llama3"] = "default"
-    rope_theta: PositiveFloat = 10_000
+    rope_theta: PositiveFloat
     partial_rotary_factor: float = Field(1, ge=1, le=1)
     factor: PositiveFloat = 1
     low_freq_factor: PositiveFloat = 1
@@ -53,12 +53,15 @@ class ModelConfig(BaseModel):
     head_dim: PositiveInt | None = None
     max_position_embeddings: PositiveInt = 2048
     rms_norm_eps: PositiveFloat = 1e-6
-    tie_word_embeddings: bool = False
+    tie_word_embeddings: bool
     embedding_multiplier: PositiveFloat = 1
     attention_multiplier: PositiveFloat = 1
     residual_multiplier: PositiveFloat = 1
     logits_scaling: PositiveFloat = 1
     rope: Rope
+    no_rope_layers: list[int] | None = None
+    """Despite its name, it holds 1 for each layer that has a rotary embedding, and 0 for the others."""
+    no_rope_layer_interval: PositiveInt = 4
 
     @property
     def architecture(self) -> Architecture:
@@ -75,6 +78,16 @@ class ModelConfig(BaseModel):
     @property
     def mlp_size(self) -> int:
         return self.shared_intermediate_size or self.intermediate_size
+
+    def rotates_as_llama_cpp_does(self) -> bool:
+        """Returns whether the layers without a rotary embedding are those in which llama.cpp leaves it out."""
+        built_in = self.architecture.unrotated_every
+        if not built_in:
+            return True
+        numbers = range(1, self.num_hidden_layers + 1)
+        declared = self.no_rope_layers or [number % self.no_rope_layer_interval for number in numbers]
+        rotates = [bool(flag) for flag in declared[: self.num_hidden_layers]]
+        return rotates == [number % built_in != 0 for number in numbers]
 
     def placements(self) -> dict[str, Placement]:
         """Returns where each weight of the checkpoint goes, by the name of its module."""
@@ -128,6 +141,7 @@ def read_config(folder: Path) -> ModelConfig:
     kind = str(config.get("model_type"))[:60]
     if kind not in ARCHITECTURES:
         raise unconvertible(say("models.unknown_architecture", found=kind, known=list(ARCHITECTURES)))
+    config.setdefault("tie_word_embeddings", ARCHITECTURES[kind].ties_embeddings)
     if config.get("use_sliding_window") is False:
         config["sliding_window"] = None
     # Rope settings have moved between versions of transformers: top level, `rope_scaling`, `rope_parameters`.
@@ -136,14 +150,20 @@ def read_config(folder: Path) -> ModelConfig:
         if isinstance(place, dict):
             rope |= place
     rope.setdefault("rope_type", rope.get("type", "default"))
+    rope.setdefault("rope_theta", ARCHITECTURES[kind].rope_theta)
     try:
-        return ModelConfig.model_validate(config | {"rope": rope})
+        checked = ModelConfig.model_validate(config | {"rope": rope})
     except ValidationError as error:
         first = error.errors()[0]
         if first["type"] == "missing":
             raise unconvertible(say("models.setting_missing", setting=str(first["loc"][-1]))) from None
         found = str(first["input"])[:60]
         raise unconvertible(say("models.setting_unsupported", problem=name_the_field(error), found=found)) from None
+    if not checked.rotates_as_llama_cpp_does():
+        raise unconvertible(say("models.unrotated_layers", every=checked.architecture.unrotated_every))
+    if checked.rope.rope_type == "llama3" and not checked.architecture.takes_llama3_rope:
+        raise unconvertible(say("models.rope_unsupported", found=checked.rope.rope_type, architecture=kind))
+    return checked
 
 
 def weight_files(folder: Path) -> list[str]:
