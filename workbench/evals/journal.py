@@ -56,12 +56,15 @@ class Evaluation(ModelWithMessages):
         with open_journal() as journal:
             yield from journal.results(self)
 
-    def taken_over(self, results: int) -> str:
-        """Says that this many results come from an earlier start, and how long ago that was."""
+    @property
+    def began(self) -> datetime:
         # A resumed evaluation keeps the id of its first start, and the id holds the time.
         stamp, _, _ = self.id.removeprefix("eval-").rpartition("-")
-        began = datetime.strptime(stamp, _STAMP).replace(tzinfo=UTC)
-        seconds = max(0, int((datetime.now(UTC) - began).total_seconds()))
+        return datetime.strptime(stamp, _STAMP).replace(tzinfo=UTC)
+
+    def taken_over(self, results: int) -> str:
+        """Says that this many results come from an earlier start, and how long ago that was."""
+        seconds = max(0, int((datetime.now(UTC) - self.began).total_seconds()))
         return say("evals.taken_over", count=results, age=_age_in_words(seconds))
 
 
@@ -160,6 +163,17 @@ class Journal:
         query = "SELECT position, record FROM results WHERE evaluation = ? ORDER BY position"
         for position, record in self._db.execute(query, (evaluation.id,)):
             yield position, Result.model_validate_json(record)
+
+    def result(self, evaluation: Evaluation, position: int) -> Result | None:
+        query = "SELECT record FROM results WHERE evaluation = ? AND position = ?"
+        row = self._db.execute(query, (evaluation.id, position)).fetchone()
+        return Result.model_validate_json(row[0]) if row else None
+
+    def of_run(self, run_id: str) -> Evaluation | None:
+        """Returns the evaluation that made this run, if one did."""
+        query = "SELECT evaluation FROM results WHERE json_extract(record, '$.run') = ? ORDER BY rowid"
+        row = self._db.execute(query, (run_id,)).fetchone()
+        return self.get(row[0]) if row else None
 
     def get(self, evaluation_id: str) -> Evaluation:
         row = self._db.execute("SELECT record FROM evaluations WHERE id = ?", (evaluation_id,)).fetchone()

@@ -18,6 +18,7 @@ from workbench.backends.server.keys import key_for
 from workbench.evals.journal import Evaluation, claimed, measured, open_journal
 from workbench.evals.results import Result
 from workbench.evals.stats import time_left
+from workbench.evals.suites.case import Case
 from workbench.evals.suites.suite import Suite
 from workbench.evals.summary import EvaluationReport, report
 from workbench.evals.workers import TICK_SECONDS, Job, Workers
@@ -81,12 +82,18 @@ class SuiteRunner:
         self._journal.finish(unwanted.evaluation)
 
     def run(
-        self, preset: Preset, suite: Suite, label: str, sample_presets: Sequence[Preset] = ()
+        self,
+        preset: Preset,
+        suite: Suite,
+        label: str,
+        sample_presets: Sequence[Preset] = (),
+        known: Callable[[Case], Result | None] | None = None,
     ) -> Generator[Progress, None, EvaluationReport]:
         """Evaluates one preset. Yields progress, and returns the report.
 
         With `sample_presets`, each case is run once with each of them. These runs follow one another, so that the model
-        has to process the case's prompt only once.
+        has to process the case's prompt only once. Without them, `known` may give a case's result, which is then
+        not sent.
         """
         if not sample_presets:
             sample_presets = [preset]
@@ -119,15 +126,19 @@ class SuiteRunner:
         self._journal.begin(evaluation, key)
         if passed_by_position:
             yield Progress(evaluation.taken_over(len(passed_by_position)))
+        for position, case in enumerate(suite if known else ()):
+            if known and position not in passed_by_position and (result := known(case)):
+                self._journal.add(evaluation, position, result, fingerprints[position])
+                self._pace.watch(CaseNews(label, position, result, taken_over=True))
+                passed_by_position[position] = result.passed
 
         def report_reply(position: int, run: Run) -> None:
             self._pace.watch(CaseNews(label, position, run))
 
-        passes_taken_over = sum(passed_by_position.values())
         jobs = _jobs(suite, sample_presets, passed_by_position)
         workers = Workers(backend, self._pace.concurrency, report_reply)
         with closing(workers.results(jobs, self._cancel)) as results:
-            yield from self._record(results, evaluation, fingerprints, passes_taken_over, workers)
+            yield from self._record(results, evaluation, fingerprints, passed_by_position, workers)
         self.reports.append(report(evaluation))
         return self.reports[-1]
 
@@ -175,13 +186,14 @@ class SuiteRunner:
         results: Iterator[tuple[int, Result] | None],
         evaluation: Evaluation,
         fingerprints: Sequence[str],
-        passed: int,
+        at_hand: dict[int, bool],
         workers: Workers,
     ) -> Iterator[Progress]:
-        """Stores each result as it comes, and yields progress. `passed` counts the passes that were taken over."""
+        """Stores each result as it comes, and yields progress. `at_hand` says which of the unsent cases passed."""
         began = monotonic()
         last_result_at = began
-        count = evaluation.resumed
+        count = len(at_hand)
+        passed = sum(at_hand.values())
         planned = evaluation.planned
         label = evaluation.label
         next_tick = 0.0
@@ -197,8 +209,8 @@ class SuiteRunner:
                 if monotonic() >= next_tick or count == planned:
                     next_tick = monotonic() + TICK_SECONDS
                     message = say("evals.progress", label=label, count=count, planned=planned, passed=passed)
-                    if evaluation.resumed < count < planned:
-                        left = time_left(last_result_at - began, count - evaluation.resumed, planned - count)
+                    if len(at_hand) < count < planned:
+                        left = time_left(last_result_at - began, count - len(at_hand), planned - count)
                         message = say("evals.progress_and_time", progress=message, left=left)
                     yield Progress(message, count / planned)
         finally:

@@ -211,6 +211,13 @@ def typed_suite(inputs: Sequence[str], known: Iterable[Case] = ()) -> Suite:
     return Suite(say("cases.typed"), "", [], copy, range(copy.count))
 
 
+def suite_of(case: Case, name: str) -> Suite:
+    """Makes a suite of one case."""
+    copy = _CaseTable()
+    copy.add(case)
+    return Suite(name, "", [], copy, range(copy.count))
+
+
 def suite_names() -> list[str]:
     """Returns the names of the shipped and the saved suites."""
     return sorted(_files())
