@@ -1,4 +1,11 @@
-// Clicks that need no server, on the page and in a report: going to a section, stepping, and highlighting a span of the output.
+// Clicks that need no server, on the page and in a report: going to a section, stepping, unfolding the reasoning,
+// and highlighting a span of the output.
+
+const FOLD = ".channel[aria-expanded]";
+
+function turnFold(fold) {
+  fold.setAttribute("aria-expanded", fold.getAttribute("aria-expanded") === "false");
+}
 
 function showStep(stepper, index) {
   const buttons = [...stepper.querySelectorAll(":scope > .steps > [data-step]")];
@@ -15,6 +22,7 @@ function highlight(span) {
   const output = document.querySelector("#output");
   if (!span || !output) return;
   const [channel, start, end] = span.split(":").map((part, at) => (at ? Number(part) : part));
+  if (channel === "reasoning") output.querySelector(FOLD)?.setAttribute("aria-expanded", true);
   const ranges = [];
   let at = 0;
   for (const piece of output.querySelectorAll(`[data-channel="${channel}"]`)) {
@@ -33,7 +41,14 @@ function highlight(span) {
   output.scrollTop += ranges[0].getBoundingClientRect().top - output.getBoundingClientRect().top - 40;
 }
 
+document.addEventListener("keydown", (event) => {
+  if (!event.target.matches?.(FOLD) || !["Enter", " "].includes(event.key)) return;
+  event.preventDefault();
+  turnFold(event.target);
+});
+
 document.addEventListener("click", ({ target }) => {
+  if (target.matches(FOLD)) turnFold(target);
   const place = target.closest("[data-go]")?.dataset.go;
   if (place) document.querySelector(place)?.scrollIntoView();
   const control = target.closest("[data-step], [data-move], [data-span]");

@@ -11,6 +11,7 @@ from workbench.capture.as_preset import preset_of_run
 from workbench.capture.rerun.sending import Sending, is_own
 from workbench.cli.model_options import JsonFlag, PresetArgument, with_model_options
 from workbench.cli.terminal import describe, print_json, printable, show, showing_progress, stop_on_interrupt, tell
+from workbench.cli.thinking import ThinkingLine
 from workbench.engine.events import Cleared, Event, Finished, OtherChoice, Written
 from workbench.fixes.offers import fixes
 from workbench.fixes.remedies import remedy
@@ -39,6 +40,7 @@ def run(
     as_json: JsonFlag = False,
     send_anyway: Annotated[bool, typer.Option("--send-anyway", help="Send a prompt that leaves no budget.")] = False,
     replay: Annotated[str | None, typer.Option(metavar="RUN", help="Replay a stored run or record file.")] = None,
+    reasoning: Annotated[bool, typer.Option("--reasoning", help="Show the reasoning, on standard error.")] = False,
     *,
     options: Options,
 ) -> None:
@@ -61,7 +63,7 @@ def run(
                 events = saving.replay(load_run(replay), stop)
             else:
                 events = api.stream(chosen, input, parent=earlier, send_anyway=send_anyway, cancel=stop, **options)
-            finished = follow(events, as_json=as_json)
+            finished = follow(events, as_json=as_json, shows_reasoning=reasoning)
         except NoBudget as error:
             raise InputError(say("cli.no_budget", problem=str(error))) from None
     raise typer.Exit(0 if finished.whole else 1)
@@ -84,10 +86,13 @@ def _next_turn(earlier: Run, input: str, results: list[str], options: Options) -
     return turns.next_turn(earlier, input, results, asked=earlier_preset.edited({"backend": backend}))
 
 
-def follow(events: Iterable[Event], *, as_json: bool) -> Run:
+def follow(events: Iterable[Event], *, as_json: bool, shows_reasoning: bool = False) -> Run:
     """Shows a run. Text streams only to a terminal, so that a pipe gets the last attempt's answer alone."""
     streaming = sys.stdout.isatty() and not as_json
+    thinking = ThinkingLine(shows_reasoning=shows_reasoning, is_watched=streaming)
     for event in showing_progress(events):
+        if isinstance(event, Written | Cleared | Finished):
+            thinking.take(event)
         match event:
             case Written("text", text) if streaming:
                 print(printable(text), end="", flush=True)
@@ -101,6 +106,7 @@ def follow(events: Iterable[Event], *, as_json: bool) -> Run:
         print_json(storable(finished))
     else:
         show("" if streaming else finished.text)
+        thinking.sum_up(finished)
         _summarise(finished)
     return finished
 

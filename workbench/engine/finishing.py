@@ -16,6 +16,7 @@ from workbench.diagnosis.reported import Ruling, ruling_on
 from workbench.diagnosis.verdict import verdict
 from workbench.engine.earlier_releases import recover_evidence
 from workbench.engine.reader import AnswerReader, is_about_the_round
+from workbench.engine.thoughts import count_thinking, moved
 from workbench.messages import say
 from workbench.parsing.cuts import cut_finding
 from workbench.parsing.findings import finding
@@ -67,9 +68,10 @@ def _take_reading(run: Run, diagnosis: Diagnosis) -> None:
     run.outcome = diagnosis.outcome
     run.calls = diagnosis.calls
     run.data = diagnosis.data
-    run.stages = diagnosis.stages
+    run.stages = [moved(stage, run.thought) for stage in diagnosis.stages]
     run.warnings = list(dict.fromkeys(run.warnings + diagnosis.warnings))
     _share_findings(run, diagnosis)
+    count_thinking(run)
 
 
 def _take_ruling(run: Run, ruling: Ruling) -> None:

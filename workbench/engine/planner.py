@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from workbench.backends.apis.request import cap_sent
 from workbench.backends.protocol import Backend, Rendered
-from workbench.diagnosis.answer import answer_rounds
+from workbench.diagnosis.answer import answer_rounds, joined
 from workbench.diagnosis.last_words import last_words
 from workbench.engine.reader import AnswerReader
 from workbench.engine.recovery import NextStep, way_to_continue
@@ -107,10 +107,11 @@ class Planner:
     def continuing(self, ask: Ask, run: Run) -> Ask:
         """Returns the same ask, going on from the run's text."""
         by = way_to_continue(run, self.preset.recovery, self.backend.capabilities)
+        written = joined(run.rounds).text
         if by == "ask":
-            return self._asking(ask, run.text)
+            return self._asking(ask, written)
         if by == "prefill":
-            return Ask(ask.conversation.resending(run.text), replace(ask.turn, prefill=run.text), "prefill")
+            return Ask(ask.conversation.resending(written), replace(ask.turn, prefill=written), "prefill")
         rounds = [placed.round for placed in answer_rounds(run.rounds)]
         ids = [token for round_ in rounds for token in round_.token_ids]
         turn = replace(ask.turn, resume_ids=ids, resume_chars=sum(len(round_.text) for round_ in rounds))

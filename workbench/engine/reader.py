@@ -13,6 +13,7 @@ from workbench.backends.tool_names import offered_name
 from workbench.diagnosis.answer import added_nothing, answer_rounds, ending_round, joined
 from workbench.diagnosis.reported_marks import reported_marks
 from workbench.diagnosis.result import result_of
+from workbench.engine.thoughts import moved, take_texts
 from workbench.formats.in_use import model_format
 from workbench.messages import say
 from workbench.parsing.cuts import cut_finding
@@ -119,11 +120,13 @@ class AnswerReader:
         if any(placed.round.kind == "answer" for placed in answer_rounds(run.rounds)):
             rules = replace(rules, tools=[], schema=None, call_required=False, limits=NO_LIMITS)
         in_field = bool(rules.tools and (request.get("tools") or request.get("functions")))
+        backend = capabilities_of_run(run)
         rules = replace(
             rules,
             stop=stops_sent(request),
             special_tokens=run.model.special_tokens,
-            server_parses=in_field and capabilities_of_run(run).parses_calls,
+            server_parses=in_field and backend.parses_calls,
+            no_server=not backend.transport,
         )
         if self.prompt:
             return rules.for_prompt(self.prompt, run.model)
@@ -141,11 +144,11 @@ class AnswerReader:
             diagnosis.findings += reported_marks(reply, rules, reported, diagnosis.findings, ending)
         if self.toolset.slimmed:
             diagnosis = self._restored(diagnosis)
-        run.text = reply.text
-        run.reasoning = reply.reasoning
+        run.thought = diagnosis.parts.thought
+        take_texts(run, reply)
         run.tool_calls = list(reply.tool_calls)
         round_findings = [found for found in _round_findings(run) if found not in diagnosis.findings]
-        run.findings = round_findings + diagnosis.findings
+        run.findings = [moved(found, run.thought) for found in round_findings + diagnosis.findings]
         return diagnosis
 
     def _restored(self, diagnosis: Diagnosis) -> Diagnosis:

@@ -12,7 +12,7 @@ from workbench.backends.apis.stop_words import (
     window_stated,
 )
 from workbench.backends.capabilities import Capabilities
-from workbench.diagnosis.answer import PREPARING, added_nothing, answer_rounds, ending_round
+from workbench.diagnosis.answer import PREPARING, added_nothing, answer_rounds, ending_round, joined
 from workbench.diagnosis.last_words import last_words
 from workbench.messages import say
 from workbench.types.diagnosis import Finding
@@ -221,7 +221,7 @@ def _continue(run: Run, recovery: Recovery, backend: Capabilities, why: str) -> 
         return NextStep("stop", say("engine.gave_up.no_rounds" if recovery.max_rounds else "engine.gave_up.rounds_off"))
     # A model that is asked to go on proves the join by repeating the text's last words, so there must be some.
     needs_last_words = way_to_continue(run, recovery, backend) == "ask" and not recovery.trust_seams
-    if not needs_last_words or last_words(run.text):
+    if not needs_last_words or last_words(joined(run.rounds).text):
         return NextStep("continue", why)
     step = _write_again(run, recovery, backend, say("engine.why.no_last_words"))
     if step.action != "stop":

@@ -11,6 +11,7 @@ from workbench.diagnosis.seams import Join, Joiner
 from workbench.engine.events import Cleared, Event, OtherChoice, RoundEnded, RoundStarted, Updated, Written
 from workbench.engine.finishing import finish, judge_round
 from workbench.engine.reader import AnswerReader
+from workbench.engine.thoughts import ThoughtSplitter, take_texts
 from workbench.engine.transcript import Transcript
 from workbench.messages import say
 from workbench.prompt.estimate import estimate
@@ -66,13 +67,14 @@ class RoundStream:
         self._choices = {0: Transcript(round_)}
         self.run.rounds.append(round_)
         self._ended = False
+        self._splitter = self._new_splitter("" if starts_over(round_) else earlier.text)
         try:
             with closing(source):
                 if replaces_an_answer:
                     yield Cleared()
                 yield RoundStarted(round_)
                 if round_.prefill:
-                    yield Written("text", round_.prefill)
+                    yield from self._written(round_.prefill)
                 for item in source:
                     yield from self._take(round_, item)
         except BaseException:
@@ -127,10 +129,26 @@ class RoundStream:
         answer = joined(self.run.rounds) if follows_earlier_text else None
         judge_round(round_, count, answer=answer)
         yield from events
+        if self._splitter:
+            yield from self._splitter.flush()
+
+    def _new_splitter(self, streamed: str = "") -> ThoughtSplitter | None:
+        """Returns what sets the thinking apart after the text that was `streamed`, unless a server does that."""
+        rules = self.reader.rules_for(self.run)
+        if not rules.no_server:
+            return None
+        splitter = ThoughtSplitter(rules, in_reasoning=joined(self.run.rounds).in_reasoning)
+        splitter.skip(streamed)
+        return splitter
+
+    def _written(self, text: str) -> list[Written]:
+        return self._splitter.feed(text) if self._splitter else [Written("text", text)]
 
     def _write(self, round_: Round, piece: Written) -> Iterator[Event]:
         """Passes a piece on, unless it has to wait for the seam. Held text is only counted, since the round has it."""
-        if self._joined:
+        if self._joined and piece.channel == "text":
+            yield from self._written(piece.text)
+        elif self._joined:
             yield piece
         elif piece.channel == "text":
             self._chars += len(piece.text)
@@ -151,9 +169,7 @@ class RoundStream:
             self.reader.read(self.run, live=True)
             self._next_parse = started + (monotonic() - started) / _PARSE_SHARE
         else:
-            reply = joined(self.run.rounds)
-            self.run.text = reply.text
-            self.run.reasoning = reply.reasoning
+            take_texts(self.run, joined(self.run.rounds))
         self._next_tick = monotonic() + _TICK_SECONDS
         yield Updated(self.run)
 
@@ -178,12 +194,13 @@ class RoundStream:
             round_.prefill = ""
             for placed in earlier:
                 placed.round.kept = (0, 0)
+            self._splitter = self._new_splitter()
             yield Cleared()
         if result.seam.is_refused:
             return
         yield from self._held
         if round_.kept_text:
-            yield Written("text", round_.kept_text)
+            yield from self._written(round_.kept_text)
 
     def _joiner_for(self, round_: Round) -> Joiner:
         echoes = self.backend.capabilities.echoes_prefill if self.backend else None

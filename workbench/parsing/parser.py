@@ -78,7 +78,7 @@ def parse(reply: Reply, rules: Rules, ending: Ending | None) -> Diagnosis:
         stages=stages(reading, rules),
         warnings=reading.unchecked,
         declined=outcome == "text" and bool(reading.calls),
-        parts=parts_of(reading, reply) if ending else Parts(),
+        parts=parts_of(reading, reply) if ending else Parts(thought=reading.thought),
     )
 
 

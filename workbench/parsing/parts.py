@@ -23,6 +23,7 @@ def parts_of(reading: Reading, reply: Reply) -> Parts:
     begins_in_a_thought = bool(thoughts) and thoughts[0][0] == 0
     return Parts(
         reasoning=text[slice(*reading.opening.thought)],
+        thought=reading.thought,
         start=start,
         words=text[start:end],
         words_beside_calls=_without_calls(reading, written, (start, end)),

@@ -77,6 +77,8 @@ def opening_of(source: Source, layout: Layout, reply: Reply) -> Opening:
 def _opens_reasoning(opener: str, source: Source, reply: Reply, *, is_open: bool) -> bool:
     """Returns whether this opener proves that reasoning follows. `opener` is empty if the reply wrote none."""
     rules = source.rules
+    if opener and rules.no_server and rules.taught.reasoning:
+        return True
     if opener:
         # An application that names the marker in its own prompt expects it in the answer.
         # An opener of letters alone is Harmony's "analysis", stripped of its tokens.

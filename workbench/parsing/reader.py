@@ -2,7 +2,6 @@
 
 from itertools import islice
 
-from workbench.formats.patterns import markers_in
 from workbench.messages import say
 from workbench.parsing.checks import check_against_request, find_loops, payload_faults
 from workbench.parsing.json_answer import pick_value
@@ -13,6 +12,7 @@ from workbench.parsing.reading import MOST_PER_KIND, Reading
 from workbench.parsing.reply import Reply, Rules
 from workbench.parsing.scanning.scanner import scan
 from workbench.parsing.source import WORD, Source
+from workbench.parsing.thoughts import frames_the_thought, own_thought
 from workbench.types.diagnosis import ToolCall
 
 
@@ -22,6 +22,7 @@ def read(reply: Reply, rules: Rules) -> Reading:
     layout = _lay_out(source, reply)
     channels = {"text": reply.text, "reasoning": reply.reasoning}
     reading = Reading(source, channels, layout, opening_of(source, layout, reply))
+    reading.thought = own_thought(reading)
     words = blank_out(reply.text, layout.reasoning + layout.markup)
     reading.answered = bool(words.strip() or reply.tool_calls)
     doubt_calls(source, layout, reply, reading.opening)
@@ -29,8 +30,10 @@ def read(reply: Reply, rules: Rules) -> Reading:
     if not reading.calls:
         pick_value(reading, reply, words)
 
-    leaks = [Flaw("reasoning_leak", None, *span, say("parser.thinking")) for span in _leaked(source, layout)]
-    notes = layout.notes + leaks + _doubted(source, layout)
+    leaked = layout.reasoning[1:] if reading.thought else layout.reasoning
+    notes = [note for note in layout.notes if not frames_the_thought(note, reading)]
+    notes += [Flaw("reasoning_leak", None, *span, say("parser.thinking")) for span in leaked]
+    notes += _doubted(source, layout)
     if reading.calls or (reading.data and rules.schema is not None):
         notes += _surroundings(reading, words)
     if rules.server_parses:
@@ -97,20 +100,6 @@ def _lay_out(source: Source, reply: Reply) -> Layout:
     if WORD.search(words, 0, layout.blocks[0].start):
         return scan(source, in_reasoning=True)
     return layout
-
-
-def _leaked(source: Source, layout: Layout) -> list[Span]:
-    """Returns the spans of thinking, except one that opens the reply between the template's own markers."""
-    markers = source.rules.taught.reasoning
-    if not (layout.reasoning and markers and source.rules.as_taught):
-        return layout.reasoning
-    start, end = layout.reasoning[0]
-    thought_start, thought_end = layout.reasoning_without_markers[0]
-    opener = source.text[start:thought_start]
-    closer = source.text[thought_end:end]
-    as_taught = opener in ("", markers.opener, *markers_in(markers.opener)) and closer in ("", markers.closer)
-    opens_reply = not WORD.search(blank_out(source.text[:start], layout.markup))
-    return layout.reasoning[1:] if as_taught and opens_reply else layout.reasoning
 
 
 def _is_marked(block: Block, source: Source) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from workbench.parsing.pieces import Block, Flaw, Layout, WrittenCall
 from workbench.parsing.proof import Opening
 from workbench.parsing.source import Source
+from workbench.types.thought import Thought
 
 MOST_PER_KIND = 20
 """At most this many findings of one code are reported, and other lists of faults stop at the same length."""
@@ -19,6 +20,8 @@ class Reading:
     """Each text of the reply by its name: "text", "reasoning", and "tool_calls.0" and so on for the server's calls."""
     layout: Layout
     opening: Opening
+    thought: Thought | None = None
+    """The model's own thinking, which is no fault: see `thoughts`."""
     calls: list[Block] = field(default_factory=list)
     data: Block | None = None
     """The JSON that was asked for, or JSON that the reply leaves open."""

@@ -49,7 +49,9 @@ class Rules:
     taught: ModelFormat = UNTAUGHT
     """What the model's chat template teaches, to read besides them too."""
     as_taught: bool = True
-    """The markers that the template itself puts around reasoning and answers are no fault."""
+    """The markers that the template itself puts around answers are no fault."""
+    no_server: bool = False
+    """No server was there to set reasoning apart, so thinking between the model's own markers is no fault."""
     server_parses: bool = False
     """A server got the tools in its `tools` field, so it should have taken the calls out of the text."""
     call_required: bool = False

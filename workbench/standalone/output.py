@@ -18,7 +18,7 @@ from workbench.standalone import arguments
 from workbench.standalone.arguments import checked
 from workbench.standalone.sdk import first_choice, is_message
 from workbench.types.diagnosis import Diagnosis, Finding
-from workbench.types.rounds import Ending, Round
+from workbench.types.rounds import Ending, Round, Signals
 from workbench.types.schemas import Json
 from workbench.types.wholeness import is_whole
 
@@ -77,6 +77,8 @@ def diagnose(
         declared=checked("markers", markers, arguments.call_format),
         taught=checked("template", template or None, arguments.model_format) or UNTAUGHT,
         server_parses=bool(tools) and not is_text,
+        # A reason, a count or a field shows that a server was there. A template says that the text is the model's own.
+        no_server=is_text and (bool(template) or not _came_from_a_server(reply, signals)),
         skip=checked("skip", skip, arguments.stages) or (),
     )
     ending, about_the_server = _judged(round_, reply, evidence, may_omit_ending=is_text or is_message(text))
@@ -91,6 +93,10 @@ def diagnose(
     )
     diagnosis.warnings += [say("diagnose.unread", key=key) for key in keyed.unread if key in other_keys]
     return diagnosis
+
+
+def _came_from_a_server(reply: Reply, signals: Signals) -> bool:
+    return bool(signals.finish_reason or signals.usage or reply.reasoning or reply.tool_calls)
 
 
 def _round_of(text: object) -> Round:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from threading import Event
 
 from workbench.backends.protocol import Progress
+from workbench.diagnosis.answer import joined
 from workbench.diagnosis.faults import is_well_formed
 from workbench.engine.finishing import settle
 from workbench.evals.answers import as_written, right_reply
@@ -66,7 +67,7 @@ class Harvest:
 
     def add(self, preset: Preset, wrong: Run, right: str | None, kind: str) -> None:
         """Pairs a wrong run with its right reply. Where that is not known, it only counts the run as uncorrected."""
-        rejected = wrong.text
+        rejected = wrong.text or joined(wrong.rounds).text  # A reply may have been cut while it still thought.
         if wrong.tool_calls:
             rejected += call_format(preset.prompt, wrong.model).write(wrong.tool_calls)
         if right is None:

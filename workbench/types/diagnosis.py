@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from workbench.messages.stored import ModelWithMessages
 from workbench.types.findings import Code, Layer
 from workbench.types.schemas import Json
+from workbench.types.thought import Thought
 from workbench.types.vocabulary import Outcome, StageName
 
 
@@ -61,6 +62,8 @@ class Parts:
     """
 
     reasoning: str = ""
+    thought: Thought | None = None
+    """Where that reasoning stands, if it is the model's own and no fault. It is also known while the text streams."""
     start: int = 0
     """Where the words begin in the text."""
     words: str = ""

@@ -23,6 +23,7 @@ from workbench.types.rounds import (
     Round,
 )
 from workbench.types.schemas import Json
+from workbench.types.thought import Thought
 from workbench.types.ticket import Role, TicketPart
 from workbench.types.variables import fill
 from workbench.types.vocabulary import USABLE, Cause, Outcome, Repair, RepairResult
@@ -206,8 +207,10 @@ class Run(ModelWithMessages):
     gave_up: str = Field("", exclude_if=lambda given: not given)
     """Why a cut was not recovered, as a clause of the verdict."""
     text: str = ""
-    """The last attempt's answer: its rounds joined, prefill included."""
+    """The last attempt's answer: its rounds joined, prefill included, less the `thought` that opens it."""
     reasoning: str = ""
+    thought: Thought | None = Field(None, exclude_if=lambda given: given is None)
+    """Where `reasoning` stood in the rounds' text, if the workbench set it apart because no server was there."""
     tool_calls: list[ToolCall] = []
     calls: list[Call] = []
     data: Any = None

@@ -10,6 +10,7 @@ from workbench.types.rounds import Part, Round
 from workbench.views.cost import actual_and_uncut, cache_is_known, is_exact
 from workbench.views.labels import exactness
 from workbench.views.marks import round_name
+from workbench.views.thinking import reasoning_share
 
 COLOURS = {
     "contract": "#3b6fd4",
@@ -20,11 +21,12 @@ COLOURS = {
     "input": "#c2548b",
     "re-sent": "#c43d3d",
     "template": "#64748b",
+    "reasoning": "#f2c879",
     "output": "#d97706",
     "margin": "rgba(148,163,184,.6)",
     "free": "rgba(148,163,184,.18)",
 }
-_LABEL_COLOURS = {"output": "#111", "margin": "#111", "free": "#7b889c"}
+_LABEL_COLOURS = {"reasoning": "#111", "output": "#111", "margin": "#111", "free": "#7b889c"}
 """These are the colours of the numbers on a bar, for the parts where they are not white."""
 _GRID = "rgba(148,163,184,.25)"
 _MOST_POINTS = 60
@@ -54,10 +56,10 @@ def window_chart(run: Run) -> go.Figure:
     shares = [_shares(round_) for round_ in rounds]
     names = [shown(round_name(round_, number)) for number, round_ in enumerate(rounds, 1)]
     window = rounds[-1].budget.window if rounds else None
-    counted = exactness(all(round_.budget.exact and round_.usage.exact for round_ in rounds))
+    counted = exactness(all(map(_is_counted_exactly, rounds)))
     title = say("chart.window", window=window, counted=counted) if window else say("chart.no_window", counted=counted)
     figure = new_figure(title, 140 + 30 * len(rounds))
-    for part in (*get_args(Part), "output", "margin", "free"):
+    for part in (*get_args(Part), "reasoning", "output", "margin", "free"):
         tokens = [share.get(part, 0) for share in shares]
         if any(tokens):
             _add_part(figure, part, tokens, names)
@@ -67,6 +69,10 @@ def window_chart(run: Run) -> go.Figure:
     figure.update_layout(barmode="stack", uniformtext={"mode": "hide", "minsize": 10}, legend_traceorder="normal")
     figure.update_yaxes(autorange="reversed", showgrid=False)
     return figure.update_xaxes(range=[0, max(used, visible_window)])
+
+
+def _is_counted_exactly(round_: Round) -> bool:
+    return round_.budget.exact and round_.usage.exact and reasoning_share(round_).exact
 
 
 def _add_part(figure: go.Figure, part: str, tokens: list[int], round_names: list[str]) -> None:
@@ -176,7 +182,8 @@ def _shares(round_: Round) -> dict[str, int]:
     """Returns how many tokens of the window each part of a round takes."""
     budget = round_.budget
     shares = {str(part): tokens for part, tokens in budget.parts.items()}
-    shares["output"] = round_.usage.completion_tokens or 0
+    shares["reasoning"] = reasoning_share(round_).tokens
+    shares["output"] = (round_.usage.completion_tokens or 0) - shares["reasoning"]
     left = max(0, (budget.window or 0) - sum(shares.values()))
     return shares | {"margin": min(budget.margin, left), "free": max(0, left - budget.margin)}
 

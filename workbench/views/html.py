@@ -15,6 +15,7 @@ from workbench.fixes.window import largest_prompt
 from workbench.host import paths
 from workbench.messages import Message, language, say, shown
 from workbench.types.findings import KINDS, finding_label
+from workbench.types.thought import place_in
 from workbench.views import diff, findings, labels, marks, request
 
 _SPECIAL_TOKEN = "<[|｜][^<> ]{1,40}[|｜]>"  # <|im_start|>
@@ -75,6 +76,7 @@ _ENVIRONMENT.globals |= {
     "language": language,
     "largest_prompt": largest_prompt,
     "pieces": marks.pieces,
+    "place_in": place_in,
     "preset_changes": diff.preset_changes,
     "remedy": remedy,
     "request_changes": diff.request_changes,

@@ -15,6 +15,7 @@ from workbench.types.diagnosis import Finding
 from workbench.types.findings import KINDS, finding_label
 from workbench.types.record import Run
 from workbench.types.rounds import Round
+from workbench.types.thought import Thought, place_in
 
 _BLOCK_CHARS = 1000
 
@@ -41,12 +42,26 @@ def pieces(run: Run) -> list[Piece]:
         # What has no place of its own, such as a finding on the request, stands at the end of the answer.
         name = finding.channel if finding.channel in findings_in else "text"
         findings_in[name].append(finding)
+    round_points = [(place_in(run.thought, at, at), piece) for at, piece in _round_points(placed, run.findings)]
     result = []
     for channel in channels:
         if channel.title:
-            result.append(Piece({"class": "channel", "data-label": channel.title}))
-        result += _cut_up(channel.name, channel.text, findings_in[channel.name], placed)
+            result.append(_title(channel, run))
+        points = [(at.start, piece) for at, piece in round_points if at.channel == channel.name]
+        result += _cut_up(channel, findings_in[channel.name], points, placed, run.thought)
     return result
+
+
+def _title(channel: _Channel, run: Run) -> Piece:
+    """Returns a channel's title. That of the reasoning folds it, and does so by itself once an answer has begun."""
+    attributes = {"class": "channel", "data-label": channel.title}
+    if channel.name != "reasoning":
+        return Piece(attributes)
+    is_answered = bool(run.text.strip() or run.tool_calls)
+    if is_answered:
+        attributes["data-label"] = say("view.reasoning_of_length", count=len(channel.text))
+    is_expanded = "false" if is_answered else "true"
+    return Piece(attributes | {"role": "button", "tabindex": "0", "aria-expanded": is_expanded})
 
 
 def _channels(run: Run) -> list[_Channel]:
@@ -54,7 +69,8 @@ def _channels(run: Run) -> list[_Channel]:
     for round_ in run.rounds:
         if round_.kind in PREPARING:
             channels.append(_Channel(round_.kind, say(f"view.kind.{round_.kind}"), round_.text))
-    if run.reasoning or any(finding.channel == "reasoning" for finding in run.findings):
+    is_thinking = bool(run.thought and run.thought.is_open)
+    if run.reasoning or is_thinking or any(finding.channel == "reasoning" for finding in run.findings):
         channels.append(_Channel("reasoning", say("view.reasoning"), run.reasoning))
     # The answer needs a title only where something stands before it.
     answer_title = say("view.answer") if channels and run.text else ""
@@ -82,8 +98,15 @@ def arrivals(run: Run | None) -> list[tuple[float, int]]:
     return times
 
 
-def _cut_up(channel: str, text: str, findings: list[Finding], placed: list[PlacedRound]) -> Iterator[Piece]:
+def _cut_up(
+    channel: _Channel,
+    findings: list[Finding],
+    round_points: list[tuple[int, Piece]],
+    placed: list[PlacedRound],
+    thought: Thought | None,
+) -> Iterator[Piece]:
     """Yields a channel's text, cut wherever a mark starts or ends, with the marks that stand at a point."""
+    text = channel.text
     points: dict[int, list[Piece]] = defaultdict(list)
     opening: dict[int, list[Finding]] = defaultdict(list)
     edges = {0, len(text)}
@@ -93,15 +116,15 @@ def _cut_up(channel: str, text: str, findings: list[Finding], placed: list[Place
             edges |= {finding.start, min(finding.end, len(text))}
         else:
             at = len(text) if finding.start is None else min(finding.start, len(text))
-            points[at].append(Piece(_marked([finding], "point") | {"data-label": _point_label(finding, placed)}))
-    if channel == "text":
-        for at, piece in _round_points(placed, findings):
-            points[min(at, len(text))].append(piece)
+            label = _point_label(finding, placed, thought)
+            points[at].append(Piece(_marked([finding], "point") | {"data-label": label}))
+    for at, piece in round_points:
+        points[min(at, len(text))].append(piece)
     active: list[Finding] = []
     for start, end in pairwise(sorted(edges | points.keys())):
         yield from points[start]
         active = [finding for finding in active if (finding.end or 0) > start] + opening[start]
-        attributes = {"data-channel": channel}
+        attributes = {"data-channel": channel.name}
         if active:
             attributes |= _marked(active, "mark")
         if opening[start]:
@@ -134,13 +157,14 @@ def _marked(findings: list[Finding], shape: str) -> dict[str, str]:
     }
 
 
-def _point_label(finding: Finding, placed: list[PlacedRound]) -> str:
+def _point_label(finding: Finding, placed: list[PlacedRound], thought: Thought | None) -> str:
     """Returns the label of a mark at a point. That of a cut names what ended the round that fits it best."""
     if not KINDS[finding.code].marks_the_ending or not placed:
         return finding_label(finding.code)
     cut = [part for part in placed if part.round.ending.cause != "complete" and part.round.ending.evidence]
     cut = cut or placed
-    ending_here = [part for part in cut if part.end == finding.start and finding.channel == "text"]
+    here = (finding.channel, finding.start, finding.start)
+    ending_here = [part for part in cut if place_in(thought, part.end, part.end) == here]
     same_evidence = [part for part in ending_here if part.round.ending.evidence == finding.evidence]
     best_fitting = same_evidence or ending_here or cut
     cause = best_fitting[-1].round.ending.cause
@@ -148,7 +172,7 @@ def _point_label(finding: Finding, placed: list[PlacedRound]) -> str:
 
 
 def _round_points(placed: list[PlacedRound], findings: list[Finding]) -> Iterator[tuple[int, Piece]]:
-    """Yields the places and marks of seams, of a prefill's end, and of a harmless stop string."""
+    """Yields the places in the raw text, and the marks, of seams, of a prefill's end, and of a harmless stop string."""
     for part in placed:
         round_ = part.round
         if round_.kind == "continue" and round_.seam:

@@ -11,6 +11,7 @@ from workbench.backends.choose import capabilities_of_run, open_backend
 from workbench.backends.local import download_size
 from workbench.backends.protocol import Progress
 from workbench.capture.rerun.sending import is_own
+from workbench.diagnosis.answer import joined
 from workbench.engine.events import Finished, RoundStarted, Updated, Written
 from workbench.engine.finishing import reread
 from workbench.fixes.offers import Fix, fixes
@@ -238,7 +239,7 @@ class RunView(Panel):
         shown = self._pressed_on(run)
         token = _nth(shown.tokens, index)
         alternative, _ = _nth(token.alternatives, choice)
-        text_before = shown.run.text[: token.start]
+        text_before = joined(shown.run.rounds).text[: token.start]
         self._bench.branch(shown.run, text_before + alternative)
 
     @action
