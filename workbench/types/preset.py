@@ -238,6 +238,18 @@ class Decode(Section):
     thinking: int | Literal["on", "off"] | None = Field(None, exclude_if=lambda given: given is None)
     """A number is the tokens after which the thought is closed, and 0 acts as `off`. Unset, the model decides."""
 
+    @property
+    def thinks(self) -> bool | None:
+        """Whether thinking is switched on, as it is by a budget above 0. It is None where the model decides."""
+        return None if self.thinking is None else self.thinking not in ("off", 0)
+
+    @property
+    def thought_limit(self) -> int | None:
+        """The most tokens that the thought may have, which is 0 where thinking is off."""
+        if self.thinking == "off":
+            return 0
+        return self.thinking if isinstance(self.thinking, int) else None
+
     @field_validator("thinking", mode="before")
     @classmethod
     def _thinking_is_a_switch_or_a_count(cls, thinking: object) -> object:

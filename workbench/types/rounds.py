@@ -192,6 +192,8 @@ class Round(ModelWithMessages):
     """Text put in the model's mouth to start the attempt."""
     in_reasoning: bool = False
     """The chat template opened a reasoning block, so the text starts inside it."""
+    thought_closed_at: int | None = Field(None, exclude_if=lambda given: given is None)
+    """The thinking budget closed the thought at this many tokens, which is no cut. At 0, the prompt had closed it."""
     text: str = ""
     reasoning: str = ""
     tool_calls: list[ToolCall] = []
