@@ -20,7 +20,7 @@ from workbench.messages import shown
 from workbench.parsing.findings import finding
 from workbench.prompt.estimate import estimate
 from workbench.storage.preset_files import load_preset
-from workbench.types.findings import Code
+from workbench.types.findings import RETRIED_CODES, Code
 from workbench.types.record import Run
 
 PAYLOAD = '{"name": "track_parcel", "arguments": {"code": "PX-4471"}}'
@@ -308,7 +308,7 @@ def test_the_best_fix_comes_first_and_changes_the_request_as_it_says(server, pla
 
 
 def test_every_code_is_played():
-    assert {fault.code for fault in FAULTS} | {"seam_repeat", "seam_restart"} == set(get_args(Code))
+    assert {fault.code for fault in FAULTS} | {"seam_repeat", "seam_restart"} == set(RETRIED_CODES)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 from workbench.conversations.transcript import Transcript, key_of
 from workbench.diagnosis.faults import all_codes, is_unjudged
 from workbench.types.conversation import MarkCode
-from workbench.types.findings import KINDS
+from workbench.types.findings import KINDS, Kind
 from workbench.types.record import Run
 
 _TIMES = 3
@@ -54,7 +54,7 @@ class Signs(NamedTuple):
             calls_echoed=len(echoed),
             results=sum(call_id in known or not has_ids for call_id in answered),
             is_after_user=bool(turns) and turns[-1].role == "user",
-            is_warned=any(KINDS[finding.code].is_warning for finding in run.findings),
+            is_warned=any(_warns_of_a_fault(KINDS[finding.code]) for finding in run.findings),
             is_unjudged=is_unjudged(run),
         )
 
@@ -75,6 +75,10 @@ def marks_in(steps: Sequence[Placed]) -> list[Found]:
     """Returns the marks in the order of their first steps."""
     found = [*_repeats(steps), *_unanswered(steps), *_changing_starts(steps)]
     return sorted(found, key=lambda mark: mark.indexes[0])
+
+
+def _warns_of_a_fault(kind: Kind) -> bool:
+    return kind.is_warning and kind.family != "suspicion"
 
 
 def _is_faulty(run: Run) -> bool:

@@ -15,6 +15,7 @@ from workbench.diagnosis.prompt_loss import mark_prompt_fit, shape_of
 from workbench.diagnosis.reported import Ruling, ruling_on
 from workbench.diagnosis.verdict import verdict
 from workbench.engine.earlier_releases import recover_evidence
+from workbench.engine.inventions import mark_invented_values
 from workbench.engine.reader import AnswerReader, is_about_the_round
 from workbench.engine.thoughts import count_thinking, moved
 from workbench.messages import say
@@ -60,6 +61,9 @@ def finish(run: Run, reader: AnswerReader | None = None) -> Diagnosis:
     if ruling.caveats:
         run.verdict = say("common.sentences", sentences=[run.verdict, *ruling.caveats])
     _say_what_the_proxy_left(run)
+    # A client of the repairing proxy may still be waiting. The recorder marks its run afterwards.
+    if run.delivery or not reader.rules.unattended:
+        mark_invented_values(run, reader)
     return diagnosis
 
 

@@ -297,5 +297,5 @@ def _causes(result: Result) -> list[str]:
         return []
     if result.parsed:
         return ["wrong_answer"]
-    codes: list[str] = [code for code in result.findings if KINDS[code].family != "seam"]
+    codes: list[str] = [code for code in result.findings if KINDS[code].family not in ("seam", "suspicion")]
     return codes or [result.outcome]

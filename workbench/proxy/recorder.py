@@ -20,6 +20,7 @@ from workbench.capture.recording import runs_of
 from workbench.capture.windows import Upstream, learn_window
 from workbench.diagnosis.faults import all_codes
 from workbench.engine.finishing import pass_through
+from workbench.engine.inventions import mark_invented_values
 from workbench.host.scrubber import Scrubber
 from workbench.messages import Message, say, shown
 from workbench.proxy.metrics import Increment, increments
@@ -188,6 +189,7 @@ def _record(ended: _Copy | _PackedRun, traffic: _Traffic, *, store: bool) -> Non
         scrubber.learn_headers(request_headers)
         if run.capture:
             counted = all_codes(run)
+            mark_invented_values(run)
             _weigh_prompt(run, traffic.upstream_of(ended, run.capture.url, request_headers), store=store)
             _report("", [], [Increment("findings", code) for code in all_codes(run) - counted])
             run.capture.url = scrubber.url(run.capture.url)

@@ -9,7 +9,7 @@ from typing import Literal
 from workbench.messages import Message, say
 
 Layer = Literal["prompt", "budget", "decoding", "server", "transport", "parser"]
-Family = Literal["leak", "syntax", "cut", "seam", "server"]
+Family = Literal["leak", "syntax", "cut", "seam", "server", "suspicion"]
 
 Code = Literal[
     "prose_outside_call",
@@ -38,6 +38,7 @@ Code = Literal[
     "call_not_parsed",
     "seam_repeat",
     "seam_restart",
+    "invented_value",
 ]
 """These are the keys of KINDS, spelt out so that mypy catches a misspelt code wherever one is used."""
 
@@ -49,7 +50,10 @@ class Kind:
     layer: Layer
     """This layer is usually at fault. A detector names another where its evidence points elsewhere."""
     family: Family
-    """The family gives the mark its colour. A reply with a `leak` or `syntax` finding is not well formed."""
+    """The family gives the mark its colour. A reply with a `leak` or `syntax` finding is not well formed.
+
+    A `suspicion` is only shown: no verdict, retry or rate follows from it.
+    """
     priority: int
     """The lowest is mended first. Causes come before their effects: a loop leads to a cut, and a cut to bad syntax."""
     fixes: tuple[str, ...] = ()
@@ -274,9 +278,18 @@ KINDS: dict[Code, Kind] = {
         fixes=_SEAM,
         is_side_effect=True,
     ),
+    "invented_value": Kind(
+        layer="prompt",
+        family="suspicion",
+        priority=270,
+        feedback="never",
+        is_warning=True,
+    ),
 }
 
 CODES_BY_PRIORITY: list[Code] = sorted(KINDS, key=lambda code: KINDS[code].priority)
+RETRIED_CODES = tuple(code for code, kind in KINDS.items() if kind.family != "suspicion")
+"""A preset may ask for a retry on these."""
 
 
 def finding_label(code: Code) -> Message:

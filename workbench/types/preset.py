@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from workbench.messages import say
 from workbench.types.errors import InputError, about, name_the_field
-from workbench.types.findings import Code
+from workbench.types.findings import RETRIED_CODES
 from workbench.types.migrations import taken_out
 from workbench.types.preset_migrations import up_to_date
 from workbench.types.profiles import ProfileName
@@ -303,7 +303,7 @@ class Recovery(Section):
     @classmethod
     def _triggers_exist(cls, triggers: list[str]) -> list[str]:
         for trigger in triggers:
-            if trigger not in get_args(Outcome) + get_args(Code):
+            if trigger not in get_args(Outcome) + RETRIED_CODES:
                 raise ValueError(say("presets.not_a_trigger", trigger=trigger))
         return triggers
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from workbench.types.diagnosis import Finding
 from workbench.types.findings import KINDS, Code
 
-_FAMILIES = ("cut", "syntax", "leak", "server", "seam")
+_FAMILIES = ("cut", "syntax", "leak", "server", "seam", "suspicion")
 
 
 class FoldedFindings(NamedTuple):

@@ -12,7 +12,7 @@ from workbench.messages import say
 from workbench.runs.contacts import note_contact
 from workbench.storage.store import Store
 from workbench.types.errors import InputError, WorkbenchError, innermost
-from workbench.types.findings import Code
+from workbench.types.findings import RETRIED_CODES
 from workbench.types.preset import ChatMessage, Example, Quantisation
 from workbench.types.profiles import ProfileName
 from workbench.types.record import Run
@@ -35,7 +35,7 @@ _CHOICES = {
     "profiles": get_args(ProfileName),
     "stages": get_args(StageName),
     "outcomes": get_args(Outcome),
-    "codes": get_args(Code),
+    "codes": RETRIED_CODES,
 }
 
 
