@@ -3,7 +3,7 @@
 The names here are the public API; every submodule is internal.
 """
 
-from workbench.api import arun, astream, run, stream
+from workbench.api import arun, astream, explain, run, stream
 from workbench.backends.protocol import Progress
 from workbench.engine.events import Cleared, Event, Finished, OtherChoice, RoundEnded, RoundStarted, Updated, Written
 from workbench.standalone import diagnose
@@ -12,11 +12,13 @@ from workbench.types.diagnosis import Diagnosis
 from workbench.types.errors import InputError, WorkbenchError
 from workbench.types.preset import Preset
 from workbench.types.record import Run
+from workbench.why.values import Explanation
 
 __all__ = [
     "Cleared",
     "Diagnosis",
     "Event",
+    "Explanation",
     "Finished",
     "InputError",
     "OtherChoice",
@@ -31,6 +33,7 @@ __all__ = [
     "arun",
     "astream",
     "diagnose",
+    "explain",
     "load_preset",
     "run",
     "stream",

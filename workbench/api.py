@@ -12,13 +12,17 @@ from typing import Any, Unpack
 
 from workbench.backends.choose import open_backend
 from workbench.backends.server.keys import key_for
+from workbench.capture.as_question import question_of
 from workbench.engine.events import Event, Finished
 from workbench.runs.saving import result, start
 from workbench.runs.turns import with_messages
 from workbench.storage.preset_files import find_preset, load_preset
+from workbench.storage.store import Store, load_run
 from workbench.types.options import Options, with_options
 from workbench.types.preset import Preset
 from workbench.types.record import Run
+from workbench.why import explaining
+from workbench.why.values import Explanation
 
 PresetSource = Preset | str | os.PathLike[str]
 
@@ -112,6 +116,27 @@ async def arun(preset: PresetSource, input: str | None = None, **options: Unpack
     """`run` without blocking the event loop."""
     async with aclosing(astream(preset, input, **options)) as events:
         return result([event async for event in events if isinstance(event, Finished)])
+
+
+def explain(
+    run: Run | str,
+    expect: str,
+    *,
+    api_key: str | None = None,
+    cancel: threading.Event | None = None,
+    **options: Unpack[Options],
+) -> Explanation:
+    """Measure why a run chose as it did, and not the tool `expect`, or "none". `run` may be an id or a record's path.
+
+    Setting `cancel` stops it and keeps what was measured, so check `Explanation.complete`. Raises `WorkbenchError` if
+    the backend cannot give the odds, and `InputError` for bad input.
+    """
+    record = run if isinstance(run, Run) else load_run(run)
+    is_trusted = isinstance(run, Run) or bool(Store().find(run))
+    question = question_of(record, options, trusted=is_trusted)
+    settings = question.preset.backend
+    backend = open_backend(settings, api_key or key_for(settings))
+    return explaining.final(explaining.explain(question, expect, backend, cancel or threading.Event()))
 
 
 def _preset_file(preset: PresetSource, parent: Run | None) -> str:

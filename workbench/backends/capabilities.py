@@ -19,6 +19,8 @@ class Capabilities:
     """It can constrain a whole reply, markers and prefill included."""
     one_step_bias: bool = False
     """It can apply a `Bias`, which changes the logits only at the step that decides how the reply starts."""
+    scores: bool = False
+    """It gives the odds of the tokens after a prefill, and so is a `scoring.Scorer`."""
     exact_counts: bool = False
     """It counts tokens with the model's own tokenizer."""
     honours_seed: bool = False
@@ -51,6 +53,7 @@ LOCAL = Capabilities(
     echoes_prefill=False,
     grammar=True,
     one_step_bias=True,
+    scores=True,
     exact_counts=True,
     honours_seed=True,
     tool_choice=False,

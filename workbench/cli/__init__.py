@@ -24,6 +24,7 @@ from workbench.cli import (
     suites,
     training,
     watch,
+    why,
 )
 from workbench.cli.terminal import tell
 from workbench.host.notices import notices_to
@@ -52,6 +53,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     conversations.conversations,
     history.report,
     history.export_run,
+    why.why,
     suites.eval_,
     suites.compare,
     suites.tune,

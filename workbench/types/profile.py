@@ -139,5 +139,7 @@ class Profile:
     """It can render a chat on /api/chat without answering it, both as it trims it and whole."""
     tokenizer: Tokenizer | None = None
     """Where it counts tokens exactly, or None if it cannot."""
+    completion_path: str = ""
+    """Where it goes on from a rendered prompt and token ids, and lists the likeliest next tokens with their ids."""
     serves_openai_models: bool = False
     """A name such as gpt-4o means OpenAI's model, so its tiktoken encoding is worth downloading."""

@@ -125,6 +125,7 @@ _ROWS = (
         tokenizer=Tokenizer(
             path="/tokenize", text_field="content", plain={"add_special": False}, template_path="/apply-template"
         ),
+        completion_path="/completion",
         **_SELF_HOSTED,
     ),
     Profile(

@@ -44,7 +44,16 @@ def without(preset: Preset, part: Part) -> Preset:
         return preset.edited({part.path: prompt.tools[:start] + prompt.tools[end:]})
     text = prompt.contract if part.kind == "contract" else preset.input
     start, end = _with_its_gap(text, start, end)
-    return preset.edited({part.path: text[:start] + text[end:]})
+    rest = text[:start] + text[end:]
+    # An empty input would take the user's whole turn with it.
+    return preset.edited({part.path: rest if rest or part.kind == "contract" else " "})
+
+
+def emptied(preset: Preset, part: Part) -> Preset:
+    """Returns the preset with a message's turn left in place but blank, for a template whose roles must alternate."""
+    messages = [message.model_dump() for message in preset.prompt.messages]
+    messages[part.index or 0]["content"] = ""
+    return preset.edited({part.path: messages})
 
 
 def _with_its_gap(text: str, start: int, end: int) -> tuple[int, int]:
@@ -55,7 +64,7 @@ def _with_its_gap(text: str, start: int, end: int) -> tuple[int, int]:
         return start, gap_end
     if gap_end == len(text):
         return gap_start, end
-    # Of the two gaps, the one that separates more stays: a line break rather than a space, and a space rather than none.
+    # Of the two gaps, the one that separates more stays: a line break rather than a space.
     before = text[gap_start:start]
     after = text[end:gap_end]
     if after and before.count("\n") >= after.count("\n"):

@@ -1,11 +1,13 @@
 """These are the values of an explanation: what is asked, the odds of each choice, and the parts that sway them."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Literal, Self
 
+from workbench.formats.builtin import REASONING
 from workbench.types.preset import Preset
 from workbench.types.record import Run
+from workbench.types.schemas import Json
 
 NO_CALL = "none"
 """This names the choice to make no call. A tool that has this very name goes by `TOOL_NAMED_NONE`."""
@@ -32,6 +34,12 @@ class Question:
     """The choices that the run made, in order. It is empty where there was no run, or its reply shows no choice."""
     thought: str = ""
     """The run's reasoning. The odds are those that follow it."""
+    reply: str = ""
+    """The run's text after its reasoning, which shows how this model writes a call."""
+    routing: str = ""
+    """The reply of the run's `route` round."""
+    plan: str = ""
+    """The reply of the run's `think` round."""
 
     @classmethod
     def of(cls, run: Run, preset: Preset) -> Self:
@@ -40,7 +48,19 @@ class Question:
         made = tuple(choice_name(name) for name in names)
         if not made and run.usable:
             made = (NO_CALL,)
-        return cls(preset, made, run.reasoning)
+        first_texts = {round_.kind: round_.text or round_.reasoning for round_ in reversed(run.rounds)}
+        thought, reply = _parted(run.text)
+        routing = first_texts.get("route", "")
+        return cls(preset, made, run.reasoning or thought, reply, routing, first_texts.get("think", ""))
+
+
+def _parted(text: str) -> tuple[str, str]:
+    """Returns the closed thought in a raw text, if it has one, and what follows."""
+    for markers in REASONING:
+        thought, closer, reply = text.partition(markers.closer)
+        if closer:
+            return thought.lstrip().removeprefix(markers.opener), reply
+    return "", text
 
 
 @dataclass(frozen=True)
@@ -80,7 +100,7 @@ class Part:
     index: int | None = None
     """Which example or message it is, in the preset's list. Examples that are switched off count."""
     span: tuple[int, int] | None = None
-    """Its code points in the setting's text as written, so for a tool in the JSON. A whole example or message has none."""
+    """Its code points in the setting's text as written, so for a tool in the JSON. An example or message has none."""
     tool: str = ""
     """The tool whose description, or whose parameter's, holds it."""
     parameter: str = ""
@@ -112,3 +132,20 @@ class Explanation:
     @property
     def complete(self) -> bool:
         return not self.stopped and not self.unmeasured
+
+    def as_json(self) -> Json:
+        """Returns what `workbench why --json` prints."""
+        choices = self.odds.choices
+        return {
+            "chosen": self.chosen,
+            "expected": self.expected,
+            "rival": self.rival,
+            "choices": choices,
+            "at_most": [name for name in choices if name in self.odds.at_most],
+            "parts": [asdict(part) for part in self.parts],
+            "unmeasured": [asdict(part) for part in self.unmeasured],
+            "stopped": self.stopped,
+            "complete": self.complete,
+            "summary": self.summary,
+            "notes": self.notes,
+        }

@@ -21,14 +21,17 @@ from workbench.backends.local.child_protocol import (
     Loading,
     Push,
     Request,
+    Scoring,
     encoded,
 )
 from workbench.backends.local.files.preview import installation_problem
 from workbench.backends.local.files.source import clear_leftovers, locate
 from workbench.backends.local.process import Child
 from workbench.backends.local.relay import TICK, Relay
+from workbench.backends.local.scoring import scores_from
 from workbench.backends.local.template import FALLBACK, ChatPrompt
 from workbench.backends.protocol import Delta, Progress, Rendered, Report
+from workbench.backends.scoring import Fork, Scores
 from workbench.formats.templates import sandbox
 from workbench.messages import Message, say
 from workbench.prompt.estimate import estimate
@@ -156,6 +159,16 @@ class LocalBackend:
             self._running.release()
         # After the lock is free, since a caller may stop reading at the Report.
         yield report
+
+    def score(self, turn: Turn, fork: Fork, stop: Event) -> Generator[Progress, None, Scores | None]:
+        yield from self.prepare(stop)
+        if not self._ready or not (yield from _acquire(self._running, stop)):
+            return None
+        try:
+            scoring = Scoring(request=Request.model_validate(self.request(turn)), fork=fork)
+            return scores_from(self._ready, scoring, self._settings.timeout, stop)
+        finally:
+            self._running.release()
 
     def _round(self, request: Json, stop: Event) -> Generator[Delta | Progress, None, Report]:
         try:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from workbench.backends.scoring import Fork, Scores
 from workbench.messages.stored import ModelWithMessages
 from workbench.types.preset import BackendSettings, Decode, Section
 from workbench.types.rounds import Signals, Token, Usage
@@ -12,7 +13,7 @@ from workbench.types.rounds import Signals, Token, Usage
 END_TOKENS_KEY = "workbench.end_token_ids"
 """GGUF has room for three end tokens; a converted model lists all of its own under this key."""
 
-JobKind = Literal["load", "count", "check", "round", "cancel"]
+JobKind = Literal["load", "count", "check", "round", "score", "cancel"]
 
 
 class Push(Section):
@@ -41,6 +42,13 @@ class Request(Decode):
     """In llguidance's Lark syntax."""
     bias: Push | None = None
     probabilities: bool = False
+
+
+class Scoring(BaseModel):
+    """This asks for the odds of each way in which the reply to a request may begin."""
+
+    request: Request
+    fork: Fork
 
 
 class Loading(BaseModel):
@@ -99,7 +107,7 @@ class ChildJob(BaseModel):
     number: int
     kind: JobKind
     body: str = ""
-    """JSON: a `Loading`, a `Counting` or a `Request`."""
+    """JSON: a `Loading`, a `Counting`, a `Request` or a `Scoring`."""
 
 
 class Counting(BaseModel):
@@ -120,6 +128,7 @@ class ChildAnswer(ModelWithMessages):
     counts: list[int] = []
     spelled: str = ""
     output: Output | None = None
+    scores: Scores | None = None
 
 
 def encoded(message: BaseModel) -> str:

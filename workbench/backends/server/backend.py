@@ -12,6 +12,7 @@ from workbench.backends.apis.registry import APIS
 from workbench.backends.apis.shape import ApiShape
 from workbench.backends.apis.values import count, string, table, tables
 from workbench.backends.protocol import Delta, Progress, Rendered, Report
+from workbench.backends.scoring import Fork, Scores, Stopped, Walk
 from workbench.backends.server.counting import NoCount, ServerCounter
 from workbench.backends.server.encodings import EncodingLoad, load_encoding
 from workbench.backends.server.endpoint import Endpoint
@@ -21,6 +22,7 @@ from workbench.backends.server.knowledge import Knowledge
 from workbench.backends.server.known_server import KnownServer
 from workbench.backends.server.measured import recall, with_measured
 from workbench.backends.server.probe import Probe
+from workbench.backends.server.scoring import ServerOdds
 from workbench.backends.server.streaming import stream_round
 from workbench.backends.tool_names import drops_tools
 from workbench.backends.window.gauge import Gauge
@@ -134,6 +136,13 @@ class ServerBackend(KnownServer):
                 if counter and stop.is_set():
                     counter.silent = True  # Stop must not wait for a stalled server to count the text.
                 yield self._weighed(item, request, shape, stop) if isinstance(item, Report) else item
+
+    def score(self, turn: Turn, fork: Fork, stop: Event) -> Generator[Progress, None, Scores | None]:
+        yield from ()  # A server has no queue of ours to wait in.
+        try:
+            return Walk(fork, ServerOdds(self, self._endpoint, turn, stop).next_tokens).scores()
+        except Stopped:
+            return None
 
     def _weighed(self, report: Report, request: Json, shape: ApiShape, stop: Event) -> Report:
         """Returns the report with the window that its round had, and with how the prompt fitted that."""

@@ -172,10 +172,16 @@ def fetch(
     endpoint: Endpoint, path: str, body: Json | None = None, *, seconds: float, stop: Event | None = None
 ) -> HttpAnswer:
     """Makes a small request beside the rounds, and gives it up after `seconds` in all or on `stop`."""
+    return fetch_url(endpoint.url_of(path), endpoint.headers(), body, seconds=seconds, stop=stop)
+
+
+def fetch_url(
+    url: str, headers: dict[str, str], body: Json | None, *, seconds: float, stop: Event | None
+) -> HttpAnswer:
     deadline = monotonic() + seconds
     head = None
     content = bytearray()
-    with closing(HttpCall(endpoint.url_of(path), endpoint.headers(), body)) as exchange:
+    with closing(HttpCall(url, headers, body)) as exchange:
         for item in exchange:
             if isinstance(item, Head):
                 head = item

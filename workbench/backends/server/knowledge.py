@@ -51,10 +51,12 @@ class Knowledge:
         prefill = profile.prefill
         is_echoed = prefill is not None and prefill.echoed_unless_streamed and not streams
         takes_seed = "seed" not in profile.lacks and "seed" not in profile.doubtful
+        goes_on_for_sure = self.takes_prefill and prefill is not None and not prefill.doubtful
         return Capabilities(
             resumes_by="prefill" if self.takes_prefill else "ask",
             echoes_prefill=True if is_echoed else None,
             prefill_is_doubtful=prefill is not None and prefill.doubtful,
+            scores=bool(profile.completion_path) or (goes_on_for_sure and "logprobs" not in profile.lacks),
             exact_counts=profile.tokenizer is not None,
             honours_seed=takes_seed and profile.name != GENERIC.name,
             tool_choice="required" in profile.tool_choices,

@@ -97,7 +97,7 @@ class Sending:
         Raises InputError if `options` pick no backend.
         """
         request, api = request_of(run)
-        settings = _settings(run, request, options, trusted=trusted and is_own(run))
+        settings = backend_for(run, request, options, trusted=trusted and is_own(run))
         # A backend with a transport is a server, reached over HTTP. The local model has none.
         has_transport = capabilities_of(settings).transport
         if has_transport and not capabilities_of_run(run).transport:
@@ -196,7 +196,7 @@ def _decoding_in(options: Options) -> Json:
     return {name: None if value == "auto" else value for name, value in values.items()}
 
 
-def _settings(run: Run, request: Json, options: Options, *, trusted: bool) -> BackendSettings:
+def backend_for(run: Run, request: Json, options: Options, *, trusted: bool) -> BackendSettings:
     """Returns the backend for a rerun. Only a `trusted` run's own address is used without being asked for."""
     server = captured_server(run)
     if not trusted and not options.get("base_url") and not options.get("model"):

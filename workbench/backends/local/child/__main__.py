@@ -5,9 +5,11 @@ import signal
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from threading import Event, Lock
 
-from workbench.backends.local.child_protocol import ChildAnswer, ChildJob, Counting, Loading, Request, encoded
+from workbench.backends.local.child_protocol import ChildAnswer, ChildJob, Counting, Loading, Request, Scoring, encoded
+from workbench.backends.scoring import Stopped, Walk
 from workbench.types.errors import InputError, WorkbenchError
 
 Send = Callable[[ChildAnswer], None]
@@ -31,7 +33,7 @@ class Worker:
             job = ChildJob.model_validate_json(line)
             if job.kind != "cancel":
                 self._cancels[job.number] = Event()
-                thread = model_thread if job.kind in ("load", "round") else counting_thread
+                thread = model_thread if job.kind in ("load", "round", "score") else counting_thread
                 thread.submit(self._do, job)
             elif cancelled := self._cancels.get(job.number):
                 cancelled.set()
@@ -44,7 +46,13 @@ class Worker:
                 self._answers.flush()
 
         try:
-            handlers = {"load": self._load, "count": self._count, "check": self._check, "round": self._round}
+            handlers = {
+                "load": self._load,
+                "count": self._count,
+                "check": self._check,
+                "round": self._round,
+                "score": self._score,
+            }
             handlers[job.kind](job, send)
         except Exception as error:
             cause = str(error) if isinstance(error, WorkbenchError) else " ".join(repr(error).split())
@@ -84,6 +92,14 @@ class Worker:
 
         request = Request.model_validate_json(job.body)
         TokenLoop(self._model, request, send, self._cancels[job.number]).run()
+
+    def _score(self, job: ChildJob, send: Send) -> None:
+        from workbench.backends.local.child.scoring import ModelOdds
+
+        scoring = Scoring.model_validate_json(job.body)
+        odds = ModelOdds(self._model, scoring.request, send, self._cancels[job.number])
+        with suppress(Stopped):
+            send(ChildAnswer(scores=Walk(scoring.fork, odds.next_tokens).scores()))
 
 
 if __name__ == "__main__":

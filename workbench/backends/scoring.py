@@ -1,0 +1,245 @@
+"""This module works out how likely a reply is to begin in each of several ways, from the odds of each next token.
+
+It follows the model's own tokens, and ignores white space, so no join is tokenised as the model would not write it.
+Once a reply is sure to be a call, tokens that fit no opening are set aside, as a grammar would do.
+"""
+
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Protocol, runtime_checkable
+
+from pydantic import BaseModel
+
+from workbench.backends.protocol import Progress
+from workbench.prompt.turn import Turn
+
+_NEGLIGIBLE = math.log(0.01)
+"""A way to begin is not followed if it could add less than this share to what its choices already have."""
+_SPARE_STEPS = 64
+_STEPS_FOR_AN_OPENING = 16
+_MOST_BLANK_TOKENS = 3
+
+
+class Opening(BaseModel, frozen=True):
+    """An opening is the start of a reply, as far as is needed to tell its choice from the others."""
+
+    choice: str
+    text: str
+    marker: str
+    """The start of `text` that leaves no doubt that the reply is one of the openings."""
+
+
+class Fork(BaseModel):
+    """A fork holds the ways in which a reply may go on after its prefill."""
+
+    openings: list[Opening]
+    otherwise: str
+    """The choice of a reply that begins in any other way."""
+    begun: str = ""
+    """The end of the prefill, where that is already a start of the openings."""
+
+
+class Scores(BaseModel):
+    logprobs: dict[str, float]
+    """A choice that cannot be made is left out."""
+    at_most: list[str] = []
+    """These choices have only an upper bound, since a list of likely tokens did not reach them."""
+
+
+@runtime_checkable
+class Scorer(Protocol):
+    """A backend with the capability `scores` is one of these."""
+
+    def score(self, turn: Turn, fork: Fork, stop: Event) -> Generator[Progress, None, Scores | None]:
+        """Returns the odds of each choice after the turn's prefill, or None if stopped. Raises WorkbenchError."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    piece: bytes
+    logprob: float
+    id: int = -1
+
+
+@dataclass(frozen=True)
+class NextTokens:
+    listed: list[Candidate]
+    rest: float = -math.inf
+    """The log-probability of all the other tokens together."""
+    rest_may_fit: bool = False
+    """The list holds only the likeliest tokens, so one that fits an opening may be missing."""
+
+
+Path = tuple[Candidate, ...]
+Source = Callable[[Path, set[bytes]], NextTokens]
+"""A source is given the tokens so far, and the squeezed texts that may follow them."""
+
+
+class Stopped(Exception):
+    """A source raises this to end the walk."""
+
+
+def squeezed(text: bytes) -> bytes:
+    return b"".join(text.split())
+
+
+def log_sum(logprobs: Iterable[float]) -> float:
+    values = list(logprobs)
+    largest = max(values, default=-math.inf)
+    if largest == -math.inf:
+        return largest
+    return largest + math.log(sum(math.exp(value - largest) for value in values))
+
+
+@dataclass(frozen=True)
+class _Way:
+    """This is an opening without its white space."""
+
+    choice: str
+    text: bytes
+    marker_length: int
+
+
+@dataclass(frozen=True)
+class _Node:
+    """A node is a start of the reply, with the ways that still fit it."""
+
+    logprob: float
+    path: Path
+    written: bytes
+    ways: frozenset[_Way]
+
+    def __lt__(self, other: "_Node") -> bool:
+        """The likelier node comes first."""
+        return self.logprob > other.logprob
+
+    @property
+    def choices(self) -> set[str]:
+        return {way.choice for way in self.ways}
+
+    @property
+    def is_sure(self) -> bool:
+        return any(len(self.written) >= way.marker_length for way in self.ways)
+
+
+def _fitting(ways: Iterable[_Way], written: bytes) -> frozenset[_Way]:
+    agreeing = [way for way in ways if way.text.startswith(written[: len(way.text)])]
+    finished = [way for way in agreeing if len(way.text) <= len(written)]
+    # A finished opening decides, even if a longer one still fits.
+    return frozenset(finished[:1] or agreeing)
+
+
+def _no_mass() -> defaultdict[str, float]:
+    return defaultdict(lambda: -math.inf)
+
+
+@dataclass
+class Walk:
+    """A walk visits the starts of a reply, the likeliest first, until each choice has its probability."""
+
+    fork: Fork
+    source: Source
+    _measured: defaultdict[str, float] = field(default_factory=_no_mass)
+    _bounds: defaultdict[str, float] = field(default_factory=_no_mass)
+    _waiting: list[_Node] = field(default_factory=list)
+
+    def scores(self) -> Scores:
+        ways = [
+            _Way(opening.choice, squeezed(opening.text.encode()), len(squeezed(opening.marker.encode())))
+            for opening in self.fork.openings
+        ]
+        begun = squeezed(self.fork.begun.encode())
+        self._arrive(_Node(0, (), begun, _fitting(ways, begun)))
+        steps_left = _SPARE_STEPS + _STEPS_FOR_AN_OPENING * len(ways)
+        while self._waiting:
+            node = heapq.heappop(self._waiting)
+            if not self._matters(node):
+                continue
+            if steps_left:
+                steps_left -= 1
+                self._expand(node)
+            else:
+                self._bound(node.choices, node.logprob)
+        return self._result()
+
+    def _result(self) -> Scores:
+        logprobs = dict(self._measured)
+        doubtful = [name for name, bound in self._bounds.items() if bound > self._measured[name] + _NEGLIGIBLE]
+        for name in doubtful:
+            logprobs[name] = min(0, self._total([name]))
+        possible = {name: logprob for name, logprob in logprobs.items() if logprob > -math.inf}
+        return Scores(logprobs=possible, at_most=doubtful)
+
+    def _total(self, choices: Iterable[str]) -> float:
+        return log_sum(mass[choice] for choice in choices for mass in (self._measured, self._bounds))
+
+    def _matters(self, node: _Node) -> bool:
+        if any(self._total([choice]) == -math.inf for choice in node.choices):
+            return True
+        least = self._total(node.choices)
+        if not node.is_sure:
+            least = min(least, self._total([self.fork.otherwise]))
+        return node.logprob > least + _NEGLIGIBLE
+
+    def _add(self, choice: str, logprob: float) -> None:
+        self._measured[choice] = log_sum([self._measured[choice], logprob])
+
+    def _bound(self, choices: Iterable[str], logprob: float) -> None:
+        for choice in choices:
+            self._bounds[choice] = log_sum([self._bounds[choice], logprob])
+
+    def _arrive(self, node: _Node) -> None:
+        if not node.ways:
+            self._add(self.fork.otherwise, node.logprob)
+        elif node.is_sure and len(node.choices) == 1:
+            self._add(node.choices.pop(), node.logprob)
+        else:
+            heapq.heappush(self._waiting, node)
+
+    def _expand(self, node: _Node) -> None:
+        following = self.source(node.path, {way.text[len(node.written) :] for way in node.ways})
+        children = [_child(node, token) for token in following.listed if token.logprob > -math.inf]
+        fitting = _merged(child for child in children if child.ways)
+        # In a sure node the tokens that fit share all of its probability.
+        scale = node.logprob
+        if not node.is_sure:
+            strays = [child.logprob for child in children if not child.ways]
+            self._add(self.fork.otherwise, scale + log_sum([*strays, following.rest]))
+        elif fitting:
+            scale -= log_sum(child.logprob for child in fitting)
+        for child in fitting:
+            self._arrive(_Node(scale + child.logprob, child.path, child.written, child.ways))
+        if following.rest_may_fit:
+            unlisted = node.choices.difference(*(child.choices for child in fitting))
+            # The rest is a difference of rounded numbers, and can come out too small.
+            least_listed = min((token.logprob for token in following.listed), default=0)
+            bound = scale + max(following.rest, least_listed)
+            self._bound(unlisted, node.logprob if node.is_sure and not fitting else bound)
+
+
+def _child(node: _Node, token: Candidate) -> _Node:
+    """Returns the node after a token, with that token's own probability."""
+    path = (*node.path, token)
+    written = node.written + squeezed(token.piece)
+    latest = path[-_MOST_BLANK_TOKENS - 1 :]
+    is_stuck = len(latest) > _MOST_BLANK_TOKENS and all(step.piece.isspace() for step in latest)
+    ways = frozenset[_Way]() if is_stuck or not token.piece else _fitting(node.ways, written)
+    return _Node(token.logprob, path, written, ways)
+
+
+def _merged(nodes: Iterable[_Node]) -> list[_Node]:
+    """Joins the nodes that have the same future. The likeliest of each group stands for it."""
+    groups: dict[object, list[_Node]] = {}
+    for node in nodes:
+        future = node.ways if node.is_sure else node.written
+        groups.setdefault(future, []).append(node)
+    merged = []
+    for group in groups.values():
+        likeliest = min(group)
+        logprob = log_sum(node.logprob for node in group)
+        merged.append(_Node(logprob, likeliest.path, likeliest.written, likeliest.ways))
+    return merged

@@ -1,0 +1,70 @@
+"""The command `why`, which measures what in the prompt made a run choose as it did."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from workbench.backends.choose import open_backend
+from workbench.backends.server.keys import key_for
+from workbench.capture.as_question import question_of
+from workbench.cli.model_options import JsonFlag, RunArgument, with_model_options
+from workbench.cli.terminal import print_json, show, showing_progress, stop_on_interrupt
+from workbench.messages import say
+from workbench.storage.store import Store, load_run
+from workbench.types.options import Options
+from workbench.types.schemas import shortened
+from workbench.why.explaining import explain, final
+from workbench.why.values import SWAYS_FROM, Explanation, Part
+
+
+@with_model_options
+def why(
+    run: RunArgument,
+    expect: Annotated[str, typer.Option(metavar="NAME", help="The tool that it should have called, or none.")],
+    as_json: JsonFlag = False,
+    *,
+    options: Options,
+) -> None:
+    """Show the odds of each tool, and which parts of the prompt sway the choice."""
+    stored = Store().find(run)
+    question = question_of(stored or load_run(run), options, trusted=bool(stored))
+    settings = question.preset.backend
+    backend = open_backend(settings, key_for(settings))
+    with stop_on_interrupt() as stop:
+        found = final(showing_progress(explain(question, expect, backend, stop)))
+    if as_json:
+        print_json(json.dumps(found.as_json(), ensure_ascii=False))
+    else:
+        for line in _lines(found):
+            show(line)
+    raise typer.Exit(0 if found.complete else 1)
+
+
+def _lines(found: Explanation) -> Iterator[str]:
+    yield say("why.cli.heading", chosen=found.chosen, expected=found.expected)
+    for name, probability in found.odds.choices.items():
+        bound = "≤" if name in found.odds.at_most else ""
+        yield f"{bound + _percent(probability):>10}  {name}"
+    swaying = [part for part in found.parts if part.sways]
+    if swaying:
+        yield ""
+        yield say("why.cli.parts", expected=found.expected, rival=found.rival)
+    for part in swaying:
+        text = shortened(" ".join(part.text.split()))
+        yield say("why.cli.part", effect=part.effect, place=_place(part), text=text)
+    if swaying and len(swaying) < len(found.parts):
+        yield say("why.cli.weak_parts", count=len(found.parts) - len(swaying), least=SWAYS_FROM)
+    yield ""
+    yield found.summary
+    yield from found.notes
+
+
+def _percent(probability: float) -> str:
+    return "<0.01%" if 0 < probability < 0.0001 else f"{probability:.2%}"
+
+
+def _place(part: Part) -> str:
+    name = f"{part.tool}.{part.parameter}" if part.parameter else part.tool
+    return say(f"why.place.{part.kind}", name=name, number=(part.index or 0) + 1)
