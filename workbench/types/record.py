@@ -38,6 +38,8 @@ class ModelInfo(BaseModel):
     backend: str = ""
     """`local`, or the server's profile."""
     quantisation: str | None = None
+    adapter: str = Field("", exclude_if=lambda given: not given)
+    """The name of the LoRA adapter's file, without its ending. With one, it counts as another model."""
     template: str | None = None
     window: int | None = None
     trained_window: int | None = Field(None, exclude_if=lambda given: given is None)
@@ -56,7 +58,11 @@ class ModelInfo(BaseModel):
 
     @property
     def label(self) -> str:
-        """The name without its folder or owner, and the quantisation."""
+        """The name without its folder or owner, the quantisation, and any adapter."""
+        return f"{self._base_label} + {self.adapter}" if self.adapter else self._base_label
+
+    @property
+    def _base_label(self) -> str:
         file_name = re.split(r"[/\\]", self.name)[-1]
         name = re.sub(r"(?i)\.gguf$", "", file_name)
         if not self.quantisation or self.quantisation.lower() in name.lower():
@@ -66,8 +72,8 @@ class ModelInfo(BaseModel):
     def answers_to(self, label: str) -> bool:
         """Says whether a label names this model, however its file is spelt."""
         quantisation = _squeezed(self.quantisation or "")
-        names = {_squeezed(name).removesuffix(quantisation) for name in (self.label, self.title) if name}
-        return _squeezed(label) in {name + quantisation for name in names}
+        names = {_squeezed(name).removesuffix(quantisation) for name in (self._base_label, self.title) if name}
+        return _squeezed(label) in {name + quantisation + _squeezed(self.adapter) for name in names}
 
 
 def _squeezed(name: str) -> str:

@@ -67,8 +67,9 @@ class LocalBackend:
     @property
     def model(self) -> ModelInfo:
         name = self._settings.model
+        adapter = Path(self._settings.lora).stem
         if not (loaded := self._loaded):
-            return ModelInfo(name=name, backend="local", window=self._settings.context)
+            return ModelInfo(name=name, backend="local", adapter=adapter, window=self._settings.context)
         template = loaded.tool_template or loaded.template or FALLBACK
         framing = (loaded.bos, *loaded.end_tokens)
         return ModelInfo(
@@ -76,6 +77,7 @@ class LocalBackend:
             backend="local",
             title=loaded.title,
             quantisation=loaded.quantisation,
+            adapter=adapter,
             template=template,
             window=loaded.window,
             special_tokens=[token for token in loaded.control_tokens if token in template or token in framing],
