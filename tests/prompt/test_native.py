@@ -46,12 +46,13 @@ def test_the_template_shows_the_tools_even_where_the_contract_has_a_slot_for_the
     assert (request["tools"], said_by("system", request)) == (TOOLS, ["Be brief."])
 
 
-def test_without_native_the_declared_format_is_written_and_thinking_is_marked():
+def test_without_native_the_declared_format_is_written_and_thinking_is_set_apart():
     listed = DECLARED.edited({"prompt.call.as_list": True})
     done, request = run(listed, chat(JSON_SHAPE.calls, THOUGHT), "<muse>Hm.</muse>" + JSON_SHAPE.write(PAY))
     call = json.dumps({"name": PAY[0], "arguments": PAY[1]})
     assert said_by("assistant", request) == [f"<tool_call>[{call}]</tool_call>", "<tool_call>[]</tool_call>"]
-    assert (calls_of(done), codes_of(done)) == ([PAY], {"reasoning_leak"})
+    assert (calls_of(done), codes_of(done)) == ([PAY], set())
+    assert done.reasoning == "Hm."
 
 
 def test_where_no_template_is_known_examples_travel_in_the_field():

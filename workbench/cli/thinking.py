@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from workbench.cli.terminal import printable, tell
 from workbench.diagnosis.answer import answer_rounds
+from workbench.diagnosis.reasoning_share import reasoning_share
 from workbench.engine.events import Cleared, Finished, Written
 from workbench.messages import say
 from workbench.types.record import Run
 from workbench.views.labels import exactness
-from workbench.views.thinking import reasoning_share
 
 
 @dataclass

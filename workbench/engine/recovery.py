@@ -183,7 +183,7 @@ def _after_cut(run: Run, recovery: Recovery, backend: Capabilities) -> NextStep:
         why = say("engine.why.in_one_piece")
     elif last.tool_calls:
         why = say("engine.why.cut_in_field")
-    elif run.text or (backend.resumes_by == "tokens" and last.token_ids):
+    elif joined(run.rounds).text or (backend.resumes_by == "tokens" and last.token_ids):
         return _continue(run, recovery, backend, say(f"engine.why.{last.ending.cause}", number=len(run.rounds)))
     elif last.ending.cause == "dropped" and not last.reasoning:
         return NextStep("stop", say("engine.gave_up.nothing_arrived"))

@@ -9,8 +9,9 @@ from itertools import islice, zip_longest
 from pkgutil import resolve_name
 
 from workbench.diagnosis.faults import got_no_answer
-from workbench.fixes.edits import budget, decoding, server, wording
+from workbench.fixes.edits import budget, decoding, server, thinking, wording
 from workbench.fixes.edits.faulty_run import FaultyRun, Fix
+from workbench.prompt.effect import changes_prompt
 from workbench.types.errors import InputError
 from workbench.types.findings import CODES_BY_PRIORITY, KINDS, SHORTEN_THE_PROMPT
 from workbench.types.preset import Preset
@@ -20,6 +21,14 @@ from workbench.types.vocabulary import Cause
 __all__ = ["Fix", "fixes"]
 
 _PER_FINDING = 3
+_WORDING = (
+    "prompt.contract",
+    "prompt.examples",
+    "prompt.messages",
+    "prompt.template",
+    "remedies.slim_tools",
+)
+"""An edit of a path that begins so works only by changing the rendered prompt. That includes `prompt.template_args`."""
 
 Candidates = Sequence[Callable[[FaultyRun], Fix | None]]
 """Each of these functions returns a fix, or None where it cannot help. The best comes first."""
@@ -34,7 +43,7 @@ _BY_CODE = {code: _candidates_named(kind.fixes) for code, kind in KINDS.items()}
 
 # A finding that marks a cut takes its candidates from here, by why the round ended.
 _BY_CAUSE: dict[Cause, Candidates] = {
-    "max_tokens": (budget.raise_cap, budget.go_on),
+    "max_tokens": (budget.raise_cap, budget.go_on, thinking.limit_thought),
     "context_full": (
         budget.lower_cap,
         budget.larger_window,
@@ -125,6 +134,17 @@ def _valid_fixes(case: FaultyRun, candidates: Candidates) -> Iterator[Fix]:
             edited = case.preset.edited(fix.edits)
         except InputError:
             continue
-        if edited not in presets_seen:
+        if edited not in presets_seen and not _is_lost_in_the_template(case, fix, edited):
             presets_seen.append(edited)
             yield replace(fix, code=code)
+
+
+def _is_lost_in_the_template(case: FaultyRun, fix: Fix, edited: Preset) -> bool:
+    """Returns whether a fix only rewords the prompt, and the chat template is known to render it as before.
+
+    A server that refused the request may take one that renders the same.
+    """
+    only_rewords = all(path.startswith(_WORDING) for path in fix.edits)
+    if not only_rewords or case.failure:
+        return False
+    return changes_prompt(case.preset, edited, case.run.model) is False

@@ -12,7 +12,7 @@ from workbench.parsing.reading import MOST_PER_KIND, Reading
 from workbench.parsing.reply import Reply, Rules
 from workbench.parsing.scanning.scanner import scan
 from workbench.parsing.source import WORD, Source
-from workbench.parsing.thoughts import frames_the_thought, own_thought
+from workbench.parsing.thoughts import frames_the_thought, leaked, own_thought
 from workbench.types.diagnosis import ToolCall
 
 
@@ -30,9 +30,8 @@ def read(reply: Reply, rules: Rules) -> Reading:
     if not reading.calls:
         pick_value(reading, reply, words)
 
-    leaked = layout.reasoning[1:] if reading.thought else layout.reasoning
     notes = [note for note in layout.notes if not frames_the_thought(note, reading)]
-    notes += [Flaw("reasoning_leak", None, *span, say("parser.thinking")) for span in leaked]
+    notes += [Flaw("reasoning_leak", None, *span, say("parser.thinking")) for span in leaked(reading)]
     notes += _doubted(source, layout)
     if reading.calls or (reading.data and rules.schema is not None):
         notes += _surroundings(reading, words)

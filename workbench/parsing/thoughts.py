@@ -5,7 +5,7 @@ Thinking is the model's own if it opens the reply between the model's markers, a
 
 from workbench.formats.builtin import REASONING
 from workbench.formats.patterns import markers_in
-from workbench.parsing.pieces import Flaw
+from workbench.parsing.pieces import Flaw, Span
 from workbench.parsing.reading import Reading
 from workbench.types.thought import Thought
 
@@ -22,6 +22,21 @@ def own_thought(reading: Reading) -> Thought | None:
     if not opening.is_open:
         end = start + len(source.text[start:end].rstrip())
     return Thought(start=start, end=end, answer_start=opening.end, is_open=opening.is_open)
+
+
+def leaked(reading: Reading) -> list[Span]:
+    """Returns the spans of thinking that are a fault."""
+    spans = reading.layout.reasoning
+    return spans[1:] if reading.thought or _was_opened_by_a_prefill(reading) else spans
+
+
+def _was_opened_by_a_prefill(reading: Reading) -> bool:
+    """Returns whether a reply in the template's own format has its closer alone. That is no fault, and no proof."""
+    rules = reading.source.rules
+    thoughts = reading.layout.reasoning_without_markers
+    lacks_opener = bool(thoughts) and thoughts[0][0] == 0
+    is_own_format = rules.no_server and rules.as_taught and rules.taught.reasoning is not None
+    return lacks_opener and is_own_format and _has_own_markers(reading)
 
 
 def _opens_with_a_closer(reading: Reading) -> bool:

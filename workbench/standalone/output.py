@@ -70,15 +70,16 @@ def diagnose(
         tool_calls=calls or round_.tool_calls,
         reasoned_unseen=bool(signals.usage and signals.usage.is_all_reasoning),
     )
+    taught = checked("template", template or None, arguments.model_format) or UNTAUGHT
     rules = Rules(
         tools=checked("tools", tools, arguments.tools),
         schema=checked("schema", schema, arguments.schema),
         stop=evidence.stops(),
         declared=checked("markers", markers, arguments.call_format),
-        taught=checked("template", template or None, arguments.model_format) or UNTAUGHT,
+        taught=taught,
         server_parses=bool(tools) and not is_text,
-        # A reason, a count or a field shows that a server was there. A template says that the text is the model's own.
-        no_server=is_text and (bool(template) or not _came_from_a_server(reply, signals)),
+        # A reason, a count or a field shows that a server was there. A template's own markers count even so.
+        no_server=is_text and (bool(taught.reasoning) or not _came_from_a_server(reply, signals)),
         skip=checked("skip", skip, arguments.stages) or (),
     )
     ending, about_the_server = _judged(round_, reply, evidence, may_omit_ending=is_text or is_message(text))

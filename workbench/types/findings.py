@@ -113,7 +113,7 @@ KINDS: dict[Code, Kind] = {
         layer="prompt",
         family="leak",
         priority=150,
-        fixes=("budget.no_thinking", "wording.short_contract", "decoding.prefill", "wording.think_first", *_LEAK),
+        fixes=("thinking.no_thinking", "wording.short_contract", "decoding.prefill", "wording.think_first", *_LEAK),
     ),
     "special_token_leak": Kind(
         layer="server",
@@ -217,7 +217,7 @@ KINDS: dict[Code, Kind] = {
         priority=70,
         fixes=(
             "decoding.remove_stop",
-            "budget.no_thinking",
+            "thinking.no_thinking",
             "wording.own_template",
             "decoding.prefill",
             "wording.retry",
@@ -235,7 +235,7 @@ KINDS: dict[Code, Kind] = {
         layer="budget",
         family="cut",
         priority=30,
-        fixes=("budget.raise_cap", "budget.no_thinking"),
+        fixes=("thinking.limit_thought", "thinking.no_thinking", "budget.raise_cap"),
         is_root_cause=True,
         left_by_a_break=True,
     ),

@@ -4,13 +4,13 @@ from typing import NamedTuple, get_args
 
 import plotly.graph_objects as go
 
+from workbench.diagnosis.reasoning_share import reasoning_share
 from workbench.messages import say, shown
 from workbench.types.record import Run
 from workbench.types.rounds import Part, Round
 from workbench.views.cost import actual_and_uncut, cache_is_known, is_exact
 from workbench.views.labels import exactness
 from workbench.views.marks import round_name
-from workbench.views.thinking import reasoning_share
 
 COLOURS = {
     "contract": "#3b6fd4",

@@ -15,7 +15,7 @@ from workbench.types.diagnosis import Finding
 from workbench.types.findings import KINDS, finding_label
 from workbench.types.record import Run
 from workbench.types.rounds import Round
-from workbench.types.thought import Thought, place_in
+from workbench.types.thought import Place, Thought, place_in
 
 _BLOCK_CHARS = 1000
 
@@ -43,6 +43,7 @@ def pieces(run: Run) -> list[Piece]:
         name = finding.channel if finding.channel in findings_in else "text"
         findings_in[name].append(finding)
     round_points = [(place_in(run.thought, at, at), piece) for at, piece in _round_points(placed, run.findings)]
+    round_points += _budget_points(run, placed)
     result = []
     for channel in channels:
         if channel.title:
@@ -64,10 +65,26 @@ def _title(channel: _Channel, run: Run) -> Piece:
     return Piece(attributes | {"role": "button", "tabindex": "0", "aria-expanded": is_expanded})
 
 
+def _budget_points(run: Run, placed: list[PlacedRound]) -> list[tuple[Place, Piece]]:
+    """Returns the mark that ends the reasoning, if the thinking budget closed it."""
+    tokens = max((part.round.thought_closed_at or 0 for part in placed), default=0)
+    if not tokens:
+        return []
+    end = len(run.reasoning)
+    label = say("view.mark.thought_closed", count=tokens)
+    return [(Place("reasoning", end, end), Piece({"class": "point seam", "data-label": label}))]
+
+
+def _is_the_closed_thought(round_: Round, run: Run) -> bool:
+    """Returns whether the round only wrote the thought that the budget closed, which the run's reasoning shows."""
+    was_closed = any(later.thought_closed_at for later in run.rounds)
+    return was_closed and round_.kind == "think" and (not round_.text.strip() or run.reasoning.strip() in round_.text)
+
+
 def _channels(run: Run) -> list[_Channel]:
     channels = []
     for round_ in run.rounds:
-        if round_.kind in PREPARING:
+        if round_.kind in PREPARING and not _is_the_closed_thought(round_, run):
             channels.append(_Channel(round_.kind, say(f"view.kind.{round_.kind}"), round_.text))
     is_thinking = bool(run.thought and run.thought.is_open)
     if run.reasoning or is_thinking or any(finding.channel == "reasoning" for finding in run.findings):

@@ -3,11 +3,15 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from workbench.backends.apis.chat import CHAT
+from workbench.backends.apis.registry import APIS
+from workbench.backends.apis.values import text_of
 from workbench.capture.answer.troubles import Ticket
 from workbench.fixes.setup import Fault
 from workbench.fixes.setup.in_runs import advice_on
 from workbench.fixes.setup.settings import SETTINGS
 from workbench.fixes.stack import Knob, Tool
+from workbench.formats.thinking_words import asks_to_think
 from workbench.messages import Message, say
 
 Hop = Literal["model", "server", "gateway", "client", "unknown", "none"]
@@ -34,6 +38,15 @@ def with_knob(advice: Advice, ticket: Ticket, knob: Knob, size: int = 0) -> Advi
     if not tools:
         return advice
     return with_setting(advice, tools[0].title, tools[0].setting(knob, size))
+
+
+def with_thinking_off(advice: Advice, ticket: Ticket) -> Advice:
+    """Adds how to switch the thinking off. Where the system prompt asks for it, no setting may do that."""
+    api = APIS[ticket.run.capture.api] if ticket.run.capture else CHAT
+    turns = api.messages(ticket.run.rounds[0].request)
+    if any(turn.get("role") == "system" and asks_to_think(text_of(turn.get("content"))) for turn in turns):
+        return then(advice, say("answer.do.no_think"))
+    return with_knob(advice, ticket, "thinking")
 
 
 def with_setting(advice: Advice, title: str, setting: str) -> Advice:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from workbench.backends.apis.request import stops_sent
-from workbench.capture.answer.advice import Advice, Hop, on_server, then, with_knob, with_setting
+from workbench.capture.answer.advice import Advice, Hop, on_server, then, with_knob, with_setting, with_thinking_off
 from workbench.capture.answer.defaults import default_of
 from workbench.capture.answer.limits import for_cap, for_lower_cap, for_server_cap, for_thinking, for_window
 from workbench.capture.answer.troubles import Ticket
@@ -68,7 +68,7 @@ def _parser(trouble: str, ticket: Ticket) -> Advice:
     if ("parser_is_on" if is_call else "reasoning_parser_is_on") in ticket.clues:
         return replace(advice, steps=[say("answer.do.parser_is_on"), *advice.steps])
     advice = then(advice, say(f"answer.do.{trouble}"))
-    return _or_small_window(advice, ticket) if is_call else with_knob(advice, ticket, "thinking")
+    return _or_small_window(advice, ticket) if is_call else with_thinking_off(advice, ticket)
 
 
 def _stop(_: str, ticket: Ticket) -> Advice:
@@ -121,7 +121,7 @@ def _empty(trouble: str, ticket: Ticket) -> Advice:
     if may_have_met_the_cap and (ticket.round.budget.cap or "names_cap" in ticket.clues):
         return then(for_thinking(trouble, ticket), *advice.steps)
     if "thinks" in ticket.clues:
-        return with_knob(then(advice, say("answer.do.empty_thinker")), ticket, "thinking")
+        return with_thinking_off(then(advice, say("answer.do.empty_thinker")), ticket)
     return advice if ticket.stack.is_hosted else then(advice, say("answer.do.check_template"))
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from workbench.backends.apis.registry import APIS
 from workbench.backends.apis.stop_words import limit_stated
-from workbench.capture.answer.advice import Advice, on_server, then, with_knob, with_setting
+from workbench.capture.answer.advice import Advice, on_server, then, with_knob, with_setting, with_thinking_off
 from workbench.capture.answer.defaults import default_met
 from workbench.capture.answer.troubles import Ticket
 from workbench.fixes.stack import Knob
@@ -64,7 +64,7 @@ def for_cap(trouble: str, ticket: Ticket) -> Advice:
     if max(cap or 0, ticket.written or 0) >= _SMALLEST_OUTPUT_LIMIT:
         advice = then(advice, say("answer.do.split"))
     if ticket.clues & {"thinks", "empty"}:
-        advice = with_knob(then(advice, say("answer.do.think_less")), ticket, "thinking")
+        advice = with_thinking_off(then(advice, say("answer.do.think_less")), ticket)
     may_be_the_window = not ticket.round.ending.certain and not advice.hints
     if may_be_the_window and ticket.stack.setup not in ("hosted", "generic"):
         advice = _or_window(advice, ticket)
@@ -82,7 +82,7 @@ def _or_window(advice: Advice, ticket: Ticket) -> Advice:
 def for_thinking(_: str, ticket: Ticket) -> Advice:
     advice = Advice("client", [say("answer.do.thinking")])
     advice = _with_cap(advice, ticket, _larger_cap(ticket, _LEAST_CAP_TO_THINK))
-    advice = with_knob(then(advice, say("answer.do.think_less")), ticket, "thinking")
+    advice = with_thinking_off(then(advice, say("answer.do.think_less")), ticket)
     return _with_default(advice, ticket, "cap")
 
 

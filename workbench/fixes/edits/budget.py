@@ -177,15 +177,3 @@ def _first_turn_to_keep(case: FaultyRun) -> int:
         if start >= len(messages) / 2:
             return start
     return max(turn_starts, default=0)
-
-
-def no_thinking(case: FaultyRun) -> Fix | None:
-    """Offers to switch reasoning off, where the model reasoned and its template may have that switch."""
-    model_thought = case.run.reasoning or case.rounds[0].in_reasoning or case.found("reasoning_leak")
-    template = case.preset.prompt.template or case.run.model.template
-    may_have_the_switch = not template or "enable_thinking" in template
-    if not model_thought or not may_have_the_switch:
-        return None
-    if not case.takes(template_args={"enable_thinking": False}):
-        return None
-    return Fix("no_thinking", {"prompt.template_args.enable_thinking": False})

@@ -1,4 +1,4 @@
-"""This module says how much of a round's output was reasoning, for the charts and the terminal."""
+"""This module says how much of a round's output was reasoning, for the charts, the terminal and the fixes."""
 
 from typing import NamedTuple
 
