@@ -1,12 +1,25 @@
 """This module says what the other tabs may ask of the Bench. They are handed it, and so never import that tab."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from workbench.evals.suites.case import Expected
+from workbench.evals.suites.case import Case, Expected
+from workbench.evals.suites.suite import Suite
 from workbench.fixes.offers import Fix
 from workbench.types.options import Options
 from workbench.types.preset import BackendSettings, Preset
 from workbench.types.record import Run
+
+
+class GridCell(NamedTuple):
+    """This is one variant's run of one case."""
+
+    run: Run
+    case: Case
+    preset: Preset
+    """The variant's, without the case."""
+    suite: Suite
+    key: str | None
+    """The key that was sent to the variant's server."""
 
 
 class BenchAccess(Protocol):
@@ -30,6 +43,9 @@ class BenchAccess(Protocol):
 
         `expected` is the right answer in words, for display. `right_answer` is what replies are judged by.
         """
+
+    def explain_cell(self, cell: GridCell) -> None:
+        """Shows the cell's run beside its variant, and finds out why it chose as it did. No draft is changed."""
 
     def apply_fix(self, run: Run, fix: Fix) -> None:
         """Makes the fix in the run's draft, and asks the same again."""

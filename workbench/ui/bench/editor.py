@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, Literal, get_args
 
@@ -26,6 +26,7 @@ from workbench.ui.bench.rows import Rows
 from workbench.ui.bench.workspace import Workspace
 from workbench.ui.frame.desk import Desk, FieldValue
 from workbench.ui.frame.panel import Panel, action, repeatable
+from workbench.ui.why.colours import Colours
 
 BlockList = Literal["examples", "messages"]
 
@@ -42,9 +43,10 @@ _CHOICES = {
 class Editor(Panel):
     template = "bench/editor"
 
-    def __init__(self, desk: Desk, workspace: Workspace, check_view: CheckView) -> None:
+    def __init__(self, desk: Desk, workspace: Workspace, check_view: CheckView, colours: Callable[[], Colours]) -> None:
         super().__init__(desk, "bench.editor", pane="prompt")
         self._workspace = workspace
+        self._colours = colours
         self.keys = workspace.keys
         self.card = ModelCard(desk, workspace)
         self.check_button = CheckButton(desk, workspace, check_view)
@@ -93,6 +95,7 @@ class Editor(Panel):
             "undeclared": _undeclared_variables(form),
             "tool_names": tool_names,
             "case": self._workspace.case,
+            "colours": self._colours(),
         }
 
     @property

@@ -43,13 +43,20 @@ class Opener:
         self._view.show(run)
         self._desk.go("bench")
 
-    def open_case(self, run: Run, title: str, expected: str, right_answer: Expected | None) -> None:
-        """Lays the case over the current draft. If another preset ran the case, a later fix opens that one."""
+    def open_case(
+        self, run: Run, title: str, expected: str, right_answer: Expected | None, variant: Preset | None = None
+    ) -> None:
+        """Lays the case over the current draft. If another preset ran the case, a later fix opens that one.
+
+        Given the `variant` that ran the case, it lays the case over that at once.
+        """
+        if variant:
+            self._open_beside(variant)
         draft = self._drafts.current
         preset = self._preset_of(run)
         question = question_of(preset, draft)
         self._workspace.last_case = OpenCase(draft, title, expected, question, right_answer)
-        if preset.name != draft.value("name"):
+        if variant is None and preset.name != draft.value("name"):
             draft = Draft(preset, follows=False)
         self._workspace.remember(run, RunSetup(draft, question))
         self._view.show(run, title)
@@ -99,8 +106,25 @@ class Opener:
             self._files.notice = say("bench.opened_in_draft", name=preset.name)
         return self._drafts.current
 
+    def _open_beside(self, preset: Preset) -> None:
+        """Goes to a draft that holds the variant. If none does, it gets a new one, and the others stay as they are."""
+        holding = [draft for draft in self._drafts.by_name.values() if _holds_under_any_name(draft, preset)]
+        if self._drafts.current in holding:
+            return
+        if holding:
+            self._drafts.take_up(holding[0])
+            return
+        unversioned = preset.model_copy(update={"name": without_version(preset.name)})
+        namesake = self._drafts.namesake(unversioned)
+        if namesake is None or not namesake.holds(unversioned):
+            self._drafts.add(unversioned, keeps_backend=True)
+
     def _open_preset_of_case(self, preset: Preset) -> RunSetup:
         """Opens the preset that ran a case. The case stays out of the draft, which keeps the question that it had."""
         earlier_draft = self._drafts.namesake(preset) or self._drafts.current
         draft = self._open_under_its_name(with_question_of(earlier_draft, preset))
         return RunSetup(draft, question_of(preset, draft))
+
+
+def _holds_under_any_name(draft: Draft, preset: Preset) -> bool:
+    return draft.holds(preset.model_copy(update={"name": draft.value("name")}))

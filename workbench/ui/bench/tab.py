@@ -21,10 +21,12 @@ from workbench.ui.bench.going_on import GoingOn
 from workbench.ui.bench.opener import Opener
 from workbench.ui.bench.runner import REPEATS, Batch, Runner
 from workbench.ui.bench.workspace import Workspace
+from workbench.ui.bench_access import GridCell
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
 from workbench.ui.frame.shell import BackendStatus
 from workbench.ui.run.view import RunView
+from workbench.ui.why.panel import Why
 from workbench.views.html import macros
 
 
@@ -39,8 +41,9 @@ class Bench(Panel):
         self.drafts = self.workspace.drafts
         self.files = PresetFiles(desk, self.workspace)
         self.check = CheckView(desk, self.workspace, self)
-        self.editor = Editor(desk, self.workspace, self.check)
         self.view = RunView(desk, "bench.run", self, on_the_bench=True)
+        self.why = Why(self.view, self.workspace)
+        self.editor = Editor(desk, self.workspace, self.check, self.why.colours)
         self.runner = Runner(self.workspace, self.view)
         self._opener = Opener(self.workspace, self.view, self.files)
         self.going_on = GoingOn(self.workspace, self.view, self._opener, self.runner)
@@ -62,7 +65,7 @@ class Bench(Panel):
         return self.workspace.preset()
 
     def key(self, settings: BackendSettings) -> str | None:
-        return self.workspace.keys.key(settings)
+        return self.workspace.key(settings)
 
     def local_options(self) -> Options:
         local = self.drafts.current.preset_with({"where.kind": "local"}).backend
@@ -78,6 +81,15 @@ class Bench(Panel):
     def open_case(self, run: Run, title: str, expected: str, right_answer: Expected | None = None) -> None:
         self.check.close()
         self._opener.open_case(run, title, expected, right_answer)
+
+    def explain_cell(self, cell: GridCell) -> None:
+        self.view.refuse_while_busy()
+        self.check.close()
+        right_answer = cell.case.expected
+        expected = right_answer.described if right_answer else say("suites.nothing_expected")
+        self._opener.open_case(cell.run, say("suites.case", id=cell.case.id), expected, right_answer, cell.preset)
+        self.editor.fields["pane"] = "prompt"
+        self.why.explain_cell(cell)
 
     def apply_fix(self, run: Run, fix: Fix) -> None:
         setup = self._opener.take_up(run)
@@ -136,6 +148,21 @@ class Bench(Panel):
         self.view.stop()
         self.editor.stop()
         self.check.stop()
+        self.why.stop_all()
+
+    @action
+    def explain(self) -> None:
+        """Finds out why the run on show chose as it did, with the editors of its draft in view."""
+        if run := self.view.run:
+            self._opener.take_up(run)
+        self.editor.fields["pane"] = "prompt"
+        self.why.explain()
+
+    @action
+    def show_part(self, rank: int) -> None:
+        """Scrolls the editors to a part that sways the choice."""
+        self.editor.fields["pane"] = "prompt"
+        self.desk.reveal(f'#work [data-sway="{rank}"]')
 
     @action
     def send_anyway(self) -> None:

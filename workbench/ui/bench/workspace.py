@@ -9,7 +9,7 @@ from workbench.diagnosis.faults import is_clean
 from workbench.evals.results import Result
 from workbench.evals.suites.case import Case, Expected
 from workbench.types.errors import InputError, WorkbenchError
-from workbench.types.preset import Preset
+from workbench.types.preset import BackendSettings, Preset
 from workbench.types.record import ModelInfo, Run
 from workbench.ui.bench.download import DownloadSizes
 from workbench.ui.bench.draft import Draft
@@ -33,10 +33,13 @@ class OpenCase(NamedTuple):
     """The case's input, tools and so on, by dotted path. They are the overlay of its runs."""
     right_answer: Expected | None = None
 
+    def is_asked_by(self, setup: RunSetup) -> bool:
+        has_the_question = all(setup.overlay.get(path) == value for path, value in self.question.items())
+        return has_the_question and not setup.earlier_turns
+
     def result_of(self, run: Run, setup: RunSetup) -> Result | None:
         """Judges a run that asked this case. Returns None for any other run, and where no right answer is known."""
-        asks_the_case = all(setup.overlay.get(path) == value for path, value in self.question.items())
-        if not self.right_answer or not asks_the_case or setup.earlier_turns:
+        if not self.right_answer or not self.is_asked_by(setup):
             return None
         return Result.of(Case(id="", input="", expected=self.right_answer), run, seconds=0)
 
@@ -63,6 +66,9 @@ class Workspace:
     def preset(self) -> Preset:
         """Returns the current draft, with no case, branch or conversation. Raises InputError."""
         return self.drafts.current.preset()
+
+    def key(self, settings: BackendSettings) -> str | None:
+        return self.keys.key(settings)
 
     def next_setup(self) -> RunSetup:
         """Returns what Run would start with now."""
@@ -98,6 +104,20 @@ class Workspace:
         except InputError:
             return False
         return preset.model_copy(update={"name": run.preset.name}) == run.preset
+
+    def draft_of(self, run: Run) -> Draft:
+        """Returns the draft that the run was made from or opened in, or else the current one."""
+        setup = self.setups.get(run.id)
+        return setup.draft if setup else self.drafts.current
+
+    def go_to_draft_of(self, run: Run) -> None:
+        self.drafts.take_up(self.draft_of(run))
+
+    def right_answer_to(self, run: Run) -> Expected | None:
+        """Returns the open case's right answer, if the run asked that case."""
+        case = self.last_case
+        setup = self.setups.get(run.id)
+        return case.right_answer if case and setup and case.is_asked_by(setup) else None
 
     def turns_before(self, run: Run) -> tuple[Run, ...]:
         setup = self.setups.get(run.id)

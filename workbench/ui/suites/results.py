@@ -22,11 +22,13 @@ from workbench.evals.variants import Variant
 from workbench.messages import language, say
 from workbench.storage.store import Store
 from workbench.types.errors import InputError
-from workbench.ui.bench_access import BenchAccess
+from workbench.ui.bench_access import BenchAccess, GridCell
 from workbench.ui.frame.desk import Desk, FieldValue
 from workbench.ui.frame.panel import Panel, action, repeatable
 from workbench.ui.suites.cases import Choice
 from workbench.ui.suites.shelf import Kept, Shelf
+from workbench.ui.why.cells import wrong_cells_odds
+from workbench.ui.why.scales import Scales
 from workbench.views import evals
 from workbench.views.html import render
 
@@ -118,6 +120,9 @@ class Results(OutcomePanel):
         self._replies: dict[_ReplyKey, Markup] = {}
         """The replies on the page that was last drawn."""
         self._marks: list[_Mark] = []
+        self._pace = Pace()
+        """That of the grid on show, which has the keys of its servers."""
+        self.scales = Scales(desk, "suites.scales", lambda settings: self._pace.keys(settings))
 
     def resume(self, shelf: Shelf) -> None:
         self._marks = list(shelf.read("marks", _Marks()).marks)
@@ -139,11 +144,13 @@ class Results(OutcomePanel):
                 self.suite = event.suite
                 self.outcome = None
                 self._home = choice.home
+                self._pace = pace
                 self._grids_shown += 1
                 self.fields |= {"rows": "all", "page": "1"}
                 self.desk.reveal("#side-by-side")
 
         self.notice = ""
+        self.scales.stop()
         self.start(say("suites.running"), work, take, self._conclude)
 
     def target(self) -> str:
@@ -220,6 +227,17 @@ class Results(OutcomePanel):
         if self.grid and 0 <= column < len(self.grid.variants):
             self._bench.offer(self.grid.variants[column].preset)
 
+    @action
+    def weigh(self, run: str, position: int, column: int) -> None:
+        cell = self._cell(run, position, column)
+        if weighing := self.scales.of(run, lambda _: cell.run):
+            self.scales.weigh([weighing])
+
+    @action
+    def explain(self, run: str, position: int, column: int) -> None:
+        cell = self._cell(run, position, column)
+        self._bench.explain_cell(cell)
+
     def context(self) -> dict[str, Any]:
         grid = self.grid
         if not grid:
@@ -235,6 +253,7 @@ class Results(OutcomePanel):
             "grid": grid,
             "marks": self._marks,
             "rows": rows,
+            "odds": wrong_cells_odds(self.scales, [(case, cells) for _, case, cells in rows], may_weigh=not self.busy),
             "counts": {name: len(matching) for name, matching in filters.items()},
             "page": page,
             "pages": pages,
@@ -242,6 +261,16 @@ class Results(OutcomePanel):
             "is_result": lambda cell: isinstance(cell, Result),
             "replies": {key.run_id: html for key, html in self._replies.items()},
         }
+
+    def _cell(self, run_id: str, position: int, column: int) -> GridCell:
+        """Returns the cell that a button was drawn in. Raises InputError if another run is there now."""
+        grid = self.grid
+        cells = grid.cells(position) if grid else []
+        result = cells[column] if 0 <= column < len(cells) else None
+        if not grid or not isinstance(result, Result) or result.run != run_id:
+            raise InputError(say("page.stale_button"))
+        preset = grid.variants[column].preset
+        return GridCell(Store().get(run_id), grid.suite[position], preset, grid.suite, self._pace.keys(preset.backend))
 
     def _page_asked_for(self, pages: int) -> int:
         """Returns the typed page number, held between 1 and `pages`."""

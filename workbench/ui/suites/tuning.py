@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator
 
 from workbench.evals.runner import Pace
 from workbench.evals.suites.suite import Suite
-from workbench.evals.tuning.tune import MOST_CALLS, Allowance, Tuning, tune
+from workbench.evals.tuning.budget import MOST_CALLS, Allowance
+from workbench.evals.tuning.outcome import Tuning
+from workbench.evals.tuning.tune import tune
 from workbench.messages import say
 from workbench.storage.preset_files import check_name
 from workbench.types.preset import Preset

@@ -1,0 +1,29 @@
+"""This module says what the panels of an explanation need of the Bench, which imports them and is not imported."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from workbench.evals.suites.case import Expected
+from workbench.types.preset import BackendSettings, Preset
+from workbench.types.record import Run
+
+
+class DraftAccess(Protocol):
+    """The Bench's `Draft` implements and explains this."""
+
+    form: dict[str, Any]
+
+    def preset(self) -> Preset: ...
+    def holds(self, preset: Preset) -> bool: ...
+    def edit(self, changes: Mapping[str, Any]) -> None: ...
+    def undo(self) -> None: ...
+
+
+class WorkspaceAccess(Protocol):
+    """The Bench's `Workspace` implements and explains this."""
+
+    def key(self, settings: BackendSettings) -> str | None: ...
+    def right_answer_to(self, run: Run) -> Expected | None: ...
+    def is_unedited_since(self, run: Run) -> bool: ...
+    def go_to_draft_of(self, run: Run) -> None: ...
+    def draft_of(self, run: Run) -> DraftAccess: ...
