@@ -1,8 +1,10 @@
 """A `Guide` holds the token loop to a grammar, with llguidance's masks and forced tokens."""
 
+import copy
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Self
 
 import numpy as np
 from llguidance import LLMatcher, LLParserLimits
@@ -44,6 +46,12 @@ class Guide:
     def finished(self) -> bool:
         """Nothing but an end token may follow."""
         return self._matcher.is_stopped()
+
+    def copy(self) -> Self:
+        """Returns a guide at the same place, which goes on by itself."""
+        other = copy.copy(self)
+        other._matcher = self._matcher.deep_copy()
+        return other
 
     def forced(self) -> list[int]:
         """Returns the only tokens that can come next, less any whose bytes could merge with what follows."""

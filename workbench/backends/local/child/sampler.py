@@ -62,6 +62,11 @@ def _candidates(logits: NDArray[np.float32], decode: Decode) -> NDArray[np.intp]
     return np.flatnonzero(logits >= max(floors)) if floors else None
 
 
+def probability(logits: NDArray[np.float32], token: int) -> float:
+    weights = np.exp(logits - logits.max())
+    return float(weights[token] / weights.sum(dtype=np.float64))
+
+
 def odds(logits: NDArray[np.float32], token: int) -> tuple[float, list[tuple[int, float]]]:
     """Returns the token's log-probability, and the likeliest tokens with theirs."""
     shifted = logits - logits.max()
