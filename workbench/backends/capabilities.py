@@ -21,6 +21,8 @@ class Capabilities:
     """It can apply a `Bias`, which changes the logits only at the step that decides how the reply starts."""
     scores: bool = False
     """It gives the odds of the tokens after a prefill, and so is a `scoring.Scorer`."""
+    limits_thinking: bool = False
+    """A number in `thinking` can be honoured: by its own loop or setting, or by a prefill of the closed thought."""
     exact_counts: bool = False
     """It counts tokens with the model's own tokenizer."""
     honours_seed: bool = False
@@ -54,6 +56,7 @@ LOCAL = Capabilities(
     grammar=True,
     one_step_bias=True,
     scores=True,
+    limits_thinking=True,
     exact_counts=True,
     honours_seed=True,
     tool_choice=False,

@@ -6,7 +6,8 @@ from threading import Event
 from typing import Protocol
 
 from workbench.backends.capabilities import Capabilities
-from workbench.prompt.turn import Counts, Turn
+from workbench.formats.patterns import Markers
+from workbench.prompt.turn import ClosedThought, Counts, Turn
 from workbench.types.prompt_fit import PromptFit
 from workbench.types.record import Api, ModelInfo
 from workbench.types.rounds import Signals, Token
@@ -48,6 +49,22 @@ class Report:
     """The window, from a server that tells it only once the round has loaded the model."""
     prompt_fit: PromptFit | None = None
     """How the prompt fitted the window, from a server that may trim it in silence."""
+    thought_closed_at: int | None = None
+    """The thinking budget closed the thought at this many tokens."""
+
+
+@dataclass(frozen=True)
+class ThinkingPlan:
+    """This is what a server's request does about thinking, and what it leaves to whoever watches the reply."""
+
+    markers: Markers | None = None
+    is_open: bool = False
+    """The prompt ends inside a thought."""
+    closed: ClosedThought | None = None
+    """The request holds this thought as a prefill."""
+    sends_budget: bool = False
+    can_close: bool = False
+    """A further request could bring the thought back, closed."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +79,10 @@ class Rendered:
     """The template leaves a reasoning block open."""
     warnings: list[str] = field(default_factory=list)
     """What the template drops, and what the backend will ignore."""
+    thinking_is_off: bool = False
+    """The prompt is seen to keep the model from thinking."""
+    thinking_plan: ThinkingPlan | None = None
+    """It is None where the backend keeps the thinking budget in its own loop."""
 
 
 class Backend(Protocol):

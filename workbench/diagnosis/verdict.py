@@ -34,6 +34,9 @@ def verdict(run: Run, gave_up: str = "", *, checked: bool = True) -> Message:
         clauses = _unusable(run)
     else:
         clauses = [*_recovery(run), _result(run, last, checked=checked)]
+    closed_at = max((placed.round.thought_closed_at or 0 for placed in answer_rounds(run.rounds)), default=0)
+    if closed_at:
+        clauses.append(say("thinking.verdict", tokens=closed_at))
     # What the prompt lost comes first, since it puts all the rest in doubt.
     if "prompt_dropped" in codes and (loss := loss_in(run)):
         clauses.insert(0, say("window.verdict", loss=loss))

@@ -7,20 +7,22 @@ from dataclasses import replace
 
 from workbench.backends.protocol import Backend
 from workbench.engine import routing
-from workbench.engine.events import Event, Finished
+from workbench.engine.events import Cleared, Event, Finished, Written
 from workbench.engine.finishing import finish
 from workbench.engine.planner import Ask, Planner
 from workbench.engine.recovery import NextStep, next_step
 from workbench.engine.round_stream import RoundStream
+from workbench.engine.thought_budget import ThoughtBudget
 from workbench.messages import say, shown
 from workbench.prompt.budget import NoBudget, require_room
 from workbench.prompt.compose import Conversation
 from workbench.prompt.toolset import Toolset
+from workbench.prompt.turn import ClosedThought
 from workbench.types.diagnosis import Diagnosis
 from workbench.types.errors import InputError, about
 from workbench.types.preset import Preset, Recovery
 from workbench.types.record import Run
-from workbench.types.rounds import RoundKind
+from workbench.types.rounds import Round, RoundKind
 
 log = logging.getLogger("workbench")
 
@@ -56,6 +58,8 @@ class RunLoop:
         self.reader = planner.reader()
         self.diagnosis = Diagnosis(outcome="failed")
         self.attempt = 1
+        self._closed_thought: ClosedThought | None = None
+        """The attempt's answer follows this thought, which each of its continuations has to send again."""
 
     def events(self) -> Generator[Event]:
         yield from self._prepare()
@@ -87,7 +91,8 @@ class RunLoop:
                 kind = "answer" if kind == "answer" else "retry"
             try:
                 if step.action == "continue":
-                    continuing = self.planner.continuing(ask, self.run).with_cap(step.cap)
+                    answering = ask.after_thought(self._closed_thought)
+                    continuing = self.planner.continuing(answering, self.run).with_cap(step.cap)
                     yield from self._play(continuing, "continue", step.why)
                 else:
                     # New feedback replaces the old. A retry after a cut keeps it.
@@ -120,17 +125,70 @@ class RunLoop:
         return is_cut and recovery.on_cut == "continue" and recovery.max_rounds > 0
 
     def _play(self, ask: Ask, kind: RoundKind, why: str = "") -> Iterator[Event]:
-        round_, warnings = self.planner.round(ask, kind)
+        """Plays a round. If the thinking budget ends it, a second one brings the answer."""
+        round_ = self._planned(ask, kind, why)
         if not self.send_anyway or kind in ("continue", "retry"):
             require_room(round_.budget, self.run.model.measured)
+        if kind != "continue":
+            self._closed_thought = None
+        watch = self._thought_budget(ask, round_)
+        yield from self._stream(round_, watch)
+        if watch and watch.to_prefill:
+            if watch.is_in_text:  # What was streamed as text turns out to be reasoning.
+                yield Cleared()
+                yield Written("reasoning", watch.to_prefill.text)
+            yield from self._answer_after(watch.to_prefill, ask, kind)
+
+    def _answer_after(self, closed: ClosedThought, ask: Ask, kind: RoundKind) -> Iterator[Event]:
+        """Plays the round that goes on from a closed thought, within what the thought has left of the cap."""
+        answering = ask.after_thought(closed)
+        cap = ask.turn.decode.max_tokens
+        if isinstance(cap, int):
+            answering = answering.with_cap(max(cap - closed.tokens, cap // 4, 1))
+        round_ = self._planned(answering, kind, say("thinking.why_closed", tokens=closed.tokens))
+        round_.thought_closed_at = closed.tokens
+        round_.reasoning = closed.text
+        round_.chunks = [(0, "reasoning", len(closed.text))]
+        self._closed_thought = closed
+        yield from self._stream(round_, self._thought_budget(answering, round_))
+        failure = round_.signals.failure
+        if failure and failure.status in (400, 422):
+            self._closed_thought = None
+            self._warn([say("thinking.prefill_refused")])
+            yield from self._stream(self._planned(ask, kind, say("thinking.prefill_refused")), None)
+
+    def _planned(self, ask: Ask, kind: RoundKind, why: str) -> Round:
+        round_, warnings = self.planner.round(ask, kind)
         round_.attempt = self.attempt
         round_.why = why
-        self.run.warnings = list(dict.fromkeys(self.run.warnings + warnings))
+        self._warn(warnings)
+        return round_
+
+    def _thought_budget(self, ask: Ask, round_: Round) -> ThoughtBudget | None:
+        """Returns what watches the round's thought, where that is limited and a server writes it."""
+        if ask.turn.decode.thought_limit is None or not self.backend.capabilities.transport:
+            return None
+        turn = ask.turn_within(round_.budget)
+        plan = self.backend.render(turn).thinking_plan
+        if not plan:
+            return None
+        if round_.kind == "continue":  # Its prefill is an answer under way, which no new thought may replace.
+            turn = replace(turn, prefill="")
+            plan = replace(plan, can_close=False)
+        return ThoughtBudget(turn, plan, self.backend.count)
+
+    def _stream(self, round_: Round, watch: ThoughtBudget | None) -> Iterator[Event]:
         stream = RoundStream(
             self.run, self.reader, self.backend, live=self.live, trusts_seams=self.preset.recovery.trust_seams
         )
-        yield from stream.play(round_, self.backend.stream(round_.request, self.stop))
+        source = self.backend.stream(round_.request, self.stop)
+        yield from stream.play(round_, watch.watching(source) if watch else source)
+        if watch:
+            self._warn(watch.warnings)
         self.diagnosis = finish(self.run, self.reader)
+
+    def _warn(self, warnings: list[str]) -> None:
+        self.run.warnings = list(dict.fromkeys(self.run.warnings + warnings))
 
     def _route(self, toolset: Toolset) -> Generator[Event, None, Toolset]:
         """Returns the tools to show, which are a short list if the preset routes among many."""

@@ -11,11 +11,11 @@ from workbench.engine.recovery import NextStep, way_to_continue
 from workbench.formats.in_use import call_format
 from workbench.messages import say
 from workbench.prompt import steering
-from workbench.prompt.budget import plan_budget
+from workbench.prompt.budget import plan_budget, with_room_to_answer
 from workbench.prompt.compose import Conversation, compose_conversation
 from workbench.prompt.estimate import estimate
 from workbench.prompt.toolset import Toolset
-from workbench.prompt.turn import Turn
+from workbench.prompt.turn import ClosedThought, Turn
 from workbench.types.diagnosis import Diagnosis
 from workbench.types.preset import Decode, Preset, Recovery
 from workbench.types.record import Run
@@ -42,6 +42,24 @@ class Ask:
     def with_cap(self, cap: int | None) -> "Ask":
         """Returns the ask with another cap. None leaves the cap as it is."""
         return replace(self, turn=_capped(self.turn, cap)) if cap else self
+
+    def after_thought(self, closed: ClosedThought | None) -> "Ask":
+        """Returns the ask for the answer that follows a closed thought, which holds any prefill of the ask's."""
+        return replace(self, turn=replace(self.turn, closed_thought=closed, prefill="")) if closed else self
+
+    def turn_within(self, budget: Budget) -> Turn:
+        """Returns the whole turn with the budget's cap, and with a thinking budget that leaves room for the answer."""
+        turn = _capped(self.whole_turn(), budget.cap)
+        if turn.closed_thought:
+            return turn
+        return replace(turn, decode=with_room_to_answer(turn.decode, self.output_room(budget)))
+
+    def output_room(self, budget: Budget) -> int | None:
+        """Returns the most tokens that the reply's first round can have, if anything is known to limit it."""
+        limits = [budget.cap] if budget.cap else []
+        if budget.window:
+            limits.append(budget.window - budget.prompt + len(self.turn.resume_ids))
+        return min(limits, default=None)
 
 
 @dataclass(frozen=True)
@@ -122,7 +140,7 @@ class Planner:
         words = last_words(text)
         request_to_continue = self.preset.prompt.wording.request_to_continue(words)
         conversation = ask.conversation.followed_by(text, request_to_continue)
-        turn = replace(ask.turn, prefill="", constraint=None, bias=None)
+        turn = replace(ask.turn, closed_thought=None, prefill="", constraint=None, bias=None)
         cap = turn.decode.max_tokens
         repeat_tokens = estimate([words]).tokens[0]
         if isinstance(cap, int) and cap < 2 * repeat_tokens:  # The repeat alone could use up a small cap.
@@ -168,14 +186,15 @@ class Planner:
 
     def round(self, ask: Ask, kind: RoundKind) -> tuple[Round, list[str]]:
         """Returns the round, ready to send, and what the backend will not honour."""
-        turn = ask.whole_turn()
         budget, rendered = self.measure(ask)
-        request = self.backend.request(_capped(turn, budget.cap))
+        turn = ask.turn_within(budget)
+        request = self.backend.request(turn)
         round_ = Round(
             kind=kind,
             request=request,
             prompt=rendered.text,
             in_reasoning=rendered.in_reasoning,
+            thought_closed_at=0 if rendered.thinking_is_off else None,
             budget=_as_sent(budget, cap_sent(request)),
         )
         if ask.resumes_by:
@@ -184,7 +203,11 @@ class Planner:
             round_.prefill = turn.prefill
             round_.seam = Seam(by="prefill") if self.backend.capabilities.resumes_by == "prefill" else None
         warnings = rendered.warnings + steering.warnings(self.preset, self.backend.model)
-        if turn.decode.max_tokens == "auto" and budget.window is None:
+        asked = ask.turn.decode.thinking
+        if turn.decode.thinking != asked and not ask.resumes_by:
+            room = ask.output_room(budget)
+            warnings.append(say("thinking.lowered", asked=asked, room=room, limit=turn.decode.thinking))
+        if ask.turn.decode.max_tokens == "auto" and budget.window is None:
             warnings.append(say("engine.window_unknown"))
         return round_, warnings
 

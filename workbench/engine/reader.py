@@ -129,7 +129,7 @@ class AnswerReader:
             no_server=not backend.transport,
         )
         if self.prompt:
-            return rules.for_prompt(self.prompt, run.model)
+            return _as_prompted(rules.for_prompt(self.prompt, run.model), run)
         return replace(rules, taught=model_format(None, run.model), as_taught=False)
 
     def read(self, run: Run, *, live: bool = False) -> Diagnosis:
@@ -167,6 +167,15 @@ class AnswerReader:
                 message = say("engine.breaks_original_schema", name=call.name, fault=fault)
                 findings.append(finding("schema_violation", message, fault))
         return findings
+
+
+def _as_prompted(rules: Rules, run: Run) -> Rules:
+    """A template that opens a thought leaves none open where thinking is off, or where a closed one was sent."""
+    first = next((placed.round for placed in answer_rounds(run.rounds)), None)
+    if not rules.taught.opens_reasoning or not first or first.thought_closed_at is None:
+        return rules
+    is_closed_in_text = first.in_reasoning or (first.thought_closed_at > 0 and not first.reasoning)
+    return rules if is_closed_in_text else replace(rules, taught=replace(rules.taught, opens_reasoning=False))
 
 
 def _texts_of(turns: list[Json], roles: tuple[str, ...]) -> list[str]:

@@ -11,12 +11,13 @@ from workbench.diagnosis.seams import Join, Joiner
 from workbench.engine.events import Cleared, Event, OtherChoice, RoundEnded, RoundStarted, Updated, Written
 from workbench.engine.finishing import finish, judge_round
 from workbench.engine.reader import AnswerReader
+from workbench.engine.thought_budget import ThoughtEnded
 from workbench.engine.thoughts import ThoughtSplitter, take_texts
 from workbench.engine.transcript import Transcript
 from workbench.messages import say
 from workbench.prompt.estimate import estimate
 from workbench.types.record import Run
-from workbench.types.rounds import Round, Seam, Signals
+from workbench.types.rounds import Ending, Round, Seam, Signals
 from workbench.types.schemas import Json
 
 _TICK_SECONDS = 0.03
@@ -123,6 +124,12 @@ class RoundStream:
             judge_round(round_, count)
             return
         self._ended = True
+        if isinstance(report, ThoughtEnded):
+            # The round has only prepared the answer, and its end is no cut.
+            round_.kind = "think"
+            evidence = say("thinking.broken_off", tokens=report.thought_closed_at)
+            judge_round(round_, count, Ending(cause="complete", evidence=evidence))
+            return
         # The events wait, so that the round has its ending even if the caller leaves at the first of them.
         events = list(self._join(round_, final=True))
         follows_earlier_text = round_.seam or round_.prefill

@@ -26,7 +26,9 @@ def ask(planner: Planner, toolset: Toolset) -> Ask:
     message = {"role": "user", "content": fill(wording, {}, tools=listing, input=preset.input)}
     contract = fill(wording, {}, tools="", input="")
     conversation = Conversation([message], {"contract": contract, "tools": listing, "input": preset.input})
-    unconstrained = planner.plain(conversation, _DECODE)
+    # A thought would use up this round's small cap.
+    thinking = None if preset.decode_in_use().thinking is None else "off"
+    unconstrained = planner.plain(conversation, _DECODE.model_copy(update={"thinking": thinking}))
     if not planner.backend.capabilities.grammar and not preset.remedies.constrain:
         return unconstrained
     names = [function["name"] for function in functions]

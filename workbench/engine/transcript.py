@@ -46,6 +46,8 @@ class Transcript:
         round_.raw = report.raw
         round_.prompt_fit = report.prompt_fit
         round_.seconds = seconds
+        if report.thought_closed_at is not None:
+            round_.thought_closed_at = report.thought_closed_at
 
     def _call(self, channel: str) -> ToolCall:
         """Returns the entry that a channel such as `tool_calls.2` stands for, and adds any that are missing."""

@@ -42,6 +42,7 @@ def gaps(planner: Planner, target: Target, ask: Ask, toolset: Toolset, thought_s
     turn = target.turn(ask)
     yield from _not_honoured(preset, target, turn)
     yield from _around_the_request(preset, target, ask)
+    yield from _thinking_budget(preset, target, turn)
     yield from _other_rounds(planner, target, ask, toolset, thought_slot)
     yield from _reading(preset, target, turn, toolset)
     yield from _after_a_cut(preset, target)
@@ -97,6 +98,19 @@ def _around_the_request(preset: Preset, target: Target, ask: Ask) -> Iterator[Js
         limits = {"window": target.backend.model.window, "output_limit": target.backend.capabilities.output_limit}
         setting = f"decode.{preset.profile_in_use()}.max_tokens"
         yield _gap(setting, say("export.gap.auto_cap"), "application", **limits, margin=preset.backend.margin)
+
+
+def _thinking_budget(preset: Preset, target: Target, turn: Turn) -> Iterator[Json]:
+    """Yields how the application has to close the thought, where no field of the request does that."""
+    limit = turn.decode.thought_limit
+    if not limit:
+        return
+    setting = f"decode.{preset.profile_in_use()}.thinking"
+    plan = target.backend.render(turn).thinking_plan
+    if not plan:
+        yield _gap(setting, say("thinking.export_in_process"), tokens=limit)
+    elif plan.can_close and not plan.sends_budget:
+        yield _gap(setting, say("thinking.export_second_request"), tokens=limit)
 
 
 def _other_rounds(planner: Planner, target: Target, ask: Ask, toolset: Toolset, thought_slot: str) -> Iterator[Json]:

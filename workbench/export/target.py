@@ -11,6 +11,7 @@ from workbench.backends.server.endpoint import Endpoint
 from workbench.engine.planner import Ask
 from workbench.host.scrubber import scrubbed
 from workbench.messages import Message, say
+from workbench.prompt.budget import with_room_to_answer
 from workbench.prompt.turn import Turn
 from workbench.types.preset import Preset
 from workbench.types.profiles import PROFILES, ProfileName
@@ -62,6 +63,8 @@ class Target:
         decode = ask.turn.decode
         if decode.max_tokens == "auto":
             decode = decode.model_copy(update={"max_tokens": None})
+        elif decode.max_tokens:
+            decode = with_room_to_answer(decode, decode.max_tokens)
         return replace(ask.whole_turn(), decode=decode, probabilities=False)
 
     def request(self, ask: Ask) -> Json:

@@ -43,6 +43,7 @@ class Switched:
 
     variables: Json = field(default_factory=dict)
     """The template's own switches, set."""
+    markers: Markers | None = None
     to_close: Markers | None = None
     """The model would think all the same, unless its reply is started with an empty thought in these markers."""
     is_open: bool = False
@@ -50,6 +51,12 @@ class Switched:
     is_off: bool = False
     """The rendered prompt shows that the variables alone keep the model from thinking."""
     warning: str = ""
+
+    def warnings(self, thinking: int | str | None) -> list[str]:
+        """Returns what to say of the setting. A budget needs no sign of thinking, since it only limits any."""
+        if thinking == "on" and not self.variables and not self.markers:
+            return [say("thinking.template_shows_none")]
+        return [self.warning] if self.warning else []
 
 
 def switched(source: str | None, messages: list[Json], tools: list[Json], variables: Json, *, on: bool) -> Switched:
@@ -69,12 +76,12 @@ def switched(source: str | None, messages: list[Json], tools: list[Json], variab
     is_closed = bool(markers and _ends_with_empty_thought(prompt, markers))
     if on:
         warning = say("thinking.prompt_closes_thought") if is_closed else ""
-        return Switched(wanted, is_open=is_open, warning=warning)
+        return Switched(wanted, markers, is_open=is_open, warning=warning)
     if is_closed or (has_effect and not is_open):
-        return Switched(wanted, is_off=True)
+        return Switched(wanted, markers, is_off=True)
     if wanted and not markers:
         return Switched(wanted, warning=say("thinking.switch_changes_nothing"))
-    return Switched(wanted, to_close=markers, is_open=is_open)
+    return Switched(wanted, markers, to_close=markers, is_open=is_open)
 
 
 def switch_variables(source: str, *, on: bool) -> Json:

@@ -6,7 +6,11 @@ from typing import Literal
 from workbench.messages import say
 from workbench.types.errors import InputError, about
 from workbench.types.measured import MeasuredFact
+from workbench.types.preset import Decode
 from workbench.types.rounds import Budget, Part
+
+_LEAST_FOR_AN_ANSWER = 16
+"""A thinking budget must leave this many tokens, for the markers and the start of an answer."""
 
 
 class NoBudget(InputError):
@@ -49,6 +53,14 @@ def room(budget: Budget) -> int | None:
     if not budget.window:
         return budget.window
     return budget.window - budget.prompt - budget.margin
+
+
+def with_room_to_answer(decode: Decode, output: int | None) -> Decode:
+    """Returns the parameters with a thinking budget of half the `output`, if their own would use all of it up."""
+    limit = decode.thought_limit
+    if not limit or output is None or limit + _LEAST_FOR_AN_ANSWER <= output:
+        return decode
+    return decode.model_copy(update={"thinking": max(1, min(limit, output // 2))})
 
 
 def require_room(budget: Budget, measured: Sequence[MeasuredFact] = ()) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from workbench.formats.call_format import CallFormat
+from workbench.formats.patterns import Markers
 from workbench.types.preset import Decode
 from workbench.types.schemas import Json
 
@@ -37,6 +38,15 @@ class Bias:
 
 
 @dataclass(frozen=True)
+class ClosedThought:
+    """A thought that is put in the model's mouth, so that it goes on with the answer. It may be empty."""
+
+    markers: Markers
+    text: str = ""
+    tokens: int = 0
+
+
+@dataclass(frozen=True)
 class Turn:
     messages: list[Json]
     decode: Decode = field(default_factory=Decode)
@@ -48,6 +58,8 @@ class Turn:
     """The model is free to answer in words, whatever call the preset demands."""
     template: str = ""
     template_args: Json = field(default_factory=dict)
+    closed_thought: ClosedThought | None = None
+    """It stands before the prefill, and is no part of the reply's text."""
     prefill: str = ""
     """Text that the reply starts with. The backend streams only what follows, though a server may echo it."""
     resume_ids: Sequence[int] = ()

@@ -62,6 +62,23 @@ class Prefill:
     """A reply that is not streamed begins with the prefill again."""
     doubtful: bool = False
     """The server accepts a prefill, but may answer it as a finished turn and not say so."""
+    follows_cue: bool = False
+    """It is put after the template's opening of a reply, and so after any opener of a thought that stands there."""
+
+
+@dataclass(frozen=True)
+class ThinkingControl:
+    """How a server is told to think. Fields go by their dotted paths in the request."""
+
+    on: Json | None = None
+    """The fields that switch thinking on, or None if none are known. A server that takes template arguments has none."""
+    off: Json | None = None
+    budget: str = ""
+    """The field that limits the thought's tokens."""
+    with_budget: Json = field(default_factory=dict)
+    least_budget: int = 1
+    by_prefill: bool = False
+    """The model reads a prefill as raw text, so that one can hold a closed thought."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +137,7 @@ class Profile:
     """A request's `grammar`, in GBNF, holds the whole reply, with its reasoning."""
     parts_reasoning: Json = field(default_factory=dict)
     """The fields with which one request has the reasoning set apart, however the server was started."""
+    thinking: ThinkingControl = ThinkingControl()
     takes_template: bool = False
     """A request may bring its own chat template."""
     takes_template_args: bool = False

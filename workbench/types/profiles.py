@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from workbench.messages import say
-from workbench.types.profile import MODELS, Lookup, Prefill, Profile, Tokenizer
+from workbench.types.profile import MODELS, Lookup, Prefill, Profile, ThinkingControl, Tokenizer
 
 SAMPLERS = ("top_k", "min_p", "repetition_penalty")
 """The decode parameters that are not in OpenAI's schema."""
@@ -17,6 +17,9 @@ OLLAMA_V1_DEFAULTS = {"temperature": 1.0, "top_p": 1.0}
 _LLAMA_WINDOW = Lookup("/props", "default_generation_settings.n_ctx")
 _MAX_MODEL_LEN = Lookup(MODELS, "max_model_len")
 _SELF_HOSTED: dict[str, Any] = {"any_tool_name": True, "earlier_reasoning": "taken"}
+_BY_PREFILL = ThinkingControl(by_prefill=True)
+"""vLLM has a field for the budget too, but that holds only if the server was started with the markers."""
+NO_EFFORT = {"reasoning_effort": "none"}
 
 GENERIC = Profile(
     name="generic",
@@ -34,6 +37,7 @@ _OPENAI = Profile(
     max_stops=4,
     output_limit=16_384,
     formats="object schema",
+    thinking=ThinkingControl(off={}),  # `quirks.py` names the models that think.
     serves_openai_models=True,
 )
 
@@ -54,6 +58,12 @@ _ROWS = (
         top_p_with_temperature=False,
         output_limit=32_000,
         formats="none",
+        thinking=ThinkingControl(
+            off={"thinking": {"type": "disabled"}},
+            budget="thinking.budget_tokens",
+            with_budget={"thinking.type": "enabled"},
+            least_budget=1024,
+        ),
     ),
     Profile(
         name="gemini",
@@ -73,6 +83,9 @@ _ROWS = (
         prefill=Prefill(message={"partial": True}),
         formats="json only",
         tool_choices=("none",),
+        thinking=ThinkingControl(
+            on={"enable_thinking": True}, off={"enable_thinking": False}, budget="thinking_budget"
+        ),
         own_template_args=("enable_thinking", "thinking_budget"),
     ),
     Profile(
@@ -85,6 +98,7 @@ _ROWS = (
         prefill=Prefill(message={"prefix": True}, base_url_ends="/beta"),
         formats="json only",
         earlier_reasoning="required",
+        thinking=ThinkingControl(on={"thinking": {"type": "enabled"}}, off={"thinking": {"type": "disabled"}}),
     ),
     Profile(
         name="openrouter",
@@ -94,6 +108,9 @@ _ROWS = (
         max_stops=4,
         prefill=Prefill(doubtful=True),  # It is up to whichever provider gets the request.
         earlier_reasoning="taken",
+        thinking=ThinkingControl(
+            on={"reasoning": {"enabled": True}}, off={"reasoning": {"effort": "none"}}, budget="reasoning.max_tokens"
+        ),
         facts={
             "window": (Lookup(MODELS, "top_provider.context_length"), Lookup(MODELS, "context_length")),
             "output_limit": (Lookup(MODELS, "top_provider.max_completion_tokens"),),
@@ -109,7 +126,8 @@ _ROWS = (
         sign=_LLAMA_WINDOW,
         traces=r'"(__verbose|predicted_per_second)"',
         names={"repetition_penalty": "repeat_penalty"},
-        prefill=Prefill(echoed_unless_streamed=True),
+        prefill=Prefill(echoed_unless_streamed=True, follows_cue=True),
+        thinking=ThinkingControl(budget="thinking_budget_tokens", by_prefill=True),
         logprobs_with_streamed_tools=False,
         takes_template_args=True,
         takes_grammar=True,
@@ -136,6 +154,7 @@ _ROWS = (
         traces=r'"(prompt_logprobs|prompt_token_ids|kv_transfer_params)"',
         max_stops=4,
         prefill=Prefill(request={"continue_final_message": True, "add_generation_prompt": False}),
+        thinking=_BY_PREFILL,
         parses_forced_calls=False,
         takes_template=True,
         takes_template_args=True,
@@ -153,6 +172,7 @@ _ROWS = (
         traces=r'"matched_stop"',
         doubtful=("seed",),
         prefill=Prefill(request={"continue_final_message": True}),
+        thinking=_BY_PREFILL,
         parses_forced_calls=False,
         takes_template_args=True,
         facts={"window": (_MAX_MODEL_LEN,)},
@@ -176,6 +196,8 @@ _ROWS = (
         lacks=SAMPLERS,
         hidden_defaults=OLLAMA_V1_DEFAULTS,
         prefill=Prefill(),
+        # A model that can think does so by default, and any other refuses to be told to.
+        thinking=ThinkingControl(on={}, off=NO_EFFORT, by_prefill=True),
         tool_choices=(),
         facts={
             "window": (Lookup("/api/ps", reader="ollama_window"),),

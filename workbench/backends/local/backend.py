@@ -129,20 +129,22 @@ class LocalBackend:
             text += answer.spelled
         else:
             tokens = estimate([text]).tokens[0]
-        return Rendered(text, tokens + len(turn.resume_ids), bool(answer), prompt.in_reasoning, warnings)
+        tokens += len(turn.resume_ids)
+        return Rendered(text, tokens, bool(answer), prompt.in_reasoning, warnings, prompt.thinking_is_off)
 
     def request(self, turn: Turn) -> Json:
         if not (loaded := self._loaded):
             raise WorkbenchError(say("local.not_loaded"))
         prompt = ChatPrompt(turn, loaded)
         request = Request(
-            **turn.decode.model_dump(),
+            **turn.decode.model_dump(exclude={"thinking"}),
             prompt=prompt.text.encode(errors="replace").decode(),
             prefill=turn.prefill,
             resume_ids=list(turn.resume_ids),
             resume_chars=turn.resume_chars,
             grammar=prompt.grammar(),
             bias=_push(turn.bias, prompt.thinking) if turn.bias else None,
+            thought=prompt.thought_rule(),
             probabilities=turn.probabilities,
         )
         # This raises InputError if the grammar cannot be compiled, or refuses the prefill or the resumed tokens.

@@ -31,6 +31,15 @@ class Push(Section):
     """
 
 
+class ThoughtRule(Section):
+    """How the thought that opens a reply is known, and when it is closed. No stop string matches inside it."""
+
+    opener: str = Field(min_length=1)
+    closer: str = Field(min_length=1)
+    already_open: bool = False
+    limit: int | None = Field(None, ge=0)
+
+
 class Request(Decode):
     """One round. Only what differs from the defaults is written out."""
 
@@ -41,6 +50,7 @@ class Request(Decode):
     grammar: str = ""
     """In llguidance's Lark syntax."""
     bias: Push | None = None
+    thought: ThoughtRule | None = None
     probabilities: bool = False
 
 
@@ -88,6 +98,7 @@ class RoundCost(BaseModel):
     mask_seconds: float = 0
     call_margin: float | None = None
     """By how many logits a call was likelier than no call, at the deciding step and before the bias was added."""
+    thought_closed_at: int | None = Field(None, exclude_if=lambda given: given is None)
     held_back: str = ""
     """The end of the text, withheld because it may be the start of a stop string."""
 

@@ -34,7 +34,8 @@ class Relay:
             self._texts.append(work.held_back)
             work.held_back = ""
         yield self._delta()
-        return Report(signals.model_copy(update={"usage": self._latest.usage}), self._ids, work.model_dump_json())
+        signals = signals.model_copy(update={"usage": self._latest.usage})
+        return Report(signals, self._ids, work.model_dump_json(), thought_closed_at=work.thought_closed_at)
 
     def _follow(self, request: Request, stop: Event) -> Generator[Delta, None, Signals]:
         """Yields the round's text as it comes, and an empty Delta while waiting. Returns how the round ended."""

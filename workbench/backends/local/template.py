@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import Any
 
 from workbench.backends.local import grammar
-from workbench.backends.local.child_protocol import Loaded
+from workbench.backends.local.child_protocol import Loaded, ThoughtRule
 from workbench.backends.local.grammar import Thinking
 from workbench.formats.builtin import REASONING, THINK
 from workbench.formats.learning import learn
 from workbench.formats.templates.chat import render_chat
+from workbench.formats.thinking_switch import Switched, closed_thought, switched
 from workbench.messages import say
 from workbench.prompt.turn import Turn
 from workbench.types.errors import InputError, about
@@ -57,6 +58,11 @@ class ChatPrompt:
         tool_template = model.tool_template if self._tools else None
         self._source = turn.template or tool_template or model.template or FALLBACK
         self._messages = [_for_templates(message) for message in turn.messages]
+        self._switch = Switched()
+        if turn.decode.thinks is not None:
+            self._switch = switched(
+                self._source, self._messages, self._tools, turn.template_args, on=turn.decode.thinks
+            )
         try:
             self._rendered = self._render(self._messages, self._tools)
             self._taught = learn(self._source, turn.template_args)
@@ -93,12 +99,26 @@ class ChatPrompt:
     def in_reasoning(self) -> bool:
         return bool(self.thinking and self.thinking.already_open)
 
+    @property
+    def thinking_is_off(self) -> bool:
+        return self._switch.is_off or self._switch.to_close is not None
+
+    def thought_rule(self) -> ThoughtRule | None:
+        """Returns how the token loop is to follow the thought, unless the model is left to decide."""
+        decode = self._turn.decode
+        if decode.thinks is None:
+            return None
+        markers = self.thinking.markers if self.thinking else self._taught.reasoning
+        opener, closer = markers or THINK
+        return ThoughtRule(opener=opener, closer=closer, already_open=self.in_reasoning, limit=decode.thought_limit)
+
     def grammar(self) -> str:
         """Returns the turn's constraint in Lark syntax, or an empty text if it has none."""
         constraint = self._turn.constraint
         return grammar.lark(constraint, self._model.marker_ids, self.thinking) if constraint else ""
 
     def warnings(self) -> Iterator[str]:
+        yield from self._switch.warnings(self._turn.decode.thinking)
         if self._source is FALLBACK:
             yield say("prompt.no_template")
         if self._tools and self._try(self._messages, []) == self._rendered:
@@ -117,7 +137,11 @@ class ChatPrompt:
 
     def _render(self, messages: list[Json], tools: list[Json], **changes: Any) -> str:
         variables = {"bos_token": self._model.bos, "eos_token": self._model.eos} | self._turn.template_args
-        return render_chat(self._source, messages, tools, variables | changes)
+        switch = self._switch
+        text = render_chat(self._source, messages, tools, variables | switch.variables | changes)
+        if text and switch.to_close and changes.get("add_generation_prompt", True):
+            return text + closed_thought(switch.to_close, is_open=switch.is_open)
+        return text
 
     def _try(self, messages: list[Json], tools: list[Json], **changes: Any) -> str | None:
         """Returns the rendered prompt, or None if the template refuses these messages."""

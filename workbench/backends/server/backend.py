@@ -124,7 +124,7 @@ class ServerBackend(KnownServer):
                 text, tokens = counter.render(request.body)
                 if drops_tools(text, turn.tools):
                     request.warnings.append(say("backends.warning.template_drops_tools"))
-                return Rendered(text, tokens, exact=True, warnings=request.warnings)
+                return request.rendered(text, tokens, exact=True)
         return super().render(turn)
 
     def stream(self, request: Json, stop: Event, api: Api = "chat") -> Generator[Delta | Progress | Report]:

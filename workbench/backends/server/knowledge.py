@@ -28,8 +28,14 @@ class Knowledge:
     """The server answered the probe. Otherwise the other fields are assumed."""
     prefill_is_told: bool = False
     """`takes_prefill` is what the server itself showed, and no guess."""
+    prefills_reasoning: bool = False
+    """It renders a prefill's `reasoning_content` as a closed thought, and would add an empty one without it."""
     measured: tuple[MeasuredFact, ...] = ()
     """These facts of an earlier check stand in the other fields."""
+
+    @property
+    def closes_thought(self) -> bool:
+        return self.takes_prefill and self.profile.thinking.by_prefill
 
     def model(self, name: str) -> ModelInfo:
         ends = [self.end_token] if self.end_token else []
@@ -57,6 +63,7 @@ class Knowledge:
             echoes_prefill=True if is_echoed else None,
             prefill_is_doubtful=prefill is not None and prefill.doubtful,
             scores=bool(profile.completion_path) or (goes_on_for_sure and "logprobs" not in profile.lacks),
+            limits_thinking=self.closes_thought or bool(profile.thinking.budget),
             exact_counts=profile.tokenizer is not None,
             honours_seed=takes_seed and profile.name != GENERIC.name,
             tool_choice="required" in profile.tool_choices,

@@ -47,7 +47,7 @@ class KnownServer:
         texts += [json.dumps(value, ensure_ascii=False) for value in fields if value]
         overhead = _TOKENS_AROUND_A_MESSAGE * (len(messages) + 1)  # The reply opens one more message.
         tokens = sum(self.count_here(texts).tokens) + overhead
-        return Rendered(None, tokens, exact=False, warnings=request.warnings)
+        return request.rendered(None, tokens, exact=False)
 
     def request(self, turn: Turn) -> Json:
         return self.composed(turn).body

@@ -20,6 +20,7 @@ _Fact = TypeVar("_Fact")
 _SECONDS = 3
 _MARK = "prefill-probe"
 """This text is sent as a prefill, to see where it stands in the prompt that the server renders."""
+_THOUGHT = "thought-probe"
 
 
 class Probe:
@@ -36,12 +37,15 @@ class Probe:
         profile = known.profile
         leaves_reply_open = False if self._fact(profile, "closes_reply", bool) else None
         output_limit = self._fact(profile, "output_limit", count) or profile.output_limit
+        prefilled = HttpAnswer()
         if profile.tokenizer and profile.tokenizer.template_path:
-            leaves_reply_open = self._leaves_reply_open(profile.tokenizer.template_path)
+            prefilled = self._render_prefill(profile.tokenizer.template_path)
+            leaves_reply_open = _leaves_reply_open(prefilled)
         return Knowledge(
             replace(profile, output_limit=output_limit),
             takes_prefill=known.takes_prefill if leaves_reply_open is None else leaves_reply_open,
             prefill_is_told=leaves_reply_open is not None,
+            prefills_reasoning=_THOUGHT in _prompt_in(prefilled),
             window=known.window or self.window(profile),
             trained_window=self.trained_window(profile),
             template=self._fact(profile, "template", string),
@@ -81,18 +85,10 @@ class Probe:
                 return name
         return GENERIC.name
 
-    def _leaves_reply_open(self, path: str) -> bool | None:
-        """Whether the server renders a last assistant message with nothing after it, or None if it does not show.
-
-        llama-server can be started with prefill off, and some builds refuse it for a thinking model.
-        """
-        messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": _MARK}]
-        answer = self._ask(path, {"model": self._settings.model, "messages": messages})
-        prompt = string(table(answer.json()).get("prompt"))
-        if _MARK in prompt:
-            return prompt.endswith(_MARK)
-        is_refused = b"prefill" in answer.body.lower()
-        return False if is_refused else None
+    def _render_prefill(self, path: str) -> HttpAnswer:
+        prefill = {"role": "assistant", "content": _MARK, "reasoning_content": _THOUGHT}
+        messages = [{"role": "user", "content": "Hello"}, prefill]
+        return self._ask(path, {"model": self._settings.model, "messages": messages})
 
     def _look(self, lookup: Lookup) -> Any:
         model = self._settings.model
@@ -106,3 +102,19 @@ class Probe:
             self._answers[path] = answer
             self.is_silent = answer.status in (None, 503) or self._stop.is_set()
         return self._answers.get(path, HttpAnswer())
+
+
+def _leaves_reply_open(prefilled: HttpAnswer) -> bool | None:
+    """Whether the server renders a last assistant message with nothing after it, or None if it does not show.
+
+    llama-server can be started with prefill off, and some builds refuse it for a thinking model.
+    """
+    prompt = _prompt_in(prefilled)
+    if _MARK in prompt:
+        return prompt.endswith(_MARK)
+    is_refused = b"prefill" in prefilled.body.lower()
+    return False if is_refused else None
+
+
+def _prompt_in(answer: HttpAnswer) -> str:
+    return string(table(answer.json()).get("prompt"))

@@ -9,8 +9,8 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from workbench.types.profile import Prefill, Profile
-from workbench.types.profiles import PROFILES, SAMPLERS
+from workbench.types.profile import Prefill, Profile, ThinkingControl
+from workbench.types.profiles import NO_EFFORT, PROFILES, SAMPLERS
 
 # An unknown server with a vendor's model is a gateway, which passes the request on to that vendor.
 _GATEWAY = ("generic",)
@@ -21,6 +21,7 @@ _ANY_CLAUDE = r"claude-([a-z]+-)?"  # What stands before the version in claude-s
 _CLAUDE_FROM_4 = _ANY_CLAUDE + r"[4-9]"
 _CLAUDE_FROM_4_6 = _ANY_CLAUDE + r"(4[.-][6-9]|[5-9])\b"
 _CLAUDE_FROM_4_7 = _ANY_CLAUDE + r"(4[.-][7-9]|[5-9])\b"
+_GEMINI_BUDGET = "extra_body.google.thinking_config.thinking_budget"
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 """Gemini 3 refuses an earlier call that has neither the signature of its thinking nor this stand-in."""
 
@@ -55,7 +56,13 @@ _QUIRKS = (
             "names": PROFILES["openai"].names,
             "lacks": (*SAMPLERS, "temperature", "top_p", "stop", "logprobs"),
             "output_limit": 100_000,
+            "thinking": ThinkingControl(on={}),
         },
+    ),
+    _Quirk(
+        _OPENAI,
+        r"gpt-(5\.[1-9]|[6-9])(?!.*(chat|codex|pro))",
+        {"thinking": ThinkingControl(on={"reasoning_effort": "medium"}, off=NO_EFFORT)},
     ),
     _Quirk(_OPENAI, r"o1-(mini|preview)", {"output_limit": 32_768}),
     _Quirk(("openrouter",), r"claude-", {"prefill": Prefill()}),
@@ -63,7 +70,14 @@ _QUIRKS = (
     _Quirk(_CLAUDE, _CLAUDE_FROM_4, {"top_p_with_temperature": False}),
     _Quirk(_CLAUDE, _CLAUDE_FROM_4_6, {"prefill": None}),
     _Quirk(_CLAUDE, _CLAUDE_FROM_4_7, {"lacks": (*PROFILES["anthropic"].lacks, "temperature", "top_p")}),
-    _Quirk(("gemini",), r"gemini-[3-9]", {"earlier_call": _UNSIGNED}),
+    _Quirk(("anthropic",), _CLAUDE_FROM_4_7, {"thinking": replace(PROFILES["anthropic"].thinking, budget="")}),
+    _Quirk(("gemini",), r"gemini-[3-9]", {"earlier_call": _UNSIGNED, "thinking": ThinkingControl(on={})}),
+    _Quirk(("gemini",), r"gemini-2\.5", {"thinking": ThinkingControl(on={}, budget=_GEMINI_BUDGET, least_budget=128)}),
+    _Quirk(
+        ("gemini",),
+        r"gemini-2\.5-flash",
+        {"thinking": ThinkingControl(on={_GEMINI_BUDGET: -1}, off=NO_EFFORT, budget=_GEMINI_BUDGET)},
+    ),
     _Quirk(("gemini", *_GATEWAY), r"gemini-(2\.5|[3-9])", {"output_limit": 65_536}),
     _Quirk(
         _DEEPSEEK,
@@ -71,6 +85,8 @@ _QUIRKS = (
         {"doubtful": ("temperature", "top_p"), "tool_choices": ("none",), "output_limit": 65_536},
     ),
     _Quirk(("ollama",), r"gemma-?4|glm-?4\.7|nemotron-?3", {"prefill": None}),
+    # Its thinking cannot be switched off, and is no block of text that a prefill could close.
+    _Quirk(("ollama", "vllm", "sglang"), r"gpt-oss", {"thinking": ThinkingControl(on={})}),
 )
 
 

@@ -5,7 +5,9 @@ from typing import Any
 
 from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.values import string, table, tables, without
+from workbench.backends.protocol import Rendered
 from workbench.backends.server.knowledge import Knowledge
+from workbench.backends.server.thinking import ServerThinking
 from workbench.backends.tool_names import names_of, plain_names
 from workbench.messages import say
 from workbench.prompt.turn import Constraint, Turn
@@ -26,14 +28,15 @@ class ServerRequest:
         self._profile = known.profile
         self._model = settings.model
         self._renamed = {} if self._profile.any_tool_name else plain_names(names_of(turn.tools))
-        self.warnings: list[str] = []
+        self.thinking = ServerThinking(turn, known, settings.model)
+        self.warnings = list(self.thinking.warnings)
         messages = [self._message(message) for message in turn.messages]
         self.body: Json = {"model": settings.model, "messages": messages}
         self._add_parameters(settings.extra)
         self.body["stream"] = settings.extra.get("stream", settings.stream)
         if self.body["stream"]:
             self.body["stream_options"] = {"include_usage": True}
-        if turn.prefill:
+        if turn.prefill or self.thinking.closed:
             self._add_prefill(known)
         if turn.tools:
             self._add_tools()
@@ -45,6 +48,15 @@ class ServerRequest:
         if turn.bias:
             self._warn("bias")
         self.body |= self._profile.always | self._extra_fields(settings.extra)
+        self.body = self.thinking.laid_over(self.body)
+
+    def rendered(self, text: str | None, tokens: int, *, exact: bool) -> Rendered:
+        """Returns the prompt and its count, with all that the request tells of how the model will read it."""
+        thinking = self.thinking
+        is_off = thinking.switch.is_off
+        return Rendered(
+            text, tokens, exact, warnings=self.warnings, thinking_is_off=is_off, thinking_plan=thinking.plan
+        )
 
     def _extra_fields(self, extra: Json) -> Json:
         """Returns the preset's extra fields to send.
@@ -114,7 +126,8 @@ class ServerRequest:
     def _add_prefill(self, known: Knowledge) -> None:
         way = self._profile.prefill
         if way and known.takes_prefill:
-            self.body["messages"].append({"role": "assistant", "content": self._turn.prefill, **way.message})
+            prefilled = self.thinking.prefilled(self._turn.prefill)
+            self.body["messages"].append({"role": "assistant", **prefilled, **way.message})
             self.body |= way.request
         elif way and way.base_url_ends:
             self._warn("prefill_elsewhere", path=way.base_url_ends)
@@ -159,7 +172,7 @@ class ServerRequest:
         formats = self._profile.formats
         schema = constraint.schema
         is_object = schema.get("type") == "object" and not schema.keys() & {"anyOf", "oneOf", "allOf"}
-        sends_prefill = len(self.body["messages"]) > len(turn.messages)
+        sends_prefill = bool(turn.prefill) and len(self.body["messages"]) > len(turn.messages)
         if self.body.get("tool_choice") == "required":
             return
         if turn.tools:  # A response format would leave no room for the server's own call syntax.

@@ -190,6 +190,8 @@ def _decoding_in(options: Options) -> Json:
     named = {name for name, value in options.items() if value is not None}
     settings = options.get("settings") or {}
     named |= {path.rpartition(".")[2] for path in settings if path.startswith("decode.")}
+    if "thinking" in named:  # It is no field of a request.
+        raise InputError(about("thinking", say("thinking.not_in_rerun")))
     preset = with_options(Preset(), options | {"variables": None})
     decode = preset.decode.tool or preset.decode.chat
     values = {name: getattr(decode, name) for name in Decode.model_fields if name in named}

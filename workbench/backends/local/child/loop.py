@@ -9,6 +9,7 @@ from workbench.backends.local.child.bias import StepBias
 from workbench.backends.local.child.guide import Guide
 from workbench.backends.local.child.model import Model
 from workbench.backends.local.child.text import Text
+from workbench.backends.local.child.thought import ThoughtWatch
 from workbench.backends.local.child_protocol import ChildAnswer, Output, Request, RoundCost
 from workbench.types.rounds import Signals, Token, Usage
 
@@ -30,6 +31,9 @@ class TokenLoop:
         self._guide = Guide(vocabulary, request) if request.grammar else None
         self._bias = StepBias(vocabulary, request.bias) if request.bias else None
         self._text = Text(request.stop, resumed, request.resume_chars)
+        self._thought = ThoughtWatch(vocabulary, request.thought, request) if request.thought else None
+        if self._thought and self._thought.shields:
+            self._text.add(b"", shielded=True)
         self._reply = bytearray(request.prefill.encode() + resumed)
         self._tokens = vocabulary.tokenize(request.prompt + request.prefill) + request.resume_ids
         self._prompt_length = len(self._tokens)
@@ -54,6 +58,8 @@ class TokenLoop:
             return "context_full"
         self._report()
         while not self._cancelled.is_set():
+            if self._thought and (reason := self._close_thought(self._thought)):
+                return reason
             if self._guide and (reason := self._take_forced(self._guide)):
                 return reason
             is_first_step = self._reused is None
@@ -66,6 +72,13 @@ class TokenLoop:
             if time.perf_counter() - self._last_message >= _SECONDS_BETWEEN_MESSAGES:
                 self._report()
         return _CANCELLED
+
+    def _close_thought(self, thought: ThoughtWatch) -> str | None:
+        """Adds the closer if the thought has used up its budget, and returns the reason if that ends the round."""
+        while (token := thought.forced()) is not None:
+            if reason := self._take(token, Token(text="")):
+                return reason
+        return None
 
     def _take_forced(self, guide: Guide) -> str | None:
         """Adds the tokens that the grammar leaves no choice about, and returns the reason if that ends the round.
@@ -87,6 +100,8 @@ class TokenLoop:
         cache = self._model.cache
         resumed = self._request.resume_ids
         chosen = self._guide.chosen if self._guide else range(len(resumed))
+        if self._thought:
+            chosen = [place for place in chosen if place not in self._thought.forced_places]
         reply_start = self._prompt_length - len(resumed)
         # A batch ends before each resumed token that the model chose, as it did when that token was first written.
         ends = [reply_start + place for place in chosen] + [len(self._tokens)]
@@ -143,7 +158,10 @@ class TokenLoop:
             return "eos"
         self._tokens.append(token)
         self._reply += self._vocabulary.pieces[token]
-        self._text.add(self._vocabulary.pieces[token], odds if self._request.probabilities else None)
+        if self._thought:
+            self._thought.accept(token)
+        shielded = bool(self._thought and self._thought.shields)
+        self._text.add(self._vocabulary.pieces[token], odds if self._request.probabilities else None, shielded=shielded)
         if self._guide:
             self._guide.accept(token)
         if self._text.matched:
@@ -165,6 +183,7 @@ class TokenLoop:
         self._work.seconds = self._last_message - self._began
         self._work.mask_seconds = self._guide.seconds if self._guide else 0
         self._work.call_margin = self._bias.margin if self._bias else None
+        self._work.thought_closed_at = self._thought.closed_at if self._thought else None
         self._work.held_back = self._text.held
         output = Output(
             text=text,

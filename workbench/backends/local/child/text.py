@@ -22,6 +22,8 @@ class Text:
         self._released = min(streamed, len(earlier))
         self._tail = earlier[max(0, self._released - self._reach) :]
         """The end of the text: what is held back, and enough before it to match a stop across rounds."""
+        self._first_watched = 0
+        """A stop string counts only if it starts at this place of the reply, or later."""
         self._tokens: deque[tuple[int, Token]] = deque()
         """Tokens not yet released, each with the place where its text starts."""
 
@@ -31,10 +33,11 @@ class Text:
         held_length = self._length - self._released
         return self._tail[len(self._tail) - held_length :]
 
-    def add(self, piece: bytes, token: Token | None = None, *, last: bool = False) -> None:
+    def add(self, piece: bytes, token: Token | None = None, *, last: bool = False, shielded: bool = False) -> None:
         """Adds one token's bytes to the reply, and cuts the reply at a stop string that they complete.
 
         `token`, if given, gets the characters as its text. With `last`, half a character becomes U+FFFD.
+        No stop string matches in a `shielded` piece, or in the text before it.
         """
         new = self._decoder.decode(piece, last)
         if token:
@@ -43,10 +46,13 @@ class Text:
         old_length = len(self._tail)
         self._tail += new
         self._length += len(new)
+        if shielded:
+            self._first_watched = self._length
+        first_watched = max(0, len(self._tail) - (self._length - self._first_watched))
         matches = []
         for stop in self._stops:
             # Only a match that reaches into the new text counts.
-            at = self._tail.find(stop, max(0, old_length - len(stop) + 1))
+            at = self._tail.find(stop, max(first_watched, old_length - len(stop) + 1))
             if at >= 0:
                 matches.append((at, stop))
         if matches:
