@@ -31,7 +31,7 @@ Span = tuple[int, int]
 
 
 def mark_invented_values(run: Run, reader: AnswerReader | None = None) -> None:
-    """Brings the marks on a finished run's values up to date. They stand on the run alone, and on none of its rounds."""
+    """Brings the marks on a finished run's values up to date. They stand on the run, and not on its rounds."""
     run.findings = [found for found in run.findings if found.code != "invented_value"]
     if run.calls and _shows_whole_conversation(run):
         run.findings += islice(_marks(run, reader or AnswerReader.for_run(run)), _MOST_MARKS)
@@ -100,8 +100,8 @@ def _span_of_value(value: str | float, text: str, start: int) -> Span | None:
     if not isinstance(value, str):
         numbers = _WRITTEN_NUMBER.finditer(text, start)
         return next((number.span() for number in numbers if float(number[0]) == float(value)), None)
-    if not value:
-        quotes = re.compile(r"""\\?["']?\s*[:=]\s*(""|'')""").match(text, start)
+    if not value.strip():
+        quotes = re.compile(r"""\\?["']?\s*[:=]\s*("\s*"|'\s*')""").match(text, start)
         return quotes.span(1) if quotes else None
     for written in (value, _as_text(value)[1:-1], json.dumps(value)[1:-1]):
         if (found := text.find(written, start)) >= 0:

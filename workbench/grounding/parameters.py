@@ -48,7 +48,9 @@ _FACTS = word_set(
 _REPLACING = word_set("new old replace replacement prefix suffix separator delimiter content")
 _EXAMPLE = re.compile(
     r"""
-    (?: \be\.?g\b\.? | \bex[.:] | \bexamples?\b | \bsuch\ as\b | \bfor\ instance\b | \blike\b | 例如 | 比如 | 示例 | 如 )
+    (?: \be\.?g\b\.? | \bex[.:] | \bexamples?\b | \bsuch\ as\b | \bfor\ instance\b | \blike\b
+      | 例如 | 比如 | 示例 | 如(?!果)
+    )
     .*?                                                  # e.g. San Francisco, CA
     (?= \.\s+(?-i:[A-Z]) | default | 默认 | [。\n)）] | $ )   # to its sentence's or bracket's end
     """,
@@ -84,6 +86,10 @@ class Parameter:
     def offers(self, value: Any) -> bool:
         """Says whether the value is the default, or is picked from a closed list."""
         return bool(self._stated("enum") or self._stated("const")) or value in self._stated("default")
+
+    def is_echoed_by(self, text: str) -> bool:
+        """Says whether a text only names the fact that it should state, as "tracking_code" does for `code`."""
+        return self.is_a_fact and bool(re.fullmatch(rf"(?:[a-z]+[_ ]){{0,2}}{self._head}", text))
 
     @cached_property
     def told(self) -> Sources:

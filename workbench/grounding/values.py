@@ -86,12 +86,12 @@ def _leaves(arguments: Json, root: Parameter) -> Iterator[tuple[tuple[str | int,
 
 def _origin(value: str | float, parameter: Parameter, conversation: Sources, examples: Sources) -> Origin | None:
     """Returns where the value seems to come from, or None if it counts as given."""
-    if value == "":
+    written = str(value).strip()
+    if not written:
         return None if parameter.may_be_empty else "empty"
     if not isinstance(value, str) and not abs(value) < _LONGEST_NUMBER:
         return None
-    written = str(value).strip()
-    if not written or conversation.quotes(written) or parameter.told.quotes(written):
+    if conversation.quotes(written) or parameter.told.quotes(written):
         return None
     copied_from: Origin | None = None
     if examples.quotes(written):
@@ -100,7 +100,7 @@ def _origin(value: str | float, parameter: Parameter, conversation: Sources, exa
         copied_from = "description"
     if not isinstance(value, str):
         is_found = _gives_number(conversation, value, parameter)
-    elif _PLACEHOLDER.fullmatch(folded(written)):
+    elif _PLACEHOLDER.fullmatch(folded(written)) or parameter.is_echoed_by(written):
         is_meant = parameter.is_chosen or (parameter.is_composed and written[0] in "<[{")
         return None if is_meant or conversation.spells(folded(written)) else copied_from or "placeholder"
     else:
