@@ -45,6 +45,23 @@ def test_pairs_hold_real_faults_once_and_no_held_out_case(suite, model, server, 
     assert sorted(one.prompt[-1]["content"] for one in read_pairs(tmp_path / "chat.jsonl")) == sorted(faulty)
 
 
+def test_right_replies_can_be_kept_where_the_misses_alone_are_all_declines(suite, server, tmp_path):
+    def respond(body):
+        code = body["messages"][-1]["content"].split()[-1].strip("?")
+        return Response([chunk(CALL.replace("PX-1", code)), chunk(finish="stop"), DONE])
+
+    server.respond(respond, repeat=True)
+    flags = "--base-url", server.url, "--model", "m", "--set", "prompt.call.as_list=true", "--samples", 1
+    arguments = "pairs", "tool-contract", suite, *flags
+    assert "100% of the prompts decline" in workbench(*arguments, "-o", tmp_path / "misses").stderr
+    assert "prompts decline" not in workbench(*arguments, "--keep-right", "-o", tmp_path / "all").stderr
+    kept = read_pairs(tmp_path / "all")
+    assert len(kept) == len(load_suite(suite).halves()[0])
+    assert [one for one in kept if one.rejected] == read_pairs(tmp_path / "misses")
+    assert all("track_parcel" in one.chosen[0]["content"] for one in kept if not one.rejected)
+    assert "name one" in workbench("pairs", "tool-contract", "--keep-right", "-o", tmp_path / "none").stderr
+
+
 def test_a_call_where_none_fits_is_paired_with_a_decline(suite, server, tmp_path):
     server.reply('<tool_call>[{"name": "track_parcel", "arguments": {}}]</tool_call>', repeat=True)
     flags = "--base-url", server.url, "--model", "m", "--samples", 1
@@ -128,6 +145,21 @@ def test_llama_cpp_with_the_adapter_agrees_with_peft(trained, tiny, tiny_checkpo
     # The runners-up are far down, where a wrongly ordered row would show.
     theirs = logits.log_softmax(-1).topk(2).values[:-1, 1].tolist()
     assert [token.alternatives[1][1] for token in round_.tokens] == pytest.approx(theirs, abs=0.05)
+
+
+def test_a_bias_tuned_without_the_adapter_is_off_under_it(trained, tiny):
+    bare = api.run(tiny, "lemon", max_tokens=1).model.label
+    adapted = f"{bare} + tags"
+    for tuned_on, warnings in ((bare, [f"The bias was tuned on {bare}, so it is off on {adapted}."]), (adapted, [])):
+        settings = {"remedies.bias": "call_or_decline", "remedies.bias_model": tuned_on}
+        assert api.run(tiny, "lemon", lora=trained[0], max_tokens=1, settings=settings).warnings == warnings
+
+
+def test_an_answer_in_the_tool_calls_field_is_refused_and_not_learnt_as_silence(trained, tmp_path):
+    calling = {"role": "assistant", "tool_calls": [{"function": {"name": "tag", "arguments": "{}"}}]}
+    pairs = [pair("a"), Pair.of({"messages": [{"role": "user", "content": "b"}, calling]})]
+    with pytest.raises(InputError, match="pair 2 has `tool_calls`"):
+        list(train(pairs, TINY_MODEL, tmp_path / "a.gguf", Recipe(), Event()))
 
 
 def test_the_adapter_loads_on_another_quantisation(trained, tiny):

@@ -31,6 +31,7 @@ def pairs(
     suite: Annotated[str, typer.Argument(metavar="SUITE", help="Without it, the preset's runs in History.")] = "",
     samples: Annotated[int, typer.Option(min=1, max=100, metavar="N", help="Outputs for each case.")] = SAMPLES,
     held_out: Annotated[str, typer.Option(metavar="SUITE", help="Keep out these cases, not half of SUITE.")] = "",
+    keep_right: Annotated[bool, typer.Option("--keep-right", help="Keep SUITE's right replies too.")] = False,
     as_chat: Annotated[bool, typer.Option("--messages", help="Write plain chat, for supervised trainers.")] = False,
     concurrency: Concurrency = CONCURRENCY,
     *,
@@ -44,7 +45,10 @@ def pairs(
     if suite:
         cases = read_suite([suite], [chosen])
         with stop_on_interrupt() as stop:
-            harvest = last_of(from_suite(chosen, cases, stop, Pace(concurrency), samples, kept_out), Harvest)
+            events = from_suite(chosen, cases, stop, Pace(concurrency), samples, kept_out, keep_right=keep_right)
+            harvest = last_of(events, Harvest)
+    elif keep_right:
+        raise InputError(about("--keep-right", say("training.right_needs_suite")))
     else:
         harvest = from_history(Filter(preset=chosen.name), kept_out or ())
     write_text(output, pair_lines(harvest.pairs, as_chat=as_chat))

@@ -22,6 +22,7 @@ from workbench.prompt.compose import compose_conversation
 from workbench.prompt.toolset import Toolset
 from workbench.storage.store import Filter, Store
 from workbench.training.pair_files import Pair
+from workbench.types.diagnosis import Call
 from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.preset import Preset
 from workbench.types.record import ModelInfo, Run
@@ -34,6 +35,7 @@ SAMPLES = 12
 
 _VARIED_TEMPERATURE = 0.8
 _LEAST_PROMPTS = 50
+_MOST_SKEW = 0.15
 _HISTORY_RUNS = 10_000
 _DECLINE = ""
 _DATA = "{}"
@@ -58,8 +60,11 @@ class Harvest:
     """The number of outputs that were looked at, right or wrong."""
     uncorrected: int = 0
     """Wrong outputs for which no right answer is known."""
+    declining_cases: float | None = None
+    """The share of the suite's cases that expect no call. It is None for History."""
     _pairs: dict[str, Pair] = field(default_factory=dict)
     _kinds: Counter[str] = field(default_factory=Counter)
+    _kind_by_prompt: dict[str, str] = field(default_factory=dict)
 
     @property
     def pairs(self) -> list[Pair]:
@@ -73,16 +78,19 @@ class Harvest:
         if right is None:
             self.uncorrected += 1
         elif rejected.strip() != right:
-            pair = _pair(preset, wrong.model, right, rejected)
-            key = pair.model_dump_json()
-            if key not in self._pairs:
-                self._pairs[key] = pair
-                self._kinds[kind] += 1
+            self.keep(_pair(preset, wrong.model, right, rejected), kind)
+
+    def keep(self, pair: Pair, kind: str) -> None:
+        key = pair.model_dump_json()
+        if key not in self._pairs:
+            self._pairs[key] = pair
+            self._kinds[kind] += 1
+            self._kind_by_prompt[pair.model_dump_json(include={"prompt", "tools"})] = kind
 
     def notes(self) -> list[str]:
         """Says how many pairs there are, and why they may be too few or too alike to train on."""
         count = len(self._pairs)
-        prompts = len({json.dumps(pair.prompt) for pair in self.pairs})
+        prompts = len(self._kind_by_prompt)
         pairs_by_tool = {kind: number for kind, number in self._kinds.items() if kind not in (_DECLINE, _DATA)}
         notes: list[str] = [say("training.gathered", pairs=count, prompts=prompts, outputs=self.sampled)]
         if count < ENOUGH:
@@ -94,15 +102,29 @@ class Harvest:
                 notes.append(say("training.one_tool", count=number, tool=tool))
         if pairs_by_tool and not self._kinds[_DECLINE]:
             notes.append(say("training.no_decline"))
+        # Training takes each prompt once, however many wrong replies it has.
+        declining = list(self._kind_by_prompt.values()).count(_DECLINE) / max(prompts, 1)
+        if self.declining_cases and declining > self.declining_cases + _MOST_SKEW:
+            notes.append(say("training.skewed", pairs=declining, cases=self.declining_cases))
         if self.uncorrected:
             notes.append(say("training.uncorrected", count=self.uncorrected))
         return notes
 
 
 def from_suite(
-    preset: Preset, suite: Suite, cancel: Event, pace: Pace, samples: int = SAMPLES, held_out: Suite | None = None
+    preset: Preset,
+    suite: Suite,
+    cancel: Event,
+    pace: Pace,
+    samples: int = SAMPLES,
+    held_out: Suite | None = None,
+    *,
+    keep_right: bool = False,
 ) -> Generator[Progress | Harvest]:
-    """Yields progress, and last the pairs. Without `held_out`, the suite's own held-out half is left alone."""
+    """Yields progress, and last the pairs. Without `held_out`, the suite's own held-out half is left alone.
+
+    With `keep_right`, a case that the model never got wrong is kept too, with its reply and no rejected one.
+    """
     training = _training_cases(suite, held_out)
     if not len(training):
         raise InputError(about("suite", say("training.all_held_out")))
@@ -120,9 +142,13 @@ def from_suite(
         if not cancel.is_set():
             in_words = yield from _answers_in_words(preset, training.without(need_no_words), runner)
         runner.finish()
-    harvest = Harvest()
+    declining = sum(bool(case.expected and case.expected.kind == "no_call") for case in training)
+    harvest = Harvest(declining_cases=declining / len(training))
     for case in training:
-        _gather(harvest, case, case.applied_to(preset), runner.model, results[case.id], in_words.get(case.id))
+        applied = case.applied_to(preset)
+        _gather(harvest, case, applied, runner.model, results[case.id], in_words.get(case.id))
+        if keep_right and case.expected and results[case.id] and all(map(_is_flawless, results[case.id])):
+            _keep_right_reply(harvest, case, applied, runner.model, results[case.id][0])
     yield harvest
 
 
@@ -210,7 +236,14 @@ def _gather(
         correction = right
         if not correction and result.passed:
             correction = _repaired(run, preset)
-        harvest.add(preset, run, correction, _kind_of_pair(case, run, preset))
+        harvest.add(preset, run, correction, _kind_of_pair(case, run.calls, preset))
+
+
+def _keep_right_reply(harvest: Harvest, case: Case, preset: Preset, model: ModelInfo, result: Result) -> None:
+    """Calls are written out again, since a server may have taken them out of the text."""
+    right = as_written(result.calls, preset, model) if result.calls else result.text.strip()
+    if right:
+        harvest.keep(_pair(preset, model, right, None), _kind_of_pair(case, result.calls, preset))
 
 
 def _own_words(results: list[Result]) -> str:
@@ -218,8 +251,8 @@ def _own_words(results: list[Result]) -> str:
     return next((result.text.strip() for result in results if _is_flawless(result)), "")
 
 
-def _kind_of_pair(case: Case, run: Run, preset: Preset) -> str:
-    calls = case.expected.calls if case.expected else run.calls
+def _kind_of_pair(case: Case, made: list[Call], preset: Preset) -> str:
+    calls = case.expected.calls if case.expected and case.expected.kind != "any_call" else made
     if calls:
         return calls[0].name
     return _DATA if preset.prompt.output_schema else _DECLINE
@@ -246,13 +279,13 @@ def _sampling(preset: Preset, number: int) -> Preset:
     return preset.edited(edits)
 
 
-def _pair(preset: Preset, model: ModelInfo, right: str, wrong: str) -> Pair:
+def _pair(preset: Preset, model: ModelInfo, right: str, wrong: str | None) -> Pair:
     prompt = preset.prompt
     conversation = compose_conversation(preset, Toolset.for_preset(preset), model)
     return Pair(
         prompt=conversation.messages,
         chosen=[{"role": "assistant", "content": right}],
-        rejected=[{"role": "assistant", "content": wrong}],
+        rejected=[] if wrong is None else [{"role": "assistant", "content": wrong}],
         tools=conversation.tools,
         chat_template_kwargs=prompt.template_args,
         chat_template=prompt.template,

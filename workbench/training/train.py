@@ -65,6 +65,10 @@ def train(
         raise InputError(say("training.not_installed", libraries=missing))
     if target.is_dir() or not target.parent.is_dir():
         raise InputError(about(target, say("training.no_folder")))
+    for number, pair in enumerate(pairs, 1):
+        # Only the text is learnt, so such an answer would teach the model to leave its calls out.
+        if pair.chosen[0].get("tool_calls"):
+            raise InputError(about("pairs", say("training.calls_in_field", number=number)))
     folder = yield from _checkpoint(model)
     yield Progress(say("training.loading", model=model))
     config = read_config(folder)
