@@ -168,7 +168,7 @@ def test_tuning_keeps_to_its_budget(workbench, suite, model, server):
 def test_a_real_model_is_tuned_in_its_own_format_and_its_bias_is_tried(workbench, tiny_gguf, tmp_path):
     options = ("--model", tiny_gguf, "--threads", 1, "--max-tokens", 32, "--max-rounds", 0, "--json")
     (tuning,) = records(workbench("tune", "tool-tuned", parcels(tmp_path / "s.jsonl", 4, 4), *options))
-    assert tuning["complete"] and tuning["steps"][-1]["said"]["name"]["code"] == "tuning.step.bias_of"
+    assert tuning["complete"] and any("bias" in step["said"]["name"]["code"] for step in tuning["steps"])
 
 
 def test_the_bias_parts_the_calls_from_the_declines():

@@ -27,6 +27,8 @@ from workbench.evals.runner import CONCURRENCY, Pace, evaluate
 from workbench.evals.suites.suite import Suite, load_suite, typed_suite
 from workbench.evals.summary import EvaluationReport, Rate
 from workbench.evals.tuning import tune as tuning
+from workbench.evals.tuning.budget import MOST_CALLS, Allowance
+from workbench.evals.tuning.outcome import Tuning
 from workbench.evals.variants import variants
 from workbench.host.files import write_text
 from workbench.messages import say
@@ -156,7 +158,7 @@ def tune(
     preset: PresetArgument,
     suites: SuiteArguments,
     name: Annotated[str, typer.Option(metavar="NAME", help="To save it under. Default: PRESET-best.")] = "",
-    max_calls: Annotated[int, typer.Option(metavar="N", help="The budget of model calls.")] = tuning.MOST_CALLS,
+    max_calls: Annotated[int, typer.Option(metavar="N", help="The budget of model calls.")] = MOST_CALLS,
     minutes: Annotated[float | None, typer.Option(min=0, metavar="N", help="The budget of time.")] = None,
     quantise: Annotated[bool, typer.Option("--quantise", help="Also make and try 8-bit weights.")] = False,
     as_json: JsonFlag = False,
@@ -174,9 +176,9 @@ def tune(
     name = check_name(name or f"{chosen.name}-best")
     _check_outputs(outputs)
     pace = Pace(concurrency, fresh=resume is False)
-    allowance = tuning.Allowance(max_calls, minutes, quantise)
+    allowance = Allowance(max_calls, minutes, quantise)
     with stop_on_interrupt() as stop:
-        result = last_of(tuning.tune(chosen, suite, stop, pace, allowance), tuning.Tuning)
+        result = last_of(tuning.tune(chosen, suite, stop, pace, allowance), Tuning)
     if as_json:
         print_json(result.model_dump_json())
     else:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from workbench.evals.compare import Comparison
 from workbench.evals.journal import open_journal
 from workbench.evals.summary import TITLES, EvaluationReport, Figures, report, shown_share
-from workbench.evals.tuning.tune import Tuning
+from workbench.evals.tuning.outcome import Tuning
 from workbench.messages import say
 from workbench.types.errors import about
 from workbench.types.preset import Preset
@@ -88,7 +88,7 @@ def figure_table(columns: Mapping[str, Figures]) -> list[list[str]]:
 
 def step_table(tuning: Tuning) -> list[list[str]]:
     """Returns a tuning's steps as rows of cells, the headings first."""
-    headings = ("step", "result", "passed", "gain", "format", "tokens", "seconds")
+    headings = ("step", "result", "turned", "passed", "gain", "format", "tokens", "seconds")
     rows: list[list[str]] = [[say(f"tuning.column.{name}") for name in headings]]
     for step in tuning.steps:
         # A step's shares are of the judged cases. Here they become shares of all, with the unjudged counted as
@@ -99,7 +99,8 @@ def step_table(tuning: Tuning) -> list[list[str]]:
         figures = [passed, f"{100 * step.gain:+.1f}", format_ok, f"{step.tokens:.0f}", f"{step.seconds:.2f}"]
         if not step.calls:
             figures = ["" for _ in figures]
-        rows.append([step.name, step.result, *figures])
+        turned = step.pairing.sentence if step.pairing else ""
+        rows.append([step.name, step.result, turned, *figures])
     return rows
 
 

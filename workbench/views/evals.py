@@ -17,7 +17,7 @@ from workbench.evals.measurements import (
     step_table,
 )
 from workbench.evals.summary import TITLES, Figures, Rate
-from workbench.evals.tuning.tune import Tuning
+from workbench.evals.tuning.outcome import Tuning
 from workbench.messages import say, shown
 from workbench.storage.store import Store
 from workbench.views.charts import new_figure

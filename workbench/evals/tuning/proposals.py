@@ -56,7 +56,7 @@ def example_of(case: Case, preset: Preset, model: ModelInfo) -> Example | None:
         return Example(input=question, output=reply or "")
     # Calls are kept as values, so that they follow the format in use. Where that declines in words, these serve.
     words = "" if calls else shown(say("edits.decline"), "zh" if case.language == "zh" else "en")
-    return Example(input=question, output=words[:], calls=[ExampleCall(**call.model_dump()) for call in calls])
+    return Example(input=question, output=words, calls=[ExampleCall(**call.model_dump()) for call in calls])
 
 
 def bias_moved(preset: Preset, case: Case, model: ModelInfo, by: float) -> Edit:
@@ -114,7 +114,7 @@ class _Proposer:
         return None
 
     def reordering(self) -> Iterator[Edit]:
-        """Puts the expected tool first, or last if it is first already. Where none is expected, moves the chosen one."""
+        """Puts the expected tool first, or last if it is first already. If none is expected, moves the chosen one."""
         if len(self._applied.prompt.offered_tools()) < 2:
             return
         if self._brings_tools:
@@ -160,10 +160,9 @@ class _Proposer:
         if not calling or not math.isfinite(logprobs[NO_CALL]):
             return
         lead = math.log(calling) - logprobs[NO_CALL]
-        if explanation.expected == NO_CALL:
-            by = -max(lead, 0) - _BIAS_TO_SPARE
-        else:
-            by = max(-lead, 0) + _BIAS_TO_SPARE
+        direction = -1 if explanation.expected == NO_CALL else 1
+        shortfall = max(0, -direction * lead)
+        by = direction * (shortfall + _BIAS_TO_SPARE)
         edit = bias_moved(self._preset, self._case, self._model, round(by, 1))
         if edit.fits(self._preset):
             yield edit

@@ -4,23 +4,23 @@ Each returns its edits to the preset, or none if it does not apply.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from workbench.backends.choose import capabilities_of
-from workbench.evals.answers import right_calls, right_reply
+from workbench.evals.answers import right_reply
 from workbench.evals.suites.case import Case
+from workbench.evals.tuning.edits import Changes
+from workbench.evals.tuning.proposals import example_of
 from workbench.evals.variants import with_examples
 from workbench.fixes import contracts
 from workbench.formats.in_use import tools_in
-from workbench.prompt.compose import compose_conversation
-from workbench.prompt.toolset import Toolset
 from workbench.types.preset import Preset
 from workbench.types.record import ModelInfo
 
-Changes = dict[str, Any]
 TuningStep = Callable[[Preset], Changes]
 """A step gets the preset with one of the suite's cases in it, so that it sees whether there are tools or a schema."""
 
+RESCUES = ("stages", "continue", "retry")
+"""These steps act only on a reply that has already failed, so they cannot break a case by chance."""
 _FEW = 3
 """The step `fewer_examples` leaves this many examples switched on."""
 
@@ -42,12 +42,6 @@ def in_order(spare: Sequence[Case], model: ModelInfo, *, quantise: bool) -> dict
         "retry": lambda _: {"recovery.retries": 2, "recovery.feedback": True},
         "grammar": _grammar,
     }
-
-
-def bias(model: ModelInfo, amount: float) -> Changes:
-    """Returns the edits that push this model towards calling, or towards declining if the amount is negative."""
-    edits = {"bias": "call_or_decline", "bias_model": model.label, "bias_per_doubling": 0, "bias_amount": amount}
-    return {f"remedies.{name}": value for name, value in edits.items()}
 
 
 def _more_bits(preset: Preset) -> Changes:
@@ -86,15 +80,9 @@ def _add_examples(preset: Preset, spare: Sequence[Case], model: ModelInfo) -> Ch
     """Adds each spare case whose right reply is known as an example."""
     examples = [example.model_dump() for example in preset.prompt.examples]
     for case in spare:
-        case_preset = case.applied_to(preset)
-        if reply := right_reply(case, case_preset, model):
-            without_history = case_preset.edited({"prompt.examples": [], "prompt.messages": []})
-            conversation = compose_conversation(without_history, Toolset.for_preset(without_history), model)
-            question = conversation.messages[-1]["content"]
-            calls = right_calls(case, case_preset)
-            # Calls are kept as values, so that they follow the format in use.
-            answer = {"calls": [call.model_dump() for call in calls]} if calls else {"output": reply}
-            examples.append({"input": question} | answer)
+        example = example_of(case, preset, model)
+        if example and right_reply(case, case.applied_to(preset), model):
+            examples.append(example.model_dump())
     return {"prompt.examples": examples}
 
 

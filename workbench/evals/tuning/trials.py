@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from workbench.backends.choose import file_stamps
 from workbench.backends.protocol import Progress
-from workbench.evals.journal import Evaluation, measured, open_journal
+from workbench.evals.journal import Evaluation, open_journal
 from workbench.evals.results import Result
 from workbench.evals.runner import SuiteRunner
 from workbench.evals.suites.case import Case
@@ -46,6 +46,8 @@ class Pairing(BaseModel):
 
     @property
     def sentence(self) -> str:
+        if self.unrun:
+            return say("edits.score_in_part", mends=len(self.mends), count=self.unrun)
         return say("edits.score", mends=len(self.mends), breaks=len(self.breaks))
 
     def details(self) -> list[str]:
@@ -115,8 +117,8 @@ def _folded(text: str) -> str:
 
 def _sent(case: Case, preset: Preset) -> bytes:
     """Returns a hash of everything that decides a case's reply."""
-    applied = case.applied_to(preset)
-    return hashlib.sha256(repr((measured(applied), applied.input)).encode()).digest()
+    settings = case.applied_to(preset).model_dump_json(exclude={"name", "description", "tool_results"})
+    return hashlib.sha256(settings.encode()).digest()
 
 
 class Trier:
@@ -143,7 +145,7 @@ class Trier:
         return Side(preset, report)
 
     def recall(self, preset: Preset, suite: Suite, model: ModelInfo) -> str:
-        """Takes over the answers of earlier evaluations with just these settings. Returns a sentence if there are any."""
+        """Takes over the answers of earlier evaluations with just these settings. Says so, if there are any."""
         wanted: dict[str, list[int]] = {}
         for position, case in enumerate(suite):
             wanted.setdefault(f"{case.fingerprint} 0", []).append(position)

@@ -63,6 +63,9 @@ class TriedEdits:
         unanswered = any(tried.pairing.no_answer or tried.fate == "no_answer" for tried in self.edits)
         return len(self.edits) == self.planned and not self.stopped and not unanswered
 
+    def as_json(self) -> Json:
+        return {"edits": [tried.as_json() for tried in self.edits], "edit_notes": list(self.notes)}
+
 
 def try_edits(
     explanation: Explanation, asked: Preset, preset: Preset, suite: Suite | None, cancel: Event, pace: Pace
@@ -91,6 +94,9 @@ def try_edits(
         notes.insert(0, _scope(suite, listed))
         if suite and not pace.fresh and (recalled := trial.trier.recall(preset, suite, backend.model)):
             notes.append(recalled)
+            # So that to ask again, as one does to apply an edit, sends nothing twice.
+            for edit in edits:
+                trial.trier.recall(edit.applied_to(preset), suite, backend.model)
         if asked.decode_in_use().temperature != 0:
             notes.append(say("edits.sampled"))
         so_far = TriedEdits(planned=len(edits), notes=tuple(notes))

@@ -12,7 +12,7 @@ _OWN_ID = "this run"
 
 
 def preset_behind(run_id: str, asked: Preset) -> Preset:
-    """Returns the preset that edits are for. `asked` is the run's, which has its case or its conversation laid over it."""
+    """Returns the preset that edits are for. `asked` is the run's, with its case or conversation laid over it."""
     with open_journal() as journal:
         evaluation = journal.of_run(run_id)
     if evaluation:
