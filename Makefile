@@ -10,7 +10,7 @@ export CXXFLAGS += $(shell grep -qs amx_int8 /proc/cpuinfo && $(CXX) -v 2>&1 | g
 INSTALL := $(BIN)/pip install --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo check test lint
+.PHONY: run demo check test test-large lint
 
 run: .venv/.installed
 	$(BIN)/workbench $(ARGS)
@@ -24,6 +24,10 @@ check: lint
 test: .venv/.installed-dev
 	@echo "The first test run downloads SmolLM2-135M-Instruct (270 MB) and Granite-4.0-350m (700 MB)."
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-large: .venv/.installed-dev
+	@echo "The first run downloads SmolLM3-3B (6 GB), unless WORKBENCH_TEST_THINKING_GGUF names a GGUF file of it."
+	$(BIN)/pytest -m large $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

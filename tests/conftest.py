@@ -14,6 +14,7 @@ pytest_plugins = [
     "tests.support.servers",
     "tests.support.ollama",
     "tests.support.suites",
+    "tests.support.thinking",
 ]
 
 settings.register_profile(

@@ -71,7 +71,7 @@ class ThinkingControl:
     """How a server is told to think. Fields go by their dotted paths in the request."""
 
     on: Json | None = None
-    """The fields that switch thinking on, or None if none are known. A server that takes template arguments has none."""
+    """The fields that switch thinking on, or None if none are known. Template arguments are preferred."""
     off: Json | None = None
     budget: str = ""
     """The field that limits the thought's tokens."""
