@@ -8,7 +8,7 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import Protocol, runtime_checkable
 
@@ -19,6 +19,8 @@ from workbench.prompt.turn import Turn
 
 _NEGLIGIBLE = math.log(0.01)
 """A way to begin is not followed if it could add less than this share to what its choices already have."""
+_A_RIVAL = math.log(0.25)
+"""Another spelling of the same text is followed for itself if it is at least this likely, beside the likeliest."""
 _SPARE_STEPS = 64
 _STEPS_FOR_AN_OPENING = 16
 _MOST_BLANK_TOKENS = 3
@@ -212,7 +214,7 @@ class Walk:
         elif fitting:
             scale -= log_sum(child.logprob for child in fitting)
         for child in fitting:
-            self._arrive(_Node(scale + child.logprob, child.path, child.written, child.ways))
+            self._arrive(replace(child, logprob=scale + child.logprob))
         if following.rest_may_fit:
             unlisted = node.choices.difference(*(child.choices for child in fitting))
             # The rest is a difference of rounded numbers, and can come out too small.
@@ -232,14 +234,15 @@ def _child(node: _Node, token: Candidate) -> _Node:
 
 
 def _merged(nodes: Iterable[_Node]) -> list[_Node]:
-    """Joins the nodes that have the same future. The likeliest of each group stands for it."""
+    """Joins the nodes that fit the same ways. The likeliest of each group stands for those that are far behind it."""
     groups: dict[object, list[_Node]] = {}
     for node in nodes:
         future = node.ways if node.is_sure else node.written
         groups.setdefault(future, []).append(node)
     merged = []
     for group in groups.values():
-        likeliest = min(group)
-        logprob = log_sum(node.logprob for node in group)
-        merged.append(_Node(logprob, likeliest.path, likeliest.written, likeliest.ways))
+        likeliest, *others = sorted(group)
+        rivals = [node for node in others if node.logprob > likeliest.logprob + _A_RIVAL]
+        logprob = log_sum(node.logprob for node in [likeliest, *others[len(rivals) :]])
+        merged += [replace(likeliest, logprob=logprob), *rivals]
     return merged

@@ -11,6 +11,7 @@ from workbench.formats.builtin import REASONING
 from workbench.formats.call_format import CallFormat
 from workbench.formats.model_format import ModelFormat
 from workbench.formats.patterns import Markers
+from workbench.formats.thinking_switch import closed_thought
 from workbench.types.diagnosis import Call
 from workbench.why.values import NO_CALL
 
@@ -94,12 +95,14 @@ class Thinking:
 
     def closed(self, thought: str) -> str:
         """Returns the start of a reply whose thought is this, and is over."""
-        opener = "" if self.is_open else self.markers.opener + "\n"
-        return f"{opener}{thought.strip()}\n{self.markers.closer}{self.after}"
+        # A grammar allows only the template's own white space after the closer.
+        return closed_thought(self.markers, thought, is_open=self.is_open).rstrip() + self.after
 
 
 def thinking_in(rendered: Rendered, taught: ModelFormat, *, thought: bool) -> Thinking | None:
     """Returns how the model can think after this prompt, or None if it cannot. `thought` says that it did."""
+    if rendered.thinking_is_off:
+        return None
     prompt_end = (rendered.text or "").rstrip()
     known = [taught.reasoning, *REASONING] if taught.reasoning else list(REASONING)
     for markers in known:

@@ -49,16 +49,16 @@ class Question:
         if not made and run.usable:
             made = (NO_CALL,)
         first_texts = {round_.kind: round_.text or round_.reasoning for round_ in reversed(run.rounds)}
-        thought, reply = _parted(run.text)
+        thought, reply = _parted(run.text, is_open=any(round_.in_reasoning for round_ in run.rounds))
         routing = first_texts.get("route", "")
         return cls(preset, made, run.reasoning or thought, reply, routing, first_texts.get("think", ""))
 
 
-def _parted(text: str) -> tuple[str, str]:
-    """Returns the closed thought in a raw text, if it has one, and what follows."""
+def _parted(text: str, *, is_open: bool) -> tuple[str, str]:
+    """Returns the closed thought that opens a raw text, if one does, and what follows."""
     for markers in REASONING:
         thought, closer, reply = text.partition(markers.closer)
-        if closer:
+        if closer and (is_open or thought.lstrip().startswith(markers.opener)):
             return thought.lstrip().removeprefix(markers.opener), reply
     return "", text
 
