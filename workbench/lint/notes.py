@@ -37,6 +37,7 @@ RULES: tuple[Callable[[LintedPreset], Faults], ...] = (
     decoding.closer_stop_with_several_calls,
     decoding.penalty_on_tool_turn,
     decoding.cap_below_examples,
+    decoding.thinking_fills_cap,
     model_checks.template_clash,
     model_checks.control_tokens,
     model_checks.low_bit_quantisation,

@@ -5,6 +5,7 @@ import json
 from workbench.backends.apis.request import stops_sent
 from workbench.lint.checks.draft import Faults, LintedPreset, LintFault, in_tokens
 from workbench.prompt import steering
+from workbench.prompt.budget import with_room_to_answer
 from workbench.types.diagnosis import Call
 from workbench.types.schemas import parameters_by_name
 
@@ -65,6 +66,16 @@ def cap_below_examples(draft: LintedPreset) -> Faults:
     if tokens >= cap:  # The end token needs a place too.
         params = {"cap": cap, "number": index + 1, "tokens": in_tokens(tokens, counts), "enough": 2 * tokens}
         yield LintFault(f"{draft.decode_path}.max_tokens", "any", params)
+
+
+def thinking_fills_cap(draft: LintedPreset) -> Faults:
+    cap = draft.decode.max_tokens
+    if not isinstance(cap, int):
+        return
+    limit = with_room_to_answer(draft.decode, cap).thinking
+    if limit != draft.decode.thinking:
+        params = {"asked": draft.decode.thinking, "cap": cap, "limit": limit}
+        yield LintFault(f"{draft.decode_path}.thinking", "any", params)
 
 
 def _fields_by_stop(draft: LintedPreset) -> dict[str, str]:

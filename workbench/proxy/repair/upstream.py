@@ -219,7 +219,8 @@ class Upstream(KnownServer):
             doubtful=tuple(name for name in known.profile.doubtful if name not in taken),
             hidden_defaults=without(dict(known.profile.hidden_defaults), *taken),
         )
-        self.known = replace(known, profile=profile, takes_prefill=takes_prefill)
+        prefills_reasoning = known.prefills_reasoning and self._request.api.name == "chat"
+        self.known = replace(known, profile=profile, takes_prefill=takes_prefill, prefills_reasoning=prefills_reasoning)
 
     def _read_all(self, reply: UpstreamReply, reader: ResponseReader) -> Generator[Delta | Progress]:
         most_bytes = MAX_STREAM_BYTES if reply.is_stream else MAX_REPLY_CHARS

@@ -7,7 +7,7 @@ from workbench.types.schemas import Json
 
 _COMPOSED = ("input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "max_output_tokens")
 """The preset decides these fields of the client's request."""
-_CHAT_ONLY = ("messages", "tools", "stream_options", "logprobs", "top_logprobs", *CAP_FIELDS)
+_CHAT_ONLY = ("messages", "tools", "stream_options", "logprobs", "top_logprobs", "reasoning_effort", *CAP_FIELDS)
 
 
 def from_chat(chat: Json, clients: Json) -> Json:
@@ -26,6 +26,8 @@ def from_chat(chat: Json, clients: Json) -> Json:
         functions = [table(tool.get("function")) for tool in tables(chat["tools"])]
         request["tools"] = [own.get(each.get("name"), {}) | {"type": "function"} | each for each in functions]
         request = with_value(request, "parallel_tool_calls", clients.get("parallel_tool_calls"))
+    if effort := chat.get("reasoning_effort"):
+        request = with_value(request, "reasoning.effort", effort)
     form = table(chat.get("response_format"))
     if form:
         request = with_value(request, "text.format", {"type": form.get("type")} | table(form.get("json_schema")))
