@@ -223,7 +223,8 @@ def test_tuning_explains_a_wrong_choice_and_keeps_the_edit_that_mends_others(wor
     assert kept["name"] == "Drop “Good for parcels too.” from save_note"
     assert kept["pairing"]["mends"] == [case.id for case in choosing]
     assert (tuning["before"]["correct"], tuning["after"]["correct"]) == (0, 4)
-    assert tuning["calls"] == len(server.requests)
+    weighings = 1 + len(["Good for parcels too.", "Save a note."])
+    assert tuning["calls"] == weighings + sum("logprobs" not in request for request in server.requests)
     assert not any(case.input in str(server.requests[:-8]) for case in held_out)
 
 

@@ -26,7 +26,7 @@ class Chooser:
     """Holds the best preset so far. It knows how many cases are held out, to leave enough for them, but not which."""
 
     def __init__(self, runner: SuiteRunner, halt: Event, budget: Budget, at_once: int) -> None:
-        self.runner = runner
+        self._runner = runner
         self.halt = halt
         """It ends the step under way. It is the runner's own, and is cleared again unless the tuning has `ended`."""
         self.ended = False
@@ -43,6 +43,8 @@ class Chooser:
         self._held_out_count = held_out_count
         self._first = yield from self.measure(preset, suite, say("tuning.status.baseline"))
         self.best = self._first
+        self.model = self._runner.model
+        """The best preset's model, which need not be the one that ran last."""
         if self.best.report.stopped:
             return
         self.reserve = self._proof_cost(self.best.report)
@@ -104,11 +106,11 @@ class Chooser:
         side = yield from self._trier.measure(preset, suite, label)
         if self.was_halted(name):
             if not self.ended:
-                self.runner.abandon(side.report)
+                self._runner.abandon(side.report)
             return None
         if all(map(_was_bad_request, side.report.evaluation.results())):
             # So does a server that takes no tools, or no grammar.
-            self.runner.abandon(side.report)
+            self._runner.abandon(side.report)
             self.steps.append(Tried(name=name, status="refused"))
             return None
         if not side.report.judged:
@@ -134,6 +136,7 @@ class Chooser:
         if bar.is_cleared_by(pairing):
             status = "kept"
             self.best = side
+            self.model = self._runner.model
             self.reserve = self._proof_cost(side.report)
         self.steps.append(Tried.of(name, status, side, self.suite, pairing))
 

@@ -29,7 +29,7 @@ def fit_bias(chooser: Chooser, typical: Case) -> Generator[Progress]:
     """Tries the call-or-decline bias that would pass the most cases."""
     best = chooser.best
     suite = chooser.suite
-    model = chooser.runner.model
+    model = chooser.model
     name = say("tuning.step.bias")
     has_declines = any(case.expected and case.expected.kind == "no_call" for case in suite)
     can_push = capabilities_of(best.preset.backend).one_step_bias and typical.applied_to(best.preset).expects_call()
@@ -73,7 +73,7 @@ def try_explained(chooser: Chooser, backend: Backend) -> Generator[Progress, Non
             return say("tuning.not_explained", reason=str(error))
         if not explanation:
             break
-        for edit in propose(explanation, case, chooser.best.preset, chooser.runner.model).edits:
+        for edit in propose(explanation, case, chooser.best.preset, chooser.model).edits:
             if _is_worth_a_step(edit, tried):
                 tried.add(edit.title)
                 yield from chooser.attempt(edit, Bar(len(chooser.suite), source=case.id))

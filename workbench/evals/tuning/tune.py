@@ -140,7 +140,7 @@ class _Tuner:
         chooser = self._chooser
         self._is_choosing = True
         typical = _typical_case(self._choosing)
-        for name, step in steps.in_order(self._spare, self._runner.model, quantise=self._quantise).items():
+        for name, step in steps.in_order(self._spare, chooser.model, quantise=self._quantise).items():
             preset = chooser.best.preset
             edit = SetValues.of("remedy", say(f"tuning.step.{name}"), step(typical.applied_to(preset)), preset)
             yield from chooser.attempt(edit, Bar(len(self._choosing), is_rescue=name in steps.RESCUES))
