@@ -51,6 +51,8 @@ class Report:
     """How the prompt fitted the window, from a server that may trim it in silence."""
     thought_closed_at: int | None = None
     """The thinking budget closed the thought at this many tokens."""
+    remarks: Sequence[str] = ()
+    """A sentence for each choice of the model's that a remedy changed."""
 
 
 @dataclass(frozen=True)

@@ -118,6 +118,9 @@ def _summarise(finished: Run) -> None:
         tell(say("cli.call", call=call.model_dump_json()))
     for finding in finished.findings:
         tell(describe(finding))
+    for round_ in finished.rounds:
+        for remark in round_.remarks:
+            tell(remark)
     for warning in finished.warnings:
         tell(say("cli.run_warning", warning=warning))
     for fact in finished.model.measured:

@@ -74,7 +74,7 @@ def _recorded(round_: Round, stop: threading.Event, speed: float) -> RoundItems:
         text = channels.get(channel, "")[played[channel] : played[channel] + chars]
         played[channel] += chars
         yield Delta(channel, text, call_name=names.pop(channel, ""))
-    yield Report(round_.signals, round_.token_ids, round_.raw)
+    yield Report(round_.signals, round_.token_ids, round_.raw, remarks=round_.remarks)
 
 
 def _heartbeats_until(due: float, stop: threading.Event) -> Generator[Delta]:

@@ -45,6 +45,7 @@ class Transcript:
         round_.token_ids = list(report.token_ids)
         round_.raw = report.raw
         round_.prompt_fit = report.prompt_fit
+        round_.remarks = list(report.remarks)
         round_.seconds = seconds
         if report.thought_closed_at is not None:
             round_.thought_closed_at = report.thought_closed_at

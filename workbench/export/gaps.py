@@ -4,7 +4,7 @@ A gap is a setting that the server lacks, or a remedy that is the application's 
 """
 
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import get_args
 
 from workbench.backends.apis.values import without
@@ -16,7 +16,7 @@ from workbench.formats.in_use import call_format
 from workbench.host.scrubber import scrubbed
 from workbench.messages import say
 from workbench.prompt.toolset import Toolset
-from workbench.prompt.turn import Turn
+from workbench.prompt.turn import Bias, Turn
 from workbench.types.preset import Preset
 from workbench.types.record import Run
 from workbench.types.schemas import Json
@@ -68,7 +68,15 @@ def _not_honoured(preset: Preset, target: Target, turn: Turn) -> Iterator[Json]:
     for warning, setting in warnings.items():
         yield _gap(setting, warning, "server")
     if turn.bias and target.backend.capabilities.one_step_bias:
-        yield _gap("remedies.bias", say("export.gap.bias"), **asdict(turn.bias))
+        yield from _of_the_bias(turn.bias)
+
+
+def _of_the_bias(bias: Bias) -> Iterator[Json]:
+    yield _gap("remedies.bias", say("export.gap.bias"), amount=bias.amount, toward=bias.toward, against=bias.against)
+    if bias.per_doubt:
+        yield _gap("remedies.bias_per_doubt", say("export.gap.per_doubt"), amount=bias.per_doubt)
+    if bias.to_arguments:
+        yield _gap("remedies.bias_to_arguments", say("export.gap.to_arguments"), amount=bias.to_arguments)
 
 
 def _without_each_setting(preset: Preset, turn: Turn) -> dict[str, Turn]:

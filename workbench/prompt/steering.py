@@ -1,8 +1,10 @@
 """This module works out the remedies that act on decoding: layered stops, a one-step bias, and a constraint."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
+from workbench.formats.arguments import Bracketed
 from workbench.formats.call_format import CallFormat
 from workbench.formats.in_use import call_format, model_format
 from workbench.formats.model_format import UNTAUGHT
@@ -47,12 +49,23 @@ def warnings(preset: Preset, model: ModelInfo) -> list[str]:
     sentences: list[str] = []
     if _is_tuned_on_another(preset, model):
         sentences.append(say("prompt.bias_off", tuned_on=preset.remedies.bias_model, model=model.label))
+    elif preset.remedies.bias != "off" and preset.expects_call():
+        sentences += _second_look_warnings(preset, model)
     if preset.prompt.call.format == "native" and preset.expects_call():
         taught = model_format(preset.prompt, model)
         left_to_server = taught is UNTAUGHT and model.takes_tools
         if not taught.calls and not left_to_server:
             sentences.append(say("prompt.no_native_format"))
     return sentences
+
+
+def _second_look_warnings(preset: Preset, model: ModelInfo) -> list[str]:
+    remedies = preset.remedies
+    if not remedies.constrain and (remedies.bias_per_doubt or remedies.bias_to_arguments):
+        return [say("prompt.second_look_needs_constraint")]
+    if remedies.bias_to_arguments and not _has_json_arguments(call_format(preset.prompt, model)):
+        return [say("prompt.arguments_not_json")]
+    return []
 
 
 def _is_tuned_on_another(preset: Preset, model: ModelInfo) -> bool:
@@ -79,10 +92,30 @@ def bias(preset: Preset, model: ModelInfo) -> Bias | None:
     doublings = math.log2(len(preset.prompt.offered_tools()))
     amount = remedies.bias_amount + remedies.bias_per_doubling * doublings
     # This format declines with an empty list, so the choice falls where a call or the closing bracket comes.
-    if remedies.bias == "call_or_decline" and form.decline:
-        return Bias(amount, form.start, against=form.section.opener + "]")
-    # The choice falls at the first token, as it does where the model declines in words.
-    return Bias(amount, form.start)
+    # Otherwise it falls at the first token, as it does where the model declines in words.
+    declines_by_list = remedies.bias == "call_or_decline" and form.decline
+    push = Bias(amount, form.start, against=form.section.opener + "]" if declines_by_list else None)
+    return _with_second_look(push, preset, form) if remedies.constrain else push
+
+
+def _with_second_look(push: Bias, preset: Preset, form: CallFormat) -> Bias:
+    """Adds the parts of the bias that draft ahead, for which they need the grammar."""
+    remedies = preset.remedies
+    if remedies.bias_per_doubt:
+        push = replace(push, per_doubt=remedies.bias_per_doubt, closer=form.closer)
+    if remedies.bias_to_arguments and _has_json_arguments(form):
+        push = replace(push, to_arguments=remedies.bias_to_arguments, user_text=_last_user_text(preset))
+    return push
+
+
+def _has_json_arguments(form: CallFormat) -> bool:
+    return isinstance(form.arguments, Bracketed) and form.arguments.syntax == "JSON"
+
+
+def _last_user_text(preset: Preset) -> str:
+    filled = preset.filled()
+    earlier = (message.content for message in reversed(filled.prompt.messages) if message.role == "user")
+    return filled.input or next(earlier, "")
 
 
 def constraint(preset: Preset, tools: list[Json], model: ModelInfo | None) -> Constraint | None:

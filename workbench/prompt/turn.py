@@ -35,6 +35,13 @@ class Bias:
     toward: str
     against: str | None = None
     """The step is where the reply forks between this and `toward`. Without it, the step is the first."""
+    per_doubt: float = 0
+    """A call is drafted first, and loses this much times the model's doubt of its least likely token."""
+    to_arguments: float = 0
+    """An optional argument whose value is in `user_text` is written, if it is less than this behind closing."""
+    closer: str = ""
+    """The marker at which the draft of a call ends."""
+    user_text: str = ""
 
 
 @dataclass(frozen=True)

@@ -322,6 +322,10 @@ class Remedies(Section):
     """This is added to the logit of calling; negative favours declining."""
     bias_per_doubling: float = Field(0, ge=-10, le=10)
     """This is added for each doubling of the tools: among several, a model is less sure even of the right one."""
+    bias_per_doubt: float = Field(0, ge=0, le=100, exclude_if=lambda given: not given)
+    """A call is drafted first, and loses this much times the model's doubt of its least likely token, from 0 to 1."""
+    bias_to_arguments: float = Field(0, ge=0, le=100, exclude_if=lambda given: not given)
+    """This is added to the logit of writing an optional argument, if its value is in the user's words."""
     bias_model: str = ""
     """The model that the amount was tuned on. On any other, the bias is off."""
     think_first: bool = False

@@ -212,6 +212,8 @@ class Round(ModelWithMessages):
     token_ids: list[int] = []
     """What a local model wrote, to resume from."""
     tokens: list[Token] = []
+    remarks: list[str] = Field([], exclude_if=lambda given: not given)
+    """A sentence for each choice of the model's that a remedy changed, such as a call that was held back."""
     raw: str = ""
     """The response body as it came."""
     findings: list[Finding] = []

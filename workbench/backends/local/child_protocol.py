@@ -22,6 +22,10 @@ class Push(Section):
     amount: float
     toward: str
     against: str | None = None
+    per_doubt: float = 0
+    to_arguments: float = 0
+    closer: str = ""
+    user_text: str = ""
     after: str = ""
     """The closer of the reasoning. The push applies to the text that follows it."""
     if_opened: str = ""
@@ -97,13 +101,16 @@ class RoundCost(BaseModel):
     model_seconds: float = 0
     mask_seconds: float = 0
     call_margin: float | None = None
-    """By how many logits a call was likelier than no call, at the deciding step and before the bias was added."""
+    """By how many logits a call was likelier than no call, at the deciding step and before the bias was added.
+
+    What `per_doubt` took from a drafted call is already taken off.
+    """
     thought_closed_at: int | None = Field(None, exclude_if=lambda given: given is None)
     held_back: str = ""
     """The end of the text, withheld because it may be the start of a stop string."""
 
 
-class Output(BaseModel):
+class Output(ModelWithMessages):
     """What a round wrote since its last Output. With `signals`, the round is over."""
 
     text: str = ""
@@ -112,6 +119,8 @@ class Output(BaseModel):
     usage: Usage | None = None
     signals: Signals | None = None
     work: RoundCost = RoundCost()
+    remarks: list[str] = []
+    """What the second look has changed in the whole round so far."""
 
 
 class ChildJob(BaseModel):

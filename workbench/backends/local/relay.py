@@ -35,7 +35,8 @@ class Relay:
             work.held_back = ""
         yield self._delta()
         signals = signals.model_copy(update={"usage": self._latest.usage})
-        return Report(signals, self._ids, work.model_dump_json(), thought_closed_at=work.thought_closed_at)
+        raw = work.model_dump_json()
+        return Report(signals, self._ids, raw, thought_closed_at=work.thought_closed_at, remarks=self._latest.remarks)
 
     def _follow(self, request: Request, stop: Event) -> Generator[Delta, None, Signals]:
         """Yields the round's text as it comes, and an empty Delta while waiting. Returns how the round ended."""

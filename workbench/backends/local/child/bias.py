@@ -20,6 +20,10 @@ class StepBias:
     def __init__(self, vocabulary: Vocabulary, push: Push) -> None:
         self.margin: float | None = None
         """How far `toward` led, in logits, before the push. At temperature 0 it wins if margin + amount > 0."""
+        self.calling: list[int] = []
+        """The tokens that decide for `toward` at this step. There are none if the step leaves no choice."""
+        self.lead = 0.0
+        """How far the best of them led, before the push."""
         self._vocabulary = vocabulary
         self._push = push
         self._toward = push.toward.encode()
@@ -36,6 +40,7 @@ class StepBias:
 
     def apply(self, logits: NDArray[np.float32], written: bytearray) -> None:
         """`written` is the reply so far, prefill included. A constraint's mask must already be on the logits."""
+        self.calling = []
         tokens, sign = self._pushed(written)
         if not tokens:
             return
@@ -45,8 +50,34 @@ class StepBias:
         best_other = float(np.delete(logits, tokens).max())
         lead = sign * (best_pushed - best_other)
         if np.isfinite(lead):
-            self.margin = lead if self.margin is None else min(self.margin, lead)
+            self.calling = tokens if sign > 0 else []
+            self.lead = lead
+            self._note(lead)
         logits[tokens] += sign * self._push.amount
+
+    def weaken(self, penalty: float) -> None:
+        """Counts a penalty against this step's lead, so that the margin still tells which amount would win."""
+        self._note(self.lead - penalty)
+
+    def is_call(self, written: bytearray) -> bool:
+        """Whether the reply, after any reasoning, has started with `toward`."""
+        reply = self._start_of_reply(written)
+        return reply is not None and reply.lstrip().startswith(self._toward.lstrip())
+
+    def _note(self, lead: float) -> None:
+        self.margin = lead if self.margin is None else min(self.margin, lead)
+
+    def _closer_awaited(self, written: bytearray) -> bytes:
+        is_reasoning = written.lstrip().startswith(self._push.if_opened.encode())
+        return self._push.after.encode() if is_reasoning else b""
+
+    def _start_of_reply(self, written: bytearray) -> bytes | None:
+        """Returns the first bytes after any reasoning, or None while that goes on."""
+        closer = self._closer_awaited(written)
+        if closer not in written:
+            return None
+        start = written.find(closer) + len(closer)
+        return bytes(written[start : start + len(self._toward) + _LEADING_SPACE])
 
     def _begins_to_reason(self, best: int, pushed: list[int]) -> bool:
         """Whether the model's best token starts the opener of reasoning. The push then waits for the closer."""
@@ -57,14 +88,11 @@ class StepBias:
 
         At any step that does not decide there are no tokens, and the sign means nothing.
         """
-        is_reasoning = written.lstrip().startswith(self._push.if_opened.encode())
-        closer = self._push.after.encode() if is_reasoning else b""
-        if closer not in written:
+        reply = self._start_of_reply(written)
+        if reply is None:
             return [], 0
-        start = written.find(closer) + len(closer)
-        reply = bytes(written[start : start + len(self._toward) + _LEADING_SPACE])
         if self._push.against is None:
-            begun = reply.strip() if closer else reply
+            begun = reply.strip() if self._closer_awaited(written) else reply
             if begun:
                 return [], 1
             return self._vocabulary.agreeing_with(self._toward), 1

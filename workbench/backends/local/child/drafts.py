@@ -59,22 +59,28 @@ class Drafter:
             probability = sampler.probability(logits, token)
 
     def recall(self, tokens: list[int]) -> Logits | None:
-        """Returns the logits after the tokens if a draft has them. Otherwise it drops the draft from the cache."""
+        """Returns the logits after the reply's tokens, if a draft has them. The loop asks before each evaluation."""
+        logits = self._drafted_logits(tokens)
+        self._kept = {length: kept for length, kept in self._kept.items() if length > len(tokens)}
+        return logits
+
+    def _drafted_logits(self, tokens: list[int]) -> Logits | None:
+        """Returns what is kept for the tokens. Where they leave the last draft, the rest of that is dropped."""
         if not self._kept:
             return None
         cache = self._model.cache
         shared = shared_length(cache.tokens, tokens)
         if shared == len(tokens) and shared in self._kept:
             return self._kept[shared]
-        self._kept.clear()
         # The last token is always evaluated, because its logits are needed.
         held = min(shared, len(tokens) - 1)
         if held < len(cache.tokens):
             cache.keep(held)
+        self._kept = {length: kept for length, kept in self._kept.items() if length <= held}
         return None
 
     def _logits_after(self, tokens: list[int]) -> Logits | None:
-        logits = self.recall(tokens)
+        logits = self._drafted_logits(tokens)
         if logits is None and self._evaluate(tokens):
             logits = self._model.logits().copy()
             self._kept[len(tokens)] = logits

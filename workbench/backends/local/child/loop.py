@@ -6,8 +6,10 @@ from threading import Event
 
 from workbench.backends.local.child import sampler
 from workbench.backends.local.child.bias import StepBias
+from workbench.backends.local.child.drafts import Drafter
 from workbench.backends.local.child.guide import Guide
-from workbench.backends.local.child.model import Model
+from workbench.backends.local.child.model import Logits, Model
+from workbench.backends.local.child.second_look import SecondLook
 from workbench.backends.local.child.text import Text
 from workbench.backends.local.child.thought import ThoughtWatch
 from workbench.backends.local.child_protocol import ChildAnswer, Output, Request, RoundCost
@@ -30,6 +32,10 @@ class TokenLoop:
         resumed = vocabulary.spell(request.resume_ids)
         self._guide = Guide(vocabulary, request) if request.grammar else None
         self._bias = StepBias(vocabulary, request.bias) if request.bias else None
+        self._drafter = Drafter(model, self._guide, self._evaluate_draft) if self._guide else None
+        self._second_look = None
+        if request.bias and self._bias and self._drafter:
+            self._second_look = SecondLook(vocabulary, request.bias, self._bias, self._drafter)
         self._text = Text(request.stop, resumed, request.resume_chars)
         self._thought = ThoughtWatch(vocabulary, request.thought, request) if request.thought else None
         if self._thought and self._thought.shields:
@@ -62,11 +68,9 @@ class TokenLoop:
                 return reason
             if self._guide and (reason := self._take_forced(self._guide)):
                 return reason
-            is_first_step = self._reused is None
-            evaluated = self._resume() if is_first_step else self._evaluate(len(self._tokens))
-            if not evaluated:
+            if (raw_logits := self._next_logits()) is None:
                 break
-            token, odds = self._choose()
+            token, odds = self._choose(raw_logits)
             if reason := self._take(token, odds):
                 return reason
             if time.perf_counter() - self._last_message >= _SECONDS_BETWEEN_MESSAGES:
@@ -90,6 +94,16 @@ class TokenLoop:
                 if reason := self._take(token, Token(text="")):
                     return reason
         return "eos" if guide.finished else None
+
+    def _next_logits(self) -> Logits | None:
+        """Returns the model's logits for the next token, or None if it was stopped."""
+        drafted = self._drafter.recall(self._tokens) if self._drafter else None
+        if drafted is not None:
+            return drafted
+        is_first_step = self._reused is None
+        evaluated = self._resume() if is_first_step else self._evaluate(len(self._tokens))
+        # They are copied because a draft would overwrite them.
+        return self._model.logits().copy() if evaluated else None
 
     def _resume(self) -> bool:
         """Does the round's first evaluation. Returns False if it was stopped.
@@ -117,8 +131,13 @@ class TokenLoop:
 
     def _evaluate(self, end: int) -> bool:
         """Evaluates the tokens that the cache lacks, up to `end`. Returns False if it was stopped."""
+        return self._run_batch(self._tokens[len(self._model.cache.tokens) : end])
+
+    def _evaluate_draft(self, tokens: list[int]) -> bool:
+        return self._run_batch(tokens[len(self._model.cache.tokens) :])
+
+    def _run_batch(self, tokens: list[int]) -> bool:
         began = time.perf_counter()
-        tokens = self._tokens[len(self._model.cache.tokens) : end]
         if self._give_up() or not self._model.evaluate(tokens, self._give_up):
             return False
         self._work.batches += 1
@@ -133,10 +152,9 @@ class TokenLoop:
             self._send(ChildAnswer())
         return self._cancelled.is_set()
 
-    def _choose(self) -> tuple[int, Token | None]:
+    def _choose(self, raw_logits: Logits) -> tuple[int, Token | None]:
         """Returns the next token, and the model's own odds for it if the request asks for them."""
         request = self._request
-        raw_logits = self._model.logits()
         logits = raw_logits.copy()
         sampler.penalise(logits, self._tokens, request.repetition_penalty)
         if self._guide:
@@ -146,6 +164,8 @@ class TokenLoop:
         # This is the token's place in the whole reply, so it counts the tokens of earlier rounds too.
         position = len(request.resume_ids) + len(self._tokens) - self._prompt_length
         token = sampler.sample(logits, request, position)
+        if self._second_look and self._second_look.revise(token, logits, self._tokens, self._reply):
+            token = sampler.sample(logits, request, position)
         if not request.probabilities:
             return token, None
         logprob, likeliest = sampler.odds(raw_logits, token)
@@ -192,6 +212,7 @@ class TokenLoop:
             usage=Usage(prompt_tokens=self._prompt_length, completion_tokens=written, cached_tokens=self._reused),
             signals=signals,
             work=self._work,
+            remarks=self._second_look.remarks if self._second_look else [],
         )
         self._reported = len(self._tokens)
         self._send(ChildAnswer(output=output))

@@ -1,0 +1,152 @@
+"""A `SecondLook` drafts what a choice would lead to, and changes the choice before any of it is streamed.
+
+It holds back a call whose values the model only guesses, and adds an optional argument whose value the user gave.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from workbench.backends.local.child.bias import StepBias
+from workbench.backends.local.child.drafts import Drafted, Drafter
+from workbench.backends.local.child.model import Logits
+from workbench.backends.local.child.vocabulary import Vocabulary
+from workbench.backends.local.child_protocol import Push
+from workbench.grounding.stated import Statement
+from workbench.messages import say
+from workbench.types.schemas import shortened
+
+_LEAST_ODDS_OF_A_VALUE = 0.5
+_MOST_WORDS_OF_A_VALUE = 3
+_LONGEST_CALL = 4096
+"""So many bytes at the reply's end are searched for the values that the call holds already."""
+_KEY = re.compile(
+    r"""
+    [^,{]* [,{] \s*         # the end of the last value, or the opening brace: `", `
+    ("[^"\\]+") \s* : \s*   # `"days": `
+    """,
+    re.VERBOSE,
+)
+
+
+class _Argument(NamedTuple):
+    name: str
+    value: Any
+
+
+class SecondLook:
+    def __init__(self, vocabulary: Vocabulary, push: Push, bias: StepBias, drafter: Drafter) -> None:
+        self.remarks: list[str] = []
+        """A sentence for each choice that was changed."""
+        self._vocabulary = vocabulary
+        self._push = push
+        self._bias = bias
+        self._drafter = drafter
+        self._statement = Statement(push.user_text)
+
+    def revise(self, token: int, logits: Logits, tokens: list[int], reply: bytearray) -> bool:
+        """Looks at the token that was drawn. If that is not to stand, it changes the logits and returns True."""
+        if self._push.per_doubt and token in self._bias.calling:
+            return self._hold_back(token, logits, tokens)
+        closes = b"}" in self._vocabulary.pieces[token]
+        if self._push.to_arguments and closes and self._bias.is_call(reply):
+            return self._add_argument(token, logits, tokens, reply)
+        return False
+
+    def _hold_back(self, token: int, logits: Logits, tokens: list[int]) -> bool:
+        call = list(_first_call(self._drafter.draft(tokens, token), self._push.closer.encode()))
+        odds = _least_odds(call)
+        lead = self._bias.lead + self._push.amount
+        penalty = self._push.per_doubt * (1 - odds)
+        self._bias.weaken(penalty)
+        if lead > penalty:
+            return False
+        logits[self._bias.calling] = -np.inf
+        written = " ".join(_spelt(call).split())
+        self.remarks.append(say("local.call_held_back", call=written, odds=odds, penalty=penalty, lead=lead))
+        return True
+
+    def _add_argument(self, token: int, logits: Logits, tokens: list[int], reply: bytearray) -> bool:
+        rival = max(self._going_on(token), key=lambda other: logits[other], default=None)
+        if rival is None:
+            return False
+        behind = float(logits[token] - logits[rival])
+        if behind >= self._push.to_arguments:
+            return False
+        argument = _sure_argument(self._drafter.draft(tokens, rival))
+        call = reply[-_LONGEST_CALL:].rpartition(self._push.toward.encode())[2].decode(errors="replace")
+        if not argument or not self._statement.gives(argument.name, argument.value, used=call):
+            return False
+        logits.fill(-np.inf)
+        logits[rival] = 0
+        value = shortened(json.dumps(argument.value, ensure_ascii=False))
+        self.remarks.append(say("local.argument_added", name=argument.name, value=value, behind=behind))
+        return True
+
+    def _going_on(self, token: int) -> Iterator[int]:
+        """Yields the tokens that start as this one does, but lead to a key where it closes: `",` for `"}}`."""
+        piece = self._vocabulary.pieces[token]
+        for brace in re.finditer(b"}", piece):
+            before = piece[: brace.start()]
+            wanted = before + (b'"' if before.endswith(b"{") else b",")
+            agreeing = self._vocabulary.agreeing_with(wanted)
+            yield from (other for other in agreeing if self._vocabulary.pieces[other] == wanted)
+
+
+def _spelt(draft: Iterable[Drafted]) -> str:
+    return b"".join(step.chosen + step.forced for step in draft).decode(errors="replace")
+
+
+def _first_call(draft: Iterator[Drafted], closer: bytes) -> Iterator[Drafted]:
+    """Yields the draft as far as the call's closing marker, or all of it in a format that has none."""
+    written = b""
+    for step in draft:
+        yield step
+        written += step.chosen + step.forced
+        if closer and closer in written:
+            return
+
+
+def _least_odds(call: list[Drafted]) -> float:
+    """Returns the odds of the least likely token of a call, outside any text that the model composes.
+
+    There are many right ways to word a message or a query, so low odds there show no guess.
+    """
+    least = 1.0
+    value: list[Drafted] = []
+    for step in call:
+        value.append(step)
+        # A forced token comes between two values, such as a part of the next key.
+        if step.forced or step is call[-1]:
+            words = b"".join(part.chosen for part in value).split()
+            if len(words) <= _MOST_WORDS_OF_A_VALUE:
+                least = min(least, *(part.probability for part in value))
+            value = []
+    return least
+
+
+def _sure_argument(draft: Iterator[Drafted]) -> _Argument | None:
+    """Returns the JSON member with which the draft starts, unless the model is unsure of its value."""
+    steps: list[Drafted] = []
+    for step in draft:
+        is_in_value = bool(_KEY.match(_spelt(steps)))
+        steps.append(step)
+        if argument := _whole_argument(_spelt(steps)):
+            return argument
+        if is_in_value and step.probability < _LEAST_ODDS_OF_A_VALUE:
+            break
+    return None
+
+
+def _whole_argument(text: str) -> _Argument | None:
+    if key := _KEY.match(text):
+        with suppress(ValueError):
+            value, end = json.JSONDecoder().raw_decode(text, key.end())
+            # A number may go on in the next token.
+            if text[end:].startswith((",", "}")):
+                return _Argument(json.loads(key[1]), value)
+    return None
