@@ -2,6 +2,7 @@
 
 import re
 
+from workbench.grounding.numbers import MONTHS
 from workbench.grounding.parameters import word_set
 from workbench.grounding.sources import Sources
 
@@ -14,7 +15,7 @@ _RELATIVE_DAYS = word_set(
 )
 """With one of these a date is worked out from today's, which a chat template may tell the model."""
 _RELATIVE_TIMES = word_set(
-    "now morning noon afternoon evening night tonight hour hours minutes utc gmt 早 午 晚 小时 分钟 现在"
+    "now morning noon afternoon evening night tonight hour hours minutes utc gmt quarter 差 早 午 晚 小时 分钟 现在"
 )
 _DATE = re.compile(
     r"""
@@ -26,6 +27,10 @@ _DATE = re.compile(
     re.VERBOSE,
 )
 _TIME = re.compile(r"(?P<hour>\d\d?)(?::\d\d){1,2} ?(?:[ap]m)?|(?P<bare_hour>\d\d?) ?[ap]m")
+_PACKED_DATE = re.compile(r"(20\d\d)([01]\d)([0-3]\d)")
+_NAMED_DATE = re.compile(r"(?:(\d\d?)\w{0,2} )?([a-z]{3})[a-z]*\.?(?: (\d\d?)\w{0,2})?,? (\d{4})")
+"""It matches "march 9, 2025", "9th mar 2025" or "march 2025"."""
+_DURATION = re.compile(r"p(?:\d+[ymwd])*t?(?:\d+[hms])*")
 _EDGES_OF_A_MONTH = (1, 28, 29, 30, 31)
 
 
@@ -39,7 +44,9 @@ def gives_moment(sources: Sources, text: str) -> bool | None:
         hour = int(time["hour"] or time["bare_hour"])
         is_stated = sources.has_number(hour) or sources.has_number(hour % 12 or 12)
         return is_stated or sources.mentions(_RELATIVE_TIMES) or sources.has_other_language
-    date = _DATE.fullmatch(text)
+    if len(text) > 2 and _DURATION.fullmatch(text):  # Such as PT1H30M, which may be a sum in any units.
+        return True
+    date = _DATE.fullmatch(_in_digits(text))
     if not date:
         return None
     year = int(date["year"] or date["last_year"])
@@ -52,3 +59,13 @@ def gives_moment(sources: Sources, text: str) -> bool | None:
     bounds_a_period = is_an_edge and (any(stated) or sources.has_number(year))
     is_counted_on = sources.mentions(("nights", "night", "晚")) and any(stated)
     return all(stated) or bounds_a_period or is_counted_on or is_relative(sources) or sources.has_other_language
+
+
+def _in_digits(text: str) -> str:
+    """Returns a date that is packed, or names its month, as year-month-day. Any other text stays as it is."""
+    if packed := _PACKED_DATE.fullmatch(text):
+        return "-".join(packed.groups())
+    named = _NAMED_DATE.fullmatch(text)
+    if not named or named[2] not in MONTHS:
+        return text
+    return f"{named[4]}-{MONTHS[named[2]]}-{named[1] or named[3] or 1}"

@@ -15,7 +15,8 @@ _ORDINALS = (
     "fifteenth sixteenth seventeenth eighteenth nineteenth twentieth"
 )
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NAMES = "january february march april may june july august september october november december"
+MONTHS = {name: number for number, month in enumerate(_MONTH_NAMES.split(), 1) for name in (month, month[:3])}
 _SMALL = {
     **{word: value for value, word in enumerate(_ONES.split())},
     **{word: value for value, word in enumerate(_ORDINALS.split())},
@@ -60,7 +61,9 @@ _UNITS = _by_word(
         "y yr year 年": (12, 365),
         "decade": (10,),
         "kg km kw kilo kilogram kilometer kilometre l liter litre ton tonne 公里 公斤 升 吨": (1e3,),
-        "g gram mg ml mm ms milliliter millimeter 克 毫": (1e-3,),
+        "kwh kj kv khz kpa kcal kilowatt": (1e3,),
+        "mw mwh mhz": (1e6, 1e3),
+        "g gram mg ml mm ms ma mv milliliter millimeter 克 毫": (1e-3,),
         "meter metre 米": (100, 1e-3),
         "斤": (0.5, 500),
         "ft foot feet": (12,),
@@ -87,14 +90,14 @@ _IMPLIED = _by_word(
         "noon midday midnight 中午 午夜": (12, 24),
         "hex hexadecimal": (16,),
         "decimal": (10,),
-        **{f"{month} {month[:3]}": (number,) for number, month in enumerate(_MONTHS.split(), 1)},
+        **{month: (number,) for month, number in MONTHS.items()},
         "sept": (9,),
     }
 )
 """These words state a number by themselves, as "a week" does 7."""
 
 _CHINESE_UNIT = "|".join(sorted((unit for unit in _UNITS if not unit.isascii()), key=len, reverse=True))
-_UNIT = rf"(?P<half> \ and\ a\ half | 个?半 )? [\ -]? 个? (?P<unit> {_CHINESE_UNIT} | [a-z]{{1,12}} )?"
+_UNIT = rf"(?P<half> \ and\ a\ half | 个?半 )? [\ °-]? 个? (?P<unit> {_CHINESE_UNIT} | [a-z]{{1,12}} )?"
 _IN_DIGITS = re.compile(
     rf"""
     (?P<number> \d{{1,40}} (?: [.,'_] \d{{1,20}} | \ \d{{3}}\b ){{0,8}} | \.\d{{1,20}} )   # 12, 1,000.5, 1 000 or .5
@@ -165,6 +168,9 @@ def _in_units(number: float, half: str, unit: str) -> Iterator[float]:
     for amount in (number, number + 0.5) if half else (number,):
         yield amount
         yield from (amount * factor for factor in factors)
+    if unit in ("f", "fahrenheit"):
+        celsius = (number - 32) / 1.8
+        yield from (round(celsius, digits) for digits in range(3))
 
 
 def _from_digits(written: str) -> Iterator[float]:

@@ -27,14 +27,14 @@ _CHOSEN = word_set(
     """
     unit units format type kind mode method sort order direction language lang locale level priority status category
     style operation operator op action field fields column columns metric metrics encoding frequency interval period
-    timezone tz zone country state region currency symbol ticker sentiment genre
+    timezone tz zone country state region currency symbol ticker sentiment genre color colour
     """
 )
 """These take a word that sums up what was said, or that follows from it, as a country does from a city."""
 _SETTINGS = word_set(
     """
     limit offset page timeout results k n top precision decimals places depth retries line lines index seed
-    latitude longitude lat lon lng coordinates confidence score priority
+    latitude longitude lat lon lng coordinates confidence score priority level rgb color colour
     """
 )
 """These take a number that is the model's to choose or to know."""

@@ -28,7 +28,14 @@ _SHORTEST_SPELLING = 4
 _YEARS = range(1990, 2100)
 _CODE = re.compile(r"[A-Z]{1,5}|[A-Za-z]{1,3}|[a-z]{2}[-_][A-Za-z]{2,4}")
 """It matches a code that the model knows by heart, such as JPY, AAPL, fr or pt-BR."""
-_PROGRAM = re.compile(r"[\n=;{}*^|]|\w\(")
+_PROSE_OR_PROGRAM = re.compile(
+    r"""
+      [\n=;{}*^|] | \w\( | ^import\   # x = 1, print(x) or import os
+    | [。！？!?]$                     # the end of a sentence
+    | ^[A-Z][a-z]+ (?: \ [a-z]+ ){2}  # the start of one: Running the tests
+    """,
+    re.VERBOSE,
+)
 _PLACEHOLDER = re.compile(
     r"""
       < [\w\ -]+ > | \[ [a-z_\ -]+ \] | \{\{? [\w\ ]+ \}\}?             # <email>, [your name] or {city}
@@ -40,7 +47,7 @@ _PLACEHOLDER = re.compile(
     re.VERBOSE,
 )
 _FILLERS = word_set("the of and in on at to for a an is http https www com")
-_STAND_INS = word_set("all any none auto default current here me self now today latest true false null yes")
+_STAND_INS = word_set("all any none auto default current here me self now today latest true false null yes english")
 """These say that no particular value is meant."""
 
 
@@ -58,6 +65,8 @@ def invented_values(
     """Yields the values of a call that the conversation does not give. `parameters` is the tool's schema."""
     leaves = _leaves(arguments, Parameter("", parameters, parameters))
     for path, value, parameter in islice(leaves, MOST_VALUES):
+        if _numbers_its_item(path, value):
+            continue
         if origin := _origin(value, parameter, conversation, examples):
             yield Invention(path, value, origin)
 
@@ -65,6 +74,11 @@ def invented_values(
 def is_given(name: str, value: Any, parameters: Json, conversation: Sources) -> bool:
     """Says whether the conversation gives this argument, or the tool's schema offers it. In doubt, it does."""
     return not any(invented_values({name: value}, parameters, conversation))
+
+
+def _numbers_its_item(path: tuple[str | int, ...], value: Any) -> bool:
+    """Says whether the value is an `id` that only counts the items of a list, as in a list of things to do."""
+    return path[-1] == "id" and len(path) > 1 and isinstance(path[-2], int) and str(value) == str(path[-2] + 1)
 
 
 def _leaves(arguments: Json, root: Parameter) -> Iterator[tuple[tuple[str | int, ...], Any, Parameter]]:
@@ -138,7 +152,7 @@ def _gives_text(sources: Sources, written: str, parameter: Parameter, *, is_copi
     text = folded(written)
     if not squeezed(text) or text in _STAND_INS or _CODE.fullmatch(written):
         return True
-    is_prose = len(text.split()) > _MOST_WORDS_OF_A_FACT or _PROGRAM.search(text) or re.search("[。,!?]$", text)
+    is_prose = len(text.split()) > _MOST_WORDS_OF_A_FACT or _PROSE_OR_PROGRAM.search(written)
     is_composed = parameter.is_composed or bool(is_prose)
     if parameter.is_chosen or (is_composed and not is_copied):
         return True
@@ -147,11 +161,17 @@ def _gives_text(sources: Sources, written: str, parameter: Parameter, *, is_copi
         return True
     if (is_moment_given := gives_moment(sources, text)) is not None:
         return is_moment_given
+    return _gives_parts(sources, written, parameter, is_copied=is_copied)
+
+
+def _gives_parts(sources: Sources, written: str, parameter: Parameter, *, is_copied: bool) -> bool:
+    """Judges a text that does not stand whole in the sources, by its numbers or its words."""
+    text = folded(written)
     if re.fullmatch(r"-?\d{1,15}(\.\d+)?", text):
         return _gives_number(sources, float(text), parameter)
     if "@" in text:
         return all(sources.mentions([word]) for word in _words_of(text)) and _gives_digits(sources, text)
-    if re.search(r"\d", text) and not is_composed:
+    if re.search(r"\d", text) and "://" not in text:
         return _gives_digits(sources, text) or (" " in text and is_relative(sources))
     # A plain word in lower case, such as "vegetarian", mostly sums up what was said.
     is_a_name = not written.islower() or parameter.is_a_fact or "://" in text
@@ -166,7 +186,8 @@ def _gives_digits(sources: Sources, text: str) -> bool:
     longest = max(numbers, key=len)
     # A phone number may have gained its country's code, and lost its spaces.
     is_spelt = len(longest) >= _SHORTEST_SPELLING and sources.spells(longest[-9:])
-    return is_spelt or float(longest) in (0, 1) or sources.has_number(float(longest))
+    is_a_version = text.count(".") > 1 and sources.spells(text)
+    return is_spelt or is_a_version or float(longest) in (0, 1) or sources.has_number(float(longest))
 
 
 def _gives_words(sources: Sources, text: str) -> bool:
