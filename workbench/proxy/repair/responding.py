@@ -181,7 +181,9 @@ class Responder:
         Reasoning that differs from what an earlier attempt has sent is left out, since it cannot replace that.
         """
         sent_reasoning = "".join(relay.server_reasoning)
-        goes_on = outgoing.server_reasoning.startswith(sent_reasoning)
+        # A thought that went out of the text is the answer's own reasoning once the budget has closed it.
+        went_out_of_text = relay.sent_reasoning and any(round_.thought_closed_at for round_ in self._run.rounds)
+        goes_on = outgoing.server_reasoning.startswith(sent_reasoning) and not went_out_of_text
         return replace(
             outgoing,
             text=outgoing.text[len(self._sent) :],
