@@ -16,7 +16,7 @@ EXAMPLES = [
     {"input": "Pay Ada.", "calls": [{"name": PAY[0], "arguments": PAY[1]}]},
     {"input": "Sing.", "calls": [], "output": "I cannot."},
 ]
-DECLARED = Preset(input="Pay Li.").edited({"prompt.tools": json.dumps(TOOLS), "prompt.examples": EXAMPLES})
+DECLARED = Preset(input="Send Ada 12.").edited({"prompt.tools": json.dumps(TOOLS), "prompt.examples": EXAMPLES})
 NATIVE = DECLARED.edited({"prompt.call.format": "native"})
 SHAPE = {shape.name: shape for shape in SHAPES}
 NO_TOOLS = JSON_SHAPE.template.replace("if tools", "if false")
