@@ -144,3 +144,18 @@ def test_a_call_through_the_proxy_is_explained_on_its_upstream(server):
     found = workbench.explain(run.id, "note")
     assert (found.chosen, found.complete) == ("track", True)
     assert found.parts[0].text == "Remember"
+
+
+def test_a_message_is_emptied_where_roles_must_alternate(server):
+    def strict(request):
+        roles = [message["role"] for message in request["messages"]]
+        alternate = all(role == ("user", "assistant")[place % 2] for place, role in enumerate(roles[1:]))
+        return answer(request) if alternate else Response([{"error": {"message": "Roles must alternate"}}], 400)
+
+    server.respond(strict, repeat=True)
+    messages = [{"role": "user", "content": "Remember"}, {"role": "assistant", "content": "What?"}]
+    prompt = {"tools": json.dumps(TOOLS), "messages": messages}
+    backend = {"base_url": server.url, "model": "m", "profile": "sglang", "stream": False}
+    found = workbench.explain(workbench.run(workbench.Preset(input="It", prompt=prompt, backend=backend)), "note")
+    assert found.complete
+    assert {part.text: round(part.effect, 6) for part in found.parts}["Remember"] == -1

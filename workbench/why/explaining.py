@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from threading import Event
 
@@ -11,6 +11,7 @@ from workbench.backends.protocol import Backend, Progress
 from workbench.messages import say
 from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.prefix import shared_length
+from workbench.types.preset import Preset
 from workbench.why import summary
 from workbench.why.odds import Weighing, choices_of, weigh
 from workbench.why.parts import emptied, parts_of, without
@@ -136,17 +137,28 @@ class _Inquiry:
         return sorted(trials, key=lambda trial: -trial.shared)
 
     def _without(self, part: Part) -> Weighing:
-        preset = self._question.preset
         try:
-            return Weighing(replace(self._question, preset=without(preset, part)), self._backend)
+            return self._weighing(without, part)
         except InputError:
             if part.kind != "message":
                 raise
-            return Weighing(replace(self._question, preset=emptied(preset, part)), self._backend)
+            return self._weighing(emptied, part)
+
+    def _weighing(self, edit: Callable[[Preset, Part], Preset], part: Part) -> Weighing:
+        return Weighing(replace(self._question, preset=edit(self._question.preset, part)), self._backend)
+
+    def _odds_without(self, part: Part) -> Generator[Progress, None, Odds | None]:
+        try:
+            return (yield from self._without(part).odds(self._stop))
+        except WorkbenchError:
+            if part.kind != "message":
+                raise
+            # A server's template can refuse roles that no longer alternate, and only the request shows that.
+            return (yield from self._weighing(emptied, part).odds(self._stop))
 
     def _measure(self, part: Part) -> Generator[Progress]:
         found = self._found
-        odds = yield from self._without(part).odds(self._stop)
+        odds = yield from self._odds_without(part)
         if not odds or {found.expected, found.rival} & odds.at_most:
             return
         effect = odds.lead(found.expected, found.rival) - found.odds.lead(found.expected, found.rival)

@@ -78,7 +78,9 @@ class Weighing:
         backend = self._backend
         assert isinstance(backend, Scorer)
         names = self._names()
-        must_call = self._must_call()
+        must_call = self._server_forces()
+        if must_call:
+            self._notes.append(say("why.note.forced"))
         if must_call and len(set(names.values())) == 1:
             return self._as_odds(Scores(logprobs=dict.fromkeys(names.values(), 0)))
         words, shapes = self._shapes()
@@ -134,11 +136,6 @@ class Weighing:
         return (
             is_required and bool(turn.tools) and not turn.after_tool_result and self._backend.capabilities.tool_choice
         )
-
-    def _must_call(self) -> bool:
-        if self._server_forces():
-            self._notes.append(say("why.note.forced"))
-        return self._server_forces()
 
     def _shapes(self) -> tuple[str, list[Shape]]:
         """Returns the words that the run wrote before its call, and each shape in which a call may be written."""
