@@ -139,7 +139,7 @@ FAULTS = [
         "plain",
         reply("They ask about bread.</think>Yeast."),
         "no_thinking",
-        has(chat_template_kwargs={"enable_thinking": False}),
+        lambda request: request["chat_template_kwargs"]["enable_thinking"] is False,
     ),
     Fault(
         "special_token_leak", "plain", reply("Yeast.<|im_end|>More"), "stop_at_leaked_token", has(stop=["<|im_end|>"])
@@ -232,8 +232,8 @@ FAULTS = [
         "reasoning_exhausted",
         "plain",
         reply({"reasoning_content": START}, finish="length", usage=(30, 20)),
-        "raise_cap",
-        has(max_tokens=256),
+        "limit_thought",
+        lambda request: request["chat_template_kwargs"]["enable_thinking"] is True,
         CAP,
     ),
     Fault(

@@ -112,7 +112,7 @@ def _faults(run: Run, preset: Preset) -> Iterator[tuple[FaultyRun, Candidates]]:
             continue
         case = FaultyRun(run, preset, findings)
         if kind.marks_the_ending:
-            yield case, _BY_CAUSE.get(case.round.ending.cause, ())
+            yield case, _for_a_cut(case)
         else:
             yield case, _BY_CODE[code]
 
@@ -120,6 +120,15 @@ def _faults(run: Run, preset: Preset) -> Iterator[tuple[FaultyRun, Candidates]]:
     answered_in_words = run.outcome == "text" or (run.outcome == "invalid" and not run.findings)
     if answered_in_words and whole_run.calling:
         yield whole_run, _NO_CALL
+
+
+def _for_a_cut(case: FaultyRun) -> Candidates:
+    """Returns the candidates by why the round ended. A thought that met the cap is best made shorter."""
+    cause = case.round.ending.cause
+    candidates = _BY_CAUSE.get(cause, ())
+    if cause == "max_tokens" and case.findings[-1].channel == "reasoning":
+        return (thinking.limit_thought, *candidates, thinking.no_thinking)
+    return candidates
 
 
 def _valid_fixes(case: FaultyRun, candidates: Candidates) -> Iterator[Fix]:
