@@ -151,7 +151,7 @@ class ThoughtBudget:
         """Returns the report, with what became of the budget."""
         if self._tokens and self._plan.can_close and self._was_ended_inside(report.signals):
             self._close()
-            return ThoughtEnded(**vars(report) | {"thought_closed_at": self._tokens})
+            return replace(ThoughtEnded(**vars(report)), thought_closed_at=self._tokens)
         usage = report.signals.usage
         tokens = (usage and usage.reasoning_tokens) or self._tokens
         if not tokens:
