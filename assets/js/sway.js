@@ -4,31 +4,27 @@
 export default function follow(layer) {
   const box = layer.parentElement.querySelector("textarea");
   const leaving = new AbortController();
-  const resizing = new ResizeObserver(fit);
+  const untilLeaving = { signal: leaving.signal };
+  let scrolledWithBox = 0;
 
-  function fit() {
-    if (!layer.isConnected) {
-      resizing.disconnect();
-      leaving.abort();
-      return;
-    }
-    // The client size leaves out a scroll bar, so both texts wrap alike.
-    Object.assign(layer.style, {
-      top: `${box.offsetTop + box.clientTop}px`,
-      left: `${box.offsetLeft + box.clientLeft}px`,
-      width: `${box.getBoundingClientRect().width - (box.offsetWidth - box.clientWidth)}px`,
-      height: `${box.clientHeight}px`,
-    });
-    layer.scrollTop = box.scrollTop;
-    // The server takes the layer away after an edit, but only once typing has paused.
-    layer.toggleAttribute("data-fits", layer.textContent === box.value);
+  // The server takes the layer away after an edit, but only once typing has paused.
+  function compare() {
+    if (!layer.isConnected) leaving.abort();
+    layer.toggleAttribute("data-edited", layer.textContent !== box.value);
   }
 
-  const untilLeaving = { signal: leaving.signal };
-  box.addEventListener("input", fit, untilLeaving);
-  box.addEventListener("scroll", fit, untilLeaving);
+  function scrollWithBox() {
+    layer.scrollTop = box.scrollTop;
+    scrolledWithBox = layer.scrollTop;
+  }
+
+  box.addEventListener("input", compare, untilLeaving);
+  box.addEventListener("scroll", scrollWithBox, untilLeaving);
   // Going to a part scrolls the layer, and the box must follow.
-  layer.addEventListener("scroll", () => (box.scrollTop = layer.scrollTop), untilLeaving);
-  resizing.observe(box);
-  return fit;
+  layer.addEventListener("scroll", () => {
+    if (layer.scrollTop !== scrolledWithBox) box.scrollTop = layer.scrollTop;
+  });
+  if (!layer.scrollTop) scrollWithBox();
+  compare();
+  return compare;
 }

@@ -11,8 +11,8 @@ from workbench.why.values import Explanation, Part
 _CLEAR_FROM = 1.5
 _STRONG_FROM = 3.0
 _MOST_TIMES = 1000
-_NUMBERED = 12
-"""So many of the strongest parts get a number and a label. The others only have their colour and line."""
+_NUMBERED = 9
+"""So many of the strongest parts get their number in the editors."""
 
 
 class Sway(NamedTuple):
@@ -39,9 +39,13 @@ class Sway(NamedTuple):
         return "clear" if abs(self.effect) >= _CLEAR_FROM else "slight"
 
     @property
-    def label(self) -> str:
+    def towards(self) -> str:
         favoured = self.rival if self.effect > 0 else self.expected
-        return say("why_page.label", rank=self.rank, choice=choice_label(favoured), size=abs(self.effect))
+        return say("why_page.towards", choice=choice_label(favoured))
+
+    @property
+    def label(self) -> str:
+        return say("why_page.label", rank=self.rank, towards=self.towards, size=abs(self.effect))
 
     @property
     def place(self) -> str:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from workbench.backends.choose import open_backend
+from workbench.backends.choose import capabilities_of_run, open_backend
 from workbench.backends.local import download_size
 from workbench.backends.protocol import Backend, Progress
 from workbench.capture.as_question import question_of
@@ -114,7 +114,9 @@ def _weighing_of(run: Run | None) -> Weighing | None:
         if not run.preset.prompt.offered_tools():
             return None
         question = question_of(run)
-        lack = missing(question, open_backend(question.preset.backend, to_run=False))
+        # The run knows its kind of server. A backend that is opened now may not have asked yet.
+        could_score = capabilities_of_run(run).scores
+        lack = "" if could_score else missing(question, open_backend(question.preset.backend, to_run=False))
     except WorkbenchError as error:
         lack = labelled(error)
     return Weighing(question, lack=lack)
