@@ -16,6 +16,7 @@ from workbench.evals.runner import Pace, SuiteRunner
 from workbench.evals.suites.case import Case
 from workbench.evals.suites.suite import Suite
 from workbench.formats.in_use import call_format
+from workbench.formats.thinking_switch import switch_variables
 from workbench.lint.phrases import language_of
 from workbench.messages import say
 from workbench.prompt.compose import compose_conversation
@@ -282,11 +283,13 @@ def _sampling(preset: Preset, number: int) -> Preset:
 def _pair(preset: Preset, model: ModelInfo, right: str, wrong: str | None) -> Pair:
     prompt = preset.prompt
     conversation = compose_conversation(preset, Toolset.for_preset(preset), model)
+    thinks = preset.decode_in_use().thinks
+    switch = {} if thinks is None else switch_variables(prompt.template or model.template or "", on=thinks)
     return Pair(
         prompt=conversation.messages,
         chosen=[{"role": "assistant", "content": right}],
         rejected=[] if wrong is None else [{"role": "assistant", "content": wrong}],
         tools=conversation.tools,
-        chat_template_kwargs=prompt.template_args,
+        chat_template_kwargs=prompt.template_args | switch,
         chat_template=prompt.template,
     ).made_in(preset, model)
