@@ -41,6 +41,8 @@ def in_order(spare: Sequence[Case], model: ModelInfo, *, quantise: bool) -> dict
         "continue": _continue,
         "retry": lambda _: {"recovery.retries": 2, "recovery.feedback": True},
         "grammar": _grammar,
+        "stated_arguments": lambda preset: _second_look(preset, model, "bias_to_arguments", 7),
+        "doubt": lambda preset: _second_look(preset, model, "bias_per_doubt", 6),
     }
 
 
