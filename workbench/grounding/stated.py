@@ -10,8 +10,9 @@ from workbench.grounding.parameters import word_set
 from workbench.grounding.sources import Sources, folded
 
 _WORD_OF_A_NAME = re.compile("[A-Z]?[a-z]+")
-_SWITCH_WORDS = word_set("is has use with include show get return enable allow only as in by to of for")
-"""In a name such as `include_tax`, these do not say what the switch is about."""
+_LARGEST = 10**15
+_FILLERS = word_set("is has use with include show get return enable allow only as in by to of for")
+"""In a name such as `include_tax`, these do not say what the argument is about."""
 
 
 class Statement:
@@ -20,14 +21,16 @@ class Statement:
 
     def gives(self, name: str, value: Any, *, used: str) -> bool:
         """Says whether the text holds the value. One that the call so far has `used` is taken to be meant for that."""
+        words = {word.lower() for word in _WORD_OF_A_NAME.findall(name)} - _FILLERS
         if isinstance(value, bool):
-            words = {word.lower() for word in _WORD_OF_A_NAME.findall(name)} - _SWITCH_WORDS
             return value and bool(words) and all(map(self._said.has_word, words))
         if isinstance(value, list):
             return bool(value) and all(self.gives(name, item, used=used) for item in value)
         taken = Sources([folded(used)])
         if isinstance(value, int | float):
-            return abs(value) < 10**15 and self._said.has_number(value) and not taken.has_number(value)
+            # The 2 of "we are 2 people" is no number of days, so the text must also say what is counted.
+            is_named = any(map(self._said.has_word, words))
+            return is_named and abs(value) < _LARGEST and self._said.has_number(value) and not taken.has_number(value)
         if not isinstance(value, str):
             return False
         text = folded(value).strip()

@@ -16,6 +16,7 @@ from workbench.backends.local.child.drafts import Drafted, Drafter
 from workbench.backends.local.child.model import Logits
 from workbench.backends.local.child.vocabulary import Vocabulary
 from workbench.backends.local.child_protocol import Push
+from workbench.grounding.parameters import Parameter
 from workbench.grounding.stated import Statement
 from workbench.messages import say
 from workbench.types.schemas import shortened
@@ -31,6 +32,8 @@ _KEY = re.compile(
     """,
     re.VERBOSE,
 )
+_LAST_KEY = re.compile(r"""(\w{1,64})["']?\s?[:=>]\W{0,4}$""")
+"""It finds the key with which a text ends, in any notation: `"title": "`, `title='` or `<parameter=title>`."""
 
 
 class _Argument(NamedTuple):
@@ -112,21 +115,24 @@ def _first_call(draft: Iterator[Drafted], closer: bytes) -> Iterator[Drafted]:
 
 
 def _least_odds(call: list[Drafted]) -> float:
-    """Returns the odds of the least likely token of a call, outside any text that the model composes.
-
-    There are many right ways to word a message or a query, so low odds there show no guess.
-    """
+    """Returns the odds of the least likely token of a call, outside any text that the model composes."""
     least = 1.0
-    value: list[Drafted] = []
-    for step in call:
-        value.append(step)
-        # A forced token comes between two values, such as a part of the next key.
-        if step.forced or step is call[-1]:
-            words = b"".join(part.chosen for part in value).split()
-            if len(words) <= _MOST_WORDS_OF_A_VALUE:
-                least = min(least, *(part.probability for part in value))
-            value = []
+    start = 0
+    for end, step in enumerate(call, 1):
+        # Something is forced between any two values, such as a part of the next key.
+        if step.forced or end == len(call):
+            stretch = call[start:end]
+            if not _is_composed(_spelt(call[:start]), stretch):
+                least = min(least, *(part.probability for part in stretch))
+            start = end
     return least
+
+
+def _is_composed(before: str, stretch: list[Drafted]) -> bool:
+    """There are many right ways to word a title, a message or a query, so low odds there show no guess."""
+    words = b"".join(step.chosen for step in stretch).split()
+    last_key = _LAST_KEY.search(before)
+    return len(words) > _MOST_WORDS_OF_A_VALUE or bool(last_key and Parameter(last_key[1], {}, {}).is_composed)
 
 
 def _sure_argument(draft: Iterator[Drafted]) -> _Argument | None:
