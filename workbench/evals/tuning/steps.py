@@ -13,6 +13,7 @@ from workbench.evals.tuning.proposals import example_of
 from workbench.evals.variants import with_examples
 from workbench.fixes import contracts
 from workbench.formats.in_use import tools_in
+from workbench.prompt import steering
 from workbench.types.preset import Preset
 from workbench.types.record import ModelInfo
 
@@ -129,3 +130,17 @@ def _continue(preset: Preset) -> Changes:
 def _grammar(preset: Preset) -> Changes:
     has_fixed_shape = preset.expects_call() or preset.prompt.output_schema
     return {"remedies.constrain": True, "remedies.prefill": ""} if has_fixed_shape else {}
+
+
+def _second_look(preset: Preset, model: ModelInfo, setting: str, amount: float) -> Changes:
+    """Switches on a part of the bias that drafts ahead, with the amount that suits the default model."""
+    can_draft = capabilities_of(preset.backend).one_step_bias and preset.remedies.constrain
+    if not can_draft or not preset.expects_call():
+        return {}
+    values: Changes = {}
+    if not steering.bias(preset, model):
+        amounts = ("bias_amount", "bias_per_doubling", "bias_per_doubt", "bias_to_arguments")
+        values = {"bias": "call_or_decline", "bias_model": model.label} | dict.fromkeys(amounts, 0)
+    elif getattr(preset.remedies, setting):
+        return {}
+    return {f"remedies.{name}": value for name, value in (values | {setting: amount}).items()}
