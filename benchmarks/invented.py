@@ -8,7 +8,7 @@ import argparse
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from time import perf_counter
+from time import process_time
 from typing import Any
 
 from benchmarks.bfcl import PARTS, part_of, rate
@@ -57,12 +57,12 @@ def marks(judge: Judge, case: Case, question: str) -> list[bool]:
 
 
 def seconds_on(judge: Judge, megabytes: int) -> float:
-    """Times the worst case: a number and a text that a long tool result does not hold."""
+    """Returns the processor time for the worst case: a number and a text that a long tool result does not hold."""
     rows = ({"id": number, "name": f"Item {number}", "note": "In stock."} for number in range(megabytes * 17_000))
     conversation = json.dumps(list(rows))
-    began = perf_counter()
+    began = process_time()
     judge("order", {"city": "Paris", "total": 0.123}, {}, conversation)
-    return perf_counter() - began
+    return process_time() - began
 
 
 def main() -> None:

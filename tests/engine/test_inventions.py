@@ -91,7 +91,7 @@ def test_the_terminal_shows_it_and_exits_with_zero(server):
     flags = "--base-url", server.url, "--model", "m"
     done = workbench("run", "tool-contract", "--input", "Where is my parcel?", *flags)
     assert done.returncode == 0
-    assert 'does not seem to give "123456" for `code`' in done.stderr
+    assert 'does not seem to give "123456" for code' in done.stderr
 
 
 @pytest.mark.slow
