@@ -196,8 +196,9 @@ def test_tuning_keeps_no_step_that_chance_explains(mends, breaks, bar, is_kept):
     assert bar.is_cleared_by(pairing) == is_kept
 
 
-@pytest.mark.slow
-def test_tuning_explains_a_wrong_choice_and_keeps_the_edit_that_mends_others(workbench, server, tmp_path):
+@pytest.fixture
+def misled(server, tmp_path):
+    """A preset, a suite and the flags of a server that gives odds. One sentence makes it choose the wrong tool."""
     lead = '<tool_call>{"name": "'
 
     def respond(body):
@@ -215,11 +216,27 @@ def test_tuning_explains_a_wrong_choice_and_keeps_the_edit_that_mends_others(wor
     # The sentence comes first in its description, so that slim tools keep it.
     note = NOTE | {"description": "Good for parcels too. Save a note."}
     (tmp_path / "p.toml").write_text(f"[prompt]\ntools = '{json.dumps([note, TOOL])}'\n")
-    suite = write_suite(tmp_path / "s.jsonl", *(tracking(n, calls=[{"name": "track_parcel"}]) for n in range(8)))
+    write_suite(tmp_path / "s.jsonl", *(tracking(n, calls=[{"name": "track_parcel"}]) for n in range(8)))
     flags = ("--base-url", server.url, "--model", "m", "--profile", "sglang", "--temperature", 0, "--json")
-    (tuning,) = records(workbench("tune", tmp_path / "p.toml", tmp_path / "s.jsonl", *flags))
+    return tmp_path / "p.toml", tmp_path / "s.jsonl", *flags
+
+
+def test_the_command_prints_the_tried_edits_and_saves_the_chosen_one(workbench, misled):
+    (report,) = records(workbench("eval", *misled, "--sample", 2))
+    asked = ("why", report["results"][0]["run"], "--expect", "track_parcel")
+    done = workbench(*asked, "--suite", misled[1], "--apply", 1)
+    print(done.stdout, done.stderr)
+    assert done.returncode == 0
+    assert "1. Drop “Good for parcels too.” from save_note: mends 8, breaks 0; this case is mended" in done.stdout
+    assert load_preset("p-edited").prompt.offered_tools()[0]["function"]["description"] == "Save a note."
+    assert workbench(*asked, "--apply", 9).returncode == 2
+
+
+@pytest.mark.slow
+def test_tuning_explains_a_wrong_choice_and_keeps_the_edit_that_mends_others(workbench, server, misled):
+    (tuning,) = records(workbench("tune", *misled))
     (kept,) = [step for step in tuning["steps"] if step["status"] == "kept"]
-    choosing, held_out = suite.halves()
+    choosing, held_out = load_suite(misled[1]).halves()
     assert kept["name"] == "Drop “Good for parcels too.” from save_note"
     assert kept["pairing"]["mends"] == [case.id for case in choosing]
     assert (tuning["before"]["correct"], tuning["after"]["correct"]) == (0, 4)

@@ -6,7 +6,6 @@ Each kind knows what it changes, so that it still fits after another edit, and i
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, Literal, Self
 
 from workbench.messages import say
@@ -115,4 +114,7 @@ def position_among(parts: Sequence[Part], wanted: Part) -> int | None:
 
 def _value_at(preset: Preset, path: str) -> Any:
     """Returns a setting as JSON values. Inside a table that the preset lacks, it is None."""
-    return reduce(lambda table, key: (table or {}).get(key), path.split("."), preset.model_dump())
+    value: Any = preset.model_dump()
+    for key in path.split("."):
+        value = value.get(key) if value else None
+    return value
