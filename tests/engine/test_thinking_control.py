@@ -13,9 +13,7 @@ from workbench.engine.finishing import finish
 from workbench.evals.variants import variants
 from workbench.export.deploy import deployment
 from workbench.formats.thinking_switch import switch_variables
-from workbench.lint.notes import lint
 from workbench.prompt.effect import changes_prompt
-from workbench.prompt.estimate import estimate
 from workbench.types.errors import InputError
 from workbench.types.preset import Preset
 from workbench.types.record import ModelInfo, Run
@@ -155,12 +153,6 @@ def test_a_budget_above_the_cap_leaves_half_for_the_answer_also_unstreamed(serve
     server.reply(*FIELD, finish="length").reply("Four.")
     run = workbench.run(preset_for(server, 500, **{"decode.chat.max_tokens": 20, "backend.stream": False}))
     assert (run.text, run.whole, run.rounds[-1].thought_closed_at, warned(run)) == ("Four.", True, 10, {"lowered"})
-
-
-@pytest.mark.parametrize(("thinking", "rules"), [(100, ["thinking_fills_cap"]), (84, []), ("on", [])])
-def test_lint_notes_a_budget_that_fills_the_cap(thinking, rules):
-    preset = Preset().edited({"decode.chat": {"thinking": thinking, "max_tokens": 100}})
-    assert [note.rule for note in lint(preset, ModelInfo(), estimate)] == rules
 
 
 def test_a_stop_string_inside_the_thought_closes_it(server):

@@ -165,6 +165,7 @@ FAULTS = {
         ("decode.tool.max_tokens", {"decode.tool.max_tokens": 16}),
         ("decode.tool.max_tokens", examples("好" * 40) | {"decode.tool.max_tokens": 40}),
     ],
+    "thinking_fills_cap": [("decode.tool.thinking", {"decode.tool.max_tokens": 200, "decode.tool.thinking": 190})],
     "template_clash": [
         ("prompt.call.opener", markers("<|im_start|>", "</call>")),
         ("prompt.call.closer", markers("<call>", "<eot>")),
