@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from workbench.backends.choose import capabilities_of
 from workbench.evals.answers import right_calls, right_reply
 from workbench.evals.suites.case import Case
-from workbench.evals.tuning.edits import AddExample, DropPart, Edit, ReorderTools, SetValues, position_among
+from workbench.evals.tuning.edits import AddExample, Changes, DropPart, Edit, ReorderTools, SetValues, position_among
 from workbench.evals.tuning.trials import is_example, reaches
 from workbench.messages import say, shown
 from workbench.prompt import steering
@@ -59,17 +59,23 @@ def example_of(case: Case, preset: Preset, model: ModelInfo) -> Example | None:
     return Example(input=question, output=words, calls=[ExampleCall(**call.model_dump()) for call in calls])
 
 
+def neutral_bias(model: ModelInfo) -> Changes:
+    """Returns the remedies that switch the bias on for this model, without the amounts that were tuned on another."""
+    amounts = ("bias_amount", "bias_per_doubling", "bias_per_doubt", "bias_to_arguments")
+    return {"bias": "call_or_decline", "bias_model": model.label} | dict.fromkeys(amounts, 0)
+
+
 def bias_moved(preset: Preset, case: Case, model: ModelInfo, by: float) -> Edit:
     """Returns the edit that pushes this model further towards calling, or towards declining if `by` is negative.
 
-    A bias that already acts on the case keeps its kind and its growth with the number of tools.
+    A bias that already acts on the case keeps its kind and its other amounts.
     """
-    remedies = preset.remedies
-    values = {"bias": "call_or_decline", "bias_model": model.label, "bias_per_doubling": 0.0}
     present = 0.0
+    values: Changes = {"bias": preset.remedies.bias, "bias_model": model.label}
     if steering.bias(case.applied_to(preset), model):
-        values = {"bias": remedies.bias, "bias_model": model.label, "bias_per_doubling": remedies.bias_per_doubling}
-        present = remedies.bias_amount
+        present = preset.remedies.bias_amount
+    else:
+        values = neutral_bias(model)
     amount = round(max(-MOST_BIAS, min(MOST_BIAS, present + by)), 2)
     changes = {f"remedies.{name}": value for name, value in (values | {"bias_amount": amount}).items()}
     direction = "to_calling" if by > 0 else "to_declining"

@@ -9,7 +9,7 @@ from workbench.backends.choose import capabilities_of
 from workbench.evals.answers import right_reply
 from workbench.evals.suites.case import Case
 from workbench.evals.tuning.edits import Changes
-from workbench.evals.tuning.proposals import example_of
+from workbench.evals.tuning.proposals import example_of, neutral_bias
 from workbench.evals.variants import with_examples
 from workbench.fixes import contracts
 from workbench.formats.in_use import tools_in
@@ -139,8 +139,7 @@ def _second_look(preset: Preset, model: ModelInfo, setting: str, amount: float) 
         return {}
     values: Changes = {}
     if not steering.bias(preset, model):
-        amounts = ("bias_amount", "bias_per_doubling", "bias_per_doubt", "bias_to_arguments")
-        values = {"bias": "call_or_decline", "bias_model": model.label} | dict.fromkeys(amounts, 0)
+        values = neutral_bias(model)
     elif getattr(preset.remedies, setting):
         return {}
     return {f"remedies.{name}": value for name, value in (values | {setting: amount}).items()}
