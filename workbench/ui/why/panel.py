@@ -43,6 +43,8 @@ class Why(Panel):
         self.edits = Edits(view.desk, workspace, self._key, self._on_show)
         self._explained: dict[_Asked, Explained] = {}
         self._last_asked: _Asked | None = None
+        self._expected_for: dict[str, str] = {}
+        """The choice that was last expected for each input. It holds for a rerun, and after its case is closed."""
         self._keys_of_grid: dict[str, str] = {}
         """The keys that were typed into a variant's card, by the server's address."""
 
@@ -53,8 +55,12 @@ class Why(Panel):
     def value(self, name: str) -> Any:
         weighing = self._weighing()
         if name == self._expected_field() and name not in self.fields and weighing:
-            return self._case_choice(weighing) or _own_choice(weighing)
+            return self._known_choice(weighing) or _own_choice(weighing)
         return super().value(name)
+
+    def changed(self, name: str) -> None:
+        if weighing := self._weighing():
+            self._expected_for[weighing.question.preset.input] = self._asked().expected
 
     def colours(self) -> Colours:
         """Returns the editors' colours, which are those of the explanation on show."""
@@ -92,7 +98,7 @@ class Why(Panel):
             return {"weighing": None}
         if not (self._view.busy or self.busy):
             self.scales.weigh_if_cheap([weighing])
-        was_named = self._expected_field() in self.fields or self._case_choice(weighing)
+        was_named = self._expected_field() in self.fields or self._known_choice(weighing)
         expected = asked.expected if was_named else ""
         return {
             "weighing": weighing,
@@ -133,6 +139,8 @@ class Why(Panel):
         self.edits.problem = None
         weighing.was_tried = True
         self._last_asked = asked
+        if self._known_choice(weighing):
+            self._expected_for[question.preset.input] = asked.expected
         self._explained.pop(asked, None)
         for oldest in list(self._explained)[:-_EXPLANATIONS_KEPT]:
             del self._explained[oldest]
@@ -163,9 +171,13 @@ class Why(Panel):
     def _on_show(self) -> Explained | None:
         return self._explained.get(self._asked())
 
-    def _case_choice(self, weighing: Weighing) -> str:
+    def _known_choice(self, weighing: Weighing) -> str:
+        """Returns the choice that the open case expects, or that was expected for the same input before, if any."""
         run = self._view.run
-        return expected_choice(self._workspace.right_answer_to(run), weighing.question) if run else ""
+        question = weighing.question
+        of_the_case = expected_choice(self._workspace.right_answer_to(run), question) if run else ""
+        earlier = self._expected_for.get(question.preset.input, "")
+        return of_the_case or (earlier if earlier in offered(question) else "")
 
 
 def _own_choice(weighing: Weighing) -> str:
