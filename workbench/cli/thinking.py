@@ -4,7 +4,6 @@ import sys
 from dataclasses import dataclass
 
 from workbench.cli.terminal import printable, tell
-from workbench.diagnosis.answer import answer_rounds
 from workbench.diagnosis.reasoning_share import reasoning_share
 from workbench.engine.events import Cleared, Finished, Written
 from workbench.messages import say
@@ -40,11 +39,10 @@ class ThinkingLine:
         """Tells the reasoning's share of the output."""
         if not run.reasoning:
             return
-        rounds = [placed.round for placed in answer_rounds(run.rounds)]
-        shares = [reasoning_share(round_) for round_ in rounds]
+        shares = [reasoning_share(round_) for round_ in run.rounds]
         counts = {
             "tokens": sum(share.tokens for share in shares),
-            "written": sum(round_.usage.completion_tokens or 0 for round_ in rounds),
+            "written": sum(round_.usage.completion_tokens or 0 for round_ in run.rounds),
             "how": exactness(all(share.exact for share in shares)),
         }
         tell(say("cli.thought_shown" if self.shows_reasoning else "cli.thought", **counts))

@@ -16,8 +16,19 @@ def reasoning_share(round_: Round) -> ReasoningShare:
     written = usage.completion_tokens or 0
     if usage.reasoning_tokens:
         return ReasoningShare(min(usage.reasoning_tokens, written), usage.exact)
-    if not round_.reasoning:
+    if round_.kind == "think":
+        return ReasoningShare(written, usage.exact)
+    reasoning_chars = len(round_.reasoning) - _prefilled_chars(round_)
+    if not reasoning_chars:
         return ReasoningShare(0, exact=True)
     call_chars = sum(len(call.name) + len(call.arguments) for call in round_.tool_calls)
-    all_chars = len(round_.reasoning) + len(round_.text) + call_chars
-    return ReasoningShare(round(written * len(round_.reasoning) / all_chars), exact=False)
+    all_chars = reasoning_chars + len(round_.text) + call_chars
+    return ReasoningShare(round(written * reasoning_chars / all_chars), exact=False)
+
+
+def _prefilled_chars(round_: Round) -> int:
+    """Returns the length of a closed thought that the round was sent. It was there at second 0, and is no output."""
+    if not round_.thought_closed_at or not round_.chunks:
+        return 0
+    second, channel, chars = round_.chunks[0]
+    return chars if second == 0 and channel == "reasoning" else 0
