@@ -225,7 +225,6 @@ def test_the_command_prints_the_tried_edits_and_saves_the_chosen_one(workbench, 
     (report,) = records(workbench("eval", *misled, "--sample", 2))
     asked = ("why", report["results"][0]["run"], "--expect", "track_parcel")
     done = workbench(*asked, "--suite", misled[1], "--apply", 1)
-    print(done.stdout, done.stderr)
     assert done.returncode == 0
     assert "1. Drop “Good for parcels too.” from save_note: mends 8, breaks 0; this case is mended" in done.stdout
     assert load_preset("p-edited").prompt.offered_tools()[0]["function"]["description"] == "Save a note."
