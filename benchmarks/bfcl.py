@@ -7,6 +7,7 @@ import argparse
 from collections.abc import Generator, Sequence
 from itertools import product
 from pathlib import Path
+from statistics import fmean
 from threading import Event
 
 import workbench
@@ -14,7 +15,7 @@ from workbench.backends.protocol import Progress
 from workbench.cli.terminal import showing_progress
 from workbench.evals.results import Result
 from workbench.evals.runner import Pace, SuiteRunner
-from workbench.evals.stats import share
+from workbench.evals.stats import paired_p, share
 from workbench.evals.suites.suite import Suite, load_suite
 from workbench.types.preset import DEFAULT_MODEL, Preset
 from workbench.types.schemas import Json
@@ -22,11 +23,13 @@ from workbench.types.schemas import Json
 CATEGORIES = ("simple_python", "irrelevance", "multiple", "parallel")
 PARTS = {"choosing": 0, "published": 2}
 """The remainder of a case's number, divided by four. Nothing may be chosen on the published part."""
-SWITCHED_OFF: dict[str, Json] = {
-    "grammar": {"remedies.constrain": False},
-    "retry": {"recovery.retries": 0},
-    "bias": {"remedies.bias": "off"},
+WITHOUT_DOUBT: Json = {"remedies.bias_per_doubt": 0, "remedies.bias_amount": -1}
+"""A bias that knows no doubt must lean toward declining. This amount was the best on the choosing part."""
+RUNGS: dict[str, Json] = {
+    "without a second look": WITHOUT_DOUBT | {"remedies.bias_to_arguments": 0},
+    "with stated arguments": WITHOUT_DOUBT,
 }
+"""These edits take the last preset's remedies away, so that each row has one remedy more than the row before it."""
 
 Results = dict[str, list[Result]]
 
@@ -36,9 +39,10 @@ def part_of(file: Path, part: str) -> Suite:
     return suite.without({case.id for case in suite if int(case.id.rpartition("_")[2]) % 4 != PARTS[part]})
 
 
-def alone(remedy: str, preset: Preset) -> Preset:
-    others = (edits for name, edits in SWITCHED_OFF.items() if name != remedy)
-    return preset.edited({field: value for edits in others for field, value in edits.items()})
+def with_rungs(presets: dict[str, Preset]) -> dict[str, Preset]:
+    *others, (name, last) = presets.items()
+    rungs = {f"{name} {rung}": last.edited(edits) for rung, edits in RUNGS.items()}
+    return dict(others) | rungs | {name: last}
 
 
 def measure(presets: Sequence[Preset], suites: dict[str, Suite], tenths: int) -> Generator[Progress | Results]:
@@ -58,13 +62,36 @@ def rate(hits: Sequence[bool]) -> str:
     return f"{sum(hits)} of {len(hits)}, {found.value:.0%} ({found.low:.0%} to {found.high:.0%})" if found else "–"
 
 
+def flips(before: Sequence[Result], after: Sequence[Result]) -> str:
+    pairs = list(zip(before, after, strict=True))
+    mends = sum(new.passed and not old.passed for old, new in pairs)
+    breaks = sum(old.passed and not new.passed for old, new in pairs)
+    return f"mends {mends}, breaks {breaks}, p = {paired_p(mends, breaks):.3f}"
+
+
+def print_rows(rows: dict[str, Results]) -> None:
+    """Prints each preset's figures, and pairs its cases with those of every preset before it."""
+    earlier: dict[str, Results] = {}
+    for name, by_category in rows.items():
+        every = [result for listed in by_category.values() for result in listed]
+        own = by_category | {"all": every}
+        print(f"{name}, {sum(result.error for result in every)} cases without an answer")
+        for category, listed in own.items():
+            print(f"  {category}: {rate([result.passed for result in listed])}")
+            for other, theirs in earlier.items():
+                print(f"    against {other}: {flips(theirs[category], listed)}")
+        print(f"  format: {rate([result.format_ok for result in every])}")
+        print(f"  schema: {rate([one.fits_schema for one in every if one.fits_schema is not None])}")
+        paid_for = "the reply, where the prompt is shared" if earlier else "the prompt and the reply"
+        print(f"  seconds a case: {fmean(result.seconds for result in every):.2f}, for {paid_for}")
+        earlier[name] = own
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--presets", nargs="+", default=["tool-tuned", "tool-native"])
-    parser.add_argument(
-        "--each-remedy", action="store_true", help="also run the first preset with one remedy at a time"
-    )
+    parser.add_argument("--presets", nargs="+", default=["tool-native", "tool-tuned"])
+    parser.add_argument("--each-remedy", action="store_true", help="also run the last preset without its second looks")
     parser.add_argument("--part", choices=PARTS, default="choosing")
     parser.add_argument("--tenths", type=int, choices=range(1, 11), default=10, help="how much of the part to run")
     parser.add_argument("--model", default=DEFAULT_MODEL)
@@ -73,18 +100,14 @@ def main() -> None:
     changes = {"backend.model": options.model, "backend.threads": options.threads}
     presets = {name: workbench.load_preset(name).edited(changes) for name in options.presets}
     if options.each_remedy:
-        presets |= {f"{remedy} alone": alone(remedy, presets[options.presets[0]]) for remedy in SWITCHED_OFF}
+        presets = with_rungs(presets)
     suites = {name: part_of(options.folder / f"BFCL_v4_{name}.json", options.part) for name in CATEGORIES}
     (results,) = showing_progress(measure([*presets.values()], suites, options.tenths))
     assert isinstance(results, dict)
+    rows = {}
     for turn, name in enumerate(presets):
-        own = {category: listed[turn :: len(presets)] for category, listed in results.items()}
-        every = [result for listed in own.values() for result in listed]
-        print(f"{name}, {sum(result.error for result in every)} cases without an answer")
-        for category, listed in own.items():
-            print(f"  {category}: {rate([result.passed for result in listed])}")
-        print(f"  format: {rate([result.format_ok for result in every])}")
-        print(f"  schema: {rate([one.fits_schema for one in every if one.fits_schema is not None])}")
+        rows[name] = {category: listed[turn :: len(presets)] for category, listed in results.items()}
+    print_rows(rows)
 
 
 if __name__ == "__main__":

@@ -117,6 +117,8 @@ def bias_toward_call(case: FaultyRun) -> Fix | None:
         amount += max(0, remedies.bias_amount)
     step = "first_token" if case.format.decline is None else "call_or_decline"
     edits = {"remedies.bias": step, "remedies.bias_amount": amount, "remedies.bias_model": ""}
+    if remedies.bias_per_doubt:  # It would hold back the very call that is wanted.
+        edits["remedies.bias_per_doubt"] = 0
     return Fix("bias_toward_call", edits, {"amount": amount})
 
 

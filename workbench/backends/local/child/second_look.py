@@ -32,6 +32,8 @@ _KEY = re.compile(
     """,
     re.VERBOSE,
 )
+_NO_KEY = re.compile(r'[^,{]*[,{]\s*[^\s"]')
+"""It matches where the comma turns out to lead to something else, such as a list's next item: `}, {`."""
 _LAST_KEY = re.compile(r"""(\w{1,64})["']?\s?[:=>]\W{0,4}$""")
 """It finds the key with which a text ends, in any notation: `"title": "`, `title='` or `<parameter=title>`."""
 
@@ -143,7 +145,8 @@ def _sure_argument(draft: Iterator[Drafted]) -> _Argument | None:
         steps.append(step)
         if argument := _whole_argument(_spelt(steps)):
             return argument
-        if is_in_value and step.probability < _LEAST_ODDS_OF_A_VALUE:
+        is_unsure = is_in_value and step.probability < _LEAST_ODDS_OF_A_VALUE
+        if is_unsure or _NO_KEY.match(_spelt(steps)):
             break
     return None
 
