@@ -17,6 +17,8 @@ from workbench.grounding.stated import Statement
         ("The next three days", "days", 3, True),
         ("We are 2 people", "days", 2, False),
         ("For 4 guests, some days", "days", 4, False),
+        ("A fee on 12,000 euros", "fee", 0, False),
+        ("A fee of 0", "fee", 0, True),
         ("Some days", "days", 10**400, False),
         ("The price with tax", "include_tax", True, True),
         ("The price with tax", "includeTax", False, False),

@@ -30,9 +30,15 @@ class Statement:
         if isinstance(value, int | float):
             # The 2 of "we are 2 people" is no number of days, so the text must also say what is counted.
             is_named = any(map(self._said.has_word, words))
-            return is_named and abs(value) < _LARGEST and self._said.has_number(value) and not taken.has_number(value)
+            return is_named and self._has_number(value) and not taken.has_number(value)
         if not isinstance(value, str):
             return False
         text = folded(value).strip()
         forms = (text, text.removesuffix("s"))
         return any(len(form) > 1 and self._said.quotes(form) for form in forms) and not taken.quotes(text)
+
+    def _has_number(self, number: float) -> bool:
+        # `has_number` also reads 12,000 as a list of 12 and 0.
+        if number == 0:
+            return self._said.quotes("0") or self._said.quotes("zero")
+        return abs(number) < _LARGEST and self._said.has_number(number)
