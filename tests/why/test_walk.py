@@ -62,3 +62,15 @@ def test_a_runs_own_way_to_call_is_read_from_its_reply():
 )
 def test_a_prefill_may_have_begun_the_call(prefill, begun):
     assert begun_in(prefill, fork_of(DECLARED[1]).openings) == begun
+
+
+@pytest.mark.parametrize("is_a_list", [False, True])
+def test_a_model_that_will_not_call_is_measured_and_a_list_only_bounds_it(is_a_list):
+    def unwilling(path, wanted):
+        pieces = {b" ", b"\n"} | {text[:length] for text in wanted for length in (1, 2)}
+        listed = [Candidate(piece, math.log(1e-4)) for piece in sorted(pieces)]
+        return NextTokens([Candidate(b"Hello", math.log(0.98)), *listed], math.log(0.01), is_a_list)
+
+    scores = Walk(fork_of(CallFormat.between("<tool_call>", "</tool_call>")), unwilling).scores()
+    assert set(scores.logprobs) == {*SHARES, "none"}
+    assert set(scores.at_most) == (set(SHARES) if is_a_list else set())

@@ -21,6 +21,7 @@ _NEGLIGIBLE = math.log(0.01)
 """A way to begin is not followed if it could add less than this share to what its choices already have."""
 _A_RIVAL = math.log(0.25)
 """Another spelling of the same text is followed for itself if it is at least this likely, beside the likeliest."""
+_LIKELY = math.log(0.1)
 _SPARE_STEPS = 64
 _STEPS_FOR_AN_OPENING = 16
 _MOST_BLANK_TOKENS = 3
@@ -114,6 +115,8 @@ class _Node:
     path: Path
     written: bytes
     ways: frozenset[_Way]
+    is_rival: bool = False
+    """Its path has left the likeliest spelling. It may do so only once, or the paths would double at each step."""
 
     def __lt__(self, other: "_Node") -> bool:
         """The likelier node comes first."""
@@ -147,6 +150,8 @@ class Walk:
     source: Source
     _measured: defaultdict[str, float] = field(default_factory=_no_mass)
     _bounds: defaultdict[str, float] = field(default_factory=_no_mass)
+    _missed: defaultdict[str, float] = field(default_factory=_no_mass)
+    """The most that tokens which were not listed could have led into each choice's marker."""
     _waiting: list[_Node] = field(default_factory=list)
 
     def scores(self) -> Scores:
@@ -169,6 +174,10 @@ class Walk:
         return self._result()
 
     def _result(self) -> Scores:
+        found = log_sum(self._measured[choice] for choice in self._missed)
+        for choice, missed in self._missed.items():
+            if missed > found + _LIKELY or self._total([choice]) == -math.inf:
+                self._bound([choice], missed)
         logprobs = dict(self._measured)
         doubtful = [name for name, bound in self._bounds.items() if bound > self._measured[name] + _NEGLIGIBLE]
         for name in doubtful:
@@ -206,21 +215,46 @@ class Walk:
         following = self.source(node.path, {way.text[len(node.written) :] for way in node.ways})
         children = [_child(node, token) for token in following.listed if token.logprob > -math.inf]
         fitting = _merged(child for child in children if child.ways)
-        # In a sure node the tokens that fit share all of its probability.
-        scale = node.logprob
-        if not node.is_sure:
-            strays = [child.logprob for child in children if not child.ways]
-            self._add(self.fork.otherwise, scale + log_sum([*strays, following.rest]))
-        elif fitting:
-            scale -= log_sum(child.logprob for child in fitting)
+        # The rest is a difference of rounded numbers, and can come out too small.
+        least_listed = min((token.logprob for token in following.listed), default=0)
+        unlisted = max(following.rest, least_listed) if following.rest_may_fit else -math.inf
+        if node.is_sure:
+            self._share_out(node, fitting, unlisted)
+            return
+        followed = _worth_following(node, fitting)
+        strays = [child.logprob for child in children if not child.ways]
+        strays += [child.logprob for child in fitting if child not in followed]
+        self._add(self.fork.otherwise, node.logprob + log_sum([*strays, following.rest]))
+        for child in followed:
+            self._arrive(replace(child, logprob=node.logprob + child.logprob))
+        plain = [child.choices for child in followed if child.is_sure or child.logprob > _LIKELY]
+        for choice in node.choices.difference(*plain):
+            self._missed[choice] = log_sum([self._missed[choice], node.logprob + unlisted])
+
+    def _share_out(self, node: _Node, fitting: list[_Node], unlisted: float) -> None:
+        """Gives all of a sure node's probability to the tokens that fit."""
+        scale = node.logprob - log_sum(child.logprob for child in fitting) if fitting else node.logprob
         for child in fitting:
             self._arrive(replace(child, logprob=scale + child.logprob))
-        if following.rest_may_fit:
-            unlisted = node.choices.difference(*(child.choices for child in fitting))
-            # The rest is a difference of rounded numbers, and can come out too small.
-            least_listed = min((token.logprob for token in following.listed), default=0)
-            bound = scale + max(following.rest, least_listed)
-            self._bound(unlisted, node.logprob if node.is_sure and not fitting else bound)
+        if unlisted > -math.inf:
+            choices = node.choices.difference(*(child.choices for child in fitting))
+            self._bound(choices, scale + unlisted if fitting else scale)
+
+
+def _worth_following(node: _Node, children: list[_Node]) -> list[_Node]:
+    """Returns the ways into a marker that are likely, and for each opening the one with the longest token.
+
+    A model that does not want to call has countless unlikely ways to spell the marker, and no walk could try them all.
+    """
+    followed = [child for child in children if child.is_sure or child.logprob > _LIKELY]
+    advancing = [child for child in children if child.written != node.written]
+    for way in node.ways:
+        into_it = [child for child in advancing if way in child.ways]
+        followed += sorted(into_it, key=lambda child: (len(child.written), child.logprob))[-1:]
+    if not node.path:
+        # Many models write a line break before a call.
+        followed += sorted(child for child in children if child.written == node.written)[:1]
+    return list(dict.fromkeys(followed))
 
 
 def _child(node: _Node, token: Candidate) -> _Node:
@@ -230,7 +264,7 @@ def _child(node: _Node, token: Candidate) -> _Node:
     latest = path[-_MOST_BLANK_TOKENS - 1 :]
     is_stuck = len(latest) > _MOST_BLANK_TOKENS and all(step.piece.isspace() for step in latest)
     ways = frozenset[_Way]() if is_stuck or not token.piece else _fitting(node.ways, written)
-    return _Node(token.logprob, path, written, ways)
+    return _Node(token.logprob, path, written, ways, node.is_rival)
 
 
 def _merged(nodes: Iterable[_Node]) -> list[_Node]:
@@ -242,7 +276,8 @@ def _merged(nodes: Iterable[_Node]) -> list[_Node]:
     merged = []
     for group in groups.values():
         likeliest, *others = sorted(group)
-        rivals = [node for node in others if node.logprob > likeliest.logprob + _A_RIVAL]
+        least = max(_LIKELY, likeliest.logprob + _A_RIVAL)
+        rivals = [replace(node, is_rival=True) for node in others if node.logprob > least and not node.is_rival]
         logprob = log_sum(node.logprob for node in [likeliest, *others[len(rivals) :]])
         merged += [replace(likeliest, logprob=logprob), *rivals]
     return merged
