@@ -93,7 +93,10 @@ class Tuning(ModelWithMessages):
         lines.append(say("tuning.held_out", count=after.judged, difference=self.difference.sentence))
         if self.difference.lost > self.difference.gained:
             lines.append(say("tuning.worse"))
-        if not any(step.status == "kept" for step in self.steps):
+        statuses = [step.status for step in self.steps]
+        if untried := statuses.count("over budget"):
+            lines.append(say("tuning.untried", count=untried))
+        elif "kept" not in statuses:
             lines.append(say("tuning.unchanged"))
         if self.complete and after.format_ok < _GOOD * after.cases:
             lines.append(say("tuning.format_low", share=_GOOD))
