@@ -176,8 +176,8 @@ def test_a_refused_prefill_still_ends_in_an_answer(server):
 
 def test_a_servers_own_budget_needs_no_second_round(server):
     server.reply(*FIELD[:5], "Four.")
-    run = workbench.run(preset_for(server, 5, "llama-server"))
-    assert [request["thinking_budget_tokens"] for request in server.requests] == [5]
+    run = workbench.run(preset_for(server, 5, "dashscope"))
+    assert [request["thinking_budget"] for request in server.requests] == [5]
     assert (run.text, run.rounds[0].thought_closed_at) == ("Four.", 5)
 
 

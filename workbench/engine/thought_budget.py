@@ -20,7 +20,7 @@ _Items = Generator[Delta | Progress | Report]
 _LONGEST_TOKEN_CHARS = 16
 """A longer piece of a stream is counted by the backend. A shorter one is taken for one token."""
 _SLACK_TOKENS = 8
-"""A server's own budget gets this much longer to act, since its count and ours need not start at the same token."""
+"""A thought this much longer still counts as within a server's own budget, since our count is not the server's."""
 _MARKER_TOKENS = 2
 """The line breaks beside the markers count against a server's own budget, but are not sent."""
 
@@ -93,8 +93,7 @@ class ThoughtBudget:
         if is_blank_so_far:
             return delta
         tokens = self._count([piece]).tokens[0] if len(piece) > _LONGEST_TOKEN_CHARS else 1
-        allowed = self._limit + _SLACK_TOKENS if self._plan.sends_budget else self._limit
-        if not self._plan.can_close or self._tokens + tokens <= allowed:
+        if not self._plan.can_close or self._tokens + tokens <= self._limit:
             self._thought.append(piece)
             self._tokens += tokens
             return delta

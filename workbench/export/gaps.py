@@ -117,7 +117,7 @@ def _thinking_budget(preset: Preset, target: Target, turn: Turn) -> Iterator[Jso
     plan = target.backend.render(turn).thinking_plan
     if not plan:
         yield _gap(setting, say("thinking.export_in_process"), tokens=limit)
-    elif plan.can_close and not plan.sends_budget:
+    elif plan.can_close:
         yield _gap(setting, say("thinking.export_second_request"), tokens=limit)
 
 

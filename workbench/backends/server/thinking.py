@@ -86,12 +86,14 @@ class ServerThinking:
 
     def _add_budget(self, limit: int) -> None:
         control = self._control
-        if self.closed:
+        # A prefill is preferred. llama-server's own budget puts the closer in mid-line, where SmolLM3 overlooks it
+        # and goes on thinking in its answer.
+        if self._known.closes_thought:
             return
         if control.budget and limit >= control.least_budget:
             self._fields |= {**control.with_budget, control.budget: limit}
         elif control.budget:
             server = self._names["server"]
             self.warnings.append(say("thinking.budget_too_small", server=server, least=control.least_budget))
-        elif not self._known.closes_thought:
+        else:
             self.warnings.append(say("thinking.no_budget", **self._names))
