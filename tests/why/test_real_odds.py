@@ -18,7 +18,8 @@ LEAD = '<tool_call>{"name": "'
 @pytest.fixture
 def asked(tiny):
     tools = json.dumps([{"name": "weather"}, {"name": "save"}])
-    return tiny.edited({"input": "Rain today?", "prompt.contract": "", "prompt.tools": tools, "remedies.prefill": LEAD})
+    remedies = {"prefill": LEAD, "slim_tools": True}
+    return tiny.edited({"input": "Rain today?", "prompt.contract": "", "prompt.tools": tools, "remedies": remedies})
 
 
 def odds_of(preset):
@@ -52,7 +53,7 @@ def test_the_odds_and_an_effect_are_those_of_the_models_logits(asked, tiny_gguf)
 
 
 def test_the_bias_and_the_grammar_are_in_the_odds(asked):
-    held = asked.edited({"remedies": {"constrain": True}, "prompt.call.as_list": True})
+    held = asked.edited({"remedies.prefill": "", "remedies.constrain": True, "prompt.call.as_list": True})
     plain = odds_of(held)
     pushed = odds_of(held.edited({"remedies.bias": "call_or_decline", "remedies.bias_amount": 3}))
     assert sum(plain.choices.values()) == pytest.approx(1)
@@ -61,7 +62,7 @@ def test_the_bias_and_the_grammar_are_in_the_odds(asked):
 
 
 def test_llama_server_gives_the_same_odds(asked, llama_server):
-    started = asked.edited({"remedies.prefill": "<tool_call"})
+    started = asked.edited({"remedies.prefill": '<tool_call>{"name"'})
     local = odds_of(started)
     served = odds_of(started.edited({"backend.base_url": llama_server}))
     assert not served.at_most
