@@ -4,6 +4,7 @@ import pytest
 
 from tests.backends.local.helpers import ids, work
 from workbench import api
+from workbench.evals.tuning.steps import in_order
 from workbench.prompt import steering
 from workbench.types.record import ModelInfo, Run
 
@@ -88,3 +89,14 @@ def test_a_second_look_that_is_off_says_why(changes, code):
     bias = steering.bias(preset.edited(changes), model)
     assert not bias or (bias.per_doubt, bias.to_arguments) == (0, 0)
     assert [warning.code for warning in steering.warnings(preset.edited(changes), model)] == [code]
+
+
+def test_tuning_tries_each_second_look_with_amounts_of_its_own_for_another_model():
+    model = ModelInfo(name="small")
+    steps = in_order([], model, quantise=False)
+    preset = api.load_preset("tool-tuned").edited({"prompt.call.format": "declared"})
+    stating = preset.edited(steps["stated_arguments"](preset))
+    both = stating.edited(steps["doubt"](stating))
+    biases = [steering.bias(tried, model) for tried in (stating, both)]
+    assert [(bias.amount, bias.to_arguments, bias.per_doubt) for bias in biases] == [(0, 7, 0), (0, 7, 6)]
+    assert steps["doubt"](both) == steps["doubt"](preset.edited({"remedies.constrain": False})) == {}
