@@ -89,9 +89,9 @@ class _Inquiry:
             return
         yield self._so_far()
         yield from self._try_all()
-        final = self._so_far()
-        final = replace(final, stopped=self._stop.is_set() and bool(final.unmeasured))
-        yield replace(final, summary=summary.summed_up(final))
+        found = self._so_far()
+        found = replace(found, stopped=self._stop.is_set() and bool(found.unmeasured))
+        yield replace(found, summary=summary.summed_up(found))
 
     def _try_all(self) -> Iterator[Progress | Explanation]:
         trials = self._trials()

@@ -14,7 +14,7 @@ from workbench.engine.planner import Planner
 from workbench.formats import in_use
 from workbench.messages import say
 from workbench.prompt.toolset import Toolset
-from workbench.prompt.turn import Turn
+from workbench.prompt.turn import Bias, Turn
 from workbench.types.diagnosis import Call
 from workbench.types.errors import InputError, WorkbenchError
 from workbench.types.preset import Preset
@@ -94,7 +94,8 @@ class Weighing:
         thought, to_think = self._thought(prefill)
         fork = Fork(openings=openings + to_think, otherwise=NO_CALL, begun=begun_in(prefill, openings))
         self._note_steering(prefill)
-        scores = yield from backend.score(replace(self.turn, prefill=thought + prefill), fork, stop)
+        turn = replace(self.turn, prefill=thought + prefill, bias=self._bias_after_doubt())
+        scores = yield from backend.score(turn, fork, stop)
         return self._as_odds(scores) if scores else None
 
     def _shown_tools(self) -> Toolset:
@@ -133,9 +134,8 @@ class Weighing:
         """Whether the server makes the model call. A local grammar needs no such help: it is in the scores."""
         turn = self.turn
         is_required = turn.tool_choice == "required" or CHAT.call_limits(self._preset.backend.extra).required
-        return (
-            is_required and bool(turn.tools) and not turn.after_tool_result and self._backend.capabilities.tool_choice
-        )
+        asks_for_a_call = bool(turn.tools) and not turn.after_tool_result
+        return is_required and asks_for_a_call and self._backend.capabilities.tool_choice
 
     def _shapes(self) -> tuple[str, list[Shape]]:
         """Returns the words that the run wrote before its call, and each shape in which a call may be written."""
@@ -153,7 +153,11 @@ class Weighing:
         has_own_words = bool(words.strip()) and not self.turn.prefill.startswith(words)
         if has_own_words:
             self._notes.append(say("why.note.own_words"))
-        return words if has_own_words else "", distinct([*shapes, written] if written else shapes)
+        else:
+            words = ""
+        if written:
+            shapes.append(written)
+        return words, distinct(shapes)
 
     def _thought(self, prefill: str) -> tuple[str, list[Opening]]:
         """Returns the closed thought to start the reply with. Where there is none, it may give a thought's opening."""
@@ -177,6 +181,15 @@ class Weighing:
             self._notes.append(say("why.note.grammar" if capabilities.grammar else "why.note.no_grammar"))
         if turn.prefill and prefill == turn.prefill:
             self._notes.append(say("why.note.prefill"))
+
+    def _bias_after_doubt(self) -> Bias | None:
+        """Returns the bias, less what held the run's call back. The odds would else favour a call that never came."""
+        bias = self.turn.bias
+        if not (bias and bias.per_doubt and self._backend.capabilities.one_step_bias):
+            return bias
+        penalty = self._question.held_back_by
+        self._notes.append(say("why.note.held_back", penalty=penalty) if penalty else say("why.note.no_doubt"))
+        return replace(bias, amount=bias.amount - penalty)
 
     def _as_odds(self, scores: Scores) -> Odds:
         logprobs = {name: scores.logprobs.get(name, -math.inf) for name in choices_of(self._preset)}

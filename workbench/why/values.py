@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal, Self
 
 from workbench.formats.builtin import REASONING
+from workbench.messages.message import Message
 from workbench.types.preset import Preset
 from workbench.types.record import Run
 from workbench.types.schemas import Json
@@ -40,6 +41,8 @@ class Question:
     """The reply of the run's `route` round."""
     plan: str = ""
     """The reply of the run's `think` round."""
+    held_back_by: float = 0
+    """What the second look took from the lead of a call that it then held back."""
 
     @classmethod
     def of(cls, run: Run, preset: Preset) -> Self:
@@ -50,8 +53,24 @@ class Question:
             made = (NO_CALL,)
         first_texts = {round_.kind: round_.text or round_.reasoning for round_ in reversed(run.rounds)}
         thought, reply = _parted(run.text, is_open=any(round_.in_reasoning for round_ in run.rounds))
-        routing = first_texts.get("route", "")
-        return cls(preset, made, run.reasoning or thought, reply, routing, first_texts.get("think", ""))
+        return cls(
+            preset,
+            made=made,
+            thought=run.reasoning or thought,
+            reply=reply,
+            routing=first_texts.get("route", ""),
+            plan=first_texts.get("think", ""),
+            held_back_by=_held_back_by(run),
+        )
+
+
+def _held_back_by(run: Run) -> float:
+    remarks = (remark for round_ in run.rounds if round_.kind == "first" for remark in round_.remarks)
+    for remark in remarks:
+        if isinstance(remark, Message) and remark.code == "local.call_held_back":
+            penalty = remark.params.get("penalty")
+            return penalty if isinstance(penalty, int | float) else 0
+    return 0
 
 
 def _parted(text: str, *, is_open: bool) -> tuple[str, str]:
