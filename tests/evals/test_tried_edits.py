@@ -109,6 +109,7 @@ def test_known_results_are_not_sent_again_and_own_tools_are_left_alone(preset, s
     *_, report = evaluate(preset, suite, Event(), Pace())
     tried = tried_on(suite, preset, suite[0])
     assert by_kind(tried)["reorder_tools"].pairing.unreached == 1
+    assert [note.params["count"] for note in tried.notes if note.code == "edits.recalled"] == [3]
     assert len(server.requests) == 3 + 3 + 2 + 3
     assert tried_on(suite, preset, suite[0]).complete and len(server.requests) == 11
 

@@ -13,6 +13,9 @@ from tests.support.samples import stored
 from tests.support.servers import Response
 from workbench.backends.choose import open_backend
 from workbench.capture.as_question import question_of
+from workbench.cli.why_edits import final_edits
+from workbench.evals.tuning.tried_edits import TriedEdits
+from workbench.storage.preset_files import save_preset
 from workbench.types.record import Capture, Run
 from workbench.types.rounds import Round
 from workbench.why.explaining import explain
@@ -36,12 +39,16 @@ def answer(request):
     return Response([{"choices": [{"logprobs": {"content": [{"top_logprobs": top}]}}]}])
 
 
-@pytest.fixture
-def preset(server):
-    server.respond(answer, repeat=True)
+def preset_on(server, respond):
+    server.respond(respond, repeat=True)
     backend = {"base_url": server.url, "model": "m", "profile": "sglang", "stream": False}
     prompt = {"contract": "Be brief.", "tools": json.dumps(TOOLS)}
     return workbench.Preset.checked({"input": "Remember this", "prompt": prompt, "backend": backend})
+
+
+@pytest.fixture
+def preset(server):
+    return preset_on(server, answer)
 
 
 @pytest.mark.slow
@@ -144,6 +151,10 @@ def test_a_call_through_the_proxy_is_explained_on_its_upstream(server):
     found = workbench.explain(run.id, "note")
     assert (found.chosen, found.complete) == ("track", True)
     assert found.parts[0].text == "Remember"
+    done = commands.workbench("why", run.id, "--expect", "note")
+    assert done.returncode == 0, done.stdout
+    assert "List note first: mends 0, breaks 0; this case stays wrong" in done.stdout
+    assert "--suite" in done.stderr
 
 
 def test_a_message_is_emptied_where_roles_must_alternate(server):
@@ -159,3 +170,51 @@ def test_a_message_is_emptied_where_roles_must_alternate(server):
     found = workbench.explain(workbench.run(workbench.Preset(input="It", prompt=prompt, backend=backend)), "note")
     assert found.complete
     assert {part.text: round(part.effect, 6) for part in found.parts}["Remember"] == -1
+
+
+def test_sentences_and_examples_are_parts_and_the_strongest_comes_first(preset):
+    examples = [{"input": "Remember", "output": "Yes", "enabled": False}, {"input": "Remember me", "output": "No"}]
+    prompt = {"contract": "Be brief. Always use this.", "tools": json.dumps([{"name": "track"}, {"name": "note"}])}
+    run = workbench.run(preset.edited({"input": "Hi", "prompt": prompt | {"examples": examples}}))
+    parts = workbench.explain(run, "note").as_json()["parts"]
+    effects = [(part["kind"], part["text"], round(part["effect"], 6)) for part in parts]
+    assert effects[:2] == [("contract", "Always use this.", 3), ("example", "Remember me → No", -1)]
+    assert sorted(effects[2:]) == [("contract", "Be brief.", 0), ("input", "Hi", 0)]
+
+
+@pytest.mark.parametrize("remedy", ["route", "think_first"])
+def test_the_odds_are_asked_with_the_prompt_that_an_earlier_round_led_to(server, remedy):
+    def in_two_rounds(request):
+        if len(server.requests) > 1:
+            return answer(request)
+        return Response([{"choices": [{"message": {"content": "track or note"}, "finish_reason": "stop"}]}])
+
+    preset = preset_on(server, in_two_rounds)
+    tools = TOOLS[:2] + [{"name": f"other{number}"} for number in range(9)]
+    run = workbench.run(preset.edited({f"remedies.{remedy}": True, "prompt.tools": json.dumps(tools)}))
+    assert len(run.rounds) == 2
+    found = workbench.explain(run.id, "note")
+    assert server.requests[2]["messages"] == server.requests[1]["messages"]
+    assert (found.complete, found.parts[0].text) == (True, "Always use this.")
+    assert (found.odds.choices["other0"] == 0) == (remedy == "route")
+
+
+def test_a_suites_run_is_explained_with_its_cases_own_tools_and_system_prompt(preset, tmp_path):
+    case = {"input": "Hi", "system": "Remember.", "tools": TOOLS[:2], "calls": [{"name": "note"}]}
+    (tmp_path / "s.jsonl").write_text(json.dumps(case))
+    save_preset(preset.edited({"prompt.tools": ""}), "mine")
+    (report,) = commands.records(commands.workbench("eval", "mine", tmp_path / "s.jsonl", "--json"))
+    done = commands.workbench("why", report["results"][0]["run"], "--expect", "note", "--json")
+    (found,) = commands.records(done)
+    assert (done.returncode, set(found["choices"])) == (0, {"track", "note", "none"})
+    assert [part["text"] for part in found["parts"][:2]] == ["Always use this.", "Remember."]
+    assert found["edits"] == []
+
+
+def test_a_failure_among_the_edits_keeps_those_that_were_tried():
+    def failing():
+        yield TriedEdits(planned=2, notes=("first",))
+        raise workbench.WorkbenchError("gone")
+
+    tried = final_edits(failing())
+    assert (tried.notes, tried.complete) == (("first", "gone"), False)

@@ -12,7 +12,7 @@ from workbench.capture.as_question import question_of
 from workbench.cli import why_edits
 from workbench.cli.model_options import JsonFlag, RunArgument, with_model_options
 from workbench.cli.suites import Concurrency, read_suite
-from workbench.cli.terminal import last_of, print_json, show, showing_progress, stop_on_interrupt, tell
+from workbench.cli.terminal import print_json, show, showing_progress, stop_on_interrupt, tell
 from workbench.evals.runner import CONCURRENCY, Pace
 from workbench.evals.tuning.tried_edits import TriedEdits, try_edits
 from workbench.evals.tuning.wrong_case import preset_behind
@@ -56,7 +56,7 @@ def why(
             for line in _lines(found):
                 show(line)
         if edits and not stop.is_set():
-            tried = last_of(try_edits(found, asked, preset, suite, stop, Pace(concurrency, fresh)), TriedEdits)
+            tried = why_edits.final_edits(try_edits(found, asked, preset, suite, stop, Pace(concurrency, fresh)))
     if as_json:
         print_json(json.dumps(found.as_json() | tried.as_json(), ensure_ascii=False))
     else:
@@ -65,6 +65,8 @@ def why(
     if apply:
         tell(why_edits.save_edited(tried, apply, preset, name))
     elif tried.edits and not as_json:
+        if not suite:
+            tell(say("edits.how_to_try_on_a_suite"))
         tell(say("edits.how_to_apply"))
     raise typer.Exit(0 if found.complete and tried.complete and not stop.is_set() else 1)
 

@@ -1,14 +1,17 @@
 """The second half of the command `why`: the options and lines of its tried edits, and saving a chosen one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
+from workbench.cli.terminal import showing_progress
+from workbench.evals.tuning.outcome import where_saved
 from workbench.evals.tuning.tried_edits import TriedEdits
 from workbench.messages import say
 from workbench.storage.preset_files import check_name, save_beside
-from workbench.types.errors import InputError, about
+from workbench.types.errors import InputError, WorkbenchError, about
 from workbench.types.preset import Preset
 
 SuiteOption = Annotated[
@@ -32,6 +35,18 @@ def name_to_save(preset: Preset, name: str, number: int | None) -> str:
     return check_name(name or f"{preset.name or 'preset'}-edited")
 
 
+def final_edits(events: Iterable[object]) -> TriedEdits:
+    """Runs `try_edits` to its end. A failure becomes a note, so that what was measured before it is still printed."""
+    tried = TriedEdits()
+    try:
+        for event in showing_progress(events):
+            if isinstance(event, TriedEdits):
+                tried = event
+    except WorkbenchError as error:
+        return replace(tried, stopped=True, notes=(*tried.notes, str(error)))
+    return tried
+
+
 def edit_lines(tried: TriedEdits) -> Iterator[str]:
     if tried.notes:
         yield ""
@@ -50,6 +65,4 @@ def save_edited(tried: TriedEdits, number: int, preset: Preset, name: str) -> st
     if not chosen:
         raise InputError(about("apply", say("edits.no_such_number", number=number)))
     path = save_beside(chosen.edit.applied_to(preset), name)
-    if path.stem.casefold() != name.casefold():
-        return say("tuning.saved_beside", taken=name, name=path.stem, path=str(path))
-    return say("tuning.saved", name=name, path=str(path))
+    return where_saved(path, name)

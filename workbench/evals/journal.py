@@ -64,8 +64,12 @@ class Evaluation(ModelWithMessages):
 
     def taken_over(self, results: int) -> str:
         """Says that this many results come from an earlier start, and how long ago that was."""
+        return say("evals.taken_over", count=results, age=self.age())
+
+    def age(self) -> str:
+        """Says how long ago it began."""
         seconds = max(0, int((datetime.now(UTC) - self.began).total_seconds()))
-        return say("evals.taken_over", count=results, age=_age_in_words(seconds))
+        return _age_in_words(seconds)
 
 
 def _age_in_words(seconds: int) -> str:

@@ -1,5 +1,6 @@
 """The result of a tuning: each step with its figures, the proof on the held-out half, and the preset to save."""
 
+from pathlib import Path
 from typing import Literal, Self
 
 from workbench.evals.compare import Difference
@@ -112,6 +113,11 @@ class Tuning(ModelWithMessages):
             return say("tuning.not_saved", name=name)
         path = save_beside(self.preset, name)
         self.preset = self.preset.model_copy(update={"name": path.stem})
-        if path.stem.casefold() != name.casefold():
-            return say("tuning.saved_beside", taken=name, name=path.stem, path=str(path))
-        return say("tuning.saved", name=name, path=str(path))
+        return where_saved(path, name)
+
+
+def where_saved(path: Path, name: str) -> str:
+    """Says where a preset went that was to be saved under this name, which another may have had."""
+    if path.stem.casefold() != name.casefold():
+        return say("tuning.saved_beside", taken=name, name=path.stem, path=str(path))
+    return say("tuning.saved", name=name, path=str(path))

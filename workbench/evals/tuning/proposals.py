@@ -132,7 +132,9 @@ class _Proposer:
         if moved is None:
             return
         others = [name for name in self._tools if name != moved]
-        goes_first = self._tools[-1] == moved if expected == NO_CALL else self._tools[0] != moved
+        is_first = self._tools[0] == moved
+        is_last = self._tools[-1] == moved
+        goes_first = is_last if expected == NO_CALL else not is_first
         if goes_first:
             yield ReorderTools("reorder_tools", say("edits.title.tool_first", tool=moved), (moved, *others))
         else:

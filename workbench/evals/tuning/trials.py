@@ -162,7 +162,7 @@ class Trier:
                         self._answered[case.id, _sent(case, preset)] = evaluation, kept_at
                         recalled += 1
                         oldest = evaluation
-        return oldest.taken_over(recalled) if oldest else ""
+        return say("edits.recalled", count=recalled, age=oldest.age()) if oldest else ""
 
 
 def _still_holds(evaluation: Evaluation, preset: Preset, suite: Suite, model: ModelInfo) -> bool:

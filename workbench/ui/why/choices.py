@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from workbench.evals.suites.case import Expected
 from workbench.messages import say
+from workbench.why.odds import choices_of
 from workbench.why.values import NO_CALL, TOOL_NAMED_NONE, Odds, Question, choice_name
 
 _BARS_ON_SHOW = 4
@@ -26,18 +27,13 @@ def choice_label(choice: str) -> str:
     return NO_CALL if choice == TOOL_NAMED_NONE else choice
 
 
-def offered(question: Question) -> list[str]:
-    names = [tool["function"]["name"] for tool in question.preset.prompt.offered_tools()]
-    return [*map(choice_name, names), NO_CALL]
-
-
 def expected_choice(right_answer: Expected | None, question: Question) -> str:
     """Returns the choice that a case wants, or nothing if it names none. Of several calls, a missed one comes first."""
     if right_answer is None:
         return ""
     if not right_answer.wants_call:
         return NO_CALL
-    on_offer = offered(question)
+    on_offer = choices_of(question.preset)
     names = [choice_name(call.name) for call in right_answer.calls]
     wanted = [name for name in names if name in on_offer]
     missed = [name for name in wanted if name not in question.made]

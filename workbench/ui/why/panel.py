@@ -11,12 +11,13 @@ from workbench.types.record import Run
 from workbench.ui.bench_access import GridCell
 from workbench.ui.frame.panel import Panel, action
 from workbench.ui.run.view import RunView
-from workbench.ui.why.choices import bars, choice_label, expected_choice, offered
+from workbench.ui.why.choices import bars, choice_label, expected_choice
 from workbench.ui.why.colours import Colours, sways_of
 from workbench.ui.why.edits import Edits, Explained
 from workbench.ui.why.scales import Scales, Weighing
 from workbench.ui.why.workspace_access import WorkspaceAccess
 from workbench.why.explaining import explain
+from workbench.why.odds import choices_of
 from workbench.why.values import Explanation
 
 _EXPLANATIONS_KEPT = 50
@@ -104,7 +105,7 @@ class Why(Panel):
             "weighing": weighing,
             "bars": bars(weighing.odds, weighing.question, expected) if weighing.odds else [],
             "expected_field": self._expected_field(),
-            "choices": [(choice, choice_label(choice)) for choice in offered(weighing.question)],
+            "choices": [(choice, choice_label(choice)) for choice in choices_of(weighing.question.preset)],
             "explanation": explained.explanation if explained else None,
             "sways": sways_of(explained.explanation) if explained else [],
             "on_show": _PARTS_ON_SHOW,
@@ -116,7 +117,7 @@ class Why(Panel):
     def _start_explaining(self, run: Run, weighing: Weighing) -> None:
         asked = self._asked()
         question = weighing.question
-        if asked.expected not in offered(question):
+        if asked.expected not in choices_of(question.preset):
             raise InputError(say("why_page.pick_expected"))
         backend = self.scales.backend(question)
 
@@ -177,11 +178,11 @@ class Why(Panel):
         question = weighing.question
         of_the_case = expected_choice(self._workspace.right_answer_to(run), question) if run else ""
         earlier = self._expected_for.get(question.preset.input, "")
-        return of_the_case or (earlier if earlier in offered(question) else "")
+        return of_the_case or (earlier if earlier in choices_of(question.preset) else "")
 
 
 def _own_choice(weighing: Weighing) -> str:
     """Returns the choice that the run made. Until the user picks another, Why? explains that one."""
-    on_offer = offered(weighing.question)
+    on_offer = choices_of(weighing.question.preset)
     made = [choice for choice in weighing.question.made if choice in on_offer]
     return next(iter(made + on_offer))
