@@ -187,3 +187,15 @@ def test_the_schema_holds_after_a_closed_thought(server):
     run = workbench.run(preset_for(server, 5, **{"prompt.schema": schema, "remedies.constrain": True}))
     assert "response_format" in server.requests[1]
     assert run.data == {"sum": 4}
+
+
+def test_the_thought_and_the_answer_stay_within_the_cap(server):
+    server.reply(*FIELD * 4).reply("Four.")
+    workbench.run(preset_for(server, 100, **{"decode.chat.max_tokens": 120}))
+    assert [request["max_tokens"] for request in server.requests] == [120, 20]
+
+
+def test_on_holds_against_an_extra_field_that_switches_it_off(server):
+    server.reply("4")
+    workbench.run(preset_for(server, "on", "ollama", **{"backend.extra": {"reasoning_effort": "none"}}))
+    assert "reasoning_effort" not in server.requests[0]

@@ -18,7 +18,7 @@ def reasoning_share(round_: Round) -> ReasoningShare:
         return ReasoningShare(min(usage.reasoning_tokens, written), usage.exact)
     if round_.kind == "think":
         return ReasoningShare(written, usage.exact)
-    reasoning_chars = len(round_.reasoning) - _prefilled_chars(round_)
+    reasoning_chars = len(round_.reasoning) - len(prefilled_thought(round_))
     if not reasoning_chars:
         return ReasoningShare(0, exact=True)
     call_chars = sum(len(call.name) + len(call.arguments) for call in round_.tool_calls)
@@ -26,9 +26,9 @@ def reasoning_share(round_: Round) -> ReasoningShare:
     return ReasoningShare(round(written * reasoning_chars / all_chars), exact=False)
 
 
-def _prefilled_chars(round_: Round) -> int:
-    """Returns the length of a closed thought that the round was sent. It was there at second 0, and is no output."""
+def prefilled_thought(round_: Round) -> str:
+    """Returns the closed thought that the round was sent. It was there at second 0, and is no output."""
     if not round_.thought_closed_at or not round_.chunks:
-        return 0
+        return ""
     second, channel, chars = round_.chunks[0]
-    return chars if second == 0 and channel == "reasoning" else 0
+    return round_.reasoning[:chars] if second == 0 and channel == "reasoning" else ""

@@ -144,7 +144,7 @@ class RunLoop:
         answering = ask.after_thought(closed)
         cap = ask.turn.decode.max_tokens
         if isinstance(cap, int):
-            answering = answering.with_cap(max(cap - closed.tokens, cap // 4, 1))
+            answering = answering.with_cap(max(cap - closed.tokens, 1))
         round_ = self._planned(answering, kind, say("thinking.why_closed", tokens=closed.tokens))
         round_.thought_closed_at = closed.tokens
         round_.reasoning = closed.text

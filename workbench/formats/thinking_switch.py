@@ -65,10 +65,11 @@ def switched(source: str | None, messages: list[Json], tools: list[Json], variab
     if not source:
         return unseen
     wanted = switch_variables(source, on=on)
+    unwanted = switch_variables(source, on=not on)
     try:
         markers = learn(source, variables).reasoning
-        prompt = _rendered(source, messages, tools, variables | wanted).rstrip()
-        opposite = _rendered(source, messages, tools, variables | switch_variables(source, on=not on)).rstrip()
+        prompt = rendered_to_compare(source, messages, tools, variables | wanted).rstrip()
+        opposite = rendered_to_compare(source, messages, tools, variables | unwanted).rstrip()
     except InputError:  # Whoever renders the prompt for the model says what is wrong with it.
         return unseen
     has_effect = prompt != opposite
@@ -110,8 +111,8 @@ def _switches(source: str) -> tuple[_Switch, ...]:
     found: dict[str, _Switch] = {}
     for switch in dict.fromkeys(_candidates(source)):
         with suppress(InputError):
-            with_thinking = _rendered(source, question, [], {switch.variable: switch.on})
-            without_thinking = _rendered(source, question, [], {switch.variable: switch.off})
+            with_thinking = rendered_to_compare(source, question, [], {switch.variable: switch.on})
+            without_thinking = rendered_to_compare(source, question, [], {switch.variable: switch.off})
             is_only_printed = with_thinking.replace(str(switch.on), str(switch.off)) == without_thinking
             if with_thinking != without_thinking and not is_only_printed:
                 found.setdefault(switch.variable, switch)
@@ -125,6 +126,7 @@ def _candidates(source: str) -> Iterator[_Switch]:
     yield from (switch for switch in _OTHER_SWITCHES if switch.variable in source)
 
 
-def _rendered(source: str, messages: list[Json], tools: list[Json], variables: Json) -> str:
+def rendered_to_compare(source: str, messages: list[Json], tools: list[Json], variables: Json) -> str:
+    """Returns the prompt without the model's own start and end tokens, which no switch changes."""
     with_text = [message | {"content": message.get("content") or ""} for message in messages]
     return render_chat(source, with_text, tools, {"bos_token": "", "eos_token": ""} | variables)

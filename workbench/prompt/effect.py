@@ -1,7 +1,6 @@
 """This module tells, with no model and no request, whether an edit of a preset changes the prompt that is rendered."""
 
-from workbench.formats.templates.chat import render_chat
-from workbench.formats.thinking_switch import closed_thought, switched
+from workbench.formats.thinking_switch import closed_thought, rendered_to_compare, switched
 from workbench.prompt.compose import compose_conversation
 from workbench.prompt.toolset import Toolset
 from workbench.types.errors import InputError
@@ -30,14 +29,12 @@ def _prompt(preset: Preset, model: ModelInfo, *, may_close_thought: bool) -> str
     closing = ""
     try:
         conversation = compose_conversation(preset, Toolset.for_preset(preset), model)
-        messages = [message | {"content": message.get("content") or ""} for message in conversation.messages]
+        messages = conversation.messages
         if decode.thinks is not None:
             switch = switched(source, messages, conversation.tools, variables, on=decode.thinks)
             variables = variables | switch.variables
             if switch.to_close and may_close_thought:
                 closing = closed_thought(switch.to_close, is_open=switch.is_open)
-        return (
-            render_chat(source, messages, conversation.tools, {"bos_token": "", "eos_token": ""} | variables) + closing
-        )
+        return rendered_to_compare(source, messages, conversation.tools, variables) + closing
     except InputError:
         return None

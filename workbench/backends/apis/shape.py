@@ -65,6 +65,8 @@ class ApiShape:
     streams_by_default: bool = False
     time_field: str = ""
     """Where each object of a stream says when it was written."""
+    thinking_off: Json = field(default_factory=dict)
+    """The values, by their dotted paths, with which a request switches thinking off."""
 
     def url(self, base_url: str, request: Json) -> str:
         base, mark, query = base_url.partition("?")
@@ -97,6 +99,13 @@ class ApiShape:
         paths_in_use = [path for path in paths if first_at(request, [path]) is not None]
         for path in paths_in_use or paths[-1:]:
             request = with_value(request, path, value)
+        return request
+
+    def allowing_thinking(self, request: Json) -> Json:
+        """Returns a copy without the fields that switch thinking off. One that only says how much to think stays."""
+        for path, off in self.thinking_off.items():
+            if first_at(request, [path]) == off:
+                request = with_value(request, path, None)
         return request
 
     def is_streamed(self, request: Json) -> bool:

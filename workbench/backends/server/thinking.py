@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.values import with_value
 from workbench.backends.protocol import ThinkingPlan
 from workbench.backends.server.knowledge import Knowledge
@@ -46,6 +47,8 @@ class ServerThinking:
 
     def laid_over(self, body: Json) -> Json:
         """Returns the request with the fields. They come last, so that they also hold against a client's own."""
+        if self._turn.decode.thinks:
+            body = CHAT.allowing_thinking(body)
         for path, value in self._fields.items():
             body = with_value(body, path, value)
         return body

@@ -35,7 +35,8 @@ def no_thinking(case: FaultyRun) -> Fix | None:
         return None
     switch = _switch_edits(case)
     rewording = _reworded_system_prompt(case)
-    if rewording and not _changes_prompt(case, switch) and _changes_prompt(case, switch | rewording) is not False:
+    may_be_overruled = bool(rewording) and not _changes_prompt(case, switch)
+    if may_be_overruled and _changes_prompt(case, switch | rewording) is not False:
         return Fix("no_think_in_prompt", switch | rewording)
     if not switch or _changes_prompt(case, switch, may_close_thought=case.takes_prefill) is False:
         return None
@@ -44,14 +45,7 @@ def no_thinking(case: FaultyRun) -> Fix | None:
 
 def _switch_edits(case: FaultyRun) -> Edits:
     """Returns the edits that switch the thinking off, or none where the backend would be sent the same."""
-    if not case.takes(decode=Decode(thinking="off")):
-        return {}
-    edits = case.decode_edits(thinking="off")
-    # An extra request field outranks the decode profile.
-    extra_arguments = case.preset.backend.extra.get("chat_template_kwargs")
-    if isinstance(extra_arguments, dict) and case.backend.transport:
-        edits["backend.extra.chat_template_kwargs.enable_thinking"] = False
-    return edits
+    return case.decode_edits(thinking="off") if case.takes(decode=Decode(thinking="off")) else {}
 
 
 def _reworded_system_prompt(case: FaultyRun) -> Edits:

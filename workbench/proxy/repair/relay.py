@@ -5,6 +5,7 @@ writes the text itself. Only the first attempt streams: a later one is held unti
 """
 
 from workbench.backends.apis.repairing import ReplyWriter
+from workbench.diagnosis.reasoning_share import prefilled_thought
 from workbench.engine.events import Cleared, Event, RoundStarted, Written
 from workbench.parsing.sieve import Sieve
 from workbench.proxy.repair.planners import ClientPlanner
@@ -68,6 +69,8 @@ class Relay:
         if self._is_following:
             self._sieve = None
             self._free_words = ""
+            has_shown_reasoning = self.sent_reasoning or bool(self.server_reasoning)
+            self._free_reasoning = "" if has_shown_reasoning else prefilled_thought(round_)
             self._followed = [len(self._run.rounds) - 1]
             self.is_verbatim = self._followed == [0] and not round_.prefill
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from workbench.backends.apis.repairing import Outgoing, ReplyWriter, ServerReply
 from workbench.backends.apis.stop_words import NO_REASON
+from workbench.diagnosis.reasoning_share import prefilled_thought
 from workbench.messages import say
 from workbench.proxy.client import Fields, end_to_end
 from workbench.proxy.repair.answers import Answer
@@ -159,6 +160,7 @@ class Responder:
         """Returns the reply that the proxy writes itself, whole or as the rest of a stream."""
         answer = conclusion.answer
         outgoing = replace(conclusion.outgoing, call_fields=self._planner.upstream.known.profile.earlier_call)
+        outgoing = self._with_closed_thought(outgoing, answer)
         replies = self._server_replies(answer)
         if not self._relay:
             body = json.dumps(self._writer.whole(outgoing, replies)).encode()
@@ -175,15 +177,26 @@ class Responder:
         body = unsent + withheld + rest + self._writer.end_mark()
         return _HttpReply(200, stream_fields(self._replies, self._writer), body)
 
+    def _with_closed_thought(self, outgoing: Outgoing, answer: Answer) -> Outgoing:
+        """Makes a thought that the budget closed the proxy's to write, since none of the answer's responses holds it.
+
+        A stream that has begun keeps as much of the thought as it has shown.
+        """
+        thought = prefilled_thought(answer.rounds[0].round)
+        if not thought:
+            return outgoing
+        server_reasoning = outgoing.server_reasoning.removeprefix(thought)
+        has_begun = self._relay is not None and self._relay.has_news
+        reasoning = outgoing.reasoning if has_begun else thought + outgoing.reasoning
+        return replace(outgoing, reasoning=reasoning, server_reasoning=server_reasoning)
+
     def _not_yet_sent(self, outgoing: Outgoing, relay: Relay) -> Outgoing:
         """Returns the reply without what the stream has already sent.
 
         Reasoning that differs from what an earlier attempt has sent is left out, since it cannot replace that.
         """
         sent_reasoning = "".join(relay.server_reasoning)
-        # A thought that went out of the text is the answer's own reasoning once the budget has closed it.
-        went_out_of_text = relay.sent_reasoning and any(round_.thought_closed_at for round_ in self._run.rounds)
-        goes_on = outgoing.server_reasoning.startswith(sent_reasoning) and not went_out_of_text
+        goes_on = outgoing.server_reasoning.startswith(sent_reasoning)
         return replace(
             outgoing,
             text=outgoing.text[len(self._sent) :],

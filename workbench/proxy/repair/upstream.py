@@ -112,7 +112,8 @@ class Upstream(KnownServer):
         return with_measured(known, facts)
 
     def request(self, turn: Turn) -> Json:
-        return self._request.with_own_turns(super().request(turn))
+        request = self._request.with_own_turns(super().request(turn))
+        return self._request.api.allowing_thinking(request) if turn.decode.thinks else request
 
     def composed(self, turn: Turn) -> ServerRequest:
         # A server's debugging fields would show the whole prompt to the client.

@@ -12,17 +12,19 @@ _SAMPLING = ("temperature", "top_p", "top_k")
 """The API has no other sampling settings, and Anthropic refuses a field that it does not know."""
 _CHAT_FIELDS = (
     *("messages", "tools", "tool_choice", "parallel_tool_calls", "response_format", "stop", "stream_options"),
-    *("repeat_penalty", "logprobs", "top_logprobs", *CAP_FIELDS, *SAMPLING),
+    *("repeat_penalty", "logprobs", "top_logprobs", "reasoning_effort", *CAP_FIELDS, *SAMPLING),
 )
 """These fields of the chat completion are translated or left out. Any other is a preset's extra field, and is sent."""
 
 
 def from_composed(composed: Json, clients: Json) -> Json:
-    """Returns the request. Whatever a preset has no setting for, such as `thinking`, stays as the client sent it."""
+    """Returns the request. Whatever a preset has no setting for, such as `metadata`, stays as the client sent it."""
     request = without(clients, "system", "tools", "tool_choice", "stop_sequences") | without(composed, *_CHAT_FIELDS)
     request |= _conversation(composed, clients)
     request |= {name: composed[name] for name in _SAMPLING if name in composed}
     request["max_tokens"] = CHAT.setting(composed, "max_tokens") or clients.get("max_tokens")
+    if composed.get("reasoning_effort") == "none":
+        request["thinking"] = {"type": "disabled"}
     if composed.get("stop"):
         request["stop_sequences"] = composed["stop"]
     if composed.get("tools"):

@@ -105,6 +105,7 @@ ANTHROPIC = ApiShape(
     },
     messages=_messages,
     translator=AnthropicReply,
+    thinking_off={"thinking.type": "disabled"},
     stop_words={
         "complete": "end_turn tool_use",
         "stop_sequence": "stop_sequence",

@@ -51,6 +51,7 @@ CHAT = ApiShape(
     },
     messages=lambda request: tables(request.get("messages")) or spoken("user", text_of(request.get("prompt"))),
     translator=ChatReply,
+    thinking_off={"reasoning_effort": "none"},
     stop_words={
         "end_token": "eos eos_token eosFound",
         "complete": "tool_calls function_call toolCalls",

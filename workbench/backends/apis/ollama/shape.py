@@ -80,6 +80,7 @@ OLLAMA_CHAT = ApiShape(
     other_settings=("options.{}",),
     messages=_messages,
     translator=OllamaChatReply,
+    thinking_off={"think": False},
     stop_words={"stop": "stop", "length": "length"},
     always_takes=SAMPLING,
     beside="/v1",

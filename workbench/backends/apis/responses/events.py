@@ -17,6 +17,7 @@ _PART_EVENTS = {
     "response.reasoning_summary_text.delta": ("summary", "summary_text"),
 }
 """For each kind of delta, this has the item's list of parts that it adds to, and the type of those parts."""
+_REASONING_LISTS = {"reasoning_text": "content", "summary_text": "summary"}
 
 
 @dataclass
@@ -37,6 +38,8 @@ class SentItem:
         place = count(event.get("summary_index", event.get("content_index"))) or 0
         if kind in _PART_EVENTS:
             self.pieces.setdefault((*_PART_EVENTS[kind], place), []).append(string(event.get("delta")))
+        elif kind.endswith("_part.added"):
+            self._begin_reasoning_part(string(table(event.get("part")).get("type")), place)
         elif kind == "response.content_part.done":
             self.ended_parts.add(("content", place))
         elif kind == "response.reasoning_summary_part.done":
@@ -44,6 +47,11 @@ class SentItem:
         elif kind == "response.output_item.done":
             self.item = table(event.get("item"))
             self.is_done = True
+
+    def _begin_reasoning_part(self, part_type: str, place: int) -> None:
+        """Such a part has to be closed even if it gets no delta, as where a thinking budget ends the round."""
+        if part_type in _REASONING_LISTS:
+            self.pieces.setdefault((_REASONING_LISTS[part_type], part_type, place), [])
 
     def parts(self, name: str) -> list[Json]:
         """Returns the parts in `content` or `summary` that the deltas add up to."""

@@ -134,6 +134,7 @@ RESPONSES = ApiShape(
     },
     messages=_messages,
     translator=ResponsesReply,
+    thinking_off={"reasoning.effort": "none"},
     stop_words={
         "complete": "completed",
         "length": "max_output_tokens",
