@@ -61,6 +61,17 @@ def test_the_bias_and_the_grammar_are_in_the_odds(asked):
     assert odds_of(held.edited({"prompt.tool_choice": "required"})).logprobs["none"] == -math.inf
 
 
+@pytest.mark.slow
+def test_a_call_that_was_held_back_is_not_shown_as_the_likeliest(asked):
+    remedies = {"constrain": True, "bias": "call_or_decline", "bias_amount": 30, "bias_per_doubt": 100}
+    tool = {"name": "save", "parameters": {"type": "object", "properties": {"pin": {"type": "integer"}}}}
+    tool["parameters"]["required"] = ["pin"]
+    changes = {"remedies": remedies, "prompt.call.as_list": True, "prompt.tools": json.dumps([tool])}
+    found = workbench.explain(workbench.run(asked.edited(changes), "Hi", max_tokens=40), "save")
+    assert (found.chosen, found.odds.likeliest) == ("none", "none")
+    assert "why.note.held_back" in [note.code for note in found.notes]
+
+
 def test_llama_server_gives_the_same_odds(asked, llama_server):
     started = asked.edited({"remedies.prefill": '<tool_call>{"name"'})
     local = odds_of(started)
