@@ -1,7 +1,6 @@
 """Why it chose that, on the page: the odds, the colours in the editors and the tried edits."""
 
 import json
-import re
 
 import pytest
 from playwright.sync_api import expect
@@ -58,9 +57,8 @@ def test_a_real_models_wrong_choice_is_explained_from_the_grid_and_an_edit_is_ap
     assert listed, page.locator("#why").inner_text()
     assert sorted(page.locator("#work mark.sway").all_text_contents()) == sorted(listed)
 
-    tried = page.locator(".tried").first
-    expect(tried).to_contain_text(re.compile(r"mends \d, breaks 0"))
-    page.locator("#stop").click()
+    tried = page.locator(".tried", has_text="Move the bias")
+    expect(tried).to_contain_text("mends 1, breaks 0")
     expect(page.locator("#stop-edits")).to_have_count(0)
     tried.get_by_role("button", name="Apply").click()
     expect(page.locator("#edits-stale")).to_be_visible()
