@@ -10,7 +10,7 @@ from workbench.host.scrubber import Scrubber
 from workbench.messages import say
 from workbench.types.errors import InputError, about
 from workbench.types.preset import Preset
-from workbench.types.preset_migrations import FORMAT
+from workbench.types.preset.migrations import FORMAT
 from workbench.types.schemas import Json
 
 _NEEDS_AN_ESCAPE = re.compile(r'[\x00-\x1f\x7f"\\]')
