@@ -11,8 +11,11 @@ from workbench.messages import say
 from workbench.prompt.turn import ClosedThought, Turn
 from workbench.types.schemas import Json
 
-_AFTER_A_THOUGHT = "\n\n"
-"""With no content at all, a server would go on with the thought instead of closing it."""
+_AFTER_A_THOUGHT = "\n"
+"""With no content at all, a server would go on with the thought instead of closing it.
+
+A model that wants a second line break can write it. SmolLM3 wants one only, and answers worse after two.
+"""
 
 
 class ServerThinking:
