@@ -48,7 +48,9 @@ def warnings(preset: Preset, model: ModelInfo) -> list[str]:
     """Returns a sentence for each thing that the preset asks for and this model will not get."""
     sentences: list[str] = []
     if _is_tuned_on_another(preset, model):
-        sentences.append(say("prompt.bias_off", tuned_on=preset.remedies.bias_model, model=model.label))
+        has_second_look = preset.remedies.bias_per_doubt or preset.remedies.bias_to_arguments
+        key = "prompt.bias_and_second_look_off" if has_second_look else "prompt.bias_off"
+        sentences.append(say(key, tuned_on=preset.remedies.bias_model, model=model.label))
     elif preset.remedies.bias != "off" and preset.expects_call():
         sentences += _second_look_warnings(preset, model)
     if preset.prompt.call.format == "native" and preset.expects_call():

@@ -46,7 +46,7 @@ class ServerRequest:
         if turn.probabilities:
             self._add_probabilities()
         if turn.bias:
-            self._warn("bias")
+            self._warn("bias_and_second_look" if turn.bias.per_doubt or turn.bias.to_arguments else "bias")
         self.body |= self._profile.always | self._extra_fields(settings.extra)
         self.body = self.thinking.laid_over(self.body)
 
