@@ -75,11 +75,52 @@ def test_an_optional_argument_is_added_only_if_the_user_gave_it(closing):
     assert api.run(pushed, "Rome?").rounds[0].tokens == api.run(closing, "Rome?").rounds[0].tokens
 
 
+@pytest.mark.slow
+def test_a_sampled_argument_is_written_as_it_was_checked(closing):
+    tools = TOOLS.replace('{"const": "kelvin"}', '{"enum": ["kelvin", "celsius"]}')
+    pushed = closing.edited({"prompt.tools": tools, "remedies.bias_to_arguments": 100})
+    runs = [api.run(pushed, "Rome in kelvin or celsius?", temperature=2, seed=seed) for seed in range(8)]
+    added = [(run, remark.params["value"]) for run in runs for remark in run.rounds[0].remarks]
+    assert added
+    assert all(run.calls[0].arguments["unit"] == json.loads(value) for run, value in added)
+
+
+@pytest.mark.slow
+def test_a_sampled_call_without_doubt_is_not_held_back(listing):
+    margin = work(api.run(listing, max_tokens=8, max_rounds=0).rounds[0]).call_margin
+    behind = listing.edited({"remedies.bias_amount": -0.1 - margin})
+    barely_doubting = behind.edited({"remedies.bias_per_doubt": 1e-6})
+    options = {"temperature": 1, "max_tokens": 8, "max_rounds": 0}
+    plain = [api.run(behind, seed=seed, **options).text for seed in range(4)]
+    assert any("name" in text for text in plain)
+    assert [api.run(barely_doubting, seed=seed, **options).text for seed in range(4)] == plain
+
+
+@pytest.mark.slow
+def test_a_draft_may_meet_the_end_of_the_window_or_a_stop_string(listing):
+    prompt_tokens = api.run(listing, max_tokens=1, max_rounds=0).rounds[0].usage.prompt_tokens
+    narrow = {"backend.context": prompt_tokens + 6, "backend.margin": 0, "decode.chat.max_tokens": 6}
+    for changes in ({"decode.chat.stop": ["city"]}, narrow):
+        plain = listing.edited(changes | {"recovery.max_rounds": 0, "recovery.retries": 0})
+        expected = api.run(plain)
+        weighed = api.run(plain.edited({"remedies.bias_per_doubt": 5}))
+        assert expected.text
+        assert (weighed.text, weighed.outcome) == (expected.text, expected.outcome)
+
+
+def test_a_server_says_that_a_call_gets_no_second_look(server):
+    server.reply("No.", repeat=True)
+    preset = api.load_preset("tool-tuned").edited({"backend.base_url": server.url, "backend.model": "m"})
+    on_any_model = preset.edited({"remedies.bias_model": "", "prompt.call.format": "declared"})
+    for tried in (preset, on_any_model):
+        assert sum("second look" in warning for warning in api.run(tried).warnings) == 1
+
+
 @pytest.mark.parametrize(
     ("changes", "code"),
     [
         ({"remedies.constrain": False}, "prompt.second_look_needs_constraint"),
-        ({"remedies.bias_model": "another"}, "prompt.bias_off"),
+        ({"remedies.bias_model": "another"}, "prompt.bias_and_second_look_off"),
     ],
 )
 def test_a_second_look_that_is_off_says_why(changes, code):

@@ -12,6 +12,10 @@ _MOST_CHOICES = 32
 """A draft ends after so many chosen tokens, since the reply waits for it."""
 
 
+Draw = Callable[[Logits, list[int]], int]
+"""It picks the token that follows the given ones, from logits that the grammar has masked. It leaves them unchanged."""
+
+
 class Drafted(NamedTuple):
     """One token of a draft, together with those that the grammar forces after it."""
 
@@ -32,9 +36,10 @@ class Drafter:
         self._kept: dict[int, Logits] = {}
         """The logits at each choice of the draft, by the number of tokens before it."""
 
-    def draft(self, tokens: list[int], first: int) -> Iterator[Drafted]:
-        """Yields the likeliest way on from `first`, for as long as the caller reads. `tokens` lead up to `first`.
+    def draft(self, tokens: list[int], first: int, draw: Draw | None = None) -> Iterator[Drafted]:
+        """Yields the way on from `first`, for as long as the caller reads. `tokens` lead up to `first`.
 
+        Without `draw` it takes the likeliest way.
         Its batches are those that the loop itself would run, so the logits are the same.
         """
         vocabulary = self._model.vocabulary
@@ -53,7 +58,7 @@ class Drafter:
                 return
             logits = raw_logits.copy()
             guide.mask(logits)
-            token = int(logits.argmax())
+            token = draw(logits, tokens) if draw else int(logits.argmax())
             if token in vocabulary.ends:
                 return
             probability = sampler.probability(logits, token)

@@ -1,7 +1,9 @@
 """The token loop runs one round in the child, from its prompt to the reason why it ended."""
 
+import random
 import time
 from collections.abc import Callable
+from functools import partial
 from threading import Event
 
 from workbench.backends.local.child import sampler
@@ -24,6 +26,9 @@ class TokenLoop:
     def __init__(self, model: Model, request: Request, send: Callable[[ChildAnswer], None], cancelled: Event) -> None:
         self._model = model
         self._request = request
+        # A draft must get the same draws as the reply that follows it, so even a random round has a seed.
+        is_random = request.seed in (None, -1)
+        self._seeded = request.model_copy(update={"seed": random.getrandbits(63)}) if is_random else request
         self._send = send
         self._cancelled = cancelled
         self._began = time.perf_counter()
@@ -35,7 +40,7 @@ class TokenLoop:
         self._drafter = Drafter(model, self._guide, self._evaluate_draft) if self._guide else None
         self._second_look = None
         if request.bias and self._bias and self._drafter:
-            self._second_look = SecondLook(vocabulary, request.bias, self._bias, self._drafter)
+            self._second_look = SecondLook(vocabulary, request.bias, self._bias, self._drafter, self._draw_ahead)
         self._text = Text(request.stop, resumed, request.resume_chars)
         self._thought = ThoughtWatch(vocabulary, request.thought, request) if request.thought else None
         if self._thought and self._thought.shields:
@@ -71,6 +76,8 @@ class TokenLoop:
             if (raw_logits := self._next_logits()) is None:
                 break
             token, odds = self._choose(raw_logits)
+            if self._cancelled.is_set():  # The choice may rest on half a draft.
+                break
             if reason := self._take(token, odds):
                 return reason
             if time.perf_counter() - self._last_message >= _SECONDS_BETWEEN_MESSAGES:
@@ -161,16 +168,26 @@ class TokenLoop:
             self._guide.mask(logits)
         if self._bias:
             self._bias.apply(logits, self._reply)
-        # This is the token's place in the whole reply, so it counts the tokens of earlier rounds too.
-        position = len(request.resume_ids) + len(self._tokens) - self._prompt_length
-        token = sampler.sample(logits, request, position)
-        if self._second_look and self._second_look.revise(token, logits, self._tokens, self._reply):
-            token = sampler.sample(logits, request, position)
+        sample = partial(self._sample, before=self._tokens)
+        token = sample(logits)
+        if self._second_look:
+            token = self._second_look.revise(token, logits, self._tokens, self._reply, sample)
         if not request.probabilities:
             return token, None
         logprob, likeliest = sampler.odds(raw_logits, token)
         alternatives = [(self._vocabulary.name(other), other_logprob) for other, other_logprob in likeliest]
         return token, Token(text="", logprob=logprob, alternatives=alternatives)
+
+    def _sample(self, logits: Logits, before: list[int]) -> int:
+        # This is the token's place in the whole reply, so it counts the tokens of earlier rounds too.
+        position = len(self._request.resume_ids) + len(before) - self._prompt_length
+        return sampler.sample(logits, self._seeded, position)
+
+    def _draw_ahead(self, masked_logits: Logits, before: list[int]) -> int:
+        """Returns the token that the loop would choose after these, inside a call."""
+        logits = masked_logits.copy()
+        sampler.penalise(logits, before, self._request.repetition_penalty)
+        return self._sample(logits, before)
 
     def _take(self, token: int, odds: Token | None) -> str | None:
         """Adds the token to the reply, and returns the reason if that ends the round."""

@@ -5,14 +5,12 @@ It holds back a call whose values the model only guesses, and adds an optional a
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from workbench.backends.local.child.bias import StepBias
-from workbench.backends.local.child.drafts import Drafted, Drafter
+from workbench.backends.local.child.drafts import Drafted, Drafter, Draw
 from workbench.backends.local.child.model import Logits
 from workbench.backends.local.child.vocabulary import Vocabulary
 from workbench.backends.local.child_protocol import Push
@@ -38,59 +36,63 @@ _LAST_KEY = re.compile(r"""(\w{1,64})["']?\s?[:=>]\W{0,4}$""")
 """It finds the key with which a text ends, in any notation: `"title": "`, `title='` or `<parameter=title>`."""
 
 
+Sample = Callable[[Logits], int]
+
+
 class _Argument(NamedTuple):
     name: str
     value: Any
 
 
 class SecondLook:
-    def __init__(self, vocabulary: Vocabulary, push: Push, bias: StepBias, drafter: Drafter) -> None:
+    def __init__(self, vocabulary: Vocabulary, push: Push, bias: StepBias, drafter: Drafter, draw: Draw) -> None:
+        """`draw` picks tokens just as the loop will, so that an argument is written as it was checked."""
         self.remarks: list[str] = []
         """A sentence for each choice that was changed."""
         self._vocabulary = vocabulary
         self._push = push
         self._bias = bias
         self._drafter = drafter
+        self._draw = draw
         self._statement = Statement(push.user_text)
 
-    def revise(self, token: int, logits: Logits, tokens: list[int], reply: bytearray) -> bool:
-        """Looks at the token that was drawn. If that is not to stand, it changes the logits and returns True."""
+    def revise(self, token: int, logits: Logits, tokens: list[int], reply: bytearray, sample: Sample) -> int:
+        """Returns the token that was drawn, or another in its place. `sample` repeats that draw on other logits."""
         if self._push.per_doubt and token in self._bias.calling:
-            return self._hold_back(token, logits, tokens)
+            return self._hold_back(token, logits, tokens, sample)
         closes = b"}" in self._vocabulary.pieces[token]
         if self._push.to_arguments and closes and self._bias.is_call(reply):
             return self._add_argument(token, logits, tokens, reply)
-        return False
+        return token
 
-    def _hold_back(self, token: int, logits: Logits, tokens: list[int]) -> bool:
+    def _hold_back(self, token: int, logits: Logits, tokens: list[int], sample: Sample) -> int:
         call = list(_first_call(self._drafter.draft(tokens, token), self._push.closer.encode()))
         odds = _least_odds(call)
         lead = self._bias.lead + self._push.amount
         penalty = self._push.per_doubt * (1 - odds)
         self._bias.weaken(penalty)
-        if lead > penalty:
-            return False
-        logits[self._bias.calling] = -np.inf
+        logits[self._bias.calling] -= penalty
+        drawn = sample(logits)
+        if drawn in self._bias.calling:
+            return token
         written = " ".join(_spelt(call).split())
         self.remarks.append(say("local.call_held_back", call=written, odds=odds, penalty=penalty, lead=lead))
-        return True
+        return drawn
 
-    def _add_argument(self, token: int, logits: Logits, tokens: list[int], reply: bytearray) -> bool:
+    def _add_argument(self, token: int, logits: Logits, tokens: list[int], reply: bytearray) -> int:
         rival = max(self._going_on(token), key=lambda other: logits[other], default=None)
         if rival is None:
-            return False
+            return token
         behind = float(logits[token] - logits[rival])
         if behind >= self._push.to_arguments:
-            return False
-        argument = _sure_argument(self._drafter.draft(tokens, rival))
+            return token
+        argument = _sure_argument(self._drafter.draft(tokens, rival, self._draw))
         call = reply[-_LONGEST_CALL:].rpartition(self._push.toward.encode())[2].decode(errors="replace")
         if not argument or not self._statement.gives(argument.name, argument.value, used=call):
-            return False
-        logits.fill(-np.inf)
-        logits[rival] = 0
+            return token
         value = shortened(json.dumps(argument.value, ensure_ascii=False))
         self.remarks.append(say("local.argument_added", name=argument.name, value=value, behind=behind))
-        return True
+        return rival
 
     def _going_on(self, token: int) -> Iterator[int]:
         """Yields the tokens that start as this one does, but lead to a key where it closes: `",` for `"}}`."""
