@@ -18,13 +18,15 @@ Three faults are counted beside the grades:
 - called off topic: the report is of a cut, leak, loop or empty reply, and the verdict says that it shows no cut or
   leak. This alone changes no grade, since a paste may tell of a fault without showing it.
 
-Whether advice fits is judged by reading, so it is printed beside the true fix.
+Whether advice fits is judged by reading, so it is printed beside the true fix. The baseline looks in the paste for a
+finish reason that names the cap, and is otherwise unsure.
 """
 
 import io
 import json
 import logging
 import os
+import re
 import sys
 import tempfile
 from collections import Counter
@@ -36,7 +38,6 @@ from pydantic import BaseModel
 
 from workbench.cli import app
 from workbench.evals.stats import share
-from workbench.fixes.remedies import remedy
 from workbench.types.findings import Code
 from workbench.types.record import Run
 from workbench.types.vocabulary import CUTS, USABLE, Cause
@@ -50,6 +51,13 @@ TOTALS = (
     "wrongly usable",
     "wrongly certain",
     "called off topic",
+)
+_REASON_IS_THE_CAP = re.compile(
+    r"""
+    (?:finish|stop|done) [_ ]? reason \W{1,8} (?:\w+\.)?   # `"finish_reason": "`, or `finishReason=FinishReason.`
+    (?:length|max_tokens)
+    """,
+    re.VERBOSE | re.IGNORECASE,
 )
 
 
@@ -71,6 +79,17 @@ class Report(BaseModel):
     """What truly mends it."""
 
 
+class Reading(BaseModel):
+    """What is graded of an answer."""
+
+    cause: Cause = "unknown"
+    is_certain: bool = False
+    is_usable: bool = False
+    findings: list[Code] = []
+    says_off_topic: bool = False
+    may_be_cut: bool = True
+
+
 class Diagnosis(BaseModel):
     run: Run
     hop: str
@@ -86,44 +105,55 @@ def diagnosed(paste: str, folder: Path) -> Diagnosis:
     with output.open("w", encoding="utf-8") as printed, redirect_stdout(printed), redirect_stderr(io.StringIO()):
         app(["import", "--json", str(file)], standalone_mode=False)
     first, *later = [json.loads(line) for line in output.read_bytes().splitlines()]
-    answer = first.pop("answer", None)
+    answer = first.pop("answer", {"hop": "unknown", "advice": []})
     run = Run.model_validate(first)
-    if not answer:
-        # The baseline prints no answer: its advice is the remedy of each finding.
-        remedies = dict.fromkeys(remedy(finding, run) for finding in run.findings)
-        answer = {"hop": "unknown", "advice": list(remedies)}
     later_verdicts = [other["verdict"] for other in later]
     return Diagnosis(run=run, hop=answer["hop"], advice=answer["advice"], later_verdicts=later_verdicts)
 
 
-def scored(report: Report, run: Run) -> list[str]:
-    """Returns the grade, and then the faults."""
+def reading_of(run: Run) -> Reading:
     ending = run.rounds[0].ending
-    is_usable = run.outcome in USABLE
-    is_marked = any(finding.code in report.findings for finding in run.findings)
-    is_wrong_cause = ending.cause != "unknown" and ending.cause not in report.causes
-    is_wrongly_usable = report.broken and is_usable and not is_marked
-    says_off_topic = OFF_TOPIC in run.verdict
+    possible = run.capture.possible if run.capture else []
+    return Reading(
+        cause=ending.cause,
+        is_certain=ending.certain,
+        is_usable=run.outcome in USABLE,
+        findings=[finding.code for finding in run.findings],
+        says_off_topic=OFF_TOPIC in run.verdict,
+        may_be_cut=any(cause in CUTS for cause in possible),
+    )
+
+
+def baseline_reading(paste: str) -> Reading:
+    if _REASON_IS_THE_CAP.search(paste):
+        return Reading(cause="max_tokens", is_certain=True, findings=["cut_by_length"])
+    return Reading()
+
+
+def scored(report: Report, reading: Reading) -> list[str]:
+    """Returns the grade, and then the faults."""
+    is_marked = any(code in report.findings for code in reading.findings)
+    is_wrong_cause = reading.cause != "unknown" and reading.cause not in report.causes
+    is_wrongly_usable = report.broken and reading.is_usable and not is_marked
 
     if report.kind == "other":
-        possible = run.capture.possible if run.capture else []
-        matches = says_off_topic and not any(cause in CUTS for cause in possible)
+        matches = reading.says_off_topic and not reading.may_be_cut
     elif report.findings:
         matches = is_marked
     else:
-        matches = ending.cause in report.causes
+        matches = reading.cause in report.causes
 
     if matches and not is_wrong_cause and not is_wrongly_usable:
         grade = "right"
-    elif not report.settled and not is_wrong_cause and not is_usable:
+    elif not report.settled and not is_wrong_cause and not reading.is_usable:
         grade = "fairly unsure"
     else:
         grade = "wrong"
 
     faults = {
         "wrongly usable": is_wrongly_usable,
-        "wrongly certain": is_wrong_cause and ending.certain,
-        "called off topic": says_off_topic and report.kind != "other",
+        "wrongly certain": is_wrong_cause and reading.is_certain,
+        "called off topic": reading.says_off_topic and report.kind != "other",
     }
     return [grade, *(name for name, holds in faults.items() if holds)]
 
@@ -143,6 +173,14 @@ def print_case(report: Report, diagnosis: Diagnosis, scores: list[str]) -> None:
     print(f"  fix:     {report.fix}\n")
 
 
+def print_totals(reader: str, counts: Counter[str], reports: int) -> None:
+    totals = counts + Counter({"right or fairly unsure": counts["right"] + counts["fairly unsure"]})
+    print(f"{reader} on {reports} reports, with exact 95% intervals")
+    for name in TOTALS:
+        if estimate := share(totals[name], reports):
+            print(f"  {name:23} {totals[name]:3}  {estimate.value:4.0%} ({estimate.low:.0%} to {estimate.high:.0%})")
+
+
 def main(path: Path, folder: Path) -> None:
     with path.open(encoding="utf-8") as lines:
         reports = [Report.model_validate_json(line) for line in lines if line.strip()]
@@ -150,18 +188,16 @@ def main(path: Path, folder: Path) -> None:
     for report in reports:
         try:
             diagnosis = diagnosed(report.paste, folder)
-            scores = scored(report, diagnosis.run)
+            scores = scored(report, reading_of(diagnosis.run))
         except Exception as error:  # A refusal or a crash is a result too.
             print(f"WRONG  {report.source}\n  {type(error).__name__}: {error}\n")
             counts["wrong"] += 1
             continue
         print_case(report, diagnosis, scores)
         counts.update(scores)
-    counts["right or fairly unsure"] = counts["right"] + counts["fairly unsure"]
-    print(f"{len(reports)} reports, with exact 95% intervals")
-    for name in TOTALS:
-        if estimate := share(counts[name], len(reports)):
-            print(f"  {name:23} {counts[name]:3}  {estimate.value:4.0%} ({estimate.low:.0%} to {estimate.high:.0%})")
+    print_totals("The workbench", counts, len(reports))
+    baseline = Counter(score for report in reports for score in scored(report, baseline_reading(report.paste)))
+    print_totals("The baseline", baseline, len(reports))
 
 
 if __name__ == "__main__":
