@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from workbench.messages import shown
-from workbench.tour.scenes import SHIPPED, add_scene, read_tour
+from workbench.tour.scenes import add_scene, read_tour, shipped_folder
 
 
 def test_each_of_the_three_stories_ends_on_a_fix_that_works():
@@ -34,7 +34,7 @@ def test_a_stray_file_is_named_and_removes_no_scene(stray, home):
     add_scene(read_tour().scenes[0].beats[0].run, "Mine")
     (home / "tour" / "notes.json").write_text(stray)
     scenes, (problem,) = read_tour()
-    assert (len(scenes), scenes[-1].title) == (len(list(SHIPPED.glob("*.json"))) + 1, "Mine")
+    assert (len(scenes), scenes[-1].title) == (len(list(shipped_folder("en").glob("*.json"))) + 1, "Mine")
     assert problem.params["subject"] == "notes.json"
 
 

@@ -16,7 +16,7 @@ from workbench.evals.variants import variants
 from workbench.host.files import write_text
 from workbench.messages import say
 from workbench.storage.preset_files import shipped_preset
-from workbench.tour.scenes import SHIPPED, Beat, Scene
+from workbench.tour.scenes import Beat, Scene, first_screen_file, shipped_folder
 from workbench.tour.ticket import ticket_scene
 from workbench.types.record import Run
 
@@ -40,7 +40,7 @@ def _cut() -> Scene:
     """Records a reply that is cut, and the same one continued. The second is also written as the first screen."""
     cut = _showing("truncated", "json-article", **_ONE_ROUND)
     joined = _showing("data", "json-article")
-    write_text(SHIPPED.parent / "first-screen.json", joined.model_dump_json())
+    write_text(first_screen_file("en"), joined.model_dump_json())
     beats = [Beat(caption=say("tour.cut.fault"), run=cut), Beat(caption=say("tour.cut.fix"), run=joined)]
     return Scene(title=say("tour.cut.title"), optional=False, beats=beats)
 
@@ -127,4 +127,4 @@ _SCENES: dict[str, Callable[[], Scene]] = {
 if __name__ == "__main__":
     for name in sys.argv[1:] or _SCENES:
         print(f"Recording {name}", flush=True)
-        write_text(SHIPPED / f"{name}.json", _SCENES[name]().model_dump_json())
+        write_text(shipped_folder("en") / f"{name}.json", _SCENES[name]().model_dump_json())

@@ -12,26 +12,38 @@ from workbench.evals.compare import Comparison
 from workbench.host import paths, privacy
 from workbench.host.files import read_text, write_text
 from workbench.host.scrubber import scrubbed
-from workbench.messages import say
+from workbench.messages import Language, say
 from workbench.messages.stored import ModelWithMessages
 from workbench.storage.store import MAX_RECORD_BYTES
+from workbench.tour.figure import Figure
 from workbench.types.errors import InputError, WorkbenchError, about, name_the_field
 from workbench.types.record import Run
 
-SHIPPED = paths.ASSETS / "recorded" / "tour"
+_SHIPPED = paths.ASSETS / "recorded" / "tour"
 _TITLE_CHARS = 40
+
+Part = Literal["prompt", "asked", "reply", "paste", "terminal", "lost"]
+"""These are the texts that a beat may show. `prompt` is the system prompt, and `lost` a conversation's lost message."""
 
 
 class Beat(ModelWithMessages):
-    """One step of a scene: the figures of a suite, or a run with its paste or its search for a cause."""
+    """One step of a scene: a figure, a conversation, or a run with its paste or its search for a cause."""
 
     caption: str
+    points_at: dict[Part, str] = Field(default_factory=dict)
+    """What the caption speaks of: for a part, the last place where it has this text, or all of it if that is empty."""
     run: Run | None = None
+    conversation: list[Run] = Field(default_factory=list)
+    """The runs of a conversation's steps, in order."""
+    figure: Figure | None = None
     comparison: Comparison | None = None
+    """Two evaluations of a suite. They are shown as the figure of their correct answers."""
     paste: str = ""
     """The ticket that the run was read from."""
     terminal: str = ""
-    """Commands and what they printed, to stand beside the run."""
+    """Commands and what they printed, to stand under the run or the conversation."""
+    result: str = ""
+    """What came of the step, to stand in place of the run's or the conversation's verdict."""
     staged: str = ""
     """How the fault was brought about, where the model did not make it unaided."""
 
@@ -50,14 +62,26 @@ class TourFiles(NamedTuple):
     """Why each file that is no scene was left out."""
 
 
-def read_tour() -> TourFiles:
+def shipped_folder(language: Language) -> Path:
+    return _SHIPPED / language
+
+
+def first_screen_file(language: Language) -> Path:
+    """Returns where the run that fills the first screen is kept."""
+    ending = "" if language == "en" else f"-{language}"
+    return _SHIPPED.parent / f"first-screen{ending}.json"
+
+
+def read_tour(language: Language = "en") -> TourFiles:
+    """Reads the scenes. One that was not recorded in this language is shown as it was recorded in English."""
+    shipped = {path.name: path for each in ("en", language) for path in (_SHIPPED / each).glob("*.json")}
+    own = sorted((paths.home() / "tour").glob("*.json"))
     tour = TourFiles([], [])
-    for folder in (SHIPPED, paths.home() / "tour"):
-        for path in sorted(folder.glob("*.json")):
-            try:
-                tour.scenes.append(_read(path, path.lstat().st_mtime_ns))
-            except InputError as error:
-                tour.unread.append(str(error))
+    for path in [shipped[name] for name in sorted(shipped)] + own:
+        try:
+            tour.scenes.append(_read(path, path.lstat().st_mtime_ns))
+        except InputError as error:
+            tour.unread.append(str(error))
     return tour
 
 
