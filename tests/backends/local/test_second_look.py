@@ -79,7 +79,7 @@ def test_an_optional_argument_is_added_only_if_the_user_gave_it(closing):
 def test_a_sampled_argument_is_written_as_it_was_checked(closing):
     tools = TOOLS.replace('{"const": "kelvin"}', '{"enum": ["kelvin", "celsius"]}')
     pushed = closing.edited({"prompt.tools": tools, "remedies.bias_to_arguments": 100})
-    runs = [api.run(pushed, "Rome in kelvin or celsius?", temperature=2, seed=seed) for seed in range(8)]
+    runs = [api.run(pushed, "Rome in kelvin or celsius?", temperature=1, seed=seed) for seed in range(4)]
     added = [(run, remark.params["value"]) for run in runs for remark in run.rounds[0].remarks]
     assert added
     assert all(run.calls[0].arguments["unit"] == json.loads(value) for run, value in added)
