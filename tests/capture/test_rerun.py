@@ -47,7 +47,7 @@ def test_the_body_is_sent_unchanged_and_equal_replies_are_folded(server):
     done = workbench("rerun", run.id, "-n", 3, "--base-url", server.url, "--context", 32, "--json")
     assert [json.dumps(body) for body in server.requests] == [json.dumps(REQUEST)] * 3
     assert [(record["parent"], record["experiment"]) for record in records(done)] == [(run.id, True)] * 3
-    assert "cut in 2 of 3; 2 different replies" in done.stderr
+    assert "In 2 of 3 reruns, the reply was cut short; there were 2 different replies." in done.stderr
     assert done.returncode == 1
 
 
@@ -72,7 +72,7 @@ def test_a_cut_in_any_choice_counts(server):
     choices = [response("Hi", finish)["choices"][0] | {"index": at} for at, finish in enumerate(["stop", "length"])]
     server.send({"choices": choices})
     done = workbench("rerun", import_text(pair(REQUEST | {"n": 2}))[0].id, "--base-url", server.url)
-    assert done.returncode == 1 and "cut in 1 of 1" in done.stdout
+    assert done.returncode == 1 and "In 1 of 1 reruns, the reply was cut short." in done.stdout
 
 
 def test_an_imported_address_is_not_contacted_until_it_is_picked(server, tmp_path):
@@ -169,7 +169,7 @@ def test_a_search_says_what_was_changed_for_it_and_erases_no_cause(server):
     search = ["rerun", run.id, "--base-url", server.url, "--find-cause"]
     workbench(*search)
     said = workbench(*search, "--param", "max_tokens=500").stdout
-    assert "3 reruns with max_tokens=500" in said and "unchanged" not in said and "The cap causes" in said
+    assert "3 reruns with max_tokens=500" in said and "unchanged" not in said and "The cause is the cap" in said
     assert [search.names_a_cause for search in Store().get(run.id).inquiries] == [True, False]
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from workbench.messages import LANGUAGES
 from workbench.messages.catalogue import catalogue
+from workbench.types.findings import KINDS
 
 ROOT = Path(__file__).parents[2]
 ENGLISH = catalogue("en")
@@ -27,6 +28,11 @@ def test_each_language_has_every_entry_with_the_same_slots(language):
     other = catalogue(language)
     assert other.keys() ^ ENGLISH.keys() == set()
     assert [code for code, entry in ENGLISH.items() if slots(entry) != slots(other[code])] == []
+
+
+def test_each_finding_has_a_label_a_remedy_and_a_clause_for_sentences():
+    needed = {f"findings.{code}.{part}" for code in KINDS for part in ("label", "remedy", "verdict")}
+    assert needed - ENGLISH.keys() == set()
 
 
 def test_no_chinese_entry_is_a_copy_of_an_english_sentence():

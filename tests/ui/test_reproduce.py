@@ -115,7 +115,7 @@ def test_a_changed_parameter_is_for_rerun_alone_and_for_one_ticket(user, tab, se
     pasted(user, tab, TICKET)
     user.type(tab.reruns, url=cut_at_16(server).url, times="1", changes="max_tokens=2048")
     user.press(tab.reruns, "find_cause")
-    assert server.requests[0]["max_tokens"] == 16 and "The cap causes" in user.html()
+    assert server.requests[0]["max_tokens"] == 16 and "The cause is the cap" in user.html()
     pasted(user, tab, pair())
     assert tab.reruns.text("changes") == ""
 
@@ -132,7 +132,7 @@ def test_a_search_against_the_fixed_server_leaves_the_cause_on_show_and_in_the_r
         user.downloads.clear()
         user.press(panel, "report")
         for html in (user.html(), *user.downloads.values()):
-            assert "The cap causes" in html and "did not return" in html
+            assert "The cause is the cap" in html and "did not return" in html
         assert user.downloads
 
 
@@ -142,7 +142,7 @@ def test_an_open_run_is_handed_on_with_a_cause_that_another_process_found(user, 
     workbench("rerun", run.id, "--base-url", cut_at_16(server).url, "--find-cause")
     user.press(desk.panels["history.run.exports"], "report")
     (report,) = user.downloads.values()
-    assert "The cap causes" in report
+    assert "The cause is the cap" in report
 
 
 def test_a_correction_outlasts_an_import_and_a_cause_does_not_outlast_its_facts(user, tab, server):

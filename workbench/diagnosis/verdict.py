@@ -4,7 +4,7 @@ from workbench.backends.apis.request import stops_sent
 from workbench.diagnosis.answer import answer_rounds, ending_round, was_refused
 from workbench.diagnosis.prompt_loss import loss_in
 from workbench.messages import Message, say
-from workbench.types.findings import CODES_BY_PRIORITY, KINDS, Code, finding_label
+from workbench.types.findings import CODES_BY_PRIORITY, KINDS, Code, finding_clause
 from workbench.types.record import Run
 from workbench.types.rounds import Ending, Round
 from workbench.types.vocabulary import CUTS
@@ -41,7 +41,7 @@ def verdict(run: Run, gave_up: str = "", *, checked: bool = True) -> Message:
     if "prompt_dropped" in codes and (loss := loss_in(run)):
         clauses.insert(0, say("window.verdict", loss=loss))
         codes -= {"prompt_dropped", "window_nearly_full"}
-    clauses += [say(f"findings.{code}.verdict") for code in _SERVER_FAULTS if code in codes]
+    clauses += [finding_clause(code) for code in _SERVER_FAULTS if code in codes]
     return say("common.sentence", clause=say("common.clauses", clauses=clauses))
 
 
@@ -51,7 +51,7 @@ def _left_call(run: Run) -> Message:
     if "reasoning" in channels:
         return say("verdict.left_in_reasoning")
     result = say("verdict.left_named_call", name=run.calls[0].name) if run.calls else say("verdict.left_call")
-    marks = _labels_of_marks(run)
+    marks = _clauses_of_marks(run)
     return say("verdict.also_marked", result=result, marks=marks) if marks else result
 
 
@@ -170,17 +170,17 @@ def _result(run: Run, last: Round, *, checked: bool) -> Message:
         result = say("verdict.data")
     else:
         result = _plain_reply(run, last.ending, stops_sent(last.request))
-    marks = _labels_of_marks(run)
+    marks = _clauses_of_marks(run)
     return say("verdict.marked", result=result, marks=marks) if marks else result
 
 
-def _labels_of_marks(run: Run) -> list[Message]:
-    """Returns one label for each kind of leak or bad syntax. That a reply is empty has a clause of its own."""
-    labels = []
+def _clauses_of_marks(run: Run) -> list[Message]:
+    """Returns one clause for each kind of leak or bad syntax. That a reply is empty has a clause of its own."""
+    clauses = []
     for code in dict.fromkeys(finding.code for finding in run.findings):
         if KINDS[code].family in ("leak", "syntax") and code != "empty_output":
-            labels.append(finding_label(code))
-    return labels
+            clauses.append(finding_clause(code))
+    return clauses
 
 
 def _plain_reply(run: Run, ending: Ending, stops: list[str]) -> Message:

@@ -60,7 +60,14 @@ class Difference(ModelWithMessages):
             return say("evals.same", **labels)
         points = {name: 100 * value for name, value in self.change}
         judged = say(f"evals.judgement.{self.judgement}")
-        return say("evals.difference", **labels, **points, gained=self.gained, lost=self.lost, judged=judged, p=self.p)
+        turned = {"gained": self.gained, "lost": self.lost}
+        return say("evals.difference", **labels, **points, **turned, judged=judged, by_luck=self._by_luck())
+
+    def _by_luck(self) -> str:
+        """Returns what p means, in words for a reader who knows no statistics."""
+        if self.p < 0.001:
+            return say("evals.hardly_by_luck")
+        return say("evals.by_luck", percent=round(100 * self.p, 1 if self.p < 0.1 else 0))
 
 
 class Comparison(BaseModel):

@@ -295,3 +295,8 @@ RETRIED_CODES = tuple(code for code, kind in KINDS.items() if kind.family != "su
 def finding_label(code: Code) -> Message:
     """Returns the few words that name a finding on a mark or in a list."""
     return say(f"findings.{code}.label")
+
+
+def finding_clause(code: Code) -> Message:
+    """Returns what happened, as a clause for a sentence. A label is too terse to stand in one."""
+    return say(f"findings.{code}.verdict")

@@ -11,7 +11,7 @@ from workbench.backends.apis.chat import CHAT
 from workbench.backends.apis.registry import APIS
 from workbench.backends.apis.request import schema_sent, stops_sent, tools_sent, window_sent
 from workbench.backends.choose import capabilities_of_run
-from workbench.capture.rerun.faults import CUT, LOST_PROMPT, faults, label
+from workbench.capture.rerun.faults import CUT, LOST_PROMPT, described, faults
 from workbench.capture.rerun.room import tokens_read
 from workbench.capture.rerun.trials import larger_cap
 from workbench.diagnosis.prose import stops_mid_sentence
@@ -54,7 +54,7 @@ def for_request(run: Run, request: Json, *, with_prompt: bool) -> dict[str, Any]
         raise InputError(say("share.no_test.window_not_sent"))
     checks = _checks(run, fails=lost_prompt or rehearsal.fails_a_requests_test(run, request))
     if run_faults and not checks["fails"]:
-        raise InputError(say("share.no_test.cannot_see", faults=[label(fault) for fault in run_faults]))
+        raise InputError(say("share.no_test.cannot_see", faults=[described(fault) for fault in run_faults]))
     changes = _changes_that_fix(run, request)
     advice = _advice(run)
     if is_about_the_window and can_set_window:

@@ -11,7 +11,7 @@ from workbench.backends.apis.request import cap_sent, stops_sent
 from workbench.backends.apis.stop_words import limit_stated
 from workbench.backends.apis.values import values_at
 from workbench.backends.protocol import Progress
-from workbench.capture.rerun.faults import LOST_PROMPT, SAME_REPLY, Fault, label
+from workbench.capture.rerun.faults import LOST_PROMPT, SAME_REPLY, Fault, described
 from workbench.capture.rerun.repeats import Repeats
 from workbench.capture.rerun.room import tokens_read
 from workbench.capture.rerun.trials import Trial, larger_cap, trials_for, window_trial, with_cap
@@ -183,13 +183,13 @@ class Search:
     def _about(self, faults: list[Fault]) -> list[str]:
         """Returns the sentences about faults that the same changes remove."""
         fault = faults[0]
-        labels = [label(each) for each in faults]
+        clauses = [described(each) for each in faults]
         cures = [trial for trial in self.trials if trial.explains(fault)]
         if not cures:
-            return [say("rerun.no_single_change", faults=labels), *self._still_suspect(fault)]
+            return [say("rerun.no_single_change", faults=clauses), *self._still_suspect(fault)]
         # A change that removes the fault comes before one that only moves it.
         best, *others = sorted(cures, key=lambda trial: not trial.removes(fault))
-        sentences = [say(f"rerun.cause.{best.suspect}", faults=labels), self._advice(best)]
+        sentences = [say(f"rerun.cause.{best.suspect}", faults=clauses), self._advice(best)]
         if best.suspect != "window":
             sentences += self._untried_window(fault)
         elif LOST_PROMPT in faults:

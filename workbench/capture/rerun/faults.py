@@ -5,7 +5,7 @@ import re
 from workbench.diagnosis.faults import got_no_answer, never_answered
 from workbench.diagnosis.prose import stops_mid_sentence
 from workbench.messages import say
-from workbench.types.findings import KINDS, Code, finding_label
+from workbench.types.findings import KINDS, Code, finding_clause
 from workbench.types.record import Run
 from workbench.types.rounds import Failure
 
@@ -37,9 +37,9 @@ def faults(run: Run) -> list[Fault]:
     return shown
 
 
-def label(fault: Fault) -> str:
-    """Returns the words by which the user knows a fault."""
-    return finding_label(fault) if fault in KINDS else say(f"rerun.fault.{fault}")
+def described(fault: Fault) -> str:
+    """Returns a clause that says what went wrong."""
+    return finding_clause(fault) if fault in KINDS else say(f"rerun.fault.{fault}")
 
 
 def shows(rerun: Run, fault: Fault, original: Run) -> bool:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
 
-from workbench.capture.rerun.faults import Fault, faults, is_a_test, label, shows
+from workbench.capture.rerun.faults import Fault, described, faults, is_a_test, shows
 from workbench.capture.rerun.sending import Sending
 from workbench.engine.events import Event, Finished, OtherChoice
 from workbench.messages import Message, say
@@ -83,11 +83,7 @@ class Repeats:
         if not tests:
             why = untested[0].verdict if untested else ""
             return say("rerun.could_not_test", count=len(untested), why=why) if why else say("rerun.none_ended")
-        counts = [
-            say("rerun.count", fault=label(fault), count=len(self.showing(fault)), total=len(tests))
-            for fault in sought or self.sought
-        ]
-        found = say("rerun.with_fault", counts=counts) if counts else say("rerun.no_fault", count=len(tests))
+        found = self._how_often(sought or self.sought)
         if len(tests) > 1:
             different = sum(is_a_test(group[0], self.sending.original) for group in self.folded())
             replies = say("rerun.different", count=different) if different > 1 else say("rerun.same_each_time")
@@ -96,3 +92,19 @@ class Repeats:
         if untested:
             sentences.append(say("rerun.some_untested", count=len(untested)))
         return say("common.sentences", sentences=sentences)
+
+    def _how_often(self, sought: list[Fault]) -> Message:
+        """Returns the clauses that say how often each fault came back."""
+        total = len(self.tests)
+        if not sought:
+            return say("rerun.no_fault", count=total)
+        counts = {fault: len(self.showing(fault)) for fault in sought}
+        returned = [
+            say("rerun.count", fault=described(fault), count=count, total=total)
+            for fault, count in counts.items()
+            if count
+        ]
+        if not returned:
+            return say("rerun.gone", total=total)
+        gone = [say("rerun.one_gone", fault=described(fault)) for fault, count in counts.items() if not count]
+        return say("rerun.with_fault", counts=[*returned, *gone])
