@@ -201,3 +201,7 @@ def test_a_local_export_holds_the_grammar(tiny_gguf):
     assert export["constraint"]["schema"] == export["schema"]
     with pytest.raises(InputError, match=r"^prompt\.template"):
         exported(load_preset("plain").edited(edits | {"prompt.template": "{{ messages[0].content }}"}))
+
+
+def test_an_export_says_that_a_bias_for_another_model_is_left_out(server):
+    assert "and so is the second look" in json.dumps(exported(on(server.url, "tool-tuned")))

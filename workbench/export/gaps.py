@@ -15,6 +15,7 @@ from workbench.export.target import Target
 from workbench.formats.in_use import call_format
 from workbench.host.scrubber import scrubbed
 from workbench.messages import say
+from workbench.prompt import steering
 from workbench.prompt.toolset import Toolset
 from workbench.prompt.turn import Bias, Turn
 from workbench.types.preset import Preset
@@ -67,6 +68,8 @@ def _not_honoured(preset: Preset, target: Target, turn: Turn) -> Iterator[Json]:
                 warnings[warning] = setting
     for warning, setting in warnings.items():
         yield _gap(setting, warning, "server")
+    for warning in steering.bias_warnings(preset, target.source.model):
+        yield _gap("remedies.bias", warning, "server")
     if turn.bias and target.backend.capabilities.one_step_bias:
         yield from _of_the_bias(turn.bias)
 

@@ -46,13 +46,7 @@ def _last_closer(preset: Preset, model: ModelInfo) -> str:
 
 def warnings(preset: Preset, model: ModelInfo) -> list[str]:
     """Returns a sentence for each thing that the preset asks for and this model will not get."""
-    sentences: list[str] = []
-    if _is_tuned_on_another(preset, model):
-        has_second_look = preset.remedies.bias_per_doubt or preset.remedies.bias_to_arguments
-        key = "prompt.bias_and_second_look_off" if has_second_look else "prompt.bias_off"
-        sentences.append(say(key, tuned_on=preset.remedies.bias_model, model=model.label))
-    elif preset.remedies.bias != "off" and preset.expects_call():
-        sentences += _second_look_warnings(preset, model)
+    sentences = bias_warnings(preset, model)
     if preset.prompt.call.format == "native" and preset.expects_call():
         taught = model_format(preset.prompt, model)
         left_to_server = taught is UNTAUGHT and model.takes_tools
@@ -61,8 +55,15 @@ def warnings(preset: Preset, model: ModelInfo) -> list[str]:
     return sentences
 
 
-def _second_look_warnings(preset: Preset, model: ModelInfo) -> list[str]:
+def bias_warnings(preset: Preset, model: ModelInfo) -> list[str]:
+    """Returns why the bias or its second look is off, whatever the backend could do."""
     remedies = preset.remedies
+    if _is_tuned_on_another(preset, model):
+        has_second_look = remedies.bias_per_doubt or remedies.bias_to_arguments
+        key = "prompt.bias_and_second_look_off" if has_second_look else "prompt.bias_off"
+        return [say(key, tuned_on=remedies.bias_model, model=model.label)]
+    if remedies.bias == "off" or not preset.expects_call():
+        return []
     if not remedies.constrain and (remedies.bias_per_doubt or remedies.bias_to_arguments):
         return [say("prompt.second_look_needs_constraint")]
     if remedies.bias_to_arguments and not _has_json_arguments(call_format(preset.prompt, model)):
