@@ -184,8 +184,9 @@ def test_a_whole_reply_that_ends_at_the_cap_is_whole(proxy, server, stream, text
 def test_a_small_cap_and_one_with_probabilities_are_meant(proxy, server, stream, text, meant):
     server.reply(text, finish="length", repeat=True)
     assert (ask(proxy, stream, **meant), len(server.requests)) == (Received(text, "length"), 1)
-    delivery = proxy.run().delivery
-    assert (delivery.repairs, delivery.failed) == ([], False)
+    run = proxy.run()
+    assert (run.delivery.repairs, run.delivery.failed) == ([], False)
+    assert ("probabilities are asked for" if "logprobs" in meant else "past a cap under 16") in run.verdict
 
 
 MARKERS = ["・", "① ", "一、", "（一）", "а) ", "A. ", "ii. ", "1.", "**1.** ", "● ", "# ", "// ", "    x = "]

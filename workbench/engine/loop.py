@@ -85,7 +85,7 @@ class RunLoop:
         while True:
             step = yield from self._next_step()
             if step.action == "stop":
-                return step.why
+                return self.planner.why_the_cut_stays() if step.by_policy else step.why
             if step.action == "retry":
                 self.attempt += 1
                 kind = "answer" if kind == "answer" else "retry"

@@ -79,6 +79,10 @@ class Planner:
         """Returns the policy for the run as it now stands."""
         return self.preset.recovery
 
+    def why_the_cut_stays(self) -> str:
+        """Returns the clause for the verdict where `recovery` says to fail on a cut."""
+        return say("engine.gave_up.policy")
+
     def plain(self, conversation: Conversation, decode: Decode | None = None) -> Ask:
         """Returns the ask for a reply in words, without remedies."""
         prompt = self.preset.prompt

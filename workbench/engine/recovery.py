@@ -39,6 +39,8 @@ class NextStep:
     """This is another cap for the new request."""
     problem: str = ""
     """This is what to tell the model about its last reply."""
+    by_policy: bool = False
+    """The policy forbids recovering from this cut. The planner, which made the policy, says why."""
 
 
 def next_step(run: Run, recovery: Recovery, backend: Capabilities) -> NextStep:
@@ -176,7 +178,7 @@ def _hung_twice(run: Run) -> bool:
 def _after_cut(run: Run, recovery: Recovery, backend: Capabilities) -> NextStep:
     last = run.rounds[-1]
     if recovery.on_cut == "fail":
-        return NextStep("stop", say("engine.gave_up.policy"))
+        return NextStep("stop", by_policy=True)
     if _hung_twice(run):
         return NextStep("stop", say("engine.gave_up.hung_twice"))
     if recovery.on_cut == "retry":
@@ -195,7 +197,7 @@ def _after_cut(run: Run, recovery: Recovery, backend: Capabilities) -> NextStep:
 def _after_failed_join(run: Run, recovery: Recovery, backend: Capabilities) -> NextStep:
     """Returns the step after a continuation that added nothing: to ask in place of a prefill, or to start again."""
     if recovery.on_cut == "fail":
-        return NextStep("stop", say("engine.gave_up.policy"))
+        return NextStep("stop", by_policy=True)
     if _prefill_failed(run.rounds[-1]) and _has_rounds_left(run, recovery):
         return _continue(run, recovery, backend, say("engine.why.prefill_ignored"))
     return _write_again(run, recovery, backend, say("engine.why.not_joined", number=len(run.rounds)))

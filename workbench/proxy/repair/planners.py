@@ -11,6 +11,7 @@ from workbench.backends.apis.values import count, string
 from workbench.capture.sizing import budget_of
 from workbench.engine.planner import Ask, Planner
 from workbench.engine.reader import AnswerReader
+from workbench.messages import say
 from workbench.prompt.compose import Conversation, compose_conversation
 from workbench.prompt.toolset import Toolset
 from workbench.proxy.repair.answers import Answer
@@ -157,6 +158,15 @@ class ClientPlanner(Planner):
         if not answer.rules.schema:
             retry_on = []
         return policy.model_copy(update={"on_cut": on_cut, "retry_on": retry_on})
+
+    def why_the_cut_stays(self) -> str:
+        if self.preset.recovery.on_cut == "fail":
+            return super().why_the_cut_stays()
+        if self.request.asks_for_probabilities:
+            return say("proxy.cut_stays.probabilities")
+        if cap_is_meant(self.request):
+            return say("proxy.cut_stays.small_cap", least=LEAST_CAP_TO_PASS)
+        return say("proxy.cut_stays.unsafe")
 
     def confirming(self, run: Run) -> Ask:
         """Returns the first ask again, followed by the reply and the question whether its call was meant."""
