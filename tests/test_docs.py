@@ -19,10 +19,15 @@ PAGES = [*sorted(ROOT.glob("README*.md")), *sorted((ROOT / "docs").glob("*.md"))
 COMMANDS = typer.main.get_command(app).commands
 INTRODUCTION = """# Commands
 
-This page is generated from the commands' own help. PRESET is a shipped or saved name, or a path. With `--json`,
-standard output holds JSON alone. The exit status is 0 for a usable reply that is not empty and is known to be whole, by
-its ending or by its own closed structure, and for a suite with an answer to every case. It is 1 for any other result
-or a missed gate, and 2 for bad input.
+This page is generated from the commands' own help. With `--json`, standard output holds JSON alone.
+
+| Exit status | When |
+|---|---|
+| 0 | The reply is usable, not empty, and known to be whole. For a suite, every case got an answer |
+| 1 | Any other result, or a missed gate. So `import` and `rerun` give 1 when they find the fault |
+| 2 | The input is bad |
+
+[`check`](check.md) and [`watch`](agents.md) have statuses of their own.
 """
 
 

@@ -26,9 +26,12 @@ _REPLY_CHARS = 600
 def rerun(
     run: RunArgument,
     times: Annotated[
-        int | None, typer.Option("-n", min=1, max=MOST_REPEATS, metavar="N", help="Default: 1, or 3 for each change.")
+        int | None,
+        typer.Option("-n", min=1, max=MOST_REPEATS, metavar="N", help="How often. Default: 1, or 3 with --find-cause."),
     ] = None,
-    find_cause: Annotated[bool, typer.Option("--find-cause", help="Then change one thing at a time.")] = False,
+    find_cause: Annotated[
+        bool, typer.Option("--find-cause", help="Then change one thing at a time, to see what removes the fault.")
+    ] = False,
     shrink: Annotated[bool, typer.Option("--shrink", help="Find the smallest request that still fails.")] = False,
     budget: Annotated[int, typer.Option(min=1, metavar="N", help="The most requests that --shrink sends.")] = REQUESTS,
     param: Annotated[

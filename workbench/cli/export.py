@@ -23,7 +23,9 @@ def export(
     server: Annotated[
         ProfileName | None, typer.Option(help="The server to deploy on. Default: the preset's backend.")
     ] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE.json")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.json", help="Default: standard output.")
+    ] = None,
     *,
     options: Options,
 ) -> None:

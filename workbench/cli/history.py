@@ -24,14 +24,20 @@ _NoPromptFlag = Annotated[bool, typer.Option("--no-prompt", help="Leave out the 
 
 
 def runs(
-    search: Annotated[str, typer.Option(metavar="WORDS", help="In the id, verdict, input or answer.")] = "",
-    outcome: Annotated[Outcome | None, typer.Option()] = None,
-    cause: Annotated[Cause | None, typer.Option(metavar="CAUSE", help="Of any round's ending.")] = None,
-    finding: Annotated[Code | None, typer.Option(metavar="CODE")] = None,
-    model: Annotated[str, typer.Option(metavar="NAME", help="As the list shows it.")] = "",
-    preset: Annotated[str, typer.Option(metavar="NAME")] = "",
-    source: Annotated[Literal["workbench", "replay", "import", "proxy"] | None, typer.Option()] = None,
-    repair: Annotated[RepairResult | None, typer.Option(help="How the proxy's repair went.")] = None,
+    search: Annotated[
+        str, typer.Option(metavar="WORDS", help="Only runs with these in the id, verdict, input or answer.")
+    ] = "",
+    outcome: Annotated[Outcome | None, typer.Option(help="Only runs that ended so.")] = None,
+    cause: Annotated[
+        Cause | None, typer.Option(metavar="CAUSE", help="Only runs with a round that ended so, such as max_tokens.")
+    ] = None,
+    finding: Annotated[Code | None, typer.Option(metavar="CODE", help="Only runs with this finding.")] = None,
+    model: Annotated[str, typer.Option(metavar="NAME", help="Only this model, as the list shows it.")] = "",
+    preset: Annotated[str, typer.Option(metavar="NAME", help="Only runs of this preset.")] = "",
+    source: Annotated[
+        Literal["workbench", "replay", "import", "proxy"] | None, typer.Option(help="Only runs from here.")
+    ] = None,
+    repair: Annotated[RepairResult | None, typer.Option(help="Only runs whose repair by the proxy went so.")] = None,
     limit: Annotated[
         int | None, typer.Option(min=1, max=2**31, metavar="N", help="Default: 50, or all with --json.")
     ] = None,
@@ -76,7 +82,7 @@ def _age(given: str, *, is_alone: bool) -> timedelta:
 
 def report(
     run: RunArgument,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.html")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.html", help="The file to write.")],
     before: Annotated[
         str, typer.Option(metavar="RUN", help="Show it beside this run. Default: the one it fixes.")
     ] = "",
@@ -102,8 +108,12 @@ def report(
 
 def export_run(
     run: RunArgument,
-    form: Annotated[Literal["json", "curl", "python", "pytest"], typer.Option("--as")] = "json",
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE")] = None,
+    form: Annotated[
+        Literal["json", "curl", "python", "pytest"], typer.Option("--as", help="The form to export.")
+    ] = "json",
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")
+    ] = None,
     no_prompt: _NoPromptFlag = False,
 ) -> None:
     """Export a run as its record, a curl command, a Python script or a regression test."""

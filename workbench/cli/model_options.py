@@ -27,7 +27,7 @@ _FLAGS = {
     "base_url": _Flag(str, "URL", "An OpenAI-compatible server, such as http://localhost:8080/v1."),
     "profile": _Flag(str, "NAME", "The kind of server, if it is not to be detected."),
     "api_key_env": _Flag(str, "VARIABLE", "The environment variable that holds the server's key."),
-    "context": _Flag(int, "N", "The window. For a server this only declares it."),
+    "context": _Flag(int, "N", "The window. For a server, this only says what it is."),
     "threads": _Flag(int, "N", "Threads of the local model."),
     "gpu_layers": _Flag(int, "N", "Layers of the local model on the GPU; -1 for all."),
     "lora": _Flag(str, "ADAPTER.gguf", "A LoRA adapter for the local model."),

@@ -26,10 +26,12 @@ RepairFlag = Annotated[
     bool, typer.Option("--repair", help="Continue cut replies, retry bad calls, and take calls out of the text.")
 ]
 PresetOption = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Also apply this preset's prompt, decoding and remedies.")
+    str | None, typer.Option(metavar="NAME", help="With --repair: apply this preset's prompt, decoding and remedies.")
 ]
 MaxRoundsOption = Annotated[int | None, typer.Option(metavar="N", help="Continuations after a cut. Default: 3.")]
-RetriesOption = Annotated[int | None, typer.Option(metavar="N", help="New attempts at a bad call. Default: 2.")]
+RetriesOption = Annotated[
+    int | None, typer.Option(metavar="N", help="New attempts after a cut or a bad call. Default: 2.")
+]
 AgeOption = Annotated[
     str | None, typer.Option(metavar="AGE", help="Keep deleting all runs older than this, such as 30d. Default: none.")
 ]
@@ -61,7 +63,7 @@ def proxy(
     preset: PresetOption = None,
     max_rounds: MaxRoundsOption = None,
     retries: RetriesOption = None,
-    no_store: Annotated[bool, typer.Option("--no-store", help="Keep the counts at /metrics, and no text.")] = False,
+    no_store: Annotated[bool, typer.Option("--no-store", help="Store no run, and only count at /metrics.")] = False,
     delete_older_than: AgeOption = None,
     on_overflow: OverflowOption = None,
     allow_host: HostsOption = None,

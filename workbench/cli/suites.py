@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from rich.console import Console
@@ -56,7 +56,10 @@ _Split = Annotated[Literal["all", "held-out"], typer.Option(help="held-out is wh
 _Outputs = Annotated[
     list[Path] | None, typer.Option("--output", "-o", metavar="FILE", help="A .csv or .html. Repeatable.")
 ]
-_Gate = Annotated[float | None, typer.Option(min=0, max=1, metavar="SHARE", help="Exit with 1 if it is missed.")]
+
+
+def _gate(missed_when: str) -> Any:
+    return typer.Option(min=0, max=1, metavar="SHARE", help=f"Exit with 1 if {missed_when}.")
 
 
 @with_model_options
@@ -65,10 +68,10 @@ def eval_(
     suites: SuiteArguments,
     as_json: JsonFlag = False,
     outputs: _Outputs = None,
-    min_format: _Gate = None,
-    min_parsed: _Gate = None,
-    min_correct: _Gate = None,
-    max_truncated: _Gate = None,
+    min_format: Annotated[float | None, _gate("a smaller share is well formed")] = None,
+    min_parsed: Annotated[float | None, _gate("a smaller share can be parsed")] = None,
+    min_correct: Annotated[float | None, _gate("a smaller share is correct")] = None,
+    max_truncated: Annotated[float | None, _gate("a larger share is cut")] = None,
     sample: _Sample = 0,
     language: _Language = "",
     split: _Split = "all",

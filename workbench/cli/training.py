@@ -27,7 +27,7 @@ _DEFAULT_RECIPE = training.Recipe()
 @with_model_options
 def pairs(
     preset: PresetArgument,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.jsonl")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.jsonl", help="The file to write.")],
     suite: Annotated[str, typer.Argument(metavar="SUITE", help="Without it, the preset's runs in History.")] = "",
     samples: Annotated[int, typer.Option(min=1, max=100, metavar="N", help="Outputs for each case.")] = SAMPLES,
     held_out: Annotated[str, typer.Option(metavar="SUITE", help="Keep out these cases, not half of SUITE.")] = "",
@@ -58,13 +58,17 @@ def pairs(
 
 def train(
     file: Annotated[Path, typer.Argument(metavar="FILE.jsonl", help="Pairs, or plain chat `messages`.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="ADAPTER.gguf")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="ADAPTER.gguf", help="The file to write.")],
     model: Annotated[str, typer.Option(metavar="HUB/NAME", help="A checkpoint, or its folder.")] = DEFAULT_MODEL,
-    steps: Annotated[int, typer.Option(min=1, metavar="N")] = _DEFAULT_RECIPE.steps,
+    steps: Annotated[int, typer.Option(min=1, metavar="N", help="Training steps.")] = _DEFAULT_RECIPE.steps,
     batch: Annotated[int, typer.Option(min=1, metavar="N", help="Examples in a step.")] = _DEFAULT_RECIPE.batch,
-    rank: Annotated[int, typer.Option(min=1, max=256, metavar="N")] = _DEFAULT_RECIPE.rank,
-    learning_rate: Annotated[float, typer.Option(min=0, max=1, metavar="X")] = _DEFAULT_RECIPE.learning_rate,
-    seed: Annotated[int, typer.Option(min=0, max=2**32, metavar="N")] = _DEFAULT_RECIPE.seed,
+    rank: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="The adapter's rank.")] = _DEFAULT_RECIPE.rank,
+    learning_rate: Annotated[
+        float, typer.Option(min=0, max=1, metavar="X", help="The size of each update.")
+    ] = _DEFAULT_RECIPE.learning_rate,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32, metavar="N", help="Makes training repeatable.")
+    ] = _DEFAULT_RECIPE.seed,
 ) -> None:
     """Train a LoRA adapter on the right answers, for --lora."""
     recipe = training.Recipe(steps, batch, rank, learning_rate, seed)
