@@ -522,3 +522,23 @@ def test_moving_the_tools_into_the_prompt_shows_a_call_that_has_no_markers():
     preset = load_preset("tool-contract").edited(bare | IN_FIELD)
     contract = with_tools_in_prompt(SimpleNamespace(preset=preset))["prompt.contract"]
     assert contract.startswith("Be brief.\n\n") and '{"name": "NAME"' in contract
+
+
+@pytest.mark.parametrize(("tools_in", "text"), [("system", f"Sure! {CALL}"), ("system", "No."), ("field", "No.")])
+def test_a_manual_gives_way_to_a_template_that_teaches_calls(server, play, tools_in, text):
+    manual = (
+        "Be brief.\n\nTools:\n{tools}\n\nTo use a tool, you can write a tag. Use track_parcel for a late order.\n"
+        'Like so:\nMy call: <tool_call>{"name": "NAME", "arguments": {}}</tool_call>'
+    )
+    server.reply(text)
+    run = play("tool-manual", {"prompt.template": BRACKETS, "prompt.tools_in": tools_in, "prompt.contract": manual})
+    best = fixes(run)[0]
+    request = sent_after(server, run, best)
+    assert (best.name, request["tools"][0]["function"]["name"]) == ("drop_manual", "track_parcel")
+    assert request["messages"][0]["content"] == "Be brief.\n\nUse track_parcel for a late order."
+
+
+@pytest.mark.parametrize("template", ["", "{% for message in messages %}{{ message.content }}{% endfor %}"])
+def test_a_manual_is_not_dropped_where_nothing_else_teaches_calls(server, play, template):
+    server.reply(f"Sure! {CALL}")
+    assert "drop_manual" not in names(play("tool-manual", {"prompt.template": template}))

@@ -3,10 +3,12 @@
 A contract is the preset's system prompt, which tells the model what form its reply must have.
 """
 
+from itertools import pairwise
+
 from workbench.formats.in_use import call_format, tools_in
-from workbench.lint.phrases import language_of, teaches_calling
+from workbench.lint.phrases import language_of, sets_a_rule, teaches_calling
 from workbench.messages import Message, say, shown
-from workbench.prompt.sentences import without_sentences, without_tools_slot
+from workbench.prompt.sentences import sentence_spans, without_sentences, without_tools_slot
 from workbench.types.diagnosis import ToolCall
 from workbench.types.preset import Preset
 from workbench.types.record import ModelInfo
@@ -46,14 +48,31 @@ def _how_to_call(preset: Preset, model: ModelInfo | None) -> list[str]:
 
 def call_contract_with_own_rules(preset: Preset, model: ModelInfo | None) -> str:
     """Returns the preset's own contract without the sentences that teach calling, followed by the short one."""
+    return f"{own_rules(preset)}\n\n{call_contract(preset, model)}".strip()
+
+
+def own_rules(preset: Preset) -> str:
+    """Returns the preset's contract without its list of tools, its sample calls and what teaches calling."""
     tool_names = parameters_by_name(preset.prompt.offered_tools())
+    opener = preset.prompt.call.opener.strip()
+    contract = without_tools_slot(preset.prompt.contract)
+
+    def is_general(sentence: str) -> bool:
+        # What is said of one tool is the application's own rule, however it is worded.
+        return not any(name in sentence for name in tool_names)
+
+    def is_sample(sentence: str) -> bool:
+        return bool(opener) and f"{opener}{{" in sentence and is_general(sentence) and not sets_a_rule(sentence)
+
+    sentences = [contract[start:end] for start, end in sentence_spans(contract)]
+    # A line such as "For example:" would be left with nothing to introduce.
+    lead_ins = {first for first, second in pairwise(sentences) if first.endswith((":", "：")) and is_sample(second)}
 
     def is_replaced(sentence: str) -> bool:
-        # What is said of one tool is the application's own rule, however it is worded.
-        return teaches_calling(sentence) and not any(name in sentence for name in tool_names)
+        only_teaches = teaches_calling(sentence) or (sentence.strip() in lead_ins and not sets_a_rule(sentence))
+        return is_sample(sentence) or (only_teaches and is_general(sentence))
 
-    own_rules = without_sentences(without_tools_slot(preset.prompt.contract), is_replaced)
-    return f"{own_rules}\n\n{call_contract(preset, model)}".strip()
+    return without_sentences(contract, is_replaced)
 
 
 def _declining(reply: str | None) -> Message:

@@ -67,6 +67,7 @@ _BY_CAUSE: dict[Cause, Candidates] = {
 # These are for a reply in words where a call was expected, which leaves no finding.
 _NO_CALL: Candidates = (
     wording.show_dropped_tools,
+    wording.drop_manual,
     wording.native_format,
     wording.short_contract,
     decoding.prefill,

@@ -170,7 +170,12 @@ def _without_negated_clauses(line: str) -> str:
 def teaches_calling(sentence: str) -> bool:
     """Returns whether all that the sentence does is explain calls or ask for words around them."""
     has_a_trait = any(pattern.search(sentence) for pattern in _MANUAL_TRAITS.values())
-    return has_a_trait and bool(_ABOUT_CALLING.search(sentence)) and not _SETS_A_RULE.search(sentence)
+    return has_a_trait and bool(_ABOUT_CALLING.search(sentence)) and not sets_a_rule(sentence)
+
+
+def sets_a_rule(sentence: str) -> bool:
+    """Returns whether the sentence forbids something, or says "only" or "always"."""
+    return bool(_SETS_A_RULE.search(sentence))
 
 
 def insists(contract: str) -> bool:

@@ -79,7 +79,14 @@ class Kind:
 
 
 _SYNTAX = ("decoding.constrain", "decoding.no_penalty", "decoding.cool_down", "wording.retry", "decoding.more_bits")
-_LEAK = ("wording.short_contract", "decoding.prefill", "decoding.stop_at_closer", "decoding.constrain", "wording.retry")
+_LEAK = (
+    "wording.drop_manual",
+    "wording.short_contract",
+    "decoding.prefill",
+    "decoding.stop_at_closer",
+    "decoding.constrain",
+    "wording.retry",
+)
 _SEAM = ("budget.resume_exactly", "budget.raise_cap", "budget.retry_a_cut")
 SHORTEN_THE_PROMPT = ("budget.fewer_messages", "budget.slim_tools", "budget.fewer_examples")
 

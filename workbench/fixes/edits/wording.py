@@ -12,6 +12,17 @@ from workbench.prompt.toolset import Toolset
 from workbench.types.vocabulary import StageName
 
 
+def drop_manual(case: FaultyRun) -> Fix | None:
+    """Offers to leave the teaching of calls to the chat template, where that shows the tools and a way to call them."""
+    if not case.calling or not phrases.manual_traits(case.preset.prompt.contract):
+        return None
+    edits: Edits = {"prompt.contract": contracts.own_rules(case.preset)}
+    report = inspect_format(case.preset.edited(edits), case.run.model)
+    if not report.takes_tools or not report.example or report.problems:
+        return None
+    return Fix("drop_manual", edits | report.edits)
+
+
 def short_contract(case: FaultyRun) -> Fix | None:
     """Offers a contract that demands the call or the JSON alone, unless the preset has such a one already."""
     contract = case.preset.prompt.contract
