@@ -1,5 +1,7 @@
-"""This module reads and adds the tour's scenes. The shipped ones come first, then those that the user added."""
+"""This module reads the tour's scenes, the shipped ones first, and adds and removes those of the user."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -60,6 +62,8 @@ class TourFiles(NamedTuple):
     scenes: list[Scene]
     unread: list[str]
     """Why each file that is no scene was left out."""
+    own: dict[str, Scene]
+    """Those of the scenes that the user added, by the name of their file."""
 
 
 def shipped_folder(language: Language) -> Path:
@@ -75,14 +79,34 @@ def first_screen_file(language: Language) -> Path:
 def read_tour(language: Language = "en") -> TourFiles:
     """Reads the scenes. One that was not recorded in this language is shown as it was recorded in English."""
     shipped = {path.name: path for each in ("en", language) for path in (_SHIPPED / each).glob("*.json")}
-    own = sorted((paths.home() / "tour").glob("*.json"))
-    tour = TourFiles([], [])
-    for path in [shipped[name] for name in sorted(shipped)] + own:
+    unread: list[str] = []
+    scenes = _read_each([shipped[name] for name in sorted(shipped)], unread)
+    own = _read_each(sorted(_own_folder().glob("*.json")), unread)
+    return TourFiles([*scenes.values(), *own.values()], unread, own)
+
+
+def removed_scenes() -> dict[str, Scene]:
+    """Returns the scenes that can be put back, by the name of their file."""
+    return _read_each(sorted(_removed_folder().glob("*.json")), unread=[])
+
+
+def _own_folder() -> Path:
+    return paths.home() / "tour"
+
+
+def _removed_folder() -> Path:
+    return _own_folder() / "removed"
+
+
+def _read_each(files: list[Path], unread: list[str]) -> dict[str, Scene]:
+    """Returns the scenes by the name of their file, and adds to `unread` why any file is no scene."""
+    scenes = {}
+    for path in files:
         try:
-            tour.scenes.append(_read(path, path.lstat().st_mtime_ns))
+            scenes[path.name] = _read(path, path.lstat().st_mtime_ns)
         except InputError as error:
-            tour.unread.append(str(error))
-    return tour
+            unread.append(str(error))
+    return scenes
 
 
 @lru_cache(maxsize=64)
@@ -95,12 +119,10 @@ def _read(path: Path, _changed: int) -> Scene:
 
 
 def add_scene(run: Run, caption: str) -> None:
-    folder = paths.home() / "tour"
+    folder = _own_folder()
     caption = caption.strip()
-    try:
+    with _changing(folder):
         privacy.make_folder(folder)
-    except OSError as error:
-        raise WorkbenchError(say("tour.not_saved", folder=str(folder), problem=error.strerror)) from None
     beat = Beat(caption=caption or run.verdict, run=run)
     scene = Scene(title=caption[:_TITLE_CHARS] or run.id, beats=[beat])
     # A new run's id serves as a file name, since the same run may be added twice.
@@ -108,9 +130,54 @@ def add_scene(run: Run, caption: str) -> None:
     write_text(folder / f"{new_id}.json", scrubbed(scene).model_dump_json())
 
 
+def remove_scene(name: str) -> str:
+    """Sets one of the user's scenes aside, and returns the name by which it can be put back."""
+    return _move(_file_in(_own_folder(), name), _removed_folder())
+
+
+def put_back_scene(name: str) -> str:
+    """Returns a removed scene to the tour, and returns its name there."""
+    return _move(_file_in(_removed_folder(), name), _own_folder())
+
+
+def delete_scene(name: str) -> None:
+    """Deletes a removed scene for good."""
+    with _changing(_removed_folder()):
+        _file_in(_removed_folder(), name).unlink()
+
+
+def _file_in(folder: Path, name: str) -> Path:
+    """The name comes from a page, so it is looked up among the folder's files and never joined to a path."""
+    for path in folder.glob("*.json"):
+        if path.name == name:
+            return path
+    raise InputError(say("tour.own.gone"))
+
+
+def _move(file: Path, folder: Path) -> str:
+    """Moves a file without replacing another, and returns its new name."""
+    target = folder / file.name
+    with _changing(folder):
+        privacy.make_folder(folder)
+        while target.exists():
+            target = target.with_stem(f"{target.stem}+")
+        file.rename(target)
+    return target.name
+
+
+@contextmanager
+def _changing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WorkbenchError(say("tour.not_saved", folder=str(folder), problem=error.strerror)) from None
+
+
 def why_not_live(beat: Beat) -> str:
     """Returns why the beat cannot be run again on this computer, or an empty text if it can."""
     run = beat.run
+    if beat.conversation:
+        return say("tour.not_live.conversation")
     if not run:
         return say("tour.not_live.suite")
     if not run.preset or run.source != "workbench" or not capabilities_of(run.preset.backend).loads_weights:

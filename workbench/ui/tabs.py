@@ -14,7 +14,7 @@ from workbench.ui.tour import Tour
 
 class DeskWithTabs(Desk):
     def __init__(self, launch: Launch, jobs: Jobs, language: Language = "en") -> None:
-        super().__init__(launch, jobs, language)
+        super().__init__(launch.in_language(language), jobs, language)
         self.tab = "tour" if launch.demo else "bench"
         self.bench = Bench(self)
         self.suites = Suites(self, self.bench)
@@ -28,3 +28,11 @@ class DeskWithTabs(Desk):
         }
         # A panel adds itself to `self.panels`, so the shell need not be kept here.
         Shell(self, self.bench.backend_status)
+
+    def speak(self, language: Language) -> None:
+        """The first screen changes with the language, until the user has begun to work on it."""
+        super().speak(language)
+        if self.bench.is_untouched():
+            self.launch = self.launch.in_language(language)
+            self.bench.drafts.pick(self.launch.preset.name)
+            self.bench.show_first_screen()

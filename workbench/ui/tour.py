@@ -1,11 +1,23 @@
 """This module is the Tour tab. It shows recorded scenes one step at a time, and can run any step live."""
 
+from itertools import accumulate
 from typing import Any
 
 from workbench.backends.choose import open_backend
 from workbench.messages import say
 from workbench.runs import saving
-from workbench.tour.scenes import Beat, Scene, read_tour, why_not_live
+from workbench.tour.scenes import (
+    Beat,
+    Scene,
+    TourFiles,
+    delete_scene,
+    put_back_scene,
+    read_tour,
+    remove_scene,
+    removed_scenes,
+    why_not_live,
+)
+from workbench.tour.stage import stage_of
 from workbench.types.errors import InputError
 from workbench.ui.bench_access import BenchAccess
 from workbench.ui.frame.desk import Desk
@@ -15,7 +27,7 @@ from workbench.views.paste import rows_of
 
 
 class Tour(Panel):
-    template = "tour"
+    template = "tour/tab"
 
     def __init__(self, desk: Desk, bench: BenchAccess) -> None:
         super().__init__(desk, "tour", speed="4")
@@ -23,36 +35,61 @@ class Tour(Panel):
         self.place = 0
         """The index of the step on show, counted through all scenes. A step is one `Beat` of a scene."""
         self.is_live = False
+        self.just_removed = ""
+        """The name of the scene that was removed last, until the tour moves on."""
 
     def context(self) -> dict[str, Any]:
-        scenes, unread = read_tour()
-        steps = _steps(scenes)
+        tour = self._tour()
+        steps = _steps(tour.scenes)
         place = min(self.place, len(steps) - 1)
-        # Each scene starts at the place that follows all the steps of the scenes before it.
-        starts = [sum(len(scene.beats) for scene in scenes[:number]) for number in range(len(scenes))]
         scene, beat = steps[place]
+        starts = _starts(tour.scenes)
+        # The main stories are counted as one tour, and each other scene by itself.
+        in_stories = [at for at, (each, _) in enumerate(steps) if not each.optional]
+        in_scene = [at for at, (each, _) in enumerate(steps) if each is scene]
+        counted = in_scene if scene.optional else in_stories
         capture = beat.run.capture if beat.run else None
         return {
             "pasted": rows_of(beat.paste, capture) if capture and beat.paste else [],
-            "starts": list(zip(scenes, starts, strict=True)),
+            "stories": [(each, start) for each, start in starts if not each.optional],
+            "extras": [(each, start) for each, start in starts if each.optional],
             "scene": scene,
+            "own_name": next((name for name, own in tour.own.items() if own is scene), ""),
+            "removed": removed_scenes(),
             "beat": beat,
+            "stage": stage_of(beat),
             "place": place,
-            "steps": len(steps),
-            "unread": unread,
+            "progress": say("tour.place", step=counted.index(place) + 1, steps=len(counted)),
+            "unread": tour.unread,
             "not_live": why_not_live(beat),
         }
 
     @action
     def go(self, place: int) -> None:
         self.view.stop()
-        last_place = len(_steps(read_tour().scenes)) - 1
+        last_place = len(_steps(self._tour().scenes)) - 1
         self.place = max(0, min(place, last_place))
         self.is_live = False
+        self.just_removed = ""
 
     @action
     def step(self, by: int) -> None:
         self.go(self.place + by)
+
+    @action
+    def remove(self, name: str) -> None:
+        start = self._start_of_own(name)
+        removed_as = remove_scene(name)
+        self.go(start - 1)
+        self.just_removed = removed_as
+
+    @action
+    def put_back(self, name: str) -> None:
+        self.go(self._start_of_own(put_back_scene(name)))
+
+    @action
+    def delete(self, name: str) -> None:
+        delete_scene(name)
 
     @action
     def warm(self) -> None:
@@ -72,11 +109,27 @@ class Tour(Panel):
         self.is_live = True
         self.view.play(say("tour.run_live"), lambda stop: saving.start(preset, open_backend(preset.backend), stop))
 
+    def _tour(self) -> TourFiles:
+        return read_tour(self.desk.language)
+
+    def _start_of_own(self, name: str) -> int:
+        tour = self._tour()
+        for scene, start in _starts(tour.scenes):
+            if scene is tour.own.get(name):
+                return start
+        raise InputError(say("tour.own.gone"))
+
     def _beat(self) -> Beat:
-        steps = _steps(read_tour().scenes)
+        steps = _steps(self._tour().scenes)
         _, beat = steps[min(self.place, len(steps) - 1)]
         return beat
 
 
 def _steps(scenes: list[Scene]) -> list[tuple[Scene, Beat]]:
     return [(scene, beat) for scene in scenes for beat in scene.beats]
+
+
+def _starts(scenes: list[Scene]) -> list[tuple[Scene, int]]:
+    """Returns each scene with the place of its first step."""
+    places = accumulate((len(scene.beats) for scene in scenes), initial=0)
+    return list(zip(scenes, places, strict=False))

@@ -47,10 +47,21 @@ class Bench(Panel):
         self.runner = Runner(self.workspace, self.view)
         self._opener = Opener(self.workspace, self.view, self.files)
         self.going_on = GoingOn(self.workspace, self.view, self._opener, self.runner)
-        recorded = desk.launch.recorded
+        self.show_first_screen()
+
+    def show_first_screen(self) -> None:
+        recorded = self.desk.launch.recorded
         self.view.show(recorded)
+        self.view.previous = None
         if recorded.preset and recorded.preset.name == self.drafts.name:
             self.workspace.setups[recorded.id] = self.workspace.next_setup()
+
+    def is_untouched(self) -> bool:
+        """Says whether the Bench still shows the recorded run, beside the draft that it opened with."""
+        launch = self.desk.launch
+        if self.view.busy or self.view.run is not launch.recorded or self.view.previous:
+            return False
+        return self.drafts.name == launch.preset.name and not self.drafts.current.unsaved
 
     def target(self) -> str:
         return self.drafts.name

@@ -67,6 +67,9 @@ class Desk:
     def busy(self) -> bool:
         return any(panel.busy for panel in list(self.panels.values()))
 
+    def speak(self, language: Language) -> None:
+        self.language = language
+
     def redraw(self) -> None:
         """Has every panel on show rendered again."""
         with self.lock:

@@ -41,7 +41,7 @@ class Shell(Panel):
 
     @action
     def speak(self, language: Language) -> None:
-        self.desk.language = language
+        self.desk.speak(language)
 
     @action
     def stop_job(self, job: str, confirmed: bool = False) -> None:
