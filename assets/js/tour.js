@@ -121,6 +121,8 @@ export default function (element, act) {
     event.stopPropagation();
     if (event.type !== "keydown") return;
     closeMenus();
+    // Otherwise the room would see a focus ring on whatever was clicked last.
+    if (["on", "back"].includes(name)) element.querySelector("[data-control=on]").focus({ preventScroll: true });
     controls[name]();
   }
 

@@ -4,8 +4,9 @@ from itertools import accumulate
 from typing import Any
 
 from workbench.backends.choose import open_backend
-from workbench.messages import say
+from workbench.messages import Message, say
 from workbench.runs import saving
+from workbench.tour.display import display_of
 from workbench.tour.scenes import (
     Beat,
     Scene,
@@ -17,13 +18,21 @@ from workbench.tour.scenes import (
     removed_scenes,
     why_not_live,
 )
-from workbench.tour.stage import stage_of
 from workbench.types.errors import InputError
+from workbench.types.record import Run
 from workbench.ui.bench_access import BenchAccess
 from workbench.ui.frame.desk import Desk
 from workbench.ui.frame.panel import Panel, action
 from workbench.ui.run.view import RunView
+from workbench.views.marks import Piece, pieces
 from workbench.views.paste import rows_of
+
+_PLAIN_LABELS = {
+    "view.mark.seam": "tour.mark.continued",
+    "view.mark.prefill": "tour.mark.prefill",
+    "view.cause.max_tokens": "tour.mark.cut_by_cap",
+}
+"""These marks carry an engineer's words elsewhere. A room gets plainer ones."""
 
 
 class Tour(Panel):
@@ -48,6 +57,7 @@ class Tour(Panel):
         in_stories = [at for at, (each, _) in enumerate(steps) if not each.optional]
         in_scene = [at for at, (each, _) in enumerate(steps) if each is scene]
         counted = in_scene if scene.optional else in_stories
+        display = display_of(beat)
         capture = beat.run.capture if beat.run else None
         return {
             "pasted": rows_of(beat.paste, capture) if capture and beat.paste else [],
@@ -57,7 +67,8 @@ class Tour(Panel):
             "own_name": next((name for name, own in tour.own.items() if own is scene), ""),
             "removed": removed_scenes(),
             "beat": beat,
-            "stage": stage_of(beat),
+            "display": display,
+            "reply": _plainly_marked(display.run) if display.run else [],
             "place": place,
             "progress": say("tour.place", step=counted.index(place) + 1, steps=len(counted)),
             "unread": tour.unread,
@@ -123,6 +134,17 @@ class Tour(Panel):
         steps = _steps(self._tour().scenes)
         _, beat = steps[min(self.place, len(steps) - 1)]
         return beat
+
+
+def _plainly_marked(run: Run) -> list[Piece]:
+    marked = []
+    for attributes, text in pieces(run):
+        label = attributes.get("data-label")
+        if isinstance(label, Message):
+            label = label.params.get("cause", label)  # The mark of a cut is known by its cause.
+        plain = _PLAIN_LABELS.get(label.code) if isinstance(label, Message) else None
+        marked.append(Piece(attributes | {"data-label": say(plain)} if plain else attributes, text))
+    return marked
 
 
 def _steps(scenes: list[Scene]) -> list[tuple[Scene, Beat]]:
