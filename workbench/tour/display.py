@@ -21,6 +21,7 @@ class Display(NamedTuple):
     run: Run | None = None
     """The run whose reply is played. Of a conversation, it is the last."""
     conversation: Conversation | None = None
+    step_titles: tuple[str, ...] = ()
     figure: Figure | None = None
     prompt: Text | None = None
     """The system prompt, which stands beside the reply."""
@@ -70,4 +71,16 @@ def _of_conversation(beat: Beat) -> Display:
         texts.setdefault(questions[-1], Text("asked", say("tour.asked"), messages[questions[-1]].text))
     in_order = tuple(texts[place] for place in sorted(texts))
     result = beat.result or conversation.verdict
-    return Display(run, conversation, before_reply=in_order, result=result, model=run.model.label)
+    titles = tuple(map(_title_of_step, beat.conversation))
+    return Display(run, conversation, titles, before_reply=in_order, result=result, model=run.model.label)
+
+
+def _title_of_step(run: Run) -> str:
+    """Returns the tool whose result the step brings, or the last line of its message, where a question stands."""
+    messages = Transcript(run).messages
+    if not messages:
+        return ""
+    newest = messages[-1]
+    if newest.tool:
+        return say("thread.result_of", tool=newest.tool)
+    return newest.text.strip().rpartition("\n")[2]
