@@ -1,11 +1,10 @@
 """This module records the tour's third story: an agent forgets its instruction, and one setting mends that."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import openai
+from openai.types.chat import ChatCompletionMessageParam
 
 from workbench.conversations.assembly import conversation_of
 from workbench.fixes.window import window_advice
@@ -14,10 +13,9 @@ from workbench.tour.scenes import Beat, Scene
 from workbench.tour.stage import MODEL, proxy_to, running_ollama, runs_through
 from workbench.types.record import Run
 
-_SMALL_WINDOW = 512
+_SMALL_WINDOW = 256
 """Ollama's default is 4,096 on most machines. With this one, a conversation that a room can follow outgrows it."""
-_CAP = 80
-_MOST_STEPS_A_TURN = 3
+_CAP = 64
 
 
 @dataclass(frozen=True)
@@ -25,46 +23,48 @@ class _Script:
     """This is everything in the conversation that the model does not write."""
 
     system_prompt: str
-    turns: Sequence[str]
-    """What the user says. The first holds the instruction, and the last can only be answered from it."""
     instruction: str
+    """The customer's first message."""
+    lookups: Sequence[str]
+    """Each is a question, after the page of the catalogue that the agent looked up for it."""
+    last_question: str
+    """It can only be answered from the instruction."""
     answer: str
     """These words are in the last reply if the model has remembered."""
-    tool_description: str
-    product_line: str
-    product_types: Sequence[str]
 
-    def products(self, kind: str) -> str:
-        """Returns the result of the agent's one tool."""
-        lines = [
-            self.product_line.format(type=name, kind=kind.removesuffix("s"), price=20 + 3 * place, stock=4 + place)
-            for place, name in enumerate(self.product_types)
-        ]
-        return "\n".join(lines)
+
+def _english_lookup(product: str, question: str) -> str:
+    kinds = ["Steel", "Glass", "Copper", "Enamel", "Iron", "Clay", "Travel", "Family"]
+    lines = [f"{kind} {product}: {20 + 3 * place} euros, {4 + place} in stock" for place, kind in enumerate(kinds)]
+    return "\n".join(["Catalogue:", *lines, "", question])
+
+
+def _chinese_lookup(product: str, question: str) -> str:
+    kinds = ["玻璃", "陶瓷", "旅行", "家用", "大号", "小号", "白色", "黑色"]
+    lines = [f"{kind}{product}：{20 + 3 * place}元" for place, kind in enumerate(kinds)]
+    return "\n".join(["商品目录：", *lines, "", question])
 
 
 _SCRIPTS = {
     "en": _Script(
         system_prompt="You are a shop's assistant. Answer in one short sentence.",
-        turns=[
-            "Send all my orders to 12 Harbour Street. What kettles do you have?",
-            "And what teapots do you have?",
-            "Where will you send my order?",
-        ],
         instruction="Send all my orders to 12 Harbour Street.",
+        lookups=[
+            _english_lookup("kettle", "What does the steel kettle cost?"),
+            _english_lookup("teapot", "And the glass teapot?"),
+        ],
+        last_question="Where will you send my order?",
         answer="12 Harbour Street",
-        tool_description="Lists the products of one kind, with prices.",
-        product_line="{type} {kind}: {price} euros, {stock} in stock",
-        product_types=["Steel", "Glass", "Copper", "Enamel", "Iron", "Clay", "Travel", "Family", "Mini"],
     ),
     "zh": _Script(
-        system_prompt="你是商店的助手。请用一句简短的中文回答。",
-        turns=["我的订单都寄到海港路12号。请查一下有哪些水壶。", "再查一下有哪些茶杯。", "我的订单会寄到哪里？"],
-        instruction="我的订单都寄到海港路12号。",
-        answer="海港路12号",
-        tool_description="列出某一类商品及其价格。",
-        product_line="{type}{kind}：{price}元",
-        product_types=["不锈钢", "玻璃", "紫铜", "搪瓷", "铸铁", "陶瓷", "旅行", "家用"],
+        system_prompt="你是商店的助手，用一句话回答。",
+        instruction="请记住：我的订单都寄到中山路12号。",
+        lookups=[
+            _chinese_lookup("水壶", "玻璃水壶的价格是多少？"),
+            _chinese_lookup("茶杯", "陶瓷茶杯的价格是多少？"),
+        ],
+        last_question="我的订单会寄到哪里？",
+        answer="中山路12号",
     ),
 }
 
@@ -86,7 +86,7 @@ def agent_scene(language: Language) -> Scene:
     staged = say("tour.agent.staged", window=_SMALL_WINDOW)
     beats = [
         Beat(
-            caption=say("tour.agent.fault", answer=script.answer),
+            caption=say("tour.agent.fault", instruction=script.instruction),
             points_at={"reply": ""},
             run=forgetful[-1],
             result=say("tour.agent.no_error"),
@@ -116,26 +116,9 @@ def _converse(script: _Script, setting: str) -> list[Run]:
         proxy_to(server) as proxy,
         openai.OpenAI(base_url=f"{proxy.address}/v1", api_key="none") as client,
     ):
-        messages: list[Any] = [{"role": "system", "content": script.system_prompt}]
-        for turn in script.turns:
+        messages: list[ChatCompletionMessageParam] = [{"role": "system", "content": script.system_prompt}]
+        for turn in [script.instruction, *script.lookups, script.last_question]:
             messages.append({"role": "user", "content": turn})
-            _answer(client, script, messages)
+            completion = client.chat.completions.create(model=MODEL, messages=messages, temperature=0, max_tokens=_CAP)
+            messages.append({"role": "assistant", "content": completion.choices[0].message.content})
     return runs_through(proxy)
-
-
-def _answer(client: openai.OpenAI, script: _Script, messages: list[Any]) -> None:
-    """This is the usual loop of an agent. It adds each reply and result to the messages, until a reply has no call."""
-    parameters = {"type": "object", "properties": {"kind": {"type": "string"}}, "required": ["kind"]}
-    function = {"name": "list_products", "description": script.tool_description, "parameters": parameters}
-    tools: list[Any] = [{"type": "function", "function": function}]
-    for _ in range(_MOST_STEPS_A_TURN):
-        completion = client.chat.completions.create(
-            model=MODEL, messages=messages, tools=tools, temperature=0, max_tokens=_CAP
-        )
-        reply = completion.choices[0].message.model_dump(exclude_none=True)
-        messages.append(reply)
-        if not reply.get("tool_calls"):
-            return
-        for call in reply["tool_calls"]:
-            kind = json.loads(call["function"]["arguments"]).get("kind", "")
-            messages.append({"role": "tool", "tool_call_id": call["id"], "content": script.products(kind)})
