@@ -4,12 +4,14 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import typer
 
 from tests.support.commands import COMMAND
+from tests.support.manual_servers import ManualServers
 from workbench.cli import app
 from workbench.evals.suites.suite import load_suite
 from workbench.storage.preset_files import parse_preset
@@ -74,6 +76,12 @@ def transcript(page, heading=""):
     return re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", blocks, re.M)
 
 
+@pytest.fixture
+def manual_servers(request, tmp_path):
+    with ManualServers(lambda: request.getfixturevalue("tiny_gguf"), tmp_path) as servers:
+        yield servers
+
+
 @pytest.mark.parametrize(
     ("page", "heading"),
     [
@@ -82,23 +90,29 @@ def transcript(page, heading=""):
         ("docs/start.md", "## Give a demo"),
         pytest.param("docs/start.md", "## Tune a prompt", marks=pytest.mark.slow),
         pytest.param("docs/start.md", "## Reproduce a report", marks=pytest.mark.slow),
+        pytest.param("docs/start.md", "## Follow an agent", marks=pytest.mark.slow),
+        pytest.param("docs/start.md", "## Check a server", marks=pytest.mark.slow),
     ],
 )
-def test_a_walk_through_prints_what_it_shows(page, heading, tmp_path):
+def test_a_walk_through_prints_what_it_shows(page, heading, manual_servers, tmp_path):
     """Each line shown must come, in order. `...` stands for what differs from run to run, or is left out.
 
     RUN stands for the run that was imported last.
     """
     (tmp_path / "assets").symlink_to(ROOT / "assets")
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
     shell = f'workbench() {{ {shlex.join(COMMAND)} "$@"; }}; exec 2>&1; '
     steps, imported = transcript(page, heading), ""
     assert steps
     for command, shown in steps:
-        script = shell + command.replace("RUN", imported)
+        if manual_servers.takes(command):
+            continue
+        script = shell + manual_servers.redirected(command).replace("RUN", imported)
         done = subprocess.run(["bash", "-c", script], cwd=tmp_path, env=environment, capture_output=True)
         expected = ".*".join(re.escape(part) for part in re.split(r"\.\.\.|\n", shown) if part)
         printed = done.stdout.decode()
+        print(f"$ {command}\n{printed}")
         assert re.search(expected, printed, re.S) and "Traceback" not in printed, printed
         imported = next(iter(re.findall(r"import-\w+", printed)), imported)
 
