@@ -141,7 +141,7 @@ def test_quantisations_are_made_from_a_full_precision_file(workbench, tiny_gguf,
 
 def test_tuning_keeps_only_what_helps_and_reports_on_unseen_cases(workbench, few, model, server):
     flags = model(lambda _, right, body: right if body["temperature"] == 0 else "No.")
-    (tuning,) = records(workbench("tune", "tool-manual", few, *flags, "--json"))
+    (tuning,) = records(workbench("tune", "tool-manual", few, *flags, "--temperature", 0.7, "--json"))
     assert [step["name"] for step in tuning["steps"] if step["status"] == "kept"] == ["greedy decoding"]
     assert (tuning["before"]["correct"], tuning["after"]["correct"], tuning["after"]["cases"]) == (1, 4, 4)
     assert load_preset("tool-manual-best").decode_in_use().temperature == 0

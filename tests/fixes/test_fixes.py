@@ -133,6 +133,7 @@ FAULTS = [
         reply(f"<tool_call>{PAYLOAD}"),
         "no_penalty",
         has(repetition_penalty=1.0, temperature=0.7),
+        {"decode.chat.repetition_penalty": 1.1, "decode.chat.temperature": 0.7},
     ),
     Fault(
         "reasoning_leak",

@@ -246,7 +246,7 @@ def test_a_near_miss_gets_no_note(edits):
 @pytest.mark.parametrize("twin", ["", "-zh"])
 @pytest.mark.parametrize(
     ("name", "rules"),
-    [("plain", []), ("json-article", []), ("tool-contract", []), ("tool-manual", ["manual", "penalty_on_tool_turn"])],
+    [("plain", []), ("json-article", []), ("tool-contract", []), ("tool-manual", ["manual"])],
 )
 def test_only_the_naive_shipped_preset_has_faults(name, twin, rules):
     assert [note.rule for note in lint(load_preset(name + twin), MODEL, estimate)] == rules

@@ -36,9 +36,9 @@ def test_an_option_reaches_a_tool_profile_that_a_setting_creates(server):
         "--model",
         "m",
     )
-    workbench("run", "tool-manual", *flags)
+    workbench("run", "plain", "--set", f"prompt.tools={load_preset('tool-manual').prompt.tools}", *flags)
     assert (server.requests[0]["max_tokens"], server.requests[0]["temperature"]) == (8, 0)
-    assert server.requests[0]["top_p"] == load_preset("tool-manual").decode.chat.top_p
+    assert server.requests[0]["top_p"] == load_preset("plain").decode.chat.top_p
 
 
 def test_a_presets_key_does_not_follow_it_to_another_server():

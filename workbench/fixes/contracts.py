@@ -6,7 +6,7 @@ A contract is the preset's system prompt, which tells the model what form its re
 from itertools import pairwise
 
 from workbench.formats.in_use import call_format, tools_in
-from workbench.lint.phrases import language_of, sets_a_rule, teaches_calling
+from workbench.lint.phrases import language_of, sets_a_rule, shows_a_call, teaches_calling
 from workbench.messages import Message, say, shown
 from workbench.prompt.sentences import sentence_spans, without_sentences, without_tools_slot
 from workbench.types.diagnosis import ToolCall
@@ -54,7 +54,6 @@ def call_contract_with_own_rules(preset: Preset, model: ModelInfo | None) -> str
 def own_rules(preset: Preset) -> str:
     """Returns the preset's contract without its list of tools, its sample calls and what teaches calling."""
     tool_names = parameters_by_name(preset.prompt.offered_tools())
-    opener = preset.prompt.call.opener.strip()
     contract = without_tools_slot(preset.prompt.contract)
 
     def is_general(sentence: str) -> bool:
@@ -62,7 +61,7 @@ def own_rules(preset: Preset) -> str:
         return not any(name in sentence for name in tool_names)
 
     def is_sample(sentence: str) -> bool:
-        return bool(opener) and f"{opener}{{" in sentence and is_general(sentence) and not sets_a_rule(sentence)
+        return shows_a_call(sentence) and is_general(sentence) and not sets_a_rule(sentence)
 
     sentences = [contract[start:end] for start, end in sentence_spans(contract)]
     # A line such as "For example:" would be left with nothing to introduce.

@@ -126,6 +126,12 @@ _GIVES_EXAMPLE = _verbose(
     (?: <\w | \{\s?" )          # A tag or JSON follows soon, as in "For example: <tool_call>".
     """
 )
+_SHOWS_A_CALL = _verbose(
+    r"""
+    (?: <[\w|]{1,30}> | \[\w{1,30}\] )      # a marker and a call, as in <tool_call>{"name": or [CALL][{"name":
+    [ \[]{0,3} \{ [ ]? "name"
+    """
+)
 _MANUAL_TRAITS = {
     "asks_for_prose": _ASKS_FOR_PROSE,
     "explains": _EXPLAINS,
@@ -171,6 +177,10 @@ def teaches_calling(sentence: str) -> bool:
     """Returns whether all that the sentence does is explain calls or ask for words around them."""
     has_a_trait = any(pattern.search(sentence) for pattern in _MANUAL_TRAITS.values())
     return has_a_trait and bool(_ABOUT_CALLING.search(sentence)) and not sets_a_rule(sentence)
+
+
+def shows_a_call(sentence: str) -> bool:
+    return bool(_SHOWS_A_CALL.search(sentence))
 
 
 def sets_a_rule(sentence: str) -> bool:

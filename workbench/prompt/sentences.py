@@ -15,7 +15,7 @@ _SENTENCE = re.compile(
 _TOOLS_SLOT = re.compile(
     r"""
     (?: ^ [\#* ]* (?:(?:available|your|the)\ )? (?:tools|functions|(?:可用的?)?工具) [:：] \** \n )?   # a bare heading
-    \{tools\}
+    (?: <tools> \s* \{tools\} \s* </tools> | \{tools\} )
     """,
     re.VERBOSE | re.MULTILINE | re.IGNORECASE,
 )
