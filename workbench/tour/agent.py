@@ -1,5 +1,6 @@
 """This module records the tour's third story: an agent forgets its instruction, and one setting mends that."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -32,6 +33,10 @@ class _Script:
     answer: str
     """These words are in the last reply if the model has remembered."""
 
+    def is_remembered_in(self, reply: str) -> bool:
+        # The answer begins with a number, and 150 is not 50.
+        return bool(re.search(rf"(?<!\d){re.escape(self.answer)}", reply))
+
 
 def _english_lookup(product: str, question: str) -> str:
     kinds = ["Steel", "Glass", "Copper", "Enamel", "Iron", "Clay", "Travel", "Family"]
@@ -48,23 +53,23 @@ def _chinese_lookup(product: str, question: str) -> str:
 _SCRIPTS = {
     "en": _Script(
         system_prompt="You are a shop's assistant. Answer in one short sentence.",
-        instruction="Send all my orders to 12 Harbour Street.",
+        instruction="Please remember that my budget is 50 euros.",
         lookups=[
             _english_lookup("kettle", "What does the steel kettle cost?"),
             _english_lookup("teapot", "And the glass teapot?"),
         ],
-        last_question="Where will you send my order?",
-        answer="12 Harbour Street",
+        last_question="What is my budget?",
+        answer="50 euros",
     ),
     "zh": _Script(
-        system_prompt="你是商店的助手，用一句话回答。",
-        instruction="请记住：我的订单都寄到中山路12号。",
+        system_prompt="你是一个乐于助人的助手。回答要简短。",
+        instruction="请记住：我的预算是50元。我的预算是多少？",
         lookups=[
             _chinese_lookup("水壶", "玻璃水壶的价格是多少？"),
             _chinese_lookup("茶杯", "陶瓷茶杯的价格是多少？"),
         ],
-        last_question="我的订单会寄到哪里？",
-        answer="中山路12号",
+        last_question="现在，我的预算是多少？",
+        answer="50元",
     ),
 }
 
@@ -75,12 +80,12 @@ def agent_scene(language: Language) -> Scene:
     forgetful = _converse(script, f"OLLAMA_CONTEXT_LENGTH={_SMALL_WINDOW}")
     steps = conversation_of(forgetful).steps
     first_loss = next((step for step in steps if step.loss), None)
-    if not first_loss or script.answer in forgetful[-1].text:
+    if not first_loss or script.is_remembered_in(forgetful[-1].text):
         raise SystemExit(f"The agent did not forget. It said: {forgetful[-1].text}")
     advice = window_advice(forgetful[first_loss.number - 1], max(step.prompt_tokens for step in steps))
     assert advice
     mended = _converse(script, advice.setting)
-    if conversation_of(mended).first_fault or script.answer not in mended[-1].text:
+    if conversation_of(mended).first_fault or not script.is_remembered_in(mended[-1].text):
         raise SystemExit(f"{advice.setting} did not mend the conversation. The agent said: {mended[-1].text}")
 
     staged = say("tour.agent.staged", window=_SMALL_WINDOW)

@@ -15,13 +15,13 @@ from workbench.tour.stage import MODEL, proxy_to, running_ollama, runs_through
 
 _COMPLAINTS = {"en": "Some products are never saved.", "zh": "有些商品总是保存不上。"}
 _QUESTIONS = {
-    "en": "Describe a steel kettle for a shop. Reply with JSON: name, description.",
-    "zh": "用中文为商店介绍一款不锈钢水壶，描述只写一句话。只回复 JSON：name、description。",
+    "en": "Describe a steel kettle in one short sentence. Reply with JSON: name, description.",
+    "zh": "用一句中文介绍一款不锈钢水壶。用 JSON 回复：name、description。",
 }
 _SAVED = {"en": "Saved:", "zh": "已保存："}
 _APPLICATION = """\
 reply = client.chat.completions.create(
-    model="{model}", max_tokens=40, temperature=0,
+    model="{model}", max_tokens=20, temperature=0, response_format={{"type": "json_object"}},
     messages=[{{"role": "user", "content": "{question}"}}],
 )
 print(reply.choices[0], reply.usage, file=log)
