@@ -25,17 +25,21 @@ class _Script:
 
     system_prompt: str
     instruction: str
-    """The customer's first message."""
+    """It opens the customer's first message."""
     lookups: Sequence[str]
     """Each is a question, after the page of the catalogue that the agent looked up for it."""
     last_question: str
     """It can only be answered from the instruction."""
     answer: str
-    """These words are in the last reply if the model has remembered."""
+    """This amount is in the last reply if the model has remembered."""
+    read_back: str = ""
+    """A question that follows the instruction. In Chinese, the model ignores an instruction that stands alone."""
 
-    def is_remembered_in(self, reply: str) -> bool:
-        # The answer begins with a number, and 150 is not 50.
-        return bool(re.search(rf"(?<!\d){re.escape(self.answer)}", reply))
+
+def _amount_in(reply: str) -> str:
+    """Returns the first amount of money that a reply names, such as "150 euros", or an empty text."""
+    amount = re.search(r"\d+ ?(euros|元)", reply)
+    return amount[0] if amount else ""
 
 
 def _english_lookup(product: str, question: str) -> str:
@@ -63,10 +67,12 @@ _SCRIPTS = {
     ),
     "zh": _Script(
         system_prompt="你是一个乐于助人的助手。回答要简短。",
-        instruction="请记住：我的预算是50元。我的预算是多少？",
+        instruction="请记住：我的预算是50元。",
+        read_back="我的预算是多少？",
         lookups=[
             _chinese_lookup("水壶", "玻璃水壶的价格是多少？"),
             _chinese_lookup("茶杯", "陶瓷茶杯的价格是多少？"),
+            _chinese_lookup("茶壶", "家用茶壶的价格是多少？"),
         ],
         last_question="现在，我的预算是多少？",
         answer="50元",
@@ -80,26 +86,27 @@ def agent_scene(language: Language) -> Scene:
     forgetful = _converse(script, f"OLLAMA_CONTEXT_LENGTH={_SMALL_WINDOW}")
     steps = conversation_of(forgetful).steps
     first_loss = next((step for step in steps if step.loss), None)
-    if not first_loss or script.is_remembered_in(forgetful[-1].text):
+    wrong_amount = _amount_in(forgetful[-1].text)
+    if not first_loss or wrong_amount == script.answer:
         raise SystemExit(f"The agent did not forget. It said: {forgetful[-1].text}")
     advice = window_advice(forgetful[first_loss.number - 1], max(step.prompt_tokens for step in steps))
     assert advice
     mended = _converse(script, advice.setting)
-    if conversation_of(mended).first_fault or not script.is_remembered_in(mended[-1].text):
+    if conversation_of(mended).first_fault or _amount_in(mended[-1].text) != script.answer:
         raise SystemExit(f"{advice.setting} did not mend the conversation. The agent said: {mended[-1].text}")
 
     staged = say("tour.agent.staged", window=_SMALL_WINDOW)
     beats = [
         Beat(
             caption=say("tour.agent.fault", instruction=script.instruction),
-            points_at={"reply": ""},
+            points_at={"reply": wrong_amount},
             run=forgetful[-1],
             result=say("tour.agent.no_error"),
             staged=staged,
         ),
         Beat(
             caption=say("tour.agent.cause", step=first_loss.number),
-            points_at={"lost": script.instruction},
+            points_at={"lost": script.instruction, "reply": wrong_amount},
             conversation=forgetful,
             staged=staged,
         ),
@@ -122,7 +129,7 @@ def _converse(script: _Script, setting: str) -> list[Run]:
         openai.OpenAI(base_url=f"{proxy.address}/v1", api_key="none") as client,
     ):
         messages: list[ChatCompletionMessageParam] = [{"role": "system", "content": script.system_prompt}]
-        for turn in [script.instruction, *script.lookups, script.last_question]:
+        for turn in [script.instruction + script.read_back, *script.lookups, script.last_question]:
             messages.append({"role": "user", "content": turn})
             completion = client.chat.completions.create(model=MODEL, messages=messages, temperature=0, max_tokens=_CAP)
             messages.append({"role": "assistant", "content": completion.choices[0].message.content})

@@ -16,7 +16,7 @@ from workbench.tour.stage import MODEL, proxy_to, running_ollama, runs_through
 _COMPLAINTS = {"en": "Some products are never saved.", "zh": "有些商品总是保存不上。"}
 _QUESTIONS = {
     "en": "Describe a steel kettle in one short sentence. Reply with JSON: name, description.",
-    "zh": "用一句中文介绍一款不锈钢水壶。用 JSON 回复：name、description。",
+    "zh": "用中文填写一款不锈钢水壶的名称、材质和颜色。用 JSON 回复：name、material、color。",
 }
 _SAVED = {"en": "Saved:", "zh": "已保存："}
 _APPLICATION = """\
