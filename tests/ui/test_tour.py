@@ -6,8 +6,11 @@ import pytest
 from playwright.sync_api import expect
 
 from workbench.messages import LANGUAGES, shown
+from workbench.runs.jobs import Jobs
 from workbench.tour.figure import Figure
 from workbench.tour.scenes import Beat, Scene, add_scene, read_tour, removed_scenes, shipped_folder
+from workbench.ui.launch import Launch
+from workbench.ui.tabs import DeskWithTabs
 
 _CHINESE = re.compile("[一-龥]")
 _OUT_OF_SIGHT = """
@@ -39,10 +42,11 @@ _OUT_OF_SIGHT = """
   }
   const always = ".caption, .tour .result, .tally, .found, .growing ol, .source, [data-control=on]";
   for (const box of document.querySelectorAll(always)) checkAll(box.className, box);
+  // A room cannot read less than 15 pixels.
   for (const each of document.querySelectorAll(".beat *")) {
     const sizes = each.textContent && !each.children.length ? [getComputedStyle(each).fontSize] : [];
     if (each.dataset.label) sizes.push(getComputedStyle(each, each.matches("mark") ? "::after" : "::before").fontSize);
-    if (each.checkVisibility() && sizes.some((size) => parseFloat(size) < 15)) problems.push(`small: ${each.outerHTML}`);
+    if (each.checkVisibility() && sizes.some((size) => parseFloat(size) < 15)) problems.push(each.outerHTML);
   }
   return problems;
 }
@@ -70,8 +74,8 @@ def test_every_shipped_step_is_told_in_chinese(language):
 
 @pytest.mark.parametrize(
     ("gained", "lost", "code", "tries"),
-    [(0, 0, "maybe_chance", None), (5, 0, "maybe_chance", None), (6, 0, "not_chance", 20), (14, 9, "maybe_chance", None),
-     (12, 1, "not_chance", 100), (20, 1, "not_chance", 1000), (0, 20, "not_chance", 1000)],
+    [(0, 0, "maybe_chance", None), (5, 0, "maybe_chance", None), (6, 0, "not_chance", 20),
+     (14, 9, "maybe_chance", None), (12, 1, "not_chance", 100), (20, 1, "not_chance", 1000), (0, 20, "not_chance", 1000)],
 )  # fmt: skip
 def test_a_figure_says_whether_it_could_be_luck(gained, lost, code, tries):
     pairs = [(False, True)] * gained + [(True, False)] * lost + [(True, True)] * 3
@@ -113,6 +117,24 @@ def test_a_removed_scene_comes_back_whole_until_it_is_deleted(user, home):
     user.press(tour, "remove", name=file.name)
     user.press(tour, "delete", name=file.name)
     assert (removed_scenes(), list(read_tour().own)) == ({}, [name_of["Mine <b>"]])
+
+
+def test_the_first_screen_follows_the_language_until_it_is_worked_on(user):
+    bench = user.desk.bench
+    shell = user.desk.panels["shell"]
+    english = (bench.view.run.id, bench.drafts.name)
+    user.press(shell, "speak", language="zh")
+    opened_in_chinese = DeskWithTabs(Launch.of("", {}), Jobs(), "zh").bench
+    for each in (bench, opened_in_chinese):
+        assert _CHINESE.search(each.view.run.text)
+        assert each.preset().input == each.view.run.preset.input
+    user.press(shell, "speak", language="en")
+    assert (bench.view.run.id, bench.drafts.name) == english
+
+    user.type(bench.editor, input="My own question")
+    user.press(shell, "speak", language="zh")
+    assert (bench.view.run.id, bench.preset().input) == (english[0], "My own question")
+    assert DeskWithTabs(Launch.of("plain", {}), Jobs(), "zh").bench.drafts.name == "plain"
 
 
 @pytest.mark.slow

@@ -31,6 +31,8 @@ _PLAIN_LABELS = {
     "view.mark.seam": "tour.mark.continued",
     "view.mark.prefill": "tour.mark.prefill",
     "view.cause.max_tokens": "tour.mark.cut_by_cap",
+    "findings.schema_violation.label": "tour.mark.wrong_form",
+    "findings.prompt_dropped.label": "tour.mark.lost",
 }
 """These marks carry an engineer's words elsewhere. A room gets plainer ones."""
 
@@ -140,11 +142,19 @@ def _plainly_marked(run: Run) -> list[Piece]:
     marked = []
     for attributes, text in pieces(run):
         label = attributes.get("data-label")
-        if isinstance(label, Message):
-            label = label.params.get("cause", label)  # The mark of a cut is known by its cause.
-        plain = _PLAIN_LABELS.get(label.code) if isinstance(label, Message) else None
+        plain = _PLAIN_LABELS.get(_code_of(label))
         marked.append(Piece(attributes | {"data-label": say(plain)} if plain else attributes, text))
     return marked
+
+
+def _code_of(label: object) -> str:
+    """Returns the code that a mark is known by: that of a cut's cause, of its only finding, or of its own label."""
+    if not isinstance(label, Message):
+        return ""
+    match label.params:
+        case {"cause": Message() as inner} | {"labels": [Message() as inner]}:
+            return inner.code
+    return label.code
 
 
 def _steps(scenes: list[Scene]) -> list[tuple[Scene, Beat]]:
