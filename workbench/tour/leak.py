@@ -26,16 +26,19 @@ def leak_scene(language: Language) -> Scene:
     leaked_before, right_before = _judged(manual, cases)
     leaked_after, right_after = _judged(mended, cases)
     labels = (say("tour.leak.before"), say("tour.leak.after"))
-    model = leaky.model.label
-    right_pairs = list(zip(right_before, right_after, strict=True))
-    right = Figure.of_pairs(say("tour.leak.right"), labels, right_pairs, more_is_better=True, model=model)
-    leak_pairs = list(zip(leaked_before, leaked_after, strict=True))
-    leaks = Figure.of_pairs(say("tour.leak.leaked"), labels, leak_pairs, more_is_better=False, model=model)
-    proof = say("tour.leak.proof", cases=len(cases), before=right.before, after=right.after)
+    pairs = list(zip(leaked_before, leaked_after, strict=True))
+    figure = Figure.of_pairs(say("tour.leak.leaked"), labels, pairs, more_is_better=False, model=leaky.model.label)
+    proof = say("tour.leak.figure", cases=len(cases), before=sum(right_before), after=sum(right_after))
+    sample = manual.prompt.contract.splitlines()[-1]
     beats = [
-        Beat(caption=say("tour.leak.fault"), run=leaky, points_at={"reply": ""}),
-        Beat(caption=say("tour.leak.fix"), run=fixed, points_at={"reply": ""}),
-        Beat(caption=proof, figure=leaks),
+        Beat(
+            caption=say("tour.leak.fault"),
+            run=leaky,
+            points_at={"prompt": sample, "reply": ""},
+            result=say("tour.leak.leaks"),
+        ),
+        Beat(caption=say("tour.leak.fix"), run=fixed, points_at={"reply": ""}, result=say("tour.leak.clean")),
+        Beat(caption=proof, figure=figure),
     ]
     return Scene(title=say("tour.leak.title"), optional=False, beats=beats)
 

@@ -36,7 +36,9 @@ def record(wanted: list[str]) -> None:
         for language in LANGUAGES:
             if only_in in ("", language):
                 print(f"Recording {language}/{scene}", flush=True)
-                write_text(shipped_folder(language) / f"{scene}.json", _SCENES[scene](language).model_dump_json())
+                folder = shipped_folder(language)
+                folder.mkdir(exist_ok=True)
+                write_text(folder / f"{scene}.json", _SCENES[scene](language).model_dump_json())
 
 
 if __name__ == "__main__":

@@ -6,36 +6,38 @@ from workbench.capture.exchange import Exchange
 from workbench.capture.recording import runs_of
 from workbench.messages import Language, say
 from workbench.tour.scenes import Beat, Scene
-from workbench.tour.takes import ONE_ROUND, preset_in, showing
+from workbench.tour.takes import ONE_ROUND, last_words, preset_in, showing
 from workbench.types.rounds import Round
 
-_LIE_CAP = 32
-_LAST_CHARS = 12
-_LEAKING_STARTS: dict[Language, dict[str, str]] = {
+_LIE_CAPS: dict[Language, int] = {"en": 24, "zh": 32}
+_FAULTS: dict[Language, dict[str, str]] = {
     "en": {
         "fullwidth_symbols": "＜tool_call＞",
-        "tag_as_example": "For example, a call would look like this: <tool_call>",
-        "reasoning_leak": "The user wants to track a parcel.</think>\n<tool_call>",
+        "tag_as_example": "For example, a call would look like this:",
+        "reasoning_leak": "The user wants to track a parcel.</think>",
     },
     "zh": {
         "fullwidth_symbols": "＜tool_call＞",
-        "tag_as_example": "例如，调用可以写成这样：<tool_call>",
-        "reasoning_leak": "用户想查询包裹。</think>\n<tool_call>",
+        "tag_as_example": "例如，调用可以写成这样：",
+        "reasoning_leak": "用户想查询包裹。</think>",
     },
 }
 
 
 def lie_scene(language: Language) -> Scene:
     """Stages a server that reports "stop" for a reply that was really cut at the cap."""
-    real = showing("truncated", preset_in(language, "plain"), ONE_ROUND | {"decode.chat.max_tokens": _LIE_CAP})
+    cap = _LIE_CAPS[language]
+    decoding = {"decode.chat.max_tokens": cap, "decode.chat.temperature": 0}
+    real = showing("truncated", preset_in(language, "plain"), ONE_ROUND | decoding)
     messages = [{"role": "user", "content": real.asked}]
-    request = {"model": real.model.label, "messages": messages, "max_tokens": _LIE_CAP}
+    request = {"model": real.model.label, "messages": messages, "max_tokens": cap}
     exchange = Exchange("staged stream", request=request, response=_stream_that_says_stop(real.rounds[0]))
     (run,) = runs_of(exchange, "import")
     beat = Beat(
         caption=say("tour.lie.fault"),
         run=run,
-        points_at={"reply": run.text[-_LAST_CHARS:]},
+        points_at={"reply": last_words(run.text)},
+        result=say("tour.lie.result"),
         staged=say("tour.lie.staged"),
     )
     return Scene(title=say("tour.lie.title"), beats=[beat])
@@ -58,9 +60,10 @@ def other_leaks_scene(language: Language) -> Scene:
     """Stages three more kinds of leak, each by a prefill that starts the reply with the fault."""
     preset = preset_in(language, "tool-contract")
     beats = []
-    for code, start in _LEAKING_STARTS[language].items():
-        run = showing(code, preset, ONE_ROUND | {"remedies.prefill": start})
-        fault = start.removesuffix("<tool_call>").strip()
+    for code, fault in _FAULTS[language].items():
+        # The call is begun too, since after such a start the model often writes none.
+        opener = "" if code == "fullwidth_symbols" else "\n<tool_call>"
+        run = showing(code, preset, ONE_ROUND | {"remedies.prefill": f'{fault}{opener}\n{{"name":'})
         caption = say(f"tour.leaks.{code}")
         beats.append(Beat(caption=caption, run=run, points_at={"reply": fault}, staged=say("tour.leaks.staged")))
     return Scene(title=say("tour.leaks.title"), beats=beats)
@@ -72,7 +75,8 @@ def stop_scene(language: Language) -> Scene:
     beat = Beat(
         caption=say("tour.stop.fault"),
         run=run,
-        points_at={"reply": run.text[-_LAST_CHARS:]},
+        points_at={"reply": last_words(run.text)},
+        result=say("tour.stop.result"),
         staged=say("tour.stop.staged"),
     )
     return Scene(title=say("tour.stop.title"), beats=[beat])
@@ -96,6 +100,7 @@ def half_scene(language: Language) -> Scene:
         caption=say("tour.half.fault"),
         run=run,
         points_at={"asked": code, "reply": half_code},
+        result=say("tour.half.result"),
         staged=say("tour.half.staged"),
     )
     return Scene(title=say("tour.half.title"), beats=[beat])

@@ -11,6 +11,7 @@ from workbench.types.record import Run
 ONE_ROUND = {"recovery.on_cut": "fail", "recovery.retries": 0}
 """These settings switch off continuing and retrying, so that the fault stays in view."""
 _SEEDS = 5
+_LAST_CHARS = 16
 
 
 def preset_in(language: Language, name: str) -> Preset:
@@ -28,3 +29,10 @@ def showing(sign: str, preset: Preset, edits: dict[str, Any] | None = None) -> R
         if sign == run.outcome or sign in codes:
             return run
     raise SystemExit(f"No run of {preset.name} showed {sign}. The last said: {run.verdict}\n{run.text}")
+
+
+def last_words(text: str) -> str:
+    """Returns the end of a text, for a caption to point at. Where words have spaces between them, it splits none."""
+    end = text[-_LAST_CHARS:]
+    _, _, whole_words = end.partition(" ")
+    return whole_words or end
