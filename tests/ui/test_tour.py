@@ -75,7 +75,8 @@ def test_every_shipped_step_is_told_in_chinese(language):
 @pytest.mark.parametrize(
     ("gained", "lost", "code", "tries"),
     [(0, 0, "maybe_chance", None), (5, 0, "maybe_chance", None), (6, 0, "not_chance", 20),
-     (14, 9, "maybe_chance", None), (12, 1, "not_chance", 100), (20, 1, "not_chance", 1000), (0, 20, "not_chance", 1000)],
+     (14, 9, "maybe_chance", None), (12, 1, "not_chance", 100),
+     (20, 1, "not_chance", 1000), (0, 20, "not_chance", 1000)],
 )  # fmt: skip
 def test_a_figure_says_whether_it_could_be_luck(gained, lost, code, tries):
     pairs = [(False, True)] * gained + [(True, False)] * lost + [(True, True)] * 3
