@@ -1,5 +1,6 @@
 """This module runs shipped presets for the tour's recordings, and makes sure that a run shows what its scene tells."""
 
+import re
 from typing import Any
 
 from workbench import api
@@ -32,7 +33,7 @@ def showing(sign: str, preset: Preset, edits: dict[str, Any] | None = None) -> R
 
 
 def last_words(text: str) -> str:
-    """Returns the end of a text, for a caption to point at. Where words have spaces between them, it splits none."""
+    """Returns the end of a text, for a caption to point at. It starts after a space or a Chinese stop, if it can."""
     end = text[-_LAST_CHARS:]
-    _, _, whole_words = end.partition(" ")
+    *_, whole_words = re.split("[ ，。]", end, maxsplit=1)
     return whole_words or end
