@@ -97,24 +97,27 @@ def manual_servers(request, tmp_path):
 def test_a_walk_through_prints_what_it_shows(page, heading, manual_servers, tmp_path):
     """Each line shown must come, in order. `...` stands for what differs from run to run, or is left out.
 
-    RUN stands for the run that was imported last.
+    RUN stands for the run that `run` or `import` made last.
     """
     (tmp_path / "assets").symlink_to(ROOT / "assets")
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
     shell = f'workbench() {{ {shlex.join(COMMAND)} "$@"; }}; exec 2>&1; '
-    steps, imported = transcript(page, heading), ""
+    steps = transcript(page, heading)
+    last_run = ""
     assert steps
     for command, shown in steps:
         if manual_servers.takes(command):
             continue
-        script = shell + manual_servers.redirected(command).replace("RUN", imported)
+        script = shell + manual_servers.redirected(command).replace("RUN", last_run)
         done = subprocess.run(["bash", "-c", script], cwd=tmp_path, env=environment, capture_output=True)
         expected = ".*".join(re.escape(part) for part in re.split(r"\.\.\.|\n", shown) if part)
         printed = done.stdout.decode()
         print(f"$ {command}\n{printed}")
         assert re.search(expected, printed, re.S) and "Traceback" not in printed, printed
-        imported = next(iter(re.findall(r"import-\w+", printed)), imported)
+        made = re.search(r"import-\w+|(?<=^Run )\S+", printed, re.M)
+        if made and command.startswith(("workbench run ", "workbench import ")):
+            last_run = made[0]
 
 
 def test_the_example_files_load(tmp_path):
