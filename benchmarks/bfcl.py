@@ -25,11 +25,7 @@ PARTS = {"choosing": 0, "published": 2}
 """The remainder of a case's number, divided by four. Nothing may be chosen on the published part."""
 WITHOUT_DOUBT: Json = {"remedies.bias_per_doubt": 0, "remedies.bias_amount": -1}
 """A bias that knows no doubt must lean toward declining. This amount was the best on the choosing part."""
-RUNGS: dict[str, Json] = {
-    "without a second look": WITHOUT_DOUBT | {"remedies.bias_to_arguments": 0},
-    "with stated arguments": WITHOUT_DOUBT,
-}
-"""These edits take the last preset's remedies away, so that each row has one remedy more than the row before it."""
+WITH_ARGUMENTS: Json = {"remedies.bias_to_arguments": 7}
 
 Results = dict[str, list[Result]]
 
@@ -40,9 +36,14 @@ def part_of(file: Path, part: str) -> Suite:
 
 
 def with_rungs(presets: dict[str, Preset]) -> dict[str, Preset]:
+    """Puts the last preset between one with a remedy less and one with a remedy more."""
     *others, (name, last) = presets.items()
-    rungs = {f"{name} {rung}": last.edited(edits) for rung, edits in RUNGS.items()}
-    return dict(others) | rungs | {name: last}
+    rungs = {
+        f"{name} without a second look": last.edited(WITHOUT_DOUBT),
+        name: last,
+        f"{name} with stated arguments": last.edited(WITH_ARGUMENTS),
+    }
+    return dict(others) | rungs
 
 
 def measure(presets: Sequence[Preset], suites: dict[str, Suite], tenths: int) -> Generator[Progress | Results]:
@@ -91,7 +92,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--presets", nargs="+", default=["tool-native", "tool-tuned"])
-    parser.add_argument("--each-remedy", action="store_true", help="also run the last preset without its second looks")
+    parser.add_argument("--each-remedy", action="store_true", help="also vary the last preset's second looks")
     parser.add_argument("--part", choices=PARTS, default="choosing")
     parser.add_argument("--tenths", type=int, choices=range(1, 11), default=10, help="how much of the part to run")
     parser.add_argument("--model", default=DEFAULT_MODEL)

@@ -27,16 +27,16 @@ TEXTS: dict[str, Callable[[int], str]] = {
 
 
 def ours(text: str) -> float:
-    began = time.perf_counter()
+    began = time.process_time()
     workbench.diagnose(text, tools=TOOLS, finish_reason="stop")
-    return time.perf_counter() - began
+    return time.process_time() - began
 
 
 def theirs(text: str) -> float | None:
-    began = time.perf_counter()
+    began = time.process_time()
     with suppress(ValueError, RecursionError):
         json_repair.loads(text)
-        return time.perf_counter() - began
+        return time.process_time() - began
     return None
 
 
