@@ -35,7 +35,9 @@ def test_the_agent_forgets_what_was_lost_and_remembers_with_the_advised_setting(
     steps = conversation_of(forgetful).steps
     messages = Transcript(forgetful[-1]).messages
     assert any(instruction in messages[place].text for places in steps[-1].lost for place in places)
-    advice = window_advice(forgetful[-1], steps[-1].prompt_tokens)
+    # The page and `watch` advise from the first step that lost something.
+    first_loss = next(run for run, step in zip(forgetful, steps, strict=True) if step.loss)
+    advice = window_advice(first_loss, steps[-1].prompt_tokens)
     assert advice.setting in fix.terminal
     assert {(step.window, step.is_faulty) for step in conversation_of(mended).steps} == {(advice.size, False)}
 

@@ -16,8 +16,6 @@ pytestmark = pytest.mark.parametrize("language", LANGUAGES)
 
 def beats(language, name):
     file = shipped_folder(language) / f"{name}.json"
-    if language == "zh" and name in ("6-stop", "7-half") and not file.exists():
-        pytest.xfail("not recorded in Chinese, so the tour shows the English run")
     return Scene.model_validate_json(file.read_bytes()).beats
 
 

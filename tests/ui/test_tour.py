@@ -5,10 +5,12 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from workbench.messages import LANGUAGES, shown
+from workbench.messages import LANGUAGES, Message, say, shown
 from workbench.runs.jobs import Jobs
+from workbench.tour.display import display_of
 from workbench.tour.figure import Figure
-from workbench.tour.scenes import Beat, Scene, add_scene, read_tour, removed_scenes, shipped_folder
+from workbench.tour.scenes import Beat, Scene, add_scene, read_tour, remove_scene, removed_scenes, shipped_folder
+from workbench.tour.wording import reworded
 from workbench.ui.launch import Launch
 from workbench.ui.tabs import DeskWithTabs
 
@@ -70,6 +72,39 @@ def test_every_shipped_step_is_told_in_chinese(language):
     told += [text for beat in beats for text in (beat.staged, beat.result) if text]
     told += [beat.run.verdict for beat in beats if beat.run]
     assert [text for text in told if not _CHINESE.search(shown(text, "zh"))] == []
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_shipped_steps_are_told_in_todays_plain_words(language):
+    for beat in beats_of(language):
+        assert beat.caption == say(beat.caption.code, **beat.caption.params)
+        assert not re.search("max_tokens|schema", shown(display_of(beat).result, language))
+
+
+def test_words_that_the_catalogue_cannot_say_stay_as_they_were_stored():
+    for text in ("Mine {x}", Message("Old", "tour.gone", {}), Message("Old", "verdict.joined", {})):
+        assert reworded(text) is text
+
+
+def test_back_moves_after_another_tab_removed_the_scene_on_show(user):
+    tour = user.desk.tabs["tour"]
+    user.desk.tab = "tour"
+    shipped = beats_of("en")
+    add_scene(shipped[0].run, "Mine")
+    user.press(tour, "go", place=len(shipped))
+    remove_scene(*read_tour().own)
+    assert tour.context()["beat"].caption == shipped[-1].caption
+    user.press(tour, "step", by=-1)
+    assert tour.context()["beat"].caption == shipped[-2].caption
+
+
+def test_a_stray_file_is_named_at_the_start_and_not_in_the_middle_of_a_story(user, home):
+    user.desk.tab = "tour"
+    (home / "tour").mkdir(parents=True)
+    (home / "tour" / "notes.json").write_text("{")
+    assert "notes.json" in user.html()
+    user.press(user.desk.tabs["tour"], "step", by=1)
+    assert "notes.json" not in user.html()
 
 
 @pytest.mark.parametrize(

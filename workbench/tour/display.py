@@ -7,6 +7,7 @@ from workbench.conversations.transcript import Transcript
 from workbench.messages import say
 from workbench.tour.figure import Figure
 from workbench.tour.scenes import Beat, Part
+from workbench.tour.wording import reworded
 from workbench.types.conversation import Conversation
 from workbench.types.record import Run
 
@@ -46,7 +47,8 @@ def display_of(beat: Beat) -> Display:
         instructions = [said.text for said in Transcript(run).messages if said.role == "system"]
         prompt = Text("prompt", say("tour.prompt"), "\n\n".join(instructions))
     asked = (Text("asked", say("tour.asked"), run.asked),) if run.asked else ()
-    return Display(run, prompt=prompt, before_reply=asked, result=beat.result or run.verdict, model=run.model.label)
+    result = beat.result or reworded(run.verdict)
+    return Display(run, prompt=prompt, before_reply=asked, result=result, model=run.model.label)
 
 
 def _of_conversation(beat: Beat) -> Display:

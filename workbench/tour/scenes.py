@@ -18,6 +18,7 @@ from workbench.messages import Language, say
 from workbench.messages.stored import ModelWithMessages
 from workbench.storage.store import MAX_RECORD_BYTES
 from workbench.tour.figure import Figure
+from workbench.tour.wording import reworded
 from workbench.types.errors import InputError, WorkbenchError, about, name_the_field
 from workbench.types.record import Run
 
@@ -82,7 +83,16 @@ def read_tour(language: Language = "en") -> TourFiles:
     unread: list[str] = []
     scenes = _read_each([shipped[name] for name in sorted(shipped)], unread)
     own = _read_each(sorted(_own_folder().glob("*.json")), unread)
-    return TourFiles([*scenes.values(), *own.values()], unread, own)
+    return TourFiles([*map(_in_todays_words, scenes.values()), *own.values()], unread, own)
+
+
+def _in_todays_words(scene: Scene) -> Scene:
+    """Takes a shipped scene's words from the catalogue, so that a caption can change without a new recording."""
+    beats = [
+        beat.model_copy(update={name: reworded(getattr(beat, name)) for name in ("caption", "result", "staged")})
+        for beat in scene.beats
+    ]
+    return scene.model_copy(update={"title": reworded(scene.title), "beats": beats})
 
 
 def removed_scenes() -> dict[str, Scene]:

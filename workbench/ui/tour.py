@@ -41,7 +41,7 @@ class Tour(Panel):
     template = "tour/tab"
 
     def __init__(self, desk: Desk, bench: BenchAccess) -> None:
-        super().__init__(desk, "tour", speed="4")
+        super().__init__(desk, "tour", speed="1")
         self.view = RunView(desk, "tour.run", bench, share=False)
         self.place = 0
         """The index of the step on show, counted through all scenes. A step is one `Beat` of a scene."""
@@ -52,7 +52,7 @@ class Tour(Panel):
     def context(self) -> dict[str, Any]:
         tour = self._tour()
         steps = _steps(tour.scenes)
-        place = min(self.place, len(steps) - 1)
+        place = self._place_in(tour)
         scene, beat = steps[place]
         starts = _starts(tour.scenes)
         # The main stories are counted as one tour, and each other scene by itself.
@@ -73,6 +73,7 @@ class Tour(Panel):
             "reply": _plainly_marked(display.run) if display.run else [],
             "place": place,
             "progress": say("tour.place", step=counted.index(place) + 1, steps=len(counted)),
+            "stories_end": place == in_stories[-1],
             "unread": tour.unread,
             "not_live": why_not_live(beat),
         }
@@ -87,7 +88,7 @@ class Tour(Panel):
 
     @action
     def step(self, by: int) -> None:
-        self.go(self.place + by)
+        self.go(self._place_in(self._tour()) + by)
 
     @action
     def remove(self, name: str) -> None:
@@ -133,9 +134,13 @@ class Tour(Panel):
         raise InputError(say("tour.own.gone"))
 
     def _beat(self) -> Beat:
-        steps = _steps(self._tour().scenes)
-        _, beat = steps[min(self.place, len(steps) - 1)]
+        tour = self._tour()
+        _, beat = _steps(tour.scenes)[self._place_in(tour)]
         return beat
+
+    def _place_in(self, tour: TourFiles) -> int:
+        """Returns the place of the step on show. Another tab may have removed the scene that `place` was in."""
+        return min(self.place, len(_steps(tour.scenes)) - 1)
 
 
 def _plainly_marked(run: Run) -> list[Piece]:
