@@ -9,7 +9,7 @@ from workbench.evals.answers import right_calls, right_reply
 from workbench.evals.suites.case import Case
 from workbench.evals.tuning.edits import AddExample, Changes, DropPart, Edit, ReorderTools, SetValues, position_among
 from workbench.evals.tuning.trials import is_example, reaches
-from workbench.messages import say, shown
+from workbench.messages import Language, say, shown
 from workbench.prompt import steering
 from workbench.prompt.compose import compose_conversation
 from workbench.prompt.toolset import Toolset
@@ -54,9 +54,12 @@ def example_of(case: Case, preset: Preset, model: ModelInfo) -> Example | None:
     question = compose_conversation(alone, Toolset.for_preset(alone), model).messages[-1]["content"]
     if calls is None:
         return Example(input=question, output=reply or "")
-    # Calls are kept as values, so that they follow the format in use. Where that declines in words, these serve.
-    words = "" if calls else shown(say("edits.decline"), "zh" if case.language == "zh" else "en")
-    return Example(input=question, output=words, calls=[ExampleCall(**call.model_dump()) for call in calls])
+    # Calls are kept as values, so that they follow the format in use.
+    if calls:
+        return Example(input=question, output="", calls=[ExampleCall(**call.model_dump()) for call in calls])
+    # These words serve where the format declines in words.
+    language: Language = "zh" if case.language == "zh" else "en"
+    return Example(input=question, output=shown(say("edits.decline"), language), calls=[])
 
 
 def neutral_bias(model: ModelInfo) -> Changes:
