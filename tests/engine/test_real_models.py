@@ -59,7 +59,9 @@ def test_the_tuned_preset_gets_a_valid_call_from_a_model_that_alone_writes_prose
     options = {"model": tiny_gguf, "threads": 1, "max_rounds": 0, "retries": 0}
     tuned = workbench.run(preset, max_tokens=160, **options)
     alone = workbench.run(preset.edited({"remedies": {}}), max_tokens=8, **options)
-    assert (tuned.outcome, tuned.findings, tuned.degraded) == ("calls", [], False)
+    assert (tuned.outcome, tuned.degraded) == ("calls", False)
+    # So small a model may make its values up, which is rightly marked.
+    assert {finding.code for finding in tuned.findings} <= {"invented_value"}
     (call,) = tuned.calls
     written = json.loads(tuned.text.removeprefix("<tool_call>").removesuffix("</tool_call>"))
     assert written == [{"name": call.name, "arguments": call.arguments}]

@@ -124,7 +124,8 @@ def test_a_server_says_that_a_call_gets_no_second_look(server):
     ],
 )
 def test_a_second_look_that_is_off_says_why(changes, code):
-    preset = api.load_preset("tool-tuned").edited({"remedies.bias_model": "", "prompt.call.format": "declared"})
+    on_any_model = {"remedies.bias_model": "", "remedies.bias_to_arguments": 7, "prompt.call.format": "declared"}
+    preset = api.load_preset("tool-tuned").edited(on_any_model)
     model = ModelInfo(name="small")
     assert steering.bias(preset, model).user_text == preset.input
     bias = steering.bias(preset.edited(changes), model)
