@@ -6,6 +6,12 @@ export function valueOf(control) {
   return group ? [...group.querySelectorAll(":checked")].map((box) => box.value) : control.checked;
 }
 
+// The radio buttons of a group are one control, since checking any of them unchecks the others.
+export function isSameControl(one, other) {
+  const areRadios = one?.type === "radio" && other.type === "radio";
+  return one === other || (areRadios && one.name === other.name);
+}
+
 // Returns the targets around an element by the name of their panel, the outermost first. A target names the draft, run
 // or row that was drawn there. A row's target is listed under the panel that holds the row.
 function targetsAround(element) {

@@ -2,7 +2,7 @@
 // The server's side is ui/frame/link.py. A gesture is one edit or press, and gestures are sent in batches, each with a
 // serial number. A drawing is the HTML of the whole page, and names the last batch whose result it shows.
 import { takeLinkedGestures } from "./address.js";
-import { originOf, standsFor, valueOf } from "./controls.js";
+import { isSameControl, originOf, standsFor, valueOf } from "./controls.js";
 import { applyChanges } from "./drawing.js";
 import { handAtRest, keepLooking } from "./live.js";
 import { drawOutput, shownOutput } from "./output.js";
@@ -141,7 +141,7 @@ export function start(element, server, upload, visitorCookie) {
 
   // A control that now stands for another draft or row takes the drawn value. Its text goes to the one it was typed in.
   function isBeingEdited(control) {
-    return gestures.some((gesture) => gesture.control === control && standsFor(control, gesture.sent.targets));
+    return gestures.some((gesture) => isSameControl(gesture.control, control) && standsFor(control, gesture.sent.targets));
   }
 
   // Starts the module that an element names in data-script, once. If that returns a function, each later drawing calls

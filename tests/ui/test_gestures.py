@@ -187,3 +187,29 @@ def test_a_double_click_counts_once_and_a_lost_answer_loses_no_download(visit, s
     visit.tab("Model")
     assert (len(lost), len(downloads)) == (1, 1)
     page.errors.clear()
+
+
+@pytest.mark.slow
+def test_a_radio_button_stays_checked_under_a_drawing_from_before_the_click(visit):
+    page = visit.page
+    visit.tab("Suites")
+    variants = page.get_by_label("Try another system prompt")
+    before = variants.count()
+    held = []
+
+    def hold_gestures(route):
+        if b'"gestures"' in route.request.post_data_buffer:
+            held.append(route)
+        else:
+            route.continue_()
+
+    page.route("**/component_server*/**", hold_gestures)
+    page.route("**/component_server*", hold_gestures)
+    visit.click("Add a variant")
+    visit.field("Typed here").check()
+    # Only the first gesture reaches the server, so its drawing still has the other radio button checked.
+    held[0].continue_()
+    expect(variants).to_have_count(before + 1)
+    assert visit.field("Typed here").is_checked()
+    held[1].continue_()
+    expect(visit.field("Inputs")).to_be_visible()
