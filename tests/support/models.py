@@ -14,17 +14,22 @@ TINY_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _ADVICE = f"the tests need {TINY_MODEL} from the Hugging Face hub (270 MB)"
 
 
-@pytest.fixture(scope="session")
-def tiny_gguf():
-    """SmolLM2-135M-Instruct at Q8_0, converted by the product into its normal cache."""
+def converted(model, quantisation, advice):
+    """The model's GGUF file, converted by the product into its normal cache."""
     from workbench.backends.local import LocalBackend
 
-    with closing(LocalBackend(BackendSettings(model=TINY_MODEL, quantisation="Q8_0", context=256))) as backend:
+    with closing(LocalBackend(BackendSettings(model=model, quantisation=quantisation, context=256))) as backend:
         try:
             list(backend.prepare(Event()))
         except WorkbenchError as error:
-            needs.missing(f"{_ADVICE}: {error}")
+            needs.missing(f"{advice}: {error}")
         return backend.path
+
+
+@pytest.fixture(scope="session")
+def tiny_gguf():
+    """SmolLM2-135M-Instruct at Q8_0."""
+    return converted(TINY_MODEL, "Q8_0", _ADVICE)
 
 
 @pytest.fixture(scope="session")

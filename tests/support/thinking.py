@@ -1,15 +1,11 @@
 """Chat templates that think in the three usual ways, and the one real model here that does."""
 
 import os
-from contextlib import closing
 from pathlib import Path
-from threading import Event
 
 import pytest
 
-from tests.support import needs
-from workbench.types.errors import WorkbenchError
-from workbench.types.preset import BackendSettings
+from tests.support.models import converted
 
 THINKING_MODEL = "HuggingFaceTB/SmolLM3-3B"
 
@@ -38,13 +34,6 @@ WORDS_OVERRIDE = _with_cue(
 @pytest.fixture(scope="session")
 def thinking_gguf():
     """SmolLM3-3B at Q4_0: the file that WORKBENCH_TEST_THINKING_GGUF names, or one converted into the normal cache."""
-    from workbench.backends.local import LocalBackend
-
     if named := os.environ.get("WORKBENCH_TEST_THINKING_GGUF"):
         return Path(named)
-    with closing(LocalBackend(BackendSettings(model=THINKING_MODEL, quantisation="Q4_0", context=256))) as backend:
-        try:
-            list(backend.prepare(Event()))
-        except WorkbenchError as error:
-            needs.missing(f"these tests need {THINKING_MODEL} from the Hugging Face hub (6 GB): {error}")
-        return backend.path
+    return converted(THINKING_MODEL, "Q4_0", f"these tests need {THINKING_MODEL} from the Hugging Face hub (6 GB)")
